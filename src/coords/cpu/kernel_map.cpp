@@ -1,0 +1,53 @@
+#include <algorithm>
+
+#include "coords/cpu/map_tile.hpp"
+#include "primitives/cpu/isa.hpp"
+#include "primitives/cpu/parallel.hpp"
+
+namespace plait::detail::cpu {
+namespace {
+
+template <class T>
+MapJob make_job(const MapProblem& problem, std::span<Offset> offsets) {
+  const int dims = problem.targets.dims;
+  Box box{};
+  for (int64_t k = 0; k < problem.num_offsets; ++k) {
+    offsets[k].row = k;
+    for (int axis = 0; axis < dims; ++axis) {
+      const int64_t delta = offset_for<T>(problem.offsets[k * dims + axis]);
+      offsets[k].delta[axis] = delta;
+      box.low[axis] = k == 0 ? delta : lesser(box.low[axis], delta);
+      box.high[axis] = k == 0 ? delta : greater(box.high[axis], delta);
+    }
+  }
+  std::ranges::sort(offsets, [dims](const Offset& a, const Offset& b) {
+    return compare_rows(a.delta, b.delta, dims) < 0;
+  });
+  return {problem, offsets.data(), box};
+}
+
+template <class T>
+void map_tiles(const Operation& op, const MapProblem& problem) {
+  const auto offsets = op.scratch<Offset>(problem.num_offsets);
+  const MapJob job = make_job<T>(problem, std::span(offsets.data(), problem.num_offsets));
+  const int64_t tiles = count_tiles(problem.targets.batches, map_tile_size);
+  const int threads = op.threads();
+  const auto buffers = op.scratch<MapBuffers>(lesser<int64_t>(threads, tiles));
+  // Long runs of tiles keep two threads from faulting in the same fresh page.
+  const int64_t run = ceil_div(tiles, int64_t{4} * threads);
+  parallel_tasks(threads, ceil_div(tiles, run), [&](int64_t task, int worker) {
+    for (int64_t number = task * run; number < lesser(tiles, (task + 1) * run); ++number) {
+      const MapTile tile = locate_tile(problem, map_tile_size, number);
+      if (tile.targets.size() == 0) continue;
+      visit_isa([&]<class Isa>(Isa isa) { map_tile<Isa, T>(isa, job, tile, buffers.data()[worker]); });
+    }
+  });
+}
+
+}  // namespace
+
+void find_neighbors(const Operation& op, const MapProblem& problem) {
+  visit_index(problem.targets.dtype, [&]<class T>(T) { map_tiles<T>(op, problem); });
+}
+
+}  // namespace plait::detail::cpu

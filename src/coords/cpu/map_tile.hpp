@@ -1,0 +1,40 @@
+// One tile of a kernel map on the CPU.
+#pragma once
+
+#include "coords/map_problem.hpp"
+
+namespace plait::detail::cpu {
+
+inline constexpr int map_tile_size = 2048;
+inline constexpr int map_window_size = 8 * map_tile_size;
+
+struct Offset {
+  int64_t delta[max_dims];
+  /// Its row of the map.
+  int64_t row;
+};
+
+struct MapJob {
+  MapProblem problem;
+  /// Sorted.
+  const Offset* offsets;
+  Box offset_box;
+};
+
+/// One worker's keys. Each array has room for a few vectors past its end.
+template <class Key>
+struct TileBuffers {
+  static constexpr int slack = 64;
+  Key targets[map_tile_size + slack];
+  Key window[map_window_size + slack];
+};
+
+union MapBuffers {
+  TileBuffers<int32_t> narrow;
+  TileBuffers<int64_t> wide;
+};
+
+template <class Isa, class T>
+void map_tile(Isa, const MapJob& job, MapTile tile, MapBuffers& buffers);
+
+}  // namespace plait::detail::cpu

@@ -1,0 +1,187 @@
+// What a block learns before it searches: its offsets' order and groups, each group's window of
+// sources, and the tile's keys. Doing this in every block costs less than a launch of its own.
+#pragma once
+
+#include "coords/cuda/map_plan.hpp"
+#include "primitives/cuda/warp.cuh"
+
+namespace plait::detail::cuda::mapping {
+
+inline constexpr int threads = MapPlan::threads;
+inline constexpr int warps = threads / warp_size;
+inline constexpr int most_offsets = MapPlan::most_offsets;
+static_assert(warps >= max_dims && threads >= most_offsets);
+
+/// A block's share of the problem. Dims is the number of dimensions, or 0 to read it at run time.
+template <class T, int Dims>
+struct Work {
+  static constexpr int widest = Dims > 0 ? Dims : max_dims;
+
+  const MapProblem& problem;
+  MapTile tile;
+  int64_t first_offset;
+  int num_offsets;
+
+  __device__ int dims() const { return Dims > 0 ? Dims : problem.targets.dims; }
+  __device__ const T* source(int64_t row) const {
+    return static_cast<const T*>(problem.sources.data) + row * dims();
+  }
+  __device__ const T* target(int64_t row) const {
+    return static_cast<const T*>(problem.targets.data) + row * dims();
+  }
+};
+
+template <class T, int Dims>
+struct Setup {
+  int64_t offsets[most_offsets][Work<T, Dims>::widest];
+  /// The offsets' numbers, in sorted order. Groups are ranges of this.
+  uint8_t order[most_offsets];
+  uint8_t group_begins[most_offsets + 1];
+  int num_groups;
+  /// Neither end falls from one group to the next.
+  Range windows[most_offsets];
+  T warp_lows[Work<T, Dims>::widest][warps];
+  T warp_highs[Work<T, Dims>::widest][warps];
+  Box target_box;
+  Box offset_box;
+  TileKeys<T> keys;
+
+  __device__ const int64_t* sorted(int rank) const { return offsets[order[rank]]; }
+};
+
+/// Warp a loads axis a of the offsets.
+template <class T, int Dims>
+__device__ __forceinline__ void load_offsets(const Work<T, Dims>& work, Setup<T, Dims>& setup) {
+  const int axis = warp_id();
+  if (axis >= work.dims()) return;
+  int64_t low = INT64_MAX;
+  int64_t high = INT64_MIN;
+  for (int k = lane_id(); k < work.num_offsets; k += warp_size) {
+    const int64_t delta =
+        offset_for<T>(work.problem.offsets[(work.first_offset + k) * work.dims() + axis]);
+    setup.offsets[k][axis] = delta;
+    low = lesser(low, delta);
+    high = greater(high, delta);
+  }
+  low = warp_min(low);
+  high = warp_max(high);
+  if (lane_id() == 0) {
+    setup.offset_box.low[axis] = low;
+    setup.offset_box.high[axis] = high;
+  }
+}
+
+template <int Items, class T, int Dims>
+__device__ __forceinline__ void measure_targets(const Work<T, Dims>& work, Setup<T, Dims>& setup) {
+  const T* rows = work.target(work.tile.targets.begin);
+  const int last = static_cast<int>(work.tile.targets.size()) - 1;
+  for (int axis = 0; axis < work.dims(); ++axis) {
+    T low = __ldg(rows + lesser(thread_id(), last) * work.dims() + axis);
+    T high = low;
+#pragma unroll
+    for (int i = 1; i < Items; ++i) {
+      const T value = __ldg(rows + lesser(i * threads + thread_id(), last) * work.dims() + axis);
+      low = lesser(low, value);
+      high = greater(high, value);
+    }
+    low = warp_min(low);
+    high = warp_max(high);
+    if (lane_id() == 0) {
+      setup.warp_lows[axis][warp_id()] = low;
+      setup.warp_highs[axis][warp_id()] = high;
+    }
+  }
+}
+
+/// By one warp.
+template <class T, int Dims>
+__device__ __forceinline__ void fit_keys(const Work<T, Dims>& work, Setup<T, Dims>& setup) {
+  for (int axis = 0; axis < work.dims(); ++axis) {
+    const T low = warp_min(setup.warp_lows[axis][lane_id() % warps]);
+    const T high = warp_max(setup.warp_highs[axis][lane_id() % warps]);
+    if (lane_id() == 0) {
+      setup.target_box.low[axis] = low;
+      setup.target_box.high[axis] = high;
+    }
+  }
+  if (lane_id() == 0) setup.keys.fit(setup.target_box, setup.offset_box, work.dims());
+}
+
+template <class T, int Dims>
+__device__ __forceinline__ void sort_offsets(const Work<T, Dims>& work, Setup<T, Dims>& setup) {
+  const int k = thread_id();
+  if (k < work.num_offsets) setup.order[k] = k;
+  const bool falls = k > 0 && k < work.num_offsets &&
+                     compare_rows(setup.offsets[k - 1], setup.offsets[k], work.dims()) > 0;
+  if (__syncthreads_or(falls) == 0) return;
+  // A warp ranks one offset at a time against all of them.
+  for (int ranked = warp_id(); ranked < work.num_offsets; ranked += warps) {
+    int before = 0;
+    for (int other = lane_id(); other < work.num_offsets; other += warp_size) {
+      const int order = compare_rows(setup.offsets[other], setup.offsets[ranked], work.dims());
+      before += order < (other < ranked ? 1 : 0) ? 1 : 0;
+    }
+    before = __reduce_add_sync(all_lanes, before);
+    if (lane_id() == 0) setup.order[before] = ranked;
+  }
+  __syncthreads();
+}
+
+/// By one warp.
+template <class T, int Dims>
+__device__ __forceinline__ void find_groups(const Work<T, Dims>& work, Setup<T, Dims>& setup) {
+  int groups = 0;
+  for (int first = 0; first < work.num_offsets; first += warp_size) {
+    const int rank = first + lane_id();
+    const bool head = rank < work.num_offsets &&
+                      (rank == 0 || compare_rows(setup.sorted(rank - 1), setup.sorted(rank),
+                                                 group_columns(work.dims())) != 0);
+    const unsigned heads = __ballot_sync(all_lanes, head);
+    if (head) setup.group_begins[groups + __popc(heads & lanes_below())] = rank;
+    groups += __popc(heads);
+  }
+  if (lane_id() == 0) {
+    setup.group_begins[groups] = work.num_offsets;
+    setup.num_groups = groups;
+  }
+}
+
+/// A warp takes a group. One half seeks its first probe and the other its last, sixteen ways at a
+/// time, and they stop short: a few spare sources cost less than another trip to memory.
+template <class T, int Dims>
+__device__ __forceinline__ void find_windows(const Work<T, Dims>& work, Setup<T, Dims>& setup) {
+  constexpr int ways = warp_size / 2;
+  constexpr int spare = 32;
+  const int side = lane_id() / ways;
+  const T* target = work.target(side == 0 ? work.tile.targets.begin : work.tile.targets.end - 1);
+  for (int group = warp_id(); group < setup.num_groups; group += warps) {
+    const int64_t* offset = setup.sorted(setup.group_begins[group + side] - side);
+    int64_t begin = work.tile.sources.begin;
+    const int64_t end = work.tile.sources.end;
+    int64_t size = end - begin;
+    while (size > spare) {
+      size = size / ways;
+      const int64_t row = begin + (lane_id() % ways + 1) * (size + 1) - 1;
+      const bool before =
+          row < end && compare_to_probe(work.source(row), target, offset, work.dims()) < side;
+      begin += __popc(__ballot_sync(all_lanes, before) >> side * ways & 0xFFFFU) * (size + 1);
+    }
+    const int64_t last = __shfl_sync(all_lanes, lesser(begin + size, end), ways);
+    if (lane_id() == 0) setup.windows[group] = {begin, greater(begin, last)};
+  }
+}
+
+template <int Items, class T, int Dims>
+__device__ __forceinline__ void set_up(const Work<T, Dims>& work, Setup<T, Dims>& setup) {
+  load_offsets(work, setup);
+  measure_targets<Items>(work, setup);
+  __syncthreads();
+  sort_offsets(work, setup);
+  if (warp_id() == 0) find_groups(work, setup);
+  __syncthreads();
+  find_windows(work, setup);
+  if (warp_id() == warps - 1) fit_keys(work, setup);
+  __syncthreads();
+}
+
+}  // namespace plait::detail::cuda::mapping

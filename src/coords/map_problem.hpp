@@ -1,0 +1,147 @@
+// A kernel map, as both devices see it.
+//
+// Sorted targets plus one offset are still sorted. So the probes of a tile of targets, under a
+// group of offsets that share their leading columns, all land in one narrow window of sources.
+// The window is packed into short keys relative to the tile's own box, and searched there.
+#pragma once
+
+#include <type_traits>
+
+#include "core/operation.hpp"
+#include "primitives/rows.hpp"
+
+namespace plait::detail {
+
+struct MapProblem {
+  Clouds sources;
+  Clouds targets;
+  /// [num_offsets, dims]
+  Integers offsets;
+  int64_t num_offsets;
+  /// [num_offsets, targets], int32 or int64, and not empty.
+  IntegerSink map;
+};
+
+/// Never waits. Unsorted rows give wrong entries, but no access outside the arrays.
+PLAIT_PER_DEVICE(void find_neighbors(const Operation& op, const MapProblem& problem))
+
+/// Rows [begin, end).
+struct Range {
+  int64_t begin;
+  int64_t end;
+
+  PLAIT_INLINE int64_t size() const { return end - begin; }
+};
+
+/// Consecutive targets of one cloud, with that cloud's sources.
+struct MapTile {
+  Range targets;
+  Range sources;
+};
+
+/// Tiles never cross clouds. Cloud b's are numbered from begin(b) / size + b, which needs no scan
+/// and leaves at most one number a cloud unused.
+PLAIT_INLINE int64_t count_tiles(const Batches& targets, int size) {
+  return (targets.rows - 1) / size + targets.clouds;
+}
+
+/// An unused number gives a tile with no targets.
+PLAIT_INLINE MapTile locate_tile(const MapProblem& problem, int size, int64_t number) {
+  const Batches& targets = problem.targets.batches;
+  const Batches& sources = problem.sources.batches;
+  const auto first_tile = [&](int64_t cloud) { return targets.begin(cloud) / size + cloud; };
+  const int64_t cloud =
+      partition_point(1, targets.clouds, [&](int64_t b) { return first_tile(b) <= number; }) - 1;
+  const int64_t begin = targets.begin(cloud) + (number - first_tile(cloud)) * size;
+  const int64_t first_source = sources.begin(cloud);
+  return {{begin, clamped(targets.begin(cloud + 1), begin, begin + size)},
+          {first_source, greater(first_source, sources.begin(cloud + 1))}};
+}
+
+/// Offsets form a group when they agree on this many columns.
+PLAIT_INLINE int group_columns(int dims) { return greater(dims - 2, 1); }
+
+__extension__ using Int128 = __int128;
+
+/// Holds a coordinate plus an offset from `offset_for`.
+template <class T>
+using Probe = std::conditional_t<sizeof(T) == 4, int64_t, Int128>;
+
+/// An offset that leaves int32 behind misses whatever its size, so it can be cut short.
+template <class T>
+PLAIT_INLINE int64_t offset_for(int64_t offset) {
+  constexpr int64_t reach = int64_t{1} << 33;
+  return sizeof(T) == 4 ? clamped(offset, -reach, reach) : offset;
+}
+
+/// compare_rows(source, target + offset), with an exact sum.
+template <class T>
+PLAIT_INLINE int compare_to_probe(const T* source, const T* target, const int64_t* offset,
+                                  int dims) {
+  int order = 0;
+  for (int axis = 0; axis < dims; ++axis) {
+    const Probe<T> probe = static_cast<Probe<T>>(target[axis]) + offset[axis];
+    order = compare_next<Probe<T>>(order, source[axis], probe);
+  }
+  return order;
+}
+
+/// Keys for the box that one tile's probes lie in, with a margin of one cell. A source outside the
+/// box is moved onto the margin: it then matches no probe, and still falls on the same side of each.
+template <class T>
+struct TileKeys {
+  T floor[max_dims];
+  T ceiling[max_dims];
+  uint64_t weights[max_dims];
+  uint64_t origin;
+  /// Keys are below this, and those of probes are above 0. It is 0 if 63 bits do not hold the box,
+  /// or if its margin leaves T.
+  uint64_t volume;
+
+  PLAIT_INLINE void fit(const Box& targets, const Box& offsets, int dims) {
+    uint64_t weight = 1;
+    uint64_t corner = 0;
+    volume = 0;
+    for (int axis = dims - 1; axis >= 0; --axis) {
+      const Probe<T> low = static_cast<Probe<T>>(targets.low[axis]) + offsets.low[axis] - 1;
+      const Probe<T> high = static_cast<Probe<T>>(targets.high[axis]) + offsets.high[axis] + 1;
+      if (low != static_cast<T>(low) || high != static_cast<T>(high)) return;
+      floor[axis] = static_cast<T>(low);
+      ceiling[axis] = static_cast<T>(high);
+      weights[axis] = weight;
+      corner += static_cast<uint64_t>(low) * weight;
+      const auto extent = static_cast<uint64_t>(high - low + 1);
+      if (extent == 0 || product_overflows(weight, extent)) return;
+      weight *= extent;
+    }
+    origin = corner;
+    volume = weight < INT64_MAX ? weight : 0;
+  }
+
+  template <class Key>
+  PLAIT_INLINE Key of_source(const T* row, int dims) const {
+    Key key = -static_cast<Key>(origin);
+    for (int axis = 0; axis < dims; ++axis) {
+      key += static_cast<Key>(clamped(row[axis], floor[axis], ceiling[axis])) *
+             static_cast<Key>(weights[axis]);
+    }
+    return key;
+  }
+
+  /// A probe's key is of_target + of_offset. Key is unsigned, and each of the two may wrap.
+  template <class Key>
+  PLAIT_INLINE Key of_target(const T* row, int dims) const {
+    return of_offset<Key>(row, dims) - static_cast<Key>(origin);
+  }
+
+  template <class Key, class Value>
+  PLAIT_INLINE Key of_offset(const Value* offset, int dims) const {
+    Key key = 0;
+    for (int axis = 0; axis < dims; ++axis) {
+      key += static_cast<Key>(offset[axis]) * static_cast<Key>(weights[axis]);
+    }
+    return key;
+  }
+};
+
+}  // namespace plait::detail

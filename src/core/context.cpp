@@ -1,0 +1,40 @@
+#include "plait/context.hpp"
+
+#include <omp.h>
+
+#include "core/cuda/runtime.hpp"
+#include "core/message.hpp"
+
+namespace plait {
+
+Context Context::cpu(int threads) {
+  if (threads < 0) detail::fail("Context::cpu", "threads must not be negative, got ", threads);
+  return {Device::cpu(), nullptr, threads};
+}
+
+Context Context::cuda(int device, Stream stream) {
+  if (const char* reason = detail::cuda::unavailable_reason()) {
+    detail::fail("cannot use a GPU", reason);
+  }
+  if (device < 0 || device >= cuda_device_count()) {
+    detail::fail("cannot use a GPU", "device must be from 0 to ", cuda_device_count() - 1, ", got ",
+                 device);
+  }
+  return {Device::cuda(device), stream, 0};
+}
+
+Context Context::with_allocator(Allocator& allocator) const {
+  Context result = *this;
+  result.allocator_ = &allocator;
+  return result;
+}
+
+int Context::threads() const { return threads_ > 0 ? threads_ : omp_get_max_threads(); }
+
+void Context::synchronize() const {
+  if (!device_.is_cuda()) return;
+  const detail::cuda::DeviceScope scope(device_);
+  detail::cuda::synchronize("Context::synchronize", stream_);
+}
+
+}  // namespace plait

@@ -1,0 +1,34 @@
+// The runtime of a build without CUDA. Context::cuda refuses, so no GPU work gets this far.
+#include "core/cuda/runtime.hpp"
+#include "core/message.hpp"
+
+namespace plait {
+
+int cuda_device_count() { return 0; }
+
+namespace detail::cuda {
+
+const char* unavailable_reason() {
+  return "this build of Plait has no CUDA; install it again with nvcc on the PATH";
+}
+
+int exchange_device(int device) noexcept { return device; }
+
+void* allocate(int, Stream, std::size_t) { fail("allocate", unavailable_reason()); }
+
+void release(int, Stream, void*) noexcept {}
+
+void synchronize(const char* operation, Stream) { fail(operation, unavailable_reason()); }
+
+void synchronize_device(int) noexcept {}
+
+void upload(const char* operation, Stream, void*, const void*, std::size_t) {
+  fail(operation, unavailable_reason());
+}
+
+void download(const char* operation, Stream, void*, const void*, std::size_t) {
+  fail(operation, unavailable_reason());
+}
+
+}  // namespace detail::cuda
+}  // namespace plait

@@ -1,0 +1,69 @@
+// What code shared by the host, the SIMD files and CUDA kernels is written with.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+// Always inlined, so that no copy built for AVX-512 can reach a baseline caller via the linker.
+#ifdef __CUDACC__
+#define PLAIT_INLINE __host__ __device__ __forceinline__
+#else
+#define PLAIT_INLINE inline __attribute__((always_inline))
+#endif
+
+#ifdef __CUDA_ARCH__
+#define PLAIT_UNROLL _Pragma("unroll")
+#else
+#define PLAIT_UNROLL
+#endif
+
+namespace plait::detail {
+
+using std::int32_t;
+using std::int64_t;
+using std::size_t;
+using std::uint16_t;
+using std::uint32_t;
+using std::uint64_t;
+using std::uint8_t;
+
+template <class T>
+PLAIT_INLINE constexpr T lesser(T a, T b) {
+  return b < a ? b : a;
+}
+
+template <class T>
+PLAIT_INLINE constexpr T greater(T a, T b) {
+  return a < b ? b : a;
+}
+
+template <class T>
+PLAIT_INLINE constexpr T clamped(T value, T low, T high) {
+  return lesser(greater(value, low), high);
+}
+
+template <class T>
+PLAIT_INLINE constexpr T ceil_div(T a, T b) {
+  return (a + b - 1) / b;
+}
+
+PLAIT_INLINE int bit_length(uint64_t value) {
+#ifdef __CUDA_ARCH__
+  return 64 - __clzll(static_cast<long long>(value));
+#else
+  return value == 0 ? 0 : 64 - __builtin_clzll(value);
+#endif
+}
+
+/// For 0 to 63 bits.
+PLAIT_INLINE constexpr uint64_t low_bits(int bits) { return (uint64_t{1} << bits) - 1; }
+
+PLAIT_INLINE bool product_overflows(uint64_t a, uint64_t b) {
+#ifdef __CUDA_ARCH__
+  return __umul64hi(a, b) != 0;
+#else
+  return __builtin_mul_overflow(a, b, &a);
+#endif
+}
+
+}  // namespace plait::detail

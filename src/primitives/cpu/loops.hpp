@@ -1,0 +1,38 @@
+// The CPU's side of primitives/loops.hpp.
+#pragma once
+
+#include <mutex>
+
+#include "core/operation.hpp"
+#include "primitives/cpu/parallel.hpp"
+#include "primitives/fault.hpp"
+
+namespace plait::detail::cpu {
+
+inline constexpr int64_t loop_grain = 8192;
+
+template <class Body>
+void for_each(const Operation& op, int64_t count, const Body& body) {
+  parallel_for(op.threads(), count, loop_grain, [&](int64_t begin, int64_t end) {
+    const Body local = body;  // its captures can then stay in registers across stores
+    for (int64_t i = begin; i < end; ++i) local(i);
+  });
+}
+
+template <class Check>
+Fault first_fault(const Operation& op, int64_t count, const Check& check) {
+  std::mutex mutex;
+  Fault first;
+  parallel_for(op.threads(), count, loop_grain, [&](int64_t begin, int64_t end) {
+    const Check local = check;
+    uint64_t least = Fault::none;
+    for (int64_t i = begin; i < end; ++i) {
+      if (const int kind = local(i)) least = lesser(least, Fault::of(kind, i).word);
+    }
+    const std::scoped_lock lock(mutex);
+    first.word = lesser(first.word, least);
+  });
+  return first;
+}
+
+}  // namespace plait::detail::cpu

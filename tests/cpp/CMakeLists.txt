@@ -1,0 +1,11 @@
+find_package(GTest REQUIRED)
+
+file(GLOB sources CONFIGURE_DEPENDS *.cpp)
+if(PLAIT_HAS_CUDA)
+  file(GLOB cuda_sources CONFIGURE_DEPENDS *.cu)
+endif()
+add_executable(plait_tests ${sources} ${cuda_sources})
+target_link_libraries(plait_tests PRIVATE plait plait_internal GTest::gtest_main)
+# The references are slow on purpose; heavy optimisation would only slow the build.
+target_compile_options(plait_tests PRIVATE $<$<COMPILE_LANGUAGE:CXX>:-O1>)
+add_test(NAME plait_tests COMMAND plait_tests)
