@@ -11,19 +11,20 @@ namespace {
 template <class T>
 Fault round_down(const Operation& op, Rows<T> rows, const AxisValues<int64_t>& stride, T* to) {
   constexpr int64_t least = sizeof(T) == 4 ? INT32_MIN : INT64_MIN;
-  return first_fault(op, rows.count, PLAIT_LAMBDA(int64_t row) {
-    bool all_fit = true;
-    for (int axis = 0; axis < rows.dims; ++axis) {
-      const int64_t value = rows[row][axis];
-      const int64_t step = stride[axis];
-      int64_t excess = (step & (step - 1)) == 0 ? value & (step - 1) : value % step;
-      if (excess < 0) excess += step;
-      const bool fits = value >= least + excess;
-      to[row * rows.dims + axis] = fits ? static_cast<T>(value - excess) : 0;
-      all_fit &= fits;
-    }
-    return all_fit ? 0 : 1;
-  });
+  return first_fault(
+      op, rows.count, PLAIT_LAMBDA(int64_t row) {
+        bool all_fit = true;
+        for (int axis = 0; axis < rows.dims; ++axis) {
+          const int64_t value = rows[row][axis];
+          const int64_t step = stride[axis];
+          int64_t excess = (step & (step - 1)) == 0 ? value & (step - 1) : value % step;
+          if (excess < 0) excess += step;
+          const bool fits = value >= least + excess;
+          to[row * rows.dims + axis] = fits ? static_cast<T>(value - excess) : 0;
+          all_fit &= fits;
+        }
+        return all_fit ? 0 : 1;
+      });
 }
 
 }  // namespace
@@ -36,9 +37,10 @@ UniqueCoordinates find_unique(const Operation& op, const CloudsArgument& sorted)
       rows_of_groups(op, clouds, groups),
       op.result(sorted.batch().dtype().value_or(DType::int64), {clouds.count() + 1})};
   const IntegerSink inverse = sink_of(result.inverse);
-  for_each(op, clouds.count() + 1, PLAIT_LAMBDA(int64_t row) {
-    inverse.set(row, row < groups.members.count ? groups.group_at(row) : groups.count);
-  });
+  for_each(
+      op, clouds.count() + 1, PLAIT_LAMBDA(int64_t row) {
+        inverse.set(row, row < groups.members.count ? groups.group_at(row) : groups.count);
+      });
   return result;
 }
 
@@ -60,11 +62,12 @@ Downsampled find_coarse_cells(const Operation& op, const CloudsArgument& fine,
   const Groups owner = group_equal_rows(op, cells, {order.data(), cells.count()});
   const GroupsView groups = owner.view;
 
-  Downsampled result{rows_of_groups(op, cells, groups), op.result(DType::int64, {cells.count()}), {}};
+  Downsampled result{
+      rows_of_groups(op, cells, groups), op.result(DType::int64, {cells.count()}), {}};
   auto* inverse = result.inverse.mutable_data<int64_t>();
-  for_each(op, cells.count(), PLAIT_LAMBDA(int64_t place) {
-    inverse[groups.members[place]] = groups.group_at(place);
-  });
+  for_each(
+      op, cells.count(),
+      PLAIT_LAMBDA(int64_t place) { inverse[groups.members[place]] = groups.group_at(place); });
   if (const std::optional<DType> dtype = fine.batch().dtype()) {
     result.batch_dims = batch_dims_of_groups(op, cells.batches, groups, *dtype);
   }

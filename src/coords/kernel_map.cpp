@@ -53,7 +53,8 @@ Array query_sorted_index_with_offsets(const Context& context, const View& source
   const DType dtype = options.index_dtype.value_or(to.batch().dtype().value_or(targets.dtype()));
   op.expect_index_type("index_dtype", dtype);
   if (from.clouds().count() - 1 > largest_integer(dtype)) {
-    op.fail("index_dtype must hold the numbers of ", from.clouds().count(), " sources, got ", dtype);
+    op.fail("index_dtype must hold the numbers of ", from.clouds().count(), " sources, got ",
+            dtype);
   }
 
   Array map = op.result(dtype, {offsets.shape()[0], to.clouds().count()});

@@ -87,7 +87,8 @@ PLAIT_INLINE int compare_to_probe(const T* source, const T* target, const int64_
 }
 
 /// Keys for the box that one tile's probes lie in, with a margin of one cell. A source outside the
-/// box is moved onto the margin: it then matches no probe, and still falls on the same side of each.
+/// box is moved onto the margin: it then matches no probe, and still falls on the same side of
+/// each.
 template <class T>
 struct TileKeys {
   T floor[max_dims];

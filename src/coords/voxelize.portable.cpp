@@ -15,20 +15,21 @@ namespace {
 template <class T>
 Fault find_cells(const Operation& op, Rows<T> points, const VoxelGrid& grid, int32_t* cells,
                  int64_t* inverse) {
-  return first_fault(op, points.count, PLAIT_LAMBDA(int64_t row) {
-    bool kept = true;
-    bool fits = true;
-    for (int axis = 0; axis < points.dims; ++axis) {
-      const auto value = static_cast<double>(points[row][axis]);
-      kept &= value >= grid.low[axis] && value < grid.high[axis] && value > -HUGE_VAL;
-      const double scaled = (value - grid.origin[axis]) / grid.size[axis];
-      fits &= scaled >= -0x1p31 && scaled < 0x1p31;
-      const auto whole = static_cast<int32_t>(kept && fits ? scaled : 0);
-      cells[row * points.dims + axis] = kept && fits && whole > scaled ? whole - 1 : whole;
-    }
-    inverse[row] = kept ? 0 : -1;
-    return kept && !fits ? 1 : 0;
-  });
+  return first_fault(
+      op, points.count, PLAIT_LAMBDA(int64_t row) {
+        bool kept = true;
+        bool fits = true;
+        for (int axis = 0; axis < points.dims; ++axis) {
+          const auto value = static_cast<double>(points[row][axis]);
+          kept &= value >= grid.low[axis] && value < grid.high[axis] && value > -HUGE_VAL;
+          const double scaled = (value - grid.origin[axis]) / grid.size[axis];
+          fits &= scaled >= -0x1p31 && scaled < 0x1p31;
+          const auto whole = static_cast<int32_t>(kept && fits ? scaled : 0);
+          cells[row * points.dims + axis] = kept && fits && whole > scaled ? whole - 1 : whole;
+        }
+        inverse[row] = kept ? 0 : -1;
+        return kept && !fits ? 1 : 0;
+      });
 }
 
 template <class T>
@@ -56,25 +57,29 @@ void remove_dropped(const Operation& op, const int64_t* inverse, Survivors& surv
   const Members members = survivors.members();
   const auto scratch = op.scratch<int64_t>(members.count + 1);
   int64_t* places = scratch.data();
-  for_each(op, members.count + 1, PLAIT_LAMBDA(int64_t i) {
-    places[i] = i < members.count && inverse[members[i]] >= 0 ? 1 : 0;
-  });
+  for_each(
+      op, members.count + 1, PLAIT_LAMBDA(int64_t i) {
+        places[i] = i < members.count && inverse[members[i]] >= 0 ? 1 : 0;
+      });
   exclusive_scan(op, places, members.count + 1);
   const int64_t count = op.read(places + members.count);
   if (count == members.count) return;
   Scratch<int64_t> kept = op.scratch<int64_t>(count);
   int64_t* to = kept.data();
-  for_each(op, members.count, PLAIT_LAMBDA(int64_t i) {
-    if (places[i + 1] > places[i]) to[places[i]] = members[i];
-  });
+  for_each(
+      op, members.count, PLAIT_LAMBDA(int64_t i) {
+        if (places[i + 1] > places[i]) to[places[i]] = members[i];
+      });
   survivors = {std::move(kept), count};
 }
 
 void drop_late_points(const Operation& op, const GroupsView& groups, int64_t limit,
                       int64_t* inverse) {
-  for_each(op, groups.members.count, PLAIT_LAMBDA(int64_t place) {
-    if (place - groups.begins[groups.group_at(place)] >= limit) inverse[groups.members[place]] = -1;
-  });
+  for_each(
+      op, groups.members.count, PLAIT_LAMBDA(int64_t place) {
+        if (place - groups.begins[groups.group_at(place)] >= limit)
+          inverse[groups.members[place]] = -1;
+      });
 }
 
 void drop_late_voxels(const Operation& op, const GroupsView& groups, const Batches& batches,
@@ -84,11 +89,12 @@ void drop_late_voxels(const Operation& op, const GroupsView& groups, const Batch
   for_each(op, batches.rows + 1, PLAIT_LAMBDA(int64_t row) { opened[row] = 0; });
   for_each(op, groups.count, PLAIT_LAMBDA(int64_t group) { opened[groups.first_row(group)] = 1; });
   exclusive_scan(op, opened, batches.rows + 1);
-  for_each(op, groups.members.count, PLAIT_LAMBDA(int64_t place) {
-    const int64_t first = groups.first_row(groups.group_at(place));
-    const int64_t rank = opened[first] - opened[batches.begin(batches.cloud_of(first))];
-    if (rank >= limit) inverse[groups.members[place]] = -1;
-  });
+  for_each(
+      op, groups.members.count, PLAIT_LAMBDA(int64_t place) {
+        const int64_t first = groups.first_row(groups.group_at(place));
+        const int64_t rank = opened[first] - opened[batches.begin(batches.cloud_of(first))];
+        if (rank >= limit) inverse[groups.members[place]] = -1;
+      });
 }
 
 Array reduce_features(const Operation& op, const VoxelProblem& problem, const Values& features,
@@ -139,10 +145,11 @@ Voxels find_voxels(const Operation& op, const VoxelProblem& problem) {
   voxels.coordinates = rows_of_groups(op, cells, groups);
   voxels.counts = op.result(DType::int64, {groups.count});
   auto* counts = voxels.counts.mutable_data<int64_t>();
-  for_each(op, groups.members.count, PLAIT_LAMBDA(int64_t i) {
-    inverse[groups.members[i]] = groups.group_at(i);
-    if (i < groups.count) counts[i] = groups.size_of(i);
-  });
+  for_each(
+      op, groups.members.count, PLAIT_LAMBDA(int64_t i) {
+        inverse[groups.members[i]] = groups.group_at(i);
+        if (i < groups.count) counts[i] = groups.size_of(i);
+      });
   if (problem.features) voxels.features = reduce_features(op, problem, *problem.features, groups);
   if (const std::optional<DType> dtype = problem.batch.dtype()) {
     voxels.batch_dims = batch_dims_of_groups(op, batches, groups, *dtype);

@@ -18,7 +18,8 @@ VoxelGrid checked_grid(const Operation& op, const PerAxis& voxel_size,
     if (!std::isfinite(grid.size[axis]) || grid.size[axis] <= 0) {
       op.fail("voxel_size must be positive and finite, got ", grid.size[axis]);
     }
-    if (!std::isfinite(grid.origin[axis])) op.fail("origin must be finite, got ", grid.origin[axis]);
+    if (!std::isfinite(grid.origin[axis]))
+      op.fail("origin must be finite, got ", grid.origin[axis]);
     if (!(grid.low[axis] <= grid.high[axis])) {
       op.fail("crop must have low <= high on each axis, got ", grid.low[axis], " to ",
               grid.high[axis]);
@@ -86,7 +87,8 @@ Voxels voxelize(const Context& context, const View& points, const PerAxis& voxel
                 const VoxelizeOptions& options) {
   using namespace detail;
   const Operation op(context, "voxelize");
-  if (!is_real(points.dtype())) op.fail<TypeError>("points must be real numbers, got ", points.dtype());
+  if (!is_real(points.dtype()))
+    op.fail<TypeError>("points must be real numbers, got ", points.dtype());
   expect_rows(op, "points", points);
   const auto dims = static_cast<int>(points.shape()[1]);
   const VoxelGrid grid = checked_grid(op, voxel_size, options, dims);

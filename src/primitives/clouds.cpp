@@ -8,10 +8,10 @@ int64_t read_integer(const Operation& op, const Integers& values, int64_t i) {
                      : op.read(static_cast<const int32_t*>(values.data) + i);
 }
 
-const View& checked_coordinates(const Operation& op, const char* name, const View& coordinates) {
+Packed checked_coordinates(const Operation& op, const char* name, const View& coordinates) {
   op.expect_index_type(name, coordinates.dtype());
   expect_rows(op, name, coordinates);
-  return coordinates;
+  return {op, coordinates};
 }
 
 }  // namespace
@@ -68,7 +68,7 @@ void expect_rows(const Operation& op, const char* name, const View& rows) {
 CloudsArgument::CloudsArgument(const Operation& op, const char* name, const View& coordinates,
                                const char* batch_name, const std::optional<View>& batch_dims)
     : name_(name),
-      packed_(op, checked_coordinates(op, name, coordinates)),
+      packed_(checked_coordinates(op, name, coordinates)),
       batch_(op, batch_name, batch_dims, coordinates.shape()[0]),
       clouds_{packed_.data(), coordinates.dtype(), static_cast<int>(coordinates.shape()[1]),
               batch_.batches()} {}

@@ -44,16 +44,17 @@ Fault find_fault(const Operation& op, const CloudRules& rules, Extent a, Extent 
   const bool sorted = rules.sorted;
   const bool bounded = rules.bounds.has_value();
   const Box box = rules.bounds.value_or(Box{});
-  return first_fault(op, count, PLAIT_LAMBDA(int64_t i)->int {
-    const auto bad_row = [&](const Clouds& clouds) {
-      return (sorted && out_of_order<T>(clouds, i)) ||
-             (bounded && outside(box, clouds.rows<T>()[i], clouds.dims));
-    };
-    if (i < a.boundaries && bad_boundary(a.clouds.batches, i)) return first_boundary;
-    if (i < b.boundaries && bad_boundary(b.clouds.batches, i)) return second_boundary;
-    if (i < a.rows && bad_row(a.clouds)) return first_row;
-    return i < b.rows && bad_row(b.clouds) ? second_row : 0;
-  });
+  return first_fault(
+      op, count, PLAIT_LAMBDA(int64_t i)->int {
+        const auto bad_row = [&](const Clouds& clouds) {
+          return (sorted && out_of_order<T>(clouds, i)) ||
+                 (bounded && outside(box, clouds.rows<T>()[i], clouds.dims));
+        };
+        if (i < a.boundaries && bad_boundary(a.clouds.batches, i)) return first_boundary;
+        if (i < b.boundaries && bad_boundary(b.clouds.batches, i)) return second_boundary;
+        if (i < a.rows && bad_row(a.clouds)) return first_row;
+        return i < b.rows && bad_row(b.clouds) ? second_row : 0;
+      });
 }
 
 bool same_clouds(const Clouds& a, const Clouds& b) {

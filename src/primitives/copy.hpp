@@ -10,7 +10,8 @@ namespace plait::detail {
 PLAIT_PER_DEVICE(void copy_strided(const Operation& op, const View& source, void* to))
 
 /// Copies packed int64 values to int32, and says whether all of them fit. It waits.
-PLAIT_PER_DEVICE(bool narrow_integers(const Operation& op, const int64_t* from, int32_t* to, int64_t count))
+PLAIT_PER_DEVICE(bool narrow_integers(const Operation& op, const int64_t* from, int32_t* to,
+                                      int64_t count))
 
 /// An argument's elements, packed, on the operation's device: its own memory if that qualifies,
 /// and otherwise a scratch copy. The argument lies on that device or in host memory.

@@ -32,15 +32,16 @@ template <class T>
 void gather(const Operation& op, const View& source, T* to) {
   const auto* from = static_cast<const T*>(source.data());
   const Axes axes = axes_of(source);
-  for_each(op, source.size(), PLAIT_LAMBDA(int64_t i) {
-    int64_t rest = i;
-    int64_t place = 0;
-    for (int axis = axes.rank - 1; axis > 0; --axis) {
-      place += rest % axes.extents[axis] * axes.strides[axis];
-      rest /= axes.extents[axis];
-    }
-    to[i] = from[place + rest * axes.strides[0]];
-  });
+  for_each(
+      op, source.size(), PLAIT_LAMBDA(int64_t i) {
+        int64_t rest = i;
+        int64_t place = 0;
+        for (int axis = axes.rank - 1; axis > 0; --axis) {
+          place += rest % axes.extents[axis] * axes.strides[axis];
+          rest /= axes.extents[axis];
+        }
+        to[i] = from[place + rest * axes.strides[0]];
+      });
 }
 
 }  // namespace
@@ -50,10 +51,11 @@ void copy_strided(const Operation& op, const View& source, void* to) {
 }
 
 bool narrow_integers(const Operation& op, const int64_t* from, int32_t* to, int64_t count) {
-  return !first_fault(op, count, PLAIT_LAMBDA(int64_t i) {
-    to[i] = static_cast<int32_t>(from[i]);
-    return to[i] == from[i] ? 0 : 1;
-  });
+  return !first_fault(
+      op, count, PLAIT_LAMBDA(int64_t i) {
+        to[i] = static_cast<int32_t>(from[i]);
+        return to[i] == from[i] ? 0 : 1;
+      });
 }
 
 }  // namespace plait::detail::PLAIT_BACKEND

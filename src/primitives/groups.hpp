@@ -11,7 +11,9 @@ struct Members {
   const int64_t* data;
   int64_t count;
 
-  PLAIT_INLINE int64_t operator[](int64_t place) const { return data != nullptr ? data[place] : place; }
+  PLAIT_INLINE int64_t operator[](int64_t place) const {
+    return data != nullptr ? data[place] : place;
+  }
 };
 
 /// Members, divided into runs.
@@ -35,7 +37,8 @@ struct Groups {
 };
 
 /// Groups the neighbouring members that have the same cloud and coordinates. It waits.
-PLAIT_PER_DEVICE(Groups group_equal_rows(const Operation& op, const Clouds& clouds, Members members))
+PLAIT_PER_DEVICE(Groups group_equal_rows(const Operation& op, const Clouds& clouds,
+                                         Members members))
 
 /// Each group's coordinates, [groups, dims].
 PLAIT_PER_DEVICE(Array rows_of_groups(const Operation& op, const Clouds& clouds,
@@ -53,12 +56,12 @@ struct Values {
 };
 
 /// Sums, or means, of floating values, in float64 and in an order that no device or launch changes.
-PLAIT_PER_DEVICE(void sum_groups(const Operation& op, const GroupsView& groups, const Values& values,
-                                 bool mean, void* out))
+PLAIT_PER_DEVICE(void sum_groups(const Operation& op, const GroupsView& groups,
+                                 const Values& values, bool mean, void* out))
 
 /// Maxima of real values. NaN wins.
-PLAIT_PER_DEVICE(void max_groups(const Operation& op, const GroupsView& groups, const Values& values,
-                                 void* out))
+PLAIT_PER_DEVICE(void max_groups(const Operation& op, const GroupsView& groups,
+                                 const Values& values, void* out))
 
 /// The first `slots` members of each group, [groups, slots, channels], padded with 0.
 PLAIT_PER_DEVICE(void list_groups(const Operation& op, const GroupsView& groups,

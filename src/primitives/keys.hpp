@@ -102,7 +102,8 @@ struct KeyLayout {
       PLAIT_UNROLL
       for (int i = 0; i < Count; ++i) {
         const auto middle = static_cast<int64_t>(clouds[i]) + size / 2;
-        clouds[i] = batches.boundaries[middle] <= static_cast<int64_t>(rows[i]) ? middle : clouds[i];
+        clouds[i] =
+            batches.boundaries[middle] <= static_cast<int64_t>(rows[i]) ? middle : clouds[i];
       }
     }
   }
@@ -117,7 +118,8 @@ struct Digit {
     return static_cast<uint32_t>(item >> shift) & ((1U << bits) - 1);
   }
 
-  /// The lowest digit of bits [shift, end), when those are split evenly into digits of up to `most`.
+  /// The lowest digit of bits [shift, end), when those are split evenly into digits of up to
+  /// `most`.
   PLAIT_INLINE static Digit lowest(int shift, int end, int most) {
     return {shift, ceil_div(end - shift, ceil_div(end - shift, most))};
   }

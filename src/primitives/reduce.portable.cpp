@@ -45,32 +45,34 @@ void reduce(const Operation& op, const GroupsView& groups, const Values& values,
 
   const auto scratch = op.scratch<Total>(members.count / chunk * channels);
   Total* partials = scratch.data();
-  for_each(op, members.count / chunk * channels, PLAIT_LAMBDA(int64_t i) {
-    const int64_t begin = i / channels * chunk;
-    if (groups.group_at(begin) != groups.group_at(begin + chunk - 1)) return;
-    const Value* column = from + i % channels;
-    Total total = column[members[begin] * channels];
-    for (int64_t place = begin + 1; place < begin + chunk; ++place) {
-      total = Reduction::combine(total, column[members[place] * channels]);
-    }
-    partials[i] = total;
-  });
+  for_each(
+      op, members.count / chunk * channels, PLAIT_LAMBDA(int64_t i) {
+        const int64_t begin = i / channels * chunk;
+        if (groups.group_at(begin) != groups.group_at(begin + chunk - 1)) return;
+        const Value* column = from + i % channels;
+        Total total = column[members[begin] * channels];
+        for (int64_t place = begin + 1; place < begin + chunk; ++place) {
+          total = Reduction::combine(total, column[members[place] * channels]);
+        }
+        partials[i] = total;
+      });
 
-  for_each(op, groups.count * channels, PLAIT_LAMBDA(int64_t i) {
-    const int64_t group = i / channels;
-    const int64_t channel = i % channels;
-    const int64_t end = groups.begins[group + 1];
-    Total total = from[groups.first_row(group) * channels + channel];
-    for (int64_t place = groups.begins[group] + 1; place < end;) {
-      if (place % chunk == 0 && place + chunk <= end) {
-        total = Reduction::combine(total, partials[place / chunk * channels + channel]);
-        place += chunk;
-      } else {
-        total = Reduction::combine(total, from[members[place++] * channels + channel]);
-      }
-    }
-    to[i] = reduction.finish(total, groups.size_of(group));
-  });
+  for_each(
+      op, groups.count * channels, PLAIT_LAMBDA(int64_t i) {
+        const int64_t group = i / channels;
+        const int64_t channel = i % channels;
+        const int64_t end = groups.begins[group + 1];
+        Total total = from[groups.first_row(group) * channels + channel];
+        for (int64_t place = groups.begins[group] + 1; place < end;) {
+          if (place % chunk == 0 && place + chunk <= end) {
+            total = Reduction::combine(total, partials[place / chunk * channels + channel]);
+            place += chunk;
+          } else {
+            total = Reduction::combine(total, from[members[place++] * channels + channel]);
+          }
+        }
+        to[i] = reduction.finish(total, groups.size_of(group));
+      });
 }
 
 template <class T>
@@ -78,12 +80,13 @@ void list(const Operation& op, const GroupsView& groups, const Values& values, i
           T* to) {
   const auto* from = static_cast<const T*>(values.data);
   const int64_t channels = values.channels;
-  for_each(op, groups.count * slots * channels, PLAIT_LAMBDA(int64_t i) {
-    const int64_t group = i / channels / slots;
-    const int64_t place = groups.begins[group] + i / channels % slots;
-    const bool filled = place < groups.begins[group + 1];
-    to[i] = filled ? from[groups.members[place] * channels + i % channels] : T{};
-  });
+  for_each(
+      op, groups.count * slots * channels, PLAIT_LAMBDA(int64_t i) {
+        const int64_t group = i / channels / slots;
+        const int64_t place = groups.begins[group] + i / channels % slots;
+        const bool filled = place < groups.begins[group + 1];
+        to[i] = filled ? from[groups.members[place] * channels + i % channels] : T{};
+      });
 }
 
 }  // namespace
@@ -99,7 +102,8 @@ void max_groups(const Operation& op, const GroupsView& groups, const Values& val
 
 void list_groups(const Operation& op, const GroupsView& groups, const Values& values, int64_t slots,
                  void* out) {
-  visit_size(values.dtype, [&]<class T>(T) { list(op, groups, values, slots, static_cast<T*>(out)); });
+  visit_size(values.dtype,
+             [&]<class T>(T) { list(op, groups, values, slots, static_cast<T*>(out)); });
 }
 
 }  // namespace plait::detail::PLAIT_BACKEND

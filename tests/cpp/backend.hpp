@@ -51,10 +51,11 @@ class OnBackend : public testing::TestWithParam<Backend> {
 
 std::string name_of_backend(const testing::TestParamInfo<Backend>& info);
 
-#define PLAIT_TEST_ON_BACKENDS(Suite)                                                         \
-  class Suite : public OnBackend {};                                                          \
-  INSTANTIATE_TEST_SUITE_P(                                                                   \
-      On, Suite, testing::Values(Backend::baseline, Backend::avx2, Backend::avx512, Backend::cuda), \
+#define PLAIT_TEST_ON_BACKENDS(Suite)                                                    \
+  class Suite : public OnBackend {};                                                     \
+  INSTANTIATE_TEST_SUITE_P(                                                              \
+      On, Suite,                                                                         \
+      testing::Values(Backend::baseline, Backend::avx2, Backend::avx512, Backend::cuda), \
       name_of_backend)
 
 #define PLAIT_TEST_ON_CUDA(Suite)    \

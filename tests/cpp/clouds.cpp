@@ -120,14 +120,16 @@ MapCase MapCase::draw(Random& random, int64_t most_rows) {
   const auto rows = std::min(
       one_of<int64_t>(random, {1, 31, 257, 1024, 1025, 2049, between(random, 2, most_rows)}),
       most_rows);
-  const auto source_rows = one_of<int64_t>(random, {rows, rows, rows / 7, std::min(rows * 40, 8 * most_rows)});
+  const auto source_rows =
+      one_of<int64_t>(random, {rows, rows, rows / 7, std::min(rows * 40, 8 * most_rows)});
   const Region region = Region::draw(random, std::max(rows, source_rows));
   const auto clouds = one_of<int64_t>(random, {1, 1, 2, 5, 300});
   const auto sorted = [&](int64_t count) {
     const Batch batch = region.fill(random, count, clouds);
     return batch.permuted(reference_order(batch));
   };
-  MapCase drawn{sorted(source_rows), {}, draw_offsets(random, static_cast<int>(region.radii.size()))};
+  MapCase drawn{
+      sorted(source_rows), {}, draw_offsets(random, static_cast<int>(region.radii.size()))};
   drawn.targets = source_rows == rows && random() % 2 == 0 ? drawn.sources : sorted(rows);
   return drawn;
 }

@@ -69,7 +69,8 @@ TEST_P(Core, CopiesStridedViews) {
   const Ints expected{20, 20, 22, 22, 8, 8, 10, 10};
   const View on_device(array.data<int64_t>() + 20, DType::int64, {2, 1, 2, 2}, {-12, 5, 2, 0},
                        context().device());
-  const View on_host(&values[20], DType::int64, on_device.shape(), on_device.strides(), Device::cpu());
+  const View on_host(&values[20], DType::int64, on_device.shape(), on_device.strides(),
+                     Device::cpu());
   EXPECT_EQ(integers(on_device), expected);
   EXPECT_EQ(integers(Array::copy_of(context(), on_host)), expected);
 }
@@ -98,11 +99,12 @@ TEST_P(Core, AWarmArenaAllocatesNothing) {
     int warm_calls = 0;
     for (int frame = 0; frame < 8; ++frame) {
       if (frame == 2) warm_calls = meter.calls;
-      const Batch points =
-          Region{DType::int32, {0, 0, 0}, {40, 40, 40}, 0}.fill(random, between(random, 19500, 20500), 1);
+      const Batch points = Region{DType::int32, {0, 0, 0}, {40, 40, 40}, 0}.fill(
+          random, between(random, 19500, 20500), 1);
       const Voxels voxels =
           voxelize(frame_context, upload(points.values, points.dtype, points.shape()), 2.0);
-      query_sorted_index_with_offsets(frame_context, voxels.coordinates, voxels.coordinates, offsets);
+      query_sorted_index_with_offsets(frame_context, voxels.coordinates, voxels.coordinates,
+                                      offsets);
     }
     EXPECT_GT(warm_calls, 0);
     EXPECT_EQ(meter.calls, warm_calls);
@@ -120,7 +122,8 @@ TEST_P(Core, ScratchIsAtMostFortyBytesAPoint) {
   Meter meter;
   arg_sort_coordinates(context().with_allocator(meter), rows);
   EXPECT_LE(meter.peak, (4 + 40) * count);
-  query_sorted_index_with_offsets(context().with_allocator(meter), rows, rows, kernel_offsets(3, {3}));
+  query_sorted_index_with_offsets(context().with_allocator(meter), rows, rows,
+                                  kernel_offsets(3, {3}));
   EXPECT_LE(meter.peak, (27 * 4 + 40) * count);
 }
 

@@ -12,7 +12,8 @@ PLAIT_TEST_ON_BACKENDS(KernelMap);
 TEST_P(KernelMap, SignMissAndUnsortedOffsets) {
   const Array map = query_sorted_index_with_offsets(
       context(), upload({0, 0, 0, 1, 1, 0, 1, 1}, DType::int32, {4, 2}),
-      upload({0, 0, 1, 1}, DType::int32, {2, 2}), upload({0, 1, 0, 0, -1, 0}, DType::int32, {3, 2}));
+      upload({0, 0, 1, 1}, DType::int32, {2, 2}),
+      upload({0, 1, 0, 0, -1, 0}, DType::int32, {3, 2}));
   EXPECT_EQ(map.shape(), (Dims{3, 2}));
   EXPECT_EQ(download<int32_t>(map), (std::vector{1, -1, 0, 3, -1, 1}));
 }
@@ -130,9 +131,8 @@ TEST_P(KernelMap, UncheckedDisorderNamesOnlyRealSources) {
 TEST_P(KernelMap, AResultTooLargeForMemoryIsRefused) {
   const Array point = upload({0}, DType::int32, {1, 1});
   const View many(point.data(), DType::int32, {1 << 22, 1}, {0, 1}, context().device());
-  EXPECT_TRUE(refuses<MemoryError>("needs 70.4 TB", [&] {
-    query_sorted_index_with_offsets(context(), point, many, many);
-  }));
+  EXPECT_TRUE(refuses<MemoryError>(
+      "needs 70.4 TB", [&] { query_sorted_index_with_offsets(context(), point, many, many); }));
   EXPECT_EQ(integers(query_sorted_index_with_offsets(context(), point, point, point)), Ints{0});
 }
 
@@ -140,7 +140,8 @@ TEST(MapTiles, CoverEachTargetOnceWithinItsCloud) {
   for (int seed = 0; seed < 50; ++seed) {
     Random random(seed);
     const int64_t rows = between(random, 1, 3000);
-    const Batch batch = Region{DType::int32, {0}, {1}, 0}.fill(random, rows, between(random, 1, 40));
+    const Batch batch =
+        Region{DType::int32, {0}, {1}, 0}.fill(random, rows, between(random, 1, 40));
     detail::MapProblem problem{};
     problem.targets.batches = {{batch.boundaries.data(), true}, batch.clouds(), rows};
     problem.sources = problem.targets;
@@ -154,6 +155,21 @@ TEST(MapTiles, CoverEachTargetOnceWithinItsCloud) {
       covered = tile.targets.end;
     }
     ASSERT_EQ(covered, rows);
+  }
+}
+
+TEST(MapPlan, FillsTheGpuWithinABlocksLimits) {
+  for (const int64_t rows : Ints{1, 1000, 90000, 10000000}) {
+    for (const int64_t offsets : Ints{1, 27, 125, 131, 343, 100003}) {
+      detail::MapProblem problem{};
+      problem.sources.batches = problem.targets.batches = {{}, 1, rows};
+      problem.num_offsets = offsets;
+      const auto plan = detail::cuda::plan_map(problem, 132);
+      EXPECT_GE(plan.offsets, 1);
+      EXPECT_LE(plan.offsets, plan.most_offsets);
+      const int64_t blocks = (rows / plan.tile() + 1) * ((offsets - 1) / plan.offsets + 1);
+      EXPECT_TRUE(blocks >= 120 || plan.items == 1) << rows << " rows, " << offsets << " offsets";
+    }
   }
 }
 
@@ -171,15 +187,21 @@ TEST_P(MapKernel, GivesOneAnswerUnderEveryPlan) {
       arrays.push_back(upload(batch.values, batch.dtype, batch.shape()));
       const void* rows = arrays.back().data();
       arrays.push_back(upload(batch.boundaries));
-      return detail::Clouds{
-          rows, batch.dtype, batch.dims, {{arrays.back().data(), false}, batch.clouds(), batch.count()}};
+      return detail::Clouds{rows,
+                            batch.dtype,
+                            batch.dims,
+                            {{arrays.back().data(), false}, batch.clouds(), batch.count()}};
     };
     const Array offsets = upload(drawn.offsets, DType::int64);
-    detail::MapProblem problem{clouds_of(drawn.sources), clouds_of(drawn.targets),
-                               {offsets.data(), true}, drawn.num_offsets(), {}};
+    detail::MapProblem problem{clouds_of(drawn.sources),
+                               clouds_of(drawn.targets),
+                               {offsets.data(), true},
+                               drawn.num_offsets(),
+                               {}};
     const Ints expected = reference_map(drawn.sources, drawn.targets, drawn.offsets);
     for (const int items : {1, 2, 4}) {
-      const Array map = upload(Ints(expected.size(), -7), one_of(random, {DType::int32, DType::int64}));
+      const Array map =
+          upload(Ints(expected.size(), -7), one_of(random, {DType::int32, DType::int64}));
       problem.map = detail::sink_of(map);
       detail::cuda::find_neighbors(
           op, problem,

@@ -47,17 +47,19 @@ TEST_P(Sort, HundredsOfTinyCloudsStayApart) {
   Random random(1);
   const Batch batch = Region{DType::int32, {0, 0}, {1, 1}, 0}.fill(random, 3000, 700);
   const Array boundaries = upload(batch.boundaries);
-  EXPECT_EQ(integers(arg_sort_coordinates(context(), upload(batch.values, batch.dtype, batch.shape()),
-                                          {.batch_dims = boundaries})),
-            reference_order(batch));
+  EXPECT_EQ(
+      integers(arg_sort_coordinates(context(), upload(batch.values, batch.dtype, batch.shape()),
+                                    {.batch_dims = boundaries})),
+      reference_order(batch));
 }
 
 TEST_P(Sort, EqualsAStableSort) {
   for (int seed = 0; seed < 150; ++seed) {
     SCOPED_TRACE(seed);
     Random random(seed);
-    const int64_t rows = seed % 15 == 0 ? between(random, 70000, 150000)
-                                        : one_of<int64_t>(random, {1, 2, 25, 1024, 1025, 5000, 16385});
+    const int64_t rows = seed % 15 == 0
+                             ? between(random, 70000, 150000)
+                             : one_of<int64_t>(random, {1, 2, 25, 1024, 1025, 5000, 16385});
     const Batch batch =
         Region::draw(random, rows).fill(random, rows, one_of<int64_t>(random, {1, 1, 3, 300}));
     const Array boundaries = upload(batch.boundaries, one_of(random, {DType::int32, DType::int64}));
@@ -65,7 +67,8 @@ TEST_P(Sort, EqualsAStableSort) {
     if (batch.clouds() > 1) options.batch_dims = boundaries;
     if (random() % 3 == 0) options.bounds = bounds_of(batch);
     const Array coordinates = upload(batch.values, batch.dtype, batch.shape());
-    ASSERT_EQ(integers(arg_sort_coordinates(context(), coordinates, options)), reference_order(batch));
+    ASSERT_EQ(integers(arg_sort_coordinates(context(), coordinates, options)),
+              reference_order(batch));
   }
 }
 
@@ -95,7 +98,8 @@ TEST_P(Sort, BadBatchDimsAreNamed) {
   const Array rows = upload({3, 2, 1}, DType::int32, {3, 1});
   const auto refused = [&](const Ints& values, const std::string& words) {
     const Array boundaries = upload(values);
-    return refuses(words, [&] { arg_sort_coordinates(context(), rows, {.batch_dims = boundaries}); });
+    return refuses(words,
+                   [&] { arg_sort_coordinates(context(), rows, {.batch_dims = boundaries}); });
   };
   EXPECT_TRUE(refused({1, 3}, "must start at 0, got 1"));
   EXPECT_TRUE(refused({0, 2, 1, 3}, "must not decrease, got 1 after 2"));
@@ -118,7 +122,8 @@ TEST(KeyLayout, TakesTheFewestBits) {
 }
 
 TEST(SortPlan, CoversItsRowsWithinTheDevice) {
-  for (const int64_t rows : Ints{1, 1024, 1025, 135168, 135169, 1 << 20, 10000019, int64_t{5} << 30}) {
+  for (const int64_t rows :
+       Ints{1, 1024, 1025, 135168, 135169, 1 << 20, 10000019, int64_t{5} << 30}) {
     for (const int shared_bytes : {99 * 1024, 227 * 1024}) {
       const auto plan = detail::cuda::plan_sort(rows, 132, shared_bytes);
       EXPECT_LE(plan.blocks, 132);

@@ -58,7 +58,8 @@ std::map<Cell, Ints> voxels_of(const Doubles& points, const Batch& batch,
       }
       if (std::ssize(cell.second) < batch.dims) continue;
       if (!cells.contains(cell) && opened++ >= options.max_voxels.value_or(INT64_MAX)) continue;
-      if (std::ssize(cells[cell]) < options.max_points.value_or(INT64_MAX)) cells[cell].push_back(i);
+      if (std::ssize(cells[cell]) < options.max_points.value_or(INT64_MAX))
+        cells[cell].push_back(i);
     }
   }
   return cells;
@@ -117,8 +118,9 @@ TEST_P(Cells, DownsampleEqualsADictionary) {
     const int64_t least = (batch.dtype == DType::int32 ? INT32_MIN : INT64_MIN) + 3;
     for (int64_t& value : batch.values) value = std::max(value, least);
     const Array boundaries = upload(batch.boundaries);
-    const Downsampled coarse = downsample(context(), upload(batch.values, batch.dtype, batch.shape()),
-                                          {stride}, {.batch_dims = boundaries});
+    const Downsampled coarse =
+        downsample(context(), upload(batch.values, batch.dtype, batch.shape()), {stride},
+                   {.batch_dims = boundaries});
     const Expected expected(cells_of(batch, stride), batch);
     ASSERT_EQ(integers(coarse.coordinates), expected.coordinates);
     ASSERT_EQ(integers(coarse.inverse), expected.inverse);
@@ -131,8 +133,9 @@ TEST_P(Cells, VoxelizeEqualsAPointByPointLoop) {
     SCOPED_TRACE(seed);
     Random random(seed);
     const auto dims = static_cast<size_t>(between(random, 1, 4));
-    const Batch batch = Region{DType::int32, Ints(dims, 0), Ints(dims, between(random, 1, 60)), 0}.fill(
-        random, one_of<int64_t>(random, {0, 1, 300, 9000}), one_of<int64_t>(random, {1, 5}));
+    const Batch batch =
+        Region{DType::int32, Ints(dims, 0), Ints(dims, between(random, 1, 60)), 0}.fill(
+            random, one_of<int64_t>(random, {0, 1, 300, 9000}), one_of<int64_t>(random, {1, 5}));
     Doubles points;
     for (const int64_t value : batch.values) {
       const bool broken = seed % 2 == 0 && random() % 50 == 0;
@@ -146,7 +149,8 @@ TEST_P(Cells, VoxelizeEqualsAPointByPointLoop) {
     const Array boundaries = upload(batch.boundaries);
     VoxelizeOptions options{features, boundaries, 1.0, {}, static_cast<Reduce>(seed % 5)};
     if (random() % 3 == 0) options.crop = Crop{-9.0, 11.0};
-    if (random() % 3 == 0 || options.reduce == Reduce::none) options.max_points = between(random, 1, 5);
+    if (random() % 3 == 0 || options.reduce == Reduce::none)
+      options.max_points = between(random, 1, 5);
     if (random() % 3 == 0) options.max_voxels = between(random, 1, 30);
     const Voxels voxels = voxelize(context(), upload(points, batch.shape()), 2.5, options);
 
@@ -177,8 +181,10 @@ TEST_P(Cells, SumsRoundAsOnOneThread) {
 TEST_P(Cells, CellsOutsideTheTypeAreRefused) {
   const Array ends = upload(Doubles{-0x1p31, 0x1p31 - 0.5}, {2, 1});
   EXPECT_EQ(integers(voxelize(context(), ends, 1.0).coordinates), (Ints{INT32_MIN, INT32_MAX}));
-  EXPECT_TRUE(refuses("cell of point 0", [&] { voxelize(context(), ends, 1.0, {.origin = 0.25}); }));
-  EXPECT_TRUE(refuses("cell of point 1", [&] { voxelize(context(), ends, 1.0, {.origin = -0.5}); }));
+  EXPECT_TRUE(
+      refuses("cell of point 0", [&] { voxelize(context(), ends, 1.0, {.origin = 0.25}); }));
+  EXPECT_TRUE(
+      refuses("cell of point 1", [&] { voxelize(context(), ends, 1.0, {.origin = -0.5}); }));
   EXPECT_TRUE(refuses("does not fit int32", [&] {
     downsample(context(), upload({0, INT32_MIN}, DType::int32, {2, 1}), {3});
   }));

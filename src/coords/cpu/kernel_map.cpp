@@ -39,7 +39,8 @@ void map_tiles(const Operation& op, const MapProblem& problem) {
     for (int64_t number = task * run; number < lesser(tiles, (task + 1) * run); ++number) {
       const MapTile tile = locate_tile(problem, map_tile_size, number);
       if (tile.targets.size() == 0) continue;
-      visit_isa([&]<class Isa>(Isa isa) { map_tile<Isa, T>(isa, job, tile, buffers.data()[worker]); });
+      visit_isa(
+          [&]<class Isa>(Isa isa) { map_tile<Isa, T>(isa, job, tile, buffers.data()[worker]); });
     }
   });
 }

@@ -52,11 +52,13 @@ void merge(const Key* targets, int count, std::make_unsigned_t<Key> offset, cons
   using Entries = Vector<Index, lanes<Key> * sizeof(Index)>;
   constexpr int span = 2 * lanes<Key>;
   const auto first_probe = static_cast<Key>(static_cast<Unsigned>(targets[0]) + offset);
-  int64_t at = partition_point(1, window_size, [&](int64_t i) { return window[i] <= first_probe; }) - 1;
+  int64_t at =
+      partition_point(1, window_size, [&](int64_t i) { return window[i] <= first_probe; }) - 1;
   for (int first = 0; first < count; first += lanes<Key>) {
     const auto probes = reinterpret_cast<Vector<Key>>(
         reinterpret_cast<Vector<Unsigned>>(load(targets + first)) + offset);
-    const auto last = static_cast<Key>(static_cast<Unsigned>(targets[first + lanes<Key> - 1]) + offset);
+    const auto last =
+        static_cast<Key>(static_cast<Unsigned>(targets[first + lanes<Key> - 1]) + offset);
     Vector<Key> found{};
     for (;; at += span - 1) {
       const Matches<Key> matches = match(window + at, probes);
@@ -64,8 +66,8 @@ void merge(const Key* targets, int count, std::make_unsigned_t<Key> offset, cons
       if (window[at + span - 1] > last) break;
     }
     // Counting, unlike reading the last lane's place, lets the next vector start at once.
-    const int passed =
-        count_at_most(load(window + at), last) + count_at_most(load(window + at + lanes<Key>), last);
+    const int passed = count_at_most(load(window + at), last) +
+                       count_at_most(load(window + at + lanes<Key>), last);
     at += greater(passed - 1, 0);
     const auto places = __builtin_convertvector(found, Entries);
     const Entries entries = (places + static_cast<Index>(first_row - 1)) | (places == 0);
@@ -82,7 +84,8 @@ template <class T, class Key, class KeyOf>
 PLAIT_INLINE void pack(Rows<T> rows, Range range, Key* __restrict to, const KeyOf key_of) {
   const T* from = rows[range.begin];
   const auto pack_all = [&](auto dims) {
-    for (int64_t i = 0; i < range.size(); ++i) to[i] = static_cast<Key>(key_of(from + i * dims, dims));
+    for (int64_t i = 0; i < range.size(); ++i)
+      to[i] = static_cast<Key>(key_of(from + i * dims, dims));
   };
   switch (rows.dims) {
     case 2: pack_all(std::integral_constant<int, 2>{}); break;
@@ -123,7 +126,8 @@ class TileMapper {
 
   Range group_at(int64_t first, int64_t limit) const {
     const auto in_group = [&](int64_t k) {
-      return compare_rows(job_.offsets[k].delta, job_.offsets[first].delta, group_columns(dims_)) == 0;
+      return compare_rows(job_.offsets[k].delta, job_.offsets[first].delta, group_columns(dims_)) ==
+             0;
     };
     return {first, partition_point(first + 1, limit, in_group)};
   }
@@ -155,14 +159,14 @@ class TileMapper {
         pack(targets_, tile.targets, buffers.targets, [keys](const T* row, int dims) {
           return keys.template of_target<Unsigned>(row, dims);
         });
-        for (int i = 0; i < lanes<Key>; ++i) buffers.targets[count + i] = buffers.targets[count - 1];
+        for (int i = 0; i < lanes<Key>; ++i)
+          buffers.targets[count + i] = buffers.targets[count - 1];
         targets_packed = true;
       }
       const auto size = static_cast<int>(window.size() + 1);
       buffers.window[0] = 0;
-      pack(sources_, window, buffers.window + 1, [keys](const T* row, int dims) {
-        return keys.template of_source<Unsigned>(row, dims);
-      });
+      pack(sources_, window, buffers.window + 1,
+           [keys](const T* row, int dims) { return keys.template of_source<Unsigned>(row, dims); });
       for (int i = 0; i < 2 * lanes<Key>; ++i) buffers.window[size + i] = ~Unsigned{0} >> 1;
 
       for (int64_t k = group.begin; k < group.end; ++k) {
@@ -198,7 +202,8 @@ class TileMapper {
       for (int64_t target = tile.targets.begin; target < tile.targets.end; ++target) {
         const auto at_most = [&](int64_t source) { return compare(source, target, k) <= 0; };
         int64_t step = 1;
-        for (; after + step <= tile.sources.end && at_most(after + step - 1); step *= 2) after += step;
+        for (; after + step <= tile.sources.end && at_most(after + step - 1); step *= 2)
+          after += step;
         after = partition_point(after, lesser(after + step - 1, tile.sources.end), at_most);
         const bool hit = after > tile.sources.begin && compare(after - 1, target, k) == 0;
         job_.problem.map.set(job_.offsets[k].row * targets_.count + target, hit ? after - 1 : -1);

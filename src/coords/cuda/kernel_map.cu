@@ -2,6 +2,7 @@
 // and a lane every 32nd of those. As many windows as fit are staged in shared memory as keys, the
 // rows that they share only once. A thread then answers each group's offsets from last to first: it
 // searches for the end of each run along the last axis, and steps back from there.
+#include "coords/cuda/map_probes.cuh"
 #include "coords/cuda/map_setup.cuh"
 #include "core/cuda/launch.cuh"
 
@@ -47,77 +48,6 @@ __device__ __forceinline__ void search_directly(const Work<T, Dims>& work,
   }
 }
 
-/// A thread's probes. For each, `at` is the last staged key at most the probe, once it is settled.
-template <class Key, int Items>
-struct Probes {
-  Key keys[Items];
-  const Key* at[Items];
-  Key seen[Items];
-
-  template <int Size>
-  __device__ __forceinline__ void halve() {
-#pragma unroll
-    for (int i = 0; i < Items; ++i) {
-      if (at[i][Size] <= keys[i]) at[i] += Size;
-    }
-  }
-
-  /// Searches `size` keys, of which the first is below every probe.
-  __device__ __forceinline__ void search(const Key* first, int size) {
-    const int levels = 31 - __clz(size);
-    const Key* rest = first + (size - (1 << levels));
-    const Key pivot = *rest;
-#pragma unroll
-    for (int i = 0; i < Items; ++i) at[i] = pivot <= keys[i] ? rest : first;
-    static_assert(MapPlan::most_window_bytes / sizeof(Key) <= 1 << 13);
-    if (levels > 8) {
-      if (levels > 10) {
-        if (levels > 12) halve<4096>();
-        if (levels > 11) halve<2048>();
-        halve<1024>();
-      }
-      if (levels > 9) halve<512>();
-      halve<256>();
-    }
-    if (levels > 7) {
-      halve<128>();
-      halve<64>();
-      halve<32>();
-      halve<16>();
-      halve<8>();
-      halve<4>();
-      halve<2>();
-      halve<1>();
-    } else {
-#pragma unroll 1
-      for (int step = 1 << levels >> 1; step > 0; step /= 2) {
-#pragma unroll
-        for (int i = 0; i < Items; ++i) {
-          if (at[i][step] <= keys[i]) at[i] += step;
-        }
-      }
-    }
-#pragma unroll
-    for (int i = 0; i < Items; ++i) seen[i] = *at[i];
-  }
-
-  /// After the probes fell a little: steps back, and says whether that settled the whole warp.
-  __device__ __forceinline__ bool step_back() {
-    constexpr int most_steps = 4;
-#pragma unroll 1
-    for (int step = 0; step < most_steps; ++step) {
-      bool unsettled = false;
-#pragma unroll
-      for (int i = 0; i < Items; ++i) {
-        if (seen[i] > keys[i]) seen[i] = *--at[i];
-        unsettled |= seen[i] > keys[i];
-      }
-      if (__any_sync(all_lanes, unsettled) == 0) return true;
-    }
-    return false;
-  }
-};
-
 template <class T, int Dims, int Items, class Key, class Index>
 class TileSearch {
  public:
@@ -156,8 +86,9 @@ class TileSearch {
     const int rank = thread_id();
     if (rank == 0) staged_[0] = 0;
     if (rank >= work_.num_offsets) return;
-    const bool continues = rank + 1 < work_.num_offsets && dims > 1 &&
-                           compare_rows(setup_.sorted(rank), setup_.sorted(rank + 1), dims - 1) == 0;
+    const bool continues =
+        rank + 1 < work_.num_offsets && dims > 1 &&
+        compare_rows(setup_.sorted(rank), setup_.sorted(rank + 1), dims - 1) == 0;
     const int64_t row = work_.first_offset + setup_.order[rank];
     Index* entries = static_cast<Index*>(work_.problem.map.data) +
                      row * work_.problem.targets.count() + work_.tile.targets.begin;
@@ -202,8 +133,10 @@ class TileSearch {
 
   __device__ __forceinline__ void answer(int group) {
     const Range window = setup_.windows[group];
-    const Key* keys = staged_ + shared_.slots[group];
-    const auto first_row = static_cast<Index>(window.begin);
+    constexpr uint32_t key_bytes = sizeof(Key);
+    const auto keys =
+        static_cast<uint32_t>(__cvta_generic_to_shared(staged_ + shared_.slots[group]));
+    const auto row_of_address_0 = static_cast<Index>(window.begin - keys / key_bytes);
     const int size = static_cast<int>(window.size()) + 1;
     const int left = count() - first_target();
     const int first_rank = setup_.group_begins[group];
@@ -213,16 +146,14 @@ class TileSearch {
       const Step step = shared_.steps[rank];
 #pragma unroll
       for (int i = 0; i < Items; ++i) probes.keys[i] = targets_[i] + static_cast<Key>(step.key);
-      if ((step.entries & 1U) == 0 || !probes.step_back()) probes.search(keys - 1, size);
+      if ((step.entries & 1U) == 0 || !probes.step_back()) probes.search(keys - key_bytes, size);
       Index* entries = reinterpret_cast<Index*>(step.entries & ~uintptr_t{1}) + first_target();
+      asm("" : "+l"(entries));  // keeps one address for all the stores, not one each
 #pragma unroll
       for (int i = 0; i < Items; ++i) {
-        const Index row = first_row + static_cast<int>(probes.at[i] - keys);
-#ifdef MAP_STREAM
-        if (i * warp_size < left) __stcs(entries + i * warp_size, probes.seen[i] == probes.keys[i] ? row : -1);
-#else
-        if (i * warp_size < left) __stwb(entries + i * warp_size, probes.seen[i] == probes.keys[i] ? row : -1);
-#endif
+        const Index row = row_of_address_0 + static_cast<int>(probes.at[i] / key_bytes);
+        const Index entry = probes.seen[i] == probes.keys[i] ? row : -1;
+        if (i * warp_size < left) __stcs(entries + i * warp_size, entry);
       }
     }
   }
@@ -234,12 +165,8 @@ class TileSearch {
   Key targets_[Items];
 };
 
-#ifndef MAP_BLOCKS
-#define MAP_BLOCKS 4
-#endif
-
 template <class T, int Dims, int Items, class Index>
-__global__ void __launch_bounds__(threads, MAP_BLOCKS)
+__global__ void __launch_bounds__(threads, MapPlan::resident_blocks)
     map_kernel(const __grid_constant__ MapProblem problem, MapPlan plan, int64_t first_tile,
                int64_t first_offset) {
   __shared__ Shared<T, Dims> shared;

@@ -8,32 +8,46 @@ namespace plait::detail::cuda {
 struct MapPlan {
   static constexpr int threads = 256;
   static constexpr int most_offsets = 128;
-  static constexpr int most_window_bytes = 32 * 1024;
+  /// Blocks on one multiprocessor. With more, the search spills registers and slows by a tenth.
+  static constexpr int resident_blocks = 4;
 
   /// Targets per thread: 1, 2 or 4.
   int items;
   /// Offsets per block.
   int offsets;
-  /// Shared memory for source keys.
+  /// Shared memory for source keys, up to 32 kB.
   int window_bytes;
 
   int tile() const { return threads * items; }
 };
 
+/// Among how many blocks a tile's offsets are divided, when the GPU has room for `spare` a tile.
+inline int64_t count_chunks(int64_t offsets, int64_t spare) {
+  constexpr int64_t least_offsets = 8;
+  const int64_t needed = ceil_div<int64_t>(offsets, MapPlan::most_offsets);
+  const int64_t wanted = greater(needed, lesser(spare, offsets / least_offsets));
+  // A divisor cuts a dense kernel between its groups, so that no window is staged twice.
+  for (int64_t chunks = wanted; chunks >= needed && 2 * chunks > wanted; --chunks) {
+    if (offsets % chunks == 0) return chunks;
+  }
+  return wanted;
+}
+
 inline MapPlan plan_map(const MapProblem& problem, int multiprocessors) {
   const int64_t targets = problem.targets.count();
-  const int64_t chunks = ceil_div<int64_t>(problem.num_offsets, MapPlan::most_offsets);
-  MapPlan plan{4, static_cast<int>(ceil_div(problem.num_offsets, chunks)), 24 * 1024};
-  // A large tile spreads a block's set-up over more targets. It must still leave every
-  // multiprocessor several blocks, be filled by a typical cloud, and have a window that fits.
   const int64_t density = ceil_div(problem.sources.count(), targets);
-  const auto too_large = [&] {
-    return targets * chunks < int64_t{4} * multiprocessors * plan.tile() ||
-           targets < int64_t{2} * plan.tile() * problem.targets.batches.clouds ||
-           density * plan.tile() > plan.window_bytes / 8;
-  };
-  while (plan.items > 1 && too_large()) plan.items /= 2;
-  return plan;
+  // A large tile spreads a block's set-up over more targets. It must still give every
+  // multiprocessor a block, be filled by a typical cloud, and have a window that fits.
+  for (MapPlan plan{4, 0, 24 * 1024};; plan.items /= 2) {
+    const int64_t tiles = count_tiles(problem.targets.batches, plan.tile());
+    const int64_t chunks = count_chunks(
+        problem.num_offsets, int64_t{MapPlan::resident_blocks} * multiprocessors / tiles);
+    plan.offsets = static_cast<int>(ceil_div(problem.num_offsets, chunks));
+    const bool suits = tiles * chunks >= multiprocessors &&
+                       targets >= plan.tile() * problem.targets.batches.clouds &&
+                       density * plan.tile() <= plan.window_bytes / 8;
+    if (suits || plan.items == 1) return plan;
+  }
 }
 
 void find_neighbors(const Operation& op, const MapProblem& problem, const MapPlan& plan);

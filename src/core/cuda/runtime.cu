@@ -97,8 +97,9 @@ const DeviceLimits& limits_of(Device device) {
     for (int index = 0; DeviceLimits& limits : found) {
       check("device limits",
             cudaDeviceGetAttribute(&limits.multiprocessors, cudaDevAttrMultiProcessorCount, index));
-      check("device limits", cudaDeviceGetAttribute(
-                                 &limits.shared_bytes, cudaDevAttrMaxSharedMemoryPerBlockOptin, index));
+      check("device limits",
+            cudaDeviceGetAttribute(&limits.shared_bytes, cudaDevAttrMaxSharedMemoryPerBlockOptin,
+                                   index));
       ++index;
     }
     return found;
@@ -115,7 +116,8 @@ void allow_all_shared_memory(const Operation& op, const void* kernel) {
   check(op.name(), cudaFuncGetAttributes(&attributes, kernel));
   const int bytes =
       limits_of(op.device()).shared_bytes - static_cast<int>(attributes.sharedSizeBytes);
-  check(op.name(), cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize, bytes));
+  check(op.name(),
+        cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize, bytes));
   allowed.emplace(kernel, op.device().index());
 }
 

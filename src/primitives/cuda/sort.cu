@@ -30,9 +30,10 @@ struct Job {
 
   __device__ int64_t begin() const { return blockIdx.x * plan.chunk; }
   __device__ int64_t end() const { return lesser(begin() + plan.chunk, clouds.count()); }
-  __device__ Tile tile(int64_t first) const {
-    return {first, static_cast<int>(lesser<int64_t>(end() - first, plan.tile())), plan.items};
+  __device__ int tile_size(int64_t first) const {
+    return static_cast<int>(lesser<int64_t>(end() - first, plan.tile()));
   }
+  __device__ Share share(int64_t first) const { return {first, tile_size(first), plan.items}; }
   __device__ CountPair* group_table(int pass, int group) const {
     return group_counts + (pass % 2 * plan.groups() + group) * int64_t{threads} + thread_id();
   }
@@ -56,7 +57,8 @@ __device__ void publish_limits(const Job& job, Shared& shared) {
     const auto left = static_cast<int>(lesser<int64_t>(count - first, 1 << 30));
     T loaded[most_items];
 #pragma unroll
-    for (int i = 0; i < most_items; ++i) loaded[i] = i * stride < left ? values[first + i * stride] : low;
+    for (int i = 0; i < most_items; ++i)
+      loaded[i] = i * stride < left ? values[first + i * stride] : low;
 #pragma unroll
     for (const T value : loaded) {
       low = lesser(low, value);
@@ -107,6 +109,27 @@ struct Pass {
   uint64_t* to;
 };
 
+/// Gives a thread's items their slice of the key, a few at a time so that they stay in registers.
+template <class T>
+__device__ __forceinline__ void make_items(const Job& job, const KeyLayout& layout,
+                                           const Pass& pass, const Share& share, Items& items) {
+  constexpr int batch = 8;
+#pragma unroll
+  for (int first = 0; first < most_items; first += batch) {
+    uint64_t made[batch];
+#pragma unroll
+    for (int i = first; i < first + batch; ++i) {
+      const uint64_t row =
+          pass.number > 0 ? layout.index_of(items[i]) : share.first + i * warp_size;
+      made[i - first] = i < share.held ? row : 0;
+    }
+    if (first < share.held) layout.make_items<T>(job.clouds, pass.slice, made);
+#pragma unroll
+    for (int i = first; i < first + batch; ++i)
+      items[i] = i < share.held ? made[i - first] : padding;
+  }
+}
+
 /// Counts the chunk's digits. Tiles go from last to first, which leaves the first in `items`.
 template <class T>
 __device__ __forceinline__ void count_digits(const Job& job, Shared& shared, const Pass& pass,
@@ -115,28 +138,14 @@ __device__ __forceinline__ void count_digits(const Job& job, Shared& shared, con
   pair = 0;
   __syncthreads();
   for (int64_t first = last_tile; first >= job.begin(); first -= job.plan.tile()) {
-    const Tile tile = job.tile(first);
-    if (pass.number > 0) tile.load(pass.from, items);
-    if (pass.fresh) {
-#pragma unroll
-      for (int i = 0; i < most_items; ++i) {
-        const uint64_t row =
-            pass.number > 0 ? shared.layout.index_of(items[i]) : first + tile.place(i);
-        items[i] = tile.holds(i) ? row : first;
-      }
-      shared.layout.make_items<T>(job.clouds, pass.slice, items);
-#pragma unroll
-      for (int i = 0; i < most_items; ++i) {
-        if (!tile.holds(i)) {
-          items[i] = padding;
-        } else if (first > job.begin()) {
-          pass.from[first + tile.place(i)] = items[i];
-        }
-      }
-    }
+    const Share share = job.share(first);
+    if (pass.number > 0) share.load(pass.from, items);
+    if (pass.fresh) make_items<T>(job, shared.layout, pass, share, items);
 #pragma unroll
     for (int i = 0; i < most_items; ++i) {
-      if (tile.holds(i)) atomicAdd(&shared.histogram[pass.digit(items[i])], 1U);
+      if (i >= share.held) continue;
+      atomicAdd(&shared.histogram[pass.digit(items[i])], 1U);
+      if (pass.fresh && first > job.begin()) (pass.from + share.first)[i * warp_size] = items[i];
     }
   }
   __syncthreads();
@@ -208,7 +217,7 @@ __device__ __forceinline__ void write_tile(const Job& job, Shared& shared, const
 template <class T>
 __device__ __forceinline__ void run_pass(const Job& job, Shared& shared, const Pass& pass,
                                          int64_t last_tile) {
-  Items items;
+  Items items = {};
   count_digits<T>(job, shared, pass, last_tile, items);
   // The first tile is ordered while the other blocks' counts arrive.
   auto arrival = this_grid().barrier_arrive();
@@ -219,13 +228,13 @@ __device__ __forceinline__ void run_pass(const Job& job, Shared& shared, const P
       this_grid().barrier_wait(decltype(arrival){arrival});
       cursors = find_cursors(job, shared, pass);
     }
-    if (first < last_tile) job.tile(first + job.plan.tile()).load(pass.from, items);
+    if (first < last_tile) job.share(first + job.plan.tile()).load(pass.from, items);
     shared.shifts[2 * thread_id()] = cursors.even - runs.begin;
     shared.shifts[2 * thread_id() + 1] = cursors.odd - runs.middle;
     cursors.even += runs.middle - runs.begin;
     cursors.odd += runs.end - runs.middle;
     __syncthreads();
-    write_tile(job, shared, pass, job.tile(first).count);
+    write_tile(job, shared, pass, job.tile_size(first));
   }
   if (!pass.last) this_grid().sync();
 }
@@ -291,8 +300,8 @@ void sort_rows(const Operation& op, const SortProblem& problem, const SortPlan& 
   const auto kernel = problem.clouds.dtype == DType::int32 ? sorting::sort_kernel<int32_t>
                                                            : sorting::sort_kernel<int64_t>;
   allow_all_shared_memory(op, reinterpret_cast<const void*>(kernel));
-  launch(op, kernel, {plan.blocks, SortPlan::threads, static_cast<size_t>(plan.shared_bytes()), true},
-         job);
+  launch(op, kernel,
+         {plan.blocks, SortPlan::threads, static_cast<size_t>(plan.shared_bytes()), true}, job);
 }
 
 void sort_rows(const Operation& op, const SortProblem& problem) {

@@ -36,35 +36,40 @@ struct alignas(16) Shared {
 };
 static_assert(sizeof(Shared) <= SortPlan::fixed_bytes);
 
-/// The rows of a tile, as one thread sees them.
-struct Tile {
-  int64_t begin;
-  int count;
-  int items;
+/// A thread's part of a tile: `held` items, at places first, first + 32, ...
+struct Share {
+  int64_t first;
+  int held;
 
-  __device__ int place(int item) const { return (warp_id() * items + item) * warp_size + lane_id(); }
-  __device__ bool holds(int item) const { return item < items && place(item) < count; }
+  /// For a tile of `count` items from place `begin`, with room for `items` a thread.
+  __device__ Share(int64_t begin, int count, int items) {
+    const int place = warp_id() * items * warp_size + lane_id();
+    first = begin + place;
+    held = lesser((count - place + warp_size - 1) / warp_size, items);
+  }
 
   __device__ void load(const uint64_t* from, Items& to) const {
+    from += first;
 #pragma unroll
-    for (int i = 0; i < most_items; ++i) to[i] = holds(i) ? __ldcg(from + begin + place(i)) : padding;
+    for (int i = 0; i < most_items; ++i) to[i] = i < held ? __ldcg(from + i * warp_size) : padding;
   }
 };
 
-/// The lanes whose value equals this lane's. The match instruction is slower when many differ.
+/// The lanes whose value equals this lane's, by a vote on each bit as in CUB. The match instruction
+/// is slower when many differ, and so is the same loop in C++.
 __device__ __forceinline__ unsigned lanes_alike(uint32_t value) {
-#ifdef SORT_MATCH
-  return __match_any_sync(all_lanes, value);
-#else
   unsigned differing = 0;
 #pragma unroll
   for (int bit = 0; bit < SortPlan::digit_bits; ++bit) {
-    const bool set = (value & 1U << bit) != 0;
-    const unsigned lanes = __ballot_sync(all_lanes, set);
-    differing |= set ? ~lanes : lanes;
+    unsigned others = 0;
+    asm volatile(
+        "{ .reg .pred set; setp.ne.u32 set, %1, 0; vote.sync.ballot.b32 %0, set, -1;"
+        "  @set xor.b32 %0, %0, -1; }"
+        : "=r"(others)
+        : "r"(value & 1U << bit));
+    differing |= others;
   }
   return ~differing;
-#endif
 }
 
 /// Where this thread's two digits lie in the ordered tile.
@@ -83,7 +88,7 @@ __device__ __forceinline__ DigitRuns order_tile(Shared& shared, const Items& ite
 #pragma unroll
   for (int i = lane_id(); i < threads / 4; i += warp_size) reinterpret_cast<uint4*>(pairs)[i] = {};
   __syncwarp();
-  int ranks[most_items];
+  int ranks[most_items] = {};
 #pragma unroll
   for (int i = 0; i < most_items; ++i) {
     if (i >= count) break;

@@ -1,0 +1,1 @@
+"""Plait's benchmarks: python -m bench --help."""

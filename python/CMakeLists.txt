@@ -1,0 +1,14 @@
+find_package(Python 3.10 REQUIRED COMPONENTS Interpreter Development.Module)
+execute_process(COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir
+  OUTPUT_VARIABLE nanobind_ROOT OUTPUT_STRIP_TRAILING_WHITESPACE COMMAND_ERROR_IS_FATAL ANY)
+find_package(nanobind CONFIG REQUIRED)
+
+file(GLOB sources CONFIGURE_DEPENDS bindings/*.cpp)
+nanobind_add_module(_core NB_STATIC NB_SUPPRESS_WARNINGS NOMINSIZE NB_DOMAIN plait ${sources})
+target_link_libraries(_core PRIVATE plait plait_internal)
+target_compile_definitions(_core PRIVATE PLAIT_VERSION="${PROJECT_VERSION}")
+if(CMAKE_SYSTEM_NAME STREQUAL "Linux")
+  # Our CUDA runtime stays private, so the module loads beside any other version.
+  target_link_options(_core PRIVATE -Wl,--exclude-libs,ALL)
+endif()
+install(TARGETS _core LIBRARY DESTINATION plait COMPONENT python)

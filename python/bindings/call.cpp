@@ -1,0 +1,273 @@
+#include "call.hpp"
+
+#include <nanobind/stl/string.h>
+
+#include <memory>
+#include <unordered_map>
+
+#include "primitives/copy.hpp"
+
+namespace plait::python {
+
+using detail::fail;
+
+/// An adapter of _exchange.py, for one Python type, and that library's allocator.
+class Library final : public Allocator {
+ public:
+  Library(nb::handle type, nb::handle adapter)
+      : type(nb::borrow(type)),
+        adapter(nb::borrow(adapter)),
+        empty(adapter.attr("empty")),
+        table(exchange_table_of(adapter.attr("exchange_table")(type))) {}
+
+  Block allocate(const Request& request) override;
+  void release(const Block& block) noexcept override;
+
+  nb::object type;
+  nb::object adapter;
+  /// None if the library has no allocator to lend.
+  nb::object empty;
+  /// PyTorch's C table, which saves several microseconds an array.
+  const ExchangeTable* table;
+};
+
+namespace {
+
+nb::handle interned(const char* text) { return PyUnicode_InternFromString(text); }
+
+/// Whether a tensor's values are just what its memory holds, with no gradient to lose.
+bool is_plain_tensor(nb::handle tensor, DType dtype) {
+  static const nb::handle is_neg = interned("is_neg");
+  static const nb::handle is_conj = interned("is_conj");
+  static const nb::handle requires_grad = interned("requires_grad");
+  return tensor.attr(is_neg)().is(Py_False) &&
+         (dtype < DType::float16 || tensor.attr(requires_grad).is(Py_False)) &&
+         (dtype < DType::complex64 || tensor.attr(is_conj)().is(Py_False));
+}
+
+DType dtype_named(const char* operation, const char* argument, nb::handle name) {
+  const auto text = nb::cast<std::string>(name);
+  for (int number = 0; number < detail::num_dtypes; ++number) {
+    if (text == name_of(static_cast<DType>(number))) return static_cast<DType>(number);
+  }
+  fail<TypeError>(operation, argument, " must have a numeric type that Plait knows, got ", text);
+}
+
+Dims dims_of(nb::handle values) {
+  Dims dims;
+  for (const nb::handle value : values) dims.push_back(nb::cast<int64_t>(value));
+  return dims;
+}
+
+void* pointer_of(nb::handle address) {
+  void* pointer = PyLong_AsVoidPtr(address.ptr());
+  if (PyErr_Occurred() != nullptr) throw nb::python_error();
+  return pointer;
+}
+
+std::string library_name(const Library& library) {
+  return nb::cast<std::string>(library.adapter.attr("name"));
+}
+
+}  // namespace
+
+nb::object exchange(const char* name) { return nb::module_::import_("plait._exchange").attr(name); }
+
+nb::object Call::ask(const char* argument, nb::handle function, nb::handle value) const {
+  try {
+    return function(value);
+  } catch (const nb::python_error& error) {
+    const nb::str text(error.value());
+    if (error.matches(PyExc_TypeError)) fail<TypeError>(name_, argument, ' ', text.c_str());
+    if (error.matches(PyExc_ValueError)) fail(name_, argument, ' ', text.c_str());
+    throw;
+  }
+}
+
+Library* Call::find_library(const char* argument, nb::handle array) const {
+  static auto* const known =
+      new std::unordered_map<PyObject*, std::unique_ptr<Library>>;  // outlives the interpreter
+  const nb::handle type = array.type();
+  if (const auto found = known->find(type.ptr()); found != known->end()) return found->second.get();
+  const nb::object adapter = ask(argument, exchange("library_of"), array);
+  if (adapter.is_none()) return nullptr;
+  auto library = std::make_unique<Library>(type, adapter);
+  return known->emplace(type.ptr(), std::move(library)).first->second.get();
+}
+
+View Call::describe(const char* argument, const Library& library, nb::handle array) {
+  if (library.table != nullptr) {
+    nb::dlpack::dltensor tensor;
+    if (library.table->describe(array.ptr(), &tensor) != 0) {
+      PyErr_Clear();  // the adapter says it better
+    } else if (const auto view = view_of(tensor); view && is_plain_tensor(array, view->dtype())) {
+      return *view;
+    }
+  }
+  return describe_in_python(argument, library, array);
+}
+
+View Call::describe_in_python(const char* argument, const Library& library, nb::handle array) {
+  const nb::object answer =
+      kept_.emplace_back(ask(argument, library.adapter.attr("describe"), array));
+  if (PyCapsule_IsValid(answer.ptr(), "dltensor") != 0) {
+    const void* tensor = PyCapsule_GetPointer(answer.ptr(), "dltensor");
+    if (const auto view = view_of(*static_cast<const nb::dlpack::dltensor*>(tensor))) return *view;
+    fail<TypeError>(name_, argument, " must have a numeric type that Plait knows, on a CPU or GPU");
+  }
+  const int device = nb::cast<int>(answer.attr("device"));
+  return {static_cast<const void*>(pointer_of(answer.attr("address"))),
+          dtype_named(name_, argument, answer.attr("dtype")), dims_of(answer.attr("shape")),
+          dims_of(answer.attr("strides")), device < 0 ? Device::cpu() : Device::cuda(device)};
+}
+
+void Call::expect_like_first(const char* argument, const Library& library, Device device) const {
+  if (device != device_) {
+    fail(name_, argument, " must be on the same device as ", first_argument_, ", ", device_,
+         ", got ", device);
+  }
+  if (!library.adapter.is(library_->adapter)) {
+    fail<TypeError>(name_, argument, " must be a ", library_name(*library_), " array, as ",
+                    first_argument_, " is, got a ", library_name(library), " array");
+  }
+}
+
+View Call::input(const char* argument, nb::handle array) {
+  Library* library = find_library(argument, array);
+  if (library == nullptr) {
+    fail<TypeError>(name_, argument, " must be a NumPy, PyTorch, CuPy or JAX array, got ",
+                    nb::inst_name(array).c_str());
+  }
+  const View view = describe(argument, *library, array);
+  if (library_ == nullptr) {
+    first_argument_ = argument;
+    library_ = library;
+    device_ = view.device();
+  }
+  expect_like_first(argument, *library, view.device());
+  return view;
+}
+
+View Call::writable(const char* argument, nb::handle array) {
+  const View view = input(argument, array);
+  ask(argument, library_->adapter.attr("expect_writable"), array);
+  return {const_cast<void*>(view.data()), view.dtype(), view.shape(), view.strides(),
+          view.device()};
+}
+
+void Call::wrote(nb::handle array) const { library_->adapter.attr("wrote")(array); }
+
+View Call::small_input(const char* argument, nb::handle values) {
+  Library* library = find_library(argument, values);
+  if (library == nullptr) {
+    const nb::object array = kept_.emplace_back(ask(argument, exchange("host_array"), values));
+    return small_input(argument, array);
+  }
+  const View view = describe(argument, *library, values);
+  if (view.device().is_cuda()) expect_like_first(argument, *library, view.device());
+  return view;
+}
+
+std::optional<View> Call::optional_input(const char* argument, nb::handle array) {
+  if (array.is_none()) return std::nullopt;
+  return input(argument, array);
+}
+
+std::optional<View> Call::optional_small_input(const char* argument, nb::handle values) {
+  if (values.is_none()) return std::nullopt;
+  return small_input(argument, values);
+}
+
+std::optional<DType> Call::dtype(const char* argument, nb::handle dtype) const {
+  if (dtype.is_none()) return std::nullopt;
+  return dtype_named(name_, argument, ask(argument, exchange("dtype_name"), dtype));
+}
+
+Dims Call::integers(const char* argument, nb::handle values) const {
+  return dims_of(ask(argument, exchange("integers"), values));
+}
+
+int64_t Call::integer(const char* argument, nb::handle value) const {
+  return nb::cast<int64_t>(ask(argument, exchange("integer"), value));
+}
+
+std::vector<double> Call::reals(const char* argument, nb::handle values) const {
+  std::vector<double> result;
+  for (const nb::handle value : ask(argument, exchange("reals"), values)) {
+    result.push_back(nb::cast<double>(value));
+  }
+  return result;
+}
+
+int Call::choice(const char* argument, nb::handle text,
+                 std::initializer_list<const char*> names) const {
+  std::string listed;
+  for (int place = 0; const char* name : names) {
+    if (nb::isinstance<nb::str>(text) && text.equal(nb::str(name))) return place;
+    listed.append(place++ > 0 ? ", '" : "'").append(name).append("'");
+  }
+  fail(name_, argument, " must be one of ", listed, ", got ", nb::repr(text).c_str());
+}
+
+Context Call::context() {
+  Context context = Context::cpu();
+  if (device_.is_cuda()) {
+    void* stream = nullptr;
+    if (library_->table == nullptr) {
+      stream = pointer_of(library_->adapter.attr("stream")(device_.index()));
+    } else if (library_->table->current_stream(nb::device::cuda::value, device_.index(), &stream) !=
+               0) {
+      throw nb::python_error();
+    }
+    context = Context::cuda(device_.index(), static_cast<Stream>(stream));
+  }
+  return library_->empty.is_none() ? context : context.with_allocator(*library_);
+}
+
+nb::object Call::output(Array result) {
+  if (result.block().tag != nullptr) return nb::borrow(static_cast<PyObject*>(result.block().tag));
+  const bool narrow =
+      result.dtype() == DType::int64 && !nb::cast<bool>(library_->adapter.attr("has_int64")());
+  run([&](const Context& context) {
+    if (narrow) {
+      using namespace detail;
+      const Operation op(context, name_);
+      Array narrowed = op.result(DType::int32, result.shape());
+      if (!PLAIT_ON_DEVICE(narrow_integers, op, result.data<int64_t>(),
+                           narrowed.mutable_data<int32_t>(), result.size())) {
+        op.fail("the result needs int64, which JAX has only with jax_enable_x64");
+      }
+      result = std::move(narrowed);
+    }
+    context.synchronize();
+  });
+  return library_->adapter.attr("adopt")(export_array(std::move(result)));
+}
+
+Block Library::allocate(const Request& request) {
+  if (request.scratch && !request.device.is_cuda()) return default_allocator().allocate(request);
+  const nb::gil_scoped_acquire locked;
+  try {
+    nb::list shape;
+    for (const int64_t extent : request.shape) shape.append(extent);
+    const nb::object made = empty(shape, name_of(request.dtype),
+                                  request.device.is_cuda() ? request.device.index() : -1);
+    void* data = pointer_of(made[1]);
+    return {data, request.bytes, request.device, request.stream,
+            nb::object(made[0]).release().ptr()};
+  } catch (const nb::python_error& error) {
+    if (error.matches(PyExc_MemoryError)) throw std::bad_alloc();
+    throw;
+  }
+}
+
+void Library::release(const Block& block) noexcept {
+  if (block.tag == nullptr) {
+    default_allocator().release(block);
+    return;
+  }
+  const nb::gil_scoped_acquire locked;
+  Py_DECREF(static_cast<PyObject*>(block.tag));
+}
+
+}  // namespace plait::python

@@ -1,0 +1,34 @@
+// DLPack, as far as Plait uses it. See https://dmlc.github.io/dlpack/latest/c_api.html.
+#pragma once
+
+#include <nanobind/ndarray.h>
+
+#include <optional>
+
+#include "plait/array.hpp"
+
+namespace plait::python {
+
+namespace nb = nanobind;
+
+/// The C table that an array type may offer, under major version 1. Functions return 0, or -1 with
+/// a Python error set.
+struct ExchangeTable {
+  std::uint32_t major_version;
+  std::uint32_t minor_version;
+  const ExchangeTable* older;
+  void* unused[3];
+  int (*describe)(void* array, nb::dlpack::dltensor* out);
+  int (*current_stream)(int device_type, std::int32_t device, void** out);
+};
+
+/// The table in a `__dlpack_c_exchange_api__` capsule, or null if there is none that we can read.
+const ExchangeTable* exchange_table_of(nb::handle capsule);
+
+/// Nothing if Plait lacks the tensor's type or device.
+std::optional<View> view_of(const nb::dlpack::dltensor& tensor);
+
+/// An object with `__dlpack__`, which owns a finished array from the default allocator.
+nb::object export_array(Array array);
+
+}  // namespace plait::python

@@ -1,0 +1,25 @@
+"""The index work of sparse and spatial computing, at memory speed, on CPU and GPU."""
+
+from plait import io
+from plait._coordinates import (
+    arg_sort_coordinates,
+    build_sorted_index,
+    downsample,
+    kernel_offsets,
+    query_sorted_index_with_offsets,
+    unique_coordinates,
+    voxelize,
+)
+from plait._core import version as __version__
+
+__all__ = [
+    "__version__",
+    "arg_sort_coordinates",
+    "build_sorted_index",
+    "downsample",
+    "io",
+    "kernel_offsets",
+    "query_sorted_index_with_offsets",
+    "unique_coordinates",
+    "voxelize",
+]

@@ -1,0 +1,48 @@
+"""The `plait` command. Each subcommand is a module here, with NAME, add_arguments and run."""
+
+import argparse
+import importlib
+import pkgutil
+import sys
+from collections.abc import Sequence
+from typing import NoReturn
+
+import plait
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        self.exit(2, f"{self.prog}: {message} (see {self.prog} --help)\n")
+
+
+def _explain(error: Exception) -> str:
+    if isinstance(error, OSError) and error.filename:
+        return f"{error.filename}: {error.strerror}"
+    if isinstance(error, MemoryError) and not str(error):
+        return "out of memory"
+    return str(error)
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    parser = _Parser(prog="plait", description=plait.__doc__, allow_abbrev=False)
+    parser.add_argument("--version", action="version", version=f"plait {plait.__version__}")
+    commands = parser.add_subparsers(dest="command", required=True)
+    for found in pkgutil.iter_modules(__path__):
+        command = importlib.import_module(f"{__name__}.{found.name}")
+        if not hasattr(command, "NAME"):
+            continue
+        subparser = commands.add_parser(
+            command.NAME, help=command.__doc__, description=command.__doc__, allow_abbrev=False
+        )
+        command.add_arguments(subparser)
+        subparser.set_defaults(run=command.run)
+    arguments = parser.parse_args(argv)
+    try:
+        arguments.run(arguments)
+    except (ValueError, TypeError, MemoryError, OSError, ImportError, RuntimeError) as error:
+        print(f"plait {arguments.command}:", *_explain(error).splitlines(), file=sys.stderr)
+        return 1
+    except KeyboardInterrupt:
+        print(f"plait {arguments.command}: interrupted", file=sys.stderr)
+        return 130
+    return 0

@@ -1,0 +1,106 @@
+"""Voxelize a point cloud and build its kernel map."""
+
+import argparse
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+import plait
+from plait._cli import common
+from plait._files import replacing
+
+NAME = "map"
+FORMAT_VERSION = 1
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("file", type=Path, help=".bin, PCD, PLY, LAS, LAZ, XYZ, PTS, CSV or npy")
+    parser.add_argument("--voxel-size", type=float, required=True, help="in the file's units")
+    parser.add_argument("--kernel-size", type=int, default=3, help="default: 3")
+    parser.add_argument("--columns", type=int, help="of a .bin; default: 4, or 5 for .pcd.bin")
+    common.add_device_argument(parser)
+    parser.add_argument("-o", "--output", type=Path, help="write the arrays to this .npz")
+    parser.add_argument("--plot", type=Path, help="draw the voxels from above")
+
+
+def draw(
+    figure: Any, cells: NDArray[Any], neighbors: NDArray[Any], size: float, title: str
+) -> None:
+    """Each pixel shows the most neighbours of any voxel under it."""
+    axes = figure.add_subplot(xlabel="x", ylabel="y", facecolor="black")
+    axes.set_title(title, parse_math=False)
+    if len(cells) == 0:
+        return
+    low = cells[:, :2].min(axis=0).astype(np.int64)
+    cells_per_pixel = int((cells[:, :2].max(axis=0) - low).max()) // 800 + 1
+    x, y = ((cells[:, :2] - low) // cells_per_pixel).T
+    image = np.full((y.max() + 1, x.max() + 1), -1)
+    np.maximum.at(image, (y, x), neighbors)
+    high = low + np.array(image.shape[::-1]) * cells_per_pixel
+    shown = axes.imshow(
+        np.ma.masked_less(image, 0),
+        cmap="turbo",
+        vmin=-0.1 * max(image.max(), 1),  # the darkest colours would vanish into the background
+        vmax=max(image.max(), 1),
+        origin="lower",
+        extent=np.array([low[0], high[0], low[1], high[1]]) * size,
+        interpolation="nearest",
+    )
+    ticks = range(0, image.max() + 1, image.max() // 8 + 1)
+    figure.colorbar(shown, label="neighbours", shrink=0.7, ticks=ticks).ax.set_ylim(bottom=0)
+
+
+def run(arguments: argparse.Namespace) -> None:
+    common.expect_distinct([arguments.file], [arguments.output, arguments.plot])
+    device = common.choose_device(arguments.device)
+    offsets = plait.kernel_offsets(3, arguments.kernel_size)
+    figure, picture_format = common.new_figure(arguments.plot) if arguments.plot else (None, "")
+    watch = common.Stopwatch()
+    with ExitStack() as files:
+        output = arguments.output and files.enter_context(replacing(arguments.output))
+        picture = arguments.plot and files.enter_context(replacing(arguments.plot))
+
+        with watch.step("read"):
+            points = plait.io.read_points(arguments.file, columns=arguments.columns).points
+        if device == "cuda":
+            with watch.step("start-up and upload"):
+                points = common.to_device(points, device)
+        with watch.step("voxelize"):
+            voxels = plait.voxelize(points, arguments.voxel_size)
+        with watch.step("map"):
+            cells = voxels.coordinates
+            kernel_map = plait.query_sorted_index_with_offsets(
+                cells, cells, offsets, validate=False
+            )
+        cells, inverse, kernel_map = map(np.asarray, (cells, voxels.inverse, kernel_map))
+        hits = np.zeros(len(cells), np.int32)
+        for row in kernel_map:
+            hits += row >= 0
+
+        if output:
+            with watch.step("write"):
+                np.savez(
+                    output,
+                    version=FORMAT_VERSION,
+                    coordinates=cells,
+                    offsets=offsets,
+                    kernel_map=kernel_map,
+                    inverse=inverse,
+                    voxel_size=arguments.voxel_size,
+                )
+        if figure:
+            with watch.step("plot"):
+                name = arguments.file.name.encode(errors="replace").decode()
+                title = f"{name}: {len(cells):,} voxels of {arguments.voxel_size:g}"
+                draw(figure, cells, hits - 1, arguments.voxel_size, title)
+                figure.savefig(picture, format=picture_format, bbox_inches="tight")
+
+    print(f"points: {len(inverse)}")
+    print(f"non-finite: {np.count_nonzero(inverse < 0)}")
+    print(f"voxels: {len(cells)}")
+    print(f"hits: {hits.sum(dtype=np.int64)}")
+    print(f"device: {device}")
+    watch.report()

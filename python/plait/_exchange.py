@@ -1,0 +1,273 @@
+"""What differs between array libraries. bindings/call.cpp is the other half.
+
+It puts the operation's and the argument's names before each TypeError and ValueError raised here.
+No library is imported: one whose array we are given is already loaded.
+"""
+
+import numbers
+import operator
+import sys
+from collections.abc import Callable, Sequence
+from functools import cache
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from plait import _core
+
+HOST = -1
+
+
+class Description(NamedTuple):
+    owner: Any
+    address: int
+    dtype: str
+    shape: Sequence[int]
+    strides: Sequence[int]  # in elements
+    device: int
+
+
+class Library:
+    name: str
+    empty: Callable[[list[int], str, int], tuple[Any, int]] | None = None
+    """Makes an array from (shape, dtype, device), and gives its address too. Without it, results
+    come from Plait's allocator, finished, through `adopt`."""
+
+    def describe(self, array: Any) -> Any:
+        """A Description, or a DLPack capsule."""
+        return array.__dlpack__()
+
+    def expect_writable(self, array: Any) -> None:
+        """Refuses an array that `describe` would copy, or that must not change."""
+
+    def wrote(self, array: Any) -> None:
+        pass
+
+    def exchange_table(self, kind: type) -> Any:
+        return None
+
+    def stream(self, device: int) -> int:
+        return 0
+
+    def has_int64(self) -> bool:
+        return True
+
+    def adopt(self, exported: Any) -> Any:
+        return DeviceArray(exported)
+
+
+class DeviceArray:
+    """A finished array in Plait's own GPU memory, for callers with no GPU array library."""
+
+    def __init__(self, exported: Any) -> None:
+        self.__dlpack__ = exported.__dlpack__
+
+    @classmethod
+    def of(cls, array: NDArray[Any], device: int = 0) -> "DeviceArray":
+        return cls(_core.upload(array, device))
+
+    def __array__(self, dtype: Any = None, copy: Any = None) -> NDArray[Any]:
+        return np.asarray(np.from_dlpack(_core.download(self)), dtype)
+
+
+class Native(Library):
+    name = "Plait"
+
+
+class NumPy(Library):
+    name = "NumPy"
+
+    def __init__(self) -> None:
+        self.empty = self._empty
+
+    def describe(self, array: Any) -> Description:
+        size = array.itemsize or 1
+        if not (array.dtype.isnative and array.flags.aligned) or any(
+            s % size for s in array.strides
+        ):
+            array = array.astype(array.dtype.newbyteorder("="), order="C")
+        strides = [stride // size for stride in array.strides]
+        return Description(array, array.ctypes.data, _name(array.dtype), array.shape, strides, HOST)
+
+    def expect_writable(self, array: Any) -> None:
+        if not array.flags.writeable:
+            raise ValueError("must be writable, got a read-only array")
+        if self.describe(array).owner is not array:
+            raise ValueError("must be aligned and in native byte order, to be written to")
+
+    def _empty(self, shape: list[int], dtype: str, device: int) -> tuple[Any, int]:
+        array = np.empty(shape, dtype)  # ml_dtypes has registered "bfloat16" if an input had it
+        return array, array.ctypes.data
+
+
+class PyTorch(Library):
+    name = "PyTorch"
+
+    def __init__(self) -> None:
+        self.torch = sys.modules["torch"]
+        self.device_of = cache(lambda i: self.torch.device("cpu" if i == HOST else f"cuda:{i}"))
+        self.empty = self._empty
+
+    def exchange_table(self, kind: type) -> Any:
+        plain = kind is self.torch.Tensor
+        return getattr(kind, "__dlpack_c_exchange_api__", None) if plain else None
+
+    def describe(self, array: Any) -> Description:
+        if array.layout != self.torch.strided or array.is_nested:
+            raise TypeError(f"must be a dense tensor, got the layout {array.layout}")
+        if array.device.type not in ("cpu", "cuda"):
+            raise ValueError(f"must be on the CPU or a CUDA device, got {array.device}")
+        if array.requires_grad and self.torch.is_grad_enabled():
+            raise ValueError("requires a gradient, which this call would lose; detach() it first")
+        array = array.detach().resolve_conj().resolve_neg()
+        return Description(
+            array,
+            array.data_ptr(),
+            dtype_name(array.dtype),
+            array.shape,
+            array.stride(),
+            array.get_device(),
+        )
+
+    def expect_writable(self, array: Any) -> None:
+        if array.is_neg() or array.is_conj():
+            raise ValueError("must not be a lazily negated or conjugated view, to be written to")
+
+    def wrote(self, array: Any) -> None:
+        """Lets autograd notice if it saved the old values."""
+        self.torch.autograd.graph.increment_version(array)
+
+    def stream(self, device: int) -> int:
+        return int(self.torch.cuda.current_stream(device).cuda_stream)
+
+    def _empty(self, shape: list[int], dtype: str, device: int) -> tuple[Any, int]:
+        torch = self.torch
+        try:
+            tensor = torch.empty(shape, dtype=getattr(torch, dtype), device=self.device_of(device))
+        except RuntimeError as error:
+            if device == HOST or isinstance(error, torch.cuda.OutOfMemoryError):
+                raise MemoryError from error
+            raise
+        return tensor, tensor.data_ptr()
+
+
+class CuPy(Library):
+    name = "CuPy"
+
+    def __init__(self) -> None:
+        self.cupy = sys.modules["cupy"]
+        self.empty = self._empty
+
+    def describe(self, array: Any) -> Description:
+        if any(stride % array.itemsize for stride in array.strides):
+            raise ValueError(f"must have strides of whole elements, got {array.strides} bytes")
+        strides = [stride // array.itemsize for stride in array.strides]
+        name = _name(array.dtype)
+        return Description(array, array.data.ptr, name, array.shape, strides, array.device.id)
+
+    def stream(self, device: int) -> int:
+        return int(self.cupy.cuda.get_current_stream(device).ptr)
+
+    def _empty(self, shape: list[int], dtype: str, device: int) -> tuple[Any, int]:
+        with self.cupy.cuda.Device(device):
+            array = self.cupy.empty(shape, dtype)
+        return array, array.data.ptr
+
+
+class Jax(Library):
+    name = "JAX"
+
+    def __init__(self) -> None:
+        self.jax = sys.modules["jax"]
+
+    def describe(self, array: Any) -> Any:
+        if isinstance(array, self.jax.core.Tracer):
+            raise TypeError("must be an eager JAX array; Plait cannot run under jit, vmap or grad")
+        if len(array.devices()) > 1:
+            raise ValueError(f"must be on one device, got an array on {len(array.devices())}")
+        return array.block_until_ready().__dlpack__()
+
+    def expect_writable(self, array: Any) -> None:
+        raise TypeError("must be writable, but JAX arrays are immutable")
+
+    def has_int64(self) -> bool:
+        return bool(self.jax.config.jax_enable_x64)
+
+    def adopt(self, exported: Any) -> Any:
+        return self.jax.numpy.from_dlpack(exported)
+
+
+@cache
+def _name(dtype: np.dtype[Any]) -> str:
+    return dtype.name
+
+
+def _is_a(value: Any, module: str, name: str) -> bool:
+    return isinstance(value, getattr(sys.modules.get(module), name, ()))
+
+
+_KINDS = (
+    ("numpy", "ndarray", NumPy),
+    ("torch", "Tensor", PyTorch),
+    ("cupy", "ndarray", CuPy),
+    ("jax", "Array", Jax),
+    (__name__, "DeviceArray", Native),
+)
+_LIBRARIES: dict[type[Library], Library] = {}
+
+
+def library_of(array: Any) -> Library | None:
+    """The same object for every array of one library."""
+    if _is_a(array, "numpy.ma", "MaskedArray"):
+        raise TypeError("must not be a masked array, whose mask would be ignored")
+    for module, name, kind in _KINDS:
+        if _is_a(array, module, name):
+            return _LIBRARIES.get(kind) or _LIBRARIES.setdefault(kind, kind())
+    return None
+
+
+def host_array(values: Any) -> NDArray[Any]:
+    try:
+        return np.asarray(values)
+    except ValueError:
+        raise ValueError("must be an array, or a list whose rows have one length") from None
+
+
+def dtype_name(dtype: Any) -> str:
+    if _is_a(dtype, "torch", "dtype"):
+        return str(dtype).removeprefix("torch.")
+    try:
+        return _name(np.dtype(dtype))
+    except TypeError:
+        raise TypeError(f"must be a type of NumPy or PyTorch, got {dtype!r}") from None
+
+
+def integer(value: Any) -> int:
+    try:
+        result = operator.index(value)
+    except TypeError:
+        raise TypeError(f"must be an integer, got {value!r}") from None
+    if not -(2**63) <= result < 2**63:
+        raise ValueError(f"must fit int64, got {result}")
+    return result
+
+
+def _listed(values: Any) -> Sequence[Any]:
+    if hasattr(values, "tolist"):
+        values = values.tolist()
+    return values if isinstance(values, list | tuple | range) else [values]
+
+
+def integers(values: Any) -> list[int]:
+    return [integer(value) for value in _listed(values)]
+
+
+def reals(values: Any) -> list[float]:
+    listed = [value.tolist() if hasattr(value, "tolist") else value for value in _listed(values)]
+    if not all(isinstance(value, numbers.Real) for value in listed):
+        raise TypeError(f"must be a number, or one for each axis, got {values!r}")
+    try:
+        return [float(value) for value in listed]
+    except OverflowError:
+        raise ValueError("must fit float64") from None

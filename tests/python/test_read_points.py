@@ -1,0 +1,159 @@
+import re
+import sys
+
+import numpy as np
+import pytest
+
+from plait.io import read_points
+
+XYZ = [[1.5, -2.25, 0.125], [6259242.79, 5.0, 6.0], [7.0, 8.5, -9.0]]
+ROWS = ["1.5 -2.25 0.125", "6259242.79 5 6", "7 8.5 -9"]
+
+
+def joined(template, delimiter=" ", decimal="."):
+    rows = (row.replace(" ", delimiter).replace(".", decimal) for row in ROWS)
+    return "".join(template.format(row) for row in rows)
+
+
+def read(folder, name, content, **options):
+    (folder / name).write_bytes(content if isinstance(content, bytes) else content.encode())
+    return read_points(folder / name, **options)
+
+
+def test_real_files_match_their_sources(data):
+    folder = data / "clouds"
+    entries = re.findall(
+        r"## (\S+)\n(?:.*\n)*?- Points: (\d+).*min \((.*)\), max \((.*)\)",
+        (folder / "SOURCES.md").read_text(),
+    )
+    assert {name for name, *_ in entries} == {path.name for path in folder.iterdir()} - {
+        "SOURCES.md"
+    }
+    for name, count, *box in entries:
+        points, fields = read_points(folder / name, columns=6 if "scannet" in name else None)
+        assert points.shape == (int(count), 3), name
+        assert points.dtype == ("float32" if name[-3:] in ("bin", "pcd", "ply") else "float64"), (
+            name
+        )
+        assert all(values.shape == (int(count),) for values in fields.values()), name
+        finite = points[np.isfinite(points).all(axis=1)].astype(np.float64)
+        expected = [[float(word) for word in corner.split(",")] for corner in box]
+        np.testing.assert_allclose([finite.min(0), finite.max(0)], expected, 0, 1e-4, err_msg=name)
+
+
+def test_real_fields_keep_their_names(data):
+    def names(file):
+        return list(read_points(data / "clouds" / file).fields)
+
+    assert names("nuscenes.pcd.bin") == ["3", "4"]
+    assert names("colored_binary.pcd") == ["rgb", "normal_x", "normal_y", "normal_z", "curvature"]
+    assert names("screwdriver_be.ply") == ["confidence"]
+    assert {"intensity", "gps_time", "red"} <= set(names("simple.laz"))
+
+
+def test_truncated_real_files_are_refused(data, tmp_path):
+    for path in (data / "clouds").iterdir():
+        if path.suffix in (".md", ".xyz"):  # plain rows declare no length
+            continue
+        whole = path.read_bytes()
+        for size in (7, len(whole) // 3 | 1, len(whole) * 5 // 6 | 1):
+            with pytest.raises(ValueError, match=re.escape(path.name)):
+                read(tmp_path, path.name, whole[:size])
+
+
+TABLES = {
+    "spaces": joined("  {}  \n", "   "),
+    "tabs": joined("{}\n", "\t"),
+    "commas and spaces": joined("{}\n", ", "),
+    "trailing commas": "x,y,z,\n" + joined("{},\n", ","),
+    "a spreadsheet's": "\ufeffX;Y;Z\r\n;;\r\n" + joined("{}\r\n", ";", ",") + ";;\r\n",
+    "spaces and decimal commas": joined("{}\n", " ", ","),
+    "quoted decimal commas": joined('"{}"\n', '","', ","),
+    "title and comments": "Scan 2024 10 03\n\nx y z\n# first\n" + joined("{}\n\n"),
+    "title alone": "North field, second pass\n" + joined("{}\n", ","),
+    "commented header": "//X,Y,Z\n3\n" + joined("{}\n", ","),
+    "units": "x (m) y (m) z (m)\n" + joined("{}\n"),
+    "labels": joined("bench mark,{}\n", ","),
+    "index column": ",x,y,z\n" + joined("0,{}\n", ","),
+    "other order": "Height,Northing,Easting\n" + "".join(f"{z},{y},{x}\n" for x, y, z in XYZ),
+    "several scans": f"1\n{ROWS[0]}\n2\n{ROWS[1]}\n{ROWS[2]}",
+}
+
+
+@pytest.mark.parametrize("form", TABLES)
+def test_tables_as_people_save_them(tmp_path, form):
+    assert read(tmp_path, "POINTS.CSV", TABLES[form]).points.tolist() == XYZ
+
+
+def test_a_trailing_delimiter_is_no_column(tmp_path):
+    assert read(tmp_path, "a.csv", TABLES["trailing commas"]).fields == {}
+
+
+def test_tables_keep_every_digit(tmp_path):
+    values = np.random.RandomState(0).rand(500, 3) * 1e7
+    np.savetxt(tmp_path / "a.xyz", values, "%.17g", header="x y z")
+    assert np.array_equal(read_points(tmp_path / "a.xyz").points, values)
+
+
+def test_tables_keep_labels_and_non_finite_rows(tmp_path):
+    points, fields = read(tmp_path, "a.csv", "name,x,y,z,i\nNA,nan,nan,nan,1\nb,1,,inf,\n")
+    np.testing.assert_array_equal(points, [[np.nan] * 3, [1, np.nan, np.inf]])
+    assert fields["name"].tolist() == ["NA", "b"]
+    np.testing.assert_array_equal(fields["i"], [1, np.nan])
+
+
+PCD = "FIELDS x y z\nSIZE 8 8 8\nTYPE F F F\nWIDTH 3\nHEIGHT 1\nDATA ascii\n"
+PLY = "ply\nformat ascii 1.0\nelement vertex 3\n{}end_header\n".format(
+    "".join(f"property double {axis}\n" for axis in "xyz")
+)
+
+
+@pytest.mark.parametrize(("name", "header"), [("a.pcd", PCD), ("a.ply", PLY)])
+@pytest.mark.parametrize(
+    "change", [str, str.upper, str.lower, lambda text: "\ufeff" + text.replace("\n", " \r\n\r\n")]
+)
+def test_text_formats_as_people_save_them(tmp_path, name, header, change):
+    assert read(tmp_path, name, change(header + joined("{}\n"))).points.tolist() == XYZ
+
+
+def test_npy(tmp_path):
+    np.save(tmp_path / "a.npy", np.c_[XYZ, [4, 5, 6]].astype(">f8"))
+    points, fields = read_points(tmp_path / "a.npy")
+    assert (points.tolist(), points.dtype, fields["3"].tolist()) == (XYZ, np.float64, [4, 5, 6])
+    np.save(tmp_path / "a.npy", np.rec.fromarrays(np.transpose(XYZ)[::-1], names="z,y,x"))
+    assert read_points(tmp_path / "a.npy").points.tolist() == XYZ
+
+
+BAD_FILES = [
+    ("a.obj", "v 1 2 3", "unknown file type"),
+    ("a.bin", "", "empty"),
+    ("a.bin", bytes(24), "24 bytes are not whole rows of 4"),
+    ("a.npy", "1 2 3", "not a valid npy"),
+    ("a.las", "1 2 3", "not a valid LAS"),
+    ("a.pcd", PCD + "1 2 3\n", "declares 3 points, but the file holds 1"),
+    ("a.ply", PLY + "1 2 3\n4 5 6\n7 8", "truncated"),
+    ("a.pts", "4\n" + joined("{}\n"), "declares 4 rows, but holds 3"),
+    ("a.xyz", joined("{}\n") + "1 2", "line 4 has 2 values, not 3"),
+    ("a.xyz", joined("{}\n") + "1 2 3 4", "line 4 has 4 values, not 3"),
+    ("a.xyz", "1 2\n3 4\n", "3 columns of numbers, got 2"),
+    ("a.xyz", "\n\n", "no rows"),
+    ("a.csv", "x,y,z\n\n" + joined("{}\n", ",") + "1,two,3", "line 6 has 'two'"),
+    ("a.csv", "x,y,z\n#DIV/0!,0,0\n" + joined("{}\n", ","), "line 2 has '#DIV/0!'"),
+    ("a.csv", "id,a,b,c\n1,2,3,4\n", "named x, y and z"),
+    ("a.csv", "x,y,z,X\n1,2,3,4\n", "named x, y and z"),
+    ("a.csv", "x,y,z\n1,5,2,5,3,5\n", "names 3 columns, but the rows have 6"),
+    ("a.csv", 'x,y,z\n"1,234",5,6\n', "decimals or thousands"),
+    ("a.csv", "x,y,z\n1,2,3\n".encode("utf-16"), "UTF-8"),
+]
+
+
+@pytest.mark.parametrize(("name", "content", "words"), BAD_FILES)
+def test_bad_files_are_named(tmp_path, name, content, words):
+    with pytest.raises(ValueError, match=f"read_points: .*{name}: .*{words}"):
+        read(tmp_path, name, content)
+
+
+def test_a_missing_reader_says_what_to_install(tmp_path, monkeypatch):
+    monkeypatch.setitem(sys.modules, "laspy", None)
+    with pytest.raises(ImportError, match="pip install laspy"):
+        read(tmp_path, "a.las", "LASF")
