@@ -11,6 +11,10 @@ from plait._coordinates import (
     voxelize,
 )
 from plait._core import version as __version__
+from plait._curves import *  # noqa: F403
+from plait._embedsom import *  # noqa: F403
+from plait._knn import *  # noqa: F403
+from plait._permute import *  # noqa: F403
 
 __all__ = [
     "__version__",
