@@ -22,6 +22,7 @@ if(PLAIT_HAS_CUDA)
   target_link_libraries(plait PRIVATE CUDA::cudart_static)
 endif()
 plait_add_sources(plait)
+include(cmake/Install.cmake)
 
 if(PLAIT_PYTHON)
   add_subdirectory(python)
