@@ -1,0 +1,104 @@
+// A checked neighbour search, and the distance and order that every algorithm must reproduce.
+#pragma once
+
+#include <cfloat>
+
+#include "plait/knn.hpp"
+#include "primitives/rows.hpp"
+
+namespace plait::detail {
+
+class Operation;
+
+/// [count, dims], packed float32 or float64 on the operation's device, divided into clouds.
+struct Points {
+  const void* data;
+  DType dtype;
+  /// At least 1.
+  int dims;
+  Batches batches;
+
+  PLAIT_INLINE int64_t count() const { return batches.rows; }
+  template <class T>
+  PLAIT_INLINE Rows<T> rows() const {
+    return {static_cast<const T*>(data), batches.rows, dims};
+  }
+};
+
+PLAIT_INLINE Points one_cloud(const void* data, DType dtype, int64_t count, int dims) {
+  return {data, dtype, dims, {{nullptr, false}, 1, count}};
+}
+
+/// So that an index fits int32.
+inline constexpr int64_t most_references = INT32_MAX;
+
+template <class T>
+inline constexpr T largest_finite = sizeof(T) == 4 ? FLT_MAX : DBL_MAX;
+template <class T>
+inline constexpr T infinity = static_cast<T>(__builtin_huge_val());
+
+PLAIT_INLINE float fused(float a, float b, float c) { return __builtin_fmaf(a, b, c); }
+PLAIT_INLINE double fused(double a, double b, double c) { return __builtin_fma(a, b, c); }
+PLAIT_INLINE float square_root(float a) { return __builtin_sqrtf(a); }
+PLAIT_INLINE double square_root(double a) { return __builtin_sqrt(a); }
+
+/// One link of the distance's chain, which starts from 0 and takes the columns in order.
+template <class T>
+PLAIT_INLINE T add_column(T sum, T query, T reference) {
+  const T difference = query - reference;
+  return fused(difference, difference, sum);
+}
+
+template <class T>
+PLAIT_INLINE T squared_distance(const T* query, const T* reference, int dims) {
+  T sum = 0;
+  for (int axis = 0; axis < dims; ++axis) sum = add_column(sum, query[axis], reference[axis]);
+  return sum;
+}
+
+/// The order of a row: by distance, then by index. It is false if either distance is NaN.
+template <class T, class Index>
+PLAIT_INLINE bool comes_before(T distance, Index index, T other_distance, Index other_index) {
+  return distance < other_distance || (distance == other_distance && index < other_index);
+}
+
+/// Queries and references share their type, dimensions and number of clouds.
+struct SearchProblem {
+  Points queries;
+  /// At most most_references rows, and perhaps none.
+  Points references;
+  /// At least 1. It may exceed the number of references.
+  int64_t k;
+  /// [queries, k], of the points' type.
+  void* distances;
+  /// [queries, k], int32 or int64.
+  IntegerSink indices;
+  /// The largest squared distance that is kept. Read it through `limit`.
+  double squared_radius = DBL_MAX;
+  /// Query i never gets reference i.
+  bool exclude_self = false;
+  /// Whether `write` takes the root.
+  bool root = false;
+
+  /// Finite, so that `distance <= limit<T>()` also rejects infinity and NaN.
+  template <class T>
+  PLAIT_INLINE T limit() const {
+    return static_cast<T>(lesser<double>(squared_radius, largest_finite<T>));
+  }
+
+  /// Sets one entry of the result. A distance that is not within the limit gives (inf, -1).
+  template <class T>
+  PLAIT_INLINE void write(int64_t query, int64_t slot, T distance, int64_t index) const {
+    const bool found = distance <= limit<T>();
+    const T value = root ? square_root(distance) : distance;
+    static_cast<T*>(distances)[query * k + slot] = found ? value : infinity<T>;
+    indices.set(query * k + slot, found ? index : -1);
+  }
+};
+
+/// Fills the whole result. It never waits for the GPU. It throws ValueError if a forced algorithm
+/// cannot serve the shape.
+void search(const Operation& op, const SearchProblem& problem,
+            KnnAlgorithm algorithm = KnnAlgorithm::automatic);
+
+}  // namespace plait::detail
