@@ -1,0 +1,13 @@
+// Between plait.sparse.Tensor and the C++ tensor.
+#pragma once
+
+#include "call.hpp"
+#include "plait/sparse.hpp"
+
+namespace plait::python {
+
+/// A tensor that borrows the arrays of a Python one, which count as inputs of the call.
+sparse::Tensor tensor_input(Call& call, const char* argument, nb::handle tensor,
+                            bool writable = false);
+
+}  // namespace plait::python

@@ -1,0 +1,58 @@
+// What the library's own code may do with a tensor.
+#pragma once
+
+#include "core/operation.hpp"
+#include "plait/sparse.hpp"
+
+namespace plait::detail {
+
+using sparse::ConvertOptions;
+using sparse::Expression;
+using sparse::Level;
+using sparse::LevelFormat;
+using sparse::Tensor;
+using sparse::TensorFormat;
+
+inline constexpr int max_levels = TensorFormat::max_levels;
+
+/// A tensor's arrays by number: pos and crd of each level, then val.
+struct TensorAccess {
+  static int pos(int level) { return 2 * level; }
+  static int crd(int level) { return 2 * level + 1; }
+  static int val(const Tensor& tensor) { return 2 * tensor.format().num_levels(); }
+
+  /// A tensor whose arrays are all empty. Nothing checks what is then put into it.
+  static Tensor blank(const TensorFormat& format, const Dims& shape, DType index_type,
+                      Device device) {
+    return {format, shape, index_type, device};
+  }
+  static void borrow(Tensor& tensor, int array, const View& view) {
+    tensor.arrays_[array] = {view, std::nullopt};
+  }
+  /// Gives the tensor an array, and returns its memory.
+  static void* own(Tensor& tensor, int array, Array owner) {
+    tensor.arrays_[array].view = static_cast<const View&>(owner);
+    return tensor.arrays_[array].owner.emplace(std::move(owner)).mutable_data();
+  }
+  static const View& view(const Tensor& tensor, int array) { return tensor.arrays_[array].view; }
+  /// Nothing if the array is borrowed or absent.
+  static std::optional<Array>& owner(Tensor& tensor, int array) {
+    return tensor.arrays_[array].owner;
+  }
+  static void set_index_type(Tensor& tensor, DType index_type) { tensor.index_type_ = index_type; }
+};
+
+/// Tensor::convert, within another operation. With named_format("CSR") or ("COOd", {rank}) it turns
+/// any tensor into sorted rows or coordinates, without duplicates or padding. It may wait.
+Tensor convert(const Operation& op, const Tensor& source, const TensorFormat& format,
+               const ConvertOptions& options = {});
+
+/// Refuses a type that a tensor cannot hold.
+void expect_value_type(const Operation& op, const char* argument, DType dtype);
+
+/// The type of a DELTA level's crd.
+constexpr DType gap_type(int bits) {
+  return bits <= 8 ? DType::uint8 : bits <= 16 ? DType::uint16 : DType::uint32;
+}
+
+}  // namespace plait::detail
