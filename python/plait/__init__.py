@@ -1,6 +1,7 @@
 """The index work of sparse and spatial computing, at memory speed, on CPU and GPU."""
 
 from plait import io
+from plait._conv import *  # noqa: F403
 from plait._coordinates import (
     arg_sort_coordinates,
     build_sorted_index,
@@ -15,6 +16,7 @@ from plait._curves import *  # noqa: F403
 from plait._embedsom import *  # noqa: F403
 from plait._knn import *  # noqa: F403
 from plait._permute import *  # noqa: F403
+from plait._windows import *  # noqa: F403
 
 __all__ = [
     "__version__",
