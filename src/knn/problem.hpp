@@ -96,8 +96,8 @@ struct SearchProblem {
   }
 };
 
-/// Fills the whole result. It never waits for the GPU. It throws ValueError if a forced algorithm
-/// cannot serve the shape.
+/// Fills the whole result. Only a forced filter on several clouds waits for the GPU. It throws
+/// ValueError if a forced algorithm cannot serve the shape.
 void search(const Operation& op, const SearchProblem& problem,
             KnnAlgorithm algorithm = KnnAlgorithm::automatic);
 

@@ -1,0 +1,79 @@
+// The algorithms behind `search`. None is called without queries or without references.
+#pragma once
+
+#include "core/operation.hpp"
+#include "knn/problem.hpp"
+
+namespace plait::detail {
+
+inline constexpr int most_bitonic_neighbors = 256;
+/// The longest list that a GPU thread keeps in registers.
+inline constexpr int most_register_neighbors = 32;
+/// Beyond this, the filter's error bound is too loose to reject anything.
+inline constexpr int most_filter_dims = 16384;
+
+struct RowRange {
+  int64_t begin;
+  int64_t end;
+};
+
+/// The references in a query's cloud.
+PLAIT_INLINE RowRange references_of(const SearchProblem& problem, int64_t query) {
+  const int64_t cloud = problem.queries.batches.cloud_of(query);
+  return {problem.references.batches.begin(cloud), problem.references.batches.begin(cloud + 1)};
+}
+
+/// The least value past the limit, which may be infinity. A list starts out full of it.
+template <class T>
+PLAIT_INLINE T past_limit(const SearchProblem& problem) {
+  std::conditional_t<sizeof(T) == 4, uint32_t, uint64_t> bits = 0;
+  T value = problem.limit<T>();
+  __builtin_memcpy(&bits, &value, sizeof bits);
+  ++bits;
+  __builtin_memcpy(&value, &bits, sizeof bits);
+  return value;
+}
+
+template <class Visit>
+decltype(auto) visit_points(DType dtype, const Visit& visit) {
+  if (dtype == DType::float32) return visit(float{});
+  return visit(double{});
+}
+
+/// References rounded to 16 bits, laid out as one device's matrix product reads them.
+struct FilterIndex {
+  /// The centre and scale that were applied before rounding.
+  Array frame;
+  Array operands;
+  Array norms;
+};
+
+/// With `keep` the index may outlive the operation. On a GPU the references are one cloud.
+PLAIT_PER_DEVICE(FilterIndex build_filter_index(const Operation& op, const Points& references,
+                                                bool keep))
+PLAIT_PER_DEVICE(void search_filter(const Operation& op, const FilterIndex& index,
+                                    const SearchProblem& problem))
+PLAIT_PER_DEVICE(void search_insertion(const Operation& op, const SearchProblem& problem))
+
+/// Gives every query a row of (inf, -1).
+PLAIT_PER_DEVICE(void fill_missing(const Operation& op, const SearchProblem& problem))
+/// The first boundary at which two batches of equally many clouds differ, or -1. It waits.
+PLAIT_PER_DEVICE(int64_t first_difference(const Operation& op, const Batches& a, const Batches& b))
+/// Adds `offset` to each index that is not -1.
+PLAIT_PER_DEVICE(void shift_indices(const Operation& op, IntegerSink indices, int64_t count,
+                                    int64_t offset))
+
+namespace cuda {
+
+/// Some of the queries, listed on the device. With no list it means all of them.
+struct QuerySubset {
+  const int64_t* rows = nullptr;
+  const unsigned long long* count = nullptr;
+};
+
+void search_bitonic(const Operation& op, const SearchProblem& problem, QuerySubset subset = {});
+/// Insertion into the result's own rows, for any k.
+void search_long_lists(const Operation& op, const SearchProblem& problem, QuerySubset subset = {});
+
+}  // namespace cuda
+}  // namespace plait::detail

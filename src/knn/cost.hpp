@@ -1,0 +1,28 @@
+// Which algorithms can serve a search, and which is expected to be the fastest.
+#pragma once
+
+#include "knn/problem.hpp"
+
+namespace plait::detail {
+
+struct SearchShape {
+  int64_t queries;
+  int64_t references;
+  int64_t clouds;
+  int dims;
+  int64_t k;
+  DType dtype;
+  bool on_gpu;
+  /// Whether an index's building is already paid for.
+  bool indexed = false;
+};
+
+const char* name_of(KnnAlgorithm algorithm);
+
+/// Throws ValueError if a forced algorithm cannot serve these dimensions and this k.
+void expect_served(const Operation& op, KnnAlgorithm algorithm, int dims, int64_t k);
+
+/// The algorithm with the least estimated time. On a GPU it is never one that waits.
+KnnAlgorithm choose_algorithm(const SearchShape& shape);
+
+}  // namespace plait::detail

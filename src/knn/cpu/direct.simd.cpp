@@ -1,0 +1,139 @@
+// The direct search. Lanes are references, so each lane runs one distance's chain.
+#include "knn/cpu/list.hpp"
+#include "primitives/cpu/isa.hpp"
+
+namespace plait::detail::cpu {
+namespace {
+
+template <class T>
+PLAIT_INLINE Vector<T> add_square(Vector<T> sum, Vector<T> value) {
+#if defined(__AVX512F__)
+  if constexpr (sizeof(T) == 4) {
+    return _mm512_fmadd_ps(value, value, sum);
+  } else {
+    return _mm512_fmadd_pd(value, value, sum);
+  }
+#elif defined(__AVX2__)
+  if constexpr (sizeof(T) == 4) {
+    return _mm256_fmadd_ps(value, value, sum);
+  } else {
+    return _mm256_fmadd_pd(value, value, sum);
+  }
+#else
+  for (int lane = 0; lane < lanes<T>; ++lane)
+    sum[lane] = fused(value[lane], value[lane], sum[lane]);
+  return sum;
+#endif
+}
+
+template <class T>
+void compute_block(const T* const* queries, const T* panels, int64_t dims, int64_t size,
+                   T (*distances)[most_block_size]) {
+  constexpr int width = panel_size<T>;
+  for (int64_t first = 0; first < size; first += tile_vectors * lanes<T>) {
+    const T* column = panels + first / width * width * dims + first % width;
+    Vector<T> sums[tile_queries][tile_vectors] = {};
+    for (int64_t axis = 0; axis < dims; ++axis, column += width) {
+#pragma GCC unroll 4
+      for (int q = 0; q < tile_queries; ++q) {
+#pragma GCC unroll 4
+        for (int v = 0; v < tile_vectors; ++v) {
+          sums[q][v] = add_square<T>(sums[q][v], queries[q][axis] - load(column + v * lanes<T>));
+        }
+      }
+    }
+#pragma GCC unroll 4
+    for (int q = 0; q < tile_queries; ++q) {
+#pragma GCC unroll 4
+      for (int v = 0; v < tile_vectors; ++v)
+        store<T>(distances[q] + first + v * lanes<T>, sums[q][v]);
+    }
+  }
+}
+
+/// A value with at least k of the distances below it, or else `bound`. It bisects the minima of
+/// each place in a panel, which are distances of distinct references.
+template <class T>
+T first_bound(const T* distances, int64_t size, int64_t k, T bound) {
+  using Word = IntegerLike<T>;
+  constexpr int vectors = panel_size<T> / lanes<T>;
+  Vector<T> minima[vectors];
+  for (Vector<T>& least : minima) least = broadcast(bound);
+  for (int64_t first = 0; first < size; first += panel_size<T>) {
+    for (int v = 0; v < vectors; ++v) {
+      const Vector<T> values = load(distances + first + v * lanes<T>);
+      minima[v] = values < minima[v] ? values : minima[v];
+    }
+  }
+  Word words[panel_size<T>];
+  memcpy(words, minima, sizeof words);
+  Word low = words[0];
+  Word high = words[0];
+  for (const Word word : words) {
+    low = lesser(low, word);
+    high = greater(high, word);
+  }
+  for (int round = 0; round < 7; ++round) {
+    const Word middle = low + (high - low) / 2;
+    int count = 0;
+    for (int v = 0; v < vectors; ++v) count += count_at_most(load(words + v * lanes<T>), middle);
+    const Word enough = -static_cast<Word>(count >= k);
+    high += (middle - high) & enough;
+    low += (middle - low) & ~enough;
+  }
+  ++high;
+  const T past = __builtin_bit_cast(T, high);
+  return past < bound ? past : bound;
+}
+
+template <class T>
+void select(const T* distances, int64_t first, int64_t size, T bound, List<T> list) {
+  for (int64_t panel = 0; panel < size; panel += panel_size<T>) {
+    uint64_t near = panel_below(distances + panel, bound);
+    if (near == 0) continue;
+    for (; near != 0; near &= near - 1) {
+      const int64_t place = panel + __builtin_ctzll(near);
+      list.insert(distances[place], first + place);
+    }
+    bound = lesser(bound, list.bound());
+  }
+}
+
+}  // namespace
+
+template <class Isa, class T>
+void scan_direct(Isa /*isa*/, const SearchProblem& problem, const T* panels, const ScanTask& task) {
+  constexpr int64_t width = panel_size<T>;
+  const int64_t dims = problem.queries.dims;
+  const int64_t block = block_size_for<T>(dims);
+  const int64_t start = task.references.begin / width * width;
+  for (int q = 0; q < task.count; ++q) List<T>(problem, task, q).clear(past_limit<T>(problem));
+
+  alignas(64) T distances[tile_queries][most_block_size];
+  for (int64_t first = start; first < task.references.end; first += block) {
+    const int64_t size = lesser(block, ceil_div(task.references.end - first, width) * width);
+    for (int group = 0; group < task.count; group += tile_queries) {
+      const T* rows[tile_queries];
+      for (int q = 0; q < tile_queries; ++q) {
+        rows[q] = problem.queries.rows<T>()[task.queries[lesser(group + q, task.count - 1)]];
+      }
+      compute_block(rows, panels + first * dims, dims, size, distances);
+      for (int q = 0; q < lesser(tile_queries, task.count - group); ++q) {
+        const List<T> list(problem, task, group + q);
+        const int64_t self = problem.exclude_self ? task.queries[group + q] : -1;
+        strike_out(distances[q], first, size, task.references, self, infinity<T>);
+        T bound = list.bound();
+        if (first == start && problem.k <= width) {
+          bound = first_bound(distances[q], size, problem.k, bound);
+        }
+        select(distances[q], first, size, bound, list);
+      }
+    }
+  }
+  for (int q = 0; q < task.count; ++q) List<T>(problem, task, q).finish(problem, task.queries[q]);
+}
+
+template void scan_direct(PLAIT_ISA, const SearchProblem&, const float*, const ScanTask&);
+template void scan_direct(PLAIT_ISA, const SearchProblem&, const double*, const ScanTask&);
+
+}  // namespace plait::detail::cpu

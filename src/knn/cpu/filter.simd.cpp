@@ -1,0 +1,191 @@
+// The filter: an exact int16 matrix product scores every reference, and those that the bound cannot
+// reject get their direct distance. Each one that enters the list tightens the bound.
+#include "knn/cpu/list.hpp"
+#include "primitives/cpu/isa.hpp"
+
+#ifdef __SSE2__
+#include <emmintrin.h>
+#endif
+
+namespace plait::detail::cpu {
+namespace {
+
+using Words = Vector<int32_t>;
+constexpr int width = panel_size<int32_t>;
+constexpr Rounding rounding{.eta = 0x1p-22, .step = 0.51, .gamma = 0};
+
+/// In each lane, the dot product of two pairs of int16.
+PLAIT_INLINE Words multiply_pairs(Words a, Words b) {
+#if defined(__AVX512F__)
+  return reinterpret_cast<Words>(
+      _mm512_madd_epi16(reinterpret_cast<__m512i>(a), reinterpret_cast<__m512i>(b)));
+#elif defined(__AVX2__)
+  return reinterpret_cast<Words>(
+      _mm256_madd_epi16(reinterpret_cast<__m256i>(a), reinterpret_cast<__m256i>(b)));
+#elif defined(__SSE2__)
+  return reinterpret_cast<Words>(
+      _mm_madd_epi16(reinterpret_cast<__m128i>(a), reinterpret_cast<__m128i>(b)));
+#else
+  return (a >> 16) * (b >> 16) + (a << 16 >> 16) * (b << 16 >> 16);
+#endif
+}
+
+/// Returns the rounded row's squared norm. A wild row becomes zeros.
+template <class T>
+int32_t round_row(const T* row, const T* frame, int64_t dims, int32_t* pairs) {
+  using Short [[gnu::may_alias]] = std::int16_t;
+  constexpr T most = most_rounded_norm + 1;
+  // Adding this leaves the nearest integer in the low bits.
+  constexpr T shifter = sizeof(T) == 4 ? 0x1.8p23 : 0x1.8p52;
+  auto* rounded = reinterpret_cast<Short*>(pairs);
+  const T scale = frame[dims];
+  pairs[(dims - 1) / 2] = 0;
+  int64_t norm = 0;
+  for (int64_t axis = 0; axis < dims; ++axis) {
+    const T value = (row[axis] - frame[axis]) * scale;
+    const T held = __builtin_fabs(value) < most ? value : most;  // NaN too
+    const auto integer =
+        static_cast<std::int16_t>(__builtin_bit_cast(IntegerLike<T>, held + shifter));
+    rounded[axis] = integer;
+    norm += static_cast<int64_t>(integer * integer);
+  }
+  if (norm <= most_rounded_norm * most_rounded_norm) return static_cast<int32_t>(norm);
+  memset(pairs, 0, ceil_div<int64_t>(dims, 2) * sizeof(int32_t));
+  return wild_norm;
+}
+
+/// Scores, less the query's own squared norm.
+void compute_block(const int32_t* const* queries, const int32_t* panels, const int32_t* norms,
+                   int64_t columns, int64_t size, int32_t (*scores)[most_block_size]) {
+  constexpr int step = lanes<int32_t>;
+  for (int64_t first = 0; first < size; first += tile_vectors * step) {
+    const int32_t* column = panels + first / width * width * columns + first % width;
+    Words sums[tile_queries][tile_vectors] = {};
+    for (int64_t pair = 0; pair < columns; ++pair, column += width) {
+#pragma GCC unroll 4
+      for (int q = 0; q < tile_queries; ++q) {
+#pragma GCC unroll 4
+        for (int v = 0; v < tile_vectors; ++v) {
+          sums[q][v] += multiply_pairs(broadcast(queries[q][pair]), load(column + v * step));
+        }
+      }
+    }
+#pragma GCC unroll 4
+    for (int q = 0; q < tile_queries; ++q) {
+#pragma GCC unroll 4
+      for (int v = 0; v < tile_vectors; ++v) {
+        const int64_t place = first + v * step;
+        store<int32_t>(scores[q] + place, load(norms + place) - 2 * sums[q][v]);
+      }
+    }
+  }
+}
+
+template <class T>
+struct QueryState {
+  FilterBound<T> bound;
+  int32_t norm;
+  /// A candidate's entry of `scores` is below this.
+  int32_t threshold;
+  /// How many more direct distances it may take before the direct search is cheaper.
+  int64_t budget;
+
+  PLAIT_INLINE void tighten(T distance) {
+    threshold =
+        static_cast<int32_t>(lesser<double>(bound.score_for(distance) - norm + 2, INT32_MAX));
+  }
+};
+
+template <class T>
+void rank(const SearchProblem& problem, int64_t query, const int32_t* scores, int64_t first,
+          int64_t size, QueryState<T>& state, List<T> list) {
+  const T* row = problem.queries.rows<T>()[query];
+  const Rows<T> references = problem.references.rows<T>();
+  for (int64_t panel = 0; panel < size && state.budget >= 0; panel += width) {
+    for (uint64_t near = panel_below(scores + panel, state.threshold); near != 0;
+         near &= near - 1) {
+      const int64_t place = panel + __builtin_ctzll(near);
+      if (scores[place] >= state.threshold) continue;
+      --state.budget;
+      const T distance = squared_distance(row, references[first + place], references.dims);
+      if (!(distance < list.bound())) continue;
+      list.insert(distance, first + place);
+      state.tighten(list.bound());
+    }
+  }
+}
+
+}  // namespace
+
+template <class Isa, class T>
+void round_panel(Isa /*isa*/, Rows<T> references, int64_t panel, const RoundedPanels<T>& rounded,
+                 int32_t* row) {
+  const int64_t columns = ceil_div(references.dims, 2);
+  int32_t* to = rounded.pairs + panel * width * columns;
+  for (int place = 0; place < width; ++place) {
+    const T* from = references[lesser(panel * width + place, references.count - 1)];
+    rounded.norms[panel * width + place] = round_row(from, rounded.frame, references.dims, row);
+    for (int64_t pair = 0; pair < columns; ++pair) to[pair * width + place] = row[pair];
+  }
+}
+
+template <class Isa, class T>
+void scan_rounded(Isa /*isa*/, const SearchProblem& problem, const RoundedPanels<T>& rounded,
+                  const ScanTask& task, int32_t* rows, bool* unresolved) {
+  const int dims = problem.queries.dims;
+  const int64_t columns = ceil_div(dims, 2);
+  const int64_t block = block_size_for<int32_t>(columns);
+  const int64_t budget =
+      16 * list_capacity(problem) + (task.references.end - task.references.begin) / 32;
+  QueryState<T> states[most_task_queries];
+  for (int q = 0; q < task.count; ++q) {
+    QueryState<T>& state = states[q];
+    const T* row = problem.queries.rows<T>()[task.queries[q]];
+    state.norm = round_row(row, rounded.frame, dims, rows + q * columns);
+    state.budget = state.norm == wild_norm ? -1 : budget;
+    if (state.budget < 0) continue;
+    state.bound = FilterBound<T>(rounding, dims, rounded.frame[dims], state.norm);
+    state.tighten(problem.limit<T>());
+    List<T>(problem, task, q).clear(past_limit<T>(problem));
+  }
+
+  alignas(64) int32_t scores[tile_queries][most_block_size];
+  const int64_t start = task.references.begin / width * width;
+  for (int64_t first = start; first < task.references.end; first += block) {
+    const int64_t size =
+        lesser(block, ceil_div<int64_t>(task.references.end - first, width) * width);
+    int live[most_task_queries];
+    int count = 0;
+    for (int q = 0; q < task.count; ++q) {
+      if (states[q].budget >= 0) live[count++] = q;
+    }
+    for (int group = 0; group < count; group += tile_queries) {
+      const int32_t* operands[tile_queries];
+      for (int i = 0; i < tile_queries; ++i) {
+        operands[i] = rows + live[lesser(group + i, count - 1)] * columns;
+      }
+      compute_block(operands, rounded.pairs + first * columns, rounded.norms + first, columns, size,
+                    scores);
+      for (int i = 0; i < lesser(tile_queries, count - group); ++i) {
+        const int q = live[group + i];
+        const int64_t self = problem.exclude_self ? task.queries[q] : -1;
+        strike_out<int32_t>(scores[i], first, size, task.references, self, INT32_MAX);
+        rank(problem, task.queries[q], scores[i], first, size, states[q],
+             List<T>(problem, task, q));
+      }
+    }
+  }
+  for (int q = 0; q < task.count; ++q) {
+    unresolved[task.queries[q]] = states[q].budget < 0;
+    if (states[q].budget >= 0) List<T>(problem, task, q).finish(problem, task.queries[q]);
+  }
+}
+
+template void round_panel(PLAIT_ISA, Rows<float>, int64_t, const RoundedPanels<float>&, int32_t*);
+template void round_panel(PLAIT_ISA, Rows<double>, int64_t, const RoundedPanels<double>&, int32_t*);
+template void scan_rounded(PLAIT_ISA, const SearchProblem&, const RoundedPanels<float>&,
+                           const ScanTask&, int32_t*, bool*);
+template void scan_rounded(PLAIT_ISA, const SearchProblem&, const RoundedPanels<double>&,
+                           const ScanTask&, int32_t*, bool*);
+
+}  // namespace plait::detail::cpu

@@ -1,0 +1,158 @@
+// A query's best references so far, for *.simd.cpp files.
+#pragma once
+
+#include <utility>
+
+#include "knn/cpu/scan.hpp"
+#include "primitives/cpu/vector.hpp"
+
+namespace plait::detail::cpu {
+
+template <class T>
+using IntegerLike = std::conditional_t<sizeof(T) == 4, int32_t, int64_t>;
+
+/// Bit i says whether lane i is below `bound`.
+template <class T>
+PLAIT_INLINE uint64_t lanes_below(Vector<T> values, Vector<T> bound) {
+#if defined(__AVX512F__)
+  if constexpr (std::is_same_v<T, float>) {
+    return _mm512_cmp_ps_mask(values, bound, _CMP_LT_OQ);
+  } else if constexpr (std::is_same_v<T, double>) {
+    return _mm512_cmp_pd_mask(values, bound, _CMP_LT_OQ);
+  } else {
+    return _mm512_cmplt_epi32_mask(reinterpret_cast<__m512i>(values),
+                                   reinterpret_cast<__m512i>(bound));
+  }
+#elif defined(__AVX2__)
+  const auto below = values < bound;
+  return sizeof(T) == 4 ? _mm256_movemask_ps(reinterpret_cast<__m256>(below))
+                        : _mm256_movemask_pd(reinterpret_cast<__m256d>(below));
+#else
+  const auto below = values < bound;
+  uint64_t mask = 0;
+  for (int lane = 0; lane < lanes<T>; ++lane) mask |= below[lane] & (1 << lane);
+  return mask;
+#endif
+}
+
+/// Bit i says whether value i of a panel's worth is below `bound`.
+template <class T>
+PLAIT_INLINE uint64_t panel_below(const T* values, T bound) {
+  uint64_t mask = 0;
+  for (int i = 0; i < panel_size<T>; i += lanes<T>) {
+    mask |= lanes_below<T>(load(values + i), broadcast(bound)) << i;
+  }
+  return mask;
+}
+
+/// The lanes of `values` moved up by one, with the last of `lower` coming in.
+template <class V, size_t... Lane>
+PLAIT_INLINE V shift_in(V lower, V values, std::index_sequence<Lane...> /*lanes*/) {
+  return __builtin_shufflevector(lower, values, (Lane + sizeof...(Lane) - 1)...);
+}
+
+/// Sorted, or a heap with the worst on top if it is long. References must come in order.
+template <class T>
+class List {
+  using Index = IntegerLike<T>;
+
+ public:
+  PLAIT_INLINE List(const SearchProblem& problem, const ScanTask& task, int number)
+      : capacity_(list_capacity(problem)),
+        length_(lesser(problem.k, problem.references.count())),
+        distances_(static_cast<T*>(task.lists) + 2 * capacity_ * number),
+        indices_(reinterpret_cast<Index*>(distances_ + capacity_)) {}
+
+  PLAIT_INLINE void clear(T past_limit) const {
+    for (int64_t i = 0; i < capacity_; ++i) {
+      distances_[i] = past_limit;
+      indices_[i] = -1;
+    }
+  }
+
+  /// Only a distance below this can enter.
+  PLAIT_INLINE T bound() const { return distances_[is_heap() ? 0 : length_ - 1]; }
+
+  /// A sorted list takes any distance but NaN, with no branch that depends on it.
+  PLAIT_INLINE void insert(T distance, Index index) const {
+    if (is_heap()) {
+      if (distance < bound()) replace_top(distance, index, length_);
+      return;
+    }
+    const auto sequence = std::make_index_sequence<lanes<T>>();
+    const Vector<T> own = broadcast(distance);
+    Vector<T> lower = broadcast<T>(-1);
+    Vector<Index> lower_indices{};
+    for (int64_t i = 0; i < length_; i += lanes<T>) {
+      const Vector<T> old = load(distances_ + i);
+      const Vector<Index> old_indices = load(indices_ + i);
+      const Vector<T> before = shift_in(lower, old, sequence);
+      const Vector<Index> indices_before = shift_in(lower_indices, old_indices, sequence);
+      const Vector<T> moved = own < before ? before : own;
+      const Vector<Index> moved_indices = own < before ? indices_before : broadcast(index);
+      store<T>(distances_ + i, moved < old ? moved : old);
+      store<Index>(indices_ + i, own < old ? moved_indices : old_indices);
+      lower = old;
+      lower_indices = old_indices;
+    }
+  }
+
+  PLAIT_INLINE void finish(const SearchProblem& shared, int64_t query) const {
+    for (int64_t size = is_heap() ? length_ - 1 : 0; size > 0; --size) {
+      const T distance = distances_[size];
+      const Index index = indices_[size];
+      distances_[size] = distances_[0];
+      indices_[size] = indices_[0];
+      replace_top(distance, index, size);
+    }
+    const SearchProblem problem = shared;  // its fields can then stay in registers across stores
+    for (int64_t i = 0; i < length_; ++i) problem.write(query, i, distances_[i], indices_[i]);
+    for (int64_t i = length_; i < problem.k; ++i) problem.write(query, i, infinity<T>, -1);
+  }
+
+ private:
+  PLAIT_INLINE bool is_heap() const { return length_ > most_sorted_neighbors; }
+
+  PLAIT_INLINE void replace_top(T distance, Index index, int64_t size) const {
+    int64_t hole = 0;
+    for (int64_t child = 1; child < size; child = 2 * hole + 1) {
+      if (child + 1 < size && comes_before(distances_[child], indices_[child],
+                                           distances_[child + 1], indices_[child + 1])) {
+        ++child;
+      }
+      if (!comes_before(distance, index, distances_[child], indices_[child])) break;
+      distances_[hole] = distances_[child];
+      indices_[hole] = indices_[child];
+      hole = child;
+    }
+    distances_[hole] = distance;
+    indices_[hole] = index;
+  }
+
+  int64_t capacity_;
+  int64_t length_;
+  T* distances_;
+  Index* indices_;
+};
+
+/// A register tile is this many queries by this many vectors of references.
+inline constexpr int tile_queries = 4;
+constexpr int tile_vectors = vector_bytes == 64 ? 4 : 2;
+inline constexpr int most_block_size = 1024;
+
+/// How many references all of a task's queries see before it moves on. They stay in L2.
+template <class T>
+PLAIT_INLINE int64_t block_size_for(int64_t columns) {
+  return clamped<int64_t>(1024 / columns * panel_size<T>, panel_size<T>, most_block_size);
+}
+
+/// Overwrites the values of a block's references that a query may not have.
+template <class T>
+PLAIT_INLINE void strike_out(T* values, int64_t first, int64_t size, RowRange range, int64_t self,
+                             T never) {
+  for (int64_t i = 0; i < range.begin - first; ++i) values[i] = never;
+  for (int64_t i = range.end - first; i < size; ++i) values[i] = never;
+  if (self >= first && self < first + size) values[self - first] = never;
+}
+
+}  // namespace plait::detail::cpu

@@ -1,0 +1,57 @@
+// What the CPU's drivers and their vector code share.
+#pragma once
+
+#include "knn/algorithms.hpp"
+#include "knn/filter_bound.hpp"
+
+namespace plait::detail::cpu {
+
+/// References are stored in panels: [panels, columns, panel_size], with 256 bytes to a column.
+template <class T>
+inline constexpr int panel_size = 256 / sizeof(T);
+
+inline constexpr int most_task_queries = 128;
+/// A longer list is kept as a heap.
+inline constexpr int most_sorted_neighbors = 512;
+
+/// Some queries of one cloud, and the memory for their lists.
+struct ScanTask {
+  const int64_t* queries;
+  int count;
+  RowRange references;
+  /// For each query, `list_capacity` distances and as many indices of the same width.
+  void* lists;
+};
+
+PLAIT_INLINE int64_t list_capacity(const SearchProblem& problem) {
+  return ceil_div<int64_t>(lesser(problem.k, problem.references.count()), 16) * 16;
+}
+
+template <class Isa, class T>
+void scan_direct(Isa, const SearchProblem& problem, const T* panels, const ScanTask& task);
+
+/// The filter rounds to int16, and a panel's column holds two coordinates of each reference.
+/// Up to this norm no score overflows int32. A longer row is "wild", and is never filtered.
+inline constexpr int64_t most_rounded_norm = 23000;
+inline constexpr int32_t wild_norm = INT32_MIN;
+
+template <class T>
+struct RoundedPanels {
+  /// The centre, and then the scale.
+  const T* frame;
+  int32_t* pairs;
+  int32_t* norms;
+};
+
+/// `row` has room for one row of pairs.
+template <class Isa, class T>
+void round_panel(Isa, Rows<T> references, int64_t panel, const RoundedPanels<T>& rounded,
+                 int32_t* row);
+
+/// `rows` has room for the task's rows of pairs. A query that the bound does not serve is left
+/// unwritten, and marked in `unresolved`.
+template <class Isa, class T>
+void scan_rounded(Isa, const SearchProblem& problem, const RoundedPanels<T>& rounded,
+                  const ScanTask& task, int32_t* rows, bool* unresolved);
+
+}  // namespace plait::detail::cpu

@@ -1,0 +1,77 @@
+// Candidates, and the sorting networks that a warp runs on them, one to a lane.
+#pragma once
+
+#include "core/cuda/launch.cuh"
+#include "knn/algorithms.hpp"
+#include "primitives/cuda/warp.cuh"
+
+namespace plait::detail::cuda {
+
+/// A distance's bits. They order as distances do, with every NaN after infinity.
+template <class T>
+using Bits = std::conditional_t<sizeof(T) == 4, uint32_t, uint64_t>;
+
+__device__ __forceinline__ uint32_t bits_of(float value) { return __float_as_uint(value); }
+__device__ __forceinline__ uint64_t bits_of(double value) { return __double_as_longlong(value); }
+__device__ __forceinline__ float value_of(uint32_t bits) { return __uint_as_float(bits); }
+__device__ __forceinline__ double value_of(uint64_t bits) {
+  return __longlong_as_double(static_cast<long long>(bits));
+}
+
+/// What one 16-byte load brings.
+template <class T>
+struct alignas(16) Quad {
+  static constexpr int size = 16 / sizeof(T);
+  T values[size];
+};
+
+template <class T>
+struct alignas(2 * sizeof(T)) Candidate {
+  uint32_t index;
+  Bits<T> distance;
+
+  static __device__ __forceinline__ Candidate none() { return {~0U, bits_of(infinity<T>)}; }
+
+  __device__ __forceinline__ bool operator<(const Candidate& other) const {
+    if constexpr (sizeof(T) == 4) {
+      return (uint64_t{distance} << 32 | index) < (uint64_t{other.distance} << 32 | other.index);
+    } else {
+      return comes_before(distance, index, other.distance, other.index);
+    }
+  }
+
+  __device__ __forceinline__ Candidate in_lane(int lane) const {
+    return {__shfl_sync(all_lanes, index, lane), __shfl_sync(all_lanes, distance, lane)};
+  }
+  __device__ __forceinline__ Candidate across(int mask) const {
+    return {__shfl_xor_sync(all_lanes, index, mask), __shfl_xor_sync(all_lanes, distance, mask)};
+  }
+};
+
+template <class T>
+__device__ __forceinline__ Candidate<T> choose(bool first, Candidate<T> a, Candidate<T> b) {
+  return {first ? a.index : b.index, first ? a.distance : b.distance};
+}
+
+/// A comparator between lanes `mask` apart. The one with `upper_bit` set keeps the later candidate.
+template <class T>
+__device__ __forceinline__ Candidate<T> exchange(Candidate<T> own, int mask, int upper_bit) {
+  const Candidate<T> other = own.across(mask);
+  return choose((other < own) != ((lane_id() & upper_bit) != 0), other, own);
+}
+
+/// Sorts each run of `Length` lanes, given that it is bitonic.
+template <int Length, class T>
+__device__ __forceinline__ Candidate<T> merge_lanes(Candidate<T> own) {
+#pragma unroll
+  for (int step = Length / 2; step > 0; step /= 2) own = exchange(own, step, step);
+  return own;
+}
+
+template <int Length = warp_size, class T>
+__device__ __forceinline__ Candidate<T> sort_lanes(Candidate<T> own) {
+  if constexpr (Length > 2) own = sort_lanes<Length / 2>(own);
+  return merge_lanes<Length / 2>(exchange(own, Length - 1, Length / 2));
+}
+
+}  // namespace plait::detail::cuda

@@ -1,0 +1,222 @@
+// The filter. A first pass over a sample bounds each query's k-th score. A second proposes every
+// reference that the error bound cannot reject, and the direct distance ranks those.
+#include "knn/cuda/rounding.cuh"
+#include "knn/cuda/row_list.cuh"
+#include "knn/cuda/scores.hpp"
+
+namespace plait::detail::cuda {
+namespace {
+
+constexpr int warps = 4;
+
+/// The queries that are in flight.
+struct Chunk {
+  int64_t first;
+  int64_t count;
+  const float* half_norms;
+  Proposals proposals;
+};
+
+/// Integers in the order of the floats. The map is its own inverse.
+__device__ __forceinline__ int32_t flip_negatives(int32_t bits) {
+  return bits < 0 ? bits ^ INT32_MAX : bits;
+}
+
+/// A value that k, or a few more, of the minima do not exceed. With too few it is infinity.
+__device__ __forceinline__ float bound_of_kth(const float* minima, int count, int64_t k) {
+  if (count < k) return infinity<float>;
+  const auto key = [&](int i) { return flip_negatives(__float_as_int(minima[i])); };
+  int32_t least = INT32_MAX;
+  int32_t most = INT32_MIN;
+  for (int i = lane_id(); i < count; i += warp_size) {
+    least = lesser(least, key(i));
+    most = greater(most, key(i));
+  }
+  int64_t low = int64_t{warp_min(least)} - 1;
+  int64_t high = warp_max(most);
+  while (high - low > 1) {
+    const int64_t middle = low + (high - low) / 2;
+    int within = 0;
+    for (int i = lane_id(); i < count; i += warp_size) within += key(i) <= middle ? 1 : 0;
+    within = __reduce_add_sync(all_lanes, within);
+    (within < k ? low : high) = middle;
+    if (within >= k && within <= k + k / 16) break;
+  }
+  return __int_as_float(flip_negatives(static_cast<int32_t>(high)));
+}
+
+/// A warp owns a query, padding included.
+template <class T>
+__global__ void threshold_kernel(const __grid_constant__ SearchProblem problem, Chunk chunk,
+                                 const T* frame, const float* minima, int groups) {
+  const int64_t query = int64_t{blockIdx.x} * warps + warp_id();
+  const float half_norm = chunk.half_norms[query];
+  float threshold = -infinity<float>;
+  if (isfinite(half_norm)) {
+    const int dims = problem.queries.dims;
+    const FilterBound<T> bound(half_rounding(dims), dims, frame[dims], 2.0 * half_norm);
+    // One of the k best may be the query itself.
+    const int64_t witnesses = problem.k + (problem.exclude_self ? 1 : 0);
+    const double kth = bound_of_kth(minima + query * groups, groups, witnesses);
+    const double reach =
+        lesser<double>(bound.distance_for(2 * (kth + half_norm)), problem.limit<T>());
+    threshold =
+        nextafterf(__double2float_ru(bound.score_for(reach) / 2 - half_norm), infinity<float>);
+  }
+  if (lane_id() == 0) {
+    chunk.proposals.thresholds[query] = threshold;
+    chunk.proposals.counts[query] = 0;
+  }
+}
+
+template <class T>
+__device__ __forceinline__ T distance_between(const T* __restrict__ a, const T* __restrict__ b,
+                                              int dims, bool aligned) {
+  if (!aligned) return squared_distance(a, b, dims);
+  T sum = 0;
+#pragma unroll 8
+  for (int i = 0; i < dims / Quad<T>::size; ++i) {
+    const Quad<T> x = reinterpret_cast<const Quad<T>*>(a)[i];
+    const Quad<T> y = reinterpret_cast<const Quad<T>*>(b)[i];
+#pragma unroll
+    for (int j = 0; j < Quad<T>::size; ++j) sum = add_column(sum, x.values[j], y.values[j]);
+  }
+  return sum;
+}
+
+struct Unresolved {
+  int64_t* rows;
+  unsigned long long* count;
+};
+
+/// A warp owns a query, and a lane one proposal at a time.
+template <class T>
+__global__ void rank_kernel(const __grid_constant__ SearchProblem problem, Chunk chunk,
+                            Scatter order, int64_t most_candidates, Unresolved unresolved) {
+  const int64_t local = int64_t{blockIdx.x} * warps + warp_id();
+  if (local >= chunk.count) return;
+  const int64_t query = chunk.first + local;
+  const Proposal* entries = chunk.proposals.entries + local * chunk.proposals.capacity;
+  const int64_t count = chunk.proposals.counts[local];
+  bool served = count <= chunk.proposals.capacity && chunk.half_norms[local] != -infinity<float>;
+  if (served && count * warp_size > most_candidates) {
+    unsigned candidates = 0;
+    for (int64_t i = lane_id(); i < count; i += warp_size) candidates += __popc(entries[i].bits);
+    served = __reduce_add_sync(all_lanes, candidates) <= most_candidates;
+  }
+  if (!served) {
+    if (lane_id() == 0) unresolved.rows[atomicAdd(unresolved.count, 1)] = query;
+    return;
+  }
+
+  const T* own = problem.queries.rows<T>()[query];
+  const Rows<T> references = problem.references.rows<T>();
+  const bool aligned = (reinterpret_cast<uintptr_t>(own) | references.dims * sizeof(T) |
+                        reinterpret_cast<uintptr_t>(references.data)) %
+                           16 ==
+                       0;
+  typename RowList<T>::Storage none;
+  const RowList<T> list(problem, query, none);
+  list.clear();
+  Candidate<T> last = Candidate<T>::none();
+  Proposal proposal{};
+  for (int64_t next = 0;;) {
+    // Idle lanes take the next proposals.
+    const unsigned idle = __ballot_sync(all_lanes, proposal.bits == 0);
+    if (idle == all_lanes && next >= count) break;
+    const int64_t taken = next + __popc(idle & lanes_below());
+    if (proposal.bits == 0 && taken < count) proposal = entries[taken];
+    next += __popc(idle);
+
+    Candidate<T> candidate = Candidate<T>::none();
+    if (proposal.bits != 0) {
+      const int bit = __clz(static_cast<int>(proposal.bits));
+      proposal.bits ^= 0x80000000U >> bit;
+      const int64_t row = order.row_at(place_of(proposal.word, bit));
+      const T distance = distance_between(own, references[row], references.dims, aligned);
+      if (distance <= problem.limit<T>() && !(problem.exclude_self && row == query)) {
+        candidate = {static_cast<uint32_t>(row), bits_of(distance)};
+      }
+    }
+    if (__any_sync(all_lanes, candidate < last)) {
+      list.insert(candidate);
+      last = list.last();
+    }
+  }
+  list.finish();
+}
+
+Dims operand_shape(int64_t rows, int dims) {
+  return {rows, int64_t{ceil_div(dims, step_columns)} * step_columns};
+}
+
+template <class T>
+void rank_proposals(const Operation& op, const FilterIndex& index, const SearchProblem& problem,
+                    Unresolved unresolved) {
+  const Rows<T> queries = problem.queries.rows<T>();
+  const int64_t references = problem.references.count();
+  const FilterPlan plan = plan_filter(queries.count, references, queries.dims, problem.k,
+                                      limits_of(op.device()).multiprocessors);
+  const int groups = static_cast<int>(plan.sample.blocks) * block_groups;
+  const Array rounded = op.scratch(DType::float16, operand_shape(plan.chunk, queries.dims));
+  const auto half_norms = op.scratch<float>(plan.chunk);
+  const auto minima = op.scratch<float>(plan.chunk * groups);
+  const auto thresholds = op.scratch<float>(plan.chunk);
+  const auto counts = op.scratch<uint32_t>(plan.chunk);
+  const auto entries = op.scratch<Proposal>(lesser(plan.chunk, queries.count) * plan.capacity);
+  const Proposals proposals{thresholds.data(), counts.data(), entries.data(), plan.capacity};
+  const T* frame = index.frame.data<T>();
+  constexpr int threads = warps * warp_size;
+
+  for (int64_t first = 0; first < queries.count; first += plan.chunk) {
+    const int64_t count = lesser(plan.chunk, queries.count - first);
+    const int64_t padded = ceil_div<int64_t>(count, block_queries) * block_queries;
+    const Chunk chunk{first, count, half_norms.data(), proposals};
+    const ScoreOperands operands{
+        rounded.data(), index.operands.data(), index.norms.data<float>(),
+        padded,         tiles_of(references),  ceil_div(queries.dims, step_columns)};
+    launch(op, rounding_kernel<T, true>, {padded / score_tile, rounding_warps * warp_size},
+           Rows<T>{queries[first], count, queries.dims}, Scatter{count, 1}, frame,
+           static_cast<uint4*>(rounded.mutable_data()), half_norms.data());
+    find_minima(op, operands, plan.sample, minima.data());
+    launch(op, threshold_kernel<T>, {padded / warps, threads}, problem, chunk, frame, minima.data(),
+           groups);
+    propose(op, operands, plan.all, proposals);
+    launch(op, rank_kernel<T>, {ceil_div<int64_t>(count, warps), threads}, problem, chunk,
+           scatter_of(references), plan.most_candidates, unresolved);
+  }
+}
+
+}  // namespace
+
+FilterIndex build_filter_index(const Operation& op, const Points& references, bool keep) {
+  const auto make = [&](DType dtype, const Dims& shape) {
+    return keep ? op.result(dtype, shape) : op.scratch(dtype, shape);
+  };
+  const int64_t tiles = tiles_of(references.count());
+  FilterIndex index{make(references.dtype, {references.dims + 1}),
+                    make(DType::float16, operand_shape(tiles * score_tile, references.dims)),
+                    make(DType::float32, {tiles * score_tile})};
+  visit_points(references.dtype, [&]<class T>(T) {
+    T* frame = index.frame.mutable_data<T>();
+    launch(op, frame_kernel<T>, {1, frame_threads}, references.rows<T>(), frame);
+    launch(op, rounding_kernel<T, false>, {tiles, rounding_warps * warp_size}, references.rows<T>(),
+           scatter_of(references.count()), frame,
+           static_cast<uint4*>(index.operands.mutable_data()), index.norms.mutable_data<float>());
+  });
+  return index;
+}
+
+void search_filter(const Operation& op, const FilterIndex& index, const SearchProblem& problem) {
+  const auto rows = op.scratch<int64_t>(problem.queries.count());
+  const auto count = op.scratch<unsigned long long>(1);
+  check(op.name(), cudaMemsetAsync(count.data(), 0, sizeof(unsigned long long), op.stream()));
+  visit_points(problem.queries.dtype, [&]<class T>(T) {
+    rank_proposals<T>(op, index, problem, {rows.data(), count.data()});
+  });
+  const QuerySubset unresolved{rows.data(), count.data()};
+  (problem.k > most_bitonic_neighbors ? search_long_lists : search_bitonic)(op, problem,
+                                                                            unresolved);
+}
+
+}  // namespace plait::detail::cuda

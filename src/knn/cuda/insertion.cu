@@ -1,0 +1,200 @@
+// A thread owns a query and keeps its sorted list in registers.
+//
+// The block stages references in shared memory, in tiles of 32 stored by column. A thread computes
+// a tile's distances, notes in a mask which are below its k-th, and inserts only those: a warp then
+// takes as many turns as its busiest lane has candidates, and not one for each reference.
+#include "knn/cuda/candidate.cuh"
+
+namespace plait::detail::cuda {
+namespace {
+
+constexpr int threads = 128;
+constexpr int warps = threads / warp_size;
+constexpr int tile_size = 32;
+
+/// How many columns are staged at once, of one tile or of several.
+template <class T>
+constexpr int staged_columns = 128 / sizeof(T);
+
+template <class T>
+struct Staging {
+  /// The spare Quad spreads the transposing stores over the banks.
+  Quad<T> references[staged_columns<T>][tile_size / Quad<T>::size + 1];
+  /// A tile's distances, and at the end the rows on their way out.
+  T distances[warps][tile_size][warp_size + 1];
+};
+
+template <class T, int K>
+struct RegisterList {
+  T distances[K];
+  int32_t indices[K];
+
+  /// References come in order, so an equal distance goes behind.
+  __device__ __forceinline__ void insert(T distance, int32_t index) {
+    bool moves = distance < distances[K - 1];
+#pragma unroll
+    for (int i = K - 1; i > 0; --i) {
+      const bool next_moves = distance < distances[i - 1];
+      if (moves) {
+        distances[i] = next_moves ? distances[i - 1] : distance;
+        indices[i] = next_moves ? indices[i - 1] : index;
+      }
+      moves = next_moves;
+    }
+    if (moves) {
+      distances[0] = distance;
+      indices[0] = index;
+    }
+  }
+};
+
+/// Bit 31 - i says whether reference `first + i` is in [begin, end) and is not `self`.
+__device__ __forceinline__ uint32_t allowed_in_tile(uint32_t first, uint32_t begin, uint32_t end,
+                                                    uint32_t self) {
+  const auto from = [&](uint32_t row) { return __funnelshift_rc(~0U, 0, max(row, first) - first); };
+  return from(begin) & ~from(end) & ~__funnelshift_rc(1U << 31, 0, self - first);
+}
+
+/// Copies columns [column, column + count) of `rows` rows, calling store(row, column, value).
+template <class T, class Store>
+__device__ __forceinline__ void copy_block(Rows<T> from, int64_t first, int rows, int column,
+                                           int count, const Store& store) {
+  const int shift = 32 - __clz(count - 1);
+  const int own = thread_id() & ((1 << shift) - 1);
+  if (own >= count) return;
+#pragma unroll 4
+  for (int row = thread_id() >> shift; row < rows; row += threads >> shift) {
+    store(row, own, first + row < from.count ? from[first + row][column + own] : infinity<T>);
+  }
+}
+
+/// Passes the warp's rows through shared memory, so that neighbouring lanes write neighbours.
+template <class T, int K>
+__device__ __forceinline__ void write_rows(const SearchProblem& problem, int64_t first,
+                                           const RegisterList<T, K>& list,
+                                           T (&buffer)[tile_size][warp_size + 1]) {
+  constexpr int width = K < tile_size / 2 ? K : tile_size / 2;
+#pragma unroll
+  for (int part = 0; part < K; part += width) {
+    __syncwarp();
+#pragma unroll
+    for (int i = 0; i < width; ++i) {
+      buffer[2 * i][lane_id()] = list.distances[part + i];
+      buffer[2 * i + 1][lane_id()] = value_of(static_cast<Bits<T>>(list.indices[part + i]));
+    }
+    __syncwarp();
+    const int own = lane_id() % width;
+    const int64_t rows = lesser<int64_t>(warp_size, problem.queries.count() - first);
+    if (part + own >= problem.k) continue;
+#pragma unroll 2
+    for (int row = lane_id() / width; row < rows; row += warp_size / width) {
+      problem.write(first + row, part + own, buffer[2 * own][row],
+                    static_cast<int32_t>(bits_of(buffer[2 * own + 1][row])));
+    }
+  }
+}
+
+template <class T, int K>
+__global__ void __launch_bounds__(threads)
+    insertion_kernel(const __grid_constant__ SearchProblem problem) {
+  constexpr int run = Quad<T>::size;
+  __shared__ Staging<T> shared;
+  extern __shared__ Quad<char> query_memory[];
+  auto* queries = reinterpret_cast<T(*)[threads + 1]>(query_memory);
+  auto& spilled = shared.distances[warp_id()];
+  const int dims = problem.queries.dims;
+  const int width = lesser(dims, staged_columns<T>);
+  const int staged_tiles = staged_columns<T> / width;
+
+  const int64_t first = int64_t{blockIdx.x} * threads;
+  const int64_t last = lesser(first + threads, problem.queries.count()) - 1;
+  const int64_t query = lesser(first + thread_id(), last);
+  const RowRange own = references_of(problem, query);
+  const uint32_t self = problem.exclude_self ? static_cast<uint32_t>(query) : ~0U;
+  const auto start = static_cast<uint32_t>(references_of(problem, first).begin);
+  const auto stop = static_cast<uint32_t>(references_of(problem, last).end);
+
+  RegisterList<T, K> list;
+#pragma unroll
+  for (int i = 0; i < K; ++i) {
+    list.distances[i] = past_limit<T>(problem);
+    list.indices[i] = -1;
+  }
+
+  int tile = 0;
+  for (uint32_t base = start; base < stop; base += tile_size) {
+    T sums[tile_size] = {};
+    for (int column = 0; column < dims; column += width) {
+      const int count = lesser(width, dims - column);
+      if (tile == 0) {
+        __syncthreads();
+        if (base == start || dims > width) {
+          copy_block(problem.queries.rows<T>(), first, threads, column, count,
+                     [&](int row, int c, T value) { queries[c][row] = value; });
+        }
+        copy_block(problem.references.rows<T>(), base, staged_tiles * tile_size, column, count,
+                   [&](unsigned row, int c, T value) {
+                     auto* to = shared.references[row / tile_size * width + c];
+                     reinterpret_cast<T*>(to)[row % tile_size] = value;
+                   });
+        __syncthreads();
+      }
+#pragma unroll 2
+      for (int c = 0; c < count; ++c) {
+        const T value = queries[c][thread_id()];
+#pragma unroll
+        for (int i = 0; i < tile_size; i += run) {
+          const Quad<T> references = shared.references[tile * width + c][i / run];
+#pragma unroll
+          for (int j = 0; j < run; ++j) {
+            sums[i + j] = add_column(sums[i + j], value, references.values[j]);
+          }
+        }
+      }
+    }
+    tile = tile + 1 == staged_tiles ? 0 : tile + 1;
+
+    const uint32_t allowed = allowed_in_tile(base, own.begin, own.end, self);
+    if (K == 1 && allowed == ~0U) {
+#pragma unroll
+      for (int i = 0; i < tile_size; ++i) list.insert(sums[i], static_cast<int32_t>(base + i));
+      continue;
+    }
+    // The sign of a difference is cheaper to collect than a comparison. A NaN may slip in, and
+    // `insert` ignores it.
+    uint32_t near = 0;
+#pragma unroll
+    for (int i = 0; i < tile_size; ++i) {
+      const Bits<T> difference = bits_of(sums[i] - list.distances[K - 1]);
+      near = __funnelshift_l(static_cast<uint32_t>(difference >> (8 * sizeof(T) - 32)), near, 1);
+      spilled[i][lane_id()] = sums[i];
+    }
+    for (near &= allowed; near != 0;) {
+      const int i = __clz(static_cast<int>(near));
+      near ^= 0x80000000U >> i;
+      list.insert(spilled[i][lane_id()], static_cast<int32_t>(base + i));
+    }
+  }
+  write_rows(problem, first + warp_id() * warp_size, list, spilled);
+}
+
+template <class T, int K = 1>
+void search_with_capacity(const Operation& op, const SearchProblem& problem) {
+  if constexpr (K < most_register_neighbors) {
+    if (problem.k > K) return search_with_capacity<T, K == 1 ? 4 : 2 * K>(op, problem);
+  }
+  const size_t query_bytes =
+      sizeof(T) * (threads + 1) * lesser(problem.queries.dims, staged_columns<T>);
+  const Grid grid{ceil_div<int64_t>(problem.queries.count(), threads), threads, query_bytes};
+  allow_all_shared_memory(op, reinterpret_cast<const void*>(insertion_kernel<T, K>));
+  launch(op, insertion_kernel<T, K>, grid, problem);
+}
+
+}  // namespace
+
+void search_insertion(const Operation& op, const SearchProblem& problem) {
+  if (problem.k > most_register_neighbors) return search_long_lists(op, problem);
+  visit_points(problem.queries.dtype, [&]<class T>(T) { search_with_capacity<T>(op, problem); });
+}
+
+}  // namespace plait::detail::cuda

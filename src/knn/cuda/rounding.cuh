@@ -1,0 +1,120 @@
+// From points to the float16 operands that scores.hpp describes.
+#pragma once
+
+#include <cuda_fp16.h>
+
+#include "knn/cuda/candidate.cuh"
+#include "knn/cuda/filter_plan.hpp"
+#include "knn/filter_bound.hpp"
+
+namespace plait::detail::cuda {
+
+inline constexpr int frame_threads = 1024;
+inline constexpr int rounding_warps = 4;
+inline constexpr int fragment_rows = 16;
+
+PLAIT_INLINE Rounding half_rounding(int dims) {
+  return {.eta = 0x1p-11 + 0x1p-22, .step = 0x1p-24, .gamma = (dims + 32) * 0x1p-22};
+}
+
+/// The value that has the given rank among the lanes' values, none of them NaN.
+template <class T>
+__device__ __forceinline__ T ranked(T value, int wanted) {
+  int rank = 0;
+#pragma unroll 8
+  for (int lane = 0; lane < warp_size; ++lane) {
+    rank += comes_before(__shfl_sync(all_lanes, value, lane), lane, value, lane_id()) ? 1 : 0;
+  }
+  const unsigned holder = __ballot_sync(all_lanes, rank == wanted);
+  return __shfl_sync(all_lanes, value, __ffs(static_cast<int>(holder)) - 1);
+}
+
+/// One block, with a lane for each sampled row and a warp for each column. The centre is the
+/// median. The scale puts all but the widest row within 16, which leaves room for 4,000 times that.
+template <class T>
+__global__ void __launch_bounds__(frame_threads) frame_kernel(Rows<T> references, T* frame) {
+  static_assert(frame_samples == warp_size);
+  __shared__ T widths[frame_threads / warp_size][warp_size];
+  const T* row = references[frame_sample(lane_id(), references.count)];
+  T width = 0;
+  for (int axis = warp_id(); axis < references.dims; axis += frame_threads / warp_size) {
+    const T value = isfinite(row[axis]) ? row[axis] : 0;
+    const T centre = ranked(value, warp_size / 2);
+    if (lane_id() == 0) frame[axis] = centre;
+    width = greater(width, fabs(value - centre));
+  }
+  widths[warp_id()][lane_id()] = width;
+  __syncthreads();
+  if (warp_id() > 0) return;
+  for (const auto& others : widths) width = greater(width, others[lane_id()]);
+  width = ranked(width, warp_size - 2);
+  if (lane_id() == 0) frame[references.dims] = scale_for<T>(width, 16);
+}
+
+__device__ __forceinline__ __half to_half(float value) { return __float2half_rn(value); }
+__device__ __forceinline__ __half to_half(double value) { return __double2half(value); }
+
+/// A warp rounds 16 rows, and four lanes share a row. Place i holds row `order.row_at(i)`, or is
+/// padding from `order.count` on.
+///
+/// A row that overflows float16 is "wild": it becomes zeros, with a norm of -infinity. Padding, and
+/// a row that is not finite and so is nobody's neighbour, become zeros with a norm of infinity.
+template <class T, bool AsQueries>
+__global__ void __launch_bounds__(rounding_warps* warp_size)
+    rounding_kernel(Rows<T> points, Scatter order, const T* __restrict__ frame,
+                    uint4* __restrict__ operands, float* __restrict__ half_norms) {
+  const int dims = points.dims;
+  const int steps = ceil_div(dims, step_columns);
+  const int64_t first =
+      int64_t{blockIdx.x} * score_tile + warp_id() * fragment_rows + lane_id() / 4;
+  uint4* to = operands + int64_t{blockIdx.x} * steps * blockDim.x + thread_id();
+  const T scale = AsQueries ? -frame[dims] : frame[dims];
+  const T* rows[2];
+  for (int i = 0; i < 2; ++i) rows[i] = points[order.row_at(first + 8 * i)];
+  bool finite[2] = {first < order.count, first + 8 < order.count};
+  bool blank[2] = {!finite[0], !finite[1]};
+  float norms[2];
+
+  for (bool again = false;; again = true) {
+    float sums[2] = {};
+#pragma unroll 2
+    for (int step = 0; step < steps; ++step) {
+      uint32_t words[2][2] = {};
+#pragma unroll
+      for (int i = 0; i < 2; ++i) {
+#pragma unroll
+        for (int j = 0; j < 4; ++j) {
+          const int axis = step * step_columns + lane_id() % 4 * 4 + j;
+          const int held = lesser(axis, dims - 1);
+          const T value = rows[i][held];
+          finite[i] &= isfinite(value);
+          const __half rounded =
+              to_half(axis < dims && !blank[i] ? (value - frame[held]) * scale : 0);
+          sums[i] = fused(__half2float(rounded), __half2float(rounded), sums[i]);
+          words[i][j / 2] |= uint32_t{__half_as_ushort(rounded)} << (j % 2 * 16);
+        }
+      }
+      to[int64_t{step} * blockDim.x] =
+          AsQueries ? uint4{words[0][0], words[1][0], words[0][1], words[1][1]}
+                    : uint4{words[0][0], words[0][1], words[1][0], words[1][1]};
+    }
+    if (again) break;
+    bool overflowed = false;
+#pragma unroll
+    for (int i = 0; i < 2; ++i) {
+      sums[i] += __shfl_xor_sync(all_lanes, sums[i], 1);
+      sums[i] += __shfl_xor_sync(all_lanes, sums[i], 2);
+      const bool sound = (__ballot_sync(all_lanes, !finite[i]) >> (lane_id() / 4 * 4) & 15) == 0;
+      blank[i] |= !isfinite(sums[i]);
+      overflowed |= !isfinite(sums[i]);
+      norms[i] = !sound ? infinity<float> : blank[i] ? -infinity<float> : sums[i] / 2;
+    }
+    if (!__any_sync(all_lanes, overflowed)) break;
+  }
+  if (lane_id() % 4 == 0) {
+    half_norms[first] = norms[0];
+    half_norms[first + 8] = norms[1];
+  }
+}
+
+}  // namespace plait::detail::cuda

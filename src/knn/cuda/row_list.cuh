@@ -1,0 +1,91 @@
+// A sorted list of any length, which a warp keeps in the query's own row of the result.
+#pragma once
+
+#include "knn/cuda/candidate.cuh"
+
+namespace plait::detail::cuda {
+
+template <class T>
+class RowList {
+ public:
+  /// It needs no shared memory.
+  struct Storage {};
+
+  __device__ __forceinline__ RowList(const SearchProblem& problem, int64_t query, Storage& /*none*/)
+      : problem_(problem),
+        query_(query),
+        length_(lesser(problem.k, problem.references.count() + 1)) {}
+
+  __device__ __forceinline__ void clear() const {
+    for (int64_t slot = lane_id(); slot < problem_.k; slot += warp_size) {
+      set(slot, Candidate<T>::none());
+    }
+    __syncwarp();
+  }
+
+  /// Takes in candidates, and returns the k-th distance.
+  __device__ __forceinline__ Bits<T> absorb(const Candidate<T>* staged, int count,
+                                            bool /*empty*/) const {
+    for (int first = 0; first < count; first += warp_size) {
+      const int own = first + lane_id();
+      insert(own < count ? staged[own] : Candidate<T>::none());
+    }
+    return last().distance;
+  }
+
+  /// Inserts each lane's candidate. Entries move up in one pass from the end, each by the number of
+  /// candidates that come before it.
+  __device__ __forceinline__ void insert(Candidate<T> candidate) const {
+    candidate = sort_lanes(candidate);
+    const int64_t place =
+        lane_id() + partition_point(0, length_, [&](int64_t slot) { return at(slot) < candidate; });
+    const int64_t lowest = __shfl_sync(all_lanes, place, 0);
+    for (int64_t end = length_; end > lowest; end -= warp_size) {
+      const int64_t slot = end - 1 - lane_id();
+      const Candidate<T> entry = at(greater(slot, lowest));
+      int shift = 0;
+#pragma unroll
+      for (int step = warp_size / 2; step > 0; step /= 2) {
+        shift += candidate.in_lane(shift + step - 1) < entry ? step : 0;
+      }
+      shift += candidate.in_lane(shift) < entry ? 1 : 0;
+      __syncwarp();
+      if (slot >= lowest && slot + shift < length_) set(slot + shift, entry);
+    }
+    __syncwarp();
+    if (place < length_) set(place, candidate);
+    __syncwarp();
+  }
+
+  __device__ __forceinline__ Candidate<T> last() const { return at(length_ - 1); }
+
+  __device__ __forceinline__ void finish() const {
+    if (!problem_.root) return;
+    __syncwarp();
+    for (int64_t slot = lane_id(); slot < length_; slot += warp_size) {
+      distances()[slot] = square_root(distances()[slot]);
+    }
+  }
+
+ private:
+  __device__ __forceinline__ T* distances() const {
+    return static_cast<T*>(problem_.distances) + query_ * problem_.k;
+  }
+  __device__ __forceinline__ Candidate<T> at(int64_t slot) const {
+    // The low half of an int64 index is the whole of it.
+    const auto* words = static_cast<const uint32_t*>(problem_.indices.data);
+    return {words[(query_ * problem_.k + slot) * (problem_.indices.size / 4)],
+            bits_of(distances()[slot])};
+  }
+  __device__ __forceinline__ void set(int64_t slot, Candidate<T> entry) const {
+    distances()[slot] = value_of(entry.distance);
+    problem_.indices.set(query_ * problem_.k + slot, static_cast<int32_t>(entry.index));
+  }
+
+  const SearchProblem& problem_;
+  int64_t query_;
+  /// Entries past this stay missing.
+  int64_t length_;
+};
+
+}  // namespace plait::detail::cuda

@@ -1,0 +1,236 @@
+// The direct search by warps, for any kind of list.
+//
+// A warp owns a few queries and walks the references in tiles of 256. A lane computes the distances
+// from every query to 8 references of the tile. Then, one query at a time, those nearer than its
+// k-th are gathered in shared memory and handed to its list. Warps never wait for each other.
+#pragma once
+
+#include "knn/cuda/candidate.cuh"
+
+namespace plait::detail::cuda {
+
+inline constexpr int scan_warps = 4;
+inline constexpr int per_lane = 8;
+inline constexpr int scan_tile = per_lane * warp_size;
+/// How many columns of its queries a warp holds at once.
+inline constexpr int scan_columns = 64;
+
+template <class T>
+inline constexpr int scan_queries = 32 / sizeof(T);
+
+/// The references as [tiles, dims, scan_tile], padded with infinity, and one spare column.
+/// Nothing is copied for an empty subset.
+Array transpose_references(const Operation& op, const Points& references, QuerySubset subset);
+
+template <class T, class List>
+struct ScanStorage {
+  Quad<T> columns[scan_columns][2];
+  Candidate<T> staged[scan_tile];
+  typename List::Storage lists[scan_queries<T>];
+};
+
+/// The place in a tile of a lane's i-th reference.
+template <class T>
+__device__ __forceinline__ int place_in_tile(int i) {
+  constexpr int run = Quad<T>::size;
+  return i / run * run * warp_size + lane_id() * run + i % run;
+}
+
+template <class Word>
+__device__ __forceinline__ int count_below(const Word (&distances)[per_lane], Word bound) {
+  int count = 0;
+#pragma unroll
+  for (int i = 0; i < per_lane; ++i) count += distances[i] < bound ? 1 : 0;
+  return count;
+}
+
+/// Lowers `bound` by bisection until k, or a few more, of the tile's distances lie below it.
+template <class Word>
+__device__ __forceinline__ Word tighten(const Word (&distances)[per_lane], Word bound, int k,
+                                        int enough) {
+  using Signed = std::make_signed_t<Word>;
+  Word least = bound;
+#pragma unroll
+  for (int i = 0; i < per_lane; ++i) least = lesser(least, distances[i]);
+  // With k up to 32 the answer is no more than the largest of the lanes' minima.
+  Word most = least;
+  if (k > warp_size) {
+#pragma unroll
+    for (int i = 0; i < per_lane; ++i) most = greater(most, lesser(distances[i], bound));
+  }
+  Word low = warp_min(static_cast<Signed>(least));
+  Word high = lesser<Word>(bound, warp_max(static_cast<Signed>(most)) + 1);
+  while (high - low > 1) {
+    const Word middle = high - (high - low) / 2;
+    const int count = __reduce_add_sync(all_lanes, count_below(distances, middle));
+    if (count < k) {
+      low = middle;
+    } else {
+      high = middle;
+      if (count <= enough) break;
+    }
+  }
+  return high;
+}
+
+/// Gathers the distances below `bound`, or enough of the least of them, and returns their number.
+template <class T>
+__device__ __forceinline__ int stage(const Bits<T> (&distances)[per_lane], Bits<T> bound, int k,
+                                     uint32_t first, Candidate<T>* staged) {
+  const int enough = greater(warp_size, k + 8);
+  int own = count_below(distances, bound);
+  if (__reduce_add_sync(all_lanes, own) > enough + warp_size / 2) {
+    bound = tighten(distances, bound, k, enough);
+    own = count_below(distances, bound);
+  }
+  const int through = warp_inclusive_sum(own);
+  Candidate<T>* next = staged + (through - own);
+#pragma unroll
+  for (int i = 0; i < per_lane; ++i) {
+    if (distances[i] < bound) *next++ = {first + place_in_tile<T>(i), distances[i]};
+  }
+  __syncwarp();
+  return __shfl_sync(all_lanes, through, warp_size - 1);
+}
+
+/// Adds `count` columns to the chains. It reads one column of references ahead.
+template <class T, int Queries>
+__device__ __forceinline__ void add_columns(T (&sums)[Queries][per_lane],
+                                            const Quad<T> (*columns)[2],
+                                            const Quad<T>* __restrict__ references, int count) {
+  constexpr int run = Quad<T>::size;
+  constexpr int loads = per_lane / run;
+  Quad<T> ahead[loads];
+#pragma unroll
+  for (int i = 0; i < loads; ++i) ahead[i] = references[i * warp_size];
+#pragma unroll 2
+  for (int column = 0; column < count; ++column) {
+    Quad<T> own[loads];
+    references += loads * warp_size;
+#pragma unroll
+    for (int i = 0; i < loads; ++i) {
+      own[i] = ahead[i];
+      ahead[i] = references[i * warp_size];
+    }
+    const Quad<T> queries[2] = {columns[column][0], columns[column][1]};
+#pragma unroll
+    for (int q = 0; q < Queries; ++q) {
+#pragma unroll
+      for (int i = 0; i < per_lane; ++i) {
+        sums[q][i] =
+            add_column(sums[q][i], queries[q / run].values[q % run], own[i / run].values[i % run]);
+      }
+    }
+  }
+}
+
+/// Row q of the sums, by a tree of uniform branches: a run-time index would put them in memory.
+template <int First, int Count, class T, int Queries>
+__device__ __forceinline__ void take_row(const T (&sums)[Queries][per_lane], int q,
+                                         Bits<T> (&row)[per_lane]) {
+  if constexpr (Count == 1) {
+#pragma unroll
+    for (int i = 0; i < per_lane; ++i) {
+      row[i] = bits_of(sums[First][i]);
+      if constexpr (sizeof(T) == 4) asm volatile("" : "+r"(row[i]));  // keeps the branch
+    }
+  } else if (q < First + Count / 2) {
+    take_row<First, Count / 2>(sums, q, row);
+  } else {
+    take_row<First + Count / 2, Count / 2>(sums, q, row);
+  }
+}
+
+template <class T, class List>
+__global__ void __launch_bounds__(scan_warps* warp_size, sizeof(T) == 4 ? 4 : 3)
+    scan_kernel(const __grid_constant__ SearchProblem problem, const T* __restrict__ tiles,
+                QuerySubset subset) {
+  constexpr int queries = scan_queries<T>;
+  extern __shared__ Quad<char> scan_memory[];
+  auto& shared = reinterpret_cast<ScanStorage<T, List>*>(scan_memory)[warp_id()];
+  const int64_t total = subset.rows ? static_cast<int64_t>(*subset.count) : problem.queries.count();
+  const int64_t first = (int64_t{blockIdx.x} * scan_warps + warp_id()) * queries;
+  if (first >= total) return;
+  const int owned = static_cast<int>(lesser<int64_t>(queries, total - first));
+  const int dims = problem.queries.dims;
+  const int k = static_cast<int>(lesser<int64_t>(problem.k, scan_tile));
+
+  // Lane q keeps the state of query q.
+  const int64_t place = first + lesser(lane_id() % queries, owned - 1);
+  const int64_t query = subset.rows ? subset.rows[place] : place;
+  const RowRange range = references_of(problem, query);
+  const auto begin = static_cast<uint32_t>(range.begin);
+  const auto end = static_cast<uint32_t>(range.end);
+  const uint32_t self = problem.exclude_self ? static_cast<uint32_t>(query) : ~0U;
+  Bits<T> bound = bits_of(past_limit<T>(problem));
+  unsigned empty = ~0U;
+  const auto list = [&](int q) {
+    return List(problem, __shfl_sync(all_lanes, query, q), shared.lists[q]);
+  };
+  for (int q = 0; q < owned; ++q) list(q).clear();
+
+  const uint32_t stop = __reduce_max_sync(all_lanes, end);
+  const uint32_t start = __reduce_min_sync(all_lanes, begin) / scan_tile * scan_tile;
+  for (uint32_t tile = start; tile < stop; tile += scan_tile) {
+    T sums[queries][per_lane] = {};
+    for (int column = 0; column < dims; column += scan_columns) {
+      const int count = lesser(scan_columns, dims - column);
+      if (tile == start || dims > scan_columns) {
+        const T* row = problem.queries.rows<T>()[query] + column;
+        __syncwarp();
+        for (int i = lane_id(); i < count * queries; i += warp_size) {
+          reinterpret_cast<T*>(shared.columns)[i] = row[i / queries];
+        }
+        __syncwarp();
+      }
+      const T* from = tiles + int64_t{tile} * dims + int64_t{column} * scan_tile;
+      add_columns(sums, shared.columns, reinterpret_cast<const Quad<T>*>(from) + lane_id(), count);
+    }
+
+    unsigned near = 0;
+#pragma unroll
+    for (int q = 0; q < queries; ++q) {
+      Bits<T> least = bits_of(sums[q][0]);
+#pragma unroll
+      for (int i = 1; i < per_lane; ++i) least = lesser(least, bits_of(sums[q][i]));
+      if (least < __shfl_sync(all_lanes, bound, q)) near |= 1U << q;
+    }
+    near = __reduce_or_sync(all_lanes, near) & ((1U << owned) - 1);
+    const unsigned partial =
+        __ballot_sync(all_lanes, begin > tile || end < tile + scan_tile || self - tile < scan_tile);
+    for (; near != 0; near &= near - 1) {
+      const int q = __ffs(static_cast<int>(near)) - 1;
+      Bits<T> distances[per_lane];
+      take_row<0, queries>(sums, q, distances);
+      if (partial >> q & 1) {
+        const uint32_t low = __shfl_sync(all_lanes, begin, q);
+        const uint32_t high = __shfl_sync(all_lanes, end, q);
+        const uint32_t skipped = __shfl_sync(all_lanes, self, q);
+#pragma unroll
+        for (int i = 0; i < per_lane; ++i) {
+          const uint32_t index = tile + place_in_tile<T>(i);
+          if (index < low || index >= high || index == skipped) distances[i] = ~Bits<T>{0};
+        }
+      }
+      // Tiles come in order, so a distance equal to the k-th has lost the tie.
+      const int count =
+          stage<T>(distances, __shfl_sync(all_lanes, bound, q), k, tile, shared.staged);
+      const Bits<T> last = list(q).absorb(shared.staged, count, empty >> q & 1);
+      if (lane_id() == q) bound = lesser(bound, last);
+      empty &= ~(1U << q);
+      __syncwarp();
+    }
+  }
+  for (int q = 0; q < owned; ++q) list(q).finish();
+}
+
+template <class T, class List>
+void launch_scan(const Operation& op, const SearchProblem& problem, QuerySubset subset) {
+  const Array tiles = transpose_references(op, problem.references, subset);
+  const Grid grid{ceil_div<int64_t>(problem.queries.count(), scan_warps * scan_queries<T>),
+                  scan_warps * warp_size, scan_warps * sizeof(ScanStorage<T, List>)};
+  allow_all_shared_memory(op, reinterpret_cast<const void*>(scan_kernel<T, List>));
+  launch(op, scan_kernel<T, List>, grid, problem, static_cast<const T*>(tiles.data()), subset);
+}
+
+}  // namespace plait::detail::cuda

@@ -1,0 +1,31 @@
+#include "knn/algorithms.hpp"
+#include "primitives/loops.hpp"
+
+namespace plait::detail::PLAIT_BACKEND {
+
+void fill_missing(const Operation& op, const SearchProblem& problem) {
+  for_each(
+      op, problem.queries.count() * problem.k, PLAIT_LAMBDA(int64_t i) {
+        if (problem.queries.dtype == DType::float32) {
+          problem.write(0, i, infinity<float>, -1);
+        } else {
+          problem.write(0, i, infinity<double>, -1);
+        }
+      });
+}
+
+int64_t first_difference(const Operation& op, const Batches& a, const Batches& b) {
+  const Fault fault = first_fault(
+      op, a.clouds + 1, PLAIT_LAMBDA(int64_t i)->int { return a.begin(i) != b.begin(i); });
+  return fault ? fault.place() : -1;
+}
+
+void shift_indices(const Operation& op, IntegerSink indices, int64_t count, int64_t offset) {
+  for_each(
+      op, count, PLAIT_LAMBDA(int64_t i) {
+        const int64_t index = Integers{indices.data, indices.size == 8}[i];
+        if (index >= 0) indices.set(i, index + offset);
+      });
+}
+
+}  // namespace plait::detail::PLAIT_BACKEND

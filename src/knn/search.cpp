@@ -1,0 +1,100 @@
+#include "knn/search.hpp"
+
+#include <vector>
+
+#include "knn/cost.hpp"
+
+namespace plait::detail {
+namespace {
+
+using enum KnnAlgorithm;
+
+SearchShape shape_of(const Operation& op, int64_t queries, const Points& references, int64_t k) {
+  return {queries, references.count(), references.batches.clouds, references.dims,
+          k,       references.dtype,   op.device().is_cuda()};
+}
+
+/// A GPU's filter takes one cloud at a time.
+bool filters_by_cloud(const Operation& op, const Points& references) {
+  return op.device().is_cuda() && references.batches.clouds > 1;
+}
+
+std::vector<int64_t> read_boundaries(const Operation& op, const Batches& batches) {
+  std::vector<int64_t> words(batches.clouds + 1);
+  op.read(words.data(), batches.boundaries.data, words.size() * (batches.boundaries.wide ? 8 : 4));
+  const Batches host{{words.data(), batches.boundaries.wide}, batches.clouds, batches.rows};
+  std::vector<int64_t> boundaries(words.size());
+  for (int64_t cloud = 1; cloud <= batches.clouds; ++cloud) {
+    boundaries[cloud] = greater(boundaries[cloud - 1], host.begin(cloud));
+  }
+  return boundaries;
+}
+
+Points slice(const Points& points, int64_t begin, int64_t end) {
+  const char* data = static_cast<const char*>(points.data);
+  return one_cloud(data + begin * points.dims * size_of(points.dtype), points.dtype, end - begin,
+                   points.dims);
+}
+
+void filter_each_cloud(const Operation& op, const SearchProblem& problem) {
+  const std::vector<int64_t> queries = read_boundaries(op, problem.queries.batches);
+  const std::vector<int64_t> references = read_boundaries(op, problem.references.batches);
+  for (size_t cloud = 0; cloud + 1 < queries.size(); ++cloud) {
+    const int64_t skipped = queries[cloud] * problem.k;
+    SearchProblem part = problem;
+    part.queries = slice(problem.queries, queries[cloud], queries[cloud + 1]);
+    part.references = slice(problem.references, references[cloud], references[cloud + 1]);
+    part.distances = static_cast<char*>(part.distances) + skipped * size_of(part.queries.dtype);
+    part.indices.data = static_cast<char*>(part.indices.data) + skipped * part.indices.size;
+    search(op, part, filter);
+    PLAIT_ON_DEVICE(shift_indices, op, part.indices, part.queries.count() * part.k,
+                    references[cloud]);
+  }
+}
+
+void run_filter(const Operation& op, const SearchProblem& problem, const ReferenceIndex& index) {
+  if (filters_by_cloud(op, problem.references)) return filter_each_cloud(op, problem);
+  if (index.filter) return PLAIT_ON_DEVICE(search_filter, op, *index.filter, problem);
+  const FilterIndex built = PLAIT_ON_DEVICE(build_filter_index, op, problem.references, false);
+  PLAIT_ON_DEVICE(search_filter, op, built, problem);
+}
+
+}  // namespace
+
+ReferenceIndex build_index(const Operation& op, const Points& references, KnnAlgorithm algorithm) {
+  expect_served(op, algorithm, references.dims, 1);
+  ReferenceIndex index;
+  if (references.count() == 0) return index;
+  if (algorithm == automatic) {
+    SearchShape typical = shape_of(op, 10'000, references, 10);
+    typical.indexed = true;
+    algorithm = choose_algorithm(typical);
+  }
+  if (algorithm == filter && !filters_by_cloud(op, references)) {
+    index.filter = PLAIT_ON_DEVICE(build_filter_index, op, references, true);
+  }
+  return index;
+}
+
+void search(const Operation& op, const SearchProblem& problem, KnnAlgorithm algorithm,
+            const ReferenceIndex& index) {
+  expect_served(op, algorithm, problem.queries.dims, problem.k);
+  if (problem.queries.count() == 0) return;
+  if (problem.references.count() == 0) return PLAIT_ON_DEVICE(fill_missing, op, problem);
+  if (algorithm == automatic) {
+    SearchShape shape = shape_of(op, problem.queries.count(), problem.references, problem.k);
+    shape.indexed = index.filter.has_value();
+    algorithm = choose_algorithm(shape);
+  }
+  if (algorithm == filter) return run_filter(op, problem, index);
+#if PLAIT_HAS_CUDA
+  if (algorithm == bitonic && op.device().is_cuda()) return cuda::search_bitonic(op, problem);
+#endif
+  PLAIT_ON_DEVICE(search_insertion, op, problem);
+}
+
+void search(const Operation& op, const SearchProblem& problem, KnnAlgorithm algorithm) {
+  search(op, problem, algorithm, {});
+}
+
+}  // namespace plait::detail

@@ -1,0 +1,19 @@
+// Searching references whose index may already be built.
+#pragma once
+
+#include "knn/algorithms.hpp"
+
+namespace plait::detail {
+
+/// What is kept for later searches. A search builds for itself whatever is missing.
+struct ReferenceIndex {
+  std::optional<FilterIndex> filter;
+};
+
+/// Builds what `algorithm` would use on many queries. It may point into the references.
+ReferenceIndex build_index(const Operation& op, const Points& references, KnnAlgorithm algorithm);
+
+void search(const Operation& op, const SearchProblem& problem, KnnAlgorithm algorithm,
+            const ReferenceIndex& index);
+
+}  // namespace plait::detail

@@ -1,0 +1,199 @@
+#include <set>
+
+#include "knn/cost.hpp"
+#include "knn/cuda/filter_plan.hpp"
+#include "neighbors.hpp"
+
+namespace plait::test {
+namespace {
+
+using enum KnnAlgorithm;
+
+class Knn : public OnBackend {
+ protected:
+  /// Every algorithm that serves the shape must give the reference's bits, with and without an
+  /// index.
+  template <class T>
+  void expect_exact(const SearchCase<T>& c) {
+    const Answer<T> expected = c.solve();
+    const Array queries = upload(c.queries, {c.num_queries(), c.dims});
+    const Array references = upload(c.references, {c.num_references(), c.dims});
+    const Array query_batch = upload(c.query_batch_dims, DType::int32);
+    const Array reference_batch = upload(c.reference_batch_dims, DType::int64);
+    for (const KnnAlgorithm algorithm : {insertion, bitonic, filter, automatic}) {
+      if ((algorithm == bitonic && c.k > 256) || (algorithm == spatial && c.dims > 3)) continue;
+      SCOPED_TRACE(testing::Message() << detail::name_of(algorithm) << ", " << 8 * sizeof(T)
+                                      << " bits, " << c.num_queries() << " x " << c.num_references()
+                                      << " x " << c.dims << ", k = " << c.k);
+      const bool indexed = ++calls_ % 3 == 0;
+      KnnOptions options{c.metric, algorithm, c.exclude_self};
+      options.index_dtype = calls_ % 7 < 3 ? DType::int32 : DType::int64;
+      if (!c.query_batch_dims.empty()) {
+        options.query_batch_dims = query_batch;
+        options.reference_batch_dims = reference_batch;
+      }
+      Neighbors found;
+      if (indexed) {
+        const KnnIndex index(context(), references, {options.reference_batch_dims, algorithm});
+        const KnnQueryOptions asked{c.metric, c.exclude_self, options.query_batch_dims,
+                                    options.index_dtype};
+        found = c.radius ? index.radius(context(), queries, *c.radius, c.k, asked)
+                         : index.query(context(), queries, c.k, asked);
+      } else {
+        found = c.radius ? radius_neighbors(context(), queries, references, *c.radius, c.k, options)
+                         : knn(context(), queries, references, c.k, options);
+      }
+      ASSERT_EQ(found.indices.dtype(), options.index_dtype);
+      EXPECT_EQ(integers(found.indices), expected.indices);
+      EXPECT_EQ(download<T>(found.distances), expected.distances);
+    }
+  }
+
+  template <class T>
+  static SearchCase<T> drawn(Spread spread, int64_t queries, int64_t references, int dims,
+                             int64_t k) {
+    return {make_points<T>(spread, queries, dims, 1), make_points<T>(spread, references, dims, 2),
+            dims, k};
+  }
+
+ private:
+  int calls_ = 0;
+};
+
+INSTANTIATE_TEST_SUITE_P(On, Knn,
+                         testing::Values(Backend::baseline, Backend::avx2, Backend::avx512,
+                                         Backend::cuda),
+                         name_of_backend);
+
+TEST_P(Knn, EveryKindOfDataGivesTheSameBits) {
+  for (int kind = 0; kind < num_spreads; ++kind) {
+    SCOPED_TRACE(kind);
+    const auto spread = static_cast<Spread>(kind);
+    for (const int dims : {1, 3, 20}) {
+      expect_exact(drawn<float>(spread, 70, 2100, dims, 10));
+      expect_exact(drawn<double>(spread, 21, 1300, dims, 5));
+    }
+    expect_exact(drawn<float>(spread, 19, 2500, 8, 70));
+  }
+}
+
+TEST_P(Knn, EveryLengthOfList) {
+  for (const int k : {1, 2, 4, 5, 8, 9, 16, 17, 32, 33, 64, 65, 128, 129, 256, 257, 513, 1200}) {
+    for (const Spread spread : {Spread::uniform, Spread::grid}) {
+      expect_exact(drawn<float>(spread, 11, 1100, 3, k));
+      expect_exact(drawn<double>(spread, 5, 1100, 4, k));
+    }
+  }
+}
+
+TEST_P(Knn, DimensionsAroundEveryTile) {
+  for (const int dims : {2, 7, 15, 16, 17, 32, 33, 64, 65, 128, 129, 300, 1100}) {
+    expect_exact(drawn<float>(Spread::uniform, 9, 530, dims, 3));
+    expect_exact(drawn<double>(Spread::shifted, 5, 300, dims, 3));
+  }
+}
+
+TEST_P(Knn, CountsAroundEveryTile) {
+  for (const int references : {0, 1, 2, 31, 33, 64, 127, 129, 256, 257, 1025}) {
+    for (const int queries : {0, 1, 33, 257}) {
+      expect_exact(drawn<float>(Spread::uniform, queries, references, 2, 4));
+    }
+  }
+}
+
+TEST_P(Knn, RaggedBatchesKeepApart) {
+  for (const int k : {1, 6, 40, 300}) {
+    auto c = drawn<float>(Spread::grid, 300, 1500, 3, k);
+    c.query_batch_dims = {0, 0, 3, 5, 6, 140, 140, 299, 300};
+    c.reference_batch_dims = {0, 10, 12, 12, 300, 1400, 1410, 1499, 1500};
+    expect_exact(c);
+  }
+}
+
+TEST_P(Knn, ExcludesOnlyTheQuerysOwnRow) {
+  for (const Spread spread : {Spread::uniform, Spread::duplicates}) {
+    for (const int k : {1, 7, 40}) {
+      auto c = drawn<float>(spread, 0, 600, 3, k);
+      c.queries = c.references;
+      c.exclude_self = true;
+      expect_exact(c);
+      c.query_batch_dims = c.reference_batch_dims = {0, 1, 270, 600};
+      expect_exact(c);
+    }
+  }
+}
+
+TEST_P(Knn, RadiusIsInclusiveAndPlainUnderBothMetrics) {
+  for (const double radius : {0.0, 1.0, 1.5, 2.0, 1e30, HUGE_VAL}) {
+    for (const int k : {1, 20, 300}) {
+      auto c = drawn<float>(Spread::grid, 20, 900, 3, k);
+      c.radius = radius;
+      c.metric = k == 20 ? Metric::sqeuclidean : Metric::euclidean;
+      expect_exact(c);
+    }
+    auto wide = drawn<double>(Spread::uniform, 20, 900, 24, 12);
+    wide.radius = radius;
+    wide.metric = Metric::euclidean;
+    expect_exact(wide);
+  }
+}
+
+// The references lie on a sphere about the query, so rounding to 16 bits scrambles their order.
+TEST_P(Knn, TheFilterKeepsWhatRoundingHides) {
+  for (const int dims : {2, 48}) {
+    auto c = drawn<float>(Spread::uniform, 0, 6000, dims, 8);
+    c.queries.assign(dims, 3.3F);
+    for (int64_t row = 0; row < 6000; row += 50) {
+      float* point = &c.references[row * dims];
+      float norm = 0;
+      for (int axis = 0; axis < dims; ++axis) norm = std::hypot(norm, point[axis] - 0.5F);
+      for (int axis = 0; axis < dims; ++axis) point[axis] = 3.3F + (point[axis] - 0.5F) / norm / 4;
+    }
+    expect_exact(c);
+  }
+}
+
+TEST_P(Knn, ManyReferences) {
+  expect_exact(drawn<float>(Spread::uniform, 6, 150'000, 5, 10));
+  expect_exact(drawn<float>(Spread::duplicates, 3, 150'000, 2, 10));
+}
+
+TEST(KnnPlan, ScatterVisitsEveryReferenceOnce) {
+  for (const int64_t count : {1, 2, 64, 1000, 30030}) {
+    const auto order = detail::cuda::scatter_of(count);
+    std::set<int64_t> rows;
+    for (int64_t place = 0; place < count; ++place) rows.insert(order.row_at(place));
+    EXPECT_EQ(std::ssize(rows), count);
+  }
+}
+
+TEST(KnnPlan, FilterCoversEveryTileInBoundedMemory) {
+  using namespace detail::cuda;
+  for (const int64_t queries : {1, 10'000, 2'000'000'000}) {
+    for (const int64_t references : {1, 1000, 1'000'000, INT32_MAX}) {
+      for (const int64_t k : {1, 100, 1'000'000}) {
+        const FilterPlan plan = plan_filter(queries, references, 64, k, 132);
+        EXPECT_GE(plan.all.blocks * plan.all.tiles * score_tile, references);
+        EXPECT_EQ(plan.all.tiles % 2, 0);
+        EXPECT_LT((plan.sample.blocks - 1) * plan.sample.tiles, tiles_of(references));
+        EXPECT_LE(std::max(plan.all.blocks, plan.sample.blocks), 65535);
+        EXPECT_TRUE(plan.chunk == block_queries || plan.chunk * plan.capacity * 8 <= 1 << 29);
+      }
+    }
+  }
+}
+
+TEST(KnnPlan, AutoFollowsTheShape) {
+  for (const bool on_gpu : {false, true}) {
+    const auto chosen = [&](int64_t queries, int64_t references, int dims, int64_t k) {
+      return detail::choose_algorithm({queries, references, 1, dims, k, DType::float32, on_gpu});
+    };
+    EXPECT_EQ(chosen(500'000, 100, 5, 3), insertion);
+    EXPECT_EQ(chosen(5000, 400'000, 96, 12), filter);
+    EXPECT_NE(chosen(5000, 2000, 8, 1000), bitonic);
+  }
+  EXPECT_NE(detail::choose_algorithm({5000, 400'000, 2, 96, 12, DType::float32, true}), filter);
+}
+
+}  // namespace
+}  // namespace plait::test
