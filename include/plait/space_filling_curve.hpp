@@ -73,10 +73,10 @@ namespace detail {
 
 /// The arithmetic of the compile-time and the run-time curve. Levels go from slowest to fastest,
 /// and level j moves along dimension order[j], in counts[j] steps of block[order[j]] elements.
-template <class Int, class Order, class Vector>
+template <class Int, class Vector>
 struct Scan {
   int levels;
-  Order order;
+  Vector order;
   Vector counts;
   Vector block;
   bool snake;
@@ -251,7 +251,7 @@ class SpaceFillingCurve<Seq<Length...>, Seq<Order...>, Seq<Block...>, Snake> {
   }
 
  private:
-  static PLAIT_CONSTEXPR detail::Scan<int, Index, Index> scan() {
+  static PLAIT_CONSTEXPR detail::Scan<int, Index> scan() {
     return {ndim, {Order...}, {Counts::at(Order)...}, {Block...}, Snake};
   }
 
