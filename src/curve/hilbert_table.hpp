@@ -74,7 +74,8 @@ struct HilbertState {
     const HilbertState before = *this;
     for (int axis = 0; axis < Axes; ++axis) {
       const uint32_t inverted = probes[axis] & 1;
-      holds[axis] = before.holds[(inverted != 0 ? ~probes[axis] : probes[axis]) >> 1 & 3] ^ inverted;
+      holds[axis] =
+          before.holds[(inverted != 0 ? ~probes[axis] : probes[axis]) >> 1 & 3] ^ inverted;
     }
     return result;
   }

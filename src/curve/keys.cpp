@@ -62,7 +62,8 @@ Array curve_coordinates(const Context& context, const View& keys, int ndim, int 
   const Packed packed(op, keys);
   const Integers values{packed.data(), keys.dtype() == DType::int64};
   Array cells = op.result(DType::int32, {keys.size(), ndim});
-  const DecodeProblem problem{values, keys.size(), ndim, depth, curve, cells.mutable_data<int32_t>()};
+  const DecodeProblem problem{values, keys.size(), ndim,
+                              depth,  curve,       cells.mutable_data<int32_t>()};
   if (keys.size() > 0 && !PLAIT_ON_DEVICE(decode_keys, op, problem, validate)) {
     const int64_t row = PLAIT_ON_DEVICE(first_out_of_range, op, values, keys.size(), key_bits);
     const Clouds column{packed.data(), keys.dtype(), 1, {}};

@@ -74,7 +74,8 @@ TEST_P(CurveKeys, MatchTheReferenceAndInvertAtEveryDepth) {
         const Ints expected = reference_keys(cells, dims, depth, curve);
         for (const DType dtype : {DType::int32, DType::int64}) {
           SCOPED_TRACE(testing::Message() << dims << "-D, depth " << depth);
-          const Array keys = curve_keys(context(), upload(cells, dtype, {count, dims}), depth, curve);
+          const Array keys =
+              curve_keys(context(), upload(cells, dtype, {count, dims}), depth, curve);
           ASSERT_EQ(integers(keys), expected);
           const Array stored = upload(expected, dims * depth < 32 ? dtype : DType::int64);
           ASSERT_EQ(integers(curve_coordinates(context(), stored, dims, depth, curve)), cells);
@@ -112,7 +113,8 @@ TEST_P(CurveKeys, RefuseValuesOutOfRange) {
     EXPECT_TRUE(refuses("in row 8500", [&] { curve_keys(context(), rows, 4, Curve::morton); }));
     EXPECT_EQ(curve_keys(context(), rows, 4, Curve::hilbert, {.validate = false}).size(), 10000);
   }
-  EXPECT_TRUE(refuses("got -5 in row 1", [&] { curve_coordinates(context(), upload({0, -5}), 2, 4); }));
+  EXPECT_TRUE(
+      refuses("got -5 in row 1", [&] { curve_coordinates(context(), upload({0, -5}), 2, 4); }));
 }
 
 template <int Axes>
