@@ -6,27 +6,6 @@ namespace plait::detail::cpu {
 namespace {
 
 template <class T>
-PLAIT_INLINE Vector<T> add_square(Vector<T> sum, Vector<T> value) {
-#if defined(__AVX512F__)
-  if constexpr (sizeof(T) == 4) {
-    return _mm512_fmadd_ps(value, value, sum);
-  } else {
-    return _mm512_fmadd_pd(value, value, sum);
-  }
-#elif defined(__AVX2__)
-  if constexpr (sizeof(T) == 4) {
-    return _mm256_fmadd_ps(value, value, sum);
-  } else {
-    return _mm256_fmadd_pd(value, value, sum);
-  }
-#else
-  for (int lane = 0; lane < lanes<T>; ++lane)
-    sum[lane] = fused(value[lane], value[lane], sum[lane]);
-  return sum;
-#endif
-}
-
-template <class T>
 void compute_block(const T* const* queries, const T* panels, int64_t dims, int64_t size,
                    T (*distances)[most_block_size]) {
   constexpr int width = panel_size<T>;
