@@ -1,0 +1,83 @@
+#include "plait/convolution.hpp"
+
+#include "core/message.hpp"
+#include "subjects.hpp"
+
+namespace plait::python {
+namespace {
+
+using nb::handle;
+
+/// A plan serves the arrays of the library and device that its map came from.
+struct Plan {
+  ConvPlan plan;
+  Origin origin;
+
+  Call call(const char* name) const { return {name, "the plan's kernel_map", origin}; }
+};
+
+Plan make_plan(handle kernel_map, handle num_sources, bool validate) {
+  Call call("ConvPlan");
+  const View map = call.input("kernel_map", kernel_map);
+  const int64_t sources = call.integer("num_sources", num_sources);
+  return {
+      call.run([&](const Context& context) { return ConvPlan(context, map, sources, {validate}); }),
+      call.origin()};
+}
+
+void prepare_gradients(const Plan& plan) {
+  plan.call("ConvPlan.prepare_gradients").run([&](const Context& context) {
+    plan.plan.prepare_gradients(context);
+  });
+}
+
+nb::object forward(handle features, handle weights, const Plan& plan, handle bias, handle groups,
+                   bool tf32) {
+  Call call = plan.call("sparse_conv");
+  const View rows = call.input("features", features);
+  const View matrices = call.input("weights", weights);
+  const ConvOptions options{call.optional_input("bias", bias), call.integer("groups", groups),
+                            tf32};
+  return call.output(call.run([&](const Context& context) {
+    return sparse_conv(context, rows, matrices, plan.plan, options);
+  }));
+}
+
+nb::object input_grad(handle output_grad, handle weights, const Plan& plan, handle groups,
+                      bool tf32) {
+  Call call = plan.call("sparse_conv_input_grad");
+  const View gradient = call.input("output_grad", output_grad);
+  const View matrices = call.input("weights", weights);
+  const ConvGradOptions options{call.integer("groups", groups), tf32};
+  return call.output(call.run([&](const Context& context) {
+    return sparse_conv_input_grad(context, gradient, matrices, plan.plan, options);
+  }));
+}
+
+nb::object weight_grad(handle features, handle output_grad, const Plan& plan, handle groups,
+                       bool tf32) {
+  Call call = plan.call("sparse_conv_weight_grad");
+  const View rows = call.input("features", features);
+  const View gradient = call.input("output_grad", output_grad);
+  const ConvGradOptions options{call.integer("groups", groups), tf32};
+  return call.output(call.run([&](const Context& context) {
+    return sparse_conv_weight_grad(context, rows, gradient, plan.plan, options);
+  }));
+}
+
+void bind_convolution(nb::module_& module) {
+  nb::class_<Plan>(module, "ConvPlan")
+      .def_prop_ro("kernel_volume", [](const Plan& self) { return self.plan.kernel_volume(); })
+      .def_prop_ro("num_sources", [](const Plan& self) { return self.plan.num_sources(); })
+      .def_prop_ro("num_targets", [](const Plan& self) { return self.plan.num_targets(); })
+      .def("prepare_gradients", prepare_gradients);
+  bind(module, "make_conv_plan", make_plan);
+  bind(module, "sparse_conv", forward);
+  bind(module, "sparse_conv_input_grad", input_grad);
+  bind(module, "sparse_conv_weight_grad", weight_grad);
+}
+
+const Subject subject(bind_convolution);
+
+}  // namespace
+}  // namespace plait::python

@@ -1,0 +1,184 @@
+#include "conv/problem.hpp"
+#include "conv/tables.hpp"
+#include "primitives/copy.hpp"
+
+namespace plait {
+namespace detail {
+namespace {
+
+constexpr int64_t most_channels = 1 << 20;
+
+/// Checks features, or a gradient, against the plan's count of `kind`.
+void expect_rows(const Operation& op, const char* argument, const View& view, int64_t rows,
+                 const char* kind) {
+  if (!is_floating(view.dtype())) {
+    op.fail<TypeError>(argument, " must be float16, bfloat16, float32 or float64, got ",
+                       view.dtype());
+  }
+  op.expect_rank(argument, view, 2, "[rows, channels]");
+  op.expect_on_device(argument, view);
+  if (view.shape()[0] != rows) {
+    op.fail(argument, " must have a row for each of the plan's ", rows, ' ', kind, ", got shape ",
+            view.shape());
+  }
+}
+
+void expect_type_of(const Operation& op, const char* argument, const View& view, const char* other,
+                    DType dtype) {
+  if (view.dtype() != dtype) {
+    op.fail<TypeError>(argument, " must have the type of ", other, ", ", dtype, ", got ",
+                       view.dtype());
+  }
+  op.expect_on_device(argument, view);
+}
+
+void expect_weights(const Operation& op, const View& weights, int taps) {
+  op.expect_rank("weights", weights, 3, "[K, C_in / groups, C_out]");
+  if (weights.shape()[0] != taps) {
+    op.fail("weights must have a matrix for each of the plan's ", taps, " offsets, got shape ",
+            weights.shape());
+  }
+}
+
+int per_group(const Operation& op, int64_t channels, int64_t groups, const char* side) {
+  if (groups < 1 || groups > most_channels) {
+    op.fail("groups must be from 1 to ", most_channels, ", got ", groups);
+  }
+  if (channels > most_channels) {
+    op.fail("there can be at most ", most_channels, ' ', side, " channels, got ", channels);
+  }
+  if (channels % groups != 0) {
+    op.fail("groups must divide the ", channels, ' ', side, " channels, got ", groups);
+  }
+  return static_cast<int>(channels / groups);
+}
+
+Channels channels_of(const Operation& op, int64_t in, int64_t out, int64_t groups) {
+  return {static_cast<int>(groups), per_group(op, in, groups, "input"),
+          per_group(op, out, groups, "output")};
+}
+
+Weights weights_of(const View& weights, const Channels& channels) {
+  const Dims& strides = weights.strides();
+  return {weights.data(), strides[0], channels.out * strides[2], strides[1], strides[2]};
+}
+
+}  // namespace
+}  // namespace detail
+
+Array sparse_conv(const Context& context, const View& features, const View& weights,
+                  const ConvPlan& plan, const ConvOptions& options) {
+  using namespace detail;
+  const Operation op(context, "sparse_conv");
+  const ConvTables& tables = ConvTables::of(op, plan);
+  const TilesView& tiles = tables.forward();
+  const DType dtype = features.dtype();
+  expect_rows(op, "features", features, tables.sources(), "sources");
+  expect_type_of(op, "weights", weights, "features", dtype);
+  expect_weights(op, weights, tiles.taps);
+  const Channels channels =
+      channels_of(op, features.shape()[1], weights.shape()[2], options.groups);
+  if (weights.shape()[1] != channels.in) {
+    op.fail("weights must have shape [K, ", channels.in, ", C_out] for ", channels.all_in(),
+            " input channels and groups=", channels.groups, ", got ", weights.shape());
+  }
+  Packed bias;
+  if (options.bias) {
+    expect_type_of(op, "bias", *options.bias, "features", dtype);
+    if (options.bias->shape() != Dims{channels.all_out()}) {
+      op.fail("bias must have shape [", channels.all_out(), "], got ", options.bias->shape());
+    }
+    bias = Packed(op, *options.bias);
+  }
+
+  Array output = op.result(dtype, {tiles.rows, channels.all_out()});
+  if (output.size() == 0) return output;
+  const Packed input(op, features);
+  const GatherProduct product{.tiles = tiles,
+                              .next = nullptr,
+                              .dtype = dtype,
+                              .tf32 = options.tf32,
+                              .channels = channels,
+                              .input = input.data(),
+                              .input_rows = tables.sources(),
+                              .weights = weights_of(weights, channels),
+                              .bias = bias.data(),
+                              .output = output.mutable_data()};
+  PLAIT_ON_DEVICE(multiply, op, product);
+  return output;
+}
+
+Array sparse_conv_input_grad(const Context& context, const View& output_grad, const View& weights,
+                             const ConvPlan& plan, const ConvGradOptions& options) {
+  using namespace detail;
+  const Operation op(context, "sparse_conv_input_grad");
+  const ConvTables& tables = ConvTables::of(op, plan);
+  const TilesView& forward = tables.forward();
+  const DType dtype = output_grad.dtype();
+  expect_rows(op, "output_grad", output_grad, forward.rows, "targets");
+  expect_type_of(op, "weights", weights, "output_grad", dtype);
+  expect_weights(op, weights, forward.taps);
+  if (weights.shape()[2] != output_grad.shape()[1]) {
+    op.fail("weights must have shape [K, C_in / groups, ", output_grad.shape()[1],
+            "] to match output_grad, got ", weights.shape());
+  }
+  per_group(op, weights.shape()[2], options.groups, "output");  // groups is now safe to multiply by
+  const int64_t inputs = lesser(weights.shape()[1], INT64_MAX / most_channels) * options.groups;
+  const Channels channels = channels_of(op, inputs, weights.shape()[2], options.groups);
+
+  Array output = op.result(dtype, {tables.sources(), inputs});
+  if (output.size() == 0) return output;
+  const Inverse& inverse = tables.inverse(op);
+  Weights transposed = weights_of(weights, channels);
+  std::swap(transposed.in_stride, transposed.out_stride);
+  if (inverse.mirrored && weights.size() > 0) {
+    transposed.data = static_cast<const std::byte*>(weights.data()) +
+                      (forward.taps - 1) * transposed.tap_stride * size_of(dtype);
+    transposed.tap_stride = -transposed.tap_stride;
+  }
+  const Packed input(op, output_grad);
+  const GatherProduct product{.tiles = inverse.mirrored ? forward : inverse.tiles.view,
+                              .next = static_cast<const int32_t*>(inverse.next.data()),
+                              .dtype = dtype,
+                              .tf32 = options.tf32,
+                              .channels = {channels.groups, channels.out, channels.in},
+                              .input = input.data(),
+                              .input_rows = forward.rows,
+                              .weights = transposed,
+                              .bias = nullptr,
+                              .output = output.mutable_data()};
+  PLAIT_ON_DEVICE(multiply, op, product);
+  return output;
+}
+
+Array sparse_conv_weight_grad(const Context& context, const View& features, const View& output_grad,
+                              const ConvPlan& plan, const ConvGradOptions& options) {
+  using namespace detail;
+  const Operation op(context, "sparse_conv_weight_grad");
+  const ConvTables& tables = ConvTables::of(op, plan);
+  const TilesView& forward = tables.forward();
+  expect_rows(op, "features", features, tables.sources(), "sources");
+  expect_type_of(op, "output_grad", output_grad, "features", features.dtype());
+  expect_rows(op, "output_grad", output_grad, forward.rows, "targets");
+  const Channels channels =
+      channels_of(op, features.shape()[1], output_grad.shape()[1], options.groups);
+
+  Array output = op.result(features.dtype(), {forward.taps, channels.in, channels.all_out()});
+  if (output.size() == 0) return output;
+  const HitsView& hits = tables.inverse(op).hits;
+  const Packed left(op, features);
+  const Packed right(op, output_grad);
+  const OuterProduct product{.hits = hits,
+                             .dtype = features.dtype(),
+                             .tf32 = options.tf32,
+                             .channels = channels,
+                             .features = left.data(),
+                             .sources = tables.sources(),
+                             .gradient = right.data(),
+                             .targets = forward.rows,
+                             .output = output.mutable_data()};
+  PLAIT_ON_DEVICE(multiply, op, product);
+  return output;
+}
+
+}  // namespace plait

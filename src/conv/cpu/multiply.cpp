@@ -1,0 +1,220 @@
+// A task is a tile of output rows, or a slot of the weight gradient. It sums into a buffer whose
+// groups are padded to whole vectors. No task depends on the number of threads.
+#include <algorithm>
+
+#include "conv/cpu/kernels.hpp"
+#include "primitives/cpu/isa.hpp"
+#include "primitives/cpu/loops.hpp"
+
+namespace plait::detail::cpu {
+namespace {
+
+constexpr int line_bytes = 64;
+
+/// The output channels of a group, padded.
+template <class Sum>
+int padded_width(const Channels& channels) {
+  constexpr int line = line_bytes / sizeof(Sum);
+  return channels.depthwise() ? 1 : ceil_div(channels.out, line) * line;
+}
+
+/// Scratch that starts on a cache line, as does each of its `parts`.
+template <class Sum>
+class Lines {
+ public:
+  Lines(const Operation& op, int64_t parts, int64_t size)
+      : stride_(ceil_div(size, line) * line), memory_(op.scratch<Sum>(parts * stride_ + line)) {}
+
+  Sum* operator[](int64_t part) const {
+    const auto skip = (0 - reinterpret_cast<std::uintptr_t>(memory_.data())) % line_bytes;
+    return memory_.data() + skip / sizeof(Sum) + part * stride_;
+  }
+
+ private:
+  static constexpr int64_t line = line_bytes / sizeof(Sum);
+  int64_t stride_;
+  Scratch<Sum> memory_;
+};
+
+/// Values in the type of sums, followed by `slack` readable ones: the caller's own if they qualify.
+template <class T>
+class Widened {
+ public:
+  Widened(const Operation& op, const void* values, int64_t count, int slack = 0)
+      : data_(static_cast<const SumOf<T>*>(values)) {
+    if (std::is_same_v<T, SumOf<T>> && slack == 0) return;
+    copy_ = op.scratch<SumOf<T>>(count + slack);
+    SumOf<T>* to = copy_.data();
+    for_each(op, count, [=](int64_t i) { to[i] = static_cast<const T*>(values)[i]; });
+    std::fill_n(to + count, slack, 0);
+    data_ = to;
+  }
+
+  const SumOf<T>* data() const { return data_; }
+
+ private:
+  Scratch<SumOf<T>> copy_;
+  const SumOf<T>* data_;
+};
+
+template <class Sum>
+void prefetch_row(const Sum* row, int64_t width) {
+  constexpr int64_t line = line_bytes / sizeof(Sum);
+  for (int64_t i = 0; i < lesser(width, 4 * line); i += line) __builtin_prefetch(row + i, 0, 2);
+}
+
+/// Adds a tile's products to `sums`, [tile_rows, groups, width].
+template <class Sum>
+void sum_tile(const GatherProduct& product, int64_t tile, const Sum* input, const Sum* weights,
+              Sum* sums) {
+  const Channels& channels = product.channels;
+  const int width = padded_width<Sum>(channels);
+  const int64_t matrix_size = int64_t{channels.in} * width;
+  const Sum* inputs[tile_rows];
+  Sum* outputs[tile_rows];
+  int count = 0;
+  const auto flush = [&](int tap) {
+    const Sum* matrices = weights + tap * matrix_size * channels.groups;
+    visit_isa([&](auto isa) {
+      if (channels.depthwise()) {
+        add_scaled(isa, inputs, outputs, count, matrices, channels.groups);
+        return;
+      }
+      for (int64_t group = 0; group < channels.groups; ++group) {
+        const RowProducts<Sum> products{inputs,      outputs, count, matrices + group * matrix_size,
+                                        channels.in, width};
+        add_products(isa, products, group * channels.in, group * width);
+      }
+    });
+    count = 0;
+  };
+  for (int slot = 0; slot < product.tiles.counts[tile]; ++slot) {
+    const TapRecord& record = product.tiles.records_of(tile)[slot];
+    for (int64_t i = 0; i < tile_rows; ++i) {
+      for (int32_t row = record.inputs[i]; row >= 0; row = product.input_after(record.tap, row)) {
+        if (count == tile_rows) flush(record.tap);
+        inputs[count] = input + row * channels.all_in();
+        prefetch_row(inputs[count], channels.all_in());
+        outputs[count++] = sums + i * channels.groups * width;
+      }
+    }
+    flush(record.tap);
+  }
+}
+
+template <class T>
+void gather_typed(const Operation& op, const GatherProduct& product) {
+  using Sum = SumOf<T>;
+  const Channels& channels = product.channels;
+  const TilesView& tiles = product.tiles;
+  const int64_t width = padded_width<Sum>(channels);
+  const int64_t matrices = int64_t{tiles.taps} * channels.groups;
+  const Lines<Sum> weights(op, 1, matrices * channels.in * width);
+  parallel_for(op.threads(), matrices * channels.in, 512, [&](int64_t begin, int64_t end) {
+    for (int64_t row = begin; row < end; ++row) {
+      const int64_t matrix = row / channels.in;
+      const int64_t tap = matrix / channels.groups;
+      const int64_t group = matrix % channels.groups;
+      Sum* to = weights[0] + row * width;
+      for (int out = 0; out < channels.out; ++out) {
+        to[out] = product.weights.at<T>(tap, group, row - matrix * channels.in, out);
+      }
+      std::fill(to + channels.out, to + width, 0);
+    }
+  });
+
+  const Widened<T> input(op, product.input, product.input_rows * channels.all_in());
+  const int64_t tile_size = tile_rows * width * channels.groups;
+  const Lines<Sum> buffers(op, lesser<int64_t>(op.threads(), tiles.tiles()), tile_size);
+  // Without padding, the groups of a row are one run.
+  const int64_t runs = width == channels.out ? 1 : channels.groups;
+  const int64_t run = channels.all_out() / runs;
+  parallel_tasks(op.threads(), tiles.tiles(), [&](int64_t tile, int worker) {
+    Sum* sums = buffers[worker];
+    std::fill_n(sums, tile_size, 0);
+    sum_tile(product, tile, input.data(), weights[0], sums);
+    const T* bias = static_cast<const T*>(product.bias);
+    const int32_t* rows = tiles.order + tile * tile_rows;
+    for (int64_t i = 0; i < tile_rows && rows[i] >= 0; ++i) {
+      for (int64_t part = 0; part < runs; ++part) {
+        Sum* from = sums + (i * channels.groups + part) * width;
+        T* to = static_cast<T*>(product.output) + rows[i] * channels.all_out() + part * run;
+        if (bias != nullptr) {
+          for (int64_t c = 0; c < run; ++c) from[c] += bias[part * run + c];
+        }
+        for (int64_t c = 0; c < run; ++c) to[c] = static_cast<T>(from[c]);
+      }
+    }
+  });
+}
+
+/// Adds a slot's outer products to `sums`, [groups, in, width].
+template <class Sum>
+void sum_share(const OuterProduct& product, const Share& share, const Sum* features,
+               const Sum* gradient, Sum* sums) {
+  constexpr int chunk = 48;  // at 64 channels its rows stay in the first cache
+  const Channels& channels = product.channels;
+  const int width = padded_width<Sum>(channels);
+  const Sum* left[chunk];
+  const Sum* right[chunk];
+  for (int64_t first = share.first(chunk); first < share.end; first += share.stride(chunk)) {
+    const RowPairs<Sum> pairs{left, right,
+                              static_cast<int>(lesser<int64_t>(share.end - first, chunk))};
+    for (int i = 0; i < pairs.count; ++i) {
+      const Hit hit = product.hits.list[first + i];
+      left[i] = features + hit.source * channels.all_in();
+      right[i] = gradient + hit.target * channels.all_out();
+      prefetch_row(left[i], channels.all_in());
+      prefetch_row(right[i], channels.all_out());
+    }
+    visit_isa([&](auto isa) {
+      if (channels.depthwise()) {
+        add_elementwise(isa, pairs, sums, channels.groups);
+        return;
+      }
+      for (int64_t group = 0; group < channels.groups; ++group) {
+        add_outer_products(isa, pairs, group * channels.in, group * channels.out,
+                           sums + group * channels.in * width, channels.in, width);
+      }
+    });
+  }
+}
+
+template <class T>
+void outer_typed(const Operation& op, const OuterProduct& product) {
+  using Sum = SumOf<T>;
+  const Channels& channels = product.channels;
+  const int width = padded_width<Sum>(channels);
+  const Widened<T> features(op, product.features, product.sources * channels.all_in());
+  const Widened<T> gradient(op, product.gradient, product.targets * channels.all_out(),
+                            width - channels.out);
+  const int64_t waves = clamped<int64_t>((int64_t{1} << 17) / product.tap_size(), 1, 16);
+  const Partials partials = share_out(op, product, split_hits(product.hits, waves, 64, 1024));
+  const int64_t slots = partials.view.split.count();
+  const int64_t size = channels.all_in() * width;
+  const Lines<Sum> buffers(op, lesser<int64_t>(op.threads(), slots), size);
+  parallel_tasks(op.threads(), slots, [&](int64_t slot, int worker) {
+    Sum* sums = buffers[worker];
+    std::fill_n(sums, size, 0);
+    sum_share(product, partials.view.shares[slot], features.data(), gradient.data(), sums);
+    Sum* to = static_cast<Sum*>(partials.view.sums) + slot * product.tap_size();
+    for (int64_t in = 0; in < channels.in; ++in) {
+      for (int64_t group = 0; group < channels.groups; ++group) {
+        to = std::copy_n(sums + (group * channels.in + in) * width, channels.out, to);
+      }
+    }
+  });
+  add_partials(op, product, partials.view);
+}
+
+}  // namespace
+
+void multiply(const Operation& op, const GatherProduct& product) {
+  visit_floating(product.dtype, [&]<class T>(T) { gather_typed<T>(op, product); });
+}
+
+void multiply(const Operation& op, const OuterProduct& product) {
+  visit_floating(product.dtype, [&]<class T>(T) { outer_typed<T>(op, product); });
+}
+
+}  // namespace plait::detail::cpu

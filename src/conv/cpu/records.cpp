@@ -1,0 +1,47 @@
+#include "conv/tiles.hpp"
+#include "primitives/cpu/parallel.hpp"
+
+namespace plait::detail::cpu {
+namespace {
+
+void fill_tile(const MapView& map, const TilesView& tiles, int64_t tile) {
+  const int64_t first = tile * tile_rows;
+  const auto count = static_cast<int>(lesser<int64_t>(tiles.rows - first, tile_rows));
+  int32_t* rows = tiles.order + first;
+  for (int i = 0; i < count; ++i) tiles.places[rows[i]] = static_cast<int32_t>(first + i);
+  for (int i = count; i < tile_rows; ++i) rows[i] = -1;
+
+  int slot = 0;
+  for (int word = 0; word < tiles.words(); ++word) {
+    uint32_t masks[tile_rows] = {};
+    uint32_t present = 0;
+    for (int i = 0; i < count; ++i) {
+      masks[i] = tiles.masks[word * tiles.rows + rows[i]];
+      present |= masks[i];
+    }
+    for (; present != 0; present &= present - 1) {
+      const int bit = lowest_bit(present);
+      TapRecord& record = tiles.records_of(tile)[slot];
+      record.tap = word * word_bits + bit;
+      record.slices = 0;
+      for (int i = 0; i < tile_rows; ++i) {
+        const uint32_t hit = masks[i] >> bit & 1U;
+        record.inputs[i] =
+            hit != 0 ? static_cast<int32_t>(map.entries[record.tap * map.rows + rows[i]]) : -1;
+        record.slices |= hit << i / slice_rows;
+      }
+      tiles.slots[tile * tiles.taps + record.tap] = slot++;
+    }
+  }
+  tiles.counts[tile] = slot;
+}
+
+}  // namespace
+
+void fill_records(const Operation& op, const MapView& map, const TilesView& tiles) {
+  parallel_for(op.threads(), tiles.tiles(), 16, [&](int64_t begin, int64_t end) {
+    for (int64_t tile = begin; tile < end; ++tile) fill_tile(map, tiles, tile);
+  });
+}
+
+}  // namespace plait::detail::cpu

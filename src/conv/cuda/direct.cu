@@ -1,0 +1,141 @@
+// Kernels without shared tiles, for groups too narrow to fill one. A thread owns one channel, or
+// for a depthwise product as many as fit in 16 bytes.
+#include "conv/cuda/kernels.hpp"
+#include "conv/cuda/values.cuh"
+#include "primitives/cuda/loops.cuh"
+
+namespace plait::detail::cuda {
+namespace {
+
+/// With Width > 1 the product is depthwise, and its weights are packed.
+template <class T, int Width>
+struct GatherChannels {
+  GatherProduct product;
+
+  __device__ void operator()(int64_t i) const {
+    const Channels& channels = product.channels;
+    const int64_t per_row = channels.all_out() / Width;
+    const int64_t place = i / per_row;
+    const int column = static_cast<int>(i - place * per_row) * Width;
+    const int group = column / channels.out;
+    const int out = column - group * channels.out;
+    const int depth = Width > 1 ? 1 : channels.in;
+    const TapRecord* records = product.tiles.records_of(place / tile_rows);
+    const int count = product.tiles.counts[place / tile_rows];
+    const T* input = static_cast<const T*>(product.input) + int64_t{group} * depth;
+    const Weights& strides = product.weights;
+    const T* weights = static_cast<const T*>(strides.data) + group * strides.group_stride +
+                       out * strides.out_stride;
+    SumOf<T> sums[Width] = {};
+    for (int slot = 0; slot < count; ++slot) {
+      const int tap = records[slot].tap;
+      for (int32_t row = records[slot].inputs[place % tile_rows]; row >= 0;
+           row = product.input_after(tap, row)) {
+#pragma unroll 1
+        for (int in = 0; in < depth; ++in) {
+          const auto a = Pack<T, Width>::at(input + row * channels.all_in() + in);
+          const auto b =
+              Pack<T, Width>::at(weights + tap * strides.tap_stride + in * strides.in_stride);
+#pragma unroll
+          for (int c = 0; c < Width; ++c) {
+            sums[c] = fma(widen(a.values[c]), widen(b.values[c]), sums[c]);
+          }
+        }
+      }
+    }
+    const T* bias = static_cast<const T*>(product.bias);
+    Pack<T, Width> result;
+#pragma unroll
+    for (int c = 0; c < Width; ++c) {
+      result.values[c] = narrow<T>(bias != nullptr ? sums[c] + widen(bias[column + c]) : sums[c]);
+    }
+    result.store(static_cast<T*>(product.output) + product.tiles.order[place] * channels.all_out() +
+                 column);
+  }
+};
+
+template <class T, int Width>
+struct OuterChannels {
+  OuterProduct product;
+  PartialsView partials;
+
+  __device__ void operator()(int64_t i) const {
+    constexpr int chunk = 4;
+    const Channels& channels = product.channels;
+    const int64_t slot = i * Width / product.tap_size();
+    const int64_t element = i * Width - slot * product.tap_size();
+    const int64_t in = element / channels.all_out();
+    const auto column = static_cast<int>(element - in * channels.all_out());
+    const T* features =
+        static_cast<const T*>(product.features) + int64_t{column / channels.out} * channels.in + in;
+    const T* gradient = static_cast<const T*>(product.gradient) + column;
+    const Share share = partials.shares[slot];
+    Pack<SumOf<T>, Width> sums{};
+    for (int64_t first = share.first(chunk); first < share.end; first += share.stride(chunk)) {
+      Pack<T, Width> a[chunk] = {};
+      Pack<T, Width> b[chunk] = {};
+#pragma unroll
+      for (int h = 0; h < chunk; ++h) {
+        if (first + h >= share.end) continue;
+        const Hit hit = product.hits.list[first + h];
+        a[h] = Pack<T, Width>::at(features + hit.source * channels.all_in());
+        b[h] = Pack<T, Width>::at(gradient + hit.target * channels.all_out());
+      }
+#pragma unroll
+      for (int h = 0; h < chunk; ++h) {
+#pragma unroll
+        for (int c = 0; c < Width; ++c) {
+          sums.values[c] = fma(widen(a[h].values[c]), widen(b[h].values[c]), sums.values[c]);
+        }
+      }
+    }
+    sums.store(static_cast<SumOf<T>*>(partials.sums) + i * Width);
+  }
+};
+
+template <class T>
+constexpr int widest = 16 / sizeof(T);
+
+template <class T>
+bool has_packs(const Channels& channels, const void* a, const void* b) {
+  return channels.depthwise() && channels.groups % widest<T> == 0 && is_aligned(a) && is_aligned(b);
+}
+
+template <class T>
+void gather_typed(const Operation& op, const GatherProduct& product) {
+  const int64_t count = product.tiles.rows * product.channels.all_out();
+  const Weights& weights = product.weights;
+  if (has_packs<T>(product.channels, product.input, weights.data) && weights.group_stride == 1 &&
+      weights.tap_stride % widest<T> == 0) {
+    for_each(op, count / widest<T>, GatherChannels<T, widest<T>>{product});
+  } else {
+    for_each(op, count, GatherChannels<T, 1>{product});
+  }
+}
+
+template <class T>
+void outer_typed(const Operation& op, const OuterProduct& product) {
+  const bool packs = has_packs<T>(product.channels, product.features, product.gradient);
+  const int64_t per_slot = product.tap_size() / (packs ? widest<T> : 1);
+  const int64_t threads = int64_t{1024} * limits_of(op.device()).multiprocessors;
+  const Split split = split_hits(product.hits, 1, lesser<int64_t>(threads / per_slot, 8192), 64);
+  const Partials partials = share_out(op, product, split);
+  if (packs) {
+    for_each(op, split.count() * per_slot, OuterChannels<T, widest<T>>{product, partials.view});
+  } else {
+    for_each(op, split.count() * per_slot, OuterChannels<T, 1>{product, partials.view});
+  }
+  add_partials(op, product, partials.view);
+}
+
+}  // namespace
+
+void multiply_direct(const Operation& op, const GatherProduct& product) {
+  visit_floating(product.dtype, [&]<class T>(T) { gather_typed<T>(op, product); });
+}
+
+void multiply_direct(const Operation& op, const OuterProduct& product) {
+  visit_floating(product.dtype, [&]<class T>(T) { outer_typed<T>(op, product); });
+}
+
+}  // namespace plait::detail::cuda

@@ -1,0 +1,86 @@
+#include <new>
+
+#include "conv/tables.hpp"
+#include "primitives/copy.hpp"
+
+namespace plait {
+namespace detail {
+
+const ConvTables& ConvTables::of(const ConvPlan& plan) {
+  if (plan.tables_.size() == 0) fail("ConvPlan", "the plan was moved from");
+  return *static_cast<const ConvTables*>(plan.tables_.data());
+}
+
+const ConvTables& ConvTables::of(const Operation& op, const ConvPlan& plan) {
+  const ConvTables& tables = of(plan);
+  if (tables.device() != op.device()) {
+    op.fail("plan must be on the same device as the rest of the call, ", op.device(), ", got ",
+            tables.device());
+  }
+  return tables;
+}
+
+const Inverse& ConvTables::inverse(const Operation& op) const {
+  const std::scoped_lock lock(mutex_);
+  if (!inverse_) {
+    const Operation own(op.context().with_allocator(context_.allocator()), op.name());
+    inverse_ = PLAIT_ON_DEVICE(invert, own, forward(), sources_);
+  }
+  return *inverse_;
+}
+
+}  // namespace detail
+
+using detail::ConvTables;
+
+ConvPlan::ConvPlan(const Context& context, const View& kernel_map, std::int64_t num_sources,
+                   const ConvPlanOptions& options) {
+  using namespace detail;
+  constexpr int64_t most_rows = INT32_MAX - tile_rows;
+  constexpr int64_t most_taps = 1 << 20;
+  const Operation op(context, "ConvPlan");
+  op.expect_index_type("kernel_map", kernel_map.dtype());
+  op.expect_rank("kernel_map", kernel_map, 2, "[K, targets]");
+  op.expect_on_device("kernel_map", kernel_map);
+  const Dims& shape = kernel_map.shape();
+  if (shape[0] < 1 || shape[0] > most_taps || shape[1] > most_rows) {
+    op.fail("kernel_map must have 1 to ", most_taps, " offsets and at most ", most_rows,
+            " targets, got shape ", shape);
+  }
+  if (num_sources < 0 || num_sources > most_rows) {
+    op.fail("num_sources must be from 0 to ", most_rows, ", got ", num_sources);
+  }
+  const Packed packed(op, kernel_map);
+  const MapView map{{packed.data(), kernel_map.dtype() == DType::int64},
+                    static_cast<int>(shape[0]),
+                    shape[1],
+                    num_sources};
+  Tiles forward = PLAIT_ON_DEVICE(make_tiles, op, map, options.validate);
+
+  // The host's part comes from the caller's allocator too, so that a warm Arena needs no heap.
+  const Operation host(Context::cpu().with_allocator(context.allocator()), op.name());
+  tables_ = host.scratch(DType::uint8, {sizeof(ConvTables)});
+  new (tables_.mutable_data()) ConvTables(context, std::move(forward), num_sources);
+}
+
+ConvPlan& ConvPlan::operator=(ConvPlan&& other) noexcept {
+  ConvPlan taken(std::move(other));
+  std::swap(tables_, taken.tables_);
+  return *this;
+}
+
+ConvPlan::~ConvPlan() {
+  if (tables_.size() > 0) static_cast<const ConvTables*>(tables_.data())->~ConvTables();
+}
+
+std::int64_t ConvPlan::kernel_volume() const { return ConvTables::of(*this).forward().taps; }
+std::int64_t ConvPlan::num_sources() const { return ConvTables::of(*this).sources(); }
+std::int64_t ConvPlan::num_targets() const { return ConvTables::of(*this).forward().rows; }
+Device ConvPlan::device() const { return ConvTables::of(*this).device(); }
+
+void ConvPlan::prepare_gradients(const Context& context) const {
+  const detail::Operation op(context, "ConvPlan.prepare_gradients");
+  ConvTables::of(op, *this).inverse(op);
+}
+
+}  // namespace plait

@@ -1,0 +1,83 @@
+// The two products behind a convolution and its gradients.
+#pragma once
+
+#include <type_traits>
+
+#include "conv/inverse.hpp"
+
+namespace plait::detail {
+
+/// The type in which values of T are summed.
+template <class T>
+using SumOf = std::conditional_t<std::is_same_v<T, double>, double, float>;
+
+constexpr DType sum_type(DType dtype) { return dtype == DType::float64 ? dtype : DType::float32; }
+
+struct Channels {
+  int groups;
+  /// In one group.
+  int in;
+  int out;
+
+  PLAIT_INLINE int64_t all_in() const { return int64_t{groups} * in; }
+  PLAIT_INLINE int64_t all_out() const { return int64_t{groups} * out; }
+  PLAIT_INLINE bool depthwise() const { return in == 1 && out == 1; }
+};
+
+/// An [in, out] matrix for each tap and group. Strides can transpose them and reverse the taps.
+struct Weights {
+  const void* data;
+  int64_t tap_stride;
+  int64_t group_stride;
+  int64_t in_stride;
+  int64_t out_stride;
+
+  template <class T>
+  PLAIT_INLINE T at(int64_t tap, int64_t group, int64_t in, int64_t out) const {
+    return static_cast<const T*>(
+        data)[tap * tap_stride + group * group_stride + in * in_stride + out * out_stride];
+  }
+};
+
+/// Each output row is the bias plus, for each tap, its input row times the tap's weights.
+/// That is the convolution and, over the inverse map, its input gradient.
+struct GatherProduct {
+  TilesView tiles;
+  /// Null, or [taps, input_rows]: a further input to add to each one, or -1.
+  const int32_t* next;
+  DType dtype;
+  bool tf32;
+  Channels channels;
+  const void* input;
+  int64_t input_rows;
+  Weights weights;
+  /// May be null.
+  const void* bias;
+  void* output;
+
+  PLAIT_INLINE int32_t input_after(int tap, int32_t row) const {
+    return next != nullptr ? next[tap * input_rows + row] : -1;
+  }
+};
+
+/// For each tap, the sum over its hits of the outer product of a feature row and a gradient row.
+struct OuterProduct {
+  HitsView hits;
+  DType dtype;
+  bool tf32;
+  Channels channels;
+  const void* features;
+  int64_t sources;
+  const void* gradient;
+  int64_t targets;
+  /// [taps, in, groups * out]
+  void* output;
+
+  PLAIT_INLINE int64_t tap_size() const { return channels.in * channels.all_out(); }
+};
+
+/// For an output that is not empty.
+PLAIT_PER_DEVICE(void multiply(const Operation& op, const GatherProduct& product))
+PLAIT_PER_DEVICE(void multiply(const Operation& op, const OuterProduct& product))
+
+}  // namespace plait::detail

@@ -1,0 +1,60 @@
+// How the weight gradient's long sums are divided, and added up again in a fixed order.
+//
+// The targets are cut into waves. A wave has a fixed number of slots, which its taps share in
+// proportion to their hits. A tap's slots take its hits chunk by chunk in turn, so that all the
+// slots of a wave pass over the same rows at about the same time, and find them in the cache.
+#pragma once
+
+#include "conv/problem.hpp"
+
+namespace plait::detail {
+
+struct Split {
+  int waves;
+  /// At least one for each tap.
+  int slots;
+
+  PLAIT_INLINE int64_t count() const { return int64_t{waves} * slots; }
+};
+
+/// At most about `waves` of `slots`, and fewer where a slot would have under `least_hits`.
+inline Split split_hits(const HitsView& hits, int64_t waves, int64_t slots, int64_t least_hits) {
+  const int64_t useful = hits.count / least_hits;
+  slots = greater<int64_t>(lesser(slots, hits.taps + useful),
+                           hits.taps + lesser<int64_t>(useful, hits.taps));
+  return {static_cast<int>(clamped<int64_t>(useful / slots, 1, waves)), static_cast<int>(slots)};
+}
+
+/// One slot's work: of the chunks of hits from `begin` to `end`, number `turn` of every `turns`.
+struct Share {
+  int64_t begin;
+  int64_t end;
+  int turn;
+  int turns;
+
+  PLAIT_INLINE int64_t first(int chunk) const { return begin + int64_t{turn} * chunk; }
+  PLAIT_INLINE int64_t stride(int chunk) const { return int64_t{turns} * chunk; }
+};
+
+struct PartialsView {
+  Split split;
+  /// [waves, slots]
+  Share* shares;
+  /// [waves, taps + 1]: each tap's first slot.
+  int32_t* first_slots;
+  /// [waves, slots, in, groups * out], in the type of sums. Each slot writes all of its own.
+  void* sums;
+};
+
+struct Partials {
+  Array memory;
+  PartialsView view;
+};
+
+PLAIT_PER_DEVICE(Partials share_out(const Operation& op, const OuterProduct& product, Split split))
+
+/// Writes the product's output.
+PLAIT_PER_DEVICE(void add_partials(const Operation& op, const OuterProduct& product,
+                                   const PartialsView& partials))
+
+}  // namespace plait::detail

@@ -1,0 +1,34 @@
+// The inside of a ConvPlan.
+#pragma once
+
+#include <mutex>
+
+#include "conv/inverse.hpp"
+#include "plait/convolution.hpp"
+
+namespace plait::detail {
+
+class ConvTables {
+ public:
+  ConvTables(const Context& context, Tiles forward, int64_t sources)
+      : context_(context), forward_(std::move(forward)), sources_(sources) {}
+
+  static const ConvTables& of(const ConvPlan& plan);
+  /// Also refuses a plan from another device than the operation's.
+  static const ConvTables& of(const Operation& op, const ConvPlan& plan);
+
+  Device device() const { return context_.device(); }
+  int64_t sources() const { return sources_; }
+  const TilesView& forward() const { return forward_.view; }
+  /// Made by the first call, on its stream but from the plan's allocator.
+  const Inverse& inverse(const Operation& op) const;
+
+ private:
+  Context context_;
+  Tiles forward_;
+  int64_t sources_;
+  mutable std::mutex mutex_;
+  mutable std::optional<Inverse> inverse_;
+};
+
+}  // namespace plait::detail

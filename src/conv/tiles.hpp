@@ -1,0 +1,96 @@
+// A kernel map arranged for an output-stationary product: its rows are ordered by the taps that
+// they have and cut into tiles, and a tile lists only the taps that some row of it has.
+#pragma once
+
+#include "core/operation.hpp"
+#include "primitives/rows.hpp"
+
+namespace plait::detail {
+
+inline constexpr int tile_rows = 128;
+inline constexpr int slice_rows = 16;
+inline constexpr int word_bits = 32;
+
+PLAIT_INLINE int count_bits(uint32_t word) {
+#ifdef __CUDA_ARCH__
+  return __popc(word);
+#else
+  return __builtin_popcount(word);
+#endif
+}
+
+/// For a word that is not 0.
+PLAIT_INLINE int lowest_bit(uint32_t word) {
+#ifdef __CUDA_ARCH__
+  return __ffs(static_cast<int>(word)) - 1;
+#else
+  return __builtin_ctz(word);
+#endif
+}
+
+/// What one tile reads under one tap.
+struct alignas(16) TapRecord {
+  /// The input of each of the tile's rows, or -1.
+  int32_t inputs[tile_rows];
+  int32_t tap;
+  /// Bit s is set if slice s has an input.
+  uint32_t slices;
+};
+
+/// Packed [taps, rows] entries. Those from 0 to `inputs` - 1 are hits.
+struct MapView {
+  Integers entries;
+  int taps;
+  int64_t rows;
+  int64_t inputs;
+};
+
+struct TilesView {
+  int taps;
+  int64_t rows;
+  /// [words, rows]: the taps that each row has.
+  uint32_t* masks;
+  /// [tiles * tile_rows]: the row at each place, or -1 past the last.
+  int32_t* order;
+  /// [rows]: the inverse of `order`.
+  int32_t* places;
+  /// [tiles]: how many records each tile has.
+  int32_t* counts;
+  /// [tiles, taps]: which of a tile's records holds a tap, if any does.
+  int32_t* slots;
+  /// [tiles, taps], by rising tap. Only a tile's first `counts` are written.
+  TapRecord* records;
+
+  PLAIT_INLINE int64_t tiles() const { return ceil_div<int64_t>(rows, tile_rows); }
+  PLAIT_INLINE int words() const { return ceil_div(taps, word_bits); }
+  PLAIT_INLINE TapRecord* records_of(int64_t tile) const { return records + tile * taps; }
+
+  /// Calls visit(tap) for each tap that a row has, in order.
+  template <class Visit>
+  PLAIT_INLINE void for_each_tap(int64_t row, const Visit& visit) const {
+    for (int word = 0; word < words(); ++word) {
+      for (uint32_t left = masks[word * rows + row]; left != 0; left &= left - 1) {
+        visit(word * word_bits + lowest_bit(left));
+      }
+    }
+  }
+
+  /// For a tap that the row at `place` has.
+  PLAIT_INLINE int32_t input_at(int32_t place, int tap) const {
+    const int64_t tile = place / tile_rows;
+    return records_of(tile)[slots[tile * taps + tap]].inputs[place % tile_rows];
+  }
+};
+
+struct Tiles {
+  Array memory;
+  TilesView view{};
+};
+
+/// It waits only to validate, which refuses an entry that is neither a hit nor -1.
+PLAIT_PER_DEVICE(Tiles make_tiles(const Operation& op, const MapView& map, bool validate))
+
+/// The last step of make_tiles: everything else, from `masks` and the first `rows` of `order`.
+PLAIT_PER_DEVICE(void fill_records(const Operation& op, const MapView& map, const TilesView& tiles))
+
+}  // namespace plait::detail
