@@ -27,7 +27,7 @@ class Lines {
 
   Sum* operator[](int64_t part) const {
     const auto skip = (0 - reinterpret_cast<std::uintptr_t>(memory_.data())) % line_bytes;
-    return memory_.data() + skip / sizeof(Sum) + part * stride_;
+    return memory_.data() + skip * line / line_bytes + part * stride_;
   }
 
  private:
