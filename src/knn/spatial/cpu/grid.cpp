@@ -1,0 +1,36 @@
+#include <algorithm>
+
+#include "knn/spatial/order.hpp"
+
+namespace plait::detail::cpu {
+
+void fit_grid(const Operation& /*op*/, const Points& points, CellGrid* grid) {
+  const int count = grid->count = CellGrid::samples_for(points.count());
+  const auto sample =
+      points.dtype == DType::float32 ? CellGrid::sample<float> : CellGrid::sample<double>;
+  double extent = 0;
+  for (int axis = 0; axis < points.dims; ++axis) {
+    double* const sorted = grid->samples[axis];
+    for (int i = 0; i < count; ++i) sorted[i] = sample(points, count, i, axis);
+    std::sort(sorted, sorted + count);
+    double intervals[CellGrid::most_samples];
+    for (int i = 0; i < count; ++i) intervals[i] = CellGrid::interval_below(sorted, i);
+    const auto finite = count - std::count(intervals, intervals + count, infinity<double>);
+    std::nth_element(intervals, intervals + finite / 2, intervals + count);
+    if (finite > 0) extent = greater(extent, intervals[finite / 2] * static_cast<double>(finite));
+  }
+  grid->per_reach = CellGrid::per_reach_of(extent);
+
+  double length = 0;
+  for (int axis = 0; axis < points.dims; ++axis) {
+    double place = 1;
+    for (int i = 0; i < count; ++i) {
+      place += CellGrid::width(CellGrid::interval_below(grid->samples[axis], i), grid->per_reach);
+      grid->places[axis][i] = place;
+    }
+    length = greater(length, place + 1);
+  }
+  grid->per_length = 1 / length;
+}
+
+}  // namespace plait::detail::cpu

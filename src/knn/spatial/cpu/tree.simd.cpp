@@ -1,0 +1,320 @@
+// One query at a time. Lanes are the references of a leaf, or the boxes of a node.
+// A search scans the query's home leaf, then climbs: at each level it takes the boxes beside the one
+// that it came from, nearest first, for as long as they could hold a better neighbour.
+#include "knn/spatial/tree.hpp"
+
+#include "knn/cpu/list.hpp"
+#include "primitives/cpu/isa.hpp"
+
+namespace plait::detail::cpu {
+namespace {
+
+template <class T>
+struct Leaf {
+  T points[tree_axes][fan_out];
+  IntegerLike<T> indices[fan_out];
+};
+
+template <class T>
+struct Node {
+  T low[tree_axes][fan_out];
+  T high[tree_axes][fan_out];
+  IntegerLike<T> least_indices[fan_out];
+  T unused[fan_out];
+};
+
+static_assert(sizeof(Leaf<float>) == 4 * Tree::leaf_values &&
+              sizeof(Node<double>) == 8 * Tree::node_values);
+
+/// Unlike `broadcast`, it is no arithmetic.
+template <class T>
+PLAIT_INLINE Vector<T> all(T value) {
+  return value - Vector<T>{};
+}
+
+template <class T>
+PLAIT_INLINE Vector<T> add_square(Vector<T> sum, Vector<T> value) {
+#if defined(__AVX512F__)
+  if constexpr (sizeof(T) == 4) return _mm512_fmadd_ps(value, value, sum); else return _mm512_fmadd_pd(value, value, sum);
+#elif defined(__AVX2__)
+  if constexpr (sizeof(T) == 4) return _mm256_fmadd_ps(value, value, sum); else return _mm256_fmadd_pd(value, value, sum);
+#else
+  for (int lane = 0; lane < lanes<T>; ++lane) sum[lane] = fused(value[lane], value[lane], sum[lane]);
+  return sum;
+#endif
+}
+
+/// Folds a vector with `pick`, by halves.
+template <class T, int Bytes = vector_bytes, class Pick>
+PLAIT_INLINE T fold(Vector<T, Bytes> values, const Pick& pick) {
+  if constexpr (Bytes == 2 * sizeof(T)) {
+    return pick(values[0], values[1]);
+  } else {
+    Vector<T, Bytes / 2> halves[2];
+    memcpy(halves, &values, Bytes);
+    return fold<T, Bytes / 2>(pick(halves[0], halves[1]), pick);
+  }
+}
+
+/// Folds fan_out values. A NaN is passed over.
+template <class T, class Pick>
+PLAIT_INLINE T fold_row(const T* values, T start, const Pick& pick) {
+  Vector<T> result = all(start);
+  for (int i = 0; i < fan_out; i += lanes<T>) result = pick(load(values + i), result);
+  return fold<T>(result, pick);
+}
+
+constexpr auto least = [](auto a, auto b) { return a < b ? a : b; };
+constexpr auto most = [](auto a, auto b) { return a > b ? a : b; };
+
+/// Bit i says whether child i of a parent, each of 2^shift places, meets the places [begin, end).
+PLAIT_INLINE uint32_t children_within(int32_t begin, int32_t end, int parent, int shift) {
+  const int first = greater((begin >> shift) - parent * fan_out, 0);
+  const int last = lesser(((end - 1) >> shift) - parent * fan_out, fan_out - 1);
+  return static_cast<uint32_t>(low_bits(last + 1) - low_bits(first));
+}
+
+template <class T>
+class Searcher {
+  using Index = IntegerLike<T>;
+  static constexpr int width = lanes<T>;
+
+ public:
+  Searcher(const TreeSearch& search, T* list)
+      : problem_(search.problem),
+        tree_(search.tree),
+        length_(lesser(problem_.k, problem_.references.count())),
+        distances_(list),
+        indices_(reinterpret_cast<Index*>(list + tree_list_capacity(problem_))) {}
+
+  void serve(const TreeQuery<T>& query) {
+    query_ = query;
+    filled_ = 0;
+    worst_ = problem_.template limit<T>();
+    worst_index_ = no_index;
+    for (int64_t i = 0; i < length_; i += width) {
+      store<T>(distances_ + i, all(worst_));
+      store<Index>(indices_ + i, all(worst_index_));
+    }
+    if (query.begin < query.end) {
+      int child = query.home >> fan_bits;
+      scan(child);
+      const int spread = (query.begin ^ (query.end - 1)) >> fan_bits;
+      for (int level = 0; spread >> (fan_bits * level) != 0; ++level, child >>= fan_bits) {
+        open(level, child >> fan_bits, ~(1U << child % fan_out));
+      }
+    }
+    const SearchProblem problem = problem_;  // its fields can then stay in registers across stores
+    for (int64_t i = 0; i < filled_; ++i) problem.write(query.row, i, distances_[i], indices_[i]);
+    for (int64_t i = filled_; i < problem.k; ++i) problem.write(query.row, i, infinity<T>, -1);
+  }
+
+ private:
+  /// Bit i says whether pair i comes before the list's last.
+  PLAIT_INLINE uint32_t better(const T* distances, const Index* indices) const {
+    uint32_t mask = 0;
+    for (int i = 0; i < fan_out; i += width) {
+      const Vector<T> own = load(distances + i);
+      const Vector<T> if_tied = load(indices + i) < worst_index_ ? all<T>(-1) : own;
+      mask |= lanes_below<T>(own == worst_ ? if_tied : own, all(worst_)) << i;
+    }
+    return mask;
+  }
+
+  static PLAIT_INLINE Vector<Index> bits_of(Vector<T> distances) {
+    return reinterpret_cast<Vector<Index>>(distances);
+  }
+
+  void scan(int number) {
+    const Leaf<T>& leaf = static_cast<const Leaf<T>*>(tree_.leaves)[number];
+    alignas(vector_bytes) T distances[fan_out];
+    for (int i = 0; i < fan_out; i += width) {
+      Vector<T> sum{};
+      for (int axis = 0; axis < tree_axes; ++axis) {
+        sum = add_square<T>(sum, query_.point[axis] - load(leaf.points[axis] + i));
+      }
+      store<T>(distances + i, load(leaf.indices + i) == query_.self ? all(infinity<T>) : sum);
+    }
+    uint32_t mask = better(distances, leaf.indices);
+    mask &= children_within(query_.begin, query_.end, number, 0);
+    if (mask == 0) return;
+    if (length_ <= 16) {
+      insert_in_registers(distances, leaf.indices, mask);
+    } else {
+      for (; mask != 0; mask &= mask - 1) {
+        insert(distances[__builtin_ctz(mask)], leaf.indices[__builtin_ctz(mask)]);
+      }
+    }
+    worst_ = distances_[length_ - 1];
+    worst_index_ = indices_[length_ - 1];
+  }
+
+  /// Puts a pair among a vector of the list's, given the vector before it.
+  static PLAIT_INLINE void place(T distance, Index index, Vector<T>& distances,
+                                 Vector<Index>& indices, Vector<T> lower,
+                                 Vector<Index> lower_indices) {
+    const auto sequence = std::make_index_sequence<width>();
+    const Vector<T> before = shift_in(lower, distances, sequence);
+    const Vector<Index> indices_before = shift_in(lower_indices, indices, sequence);
+    const Vector<Index> own = bits_of(all(distance));
+    const auto follows = [&](Vector<T> others, Vector<Index> other_indices) {
+      return (other_indices < index ? own : own - 1) >= bits_of(others);
+    };
+    const Vector<Index> moved = follows(before, indices_before) ? all(index) : indices_before;
+    indices = follows(distances, indices) ? indices : moved;
+    distances = least(most(before, all(distance)), distances);
+  }
+
+  PLAIT_INLINE void insert_in_registers(const T* distances, const Index* indices, uint32_t mask) {
+    constexpr int parts = 16 / width;
+    Vector<T> list[parts + 1] = {all<T>(-1)};
+    Vector<Index> list_indices[parts + 1] = {};
+    for (int part = 0; part < parts; ++part) {
+      list[part + 1] = load(distances_ + part * width);
+      list_indices[part + 1] = load(indices_ + part * width);
+    }
+    filled_ = lesser(filled_ + __builtin_popcount(mask), length_);
+    for (; mask != 0; mask &= mask - 1) {
+      const int i = __builtin_ctz(mask);
+      for (int part = parts; part > 0; --part) {
+        place(distances[i], indices[i], list[part], list_indices[part], list[part - 1],
+              list_indices[part - 1]);
+      }
+    }
+    for (int part = 0; part < parts; ++part) {
+      store<T>(distances_ + part * width, list[part + 1]);
+      store<Index>(indices_ + part * width, list_indices[part + 1]);
+    }
+  }
+
+  /// Works down from the last entry, and stops at the pair's place.
+  PLAIT_INLINE void insert(T distance, Index index) {
+    filled_ = lesser(filled_ + 1, length_);
+    for (int64_t i = (filled_ - 1) / width * width; i >= 0; i -= width) {
+      Vector<T> distances = load(distances_ + i);
+      Vector<Index> indices = load(indices_ + i);
+      const Vector<T> lower = i > 0 ? load(distances_ + i - width) : all<T>(-1);
+      place(distance, index, distances, indices, lower, load(indices_ + i - width));
+      store<T>(distances_ + i, distances);
+      store<Index>(indices_ + i, indices);
+      if (length_ > 4 * width && lower[width - 1] < distance) break;
+    }
+  }
+
+  void open(int level, int number, uint32_t mask) {
+    const Node<T>& node =
+        static_cast<const Node<T>*>(tree_.nodes)[tree_.shape.first_node[level] + number];
+    alignas(vector_bytes) T distances[fan_out];
+    for (int i = 0; i < fan_out; i += width) {
+      Vector<T> sum{};
+      for (int axis = 0; axis < tree_axes; ++axis) {
+        const Vector<T> own = all(query_.point[axis]);
+        const Vector<T> nearest =
+            least(most(own, load(node.low[axis] + i)), load(node.high[axis] + i));
+        sum = add_square<T>(sum, own - nearest);
+      }
+      store<T>(distances + i, sum);
+    }
+    mask &= children_within(query_.begin, query_.end, number, fan_bits * (level + 1));
+    while ((mask &= better(distances, node.least_indices)) != 0) {
+      const int child = nearest_of(distances, mask);
+      mask &= ~(1U << child);
+      if (level == 0) {
+        scan(number * fan_out + child);
+      } else {
+        open(level - 1, number * fan_out + child, ~0U);
+      }
+    }
+  }
+
+  /// The child's number takes the place of its distance's last bits.
+  static PLAIT_INLINE int nearest_of(const T* distances, uint32_t mask) {
+    Vector<Index> best = bits_of(all(infinity<T>));
+    for (int i = 0; i < fan_out; i += width) {
+      Vector<Index> children;
+      Vector<Index> bits;
+      for (int lane = 0; lane < width; ++lane) {
+        children[lane] = i + lane;
+        bits[lane] = static_cast<Index>(1U << (i + lane));
+      }
+      const Vector<Index> keys = (bits_of(load(distances + i)) & -fan_out) | children;
+      best = (bits & static_cast<Index>(mask)) != 0 ? least(keys, best) : best;
+    }
+    return static_cast<int>(fold<Index>(best, least) & (fan_out - 1));
+  }
+
+  const SearchProblem& problem_;
+  const Tree tree_;
+  const int64_t length_;
+  T* const distances_;
+  Index* const indices_;
+  TreeQuery<T> query_{};
+  int64_t filled_ = 0;
+  T worst_ = 0;
+  Index worst_index_ = 0;
+};
+
+template <class T>
+void fill_leaf(const Points& references, const int32_t* order, int64_t first, Leaf<T>& leaf) {
+  for (int i = 0; i < fan_out; ++i) {
+    T point[tree_axes] = {};
+    const bool kept = first + i < references.count() && read_point(references, order[first + i], point);
+    for (int axis = 0; axis < tree_axes; ++axis) {
+      leaf.points[axis][i] = kept ? point[axis] : static_cast<T>(__builtin_nan(""));
+    }
+    leaf.indices[i] = kept ? order[first + i] : no_index;
+  }
+}
+
+}  // namespace
+
+template <class Isa, class T>
+void build_node(Isa, const Points& references, const int32_t* order, const Tree& tree, int level,
+                int node) {
+  auto* const nodes = static_cast<Node<T>*>(tree.nodes);
+  Node<T>& parent = nodes[tree.shape.first_node[level] + node];
+  for (int box = 0; box < fan_out; ++box) {
+    const auto bound = [&](const auto& low, const auto& high, const IntegerLike<T>* indices) {
+      for (int axis = 0; axis < tree_axes; ++axis) {
+        parent.low[axis][box] = fold_row(low[axis], infinity<T>, least);
+        parent.high[axis][box] = fold_row(high[axis], -infinity<T>, most);
+      }
+      parent.least_indices[box] = fold_row<IntegerLike<T>>(indices, no_index, least);
+    };
+    const int child = node * fan_out + box;
+    if (child >= tree.shape.boxes_at(level)) {
+      Leaf<T> empty;
+      fill_leaf(references, order, references.count(), empty);
+      bound(empty.points, empty.points, empty.indices);
+    } else if (level == 0) {
+      Leaf<T>& leaf = static_cast<Leaf<T>*>(tree.leaves)[child];
+      fill_leaf(references, order, int64_t{child} * fan_out, leaf);
+      bound(leaf.points, leaf.points, leaf.indices);
+    } else {
+      const Node<T>& below = nodes[tree.shape.first_node[level - 1] + child];
+      bound(below.low, below.high, below.least_indices);
+    }
+  }
+}
+
+template <class Isa, class T>
+void search_turns(Isa, const TreeSearch& search, int64_t begin, int64_t end, T* list) {
+  // Queries are read in groups, so that their cache misses overlap.
+  constexpr int group = 16;
+  Searcher<T> searcher(search, list);
+  for (; begin < end; begin += group) {
+    TreeQuery<T> queries[group];
+    const auto count = static_cast<int>(lesser<int64_t>(group, end - begin));
+    for (int i = 0; i < count; ++i) queries[i] = search.query<T>(begin + i);
+    for (int i = 0; i < count; ++i) searcher.serve(queries[i]);
+  }
+}
+
+template void build_node<PLAIT_ISA, float>(PLAIT_ISA, const Points&, const int32_t*, const Tree&,
+                                           int, int);
+template void build_node<PLAIT_ISA, double>(PLAIT_ISA, const Points&, const int32_t*, const Tree&,
+                                            int, int);
+template void search_turns(PLAIT_ISA, const TreeSearch&, int64_t, int64_t, float*);
+template void search_turns(PLAIT_ISA, const TreeSearch&, int64_t, int64_t, double*);
+
+}  // namespace plait::detail::cpu

@@ -1,0 +1,82 @@
+// From real coordinates to the integer cells that the curve runs through.
+//
+// A grid over the bounding box would spend all its cells on the way to one outlier, or on the gaps
+// between clusters. This one is fitted to a sorted sample of each axis. Near a sampled value it is
+// linear, with one scale for all axes, so that cells are cubes where the points are. Further than
+// the sample's typical extent from any sampled value, it flattens out.
+#pragma once
+
+#include "knn/spatial/tree.hpp"
+
+namespace plait::detail {
+
+struct CellGrid {
+  static constexpr int most_samples = 256;
+  /// The part of the cells that is dealt evenly to the intervals between samples, which resolves a
+  /// cluster however small, if it holds enough points to be sampled.
+  static constexpr double even_share = 1.0 / 256;
+
+  /// Ascending, with infinity for a sample that is not finite.
+  double samples[tree_axes][most_samples];
+  /// Each sample's place on its axis, in units of `reach`.
+  double places[tree_axes][most_samples];
+  /// The inverse of the distance at which the grid has half flattened.
+  double per_reach;
+  /// The inverse of the longest axis, in units of the reach.
+  double per_length;
+  int count;
+
+  /// 3 * 18 bits are the most that six passes of the GPU's sort take, for a million points.
+  PLAIT_INLINE static int depth_for(int dims) { return dims == 3 ? 18 : dims == 2 ? 27 : 31; }
+
+  PLAIT_INLINE static int samples_for(int64_t points) {
+    return static_cast<int>(lesser<int64_t>(points, most_samples));
+  }
+
+  /// One row from each of `count` equal parts, jittered so that no period in the rows matters.
+  template <class T>
+  PLAIT_INLINE static double sample(const Points& points, int count, int number, int axis) {
+    const int64_t part = points.count() / count;
+    const uint32_t jitter = static_cast<uint32_t>(number + 1) * 0x9E3779B9U;
+    const int64_t row = points.count() * number / count + (part * jitter >> 32);
+    const double value = axis < points.dims ? points.rows<T>()[row][axis] : 0;
+    return value * 0 == 0 ? value : infinity<double>;
+  }
+
+  /// The interval below a sample. Infinity stands for one that is empty, or has no finite length.
+  PLAIT_INLINE static double interval_below(const double* sorted, int number) {
+    const double length = number > 0 ? sorted[number] - sorted[number - 1] : 0;
+    return length > 0 ? length : infinity<double>;
+  }
+
+  /// From the largest, over the axes, of the median finite interval times the number of those.
+  PLAIT_INLINE static double per_reach_of(double extent) { return extent > 0 ? 1 / extent : 1; }
+
+  /// The room that an interval takes.
+  PLAIT_INLINE static double width(double interval, double per_reach) {
+    return interval < infinity<double> ? 2 * flattened(interval / 2 * per_reach) : 0;
+  }
+
+  PLAIT_INLINE static double flattened(double distance) { return 1 - 1 / (1 + distance); }
+
+  /// A cell from 0 to 2^depth - 1, for any value.
+  PLAIT_INLINE int32_t cell(int axis, double value, int depth) const {
+    const double* const sorted = samples[axis];
+    int lower = 0;
+    for (int size = count; size > 1; size -= size / 2) {
+      lower += sorted[lower + size / 2] <= value ? size / 2 : 0;
+    }
+    const int upper = lesser(lower + 1, count - 1);
+    const int nearest = sorted[upper] - value < value - sorted[lower] ? upper : lower;
+    const double offset = (value - sorted[nearest]) * per_reach;
+    const double place =
+        places[axis][nearest] + __builtin_copysign(flattened(__builtin_fabs(offset)), offset);
+    const double within = (value - sorted[lower]) / (sorted[upper] - sorted[lower]);
+    const double rank = lower + (within > 0 && within < 1 ? within : 0);
+    const double share = place * per_length * (1 - even_share) + rank * (even_share / most_samples);
+    const auto last = static_cast<double>(low_bits(depth));
+    return static_cast<int32_t>(share < 1 ? greater(share, 0.0) * last : last);
+  }
+};
+
+}  // namespace plait::detail

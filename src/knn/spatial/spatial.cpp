@@ -1,0 +1,85 @@
+#include "knn/spatial/spatial.hpp"
+
+#include "curve/keys.hpp"
+#include "primitives/copy.hpp"
+#include "primitives/sort.hpp"
+
+namespace plait::detail {
+namespace {
+
+/// Below this many queries or references, sorting the queries costs more than the cache misses
+/// that it saves.
+constexpr int64_t least_to_sort = 16384;
+
+Array allocate(const Operation& op, bool keep, DType dtype, const Dims& shape) {
+  return keep ? op.result(dtype, shape) : op.scratch(dtype, shape);
+}
+
+Array keys_of(const Operation& op, const Points& points, const Array& grid, bool keep) {
+  const auto* const fitted = static_cast<const CellGrid*>(grid.data());
+  Array keys = allocate(op, keep, DType::int64, {points.count()});
+  if (points.dims == 1) {
+    PLAIT_ON_DEVICE(find_cells, op, points, fitted, sink_of(keys));
+    return keys;
+  }
+  const Array cells = op.scratch(DType::int32, {points.count(), points.dims});
+  PLAIT_ON_DEVICE(find_cells, op, points, fitted, sink_of(cells));
+  const Clouds one{cells.data(), DType::int32, points.dims, {{}, 1, points.count()}};
+  const int depth = CellGrid::depth_for(points.dims);
+  PLAIT_ON_DEVICE(encode_cells, op, {one, depth, Curve::hilbert, keys.mutable_data<int64_t>()}, false);
+  return keys;
+}
+
+Array rows_by_key(const Operation& op, const Points& points, const Array& keys, bool keep) {
+  const DType dtype = points.count() > INT32_MAX ? DType::int64 : DType::int32;
+  Array rows = allocate(op, keep, dtype, {points.count()});
+  Box bounds{};
+  bounds.high[0] = static_cast<int64_t>(low_bits(points.dims * CellGrid::depth_for(points.dims)));
+  const Clouds column{keys.data(), DType::int64, 1, points.batches};
+  PLAIT_ON_DEVICE(sort_rows, op, {column, sink_of(rows), bounds});
+  return rows;
+}
+
+Tree tree_of(const SpatialIndex& index) {
+  return {index.shape, index.leaves.mutable_data(), index.nodes.mutable_data()};
+}
+
+}  // namespace
+
+SpatialIndex build_spatial_index(const Operation& op, const Points& references, bool keep) {
+  SpatialIndex index;
+  if (references.count() == 0) return index;
+  index.source = references.data;
+  index.grid = allocate(op, keep, DType::uint8, {sizeof(CellGrid)});
+  PLAIT_ON_DEVICE(fit_grid, op, references, static_cast<CellGrid*>(index.grid.mutable_data()));
+  auto& [keys, rows] = index.references;
+  keys = keys_of(op, references, index.grid, keep);
+  rows = rows_by_key(op, references, keys, keep);
+
+  const TreeShape& shape = index.shape = TreeShape::of(references.count());
+  const int nodes = shape.first_node[shape.levels];
+  index.leaves = allocate(op, keep, references.dtype, {shape.leaves, Tree::leaf_values});
+  index.nodes = allocate(op, keep, references.dtype, {nodes, Tree::node_values});
+  PLAIT_ON_DEVICE(build_tree, op, references, rows.data<int32_t>(), tree_of(index));
+  return index;
+}
+
+void search_spatial(const Operation& op, const SpatialIndex& index, const SearchProblem& problem) {
+  const Points& queries = problem.queries;
+  const auto* const rows = index.references.rows.data<int32_t>();
+  const auto* const keys = index.references.keys.data<int64_t>();
+  TreeSearch search{problem, tree_of(index), {rows, false}, nullptr, keys, rows};
+  CurveOrder own;
+  if (queries.data != index.source || queries.count() != problem.references.count()) {
+    own.keys = keys_of(op, queries, index.grid, false);
+    search.query_keys = own.keys.data<int64_t>();
+    search.order = {};
+    if (lesser(queries.count(), problem.references.count()) >= least_to_sort) {
+      own.rows = rows_by_key(op, queries, own.keys, false);
+      search.order = {own.rows.data(), own.rows.dtype() == DType::int64};
+    }
+  }
+  PLAIT_ON_DEVICE(search_tree, op, search);
+}
+
+}  // namespace plait::detail
