@@ -18,9 +18,15 @@ using enum Layout;
 template <class T>
 std::vector<T> make_points(Layout layout, int64_t count, int dims, unsigned seed) {
   using Limits = std::numeric_limits<T>;
-  const T odd[] = {Limits::quiet_NaN(), -Limits::quiet_NaN(), Limits::infinity(),
-                   -Limits::infinity(), Limits::max(),        Limits::lowest(),
-                   Limits::denorm_min(), T(-0.0), T(1e15)};
+  const T odd[] = {Limits::quiet_NaN(),
+                   -Limits::quiet_NaN(),
+                   Limits::infinity(),
+                   -Limits::infinity(),
+                   Limits::max(),
+                   Limits::lowest(),
+                   Limits::denorm_min(),
+                   T(-0.0),
+                   T(1e15)};
   std::mt19937 random(seed);
   std::vector<T> values(count * dims);
   for (int64_t i = 0; i < count * dims; ++i) {
@@ -64,7 +70,8 @@ std::vector<std::pair<T, int64_t>> direct_row(const Case& c, const std::vector<T
       found.emplace_back(sum, j);
     }
   }
-  std::partial_sort(found.begin(), found.begin() + std::min<int64_t>(c.k, std::ssize(found)), found.end());
+  std::partial_sort(found.begin(), found.begin() + std::min<int64_t>(c.k, std::ssize(found)),
+                    found.end());
   found.resize(c.k, {INFINITY, -1});
   for (auto& entry : found) entry.first = c.root ? std::sqrt(entry.first) : entry.first;
   return found;
@@ -80,18 +87,28 @@ void expect_direct_result(const Context& context, const Case& c) {
   const auto queries = self ? references : make_points<T>(c.layout, boundaries.back(), c.dims, 2);
   std::vector<Array> kept;
   const auto upload = [&](const auto& values) {
-    return kept.emplace_back(Array::copy_of(context, View(values.data(), {std::ssize(values)}))).data();
+    return kept.emplace_back(Array::copy_of(context, View(values.data(), {std::ssize(values)})))
+        .data();
   };
   const auto points = [&](const std::vector<T>& values, const Ints& ends) {
-    return Points{upload(values), dtype_of<T>(), c.dims, {{upload(ends), true}, std::ssize(ends) - 1, ends.back()}};
+    return Points{upload(values),
+                  dtype_of<T>(),
+                  c.dims,
+                  {{upload(ends), true}, std::ssize(ends) - 1, ends.back()}};
   };
   const Points to = points(references, c.references);
   const Array distances = Array::empty(context, dtype_of<T>(), {boundaries.back(), c.k});
   const Array indices = Array::empty(context, DType::int64, distances.shape());
   const Operation op(context, "test");
   search_spatial(op, build_spatial_index(op, to, false),
-                 {self ? to : points(queries, boundaries), to, c.k, distances.mutable_data(),
-                  {indices.mutable_data(), 8}, c.squared_radius, c.exclude_self, c.root});
+                 {self ? to : points(queries, boundaries),
+                  to,
+                  c.k,
+                  distances.mutable_data(),
+                  {indices.mutable_data(), 8},
+                  c.squared_radius,
+                  c.exclude_self,
+                  c.root});
 
   const Array found = to_host(context, distances);
   const Array found_indices = to_host(context, indices);
@@ -139,7 +156,8 @@ TEST_P(SpatialSearch, StaysInsideEachCloud) {
   const Ints references = {0, 0, 3, 40, 41, 41, 1010, 1040, 2500, 2500};
   for (const int64_t k : {8, 50}) {
     expect_both_types(context(), {grid, 3, k, references, {}, true});
-    expect_both_types(context(), {hostile, 2, k, references, {0, 2, 9, 9, 20, 25, 90, 140, 300, 303}});
+    expect_both_types(context(),
+                      {hostile, 2, k, references, {0, 2, 9, 9, 20, 25, 90, 140, 300, 303}});
   }
 }
 
@@ -156,7 +174,8 @@ TEST_P(SpatialSearch, ItsGridSeparatesPointsDespiteOutliersAndGaps) {
   for (const Layout layout : {uniform, clusters, hostile}) {
     const Array values = upload(make_points<double>(layout, 5000, 3, 1), {5000, 3});
     const Operation op(context(), "test");
-    const SpatialIndex index = build_spatial_index(op, one_cloud(values.data(), DType::float64, 5000, 3), true);
+    const SpatialIndex index =
+        build_spatial_index(op, one_cloud(values.data(), DType::float64, 5000, 3), true);
     Ints keys = integers(index.references.keys);
     std::ranges::sort(keys);
     EXPECT_LT(std::ranges::unique(keys).size(), 50U) << static_cast<int>(layout);

@@ -26,7 +26,8 @@ Array keys_of(const Operation& op, const Points& points, const Array& grid, bool
   PLAIT_ON_DEVICE(find_cells, op, points, fitted, sink_of(cells));
   const Clouds one{cells.data(), DType::int32, points.dims, {{}, 1, points.count()}};
   const int depth = CellGrid::depth_for(points.dims);
-  PLAIT_ON_DEVICE(encode_cells, op, {one, depth, Curve::hilbert, keys.mutable_data<int64_t>()}, false);
+  PLAIT_ON_DEVICE(encode_cells, op, {one, depth, Curve::hilbert, keys.mutable_data<int64_t>()},
+                  false);
   return keys;
 }
 

@@ -1,6 +1,6 @@
 // One query at a time. Lanes are the references of a leaf, or the boxes of a node.
-// A search scans the query's home leaf, then climbs: at each level it takes the boxes beside the one
-// that it came from, nearest first, for as long as they could hold a better neighbour.
+// A search scans the query's home leaf, then climbs: at each level it takes the boxes beside the
+// one that it came from, nearest first, for as long as they could hold a better neighbour.
 #include "knn/spatial/tree.hpp"
 
 #include "knn/cpu/list.hpp"
@@ -35,11 +35,18 @@ PLAIT_INLINE Vector<T> all(T value) {
 template <class T>
 PLAIT_INLINE Vector<T> add_square(Vector<T> sum, Vector<T> value) {
 #if defined(__AVX512F__)
-  if constexpr (sizeof(T) == 4) return _mm512_fmadd_ps(value, value, sum); else return _mm512_fmadd_pd(value, value, sum);
+  if constexpr (sizeof(T) == 4)
+    return _mm512_fmadd_ps(value, value, sum);
+  else
+    return _mm512_fmadd_pd(value, value, sum);
 #elif defined(__AVX2__)
-  if constexpr (sizeof(T) == 4) return _mm256_fmadd_ps(value, value, sum); else return _mm256_fmadd_pd(value, value, sum);
+  if constexpr (sizeof(T) == 4)
+    return _mm256_fmadd_ps(value, value, sum);
+  else
+    return _mm256_fmadd_pd(value, value, sum);
 #else
-  for (int lane = 0; lane < lanes<T>; ++lane) sum[lane] = fused(value[lane], value[lane], sum[lane]);
+  for (int lane = 0; lane < lanes<T>; ++lane)
+    sum[lane] = fused(value[lane], value[lane], sum[lane]);
   return sum;
 #endif
 }
@@ -235,7 +242,7 @@ class Searcher {
       Vector<Index> bits;
       for (int lane = 0; lane < width; ++lane) {
         children[lane] = i + lane;
-        bits[lane] = static_cast<Index>(1U << (i + lane));
+        bits[lane] = Index{1} << (i + lane);
       }
       const Vector<Index> keys = (bits_of(load(distances + i)) & -fan_out) | children;
       best = (bits & static_cast<Index>(mask)) != 0 ? least(keys, best) : best;
@@ -258,7 +265,8 @@ template <class T>
 void fill_leaf(const Points& references, const int32_t* order, int64_t first, Leaf<T>& leaf) {
   for (int i = 0; i < fan_out; ++i) {
     T point[tree_axes] = {};
-    const bool kept = first + i < references.count() && read_point(references, order[first + i], point);
+    const bool kept =
+        first + i < references.count() && read_point(references, order[first + i], point);
     for (int axis = 0; axis < tree_axes; ++axis) {
       leaf.points[axis][i] = kept ? point[axis] : static_cast<T>(__builtin_nan(""));
     }

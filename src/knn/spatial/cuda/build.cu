@@ -6,8 +6,8 @@ namespace {
 constexpr int most_samples = CellGrid::most_samples;
 constexpr int axis_warps = most_samples / warp_size;
 
-/// Sorts an axis's values, one to a thread, into `sorted`. A warp sorts its own, and a value's place
-/// is then found by a binary search in each other warp's.
+/// Sorts an axis's values, one to a thread, into `sorted`. A warp sorts its own, and a value's
+/// place is then found by a binary search in each other warp's.
 __device__ __forceinline__ void sort_axis(double value, int own, double* runs, double* sorted) {
   const int own_warp = own / warp_size;
   for (int length = 2; length <= warp_size; length *= 2) {
@@ -27,7 +27,8 @@ __device__ __forceinline__ void sort_axis(double value, int own, double* runs, d
     };
     int before = 0;
 #pragma unroll
-    for (int step = warp_size / 2; step > 0; step /= 2) before += precedes(before + step - 1) ? step : 0;
+    for (int step = warp_size / 2; step > 0; step /= 2)
+      before += precedes(before + step - 1) ? step : 0;
     if (warp != own_warp) place += before + (precedes(before) ? 1 : 0);
   }
   sorted[place] = value;
@@ -36,7 +37,8 @@ __device__ __forceinline__ void sort_axis(double value, int own, double* runs, d
 
 /// One block. A thread has one sample of one axis.
 template <class T>
-__global__ void __launch_bounds__(tree_axes* most_samples) fit_kernel(Points points, CellGrid* grid) {
+__global__ void __launch_bounds__(tree_axes* most_samples)
+    fit_kernel(Points points, CellGrid* grid) {
   __shared__ double runs[tree_axes][most_samples];
   __shared__ double sorted[tree_axes][most_samples];
   __shared__ double totals[tree_axes][axis_warps];

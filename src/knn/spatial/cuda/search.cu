@@ -1,8 +1,8 @@
 // A warp serves a run of queries that are neighbours on the curve, one at a time, so that no lane
 // waits for another's longer search. Lanes are the references of a leaf, or the boxes of a node.
 //
-// A search scans the query's home leaf, then climbs: at each level it takes the boxes beside the one
-// that it came from, nearest first, for as long as they could hold a better neighbour.
+// A search scans the query's home leaf, then climbs: at each level it takes the boxes beside the
+// one that it came from, nearest first, for as long as they could hold a better neighbour.
 #include "knn/cuda/row_list.cuh"
 #include "knn/spatial/cuda/tree.cuh"
 
@@ -11,8 +11,9 @@ namespace {
 
 constexpr int warps = 4;
 
-/// A float32 pair orders as the float64 with its bits does. Hopper compares that in one instruction,
-/// and off the integer unit that limits this kernel. Many other GPUs are slow at float64.
+/// A float32 pair orders as the float64 with its bits does. Hopper compares that in one
+/// instruction, and off the integer unit that limits this kernel. Many other GPUs are slow at
+/// float64.
 template <class T>
 __device__ __forceinline__ bool before(Candidate<T> a, Candidate<T> b) {
 #if __CUDA_ARCH__ == 900
@@ -144,11 +145,13 @@ struct Probe {
   }
 
   /// This lane's reference in a leaf, and whether it comes before `worst`.
-  __device__ __forceinline__ bool reference(int leaf, Candidate<T> worst, Candidate<T>& found) const {
+  __device__ __forceinline__ bool reference(int leaf, Candidate<T> worst,
+                                            Candidate<T>& found) const {
     const int place = leaf * fan_out + lane_id();
     const TreePoint<T> point = load_point(static_cast<const TreePoint<T>*>(tree.leaves) + place);
     found = {point.index, bits_of(squared_distance(query.point, point.at, tree_axes))};
-    return before(found, worst) && static_cast<int32_t>(point.index) != query.self && in_cloud(place, 0);
+    return before(found, worst) && static_cast<int32_t>(point.index) != query.self &&
+           in_cloud(place, 0);
   }
 
   /// This lane's box in a node.

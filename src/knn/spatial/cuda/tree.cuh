@@ -28,7 +28,8 @@ template <class T>
 __device__ __forceinline__ TreePoint<T> load_point(const TreePoint<T>* from) {
   uint4 words[sizeof(T) / 4];
 #pragma unroll
-  for (int i = 0; i < sizeof(T) / 4; ++i) words[i] = __ldg(reinterpret_cast<const uint4*>(from) + i);
+  for (int i = 0; i < sizeof(T) / 4; ++i)
+    words[i] = __ldg(reinterpret_cast<const uint4*>(from) + i);
   TreePoint<T> point;
   memcpy(&point, words, sizeof point);
   return point;
