@@ -39,7 +39,6 @@ struct TensorAccess {
   static std::optional<Array>& owner(Tensor& tensor, int array) {
     return tensor.arrays_[array].owner;
   }
-  static void set_index_type(Tensor& tensor, DType index_type) { tensor.index_type_ = index_type; }
 };
 
 /// Tensor::convert, within another operation. With named_format("CSR") or ("COOd", {rank}) it turns

@@ -1,0 +1,246 @@
+#include "sparse.hpp"
+
+#include <nanobind/stl/string.h>
+
+#include "sparse/tensor.hpp"
+#include "sparse/values.hpp"
+#include "subjects.hpp"
+
+namespace plait::python {
+
+using detail::TensorAccess;
+using nb::handle;
+using sparse::Level;
+using sparse::Tensor;
+using sparse::TensorFormat;
+
+namespace {
+
+const TensorFormat& format_of(handle format) { return nb::cast<const TensorFormat&>(format); }
+
+nb::tuple tuple_of(const Dims& dims) {
+  nb::list items;
+  for (const int64_t value : dims) items.append(value);
+  return nb::tuple(items);
+}
+
+/// Each level is (kind of expression, dimension, operand, level format, properties, bits).
+TensorFormat make_format(handle dimensions, handle levels, const std::string& name) {
+  std::vector<std::string> names;
+  for (const handle dimension : dimensions) names.push_back(nb::cast<std::string>(dimension));
+  std::vector<Level> made;
+  for (const handle parts : levels) {
+    Level& level = made.emplace_back();
+    level.expression = {static_cast<sparse::Expression::Kind>(nb::cast<int>(parts[0])),
+                        nb::cast<int>(parts[1]), nb::cast<int64_t>(parts[2])};
+    level.format = static_cast<sparse::LevelFormat>(nb::cast<int>(parts[3]));
+    for (const handle property : parts[4]) {
+      level.properties.push_back(static_cast<sparse::LevelProperty>(nb::cast<int>(property)));
+    }
+    level.bits = nb::cast<int>(parts[5]);
+  }
+  return {names, made, name};
+}
+
+/// The inverse of make_format, without the name.
+nb::tuple parts_of(const TensorFormat& format) {
+  nb::list names;
+  for (const std::string& name : format.dimensions()) names.append(name);
+  nb::list levels;
+  for (const Level& level : format.levels()) {
+    nb::list properties;
+    for (const auto property : level.properties) properties.append(static_cast<int>(property));
+    levels.append(nb::make_tuple(static_cast<int>(level.expression.kind),
+                                 level.expression.dimension, level.expression.operand,
+                                 static_cast<int>(level.format), properties, level.bits));
+  }
+  return nb::make_tuple(names, levels);
+}
+
+/// The fields of plait.sparse._tensor.Storage. An array that the tensor does not own is None.
+nb::tuple storage_of(Call& call, Tensor tensor) {
+  nb::list arrays;
+  nb::list shapes;
+  for (int array = 0; array <= TensorAccess::val(tensor); ++array) {
+    shapes.append(tuple_of(TensorAccess::view(tensor, array).shape()));
+    arrays.append(call.output(std::move(TensorAccess::owner(tensor, array))));
+  }
+  return nb::make_tuple(arrays, shapes, tuple_of(tensor.shape()), name_of(tensor.index_type()),
+                        name_of(tensor.dtype()),
+                        tensor.device().is_cuda() ? tensor.device().index() : -1);
+}
+
+nb::tuple from_levels(handle format, handle shape, handle pos, handle crd, handle val,
+                      bool validate) {
+  Call call("Tensor.from_levels");
+  const View values = call.input("val", val);
+  const Dims extents = call.integers("shape", shape);
+  const auto views_of = [&](const char* argument, handle arrays) {
+    std::vector<View> views;
+    for (const handle array : arrays)
+      views.push_back(call.optional_input(argument, array).value_or(View()));
+    return views;
+  };
+  const std::vector<View> positions = views_of("pos", pos);
+  const std::vector<View> coordinates = views_of("crd", crd);
+  const TensorFormat& levels = format_of(format);
+  return storage_of(call, call.run([&](const Context& context) {
+    return Tensor::from_levels(context, levels, extents, positions, coordinates, values, validate);
+  }));
+}
+
+nb::tuple from_coo(handle coordinates, handle values, handle shape, bool validate) {
+  Call call("Tensor.from_coo");
+  const View rows = call.input("coordinates", coordinates);
+  const View numbers = call.input("values", values);
+  const Dims extents = call.integers("shape", shape);
+  return storage_of(call, call.run([&](const Context& context) {
+    return Tensor::from_coo(context, rows, numbers, extents, validate);
+  }));
+}
+
+nb::tuple from_kernel_map(handle kernel_map, handle num_sources, bool validate) {
+  Call call("Tensor.from_kernel_map");
+  const View map = call.input("kernel_map", kernel_map);
+  const int64_t sources = call.integer("num_sources", num_sources);
+  return storage_of(call, call.run([&](const Context& context) {
+    return Tensor::from_kernel_map(context, map, sources, validate);
+  }));
+}
+
+nb::tuple from_neighbors(handle distances, handle indices, handle num_references, bool validate) {
+  Call call("Tensor.from_neighbors");
+  const View lengths = call.input("distances", distances);
+  const View found = call.input("indices", indices);
+  const int64_t references = call.integer("num_references", num_references);
+  return storage_of(call, call.run([&](const Context& context) {
+    return Tensor::from_neighbors(context, lengths, found, references, validate);
+  }));
+}
+
+nb::tuple convert(handle tensor, handle format, handle index_type, handle dtype, bool drop_zeros) {
+  Call call("Tensor.convert");
+  const Tensor source = tensor_input(call, "the tensor", tensor);
+  const sparse::ConvertOptions options{call.dtype("index_type", index_type),
+                                       call.dtype("dtype", dtype), drop_zeros};
+  const TensorFormat& target = format_of(format);
+  return storage_of(call, call.run([&](const Context& context) {
+    return source.convert(context, target, options);
+  }));
+}
+
+nb::object to_dense(handle tensor) {
+  Call call("Tensor.to_dense");
+  const Tensor source = tensor_input(call, "the tensor", tensor);
+  return call.output(call.run([&](const Context& context) { return source.to_dense(context); }));
+}
+
+nb::object get_value(handle tensor, handle index) {
+  Call call("Tensor.get_value");
+  const Tensor source = tensor_input(call, "the tensor", tensor);
+  const Dims place = call.integers("index", index);
+  const std::optional<Array> value =
+      call.run([&](const Context& context) { return source.get_value(context, place); });
+  if (!value) return nb::none();
+  const detail::Number number =
+      detail::TypedColumn{detail::Column::packed(value->data(), value->dtype()), value->dtype()}[0];
+  if (number.is_integer) return nb::int_(number.integer);
+  if (value->dtype() < DType::complex64) return nb::float_(number.real);
+  return nb::steal(PyComplex_FromDoubles(number.real, number.imaginary));
+}
+
+nb::tuple clone(handle tensor) {
+  Call call("Tensor.clone");
+  const Tensor source = tensor_input(call, "the tensor", tensor);
+  return storage_of(call, call.run([&](const Context& context) { return source.clone(context); }));
+}
+
+void copy(handle tensor, handle other) {
+  Call call("Tensor.copy_");
+  Tensor target = tensor_input(call, "the tensor", tensor, true);
+  const Tensor source = tensor_input(call, "other", other);
+  call.run([&](const Context& context) { target.copy_(context, source); });
+  for (const handle array : tensor.attr("_storage")[0]) {
+    if (!array.is_none()) call.wrote(array);
+  }
+}
+
+/// An empty array of the library and device of another.
+nb::object empty_like(handle like, const std::string& index_type) {
+  Call call("Tensor");
+  call.input("val", like);
+  return call.output(call.run([&](const Context& context) {
+    return Array::empty(context, index_type == "int32" ? DType::int32 : DType::int64, {0});
+  }));
+}
+
+void bind_sparse(nb::module_& module) {
+  nb::class_<TensorFormat>(module, "Format")
+      .def_static("make", make_format)
+      .def_static("parse", [](const std::string& text) { return TensorFormat::parse(text); })
+      .def("parts", parts_of)
+      .def("name", &TensorFormat::name)
+      .def("text", &TensorFormat::to_string)
+      .def("equals", [](const TensorFormat& a, const TensorFormat& b) { return a == b; })
+      .def("is_identity", &TensorFormat::is_identity)
+      .def("is_ordered", &TensorFormat::is_ordered)
+      .def("is_unique", &TensorFormat::is_unique)
+      .def("level_extents", [](const TensorFormat& format, handle shape) {
+        return tuple_of(format.level_extents(Call("TensorFormat").integers("shape", shape)));
+      });
+  module.def("named_format", [](const std::string& name, handle arguments) {
+    return sparse::named_format(name, Call(name.c_str()).integers("each argument", arguments));
+  });
+  module.def("sparse_empty_like", empty_like);
+  bind(module, "sparse_from_levels", from_levels);
+  bind(module, "sparse_from_coo", from_coo);
+  bind(module, "sparse_from_kernel_map", from_kernel_map);
+  bind(module, "sparse_from_neighbors", from_neighbors);
+  bind(module, "sparse_convert", convert);
+  bind(module, "sparse_to_dense", to_dense);
+  bind(module, "sparse_get_value", get_value);
+  bind(module, "sparse_clone", clone);
+  bind(module, "sparse_copy", copy);
+}
+
+const Subject subject(bind_sparse);
+
+}  // namespace
+
+Tensor tensor_input(Call& call, const char* argument, handle tensor, bool writable) {
+  const nb::object storage = tensor.attr("_storage");
+  const auto dims_of = [](handle values) {
+    Dims dims;
+    for (const handle value : values) dims.push_back(nb::cast<int64_t>(value));
+    return dims;
+  };
+  const auto view_at = [&](int array) {
+    const nb::object object = storage[0][array];
+    const View view = writable ? call.writable(argument, object) : call.input(argument, object);
+    if (!view.is_contiguous() || view.shape() != dims_of(storage[1][array])) {
+      detail::fail(call.name(), "an array of ", argument, " was resized after the tensor was made");
+    }
+    return view;
+  };
+  const TensorFormat& format = format_of(tensor.attr("_format").attr("_native"));
+  const int val = 2 * format.num_levels();
+  const View values = view_at(val);
+  const DType index_type =
+      nb::cast<std::string>(storage[3]) == "int32" ? DType::int32 : DType::int64;
+  Tensor result = TensorAccess::blank(format, dims_of(storage[2]), index_type, values.device());
+  TensorAccess::borrow(result, val, values);
+  for (int at = 0; at < format.num_levels(); ++at) {
+    const Level& level = format.levels()[at];
+    if (level.has_pos())
+      TensorAccess::borrow(result, TensorAccess::pos(at), view_at(TensorAccess::pos(at)));
+    if (level.has_crd())
+      TensorAccess::borrow(result, TensorAccess::crd(at), view_at(TensorAccess::crd(at)));
+    if (level.has_pos() && result.pos(at).dtype() != index_type) {
+      detail::fail(call.name(), argument,
+                   " needs int64 indices, which JAX has only with jax_enable_x64");
+    }
+  }
+  return result;
+}
+
+}  // namespace plait::python

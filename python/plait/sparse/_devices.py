@@ -1,0 +1,47 @@
+"""Moving one array between devices, within its library where that has both."""
+
+import importlib
+import importlib.util
+import re
+import sys
+from typing import Any
+
+import numpy as np
+
+from plait import _core, _exchange
+from plait._exchange import HOST
+
+
+def device_number(device_id: Any) -> int:
+    """HOST, or a GPU's number."""
+    if device_id == "cpu":
+        return HOST
+    if isinstance(device_id, bool) or not (
+        match := re.fullmatch(r"cuda|(?:cuda:)?([0-9]+)", str(device_id))
+    ):
+        raise ValueError(f"Tensor.to: device_id must be 'cpu' or a GPU's number, got {device_id!r}")
+    if reason := _core.cuda_unavailable_reason():
+        raise ValueError(f"Tensor.to: CUDA device {device_id} cannot be used: {reason}")
+    return int(match[1] or 0)
+
+
+def moved(array: Any, device: int) -> Any:
+    library = _exchange.library_of(array)
+    if isinstance(library, _exchange.PyTorch):
+        return array.to(library.device_of(device))
+    if isinstance(library, _exchange.Jax):
+        jax = sys.modules["jax"]
+        return jax.device_put(
+            array, jax.devices("cpu" if device == HOST else "cuda")[max(device, 0)]
+        )
+    host = array.get() if isinstance(library, _exchange.CuPy) else np.asarray(array)
+    if device == HOST:
+        return host
+    if importlib.util.find_spec("cupy"):
+        cupy = importlib.import_module("cupy")
+        with cupy.cuda.Device(device):
+            return cupy.asarray(host)
+    if importlib.util.find_spec("torch"):
+        torch = importlib.import_module("torch")
+        return torch.from_dlpack(_core.upload(host, device))
+    return _exchange.DeviceArray.of(host, device)

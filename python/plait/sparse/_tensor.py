@@ -1,0 +1,283 @@
+"""The sparse tensor."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from plait import _core, _exchange
+from plait._exchange import HOST
+from plait.sparse._devices import device_number, moved
+from plait.sparse._format import TensorFormat
+from plait.sparse._named import NamedFormats, coo_of_rank
+
+Array = Any
+
+
+class Storage(NamedTuple):
+    """bindings/sparse.cpp reads and writes these fields by position."""
+
+    arrays: list[Array]  # pos and crd of each level, or None, and then val
+    shapes: list[tuple[int, ...]]
+    shape: tuple[int, ...]
+    index_type: str
+    dtype: str
+    device: int
+
+
+def _expect_format(operation: str, value: Any) -> None:
+    if not isinstance(value, TensorFormat):
+        raise TypeError(f"Tensor.{operation}: tensor_format must be a TensorFormat, got {value!r}")
+
+
+def _array(values: Any, empty_type: str = "int64") -> Array:
+    """A list counts as a NumPy array."""
+    if not isinstance(values, list | tuple):
+        return values
+    return np.asarray(values, None if len(values) else empty_type)
+
+
+def _by_level(name: str, arrays: Any, levels: int) -> list[Array]:
+    if isinstance(arrays, Mapping):
+        if not set(arrays) <= set(range(levels)):
+            raise ValueError(f"Tensor.from_levels: {name} must have levels below {levels} as keys")
+        arrays = [arrays.get(level) for level in range(levels)]
+    if not isinstance(arrays, list | tuple):
+        raise TypeError(f"Tensor.from_levels: {name} must be a list with one item for each level")
+    return [None if isinstance(a, list | tuple) and not a else _array(a) for a in arrays]
+
+
+def _reshaped(array: Array, shape: tuple[int, ...]) -> Array:
+    return array if getattr(array, "shape", shape) == shape else array.reshape(shape)
+
+
+def _excerpt(array: Array, size: int) -> str:
+    """The ends of an array, read without moving the rest."""
+    if not hasattr(array, "reshape"):
+        return "..."
+    flat = array.reshape(-1)
+    parts = [flat] if size <= 16 else [flat[:6], flat[-6:]]
+    shown = [
+        [f"{x:g}" if isinstance(x, float | complex) else str(x) for x in p.tolist()] for p in parts
+    ]
+    return " ... ".join(" ".join(part) for part in shown)
+
+
+class Tensor:
+    """Level arrays and values in some format. Make one with a `from_` method.
+
+    The arrays belong to one library on one device, and so do those of every result.
+    """
+
+    __array_ufunc__ = None  # so that NumPy does not take a tensor for a scalar
+    _format: TensorFormat
+    _storage: Storage
+
+    def __init__(self) -> None:
+        raise TypeError("Tensor: use from_package, from_coo, from_levels or another from_ method")
+
+    @classmethod
+    def _of(cls, tensor_format: TensorFormat, fields: Sequence[Any]) -> Tensor:
+        self = cls.__new__(cls)
+        self._format = tensor_format
+        self._storage = Storage(*fields)
+        return self
+
+    @classmethod
+    def from_levels(
+        cls,
+        tensor_format: TensorFormat,
+        shape: Sequence[int],
+        pos: Sequence[Array] | Mapping[int, Array],
+        crd: Sequence[Array] | Mapping[int, Array],
+        val: Array,
+        *,
+        validate: bool = True,
+    ) -> Tensor:
+        """A view of level arrays. `pos` and `crd` have one item for each level, which is None or
+        empty where the level has no such array. Strided arrays are copied."""
+        _expect_format("from_levels", tensor_format)
+        pos = _by_level("pos", pos, tensor_format.num_levels)
+        crd = _by_level("crd", crd, tensor_format.num_levels)
+        val = _array(val, "float64")
+        self = cls._of(
+            tensor_format,
+            _core.sparse_from_levels(tensor_format._native, shape, pos, crd, val, validate),
+        )
+        given = [array for pair in zip(pos, crd, strict=True) for array in pair] + [val]
+        arrays, shapes = self._storage[:2]
+        for place, array in enumerate(given):
+            if arrays[place] is None and shapes[place] != (0,):
+                arrays[place] = _reshaped(array, shapes[place])
+        return self
+
+    @classmethod
+    def from_coo(
+        cls, coordinates: Array, values: Array, shape: Sequence[int], *, validate: bool = True
+    ) -> Tensor:
+        """Sorted COO from [entries, rank] coordinates in any order. Duplicates are summed."""
+        fields = _core.sparse_from_coo(_array(coordinates), _array(values), shape, validate)
+        return cls._of(coo_of_rank(len(fields[2])), fields)
+
+    @classmethod
+    def from_kernel_map(
+        cls, kernel_map: Array, num_sources: int, *, validate: bool = True
+    ) -> Tensor:
+        """[offsets, targets, sources] in BatchedCSR, with a float32 1 for each hit."""
+        fields = _core.sparse_from_kernel_map(kernel_map, num_sources, validate)
+        return cls._of(NamedFormats.BatchedCSR, fields)
+
+    @classmethod
+    def from_neighbors(
+        cls, neighbors: tuple[Array, Array], num_references: int, *, validate: bool = True
+    ) -> Tensor:
+        """[queries, references] in CSR, from the (distances, indices) that `knn` returns.
+
+        A distance of 0 is an entry, and a missing neighbour is none."""
+        if not isinstance(neighbors, tuple | list) or len(neighbors) != 2:
+            raise TypeError("Tensor.from_neighbors: neighbors must be a pair (distances, indices)")
+        fields = _core.sparse_from_neighbors(*neighbors, num_references, validate)
+        return cls._of(NamedFormats.CSR, fields)
+
+    def convert(
+        self,
+        tensor_format: TensorFormat | None = None,
+        index_type: Any = None,
+        dtype: Any = None,
+        drop_zeros: bool = False,
+    ) -> Tensor:
+        """A new tensor in any format and types, on the same device. None keeps this tensor's.
+
+        Zeros of a padded format are dropped, and with `drop_zeros` those of any other too."""
+        tensor_format = self._format if tensor_format is None else tensor_format
+        _expect_format("convert", tensor_format)
+        fields = _core.sparse_convert(
+            self, tensor_format._native, index_type, dtype, bool(drop_zeros)
+        )
+        return self._of(tensor_format, fields)
+
+    def to_dense(self) -> Array:
+        """A new row-major array."""
+        return _reshaped(_core.sparse_to_dense(self), self.shape)
+
+    def get_value(self, index: Sequence[int]) -> int | float | complex | None:
+        """One element, or None if it is not stored. Padding gives 0."""
+        value: int | float | complex | None = _core.sparse_get_value(self, index)
+        return value
+
+    def clone(self) -> Tensor:
+        """A copy of every array."""
+        return self._of(self._format, _core.sparse_clone(self))
+
+    def copy_(self, other: Tensor) -> Tensor:
+        """Overwrites the arrays with those of a tensor of the same format, shape, types and counts."""
+        if not isinstance(other, Tensor):
+            raise TypeError(f"Tensor.copy_: other must be a Tensor, got {type(other).__name__}")
+        _core.sparse_copy(self, other)
+        return self
+
+    def to(self, device_id: int | str) -> Tensor:
+        """The tensor on "cpu" or on a GPU, given by its number: itself if it is already there.
+
+        NumPy arrays become CuPy's, or PyTorch's if only that is installed."""
+        device = device_number(device_id)
+        if device == self._storage.device:
+            return self
+        return self._with_arrays(lambda array: moved(array, device), device)
+
+    def _with_arrays(self, move: Callable[[Array], Array], device: int = 0) -> Tensor:
+        arrays = [None if array is None else move(array) for array in self._storage.arrays]
+        return self._of(self._format, self._storage._replace(arrays=arrays, device=device))
+
+    def _level_array(self, name: str, level: int) -> Array:
+        if not 0 <= _exchange.integer(level) < self.num_levels:
+            raise ValueError(
+                f"Tensor.{name}: level must be from 0 to {self.num_levels - 1}, got {level}"
+            )
+        array = self._storage.arrays[2 * level + (name == "crd")]
+        return _core.sparse_empty_like(self.val, self.index_type) if array is None else array
+
+    def pos(self, level: int) -> Array:
+        """Where each parent's children begin. Empty for a level that has none."""
+        return self._level_array("pos", level)
+
+    def crd(self, level: int) -> Array:
+        """The level's coordinates. Empty for a level that has none."""
+        return self._level_array("crd", level)
+
+    @property
+    def val(self) -> Array:
+        """The stored values, flat."""
+        return self._storage.arrays[-1]
+
+    @property
+    def tensor_format(self) -> TensorFormat:
+        return self._format
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self._storage.shape
+
+    @property
+    def extents(self) -> list[int]:
+        """The shape, as a list."""
+        return list(self.shape)
+
+    @property
+    def levels(self) -> list[int]:
+        """The extent of each level."""
+        return list(self._format._native.level_extents(self.shape))
+
+    @property
+    def size(self) -> int:
+        """The number of elements, stored or not."""
+        return math.prod(self.shape)
+
+    @property
+    def nse(self) -> int:
+        """The number of stored elements, padding included."""
+        return self._storage.shapes[-1][0]
+
+    @property
+    def num_dimensions(self) -> int:
+        return len(self.shape)
+
+    @property
+    def num_levels(self) -> int:
+        return self._format.num_levels
+
+    @property
+    def dtype(self) -> str:
+        return self._storage.dtype
+
+    @property
+    def index_type(self) -> str:
+        return self._storage.index_type
+
+    @property
+    def device(self) -> str:
+        """Either "cpu" or "cuda"."""
+        return "cpu" if self._storage.device == HOST else "cuda"
+
+    @property
+    def device_id(self) -> int | str:
+        """Either "cpu" or the GPU's number."""
+        return "cpu" if self._storage.device == HOST else self._storage.device
+
+    def __repr__(self) -> str:
+        name = self._format.name
+        where = "cpu" if self.device == "cpu" else f"cuda:{self.device_id}"
+        lines = [
+            f"Tensor(shape={self.shape}, nse={self.nse}, dtype={self.dtype}, "
+            f"index_type={self.index_type}, device={where})",
+            f"  format: {'' if name.startswith('{') else name + ' '}{self._format}",
+            f"  levels: {self.levels}",
+        ]
+        labels = [f"{kind}({level})" for level in range(self.num_levels) for kind in ("pos", "crd")]
+        for label, array, shape in zip([*labels, "val"], *self._storage[:2], strict=True):
+            if array is not None and (shape != (0,) or label == "val"):
+                lines.append(f"  {label + ':':<7} [{_excerpt(array, math.prod(shape))}]")
+        return "\n".join(lines)

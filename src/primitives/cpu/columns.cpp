@@ -1,0 +1,98 @@
+// A worker owns a chunk of rows. It orders one tile at a time in its cache, then copies each
+// digit's run to where it belongs, so that memory sees runs and no single elements.
+#include "primitives/columns.hpp"
+
+#include <algorithm>
+#include <array>
+#include <numeric>
+#include <utility>
+
+#include "primitives/cpu/parallel.hpp"
+
+namespace plait::detail::cpu {
+namespace {
+
+constexpr int radix = 1 << RadixPass::digit_bits;
+constexpr int tile = 1 << 16;
+
+struct Workspace {
+  std::array<int64_t, radix> cursors;
+  std::array<uint32_t, radix + 1> begins;
+  std::array<uint16_t, tile> places;
+  std::array<uint32_t, tile> ordered;
+};
+
+int64_t num_chunks(const Operation& op, int64_t rows) {
+  return lesser<int64_t>(op.threads(), ceil_div<int64_t>(rows, tile));
+}
+
+template <class Visit>
+void visit_digits(const RadixPass& pass, int64_t begin, int64_t end, const Visit& visit) {
+  const auto* keys = static_cast<const uint32_t*>(pass.lanes[0].from);
+  const int64_t stride = pass.lanes[0].from_stride;
+  const int shift = pass.shift;
+  const uint32_t mask = pass.mask;
+  for (int64_t i = begin; i < end; ++i) visit(i - begin, keys[i * stride] >> shift & mask);
+}
+
+template <class Unit>
+void move_lane(const RadixPass::Lane lane, int digits, int64_t first, int count, Workspace& space) {
+  const Unit* from = static_cast<const Unit*>(lane.from) + first * lane.from_stride;
+  for (int64_t i = 0; i < count; ++i) space.ordered[space.places[i]] = from[i * lane.from_stride];
+  for (int digit = 0; digit < digits; ++digit) {
+    Unit* to = static_cast<Unit*>(lane.to) + space.cursors[digit] * lane.to_stride;
+    const uint32_t* run = space.ordered.data() + space.begins[digit];
+    const int64_t length = space.begins[digit + 1] - space.begins[digit];
+    if (lane.to_stride == 1) {
+      std::copy_n(run, length, to);
+    } else {
+      for (int64_t i = 0; i < length; ++i) to[i * lane.to_stride] = run[i];
+    }
+  }
+}
+
+void move_tile(const RadixPass& pass, int64_t first, int count, Workspace& space) {
+  const int digits = static_cast<int>(pass.mask) + 1;
+  std::array<uint32_t, radix + 1> next{};
+  visit_digits(pass, first, first + count, [&](int64_t, uint32_t digit) { ++next[digit]; });
+  std::exclusive_scan(next.begin(), next.end(), space.begins.begin(), 0U);
+  next = space.begins;
+  visit_digits(pass, first, first + count,
+               [&](int64_t i, uint32_t digit) { space.places[i] = next[digit]++; });
+  for (int i = 0; i < pass.num_lanes; ++i) {
+    const RadixPass::Lane& lane = pass.lanes[i];
+    if (lane.to == nullptr) continue;
+    (lane.half ? move_lane<uint16_t> : move_lane<uint32_t>)(lane, digits, first, count, space);
+  }
+  for (int d = 0; d < digits; ++d) space.cursors[d] += space.begins[d + 1] - space.begins[d];
+}
+
+}  // namespace
+
+int64_t radix_scratch_words(const Operation& op, int64_t rows) {
+  return num_chunks(op, rows) * static_cast<int64_t>(sizeof(Workspace) / 8);
+}
+
+void radix_pass(const Operation& op, const RadixPass& pass, uint64_t* scratch) {
+  auto* spaces = reinterpret_cast<Workspace*>(scratch);
+  const int64_t chunk = ceil_div(pass.rows, num_chunks(op, pass.rows));
+  parallel_for(op.threads(), pass.rows, chunk, [&](int64_t begin, int64_t end) {
+    auto& counts = spaces[begin / chunk].cursors;
+    counts = {};
+    visit_digits(pass, begin, end, [&](int64_t, uint32_t digit) { ++counts[digit]; });
+  });
+  int64_t total = 0;
+  for (uint32_t digit = 0; digit <= pass.mask; ++digit) {
+    for (int64_t c = 0; c * chunk < pass.rows; ++c) {
+      total += std::exchange(spaces[c].cursors[digit], total);
+    }
+  }
+  parallel_for(op.threads(), pass.rows, chunk, [&](int64_t begin, int64_t end) {
+    for (int64_t first = begin; first < end; first += tile) {
+      move_tile(pass, first, static_cast<int>(lesser<int64_t>(tile, end - first)),
+                spaces[begin / chunk]);
+    }
+  });
+}
+
+}  // namespace plait::detail::cpu

@@ -1,0 +1,231 @@
+// Sizes that pass the tiles of every kernel. tests/python has the layouts, against a slow builder.
+#include <map>
+#include <random>
+
+#include "backend.hpp"
+#include "plait/sparse.hpp"
+#include "sparse/format.hpp"
+
+namespace plait::test {
+namespace {
+
+using sparse::named_format;
+using sparse::Tensor;
+using sparse::TensorFormat;
+
+// Conversion has no code of its own for any instruction set.
+class SparseConvert : public OnBackend {};
+INSTANTIATE_TEST_SUITE_P(On, SparseConvert, testing::Values(Backend::baseline, Backend::cuda),
+                         name_of_backend);
+
+struct Triples {
+  Dims shape;
+  Ints coordinates = {};
+  std::vector<float> values = {};
+
+  void add(int64_t row, int64_t column) {
+    if (column < 0 || column >= shape[1]) return;
+    coordinates.insert(coordinates.end(), {row, column});
+    values.push_back(static_cast<float>(values.size() % 7 + 1));
+  }
+
+  Tensor on(const Context& context, DType index_type = DType::int32) const {
+    const auto count = static_cast<int64_t>(values.size());
+    const std::vector<int32_t> narrow(coordinates.begin(), coordinates.end());
+    const View rows = index_type == DType::int32 ? View(narrow.data(), {count, 2})
+                                                 : View(coordinates.data(), {count, 2});
+    return Tensor::from_coo(context, Array::copy_of(context, rows),
+                            Array::copy_of(context, View(values.data(), {count})), shape);
+  }
+};
+
+Triples scattered(const Dims& shape, int count) {
+  std::mt19937_64 random(count);
+  Triples triples{shape};
+  for (int i = 0; i < count; ++i) {
+    const auto row = static_cast<int64_t>(random() % shape[0]);
+    triples.add(i % 3 == 0 ? row / 64 : row, static_cast<int64_t>(random() % shape[1]));
+  }
+  return triples;
+}
+
+Triples banded(const Dims& shape, const Ints& offsets, int sign = 1) {
+  Triples triples{shape};
+  for (int64_t row = 0; row < shape[0]; ++row) {
+    for (const int64_t offset : offsets) {
+      if ((row + offset) % 11 != 0 && row % 97 != 5) triples.add(row, sign * row + offset);
+    }
+  }
+  return triples;
+}
+
+std::string bytes_of(const Context& context, const View& array) {
+  const Array host = to_host(context, array);
+  return {static_cast<const char*>(host.data()),
+          static_cast<size_t>(host.size() * size_of(host.dtype()))};
+}
+
+testing::AssertionResult same(const Context& context, const Tensor& got, const Tensor& on_host) {
+  const auto equal = [&](const View& a, const View& b) {
+    return a.dtype() == b.dtype() && bytes_of(context, a) == bytes_of(Context::cpu(), b);
+  };
+  for (int level = 0; level < got.format().num_levels(); ++level) {
+    if (!equal(got.pos(level), on_host.pos(level)) || !equal(got.crd(level), on_host.crd(level))) {
+      return testing::AssertionFailure() << "level " << level << " differs";
+    }
+  }
+  if (equal(got.val(), on_host.val())) return testing::AssertionSuccess();
+  return testing::AssertionFailure() << "val differs";
+}
+
+TEST_P(SparseConvert, FromCooSortsAndSums) {
+  for (const int count : {0, 1, 2, 1024, 8191, 8193, 140000}) {
+    for (const Dims& shape :
+         {Dims{3, 2}, Dims{1500, 70000}, Dims{int64_t{1} << 40, int64_t{1} << 62}}) {
+      const Triples triples = scattered(shape, count);
+      std::map<std::pair<int64_t, int64_t>, float> sums;
+      for (int i = 0; i < count; ++i) {
+        sums[{triples.coordinates[2 * i], triples.coordinates[2 * i + 1]}] += triples.values[i];
+      }
+      Ints rows;
+      Ints columns;
+      std::vector<float> values;
+      for (const auto& [place, sum] : sums) {
+        rows.push_back(place.first);
+        columns.push_back(place.second);
+        values.push_back(sum);
+      }
+      const Tensor coo = triples.on(context(), shape[0] == 1500 ? DType::int32 : DType::int64);
+      EXPECT_TRUE(integers(coo.crd(0)) == rows && integers(coo.crd(1)) == columns) << count;
+      EXPECT_TRUE(download<float>(coo.val()) == values) << count;
+    }
+  }
+}
+
+// From COO on one CPU thread no shortcut applies, so that is the reference for those from rows.
+TEST_P(SparseConvert, ShortcutsGiveTheGeneralResult) {
+  const Context host = Context::cpu(1);
+  Ints wide(45);
+  for (int i = 0; i < 45; ++i) wide[i] = i * i - 600;
+  const std::vector<std::pair<Triples, std::vector<const char*>>> cases{
+      {banded({1301, 997}, {-300, -1, 0, 1, 40}), {"DIAI", "DIAJ", "CROW", "DCSC"}},
+      {banded({700, 1203}, wide), {"DIAI", "DIAJ"}},
+      {banded({900, 1100}, {3, 800, 801, 1500}, -1), {"SkewDIAI", "SkewDIAJ"}},
+      {scattered({130, 4501}, 50000), {"DIAI", "DCSR"}}};
+  const DType dtypes[] = {DType::float32, DType::float16, DType::complex128, DType::float64};
+  for (int number = 0; const auto& [triples, names] : cases) {
+    std::vector formats{named_format("CSR"),
+                        named_format("CSC"),
+                        named_format("DenseMatrixRight"),
+                        named_format("DenseMatrixLeft"),
+                        named_format("BSRRight", {8, 8}),
+                        named_format("BSRLeft", {3, 50}),
+                        named_format("BSCRight", {1, 2}),
+                        named_format("DELTA", {3})};
+    for (const char* name : names) formats.push_back(named_format(name));
+    const sparse::ConvertOptions types{number == 1 ? DType::int64 : DType::int32, dtypes[number]};
+    const Tensor coo = triples.on(host).convert(host, named_format("COO"), types);
+    const Tensor here = triples.on(context());
+    const Tensor sources[] = {here.convert(context(), named_format("CSR"), types),
+                              here.convert(context(), named_format("CSC"), types)};
+    for (const TensorFormat& format : formats) {
+      SCOPED_TRACE(format.name() + " of case " + std::to_string(number));
+      const Tensor expected = coo.convert(host, format);
+      EXPECT_TRUE(same(context(), sources[0].convert(context(), format), expected));
+      const Tensor result = sources[1].convert(context(), format);
+      EXPECT_TRUE(same(context(), result, expected));
+      EXPECT_TRUE(same(context(), result.convert(context(), coo.format()), coo));
+    }
+    ++number;
+  }
+}
+
+TEST_P(SparseConvert, BorrowsCopiesAndLooksUp) {
+  const Array pos = upload({0, 1, 3});
+  const Array crd = upload({1, 0, 2});
+  const Array val = upload(std::vector<float>{7, 8, 9}, {3});
+  const View positions[] = {{}, pos};
+  const View coordinates[] = {{}, crd};
+  Tensor view =
+      Tensor::from_levels(context(), named_format("CSR"), {2, 3}, positions, coordinates, val);
+  EXPECT_EQ(view.val().data(), val.data());
+  EXPECT_EQ(*view.get_value(context(), {1, 2})->data<float>(), 9);
+  EXPECT_FALSE(view.get_value(context(), {1, 1}));
+  const Array dense = view.to_dense(context());
+  EXPECT_EQ(dense.shape(), (Dims{2, 3}));
+  EXPECT_EQ(download<float>(dense), (std::vector<float>{0, 7, 0, 8, 0, 9}));
+  EXPECT_TRUE(same(context(), view.clone(context()), view.to(context(), Context::cpu())));
+
+  view.copy_(context(), Triples{{2, 3}, {0, 0, 0, 1, 1, 1}, {1, 2, 3}}.on(context()).convert(
+                            context(), view.format()));
+  EXPECT_EQ(integers(pos), (Ints{0, 2, 3}));
+  EXPECT_EQ(download<float>(val), (std::vector<float>{1, 2, 3}));
+  EXPECT_TRUE(refuses("out of range", [&] {
+    Tensor::from_levels(context(), view.format(), {2, 1}, positions, coordinates, val);
+  }));
+}
+
+/// Counts the bytes in use, and their peak.
+class Meter final : public Allocator {
+ public:
+  Block allocate(const Request& request) override {
+    const Block block = default_allocator().allocate(request);
+    peak = std::max(peak, used += block.bytes);
+    return block;
+  }
+  void release(const Block& block) noexcept override {
+    used -= block.bytes;
+    default_allocator().release(block);
+  }
+
+  size_t used = 0;
+  size_t peak = 0;
+};
+
+TEST_P(SparseConvert, ScratchIsAtMost48BytesAnEntry) {
+  Meter meter;
+  const Context metered =
+      (GetParam() == Backend::cuda ? context() : Context::cpu(1)).with_allocator(meter);
+  const Tensor coo = banded({40000, 40000}, {-200, -1, 0, 1, 2, 200}).on(context());
+  const TensorFormat formats[] = {named_format("CSR"), named_format("DCSC"), named_format("DIAJ"),
+                                  named_format("BSCLeft", {3, 3}), named_format("DELTA", {16})};
+  for (const TensorFormat& from : formats) {
+    const Tensor source = coo.convert(context(), from);
+    for (const TensorFormat& to : formats) {
+      meter.peak = 0;
+      const Tensor result = source.convert(metered, to);
+      EXPECT_LE(meter.peak - meter.used, 48 * coo.nse()) << from.name() << " to " << to.name();
+    }
+  }
+}
+
+TEST(SparseFormat, SortsOnlyByWhatTheSourceLeavesOpen) {
+  const auto keys = [](const TensorFormat& from, const TensorFormat& to) {
+    return detail::keys_to_sort(detail::stored_order(from), detail::needed_order(to)).size();
+  };
+  EXPECT_EQ(keys(named_format("COO"), named_format("DCSR")), 0);
+  EXPECT_EQ(keys(named_format("DenseMatrixLeft"), named_format("CSC")), 0);
+  EXPECT_EQ(keys(named_format("CSR"), named_format("CSC")), 1);
+  EXPECT_EQ(keys(named_format("CSR"), named_format("BSCRight", {2, 3})), 1);
+  EXPECT_EQ(keys(named_format("BSRLeft", {2, 3}), named_format("CSR")), 1);
+  EXPECT_EQ(keys(named_format("CSR"), named_format("BSRRight", {2, 3})), 2);
+  EXPECT_EQ(keys(named_format("DIAI"), named_format("CSR")), 2);
+}
+
+TEST(SparseFormat, PrintsParsesAndRefuses) {
+  using sparse::Expression;
+  using enum sparse::LevelFormat;
+  const TensorFormat made(
+      {"r", "c"}, {{Expression::difference(1, 0), compressed}, {Expression::plain(0), range}});
+  EXPECT_EQ(made.to_string(),
+            "[r, c] -> ((c - r): <LevelFormat.COMPRESSED>, r: <LevelFormat.RANGE>)");
+  EXPECT_TRUE(made == named_format("DIAI") && made == TensorFormat::parse(made.to_string()));
+  EXPECT_FALSE(made == named_format("DIAJ"));
+  EXPECT_TRUE(
+      refuses<TypeError>("not declared", [] { TensorFormat({"i"}, {{Expression::plain(1)}}); }));
+  EXPECT_TRUE(refuses("column 11", [] { TensorFormat::parse("[i] -> (i dense)"); }));
+  EXPECT_TRUE(refuses("no format called", [] { named_format("ELL"); }));
+}
+
+}  // namespace
+}  // namespace plait::test
