@@ -6,7 +6,7 @@ import enum
 import numbers
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeGuard
 
 from plait import _core
 
@@ -41,7 +41,7 @@ class LevelProperty(_Printed):
 _SIGNS = ("", "//", "%", "+", "-")  # in the order of Expression::Kind
 
 
-def _is_integer(value: Any) -> bool:
+def _is_integer(value: Any) -> TypeGuard[int]:
     return isinstance(value, numbers.Integral) and not isinstance(value, bool | enum.Enum)
 
 

@@ -173,7 +173,7 @@ class Tensor:
         return self._of(self._format, _core.sparse_clone(self))
 
     def copy_(self, other: Tensor) -> Tensor:
-        """Overwrites the arrays with those of a tensor of the same format, shape, types and counts."""
+        """Overwrites the arrays from a tensor of the same format, shape, types and counts."""
         if not isinstance(other, Tensor):
             raise TypeError(f"Tensor.copy_: other must be a Tensor, got {type(other).__name__}")
         _core.sparse_copy(self, other)
