@@ -71,6 +71,11 @@ struct QuerySubset {
   const unsigned long long* count = nullptr;
 };
 
+/// Into how many slices, at most, the warps' search divides a cloud's references.
+inline int64_t slices_of(int64_t references, int64_t k) {
+  return clamped<int64_t>(references / 16 / greater<int64_t>(k, 64), 1, 512);
+}
+
 void search_bitonic(const Operation& op, const SearchProblem& problem, QuerySubset subset = {});
 /// Insertion into the result's own rows, for any k.
 void search_long_lists(const Operation& op, const SearchProblem& problem, QuerySubset subset = {});

@@ -47,7 +47,7 @@ class FilterBound {
   /// `squared_norm` is that of the rounded query, as computed.
   PLAIT_INLINE FilterBound(const Rounding& rounding, int dims, double scale, double squared_norm)
       : eta_(rounding.eta),
-        gamma_(5 * rounding.gamma),
+        gamma_(rounding.gamma),
         theta_((dims + 3.0) * (sizeof(T) == 4 ? 0x1p-23 : 0x1p-52)),
         tiny_(dims * (sizeof(T) == 4 ? 0x1p-149 : 0x1p-1022)),
         scale_(scale),
@@ -58,7 +58,7 @@ class FilterBound {
 
   /// No reference with at most this score has a larger direct distance.
   PLAIT_INLINE double distance_for(double score) const {
-    const double rounded = square_root(greater(0.0, score + gamma_ * squared_norm_) / (1 - gamma_));
+    const double rounded = square_root(greater(0.0, score + 4.5 * gamma_ * squared_norm_) / (1 - 9 * gamma_));
     const double exact = (rounded + slack_) / (1 - eta_) / scale_;
     return (exact * exact * (1 + theta_) + tiny_) * margin;
   }
@@ -67,7 +67,7 @@ class FilterBound {
   PLAIT_INLINE double score_for(double distance) const {
     const double exact = square_root((distance + tiny_) / (1 - theta_)) * scale_;
     const double rounded = exact * (1 + eta_) + slack_;
-    return (rounded * rounded * (1 + gamma_) + gamma_ * squared_norm_) * margin;
+    return (rounded * rounded * (1 + 9 * gamma_) + 4.5 * gamma_ * squared_norm_) * margin;
   }
 
  private:

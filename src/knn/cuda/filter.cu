@@ -1,5 +1,6 @@
 // The filter. A first pass over a sample bounds each query's k-th score. A second proposes every
-// reference that the error bound cannot reject, and the direct distance ranks those.
+// reference that the error bound cannot reject, and the direct distance ranks those that are still
+// in question once their own scores have tightened the bound.
 #include "knn/cuda/rounding.cuh"
 #include "knn/cuda/row_list.cuh"
 #include "knn/cuda/scores.hpp"
@@ -13,6 +14,7 @@ constexpr int warps = 4;
 struct Chunk {
   int64_t first;
   int64_t count;
+  const void* scale;
   const float* half_norms;
   Proposals proposals;
 };
@@ -22,10 +24,11 @@ __device__ __forceinline__ int32_t flip_negatives(int32_t bits) {
   return bits < 0 ? bits ^ INT32_MAX : bits;
 }
 
-/// A value that k, or a few more, of the minima do not exceed. With too few it is infinity.
-__device__ __forceinline__ float bound_of_kth(const float* minima, int count, int64_t k) {
+/// A value that k, or a few more, of `count` values do not exceed. With too few it is infinity.
+template <class Value>
+__device__ __forceinline__ float bound_of_kth(int count, int64_t k, const Value& value) {
   if (count < k) return infinity<float>;
-  const auto key = [&](int i) { return flip_negatives(__float_as_int(minima[i])); };
+  const auto key = [&](int i) { return flip_negatives(__float_as_int(value(i))); };
   int32_t least = INT32_MAX;
   int32_t most = INT32_MIN;
   for (int i = lane_id(); i < count; i += warp_size) {
@@ -37,6 +40,8 @@ __device__ __forceinline__ float bound_of_kth(const float* minima, int count, in
   while (high - low > 1) {
     const int64_t middle = low + (high - low) / 2;
     int within = 0;
+#pragma unroll 4
+
     for (int i = lane_id(); i < count; i += warp_size) within += key(i) <= middle ? 1 : 0;
     within = __reduce_add_sync(all_lanes, within);
     (within < k ? low : high) = middle;
@@ -45,24 +50,26 @@ __device__ __forceinline__ float bound_of_kth(const float* minima, int count, in
   return __int_as_float(flip_negatives(static_cast<int32_t>(high)));
 }
 
+/// An accumulator that no neighbour's reaches, given those of `count` distinct references.
+template <class T, class Value>
+__device__ __forceinline__ float threshold_from(const SearchProblem& problem, const Chunk& chunk,
+                                                float half_norm, int count, const Value& value) {
+  const int dims = problem.queries.dims;
+  const FilterBound<T> bound(half_rounding(dims), dims, *static_cast<const T*>(chunk.scale), 2.0 * half_norm);
+  // One of the k best may be the query itself.
+  const double kth = bound_of_kth(count, problem.k + (problem.exclude_self ? 1 : 0), value);
+  const double reach = lesser<double>(bound.distance_for(2 * (kth + half_norm)), problem.limit<T>());
+  return nextafterf(__double2float_ru(bound.score_for(reach) / 2 - half_norm), infinity<float>);
+}
+
 /// A warp owns a query, padding included.
 template <class T>
 __global__ void threshold_kernel(const __grid_constant__ SearchProblem problem, Chunk chunk,
-                                 const T* frame, const float* minima, int groups) {
+                                 const float* minima, int groups) {
   const int64_t query = int64_t{blockIdx.x} * warps + warp_id();
   const float half_norm = chunk.half_norms[query];
-  float threshold = -infinity<float>;
-  if (isfinite(half_norm)) {
-    const int dims = problem.queries.dims;
-    const FilterBound<T> bound(half_rounding(dims), dims, frame[dims], 2.0 * half_norm);
-    // One of the k best may be the query itself.
-    const int64_t witnesses = problem.k + (problem.exclude_self ? 1 : 0);
-    const double kth = bound_of_kth(minima + query * groups, groups, witnesses);
-    const double reach =
-        lesser<double>(bound.distance_for(2 * (kth + half_norm)), problem.limit<T>());
-    threshold =
-        nextafterf(__double2float_ru(bound.score_for(reach) / 2 - half_norm), infinity<float>);
-  }
+  const auto minimum = [&](int i) { return minima[query * groups + i]; };
+  const float threshold = isfinite(half_norm) ? threshold_from<T>(problem, chunk, half_norm, groups, minimum) : -infinity<float>;
   if (lane_id() == 0) {
     chunk.proposals.thresholds[query] = threshold;
     chunk.proposals.counts[query] = 0;
@@ -72,6 +79,9 @@ __global__ void threshold_kernel(const __grid_constant__ SearchProblem problem, 
 template <class T>
 __device__ __forceinline__ T distance_between(const T* __restrict__ a, const T* __restrict__ b,
                                               int dims, bool aligned) {
+  for (int i = 0; i < lesser(dims, 256); i += 128 / sizeof(T)) {
+    asm volatile("prefetch.global.L2 [%0];" ::"l"(b + i));
+  }
   if (!aligned) return squared_distance(a, b, dims);
   T sum = 0;
 #pragma unroll 8
@@ -92,22 +102,22 @@ struct Unresolved {
 /// A warp owns a query, and a lane one proposal at a time.
 template <class T>
 __global__ void rank_kernel(const __grid_constant__ SearchProblem problem, Chunk chunk,
-                            Scatter order, int64_t most_candidates, Unresolved unresolved) {
+                            Scatter order,  Unresolved unresolved) {
   const int64_t local = int64_t{blockIdx.x} * warps + warp_id();
   if (local >= chunk.count) return;
   const int64_t query = chunk.first + local;
   const Proposal* entries = chunk.proposals.entries + local * chunk.proposals.capacity;
-  const int64_t count = chunk.proposals.counts[local];
-  bool served = count <= chunk.proposals.capacity && chunk.half_norms[local] != -infinity<float>;
-  if (served && count * warp_size > most_candidates) {
-    unsigned candidates = 0;
-    for (int64_t i = lane_id(); i < count; i += warp_size) candidates += __popc(entries[i].bits);
-    served = __reduce_add_sync(all_lanes, candidates) <= most_candidates;
-  }
-  if (!served) {
+  const float half_norm = chunk.half_norms[local];
+  if (chunk.proposals.counts[local] > chunk.proposals.capacity || half_norm == -infinity<float>) {
     if (lane_id() == 0) unresolved.rows[atomicAdd(unresolved.count, 1)] = query;
     return;
   }
+
+  const int count = static_cast<int>(chunk.proposals.counts[local]);
+  const auto witness = [&](int i) {
+    return entries[i].accumulator == -infinity<float> ? infinity<float> : entries[i].accumulator;
+  };
+  const float threshold = count > 0 ? threshold_from<T>(problem, chunk, half_norm, count, witness) : 0;
 
   const T* own = problem.queries.rows<T>()[query];
   const Rows<T> references = problem.references.rows<T>();
@@ -119,25 +129,27 @@ __global__ void rank_kernel(const __grid_constant__ SearchProblem problem, Chunk
   const RowList<T> list(problem, query, none);
   list.clear();
   Candidate<T> last = Candidate<T>::none();
-  Proposal proposal{};
-  for (int64_t next = 0;;) {
-    // Idle lanes take the next proposals.
-    const unsigned idle = __ballot_sync(all_lanes, proposal.bits == 0);
-    if (idle == all_lanes && next >= count) break;
-    const int64_t taken = next + __popc(idle & lanes_below());
-    if (proposal.bits == 0 && taken < count) proposal = entries[taken];
-    next += __popc(idle);
-
+  __shared__ uint32_t queues[warps][2 * warp_size];
+  uint32_t(&queue)[2 * warp_size] = queues[warp_id()];
+  for (int next = 0, waiting = 0; next < count || waiting > 0;) {
+    for (; next < count && waiting < warp_size; next += warp_size) {
+      const Proposal proposal = entries[lesser(next + lane_id(), count - 1)];
+      const bool kept = next + lane_id() < count && proposal.accumulator < threshold;
+      const unsigned keepers = __ballot_sync(all_lanes, kept);
+      if (kept) queue[waiting + __popc(keepers & lanes_below())] = proposal.place;
+      waiting += __popc(keepers);
+    }
+    __syncwarp();
     Candidate<T> candidate = Candidate<T>::none();
-    if (proposal.bits != 0) {
-      const int bit = __clz(static_cast<int>(proposal.bits));
-      proposal.bits ^= 0x80000000U >> bit;
-      const int64_t row = order.row_at(place_of(proposal.word, bit));
+    if (lane_id() < waiting) {
+      const int64_t row = order.row_at(queue[waiting - 1 - lane_id()]);
       const T distance = distance_between(own, references[row], references.dims, aligned);
       if (distance <= problem.limit<T>() && !(problem.exclude_self && row == query)) {
         candidate = {static_cast<uint32_t>(row), bits_of(distance)};
       }
     }
+    waiting = greater(0, waiting - warp_size);
+    __syncwarp();
     if (__any_sync(all_lanes, candidate < last)) {
       list.insert(candidate);
       last = list.last();
@@ -171,7 +183,7 @@ void rank_proposals(const Operation& op, const FilterIndex& index, const SearchP
   for (int64_t first = 0; first < queries.count; first += plan.chunk) {
     const int64_t count = lesser(plan.chunk, queries.count - first);
     const int64_t padded = ceil_div<int64_t>(count, block_queries) * block_queries;
-    const Chunk chunk{first, count, half_norms.data(), proposals};
+    const Chunk chunk{first, count, frame + queries.dims, half_norms.data(), proposals};
     const ScoreOperands operands{
         rounded.data(), index.operands.data(), index.norms.data<float>(),
         padded,         tiles_of(references),  ceil_div(queries.dims, step_columns)};
@@ -179,11 +191,11 @@ void rank_proposals(const Operation& op, const FilterIndex& index, const SearchP
            Rows<T>{queries[first], count, queries.dims}, Scatter{count, 1}, frame,
            static_cast<uint4*>(rounded.mutable_data()), half_norms.data());
     find_minima(op, operands, plan.sample, minima.data());
-    launch(op, threshold_kernel<T>, {padded / warps, threads}, problem, chunk, frame, minima.data(),
+    launch(op, threshold_kernel<T>, {padded / warps, threads}, problem, chunk, minima.data(),
            groups);
     propose(op, operands, plan.all, proposals);
     launch(op, rank_kernel<T>, {ceil_div<int64_t>(count, warps), threads}, problem, chunk,
-           scatter_of(references), plan.most_candidates, unresolved);
+           scatter_of(references),  unresolved);
   }
 }
 

@@ -29,22 +29,12 @@ inline Scatter scatter_of(int64_t count) {
   return {count, stride};
 }
 
-/// Tiles come in pairs, since a lane's verdicts on two of them fill a word.
-inline int64_t tiles_of(int64_t references) {
-  return 2 * ceil_div<int64_t>(references, int64_t{2} * score_tile);
-}
+inline int64_t tiles_of(int64_t references) { return ceil_div<int64_t>(references, score_tile); }
 
-/// One word of verdicts that holds a candidate.
 struct alignas(8) Proposal {
-  /// Four to a pair of tiles.
-  uint32_t word;
-  uint32_t bits;
+  uint32_t place;
+  float accumulator;
 };
-
-/// The place of the reference that a bit stands for, counting bits from the highest.
-PLAIT_INLINE int64_t place_of(uint32_t word, int bit) {
-  return int64_t{word / 4} * 2 * score_tile + bit / 2 * 8 + word % 4 * 2 + bit % 2;
-}
 
 /// `blocks` runs of `tiles` tiles each. The last may be cut short.
 struct Sweep {
@@ -58,24 +48,22 @@ struct FilterPlan {
   /// The first pass, which bounds each query's k-th score, and the second, which proposes.
   Sweep sample;
   Sweep all;
-  /// A query with more proposals than this, or more candidates than that, is searched directly.
+  /// A query with more proposals than this is searched directly.
   int64_t capacity;
-  int64_t most_candidates;
 };
 
 inline FilterPlan plan_filter(int64_t queries, int64_t references, int dims, int64_t k,
                               int multiprocessors, int64_t scratch_bytes = int64_t{1} << 29) {
   const int64_t tiles = tiles_of(references);
   k = lesser(k, references);
-  // A sample of S leaves about k * references / S candidates, and a candidate's direct distance
-  // costs as much as 400 scores.
-  const double ideal = 20 * square_root(static_cast<double>(k) * static_cast<double>(references));
+  // A sample of S leaves about k * references / S proposals, and each costs as much as 200 scores.
+  const double ideal = 14 * square_root(static_cast<double>(k) * static_cast<double>(references));
   const int64_t sampled = lesser(tiles, static_cast<int64_t>(ideal) / score_tile + 1);
   const int64_t expected = k * tiles / sampled;
 
   FilterPlan plan{};
-  plan.capacity = lesser(2 * tiles, greater<int64_t>(4096, 8 * expected));
-  plan.most_candidates = greater(8 * expected, references / 16) + 256;
+  plan.capacity =
+      lesser(references, greater(8 * expected, clamped<int64_t>(references / 16, 512, 16384)));
   const int64_t query_bytes = 8 * plan.capacity + 32 * k + int64_t{2} * dims + 1024;
   const int64_t query_blocks = ceil_div<int64_t>(queries, block_queries);
   const int64_t chunks =
@@ -88,8 +76,7 @@ inline FilterPlan plan_filter(int64_t queries, int64_t references, int dims, int
       clamped<int64_t>(4 * k, lesser<int64_t>(4 * wave, 256) * block_groups, 1 << 17);
   plan.sample.tiles = greater<int64_t>(1, sampled * block_groups / groups);
   plan.sample.blocks = ceil_div(sampled, plan.sample.tiles);
-  plan.all.tiles =
-      2 * ceil_div(tiles / 2, lesser<int64_t>(16 * wave, ceil_div<int64_t>(tiles, 16)));
+  plan.all.tiles = ceil_div(tiles, lesser<int64_t>(16 * wave, ceil_div<int64_t>(tiles, 16)));
   plan.all.blocks = ceil_div(tiles, plan.all.tiles);
   return plan;
 }

@@ -14,7 +14,7 @@ inline constexpr int rounding_warps = 4;
 inline constexpr int fragment_rows = 16;
 
 PLAIT_INLINE Rounding half_rounding(int dims) {
-  return {.eta = 0x1p-11 + 0x1p-22, .step = 0x1p-24, .gamma = (dims + 32) * 0x1p-22};
+  return {.eta = 0x1p-11 + 0x1p-22, .step = 0x1p-24, .gamma = (ceil_div(dims, step_columns) * step_columns + 1) * 0x1p-23};
 }
 
 /// The value that has the given rank among the lanes' values, none of them NaN.
@@ -76,7 +76,7 @@ __global__ void __launch_bounds__(rounding_warps* warp_size)
   float norms[2];
 
   for (bool again = false;; again = true) {
-    float sums[2] = {};
+    double sums[2] = {};
 #pragma unroll 2
     for (int step = 0; step < steps; ++step) {
       uint32_t words[2][2] = {};
@@ -90,7 +90,7 @@ __global__ void __launch_bounds__(rounding_warps* warp_size)
           finite[i] &= isfinite(value);
           const __half rounded =
               to_half(axis < dims && !blank[i] ? (value - frame[held]) * scale : 0);
-          sums[i] = fused(__half2float(rounded), __half2float(rounded), sums[i]);
+          sums[i] += __half2float(rounded) * __half2float(rounded);  // the square is exact
           words[i][j / 2] |= uint32_t{__half_as_ushort(rounded)} << (j % 2 * 16);
         }
       }
@@ -107,7 +107,7 @@ __global__ void __launch_bounds__(rounding_warps* warp_size)
       const bool sound = (__ballot_sync(all_lanes, !finite[i]) >> (lane_id() / 4 * 4) & 15) == 0;
       blank[i] |= !isfinite(sums[i]);
       overflowed |= !isfinite(sums[i]);
-      norms[i] = !sound ? infinity<float> : blank[i] ? -infinity<float> : sums[i] / 2;
+      norms[i] = !sound ? infinity<float> : blank[i] ? -infinity<float> : static_cast<float>(sums[i] / 2);
     }
     if (!__any_sync(all_lanes, overflowed)) break;
   }

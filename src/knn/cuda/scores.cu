@@ -6,6 +6,7 @@
 #include "knn/cuda/scores.hpp"
 #include "primitives/cuda/warp.cuh"
 
+
 namespace plait::detail::cuda {
 namespace {
 
@@ -69,47 +70,85 @@ struct Minima {
   }
 };
 
+/// A warp's lanes that have found a proposal leave their 16 accumulators here, so that the atomics
+/// of 32 of them wait together.
+struct Hits {
+  float2 sums[8][warp_size];
+  /// The lane's first reference, and its query within the warp.
+  uint2 sources[warp_size];
+};
+
 struct Proposer {
   Proposals proposals;
 
   struct State {
     float thresholds[lane_rows];
-    uint32_t bits[lane_rows];
+    int waiting;
   };
 
   static __device__ __forceinline__ float initial(float half_norm) { return half_norm; }
+  static __device__ __forceinline__ Hits& hits() {
+    __shared__ Hits of_warps[score_warps];
+    return of_warps[warp_id()];
+  }
 
   __device__ __forceinline__ void begin(State& state) const {
+    state.waiting = 0;
 #pragma unroll
     for (int row = 0; row < lane_rows; ++row) {
       state.thresholds[row] = proposals.thresholds[query_of(row)];
-      state.bits[row] = 0;
     }
   }
-  /// A verdict is the sign of a difference. That of two equal infinities, NaN, is positive.
+
   __device__ __forceinline__ void take(State& state, const Accumulators& sums, int tile) const {
+    unsigned found[lane_rows];
 #pragma unroll
     for (int row = 0; row < lane_rows; ++row) {
+      float least = sums[row / 2][0][row % 2 * 2];
 #pragma unroll
-      for (int i = 0; i < 16; ++i) {
-        const float excess = sums[row / 2][i / 2][row % 2 * 2 + i % 2] - state.thresholds[row];
-        state.bits[row] = __funnelshift_l(__float_as_uint(excess), state.bits[row], 1);
+      for (int i = 1; i < 16; ++i) least = fminf(least, sums[row / 2][i / 2][row % 2 * 2 + i % 2]);
+      found[row] = __ballot_sync(all_lanes, least < state.thresholds[row]);
+    }
+#pragma unroll
+    for (int row = 0; row < lane_rows; ++row) {
+      if (found[row] == 0) continue;
+      if (state.waiting + __popc(found[row]) > warp_size) end(state);
+      if (found[row] >> lane_id() & 1) {
+        const int slot = state.waiting + __popc(found[row] & lanes_below());
+#pragma unroll
+        for (int n = 0; n < 8; ++n) {
+          hits().sums[n][slot] = {sums[row / 2][n][row % 2 * 2], sums[row / 2][n][row % 2 * 2 + 1]};
+        }
+        hits().sources[slot] = make_uint2(tile * score_tile + lane_id() % 4 * 2, row * 8 + lane_id() / 4);
+      }
+      state.waiting += __popc(found[row]);
+    }
+  }
+
+  /// Files the waiting hits, one to a lane.
+  __device__ __forceinline__ void end(State& state) const {
+    __syncwarp();
+    if (lane_id() < state.waiting) {
+      const uint2 source = hits().sources[lane_id()];
+      const int64_t query = query_of(0) - lane_id() / 4 + source.y;
+      const float threshold = proposals.thresholds[query];
+      unsigned below = 0;
+#pragma unroll
+      for (int n = 0; n < 8; ++n) {
+        const float2 pair = hits().sums[n][lane_id()];
+        below |= (pair.x < threshold ? 1U : 0U) << 2 * n | (pair.y < threshold ? 2U : 0U) << 2 * n;
+      }
+      int64_t slot = atomicAdd(proposals.counts + query, __popc(below));
+#pragma unroll 1
+      for (; below != 0 && slot < proposals.capacity; below &= below - 1, ++slot) {
+        const unsigned i = __ffs(static_cast<int>(below)) - 1;
+        const float sum = (&hits().sums[i / 2][lane_id()].x)[i % 2];
+        proposals.entries[query * proposals.capacity + slot] = {source.x + i / 2 * 8 + i % 2, sum};
       }
     }
-    if (tile % 2 == 0) return;
-    uint32_t slots[lane_rows];
-#pragma unroll
-    for (int row = 0; row < lane_rows; ++row) {
-      slots[row] = state.bits[row] != 0 ? atomicAdd(proposals.counts + query_of(row), 1) : ~0U;
-    }
-    const uint32_t word = tile / 2 * 4 + lane_id() % 4;
-#pragma unroll
-    for (int row = 0; row < lane_rows; ++row) {
-      if (slots[row] >= proposals.capacity) continue;
-      proposals.entries[query_of(row) * proposals.capacity + slots[row]] = {word, state.bits[row]};
-    }
+    state.waiting = 0;
+    __syncwarp();
   }
-  __device__ __forceinline__ void end(const State& /*state*/) const {}
 };
 
 template <class Consumer>

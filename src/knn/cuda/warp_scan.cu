@@ -16,16 +16,69 @@ __global__ void transpose_kernel(Rows<T> references, QuerySubset subset, T* tile
   }
 }
 
+// A warp owns a query.
+template <class T>
+__global__ void merge_kernel(const __grid_constant__ ScanJob job) {
+  const int64_t place = int64_t{blockIdx.x} * scan_warps + warp_id();
+  if (place >= job.count() || job.slices_for(job.count()) == 1) return;
+  const SearchProblem& sliced = job.problems[1];
+  const int64_t count = job.slices_for(job.count()) * sliced.k;
+  const T* distances = static_cast<const T*>(sliced.distances) + place * count;
+  const uint32_t* indices = static_cast<const uint32_t*>(sliced.indices.data) + place * count;
+  typename RowList<T>::Storage none;
+  const RowList<T> list(job.problems[0], job.query_at(place), none);
+  list.clear();
+  Candidate<T> last = Candidate<T>::none();
+  for (int64_t first = 0; first < count; first += warp_size) {
+    const int64_t i = first + lane_id();
+    const auto candidate =
+        i < count ? Candidate<T>{indices[i], bits_of(distances[i])} : Candidate<T>::none();
+    if (!__any_sync(all_lanes, candidate < last)) continue;
+    list.insert(candidate);
+    last = list.last();
+  }
+  list.finish();
+}
+
+template <class T>
+void run_scan_of(const Operation& op, const SearchProblem& problem, QuerySubset subset,
+                 ScanKernel kernel, size_t shared_bytes) {
+  constexpr int threads = scan_warps * warp_size;
+  const Points& references = problem.references;
+  const int64_t count = problem.queries.count();
+  const int64_t num_tiles = ceil_div<int64_t>(references.count(), scan_tile);
+  const auto tiles = op.scratch<T>((num_tiles * references.dims + scan_prefetch + 1) * scan_tile);
+  launch(op, transpose_kernel<T>, {num_tiles, scan_tile}, references.rows<T>(), subset, tiles.data());
+
+  ScanJob job{{problem, problem}, tiles.data(), subset, 0, 1};
+  job.most_slices = slices_of(references.count() / references.batches.clouds, problem.k);
+  if (job.most_slices > 1) {
+    const int64_t two_waves = int64_t{32} * scan_queries<T> * limits_of(op.device()).multiprocessors;
+    job.slice_rows = lesser(lesser(two_waves, (1 << 23) / problem.k), count * job.most_slices);
+  }
+  const bool sliced = job.slices_for(subset.rows ? 1 : count) > 1;
+  const auto distances = sliced ? op.scratch<T>(job.slice_rows * problem.k) : Scratch<T>();
+  const auto indices = sliced ? op.scratch<int32_t>(job.slice_rows * problem.k) : Scratch<int32_t>();
+  job.problems[1].distances = distances.data();
+  job.problems[1].indices = {indices.data(), sizeof(int32_t)};
+  job.problems[1].root = false;
+
+  // Each slice may end with a warp that is not full.
+  const int64_t warps = ceil_div<int64_t>(greater(count, job.slice_rows), scan_queries<T>) + job.most_slices;
+  allow_all_shared_memory(op, reinterpret_cast<const void*>(kernel));
+  launch(op, kernel, {ceil_div<int64_t>(warps, scan_warps), threads, shared_bytes}, job);
+  if (sliced) {
+    const int64_t merged = lesser(count, job.slice_rows / 2);
+    launch(op, merge_kernel<T>, {ceil_div<int64_t>(merged, scan_warps), threads}, job);
+  }
+}
+
 }  // namespace
 
-Array transpose_references(const Operation& op, const Points& references, QuerySubset subset) {
-  const int64_t count = ceil_div<int64_t>(references.count(), scan_tile);
-  Array tiles = op.scratch(references.dtype, {count * references.dims + 1, scan_tile});
-  visit_points(references.dtype, [&]<class T>(T) {
-    launch(op, transpose_kernel<T>, {count, scan_tile}, references.rows<T>(), subset,
-           tiles.mutable_data<T>());
-  });
-  return tiles;
+void run_scan(const Operation& op, const SearchProblem& problem, QuerySubset subset,
+              ScanKernel kernel, size_t shared_bytes) {
+  visit_points(problem.queries.dtype,
+               [&]<class T>(T) { run_scan_of<T>(op, problem, subset, kernel, shared_bytes); });
 }
 
 void search_long_lists(const Operation& op, const SearchProblem& problem, QuerySubset subset) {

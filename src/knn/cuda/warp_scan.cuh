@@ -3,6 +3,9 @@
 // A warp owns a few queries and walks the references in tiles of 256. A lane computes the distances
 // from every query to 8 references of the tile. Then, one query at a time, those nearer than its
 // k-th are gathered in shared memory and handed to its list. Warps never wait for each other.
+//
+// Where the queries are too few to fill the GPU, several warps each take a slice of the references,
+// and their lists are merged afterwards.
 #pragma once
 
 #include "knn/cuda/candidate.cuh"
@@ -18,9 +21,37 @@ inline constexpr int scan_columns = 64;
 template <class T>
 inline constexpr int scan_queries = 32 / sizeof(T);
 
-/// The references as [tiles, dims, scan_tile], padded with infinity, and one spare column.
-/// Nothing is copied for an empty subset.
-Array transpose_references(const Operation& op, const Points& references, QuerySubset subset);
+/// How many columns ahead a warp asks for its references.
+inline constexpr int scan_prefetch = 6;
+
+struct ScanJob {
+  /// The search, and a copy whose result has a row for each query and slice.
+  SearchProblem problems[2];
+  /// The references as [tiles, dims, scan_tile], padded with infinity, and some spare columns.
+  const void* tiles;
+  QuerySubset subset;
+  /// The rows of the second result.
+  int64_t slice_rows;
+  int64_t most_slices;
+
+  __device__ __forceinline__ int64_t count() const {
+    return subset.rows ? static_cast<int64_t>(*subset.count) : problems[0].queries.count();
+  }
+  __device__ __forceinline__ int64_t query_at(int64_t place) const {
+    return subset.rows ? subset.rows[place] : place;
+  }
+  /// For a count of at least 1.
+  PLAIT_INLINE uint32_t slices_for(int64_t count) const {
+    if (2 * count > slice_rows) return 1;
+    return lesser<uint32_t>(static_cast<uint32_t>(slice_rows) / static_cast<uint32_t>(count), most_slices);
+  }
+};
+
+using ScanKernel = void (*)(ScanJob);
+
+/// Lays out the references, runs the kernel, and merges the slices.
+void run_scan(const Operation& op, const SearchProblem& problem, QuerySubset subset,
+              ScanKernel kernel, size_t shared_bytes);
 
 template <class T, class List>
 struct ScanStorage {
@@ -40,7 +71,13 @@ template <class Word>
 __device__ __forceinline__ int count_below(const Word (&distances)[per_lane], Word bound) {
   int count = 0;
 #pragma unroll
-  for (int i = 0; i < per_lane; ++i) count += distances[i] < bound ? 1 : 0;
+  for (int i = 0; i < per_lane; ++i) {
+    if constexpr (sizeof(Word) == 4) {  // the compiler's own choice takes three instructions
+      asm("{ .reg .pred p; setp.lt.u32 p, %1, %2; @p add.s32 %0, %0, 1; }" : "+r"(count) : "r"(distances[i]), "r"(bound));
+    } else {
+      count += distances[i] < bound ? 1 : 0;
+    }
+  }
   return count;
 }
 
@@ -107,6 +144,7 @@ __device__ __forceinline__ void add_columns(T (&sums)[Queries][per_lane],
   for (int column = 0; column < count; ++column) {
     Quad<T> own[loads];
     references += loads * warp_size;
+    asm volatile("prefetch.global.L1 [%0];" ::"l"(references + scan_prefetch * loads * warp_size + lane_id() * (loads - 1)));
 #pragma unroll
     for (int i = 0; i < loads; ++i) {
       own[i] = ahead[i];
@@ -143,21 +181,31 @@ __device__ __forceinline__ void take_row(const T (&sums)[Queries][per_lane], int
 
 template <class T, class List>
 __global__ void __launch_bounds__(scan_warps* warp_size, sizeof(T) == 4 ? 4 : 3)
-    scan_kernel(const __grid_constant__ SearchProblem problem, const T* __restrict__ tiles,
-                QuerySubset subset) {
+    scan_kernel(const __grid_constant__ ScanJob job) {
   constexpr int queries = scan_queries<T>;
   extern __shared__ Quad<char> scan_memory[];
-  auto& shared = reinterpret_cast<ScanStorage<T, List>*>(scan_memory)[warp_id()];
-  const int64_t total = subset.rows ? static_cast<int64_t>(*subset.count) : problem.queries.count();
-  const int64_t first = (int64_t{blockIdx.x} * scan_warps + warp_id()) * queries;
-  if (first >= total) return;
+  const int warp = __shfl_sync(all_lanes, warp_id(), 0);  // so that it is known to be uniform
+  auto& shared = reinterpret_cast<ScanStorage<T, List>*>(scan_memory)[warp];
+  const SearchProblem& problem = job.problems[0];
+  const int64_t total = job.count();
+  if (total == 0) return;
+  const uint32_t slices = job.slices_for(total);
+  int64_t first = (int64_t{blockIdx.x} * scan_warps + warp) * queries;
+  uint32_t slice = 0;
+  if (slices > 1) {
+    const uint32_t padded = ceil_div<uint32_t>(total, queries) * queries;
+    slice = static_cast<uint32_t>(first) / padded;
+    first -= int64_t{slice} * padded;
+  }
+  if (first >= total || slice >= slices) return;
   const int owned = static_cast<int>(lesser<int64_t>(queries, total - first));
   const int dims = problem.queries.dims;
   const int k = static_cast<int>(lesser<int64_t>(problem.k, scan_tile));
 
   // Lane q keeps the state of query q.
   const int64_t place = first + lesser(lane_id() % queries, owned - 1);
-  const int64_t query = subset.rows ? subset.rows[place] : place;
+  const int64_t query = job.query_at(place);
+  const int64_t row = slices > 1 ? place * slices + slice : query;
   const RowRange range = references_of(problem, query);
   const auto begin = static_cast<uint32_t>(range.begin);
   const auto end = static_cast<uint32_t>(range.end);
@@ -165,25 +213,30 @@ __global__ void __launch_bounds__(scan_warps* warp_size, sizeof(T) == 4 ? 4 : 3)
   Bits<T> bound = bits_of(past_limit<T>(problem));
   unsigned empty = ~0U;
   const auto list = [&](int q) {
-    return List(problem, __shfl_sync(all_lanes, query, q), shared.lists[q]);
+    return List(job.problems[slices > 1 ? 1 : 0], __shfl_sync(all_lanes, row, q), shared.lists[q]);
   };
   for (int q = 0; q < owned; ++q) list(q).clear();
 
-  const uint32_t stop = __reduce_max_sync(all_lanes, end);
-  const uint32_t start = __reduce_min_sync(all_lanes, begin) / scan_tile * scan_tile;
+  uint32_t stop = __reduce_max_sync(all_lanes, end);
+  uint32_t start = __reduce_min_sync(all_lanes, begin) / scan_tile * scan_tile;
+  if (slices > 1 && start < stop) {
+    const uint32_t length = ceil_div(stop - start, slices * scan_tile) * scan_tile;
+    start += slice * length;
+    stop = lesser(stop, start + length);
+  }
   for (uint32_t tile = start; tile < stop; tile += scan_tile) {
     T sums[queries][per_lane] = {};
     for (int column = 0; column < dims; column += scan_columns) {
       const int count = lesser(scan_columns, dims - column);
       if (tile == start || dims > scan_columns) {
-        const T* row = problem.queries.rows<T>()[query] + column;
+        const T* point = problem.queries.rows<T>()[query] + column;
         __syncwarp();
         for (int i = lane_id(); i < count * queries; i += warp_size) {
-          reinterpret_cast<T*>(shared.columns)[i] = row[i / queries];
+          reinterpret_cast<T*>(shared.columns)[i] = point[i / queries];
         }
         __syncwarp();
       }
-      const T* from = tiles + int64_t{tile} * dims + int64_t{column} * scan_tile;
+      const T* from = static_cast<const T*>(job.tiles) + int64_t{tile} * dims + int64_t{column} * scan_tile;
       add_columns(sums, shared.columns, reinterpret_cast<const Quad<T>*>(from) + lane_id(), count);
     }
 
@@ -226,11 +279,7 @@ __global__ void __launch_bounds__(scan_warps* warp_size, sizeof(T) == 4 ? 4 : 3)
 
 template <class T, class List>
 void launch_scan(const Operation& op, const SearchProblem& problem, QuerySubset subset) {
-  const Array tiles = transpose_references(op, problem.references, subset);
-  const Grid grid{ceil_div<int64_t>(problem.queries.count(), scan_warps * scan_queries<T>),
-                  scan_warps * warp_size, scan_warps * sizeof(ScanStorage<T, List>)};
-  allow_all_shared_memory(op, reinterpret_cast<const void*>(scan_kernel<T, List>));
-  launch(op, scan_kernel<T, List>, grid, problem, static_cast<const T*>(tiles.data()), subset);
+  run_scan(op, problem, subset, scan_kernel<T, List>, scan_warps * sizeof(ScanStorage<T, List>));
 }
 
 }  // namespace plait::detail::cuda

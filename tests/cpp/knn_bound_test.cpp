@@ -1,0 +1,62 @@
+// What the filter's proof takes for granted, and the two functions that it derives.
+#include "knn/cuda/scores.hpp"
+#include "knn/filter_bound.hpp"
+#include "neighbors.hpp"
+
+namespace plait::test {
+namespace {
+
+// Each pair is moved as far as the model allows, straight together or straight apart.
+TEST(KnnBound, HoldsForTheWorstRounding) {
+  constexpr detail::Rounding rounding{.eta = 0x1p-11, .step = 0x1p-10, .gamma = 0x1p-16};
+  std::mt19937 random(0);
+  std::uniform_real_distribution<float> exponent(-12, 8);
+  for (int trial = 0; trial < 20'000; ++trial) {
+    const float x = std::exp2(exponent(random));
+    const float y = x + std::exp2(exponent(random)) * (trial % 2 == 0 ? 1.0F : -1.0F);
+    const double scale = std::exp2(trial % 5 - 2);
+    const double direct = detail::squared_distance(&x, &y, 1);
+    for (const double sign : {-1.0, 1.0}) {
+      const auto moved = [&](double value, double way) {
+        return value + way * (rounding.eta * std::abs(value) + rounding.step);
+      };
+      const double a = moved(x * scale, sign);
+      const double b = moved(y * scale, -sign);
+      const double error = rounding.gamma * std::pow(std::abs(a) + std::abs(b), 2);
+      const detail::FilterBound<float> bound(rounding, 1, scale, a * a);
+      ASSERT_LE(direct, bound.distance_for((a - b) * (a - b) - error)) << x << ' ' << y;
+      ASSERT_LE((a - b) * (a - b) + error, bound.score_for(direct)) << x << ' ' << y;
+    }
+  }
+}
+
+#if PLAIT_HAS_CUDA
+PLAIT_TEST_ON_CUDA(KnnTensorCores);
+
+// Products just under a power of two, added to a large accumulator, lose the most to truncation.
+TEST_P(KnnTensorCores, ErrNoMoreThanTheBoundAssumes) {
+  using namespace detail::cuda;
+  constexpr int dims = 4 * step_columns;
+  const detail::Operation op(context(), "test");
+  constexpr uint16_t one = 0x3C00;
+  const Array queries = upload(std::vector<uint16_t>(block_queries * dims, one), {block_queries, dims});
+  const Array minima = Array::empty(context(), DType::float32, {block_queries, block_groups});
+  // 2 - 2^-10, its negative, and the largest subnormal.
+  const std::pair<uint16_t, double> operands[] = {
+      {0x3FFF, 2 - 0x1p-10}, {0xBFFF, 0x1p-10 - 2}, {0x03FF, 0x1p-14 - 0x1p-24}};
+  for (const auto& [bits, value] : operands) {
+    const Array references = upload(std::vector<uint16_t>(score_tile * dims, bits), {score_tile, dims});
+    for (int exponent = -20; exponent < 32; ++exponent) {
+      const float start = std::ldexp(1.0F, exponent);
+      const Array norms = upload(std::vector<float>(score_tile, start), {score_tile});
+      find_minima(op, {queries.data(), references.data(), norms.data<float>(), block_queries, 1, 4},
+                  {1, 1}, minima.mutable_data<float>());
+      EXPECT_NEAR(download<float>(minima)[0], start + dims * value,
+                  dims * 0x1p-23 * (start + dims * std::abs(value)));
+    }
+  }
+}
+#endif
+
+}  // namespace
+}  // namespace plait::test
