@@ -18,13 +18,13 @@ struct Limits {
 Limits limits_of(KnnAlgorithm algorithm) {
   if (algorithm == bitonic) return {.k = most_bitonic_neighbors};
   if (algorithm == filter) return {.dims = most_filter_dims};
-  if (algorithm == spatial) return {.dims = 0};
+  if (algorithm == spatial) return {.dims = 3};
   return {};
 }
 
 /// A shape as the formulas use it.
 struct Work {
-  explicit Work(const SearchShape& shape)
+  Work(KnnAlgorithm algorithm, const SearchShape& shape)
       : queries(static_cast<double>(shape.queries)),
         references(static_cast<double>(shape.references)),
         seen(references / static_cast<double>(shape.clouds)),
@@ -32,7 +32,7 @@ struct Work {
         words(shape.dtype == DType::float64 ? 2 * dims : dims),
         k(lesser(static_cast<double>(shape.k), seen)),
         entries(k * (1 + std::log(seen / k))),
-        unbuilt(shape.indexed ? 0 : 1) {}
+        unbuilt((algorithm == filter ? shape.has_filter : shape.has_spatial) ? 0 : 1) {}
 
   double queries;
   double references;
@@ -48,7 +48,7 @@ struct Work {
 };
 
 double time_on_gpu(KnnAlgorithm algorithm, const SearchShape& shape) {
-  const Work w(shape);
+  const Work w(algorithm, shape);
   constexpr double never = infinity<double>;
   // With fewer queries than fill the chip, a kernel takes as long as if they did.
   const auto filled = [&](double least) { return greater(w.queries, least); };
@@ -72,7 +72,7 @@ double time_on_gpu(KnnAlgorithm algorithm, const SearchShape& shape) {
 }
 
 double time_on_cpu(KnnAlgorithm algorithm, const SearchShape& shape) {
-  const Work w(shape);
+  const Work w(algorithm, shape);
   const double lists = w.entries * (3 + lesser(w.k, 512.0) * 0.1);
   switch (algorithm) {
     case filter:

@@ -13,8 +13,9 @@ struct SearchShape {
   int64_t k;
   DType dtype;
   bool on_gpu;
-  /// Whether an index's building is already paid for.
-  bool indexed = false;
+  /// Which indexes are already built.
+  bool has_filter = false;
+  bool has_spatial = false;
 };
 
 const char* name_of(KnnAlgorithm algorithm);

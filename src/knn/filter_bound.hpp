@@ -58,7 +58,8 @@ class FilterBound {
 
   /// No reference with at most this score has a larger direct distance.
   PLAIT_INLINE double distance_for(double score) const {
-    const double rounded = square_root(greater(0.0, score + 4.5 * gamma_ * squared_norm_) / (1 - 9 * gamma_));
+    const double rounded =
+        square_root(greater(0.0, score + 4.5 * gamma_ * squared_norm_) / (1 - 9 * gamma_));
     const double exact = (rounded + slack_) / (1 - eta_) / scale_;
     return (exact * exact * (1 + theta_) + tiny_) * margin;
   }

@@ -59,6 +59,11 @@ void run_filter(const Operation& op, const SearchProblem& problem, const Referen
   PLAIT_ON_DEVICE(search_filter, op, built, problem);
 }
 
+void run_spatial(const Operation& op, const SearchProblem& problem, const ReferenceIndex& index) {
+  if (index.spatial) return search_spatial(op, *index.spatial, problem);
+  search_spatial(op, build_spatial_index(op, problem.references, false), problem);
+}
+
 }  // namespace
 
 ReferenceIndex build_index(const Operation& op, const Points& references, KnnAlgorithm algorithm) {
@@ -67,12 +72,13 @@ ReferenceIndex build_index(const Operation& op, const Points& references, KnnAlg
   if (references.count() == 0) return index;
   if (algorithm == automatic) {
     SearchShape typical = shape_of(op, 10'000, references, 10);
-    typical.indexed = true;
+    typical.has_filter = typical.has_spatial = true;
     algorithm = choose_algorithm(typical);
   }
   if (algorithm == filter && !filters_by_cloud(op, references)) {
     index.filter = PLAIT_ON_DEVICE(build_filter_index, op, references, true);
   }
+  if (algorithm == spatial) index.spatial = build_spatial_index(op, references, true);
   return index;
 }
 
@@ -83,9 +89,11 @@ void search(const Operation& op, const SearchProblem& problem, KnnAlgorithm algo
   if (problem.references.count() == 0) return PLAIT_ON_DEVICE(fill_missing, op, problem);
   if (algorithm == automatic) {
     SearchShape shape = shape_of(op, problem.queries.count(), problem.references, problem.k);
-    shape.indexed = index.filter.has_value();
+    shape.has_filter = index.filter.has_value();
+    shape.has_spatial = index.spatial.has_value();
     algorithm = choose_algorithm(shape);
   }
+  if (algorithm == spatial) return run_spatial(op, problem, index);
   if (algorithm == filter) return run_filter(op, problem, index);
 #if PLAIT_HAS_CUDA
   if (algorithm == bitonic && op.device().is_cuda()) return cuda::search_bitonic(op, problem);

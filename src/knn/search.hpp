@@ -2,12 +2,14 @@
 #pragma once
 
 #include "knn/algorithms.hpp"
+#include "knn/spatial/spatial.hpp"
 
 namespace plait::detail {
 
 /// What is kept for later searches. A search builds for itself whatever is missing.
 struct ReferenceIndex {
   std::optional<FilterIndex> filter;
+  std::optional<SpatialIndex> spatial;
 };
 
 /// Builds what `algorithm` would use on many queries. It may point into the references.

@@ -39,13 +39,15 @@ TEST_P(KnnTensorCores, ErrNoMoreThanTheBoundAssumes) {
   constexpr int dims = 4 * step_columns;
   const detail::Operation op(context(), "test");
   constexpr uint16_t one = 0x3C00;
-  const Array queries = upload(std::vector<uint16_t>(block_queries * dims, one), {block_queries, dims});
+  const Array queries =
+      upload(std::vector<uint16_t>(block_queries * dims, one), {block_queries, dims});
   const Array minima = Array::empty(context(), DType::float32, {block_queries, block_groups});
   // 2 - 2^-10, its negative, and the largest subnormal.
   const std::pair<uint16_t, double> operands[] = {
       {0x3FFF, 2 - 0x1p-10}, {0xBFFF, 0x1p-10 - 2}, {0x03FF, 0x1p-14 - 0x1p-24}};
   for (const auto& [bits, value] : operands) {
-    const Array references = upload(std::vector<uint16_t>(score_tile * dims, bits), {score_tile, dims});
+    const Array references =
+        upload(std::vector<uint16_t>(score_tile * dims, bits), {score_tile, dims});
     for (int exponent = -20; exponent < 32; ++exponent) {
       const float start = std::ldexp(1.0F, exponent);
       const Array norms = upload(std::vector<float>(score_tile, start), {score_tile});

@@ -20,7 +20,7 @@ class Knn : public OnBackend {
     const Array references = upload(c.references, {c.num_references(), c.dims});
     const Array query_batch = upload(c.query_batch_dims, DType::int32);
     const Array reference_batch = upload(c.reference_batch_dims, DType::int64);
-    for (const KnnAlgorithm algorithm : {insertion, bitonic, filter, automatic}) {
+    for (const KnnAlgorithm algorithm : {insertion, bitonic, filter, spatial, automatic}) {
       if ((algorithm == bitonic && c.k > 256) || (algorithm == spatial && c.dims > 3)) continue;
       SCOPED_TRACE(testing::Message() << detail::name_of(algorithm) << ", " << 8 * sizeof(T)
                                       << " bits, " << c.num_queries() << " x " << c.num_references()
@@ -163,14 +163,17 @@ TEST_P(Knn, ManyReferences) {
   expect_exact(drawn<float>(Spread::duplicates, 3, 150'000, 2, 10));
 }
 
-// More queries than the GPU's filter takes at once, some of which it must hand to the direct search.
+// More queries than the GPU's filter takes at once, some of which it must hand to the direct
+// search.
 PLAIT_TEST_ON_CUDA(KnnChunks);
 
 TEST_P(KnnChunks, AgreeWithTheDirectSearch) {
   constexpr int64_t count = 70'000;
   const Array points = upload(make_points<float>(Spread::damaged, count, 6, 1), {count, 6});
-  const Neighbors a = knn(context(), points, points, 3, {.algorithm = filter, .exclude_self = true});
-  const Neighbors b = knn(context(), points, points, 3, {.algorithm = insertion, .exclude_self = true});
+  const Neighbors a =
+      knn(context(), points, points, 3, {.algorithm = filter, .exclude_self = true});
+  const Neighbors b =
+      knn(context(), points, points, 3, {.algorithm = insertion, .exclude_self = true});
   EXPECT_EQ(integers(a.indices), integers(b.indices));
   EXPECT_EQ(download<float>(a.distances), download<float>(b.distances));
 }
@@ -191,7 +194,7 @@ TEST(KnnPlan, FilterCoversEveryTileInBoundedMemory) {
       for (const int64_t k : {1, 100, 1'000'000}) {
         const FilterPlan plan = plan_filter(queries, references, 64, k, 132);
         EXPECT_GE(plan.all.blocks * plan.all.tiles * score_tile, references);
-        
+
         EXPECT_LT((plan.sample.blocks - 1) * plan.sample.tiles, tiles_of(references));
         EXPECT_LE(std::max(plan.all.blocks, plan.sample.blocks), 65535);
         EXPECT_TRUE(plan.chunk == block_queries || plan.chunk * plan.capacity * 8 <= 1 << 29);
@@ -207,6 +210,7 @@ TEST(KnnPlan, AutoFollowsTheShape) {
     };
     EXPECT_EQ(chosen(500'000, 100, 5, 3), insertion);
     EXPECT_EQ(chosen(5000, 400'000, 96, 12), filter);
+    EXPECT_EQ(chosen(200'000, 200'000, 3, 12), spatial);
     EXPECT_NE(chosen(5000, 2000, 8, 1000), bitonic);
   }
   EXPECT_NE(detail::choose_algorithm({5000, 400'000, 2, 96, 12, DType::float32, true}), filter);

@@ -12,7 +12,7 @@ INF, NAN = float("inf"), float("nan")
 MISSING = (INF, -1)
 
 
-@pytest.fixture(params=["auto", "insertion", "bitonic", "filter"])
+@pytest.fixture(params=["auto", "insertion", "bitonic", "filter", "spatial"])
 def algorithm(request):
     return request.param
 
@@ -103,7 +103,7 @@ def test_matches_a_full_sort(on, count, size, dims, k, wide):
     queries, references = (random.integers(-6, 6, (n, dims)) for n in (count, size))
     dtype = np.float64 if wide else np.float32
     distances, indices = integer_answer(queries, references, k)
-    for algorithm in ("insertion", "bitonic", "filter"):
+    for algorithm in ("insertion", "bitonic", "filter", "spatial"):
         found = plait.knn(on(queries, dtype), on(references, dtype), k, algorithm=algorithm)
         assert on.host(found.distances).dtype == dtype
         np.testing.assert_array_equal(on.host(found.distances), distances)
@@ -175,7 +175,7 @@ BATCHES = {"query_batch_dims": [0, 2, 4], "reference_batch_dims": [0, 1, 4]}
         ({"references": np.zeros((4, 0), "f")}, ValueError, "references must have 1 to"),
         ({"metric": "cosine"}, ValueError, "metric.*cosine"),
         ({"algorithm": "tree"}, ValueError, "algorithm.*tree"),
-        ({"algorithm": "spatial"}, ValueError, '"spatial" serves 1 to . dimensions, got 5'),
+        ({"algorithm": "spatial"}, ValueError, '"spatial" serves 1 to 3 dimensions, got 5'),
         ({"index_dtype": np.int16}, TypeError, "index_dtype must be int32 or int64"),
         ({"query_batch_dims": [0, 4]}, ValueError, "both query_batch_dims and reference_batch"),
         ({**BATCHES, "query_batch_dims": [0, 4]}, ValueError, "number of clouds, got 1 and 2"),

@@ -55,10 +55,12 @@ template <class T, class Value>
 __device__ __forceinline__ float threshold_from(const SearchProblem& problem, const Chunk& chunk,
                                                 float half_norm, int count, const Value& value) {
   const int dims = problem.queries.dims;
-  const FilterBound<T> bound(half_rounding(dims), dims, *static_cast<const T*>(chunk.scale), 2.0 * half_norm);
+  const FilterBound<T> bound(half_rounding(dims), dims, *static_cast<const T*>(chunk.scale),
+                             2.0 * half_norm);
   // One of the k best may be the query itself.
   const double kth = bound_of_kth(count, problem.k + (problem.exclude_self ? 1 : 0), value);
-  const double reach = lesser<double>(bound.distance_for(2 * (kth + half_norm)), problem.limit<T>());
+  const double reach =
+      lesser<double>(bound.distance_for(2 * (kth + half_norm)), problem.limit<T>());
   return nextafterf(__double2float_ru(bound.score_for(reach) / 2 - half_norm), infinity<float>);
 }
 
@@ -69,7 +71,9 @@ __global__ void threshold_kernel(const __grid_constant__ SearchProblem problem, 
   const int64_t query = int64_t{blockIdx.x} * warps + warp_id();
   const float half_norm = chunk.half_norms[query];
   const auto minimum = [&](int i) { return minima[query * groups + i]; };
-  const float threshold = isfinite(half_norm) ? threshold_from<T>(problem, chunk, half_norm, groups, minimum) : -infinity<float>;
+  const float threshold = isfinite(half_norm)
+                              ? threshold_from<T>(problem, chunk, half_norm, groups, minimum)
+                              : -infinity<float>;
   if (lane_id() == 0) {
     chunk.proposals.thresholds[query] = threshold;
     chunk.proposals.counts[query] = 0;
@@ -102,7 +106,7 @@ struct Unresolved {
 /// A warp owns a query, and a lane one proposal at a time.
 template <class T>
 __global__ void rank_kernel(const __grid_constant__ SearchProblem problem, Chunk chunk,
-                            Scatter order,  Unresolved unresolved) {
+                            Scatter order, Unresolved unresolved) {
   const int64_t local = int64_t{blockIdx.x} * warps + warp_id();
   if (local >= chunk.count) return;
   const int64_t query = chunk.first + local;
@@ -117,7 +121,8 @@ __global__ void rank_kernel(const __grid_constant__ SearchProblem problem, Chunk
   const auto witness = [&](int i) {
     return entries[i].accumulator == -infinity<float> ? infinity<float> : entries[i].accumulator;
   };
-  const float threshold = count > 0 ? threshold_from<T>(problem, chunk, half_norm, count, witness) : 0;
+  const float threshold =
+      count > 0 ? threshold_from<T>(problem, chunk, half_norm, count, witness) : 0;
 
   const T* own = problem.queries.rows<T>()[query];
   const Rows<T> references = problem.references.rows<T>();
@@ -130,7 +135,7 @@ __global__ void rank_kernel(const __grid_constant__ SearchProblem problem, Chunk
   list.clear();
   Candidate<T> last = Candidate<T>::none();
   __shared__ uint32_t queues[warps][2 * warp_size];
-  uint32_t(&queue)[2 * warp_size] = queues[warp_id()];
+  uint32_t (&queue)[2 * warp_size] = queues[warp_id()];
   for (int next = 0, waiting = 0; next < count || waiting > 0;) {
     for (; next < count && waiting < warp_size; next += warp_size) {
       const Proposal proposal = entries[lesser(next + lane_id(), count - 1)];
@@ -195,7 +200,7 @@ void rank_proposals(const Operation& op, const FilterIndex& index, const SearchP
            groups);
     propose(op, operands, plan.all, proposals);
     launch(op, rank_kernel<T>, {ceil_div<int64_t>(count, warps), threads}, problem, chunk,
-           scatter_of(references),  unresolved);
+           scatter_of(references), unresolved);
   }
 }
 

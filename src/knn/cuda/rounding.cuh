@@ -14,7 +14,9 @@ inline constexpr int rounding_warps = 4;
 inline constexpr int fragment_rows = 16;
 
 PLAIT_INLINE Rounding half_rounding(int dims) {
-  return {.eta = 0x1p-11 + 0x1p-22, .step = 0x1p-24, .gamma = (ceil_div(dims, step_columns) * step_columns + 1) * 0x1p-23};
+  return {.eta = 0x1p-11 + 0x1p-22,
+          .step = 0x1p-24,
+          .gamma = (ceil_div(dims, step_columns) * step_columns + 1) * 0x1p-23};
 }
 
 /// The value that has the given rank among the lanes' values, none of them NaN.
@@ -107,7 +109,9 @@ __global__ void __launch_bounds__(rounding_warps* warp_size)
       const bool sound = (__ballot_sync(all_lanes, !finite[i]) >> (lane_id() / 4 * 4) & 15) == 0;
       blank[i] |= !isfinite(sums[i]);
       overflowed |= !isfinite(sums[i]);
-      norms[i] = !sound ? infinity<float> : blank[i] ? -infinity<float> : static_cast<float>(sums[i] / 2);
+      norms[i] = !sound     ? infinity<float>
+                 : blank[i] ? -infinity<float>
+                            : static_cast<float>(sums[i] / 2);
     }
     if (!__any_sync(all_lanes, overflowed)) break;
   }

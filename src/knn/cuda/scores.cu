@@ -6,7 +6,6 @@
 #include "knn/cuda/scores.hpp"
 #include "primitives/cuda/warp.cuh"
 
-
 namespace plait::detail::cuda {
 namespace {
 
@@ -119,7 +118,8 @@ struct Proposer {
         for (int n = 0; n < 8; ++n) {
           hits().sums[n][slot] = {sums[row / 2][n][row % 2 * 2], sums[row / 2][n][row % 2 * 2 + 1]};
         }
-        hits().sources[slot] = make_uint2(tile * score_tile + lane_id() % 4 * 2, row * 8 + lane_id() / 4);
+        hits().sources[slot] =
+            make_uint2(tile * score_tile + lane_id() % 4 * 2, row * 8 + lane_id() / 4);
       }
       state.waiting += __popc(found[row]);
     }

@@ -48,23 +48,27 @@ void run_scan_of(const Operation& op, const SearchProblem& problem, QuerySubset 
   const int64_t count = problem.queries.count();
   const int64_t num_tiles = ceil_div<int64_t>(references.count(), scan_tile);
   const auto tiles = op.scratch<T>((num_tiles * references.dims + scan_prefetch + 1) * scan_tile);
-  launch(op, transpose_kernel<T>, {num_tiles, scan_tile}, references.rows<T>(), subset, tiles.data());
+  launch(op, transpose_kernel<T>, {num_tiles, scan_tile}, references.rows<T>(), subset,
+         tiles.data());
 
   ScanJob job{{problem, problem}, tiles.data(), subset, 0, 1};
   job.most_slices = slices_of(references.count() / references.batches.clouds, problem.k);
   if (job.most_slices > 1) {
-    const int64_t two_waves = int64_t{32} * scan_queries<T> * limits_of(op.device()).multiprocessors;
+    const int64_t two_waves =
+        int64_t{32} * scan_queries<T> * limits_of(op.device()).multiprocessors;
     job.slice_rows = lesser(lesser(two_waves, (1 << 23) / problem.k), count * job.most_slices);
   }
   const bool sliced = job.slices_for(subset.rows ? 1 : count) > 1;
   const auto distances = sliced ? op.scratch<T>(job.slice_rows * problem.k) : Scratch<T>();
-  const auto indices = sliced ? op.scratch<int32_t>(job.slice_rows * problem.k) : Scratch<int32_t>();
+  const auto indices =
+      sliced ? op.scratch<int32_t>(job.slice_rows * problem.k) : Scratch<int32_t>();
   job.problems[1].distances = distances.data();
   job.problems[1].indices = {indices.data(), sizeof(int32_t)};
   job.problems[1].root = false;
 
   // Each slice may end with a warp that is not full.
-  const int64_t warps = ceil_div<int64_t>(greater(count, job.slice_rows), scan_queries<T>) + job.most_slices;
+  const int64_t warps =
+      ceil_div<int64_t>(greater(count, job.slice_rows), scan_queries<T>) + job.most_slices;
   allow_all_shared_memory(op, reinterpret_cast<const void*>(kernel));
   launch(op, kernel, {ceil_div<int64_t>(warps, scan_warps), threads, shared_bytes}, job);
   if (sliced) {

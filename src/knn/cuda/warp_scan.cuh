@@ -43,7 +43,8 @@ struct ScanJob {
   /// For a count of at least 1.
   PLAIT_INLINE uint32_t slices_for(int64_t count) const {
     if (2 * count > slice_rows) return 1;
-    return lesser<uint32_t>(static_cast<uint32_t>(slice_rows) / static_cast<uint32_t>(count), most_slices);
+    return lesser<uint32_t>(static_cast<uint32_t>(slice_rows) / static_cast<uint32_t>(count),
+                            most_slices);
   }
 };
 
@@ -73,7 +74,9 @@ __device__ __forceinline__ int count_below(const Word (&distances)[per_lane], Wo
 #pragma unroll
   for (int i = 0; i < per_lane; ++i) {
     if constexpr (sizeof(Word) == 4) {  // the compiler's own choice takes three instructions
-      asm("{ .reg .pred p; setp.lt.u32 p, %1, %2; @p add.s32 %0, %0, 1; }" : "+r"(count) : "r"(distances[i]), "r"(bound));
+      asm("{ .reg .pred p; setp.lt.u32 p, %1, %2; @p add.s32 %0, %0, 1; }"
+          : "+r"(count)
+          : "r"(distances[i]), "r"(bound));
     } else {
       count += distances[i] < bound ? 1 : 0;
     }
@@ -144,7 +147,8 @@ __device__ __forceinline__ void add_columns(T (&sums)[Queries][per_lane],
   for (int column = 0; column < count; ++column) {
     Quad<T> own[loads];
     references += loads * warp_size;
-    asm volatile("prefetch.global.L1 [%0];" ::"l"(references + scan_prefetch * loads * warp_size + lane_id() * (loads - 1)));
+    asm volatile("prefetch.global.L1 [%0];" ::"l"(references + scan_prefetch * loads * warp_size +
+                                                  lane_id() * (loads - 1)));
 #pragma unroll
     for (int i = 0; i < loads; ++i) {
       own[i] = ahead[i];
@@ -236,7 +240,8 @@ __global__ void __launch_bounds__(scan_warps* warp_size, sizeof(T) == 4 ? 4 : 3)
         }
         __syncwarp();
       }
-      const T* from = static_cast<const T*>(job.tiles) + int64_t{tile} * dims + int64_t{column} * scan_tile;
+      const T* from =
+          static_cast<const T*>(job.tiles) + int64_t{tile} * dims + int64_t{column} * scan_tile;
       add_columns(sums, shared.columns, reinterpret_cast<const Quad<T>*>(from) + lane_id(), count);
     }
 
