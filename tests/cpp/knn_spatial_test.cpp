@@ -138,7 +138,7 @@ TEST_P(SpatialSearch, EqualsTheDirectSearchOnEveryLayout) {
 }
 
 TEST_P(SpatialSearch, ServesAnyK) {
-  for (const int64_t k : {1, 2, 15, 17, 32, 33, 100, 1099, 1100, 1200}) {
+  for (const int64_t k : {1, 2, 15, 17, 32, 33, 64, 65, 128, 129, 1099, 1100, 1200}) {
     for (const Layout layout : {grid, hostile}) {
       expect_both_types(context(), {layout, 3, k, {0, 1100}, {0, 30}});
     }
@@ -154,7 +154,7 @@ TEST_P(SpatialSearch, ServesAnyNumberOfReferences) {
 
 TEST_P(SpatialSearch, StaysInsideEachCloud) {
   const Ints references = {0, 0, 3, 40, 41, 41, 1010, 1040, 2500, 2500};
-  for (const int64_t k : {8, 50}) {
+  for (const int64_t k : {8, 50, 150}) {
     expect_both_types(context(), {grid, 3, k, references, {}, true});
     expect_both_types(context(),
                       {hostile, 2, k, references, {0, 2, 9, 9, 20, 25, 90, 140, 300, 303}});
@@ -162,7 +162,7 @@ TEST_P(SpatialSearch, StaysInsideEachCloud) {
 }
 
 TEST_P(SpatialSearch, KeepsTheRadiusItselfAndDropsSelf) {
-  for (const int64_t k : {6, 64}) {
+  for (const int64_t k : {6, 64, 130}) {
     for (const double squared_radius : {0.0, 2.0}) {
       expect_both_types(context(), {grid, 3, k, {0, 1500}, {}, true, squared_radius, true, 7});
     }

@@ -11,31 +11,28 @@
 namespace plait::detail {
 
 struct CellGrid {
-  static constexpr int most_samples = 256;
+  static constexpr int size = 256;
   /// The part of the cells that is dealt evenly to the intervals between samples, which resolves a
   /// cluster however small, if it holds enough points to be sampled.
   static constexpr double even_share = 1.0 / 256;
 
-  /// Ascending, with infinity for a sample that is not finite.
-  double samples[tree_axes][most_samples];
+  /// Ascending, with infinity for a sample that is missing or not finite.
+  double samples[tree_axes][size];
   /// Each sample's place on its axis, in units of `reach`.
-  double places[tree_axes][most_samples];
+  double places[tree_axes][size];
   /// The inverse of the distance at which the grid has half flattened.
   double per_reach;
   /// The inverse of the longest axis, in units of the reach.
   double per_length;
-  int count;
 
   /// 3 * 18 bits are the most that six passes of the GPU's sort take, for a million points.
   PLAIT_INLINE static int depth_for(int dims) { return dims == 3 ? 18 : dims == 2 ? 27 : 31; }
 
-  PLAIT_INLINE static int samples_for(int64_t points) {
-    return static_cast<int>(lesser<int64_t>(points, most_samples));
-  }
-
-  /// One row from each of `count` equal parts, jittered so that no period in the rows matters.
+  /// One row from each of some equal parts, jittered so that no period in the rows matters.
   template <class T>
-  PLAIT_INLINE static double sample(const Points& points, int count, int number, int axis) {
+  PLAIT_INLINE static double sample(const Points& points, int number, int axis) {
+    const int64_t count = lesser<int64_t>(points.count(), size);
+    if (number >= count) return infinity<double>;
     const int64_t part = points.count() / count;
     const uint32_t jitter = static_cast<uint32_t>(number + 1) * 0x9E3779B9U;
     const int64_t row = points.count() * number / count + (part * jitter >> 32);
@@ -59,21 +56,23 @@ struct CellGrid {
 
   PLAIT_INLINE static double flattened(double distance) { return 1 - 1 / (1 + distance); }
 
-  /// A cell from 0 to 2^depth - 1, for any value.
+  /// A cell from 0 to 2^depth - 1, for any value. The choices are arithmetic, since a CPU cannot
+  /// predict them.
   PLAIT_INLINE int32_t cell(int axis, double value, int depth) const {
     const double* const sorted = samples[axis];
     int lower = 0;
-    for (int size = count; size > 1; size -= size / 2) {
-      lower += sorted[lower + size / 2] <= value ? size / 2 : 0;
+    for (int step = size / 2; step > 0; step /= 2) {
+      lower += step & -static_cast<int>(sorted[lower + step] <= value);
     }
-    const int upper = lesser(lower + 1, count - 1);
-    const int nearest = sorted[upper] - value < value - sorted[lower] ? upper : lower;
+    lower = lesser(lower, size - 2);
+    const int upper = lower + 1;
+    const int nearest = upper - static_cast<int>(sorted[upper] - value >= value - sorted[lower]);
     const double offset = (value - sorted[nearest]) * per_reach;
     const double place =
         places[axis][nearest] + __builtin_copysign(flattened(__builtin_fabs(offset)), offset);
     const double within = (value - sorted[lower]) / (sorted[upper] - sorted[lower]);
-    const double rank = lower + (within > 0 && within < 1 ? within : 0);
-    const double share = place * per_length * (1 - even_share) + rank * (even_share / most_samples);
+    const double rank = lower + (within > 0 ? lesser(within, 1.0) : 0);
+    const double share = place * per_length * (1 - even_share) + rank * (even_share / size);
     const auto last = static_cast<double>(low_bits(depth));
     return static_cast<int32_t>(share < 1 ? greater(share, 0.0) * last : last);
   }

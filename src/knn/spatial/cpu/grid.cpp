@@ -5,15 +5,15 @@
 namespace plait::detail::cpu {
 
 void fit_grid(const Operation& /*op*/, const Points& points, CellGrid* grid) {
-  const int count = grid->count = CellGrid::samples_for(points.count());
+  constexpr int count = CellGrid::size;
   const auto sample =
       points.dtype == DType::float32 ? CellGrid::sample<float> : CellGrid::sample<double>;
   double extent = 0;
   for (int axis = 0; axis < points.dims; ++axis) {
     double* const sorted = grid->samples[axis];
-    for (int i = 0; i < count; ++i) sorted[i] = sample(points, count, i, axis);
+    for (int i = 0; i < count; ++i) sorted[i] = sample(points, i, axis);
     std::sort(sorted, sorted + count);
-    double intervals[CellGrid::most_samples];
+    double intervals[count];
     for (int i = 0; i < count; ++i) intervals[i] = CellGrid::interval_below(sorted, i);
     const auto finite = count - std::count(intervals, intervals + count, infinity<double>);
     std::nth_element(intervals, intervals + finite / 2, intervals + count);

@@ -85,6 +85,9 @@ template <class T>
 class Searcher {
   using Index = IntegerLike<T>;
   static constexpr int width = lanes<T>;
+  static constexpr auto sequence = std::make_index_sequence<width>();
+  /// A list that stays in registers while a leaf's candidates enter.
+  static constexpr int short_list = 16;
 
  public:
   Searcher(const TreeSearch& search, T* list)
@@ -99,7 +102,7 @@ class Searcher {
     filled_ = 0;
     worst_ = problem_.template limit<T>();
     worst_index_ = no_index;
-    for (int64_t i = 0; i < length_; i += width) {
+    for (int64_t i = 0; i < greater<int64_t>(length_, short_list); i += width) {
       store<T>(distances_ + i, all(worst_));
       store<Index>(indices_ + i, all(worst_index_));
     }
@@ -145,9 +148,7 @@ class Searcher {
     uint32_t mask = better(distances, leaf.indices);
     mask &= children_within(query_.begin, query_.end, number, 0);
     if (mask == 0) return;
-    if (length_ <= 16) {
-      insert_in_registers(distances, leaf.indices, mask);
-    } else {
+    if (length_ > short_list || !insert_untied(distances, leaf.indices, mask)) {
       for (; mask != 0; mask &= mask - 1) {
         insert(distances[__builtin_ctz(mask)], leaf.indices[__builtin_ctz(mask)]);
       }
@@ -156,54 +157,55 @@ class Searcher {
     worst_index_ = indices_[length_ - 1];
   }
 
-  /// Puts a pair among a vector of the list's, given the vector before it.
-  static PLAIT_INLINE void place(T distance, Index index, Vector<T>& distances,
-                                 Vector<Index>& indices, Vector<T> lower,
-                                 Vector<Index> lower_indices) {
-    const auto sequence = std::make_index_sequence<width>();
-    const Vector<T> before = shift_in(lower, distances, sequence);
-    const Vector<Index> indices_before = shift_in(lower_indices, indices, sequence);
-    const Vector<Index> own = bits_of(all(distance));
-    const auto follows = [&](Vector<T> others, Vector<Index> other_indices) {
-      return (other_indices < index ? own : own - 1) >= bits_of(others);
-    };
-    const Vector<Index> moved = follows(before, indices_before) ? all(index) : indices_before;
-    indices = follows(distances, indices) ? indices : moved;
-    distances = least(most(before, all(distance)), distances);
-  }
-
-  PLAIT_INLINE void insert_in_registers(const T* distances, const Index* indices, uint32_t mask) {
-    constexpr int parts = 16 / width;
+  /// Orders by distance alone, which halves the chain of dependent steps. If that meets a tie, it
+  /// returns false and leaves the list as it was.
+  PLAIT_INLINE bool insert_untied(const T* distances, const Index* indices, uint32_t mask) {
+    constexpr int parts = short_list / width;
     Vector<T> list[parts + 1] = {all<T>(-1)};
     Vector<Index> list_indices[parts + 1] = {};
     for (int part = 0; part < parts; ++part) {
       list[part + 1] = load(distances_ + part * width);
       list_indices[part + 1] = load(indices_ + part * width);
     }
-    filled_ = lesser(filled_ + __builtin_popcount(mask), length_);
-    for (; mask != 0; mask &= mask - 1) {
-      const int i = __builtin_ctz(mask);
+    Vector<T> ties{};
+    for (uint32_t left = mask; left != 0; left &= left - 1) {
+      const Vector<T> own = all(distances[__builtin_ctz(left)]);
+      const Vector<Index> index = all(indices[__builtin_ctz(left)]);
       for (int part = parts; part > 0; --part) {
-        place(distances[i], indices[i], list[part], list_indices[part], list[part - 1],
-              list_indices[part - 1]);
+        const Vector<T> before = shift_in(list[part - 1], list[part], sequence);
+        const Vector<Index> moved =
+            own < before ? shift_in(list_indices[part - 1], list_indices[part], sequence) : index;
+        ties = own == list[part] ? all<T>(-1) : ties;
+        list_indices[part] = own < list[part] ? moved : list_indices[part];
+        list[part] = least(most(before, own), list[part]);
       }
     }
+    if (lanes_below<T>(ties, Vector<T>{}) != 0) return false;
     for (int part = 0; part < parts; ++part) {
       store<T>(distances_ + part * width, list[part + 1]);
       store<Index>(indices_ + part * width, list_indices[part + 1]);
     }
+    filled_ = lesser(filled_ + __builtin_popcount(mask), length_);
+    return true;
   }
 
-  /// Works down from the last entry, and stops at the pair's place.
+  /// Works down from the last entry. In a long list it stops at the pair's place.
   PLAIT_INLINE void insert(T distance, Index index) {
+    const Vector<Index> own = bits_of(all(distance));
+    const auto follows = [&](Vector<T> others, Vector<Index> other_indices) {
+      return (other_indices < index ? own : own - 1) >= bits_of(others);
+    };
     filled_ = lesser(filled_ + 1, length_);
     for (int64_t i = (filled_ - 1) / width * width; i >= 0; i -= width) {
-      Vector<T> distances = load(distances_ + i);
-      Vector<Index> indices = load(indices_ + i);
+      const Vector<T> old = load(distances_ + i);
+      const Vector<Index> old_indices = load(indices_ + i);
       const Vector<T> lower = i > 0 ? load(distances_ + i - width) : all<T>(-1);
-      place(distance, index, distances, indices, lower, load(indices_ + i - width));
-      store<T>(distances_ + i, distances);
-      store<Index>(indices_ + i, indices);
+      const Vector<T> before = shift_in(lower, old, sequence);
+      const Vector<Index> indices_before =
+          shift_in(load(indices_ + greater<int64_t>(i - width, 0)), old_indices, sequence);
+      const Vector<Index> moved = follows(before, indices_before) ? all(index) : indices_before;
+      store<Index>(indices_ + i, follows(old, old_indices) ? old_indices : moved);
+      store<T>(distances_ + i, least(most(before, all(distance)), old));
       if (length_ > 4 * width && lower[width - 1] < distance) break;
     }
   }

@@ -3,8 +3,8 @@
 namespace plait::detail::cuda {
 namespace {
 
-constexpr int most_samples = CellGrid::most_samples;
-constexpr int axis_warps = most_samples / warp_size;
+constexpr int samples = CellGrid::size;
+constexpr int axis_warps = samples / warp_size;
 
 /// Sorts an axis's values, one to a thread, into `sorted`. A warp sorts its own, and a value's
 /// place is then found by a binary search in each other warp's.
@@ -37,22 +37,19 @@ __device__ __forceinline__ void sort_axis(double value, int own, double* runs, d
 
 /// One block. A thread has one sample of one axis.
 template <class T>
-__global__ void __launch_bounds__(tree_axes* most_samples)
+__global__ void __launch_bounds__(tree_axes* samples)
     fit_kernel(Points points, CellGrid* grid) {
-  __shared__ double runs[tree_axes][most_samples];
-  __shared__ double sorted[tree_axes][most_samples];
+  __shared__ double runs[tree_axes][samples];
+  __shared__ double sorted[tree_axes][samples];
   __shared__ double totals[tree_axes][axis_warps];
   __shared__ double by_axis[2][tree_axes];
-  const int axis = thread_id() / most_samples;
-  const int own = thread_id() % most_samples;
+  const int axis = thread_id() / samples;
+  const int own = thread_id() % samples;
   const auto largest = [](const double (&values)[tree_axes]) {
     return fmax(fmax(values[0], values[1]), values[2]);
   };
 
-  const int count = CellGrid::samples_for(points.count());
-  const double sample =
-      own < count ? CellGrid::sample<T>(points, count, own, axis) : infinity<double>;
-  sort_axis(sample, own, runs[axis], sorted[axis]);
+  sort_axis(CellGrid::sample<T>(points, own, axis), own, runs[axis], sorted[axis]);
   grid->samples[axis][own] = sorted[axis][own];
 
   const double interval = CellGrid::interval_below(sorted[axis], own);
@@ -68,12 +65,11 @@ __global__ void __launch_bounds__(tree_axes* most_samples)
   __syncthreads();
   for (int warp = 0; warp < own / warp_size; ++warp) place += totals[axis][warp];
   grid->places[axis][own] = place + 1;
-  if (own == most_samples - 1) by_axis[1][axis] = place + 2;
+  if (own == samples - 1) by_axis[1][axis] = place + 2;
   __syncthreads();
   if (thread_id() == 0) {
     grid->per_reach = per_reach;
     grid->per_length = 1 / largest(by_axis[1]);
-    grid->count = count;
   }
 }
 
@@ -120,7 +116,7 @@ __global__ void level_kernel(Points references, const int32_t* order,
 
 void fit_grid(const Operation& op, const Points& points, CellGrid* grid) {
   const auto kernel = points.dtype == DType::float32 ? fit_kernel<float> : fit_kernel<double>;
-  launch(op, kernel, {1, tree_axes * most_samples}, points, grid);
+  launch(op, kernel, {1, tree_axes * samples}, points, grid);
 }
 
 void build_tree(const Operation& op, const Points& references, const int32_t* order,
