@@ -32,25 +32,6 @@ PLAIT_INLINE Vector<T> all(T value) {
   return value - Vector<T>{};
 }
 
-template <class T>
-PLAIT_INLINE Vector<T> add_square(Vector<T> sum, Vector<T> value) {
-#if defined(__AVX512F__)
-  if constexpr (sizeof(T) == 4)
-    return _mm512_fmadd_ps(value, value, sum);
-  else
-    return _mm512_fmadd_pd(value, value, sum);
-#elif defined(__AVX2__)
-  if constexpr (sizeof(T) == 4)
-    return _mm256_fmadd_ps(value, value, sum);
-  else
-    return _mm256_fmadd_pd(value, value, sum);
-#else
-  for (int lane = 0; lane < lanes<T>; ++lane)
-    sum[lane] = fused(value[lane], value[lane], sum[lane]);
-  return sum;
-#endif
-}
-
 /// Folds a vector with `pick`, by halves.
 template <class T, int Bytes = vector_bytes, class Pick>
 PLAIT_INLINE T fold(Vector<T, Bytes> values, const Pick& pick) {

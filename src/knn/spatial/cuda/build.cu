@@ -37,8 +37,7 @@ __device__ __forceinline__ void sort_axis(double value, int own, double* runs, d
 
 /// One block. A thread has one sample of one axis.
 template <class T>
-__global__ void __launch_bounds__(tree_axes* samples)
-    fit_kernel(Points points, CellGrid* grid) {
+__global__ void __launch_bounds__(tree_axes* samples) fit_kernel(Points points, CellGrid* grid) {
   __shared__ double runs[tree_axes][samples];
   __shared__ double sorted[tree_axes][samples];
   __shared__ double totals[tree_axes][axis_warps];
