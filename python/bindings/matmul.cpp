@@ -1,0 +1,98 @@
+#include "plait/matmul.hpp"
+
+#include <nanobind/stl/complex.h>
+
+#include <mutex>
+
+#include "sparse.hpp"
+#include "sparse/matmul/check.hpp"
+#include "subjects.hpp"
+
+namespace plait::python {
+namespace {
+
+using nb::handle;
+using Complex = std::complex<double>;
+
+sparse::MatmulOptions options_of(const Call& call, Complex alpha, Complex beta, bool transpose_a,
+                                 handle semiring) {
+  return {alpha, beta, transpose_a,
+          static_cast<sparse::Semiring>(
+              call.choice("semiring", semiring, {"plus_times", "min_plus", "max_plus", "or_and"}))};
+}
+
+/// Runs work(context), which returns the result, or else work(context, c).
+template <class Work>
+nb::object into(Call& call, handle c, const Work& work) {
+  if (c.is_none()) return call.output(call.run(work));
+  const View target = call.writable("c", c);
+  call.run([&](const Context& context) { work(context, target); });
+  call.wrote(c);
+  return nb::borrow(c);
+}
+
+nb::object multiply(handle a, handle b, handle c, Complex alpha, Complex beta, bool transpose_a,
+                    handle semiring) {
+  Call call("matmul");
+  const sparse::Tensor left = tensor_input(call, "a", a);
+  const View right = call.input("b", b);
+  const auto options = options_of(call, alpha, beta, transpose_a, semiring);
+  return into(call, c, [&](const Context& context, const auto&... target) {
+    return sparse::matmul(context, left, right, target..., options);
+  });
+}
+
+void check(handle a, handle b, handle c, Complex alpha, Complex beta, bool transpose_a,
+           handle semiring) {
+  Call call("Matmul");
+  const sparse::Tensor left = tensor_input(call, "a", a);
+  const View right = call.input("b", b);
+  const auto target = c.is_none() ? std::nullopt : std::optional(call.writable("c", c));
+  const auto options = options_of(call, alpha, beta, transpose_a, semiring);
+  call.run([&](const Context& context) {
+    detail::check_matmul(detail::Operation(context, call.name()), left, right, target, options);
+  });
+}
+
+class ProductPlan {
+ public:
+  ProductPlan(handle a, handle b, Complex alpha, Complex beta, bool transpose_a, handle semiring)
+      : a_(nb::borrow(a)), plan_([&] {
+          const sparse::Tensor left = tensor_input(call_, "a", a);
+          const View right = call_.input("b", b);
+          const auto options = options_of(call_, alpha, beta, transpose_a, semiring);
+          return call_.run([&](const Context& context) {
+            return sparse::Matmul(context, left, right, options);
+          });
+        }()) {}
+
+  nb::object execute(handle b, handle c) {
+    Call call("Matmul.execute", "a", call_.origin());
+    const View right = call.input("b", b);
+    return into(call, c, [&](const Context& context, const auto&... target) {
+      const std::scoped_lock lock(mutex_);
+      return plan_.execute(context, right, target...);
+    });
+  }
+
+ private:
+  /// These two keep alive what the plan borrows.
+  nb::object a_;
+  Call call_{"Matmul"};
+  sparse::Matmul plan_;
+  std::mutex mutex_;
+};
+
+void bind_matmul(nb::module_& module) {
+  bind(module, "matmul", multiply);
+  bind(module, "check_matmul", check);
+  const auto any = nb::arg().none();
+  nb::class_<ProductPlan>(module, "MatmulPlan")
+      .def(nb::init<handle, handle, Complex, Complex, bool, handle>(), any, any, any, any, any, any)
+      .def("execute", &ProductPlan::execute, any, any);
+}
+
+const Subject subject(bind_matmul);
+
+}  // namespace
+}  // namespace plait::python

@@ -1,0 +1,80 @@
+"""Convert a sparse tensor file to another format, or to another kind of file."""
+
+import argparse
+import re
+from pathlib import Path
+
+from plait import _core
+from plait._cli import common
+from plait._exchange import DeviceArray
+from plait._files import naming, replacing
+from plait.sparse import NamedFormats, TensorFormat, _files
+
+NAME = "convert"
+_VALUE_TYPES = ("float16", "float32", "float64", "complex64", "complex128", "int32", "int64")
+
+
+def add_input_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("file", type=Path, help=".mtx or .tns, also gzipped, or .npz")
+    parser.add_argument(
+        "--index-base", type=int, choices=(0, 1), default=1, help="of a text file; default: 1"
+    )
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add_input_arguments(parser)
+    parser.add_argument(
+        "--to",
+        metavar="FORMAT",
+        help="CSR, 'BSRRight(4,4)' or '[i, j] -> (i: dense, j: compressed)'; default: the file's",
+    )
+    parser.add_argument(
+        "-o", "--output", type=Path, required=True, help="only .npz keeps the format"
+    )
+    parser.add_argument("--dtype", choices=_VALUE_TYPES, help="default: the file's")
+    parser.add_argument("--index-type", choices=("int32", "int64"), help="default: the file's")
+    parser.add_argument("--drop-zeros", action="store_true", help="leave out explicit zeros")
+    common.add_device_argument(parser)
+
+
+def parse_format(text: str) -> TensorFormat:
+    if text.lstrip().startswith("["):
+        return TensorFormat.parse(text)
+    call = re.fullmatch(r"\s*([A-Za-z0-9]+)\s*(?:\(([-0-9,()\s]*)\))?\s*", text)
+    names = [name for name in vars(NamedFormats) if name[0].isupper()]
+    if not call or call[1] not in names:
+        raise ValueError(
+            f"--to must be a name such as CSR or 'BSRRight(4,4)', or a format written out, got "
+            f"{text!r}. The names are {', '.join(names)}"
+        )
+    numbers = [int(number) for number in re.findall(r"-?[0-9]+", call[2] or "")]
+    return TensorFormat._of(_core.named_format(call[1], numbers))
+
+
+def run(arguments: argparse.Namespace) -> None:
+    common.expect_distinct([arguments.file], [arguments.output])
+    tensor_format = None if arguments.to is None else parse_format(arguments.to)
+    device = common.choose_device(arguments.device)
+    with naming("cannot write", arguments.output):
+        ending = _files.ending_of(arguments.output)
+    watch = common.Stopwatch()
+    with replacing(arguments.output) as output:
+        with watch.step("read"):
+            tensor = _files.from_file(arguments.file, arguments.index_base)
+        if device == "cuda":
+            with watch.step("start-up and upload"):
+                tensor = tensor._with_arrays(DeviceArray.of)
+        with watch.step("convert"):
+            tensor = tensor.convert(
+                tensor_format, arguments.index_type, arguments.dtype, arguments.drop_zeros
+            )
+        with watch.step("write"), naming("cannot write", arguments.output):
+            _files.write(tensor, output, ending)
+
+    print(f"shape: {' x '.join(map(str, tensor.shape))}")
+    print(f"format: {tensor.tensor_format.name}")
+    print(f"stored: {tensor.nse}")
+    print(f"device: {device}")
+    if tensor_format and ending != ".npz":
+        print(f"note: {ending} holds entries only; write .npz to keep the format")
+    watch.report()

@@ -1,0 +1,94 @@
+"""Describe a sparse tensor file, with the bytes that each common format would take."""
+
+import argparse
+import math
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from plait._cli import common
+from plait._cli.convert import add_input_arguments
+from plait._files import replacing
+from plait.sparse import Tensor, _files
+from plait.sparse._draw import draw_on
+from plait.sparse._entries import entries_of
+
+NAME = "info"
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add_input_arguments(parser)
+    parser.add_argument("--plot", type=Path, help="draw the pattern")
+
+
+def _distinct(*axes: NDArray[Any]) -> int:
+    ones = np.ones(len(axes[0]), np.int32)
+    rows = np.stack(axes, axis=1, dtype=np.int64)
+    shape = [int(axis.max(initial=0)) + 1 for axis in axes]
+    return Tensor.from_coo(rows, ones, shape, validate=False).nse
+
+
+def count_elements(shape: tuple[int, ...], axes: list[NDArray[Any]]) -> dict[str, tuple[int, int]]:
+    """How many indices and values each format takes. None is built, since it might not fit."""
+    rank = len(shape)
+    if rank == 0:
+        return {"Scalar": (0, 1)}
+    count = len(axes[0])
+    if rank != 2:
+        prefixes = [_distinct(*axes[:level]) for level in range(1, rank)]
+        return {
+            f"DensedRight({rank})": (0, math.prod(shape)),
+            f"COOd({rank})": (2 + rank * count, count),
+            f"CSFd({rank})": (2 + sum(2 * parents + 1 for parents in prefixes) + count, count),
+        }
+    height, width = shape
+    rows, columns = (axis.astype(np.int64) for axis in axes)
+    diagonals = len(np.unique(columns - rows))
+    elements = {
+        "DenseMatrixRight": (0, height * width),
+        "COO": (2 + 2 * count, count),
+        "CSR": (height + 1 + count, count),
+        "CSC": (width + 1 + count, count),
+        "DCSR": (3 + 2 * _distinct(rows) + count, count),
+        "DCSC": (3 + 2 * _distinct(columns) + count, count),
+        "DIAI": (2 + diagonals, diagonals * height),
+        "DIAJ": (2 + diagonals, diagonals * width),
+    }
+    for side in (2, 4, 8):
+        blocks = _distinct(rows // side, columns // side)
+        elements[f"BSRRight({side},{side})"] = (-(-height // side) + 1 + blocks, blocks * side**2)
+    return elements
+
+
+def run(arguments: argparse.Namespace) -> None:
+    common.expect_distinct([arguments.file], [arguments.plot])
+    figure, picture_format = common.new_figure(arguments.plot) if arguments.plot else (None, "")
+    with ExitStack() as files:
+        picture = arguments.plot and files.enter_context(replacing(arguments.plot))
+        tensor = _files.from_file(arguments.file, arguments.index_base)
+        axes, values = entries_of(tensor)
+        index_size, value_size = np.dtype(tensor.index_type).itemsize, tensor.val.itemsize
+        sizes = {
+            name: indices * index_size + slots * value_size
+            for name, (indices, slots) in count_elements(tensor.shape, axes).items()
+        }
+        if figure:
+            draw_on(figure, tensor, arguments.file.name)
+            figure.savefig(picture, format=picture_format)
+
+    name = tensor.tensor_format.name
+    print(f"shape: {' x '.join(map(str, tensor.shape))}")
+    print(f"format: {name if name.isprintable() else ascii(name)}")
+    print(f"values: {tensor.dtype}")
+    print(f"indices: {tensor.index_type}")
+    print(f"stored: {tensor.nse}")
+    print(f"entries: {len(values)}")
+    print(f"nonzero: {np.count_nonzero(values)}")
+    print(f"density: {len(values) / max(1, tensor.size):.3g}")
+    print("bytes:")
+    digits, least = len(str(max(sizes.values()))), min(sizes.values())
+    for name, size in sizes.items():
+        print(f"  {name:<17}{size:>{digits}}{'  (least)' if size == least else ''}")

@@ -1,0 +1,87 @@
+"""Pictures of a tensor: its values if it is small, and otherwise its pattern."""
+
+from __future__ import annotations
+
+import math
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from plait._files import AnyPath, replacing, require
+from plait.sparse._entries import entries_of
+from plait.sparse._tensor import Tensor
+
+_MOST_PANELS = 9
+_MOST_LABELLED = 16
+_MOST_PIXELS = 400
+
+
+def _draw_values(axes: Any, shape: tuple[int, int], entries: list[NDArray[Any]]) -> None:
+    rows, columns, values = entries
+    stored = np.zeros(shape)
+    stored[rows, columns] = 1
+    axes.imshow(stored, cmap="Blues", vmin=0, vmax=3)
+    size = min(14, 150 * axes.get_position().width / max(shape))
+    for row, column, value in zip(rows, columns, values.tolist(), strict=True):
+        text = str(value) if isinstance(value, int) else f"{value:.3g}"
+        axes.text(column, row, text, ha="center", va="center", fontsize=size)
+
+
+def _draw_pattern(axes: Any, shape: tuple[int, int], entries: list[NDArray[Any]]) -> None:
+    """Each pixel counts the entries under it, so a lone entry still shows."""
+    steps = [max(1, -(-extent // _MOST_PIXELS)) for extent in shape]
+    height, width = (max(1, -(-extent // step)) for extent, step in zip(shape, steps, strict=True))
+    pixels = entries[0].astype(np.int64) // steps[0] * width + entries[1] // steps[1]
+    counts = np.bincount(pixels, minlength=height * width).reshape(height, width)
+    most = max(1, int(counts.max()))
+    shown = axes.imshow(
+        np.ma.masked_equal(counts, 0),
+        cmap="copper_r" if most > 1 else "gray",
+        norm="log",
+        vmin=1,
+        vmax=max(2, most),
+        extent=(-0.5, width * steps[1] - 0.5, height * steps[0] - 0.5, -0.5),
+        aspect="equal" if max(shape) <= 8 * min(shape) else "auto",
+        interpolation="nearest",
+    )
+    if most > 1:
+        ticks = np.unique(np.geomspace(1, most, 5).round())
+        bar = axes.figure.colorbar(shown, label="entries", shrink=0.7, ticks=ticks, format="%d")
+        bar.minorticks_off()
+
+
+def draw_on(figure: Any, tensor: Tensor, title: str) -> None:
+    """The last two axes are rows and columns. Many batches are laid over each other."""
+    coordinates, values = entries_of(tensor)
+    missing = max(0, 2 - tensor.num_dimensions)
+    *batch_shape, height, width = (1,) * missing + tensor.shape
+    *batches, rows, columns = [np.zeros(len(values), np.int64)] * missing + coordinates
+    overlaid = not 0 < math.prod(batch_shape) <= _MOST_PANELS
+    panels = [()] if overlaid else list(np.ndindex(*batch_shape))
+    labelled = not overlaid and min(height, width) > 0 and max(height, width) <= _MOST_LABELLED
+    across = math.ceil(math.sqrt(len(panels)))
+    for place, panel in enumerate(panels, 1):
+        axes = figure.add_subplot(-(-len(panels) // across), across, place)
+        chosen = np.ones(len(values), bool)
+        for axis, index in zip(batches, panel, strict=False):
+            chosen &= axis == index
+        entries = [rows[chosen], columns[chosen], values[chosen]]
+        (_draw_values if labelled else _draw_pattern)(axes, (height, width), entries)
+        axes.locator_params(integer=True, min_n_ticks=1)
+        if batch_shape:
+            axes.set_title("the last two axes" if overlaid else f"[{', '.join(map(str, panel))}]")
+    shape = " x ".join(map(str, tensor.shape)) or "scalar"
+    title = title.encode(errors="replace").decode()
+    figure.suptitle(f"{title}: {shape}, {len(values):,} entries", parse_math=False)
+
+
+def draw(tensor: Tensor, path: AnyPath | None = None) -> Any:
+    figure = require("matplotlib.figure", "plot").Figure((8, 7), dpi=120, layout="constrained")
+    name = tensor.tensor_format.name
+    draw_on(figure, tensor, "Tensor" if name.startswith("{") else name)
+    if path is not None:
+        with replacing(Path(path)) as file:
+            figure.savefig(file, format=Path(path).suffix.removeprefix(".") or "png")
+    return figure

@@ -1,0 +1,110 @@
+// Tasks are equal stretches of the walk through entries and rows, as in Merrill and Garland's
+// merge-based product. They follow from the sizes alone, so the number of threads changes no bit.
+#include "sparse/matmul/kernels.hpp"
+
+#include <algorithm>
+
+#include "primitives/cpu/isa.hpp"
+#include "primitives/cpu/parallel.hpp"
+#include "sparse/matmul/cpu/parts.hpp"
+#include "sparse/matmul/semirings.hpp"
+
+namespace plait::detail::cpu {
+namespace {
+
+constexpr int64_t most_tasks = 256;
+constexpr int64_t least_task_terms = 32768;
+constexpr int64_t least_task_steps = 64;
+
+int64_t steps_of(const BlockRows& rows) { return rows.count + rows.entries; }
+
+RowCursor cursor_at(const BlockRows& rows, int64_t step) {
+  const int64_t row =
+      partition_point(0, rows.count, [&](int64_t i) { return rows.pos[i + 1] + i < step; });
+  return {row, step - row};
+}
+
+template <class Ring, class T = typename Ring::Value>
+void finish_heads(const Typed<Ring>& product, int64_t span, const RowCursor* cursors, int64_t tasks,
+                  T* heads, const T* tails) {
+  for (int64_t task = 0, open = 0; task < tasks; ++task) {
+    const int64_t row = cursors[task].row;
+    if (cursors[task + 1].row == row) continue;
+    const int64_t count = std::min(span, product.rows * product.columns - row * span);
+    for (int64_t slot = 0; slot < count; ++slot) {
+      T sum = heads[task * span + slot];
+      for (int64_t i = open; i < task; ++i) sum = product.ring.add(sum, tails[i * span + slot]);
+      product.finish(row * span + slot, sum);
+    }
+    open = task;
+  }
+}
+
+template <class Ring, class T = typename Ring::Value>
+void scatter(const Typed<Ring> product, const BlockRows columns, T* sums) {
+  const int64_t width = product.columns;
+  std::fill_n(sums, product.rows * width, product.ring.zero());
+  for (int64_t column = 0; column < columns.count; ++column) {
+    const int64_t end = columns.pos[column + 1];
+    for (int64_t i = 0; i < width; ++i) {
+      const T met = product.b_data()[column * width + i];
+      for (int64_t entry = columns.pos[column]; entry < end; ++entry) {
+        T& sum = sums[columns.crd[entry] * width + i];
+        sum = product.ring.step(sum, product.a_data()[entry], met);
+      }
+    }
+  }
+  for (int64_t i = 0; i < product.rows * width; ++i) product.finish(i, sums[i]);
+}
+
+}  // namespace
+
+RowPlan plan_rows(const Operation& op, const Product& product, const BlockRows& rows) {
+  const int64_t span = rows.height * product.columns;
+  RowPlan plan;
+  plan.tile = std::max({least_task_steps, least_task_terms / span / rows.width,
+                        ceil_div(steps_of(rows), most_tasks)});
+  const int64_t tasks = ceil_div(steps_of(rows), plan.tile);
+  plan.memory = op.scratch(product.dtype, {2, tasks, span});
+  plan.heads = plan.memory.mutable_data();
+  plan.tails = static_cast<char*>(plan.heads) + tasks * span * size_of(product.dtype);
+  return plan;
+}
+
+void multiply_rows(const Operation& op, const Product& product, const BlockRows& rows,
+                   const RowPlan& plan) {
+  const int64_t span = rows.height * product.columns;
+  const int64_t part_bytes = span * size_of(product.dtype);
+  const int64_t tasks = ceil_div(steps_of(rows), plan.tile);
+  RowCursor cursors[most_tasks + 1];
+  for (int64_t task = 0; task <= tasks; ++task) {
+    cursors[task] = cursor_at(rows, std::min(task * plan.tile, steps_of(rows)));
+  }
+  const auto part = visit_isa([]<class Isa>(Isa) { return multiply_row_part<Isa>; });
+  parallel_tasks(op.threads(), tasks, [&](int64_t task, int) {
+    part(product, rows, cursors[task], cursors[task + 1],
+         static_cast<char*>(plan.heads) + task * part_bytes,
+         static_cast<char*>(plan.tails) + task * part_bytes);
+  });
+  visit_ring(product, [&]<class Ring>(const Typed<Ring>& typed) {
+    using T = typename Ring::Value;
+    finish_heads(typed, span, cursors, tasks, static_cast<T*>(plan.heads),
+                 static_cast<const T*>(plan.tails));
+  });
+}
+
+void multiply_diagonals(const Operation& op, const Product& product, const Diagonals& diagonals) {
+  const auto part = visit_isa([]<class Isa>(Isa) { return multiply_diagonal_part<Isa>; });
+  const int64_t grain = std::max<int64_t>(1, diagonal_part_rows / product.columns);
+  parallel_for(op.threads(), product.rows, grain,
+               [&](int64_t begin, int64_t end) { part(product, diagonals, begin, end); });
+}
+
+void multiply_columns(const Operation& op, const Product& product, const BlockRows& columns) {
+  const Array sums = op.scratch(product.dtype, {product.rows, product.columns});
+  visit_ring(product, [&]<class Ring>(const Typed<Ring>& typed) {
+    scatter(typed, columns, static_cast<typename Ring::Value*>(sums.mutable_data()));
+  });
+}
+
+}  // namespace plait::detail::cpu

@@ -1,0 +1,118 @@
+// DIA times anything. No slot that lies outside the matrix is read.
+#pragma once
+
+#include "sparse/matmul/cuda/pack.cuh"
+
+namespace plait::detail::cuda {
+
+/// A thread owns one pack of c, and reads `Depth` stripes at a time.
+template <class Ring, int Size, int Depth>
+__global__ void diagonals_kernel(const __grid_constant__ Typed<Ring> product,
+                                 const __grid_constant__ Diagonals diagonals) {
+  using T = typename Ring::Value;
+  const int64_t place = global_thread() * Size;
+  const int64_t columns = product.columns;
+  if (place >= product.rows * columns) return;
+  const int64_t count = diagonals.count;
+  const int64_t stripe = diagonals.by_row ? product.rows : product.inner;
+  const int64_t row = place / columns;
+  const T* b = product.b_data() + (place - row * columns);
+
+  Pack<T, Size> sums = zero_pack<Size>(product.ring);
+#pragma unroll 1
+  for (int64_t done = 0; done < count; done += Depth) {
+    T a[Depth];
+    Pack<T, Size> met[Depth];
+#pragma unroll
+    for (int i = 0; i < Depth; ++i) {
+      const int64_t which = lesser(done + i, count - 1);
+      const int64_t column =
+          diagonals.row_sign * row + diagonals.offset_sign * diagonals.offsets[which];
+      const bool inside =
+          done + i < count && static_cast<uint64_t>(column) < static_cast<uint64_t>(product.inner);
+      a[i] = inside ? product.a_data()[which * stripe + (diagonals.by_row ? row : column)] : T{};
+      met[i] = load_pack<Size>(b + (inside ? column * columns : 0));
+    }
+#pragma unroll
+    for (int i = 0; i < Depth; ++i) {
+      if (!equals_zero(a[i])) step_pack(product.ring, sums, a[i], met[i]);
+    }
+  }
+  finish_pack(product, place, sums);
+}
+
+/// Diagonals times a vector. A warp owns 32 * `Rows` rows. Each lane works out where one stripe
+/// meets them and tells the others, so that no load waits for another and a term costs one
+/// comparison.
+template <class Ring, int Rows, int Depth, bool ByRow>
+__global__ void stripes_kernel(const __grid_constant__ Typed<Ring> product,
+                               const __grid_constant__ Diagonals diagonals) {
+  using T = typename Ring::Value;
+  static_assert(warp_size % Depth == 0);
+  constexpr int warp_rows = Rows * warp_size;
+  const int64_t first = global_thread(product.backwards) / warp_size * warp_rows;
+  if (first >= product.rows) return;
+  const int64_t row = first + lane_id();
+  const int64_t stripe = ByRow ? product.rows : product.inner;
+  const auto own_rows = static_cast<int>(lesser<int64_t>(warp_rows, product.rows - first));
+
+  Pack<T, Rows> sums = zero_pack<Rows>(product.ring);
+#pragma unroll 1
+  for (int64_t done = 0; done < diagonals.count; done += warp_size) {
+    const auto count = static_cast<int>(lesser<int64_t>(warp_size, diagonals.count - done));
+    int64_t own_shift = 0;
+    int own_range = 0;  // the first of the warp's rows that is inside, and how many are
+    if (lane_id() < count) {
+      own_shift = diagonals.offset_sign * diagonals.offsets[done + lane_id()];
+      const auto begin = static_cast<int>(clamped<int64_t>(-own_shift - first, 0, own_rows));
+      const auto end =
+          static_cast<int>(clamped<int64_t>(product.inner - own_shift - first, 0, own_rows));
+      own_range = begin << 16 | (end - begin);
+    }
+    const T* values = product.a_data() + done * stripe + row;
+#pragma unroll 1
+    for (int next = 0; next < count; next += Depth) {
+      T a[Depth][Rows];
+      T met[Depth][Rows];
+#pragma unroll
+      for (int i = 0; i < Depth; ++i, values += stripe) {
+        const int64_t shift = __shfl_sync(all_lanes, own_shift, next + i);
+        const int range = __shfl_sync(all_lanes, own_range, next + i);
+#pragma unroll
+        for (int j = 0; j < Rows; ++j) {
+          const bool inside =
+              static_cast<unsigned>(lane_id() + j * warp_size - (range >> 16)) < (range & 0xFFFFU);
+          a[i][j] = inside ? __ldg(values + (ByRow ? 0 : shift) + j * warp_size) : 0;
+          met[i][j] = inside ? __ldg(product.b_data() + row + shift + j * warp_size) : 0;
+        }
+      }
+#pragma unroll
+      for (int i = 0; i < Depth * Rows; ++i) {
+        T& sum = sums.items[i % Rows];
+        const T value = a[i / Rows][i % Rows];
+        if (value != 0) sum = product.ring.step(sum, value, met[i / Rows][i % Rows]);
+      }
+    }
+  }
+#pragma unroll
+  for (int j = 0; j < Rows; ++j) {
+    if (row + j * warp_size < product.rows) product.finish(row + j * warp_size, sums.items[j]);
+  }
+}
+
+template <int Size, int Depth, class Ring>
+void launch_diagonals(const Operation& op, const Typed<Ring>& product, const Diagonals& diagonals) {
+  launch(op, diagonals_kernel<Ring, Size, Depth>,
+         grid_for(product.rows * product.columns / Size, product_threads), product, diagonals);
+}
+
+template <int Rows, int Depth, class Ring>
+void launch_stripes(const Operation& op, const Typed<Ring>& product, const Diagonals& diagonals) {
+  const int64_t warps = ceil_div<int64_t>(product.rows, Rows * warp_size);
+  launch(op,
+         diagonals.by_row ? stripes_kernel<Ring, Rows, Depth, true>
+                          : stripes_kernel<Ring, Rows, Depth, false>,
+         grid_for(warps * warp_size, product_threads), product, diagonals);
+}
+
+}  // namespace plait::detail::cuda

@@ -1,0 +1,78 @@
+// Picks a kernel by the layout, the type and what is aligned.
+#include <bit>
+
+#include "sparse/matmul/cuda/blocks.cuh"
+#include "sparse/matmul/cuda/diagonals.cuh"
+#include "sparse/matmul/cuda/tuning.hpp"
+#include "sparse/matmul/cuda/vector.cuh"
+
+namespace plait::detail::cuda {
+namespace {
+
+template <class Ring>
+void multiply_vector(const Operation& op, const Typed<Ring>& product, const BlockRows& rows,
+                     const RowPlan& plan) {
+  if constexpr (is_common_ring<Ring>) {
+    if (rows.crd.wide) return launch_vector<int64_t>(op, product, rows, plan);
+  }
+  if (rows.crd.wide) return launch_vector<void>(op, product, rows, plan);
+  launch_vector<int32_t>(op, product, rows, plan);
+}
+
+template <class Ring>
+void multiply_entries(const Operation& op, const Typed<Ring>& product, const BlockRows& rows,
+                      const RowPlan& plan) {
+  constexpr int size = full_pack<typename Ring::Value>;
+  if constexpr (is_common_ring<Ring>) {
+    if (has_packed_columns(product)) {
+      if (rows.crd.wide) return launch_rows<EntryTerms<int64_t, size, 8>>(op, product, rows, plan);
+      return launch_rows<EntryTerms<int32_t, size, 8>>(op, product, rows, plan);
+    }
+  }
+  launch_rows<EntryTerms<void, 1, 4>>(op, product, rows, plan);
+}
+
+template <class Ring>
+void multiply_blocks(const Operation& op, const Typed<Ring>& product, const BlockRows& rows,
+                     const RowPlan& plan) {
+  constexpr int size = full_pack<typename Ring::Value>;
+  if constexpr (is_common_ring<Ring>) {
+    const bool packed_lines = has_packed_lines(product, rows);
+    const uint64_t lanes = rows.width / size;
+    if (packed_lines && product.columns == 1 && std::has_single_bit(lanes) && lanes <= warp_size) {
+      return launch_rows<LineTerms<size, 2>>(op, product, rows, plan);
+    }
+    if (packed_lines && has_packed_columns(product) && rows.height % 4 == 0) {
+      return launch_rows<PanelTerms<size, 4>>(op, product, rows, plan);
+    }
+    if (has_packed_columns(product)) return launch_rows<BlockTerms<size>>(op, product, rows, plan);
+  }
+  launch_rows<BlockTerms<1>>(op, product, rows, plan);
+}
+
+}  // namespace
+
+void multiply_rows(const Operation& op, const Product& product, const BlockRows& rows,
+                   const RowPlan& plan) {
+  visit_ring(product, [&](const auto& typed) {
+    if (is_vector_product(product, rows)) return multiply_vector(op, typed, rows, plan);
+    if (rows.is_plain()) return multiply_entries(op, typed, rows, plan);
+    multiply_blocks(op, typed, rows, plan);
+  });
+}
+
+void multiply_diagonals(const Operation& op, const Product& product, const Diagonals& diagonals) {
+  visit_ring(product, [&]<class Ring>(const Typed<Ring>& typed) {
+    if constexpr (is_common_ring<Ring>) {
+      if (product.columns == 1 && diagonals.row_sign > 0) {
+        return launch_stripes<2, 4>(op, typed, diagonals);
+      }
+      if (has_packed_columns(typed)) {
+        return launch_diagonals<full_pack<typename Ring::Value>, 4>(op, typed, diagonals);
+      }
+    }
+    launch_diagonals<1, 4>(op, typed, diagonals);
+  });
+}
+
+}  // namespace plait::detail::cuda

@@ -1,0 +1,157 @@
+// CSR times a matrix, and BSR times anything. A thread owns one pack of c and sums its whole row,
+// so that neighbouring rows meet the same rows of b at the same time, in the L1 cache. A row longer
+// than a tile is left to threads that own a tile of entries each, and a second kernel adds their
+// parts.
+//
+// A `Terms` type divides the part of c that a row of blocks covers among `threads` threads. Its
+// `sum` adds up a run of entries, and calls put(slot, pack) with the pack's place in that part.
+#pragma once
+
+#include "sparse/matmul/cuda/pack.cuh"
+#include "sparse/matmul/kernels.hpp"
+
+namespace plait::detail::cuda {
+
+template <class Ring>
+struct RowProduct {
+  using T = typename Ring::Value;
+  Typed<Ring> product;
+  BlockRows rows;
+  RowMap map;
+  int64_t tile;
+  int64_t tiles;
+  /// The elements of c that a row of blocks covers.
+  int64_t span;
+  /// How many threads share them.
+  uint64_t threads;
+  T* heads;
+  T* tails;
+};
+
+template <class Index>
+__device__ __forceinline__ auto typed_crd(const BlockRows& rows) {
+  if constexpr (std::is_void_v<Index>) {
+    return rows.crd;
+  } else {
+    return static_cast<const Index*>(rows.crd.data);
+  }
+}
+
+/// Blocks of 1 x 1. `Depth` rows of b are in flight at a time.
+template <class Index, int Size, int Depth>
+struct EntryTerms {
+  static int64_t threads(const BlockRows&, int64_t columns) { return columns / Size; }
+
+  template <class Ring, class Put, class T = typename Ring::Value>
+  __device__ __forceinline__ static void sum(const RowProduct<Ring>& p, int64_t begin, int count,
+                                             int64_t thread, const Put& put) {
+    const int64_t slot = thread * Size;
+    const auto crd = typed_crd<Index>(p.rows);
+    const T* b = p.product.b_data() + slot;
+    Pack<T, Size> sums = zero_pack<Size>(p.product.ring);
+    const auto add = [&]<int Count>(std::integral_constant<int, Count>) {
+      T a[Count];
+      Pack<T, Size> met[Count];
+#pragma unroll
+      for (int i = 0; i < Count; ++i) {
+        met[i] = load_pack<Size>(b + crd[begin + i] * p.product.columns);
+        a[i] = p.product.a_data()[begin + i];
+      }
+#pragma unroll
+      for (int i = 0; i < Count; ++i) {
+        if (!p.product.is_absent(a[i])) step_pack(p.product.ring, sums, a[i], met[i]);
+      }
+      begin += Count;
+    };
+#pragma unroll 1
+    for (; count >= Depth; count -= Depth) add(std::integral_constant<int, Depth>{});
+    if (Depth > 4 && (count & 4) != 0) add(std::integral_constant<int, 4>{});
+    if ((count & 2) != 0) add(std::integral_constant<int, 2>{});
+    if ((count & 1) != 0) add(std::integral_constant<int, 1>{});
+    put(slot, sums);
+  }
+};
+
+/// Its items are the head of each tile, the tail of each tile, and then the rows.
+template <class Ring, class Terms>
+__global__ void rows_kernel(const __grid_constant__ RowProduct<Ring> p) {
+  using T = typename Ring::Value;
+  let_follower_start();
+  const int64_t number = global_thread(p.product.backwards && p.product.columns == 1);
+  const auto item = static_cast<int64_t>(number / p.threads);
+  int64_t row = item - 2 * p.tiles;
+  int64_t begin = 0;
+  int64_t end = 0;
+  T* part = nullptr;
+  if (row >= 0) {
+    if (row >= p.rows.count) return;
+    begin = p.rows.pos[row];
+    end = p.rows.pos[row + 1];
+    if (end - begin > p.tile) return;
+  } else {
+    const bool is_tail = item >= p.tiles;
+    const int64_t tile = is_tail ? item - p.tiles : item;
+    const int64_t limit = (tile + 1) * p.tile;
+    if (is_tail && limit >= p.rows.entries) return;
+    row = p.map.row_at(is_tail ? limit : limit - p.tile);
+    begin = p.rows.pos[row];
+    end = p.rows.pos[row + 1];
+    if (end - begin <= p.tile || (is_tail ? begin >= limit : end > limit)) return;
+    begin = greater(begin, limit - p.tile);
+    end = lesser(end, limit);
+    part = (is_tail ? p.tails : p.heads) + tile * p.span;
+  }
+  const auto put = [&](int64_t slot, const auto& sums) {
+    if (part != nullptr) {
+      store_pack(part + slot, sums);
+    } else if (row * p.span + slot < p.product.rows * p.product.columns) {
+      finish_pack(p.product, row * p.span + slot, sums);
+    }
+  };
+  Terms::sum(p, begin, static_cast<int>(end - begin), number - item * p.threads, put);
+}
+
+/// 2^lane_bits threads own the long row that ends in a tile, if there is one.
+template <class Ring>
+__global__ void long_rows_kernel(const __grid_constant__ RowProduct<Ring> p, int lane_bits) {
+  using T = typename Ring::Value;
+  const int64_t tile = global_thread() >> lane_bits;
+  if (tile == 0) wait_for_leader();  // so that this kernel cannot end first
+  if (tile >= p.tiles) return;
+  const int64_t row = p.map.row_at(tile * p.tile);
+  const int64_t begin = p.rows.pos[row];
+  const int64_t end = p.rows.pos[row + 1];
+  if (end - begin <= p.tile || end > (tile + 1) * p.tile) return;
+  wait_for_leader();
+  const int64_t span = lesser(p.span, p.product.rows * p.product.columns - row * p.span);
+  for (int64_t slot = global_thread() - (tile << lane_bits); slot < span; slot += 1 << lane_bits) {
+    T sum = p.heads[tile * p.span + slot];
+#pragma unroll 16
+    for (int64_t i = begin / p.tile; i < tile; ++i) {
+      sum = p.product.ring.add(sum, p.tails[i * p.span + slot]);
+    }
+    p.product.finish(row * p.span + slot, sum);
+  }
+}
+
+template <class Terms, class Ring>
+void launch_rows(const Operation& op, const Typed<Ring>& product, const BlockRows& rows,
+                 const RowPlan& plan) {
+  using T = typename Ring::Value;
+  const RowProduct<Ring> p{product,
+                           rows,
+                           plan.map,
+                           plan.tile,
+                           rows.entries > plan.tile ? ceil_div(rows.entries, plan.tile) : 0,
+                           rows.height * product.columns,
+                           static_cast<uint64_t>(Terms::threads(rows, product.columns)),
+                           static_cast<T*>(plan.heads),
+                           static_cast<T*>(plan.tails)};
+  launch(op, rows_kernel<Ring, Terms>,
+         grid_for((2 * p.tiles + rows.count) * p.threads, product_threads), p);
+  if (p.tiles == 0) return;
+  const int lane_bits = lesser(bit_length((p.span - 1) / 2), 10);
+  launch_follower(op, long_rows_kernel<Ring>, grid_for(p.tiles << lane_bits, 256), p, lane_bits);
+}
+
+}  // namespace plait::detail::cuda

@@ -1,0 +1,236 @@
+// CSR times a vector. A warp owns a tile of entries, wherever the rows lie, and a lane owns four
+// neighbours in each chunk of 128. A segmented scan joins the lanes' sums. No shared memory is
+// used, so all of it serves as a cache for b. A second kernel finishes the first row of each tile.
+#pragma once
+
+#include "sparse/matmul/cuda/pack.cuh"
+#include "sparse/matmul/kernels.hpp"
+
+namespace plait::detail::cuda {
+
+inline constexpr int lane_entries = 4;
+inline constexpr int chunk_entries = lane_entries * warp_size;
+
+/// Shuffles a value of any size, a word at a time.
+template <class T, class Shuffle>
+__device__ __forceinline__ T shuffle_words(T value, const Shuffle& shuffle) {
+  auto words = same_bits<Pack<uint32_t, sizeof(T) / 4>>(value);
+#pragma unroll
+  for (uint32_t& word : words.items) word = shuffle(word);
+  return same_bits<T>(words);
+}
+
+template <class T>
+__device__ __forceinline__ T from_below(T value, int distance) {
+  return shuffle_words(value,
+                       [=](uint32_t word) { return __shfl_up_sync(all_lanes, word, distance); });
+}
+
+template <class T>
+__device__ __forceinline__ T from_lane(T value, int lane) {
+  return shuffle_words(value, [=](uint32_t word) { return __shfl_sync(all_lanes, word, lane); });
+}
+
+template <class Ring>
+struct VectorProduct {
+  using T = typename Ring::Value;
+  Typed<Ring> product;
+  BlockRows rows;
+  RowMap map;
+  int64_t tiles;
+  /// The tiles that can be read in aligned packs.
+  int64_t packed_tiles;
+  T* heads;
+  T* tails;
+};
+
+/// A lane's values, and the elements of b that they meet.
+template <class T, int Chunks>
+struct LaneTerms {
+  Pack<T, lane_entries> a[Chunks];
+  Pack<T, lane_entries> b[Chunks];
+
+  template <class Index>
+  __device__ __forceinline__ void read_packs(const Index* crd, const T* values, const T* vector) {
+    Pack<Index, lane_entries> columns[Chunks];
+#pragma unroll
+    for (int chunk = 0; chunk < Chunks; ++chunk) {
+      columns[chunk] = stream_pack<lane_entries>(crd + chunk * chunk_entries);
+    }
+#pragma unroll
+    for (int chunk = 0; chunk < Chunks; ++chunk) {
+      a[chunk] = stream_pack<lane_entries>(values + chunk * chunk_entries);
+    }
+#pragma unroll
+    for (int chunk = 0; chunk < Chunks; ++chunk) {
+#pragma unroll
+      for (int i = 0; i < lane_entries; ++i) b[chunk].items[i] = vector[columns[chunk].items[i]];
+    }
+  }
+
+  /// Past the last entry it repeats that one. No row ends there, so those terms are dropped.
+  __device__ __forceinline__ void read_singly(const BlockRows& rows, int64_t first, const T* values,
+                                              const T* vector) {
+#pragma unroll
+    for (int chunk = 0; chunk < Chunks; ++chunk) {
+#pragma unroll
+      for (int i = 0; i < lane_entries; ++i) {
+        const int64_t entry = lesser(first + chunk * chunk_entries + i, rows.entries - 1);
+        a[chunk].items[i] = values[entry];
+        b[chunk].items[i] = vector[rows.crd[entry]];
+      }
+    }
+  }
+};
+
+/// A warp owns 32 words of the map's empty rows.
+template <class Ring>
+__device__ void finish_empty_rows(const VectorProduct<Ring>& p, int64_t warp) {
+  const int64_t word = warp * warp_size + lane_id();
+  const uint32_t own = word < RowMap::words_for(p.rows.count) ? p.map.empty[word] : 0;
+  for (unsigned left = __ballot_sync(all_lanes, own != 0); left != 0; left &= left - 1) {
+    const int lane = __ffs(static_cast<int>(left)) - 1;
+    if ((from_lane(own, lane) >> lane_id() & 1) != 0) {
+      p.product.finish((warp * warp_size + lane) * warp_size + lane_id(), p.product.ring.zero());
+    }
+  }
+}
+
+/// `Index` is that of `crd`, or void for a kernel that reads no packs.
+template <class Ring, class Index, int Chunks>
+__global__ void vector_kernel(const __grid_constant__ VectorProduct<Ring> p) {
+  using T = typename Ring::Value;
+  const Ring& ring = p.product.ring;
+  let_follower_start();
+  const int64_t tile = global_thread(p.product.backwards) / warp_size;
+  if (tile >= p.tiles) return finish_empty_rows(p, tile - p.tiles);
+
+  // Read everything.
+  const int64_t first = tile * (Chunks * chunk_entries) + lane_id() * lane_entries;
+  uint32_t ends[Chunks];
+  int64_t first_rows[Chunks];
+#pragma unroll
+  for (int chunk = 0; chunk < Chunks; ++chunk) {
+    const int64_t word = (first >> 5) + chunk * (chunk_entries / RowMap::word_entries);
+    ends[chunk] = p.map.ends[word];
+    first_rows[chunk] = p.map.first_rows[word];
+  }
+  LaneTerms<T, Chunks> terms;
+  if (std::is_void_v<Index> || tile >= p.packed_tiles) {
+    terms.read_singly(p.rows, first, p.product.a_data(), p.product.b_data());
+  } else if constexpr (!std::is_void_v<Index>) {
+    terms.read_packs(static_cast<const Index*>(p.rows.crd.data) + first, p.product.a_data() + first,
+                     p.product.b_data());
+  }
+
+  const int shift = lane_id() * lane_entries % RowMap::word_entries;
+  T carry = ring.zero();
+  bool head_is_open = true;
+#pragma unroll
+  for (int chunk = 0; chunk < Chunks; ++chunk) {
+    // Sum within the lane, starting again after each end.
+    uint32_t own = ends[chunk] >> shift & 15;
+    T sums[lane_entries];
+    T open = ring.zero();
+#pragma unroll
+    for (int i = 0; i < lane_entries; ++i) {
+      const T a = terms.a[chunk].items[i];
+      sums[i] = p.product.is_absent(a) ? open : ring.step(open, a, terms.b[chunk].items[i]);
+      open = (own >> i & 1) != 0 ? ring.zero() : sums[i];
+    }
+
+    // Sum across lanes, back to the nearest that holds an end.
+    const unsigned closing = __ballot_sync(all_lanes, own != 0);
+    const int reach = __clz(static_cast<int>((closing | 1) << (warp_size - 1 - lane_id())));
+#pragma unroll
+    for (int distance = 1; distance < warp_size; distance *= 2) {
+      const T below = from_below(open, distance);
+      if (distance <= reach) open = ring.add(below, open);
+    }
+    const bool is_first = (closing & lanes_below()) == 0;
+    if ((closing & (lanes_below() * 2 + 1)) == 0) open = ring.add(carry, open);
+    T before = from_below(open, 1);
+    if (lane_id() == 0) before = carry;
+    carry = from_lane(open, warp_size - 1);
+
+    // Write the rows that end here.
+    bool is_head = head_is_open && is_first;
+    head_is_open = head_is_open && closing == 0;
+    for (int nth = __popc(ends[chunk] & ((1U << shift) - 1)); own != 0; own &= own - 1, ++nth) {
+      const T last = (own & 1) != 0   ? sums[0]
+                     : (own & 2) != 0 ? sums[1]
+                     : (own & 4) != 0 ? sums[2]
+                                      : sums[3];
+      const T sum = ring.add(before, last);
+      if (is_head) {
+        p.heads[tile] = sum;
+      } else {
+        p.product.finish(p.map.row_of_end(first_rows[chunk], nth), sum);
+      }
+      before = ring.zero();
+      is_head = false;
+    }
+  }
+  if (lane_id() == 0) p.tails[tile] = carry;
+}
+
+/// A thread owns a tile. The whole warp helps with a row that crosses many.
+template <class Ring>
+__global__ void vector_heads_kernel(const __grid_constant__ VectorProduct<Ring> p, int tile_bits) {
+  using T = typename Ring::Value;
+  constexpr int few = 4;
+  const Ring& ring = p.product.ring;
+  const int64_t tile = global_thread();
+  int64_t row = -1;
+  int64_t from = tile;
+  T sum = ring.zero();
+  if (tile < p.tiles) {
+    row = p.map.row_at(tile << tile_bits);
+    if (p.rows.pos[row + 1] > (tile + 1) << tile_bits) row = -1;
+  }
+  if (row >= 0) from = p.rows.pos[row] >> tile_bits;
+  wait_for_leader();
+  if (row >= 0) {
+    sum = p.heads[tile];
+#pragma unroll
+    for (int back = 1; back <= few; ++back) {
+      if (tile - back >= from) sum = ring.add(p.tails[tile - back], sum);
+    }
+  }
+  for (unsigned left = __ballot_sync(all_lanes, tile - few > from); left != 0; left &= left - 1) {
+    const int lane = __ffs(static_cast<int>(left)) - 1;
+    const int64_t end = tile - lane_id() + lane - few;
+    T part = ring.zero();
+#pragma unroll 4
+    for (int64_t i = from_lane(from, lane) + lane_id(); i < end; i += warp_size) {
+      part = ring.add(part, p.tails[i]);
+    }
+#pragma unroll
+    for (int distance = 1; distance < warp_size; distance *= 2) {
+      part = ring.add(part, from_lane(part, lane_id() ^ distance));
+    }
+    if (lane_id() == lane) sum = ring.add(part, sum);
+  }
+  if (row >= 0) p.product.finish(row, sum);
+}
+
+template <class Index, class Ring>
+void launch_vector(const Operation& op, const Typed<Ring>& product, const BlockRows& rows,
+                   const RowPlan& plan) {
+  using T = typename Ring::Value;
+  constexpr int64_t tile = least_tile_entries;
+  const bool aligned = is_pack_aligned(rows.crd.data) && is_pack_aligned(product.values);
+  const VectorProduct<Ring> p{product,
+                              rows,
+                              plan.map,
+                              ceil_div(rows.entries, tile),
+                              aligned ? rows.entries / tile : 0,
+                              static_cast<T*>(plan.heads),
+                              static_cast<T*>(plan.tails)};
+  launch(op, vector_kernel<Ring, Index, tile / chunk_entries>,
+         grid_for(p.tiles * warp_size + RowMap::words_for(rows.count), product_threads), p);
+  launch_follower(op, vector_heads_kernel<Ring>, grid_for(p.tiles, product_threads), p,
+                  bit_length(tile - 1));
+}
+
+}  // namespace plait::detail::cuda

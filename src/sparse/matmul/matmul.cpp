@@ -1,0 +1,289 @@
+#include "plait/matmul.hpp"
+
+#include <algorithm>
+#include <cmath>
+
+#include "primitives/copy.hpp"
+#include "sparse/matmul/check.hpp"
+#include "sparse/matmul/kernels.hpp"
+#include "sparse/matmul/operand.hpp"
+#include "sparse/matmul/steps.hpp"
+
+namespace plait::detail {
+namespace {
+
+Factor factor_of(const Operation& op, const char* name, std::complex<double> value, DType dtype) {
+  if (value.imag() != 0 && dtype < DType::complex64) {
+    op.fail<TypeError>(name, " must be real, as the product is ", dtype, ", got ", value);
+  }
+  if (is_integer(dtype)) {
+    const double limit = dtype == DType::int32 ? 0x1p31 : 0x1p53;
+    if (value.real() != std::trunc(value.real()) || std::abs(value.real()) >= limit) {
+      op.fail(name, " must be a whole number below 2^", std::ilogb(limit),
+              " in size, as the product is ", dtype, ", got ", value.real());
+    }
+  }
+  return {value.real(), value.imag()};
+}
+
+void expect_semiring_fits(const Operation& op, const Product& product) {
+  if (product.semiring == Semiring::plus_times) return;
+  if (product.semiring > Semiring::or_and) op.fail("semiring must be one of the four");
+  if (product.dtype >= DType::complex64) {
+    op.fail<TypeError>("only the semiring plus_times takes complex values, got ", product.dtype);
+  }
+  if (!product.alpha.is(1) || !(product.beta.is(0) || product.beta.is(1))) {
+    op.fail("outside plus_times, alpha must be 1, and beta 0 or 1 (which puts c in the sum), got ",
+            product.alpha.real, " and ", product.beta.real);
+  }
+}
+
+struct Span {
+  const char* begin;
+  const char* end;
+
+  explicit Span(const View& view) : begin(static_cast<const char*>(view.data())), end(begin) {
+    const int size = size_of(view.dtype());
+    end += size;
+    for (int axis = 0; axis < view.rank(); ++axis) {
+      const int64_t reach = (view.shape()[axis] - 1) * view.strides()[axis] * size;
+      (reach < 0 ? begin : end) += reach;
+    }
+  }
+  bool meets(const Span& other) const { return begin < other.end && other.begin < end; }
+};
+
+/// Whether each axis steps past all that the axes with shorter steps reach.
+bool has_distinct_elements(const View& view) {
+  std::vector<std::pair<int64_t, int64_t>> axes;
+  for (int axis = 0; axis < view.rank(); ++axis) {
+    if (view.shape()[axis] > 1)
+      axes.emplace_back(std::abs(view.strides()[axis]), view.shape()[axis]);
+  }
+  std::ranges::sort(axes);
+  int64_t reach = 0;
+  for (const auto& [step, extent] : axes) {
+    if (step <= reach) return false;
+    reach += step * (extent - 1);
+  }
+  return true;
+}
+
+/// Packed elements of the type that the kernels compute in: the view's own, if they qualify.
+const void* prepared(const Operation& op, const View& view, DType dtype,
+                     std::optional<Array>& copy) {
+  if (view.dtype() == dtype && view.is_contiguous()) return view.data();
+  void* to = copy.emplace(op.scratch(dtype, {view.size()})).mutable_data();
+  if (view.dtype() == dtype) {
+    PLAIT_ON_DEVICE(copy_strided, op, view, to);
+  } else {
+    PLAIT_ON_DEVICE(gather_values, op, Packed(op, view).data(), view.dtype(), {}, to, dtype,
+                    view.size());
+  }
+  return to;
+}
+
+}  // namespace
+
+class MatmulPlan {
+ public:
+  /// Checks the arguments. `prepare` then does the work.
+  MatmulPlan(const Operation& op, const Tensor& a, const View& b,
+             const sparse::MatmulOptions& options)
+      : shapes(op, a.shape(), b.shape(), options.transpose_a),
+        dtype(promoted(a.dtype(), b.dtype())),
+        device_(op.device()),
+        b_shape_(b.shape()),
+        b_type_(b.dtype()),
+        transpose_(options.transpose_a),
+        product_{.dtype = size_of(dtype) == 2 ? DType::float32 : dtype,
+                 .semiring = options.semiring,
+                 .rows = shapes.batches * shapes.height,
+                 .inner = shapes.stacked * shapes.width,
+                 .columns = shapes.columns,
+                 .alpha = factor_of(op, "alpha", options.alpha, dtype),
+                 .beta = factor_of(op, "beta", options.beta, dtype)} {
+    op.expect_on_device("a", a.val());
+    op.expect_on_device("b", b);
+    expect_semiring_fits(op, product_);
+  }
+
+  void prepare(const Operation& op, const Tensor& a) {
+    if (shapes.columns > 0) stage_.emplace(op, a, *this);
+  }
+
+  void check_b(const Operation& op, const View& b) const {
+    if (op.device() != device_) op.fail("the plan was made for ", device_, ", got ", op.device());
+    op.expect_on_device("b", b);
+    if (b.dtype() != b_type_)
+      op.fail<TypeError>("b must be ", b_type_, " as planned, got ", b.dtype());
+    if (b.shape() != b_shape_)
+      op.fail("b must have shape ", b_shape_, " as planned, got ", b.shape());
+  }
+
+  void check_c(const Operation& op, const View& c) const {
+    op.expect_on_device("c", c);
+    if (c.dtype() != dtype)
+      op.fail<TypeError>("c must be ", dtype, ", as a @ b is, got ", c.dtype());
+    if (c.shape() != shapes.result) {
+      op.fail("c must have shape ", shapes.result, ", as a @ b has, got ", c.shape());
+    }
+    if (c.size() > 0 && !c.is_contiguous() && !has_distinct_elements(c)) {
+      op.fail("c must not overlap itself, got the strides ", c.strides());
+    }
+  }
+
+  void check_without_c(const Operation& op) const {
+    if (!product_.beta.is(0)) op.fail("a beta other than 0 needs c");
+  }
+
+  Array new_result(const Operation& op) const {
+    check_without_c(op);
+    return op.result(dtype, shapes.result);
+  }
+
+  /// `is_fresh` says that `a` cannot have changed since `prepare`.
+  void run(const Operation& op, const View& b, const View& c, bool is_fresh) const {
+    if (!stage_) return;
+    if (stage_->operand.summed_from && !is_fresh) {
+      return run(op, Stage(op, *stage_->operand.summed_from, *this), b, c);
+    }
+    run(op, *stage_, b, c);
+  }
+
+  const ProductShapes shapes;
+  const DType dtype;
+
+ private:
+  struct Stage {
+    Operand operand;
+    RowPlan rows;
+
+    Stage(const Operation& op, const Tensor& a, const MatmulPlan& plan)
+        : operand(op, a, plan.shapes, plan.transpose_) {
+      if (operand.layout != Operand::Layout::rows) return;
+      rows = PLAIT_ON_DEVICE(plan_rows, op, plan.product_, operand.rows);
+    }
+  };
+
+  void run(const Operation& op, const Stage& stage, const View& b, const View& c) const {
+    void* const target = c.mutable_data();
+    const Operand& a = stage.operand;
+    Product product = product_;
+    product.padded = a.padded;
+    product.backwards = runs_++ % 2 == 1;
+    std::optional<Array> values_copy;
+    std::optional<Array> b_copy;
+    std::optional<Array> c_copy;
+    if (a.numbers.data == nullptr) {
+      product.values = prepared(op, a.values, product.dtype, values_copy);
+    } else {
+      void* to = values_copy.emplace(op.scratch(product.dtype, {a.rows.entries})).mutable_data();
+      PLAIT_ON_DEVICE(gather_values, op, a.values.data(), a.values.dtype(), a.numbers, to,
+                      product.dtype, a.rows.entries);
+      product.values = to;
+    }
+    product.b = shapes.b_order.empty()
+                    ? prepared(op, b, product.dtype, b_copy)
+                    : prepared(op, reordered(b, shapes.b_order), product.dtype, b_copy);
+
+    std::optional<View> c_reordered;
+    const View& plain_c =
+        shapes.c_order.empty() ? c : c_reordered.emplace(reordered(c, shapes.c_order));
+    const Span written(c);
+    if (plain_c.is_contiguous() && dtype == product.dtype && !written.meets(Span(b)) &&
+        !written.meets(Span(a.values))) {
+      product.c = target;
+      return multiply(op, stage, product);
+    }
+    product.c = c_copy.emplace(op.scratch(product.dtype, {c.size()})).mutable_data();
+    if (!product.beta.is(0)) {
+      PLAIT_ON_DEVICE(gather_values, op, Packed(op, plain_c).data(), dtype, {}, product.c,
+                      product.dtype, c.size());
+    }
+    multiply(op, stage, product);
+    PLAIT_ON_DEVICE(spread_values, op, product.c, product.dtype, plain_c, target);
+  }
+
+  static void multiply(const Operation& op, const Stage& stage, const Product& product) {
+    const Operand& a = stage.operand;
+    switch (a.layout) {
+      case Operand::Layout::rows:
+        return PLAIT_ON_DEVICE(multiply_rows, op, product, a.rows, stage.rows);
+      case Operand::Layout::columns: return cpu::multiply_columns(op, product, a.rows);
+      case Operand::Layout::diagonals:
+        return PLAIT_ON_DEVICE(multiply_diagonals, op, product, a.diagonals);
+    }
+  }
+
+  Device device_;
+  Dims b_shape_;
+  DType b_type_;
+  bool transpose_;
+  Product product_;
+  mutable unsigned runs_ = 0;
+  /// Nothing if the result is empty.
+  std::optional<Stage> stage_;
+};
+
+void check_matmul(const Operation& op, const Tensor& a, const View& b, const std::optional<View>& c,
+                  const sparse::MatmulOptions& options) {
+  const MatmulPlan plan(op, a, b, options);
+  c ? plan.check_c(op, *c) : plan.check_without_c(op);
+}
+
+}  // namespace plait::detail
+
+namespace plait::sparse {
+
+using detail::MatmulPlan;
+using detail::Operation;
+
+Array matmul(const Context& context, const Tensor& a, const View& b, const MatmulOptions& options) {
+  const Operation op(context, "matmul");
+  MatmulPlan plan(op, a, b, options);
+  Array c = plan.new_result(op);
+  plan.prepare(op, a);
+  plan.run(op, b, c, true);
+  return c;
+}
+
+void matmul(const Context& context, const Tensor& a, const View& b, const View& c,
+            const MatmulOptions& options) {
+  const Operation op(context, "matmul");
+  MatmulPlan plan(op, a, b, options);
+  plan.check_c(op, c);
+  plan.prepare(op, a);
+  plan.run(op, b, c, true);
+}
+
+Matmul::Matmul(const Context& context, const Tensor& a, const View& b,
+               const MatmulOptions& options) {
+  const Operation op(context, "Matmul");
+  plan_ = std::make_unique<MatmulPlan>(op, a, b, options);
+  plan_->prepare(op, a);
+}
+
+Matmul::Matmul(Matmul&& other) noexcept = default;
+Matmul& Matmul::operator=(Matmul&& other) noexcept = default;
+Matmul::~Matmul() = default;
+
+Array Matmul::execute(const Context& context, const View& b) const {
+  const Operation op(context, "Matmul.execute");
+  plan_->check_b(op, b);
+  Array c = plan_->new_result(op);
+  plan_->run(op, b, c, false);
+  return c;
+}
+
+void Matmul::execute(const Context& context, const View& b, const View& c) const {
+  const Operation op(context, "Matmul.execute");
+  plan_->check_b(op, b);
+  plan_->check_c(op, c);
+  plan_->run(op, b, c, false);
+}
+
+const Dims& Matmul::shape() const { return plan_->shapes.result; }
+DType Matmul::dtype() const { return plan_->dtype; }
+
+}  // namespace plait::sparse

@@ -1,0 +1,197 @@
+#include "sparse/matmul/operand.hpp"
+
+#include <algorithm>
+#include <utility>
+
+#include "sparse/format.hpp"
+#include "sparse/matmul/steps.hpp"
+
+namespace plait::detail {
+namespace {
+
+using Kind = Expression::Kind;
+
+// A thread sums a whole row of stripes, or a whole line of a block. Beyond these, the entries are
+// spread more evenly as CSR.
+constexpr int64_t few_diagonals = 1024;
+constexpr int64_t most_block_width = 256;
+// With more columns of b, sorting the entries costs less than scattering on one thread.
+constexpr int64_t most_scattered_columns = 8;
+
+IndexArray indices_of(const View& view) { return {view.data(), view.dtype() == DType::int64}; }
+
+bool is(const Level& level, LevelFormat format, int dimension) {
+  return level.format == format && level.expression == Expression::plain(dimension);
+}
+
+Tensor borrowed(const Tensor& tensor) {
+  Tensor copy =
+      TensorAccess::blank(tensor.format(), tensor.shape(), tensor.index_type(), tensor.device());
+  for (int array = 0; array <= TensorAccess::val(tensor); ++array) {
+    TensorAccess::borrow(copy, array, TensorAccess::view(tensor, array));
+  }
+  return copy;
+}
+
+}  // namespace
+
+/// The dimensions of `a` that give the product's rows and that are summed. A vector has no `row`.
+struct Operand::Axes {
+  int row;
+  int inner;
+};
+
+Operand::Operand(const Operation& op, const Tensor& a, const ProductShapes& shapes, bool transpose)
+    : values(a.val()), padded(a.format().is_padded()) {
+  const int rank = a.shape().size();
+  Axes axes{rank - 2, rank - 1};
+  if (transpose && rank > 1) std::swap(axes.row, axes.inner);
+  rows.count = shapes.batches * shapes.height;
+  rows.entries = a.nse();
+  if (a.nse() == 0) {
+    layout = Layout::diagonals;  // none
+    return;
+  }
+  const bool repeats = may_repeat(a.format());
+  if (rank == 2 && !repeats &&
+      (take_blocks(a, axes) || take_diagonals(a, axes) || take_listed_rows(op, a, axes) ||
+       (shapes.columns <= most_scattered_columns && take_columns(op, a, axes)))) {
+    return;
+  }
+  if (repeats || !take_rows(op, a, axes, shapes.batches)) sort_entries(op, a, axes);
+  if (rows.entries == 0) {
+    layout = Layout::diagonals;
+  } else if (shapes.stacked > 1) {
+    const IndexArray crd = new_indices(op, rows.entries, shapes.stacked * shapes.width);
+    PLAIT_ON_DEVICE(shift_columns, op, rows, shapes, crd);
+    rows.crd = crd;
+  }
+}
+
+IndexArray Operand::new_indices(const Operation& op, int64_t count, int64_t largest) {
+  const DType dtype = largest > INT32_MAX ? DType::int64 : DType::int32;
+  return indices_of(arrays_.emplace_back(op.scratch(dtype, {count})));
+}
+
+/// CSR under any DENSE or BATCH levels, and a sparse vector.
+bool Operand::take_rows(const Operation& op, const Tensor& a, const Axes& axes, int64_t batches) {
+  const std::vector<Level>& levels = a.format().levels();
+  const int last = a.shape().size() - 1;
+  if (std::ssize(levels) != last + 1 || !is(levels[last], LevelFormat::compressed, axes.inner)) {
+    return false;
+  }
+  const bool restarts = levels[0].format == LevelFormat::batch;
+  for (int level = 0; level < last; ++level) {
+    const bool is_row = level == last - 1;
+    const LevelFormat format = restarts && !is_row ? LevelFormat::batch : LevelFormat::dense;
+    if (!is(levels[level], format, is_row ? axes.row : level)) return false;
+  }
+  rows.pos = indices_of(a.pos(last));
+  rows.crd = indices_of(a.crd(last));
+  if (restarts) {
+    const IndexArray pos = new_indices(op, rows.count + 1, rows.entries);
+    PLAIT_ON_DEVICE(join_offsets, op, rows.pos, batches, rows.count / batches, pos);
+    rows.pos = pos;
+  }
+  return true;
+}
+
+/// COO and DCSR.
+bool Operand::take_listed_rows(const Operation& op, const Tensor& a, const Axes& axes) {
+  const std::vector<Level>& levels = a.format().levels();
+  if (levels.size() != 2 || !is(levels[0], LevelFormat::compressed, axes.row) ||
+      !levels[0].is_ordered()) {
+    return false;
+  }
+  const bool has_runs = is(levels[1], LevelFormat::compressed, axes.inner);
+  if (!has_runs && !is(levels[1], LevelFormat::singleton, axes.inner)) return false;
+  rows.pos = new_indices(op, rows.count + 1, rows.entries);
+  rows.crd = indices_of(a.crd(1));
+  PLAIT_ON_DEVICE(offsets_of_listed, op, indices_of(a.crd(0)), a.crd(0).size(),
+                  has_runs ? indices_of(a.pos(1)) : IndexArray{}, rows.pos, rows.count);
+  return true;
+}
+
+/// CSC and its like, on a CPU.
+bool Operand::take_columns(const Operation& op, const Tensor& a, const Axes& axes) {
+  if (op.device().is_cuda()) return false;
+  const Axes swapped{axes.inner, axes.row};
+  const int64_t count = std::exchange(rows.count, a.shape()[axes.inner]);
+  if (take_rows(op, a, swapped, 1) || take_listed_rows(op, a, swapped)) {
+    layout = Layout::columns;
+    return true;
+  }
+  rows.count = count;
+  return false;
+}
+
+bool Operand::take_blocks(const Tensor& a, const Axes& axes) {
+  const std::vector<Level>& levels = a.format().levels();
+  if (levels.size() != 4) return false;
+  const int64_t height = levels[0].expression.operand;
+  const int64_t width = levels[1].expression.operand;
+  const bool column_major = levels[2].expression.dimension == axes.inner;
+  const auto has = [&](int level, LevelFormat format, Expression expression) {
+    return levels[level].format == format && levels[level].expression == expression;
+  };
+  if (!has(0, LevelFormat::dense, Expression::quotient(axes.row, height)) ||
+      !has(1, LevelFormat::compressed, Expression::quotient(axes.inner, width)) ||
+      !has(column_major ? 3 : 2, LevelFormat::dense, Expression::remainder(axes.row, height)) ||
+      !has(column_major ? 2 : 3, LevelFormat::dense, Expression::remainder(axes.inner, width)) ||
+      width > most_block_width) {
+    return false;
+  }
+  rows = {indices_of(a.pos(1)),
+          indices_of(a.crd(1)),
+          ceil_div(rows.count, height),
+          a.crd(1).size(),
+          height,
+          width,
+          column_major};
+  return true;
+}
+
+bool Operand::take_diagonals(const Tensor& a, const Axes& axes) {
+  const std::vector<Level>& levels = a.format().levels();
+  const Expression& outer = levels[0].expression;
+  if (levels.size() != 2 || !outer.is_diagonal()) return false;
+  const int64_t count = a.crd(0).size();
+  if (count > std::max(few_diagonals, rows.count)) return false;
+  const bool is_sum = outer.kind == Kind::sum;
+  diagonals = {indices_of(a.crd(0)), count, is_sum ? -1 : 1,
+               is_sum || outer.dimension == axes.inner ? 1 : -1,
+               levels[1].expression.dimension == axes.row};
+  layout = Layout::diagonals;
+  return true;
+}
+
+/// Converts the slots' numbers, not their values, so that a plan sees values that change later.
+void Operand::sort_entries(const Operation& op, const Tensor& a, const Axes& axes) {
+  const int last = a.shape().size() - 1;
+  std::vector<Level> levels(last + 1);
+  for (int axis = 0; axis < last; ++axis) {
+    levels[axis] = {Expression::plain(axis == last - 1 ? axes.row : axis)};
+  }
+  levels[last] = {Expression::plain(axes.inner), LevelFormat::compressed};
+  const TensorFormat format(a.format().dimensions(), std::move(levels));
+  const int64_t largest = std::max(a.nse(), *std::ranges::max_element(a.shape()));
+  const ConvertOptions options{largest >= INT32_MAX ? DType::int64 : DType::int32};
+
+  Tensor source = borrowed(a);
+  if (may_repeat(a.format())) {
+    sorted_ = convert(op, source, format, options);
+    summed_from = std::move(source);
+    values = sorted_->val();
+  } else {
+    const Array slots = op.scratch(*options.index_type, {a.nse()});
+    PLAIT_ON_DEVICE(count_from_one, op, indices_of(slots), a.nse());
+    TensorAccess::borrow(source, TensorAccess::val(source), slots);
+    sorted_ = convert(op, source, format, options);
+    numbers = indices_of(sorted_->val());
+  }
+  rows.pos = indices_of(sorted_->pos(last));
+  rows.crd = indices_of(sorted_->crd(last));
+  rows.entries = sorted_->nse();
+}
+
+}  // namespace plait::detail

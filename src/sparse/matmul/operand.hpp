@@ -1,0 +1,45 @@
+// A tensor of any format, as one of the layouts that have kernels. The levels decide which.
+#pragma once
+
+#include <optional>
+#include <vector>
+
+#include "sparse/matmul/product.hpp"
+#include "sparse/matmul/shapes.hpp"
+#include "sparse/tensor.hpp"
+
+namespace plait::detail {
+
+struct Operand {
+  enum class Layout : std::uint8_t { rows, columns, diagonals };
+
+  /// It borrows what it can from `a`. It waits only if it has to sort the entries.
+  Operand(const Operation& op, const Tensor& a, const ProductShapes& shapes, bool transpose);
+
+  Layout layout = Layout::rows;
+  BlockRows rows;
+  Diagonals diagonals;
+  View values;
+  bool padded;
+  /// If the entries were sorted: where each finds its value, counting from 1.
+  IndexArray numbers;
+  /// Set if repeated coordinates had to be summed, which leaves `values` a copy. It borrows from
+  /// `a`.
+  std::optional<Tensor> summed_from;
+
+ private:
+  struct Axes;
+
+  bool take_rows(const Operation& op, const Tensor& a, const Axes& axes, int64_t batches);
+  bool take_listed_rows(const Operation& op, const Tensor& a, const Axes& axes);
+  bool take_columns(const Operation& op, const Tensor& a, const Axes& axes);
+  bool take_blocks(const Tensor& a, const Axes& axes);
+  bool take_diagonals(const Tensor& a, const Axes& axes);
+  void sort_entries(const Operation& op, const Tensor& a, const Axes& axes);
+  IndexArray new_indices(const Operation& op, int64_t count, int64_t largest);
+
+  std::vector<Array> arrays_;
+  std::optional<Tensor> sorted_;
+};
+
+}  // namespace plait::detail

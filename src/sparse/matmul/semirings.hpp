@@ -1,0 +1,164 @@
+// The arithmetic of products. A ring has zero(), add(x, y), and step(sum, a, b) = sum + a * b.
+#pragma once
+
+#include <limits>
+#include <type_traits>
+
+#include "sparse/matmul/product.hpp"
+
+namespace plait::detail {
+
+template <class Part>
+struct ComplexOf {
+  Part real;
+  Part imaginary;
+};
+
+template <class T>
+inline constexpr bool is_complex_number = false;
+template <class Part>
+inline constexpr bool is_complex_number<ComplexOf<Part>> = true;
+
+template <class T>
+PLAIT_INLINE bool equals_zero(T value) {
+  if constexpr (is_complex_number<T>) {
+    return value.real == 0 && value.imaginary == 0;
+  } else {
+    return value == 0;
+  }
+}
+
+/// Integers wrap, as NumPy's do.
+template <class T>
+struct PlusTimes {
+  using Value = T;
+
+  PLAIT_INLINE static T zero() { return T{}; }
+
+  PLAIT_INLINE static T add(T x, T y) {
+    if constexpr (is_complex_number<T>) {
+      return {x.real + y.real, x.imaginary + y.imaginary};
+    } else if constexpr (std::is_integral_v<T>) {
+      return static_cast<T>(static_cast<std::make_unsigned_t<T>>(x) + y);
+    } else {
+      return x + y;
+    }
+  }
+
+  PLAIT_INLINE static T times(T x, T y) {
+    if constexpr (is_complex_number<T>) {
+      return {x.real * y.real - x.imaginary * y.imaginary,
+              x.real * y.imaginary + x.imaginary * y.real};
+    } else if constexpr (std::is_integral_v<T>) {
+      return static_cast<T>(static_cast<std::make_unsigned_t<T>>(x) * y);
+    } else {
+      return x * y;
+    }
+  }
+
+  /// Fused on a GPU only: a baseline CPU has no such instruction, and all CPUs must agree.
+  PLAIT_INLINE static T step(T sum, T a, T b) {
+#ifdef __CUDA_ARCH__
+    if constexpr (std::is_floating_point_v<T>) return fma(a, b, sum);
+#endif
+    return add(sum, times(a, b));
+  }
+
+  PLAIT_INLINE static T scaled(Factor factor, T value) {
+    if constexpr (is_complex_number<T>) {
+      using Part = decltype(value.real);
+      const T by{static_cast<Part>(factor.real), static_cast<Part>(factor.imaginary)};
+      return factor.is(1) ? value : times(by, value);
+    } else {
+      return times(static_cast<T>(factor.real), value);
+    }
+  }
+};
+
+/// min_plus, max_plus and or_and, whose sums pick one of their terms. A NaN is always picked.
+/// The ends of an integer type stand for the infinities, so sums stop there.
+template <class T>
+struct Picking {
+  using Value = T;
+  using Limits = std::numeric_limits<T>;
+  static constexpr T top = Limits::has_infinity ? Limits::infinity() : Limits::max();
+  static constexpr T bottom = Limits::has_infinity ? -Limits::infinity() : Limits::min();
+
+  Semiring kind;
+
+  PLAIT_INLINE T zero() const {
+    if (kind == Semiring::or_and) return 0;
+    return kind == Semiring::min_plus ? top : bottom;
+  }
+
+  PLAIT_INLINE T add(T x, T y) const {
+    const bool better = kind == Semiring::min_plus ? y < x : y > x;
+    return better || y != y ? y : x;  // NOLINT(misc-redundant-expression): a NaN
+  }
+
+  PLAIT_INLINE T step(T sum, T a, T b) const {
+    return add(sum, kind == Semiring::or_and ? static_cast<T>(a != 0 && b != 0) : plus(a, b));
+  }
+
+  /// The factor is 1.
+  PLAIT_INLINE T scaled(Factor, T value) const {
+    return kind == Semiring::or_and ? static_cast<T>(value != 0) : value;
+  }
+
+ private:
+  PLAIT_INLINE T plus(T a, T b) const {
+    if constexpr (std::is_integral_v<T>) {
+      if (a == zero() || b == zero()) return zero();
+      const T sum = PlusTimes<T>::add(a, b);
+      return ((a ^ sum) & (b ^ sum)) < 0 ? PlusTimes<T>::add(top, a < 0) : sum;
+    } else {
+      return a + b;
+    }
+  }
+};
+
+/// A Product with its types put back.
+template <class Ring>
+struct Typed : Product {
+  using T = typename Ring::Value;
+  Ring ring;
+
+  PLAIT_INLINE const T* a_data() const { return static_cast<const T*>(values); }
+  PLAIT_INLINE const T* b_data() const { return static_cast<const T*>(b); }
+  PLAIT_INLINE T* c_data() const { return static_cast<T*>(c); }
+
+  PLAIT_INLINE bool is_absent(T value) const { return padded && equals_zero(value); }
+  PLAIT_INLINE bool reads_c() const { return !beta.is(0); }
+  PLAIT_INLINE T fresh(T sum) const { return ring.scaled(alpha, sum); }
+  PLAIT_INLINE T updated(T sum, T old) const {
+    return ring.add(fresh(sum), ring.scaled(beta, old));
+  }
+  PLAIT_INLINE void finish(int64_t place, T sum) const {
+    c_data()[place] = reads_c() ? updated(sum, c_data()[place]) : fresh(sum);
+  }
+};
+
+/// The rings that get kernels with wide loads. The others share the same designs, with fewer
+/// variants, which keeps the build short.
+template <class Ring>
+inline constexpr bool is_common_ring =
+    std::is_same_v<Ring, PlusTimes<float>> || std::is_same_v<Ring, PlusTimes<double>>;
+
+/// Calls visit(Typed<Ring>) with the product's ring.
+template <class Visit>
+void visit_ring(const Product& product, const Visit& visit) {
+  const auto real = [&]<class T>(T) {
+    if (product.semiring == Semiring::plus_times) return visit(Typed<PlusTimes<T>>{product, {}});
+    visit(Typed<Picking<T>>{product, {product.semiring}});
+  };
+  switch (product.dtype) {
+    case DType::int32: return real(int32_t{});
+    case DType::int64: return real(int64_t{});
+    case DType::float32: return real(float{});
+    case DType::float64: return real(double{});
+    case DType::complex64: return visit(Typed<PlusTimes<ComplexOf<float>>>{product, {}});
+    default: return visit(Typed<PlusTimes<ComplexOf<double>>>{product, {}});
+  }
+}
+
+}  // namespace plait::detail
