@@ -1,0 +1,42 @@
+// The arguments that training and projection share.
+#pragma once
+
+#include "embedsom/steps.hpp"
+
+namespace plait::detail {
+
+/// Checks for [N, D] of float32 or float64, with D at least 1, on the device or the host.
+void expect_points(const Operation& op, const View& points);
+/// Checks for [G, D] with the type and columns of `points`.
+void expect_landmarks(const Operation& op, const char* name, const View& landmarks,
+                      const View& points);
+/// It waits.
+void expect_finite(const Operation& op, const char* name, const Points& rows);
+
+/// Points that reach the device a chunk of rows at a time.
+class Chunks {
+ public:
+  /// Each row will need `neighbors` entries.
+  Chunks(const Operation& op, const View& points, int64_t neighbors, const ChunkLimits& limits);
+
+  int64_t most_rows() const { return most_rows_; }
+
+  /// Calls visit(first_row, chunk) in order. A lone chunk is kept for the next pass.
+  template <class Visit>
+  void for_each(const Visit& visit) {
+    for (int64_t first = 0; first < points_.shape()[0]; first += most_rows_) {
+      visit(first, load(first));
+    }
+  }
+
+ private:
+  Points load(int64_t first);
+
+  const Operation& op_;
+  const View& points_;
+  int64_t most_rows_;
+  Packed packed_;
+  int64_t loaded_ = -1;
+};
+
+}  // namespace plait::detail

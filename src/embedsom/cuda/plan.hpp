@@ -1,0 +1,49 @@
+// How the float32 projection kernel divides its work and its shared memory.
+#pragma once
+
+#include "core/operation.hpp"
+#include "embedsom/problem.hpp"
+
+namespace plait::detail::cuda {
+
+struct ProjectionPlan {
+  static constexpr int most_warps = 24;
+
+  /// The threads that share a point: a power of two up to 32.
+  int team;
+  /// 0 if not even one warp's lists fit. Every point then takes the careful path.
+  int warps;
+  /// Whether half of the pair table, and the layout, are copied to shared memory.
+  bool resident;
+
+  /// Words between the lists of two points. An odd multiple of `team` spreads a warp over the banks.
+  PLAIT_INLINE int stride(int m) const { return team * (ceil_div(m, team) | 1); }
+  /// A warp has three lists for each of its points: distances, scores and indices.
+  PLAIT_INLINE int64_t warp_words(int m) const { return int64_t{3} * (32 / team) * stride(m); }
+  PLAIT_INLINE int64_t resident_words(const Projection& problem) const {
+    const int64_t count = problem.num_landmarks;
+    return resident ? count * problem.axes + count * (count + 1) / 2 : 0;
+  }
+  int64_t shared_bytes(const Projection& problem) const {
+    return 4 * (resident_words(problem) + warps * warp_words(problem.m));
+  }
+};
+
+inline ProjectionPlan plan_projection(const Projection& problem, int shared_bytes) {
+  ProjectionPlan plan{1, 0, true};
+  int64_t words = shared_bytes / 4 - plan.resident_words(problem);
+  if (words < shared_bytes / 16) {
+    // The table is then read through L1, which gets what shared memory leaves.
+    plan.resident = false;
+    words = lesser(shared_bytes, 96 << 10) / 4;
+  }
+  while (plan.team < 32 && words / plan.warp_words(problem.m) < 16) plan.team *= 2;
+  plan.warps =
+      static_cast<int>(lesser<int64_t>(words / plan.warp_words(problem.m), plan.most_warps));
+  return plan;
+}
+
+/// `project` under a given plan.
+void project_with(const Operation& op, const Projection& problem, const ProjectionPlan& plan);
+
+}  // namespace plait::detail::cuda

@@ -1,0 +1,124 @@
+// The projection in float32, for a GPU thread or for a CPU vector with one point in each lane.
+//
+// A point's place along a pair of landmarks is t = 1/2 + (D_i - D_j) / (2 |L_i - L_j|^2), where D is
+// a squared distance. With a table of the divisors, no pair needs the data's columns. But the
+// difference can cancel and the system can be nearly singular, so a fit also estimates its own
+// error. A point whose fit is not trusted goes to careful.hpp.
+//
+// Math has the type Real, and splat, fma, max, root, reciprocal, exp2 and log2.
+#pragma once
+
+#include "embedsom/problem.hpp"
+#include "embedsom/system.hpp"
+
+namespace plait::detail {
+
+struct QuickParameters {
+  /// Times log2 e.
+  float boost;
+  float adjust;
+  float inverse_harmonic;
+  bool fades;
+
+  PLAIT_INLINE static QuickParameters of(const Projection& problem) {
+    return {static_cast<float>(problem.boost * log2_e), static_cast<float>(problem.adjust),
+            static_cast<float>(1 / problem.harmonic), problem.m > problem.k};
+  }
+};
+
+/// Turns a neighbour's plain distance into its score. Distances count from the nearest one's, so
+/// that the deviation of equal ones is exactly 0.
+template <class Math>
+struct Scorer {
+  using Real = typename Math::Real;
+
+  Real nearest;
+  Real mean;
+  Real sharpness;
+  Real farthest;
+  Real fade;
+  bool fades;
+
+  PLAIT_INLINE Scorer(const QuickParameters& parameters, Real nearest_root, Real farthest_root,
+                      Real mean_excess, Real variance)
+      : nearest(nearest_root),
+        mean(mean_excess),
+        sharpness(parameters.boost * Math::reciprocal(Math::root(variance))),
+        farthest(farthest_root),
+        fade(static_cast<float>(fading * log2_e) * Math::reciprocal(farthest_root)),
+        fades(parameters.fades) {}
+
+  PLAIT_INLINE Real operator()(Real root) const {
+    const Real score = Math::exp2(sharpness * (mean - (root - nearest)));
+    return fades ? score * (1.0F - Math::exp2(fade * (root - farthest))) : score;
+  }
+};
+
+template <class Math, int Axes>
+struct Neighbor {
+  using Real = typename Math::Real;
+
+  Real distance;
+  Real score;
+  /// From the nearest landmark's.
+  Real position[Axes];
+};
+
+template <class Math, int Axes>
+struct QuickFit {
+  using Real = typename Math::Real;
+  using Point = Neighbor<Math, Axes>;
+
+  /// How many times a rounding error may grow: 1024 * 2^-24 is 6e-5.
+  static constexpr float most_growth = 1024;
+  /// Beyond this, t is so far off that a pair may wrongly have no weight, and so no leverage.
+  static constexpr float most_cancellation = 1e6F;
+
+  System<Real, Axes> system = {};
+  /// The sum of weight times table entry, and the largest table entry.
+  Real leverage = {};
+  Real steepest = {};
+
+  PLAIT_INLINE void add_neighbor(const Point& i) {
+    const Real pull = static_cast<float>(gravity) * i.score;
+    for (int axis = 0; axis < Axes; ++axis) {
+      system.a[axis][axis] += pull;
+      system.v[axis] = Math::fma(pull, i.position[axis], system.v[axis]);
+    }
+  }
+
+  PLAIT_INLINE void add_pair(const Point& i, const Point& j, Real entry, float adjust) {
+    Real h[Axes];
+    for (int axis = 0; axis < Axes; ++axis) h[axis] = j.position[axis] - i.position[axis];
+    Real gap = h[0] * h[0];
+    for (int axis = 1; axis < Axes; ++axis) gap = Math::fma(h[axis], h[axis], gap);
+    gap = Math::max(gap, Math::splat(static_cast<float>(least_layout_gap)));
+
+    const Real off_centre = (i.distance - j.distance) * entry;  // (t - 1/2) sqrt(log2 e)
+    const Real exponent = Math::fma(-off_centre, off_centre, -adjust * Math::log2(1.0F + gap));
+    const Real weight = entry > 0.0F ? i.score * j.score * Math::exp2(exponent) : Real{};
+    leverage = Math::fma(weight, entry, leverage);
+    steepest = Math::max(steepest, entry);
+
+    Real target = gap * Math::fma(off_centre, Math::splat(1 / root_log2_e), Math::splat(0.5F));
+    for (int axis = 0; axis < Axes; ++axis) target = Math::fma(h[axis], i.position[axis], target);
+    const Real scale = weight * Math::reciprocal(gap);
+    for (int row = 0; row < Axes; ++row) {
+      const Real scaled = scale * h[row];
+      for (int column = 0; column <= row; ++column) {
+        system.a[row][column] = Math::fma(scaled, h[column], system.a[row][column]);
+      }
+      system.v[row] = Math::fma(scaled, target, system.v[row]);
+    }
+  }
+
+  /// Returns whether y can be trusted. Any NaN or overflow on the way makes that false.
+  PLAIT_INLINE auto solve(Real farthest_distance, Real (&y)[Axes]) const {
+    Real growth = system.solve(y) * Math::fma(farthest_distance, leverage, system.trace());
+    for (int axis = 0; axis < Axes; ++axis) growth += 0.0F * y[axis];
+    return growth < most_growth && farthest_distance * steepest < most_cancellation &&
+           farthest_distance < 1e30F;
+  }
+};
+
+}  // namespace plait::detail
