@@ -1,6 +1,7 @@
 #include "plait/embedsom.hpp"
 
 #include "core/message.hpp"
+#include "embedsom/steps.hpp"
 #include "subjects.hpp"
 
 namespace plait::python {
@@ -68,8 +69,16 @@ nb::object embed(handle points, handle landmarks, handle layout, handle k, handl
   }));
 }
 
+/// For the command line, which trains an epoch at a time to show its progress.
+double first_radius(handle shape) {
+  const Call call("train_som");
+  return detail::first_radius(
+      detail::checked_shape({Context::cpu(), call.name()}, call.integers("shape", shape)));
+}
+
 void bind_embedsom(nb::module_& module) {
   bind(module, "train_som", train);
+  bind(module, "som_first_radius", first_radius);
   bind(module, "embedsom", embed);
 }
 

@@ -33,6 +33,10 @@ struct MapShape {
   PLAIT_INLINE int longest() const { return greater(greater(extents[0], extents[1]), extents[2]); }
 };
 
+MapShape checked_shape(const Operation& op, const Dims& shape);
+/// The 0.67 quantile, interpolated, of the Chebyshev distances between all pairs of positions.
+double first_radius(const MapShape& map);
+
 /// For each landmark, the sum of the points nearest to it in each column, then their count.
 struct Totals {
   /// Rows are padded with 0 to a multiple of this.

@@ -9,7 +9,6 @@
 
 namespace plait {
 namespace detail {
-namespace {
 
 /// An epoch takes time in the square of this.
 constexpr int64_t most_landmarks = int64_t{1} << 20;
@@ -29,7 +28,6 @@ MapShape checked_shape(const Operation& op, const Dims& shape) {
   return map;
 }
 
-/// The 0.67 quantile, interpolated, of the Chebyshev distances between all pairs of positions.
 double first_radius(const MapShape& map) {
   const auto pairs_within = [&](int64_t radius) {
     int64_t pairs = 1;
@@ -47,6 +45,8 @@ double first_radius(const MapShape& map) {
   const auto below = static_cast<int64_t>(place);
   return std::lerp(ranked(below), ranked(below + 1), place - std::floor(place));
 }
+
+namespace {
 
 /// `count` different numbers below `range`: the start of a shuffle that stores only what it moves.
 std::vector<int64_t> draw(int64_t range, int count, uint64_t seed) {

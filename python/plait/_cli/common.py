@@ -1,8 +1,10 @@
-"""What the subcommands share: the choice of device, timing and output files."""
+"""What the subcommands share: the choice of device, timing, progress and output files."""
 
 import argparse
+import importlib.util
+import sys
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -50,6 +52,28 @@ class Stopwatch:
     def report(self) -> None:
         for name, seconds in self.seconds.items():
             print(f"{name} time: {seconds * 1e3:.2f} ms")
+
+
+@contextmanager
+def progress(name: str, total: int, unit: str) -> Iterator[Callable[[int], object]]:
+    """Gives a function that advances a bar. The bar shows on a terminal, if tqdm is installed."""
+    if not sys.stderr.isatty() or not importlib.util.find_spec("tqdm"):
+        yield lambda _: None
+        return
+    tqdm = require("tqdm", "progress").tqdm
+    with tqdm(desc=name, total=total, unit=unit, unit_scale=total > 9999, leave=False) as bar:
+        yield bar.update
+
+
+def at_least(least: int) -> Callable[[str], int]:
+    """The type of an option that takes a whole number."""
+
+    def integer(text: str) -> int:
+        if int(text) < least:
+            raise argparse.ArgumentTypeError(f"must be at least {least}, got {text}")
+        return int(text)
+
+    return integer
 
 
 def expect_distinct(inputs: list[Path], outputs: list[Path | None]) -> None:

@@ -79,7 +79,7 @@ def read_npy(path: Path) -> Columns:
     if array.dtype.names:
         return _of_records(array.reshape(-1))
     if array.ndim != 2:
-        raise ValueError(f"the array must have shape [N, 3 or more], got {list(array.shape)}")
+        raise ValueError(f"the array must have shape [rows, columns], got {list(array.shape)}")
     return _numbered(array)
 
 

@@ -65,6 +65,9 @@ _READERS = {
 }
 
 
+CLOUD_SUFFIXES = (".bin", *_READERS)
+
+
 def read_points(path: AnyPath, *, columns: int | None = None) -> PointCloud:
     """Reads a .bin, PCD, PLY, LAS, LAZ, XYZ, PTS, CSV or npy file.
 

@@ -105,7 +105,7 @@ def _find_decimal(rows: list[tuple[int, list[str]]], delimiter: str) -> str:
 
 
 def _find_header(
-    sample: list[_Line], delimiter: str, is_header: Callable[[list[str]], bool]
+    sample: list[_Line], delimiter: str, is_header: Callable[[list[str]], bool], any_names: bool
 ) -> tuple[list[str], _Line | None]:
     """The column names, if any, and the last line that is not data."""
     names: list[str] = []
@@ -121,7 +121,7 @@ def _find_header(
         if is_header(fields) and not comment:
             return fields, line
         if comment:
-            names = fields if is_header(fields) else names
+            names = fields if is_header(fields) or (any_names and last is None) else names
         elif _COUNT_LINE.match(text):
             break
         elif any(fields):
@@ -164,14 +164,17 @@ def _check_rows(lines: Iterator[_Line], delimiter: str, numeric: list[bool], dec
                 raise ValueError(f"line {line.number} has {field[:40]!r} where a number belongs")
 
 
-def read_text_table(path: Path, is_header: Callable[[list[str]], bool]) -> Columns:
+def read_text_table(path: Path, is_header: Callable[[list[str]], bool] | None = None) -> Columns:
     """Reads a UTF-8 table with commas, semicolons, tabs or spaces between its values.
 
-    Titles, comments and empty rows are skipped. Lone integers that begin the data, as in PTS files,
-    declare its rows. A column without a name gets its number. Labels come back as strings.
-    `is_header` recognises the line of names, above which everything is a title.
+    Titles, comments and empty rows are skipped. Lone integers that begin wider data, as in PTS
+    files, declare its rows. A column without a name gets its number. Labels come back as strings.
+    `is_header` recognises the line of names, above which everything is a title. Without it, the
+    names are the last line above the data that could be, or else the last comment.
     """
-    pandas = require("pandas", "points")
+    any_names = is_header is None
+    is_header = is_header or (lambda _: False)
+    pandas = require("pandas", "tables" if any_names else "points")
     try:
         text = path.read_text("utf-8-sig")
     except UnicodeDecodeError as error:
@@ -180,12 +183,14 @@ def read_text_table(path: Path, is_header: Callable[[list[str]], bool]) -> Colum
         raise ValueError("not UTF-8 text (it has null bytes); save it as UTF-8")
     sample = list(islice(_lines(text), _SAMPLE_LINES))
     delimiter = _find_delimiter([line for line in sample if not _IGNORED_LINE.match(line.text)])
-    names, last = _find_header(sample, delimiter, is_header)
+    names, last = _find_header(sample, delimiter, is_header, any_names)
 
     first = last.number + 1 if last else 1
     text = _IGNORED_LINE.sub("", text[last.end if last else 0 :])
     declared = None
-    if any(_COUNT_LINE.match(line.text) for line in islice(_lines(text), 1)):
+    top = [line.text for line in islice(_lines(text), _SAMPLE_LINES)]
+    one_column = any_names and all(_filled(_split(row, delimiter)) == 1 for row in top)
+    if top and _COUNT_LINE.match(top[0]) and not one_column:
         declared = sum(map(int, _COUNT_LINE.findall(text)))
         text = _COUNT_LINE.sub("", text)
     rows = [(n, _split(row, delimiter)) for n, row, _ in islice(_lines(text, first), _SAMPLE_LINES)]

@@ -1,0 +1,208 @@
+"""Lay out the events of cytometry files or other tables on one EmbedSOM map."""
+
+import argparse
+import math
+import re
+from contextlib import ExitStack
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+import plait
+from plait import _core
+from plait._cli import common
+from plait._cli.channels import Channels, add_channel_arguments
+from plait._cli.embed_model import Model
+from plait._cli.embed_output import DensityPicture, PositionTable, printable
+from plait._files import replacing
+
+NAME = "embed"
+
+_CHUNK = 1 << 17  # events embedded and written at a time
+_TRAINING_DEFAULTS = {"grid": (16, 16), "epochs": 10, "seed": 0}
+
+
+def _grid(text: str) -> tuple[int, ...]:
+    if not re.fullmatch(r"[0-9]{1,9}([xX][0-9]{1,9}){1,2}", text):
+        raise argparse.ArgumentTypeError(f"must be 2-D or 3-D, as 16x16 or 8x8x8, got {text}")
+    shape = tuple(map(int, text.lower().split("x")))
+    if math.prod(shape) < len(shape) + 2:
+        raise argparse.ArgumentTypeError(f"{text} is too few landmarks; {len(shape) + 2} is least")
+    return shape
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("files", type=Path, nargs="+", metavar="FILE", help="FCS, CSV or npy")
+    add_channel_arguments(parser, "all but Time")
+    parser.add_argument("--grid", type=_grid, help="the map's shape, 2-D or 3-D; default: 16x16")
+    parser.add_argument("--epochs", type=common.at_least(1), help="default: 10")
+    parser.add_argument("--seed", type=int, help="picks the starting landmarks; default: 0")
+    parser.add_argument("--model", type=Path, help="use this saved map, and its channel settings")
+    parser.add_argument("--save-model", type=Path, metavar="MODEL", help="save the map")
+    common.add_device_argument(parser)
+    parser.add_argument("-o", "--output", type=Path, required=True, help="the CSV to write")
+    parser.add_argument("--plot", type=Path, help="draw the events' density")
+    parser.add_argument("--color", metavar="CHANNEL", help="add it to the CSV; colour the plot")
+
+
+@dataclass
+class Sample:
+    name: str
+    points: NDArray[np.float32]
+    colors: NDArray[Any] | None
+
+
+def adopt_settings(arguments: argparse.Namespace, model: Model) -> None:
+    for option in ("epochs", "seed"):
+        if getattr(arguments, option) is not None:
+            raise ValueError(f"--{option} is for training, but --model gives a trained map")
+    shape = tuple(int(last) + 1 for last in model.layout.max(axis=0))
+    if arguments.grid not in (None, shape):
+        raise ValueError(f"--grid differs from the model's, {'x'.join(map(str, shape))}")
+    if arguments.arcsinh not in (None, model.arcsinh):
+        trained = f"with {model.arcsinh:g}" if model.arcsinh else "without it"
+        raise ValueError(f"--arcsinh differs from the model, which was trained {trained}")
+    if arguments.compensate and not model.compensate:
+        raise ValueError("--compensate differs from the model, which was trained without it")
+    arguments.arcsinh, arguments.compensate = model.arcsinh, model.compensate
+
+
+def usual_channels(table: Channels) -> list[str]:
+    return [name for name in table.measured() if name.lower() != "time"] or table.names
+
+
+def expect_model_channels(table: Channels, asked: list[str] | None, model: Model) -> None:
+    other = f"the model was trained on other channels ({', '.join(model.channels)})"
+    try:
+        trained = set(table.columns(model.channels))
+    except ValueError as error:
+        raise ValueError(f"{other}: {error}") from None
+    if asked and trained != set(table.columns(table.split(asked))):
+        raise ValueError(f"{other} than --channels names")
+    if not asked and table.unnamed and len(trained) != len(table.names):
+        raise ValueError(f"{other}: {table.path} has {len(table.names)} columns without names")
+
+
+def read(arguments: argparse.Namespace, model: Model | None) -> tuple[list[Sample], list[str]]:
+    """The files, and the channels that they share."""
+    paths = arguments.files
+    names_differ = len({path.name for path in paths}) == len(paths)
+    channels = model.channels if model else []
+    samples = []
+    with common.progress("reading", len(paths), " files") as advance:
+        for path in paths:
+            table = Channels(path, arguments.compensate)
+            if model:
+                expect_model_channels(table, arguments.channels, model)
+            elif arguments.channels:
+                channels = channels or table.split(arguments.channels)
+            else:
+                channels = channels or usual_channels(table)
+                shared = {table.names[column] for column in table.columns(channels)}
+                for extra in (name for name in usual_channels(table) if name not in shared):
+                    raise ValueError(
+                        f"{paths[0]} has no channel {extra!r}, which {path} has; "
+                        "choose the ones they share with --channels"
+                    )
+            with np.errstate(over="ignore"):
+                points = table.take(channels, arguments.arcsinh).astype(np.float32, copy=False)
+            color = arguments.color
+            colors = table.take([color], arguments.arcsinh)[:, 0] if color else None
+            samples.append(Sample(printable(path.name if names_differ else str(path)), points, colors))
+            advance(1)
+    return samples, channels
+
+
+def train(samples: list[Sample], arguments: argparse.Namespace, device: str) -> Any:
+    grid, epochs, seed = (
+        usual if getattr(arguments, option) is None else getattr(arguments, option)
+        for option, usual in _TRAINING_DEFAULTS.items()
+    )
+    points = np.concatenate([s.points for s in samples]) if len(samples) > 1 else samples[0].points
+    if len(points) < math.prod(grid):
+        raise ValueError(
+            f"{len(points)} events are too few for {math.prod(grid)} landmarks; "
+            "choose a smaller --grid"
+        )
+    gpu = "cuda" if device == "cuda" else None
+    widest = _core.som_first_radius(grid)
+    som = plait.train_som(points, grid, epochs=0, seed=seed)
+    with common.progress("training", epochs, " epochs") as advance:
+        for epoch in range(epochs):
+            radius = widest * (1 - epoch / max(epochs - 1, 1))
+            som = plait.train_som(points, grid, radii=[radius], init=som.landmarks, device=gpu)
+            advance(1)
+    return som
+
+
+def embed(
+    samples: list[Sample],
+    model: Model,
+    device: str,
+    table: PositionTable,
+    picture: DensityPicture | None,
+) -> int:
+    """Returns how many events got no position."""
+    landmarks, layout = (common.to_device(a, device) for a in (model.landmarks, model.layout))
+    unplaced = 0
+    with common.progress("embedding", sum(len(s.points) for s in samples), " events") as advance:
+        for sample in samples:
+            for first in range(0, len(sample.points), _CHUNK):
+                rows = slice(first, first + _CHUNK)
+                points = common.to_device(sample.points[rows], device)
+                positions = np.asarray(plait.embedsom(points, landmarks, layout))
+                nearest = np.asarray(plait.knn(points, landmarks, 1).indices)
+                colors = None if sample.colors is None else sample.colors[rows]
+                table.write(
+                    sample.name, first, positions, nearest, *([] if colors is None else [colors])
+                )
+                if picture:
+                    picture.add(positions, colors)
+                unplaced += int(np.isnan(positions[:, 0]).sum())
+                advance(len(positions))
+    return unplaced
+
+
+def run(arguments: argparse.Namespace) -> None:
+    outputs = [arguments.output, arguments.plot, arguments.save_model]
+    common.expect_distinct([*arguments.files, *filter(None, [arguments.model])], outputs)
+    device = common.choose_device(arguments.device)
+    figure, picture_format = common.new_figure(arguments.plot) if arguments.plot else (None, "")
+    model = Model.load(arguments.model) if arguments.model else None
+    if model:
+        adopt_settings(arguments, model)
+    watch = common.Stopwatch()
+    with ExitStack() as files:
+        output, plot, saved = (path and files.enter_context(replacing(path)) for path in outputs)
+        with watch.step("read"):
+            samples, channels = read(arguments, model)
+        if model is None:
+            with watch.step("train"):
+                landmarks, layout = train(samples, arguments, device)
+            model = Model(landmarks, layout, channels, arguments.arcsinh, arguments.compensate)
+        if saved:
+            model.save(saved)
+
+        events = sum(len(sample.points) for sample in samples)
+        color = legend = arguments.color and printable(arguments.color)
+        if color and arguments.arcsinh:
+            legend = f"arcsinh({color} / {arguments.arcsinh:g})"
+        picture = DensityPicture(model.layout, events, legend) if figure else None
+        with watch.step("embed and write"):
+            table = PositionTable(output, model.layout.shape[1], color)
+            unplaced = embed(samples, model, device, table, picture)
+        if figure and picture:
+            with watch.step("plot"):
+                source = samples[0].name if len(samples) == 1 else f"{len(samples)} files"
+                picture.draw(figure, f"{source}: {events:,} events")
+                figure.savefig(plot, format=picture_format, bbox_inches="tight")
+
+    print(f"events: {events}")
+    print(f"non-finite: {unplaced}")
+    print(f"channels: {', '.join(channels)}")
+    print(f"landmarks: {len(model.landmarks)}")
+    print(f"device: {device}")
+    watch.report()
