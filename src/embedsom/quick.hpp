@@ -2,10 +2,10 @@
 //
 // A point's place along a pair of landmarks is t = 1/2 + (D_i - D_j) / (2 |L_i - L_j|^2), where D is
 // a squared distance. With a table of the divisors, no pair needs the data's columns. But the
-// difference can cancel and the system can be nearly singular, so a fit also estimates its own
-// error. A point whose fit is not trusted goes to careful.hpp.
+// difference cancels for landmarks that nearly coincide, so those pairs are measured directly. The
+// system can be nearly singular too, so a fit estimates its own error. A point whose fit is not trusted goes to careful.hpp.
 //
-// Math has the type Real, and splat, fma, max, root, reciprocal, exp2 and log2.
+// Math has the type Real, and splat, fma, abs, max, root, reciprocal, exp2 and log2.
 #pragma once
 
 #include "embedsom/problem.hpp"
@@ -64,20 +64,50 @@ struct Neighbor {
   Real position[Axes];
 };
 
+/// Where a point lies along a pair of landmarks.
+template <class Real>
+struct Place {
+  /// (t - 1/2) sqrt(log2 e).
+  Real off_centre;
+  /// The error of `off_centre`, in rounding errors.
+  Real steepness;
+};
+
+/// j is the farther neighbour, and `entry` is the pair's in the table.
+template <class Point, class Real>
+PLAIT_INLINE Place<Real> place_by_table(const Point& i, const Point& j, Real entry) {
+  return {(i.distance - j.distance) * entry, j.distance * entry};
+}
+
+/// Whether a place is inexact, and not so far from the pair that it has no weight anyway.
+template <class Math, class Real>
+PLAIT_INLINE auto needs_measuring(const Place<Real>& place) {
+  const Real reach = Math::fma(place.steepness, Math::splat(1e-6F), Math::splat(5));
+  return place.steepness > 128.0F && Math::abs(place.off_centre) < reach;
+}
+
+/// The place of a point along landmarks i and j, from the data's columns.
+PLAIT_INLINE Place<float> measure_place(const Projection& problem, int64_t row, int i, int j,
+                                        float entry, float steepness) {
+  const float* point = static_cast<const float*>(problem.points) + row * problem.dims;
+  const float* from = static_cast<const float*>(problem.landmarks) + int64_t{i} * problem.dims;
+  const float* to = static_cast<const float*>(problem.landmarks) + int64_t{j} * problem.dims;
+  float along = 0;
+  for (int c = 0; c < problem.dims; ++c) along += (point[c] - from[c]) * (to[c] - from[c]);
+  return {2 * along * entry - 0.5F * root_log2_e, __builtin_sqrtf(steepness)};
+}
+
 template <class Math, int Axes>
 struct QuickFit {
   using Real = typename Math::Real;
   using Point = Neighbor<Math, Axes>;
 
-  /// How many times a rounding error may grow: 1024 * 2^-24 is 6e-5.
-  static constexpr float most_growth = 1024;
-  /// Beyond this, t is so far off that a pair may wrongly have no weight, and so no leverage.
-  static constexpr float most_cancellation = 1e6F;
+  /// How many times a rounding error may grow: 512 * 2^-24 is 3e-5.
+  static constexpr float most_growth = 512;
 
   System<Real, Axes> system = {};
-  /// The sum of weight times table entry, and the largest table entry.
+  /// The sum over the pairs of weight times steepness.
   Real leverage = {};
-  Real steepest = {};
 
   PLAIT_INLINE void add_neighbor(const Point& i) {
     const Real pull = static_cast<float>(gravity) * i.score;
@@ -87,18 +117,19 @@ struct QuickFit {
     }
   }
 
-  PLAIT_INLINE void add_pair(const Point& i, const Point& j, Real entry, float adjust) {
+  /// A pair whose steepness is 0 has no weight. It is skipped, or else the point lies on both
+  /// landmarks, which then coincide.
+  PLAIT_INLINE void add_pair(const Point& i, const Point& j, const Place<Real>& place, float adjust) {
     Real h[Axes];
     for (int axis = 0; axis < Axes; ++axis) h[axis] = j.position[axis] - i.position[axis];
     Real gap = h[0] * h[0];
     for (int axis = 1; axis < Axes; ++axis) gap = Math::fma(h[axis], h[axis], gap);
     gap = Math::max(gap, Math::splat(static_cast<float>(least_layout_gap)));
 
-    const Real off_centre = (i.distance - j.distance) * entry;  // (t - 1/2) sqrt(log2 e)
+    const Real off_centre = place.off_centre;
     const Real exponent = Math::fma(-off_centre, off_centre, -adjust * Math::log2(1.0F + gap));
-    const Real weight = entry > 0.0F ? i.score * j.score * Math::exp2(exponent) : Real{};
-    leverage = Math::fma(weight, entry, leverage);
-    steepest = Math::max(steepest, entry);
+    const Real weight = place.steepness > 0.0F ? i.score * j.score * Math::exp2(exponent) : Real{};
+    leverage = Math::fma(weight, place.steepness, leverage);
 
     Real target = gap * Math::fma(off_centre, Math::splat(1 / root_log2_e), Math::splat(0.5F));
     for (int axis = 0; axis < Axes; ++axis) target = Math::fma(h[axis], i.position[axis], target);
@@ -114,10 +145,10 @@ struct QuickFit {
 
   /// Returns whether y can be trusted. Any NaN or overflow on the way makes that false.
   PLAIT_INLINE auto solve(Real farthest_distance, Real (&y)[Axes]) const {
-    Real growth = system.solve(y) * Math::fma(farthest_distance, leverage, system.trace());
-    for (int axis = 0; axis < Axes; ++axis) growth += 0.0F * y[axis];
-    return growth < most_growth && farthest_distance * steepest < most_cancellation &&
-           farthest_distance < 1e30F;
+    const Real growth = system.solve(y) * (leverage + system.trace());
+    Real reach = Math::splat(0.5F);
+    for (int axis = 0; axis < Axes; ++axis) reach += 0.5F * Math::abs(y[axis]);
+    return growth * reach < most_growth && farthest_distance > 1e-30F && farthest_distance < 1e30F;
   }
 };
 

@@ -44,7 +44,7 @@ class DensityPicture:
         low, high = layout[:, :2].min(axis=0), layout[:, :2].max(axis=0)
         margin = 1 + 0.06 * (high - low).max()
         self.low, self.high = low - margin, high + margin
-        self.side = int(np.clip(2.2 * np.sqrt(events), 200, 600))
+        self.side = int(np.clip(1.4 * np.sqrt(events), 200, 600))
         self.color = color
         self.counts, self.sums, self.colored = np.zeros((3, self.side, self.side))
 
@@ -78,7 +78,9 @@ class DensityPicture:
         else:
             pixel_area = np.prod((self.high - self.low) / self.side)
             image = self._blurred(self.counts, self.side / 130) / pixel_area
-            style = {"cmap": "turbo", "norm": "log", "vmin": np.percentile(image[occupied], 3)}
+            limits = np.array([0, np.percentile(image[occupied], 99)])
+            # The darkest blue is left out, and the densest spots saturate.
+            style = {"cmap": "turbo", "vmin": -0.06 * limits[1], "vmax": limits[1]}
         shown = axes.imshow(
             np.ma.masked_array(image, ~occupied),
             origin="lower",
@@ -87,4 +89,6 @@ class DensityPicture:
             **style,
         )
         bar = figure.colorbar(shown, shrink=0.7)
+        if not self.color:
+            bar.ax.set_ylim(bottom=0)
         bar.set_label(self.color or "events per map cell", parse_math=False)

@@ -15,23 +15,29 @@ struct VectorMath {
 
   PLAIT_INLINE static Real splat(float value) { return broadcast(value); }
   PLAIT_INLINE static Real max(Real a, Real b) { return a > b ? a : b; }
+  PLAIT_INLINE static Real abs(Real a) {
+    return reinterpret_cast<Real>(reinterpret_cast<Ints>(a) & INT32_MAX);
+  }
 
 #if defined(__AVX512F__)
   static constexpr __mmask16 all = 0xFFFF;  // the unmasked forms upset g++ 12's warnings
 
   PLAIT_INLINE static Real fma(Real a, Real b, Real c) { return _mm512_fmadd_ps(a, b, c); }
+  PLAIT_INLINE static unsigned bits(Ints a) { return _mm512_movepi32_mask(reinterpret_cast<__m512i>(a)); }
   PLAIT_INLINE static Real root(Real a) { return _mm512_maskz_sqrt_ps(all, a); }
   PLAIT_INLINE static Real gather(const float* from, Ints at) {
     return _mm512_mask_i32gather_ps(Real{}, all, reinterpret_cast<__m512i>(at), from, 4);
   }
 #elif defined(__AVX2__)
   PLAIT_INLINE static Real fma(Real a, Real b, Real c) { return _mm256_fmadd_ps(a, b, c); }
+  PLAIT_INLINE static unsigned bits(Ints a) { return _mm256_movemask_ps(reinterpret_cast<Real>(a)); }
   PLAIT_INLINE static Real root(Real a) { return _mm256_sqrt_ps(a); }
   PLAIT_INLINE static Real gather(const float* from, Ints at) {
     return _mm256_i32gather_ps(from, reinterpret_cast<__m256i>(at), 4);
   }
 #else
   PLAIT_INLINE static Real fma(Real a, Real b, Real c) { return a * b + c; }
+  PLAIT_INLINE static unsigned bits(Ints a) { return (a[0] & 1) | (a[1] & 2) | (a[2] & 4) | (a[3] & 8); }
   PLAIT_INLINE static Real root(Real a) {
     for (int lane = 0; lane < width; ++lane) a[lane] = __builtin_sqrtf(a[lane]);
     return a;
@@ -78,6 +84,8 @@ struct Slot {
   Ints index;
   /// Where the landmark's row of the table begins.
   Ints row;
+  /// Along the pair that this neighbour makes with the one in hand.
+  Place<Real> place;
 };
 
 /// Fills the slots of the points from `first` on. Lanes past the end repeat the last point.
@@ -113,6 +121,18 @@ void load_neighbors(const Projection& problem, const QuickParameters& parameters
 }
 
 template <int Axes>
+PLAIT_INLINE void find_place(const Projection& problem, int64_t first, const Slot<Axes>& i, Slot<Axes>& j) {
+  const Real entry = VectorMath::gather(problem.table.data, i.row + j.index);
+  j.place = place_by_table(i.neighbor, j.neighbor, entry);
+  for (unsigned left = VectorMath::bits(needs_measuring<VectorMath>(j.place)); left != 0; left &= left - 1) {
+    const int lane = __builtin_ctz(left);
+    const Place<float> place = measure_place(problem, lesser(first + lane, problem.count - 1), i.index[lane], j.index[lane], entry[lane], j.place.steepness[lane]);
+    j.place.off_centre[lane] = place.off_centre;
+    j.place.steepness[lane] = place.steepness;
+  }
+}
+
+template <int Axes>
 uint64_t project_vector(const Projection& problem, int64_t first, Slot<Axes>* slots) {
   const QuickParameters parameters = QuickParameters::of(problem);
   load_neighbors(problem, parameters, first, slots);
@@ -131,23 +151,22 @@ uint64_t project_vector(const Projection& problem, int64_t first, Slot<Axes>* sl
   for (int i = problem.k - 1; i >= 0; --i) {
     const Slot<Axes> own = slots[i];
     fit.add_neighbor(own.neighbor);
+    for (int j = i + 1; j < problem.k; ++j) find_place(problem, first, own, slots[j]);
     for (int j = problem.k - 1; j > i; --j) {
-      const Real entry = VectorMath::gather(problem.table.data, own.row + slots[j].index);
-      fit.add_pair(own.neighbor, slots[j].neighbor, entry, parameters.adjust);
+      fit.add_pair(own.neighbor, slots[j].neighbor, slots[j].place, parameters.adjust);
     }
   }
 
   Real y[Axes];
   const auto trusted = fit.solve(slots[problem.m - 1].neighbor.distance, y);
   float* out = static_cast<float*>(problem.positions) + first * Axes;
-  uint64_t doubtful = 0;
-  for (int lane = 0; lane < lesser<int64_t>(width, problem.count - first); ++lane) {
+  const int64_t present = lesser<int64_t>(width, problem.count - first);
+  for (int lane = 0; lane < present; ++lane) {
     for (int axis = 0; axis < Axes; ++axis) {
       out[lane * Axes + axis] = origin[axis][lane] + y[axis][lane];
     }
-    doubtful |= static_cast<uint64_t>(trusted[lane] == 0) << lane;
   }
-  return doubtful;
+  return ~VectorMath::bits(trusted) & low_bits(static_cast<int>(present));
 }
 
 }  // namespace

@@ -36,10 +36,12 @@ inline ProjectionPlan plan_projection(const Projection& problem, int shared_byte
     // The table is then read through L1, which gets what shared memory leaves.
     plan.resident = false;
     words = lesser(shared_bytes, 96 << 10) / 4;
+    // Threads that read one row of the table together share its cache lines.
+    while (plan.team < 16 && (problem.m < 32 ? 8 : 2) * plan.team <= problem.m) plan.team *= 2;
   }
   while (plan.team < 32 && words / plan.warp_words(problem.m) < 16) plan.team *= 2;
-  plan.warps =
-      static_cast<int>(lesser<int64_t>(words / plan.warp_words(problem.m), plan.most_warps));
+  const int wanted = plan.resident ? ProjectionPlan::most_warps : 16;
+  plan.warps = static_cast<int>(lesser<int64_t>(words / plan.warp_words(problem.m), wanted));
   return plan;
 }
 

@@ -22,10 +22,11 @@ namespace {
 struct ThreadMath {
   using Real = float;
 
-  __device__ static float splat(float value) { return value; }
-  __device__ static float fma(float a, float b, float c) { return fmaf(a, b, c); }
-  __device__ static float max(float a, float b) { return fmaxf(a, b); }
-  __device__ static float root(float a) { return sqrtf(a); }
+  PLAIT_INLINE static float splat(float value) { return value; }
+  PLAIT_INLINE static float fma(float a, float b, float c) { return fmaf(a, b, c); }
+  PLAIT_INLINE static float max(float a, float b) { return fmaxf(a, b); }
+  PLAIT_INLINE static float abs(float a) { return fabsf(a); }
+  PLAIT_INLINE static float root(float a) { return sqrtf(a); }
   PLAIT_SPECIAL_FUNCTION(reciprocal, "rcp")
   PLAIT_SPECIAL_FUNCTION(exp2, "ex2")
   PLAIT_SPECIAL_FUNCTION(log2, "lg2")
@@ -46,11 +47,15 @@ extern __shared__ float shared[];
 template <int Axes, bool Resident>
 struct PointTeam {
   static constexpr int tile = 4;
+  /// Pairs to be measured wait until the end, so that a warp's threads measure theirs together.
+  static constexpr int most_waiting = 16;
 
   struct Entry : Neighbor<ThreadMath, Axes> {
     int index;
     /// Where the landmark's row of the table begins.
     int row;
+    /// In the point's list.
+    int number;
   };
 
   const Projection& problem;
@@ -63,6 +68,7 @@ struct PointTeam {
   int indices;
   float origin[Axes] = {};
   QuickFit<ThreadMath, Axes> fit = {};
+  int waiting = 0;
 
   __device__ float sum(float value) const {
     for (int step = 1; step < size; step *= 2) value += __shfl_xor_sync(all_lanes, value, step);
@@ -88,6 +94,7 @@ struct PointTeam {
     found.distance = shared[distances + i];
     found.score = shared[scores + i];
     found.index = index_of(i);
+    found.number = i;
     found.row = Resident ? Axes * problem.num_landmarks + (found.index * (found.index + 1) >> 1)
                          : found.index * problem.table.stride;
     position_of(found.index, found.position);
@@ -95,11 +102,10 @@ struct PointTeam {
     return found;
   }
 
-  __device__ void add_pair(const Entry& i, const Entry& j) {
+  __device__ float look_up(const Entry& i, const Entry& j) const {
     // In a triangle, the larger of the two places is the one in the larger index's row.
-    const float value = Resident ? shared[::max(i.row + j.index, j.row + i.index)]
-                                 : __ldg(problem.table.data + (i.row + j.index));
-    fit.add_pair(i, j, value, parameters.adjust);
+    return Resident ? shared[::max(i.row + j.index, j.row + i.index)]
+                    : __ldg(problem.table.data + (i.row + j.index));
   }
 
   __device__ void score() const {
@@ -124,16 +130,25 @@ struct PointTeam {
     __syncwarp();
   }
 
-  __device__ void add_pairs() {
+  __device__ void add_pairs(int row) {
     const int k = problem.k;
+    int queue[most_waiting];
+    const auto add_pair = [&](const Entry& i, const Entry& j) {
+      Place<float> place = place_by_table(i, j, look_up(i, j));
+      if (needs_measuring<ThreadMath>(place)) {
+        queue[waiting++ & (most_waiting - 1)] = i.number << 16 | j.number;
+        place.steepness = 0;
+      }
+      fit.add_pair(i, j, place, parameters.adjust);
+    };
     position_of(index_of(0), origin);
     Entry held[tile];
-    // Pairs within a tile. The last tile is padded with neighbours that have no score.
+    // Pairs within a tile. The last tile is padded with a neighbour that has no score or distance.
     for (int first = tile * rank; first < k; first += tile * size) {
 #pragma unroll
       for (int i = 0; i < tile; ++i) {
         held[i] = entry(::min(first + i, k - 1));
-        if (first + i >= k) held[i].score = 0;
+        if (first + i >= k) held[i].score = held[i].distance = 0;
         fit.add_neighbor(held[i]);
 #pragma unroll
         for (int earlier = 0; earlier < i; ++earlier) add_pair(held[earlier], held[i]);
@@ -149,10 +164,16 @@ struct PointTeam {
         for (int i = 0; i < tile; ++i) add_pair(held[i], later);
       }
     }
+    for (int n = 0; n < ::min(waiting, most_waiting); ++n) {
+      const Entry i = entry(queue[n] >> 16);
+      const Entry j = entry(queue[n] & 0xFFFF);
+      const float value = look_up(i, j);
+      fit.add_pair(i, j, measure_place(problem, row, i.index, j.index, value, j.distance * value), parameters.adjust);
+    }
+    if (waiting > most_waiting) fit.leverage = INFINITY;
     if (size == 1) return;
     fit.system.update([this](float part) { return sum(part); });
     fit.leverage = sum(fit.leverage);
-    fit.steepest = sum(fit.steepest);
   }
 };
 
@@ -210,7 +231,7 @@ __global__ __launch_bounds__(ProjectionPlan::most_warps* warp_size, 1) void quic
     PointTeam<Axes, Resident> team{problem, parameters, plan.team, lane_id() & (plan.team - 1),
                                    read, base + list + own * stride, read + 2 * list};
     team.score();
-    team.add_pairs();
+    team.add_pairs(first + ::min(own, present - 1));
     float y[Axes];
     const bool trusted = team.fit.solve(shared[read + m - 1], y);
     if (team.rank == 0 && own < present) {

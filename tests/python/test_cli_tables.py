@@ -1,0 +1,156 @@
+import csv
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+from fcs_writer import fcs
+
+import plait
+from plait._cli import main
+
+EVENTS = np.random.default_rng(0).normal(0, 300, (200, 4)).astype(np.float32)
+
+
+@pytest.fixture(autouse=True)
+def folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    Path("a.fcs").write_bytes(fcs(EVENTS[:120], ["Time", "A", "B", "C"], {"$P2S": "CD3"}))
+    Path("b.fcs").write_bytes(fcs(EVENTS[120:, ::-1], ["C", "B", "A", "Time"], {"$P3S": "CD3"}))
+    Path("less.fcs").write_bytes(fcs(EVENTS[:, 1:3], "AB"))
+    Path("cut.fcs").write_bytes(Path("a.fcs").read_bytes()[:-9])
+
+
+def run(line):
+    try:
+        return main(line.split())
+    except SystemExit as exit:
+        return exit.code
+
+
+def rows(name="o.csv"):
+    with Path(name).open(newline="") as file:
+        return list(csv.DictReader(file))
+
+
+def numbers(*columns, name="o.csv"):
+    return np.array([[float(row[column]) for column in columns] for row in rows(name)])
+
+
+def test_files_share_a_map_by_channel_name(device):
+    assert run(f"embed a.fcs b.fcs --arcsinh 5 --grid 4x3 -o o.csv --device {device}") == 0
+    points = np.arcsinh(EVENTS[:, 1:] / 5)
+    som = plait.train_som(points, (4, 3))
+    np.testing.assert_allclose(numbers("x", "y"), plait.embedsom(points, *som), atol=2e-4)
+    np.testing.assert_array_equal(numbers("landmark"), plait.knn(points, som.landmarks, 1).indices)
+    assert [(row["file"], row["event"]) for row in rows()[119:121]] == [
+        ("a.fcs", "119"),
+        ("b.fcs", "0"),
+    ]
+
+
+def test_a_model_keeps_its_map_and_settings():
+    trained = "embed a.fcs b.fcs --channels cd3,C --arcsinh 150 --grid 3x2x2 --save-model m"
+    assert run(f"{trained} -o o.csv") == run("embed b.fcs --model m -o again.csv") == 0
+    assert rows("again.csv") == rows()[120:]
+    assert list(rows()[0]) == ["file", "event", "x", "y", "z", "landmark"]
+    assert run("embed b.fcs --model m --channels C A --arcsinh 150 -o again.csv") == 0
+    assert rows("again.csv") == rows()[120:]
+
+
+def test_a_version_1_model_opens():
+    square = np.float32([[0, 0], [1, 0], [0, 1], [1, 1]])
+    arrays = {"landmarks": square, "layout": square, "arcsinh": 0.0, "compensate": False}
+    np.savez("m.npz", version=1, channels=["B", "A"], **arrays)
+    Path("t.csv").write_text("A,B\n0.25,0.75\nnan,1\n")
+    assert run("embed t.csv --model m.npz -o o.csv") == 0
+    wanted = [[0.75, 0.25, 1], [np.nan, np.nan, -1]]
+    np.testing.assert_allclose(numbers("x", "y", "landmark"), wanted, atol=1e-4)
+
+
+@pytest.mark.parametrize("start", "=+-@")
+def test_names_stay_text(start):
+    Path(f'{start}%s,"$^$.fcs').write_bytes(fcs(EVENTS, ["A", "B", "C", f"{start}$^$"]))
+    plot = "--plot o.png" if start == "=" else ""
+    assert run(f'embed ./{start}%s,"$^$.fcs --grid 3x3 --color={start}$^$ -o o.csv {plot}') == 0
+    assert rows()[0]["file"] == f"'{start}%s,\"$^$.fcs"
+    np.testing.assert_allclose(numbers(f"'{start}$^$"), EVENTS[:, 3:], rtol=1e-6)
+
+
+@pytest.mark.parametrize("name", ["100715", "68983", "G11", "data1", "cyflow_cube_8"])
+def test_instruments_files_embed(data, device, name):
+    path = data / "cytometry" / f"{name}.fcs"
+    assert main(["embed", str(path), "--arcsinh", "150", "-o", "o.csv", "--device", device]) == 0
+    positions = np.loadtxt("o.csv", delimiter=",", skiprows=1, usecols=(2, 3))
+    assert len(positions) == len(plait.io.read_table(path).values)
+    assert np.isfinite(positions).all()
+    assert (abs(positions - 7.5) < 10).mean() > 0.98
+    assert (positions.std(axis=0) > 3).all()
+
+
+def test_the_picture_and_progress(monkeypatch, capsys):
+    image = pytest.importorskip("matplotlib.image")
+    pytest.importorskip("tqdm")
+    assert run("embed a.fcs --grid 4x4 -o o.csv") == 0
+    assert capsys.readouterr().err == ""
+    monkeypatch.setattr(sys.stderr, "isatty", lambda: True)
+    assert run("embed a.fcs --grid 4x4 -o o.csv --plot o.png") == 0
+    assert "training" in capsys.readouterr().err
+    pixels = image.imread("o.png")[:, :800, :3]  # without the colour bar
+    assert (np.ptp(pixels, axis=2) > 0.3).sum() > 500
+
+
+def test_knn_of_tables_and_clouds(device):
+    def expect(line, queries, references, k, **options):
+        assert run(f"knn {line} -k {k} -o n.npz --device {device}") == 0
+        wanted = plait.knn(queries, references, k, **options)
+        with np.load("n.npz") as saved:
+            assert saved["version"] == 1
+            np.testing.assert_array_equal(saved["distances"], wanted.distances, strict=True)
+            np.testing.assert_array_equal(saved["indices"], wanted.indices, strict=True)
+
+    expect("a.fcs --queries b.fcs", EVENTS[120:], EVENTS[:120], 5)
+    expect("a.fcs --channels CD3 C", EVENTS[:120, 1::2], EVENTS[:120, 1::2], 130)
+    EVENTS.tofile("c.bin")
+    cloud = EVENTS[:, :3]
+    options = {"exclude_self": True, "metric": "euclidean"}
+    expect("c.bin --exclude-self --metric euclidean", cloud, cloud, 3, **options)
+    Path("q.csv").write_text(",z,y,x\n0,3,2,1\n")
+    expect("c.bin --queries q.csv", np.array([[1.0, 2, 3]]), cloud.astype(float), 2)
+
+
+@pytest.mark.parametrize(
+    ("line", "words"),
+    [
+        ("knn a.fcs -k 0", "must be at least 1"),
+        ("knn a.fcs --queries less.fcs", "less.fcs has no channel 'Time'"),
+        ("knn a.fcs --queries wide.npy", "dimensions differ"),
+        ("embed cut.fcs", "truncated"),
+        ("embed a.fcs less.fcs", "less.fcs has no channel 'C'"),
+        ("embed less.fcs a.fcs", "less.fcs has no channel 'C'"),
+        ("embed a.fcs --channels A CD3", "chosen twice"),
+        ("embed a.fcs --color CD8", "no channel 'CD8'; its channels are Time, A (CD3), B, C"),
+        ("embed a.fcs --grid 3x1", "too few landmarks"),
+        ("embed a.fcs --grid 2x2x2x2", "2-D or 3-D"),
+        ("embed a.fcs", "120 events are too few for 256 landmarks"),
+        ("embed a.fcs --arcsinh 0", "positive"),
+        ("embed a.fcs --compensate", "no spillover matrix"),
+        ("embed less.fcs --model m", "trained on other channels (A, B, C)"),
+        ("embed a.fcs --model m --channels A B", "trained on other channels"),
+        ("embed a.fcs --model m --arcsinh 5", "trained without it"),
+        ("embed a.fcs --model m --grid 4x4", "model's, 3x3"),
+        ("embed a.fcs --model b.fcs", "not a valid model file"),
+        ("embed a.fcs --model later.npz", "format version 2"),
+        ("embed a.fcs --save-model a.fcs", "already reads or writes"),
+    ],
+)
+def test_bad_input_loses_nothing(line, words, capsys):
+    np.save("wide.npy", np.zeros((3, 9)))
+    np.savez("later.npz", version=2)
+    assert run("embed a.fcs --grid 3x3 --save-model m -o o.csv") == 0
+    before = {path: path.read_bytes() for path in Path().iterdir()}
+    assert run(f"{line} -o o.csv") != 0
+    message = capsys.readouterr().err
+    assert words in message
+    assert message.count("\n") == 1
+    assert {path: path.read_bytes() for path in Path().iterdir()} == before
