@@ -1,9 +1,10 @@
 // The projection in float32, for a GPU thread or for a CPU vector with one point in each lane.
 //
-// A point's place along a pair of landmarks is t = 1/2 + (D_i - D_j) / (2 |L_i - L_j|^2), where D is
-// a squared distance. With a table of the divisors, no pair needs the data's columns. But the
+// A point's place along a pair of landmarks is t = 1/2 + (D_i - D_j) / (2 |L_i - L_j|^2), where D
+// is a squared distance. With a table of the divisors, no pair needs the data's columns. But the
 // difference cancels for landmarks that nearly coincide, so those pairs are measured directly. The
-// system can be nearly singular too, so a fit estimates its own error. A point whose fit is not trusted goes to careful.hpp.
+// system can be nearly singular too, so a fit estimates its own error. A point whose fit is not
+// trusted goes to careful.hpp.
 //
 // Math has the type Real, and splat, fma, abs, max, root, reciprocal, exp2 and log2.
 #pragma once
@@ -119,7 +120,8 @@ struct QuickFit {
 
   /// A pair whose steepness is 0 has no weight. It is skipped, or else the point lies on both
   /// landmarks, which then coincide.
-  PLAIT_INLINE void add_pair(const Point& i, const Point& j, const Place<Real>& place, float adjust) {
+  PLAIT_INLINE void add_pair(const Point& i, const Point& j, const Place<Real>& place,
+                             float adjust) {
     Real h[Axes];
     for (int axis = 0; axis < Axes; ++axis) h[axis] = j.position[axis] - i.position[axis];
     Real gap = h[0] * h[0];

@@ -1,4 +1,5 @@
-// The batch rule: each epoch sums the points by nearest landmark, and smooths the sums over the map.
+// The batch rule: each epoch sums the points by nearest landmark, and smooths the sums over the
+// map.
 #include <algorithm>
 #include <cmath>
 #include <numeric>

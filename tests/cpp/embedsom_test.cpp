@@ -65,9 +65,9 @@ struct Scene {
 
   Reals place(int64_t row, int k, Real boost, Real adjust) const {
     const float* x = &points[row * dims];
-    std::vector<std::pair<float, int64_t>> near;
+    std::vector<std::pair<float, int64_t>> near(marks());
     for (int64_t j = 0; j < marks(); ++j) {
-      near.emplace_back(detail::squared_distance(x, &landmarks[j * dims], int(dims)), j);
+      near[j] = {detail::squared_distance(x, &landmarks[j * dims], int(dims)), j};
     }
     std::ranges::sort(near);
     Reals r(std::min<int64_t>(k + 1, marks()));
@@ -95,7 +95,9 @@ struct Scene {
         const Real hh = std::inner_product(h, h + axes, h, 0.0L);
         if (uu == 0 || hh < 1e-10L) continue;
         const Real t = xu / uu;
-        const Real c = s[i] * s[j] * std::exp(double(-adjust * std::log(double(1 + hh)) - (t - 0.5L) * (t - 0.5L)));
+        const Real c =
+            s[i] * s[j] *
+            std::exp(double(-adjust * std::log(double(1 + hh)) - (t - 0.5L) * (t - 0.5L)));
         for (int p = 0; p < axes; ++p) {
           for (int q = 0; q < axes; ++q) a[p][q] += c * h[p] * h[q] / hh;
           a[p][axes] += c * (t + std::inner_product(h, h + axes, start, 0.0L) / hh) * h[p];
@@ -149,7 +151,8 @@ TEST_P(EmbedSom, GivesTheWorkedExample) {
 // Between them, these give every team size of the GPU's plan, with the table resident and not.
 TEST_P(EmbedSom, FollowsTheDefinition) {
   for (const int axes : {2, 3}) {
-    for (const int k : {5, 6, 7, 8, 17, 35, 36}) expect_definition(Scene::random(67, 36, 7, axes), k);
+    for (const int k : {5, 6, 7, 8, 17, 35, 36})
+      expect_definition(Scene::random(67, 36, 7, axes), k);
     expect_definition(Scene::random(131, 256, 16, axes), 17, 2, 0.2);
     expect_definition(Scene::random(35, 256, 3, axes), 40, 1, 0);
     expect_definition(Scene::random(67, 401, 5, axes), 9);
@@ -176,7 +179,8 @@ TEST_P(EmbedSom, IsAccurateWhereFloat32Cancels) {
   expect_definition(twins, 9);
 
   Scene knot = Scene::random(40, 16, 3, 2);  // more close pairs than a GPU thread can queue
-  for (int i = 3; i < 36; ++i) knot.landmarks[i] = knot.landmarks[i % 3] + 1e-7F * float(i * i % 17);
+  for (int i = 3; i < 36; ++i)
+    knot.landmarks[i] = knot.landmarks[i % 3] + 1e-7F * float(i * i % 17);
   expect_definition(knot, 14);
 
   Scene line = Scene::random(100, 20, 4, 2);
@@ -211,7 +215,8 @@ TEST_P(EmbedSom, IsFiniteAtAnyScale) {
   for (const float data : {1e-30F, 1e-20F, 1.0F, 2e19F, 3e19F, 1e38F}) {
     for (const float layout : {1e-20F, 1.0F, 1e30F}) {
       for (const double boost : {0.0, 20.0, 1e3, 1e300}) {
-        const Scene scene{3, 3, uniform(120, 1, data), uniform(60, 2, data), uniform(60, 3, layout)};
+        const Scene scene{3, 3, uniform(120, 1, data), uniform(60, 2, data),
+                          uniform(60, 3, layout)};
         for (const float value : embed(scene, {7, boost, boost})) {
           ASSERT_TRUE(std::isfinite(value)) << data << " " << layout << " " << boost;
         }

@@ -22,7 +22,6 @@ from plait._files import replacing
 NAME = "embed"
 
 _CHUNK = 1 << 17  # events embedded and written at a time
-_TRAINING_DEFAULTS = {"grid": (16, 16), "epochs": 10, "seed": 0}
 
 
 def _grid(text: str) -> tuple[int, ...]:
@@ -111,16 +110,15 @@ def read(arguments: argparse.Namespace, model: Model | None) -> tuple[list[Sampl
                 points = table.take(channels, arguments.arcsinh).astype(np.float32, copy=False)
             color = arguments.color
             colors = table.take([color], arguments.arcsinh)[:, 0] if color else None
-            samples.append(Sample(printable(path.name if names_differ else str(path)), points, colors))
+            samples.append(
+                Sample(printable(path.name if names_differ else str(path)), points, colors)
+            )
             advance(1)
     return samples, channels
 
 
 def train(samples: list[Sample], arguments: argparse.Namespace, device: str) -> Any:
-    grid, epochs, seed = (
-        usual if getattr(arguments, option) is None else getattr(arguments, option)
-        for option, usual in _TRAINING_DEFAULTS.items()
-    )
+    grid, epochs, seed = arguments.grid or (16, 16), arguments.epochs or 10, arguments.seed or 0
     points = np.concatenate([s.points for s in samples]) if len(samples) > 1 else samples[0].points
     if len(points) < math.prod(grid):
         raise ValueError(

@@ -120,14 +120,14 @@ class DataSet:
         spans = self.stated_spans()
         if not spans:
             raise ValueError("not a valid FCS file: neither HEADER nor TEXT says where DATA lies")
-        # Where the two disagree, the first of these that tells them apart decides.
-        for fits in (
-            lambda span: span.first >= self.text.last,
-            lambda span: span.size == size,
-            lambda span: span.size - 1 == size,
-            lambda span: span.first + (size or span.size - 1) <= self.size,
-        ):
-            spans = [span for span in spans if fits(span)] or spans
+
+        def plausibility(span: Span) -> tuple[bool, ...]:
+            """Where the two disagree, the first of these that tells them apart decides."""
+            whole = span.first + (size or span.size - 1) <= self.size
+            return span.first >= self.text.last, span.size == size, span.size - 1 == size, whole
+
+        best = max(map(plausibility, spans))
+        spans = [span for span in spans if plausibility(span) == best]
         if len({span.first for span in spans}) > 1:
             raise ValueError(
                 f"HEADER says that DATA begins at byte {spans[0].first} and TEXT says "

@@ -23,21 +23,27 @@ struct VectorMath {
   static constexpr __mmask16 all = 0xFFFF;  // the unmasked forms upset g++ 12's warnings
 
   PLAIT_INLINE static Real fma(Real a, Real b, Real c) { return _mm512_fmadd_ps(a, b, c); }
-  PLAIT_INLINE static unsigned bits(Ints a) { return _mm512_movepi32_mask(reinterpret_cast<__m512i>(a)); }
+  PLAIT_INLINE static unsigned bits(Ints a) {
+    return _mm512_movepi32_mask(reinterpret_cast<__m512i>(a));
+  }
   PLAIT_INLINE static Real root(Real a) { return _mm512_maskz_sqrt_ps(all, a); }
   PLAIT_INLINE static Real gather(const float* from, Ints at) {
     return _mm512_mask_i32gather_ps(Real{}, all, reinterpret_cast<__m512i>(at), from, 4);
   }
 #elif defined(__AVX2__)
   PLAIT_INLINE static Real fma(Real a, Real b, Real c) { return _mm256_fmadd_ps(a, b, c); }
-  PLAIT_INLINE static unsigned bits(Ints a) { return _mm256_movemask_ps(reinterpret_cast<Real>(a)); }
+  PLAIT_INLINE static unsigned bits(Ints a) {
+    return _mm256_movemask_ps(reinterpret_cast<Real>(a));
+  }
   PLAIT_INLINE static Real root(Real a) { return _mm256_sqrt_ps(a); }
   PLAIT_INLINE static Real gather(const float* from, Ints at) {
     return _mm256_i32gather_ps(from, reinterpret_cast<__m256i>(at), 4);
   }
 #else
   PLAIT_INLINE static Real fma(Real a, Real b, Real c) { return a * b + c; }
-  PLAIT_INLINE static unsigned bits(Ints a) { return (a[0] & 1) | (a[1] & 2) | (a[2] & 4) | (a[3] & 8); }
+  PLAIT_INLINE static unsigned bits(Ints a) {
+    return (a[0] & 1) | (a[1] & 2) | (a[2] & 4) | (a[3] & 8);
+  }
   PLAIT_INLINE static Real root(Real a) {
     for (int lane = 0; lane < width; ++lane) a[lane] = __builtin_sqrtf(a[lane]);
     return a;
@@ -62,8 +68,11 @@ struct VectorMath {
     constexpr float rounder = 0x1.8p23F + 127;
     const Real limited = max(splat(-80), x > 128.0F ? splat(128) : x);
     const Real shifted = limited + rounder;
-    const Real fraction = polynomial(limited - (shifted - rounder), {0.00133908674F, 0.00966637369F, 0.055503571F, 0.240223489F, 0.693147188F, 1.0F});
-    const Real value = fraction * reinterpret_cast<Real>(reinterpret_cast<Vector<uint32_t>>(shifted) << 23);
+    const Real fraction = polynomial(
+        limited - (shifted - rounder),
+        {0.00133908674F, 0.00966637369F, 0.055503571F, 0.240223489F, 0.693147188F, 1.0F});
+    const Real value =
+        fraction * reinterpret_cast<Real>(reinterpret_cast<Vector<uint32_t>>(shifted) << 23);
     return x < -80.0F ? Real{} : value;
   }
 
@@ -72,7 +81,10 @@ struct VectorMath {
     constexpr int32_t root_of_half = 0x3F3504F3;
     const Ints exponent = (reinterpret_cast<Ints>(x) - root_of_half) >> 23;
     const Real rest = reinterpret_cast<Real>(reinterpret_cast<Ints>(x) - (exponent << 23)) - 1.0F;
-    return fma(rest, polynomial(rest, {-0.146203534F, 0.234209851F, -0.248821806F, 0.287075611F, -0.360241986F, 0.480924039F, -0.721352759F, 1.44269496F}), __builtin_convertvector(exponent, Real));
+    return fma(rest,
+               polynomial(rest, {-0.146203534F, 0.234209851F, -0.248821806F, 0.287075611F,
+                                 -0.360241986F, 0.480924039F, -0.721352759F, 1.44269496F}),
+               __builtin_convertvector(exponent, Real));
   }
 };
 
@@ -102,7 +114,9 @@ void load_neighbors(const Projection& problem, const QuickParameters& parameters
   }
 
   const Real nearest = VectorMath::root(slots[0].neighbor.distance);
-  const auto weight = [&](int i) { return parameters.inverse_harmonic / static_cast<float>(i + 1); };
+  const auto weight = [&](int i) {
+    return parameters.inverse_harmonic / static_cast<float>(i + 1);
+  };
   Real mean = {};
   for (int i = 0; i < m; ++i) {
     slots[i].neighbor.score = VectorMath::root(slots[i].neighbor.distance);
@@ -121,12 +135,16 @@ void load_neighbors(const Projection& problem, const QuickParameters& parameters
 }
 
 template <int Axes>
-PLAIT_INLINE void find_place(const Projection& problem, int64_t first, const Slot<Axes>& i, Slot<Axes>& j) {
+PLAIT_INLINE void find_place(const Projection& problem, int64_t first, const Slot<Axes>& i,
+                             Slot<Axes>& j) {
   const Real entry = VectorMath::gather(problem.table.data, i.row + j.index);
   j.place = place_by_table(i.neighbor, j.neighbor, entry);
-  for (unsigned left = VectorMath::bits(needs_measuring<VectorMath>(j.place)); left != 0; left &= left - 1) {
+  for (unsigned left = VectorMath::bits(needs_measuring<VectorMath>(j.place)); left != 0;
+       left &= left - 1) {
     const int lane = __builtin_ctz(left);
-    const Place<float> place = measure_place(problem, lesser(first + lane, problem.count - 1), i.index[lane], j.index[lane], entry[lane], j.place.steepness[lane]);
+    const Place<float> place =
+        measure_place(problem, lesser(first + lane, problem.count - 1), i.index[lane],
+                      j.index[lane], entry[lane], j.place.steepness[lane]);
     j.place.off_centre[lane] = place.off_centre;
     j.place.steepness[lane] = place.steepness;
   }

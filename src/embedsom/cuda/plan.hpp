@@ -16,7 +16,8 @@ struct ProjectionPlan {
   /// Whether half of the pair table, and the layout, are copied to shared memory.
   bool resident;
 
-  /// Words between the lists of two points. An odd multiple of `team` spreads a warp over the banks.
+  /// Words between the lists of two points. An odd multiple of `team` spreads a warp over the
+  /// banks.
   PLAIT_INLINE int stride(int m) const { return team * (ceil_div(m, team) | 1); }
   /// A warp has three lists for each of its points: distances, scores and indices.
   PLAIT_INLINE int64_t warp_words(int m) const { return int64_t{3} * (32 / team) * stride(m); }

@@ -168,7 +168,8 @@ struct PointTeam {
       const Entry i = entry(queue[n] >> 16);
       const Entry j = entry(queue[n] & 0xFFFF);
       const float value = look_up(i, j);
-      fit.add_pair(i, j, measure_place(problem, row, i.index, j.index, value, j.distance * value), parameters.adjust);
+      fit.add_pair(i, j, measure_place(problem, row, i.index, j.index, value, j.distance * value),
+                   parameters.adjust);
     }
     if (waiting > most_waiting) fit.leverage = INFINITY;
     if (size == 1) return;
@@ -196,9 +197,11 @@ __device__ void make_resident(const Projection& problem) {
 
 // One block lives on each multiprocessor. A warp stages the lists of 32 / team points at a time.
 template <int Axes, bool Resident>
-__global__ __launch_bounds__(ProjectionPlan::most_warps* warp_size, 1) void quick_kernel(
-    const __grid_constant__ Projection problem, const __grid_constant__ QuickParameters parameters,
-    ProjectionPlan plan, Doubts doubts) {
+__global__ __launch_bounds__(ProjectionPlan::most_warps* warp_size,
+                             1) void quick_kernel(const __grid_constant__ Projection problem,
+                                                  const
+                                                  __grid_constant__ QuickParameters parameters,
+                                                  ProjectionPlan plan, Doubts doubts) {
   if constexpr (Resident) make_resident<Axes>(problem);
   const int m = problem.m;
   const int count = static_cast<int>(problem.count);
@@ -228,8 +231,10 @@ __global__ __launch_bounds__(ProjectionPlan::most_warps* warp_size, 1) void quic
 
     // Teams past the end repeat the last point, with scores of their own.
     const int read = base + ::min(own, present - 1) * stride;
-    PointTeam<Axes, Resident> team{problem, parameters, plan.team, lane_id() & (plan.team - 1),
-                                   read, base + list + own * stride, read + 2 * list};
+    PointTeam<Axes, Resident> team{problem,        parameters,
+                                   plan.team,      lane_id() & (plan.team - 1),
+                                   read,           base + list + own * stride,
+                                   read + 2 * list};
     team.score();
     team.add_pairs(first + ::min(own, present - 1));
     float y[Axes];

@@ -30,9 +30,10 @@ void add(const Operation& op, const Rows<T>& points, const int32_t* winners, con
   double* partials = scratch.data();
   for_each(op, parts * dims, [=] __device__(int64_t i) {
     const int64_t part = i / dims;
-    const int64_t landmark = partition_point(1, totals.landmarks, [&](int64_t next) {
-                               return begins[next] / length + next <= part;
-                             }) - 1;
+    const int64_t landmark =
+        partition_point(1, totals.landmarks,
+                        [&](int64_t next) { return begins[next] / length + next <= part; }) -
+        1;
     const int64_t first = begins[landmark] + (part - landmark - begins[landmark] / length) * length;
     if (first < begins[landmark]) return;  // among the rows that have no winner
     const int64_t end = lesser<int64_t>(first + length, begins[landmark + 1]);
