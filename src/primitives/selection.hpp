@@ -2,7 +2,12 @@
 //
 //   Selection chosen = select(op, count, PLAIT_LAMBDA(int64_t i) -> bool { ... });  // waits
 //   for_each_selected(op, chosen, PLAIT_LAMBDA(int64_t rank, int64_t i) { ... });
+//
+// A test may give a uint32_t, which passes unless it is 0. The GPU then keeps each tile's first
+// few, which spares a sparse selection from reading its input again.
 #pragma once
+
+#include <type_traits>
 
 #include "primitives/loops.hpp"
 #include "primitives/scan.hpp"
@@ -15,6 +20,7 @@ namespace plait::detail {
 
 struct SelectionView {
   static constexpr int tile = 1024;
+  static constexpr int most_kept = 192;
 
   struct alignas(8) Word {
     uint32_t bits;
@@ -27,6 +33,14 @@ struct SelectionView {
   int64_t* before = nullptr;
   /// They cover one place more than were tested, so that the end has a rank.
   int64_t tiles = 0;
+  /// [tiles, most_kept], or null.
+  uint32_t* kept = nullptr;
+
+  /// What the test gave for a selected place, or null if that was not kept.
+  PLAIT_INLINE const uint32_t* kept_at(int64_t rank, int64_t i) const {
+    const int64_t in_tile = rank - before[i >> 10];
+    return kept != nullptr && in_tile < most_kept ? kept + (i >> 10) * most_kept + in_tile : nullptr;
+  }
 
   PLAIT_INLINE bool has(int64_t i) const { return (words[i >> 5].bits >> (i & 31) & 1U) != 0; }
 
@@ -64,8 +78,9 @@ __global__ void select_kernel(int64_t count, SelectionView out, const __grid_con
   const int64_t first = tile * SelectionView::tile;
   const auto left = static_cast<int>(lesser<int64_t>(count - first, SelectionView::tile));
   uint32_t bits = 0;
+  int found = 0;
   for (int word = 0; word * warp_size < left; word += batch) {
-    bool passed[batch];
+    decltype(test(0)) passed[batch];
 #pragma unroll
     for (int i = 0; i < batch; ++i) {
       passed[i] = test(first + lesser((word + i) * warp_size + lane_id(), left - 1));
@@ -75,6 +90,11 @@ __global__ void select_kernel(int64_t count, SelectionView out, const __grid_con
       const bool inside = (word + i) * warp_size + lane_id() < left;
       const uint32_t votes = __ballot_sync(all_lanes, passed[i] && inside);
       if (lane_id() == word + i) bits = votes;
+      if constexpr (std::is_same_v<decltype(test(0)), uint32_t>) {
+        const int rank = found + __popc(votes & lanes_below());
+        if (passed[i] && inside && rank < SelectionView::most_kept) out.kept[tile * SelectionView::most_kept + rank] = passed[i];
+        found += __popc(votes);
+      }
     }
   }
   const uint32_t through = warp_inclusive_sum(__popc(bits));
@@ -124,7 +144,7 @@ void mark_tiles(const Operation& op, int64_t count, const SelectionView& out, co
       for (int64_t word = tile * 32; word < tile * 32 + 32; ++word) {
         uint32_t bits = 0;
         const int64_t size = lesser<int64_t>(count - word * 32, 32);
-        for (int i = 0; i < size; ++i) bits |= static_cast<uint32_t>(local(word * 32 + i)) << i;
+        for (int i = 0; i < size; ++i) bits |= static_cast<uint32_t>(local(word * 32 + i) != 0) << i;
         out.words[word] = {bits, before};
         before += SelectionView::ones(bits);
       }
@@ -152,9 +172,11 @@ void for_each_selected(const Operation& op, const Selection& chosen, const Body&
 template <class Test>
 Selection select(const Operation& op, int64_t count, const Test& test) {
   const int64_t tiles = count / SelectionView::tile + 1;
-  Selection chosen{op.scratch<int64_t>(33 * tiles + 1), {}};
+  const bool keeps = std::is_same_v<decltype(test(0)), uint32_t> && op.device().is_cuda();
+  Selection chosen{op.scratch<int64_t>((keeps ? 33 + SelectionView::most_kept / 2 : 33) * tiles + 1), {}};
   chosen.view = {reinterpret_cast<SelectionView::Word*>(chosen.memory.data()),
                  chosen.memory.data() + 32 * tiles, tiles};
+  if (keeps) chosen.view.kept = reinterpret_cast<uint32_t*>(chosen.view.before + tiles + 1);
   mark_tiles(op, count, chosen.view, test);
   exclusive_scan(op, chosen.view.before, tiles + 1);
   chosen.count = op.read(chosen.view.before + tiles);

@@ -7,10 +7,16 @@
 #include "primitives/cuda/sort_tile.cuh"
 
 #ifndef T_THREADS
-#define T_THREADS 512
+#define T_THREADS 1024
 #endif
 #ifndef T_PREFETCH
-#define T_PREFETCH 1
+#define T_PREFETCH 0
+#endif
+#ifndef T_LD
+#define T_LD __ldg
+#endif
+#ifndef T_ITEMS
+#define T_ITEMS 16
 #endif
 
 namespace plait::detail::cuda {
@@ -18,7 +24,7 @@ namespace {
 
 constexpr int threads = T_THREADS;
 constexpr int warps = threads / warp_size;
-constexpr int items = 16;
+constexpr int items = T_ITEMS;
 constexpr int tile = threads * items;
 constexpr int radix = 1 << RadixPass::digit_bits;
 /// Thread t, below this, keeps the books for digits 2t and 2t + 1.
@@ -56,7 +62,7 @@ struct Share {
                                           uint32_t (&to)[items]) const {
     const Unit* from = static_cast<const Unit*>(column) + first * stride;
 #pragma unroll
-    for (int i = 0; i < items; ++i) to[i] = i < held ? __ldg(from + i * warp_size * stride) : ~0U;
+    for (int i = 0; i < items; ++i) to[i] = i < held ? T_LD(from + i * warp_size * stride) : ~0U;
   }
 
   /// Items past the end have the largest digit, so they stay at the end.
@@ -71,7 +77,7 @@ struct Share {
   }
 };
 
-__global__ void __launch_bounds__(threads, 1024 / threads)
+__global__ void __launch_bounds__(threads, 1)
     count_digits(RadixPass::Lane lane, int64_t rows, int shift, uint32_t mask, Counts counts) {
   __shared__ uint2 histogram[pairs];
   const bool keeps_books = thread_id() < pairs;
@@ -129,7 +135,7 @@ struct alignas(16) Shared {
   uint32_t shifts[radix];
   uint64_t totals[warps];
 };
-static_assert(warps * pairs == tile);
+static_assert(warps * pairs <= tile);
 
 /// Each item's place in the ordered tile, two to a word.
 struct Places {
@@ -205,7 +211,7 @@ __device__ __forceinline__ void store(void* column, uint32_t stride, const uint3
   }
 }
 
-__global__ void __launch_bounds__(threads, 1024 / threads)
+__global__ void __launch_bounds__(threads, 1)
     move_tiles(const __grid_constant__ RadixPass pass, Counts counts) {
   extern __shared__ uint4 shared_memory[];
   auto& shared = *reinterpret_cast<Shared*>(shared_memory);

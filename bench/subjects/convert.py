@@ -1,0 +1,146 @@
+"""Sparse format conversion, beside SciPy on the CPU and PyTorch on the GPU."""
+
+import itertools
+import warnings
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from bench.harness import Arrays, Bench, Row
+from bench.workloads import matrices
+from plait.sparse import NamedFormats, Tensor, TensorFormat
+
+CSR = NamedFormats.CSR
+BSR = NamedFormats.BSRRight((8, 8))
+PAIRED = [
+    *(getattr(NamedFormats, name) for name in ("COO", "CSR", "CSC", "DCSR", "DCSC")),
+    NamedFormats.DELTA(16),
+    NamedFormats.BSRRight((2, 2)),
+    NamedFormats.BSCLeft((3, 3)),
+]
+ALSO_PAIRED = {"stencil27": [NamedFormats.DIAI, NamedFormats.DIAJ, BSR], "blocks": [BSR]}
+
+
+def triples(make: Callable[[], matrices.Coo]) -> Arrays:
+    shape, row, column, values = make()
+    return np.array(shape), np.stack([row, column], axis=1), values
+
+
+def arrays_of(matrix: Any) -> tuple[Any, ...]:
+    """Offsets, indices and flat values of any library's compressed matrix."""
+    if isinstance(matrix, Tensor):
+        return matrix.pos(1), matrix.crd(1), matrix.val
+    if hasattr(matrix, "indptr"):
+        matrix = matrix.sorted_indices()
+        return matrix.indptr, matrix.indices, matrix.data.ravel()
+    if "csc" in str(matrix.layout):
+        return matrix.ccol_indices(), matrix.row_indices(), matrix.values().ravel()
+    return matrix.crow_indices(), matrix.col_indices(), matrix.values().ravel()
+
+
+def equal(arrays: tuple[Any, ...], others: tuple[Any, ...]) -> bool:
+    return all(a.shape == b.shape and (a == b).all() for a, b in zip(arrays, others, strict=True))
+
+
+def compared(bench: Bench, names: tuple[str, str], call: Any, rival: Any, read: int) -> Row:
+    expected = arrays_of(rival())
+    return bench.row(
+        *names,
+        call,
+        lambda answer: equal(arrays_of(answer), expected),
+        floor_bytes=read + stored_bytes(call()),
+        rivals={"PyTorch" if bench.cuda else "SciPy": rival},
+    )
+
+
+def stored_bytes(tensor: Tensor) -> int:
+    levels = range(tensor.num_levels)
+    return int(tensor.val.nbytes + sum(tensor.pos(n).nbytes + tensor.crd(n).nbytes for n in levels))
+
+
+def round_trip(bench: Bench, names: tuple[str, str], csr: Tensor, to: TensorFormat) -> Row:
+    return bench.row(
+        *names,
+        partial(csr.convert, to),
+        lambda answer: equal(arrays_of(answer.convert(CSR)), arrays_of(csr)),
+        floor_bytes=stored_bytes(csr) + stored_bytes(csr.convert(to)),
+    )
+
+
+def slowest_pair(bench: Bench, name: str, csr: Tensor) -> Row:
+    tensors = [csr.convert(to) for to in PAIRED + ALSO_PAIRED.get(name, [])]
+    rows = []
+    for source, target in itertools.product(tensors, repeat=2):
+        call = partial(source.convert, target.tensor_format)
+        pair = f"{source.tensor_format.name} to {target.tensor_format.name}"
+        if not equal(arrays_of(call()), arrays_of(target)):
+            raise SystemExit(f"{pair} on {name} gave a wrong answer")
+        rows.append(Row(pair, name, *bench.time(call, seconds=0)))
+    return max(rows, key=lambda row: row.median_ms)
+
+
+def sparse_rows(bench: Bench, name: str, shape: Any, places: Any, values: Any) -> Iterator[Row]:
+    def ours() -> Tensor:
+        return Tensor.from_coo(places, values, shape).convert(CSR)
+
+    if bench.cuda:
+        by_axis = places.T.long().contiguous()
+
+        def theirs() -> Any:
+            return bench.torch.sparse_coo_tensor(by_axis, values, shape).coalesce().to_sparse_csr()
+
+        other = theirs()
+        to_csc, to_bsr = other.to_sparse_csc, partial(other.to_sparse_bsr, (8, 8))
+    else:
+        from scipy.sparse import coo_array
+
+        by_axis = tuple(places.T.copy())
+
+        def theirs() -> Any:
+            return coo_array((values, by_axis), shape).tocsr()
+
+        other = theirs()
+        to_csc, to_bsr = other.tocsc, partial(other.tobsr, (8, 8))
+
+    csr = ours()
+    read = stored_bytes(csr)
+    yield compared(bench, ("shuffled COO to CSR", name), ours, theirs, 12 * len(values))
+    yield compared(bench, ("CSR to CSC", name), partial(csr.convert, NamedFormats.CSC), to_csc, read)
+    if name == "blocks":
+        yield compared(bench, ("CSR to BSR 8x8", name), partial(csr.convert, BSR), to_bsr, read)
+    if name == "stencil27":
+        yield round_trip(bench, ("CSR to DIAI", name), csr, NamedFormats.DIAI)
+        yield round_trip(bench, ("CSR to DIAJ", name), csr, NamedFormats.DIAJ)
+    if bench.cuda:
+        yield slowest_pair(bench, name, csr)
+
+
+def dense_rows(bench: Bench, name: str, array: Any) -> Iterator[Row]:
+    dense = Tensor.from_levels(NamedFormats.DenseMatrixRight, array.shape, {}, {}, array)
+    if bench.cuda:
+        theirs = array.to_sparse_csr
+    else:
+        from scipy.sparse import csr_array
+
+        theirs = partial(csr_array, array)
+    yield compared(bench, ("dense to CSR", name), partial(dense.convert, CSR), theirs, array.nbytes)
+    csr, other = dense.convert(CSR), theirs()
+    yield bench.row(
+        "CSR to dense",
+        name,
+        csr.to_dense,
+        lambda answer: equal((answer,), (array,)),
+        floor_bytes=stored_bytes(csr) + array.nbytes,
+        rivals={"PyTorch": other.to_dense} if bench.cuda else {"SciPy": other.toarray},
+    )
+
+
+def run(bench: Bench) -> Iterator[Row]:
+    warnings.filterwarnings("ignore", "Sparse ")  # PyTorch calls its support a beta
+    makers = {name: partial(triples, make) for name, make in matrices.SPARSE.items()}
+    for name, (shape, places, values) in bench.workloads(makers):
+        yield from sparse_rows(bench, name, tuple(shape.tolist()), bench.array(places), bench.array(values))
+    for name, (array,) in bench.workloads({"dense_10pct": lambda: (matrices.dense_10pct(),)}):
+        yield from dense_rows(bench, name, bench.array(array))
