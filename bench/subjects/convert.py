@@ -107,7 +107,9 @@ def sparse_rows(bench: Bench, name: str, shape: Any, places: Any, values: Any) -
     csr = ours()
     read = stored_bytes(csr)
     yield compared(bench, ("shuffled COO to CSR", name), ours, theirs, 12 * len(values))
-    yield compared(bench, ("CSR to CSC", name), partial(csr.convert, NamedFormats.CSC), to_csc, read)
+    yield compared(
+        bench, ("CSR to CSC", name), partial(csr.convert, NamedFormats.CSC), to_csc, read
+    )
     if name == "blocks":
         yield compared(bench, ("CSR to BSR 8x8", name), partial(csr.convert, BSR), to_bsr, read)
     if name == "stencil27":
@@ -141,6 +143,8 @@ def run(bench: Bench) -> Iterator[Row]:
     warnings.filterwarnings("ignore", "Sparse ")  # PyTorch calls its support a beta
     makers = {name: partial(triples, make) for name, make in matrices.SPARSE.items()}
     for name, (shape, places, values) in bench.workloads(makers):
-        yield from sparse_rows(bench, name, tuple(shape.tolist()), bench.array(places), bench.array(values))
+        yield from sparse_rows(
+            bench, name, tuple(shape.tolist()), bench.array(places), bench.array(values)
+        )
     for name, (array,) in bench.workloads({"dense_10pct": lambda: (matrices.dense_10pct(),)}):
         yield from dense_rows(bench, name, bench.array(array))

@@ -39,7 +39,8 @@ struct SelectionView {
   /// What the test gave for a selected place, or null if that was not kept.
   PLAIT_INLINE const uint32_t* kept_at(int64_t rank, int64_t i) const {
     const int64_t in_tile = rank - before[i >> 10];
-    return kept != nullptr && in_tile < most_kept ? kept + (i >> 10) * most_kept + in_tile : nullptr;
+    return kept != nullptr && in_tile < most_kept ? kept + (i >> 10) * most_kept + in_tile
+                                                  : nullptr;
   }
 
   PLAIT_INLINE bool has(int64_t i) const { return (words[i >> 5].bits >> (i & 31) & 1U) != 0; }
@@ -92,7 +93,8 @@ __global__ void select_kernel(int64_t count, SelectionView out, const __grid_con
       if (lane_id() == word + i) bits = votes;
       if constexpr (std::is_same_v<decltype(test(0)), uint32_t>) {
         const int rank = found + __popc(votes & lanes_below());
-        if (passed[i] && inside && rank < SelectionView::most_kept) out.kept[tile * SelectionView::most_kept + rank] = passed[i];
+        if (passed[i] && inside && rank < SelectionView::most_kept)
+          out.kept[tile * SelectionView::most_kept + rank] = passed[i];
         found += __popc(votes);
       }
     }
@@ -144,7 +146,8 @@ void mark_tiles(const Operation& op, int64_t count, const SelectionView& out, co
       for (int64_t word = tile * 32; word < tile * 32 + 32; ++word) {
         uint32_t bits = 0;
         const int64_t size = lesser<int64_t>(count - word * 32, 32);
-        for (int i = 0; i < size; ++i) bits |= static_cast<uint32_t>(local(word * 32 + i) != 0) << i;
+        for (int i = 0; i < size; ++i)
+          bits |= static_cast<uint32_t>(local(word * 32 + i) != 0) << i;
         out.words[word] = {bits, before};
         before += SelectionView::ones(bits);
       }
@@ -173,7 +176,8 @@ template <class Test>
 Selection select(const Operation& op, int64_t count, const Test& test) {
   const int64_t tiles = count / SelectionView::tile + 1;
   const bool keeps = std::is_same_v<decltype(test(0)), uint32_t> && op.device().is_cuda();
-  Selection chosen{op.scratch<int64_t>((keeps ? 33 + SelectionView::most_kept / 2 : 33) * tiles + 1), {}};
+  Selection chosen{
+      op.scratch<int64_t>((keeps ? 33 + SelectionView::most_kept / 2 : 33) * tiles + 1), {}};
   chosen.view = {reinterpret_cast<SelectionView::Word*>(chosen.memory.data()),
                  chosen.memory.data() + 32 * tiles, tiles};
   if (keeps) chosen.view.kept = reinterpret_cast<uint32_t*>(chosen.view.before + tiles + 1);

@@ -123,19 +123,21 @@ Selection select_nonzero(const Operation& op, const TypedColumn& values, int64_t
   }
   const auto* words = static_cast<const uint32_t*>(values.column.data);
   const uint32_t mask = values.dtype == DType::float32 ? 0x7FFFFFFFU : ~0U;
-  return select(op, slots, PLAIT_LAMBDA(int64_t slot)->uint32_t {
-    const uint32_t word = words[slot];
-    return (word & mask) != 0 ? word : 0;
-  });
+  return select(
+      op, slots, PLAIT_LAMBDA(int64_t slot)->uint32_t {
+        const uint32_t word = words[slot];
+        return (word & mask) != 0 ? word : 0;
+      });
 }
 
 bool includes_strays(const Operation& op, const Reader& reader, const Selection& chosen) {
   const auto memory = op.scratch<int>(1);
   int* found = memory.data();
   fill_bytes(op, found, sizeof(int));
-  for_each_selected(op, chosen, PLAIT_LAMBDA(int64_t, int64_t slot) {
-    if (reader.is_stray(slot)) *found = 1;
-  });
+  for_each_selected(
+      op, chosen, PLAIT_LAMBDA(int64_t, int64_t slot) {
+        if (reader.is_stray(slot)) *found = 1;
+      });
   return op.read(found) != 0;
 }
 
@@ -146,9 +148,10 @@ Selection select_slots(const Operation& op, const Reader& reader, const TypedCol
     Selection nonzero = select_nonzero(op, values, slots);
     if (!reader.has_strays || !includes_strays(op, reader, nonzero)) return nonzero;
   }
-  return select(op, slots, PLAIT_LAMBDA(int64_t slot) {
-    return (zeros == Zeros::keep || !values.is_zero(slot)) && !reader.is_stray(slot);
-  });
+  return select(
+      op, slots, PLAIT_LAMBDA(int64_t slot) {
+        return (zeros == Zeros::keep || !values.is_zero(slot)) && !reader.is_stray(slot);
+      });
 }
 
 /// Uses the arrays that already hold one coordinate for each slot, as COO's and CSR's do.
@@ -248,17 +251,19 @@ Entries read_entries(const Operation& op, const Tensor& tensor, Zeros zeros, int
     const IntegerSink outer = sinks.of[reader.steps[0].finds];
     const IntegerSink inner = sinks.of[reader.steps[1].finds];
     const int64_t width = reader.steps[1].extent;
-    for_each_selected(op, chosen, PLAIT_LAMBDA(int64_t entry, int64_t slot) {
-      copy(entry, slot);
-      outer.set(entry, slot / width);
-      inner.set(entry, slot % width);
-    });
+    for_each_selected(
+        op, chosen, PLAIT_LAMBDA(int64_t entry, int64_t slot) {
+          copy(entry, slot);
+          outer.set(entry, slot / width);
+          inner.set(entry, slot % width);
+        });
     return entries;
   }
-  for_each_selected(op, chosen, PLAIT_LAMBDA(int64_t entry, int64_t slot) {
-    copy(entry, slot);
-    write(entry, slot);
-  });
+  for_each_selected(
+      op, chosen, PLAIT_LAMBDA(int64_t entry, int64_t slot) {
+        copy(entry, slot);
+        write(entry, slot);
+      });
   return entries;
 }
 

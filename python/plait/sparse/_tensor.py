@@ -10,6 +10,7 @@ import numpy as np
 
 from plait import _core, _exchange
 from plait._exchange import HOST
+from plait._files import AnyPath
 from plait.sparse._devices import device_number, moved
 from plait.sparse._format import TensorFormat
 from plait.sparse._named import NamedFormats, coo_of_rank
@@ -85,6 +86,52 @@ class Tensor:
         self._format = tensor_format
         self._storage = Storage(*fields)
         return self
+
+    # These modules build on Tensor, so they are imported on use.
+
+    @classmethod
+    def from_package(cls, source: Any) -> Tensor:
+        """A view of a dense or sparse array of NumPy, SciPy, CuPy or PyTorch.
+
+        Unsorted or repeated entries give a sorted, summed copy instead."""
+        from plait.sparse._packages import from_package
+
+        return from_package(source)
+
+    def to_package(self, package: Any = None) -> Any:
+        """A view as an array of `package`, by default the library that holds the arrays."""
+        from plait.sparse._packages import to_package
+
+        return to_package(self, package)
+
+    @classmethod
+    def from_file(cls, path: AnyPath, index_base: int = 1) -> Tensor:
+        """Reads .mtx, .tns (whose indices count from `index_base`), either gzipped, or .npz."""
+        from plait.sparse._files import from_file
+
+        return from_file(path, index_base)
+
+    def to_file(self, path: AnyPath) -> None:
+        """Writes the entries as .mtx or .tns, either gzipped, or the whole tensor as .npz."""
+        from plait.sparse._files import to_file
+
+        to_file(self, path)
+
+    def draw(self, path: AnyPath | None = None) -> Any:
+        """A matplotlib figure of the entries, which is also saved if a path is given."""
+        from plait.sparse._draw import draw
+
+        return draw(self, path)
+
+    def __matmul__(self, other: Array) -> Array:
+        from plait.sparse._matmul import matmul
+
+        return matmul(self, other)
+
+    def __rmatmul__(self, other: Array) -> Array:
+        from plait.sparse._matmul import rmatmul
+
+        return rmatmul(self, other)
 
     @classmethod
     def from_levels(

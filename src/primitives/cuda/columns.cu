@@ -6,25 +6,13 @@
 #include "primitives/columns.hpp"
 #include "primitives/cuda/sort_tile.cuh"
 
-#ifndef T_THREADS
-#define T_THREADS 1024
-#endif
-#ifndef T_PREFETCH
-#define T_PREFETCH 0
-#endif
-#ifndef T_LD
-#define T_LD __ldg
-#endif
-#ifndef T_ITEMS
-#define T_ITEMS 16
-#endif
-
 namespace plait::detail::cuda {
 namespace {
 
-constexpr int threads = T_THREADS;
+/// Stores limit a pass, and a larger tile has longer runs: two blocks of 512 take a third longer.
+constexpr int threads = 1024;
 constexpr int warps = threads / warp_size;
-constexpr int items = T_ITEMS;
+constexpr int items = 16;
 constexpr int tile = threads * items;
 constexpr int radix = 1 << RadixPass::digit_bits;
 /// Thread t, below this, keeps the books for digits 2t and 2t + 1.
@@ -62,7 +50,7 @@ struct Share {
                                           uint32_t (&to)[items]) const {
     const Unit* from = static_cast<const Unit*>(column) + first * stride;
 #pragma unroll
-    for (int i = 0; i < items; ++i) to[i] = i < held ? T_LD(from + i * warp_size * stride) : ~0U;
+    for (int i = 0; i < items; ++i) to[i] = i < held ? __ldg(from + i * warp_size * stride) : ~0U;
   }
 
   /// Items past the end have the largest digit, so they stay at the end.
@@ -220,13 +208,6 @@ __global__ void __launch_bounds__(threads, 1)
   const Share share(pass.rows, static_cast<int>(blockIdx.x));
   uint32_t units[items];
   share.load(pass.lanes[0], units);
-#if T_PREFETCH
-  for (int l = 1; l < lesser(pass.num_lanes, 4) && thread_id() * items < count; ++l) {
-    const RadixPass::Lane& lane = pass.lanes[l];
-    const int64_t offset = (first + thread_id() * items) * lane.from_stride * (lane.half ? 2 : 4);
-    asm volatile("prefetch.global.L2 [%0];" ::"l"(static_cast<const char*>(lane.from) + offset));
-  }
-#endif
   const Places places = find_places(pass, counts, units, shared);
 
   uint32_t goals[items] = {};
