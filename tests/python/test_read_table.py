@@ -165,12 +165,22 @@ def test_damage_is_never_another_kind_of_error(read, place, noise):
         ("# CD3,CD4\n1.5,2\n3,4\n", ["CD3", "CD4"]),
         ("# made today\nCD3,CD4\n# raw,raw\n1.5,2\n3,4\n", ["CD3", "CD4"]),
         ('cell,=A,"b,c"\nT,1.5,2\nB,3,4\n', ["=A", "b,c"]),
+        ("a,b,c\nm,m,-\n1.5,2,T\n3,4,B\n", ["a", "b"]),
+        ('"a"\t"b"\n"T"\t1.5\t2\n"B"\t3\t4\n', ["a", "b"]),
         ("1.5\t2\n3\t4\n", ["0", "1"]),
     ],
 )
 def test_text(read, text, names):
     table = read(text, "a.csv")
     assert (table.values.tolist(), *table[1:]) == ([[1.5, 2], [3, 4]], names, {})
+
+
+def test_no_column_is_lost_in_silence(read):
+    assert read("a,b,c\n1,2,\n3,4,\n", "a.csv").names == ["a", "b", "c"]
+    with pytest.raises(ValueError, match="line 2 has '1 000,5' where a number belongs"):
+        read("a;b;c\n1;2;1 000,5\n3;4;2 000\n", "a.csv")
+    with pytest.raises(ValueError, match="names 4 columns, but the rows have 2"):
+        read("a,b,c,d\n1,2\n", "a.csv")
 
 
 def test_one_column_of_whole_numbers(read):

@@ -26,6 +26,7 @@ _NUMBER = re.compile(
     r"[-+]?(([0-9]+([.,][0-9]*)?|[.,][0-9]+)(e[-+]?[0-9]+)?|nan|inf|infinity)", re.I
 )
 _GROUPED = re.compile(r"[-+]?[1-9][0-9]{0,2},[0-9]{3}")
+_IN_GROUPS = re.compile(r"[-+]?[0-9]{1,3}([\s'.,][0-9]{3})+([.,][0-9]+)?")
 _MISSING = (
     "",
     "NA",
@@ -130,7 +131,9 @@ def _find_header(
                 break
             settled = settled or bool(like_data)  # unless a header follows, and it was a title
             if not settled:
-                names, last = names if is_header(names) else fields, line
+                # A second line as full as the first holds units.
+                units = any_names and last and delimiter != _SPACES and 2 < _filled(names) == len(fields)
+                names, last = names if is_header(names) or units else fields, line
     return names, last
 
 
@@ -197,14 +200,21 @@ def read_text_table(path: Path, is_header: Callable[[list[str]], bool] | None = 
     if not rows:
         raise ValueError("the file has no rows of numbers")
     width = max(_filled(row) for _, row in rows)
-    width = min(max(width, _filled(names) if is_header(names) else 0), len(rows[0][1]))
+    several = any_names and last is not None and delimiter != _SPACES and _filled(names) > 1
+    required = is_header(names) or several
+    width = min(max(width, _filled(names) if required else 0), len(rows[0][1]))
+    if several and len(names) == width - 1:
+        names = ["", *names]  # R gives its row names no heading
     decimal = _find_decimal(rows, delimiter)
-    names = _column_names(names, width, is_header(names))
+    names = _column_names(names, width, required)
     # A column is a label only if most of its values are not numbers.
     values = [
         [row[i] for _, row in rows if len(row) > i and row[i] not in _MISSING] for i in range(width)
     ]
-    numeric = [2 * _numbers(column) >= len(column) for column in values]
+    numeric = [
+        2 * sum(bool(_NUMBER.fullmatch(v) or _IN_GROUPS.fullmatch(v)) for v in column) >= len(column)
+        for column in values
+    ]
 
     try:
         frame = pandas.read_csv(
