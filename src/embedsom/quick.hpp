@@ -119,7 +119,8 @@ struct QuickFit {
   }
 
   /// A pair whose steepness is 0 has no weight. It is skipped, or else the point lies on both
-  /// landmarks, which then coincide.
+  /// landmarks, which then coincide. UnitAdjust promises that `adjust` is 1, which needs no logarithm.
+  template <bool UnitAdjust = false>
   PLAIT_INLINE void add_pair(const Point& i, const Point& j, const Place<Real>& place,
                              float adjust) {
     Real h[Axes];
@@ -129,13 +130,14 @@ struct QuickFit {
     gap = Math::max(gap, Math::splat(static_cast<float>(least_layout_gap)));
 
     const Real off_centre = place.off_centre;
-    const Real exponent = Math::fma(-off_centre, off_centre, -adjust * Math::log2(1.0F + gap));
-    const Real weight = place.steepness > 0.0F ? i.score * j.score * Math::exp2(exponent) : Real{};
-    leverage = Math::fma(weight, place.steepness, leverage);
+    const Real power = UnitAdjust ? Real{} : -adjust * Math::log2(1.0F + gap);
+    const Real bell = i.score * j.score * Math::exp2(Math::fma(-off_centre, off_centre, power));
+    const Real divisor = UnitAdjust ? Math::fma(gap, gap, gap) : gap;
+    const Real scale = place.steepness > 0.0F ? bell * Math::reciprocal(divisor) : Real{};
+    leverage = Math::fma(scale, gap * place.steepness, leverage);
 
     Real target = gap * Math::fma(off_centre, Math::splat(1 / root_log2_e), Math::splat(0.5F));
     for (int axis = 0; axis < Axes; ++axis) target = Math::fma(h[axis], i.position[axis], target);
-    const Real scale = weight * Math::reciprocal(gap);
     for (int row = 0; row < Axes; ++row) {
       const Real scaled = scale * h[row];
       for (int column = 0; column <= row; ++column) {

@@ -42,6 +42,25 @@ PLAIT_INLINE bool is_finite(const Points& rows, int64_t row) {
                                       : is_finite(rows.rows<float>()[row], rows.dims);
 }
 
+// An item of move_landmarks is `run` columns of one landmark, and reads the whole map.
+#ifdef __CUDACC__
+constexpr int run = 1;
+
+template <class Body>
+void for_each_long(const Operation& op, int64_t count, const Body& body) {
+  for_each(op, count, body);
+}
+#else
+constexpr int run = Totals::alignment;
+
+template <class Body>
+void for_each_long(const Operation& op, int64_t count, const Body& body) {
+  parallel_for(op.threads(), count, 64, [&](int64_t begin, int64_t end) {
+    for (int64_t i = begin; i < end; ++i) body(i);
+  });
+}
+#endif
+
 template <class T>
 void convert(const Operation& op, const T* from, int64_t count, Floats to) {
   for_each(op, count, PLAIT_LAMBDA(int64_t i) { to.set(i, static_cast<double>(from[i])); });
@@ -80,7 +99,7 @@ void gather_rows(const Operation& op, const View& from, const int64_t* rows, con
 }
 
 void tabulate_pairs(const Operation& op, const Projection& problem, float* table, int stride) {
-  constexpr int run = PairTable::alignment;
+  constexpr int width = PairTable::alignment;
   const auto* landmarks = static_cast<const float*>(problem.landmarks);
   const auto* layout = static_cast<const float*>(problem.layout);
   const int count = problem.num_landmarks;
@@ -94,17 +113,17 @@ void tabulate_pairs(const Operation& op, const Projection& problem, float* table
         columns[i] = landmarks[lesser<int64_t>(i % stride, count - 1) * dims + i / stride];
       });
   for_each(
-      op, int64_t{count} * stride / run, PLAIT_LAMBDA(int64_t item) {
-        const int i = static_cast<int>(item) * run / stride;
-        const int first = static_cast<int>(item) * run % stride;
-        float lengths[run] = {};
+      op, int64_t{count} * stride / width, PLAIT_LAMBDA(int64_t item) {
+        const int i = static_cast<int>(item) * width / stride;
+        const int first = static_cast<int>(item) * width % stride;
+        float lengths[width] = {};
         for (int64_t c = 0; c < dims; ++c) {
           const float* column = columns + c * stride;
-          for (int j = 0; j < run; ++j) {
+          for (int j = 0; j < width; ++j) {
             lengths[j] += (column[first + j] - column[i]) * (column[first + j] - column[i]);
           }
         }
-        for (int j = 0; j < run; ++j) {
+        for (int j = 0; j < width; ++j) {
           float gap = 0;
           for (int axis = 0; axis < axes; ++axis) {
             const float h =
@@ -112,7 +131,7 @@ void tabulate_pairs(const Operation& op, const Projection& problem, float* table
             gap += h * h;
           }
           const bool skipped = lengths[j] == 0 || gap < static_cast<float>(least_layout_gap);
-          table[item * run + j] = skipped ? 0 : 0.5F * root_log2_e / lengths[j];
+          table[item * width + j] = skipped ? 0 : 0.5F * root_log2_e / lengths[j];
         }
       });
 }
@@ -145,15 +164,10 @@ void move_landmarks(const Operation& op, const MapShape& shape, double radius, c
         weights[distance] = steps * steps < 600 ? std::exp(-steps * steps) : 0;
       });
 
-#ifdef __CUDACC__
-  constexpr int run = 1;
-#else
-  constexpr int run = Totals::alignment;
-#endif
   const Floats out(landmarks);
   const int64_t dims = landmarks.shape()[1];
   const int64_t runs = ceil_div<int64_t>(dims, run);
-  for_each(
+  for_each_long(
       op, totals.landmarks * runs, PLAIT_LAMBDA(int64_t item) {
         const auto landmark = static_cast<int>(item / runs);
         const int64_t first = item % runs * run;

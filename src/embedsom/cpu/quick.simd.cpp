@@ -171,7 +171,11 @@ uint64_t project_vector(const Projection& problem, int64_t first, Slot<Axes>* sl
     fit.add_neighbor(own.neighbor);
     for (int j = i + 1; j < problem.k; ++j) find_place(problem, first, own, slots[j]);
     for (int j = problem.k - 1; j > i; --j) {
-      fit.add_pair(own.neighbor, slots[j].neighbor, slots[j].place, parameters.adjust);
+      if (parameters.adjust == 1) {
+        fit.template add_pair<true>(own.neighbor, slots[j].neighbor, slots[j].place, 1);
+      } else {
+        fit.add_pair(own.neighbor, slots[j].neighbor, slots[j].place, parameters.adjust);
+      }
     }
   }
 
