@@ -119,7 +119,8 @@ struct QuickFit {
   }
 
   /// A pair whose steepness is 0 has no weight. It is skipped, or else the point lies on both
-  /// landmarks, which then coincide. UnitAdjust promises that `adjust` is 1, which needs no logarithm.
+  /// landmarks, which then coincide. UnitAdjust promises that `adjust` is 1, which needs no
+  /// logarithm.
   template <bool UnitAdjust = false>
   PLAIT_INLINE void add_pair(const Point& i, const Point& j, const Place<Real>& place,
                              float adjust) {

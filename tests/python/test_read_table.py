@@ -92,11 +92,11 @@ def test_a_quirk_gives_the_clean_files_values(read, quirk):
 
 
 def test_keywords(read):
-    keywords = {"$P1S": "CD4/8", "$FIL": "/a/b/", "$P2N": None, "$P2S": "™", "Tube Name": " x "}
+    keywords = {"$P1S": "CD4/8", "$FIL": "/a/b/", "$P2N": None, "$P2S": "™", "BD$Tube Name": " x "}
     keywords |= {"$BEGINSTEXT": 4144, "$ENDSTEXT": 4153}
     _, names, metadata = read(fcs(keywords=keywords, after=b"/$OP/me/  "), "Sample.001")
     assert names == ["A", "™", "C"]
-    found = [metadata[key] for key in ("p1s", "fil", "tube name", "op")]
+    found = [metadata[key] for key in ("p1s", "fil", "bdtube name", "op")]
     assert found == ["CD4/8", "/a/b/", "x", "me"]
     assert read(fcs(VALUES[:0])).values.shape == (0, 3)
 

@@ -54,7 +54,7 @@ def _parse(segment: bytes) -> Keywords:
             pairs.append([key.strip().lower(), value])
             place = found.end()
     pairs.sort(key=lambda pair: pair[0].startswith("$"))  # so that the standard's keys win
-    return {key.removeprefix("$"): value.strip(" \0\t\r\n") for key, value in pairs if key}
+    return {key.replace("$", ""): value.strip(" \0\t\r\n") for key, value in pairs if key}
 
 
 class DataSet:

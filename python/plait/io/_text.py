@@ -132,7 +132,12 @@ def _find_header(
             settled = settled or bool(like_data)  # unless a header follows, and it was a title
             if not settled:
                 # A second line as full as the first holds units.
-                units = any_names and last and delimiter != _SPACES and 2 < _filled(names) == len(fields)
+                units = (
+                    any_names
+                    and last
+                    and delimiter != _SPACES
+                    and 2 < _filled(names) == len(fields)
+                )
                 names, last = names if is_header(names) or units else fields, line
     return names, last
 
@@ -212,7 +217,8 @@ def read_text_table(path: Path, is_header: Callable[[list[str]], bool] | None = 
         [row[i] for _, row in rows if len(row) > i and row[i] not in _MISSING] for i in range(width)
     ]
     numeric = [
-        2 * sum(bool(_NUMBER.fullmatch(v) or _IN_GROUPS.fullmatch(v)) for v in column) >= len(column)
+        2 * sum(bool(_NUMBER.fullmatch(v) or _IN_GROUPS.fullmatch(v)) for v in column)
+        >= len(column)
         for column in values
     ]
 
