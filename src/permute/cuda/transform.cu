@@ -1,0 +1,90 @@
+#include <cuda_bf16.h>
+#include <cuda_fp16.h>
+
+#include "permute/cuda/kernels.cuh"
+#include "permute/cuda/launch.hpp"
+
+namespace plait::detail::permutation {
+namespace {
+
+/// Not inlined, so that all kernels share one copy of the 26 formulas.
+template <class T>
+__device__ __noinline__ T apply(UnaryOp op, T value) {
+  visit_operator<T>(op, [&](auto function) { value = function(value); });
+  return value;
+}
+
+/// The operators that cost less than the call are inlined.
+template <class T, int Width>
+__device__ __forceinline__ void apply_to_all(UnaryOp op, T (&values)[Width]) {
+  const auto each = [&](auto function) {
+#pragma unroll
+    for (T& value : values) value = function(value);
+  };
+  if (op == UnaryOp::identity) return;
+  if (op == UnaryOp::relu) return visit_operator<T>(UnaryOp::relu, each);
+  if (op == UnaryOp::abs) return visit_operator<T>(UnaryOp::abs, each);
+  if (op == UnaryOp::neg) return visit_operator<T>(UnaryOp::neg, each);
+  if constexpr (std::is_same_v<T, float>) {
+    if (op == UnaryOp::exp) return visit_operator<T>(UnaryOp::exp, each);
+  }
+  each([&](T value) { return apply(op, value); });
+}
+
+template <class T, class From>
+__device__ T widened(From value) {
+  if constexpr (std::is_same_v<From, Float16>) return __half2float(__ushort_as_half(value.bits));
+  return static_cast<T>(value);
+}
+
+template <class To, class T>
+__device__ To rounded(T value) {
+  if constexpr (std::is_same_v<To, Float16>) {
+    return same_bits<To>(__half_as_ushort(__float2half_rn(value)));
+  } else if constexpr (std::is_same_v<To, BFloat16>) {
+    return same_bits<To>(__bfloat16_as_ushort(__float2bfloat16_rn(value)));
+  } else {
+    return static_cast<To>(value);
+  }
+}
+
+template <class From, class To>
+struct Scaled {
+  using T = Compute<From, To>;
+  UnaryOp op;
+  T real;
+  T imaginary;
+
+  template <int Width>
+  __device__ Group<To, Width> operator()(const Group<From, Width>& group) const {
+    Group<To, Width> results;
+    if constexpr (is_complex<From>) {
+#pragma unroll
+      for (int j = 0; j < Width; ++j) {
+        results.elements[j] = transform_complex<To>(group.elements[j], op, real, imaginary);
+      }
+    } else {
+      T values[Width];
+#pragma unroll
+      for (int j = 0; j < Width; ++j) values[j] = widened<T>(group.elements[j]);
+      apply_to_all(op, values);
+#pragma unroll
+      for (int j = 0; j < Width; ++j) results.elements[j] = rounded<To>(real * values[j]);
+    }
+    return results;
+  }
+};
+
+}  // namespace
+
+void launch_transform(const Operation& op, const Problem& problem, const GpuPlan& plan) {
+  const Transform& transform = problem.transform;
+  visit_pair(transform.from, transform.to, [&]<class From, class To>(From, To) {
+    using T = Compute<From, To>;
+    const Scaled<From, To> map{transform.op, static_cast<T>(transform.real),
+                               static_cast<T>(transform.imaginary)};
+    launch_plan<From, To>(op, problem, plan, map);
+  });
+}
+
+}  // namespace plait::detail::permutation

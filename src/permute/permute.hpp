@@ -1,0 +1,34 @@
+// Permutation for other subjects, and the checks that its entry points share.
+#pragma once
+
+#include "core/operation.hpp"
+#include "plait/permute.hpp"
+
+namespace plait::detail {
+
+class PlanCache;
+
+/// to[i] = alpha * unary(from[i]) for two views of one shape, with any strides, on the operation's
+/// device. A permutation is a view with reordered axes. It checks types, alpha and overlap, and does
+/// not wait. With the defaults and equal types it moves bits.
+void copy_elements(const Operation& op, const View& from, const View& to,
+                   UnaryOp unary = UnaryOp::identity, std::complex<double> alpha = 1,
+                   PlanCache* cache = nullptr);
+
+/// The checks of copy_elements alone. `target` is the name of `to` in messages.
+void expect_copyable(const Operation& op, const View& from, const View& to, const char* target,
+                     UnaryOp unary, std::complex<double> alpha);
+
+/// Refuses a pair of types, or an operator, that Plait lacks.
+void expect_supported(const char* operation, DType from, DType to, UnaryOp unary);
+
+/// values[axes[0]], values[axes[1]], ...
+Dims reordered(const Dims& values, const Dims& axes);
+
+/// The read-only view whose axis i is axis axes[i] of `view`. `axes` must be a permutation.
+View transposed(const View& view, const Dims& axes);
+
+/// For each label of `mode_b`, its place in `mode_a`. Refuses repeated and unmatched labels.
+Dims axes_of_modes(const char* operation, const Dims& mode_a, const Dims& mode_b);
+
+}  // namespace plait::detail

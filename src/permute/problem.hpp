@@ -1,0 +1,64 @@
+// A permutation reduced to what kernels need: a few strided axes, two pointers and a transform.
+#pragma once
+
+#include "core/portable.hpp"
+#include "plait/permute.hpp"
+
+namespace plait::detail::permutation {
+
+/// Axes of extent 1 are dropped, so there are at most 62, and one more for the parts of an element.
+inline constexpr int max_axes = 64;
+
+/// Strides count elements.
+struct Axis {
+  int64_t extent;
+  int64_t from;
+  int64_t to;
+  friend bool operator==(const Axis&, const Axis&) = default;
+};
+
+/// All that a plan depends on. Axes are sorted by their output stride, which is positive, and
+/// neighbours that are evenly spaced on both sides are fused. There is at least one.
+struct Layout {
+  int rank = 0;
+  int from_size = 1;
+  int to_size = 1;
+  /// The largest power of two, up to `most_alignment`, that divides each address.
+  int from_alignment = 1;
+  int to_alignment = 1;
+  Axis axes[max_axes] = {};
+
+  static constexpr int most_alignment = 128;
+  int64_t count() const;
+  friend bool operator==(const Layout&, const Layout&) = default;
+};
+
+struct Transform {
+  /// Bits are moved, in elements of the layout's size, and the other members do not matter.
+  bool plain = true;
+  DType from = DType::uint8;
+  DType to = DType::uint8;
+  UnaryOp op = UnaryOp::identity;
+  double real = 1;
+  double imaginary = 0;
+};
+
+struct Problem {
+  Layout layout;
+  Transform transform;
+  /// Null if the output is to be filled with zeros.
+  const char* from = nullptr;
+  char* to = nullptr;
+};
+
+/// For two checked views of one shape, which is not empty. A plain move gets the widest elements,
+/// up to 16 bytes, that its strides and addresses allow.
+Problem problem_of(const View& from, const View& to, UnaryOp op, std::complex<double> alpha);
+
+/// The largest power of two that divides `bits`, up to Layout::most_alignment.
+PLAIT_INLINE int alignment_of(uint64_t bits) {
+  bits |= Layout::most_alignment;
+  return static_cast<int>(bits & (0 - bits));
+}
+
+}  // namespace plait::detail::permutation

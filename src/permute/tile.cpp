@@ -1,0 +1,177 @@
+#include "permute/tile.hpp"
+
+#include <algorithm>
+#include <cstdlib>
+#include <numeric>
+#include <utility>
+
+namespace plait::detail::permutation {
+namespace {
+
+/// The input or the output.
+struct Side {
+  const int* order;
+  int64_t Axis::* stride;
+  int size;
+  int alignment;
+};
+
+/// The first `whole` axes of a side, and `cut` elements of the next.
+struct Prefix {
+  int whole = 0;
+  int64_t cut = 1;
+  int64_t volume = 1;
+};
+
+/// About `wanted` elements, in equal pieces that are as well aligned as little overlap allows.
+int64_t balanced_cut(int64_t extent, int64_t wanted, int64_t inner_bytes) {
+  const int64_t even = ceil_div(extent, ceil_div(extent, wanted));
+  int64_t cut = even;
+  for (int line = Layout::most_alignment; line >= 16; line /= 2) {
+    const int64_t step = greater(line / alignment_of(inner_bytes), 1);
+    cut = lesser(ceil_div(even, step) * step, extent);
+    const bool overlaps_little = ceil_div(extent, cut) * cut - extent <= extent / 50;
+    if (overlaps_little && cut <= wanted) break;
+  }
+  return cut;
+}
+
+/// Prefixes of 1, 2, 3, 4, 6, 8, 12, ... times 16 bytes.
+std::vector<Prefix> prefixes_of(const Layout& layout, const Side& side, int64_t most_volume) {
+  std::vector<Prefix> prefixes;
+  prefixes.reserve(32);
+  Prefix whole;
+  for (int64_t units = 1;; units += greater<int64_t>(1, (int64_t{1} << bit_length(units)) / 4)) {
+    const int64_t wanted = units * 16 / side.size;
+    if (wanted > most_volume) break;
+    const auto next_extent = [&] { return layout.axes[side.order[whole.whole]].extent; };
+    while (whole.whole < layout.rank && next_extent() <= wanted / whole.volume) {
+      whole.volume *= next_extent();
+      ++whole.whole;
+    }
+    Prefix prefix = whole;
+    if (whole.whole < layout.rank && wanted >= 2 * whole.volume) {
+      prefix.cut = balanced_cut(next_extent(), wanted / whole.volume, whole.volume * side.size);
+      prefix.volume *= prefix.cut;
+    }
+    if (prefixes.empty() || prefixes.back().volume != prefix.volume) prefixes.push_back(prefix);
+  }
+  return prefixes;
+}
+
+Run run_of(const Layout& layout, const Side& side, const int32_t* extents) {
+  Run run;
+  const int64_t step = layout.axes[side.order[0]].*side.stride;
+  uint64_t starts = 0;
+  for (bool open = true; open && run.axes < layout.rank; ++run.axes) {
+    const int k = side.order[run.axes];
+    if (layout.axes[k].*side.stride != run.length * step) break;
+    run.length *= extents[k];
+    open = extents[k] == layout.axes[k].extent;
+    if (!open) starts = run.length * step;
+  }
+  for (int place = run.axes; place < layout.rank; ++place) {
+    starts |= layout.axes[side.order[place]].*side.stride;
+  }
+  run.alignment = alignment_of(starts * side.size | side.alignment);
+  return run;
+}
+
+double cost_of(const Layout& layout, const Tile& tile, const TileCosts& costs) {
+  const auto overhead = [&](const Run& run, int size, double each, double split) {
+    const double unaligned = 1 - static_cast<double>(run.alignment) / costs.line_bytes;
+    return (each + split * greater(unaligned, 0.0)) / static_cast<double>(run.length * size);
+  };
+  const auto volume = static_cast<double>(tile.volume);
+  const double excess = static_cast<double>(greater<int64_t>(
+      tile.volume - costs.most_runs * lesser(tile.read.length, tile.write.length), 0));
+  return volume * static_cast<double>(tile.count) / static_cast<double>(layout.count()) *
+         (1 + costs.per_tile / (volume * layout.from_size) + excess +
+          overhead(tile.read, layout.from_size, costs.per_read, costs.per_split_read) +
+          overhead(tile.write, layout.to_size, costs.per_write, costs.per_split_write));
+}
+
+}  // namespace
+
+InputOrder::InputOrder(const Layout& layout) {
+  // Unsigned, so that a stride of 0 becomes the largest.
+  const auto key = [&](int k) { return static_cast<uint64_t>(std::abs(layout.axes[k].from) - 1); };
+  std::iota(axes, axes + layout.rank, 0);
+  std::sort(axes, axes + layout.rank,
+            [&](int a, int b) { return std::pair(key(a), a) < std::pair(key(b), b); });
+}
+
+Tile choose_tile(const Layout& layout, const TileCosts& costs, std::vector<Tile>* all) {
+  const InputOrder input_order(layout);
+  int output_order[max_axes];
+  std::iota(output_order, output_order + max_axes, 0);
+  const Side input{input_order.axes, &Axis::from, layout.from_size, layout.from_alignment};
+  const Side output{output_order, &Axis::to, layout.to_size, layout.to_alignment};
+  const int64_t most_volume = costs.most_bytes / layout.from_size;
+  const std::vector<Prefix> writes = prefixes_of(layout, output, most_volume);
+
+  Tile best;
+  const auto weigh = [&](Tile& tile) {
+    tile.count = 1;
+    for (int k = 0; k < layout.rank; ++k) {
+      const int64_t extent = layout.axes[k].extent;
+      if (tile.extents[k] == extent) continue;
+      tile.count *= tile.extents[k] == 1 ? extent : ceil_div<int64_t>(extent, tile.extents[k]);
+    }
+    tile.read = run_of(layout, input, tile.extents);
+    tile.write = run_of(layout, output, tile.extents);
+    tile.cost = cost_of(layout, tile, costs);
+    if (best.cost == 0 || tile.cost < best.cost) best = tile;
+    if (all != nullptr) all->push_back(tile);
+  };
+  // Widens the tile to hold a prefix, unless that makes it too large.
+  const auto include = [&](Tile& tile, const Side& side, const Prefix& prefix, int first) {
+    for (int place = first; place <= prefix.whole && place < layout.rank; ++place) {
+      const int k = side.order[place];
+      const int64_t extent = place < prefix.whole ? layout.axes[k].extent : prefix.cut;
+      if (extent <= tile.extents[k]) continue;
+      tile.volume = tile.volume / tile.extents[k] * extent;
+      tile.extents[k] = static_cast<int32_t>(extent);
+    }
+    return tile.volume <= most_volume;
+  };
+
+  for (const Prefix& read : prefixes_of(layout, input, most_volume)) {
+    Tile tile;
+    std::fill_n(tile.extents, layout.rank, 1);
+    if (!include(tile, input, read, 0)) break;
+    int64_t weighed = 0;
+    int done = 0;
+    for (const Prefix& write : writes) {
+      if (!include(tile, output, write, std::exchange(done, write.whole))) break;
+      const bool small = 8 * tile.volume < lesser(most_volume, layout.count());
+      if (best.cost != 0 && (small || tile.volume == weighed)) continue;
+      weighed = tile.volume;
+      weigh(tile);
+    }
+  }
+  return best;
+}
+
+int tile_axes_of(const Layout& layout, const Tile& tile, TileOrder order, TileAxis* axes) {
+  int count = 0;
+  for (int k = 0; k < layout.rank; ++k) {
+    const Axis& axis = layout.axes[k];
+    const int64_t extent = tile.extents[k];
+    if (extent == axis.extent) continue;
+    axes[count++] = {ceil_div(axis.extent, extent), extent, axis.extent - extent,
+                     axis.from * layout.from_size, axis.to * layout.to_size};
+  }
+  const auto read_step = [](const TileAxis& axis) { return std::abs(axis.from) * axis.tile_extent; };
+  const auto write_step = [](const TileAxis& axis) { return axis.to * axis.tile_extent; };
+  for (TileAxis* next = axes; next != axes + count; ++next) {
+    TileAxis* reader = std::ranges::min_element(next, axes + count, {}, read_step);
+    TileAxis* writer = std::ranges::min_element(next, axes + count, {}, write_step);
+    const bool reads = order == TileOrder::alternating ? read_step(*reader) < write_step(*writer)
+                                                       : order == TileOrder::input;
+    std::swap(*next, reads ? *reader : *writer);
+  }
+  return count;
+}
+
+}  // namespace plait::detail::permutation

@@ -1,0 +1,71 @@
+// Cutting a layout into equal tiles that are read in long runs and written in long runs.
+//
+// As in cuTT, a tile is the first few axes of the input together with the first few of the output;
+// the last axis of either group may be cut. Where a cut does not divide its axis, the last tile is
+// moved back to overlap its neighbour. A few elements are then written twice, with one value, and
+// no kernel has a ragged edge.
+#pragma once
+
+#include <vector>
+
+#include "permute/problem.hpp"
+
+namespace plait::detail::permutation {
+
+/// Evenly spaced elements of a tile, on one side.
+struct Run {
+  int64_t length = 1;
+  /// How many axes, in that side's order, it spans.
+  int axes = 0;
+  /// What divides the address of every run, leaving aside tiles that were moved back.
+  int alignment = 1;
+};
+
+struct Tile {
+  /// For each axis of the layout.
+  int32_t extents[max_axes] = {};
+  int64_t volume = 1;
+  int64_t count = 1;
+  Run read;
+  Run write;
+  /// The estimated time, where a copy takes 1.
+  double cost = 0;
+};
+
+/// A device's cost model. Each overhead is given as the bytes that a copy moves in the same time.
+struct TileCosts {
+  int64_t most_bytes;
+  int64_t most_runs;
+  double per_tile;
+  double per_read;
+  double per_write;
+  /// Added for a run that may begin within a line.
+  double per_split_read;
+  double per_split_write;
+  int line_bytes;
+};
+
+/// The layout's axes from the input's fastest to its slowest. Broadcast axes come last.
+struct InputOrder {
+  explicit InputOrder(const Layout& layout);
+  int axes[max_axes] = {};
+};
+
+/// The cheapest tile. `all` receives every tile that was weighed.
+Tile choose_tile(const Layout& layout, const TileCosts& costs, std::vector<Tile>* all = nullptr);
+
+/// An axis along which there are several tiles. Strides count bytes.
+struct TileAxis {
+  int64_t tiles;
+  int64_t tile_extent;
+  int64_t last_start;
+  int64_t from;
+  int64_t to;
+};
+
+enum class TileOrder : uint8_t { output, input, alternating };
+
+/// Fills `axes`, the one to walk fastest first, and returns how many there are.
+int tile_axes_of(const Layout& layout, const Tile& tile, TileOrder order, TileAxis* axes);
+
+}  // namespace plait::detail::permutation
