@@ -237,6 +237,8 @@ def host_array(values: Any) -> NDArray[Any]:
 def dtype_name(dtype: Any) -> str:
     if _is_a(dtype, "torch", "dtype"):
         return str(dtype).removeprefix("torch.")
+    if isinstance(dtype, str) and dtype == "bfloat16":  # NumPy knows it only through ml_dtypes
+        return dtype
     try:
         return _name(np.dtype(dtype))
     except TypeError:

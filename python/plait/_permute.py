@@ -1,1 +1,213 @@
-__all__: list[str] = []
+"""Tensor permutation: B = alpha * op(A), with the axes reordered."""
+
+import ctypes
+import numbers
+import re
+import threading
+from collections.abc import Generator, Sequence
+from typing import Any
+
+from plait import _core
+from plait import _permute_bits as bits
+from plait._exchange import HOST
+
+__all__ = ["Completion", "TensorPermutation", "permute"]
+
+Labels = str | Sequence[int | str]
+_PLAN = "TensorPermutation"
+
+
+def permute(
+    a: Any,
+    axes: Sequence[int] | str,
+    *,
+    alpha: complex = 1,
+    op: str = "identity",
+    dtype: Any = None,
+    out: Any = None,
+) -> Any:
+    """`alpha * op(a.transpose(axes))` as a packed array of type `dtype`, or written to `out`.
+
+    `axes` is NumPy's, or text such as "nchw->nhwc". `out` may be strided, and must not overlap `a`.
+    """
+    if bits.carrier_of(getattr(a, "dtype", None)) is None:
+        return _core.permute(a, axes, alpha, op, dtype, out)
+    bits.expect_plain_move("permute", a.dtype, op, alpha, dtype)
+    target = None if out is None else bits.as_carrier("permute", "out", out, a.dtype)
+    moved = _core.permute(bits.as_carrier("permute", "a", a, a.dtype), axes, 1, op, None, target)
+    return moved.view(a.dtype) if out is None else out
+
+
+class Completion:
+    """The end of `execute_async`. It keeps the arrays alive, and can be awaited."""
+
+    def __init__(self, handle: Any, arrays: tuple[Any, Any]) -> None:
+        self._handle = handle
+        self._arrays = arrays
+
+    def wait(self) -> None:
+        self._handle.wait()
+
+    def done(self) -> bool:
+        """Whether the work has finished or was cancelled."""
+        return bool(self._handle.done())
+
+    def cancelled(self) -> bool:
+        """Whether the work was cancelled before its launch, which leaves `b` untouched."""
+        return bool(self._handle.cancelled())
+
+    def __await__(self) -> Generator[Any, None, None]:
+        import asyncio
+
+        if not self.done():
+            yield from asyncio.to_thread(self.wait).__await__()
+        self.wait()
+
+    def __del__(self) -> None:
+        self.wait()  # the arrays must outlive the work
+
+
+def _labels(modes: Labels) -> tuple[Any, bool]:
+    """The labels as integers, and whether all were letters."""
+    if not isinstance(modes, str | list | tuple):
+        return modes, False
+    letters = [isinstance(label, str) and len(label) == 1 for label in modes]
+    pairs: zip[tuple[Any, bool]] = zip(modes, letters, strict=True)
+    return [ord(label) if letter else label for label, letter in pairs], all(letters)
+
+
+def _stream_handle(stream: Any) -> int | None:
+    if stream is None:
+        return None
+    if hasattr(stream, "__cuda_stream__"):
+        return int(stream.__cuda_stream__()[1])
+    handle = _address(getattr(stream, "cuda_stream", getattr(stream, "ptr", stream)))
+    if type(handle) is not int or not 0 <= handle < 2**64:
+        raise TypeError(f"{_PLAN}: stream must be a CUDA stream or its handle, got {stream!r}")
+    return handle
+
+
+def _device_index(device: Any) -> int | None:
+    if device is None:
+        return None
+    text = str(getattr(device, "id", device))
+    if text == "cpu":
+        return HOST
+    if found := re.fullmatch(r"cuda|(?:cuda:)?([0-9]{1,4})", text):
+        return int(found[1] or 0)
+    raise ValueError(f"{_PLAN}: device must be 'cpu', 'cuda', 'cuda:N' or N, got {device!r}")
+
+
+def _address(operand: Any) -> Any:
+    """A raw pointer as an int. Anything else is left as it is."""
+    if isinstance(operand, ctypes.c_void_p):
+        return operand.value or 0
+    is_integer = isinstance(operand, numbers.Integral) and not isinstance(operand, bool)
+    return int(operand) if is_integer else operand
+
+
+class TensorPermutation:
+    """B = alpha * op(A), planned once. A's axes have the labels `mode_a`, which are integers or
+    letters, and B has the same labels in the order `mode_b`.
+
+    An operand is an array of the tensor's shape, which keeps its own strides, or else a flat array
+    or an address, which is laid out by `order`: "F" (column-major, as in cuTENSOR) or "C".
+    With no `stream`, arrays run on their library's current stream, and addresses on the plan's own.
+    With no `device`, the operands decide.
+    """
+
+    def __init__(
+        self,
+        extent_a: Sequence[int],
+        mode_a: Labels,
+        mode_b: Labels,
+        dtype: Any = "float32",
+        op: str = "identity",
+        *,
+        out_dtype: Any = None,
+        order: str = "F",
+        blocking: bool = True,
+        stream: Any = None,
+        device: Any = None,
+    ) -> None:
+        (labels_a, letters_a), (labels_b, letters_b) = _labels(mode_a), _labels(mode_b)
+        self._moved_dtype = None
+        if (carrier := bits.carrier_of(dtype)) is not None:
+            bits.expect_plain_move(_PLAN, dtype, op, 1, out_dtype)
+            self._moved_dtype, dtype, out_dtype = dtype, carrier, None
+        self._stream = stream  # kept alive, since only its handle is passed on
+        self._pending: list[Completion] = []
+        self._lock = threading.Lock()
+        self._plan = _core.PermutationPlan(
+            extent_a,
+            labels_a,
+            labels_b,
+            letters_a and letters_b,
+            dtype,
+            op,
+            out_dtype,
+            order,
+            bool(blocking),
+            _stream_handle(stream),
+            _device_index(device),
+        )
+
+    @property
+    def extent_a(self) -> tuple[int, ...]:
+        return tuple(self._plan.extent_a())
+
+    @property
+    def extent_b(self) -> tuple[int, ...]:
+        return tuple(self._plan.extent_b())
+
+    def execute(self, a: Any, b: Any, alpha: complex = 1) -> None:
+        """Writes `b`. It waits for the GPU if the plan is `blocking`."""
+        self._plan.execute(*self._operands(a, b, alpha), alpha)
+
+    def execute_async(
+        self, a: Any, b: Any, alpha: complex = 1, *, cancel: threading.Event | None = None
+    ) -> Completion:
+        """Checks the arguments, and returns before the work is done.
+
+        `cancel` is read just before the work is queued. If it is set, `b` is left untouched.
+        """
+        if cancel is not None and not hasattr(cancel, "is_set"):
+            raise TypeError(f"{_PLAN}: cancel must be a threading.Event, got {cancel!r}")
+        operands = self._operands(a, b, alpha)
+        handle = self._plan.execute_async(*operands, alpha, cancel is not None and cancel.is_set())
+        completion = Completion(handle, operands)
+        with self._lock:
+            while self._pending and self._pending[0].done():
+                del self._pending[0]
+            self._pending.append(completion)
+        return completion
+
+    def close(self) -> None:
+        """Waits for the asynchronous calls. After this, the plan cannot be executed."""
+        self._plan.close()
+        with self._lock:
+            pending, self._pending = self._pending, []
+        for completion in pending:
+            completion.wait()
+
+    def __enter__(self) -> "TensorPermutation":
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self.close()
+
+    async def __aenter__(self) -> "TensorPermutation":
+        return self
+
+    async def __aexit__(self, *error: object) -> None:
+        import asyncio
+
+        await asyncio.to_thread(self.close)
+
+    def _operands(self, a: Any, b: Any, alpha: complex) -> tuple[Any, Any]:
+        a, b = _address(a), _address(b)
+        if (dtype := self._moved_dtype) is not None:
+            bits.expect_plain_move(_PLAN, dtype, "identity", alpha, None)
+            a = a if type(a) is int else bits.as_carrier(_PLAN, "a", a, dtype)
+            b = b if type(b) is int else bits.as_carrier(_PLAN, "b", b, dtype)
+        return a, b

@@ -195,20 +195,18 @@ std::optional<TiledPlan> tiled_plan(const Layout& layout, const Tile& tile,
                                     const TiledOptions& options) {
   const bool whole_elements =
       layout.from_alignment >= layout.from_size && layout.to_alignment >= layout.to_size;
-  if (!whole_elements || tile.count > INT32_MAX || tile.volume > 1 << Places::max_digits ||
+  if (!whole_elements || tile.count > INT32_MAX / 2 || tile.volume > 1 << Places::max_digits ||
       !allows(layout, tile, options.store)) {
     return std::nullopt;
   }
   TiledPlan plan;
   plan.store = options.store;
   plan.threads = options.threads;
-  plan.tiles = tile.count;
-  TileAxis grid[max_axes];
-  plan.grid_rank = tile_axes_of(layout, tile, options.order, grid);
-  std::transform(grid, grid + plan.grid_rank, plan.grid, [](const TileAxis& axis) {
-    return TiledPlan::GridAxis{Divisor(axis.tiles), static_cast<uint32_t>(axis.tile_extent),
-                               axis.last_start, axis.from, axis.to};
-  });
+  for (const TileAxis& axis : tile_axes_of(layout, tile, options.order)) {
+    plan.tiles *= axis.tiles;
+    plan.grid[plan.grid_rank++] = {Divisor(axis.tiles), static_cast<uint32_t>(axis.tile_extent),
+                                   axis.last_start, axis.from, axis.to};
+  }
 
   Digits digits;
   digits.reserve(Places::max_digits);

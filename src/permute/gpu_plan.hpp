@@ -6,6 +6,13 @@
 
 #include "permute/tile.hpp"
 
+// These loops run a few times each, so the preamble of an unrolled one would cost more than it saves.
+#ifdef __CUDA_ARCH__
+#define PLAIT_ROLLED _Pragma("unroll 1")
+#else
+#define PLAIT_ROLLED
+#endif
+
 namespace plait::detail::permutation {
 
 PLAIT_INLINE uint32_t high_product(uint32_t a, uint32_t b) {
@@ -50,9 +57,7 @@ struct Places {
 
   PLAIT_INLINE Place operator[](uint32_t index) const {
     Place place = index * stride;
-#ifdef __CUDA_ARCH__
-#pragma unroll 1
-#endif
+    PLAIT_ROLLED
     for (int d = 0; d < digits; ++d) place += high_product(index, reciprocals[d]) * jumps[d];
     return place;
   }

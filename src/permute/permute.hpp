@@ -12,12 +12,15 @@ class PlanCache;
 /// device. A permutation is a view with reordered axes. It checks types, alpha and overlap, and does
 /// not wait. With the defaults and equal types it moves bits.
 void copy_elements(const Operation& op, const View& from, const View& to,
-                   UnaryOp unary = UnaryOp::identity, std::complex<double> alpha = 1,
-                   PlanCache* cache = nullptr);
+                   UnaryOp unary = UnaryOp::identity, std::complex<double> alpha = 1);
 
 /// The checks of copy_elements alone. `target` is the name of `to` in messages.
 void expect_copyable(const Operation& op, const View& from, const View& to, const char* target,
                      UnaryOp unary, std::complex<double> alpha);
+
+/// The work of copy_elements alone. Without a cache, it uses one that the thread has.
+void copy_unchecked(const Operation& op, const View& from, const View& to, UnaryOp unary,
+                    std::complex<double> alpha, PlanCache* cache = nullptr);
 
 /// Refuses a pair of types, or an operator, that Plait lacks.
 void expect_supported(const char* operation, DType from, DType to, UnaryOp unary);
@@ -29,6 +32,8 @@ Dims reordered(const Dims& values, const Dims& axes);
 View transposed(const View& view, const Dims& axes);
 
 /// For each label of `mode_b`, its place in `mode_a`. Refuses repeated and unmatched labels.
-Dims axes_of_modes(const char* operation, const Dims& mode_a, const Dims& mode_b);
+/// With `letters`, messages show labels as characters.
+Dims axes_of_modes(const char* operation, const Dims& mode_a, const Dims& mode_b,
+                   bool letters = false);
 
 }  // namespace plait::detail

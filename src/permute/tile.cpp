@@ -23,11 +23,20 @@ struct Prefix {
   int64_t volume = 1;
 };
 
+/// What divides a side's address, and its strides from this place in its order on.
+int alignment_from(const Layout& layout, const Side& side, int first) {
+  uint64_t strides = 0;
+  for (int place = first; place < layout.rank; ++place) {
+    strides |= layout.axes[side.order[place]].*side.stride;
+  }
+  return alignment_of(strides * side.size | side.alignment);
+}
+
 /// About `wanted` elements, in equal pieces that are as well aligned as little overlap allows.
-int64_t balanced_cut(int64_t extent, int64_t wanted, int64_t inner_bytes) {
+int64_t balanced_cut(int64_t extent, int64_t wanted, int64_t inner_bytes, int most_alignment) {
   const int64_t even = ceil_div(extent, ceil_div(extent, wanted));
   int64_t cut = even;
-  for (int line = Layout::most_alignment; line >= 16; line /= 2) {
+  for (int line = most_alignment; line >= 16; line /= 2) {
     const int64_t step = greater(line / alignment_of(inner_bytes), 1);
     cut = lesser(ceil_div(even, step) * step, extent);
     const bool overlaps_little = ceil_div(extent, cut) * cut - extent <= extent / 50;
@@ -51,7 +60,8 @@ std::vector<Prefix> prefixes_of(const Layout& layout, const Side& side, int64_t 
     }
     Prefix prefix = whole;
     if (whole.whole < layout.rank && wanted >= 2 * whole.volume) {
-      prefix.cut = balanced_cut(next_extent(), wanted / whole.volume, whole.volume * side.size);
+      prefix.cut = balanced_cut(next_extent(), wanted / whole.volume, whole.volume * side.size,
+                                alignment_from(layout, side, whole.whole + 1));
       prefix.volume *= prefix.cut;
     }
     if (prefixes.empty() || prefixes.back().volume != prefix.volume) prefixes.push_back(prefix);
@@ -70,10 +80,7 @@ Run run_of(const Layout& layout, const Side& side, const int32_t* extents) {
     open = extents[k] == layout.axes[k].extent;
     if (!open) starts = run.length * step;
   }
-  for (int place = run.axes; place < layout.rank; ++place) {
-    starts |= layout.axes[side.order[place]].*side.stride;
-  }
-  run.alignment = alignment_of(starts * side.size | side.alignment);
+  run.alignment = alignment_of(starts * side.size | alignment_from(layout, side, run.axes));
   return run;
 }
 
@@ -83,12 +90,35 @@ double cost_of(const Layout& layout, const Tile& tile, const TileCosts& costs) {
     return (each + split * greater(unaligned, 0.0)) / static_cast<double>(run.length * size);
   };
   const auto volume = static_cast<double>(tile.volume);
+  const double bytes = volume * layout.from_size;
   const double excess = static_cast<double>(greater<int64_t>(
       tile.volume - costs.most_runs * lesser(tile.read.length, tile.write.length), 0));
   return volume * static_cast<double>(tile.count) / static_cast<double>(layout.count()) *
-         (1 + costs.per_tile / (volume * layout.from_size) + excess +
+         (1 + costs.per_tile / bytes + costs.per_tile_byte * bytes + excess +
           overhead(tile.read, layout.from_size, costs.per_read, costs.per_split_read) +
           overhead(tile.write, layout.to_size, costs.per_write, costs.per_split_write));
+}
+
+/// Moves axes, or a factor of one, from `rest` to `walk` until a side's runs have `bytes`.
+void extend_runs(std::vector<TileAxis>& walk, std::vector<TileAxis>& rest,
+                 int64_t TileAxis::* stride, int64_t bytes) {
+  const auto step = [&](const TileAxis& axis) { return std::abs(axis.*stride) * axis.tile_extent; };
+  while (!rest.empty()) {
+    const auto next = std::ranges::min_element(rest, {}, step);
+    if (step(*next) >= bytes) return;
+    const int64_t wanted = ceil_div(bytes, greater<int64_t>(step(*next), 1));
+    const int64_t tiles = next->tiles;
+    for (int64_t group = wanted; group <= lesser(tiles / 2, 4 * wanted); ++group) {
+      if (ceil_div(tiles, group) * group - tiles > tiles / 200) continue;
+      const int64_t inner_start = (group - 1) * next->tile_extent;
+      walk.push_back({group, next->tile_extent, inner_start, next->from, next->to});
+      *next = {ceil_div(tiles, group), group * next->tile_extent, next->last_start - inner_start,
+               next->from, next->to};
+      return;
+    }
+    walk.push_back(*next);
+    rest.erase(next);
+  }
 }
 
 }  // namespace
@@ -153,25 +183,20 @@ Tile choose_tile(const Layout& layout, const TileCosts& costs, std::vector<Tile>
   return best;
 }
 
-int tile_axes_of(const Layout& layout, const Tile& tile, TileOrder order, TileAxis* axes) {
-  int count = 0;
+std::vector<TileAxis> tile_axes_of(const Layout& layout, const Tile& tile, TileOrder order) {
+  std::vector<TileAxis> rest;
   for (int k = 0; k < layout.rank; ++k) {
     const Axis& axis = layout.axes[k];
     const int64_t extent = tile.extents[k];
     if (extent == axis.extent) continue;
-    axes[count++] = {ceil_div(axis.extent, extent), extent, axis.extent - extent,
-                     axis.from * layout.from_size, axis.to * layout.to_size};
+    rest.push_back({ceil_div(axis.extent, extent), extent, axis.extent - extent,
+                    axis.from * layout.from_size, axis.to * layout.to_size});
   }
-  const auto read_step = [](const TileAxis& axis) { return std::abs(axis.from) * axis.tile_extent; };
-  const auto write_step = [](const TileAxis& axis) { return axis.to * axis.tile_extent; };
-  for (TileAxis* next = axes; next != axes + count; ++next) {
-    TileAxis* reader = std::ranges::min_element(next, axes + count, {}, read_step);
-    TileAxis* writer = std::ranges::min_element(next, axes + count, {}, write_step);
-    const bool reads = order == TileOrder::alternating ? read_step(*reader) < write_step(*writer)
-                                                       : order == TileOrder::input;
-    std::swap(*next, reads ? *reader : *writer);
-  }
-  return count;
+  std::vector<TileAxis> walk;
+  extend_runs(walk, rest, &TileAxis::to, order.write_bytes);
+  extend_runs(walk, rest, &TileAxis::from, order.read_bytes);
+  walk.insert(walk.end(), rest.begin(), rest.end());
+  return walk;
 }
 
 }  // namespace plait::detail::permutation

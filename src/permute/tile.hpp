@@ -37,6 +37,8 @@ struct TileCosts {
   int64_t most_bytes;
   int64_t most_runs;
   double per_tile;
+  /// Not in bytes: the share of time that each byte of a tile's size adds.
+  double per_tile_byte;
   double per_read;
   double per_write;
   /// Added for a run that may begin within a line.
@@ -63,9 +65,14 @@ struct TileAxis {
   int64_t to;
 };
 
-enum class TileOrder : uint8_t { output, input, alternating };
+/// Consecutive tiles first extend the output's runs to `write_bytes`, then the input's runs to
+/// `read_bytes`, and from there follow the output.
+struct TileOrder {
+  int64_t write_bytes = 0;
+  int64_t read_bytes = 0;
+};
 
-/// Fills `axes`, the one to walk fastest first, and returns how many there are.
-int tile_axes_of(const Layout& layout, const Tile& tile, TileOrder order, TileAxis* axes);
+/// The axes along which to walk the tiles, fastest first.
+std::vector<TileAxis> tile_axes_of(const Layout& layout, const Tile& tile, TileOrder order);
 
 }  // namespace plait::detail::permutation

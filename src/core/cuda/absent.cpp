@@ -1,5 +1,6 @@
 // The runtime of a build without CUDA. Context::cuda refuses, so no GPU work gets this far.
 #include "core/cuda/runtime.hpp"
+#include "core/cuda/streams.hpp"
 #include "core/message.hpp"
 
 namespace plait {
@@ -29,6 +30,18 @@ void upload(const char* operation, Stream, void*, const void*, std::size_t) {
 void download(const char* operation, Stream, void*, const void*, std::size_t) {
   fail(operation, unavailable_reason());
 }
+
+OwnedStream make_stream(const char* operation) { fail(operation, unavailable_reason()); }
+
+bool is_capturing(const char*, Stream) { return false; }
+
+Event record_event(const char* operation, Stream) { fail(operation, unavailable_reason()); }
+
+bool has_happened(const char*, const Event&) { return true; }
+
+void wait_for(const char*, const Event&) {}
+
+Device device_holding(const void*) { return Device::cpu(); }
 
 }  // namespace detail::cuda
 }  // namespace plait

@@ -1,0 +1,29 @@
+// Streams and events that Plait owns, for code that is compiled without CUDA's headers.
+// streams.cu implements it; in a build without CUDA, absent.cpp does.
+#pragma once
+
+#include <memory>
+
+#include "plait/device.hpp"
+
+struct CUevent_st;
+
+namespace plait::detail::cuda {
+
+/// Dropping either of these does not wait for the work that they stand for.
+using OwnedStream = std::shared_ptr<CUstream_st>;
+using Event = std::shared_ptr<CUevent_st>;
+
+/// A stream of the current device. It is ordered with CUDA's default stream.
+OwnedStream make_stream(const char* operation);
+bool is_capturing(const char* operation, Stream stream);
+
+/// Marks the work queued so far on a stream of the current device.
+Event record_event(const char* operation, Stream stream);
+bool has_happened(const char* operation, const Event& event);
+void wait_for(const char* operation, const Event& event);
+
+/// The GPU whose memory holds this address, or else the CPU.
+Device device_holding(const void* address);
+
+}  // namespace plait::detail::cuda

@@ -1,0 +1,231 @@
+// Every kernel, forced in turn, on random shapes, strides, addresses and tiles.
+#include <algorithm>
+#include <map>
+#include <numeric>
+#include <random>
+
+#include "backend.hpp"
+#include "permute/cpu/plan.hpp"
+#include "permute/cuda/launch.hpp"
+#include "permute/gpu_steps.hpp"
+#include "permute/operators.hpp"
+
+namespace plait::test {
+namespace {
+
+using namespace detail;
+using namespace detail::permutation;
+using Bytes = std::vector<uint8_t>;
+
+class Random {
+ public:
+  int64_t below(int64_t limit) { return static_cast<int64_t>(engine_() % limit); }
+  template <class T>
+  T among(std::initializer_list<T> values) {
+    return values.begin()[below(std::ssize(values))];
+  }
+  Ints order(int count) {
+    Ints values(count);
+    std::iota(values.begin(), values.end(), 0);
+    std::ranges::shuffle(values, engine_);
+    return values;
+  }
+
+ private:
+  std::mt19937_64 engine_;
+};
+
+/// Where a tensor lies in a buffer, in bytes.
+struct Placement {
+  Dims strides;
+  int64_t first = 0;
+  int64_t bytes = 0;
+};
+
+Placement place(Random& random, const Dims& shape, DType dtype, bool may_broadcast) {
+  const bool packed = random.below(3) > 0;
+  Placement placement{shape};
+  int64_t span = packed ? 1 : random.among({1, 1, 2});
+  for (const int64_t axis : random.order(shape.size())) {
+    const int sign = packed ? 1 : random.among({1, 1, 1, -1, may_broadcast ? 0 : 1});
+    placement.strides[axis] = sign * span;
+    if (sign < 0) placement.first += (shape[axis] - 1) * span;
+    span = span * shape[axis] + (packed ? 0 : random.among({0, 0, 1, 16}));
+  }
+  const int size = size_of(dtype);
+  const int64_t lead = random.among({0, 0, 0, 1, 3, 4}) * size / (dtype >= DType::complex64 ? 2 : 1);
+  placement.first = placement.first * size + lead;
+  placement.bytes = span * size + lead;
+  return placement;
+}
+
+struct Case {
+  DType dtype;
+  Dims shape;
+  Placement from;
+  Placement to;
+  Bytes input;
+  /// The whole output buffer, whose gaps keep the value that `blank` gives them.
+  Bytes expected;
+
+  explicit Case(Random& random)
+      : dtype(random.among({DType::uint8, DType::int16, DType::float32, DType::int64,
+                            DType::complex64, DType::complex128})) {
+    const int64_t rank = random.among({1, 2, 2, 2, 3, 3, 4, 6, 14});
+    for (int64_t count = 1; shape.size() < rank && count < 8000; count *= shape[shape.size() - 1]) {
+      const int64_t wanted = rank == 14 ? random.among({1, 2, 2, 2, 3})
+                                        : random.among({2, 3, 4, 5, 16, 17, 48, 64, 83, 128, 301});
+      shape.push_back(lesser(wanted, 20000 / count));
+    }
+    from = place(random, shape, dtype, true);
+    to = place(random, shape, dtype, false);
+    input.resize(from.bytes);
+    for (uint8_t& byte : input) byte = random.below(256);
+    expected = blank();
+    copy_slowly(0, from.first, to.first);
+  }
+
+  Bytes blank() const { return Bytes(to.bytes, 0xA5); }
+
+  Problem problem(const Array& source, const Array& target) const {
+    return problem_of(
+        {source.data<uint8_t>() + from.first, dtype, shape, from.strides, source.device()},
+        {target.mutable_data<uint8_t>() + to.first, dtype, shape, to.strides, target.device()},
+        UnaryOp::identity, 1);
+  }
+
+  void copy_slowly(int axis, int64_t source, int64_t target) {
+    const int size = size_of(dtype);
+    if (axis == shape.size()) {
+      std::copy_n(&input[source], size, &expected[target]);
+      return;
+    }
+    for (int64_t i = 0; i < shape[axis]; ++i) {
+      copy_slowly(axis + 1, source + i * from.strides[axis] * size,
+                  target + i * to.strides[axis] * size);
+    }
+  }
+};
+
+Tile random_tile(Random& random, const Layout& layout) {
+  TileCosts costs = gpu_tile_costs(layout);
+  costs.most_bytes = random.among({256, 2048, 16384});
+  std::vector<Tile> tiles;
+  choose_tile(layout, costs, &tiles);
+  return tiles[random.below(std::ssize(tiles))];
+}
+
+/// Runs a GPU plan's threads one after another, barrier by barrier.
+template <class T>
+void emulate(const Problem& problem, const GpuPlan& any) {
+  if (const auto* plan = std::get_if<DirectPlan>(&any)) {
+    for (int64_t block = 0; block * plan->threads * plan->per_thread < plan->count; ++block) {
+      for (int thread = 0; thread < plan->threads; ++thread) {
+        move_directly<T, T>(*plan, problem.from, problem.to, block, thread, Unchanged{});
+      }
+    }
+    return;
+  }
+  const auto& plan = std::get<TiledPlan>(any);
+  auto* store = store_tile<T, T, Store::element, Unchanged>;
+  if (plan.store == Store::vector) store = store_tile<T, T, Store::vector, Unchanged>;
+  if (plan.store == Store::shifted) store = store_tile<T, T, Store::shifted, Unchanged>;
+  for (uint32_t tile = 0; tile < plan.tiles; ++tile) {
+    std::vector<char> shared(plan.shared_bytes, 0x5A);
+    for (int t = 0; t < plan.threads; ++t) locate_tile(plan, tile, t, shared.data());
+    for (int t = 0; t < plan.threads; ++t) load_tile<T>(plan, problem.from, t, shared.data());
+    for (int t = 0; t < plan.threads; ++t) store(plan, problem.from, problem.to, t, shared.data(), {});
+  }
+}
+
+class PermuteKernels : public OnBackend {
+ protected:
+  /// Calls attempt(problem, variant), which says whether that variant applied, on random cases.
+  template <class Attempt>
+  void force_each(int variants, const Attempt& attempt) {
+    std::vector<int> runs(variants);
+    for (int number = 0; number < 500; ++number) {
+      const Case test(random);
+      const Array source = upload(test.input, {test.from.bytes});
+      for (int variant = 0; variant < variants; ++variant) {
+        const Array target = upload(test.blank(), {test.to.bytes});
+        if (!attempt(test.problem(source, target), variant)) continue;
+        ++runs[variant];
+        ASSERT_TRUE(download<uint8_t>(target) == test.expected)
+            << "case " << number << ", variant " << variant;
+      }
+    }
+    EXPECT_GE(std::ranges::min(runs), 5) << "a kernel was hardly tried";
+  }
+
+  Random random;
+};
+
+INSTANTIATE_TEST_SUITE_P(
+    On, PermuteKernels,
+    testing::Values(Backend::baseline, Backend::avx2, Backend::avx512, Backend::cuda),
+    name_of_backend);
+
+TEST_P(PermuteKernels, EveryKernelMovesEveryElementAndNothingElse) {
+  const Operation op(context(), "test");
+  if (GetParam() != Backend::cuda) {
+    force_each(5, [&](const Problem& problem, int kind) {
+      auto plan = cpu_plan(problem.layout, random_tile(random, problem.layout),
+                           static_cast<Fill>(kind));
+      if (!plan) return false;
+      plan->streaming = random.below(2) == 0;
+      run_on_cpu(op, problem, *plan);
+      return true;
+    });
+  }
+  if (GetParam() != Backend::cuda && GetParam() != Backend::baseline) return;
+
+  force_each(5, [&](const Problem& problem, int variant) {
+    const Layout& layout = problem.layout;
+    std::optional<GpuPlan> plan = variant == 3 ? direct_plan(layout) : choose_gpu_plan(layout);
+    if (variant < 3) {
+      plan = tiled_plan(layout, random_tile(random, layout),
+                        {static_cast<Store>(variant), random.among({0, 256, 1024}),
+                         random.among({32, 256}), random.among({16, 64, 512})});
+    }
+    if (!plan) return false;
+#if PLAIT_HAS_CUDA
+    if (op.device().is_cuda()) {
+      launch_move(op, problem, *plan);
+      return true;
+    }
+#endif
+    visit_bits(layout.to_size, [&]<class T>(T) { emulate<T>(problem, *plan); });
+    return true;
+  });
+}
+
+Layout layout_of(DType dtype, const Dims& shape, const Dims& from_strides) {
+  void* aligned = reinterpret_cast<void*>(uintptr_t{256});
+  return problem_of({aligned, dtype, shape, from_strides, {}},
+                    {aligned, dtype, shape, View::row_major_strides(shape), {}}, UnaryOp::identity, 1)
+      .layout;
+}
+
+TEST(PermutePlanner, DropsUnitAxesFusesNeighboursAndWidensElements) {
+  const Layout nhwc = layout_of(DType::float32, {1, 5, 7, 3}, {105, 7, 1, 35});
+  EXPECT_EQ(nhwc.rank, 2);
+  EXPECT_EQ(nhwc.axes[0], (Axis{3, 35, 1}));
+  EXPECT_EQ(nhwc.axes[1], (Axis{35, 1, 3}));
+
+  const Layout pixels = layout_of(DType::uint8, {5, 7, 4}, {4, 20, 1});
+  EXPECT_EQ(pixels.rank, 2);
+  EXPECT_EQ(pixels.to_size, 4);
+}
+
+TEST(PermutePlanner, DirectAddressesPass2To32) {
+  constexpr int64_t side = 70001;
+  const DirectPlan plan = direct_plan(layout_of(DType::uint8, {side, side}, {1, side}));
+  for (const int64_t index : {int64_t{INT32_MAX} - 1, int64_t{INT32_MAX}, side * side - 2}) {
+    EXPECT_EQ(locate_element(plan, index).from, index / side + index % side * side);
+    EXPECT_EQ(locate_element(plan, index).to, index);
+  }
+}
+
+}  // namespace
+}  // namespace plait::test
