@@ -19,12 +19,12 @@ nb::tuple tuple_of(const Dims& dims) {
 }
 
 /// Operands are arrays, or addresses. Without a device, they decide where a call runs.
-class Plan {
+class PermutationPlan {
  public:
   /// `device` is -1 for the CPU. With `letters`, the labels are characters.
-  Plan(nb::handle extent_a, nb::handle mode_a, nb::handle mode_b, bool letters, nb::handle dtype,
-       nb::handle op, nb::handle out_dtype, nb::handle order, bool blocking, nb::handle stream,
-       nb::handle device) {
+  PermutationPlan(nb::handle extent_a, nb::handle mode_a, nb::handle mode_b, bool letters,
+                  nb::handle dtype, nb::handle op, nb::handle out_dtype, nb::handle order,
+                  bool blocking, nb::handle stream, nb::handle device) {
     const Call call(name);
     const Dims labels_a = integers_of(call, "mode_a", mode_a);
     const Dims labels_b = integers_of(call, "mode_b", mode_b);
@@ -74,7 +74,10 @@ class Plan {
     }
     void* data = reinterpret_cast<void*>(number);
     const bool known = device_ == Device::cpu() || count == 0;
-    return {data, dtype, {count}, {1},
+    return {data,
+            dtype,
+            {count},
+            {1},
             known ? device_.value_or(Device::cpu()) : detail::cuda::device_holding(data)};
   }
 
@@ -128,14 +131,14 @@ void bind_plan(nb::module_& module) {
       .def("wait", &Completion::wait, nb::call_guard<nb::gil_scoped_release>())
       .def("done", &Completion::done)
       .def("cancelled", &Completion::cancelled);
-  nb::class_<Plan>(module, "PermutationPlan")
+  nb::class_<PermutationPlan>(module, "PermutationPlan")
       .def(nb::init<Any, Any, Any, bool, Any, Any, Any, Any, bool, Any, Any>(), any, any, any, any,
            any, any, any, any, any, any, any)
-      .def("extent_a", [](Plan& plan) { return tuple_of(plan.plan().extent_a()); })
-      .def("extent_b", [](Plan& plan) { return tuple_of(plan.plan().extent_b()); })
-      .def("execute", &Plan::execute, any, any, any)
-      .def("execute_async", &Plan::execute_async, any, any, any, any)
-      .def("close", &Plan::close);
+      .def("extent_a", [](PermutationPlan& plan) { return tuple_of(plan.plan().extent_a()); })
+      .def("extent_b", [](PermutationPlan& plan) { return tuple_of(plan.plan().extent_b()); })
+      .def("execute", &PermutationPlan::execute, any, any, any)
+      .def("execute_async", &PermutationPlan::execute_async, any, any, any, any)
+      .def("close", &PermutationPlan::close);
 }
 
 const Subject subject(bind_plan);

@@ -57,11 +57,15 @@ TiledOptions tiled_options(const Layout& layout, const Tile& tile) {
 }
 
 GpuPlan choose_gpu_plan(const Layout& layout) {
-  const bool fills = std::all_of(layout.axes, layout.axes + layout.rank, [](const Axis& axis) { return axis.from == 0; });
+  const bool fills = std::all_of(layout.axes, layout.axes + layout.rank,
+                                 [](const Axis& axis) { return axis.from == 0; });
   const bool copies_vectors = layout.rank == 1 && layout.to_size == 16;
   if (fills || copies_vectors || layout.count() <= 1024) return direct_plan(layout);
-  const Tile tile = choose_tile(layout, gpu_tile_costs(layout));
-  if (const auto plan = tiled_plan(layout, tile, tiled_options(layout, tile))) return *plan;
+  // A tile of many short rows may not fit once it is padded.
+  for (TileCosts costs = gpu_tile_costs(layout); costs.most_bytes >= 4096; costs.most_bytes /= 2) {
+    const Tile tile = choose_tile(layout, costs);
+    if (const auto plan = tiled_plan(layout, tile, tiled_options(layout, tile))) return *plan;
+  }
   return direct_plan(layout);
 }
 

@@ -123,9 +123,9 @@ int bank_conflicts(const int* addresses, const int* values, int stride) {
   return worst;
 }
 
-/// Gives the digits outside an input row their strides in shared memory, and returns the bytes used.
-/// For chunks, a stride equals the global one modulo 16, so that aligned chunks stay aligned however
-/// the rows begin. Multiples of 16 are added to spread a warp over the banks.
+/// Gives the digits outside an input row their strides in shared memory, and returns the bytes
+/// used. For chunks, a stride equals the global one modulo 16, so that aligned chunks stay aligned
+/// however the rows begin. Multiples of 16 are added to spread a warp over the banks.
 int lay_out(Digits& digits, const Lanes& lanes, int row_span, bool chunked) {
   int addresses[warp] = {};
   const auto add = [&](const Digit& digit) {

@@ -6,7 +6,8 @@
 
 #include "permute/tile.hpp"
 
-// These loops run a few times each, so the preamble of an unrolled one would cost more than it saves.
+// These loops run a few times each, so the preamble of an unrolled one would cost more than it
+// saves.
 #ifdef __CUDA_ARCH__
 #define PLAIT_ROLLED _Pragma("unroll 1")
 #else

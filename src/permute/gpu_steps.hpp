@@ -5,7 +5,6 @@
 
 #include <cstring>
 
-#include "core/half.hpp"
 #include "permute/gpu_plan.hpp"
 
 namespace plait::detail::permutation {
@@ -49,18 +48,6 @@ PLAIT_INLINE void copy_chunk(char* shared, const char* global, int bytes) {
 #endif
 }
 
-/// Aligned vectors are marked to leave the L2 cache first, which gains 2% on an H100. The other
-/// kinds leave parts of sectors for their neighbours to complete.
-template <Store Kind, class Values>
-PLAIT_INLINE void write(char* target, const Values& values) {
-#ifdef __CUDA_ARCH__
-  if constexpr (Kind != Store::shifted && sizeof(Values) == 16 && alignof(Values) == 16) {
-    return __stcs(reinterpret_cast<uint4*>(target), same_bits<uint4>(values));
-  }
-#endif
-  at<Values>(target) = values;
-}
-
 PLAIT_INLINE void fill_table(const Places& places, char* table, int thread, int threads) {
   PLAIT_ROLLED
   for (int i = thread; i < places.count; i += threads) at<Place>(table + 8 * i) = places[i];
@@ -74,9 +61,8 @@ PLAIT_INLINE void locate_tile(const TiledPlan& plan, uint32_t tile, int thread, 
     for (int k = 0; k < plan.grid_rank; ++k) {
       const TiledPlan::GridAxis& axis = plan.grid[k];
       const uint32_t rest = axis.tiles.divide(tile);
-      const int64_t start =
-          lesser<int64_t>(uint64_t{tile - rest * axis.tiles.value} * axis.tile_extent,
-                          axis.last_start);
+      const int64_t start = lesser<int64_t>(
+          uint64_t{tile - rest * axis.tiles.value} * axis.tile_extent, axis.last_start);
       origin = {origin.from + start * axis.from, origin.to + start * axis.to};
       tile = rest;
     }
@@ -167,7 +153,7 @@ PLAIT_INLINE void store_tile(const TiledPlan& plan, const char* from, char* to, 
       }
       const Stored results = map(values);
       if (whole) {
-        write<Kind>(target, results);
+        at<Stored>(target) = results;
         continue;
       }
       PLAIT_UNROLL

@@ -93,8 +93,8 @@ PLAIT_INLINE To transform_complex(From value, UnaryOp op, T real, T imaginary) {
   const T x = op == UnaryOp::neg ? -value.parts[0] : value.parts[0];
   const T y = op == UnaryOp::identity ? value.parts[1] : -value.parts[1];
   if (imaginary == 0) return {{static_cast<Part>(real * x), static_cast<Part>(real * y)}};
-  return {{static_cast<Part>(real * x - imaginary * y),
-           static_cast<Part>(real * y + imaginary * x)}};
+  return {
+      {static_cast<Part>(real * x - imaginary * y), static_cast<Part>(real * y + imaginary * x)}};
 }
 
 /// Calls visit(From{}, To{}) for a pair of types that expect_supported accepts.
@@ -113,8 +113,8 @@ void visit_pair(DType from, DType to, const Visit& visit) {
 /// An element of a plain move.
 template <int Bytes>
 struct alignas(Bytes) Bits {
-  using Word = std::conditional_t<Bytes == 1, uint8_t,
-                                  std::conditional_t<Bytes == 2, uint16_t, uint32_t>>;
+  using Word =
+      std::conditional_t<Bytes == 1, uint8_t, std::conditional_t<Bytes == 2, uint16_t, uint32_t>>;
   Word words[Bytes / sizeof(Word)];
 };
 

@@ -9,15 +9,16 @@ namespace detail {
 namespace {
 
 constexpr std::pair<UnaryOp, const char*> operator_names[] = {
-    {UnaryOp::identity, "identity"}, {UnaryOp::sqrt, "sqrt"}, {UnaryOp::relu, "relu"},
-    {UnaryOp::conj, "conj"}, {UnaryOp::rcp, "rcp"}, {UnaryOp::sigmoid, "sigmoid"},
-    {UnaryOp::tanh, "tanh"}, {UnaryOp::exp, "exp"}, {UnaryOp::log, "log"}, {UnaryOp::abs, "abs"},
-    {UnaryOp::neg, "neg"}, {UnaryOp::sin, "sin"}, {UnaryOp::cos, "cos"}, {UnaryOp::tan, "tan"},
-    {UnaryOp::sinh, "sinh"}, {UnaryOp::cosh, "cosh"}, {UnaryOp::asin, "asin"},
-    {UnaryOp::acos, "acos"}, {UnaryOp::atan, "atan"}, {UnaryOp::asinh, "asinh"},
-    {UnaryOp::acosh, "acosh"}, {UnaryOp::atanh, "atanh"}, {UnaryOp::ceil, "ceil"},
-    {UnaryOp::floor, "floor"}, {UnaryOp::mish, "mish"}, {UnaryOp::swish, "swish"},
-    {UnaryOp::softplus, "softplus"}, {UnaryOp::softsign, "softsign"},
+    {UnaryOp::identity, "identity"}, {UnaryOp::sqrt, "sqrt"},   {UnaryOp::relu, "relu"},
+    {UnaryOp::conj, "conj"},         {UnaryOp::rcp, "rcp"},     {UnaryOp::sigmoid, "sigmoid"},
+    {UnaryOp::tanh, "tanh"},         {UnaryOp::exp, "exp"},     {UnaryOp::log, "log"},
+    {UnaryOp::abs, "abs"},           {UnaryOp::neg, "neg"},     {UnaryOp::sin, "sin"},
+    {UnaryOp::cos, "cos"},           {UnaryOp::tan, "tan"},     {UnaryOp::sinh, "sinh"},
+    {UnaryOp::cosh, "cosh"},         {UnaryOp::asin, "asin"},   {UnaryOp::acos, "acos"},
+    {UnaryOp::atan, "atan"},         {UnaryOp::asinh, "asinh"}, {UnaryOp::acosh, "acosh"},
+    {UnaryOp::atanh, "atanh"},       {UnaryOp::ceil, "ceil"},   {UnaryOp::floor, "floor"},
+    {UnaryOp::mish, "mish"},         {UnaryOp::swish, "swish"}, {UnaryOp::softplus, "softplus"},
+    {UnaryOp::softsign, "softsign"},
 };
 
 View checked_transpose(const Operation& op, const View& a, const Dims& axes) {

@@ -9,8 +9,8 @@ namespace plait::detail {
 class PlanCache;
 
 /// to[i] = alpha * unary(from[i]) for two views of one shape, with any strides, on the operation's
-/// device. A permutation is a view with reordered axes. It checks types, alpha and overlap, and does
-/// not wait. With the defaults and equal types it moves bits.
+/// device. A permutation is a view with reordered axes. It checks types, alpha and overlap, and
+/// does not wait. With the defaults and equal types it moves bits.
 void copy_elements(const Operation& op, const View& from, const View& to,
                    UnaryOp unary = UnaryOp::identity, std::complex<double> alpha = 1);
 

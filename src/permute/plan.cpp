@@ -11,8 +11,9 @@ std::shared_ptr<const PlanCache::Entry> PlanCache::plan_for(const Layout& layout
   const std::scoped_lock lock(mutex_);
   if (!last_ || last_->layout != layout ||
       std::holds_alternative<GpuPlan>(last_->plan) != device.is_cuda()) {
-    last_ = std::make_shared<const Entry>(device.is_cuda() ? Entry{layout, choose_gpu_plan(layout)}
-                                                           : Entry{layout, choose_cpu_plan(layout)});
+    last_ =
+        std::make_shared<const Entry>(device.is_cuda() ? Entry{layout, choose_gpu_plan(layout)}
+                                                       : Entry{layout, choose_cpu_plan(layout)});
   }
   return last_;
 }

@@ -85,7 +85,8 @@ class TensorPermutation::State {
     void* aligned = reinterpret_cast<void*>(uintptr_t{permutation::Layout::most_alignment});
     const View from(aligned, a.dtype, a.extents, a.packed_strides, device);
     const View to(aligned, b.dtype, b.extents, b.packed_strides, device);
-    cache.plan_for(permutation::problem_of(transposed(from, axes), to, options.op, 1).layout, device);
+    cache.plan_for(permutation::problem_of(transposed(from, axes), to, options.op, 1).layout,
+                   device);
   }
   State(const State&) = delete;
   State& operator=(const State&) = delete;
@@ -123,7 +124,7 @@ class TensorPermutation::State {
 
   /// Runs `task` on a new thread, after the tasks before it.
   template <class Task>
-  std::shared_future<bool> queue(Task task) {
+  std::shared_future<bool> queue(const Task& task) {
     const std::scoped_lock lock(mutex_);
     expect_open();
     last_task_ = std::async(std::launch::async, [task, before = last_task_]() mutable {

@@ -166,9 +166,10 @@ Tile choose_tile(const Layout& layout, const TileCosts& costs, std::vector<Tile>
     return tile.volume <= most_volume;
   };
 
+  Tile single;
+  std::fill_n(single.extents, layout.rank, 1);
   for (const Prefix& read : prefixes_of(layout, input, most_volume)) {
-    Tile tile;
-    std::fill_n(tile.extents, layout.rank, 1);
+    Tile tile = single;
     if (!include(tile, input, read, 0)) break;
     int64_t weighed = 0;
     int done = 0;
@@ -180,6 +181,7 @@ Tile choose_tile(const Layout& layout, const TileCosts& costs, std::vector<Tile>
       weigh(tile);
     }
   }
+  if (best.cost == 0) weigh(single);
   return best;
 }
 

@@ -53,7 +53,8 @@ Placement place(Random& random, const Dims& shape, DType dtype, bool may_broadca
     span = span * shape[axis] + (packed ? 0 : random.among({0, 0, 1, 16}));
   }
   const int size = size_of(dtype);
-  const int64_t lead = random.among({0, 0, 0, 1, 3, 4}) * size / (dtype >= DType::complex64 ? 2 : 1);
+  const int64_t lead =
+      random.among({0, 0, 0, 1, 3, 4}) * size / (dtype >= DType::complex64 ? 2 : 1);
   placement.first = placement.first * size + lead;
   placement.bytes = span * size + lead;
   return placement;
@@ -134,7 +135,8 @@ void emulate(const Problem& problem, const GpuPlan& any) {
     std::vector<char> shared(plan.shared_bytes, 0x5A);
     for (int t = 0; t < plan.threads; ++t) locate_tile(plan, tile, t, shared.data());
     for (int t = 0; t < plan.threads; ++t) load_tile<T>(plan, problem.from, t, shared.data());
-    for (int t = 0; t < plan.threads; ++t) store(plan, problem.from, problem.to, t, shared.data(), {});
+    for (int t = 0; t < plan.threads; ++t)
+      store(plan, problem.from, problem.to, t, shared.data(), {});
   }
 }
 
@@ -161,17 +163,17 @@ class PermuteKernels : public OnBackend {
   Random random;
 };
 
-INSTANTIATE_TEST_SUITE_P(
-    On, PermuteKernels,
-    testing::Values(Backend::baseline, Backend::avx2, Backend::avx512, Backend::cuda),
-    name_of_backend);
+INSTANTIATE_TEST_SUITE_P(On, PermuteKernels,
+                         testing::Values(Backend::baseline, Backend::avx2, Backend::avx512,
+                                         Backend::cuda),
+                         name_of_backend);
 
 TEST_P(PermuteKernels, EveryKernelMovesEveryElementAndNothingElse) {
   const Operation op(context(), "test");
   if (GetParam() != Backend::cuda) {
     force_each(5, [&](const Problem& problem, int kind) {
-      auto plan = cpu_plan(problem.layout, random_tile(random, problem.layout),
-                           static_cast<Fill>(kind));
+      auto plan =
+          cpu_plan(problem.layout, random_tile(random, problem.layout), static_cast<Fill>(kind));
       if (!plan) return false;
       plan->streaming = random.below(2) == 0;
       run_on_cpu(op, problem, *plan);
@@ -185,8 +187,10 @@ TEST_P(PermuteKernels, EveryKernelMovesEveryElementAndNothingElse) {
     std::optional<GpuPlan> plan = variant == 3 ? direct_plan(layout) : choose_gpu_plan(layout);
     if (variant < 3) {
       plan = tiled_plan(layout, random_tile(random, layout),
-                        {static_cast<Store>(variant), random.among({0, 256, 1024}),
-                         random.among({32, 256}), random.among({16, 64, 512})});
+                        {static_cast<Store>(variant),
+                         {0, random.among({0, 256, 1024})},
+                         random.among({32, 256}),
+                         random.among({16, 64, 512})});
     }
     if (!plan) return false;
 #if PLAIT_HAS_CUDA
@@ -203,7 +207,8 @@ TEST_P(PermuteKernels, EveryKernelMovesEveryElementAndNothingElse) {
 Layout layout_of(DType dtype, const Dims& shape, const Dims& from_strides) {
   void* aligned = reinterpret_cast<void*>(uintptr_t{256});
   return problem_of({aligned, dtype, shape, from_strides, {}},
-                    {aligned, dtype, shape, View::row_major_strides(shape), {}}, UnaryOp::identity, 1)
+                    {aligned, dtype, shape, View::row_major_strides(shape), {}}, UnaryOp::identity,
+                    1)
       .layout;
 }
 

@@ -138,8 +138,8 @@ def test_an_output_that_overlaps_is_refused():
     memory = np.arange(10.0)
     with pytest.raises(ValueError, match="must not overlap a"):
         plait.permute(memory[:9].reshape(3, 3), (1, 0), out=memory[1:].reshape(3, 3))
+    windows = np.lib.stride_tricks.sliding_window_view(memory[:5], 3, writeable=True)
     with pytest.raises(ValueError, match="must not overlap itself"):
-        windows = np.lib.stride_tricks.sliding_window_view(memory[:5], 3, writeable=True)
         plait.permute(np.ones((3, 3)), (1, 0), out=windows)
     assert memory.tolist() == list(range(10))
 

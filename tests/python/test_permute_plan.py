@@ -68,12 +68,14 @@ def test_cancel_wait_and_await(on, buffers):
         async with example_plan() as plan:
             completion = plan.execute_async(*buffers, cancel=cancel)
             await completion
-            assert completion.done() and completion.cancelled()
+            assert completion.done()
+            assert completion.cancelled()
             assert (on.host(buffers[1]) == -1).all()
             cancel.clear()
             completion = plan.execute_async(*buffers, cancel=cancel)
             await completion
-            assert completion.done() and not completion.cancelled()
+            assert completion.done()
+            assert not completion.cancelled()
         return plan
 
     plan = asyncio.run(main())
@@ -92,7 +94,8 @@ def test_an_asynchronous_call_keeps_its_arrays_alive():
         del a
         gc.collect()
         assert watched() is not None
-    assert b.all() and watched() is None
+    assert b.all()
+    assert watched() is None
 
 
 def test_cuda_work_waits_its_turn_on_the_callers_stream(cuda):

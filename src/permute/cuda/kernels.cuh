@@ -26,8 +26,9 @@ void launch_early(const Operation& op, void (*kernel)(Plan, const char*, char*, 
   cudaLaunchAttribute early{};
   early.id = cudaLaunchAttributeProgrammaticStreamSerialization;
   early.val.programmaticStreamSerializationAllowed = 1;
-  const cudaLaunchConfig_t config{dim3(blocks), dim3(plan.threads), static_cast<size_t>(shared_bytes),
-                                  op.stream(), &early, starts_early(op) ? 1U : 0U};
+  const cudaLaunchConfig_t config{
+      dim3(blocks), dim3(plan.threads),        static_cast<size_t>(shared_bytes), op.stream(),
+      &early,       starts_early(op) ? 1U : 0U};
   cuda::check(op.name(), cudaLaunchKernelEx(&config, kernel, plan, problem.from, problem.to, map));
 }
 
