@@ -1,0 +1,109 @@
+#include "coords/windows.hpp"
+
+#include <numeric>
+#include <utility>
+
+namespace plait {
+namespace detail {
+namespace {
+
+/// A window is separable, so its axes can be applied in turn, with repeats dropped in between.
+/// Axes share a turn while a row has at most this many outputs: 3x3x3 at stride 2 takes one.
+constexpr int64_t most_outputs_in_a_turn = 9;
+
+/// Of coprime numbers, by Euclid's algorithm.
+int64_t modular_inverse(int64_t value, int64_t modulus) {
+  int64_t inverse = 0;
+  int64_t next = 1;
+  for (int64_t divisor = modulus; value != 0;) {
+    inverse = std::exchange(next, inverse - divisor / value * next);
+    divisor = std::exchange(value, divisor % value);
+  }
+  return (inverse % modulus + modulus) % modulus;
+}
+
+AxisWindow checked_axis(const Operation& op, AxisWindow axis, DType dtype) {
+  if (axis.padding < 0) op.fail("padding must be at least 0, got ", axis.padding);
+  if (greater(greater(axis.size, axis.stride), greater(axis.padding, axis.dilation)) > INT32_MAX ||
+      (axis.size - 1) * axis.dilation > INT32_MAX) {
+    op.fail("a window must fit int32, got kernel_size ", axis.size, ", stride ", axis.stride,
+            ", padding ", axis.padding, " and dilation ", axis.dilation);
+  }
+  axis.high = largest_integer(dtype);
+  axis.low = -axis.high - 1;
+  axis.common = std::gcd(axis.stride, axis.dilation);
+  axis.period = axis.stride / axis.common;
+  axis.step = axis.dilation / axis.common;
+  axis.inverse = modular_inverse(axis.step, axis.period);
+  return axis;
+}
+
+void clip_to_dense_outputs(const Operation& op, AxisWindow& axis, int64_t extent, DType dtype) {
+  int64_t slack = 2 * axis.padding - (axis.size - 1) * axis.dilation - 1;
+  if (__builtin_add_overflow(extent, slack, &slack) || slack / axis.stride > axis.high) {
+    op.fail("the outputs of shape ", extent, " do not fit ", dtype);
+  }
+  axis.low = 0;
+  axis.high = slack < 0 ? -1 : slack / axis.stride;
+}
+
+Window checked_window(const Operation& op, const Clouds& inputs, const Dims& kernel_size,
+                      const Dims& stride, const WindowOptions& options) {
+  const auto sizes = positive_for_each_axis(op, "kernel_size", kernel_size, inputs.dims);
+  const auto strides = positive_for_each_axis(op, "stride", stride, inputs.dims);
+  const auto paddings = for_each_axis(op, "padding", options.padding, inputs.dims);
+  const auto dilations = positive_for_each_axis(op, "dilation", options.dilation, inputs.dims);
+  Window window;
+  for (int i = 0; i < inputs.dims; ++i) {
+    window.axes[i] =
+        checked_axis(op, {sizes[i], strides[i], paddings[i], dilations[i]}, inputs.dtype);
+  }
+  if (!options.shape) return window;
+
+  const auto shape = positive_for_each_axis(op, "shape", *options.shape, inputs.dims);
+  window.clips = true;
+  for (int i = 0; i < inputs.dims; ++i) {
+    clip_to_dense_outputs(op, window.axes[i], shape[i], inputs.dtype);
+  }
+  if (!options.validate) return window;
+  if (const Fault fault = PLAIT_ON_DEVICE(find_row_outside, op, inputs, shape)) {
+    op.fail("coordinates must lie within shape ", *options.shape, ", but row ", fault.place(),
+            " is ", read_row(op, inputs, fault.place()));
+  }
+  return window;
+}
+
+}  // namespace
+}  // namespace detail
+
+WindowOutputs window_outputs(const Context& context, const View& coordinates,
+                             const Dims& kernel_size, const Dims& stride,
+                             const WindowOptions& options) {
+  using namespace detail;
+  const Operation op(context, "window_outputs");
+  const CloudsArgument inputs(op, "coordinates", coordinates, "batch_dims", options.batch_dims);
+  Clouds clouds = inputs.clouds();
+  const Window window = checked_window(op, clouds, kernel_size, stride, options);
+  if (options.validate) inputs.batch().check(op);
+
+  WindowOutputs result;
+  for (int axis = 0; axis < clouds.dims;) {
+    Window turn{.axes = {}, .clips = window.clips};
+    int64_t outputs = 1;
+    do {
+      outputs *= window.axes[axis].most_outputs();
+      turn.axes[axis] = window.axes[axis];
+      ++axis;
+    } while (axis < clouds.dims &&
+             outputs * window.axes[axis].most_outputs() <= most_outputs_in_a_turn);
+    result = PLAIT_ON_DEVICE(find_window_outputs, op, clouds, turn, inputs.batch().dtype());
+    clouds.data = result.coordinates.data();
+    clouds.batches.rows = result.coordinates.shape()[0];
+    if (const std::optional<Array>& boundaries = result.batch_dims) {
+      clouds.batches.boundaries = {boundaries->data(), boundaries->dtype() == DType::int64};
+    }
+  }
+  return result;
+}
+
+}  // namespace plait

@@ -1,0 +1,82 @@
+// The device side of plait/windows.hpp. Arguments have been checked.
+#pragma once
+
+#include "coords/arguments.hpp"
+#include "plait/windows.hpp"
+#include "primitives/clouds.hpp"
+
+namespace plait::detail {
+
+/// The cells first, first + step, ... on one axis.
+struct CellRun {
+  int64_t first;
+  int64_t count;
+  /// Whether the limits removed any.
+  bool clipped;
+};
+
+/// A window on one axis. Sizes and the reach fit int32. The default leaves the axis as it is.
+struct AxisWindow {
+  int64_t size = 1;
+  int64_t stride = 1;
+  int64_t padding = 0;
+  int64_t dilation = 1;
+  /// Inclusive limits of the outputs.
+  int64_t low = INT64_MIN;
+  int64_t high = INT64_MAX;
+  /// The taps that land on one input are `period` apart, and their outputs `step` apart.
+  /// `common` is gcd(stride, dilation), and `inverse` that of `step` modulo `period`.
+  int64_t common = 1;
+  int64_t period = 1;
+  int64_t step = 1;
+  int64_t inverse = 0;
+
+  int64_t most_outputs() const { return ceil_div(size, period); }
+
+  /// Solves output * stride + tap * dilation == input + padding. Outputs are counted from
+  /// input / stride, so that nothing overflows at the ends of int64.
+  PLAIT_INLINE CellRun outputs_of(int64_t input) const {
+    const int64_t base = stride == 1 ? input : input / stride;
+    const int64_t rest = input - base * stride + padding;
+    int64_t bottom = rest - (size - 1) * dilation;
+    int64_t count = size;
+    if (stride > 1) {
+      if (common > 1 && rest % common != 0) return {};
+      const int64_t tap = (rest + stride) / common * inverse % period;
+      if (tap >= size) return {};
+      count = (size - 1 - tap) / period + 1;
+      bottom = (rest - tap * dilation) / stride - (count - 1) * step;
+    }
+    const int64_t under = near_difference(low, base) - bottom;
+    const int64_t over = bottom + (count - 1) * step - near_difference(high, base);
+    const int64_t skipped = under > 0 ? ceil_div(under, step) : 0;
+    const int64_t kept = count - skipped - (over > 0 ? ceil_div(over, step) : 0);
+    if (kept <= 0) return {0, 0, true};
+    return {base + (bottom + skipped * step), kept, kept < count};
+  }
+
+ private:
+  /// a - b, held to a range that is far wider than any window.
+  PLAIT_INLINE static int64_t near_difference(int64_t a, int64_t b) {
+    const uint64_t gap = static_cast<uint64_t>(greater(a, b)) - static_cast<uint64_t>(lesser(a, b));
+    const auto held = static_cast<int64_t>(lesser(gap, uint64_t{1} << 40));
+    return a < b ? -held : held;
+  }
+};
+
+struct Window {
+  AxisWindow axes[max_dims];
+  /// If not, the limits are those of the coordinates' type, and to pass them is an error.
+  bool clips = false;
+};
+
+/// The first row outside [0, shape).
+PLAIT_PER_DEVICE(Fault find_row_outside(const Operation& op, const Clouds& clouds,
+                                        const AxisValues<int64_t>& shape))
+
+/// Lists every row's outputs, then sorts them and drops the repeats.
+PLAIT_PER_DEVICE(WindowOutputs find_window_outputs(const Operation& op, const Clouds& inputs,
+                                                   const Window& window,
+                                                   std::optional<DType> batch_dtype))
+
+}  // namespace plait::detail
