@@ -42,7 +42,7 @@ struct AxisWindow {
     int64_t count = size;
     if (stride > 1) {
       if (common > 1 && rest % common != 0) return {};
-      const int64_t tap = (rest + stride) / common * inverse % period;
+      const int64_t tap = (rest + stride) / common % period * inverse % period;
       if (tap >= size) return {};
       count = (size - 1 - tap) / period + 1;
       bottom = (rest - tap * dilation) / stride - (count - 1) * step;

@@ -1,0 +1,5 @@
+"""For models written for other libraries: `minuet`, `spconv`, and `convert_weights`."""
+
+from plait.compat._weights import convert_weights
+
+__all__ = ["convert_weights"]

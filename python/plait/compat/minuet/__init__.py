@@ -1,0 +1,12 @@
+"""Minuet's interface over plait.nn: `import plait.compat.minuet as minuet`."""
+
+from plait.compat.minuet import nn, utils
+from plait.compat.minuet.tensors import SparseTensor
+from plait.compat.minuet.utils.helpers import (
+    autotune, dump_tunable_config, load_tunable_config, set_kernel_map_cache,
+)
+
+__all__ = [
+    "SparseTensor", "autotune", "dump_tunable_config", "load_tunable_config", "nn",
+    "set_kernel_map_cache", "utils",
+]

@@ -1,0 +1,115 @@
+"""Minuet's convolution layers and their cache."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import torch
+
+import plait
+import plait.nn
+from plait._coordinates import Integers
+from plait.compat.minuet.nn.functional import scan
+from plait.compat.minuet.utils.helpers import as_tuple, generate_kernel_offsets
+from plait.nn._arguments import Axes, times
+
+__all__ = ["KernelMapCache", "SparseConv", "SparseConv3d"]
+
+Level = tuple[torch.Tensor, Axes, torch.Tensor | None]
+
+
+class KernelMapCache:
+    """Gives layers their tap order. Their maps live on the coordinates, so they need no `reset`."""
+
+    def __init__(
+        self,
+        ndim: int,
+        dtype: torch.dtype,
+        device: Any,
+        layout: str = "minuet",
+        disable_reordering: bool = False,
+    ) -> None:
+        generate_kernel_offsets(ndim, 1, 1, 1, layout)  # checks both
+        self._ndim = ndim
+        self._layout = layout
+        self._reorders = not disable_reordering
+        self._finer: dict[tuple[Axes, Axes], Level] = {}
+
+    def reset(self) -> None:
+        self._finer.clear()
+
+    def get_target_coordinates(
+        self,
+        source_coordinates: torch.Tensor,
+        source_batch_dims: torch.Tensor | None,
+        source_stride: Integers,
+        kernel_stride: Integers,
+        transposed: bool = False,
+    ) -> Level:
+        """(coordinates, stride, batch_dims). `transposed` undoes the latest matching call."""
+        have = as_tuple(source_stride, size=self._ndim, name="source_stride")
+        step = as_tuple(kernel_stride, size=self._ndim, name="kernel_stride")
+        if max(step) == 1:
+            return source_coordinates, have, source_batch_dims
+        if transposed:
+            if (have, step) not in self._finer:
+                raise ValueError(
+                    f"KernelMapCache: nothing to return to: no stride {step} has led to {have}"
+                )
+            return self._finer[have, step]
+        stride = times(have, step)
+        cells = plait.downsample(source_coordinates, stride, batch_dims=source_batch_dims)
+        self._finer[stride, step] = source_coordinates, have, source_batch_dims
+        return cells.coordinates, stride, cells.batch_dims
+
+    def get_kernel_map(
+        self,
+        source_coordinates: torch.Tensor,
+        source_stride: Integers,
+        source_batch_dims: torch.Tensor | None,
+        target_coordinates: torch.Tensor,
+        target_stride: Integers,
+        target_batch_dims: torch.Tensor | None,
+        kernel_size: Integers,
+        kernel_dilation: Integers,
+        disable_reordering: bool = False,
+        transposed: bool = False,
+    ) -> tuple[torch.Tensor, torch.Tensor, torch.Tensor | None, torch.Tensor]:
+        """(source masks, target masks, offset order, sizes), computed from the arguments alone."""
+        fine = target_stride if transposed else source_stride
+        offsets = generate_kernel_offsets(self._ndim, kernel_size, fine, kernel_dilation, self._layout)
+        table = plait.query_sorted_index_with_offsets(
+            source_coordinates,
+            target_coordinates,
+            -offsets if transposed else offsets,
+            source_batch_dims,
+            target_batch_dims,
+        )
+        sizes, order = scan.compute_kernel_map_sizes(table), None
+        if self._reorders and not disable_reordering:
+            sizes, order = sizes.sort(stable=True)
+            table, order = table[order], order.to(sizes.dtype)
+        return *scan.compute_kernel_map_masks(len(source_coordinates), table, sizes), order, sizes
+
+
+class SparseConv(plait.nn.SparseConv):
+    """Plait chooses its kernels by itself, so the tunable settings are kept and have no effect."""
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        self.tunable_config = {"threshold": -1, "gather_tile_size": 1, "scatter_tile_size": 1}
+
+    @property
+    def is_trivial(self) -> bool:
+        return max(*self.kernel_size, *self.stride, *self.dilation) == 1
+
+    def set_kernel_map_cache(self, cache: KernelMapCache) -> None:
+        self.layout = cache._layout  # type: ignore[assignment]
+
+    @contextmanager
+    def autotune(self, free_buffers: bool = True) -> Iterator[None]:
+        yield
+
+
+class SparseConv3d(plait.nn.SparseConv3d, SparseConv):
+    pass

@@ -1,0 +1,3 @@
+from plait.nn import cat
+
+__all__ = ["cat"]

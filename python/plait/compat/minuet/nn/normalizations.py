@@ -1,0 +1,3 @@
+from plait.nn import BatchNorm
+
+__all__ = ["BatchNorm"]

@@ -1,0 +1,3 @@
+from plait.compat.minuet.utils import helpers, random, typing
+
+__all__ = ["helpers", "random", "typing"]

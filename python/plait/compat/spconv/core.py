@@ -1,0 +1,3 @@
+from plait.compat.spconv.pytorch.core import ConvAlgo, SparseConvTensor
+
+__all__ = ["ConvAlgo", "SparseConvTensor"]

@@ -1,0 +1,157 @@
+"""spconv's rules for outputs and taps: tap r of coarse cell o is the fine cell
+o * stride - padding + r * dilation. Every set counts in its own units."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+
+import plait
+from plait.compat.spconv.pytorch.core import SparseConvTensor
+from plait.nn._arguments import Axes, expect_axes, per_axis
+from plait.nn._geometry import follow, kernel_map, scaled, within
+from plait.nn._sites import Sites, restored
+
+_COUNT = "max_num_voxels_during_training"
+
+
+class Window(NamedTuple):
+    size: Axes
+    stride: Axes
+    padding: Axes
+    dilation: Axes
+
+
+class Step(NamedTuple):
+    """What a layer leaves under its indice_key."""
+
+    inputs: Sites
+    outputs: Sites
+    window: Window
+    up: bool
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _restored_step, (self.inputs.state(), self.outputs.state(), self.window, self.up)
+
+
+def _restored_step(inputs: dict[str, Any], outputs: dict[str, Any], window: Window, up: bool) -> Step:
+    return Step(restored([inputs])[0], restored([outputs])[0], window, up)
+
+
+def set_window(layer: Any, ndim: int, size: Any, stride: Any, padding: Any, dilation: Any) -> None:
+    name = type(layer).__name__
+    layer.ndim = ndim
+    layer.kernel_size = list(per_axis(name, "kernel_size", size, ndim))
+    layer.stride = list(per_axis(name, "stride", stride, ndim))
+    layer.padding = list(per_axis(name, "padding", padding, ndim, least=0))
+    layer.dilation = list(per_axis(name, "dilation", dilation, ndim))
+
+
+def set_voxel_count(layer: Any, record: bool) -> None:
+    layer.register_buffer(_COUNT, torch.zeros(1, dtype=torch.int32) if record else None)
+
+
+def describe(layer: Any) -> str:
+    names = "kernel_size", "stride", "padding", "dilation", "indice_key"
+    return ", ".join(f"{name}={getattr(layer, name)!r}" for name in names)
+
+
+def window_of(layer: Any) -> Window:
+    return Window(*map(tuple, (layer.kernel_size, layer.stride, layer.padding, layer.dilation)))
+
+
+def sites_of(layer: Any, x: SparseConvTensor) -> Sites:
+    name = type(layer).__name__
+    if not isinstance(x, SparseConvTensor):
+        raise TypeError(f"{name}: the input must be a SparseConvTensor, got {type(x).__name__}")
+    sites = x._sites()
+    expect_axes(name, getattr(layer, "ndim", len(sites.stride)), len(sites.stride))
+    return sites
+
+
+def _map(sources: Sites, targets: Sites, window: Window, up: bool) -> torch.Tensor:
+    taps = np.indices(window.size).reshape(len(window.size), -1).T
+    offsets = taps * window.dilation - window.padding
+    if up:
+        return kernel_map(sources, targets, -offsets, scaled(sources.sorted, window.stride))
+    return kernel_map(sources, targets, offsets, None, scaled(targets.sorted, window.stride))
+
+
+def _check_shape(name: str, inputs: Sites, shape: Axes, coarse: Axes, window: Window) -> None:
+    if min(shape) < 1:
+        raise ValueError(f"{name}: {window} leaves nothing of spatial_shape {inputs.shape}")
+    reach = max((n - 1) * s + (k - 1) * d for n, k, s, _, d in zip(coarse, *window, strict=True))
+    if reach > torch.iinfo(inputs.sorted.dtype).max:
+        raise ValueError(f"{name}: {window} reaches {reach}, outside {inputs.sorted.dtype}")
+
+
+def _coarser(fine: Sites, name: str, window: Window) -> Sites:
+    axes = zip(fine.shape or (), *window, strict=True)
+    shape = tuple((n + 2 * p - d * (k - 1) - 1) // s + 1 for n, k, s, p, d in axes)
+    _check_shape(name, fine, shape, shape, window)
+    rows, boundaries = plait.window_outputs(
+        fine.sorted,
+        window.size,
+        window.stride,
+        padding=window.padding,
+        dilation=window.dilation,
+        shape=fine.shape,
+        batch_dims=fine.boundaries,
+        validate=False,
+    )
+    return Sites(rows, boundaries, fine.stride, shape)
+
+
+def _finer(coarse: Sites, name: str, window: Window, extra: Axes) -> Sites:
+    extent = coarse.shape or ()
+    axes = zip(extent, *window, extra, strict=True)
+    shape = tuple((n - 1) * s - 2 * p + k + e for n, k, s, p, _, e in axes)  # with no dilation
+    _check_shape(name, coarse, shape, extent, window)
+    rows, boundaries = plait.window_outputs(
+        scaled(coarse.sorted, window.stride) - coarse.sorted.new_tensor(window.padding),
+        window.size,
+        1,
+        padding=[(k - 1) * d for k, d in zip(window.size, window.dilation, strict=True)],
+        dilation=window.dilation,
+        batch_dims=coarse.boundaries,
+        validate=False,
+    )
+    return Sites(*within(rows, boundaries, shape), coarse.stride, shape)
+
+
+def submanifold(layer: Any, sites: Sites) -> torch.Tensor:
+    size, dilation = tuple(layer.kernel_size), tuple(layer.dilation)
+    return follow(type(layer).__name__, (sites,), size, sites.stride, dilation)[1]
+
+
+def regular(layer: Any, x: SparseConvTensor, inputs: Sites, up: bool = False) -> tuple[SparseConvTensor, torch.Tensor]:
+    """The output, still with the input's features, and the kernel map."""
+    name, window = type(layer).__name__, window_of(layer)
+    rule = (window, tuple(layer.output_padding)) if up else (window,)
+    outputs = inputs.child(("spconv", *rule), _finer if up else _coarser, name, *rule)
+    result = x._on(x.features, outputs)
+    if getattr(layer, _COUNT) is not None:
+        getattr(layer, _COUNT).clamp_(min=len(outputs))
+    if layer.indice_key is not None:
+        result.indice_dict = {**x.indice_dict, layer.indice_key: Step(inputs, outputs, window, up)}
+    return result, outputs.cached("from the parent", _map, inputs, outputs, window, up)
+
+
+def inverse(layer: Any, x: SparseConvTensor, inputs: Sites) -> tuple[SparseConvTensor, torch.Tensor]:
+    """As `regular`, back along the step under the layer's indice_key."""
+    name, key = type(layer).__name__, layer.indice_key
+    step = x.indice_dict.get(key)
+    if step is None:
+        raise ValueError(
+            f"{name}: nothing to return to: no strided layer before it has indice_key {key!r}"
+        )
+    if step.window.size != tuple(layer.kernel_size):
+        raise ValueError(
+            f"{name}: kernel_size must be {step.window.size}, that of the layer with indice_key "
+            f"{key!r}, got {tuple(layer.kernel_size)}"
+        )
+    if not inputs.same_rows(step.outputs):
+        raise ValueError(f"{name}: the input is not on the outputs of indice_key {key!r}")
+    ends = step.outputs, step.inputs
+    table = step.outputs.cached("to the parent", _map, *ends, step.window, not step.up)
+    return x._on(x.features, step.inputs), table

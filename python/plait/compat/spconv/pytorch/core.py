@@ -1,0 +1,174 @@
+"""spconv's tensor."""
+
+import math
+import weakref
+from collections.abc import Sequence
+from enum import Enum
+from typing import Any
+
+import torch
+
+from plait.nn import _sites
+from plait.nn._arguments import expect_features, expect_integers, expect_matrix, per_axis, positive
+from plait.nn._reductions import dense
+from plait.nn._sites import Sites, Witness, index_work
+
+__all__ = ["ConvAlgo", "SparseConvTensor"]
+
+_NAME = "SparseConvTensor"
+
+
+class ConvAlgo(Enum):
+    """Accepted by the layers, and ignored."""
+
+    Native = 0
+    MaskImplicitGemm = 1
+    MaskSplitImplicitGemm = 2
+
+
+class _Rows:
+    """A tensor of indices and its sites, once known. Models edit indices in place, and pass them
+    from one tensor to a new one, so the sites are found through the indices and checked on use."""
+
+    _known: weakref.WeakValueDictionary[int, "_Rows"] = weakref.WeakValueDictionary()
+
+    def __init__(self, indices: torch.Tensor, sites: Sites | None = None) -> None:
+        self.indices = indices
+        self.sites = sites
+        self.witness = Witness(indices)
+        self._known[id(indices)] = self
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _rows_of, (self.indices,)
+
+
+@index_work
+def _rows_of(indices: torch.Tensor) -> _Rows:
+    expect_matrix(_NAME, "indices", indices, "[N, 1 + D]")
+    expect_integers(_NAME, "indices", indices)
+    if indices.is_inference():  # it would not count its changes
+        indices = indices.clone()
+    return _Rows._known.get(id(indices)) or _Rows(indices)
+
+
+@index_work
+def _rows_on(sites: Sites) -> _Rows:
+    return _Rows(sites.indices(), sites)
+
+
+class SparseConvTensor:
+    """Features, [N, C], at indices, [N, 1 + D], with the cloud first and rows in any order.
+
+    The first layer checks the indices. `duplicates` is as for plait.nn.SparseTensor.
+    """
+
+    def __init__(
+        self,
+        features: torch.Tensor,
+        indices: torch.Tensor,
+        spatial_shape: Sequence[int],
+        batch_size: int,
+        grid: Any = None,
+        voxel_num: Any = None,
+        indice_dict: dict[Any, Any] | None = None,
+        benchmark: bool = False,
+        permanent_thrust_allocator: bool = False,
+        enable_timer: bool = False,
+        force_algo: Any = None,
+        *,
+        duplicates: str = "error",
+    ) -> None:
+        self.indices = indices
+        expect_features(_NAME, features, indices)
+        self.features = features
+        ndim = max(indices.shape[1] - 1, 1)
+        self.spatial_shape = list(per_axis(_NAME, "spatial_shape", spatial_shape, ndim))
+        self.batch_size = positive(_NAME, "batch_size", batch_size)
+        self.grid = grid
+        self.voxel_num = voxel_num
+        self.indice_dict = {} if indice_dict is None else indice_dict
+        self.benchmark = benchmark
+        self._duplicates = duplicates
+
+    @classmethod
+    def from_dense(cls, x: torch.Tensor) -> "SparseConvTensor":
+        """The cells of [B, ..., C] that are not all zero."""
+        occupied = x.ne(0).any(dim=-1)
+        return cls(x[occupied], occupied.nonzero().int(), x.shape[1:-1], x.shape[0])
+
+    @property
+    def indices(self) -> torch.Tensor:
+        return self._rows.indices
+
+    @indices.setter
+    def indices(self, indices: torch.Tensor) -> None:
+        self._rows = _rows_of(indices)
+
+    @property
+    def spatial_size(self) -> int:
+        return math.prod(self.spatial_shape)
+
+    def shadow_copy(self) -> "SparseConvTensor":
+        copy = object.__new__(type(self))
+        for name, value in self.__dict__.items():
+            setattr(copy, name, value)
+        return copy
+
+    def replace_feature(self, feature: torch.Tensor) -> "SparseConvTensor":
+        copy = self.shadow_copy()
+        copy.features = feature
+        return copy
+
+    def find_indice_pair(self, key: Any) -> Any:
+        return self.indice_dict.get(key)
+
+    def dense(self, channels_first: bool = True) -> torch.Tensor:
+        sites = self._sites()
+        shape = tuple(self.spatial_shape)
+        return dense(self.features, sites, sites.coordinates, shape, channels_first)
+
+    def __add__(self, other: "SparseConvTensor | torch.Tensor") -> "SparseConvTensor":
+        if isinstance(other, SparseConvTensor):
+            self._expect_same_rows("+", other)
+            other = other.features
+        return self.replace_feature(self.features + other)
+
+    __radd__ = __add__
+
+    def __repr__(self) -> str:
+        return f"{_NAME}(features={tuple(self.features.shape)}, spatial_shape={self.spatial_shape})"
+
+    def _expect_same_rows(self, owner: str, other: "SparseConvTensor") -> None:
+        if self._rows is not other._rows and not self._sites().same_rows(other._sites()):
+            raise ValueError(
+                f"{owner}: tensors must be on the same coordinates, in the same order, but {self} "
+                f"and {other} are on different coordinates"
+            )
+
+    def _sites(self) -> Sites:
+        expect_features(_NAME, self.features, self.indices)
+        sites = self._rows.sites
+        if (
+            sites is None
+            or self._rows.witness.changed()
+            or sites.shape != tuple(self.spatial_shape)
+            or sites.batch_size != self.batch_size
+            or not (sites.distinct or self._duplicates == "last")
+        ):
+            return self._find_sites()
+        return sites
+
+    @index_work
+    def _find_sites(self) -> Sites:
+        ndim = max(self.indices.shape[1] - 1, 1)
+        grid = (1,) * ndim, per_axis(_NAME, "spatial_shape", self.spatial_shape, ndim)
+        sites = _sites.from_indices(_NAME, self.indices, self.batch_size, *grid, self._duplicates)
+        self._rows.sites, self._rows.witness = sites, Witness(self.indices)
+        return sites
+
+    def _on(self, features: torch.Tensor, sites: Sites) -> "SparseConvTensor":
+        result = self.replace_feature(features)
+        if sites is not self._rows.sites:
+            result._rows = _rows_on(sites)
+            result.spatial_shape = list(sites.shape or ())
+        return result

@@ -1,0 +1,3 @@
+from plait.compat.spconv.pytorch.utils import PointToVoxel, gather_features_by_pc_voxel_id
+
+__all__ = ["PointToVoxel", "gather_features_by_pc_voxel_id"]

@@ -1,0 +1,72 @@
+"""Checks that tensors and layers share."""
+
+from typing import Any
+
+import torch
+
+from plait._exchange import integers
+
+Axes = tuple[int, ...]
+
+
+def per_axis(owner: str, name: str, value: Any, ndim: int, least: int = 1) -> Axes:
+    """From one integer for all axes, or one for each."""
+    try:
+        values = integers(value)
+    except (TypeError, ValueError) as error:
+        raise type(error)(f"{owner}: {name} {error}") from None
+    if len(values) not in (1, ndim):
+        raise ValueError(
+            f"{owner}: {name} must be one number or one for each of the {ndim} axes, got {value}"
+        )
+    if min(values) < least:
+        raise ValueError(f"{owner}: {name} must be at least {least}, got {value}")
+    return tuple(values * (ndim // len(values)))
+
+
+def positive(owner: str, name: str, value: Any) -> int:
+    return per_axis(owner, name, value, 1)[0]
+
+
+def check_channels(owner: str, in_channels: int, out_channels: int, groups: int) -> None:
+    positive(owner, "in_channels", in_channels)
+    positive(owner, "out_channels", out_channels)
+    if in_channels % positive(owner, "groups", groups) or out_channels % groups:
+        raise ValueError(
+            f"{owner}: groups must divide in_channels and out_channels, "
+            f"got {groups} for {in_channels} and {out_channels}"
+        )
+
+
+def expect_matrix(owner: str, name: str, value: Any, form: str) -> None:
+    if not isinstance(value, torch.Tensor):
+        raise TypeError(f"{owner}: {name} must be a torch.Tensor, got {type(value).__name__}")
+    if value.ndim != 2:
+        raise ValueError(f"{owner}: {name} must be {form}, got shape {tuple(value.shape)}")
+
+
+def expect_integers(owner: str, name: str, rows: torch.Tensor) -> None:
+    if rows.dtype not in (torch.int32, torch.int64):
+        raise TypeError(f"{owner}: {name} must be int32 or int64, got {rows.dtype}")
+
+
+def expect_features(owner: str, features: Any, rows: torch.Tensor) -> None:
+    expect_matrix(owner, "features", features, "[N, C]")
+    if features.shape[0] != rows.shape[0]:
+        raise ValueError(
+            f"{owner}: features must have a row for each of the {rows.shape[0]} coordinates, "
+            f"got {features.shape[0]}"
+        )
+    if features.device != rows.device:
+        raise ValueError(
+            f"{owner}: features are on {features.device}, but coordinates on {rows.device}"
+        )
+
+
+def expect_axes(owner: str, ndim: int, got: int) -> None:
+    if got != ndim:
+        raise ValueError(f"{owner}: the input must have {ndim} axes, got {got}")
+
+
+def times(a: Axes, b: Axes) -> Axes:
+    return tuple(x * y for x, y in zip(a, b, strict=True))

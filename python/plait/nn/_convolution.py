@@ -1,0 +1,112 @@
+"""Convolution layers."""
+
+import math
+from typing import Any, Literal
+
+import torch
+
+from plait._coordinates import Integers, kernel_offsets
+from plait.nn._arguments import check_channels, expect_axes, per_axis
+from plait.nn._geometry import follow
+from plait.nn._products import convolve
+from plait.nn._tensor import SparseTensor, expect_sparse
+
+
+class SparseConv(torch.nn.Module):
+    """out[j] = bias + the sum over taps k of in[at C[j] + offset[k]] @ kernel[k].
+
+    Stride 1 keeps the input's rows. A larger one gives the sorted cells floor(c / T) * T, where T
+    is the new tensor stride. `transposed` returns to the finer tensor that the input came from.
+    `generative` makes every cell that a tap joins to an input, going up or down.
+    `kernel` is [K, in_channels / groups, out_channels], in the tap order of `kernel_offsets`.
+    """
+
+    def __init__(
+        self,
+        ndim: int,
+        in_channels: int,
+        out_channels: int,
+        kernel_size: Integers,
+        stride: Integers = 1,
+        dilation: Integers = 1,
+        bias: bool = False,
+        transposed: bool = False,
+        dtype: torch.dtype | None = None,
+        device: Any = None,
+        *,
+        groups: int = 1,
+        generative: bool = False,
+        layout: Literal["minuet", "minkowski", "torchsparse"] = "minuet",
+    ) -> None:
+        super().__init__()
+        name = type(self).__name__
+        kernel_offsets(ndim, 1, layout=layout)  # checks both
+        check_channels(name, in_channels, out_channels, groups)
+        self.ndim = int(ndim)
+        self.in_channels = int(in_channels)
+        self.out_channels = int(out_channels)
+        self.kernel_size = per_axis(name, "kernel_size", kernel_size, ndim)
+        self.stride = per_axis(name, "stride", stride, ndim)
+        self.dilation = per_axis(name, "dilation", dilation, ndim)
+        self.transposed = bool(transposed)
+        self.generative = bool(generative)
+        self.groups = int(groups)
+        self.layout = layout
+
+        def parameter(*shape: int) -> torch.nn.Parameter:
+            return torch.nn.Parameter(torch.empty(shape, dtype=dtype, device=device))
+
+        self.kernel = parameter(math.prod(self.kernel_size), in_channels // groups, out_channels)
+        self.register_parameter("bias", parameter(out_channels) if bias else None)
+        self.reset_parameters()
+
+    def reset_parameters(self) -> None:
+        channels = self.out_channels if self.transposed else self.in_channels
+        bound = (len(self.kernel) * channels / self.groups) ** -0.5
+        for parameter in self.parameters(recurse=False):
+            torch.nn.init.uniform_(parameter, -bound, bound)
+
+    def forward(self, x: SparseTensor) -> SparseTensor:
+        name = type(self).__name__
+        expect_sparse(name, x)
+        expect_axes(name, self.ndim, x.ndim)
+        lineage, table = x._lineage, None
+        if max(*self.kernel_size, *self.stride, self.groups) > 1:
+            window = self.kernel_size, self.stride, self.dilation, self.layout
+            lineage, table = follow(name, lineage, *window, self.transposed, self.generative)
+        return x._of(convolve(name, x.F, self.kernel, table, self.bias, self.groups), lineage)
+
+    def extra_repr(self) -> str:
+        ones = (1,) * self.ndim
+        defaults = {
+            "kernel_size": None,
+            "stride": ones,
+            "dilation": ones,
+            "groups": 1,
+            "transposed": False,
+            "generative": False,
+            "layout": "minuet",
+        }
+        shown = [f"{k}={getattr(self, k)!r}" for k, v in defaults.items() if getattr(self, k) != v]
+        channels = f"{self.in_channels}, {self.out_channels}"
+        return ", ".join([channels, *shown, f"bias={self.bias is not None}"])
+
+
+class SparseConv3d(SparseConv):
+    """SparseConv on three axes. `transposed` is a keyword here."""
+
+    def __init__(
+        self,
+        in_channels: int,
+        out_channels: int,
+        kernel_size: Integers,
+        stride: Integers = 1,
+        dilation: Integers = 1,
+        bias: bool = False,
+        dtype: torch.dtype | None = None,
+        device: Any = None,
+        **options: Any,
+    ) -> None:
+        window = kernel_size, stride, dilation
+        options.update(dtype=dtype, device=device)
+        super().__init__(3, in_channels, out_channels, *window, bias, **options)

@@ -1,0 +1,72 @@
+"""Pooling layers."""
+
+import torch
+
+from plait._coordinates import Integers
+from plait.nn import functional
+from plait.nn._arguments import expect_axes, per_axis, positive
+from plait.nn._geometry import follow
+from plait.nn._reductions import pool_windows
+from plait.nn._tensor import SparseTensor, expect_sparse
+
+
+class _LocalPool(torch.nn.Module):
+    _reduce: str
+
+    def __init__(
+        self,
+        ndim: int,
+        kernel_size: Integers,
+        stride: Integers | None = None,
+        dilation: Integers = 1,
+    ) -> None:
+        """The taps and outputs are SparseConv's. The stride defaults to the kernel size."""
+        super().__init__()
+        name = type(self).__name__
+        self.ndim = positive(name, "ndim", ndim)
+        self.kernel_size = per_axis(name, "kernel_size", kernel_size, ndim)
+        self.stride = per_axis(name, "stride", kernel_size if stride is None else stride, ndim)
+        self.dilation = per_axis(name, "dilation", dilation, ndim)
+
+    def forward(self, x: SparseTensor) -> SparseTensor:
+        name = type(self).__name__
+        expect_sparse(name, x)
+        expect_axes(name, self.ndim, x.ndim)
+        lineage, table = follow(name, x._lineage, self.kernel_size, self.stride, self.dilation)
+        return x._of(pool_windows(x.F, table, self._reduce), lineage)
+
+    def extra_repr(self) -> str:
+        return f"kernel_size={self.kernel_size}, stride={self.stride}, dilation={self.dilation}"
+
+
+class MaxPool(_LocalPool):
+    """The maximum of the inputs in each window, or 0 if it has none."""
+
+    _reduce = "max"
+
+
+class AvgPool(_LocalPool):
+    """The mean of the inputs in each window. Empty cells are not counted."""
+
+    _reduce = "mean"
+
+
+class SumPool(_LocalPool):
+    """The sum of the inputs in each window."""
+
+    _reduce = "sum"
+
+
+class GlobalAvgPool(torch.nn.Module):
+    def forward(self, x: SparseTensor) -> torch.Tensor:
+        return functional.global_avg_pool(x)
+
+
+class GlobalMaxPool(torch.nn.Module):
+    def forward(self, x: SparseTensor) -> torch.Tensor:
+        return functional.global_max_pool(x)
+
+
+class GlobalSumPool(torch.nn.Module):
+    def forward(self, x: SparseTensor) -> torch.Tensor:
+        return functional.global_sum_pool(x)

@@ -1,0 +1,168 @@
+"""sparse_conv and its gradients, for autograd, autocast and torch.compile.
+
+sum(output * conv(features, weights)) is linear in each of its three arrays, and the convolution and
+its two gradients are its derivatives by one of them. So one operator, told which array is missing,
+is also its own derivative, to any order.
+
+An operator takes only tensors, so it takes the kernel map, whose storage carries the plan.
+"""
+
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+
+from plait import _conv
+from plait.nn._sites import Witness
+
+FEATURES, WEIGHTS, OUTPUT = range(3)
+
+
+@dataclass
+class _Companion:
+    witness: Witness
+    plan: Any = None
+
+
+def register_map(table: torch.Tensor, witness: Witness) -> None:
+    """For a map that will never change."""
+    table.untyped_storage()._plait = _Companion(witness)
+
+
+def _plan(table: torch.Tensor, num_sources: int, check: bool) -> Any:
+    companion = getattr(table.untyped_storage(), "_plait", None)
+    if companion is None:  # a copy, as when saved tensors are offloaded
+        return _conv.ConvPlan(table, num_sources)
+    if check:
+        companion.witness.check()
+    if companion.plan is None:
+        companion.plan = _conv.ConvPlan(table, num_sources, validate=False)
+    return companion.plan
+
+
+def _product(
+    first: torch.Tensor,
+    second: torch.Tensor,
+    bias: torch.Tensor | None,
+    table: torch.Tensor,
+    missing: int,
+    num_sources: int,
+    groups: int,
+) -> torch.Tensor:
+    """`first` and `second` are the other two arrays, in the order features, weights, output."""
+    plan = _plan(table, num_sources, check=missing == OUTPUT)
+    tf32 = (
+        first.is_cuda
+        and first.dtype == torch.float32
+        and torch.backends.cuda.matmul.fp32_precision == "tf32"
+    )
+    first, second = first.detach(), second.detach()
+    if missing == FEATURES:
+        return _conv.sparse_conv_input_grad(second, first, plan, groups=groups, tf32=tf32)
+    if missing == WEIGHTS:
+        return _conv.sparse_conv_weight_grad(first, second, plan, groups=groups, tf32=tf32)
+    bias = None if bias is None else bias.detach()
+    return _conv.sparse_conv(first, second, plan, bias=bias, groups=groups, tf32=tf32)
+
+
+def _empty_product(
+    first: torch.Tensor,
+    second: torch.Tensor,
+    bias: torch.Tensor | None,
+    table: torch.Tensor,
+    missing: int,
+    num_sources: int,
+    groups: int,
+) -> torch.Tensor:
+    if missing == FEATURES:
+        return first.new_empty(num_sources, first.shape[1] * groups)
+    if missing == WEIGHTS:
+        return first.new_empty(table.shape[0], first.shape[1] // groups, second.shape[1])
+    return first.new_empty(table.shape[1], second.shape[2])
+
+
+def _save(ctx: Any, inputs: tuple[Any, ...], output: Any) -> None:
+    first, second, _, table, *ctx.settings = inputs
+    needs_first, needs_second = ctx.needs_input_grad[:2]
+    ctx.save_for_backward(first if needs_second else None, second if needs_first else None, table)
+
+
+def _differentiate(product: Any, ctx: Any, grad: torch.Tensor) -> tuple[Any, ...]:
+    *given, table = ctx.saved_tensors
+    missing, *sizes = ctx.settings
+    arrays = [*given[:missing], grad, *given[missing:]]
+    slots = [slot for slot in range(3) if slot != missing]
+    grads = [
+        product(*arrays[:slot], *arrays[slot + 1 :], None, table, slot, *sizes) if needed else None
+        for slot, needed in zip(slots, ctx.needs_input_grad, strict=False)
+    ]
+    bias_grad = grad.sum(dim=0) if any(ctx.needs_input_grad[2:3]) else None
+    return *grads, bias_grad, None, None, None, None
+
+
+_traced = torch.library.custom_op("plait::sparse_conv_product", _product, mutates_args=())
+_traced.register_fake(_empty_product)
+_traced.register_autograd(lambda ctx, grad: _differentiate(_traced, ctx, grad), setup_context=_save)
+
+
+class _SparseConv(torch.autograd.Function):
+    """The same operator without the dispatcher, whose host time would exceed a small layer's."""
+
+    @staticmethod
+    def forward(ctx: Any, *inputs: Any) -> torch.Tensor:
+        _save(ctx, inputs, None)
+        return _product(*inputs)
+
+    @staticmethod
+    def backward(ctx: Any, grad: torch.Tensor) -> tuple[Any, ...]:
+        return _differentiate(_operator(), ctx, grad)
+
+
+def _operator() -> Any:
+    if torch.compiler.is_compiling():
+        return _traced
+    return _SparseConv.apply if torch.is_grad_enabled() else _product
+
+
+def apply_map(
+    features: torch.Tensor,
+    weights: torch.Tensor,
+    table: torch.Tensor,
+    bias: torch.Tensor | None = None,
+    groups: int = 1,
+) -> torch.Tensor:
+    return _operator()(features, weights, bias, table, OUTPUT, features.shape[0], groups)
+
+
+def convolve(
+    owner: str,
+    features: torch.Tensor,
+    weights: torch.Tensor,
+    table: torch.Tensor | None,
+    bias: torch.Tensor | None,
+    groups: int,
+) -> torch.Tensor:
+    """A layer's arithmetic. With no map, each row is its own only neighbour and `groups` is 1."""
+    if features.shape[1] != weights.shape[1] * groups:
+        raise ValueError(
+            f"{owner}: the input must have {weights.shape[1] * groups} channels, "
+            f"got {features.shape[1]}"
+        )
+    if features.device != weights.device:
+        raise ValueError(
+            f"{owner}: the input is on {features.device}, but the weights on {weights.device}"
+        )
+    kind = features.device.type
+    lowered = features.is_floating_point() and torch.float64 not in (features.dtype, weights.dtype)
+    if lowered and torch.is_autocast_enabled(kind):
+        dtype = torch.get_autocast_dtype(kind)
+        features, weights = features.to(dtype), weights.to(dtype)
+    if features.dtype != weights.dtype:
+        raise TypeError(
+            f"{owner}: the input is {features.dtype}, but the weights are {weights.dtype}; "
+            "convert one of them, or use torch.autocast"
+        )
+    bias = None if bias is None else bias.to(weights.dtype)
+    if table is None:
+        return torch.nn.functional.linear(features, weights.squeeze(0).T, bias)
+    return apply_map(features, weights, table, bias, groups)

@@ -1,0 +1,72 @@
+"""Pooling over a kernel map or a whole cloud, and the dense form. Each repeats bit for bit, and so
+does its gradient. A window or cloud with no input gives 0."""
+
+import torch
+
+from plait.nn._arguments import Axes
+from plait.nn._products import apply_map
+from plait.nn._sites import Sites
+
+
+def _winners(padded: torch.Tensor, table: torch.Tensor) -> torch.Tensor:
+    """The row of each window's first maximum in each channel. NaN wins."""
+    absent = padded.shape[0] - 1
+    taps = torch.where(table < 0, absent, table.long())
+    best = padded.index_select(0, taps[0])
+    winners = taps[0, :, None].expand_as(best)
+    for rows in taps[1:]:
+        values = padded.index_select(0, rows)
+        better = (values > best) | values.isnan() | (winners == absent)
+        better &= (rows != absent)[:, None]
+        best = torch.where(better, values, best)
+        winners = torch.where(better, rows[:, None], winners)
+    return winners
+
+
+def pool_windows(features: torch.Tensor, table: torch.Tensor, reduce: str) -> torch.Tensor:
+    channels = features.shape[1]
+    if reduce == "max":
+        padded = torch.nn.functional.pad(features, (0, 0, 0, 1))
+        winners = _winners(padded.detach(), table)
+        if padded.is_cuda:  # on each device, the form whose gradient uses no atomics
+            return padded[winners, torch.arange(channels, device=padded.device)]
+        return padded.gather(0, winners)
+    # A float16 sum may overflow where the mean does not.
+    wide = features.float() if reduce == "mean" and features.dtype == torch.float16 else features
+    sums = apply_map(wide, wide.new_ones(table.shape[0], 1, channels), table, groups=channels)
+    if reduce == "sum":
+        return sums
+    return (sums / (table >= 0).sum(dim=0).clamp(min=1)[:, None]).to(features.dtype)
+
+
+def pool_clouds(features: torch.Tensor, sites: Sites, reduce: str) -> torch.Tensor:
+    """[B, C]."""
+    if sites.interleaved:
+        features = features.index_select(0, sites.order)
+    results = []
+    for rows in features.split(sites.counts()):
+        if reduce == "sum" or rows.shape[0] == 0:
+            results.append(rows.sum(dim=0))
+        else:
+            results.append(rows.mean(dim=0) if reduce == "mean" else rows.max(dim=0).values)
+    return torch.stack(results) if results else features[:0]
+
+
+def dense(
+    features: torch.Tensor, sites: Sites, cells: torch.Tensor, shape: Axes, channels_first: bool
+) -> torch.Tensor:
+    """`cells` are the sites' rows, and lie within `shape`."""
+    places = torch.cat([sites.clouds()[:, None].long(), cells.long()], dim=1)
+    if not sites.distinct:
+        order = torch.arange(len(sites), device=cells.device) if sites.order is None else sites.order
+        last = places[order].diff(dim=0).ne(0).any(dim=1)
+        kept = order[torch.nn.functional.pad(last, (0, 1), value=True)]
+        places, features = places[kept], features[kept]
+    channels = features.shape[1]
+    if channels_first:
+        result = features.new_zeros(sites.batch_size, channels, *shape)
+        result.movedim(1, -1)[places.unbind(dim=1)] = features
+    else:
+        result = features.new_zeros(sites.batch_size, *shape, channels)
+        result[places.unbind(dim=1)] = features
+    return result

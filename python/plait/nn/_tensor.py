@@ -1,0 +1,257 @@
+"""Features on a set of coordinates."""
+
+from typing import Any, Literal, TypeVar
+
+import torch
+
+from plait._coordinates import Integers
+from plait.nn import _sites
+from plait.nn._arguments import Axes, expect_features, expect_matrix, per_axis, positive
+from plait.nn._reductions import dense
+from plait.nn._sites import Lineage, Sites
+
+Self = TypeVar("Self", bound="SparseTensor")
+Duplicates = Literal["error", "last"]
+NAME = "SparseTensor"
+
+
+def _grid(ndim: int, stride: Integers, shape: Integers | None) -> tuple[Axes, Axes | None]:
+    if not 1 <= ndim <= 8:
+        raise ValueError(f"{NAME}: coordinates must have 1 to 8 axes, got {ndim}")
+    extent = None if shape is None else per_axis(NAME, "spatial_shape", shape, ndim)
+    return per_axis(NAME, "stride", stride, ndim), extent
+
+
+class SparseTensor:
+    """Features, [N, C], on coordinates, [N, D], int32 or int64, in units of the finest grid.
+
+    Rows may come in any order, and keep it. The coordinates are copied and checked, which waits for
+    the GPU. Given another tensor's own `C`, `stride` and `batch_dims`, this one shares its kernel
+    maps instead. `spatial_shape` confines coordinates to [0, spatial_shape). `duplicates="last"`
+    keeps rows with equal coordinates, and lets look-ups find the last of them.
+    """
+
+    _features: torch.Tensor
+    _lineage: Lineage
+
+    def __init__(
+        self,
+        features: torch.Tensor,
+        coordinates: torch.Tensor,
+        *,
+        stride: Integers = 1,
+        batch_dims: Any = None,
+        spatial_shape: Integers | None = None,
+        duplicates: Duplicates = "error",
+    ) -> None:
+        expect_matrix(NAME, "coordinates", coordinates, "[N, D]")
+        expect_features(NAME, features, coordinates)
+        grid = _grid(coordinates.shape[1], stride, spatial_shape)
+        self._features = features
+        self._lineage = _lineage_of(coordinates, batch_dims, *grid, duplicates)
+
+    @classmethod
+    def from_indices(
+        cls: type[Self],
+        features: torch.Tensor,
+        indices: torch.Tensor,
+        *,
+        stride: Integers = 1,
+        batch_size: int | None = None,
+        spatial_shape: Integers | None = None,
+        duplicates: Duplicates = "error",
+    ) -> Self:
+        """From [N, 1 + D] with each row's cloud first. Clouds may be interleaved."""
+        expect_matrix(NAME, "indices", indices, "[N, 1 + D]")
+        expect_features(NAME, features, indices)
+        grid = _grid(indices.shape[1] - 1, stride, spatial_shape)
+        size = None if batch_size is None else positive(NAME, "batch_size", batch_size)
+        return cls._of(features, (_sites.from_indices(NAME, indices, size, *grid, duplicates),))
+
+    @classmethod
+    def _of(cls: type[Self], features: torch.Tensor, lineage: Lineage) -> Self:
+        result = object.__new__(cls)
+        result._features, result._lineage = features, lineage
+        return result
+
+    def with_features(self: Self, features: torch.Tensor) -> Self:
+        """Other features, of any width, on the same coordinates and kernel maps."""
+        expect_features(NAME, features, self.C)
+        return self._of(features, self._lineage)
+
+    @property
+    def F(self) -> torch.Tensor:
+        return self._features
+
+    @F.setter
+    def F(self, features: torch.Tensor) -> None:
+        expect_features(NAME, features, self.C)
+        self._features = features
+
+    @property
+    def C(self) -> torch.Tensor:
+        """Must not be changed in place."""
+        return self._lineage[-1].coordinates
+
+    @property
+    def indices(self) -> torch.Tensor:
+        """[N, 1 + D], with each row's cloud first."""
+        return self._lineage[-1].indices()
+
+    @property
+    def batch_dims(self) -> torch.Tensor | None:
+        if self._lineage[-1].interleaved:
+            raise ValueError(f"{NAME}: interleaved clouds have no batch_dims; use indices")
+        return self._lineage[-1].boundaries
+
+    @property
+    def batch_size(self) -> int:
+        return self._lineage[-1].batch_size
+
+    @property
+    def stride(self) -> Axes:
+        return self._lineage[-1].stride
+
+    @property
+    def spatial_shape(self) -> Axes | None:
+        """In units of the finest grid, as coordinates are."""
+        return self._lineage[-1].shape
+
+    @property
+    def n(self) -> int:
+        return int(self.F.shape[0])
+
+    @property
+    def ndim(self) -> int:
+        return len(self.stride)
+
+    @property
+    def num_features(self) -> int:
+        return int(self.F.shape[1])
+
+    @property
+    def shape(self) -> torch.Size:
+        return self.F.shape
+
+    @property
+    def dtype(self) -> torch.dtype:
+        return self.F.dtype
+
+    @property
+    def device(self) -> torch.device:
+        return self.F.device
+
+    @property
+    def requires_grad(self) -> bool:
+        return bool(self.F.requires_grad)
+
+    @requires_grad.setter
+    def requires_grad(self, value: bool) -> None:
+        self.F.requires_grad = value
+
+    def to(self: Self, *args: Any, **kwargs: Any) -> Self:
+        """Takes the arguments of torch.Tensor.to. The coordinates keep their type."""
+        features, lineage = self.F.to(*args, **kwargs), self._lineage
+        if features.device != self.device:
+            lineage = _sites.restored([sites.state() for sites in lineage], features.device)
+        return self._of(features, lineage)
+
+    def cuda(self: Self, device: Any = None, non_blocking: bool = False) -> Self:
+        return self.to("cuda" if device is None else device, non_blocking=non_blocking)
+
+    def cpu(self: Self) -> Self:
+        return self.to("cpu")
+
+    def half(self: Self) -> Self:
+        return self.with_features(self.F.half())
+
+    def clone(self: Self) -> Self:
+        return self.with_features(self.F.clone())
+
+    def detach(self: Self) -> Self:
+        return self.with_features(self.F.detach())
+
+    def dense(
+        self,
+        spatial_shape: Integers | None = None,
+        *,
+        origin: Integers = 0,
+        channels_first: bool = True,
+    ) -> torch.Tensor:
+        """[B, C, ...], with coordinate c in the cell (c - origin) / stride.
+
+        `spatial_shape` is the extent from the origin, in units of the finest grid. It defaults to
+        the tensor's own, or else to the least that holds every row.
+        """
+        name, device = f"{NAME}.dense", self.device
+        corner = per_axis(name, "origin", origin, self.ndim, least=-(2**63))
+        moved = self.C.long() - torch.tensor(corner, device=device)
+        steps = torch.tensor(self.stride, device=device)
+        if spatial_shape is not None:
+            extent = per_axis(name, "spatial_shape", spatial_shape, self.ndim)
+        elif self.spatial_shape is not None:
+            extent = tuple(n - low for n, low in zip(self.spatial_shape, corner, strict=True))
+        else:
+            extent = tuple((moved.amax(dim=0) + 1).tolist()) if self.n else (0,) * self.ndim
+        bad = (moved < 0) | (moved >= torch.tensor(extent, device=device)) | (moved % steps != 0)
+        if bad.any():
+            row = int(bad.nonzero()[0, 0])
+            raise ValueError(
+                f"{name}: row {row}, {self.C[row].tolist()}, is no cell of the grid with origin "
+                f"{corner}, spatial_shape {extent} and stride {self.stride}"
+            )
+        shape = tuple(-(-n // step) for n, step in zip(extent, self.stride, strict=True))
+        return dense(self.F, self._lineage[-1], moved // steps, shape, channels_first)
+
+    def __add__(self: Self, other: "SparseTensor") -> Self:
+        if not isinstance(other, SparseTensor):
+            return NotImplemented
+        expect_same_rows("+", self, other)
+        if self.F.shape[1] != other.F.shape[1]:
+            raise ValueError(
+                f"+: tensors must have equal channels, got {self.F.shape[1]} and {other.F.shape[1]}"
+            )
+        return self._of(self.F + other.F, max(self._lineage, other._lineage, key=len))
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Kernel maps are left out, and made again on use."""
+        return {"version": 1, "features": self.F, "sites": [s.state() for s in self._lineage]}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        if state["version"] != 1:
+            raise ValueError(f"{NAME}: version {state['version']} needs a later release of Plait")
+        self._features, self._lineage = state["features"], _sites.restored(state["sites"])
+
+    def __repr__(self) -> str:
+        return (
+            f"{NAME}(rows={self.n}, channels={self.num_features}, stride={self.stride}, "
+            f"batch_size={self.batch_size}, dtype={self.dtype}, device={self.device})"
+        )
+
+
+@_sites.index_work
+def _lineage_of(
+    coordinates: torch.Tensor, batch_dims: Any, stride: Axes, shape: Axes | None, duplicates: str
+) -> Lineage:
+    known = Sites.owning(coordinates)
+    if (
+        known is not None
+        and (known.boundaries is batch_dims and not known.interleaved)
+        and (known.stride == stride and shape in (None, known.shape))
+        and (duplicates == "last" or (duplicates == "error" and known.distinct))
+    ):
+        return known.lineage()
+    return (_sites.from_batch_dims(NAME, coordinates, batch_dims, stride, shape, duplicates),)
+
+
+def expect_sparse(owner: str, value: Any) -> None:
+    if not isinstance(value, SparseTensor):
+        raise TypeError(f"{owner}: the input must be a SparseTensor, got {type(value).__name__}")
+
+
+def expect_same_rows(owner: str, a: SparseTensor, b: SparseTensor) -> None:
+    if not a._lineage[-1].same_rows(b._lineage[-1]):
+        raise ValueError(
+            f"{owner}: tensors must be on the same coordinates, in the same order, but {a} and {b} "
+            "are on different coordinates"
+        )
