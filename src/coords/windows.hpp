@@ -4,6 +4,7 @@
 #include "coords/arguments.hpp"
 #include "plait/windows.hpp"
 #include "primitives/clouds.hpp"
+#include "primitives/fault.hpp"
 
 namespace plait::detail {
 
