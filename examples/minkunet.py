@@ -1,6 +1,6 @@
 """Trains a small MinkUNet to label generated scenes from their shape alone, and draws one.
 
-python examples/minkunet.py [--plot scene.png] [--steps 100] [--device cuda]
+python examples/minkunet.py [--plot scene.png] [--steps 80] [--device cuda]
 """
 
 import argparse
@@ -115,7 +115,7 @@ def draw(path: str, cells: NDArray[Any], panels: dict[str, NDArray[Any]]) -> Non
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--plot", default="minkunet.png", help="where the picture goes")
-    parser.add_argument("--steps", type=int, default=100)
+    parser.add_argument("--steps", type=int, default=80)
     parser.add_argument("--device", default="cuda" if torch.cuda.is_available() else "cpu")
     arguments = parser.parse_args()
     if arguments.steps < 1:

@@ -63,17 +63,16 @@ def test_no_stale_map_is_used(device):
 
 
 def test_plans_go_with_the_last_tensor_without_the_collector(device):
-    model, plans, make = there_and_back(device), [], plait.ConvPlan
+    model, plans, make = there_and_back(device), [], plait.ConvPlan.__init__
 
-    def recorded(*args, **kwargs):
-        plan = make(*args, **kwargs)
+    def recorded(plan, *args, **kwargs):
+        make(plan, *args, **kwargs)
         plans.append(weakref.ref(plan))
-        return plan
 
     model(cloud(device))
     gc.disable()
     try:
-        with patch("plait._conv.ConvPlan", recorded):
+        with patch.object(plait.ConvPlan, "__init__", recorded):
             loss = model(cloud(device)).F.sum()
             loss.backward()
         assert [plan() for plan in plans] == [None] * 3
@@ -121,12 +120,15 @@ def test_a_block_whose_map_is_ready_compiles_to_one_graph_for_any_cloud(device):
     torch.compiler.reset()
     block = Block().to(device, torch.float64)
     compiled = torch.compile(block, fullgraph=True, backend="aot_eager")
+
+    def results(run, x):
+        y = run(x).F
+        return y, torch.autograd.grad(y.sin().sum(), [x.F, *block.parameters()])
+
     for seed, rows in enumerate([50, 70, 90, 90]):
         x = cloud(device, rows=rows, seed=seed)
         with torch.compiler.set_stance("default" if seed < 2 else "fail_on_recompile"):
-            results = [run(x).F for run in (block, compiled)]
-        inputs = [x.F, *block.parameters()]
-        torch.testing.assert_close(*[(y, torch.autograd.grad(y.sin().sum(), inputs)) for y in results])
+            torch.testing.assert_close(results(block, x), results(compiled, x))
     x.C[0] += 1
     with pytest.raises(ValueError, match="changed in place"):
         compiled(x)
