@@ -36,12 +36,12 @@ def scene(seed: int) -> Floats:
     random = np.random.default_rng(seed)
     ground = random.uniform((0, 0, 0), (6, 6, 0.1), (2000, 3))
     parts = [np.c_[ground, np.zeros(len(ground))]]
-    labels = random.permutation([1, 2, 3, random.integers(1, 4)])
+    labels = random.permutation([1, 2, 3, int(random.integers(1, 4))])
     for label, corner in zip(labels, [(1.5, 1.5), (1.5, 4.5), (4.5, 1.5), (4.5, 4.5)], strict=True):
         place = np.r_[corner + random.uniform(-0.4, 0.4, 2), 0.3]
         points = surface(list(CLASSES)[label], random) + place
         parts.append(np.c_[points, np.full(len(points), label)])
-    return np.concatenate(parts) + np.r_[random.uniform(-5, 5, 3), 0]
+    return np.asarray(np.concatenate(parts) + np.append(random.uniform(-5, 5, 3), 0))
 
 
 def batch(seeds: Iterable[int], device: str) -> tuple[nn.SparseTensor, torch.Tensor]:

@@ -203,7 +203,12 @@ def rows_for(bench: Bench, name: str, *cloud: NDArray[Any]) -> Iterator[Row]:
     infer(with_plait, model)  # real statistics, or every deep layer would vanish from the logits
     model.eval()
     for operation, ours, theirs, tolerance in (
-        ("MinkUNet inference", partial(infer, with_plait, model), partial(infer, with_torch, model), 0.05),
+        (
+            "MinkUNet inference",
+            partial(infer, with_plait, model),
+            partial(infer, with_torch, model),
+            0.05,
+        ),
         ("MinkUNet training step", trainer(with_plait), trainer(with_torch), 0.3),
     ):
         expected = theirs().float()

@@ -33,7 +33,13 @@ class Doubled(torch.nn.Module):
 
 def network(layers):
     up = layers.SparseConv(3, 8, 2, 3, stride=2, transposed=True)
-    return torch.nn.Sequential(layers.SparseConv3d(4, 8, 3, 2, bias=True), layers.BatchNorm(8), Doubled(), layers.ReLU6(), up)
+    return torch.nn.Sequential(
+        layers.SparseConv3d(4, 8, 3, 2, bias=True),
+        layers.BatchNorm(8),
+        Doubled(),
+        layers.ReLU6(),
+        up,
+    )
 
 
 def test_a_minuet_program_runs_without_a_reset(device, tmp_path):
@@ -63,18 +69,28 @@ def test_masks_from_the_cache_give_the_layers_result(device, transposed):
     if transposed:
         cache.get_target_coordinates(x.C, x.batch_dims, 1, 2)
         x = nn.AvgPool(3, 2)(x)
-    rows, stride, batch_dims = cache.get_target_coordinates(x.C, x.batch_dims, x.stride, 2, transposed)
-    masks = cache.get_kernel_map(x.C, x.stride, x.batch_dims, rows, stride, batch_dims, 3, 1, transposed=transposed)
+    rows, stride, batch_dims = cache.get_target_coordinates(
+        x.C, x.batch_dims, x.stride, 2, transposed
+    )
+    masks = cache.get_kernel_map(
+        x.C, x.stride, x.batch_dims, rows, stride, batch_dims, 3, 1, transposed=transposed
+    )
     assert (masks[3].diff() >= 0).all()
     assert torch.equal(rows, layer(x).C)
-    torch.testing.assert_close(functional.sparse_convolution_forward(x.F, layer.kernel, *masks, 1, 1), layer(x).F)
+    torch.testing.assert_close(
+        functional.sparse_convolution_forward(x.F, layer.kernel, *masks, 1, 1), layer(x).F
+    )
 
 
 def test_small_functions(device):
     table = torch.tensor([[2, -1, 0], [-1, 1, -1]], dtype=torch.int32, device=device)
     sizes = functional.compute_kernel_map_sizes(table)
     masks = functional.compute_kernel_map_masks(3, table, sizes)
-    assert [m.tolist() for m in (sizes, *masks)] == [[2, 1], [[1, -1, 0], [-1, 0, -1]], [[0, -1, 1], [-1, 0, -1]]]
+    assert [m.tolist() for m in (sizes, *masks)] == [
+        [2, 1],
+        [[1, -1, 0], [-1, 0, -1]],
+        [[0, -1, 1], [-1, 0, -1]],
+    ]
     with pytest.raises(ValueError, match="a row below 2"):
         functional.compute_kernel_map_masks(2, table, sizes)
     expected = 14695981039346656037
@@ -94,7 +110,9 @@ def test_the_tensor_keeps_minuets_habits(device):
     assert minuet.SparseTensor(x.F[:60], x.C[:60], batch_dims=x.batch_dims[:2]).batch_dims is None
 
 
-@pytest.mark.parametrize(("layout", "expected"), [("minuet", 7), ("minkowski", 5), ("torchsparse", 5)])
+@pytest.mark.parametrize(
+    ("layout", "expected"), [("minuet", 7), ("minkowski", 5), ("torchsparse", 5)]
+)
 def test_tap_orders_by_cache_and_by_conversion(layout, expected):
     x = minuet.SparseTensor(torch.tensor([[0.0], [1]]), torch.tensor([[0, 0], [1, 0]]))
     stored = {"kernel": torch.arange(9.0).view(9, 1, 1)}
@@ -110,15 +128,23 @@ def test_tap_orders_by_cache_and_by_conversion(layout, expected):
 
 def test_a_checkpoints_shapes_and_keys_are_converted():
     model = torch.nn.Sequential(
-        nn.SparseConv(2, 2, 2, (2, 3), groups=2), nn.SparseConv(2, 2, 3, 1, bias=True), nn.BatchNorm(3)
+        nn.SparseConv(2, 2, 2, (2, 3), groups=2),
+        nn.SparseConv(2, 2, 3, 1, bias=True),
+        nn.BatchNorm(3),
     )
-    stored = {"0.kernel": torch.arange(12.0).view(6, 2), "1.kernel": torch.rand(2, 3), "1.bias": torch.rand(1, 3)}
+    stored = {
+        "0.kernel": torch.arange(12.0).view(6, 2),
+        "1.kernel": torch.rand(2, 3),
+        "1.bias": torch.rand(1, 3),
+    }
     norm = {f"2.bn.{key}": value + 1 for key, value in model[2].state_dict().items()}
     model.load_state_dict(convert_weights(stored | norm, model, "minkowski"))
     assert model[0].kernel[:, 0, 0].tolist() == [0, 4, 8, 2, 6, 10]
     assert torch.equal(model[1].kernel[0], stored["1.kernel"])
     assert model[2].running_var.tolist() == [2, 2, 2]
-    assert convert_weights(stored, model, "torchsparse")["0.kernel"].ravel().tolist() == list(range(12))
+    assert convert_weights(stored, model, "torchsparse")["0.kernel"].ravel().tolist() == list(
+        range(12)
+    )
     for layer, source, message in [
         (nn.SparseConv(1, 1, 1, 4), "minkowski", "even kernels"),
         (nn.SparseConv(1, 1, 1, 4, dilation=2), "torchsparse", "TorchSparse ignores"),

@@ -31,7 +31,9 @@ def encoder_and_decoder(s):
         s.SparseConv3d(8, 6, 3, 2, 1, bias=False, indice_key="first"),
         s.SubMConv3d(6, 5, 1, bias=False),
         s.SubMConv3d(5, 6, (3, 1, 3), dilation=2, bias=False),
-        s.SparseConv3d(6, 7, (3, 2, 1), (2, 1, 2), (0, 1, 0), (1, 2, 1), bias=False, indice_key="second"),
+        s.SparseConv3d(
+            6, 7, (3, 2, 1), (2, 1, 2), (0, 1, 0), (1, 2, 1), bias=False, indice_key="second"
+        ),
         s.SparseInverseConv3d(7, 6, (3, 2, 1), "second", bias=False),
         s.SparseInverseConv3d(6, 8, 3, "first", bias=False),
         s.SparseInverseConv3d(8, 4, 2, "pool", bias=False),
@@ -75,7 +77,9 @@ def test_voxels_equal_spconvs(device, real):
 
 def test_voxels_are_zyx_and_padded_with_the_mean(device):
     points = torch.tensor([[2.5, 0, 1], [2, 0.5, 1], [9, 0, 0]], device=device)
-    voxels, cells, counts = PointToVoxel([1] * 3, [0, 0, 0, 4, 4, 4], 3, 9, 3)(points, empty_mean=True)
+    voxels, cells, counts = PointToVoxel([1] * 3, [0, 0, 0, 4, 4, 4], 3, 9, 3)(
+        points, empty_mean=True
+    )
     assert (cells.tolist(), counts.tolist()) == ([[1, 0, 2]], [2])
     assert voxels.tolist() == [[[2.5, 0, 1], [2, 0.5, 1], [2.25, 0.25, 1]]]
 
@@ -88,10 +92,15 @@ def test_layers_and_their_gradients_equal_dense_ones(device, transposed):
     layer = kind(4, 5, (3, 2, 3), 2, (1, 0, 2), bias=False).to(device, torch.float64)
     weight, functional = layer.weight.movedim(-1, 1), torch.nn.functional
     if transposed:
-        expected = functional.conv_transpose3d(x.dense(), weight.transpose(0, 1), None, 2, (1, 0, 2))
+        expected = functional.conv_transpose3d(
+            x.dense(), weight.transpose(0, 1), None, 2, (1, 0, 2)
+        )
     else:
         expected = functional.conv3d(x.dense(), weight, None, 2, (1, 0, 2))
-    results = [(y, torch.autograd.grad(y.sin().sum(), [x.features, layer.weight])) for y in (layer(x).dense(), expected)]
+    results = [
+        (y, torch.autograd.grad(y.sin().sum(), [x.features, layer.weight]))
+        for y in (layer(x).dense(), expected)
+    ]
     torch.testing.assert_close(*results)
 
 
@@ -101,7 +110,9 @@ def test_tensors_that_a_model_rebuilds_or_edits_get_the_right_maps(device):
     up = spconv.SparseInverseConv3d(4, 4, 3, "down").to(device)
     y = down(x)
     assert down.state_dict()["max_num_voxels_during_training"].item() == len(y.indices)
-    rebuilt = spconv.SparseConvTensor(y.features, y.indices.clone(), y.spatial_shape, 2, indice_dict=y.indice_dict)
+    rebuilt = spconv.SparseConvTensor(
+        y.features, y.indices.clone(), y.spatial_shape, 2, indice_dict=y.indice_dict
+    )
     for same in rebuilt, copy.deepcopy(y.replace_feature(y.features.detach())):
         assert torch.equal((up(same) + x).features, up(y).features + x.features)
     layer(y)
@@ -117,7 +128,9 @@ def test_pools_and_tables(device):
     x = spconv.SparseConvTensor.from_dense(torch.tensor([[[-1.0], [-3], [0], [4]]], device=device))
     assert spconv.SparseAvgPool1d(2)(x).features.tolist() == [[-2], [4]]
     assert spconv.SparseMaxPool1d(2)(x).features.tolist() == [[-1], [4]]
-    assert [pool()(x).item() for pool in (spconv.SparseGlobalAvgPool, spconv.SparseGlobalMaxPool)] == [0, 4]
+    assert [
+        pool()(x).item() for pool in (spconv.SparseGlobalAvgPool, spconv.SparseGlobalMaxPool)
+    ] == [0, 4]
     both = spconv.ConcatTable().add(spconv.SparseIdentity()).add(spconv.SparseReLU())
     added = spconv.SparseSequential(both, spconv.AddTable(), spconv.ToDense())
     assert added(x).tolist() == [[[-1, -3, 0, 8]]]
@@ -145,7 +158,12 @@ def test_a_submanifold_block_compiles_to_one_graph():
         (lambda x: spconv.SubMConv3d(4, 4, 2), "must be odd"),
         (lambda x: spconv.SparseConv3d(4, 4, 12)(x), "leaves nothing"),
         (lambda x: spconv.SparseInverseConv3d(4, 4, 3, "a")(x), "nothing to return to"),
-        (lambda x: spconv.SparseInverseConv3d(4, 4, 3, "a")(spconv.SparseMaxPool3d(2, indice_key="a")(x)), "kernel_size must be"),
+        (
+            lambda x: spconv.SparseInverseConv3d(4, 4, 3, "a")(
+                spconv.SparseMaxPool3d(2, indice_key="a")(x)
+            ),
+            "kernel_size must be",
+        ),
         (lambda x: x + type(x)(x.features, x.indices.flip(0), SHAPE, 2), "different coordinates"),
         (lambda x: type(x)(x.features, x.indices * 0, SHAPE, 2).dense(), "duplicate coordinates"),
         (lambda x: type(x)(x.features, x.indices, SHAPE[::-1], 2).dense(), "within spatial_shape"),

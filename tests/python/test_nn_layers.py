@@ -14,10 +14,14 @@ SIDE = 8
 def cloud(device, channels=4, rows=90, seed=0, **options):
     """Shuffled, interleaved clouds 0 and 2 of three."""
     torch.manual_seed(seed)
-    cells = torch.stack(torch.unravel_index(torch.randperm(2 * SIDE**3)[:rows], (2, *[SIDE] * 3)), 1)
+    cells = torch.stack(
+        torch.unravel_index(torch.randperm(2 * SIDE**3)[:rows], (2, *[SIDE] * 3)), 1
+    )
     cells[:, 0] *= 2
     features = torch.randn(rows, channels, dtype=torch.float64).to(device).requires_grad_()
-    return nn.SparseTensor.from_indices(features, cells.int().to(device), spatial_shape=SIDE, **options)
+    return nn.SparseTensor.from_indices(
+        features, cells.int().to(device), spatial_shape=SIDE, **options
+    )
 
 
 def line(device, points, values, dtype=torch.float32, **options):
@@ -62,11 +66,29 @@ def assert_same_with_gradients(ours, theirs, inputs):
 @pytest.mark.parametrize("generative", [False, True])
 @pytest.mark.parametrize(
     ("size", "stride", "dilation", "groups"),
-    [(3, 1, 1, 1), (1, 1, 1, 1), (1, 2, 1, 2), (2, 2, 1, 1), (3, 2, 2, 4), ((4, 1, 3), (1, 2, 4), (1, 1, 2), 2)],
+    [
+        (3, 1, 1, 1),
+        (1, 1, 1, 1),
+        (1, 2, 1, 2),
+        (2, 2, 1, 1),
+        (3, 2, 2, 4),
+        ((4, 1, 3), (1, 2, 4), (1, 1, 2), 2),
+    ],
 )
 def test_convolution_equals_conv3d(device, size, stride, dilation, groups, generative):
     x = cloud(device)
-    layer = nn.SparseConv3d(4, 8, size, stride, dilation, True, torch.float64, device, groups=groups, generative=generative)
+    layer = nn.SparseConv3d(
+        4,
+        8,
+        size,
+        stride,
+        dilation,
+        True,
+        torch.float64,
+        device,
+        groups=groups,
+        generative=generative,
+    )
     y, expected = layer(x), dense_conv(layer, x.dense())
     assert_same_with_gradients(y.F, at(expected, y), [x.F, layer.kernel, layer.bias])
     if generative:
@@ -84,7 +106,9 @@ def test_convolution_equals_conv3d(device, size, stride, dilation, groups, gener
 def test_transposed_convolution_equals_conv_transpose3d(device, size, dilation, generative):
     x = cloud(device)
     coarse = nn.AvgPool(3, 2)(x)
-    layer = nn.SparseConv(3, 4, 3, size, 2, dilation, False, True, torch.float64, device, generative=generative)
+    layer = nn.SparseConv(
+        3, 4, 3, size, 2, dilation, False, True, torch.float64, device, generative=generative
+    )
     weight = layer.kernel.permute(1, 2, 0).unflatten(2, layer.kernel_size)
     full = F.conv_transpose3d(coarse.dense(), weight, stride=2, dilation=dilation)
     crop = slice((size - 1) // 2 * dilation, (size - 1) // 2 * dilation + SIDE)
@@ -100,23 +124,33 @@ def test_transposed_convolution_equals_conv_transpose3d(device, size, dilation, 
 def test_local_pools_equal_dense_ones_over_the_occupied_cells(device, size, stride):
     x = cloud(device)
     pools = [kind(3, size, stride) for kind in (nn.SumPool, nn.AvgPool, nn.MaxPool)]
-    values, occupied = (F.pad(t.dense(), margins(pools[0])) for t in (x, x.with_features(x.F.detach() * 0 + 1)))
+    values, occupied = (
+        F.pad(t.dense(), margins(pools[0])) for t in (x, x.with_features(x.F.detach() * 0 + 1))
+    )
     sums, counts = (F.avg_pool3d(v, size, stride) * size**3 for v in (values, occupied))
     largest = F.max_pool3d(values.masked_fill(occupied == 0, -math.inf), size, stride)
-    for pool, expected in zip(pools, [sums, sums / counts.clamp(min=1), largest.where(counts > 0, 0)], strict=True):
+    for pool, expected in zip(
+        pools, [sums, sums / counts.clamp(min=1), largest.where(counts > 0, 0)], strict=True
+    ):
         y = pool(x)
         assert_same_with_gradients(y.F, at(expected, y), [x.F])
 
 
 def test_a_maximum_keeps_nan_and_minus_infinity(device):
     y = nn.MaxPool(1, 2)(line(device, [1, 2, 3, 4, 5], [-math.inf, math.nan, 1, -3, -2]))
-    torch.testing.assert_close(y.F[:, 0].cpu(), torch.tensor([-math.inf, math.nan, -2]), equal_nan=True)
+    torch.testing.assert_close(
+        y.F[:, 0].cpu(), torch.tensor([-math.inf, math.nan, -2]), equal_nan=True
+    )
 
 
 def test_global_pools_reduce_each_cloud_and_give_0_for_an_empty_one(device):
     x = cloud(device)
     first, last = (x.F[x.indices[:, 0] == b] for b in (0, 2))
-    for pool, reduce in (nn.GlobalSumPool, torch.sum), (nn.GlobalAvgPool, torch.mean), (nn.GlobalMaxPool, torch.amax):
+    for pool, reduce in (
+        (nn.GlobalSumPool, torch.sum),
+        (nn.GlobalAvgPool, torch.mean),
+        (nn.GlobalMaxPool, torch.amax),
+    ):
         expected = torch.stack([reduce(first, 0), first[0] * 0, reduce(last, 0)])
         assert_same_with_gradients(pool()(x), expected, [x.F])
     assert nn.GlobalSumPool()(line(device, [0, 5], [1, 2])).tolist() == [3]
@@ -158,7 +192,10 @@ def test_worked_examples(device):
     fine = taps(device, [1, 10, 100], stride=2, transposed=True)(coarse)
     assert listed(fine) == ([-3, -2, 1, 4], [102, 20, 300, 40])
     assert listed(taps(device, [1, 1, 1], stride=2)(line(device, [-1], [1]))) == ([-2], [1])
-    assert listed(taps(device, [1, 10], generative=True)(line(device, [0], [1]))) == ([-1, 0], [10, 1])
+    assert listed(taps(device, [1, 10], generative=True)(line(device, [0], [1]))) == (
+        [-1, 0],
+        [10, 1],
+    )
     up = taps(device, [1, 10], stride=2, transposed=True, generative=True)
     assert listed(up(line(device, [600], [1], stride=2))) == ([600, 601], [1, 10])
     repeated = line(device, [1, 0, 1], [1, 2, 4], duplicates="last")

@@ -21,7 +21,10 @@ class Block(torch.nn.Module):
     def __init__(self):
         super().__init__()
         self.body = torch.nn.Sequential(
-            nn.SparseConv3d(4, 6, 3, bias=True), nn.BatchNorm(6), nn.ReLU(), nn.SparseConv3d(6, 4, 3, groups=2)
+            nn.SparseConv3d(4, 6, 3, bias=True),
+            nn.BatchNorm(6),
+            nn.ReLU(),
+            nn.SparseConv3d(6, 4, 3, groups=2),
         )
 
     def forward(self, x):
@@ -29,7 +32,11 @@ class Block(torch.nn.Module):
 
 
 def there_and_back(device):
-    layers = nn.SparseConv3d(4, 4, 2, 2), nn.SparseConv3d(4, 4, 3), nn.SparseConv3d(4, 4, 2, 2, transposed=True)
+    layers = (
+        nn.SparseConv3d(4, 4, 2, 2),
+        nn.SparseConv3d(4, 4, 3),
+        nn.SparseConv3d(4, 4, 2, 2, transposed=True),
+    )
     return torch.nn.Sequential(*layers).to(device, torch.float64)
 
 
@@ -94,7 +101,14 @@ def saved_and_loaded(value):
     return torch.load(io.BytesIO(file.getvalue()), weights_only=False)
 
 
-@pytest.mark.parametrize("duplicate", [copy.deepcopy, saved_and_loaded, lambda v: v.cpu().to(v.device) if isinstance(v, nn.SparseTensor) else v])
+@pytest.mark.parametrize(
+    "duplicate",
+    [
+        copy.deepcopy,
+        saved_and_loaded,
+        lambda v: v.cpu().to(v.device) if isinstance(v, nn.SparseTensor) else v,
+    ],
+)
 def test_copies_of_models_and_tensors_still_return_to_the_finer_level(device, duplicate):
     model, x = there_and_back(device), cloud(device)
     coarse, other = model[0](x).detach(), there_and_back(device)
@@ -113,7 +127,10 @@ def test_autocast_lowers_the_arithmetic_and_not_the_gradients(device, dtype):
             y = layer.train(training)(x)
         assert (y.dtype, y.F[:, 0].tolist()) == (dtype, [13, 16, 15])
     y.F.sum().backward()
-    assert (layer.kernel.grad.dtype, layer.kernel.grad.ravel().tolist()) == (torch.float32, [3, 6, 5])
+    assert (layer.kernel.grad.dtype, layer.kernel.grad.ravel().tolist()) == (
+        torch.float32,
+        [3, 6, 5],
+    )
 
 
 def test_a_block_whose_map_is_ready_compiles_to_one_graph_for_any_cloud(device):
@@ -153,7 +170,10 @@ def test_dense_takes_an_origin_and_sums_need_only_equal_rows(device):
 @pytest.mark.parametrize(
     ("call", "message"),
     [
-        (lambda x, on: on([4, 0, 4], [1, 2, 3]), r"duplicate coordinates: rows 0 and 2 are both \[4\]"),
+        (
+            lambda x, on: on([4, 0, 4], [1, 2, 3]),
+            r"duplicate coordinates: rows 0 and 2 are both \[4\]",
+        ),
         (lambda x, on: on([0], [1], duplicates="sum"), "duplicates must be"),
         (lambda x, on: on([0, 1], [1]), "a row for each of the 2"),
         (lambda x, on: on([0, 5], [1, 1], spatial_shape=5), "row 1 is"),
@@ -170,8 +190,14 @@ def test_dense_takes_an_origin_and_sums_need_only_equal_rows(device):
         (lambda x, on: nn.SparseConv(1, 2, 1, 3)(x), "must have 2 channels, got 1"),
         (lambda x, on: nn.SparseConv3d(1, 1, 3)(x), "must have 3 axes, got 1"),
         (lambda x, on: nn.SparseConv(1, 1, 1, 2, 2, transposed=True)(x), "nothing to return to"),
-        (lambda x, on: nn.SparseConv(1, 1, 1, 2, 2, transposed=True)(on([0], [1], stride=2)), "nothing to return to"),
-        (lambda x, on: nn.SparseConv(1, 1, 1, 3, 2, generative=True)(on([2**63 - 1], [1])), "does not fit"),
+        (
+            lambda x, on: nn.SparseConv(1, 1, 1, 2, 2, transposed=True)(on([0], [1], stride=2)),
+            "nothing to return to",
+        ),
+        (
+            lambda x, on: nn.SparseConv(1, 1, 1, 3, 2, generative=True)(on([2**63 - 1], [1])),
+            "does not fit",
+        ),
     ],
 )
 def test_bad_input_is_named(device, call, message):

@@ -23,7 +23,7 @@ def _kernel(key: str, stored: torch.Tensor, layer: SparseConv, source: Any) -> t
             f"convert_weights: {key} has dilation {layer.dilation}, which TorchSparse ignores; "
             "build the layer without it"
         )
-    # Both drop the tap axis of a 1x1 layer, and MinkowskiEngine the middle one of a channelwise one.
+    # A 1x1 kernel is stored without its tap axis, and a channelwise one without its middle axis.
     forms = [shape, *(shape[:i] + shape[i + 1 :] for i in (0, 1) if shape[i] == 1)]
     if stored.shape not in forms:
         raise ValueError(

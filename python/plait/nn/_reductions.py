@@ -58,7 +58,9 @@ def dense(
     """`cells` are the sites' rows, and lie within `shape`."""
     places = torch.cat([sites.clouds()[:, None].long(), cells.long()], dim=1)
     if not sites.distinct:
-        order = torch.arange(len(sites), device=cells.device) if sites.order is None else sites.order
+        order = (
+            torch.arange(len(sites), device=cells.device) if sites.order is None else sites.order
+        )
         last = places[order].diff(dim=0).ne(0).any(dim=1)
         kept = order[torch.nn.functional.pad(last, (0, 1), value=True)]
         places, features = places[kept], features[kept]

@@ -213,7 +213,8 @@ def _checked(
         first, second = order[place : place + 2].tolist()
         raise ValueError(
             f"{owner}: duplicate coordinates: rows {first} and {second} are both "
-            f'{coordinates[first].tolist()}; merge them with plait.voxelize, or pass duplicates="last"'
+            f"{coordinates[first].tolist()}; merge them with plait.voxelize, "
+            'or pass duplicates="last"'
         )
     return sites
 

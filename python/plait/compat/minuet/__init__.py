@@ -3,10 +3,18 @@
 from plait.compat.minuet import nn, utils
 from plait.compat.minuet.tensors import SparseTensor
 from plait.compat.minuet.utils.helpers import (
-    autotune, dump_tunable_config, load_tunable_config, set_kernel_map_cache,
+    autotune,
+    dump_tunable_config,
+    load_tunable_config,
+    set_kernel_map_cache,
 )
 
 __all__ = [
-    "SparseTensor", "autotune", "dump_tunable_config", "load_tunable_config", "nn",
-    "set_kernel_map_cache", "utils",
+    "SparseTensor",
+    "autotune",
+    "dump_tunable_config",
+    "load_tunable_config",
+    "nn",
+    "set_kernel_map_cache",
+    "utils",
 ]

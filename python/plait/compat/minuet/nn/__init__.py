@@ -3,6 +3,15 @@ from plait.compat.minuet.nn.convolutions import KernelMapCache, SparseConv, Spar
 from plait.nn import BatchNorm, LeakyReLU, ReLU, ReLU6
 
 __all__ = [
-    "BatchNorm", "KernelMapCache", "LeakyReLU", "ReLU", "ReLU6", "SparseConv", "SparseConv3d",
-    "activations", "functional", "normalizations", "pooling",
+    "BatchNorm",
+    "KernelMapCache",
+    "LeakyReLU",
+    "ReLU",
+    "ReLU6",
+    "SparseConv",
+    "SparseConv3d",
+    "activations",
+    "functional",
+    "normalizations",
+    "pooling",
 ]

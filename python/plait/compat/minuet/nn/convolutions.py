@@ -77,7 +77,9 @@ class KernelMapCache:
     ) -> tuple[torch.Tensor, torch.Tensor, torch.Tensor | None, torch.Tensor]:
         """(source masks, target masks, offset order, sizes), computed from the arguments alone."""
         fine = target_stride if transposed else source_stride
-        offsets = generate_kernel_offsets(self._ndim, kernel_size, fine, kernel_dilation, self._layout)
+        offsets = generate_kernel_offsets(
+            self._ndim, kernel_size, fine, kernel_dilation, self._layout
+        )
         table = plait.query_sorted_index_with_offsets(
             source_coordinates,
             target_coordinates,

@@ -14,15 +14,21 @@ from plait._coordinates import Integers
 from plait._files import replacing
 
 __all__ = [
-    "as_tuple", "autotune", "dump_tunable_config", "generate_kernel_offsets",
-    "load_tunable_config", "set_kernel_map_cache",
+    "as_tuple",
+    "autotune",
+    "dump_tunable_config",
+    "generate_kernel_offsets",
+    "load_tunable_config",
+    "set_kernel_map_cache",
 ]
 
 
 def as_tuple(value: Any, *, size: int = 3, name: str | None = None) -> tuple[Any, ...]:
     values = tuple(value) if isinstance(value, Iterable) else (value,) * size
     if len(values) != size:
-        raise ValueError(f"as_tuple: {name or 'value'} must be one value or {size}, got {len(values)}")
+        raise ValueError(
+            f"as_tuple: {name or 'value'} must be one value or {size}, got {len(values)}"
+        )
     return values
 
 

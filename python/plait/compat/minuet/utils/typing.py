@@ -1,8 +1,8 @@
 from collections.abc import Iterable
-from typing import TypeVar
+from typing import TypeAlias, TypeVar
 
 __all__ = ["ScalarOrIterable", "ScalarOrTuple"]
 
 _T = TypeVar("_T")
-ScalarOrTuple = _T | tuple[_T, ...]
-ScalarOrIterable = _T | Iterable[_T]
+ScalarOrTuple: TypeAlias = _T | tuple[_T, ...]
+ScalarOrIterable: TypeAlias = _T | Iterable[_T]

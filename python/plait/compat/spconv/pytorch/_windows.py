@@ -34,7 +34,9 @@ class Step(NamedTuple):
         return _restored_step, (self.inputs.state(), self.outputs.state(), self.window, self.up)
 
 
-def _restored_step(inputs: dict[str, Any], outputs: dict[str, Any], window: Window, up: bool) -> Step:
+def _restored_step(
+    inputs: dict[str, Any], outputs: dict[str, Any], window: Window, up: bool
+) -> Step:
     return Step(restored([inputs])[0], restored([outputs])[0], window, up)
 
 
@@ -124,7 +126,9 @@ def submanifold(layer: Any, sites: Sites) -> torch.Tensor:
     return follow(type(layer).__name__, (sites,), size, sites.stride, dilation)[1]
 
 
-def regular(layer: Any, x: SparseConvTensor, inputs: Sites, up: bool = False) -> tuple[SparseConvTensor, torch.Tensor]:
+def regular(
+    layer: Any, x: SparseConvTensor, inputs: Sites, up: bool = False
+) -> tuple[SparseConvTensor, torch.Tensor]:
     """The output, still with the input's features, and the kernel map."""
     name, window = type(layer).__name__, window_of(layer)
     rule = (window, tuple(layer.output_padding)) if up else (window,)
@@ -137,7 +141,9 @@ def regular(layer: Any, x: SparseConvTensor, inputs: Sites, up: bool = False) ->
     return result, outputs.cached("from the parent", _map, inputs, outputs, window, up)
 
 
-def inverse(layer: Any, x: SparseConvTensor, inputs: Sites) -> tuple[SparseConvTensor, torch.Tensor]:
+def inverse(
+    layer: Any, x: SparseConvTensor, inputs: Sites
+) -> tuple[SparseConvTensor, torch.Tensor]:
     """As `regular`, back along the step under the layer's indice_key."""
     name, key = type(layer).__name__, layer.indice_key
     step = x.indice_dict.get(key)

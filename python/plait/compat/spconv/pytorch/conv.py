@@ -11,7 +11,25 @@ from plait.compat.spconv.pytorch.modules import SparseModule
 from plait.nn._arguments import check_channels, per_axis
 from plait.nn._products import convolve
 
-__all__ = ['SparseConv1d', 'SparseConv2d', 'SparseConv3d', 'SparseConv4d', 'SparseConvTranspose1d', 'SparseConvTranspose2d', 'SparseConvTranspose3d', 'SparseConvTranspose4d', 'SparseConvolution', 'SparseInverseConv1d', 'SparseInverseConv2d', 'SparseInverseConv3d', 'SparseInverseConv4d', 'SubMConv1d', 'SubMConv2d', 'SubMConv3d', 'SubMConv4d']
+__all__ = [
+    "SparseConv1d",
+    "SparseConv2d",
+    "SparseConv3d",
+    "SparseConv4d",
+    "SparseConvTranspose1d",
+    "SparseConvTranspose2d",
+    "SparseConvTranspose3d",
+    "SparseConvTranspose4d",
+    "SparseConvolution",
+    "SparseInverseConv1d",
+    "SparseInverseConv2d",
+    "SparseInverseConv3d",
+    "SparseInverseConv4d",
+    "SubMConv1d",
+    "SubMConv2d",
+    "SubMConv3d",
+    "SubMConv4d",
+]
 
 
 class SparseConvolution(SparseModule):

@@ -16,6 +16,7 @@ from plait.nn._sites import Sites, Witness, index_work
 __all__ = ["ConvAlgo", "SparseConvTensor"]
 
 _NAME = "SparseConvTensor"
+_BY_INDICES: weakref.WeakValueDictionary[int, "_Rows"] = weakref.WeakValueDictionary()
 
 
 class ConvAlgo(Enum):
@@ -30,13 +31,11 @@ class _Rows:
     """A tensor of indices and its sites, once known. Models edit indices in place, and pass them
     from one tensor to a new one, so the sites are found through the indices and checked on use."""
 
-    _known: weakref.WeakValueDictionary[int, "_Rows"] = weakref.WeakValueDictionary()
-
     def __init__(self, indices: torch.Tensor, sites: Sites | None = None) -> None:
         self.indices = indices
         self.sites = sites
         self.witness = Witness(indices)
-        self._known[id(indices)] = self
+        _BY_INDICES[id(indices)] = self
 
     def __reduce__(self) -> tuple[Any, ...]:
         return _rows_of, (self.indices,)
@@ -48,7 +47,7 @@ def _rows_of(indices: torch.Tensor) -> _Rows:
     expect_integers(_NAME, "indices", indices)
     if indices.is_inference():  # it would not count its changes
         indices = indices.clone()
-    return _Rows._known.get(id(indices)) or _Rows(indices)
+    return _BY_INDICES.get(id(indices)) or _Rows(indices)
 
 
 @index_work

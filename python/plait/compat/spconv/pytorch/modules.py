@@ -9,7 +9,12 @@ import torch
 from plait.compat.spconv.pytorch.core import SparseConvTensor
 
 __all__ = [
-    "SparseBatchNorm", "SparseIdentity", "SparseModule", "SparseReLU", "SparseSequential", "ToDense",
+    "SparseBatchNorm",
+    "SparseIdentity",
+    "SparseModule",
+    "SparseReLU",
+    "SparseSequential",
+    "ToDense",
 ]
 
 
@@ -40,7 +45,7 @@ class SparseSequential(SparseModule):
         return len(self._modules)
 
     def __iter__(self) -> Iterator[torch.nn.Module]:
-        return iter(self._modules.values())
+        yield from self._modules.values()
 
     def __getitem__(self, index: int) -> torch.nn.Module:
         return list(self)[index]

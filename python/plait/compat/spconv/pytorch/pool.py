@@ -9,7 +9,17 @@ from plait.compat.spconv.pytorch.core import SparseConvTensor
 from plait.compat.spconv.pytorch.modules import SparseModule
 from plait.nn._reductions import pool_clouds, pool_windows
 
-__all__ = ['SparseAvgPool1d', 'SparseAvgPool2d', 'SparseAvgPool3d', 'SparseGlobalAvgPool', 'SparseGlobalMaxPool', 'SparseMaxPool1d', 'SparseMaxPool2d', 'SparseMaxPool3d', 'SparseMaxPool4d']
+__all__ = [
+    "SparseAvgPool1d",
+    "SparseAvgPool2d",
+    "SparseAvgPool3d",
+    "SparseGlobalAvgPool",
+    "SparseGlobalMaxPool",
+    "SparseMaxPool1d",
+    "SparseMaxPool2d",
+    "SparseMaxPool3d",
+    "SparseMaxPool4d",
+]
 
 
 class _Pool(SparseModule):
