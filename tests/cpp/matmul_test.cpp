@@ -151,6 +151,12 @@ TEST_P(Products, CompressedRowsOfEveryLength) {
   }
 }
 
+TEST_P(Products, CompressedColumnsThatAreLongEnoughToShare) {
+  const Pattern pattern = with_lengths({60000, 0, 1, 60000, 0, 0, 20000, 0}, 60000);
+  expect_right<float>(context(), pattern, named_format("CSC"), {1, 3});
+  expect_right<float>(context(), uneven(), named_format("COO"), {1}, {.transpose_a = true});
+}
+
 TEST_P(Products, BlocksOfEveryShapeAndLayout) {
   for (const Dims& block : {Dims{8, 8}, {4, 12}, {3, 4}, {2, 2}, {7, 11}, {1, 1}, {2, 32}}) {
     expect_right<float>(context(), uneven(), named_format("BSRRight", block), {1, 3, 8});

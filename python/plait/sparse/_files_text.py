@@ -54,10 +54,13 @@ def _first_fields(text: bytes, wanted: str) -> tuple[list[bytes], int, int]:
 def _read_banner(text: bytes) -> list[str]:
     start = text[:4096].lstrip()
     line = text[:4096][: -len(start) or None].count(b"\n") + 1
-    first, *words = start.partition(b"\n")[0].decode("latin-1").lower().split() or [""]
+    banner = start.partition(b"\n")[0].decode(errors="replace")
+    first, *words = banner.lower().split() or [""]
     if first not in ("%%matrixmarket", "%matrixmarket") or len(words) < len(_BANNER):
         example = "%%MatrixMarket matrix coordinate real general"
-        raise ValueError(f"line {line}: the file must begin with a line such as '{example}'")
+        raise ValueError(
+            f"line {line}: the file must begin with a line such as {example!r}, got {banner[:60]!a}"
+        )
     for word, (name, known) in zip(words, _BANNER.items(), strict=False):
         if word not in known:
             listed = ", ".join(known)

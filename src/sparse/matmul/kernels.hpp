@@ -28,7 +28,7 @@ PLAIT_PER_DEVICE(void multiply_diagonals(const Operation& op, const Product& pro
                                          const Diagonals& diagonals))
 
 namespace cpu {
-/// For CSC, whose compressed rows are the columns of `a`. It runs on one thread.
+/// For CSC, whose compressed rows are the columns of `a`.
 void multiply_columns(const Operation& op, const Product& product, const BlockRows& columns);
 }  // namespace cpu
 

@@ -242,8 +242,9 @@ using detail::Operation;
 Array matmul(const Context& context, const Tensor& a, const View& b, const MatmulOptions& options) {
   const Operation op(context, "matmul");
   MatmulPlan plan(op, a, b, options);
-  Array c = plan.new_result(op);
+  plan.check_without_c(op);
   plan.prepare(op, a);
+  Array c = plan.new_result(op);  // while a GPU prepares
   plan.run(op, b, c, true);
   return c;
 }

@@ -15,7 +15,7 @@ using Kind = Expression::Kind;
 // spread more evenly as CSR.
 constexpr int64_t few_diagonals = 1024;
 constexpr int64_t most_block_width = 256;
-// With more columns of b, sorting the entries costs less than scattering on one thread.
+// With more columns of b, sorting the entries costs less than scattering into copies of c.
 constexpr int64_t most_scattered_columns = 8;
 
 IndexArray indices_of(const View& view) { return {view.data(), view.dtype() == DType::int64}; }

@@ -67,7 +67,6 @@ struct BlockRows {
   bool column_major = false;
 
   PLAIT_INLINE bool is_plain() const { return height == 1 && width == 1; }
-  PLAIT_INLINE int64_t row_of(int64_t entry) const { return pos.first_above(1, count, entry) - 1; }
 };
 
 /// Stripes along diagonals or antidiagonals.

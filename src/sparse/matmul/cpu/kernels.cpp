@@ -3,6 +3,7 @@
 #include "sparse/matmul/kernels.hpp"
 
 #include <algorithm>
+#include <bit>
 
 #include "primitives/cpu/isa.hpp"
 #include "primitives/cpu/parallel.hpp"
@@ -15,6 +16,7 @@ namespace {
 constexpr int64_t most_tasks = 256;
 constexpr int64_t least_task_terms = 32768;
 constexpr int64_t least_task_steps = 64;
+constexpr int64_t most_scattered_parts = 16;
 
 int64_t steps_of(const BlockRows& rows) { return rows.count + rows.entries; }
 
@@ -40,21 +42,26 @@ void finish_heads(const Typed<Ring>& product, int64_t span, const RowCursor* cur
   }
 }
 
-template <class Ring, class T = typename Ring::Value>
-void scatter(const Typed<Ring> product, const BlockRows columns, T* sums) {
+/// Adds the terms of the entries between the cursors to `sums`, which are laid out as c is.
+template <class Ring, class Index, class T = typename Ring::Value>
+void scatter(const Typed<Ring> product, IndexArray pos, const Index* crd, RowCursor from,
+             RowCursor to, T* sums) {
   const int64_t width = product.columns;
   std::fill_n(sums, product.rows * width, product.ring.zero());
-  for (int64_t column = 0; column < columns.count; ++column) {
-    const int64_t end = columns.pos[column + 1];
-    for (int64_t i = 0; i < width; ++i) {
-      const T met = product.b_data()[column * width + i];
-      for (int64_t entry = columns.pos[column]; entry < end; ++entry) {
-        T& sum = sums[columns.crd[entry] * width + i];
-        sum = product.ring.step(sum, product.a_data()[entry], met);
+  const T* a = product.a_data();
+  for (int64_t column = from.row, entry = from.entry; entry < to.entry; ++column) {
+    const int64_t end = std::min(pos[column + 1], to.entry);
+    const T* met = product.b_data() + column * width;
+    if (width == 1) {
+      for (const T only = *met; entry < end; ++entry) {
+        sums[crd[entry]] = product.ring.step(sums[crd[entry]], a[entry], only);
       }
     }
+    for (; entry < end; ++entry) {
+      T* row = sums + crd[entry] * width;
+      for (int64_t i = 0; i < width; ++i) row[i] = product.ring.step(row[i], a[entry], met[i]);
+    }
   }
-  for (int64_t i = 0; i < product.rows * width; ++i) product.finish(i, sums[i]);
 }
 
 }  // namespace
@@ -101,9 +108,28 @@ void multiply_diagonals(const Operation& op, const Product& product, const Diago
 }
 
 void multiply_columns(const Operation& op, const Product& product, const BlockRows& columns) {
-  const Array sums = op.scratch(product.dtype, {product.rows, product.columns});
+  // Each part clears and adds a copy of c, which a few entries for each row must pay for.
+  const uint64_t worthwhile = columns.entries / std::max(least_task_terms, 6 * product.rows);
+  const auto parts = std::clamp<int64_t>(std::bit_floor(worthwhile), 1, most_scattered_parts);
+  const int64_t size = product.rows * product.columns;
+  const Array memory = op.scratch(product.dtype, {parts, size});
   visit_ring(product, [&]<class Ring>(const Typed<Ring>& typed) {
-    scatter(typed, columns, static_cast<typename Ring::Value*>(sums.mutable_data()));
+    auto* sums = static_cast<typename Ring::Value*>(memory.mutable_data());
+    parallel_tasks(op.threads(), parts, [&](int64_t part, int) {
+      const RowCursor from = cursor_at(columns, steps_of(columns) * part / parts);
+      const RowCursor to = cursor_at(columns, steps_of(columns) * (part + 1) / parts);
+      visit_index(columns.crd.wide ? DType::int64 : DType::int32, [&]<class Index>(Index) {
+        const auto* crd = static_cast<const Index*>(columns.crd.data);
+        scatter(typed, columns.pos, crd, from, to, sums + part * size);
+      });
+    });
+    parallel_for(op.threads(), size, least_task_terms, [&](int64_t begin, int64_t end) {
+      for (int64_t i = begin; i < end; ++i) {
+        auto sum = sums[i];
+        for (int64_t part = 1; part < parts; ++part) sum = typed.ring.add(sum, sums[part * size + i]);
+        typed.finish(i, sum);
+      }
+    });
   });
 }
 

@@ -1,4 +1,4 @@
-// One task's part of a product. Vectors run across columns or rows, never along a sum, so every
+// One task's part of a product. A vector that runs along a sum has a fixed width, so every
 // instruction set gives the same bits.
 #pragma once
 

@@ -1,12 +1,14 @@
 #include "sparse/matmul/cpu/parts.hpp"
 
 #include "primitives/cpu/isa.hpp"
+#include "primitives/cpu/vector.hpp"
 #include "sparse/matmul/semirings.hpp"
 
 namespace plait::detail::cpu {
 namespace {
 
 constexpr int panel_bytes = 256;
+constexpr int line_bytes = 16;
 constexpr int prefetch_entries = 12;
 
 /// Puts a sum in c, or in a task's head or tail.
@@ -73,6 +75,32 @@ template <class Ring>
   });
 }
 
+/// Row-major blocks times a vector, if their lines are whole short vectors, `Lines` at a time.
+template <int Lines, class T>
+void sum_lines(const Sink<PlusTimes<T>>& sink, const BlockRows& rows, int64_t line, int64_t begin,
+               int64_t end) {
+  using Short = Vector<T, line_bytes>;
+  constexpr int64_t size = line_bytes / sizeof(T);
+  const int64_t width = rows.width;
+  Short parts[Lines] = {};
+  for (int64_t entry = begin; entry < end; ++entry) {
+    const T* values = sink.product.a_data() + (entry * rows.height + line) * width;
+    const T* b = sink.product.b_data() + rows.crd[entry] * width;
+    for (int64_t j = 0; j < width; j += size) {
+      Short met;
+      memcpy(&met, b + j, sizeof met);
+      for (int i = 0; i < Lines; ++i) {
+        Short a;
+        memcpy(&a, values + i * width + j, sizeof a);
+        parts[i] += a * (a == 0 ? Short{} : met);
+      }
+    }
+  }
+  T sums[Lines] = {};
+  for (int i = 0; i < Lines * size; ++i) sums[i / size] += parts[i / size][i % size];
+  sink.put(line, sums, Lines);
+}
+
 template <class Ring>
 [[gnu::noinline]] void sum_blocks(const Sink<Ring>& sink, const BlockRows& rows, int64_t row,
                                   int64_t begin, int64_t end) {
@@ -81,7 +109,15 @@ template <class Ring>
   const Ring ring = product.ring;
   const int64_t step = rows.column_major ? rows.height : 1;
   const int64_t lines = lesser(rows.height, product.rows - row * rows.height);
-  for (int64_t line = 0; line < lines; ++line) {
+  int64_t line = 0;
+  if constexpr (is_common_ring<Ring>) {
+    if (product.columns == 1 && !rows.column_major && rows.width * sizeof(T) % line_bytes == 0 &&
+        product.inner % rows.width == 0) {
+      for (; line + 4 <= lines; line += 4) sum_lines<4>(sink, rows, line, begin, end);
+      for (; line < lines; ++line) sum_lines<1>(sink, rows, line, begin, end);
+    }
+  }
+  for (; line < lines; ++line) {
     const T* values = product.a_data() + line * (rows.column_major ? 1 : rows.width);
     const auto block_terms = [&](int64_t entry, const auto& add) {
       const int64_t first = rows.crd[entry] * rows.width;
@@ -198,13 +234,15 @@ void diagonal_part(const Typed<Ring>& product, const Diagonals& diagonals, int64
     const T* a = product.a_data() + i * stripe + first + (diagonals.by_row ? 0 : shift);
     const T* b = product.b_data() + first + shift;
     T* to = sums + (first - begin);
-    for (int64_t j = 0; j < count; ++j) {
-      if constexpr (is_common_ring<Ring>) {
-        const T met = b[j];
-        to[j] = ring.step(to[j], a[j], a[j] == 0 ? 0 : met);  // a form that vectorises
-      } else if (!equals_zero(a[j])) {
-        to[j] = ring.step(to[j], a[j], b[j]);
+    int64_t j = 0;
+    if constexpr (is_common_ring<Ring>) {
+      for (; j + lanes<T> <= count; j += lanes<T>) {
+        const Vector<T> values = load(a + j);
+        store(to + j, load(to + j) + values * (values == 0 ? Vector<T>{} : load(b + j)));
       }
+    }
+    for (; j < count; ++j) {
+      if (!equals_zero(a[j])) to[j] = ring.step(to[j], a[j], b[j]);
     }
   }
   sink.put(begin, sums, end - begin);

@@ -5,31 +5,33 @@
 
 namespace plait::detail::cuda {
 
-/// A thread owns one pack of c, and reads `Depth` stripes at a time.
-template <class Ring, int Size, int Depth>
+/// A thread owns one pack of c, and reads `Depth` stripes at a time. `Index` holds twice the size of
+/// each array.
+template <class Ring, class Index, int Size, int Depth>
 __global__ void diagonals_kernel(const __grid_constant__ Typed<Ring> product,
                                  const __grid_constant__ Diagonals diagonals) {
   using T = typename Ring::Value;
-  const int64_t place = global_thread() * Size;
-  const int64_t columns = product.columns;
-  if (place >= product.rows * columns) return;
-  const int64_t count = diagonals.count;
-  const int64_t stripe = diagonals.by_row ? product.rows : product.inner;
-  const int64_t row = place / columns;
+  using Unsigned = std::make_unsigned_t<Index>;
+  if (global_thread() * Size >= product.rows * product.columns) return;
+  const auto place = static_cast<Index>(global_thread() * Size);
+  const auto columns = static_cast<Index>(product.columns);
+  const auto count = static_cast<Index>(diagonals.count);
+  const auto stripe = static_cast<Index>(diagonals.by_row ? product.rows : product.inner);
+  const Index row = place / columns;
   const T* b = product.b_data() + (place - row * columns);
+  const auto offsets = typed_indices<std::conditional_t<sizeof(Index) == 4, int32_t, void>>(diagonals.offsets);
 
   Pack<T, Size> sums = zero_pack<Size>(product.ring);
 #pragma unroll 1
-  for (int64_t done = 0; done < count; done += Depth) {
+  for (Index done = 0; done < count; done += Depth) {
     T a[Depth];
     Pack<T, Size> met[Depth];
 #pragma unroll
     for (int i = 0; i < Depth; ++i) {
-      const int64_t which = lesser(done + i, count - 1);
-      const int64_t column =
-          diagonals.row_sign * row + diagonals.offset_sign * diagonals.offsets[which];
+      const Index which = lesser<Index>(done + i, count - 1);
+      const Index column = diagonals.row_sign * row + diagonals.offset_sign * offsets[which];
       const bool inside =
-          done + i < count && static_cast<uint64_t>(column) < static_cast<uint64_t>(product.inner);
+          done + i < count && static_cast<Unsigned>(column) < static_cast<Unsigned>(product.inner);
       a[i] = inside ? product.a_data()[which * stripe + (diagonals.by_row ? row : column)] : T{};
       met[i] = load_pack<Size>(b + (inside ? column * columns : 0));
     }
@@ -100,9 +102,9 @@ __global__ void stripes_kernel(const __grid_constant__ Typed<Ring> product,
   }
 }
 
-template <int Size, int Depth, class Ring>
+template <class Index, int Size, int Depth, class Ring>
 void launch_diagonals(const Operation& op, const Typed<Ring>& product, const Diagonals& diagonals) {
-  launch(op, diagonals_kernel<Ring, Size, Depth>,
+  launch(op, diagonals_kernel<Ring, Index, Size, Depth>,
          grid_for(product.rows * product.columns / Size, product_threads), product, diagonals);
 }
 

@@ -67,11 +67,17 @@ void multiply_diagonals(const Operation& op, const Product& product, const Diago
       if (product.columns == 1 && diagonals.row_sign > 0) {
         return launch_stripes<2, 4>(op, typed, diagonals);
       }
+      constexpr int size = full_pack<typename Ring::Value>;
+      const int64_t largest =
+          greater(product.rows, product.inner) * greater(product.columns, diagonals.count);
+      const bool narrow = !diagonals.offsets.wide && largest < INT32_MAX / 2;
       if (has_packed_columns(typed)) {
-        return launch_diagonals<full_pack<typename Ring::Value>, 4>(op, typed, diagonals);
+        if (narrow) return launch_diagonals<int32_t, size, 4>(op, typed, diagonals);
+        return launch_diagonals<int64_t, size, 4>(op, typed, diagonals);
       }
+      if (narrow) return launch_diagonals<int32_t, 1, 4>(op, typed, diagonals);
     }
-    launch_diagonals<1, 4>(op, typed, diagonals);
+    launch_diagonals<int64_t, 1, 4>(op, typed, diagonals);
   });
 }
 

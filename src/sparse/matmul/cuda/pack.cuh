@@ -29,6 +29,16 @@ bool has_packed_columns(const Typed<Ring>& product) {
          is_pack_aligned(product.c);
 }
 
+/// A plain pointer, unless `Index` is void.
+template <class Index>
+__device__ __forceinline__ auto typed_indices(IndexArray indices) {
+  if constexpr (std::is_void_v<Index>) {
+    return indices;
+  } else {
+    return static_cast<const Index*>(indices.data);
+  }
+}
+
 template <int Size, class T>
 __device__ __forceinline__ Pack<T, Size> load_pack(const T* from) {
   return *reinterpret_cast<const Pack<T, Size>*>(from);

@@ -1,4 +1,4 @@
-// Builds a RowMap, with a thread for each word or each row, however the entries are spread.
+// Builds a RowMap, with a thread for each row.
 #include "primitives/cuda/warp.cuh"
 #include "sparse/matmul/cuda/grid.cuh"
 #include "sparse/matmul/cuda/tuning.hpp"
@@ -9,26 +9,36 @@ namespace {
 
 constexpr int word_entries = RowMap::word_entries;
 
-__global__ void first_rows_kernel(BlockRows rows, RowMap map, int64_t words) {
-  const int64_t word = global_thread();
-  if (word >= words) return;
-  map.first_rows.set(word, rows.row_of(word * word_entries));
-  if (map.ends != nullptr) map.ends[word] = 0;
+/// Marks the words that begin in each row. The whole warp helps with a row that has many.
+/// `map.ends` and `*has_empty_rows` start at 0, or are null.
+__global__ void mark_rows_kernel(BlockRows rows, RowMap map, uint32_t* has_empty_rows) {
+  constexpr int few = 4;
+  let_follower_start();
+  const int64_t row = global_thread();
+  const int64_t begin = rows.pos[lesser(row, rows.count)];
+  const int64_t end = rows.pos[lesser(row + 1, rows.count)];
+  const int64_t first = RowMap::words_for(begin);
+  const int64_t limit = RowMap::words_for(end);
+  for (int64_t word = first; word < lesser(limit, first + few); ++word) map.first_rows.set(word, row);
+  for (unsigned left = __ballot_sync(all_lanes, limit - first > few); left != 0; left &= left - 1) {
+    const int lane = __ffs(static_cast<int>(left)) - 1;
+    const int64_t stop = __shfl_sync(all_lanes, limit, lane);
+    for (int64_t word = __shfl_sync(all_lanes, first, lane) + few + lane_id(); word < stop; word += warp_size) {
+      map.first_rows.set(word, row - lane_id() + lane);
+    }
+  }
+  if (map.ends == nullptr) return;
+
+  const unsigned empty = __ballot_sync(all_lanes, row < rows.count && begin == end);
+  if (lane_id() == 0 && row < rows.count) map.empty[row / word_entries] = empty;
+  if (begin < end) atomicOr(map.ends + (end - 1) / word_entries, 1U << (end - 1) % word_entries);
+  if (__syncthreads_or(static_cast<int>(empty != 0)) != 0 && thread_id() == 0) *has_empty_rows = 1;
 }
 
-__global__ void ends_kernel(BlockRows rows, RowMap map) {
+__global__ void list_rows_kernel(BlockRows rows, RowMap map, const uint32_t* has_empty_rows) {
+  wait_for_leader();
   const int64_t row = global_thread();
-  const bool is_empty = row < rows.count && rows.pos[row] == rows.pos[row + 1];
-  const unsigned empty = __ballot_sync(all_lanes, is_empty);
-  if (row >= rows.count) return;
-  if (lane_id() == 0) map.empty[row / word_entries] = empty;
-  const int64_t last = rows.pos[row + 1] - 1;
-  if (!is_empty) atomicOr(map.ends + last / word_entries, 1U << last % word_entries);
-}
-
-__global__ void listed_kernel(BlockRows rows, RowMap map) {
-  const int64_t row = global_thread();
-  if (row >= rows.count || rows.pos[row] == rows.pos[row + 1]) return;
+  if (*has_empty_rows == 0 || row >= rows.count || rows.pos[row] == rows.pos[row + 1]) return;
   const int64_t last = rows.pos[row + 1] - 1;
   const int64_t word = last / word_entries;
   const int64_t first = map.row_at(last);  // the same before and after a neighbour complements it
@@ -53,7 +63,7 @@ RowPlan plan_rows(const Operation& op, const Product& product, const BlockRows& 
   const int64_t sizes[] = {part_bytes,
                            part_bytes,
                            words * index_bytes,
-                           is_vector ? words * 4 : 0,
+                           is_vector ? (words + 1) * 4 : 0,
                            is_vector ? rows.count * index_bytes : 0,
                            is_vector ? RowMap::words_for(rows.count) * 4 : 0};
   int64_t starts[std::size(sizes) + 1] = {};
@@ -71,11 +81,11 @@ RowPlan plan_rows(const Operation& op, const Product& product, const BlockRows& 
               .listed = {piece(4), wide},
               .empty = static_cast<uint32_t*>(piece(5))};
 
-  launch(op, first_rows_kernel, grid_for(words, 256), rows, plan.map, words);
-  if (is_vector) {
-    launch(op, ends_kernel, grid_for(rows.count, 256), rows, plan.map);
-    launch(op, listed_kernel, grid_for(rows.count, 256), rows, plan.map);
-  }
+  const Grid grid = grid_for(rows.count, 512);
+  uint32_t* has_empty_rows = is_vector ? plan.map.ends + words : nullptr;
+  if (is_vector) check(op.name(), cudaMemsetAsync(plan.map.ends, 0, sizes[3], op.stream()));
+  launch(op, mark_rows_kernel, grid, rows, plan.map, has_empty_rows);
+  if (is_vector) launch_follower(op, list_rows_kernel, grid, rows, plan.map, has_empty_rows);
   return plan;
 }
 

@@ -28,15 +28,6 @@ struct RowProduct {
   T* tails;
 };
 
-template <class Index>
-__device__ __forceinline__ auto typed_crd(const BlockRows& rows) {
-  if constexpr (std::is_void_v<Index>) {
-    return rows.crd;
-  } else {
-    return static_cast<const Index*>(rows.crd.data);
-  }
-}
-
 /// Blocks of 1 x 1. `Depth` rows of b are in flight at a time.
 template <class Index, int Size, int Depth>
 struct EntryTerms {
@@ -46,7 +37,7 @@ struct EntryTerms {
   __device__ __forceinline__ static void sum(const RowProduct<Ring>& p, int64_t begin, int count,
                                              int64_t thread, const Put& put) {
     const int64_t slot = thread * Size;
-    const auto crd = typed_crd<Index>(p.rows);
+    const auto crd = typed_indices<Index>(p.rows.crd);
     const T* b = p.product.b_data() + slot;
     Pack<T, Size> sums = zero_pack<Size>(p.product.ring);
     const auto add = [&]<int Count>(std::integral_constant<int, Count>) {

@@ -1,0 +1,63 @@
+"""Sparse products, beside cuSPARSE (through PyTorch) on a GPU and SciPy on a CPU."""
+
+import warnings
+from collections.abc import Iterator
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from bench.harness import Arrays, Bench, Row
+from bench.workloads.matrices import SPARSE
+from plait.sparse import Matmul, NamedFormats, Tensor
+
+STRUCTURED = {
+    "stencil27": ("DIA", NamedFormats.DIAJ),
+    "blocks": ("BSR 8x8", NamedFormats.BSRRight((8, 8))),
+}
+
+
+def triples(name: str) -> Arrays:
+    matrix = SPARSE[name]()
+    return np.array(matrix.shape), np.stack([matrix.row, matrix.col], axis=1), matrix.val
+
+
+def products(bench: Bench, name: str, csr: Tensor, columns: int) -> Iterator[Row]:
+    shape = (csr.shape[1], columns) if columns > 1 else (csr.shape[1],)
+    b = bench.array(np.random.default_rng(0).random(shape, np.float32))
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # PyTorch calls its sparse tensors a beta
+        theirs = csr.to_package()
+    expected = theirs @ b
+    c = expected * 0
+
+    def is_right(answer: Any) -> bool:
+        return bool((abs(answer - expected) <= 1e-3 * expected).all())
+
+    def row(label: str, a: Tensor, call: Any) -> Row:
+        c[...] = -1
+        arrays = [get(level) for level in range(a.num_levels) for get in (a.pos, a.crd)]
+        moved = sum(array.nbytes for array in [*arrays, a.val, b, c])
+        rivals = {"PyTorch CSR" if bench.cuda else "SciPy CSR": lambda: theirs @ b}
+        operation = f"{label} @ {f'{columns} columns' if columns > 1 else 'vector'}"
+        return bench.row(operation, name, call, is_right, floor_bytes=moved, rivals=rivals)
+
+    yield row("CSR", csr, Matmul(csr, b, c).execute)
+    if columns == 1:
+        yield row("CSR, no plan", csr, lambda: csr @ b)
+    if name in STRUCTURED:
+        label, tensor_format = STRUCTURED[name]
+        a = csr.convert(tensor_format)
+        yield row(label, a, Matmul(a, b, c).execute)
+    if name == "uniform" and columns == 1:
+        a = csr.convert(NamedFormats.CSC)
+        yield row("CSC", a, Matmul(a, b, c).execute)
+
+
+def run(bench: Bench) -> Iterator[Row]:
+    makers = {name: partial(triples, name) for name in SPARSE}
+    for name, (shape, coordinates, values) in bench.workloads(makers):
+        coo = Tensor.from_coo(bench.array(coordinates), bench.array(values), shape.tolist())
+        csr = coo.convert(NamedFormats.CSR)
+        for columns in (1, 64):
+            yield from products(bench, name, csr, columns)

@@ -1,0 +1,193 @@
+import numpy as np
+import pytest
+import scipy.sparse as sp
+
+from plait.sparse import NamedFormats as F
+from plait.sparse import Tensor
+
+pytestmark = pytest.mark.filterwarnings("ignore:Sparse.*(beta state|invariant)")
+
+DENSE = np.array([[1.0, 0, 2, 0, 0, 0], [0, 3, 0, 0, 0, 4], [0] * 6, [5, 0, 6, 0, 0, 0]])
+SCIPY = {"coo": F.COO, "csr": F.CSR, "csc": F.CSC, "dia": F.DIAJ, "bsr": F.BSRRight((2, 3))}
+
+
+@pytest.fixture(scope="module")
+def torch():
+    return pytest.importorskip("torch")
+
+
+@pytest.mark.parametrize("name", SCIPY)
+def test_scipy_arrays_are_viewed_both_ways(name):
+    source = (
+        sp.bsr_array(DENSE, blocksize=(2, 3))
+        if name == "bsr"
+        else sp.csr_array(DENSE).asformat(name)
+    )
+    if name == "bsr":
+        source.sort_indices()
+    tensor = Tensor.from_package(source)
+    assert tensor.tensor_format == SCIPY[name]
+    np.testing.assert_array_equal(tensor.to_dense(), DENSE)
+    back = tensor.to_package()
+    assert type(back) is getattr(sp, f"{name}_array")
+    assert np.shares_memory(back.data, source.data)
+    converted = Tensor.from_package(DENSE).convert(SCIPY[name]).to_package()
+    np.testing.assert_array_equal(converted.toarray(), DENSE)
+
+
+@pytest.mark.parametrize("kind", [sp.lil_array, sp.dok_array, sp.csr_matrix, np.asmatrix])
+@pytest.mark.filterwarnings("ignore::PendingDeprecationWarning")
+def test_other_scipy_types_are_read(kind):
+    np.testing.assert_array_equal(Tensor.from_package(kind(DENSE)).to_dense(), DENSE)
+
+
+@pytest.mark.parametrize(
+    ("kind", "dense"),
+    [(sp.coo_array, DENSE[1]), (sp.csr_array, DENSE[1]), (sp.coo_array, DENSE.reshape(2, 2, 6))],
+)
+def test_scipy_arrays_of_other_ranks(kind, dense):
+    np.testing.assert_array_equal(Tensor.from_package(kind(dense)).to_package().toarray(), dense)
+
+
+@pytest.mark.parametrize("name", ["coo", "csr", "bsr"])
+def test_disorder_gives_a_sorted_summed_copy(name):
+    data, indices = np.array([1.0, 5, 3, 0]), np.array([2, 0, 2, 1])
+    source = {
+        "coo": lambda: sp.coo_array((data, (0 * indices, indices))),
+        "csr": lambda: sp.csr_array((data, indices, [0, 4])),
+        "bsr": lambda: sp.bsr_array((data.reshape(4, 1, 1), indices, [0, 4])),
+    }[name]()
+    tensor = Tensor.from_package(source)
+    kept = ([0, 2], [5, 4]) if name == "bsr" else ([0, 1, 2], [5, 0, 4])
+    assert (tensor.crd(1).tolist(), tensor.val.tolist()) == kept
+    assert source.data.ravel().tolist() == [1, 5, 3, 0]
+
+
+@pytest.mark.parametrize("width", [2, 4, 7])
+def test_stripes_of_any_length_and_order(width):
+    data = np.arange(1.0, 4 * width + 1).reshape(4, width)
+    source = sp.dia_array((data, [1, -9, -1, 4]), shape=(3, 4))
+    np.testing.assert_array_equal(Tensor.from_package(source).to_dense(), source.toarray())
+
+
+@pytest.mark.parametrize("shape", [(0, 3), (3, 0), (2, 2)])
+@pytest.mark.parametrize("name", SCIPY)
+def test_empty_scipy_arrays(name, shape):
+    back = Tensor.from_package(sp.coo_array(shape).asformat(name)).to_package()
+    assert (back.format, back.shape, back.nnz) == (name, shape, 0)
+
+
+@pytest.mark.parametrize("order", [(0, 1, 2), (2, 1, 0), (1, 2, 0)])
+def test_dense_arrays_are_viewed_in_any_axis_order(kind, order):
+    dense = np.arange(24, dtype=np.float32).reshape(2, 3, 4)
+    array = kind(dense)
+    array = array.permute(order) if kind.library == "torch" else array.transpose(order)
+    tensor = Tensor.from_package(array)
+    np.testing.assert_array_equal(kind.host(tensor.to_dense()), dense.transpose(order))
+    back = tensor.to_package()
+    if kind.library != "jax":
+        array += 1
+    np.testing.assert_array_equal(kind.host(back), kind.host(array))
+
+
+@pytest.mark.parametrize(
+    "array", [DENSE[::-1, ::2], np.broadcast_to(DENSE[0], (3, 6)), np.array(2.0)]
+)
+def test_other_dense_arrays_keep_their_values(array):
+    np.testing.assert_array_equal(Tensor.from_package(array).to_package(), array, strict=True)
+
+
+@pytest.mark.parametrize("dense_dim", [0, 1, 2])
+@pytest.mark.parametrize("batch", [(), (2,), (2, 3)])
+@pytest.mark.parametrize("name", ["coo", "csr", "csc", "bsr", "bsc"])
+def test_pytorch_layouts_are_viewed_both_ways(torch, device, name, batch, dense_dim):
+    slices = (3, 2)[:dense_dim]
+    scales = torch.arange(1.0, np.prod(batch + slices) + 1).reshape(*batch, 1, 1, *slices)
+    dense = (torch.tensor(DENSE).reshape(4, 6, *[1] * dense_dim) * scales).to(device)
+    blocksize = (2, 3) if name[0] == "b" else None
+    layout = getattr(torch, f"sparse_{name}")
+    source = dense.to_sparse(layout=layout, blocksize=blocksize, dense_dim=dense_dim)
+    tensor = Tensor.from_package(source)
+    assert torch.equal(tensor.to_dense(), dense)
+    back = tensor.to_package()
+    assert (back.layout, back.dense_dim()) == (layout, dense_dim)
+    if source.values().is_contiguous():
+        assert back.values().data_ptr() == source.values().data_ptr()
+    if name == "coo":
+        assert back.indices().data_ptr() == source.indices().data_ptr()
+    converted = Tensor.from_package(dense).convert(tensor.tensor_format).to_package()
+    assert torch.equal(converted.to_dense(), dense)
+
+
+def test_transposed_blocks_stay_a_view(torch, device):
+    source = torch.tensor(DENSE, device=device).to_sparse_bsr((2, 3)).t()
+    tensor = Tensor.from_package(source)
+    assert tensor.tensor_format == F.BSCLeft((3, 2))
+    assert tensor.to_dense().tolist() == DENSE.T.tolist()
+    assert tensor.to_package().values().data_ptr() == source.values().data_ptr()
+    assert tensor.to_package().to_dense().tolist() == DENSE.T.tolist()
+
+
+@pytest.mark.parametrize("rows", [[1, 0, 1], [0, 1, 1]])
+@pytest.mark.parametrize("slices", [(), (2,)])
+def test_uncoalesced_coo_is_summed(torch, device, rows, slices):
+    values = torch.ones(3, *slices)
+    source = torch.sparse_coo_tensor([rows, rows], values, (2, 2, *slices), device=device)
+    back = Tensor.from_package(source).to_package()
+    assert torch.equal(back.indices(), source.coalesce().indices())
+    assert torch.equal(back.values(), source.coalesce().values())
+
+
+def test_one_librarys_memory_is_viewed_by_another(torch):
+    source = sp.csr_array(DENSE)
+    viewed = Tensor.from_package(source).to_package(torch)
+    assert viewed.to_dense().tolist() == DENSE.tolist()
+    assert np.shares_memory(Tensor.from_package(viewed).to_package("scipy").data, source.data)
+
+
+@pytest.mark.parametrize("name", ["coo", "csr", "csc", "dia"])
+def test_cupy_matrices_are_viewed_both_ways(cuda, torch, name):
+    sparse = pytest.importorskip("cupyx.scipy.sparse")
+    source = getattr(sparse, f"{name}_matrix")(sp.csr_matrix(DENSE).asformat(name))
+    tensor = Tensor.from_package(source)
+    assert (tensor.tensor_format, tensor.to_dense().tolist()) == (SCIPY[name], DENSE.tolist())
+    back = tensor.to_package()
+    assert (type(back), back.data.data.ptr) == (type(source), source.data.data.ptr)
+    assert back.toarray().tolist() == DENSE.tolist()
+    through_torch = tensor.convert(F.CSR).to_package("torch")
+    assert (
+        Tensor.from_package(through_torch).to_package("cupy").toarray().tolist() == DENSE.tolist()
+    )
+
+
+@pytest.mark.parametrize(
+    ("changes", "package", "error", "message"),
+    [
+        ({"tensor_format": F.DCSR}, None, TypeError, "scipy has no DCSR.*COO.*CSR.*DIAJ"),
+        ({"tensor_format": F.DIAJ}, "torch", TypeError, "torch has no DIAJ.*CSRd"),
+        ({"tensor_format": F.CSR}, np, TypeError, "numpy has no CSR"),
+        ({"tensor_format": F.BSRRight((3, 3))}, None, TypeError, "blocks that divide"),
+        ({"tensor_format": F.CSR, "dtype": "float16"}, None, TypeError, "float16"),
+        ({}, "cupy", ValueError, "cannot view a tensor on cpu"),
+        ({}, "pandas", ValueError, "package must be one of"),
+    ],
+)
+def test_what_a_library_lacks_is_named(changes, package, error, message):
+    with pytest.raises(error, match=message):
+        Tensor.from_package(DENSE).convert(**changes).to_package(package)
+
+
+def test_bad_sources_are_refused(torch):
+    broken = sp.csr_array(DENSE)
+    broken.indices[0] = 6
+    with pytest.raises(ValueError, match="from_package: .*out of range"):
+        Tensor.from_package(broken)
+    with pytest.raises(TypeError, match="got list"):
+        Tensor.from_package([[1.0]])
+    with pytest.raises(TypeError, match="bool"):
+        Tensor.from_package(sp.csr_array(DENSE > 0))
+    with pytest.raises(TypeError, match="masked"):
+        Tensor.from_package(np.ma.masked_equal(DENSE, 1))
+    for source in (torch.eye(2), torch.eye(2).to_sparse(), torch.eye(2).to_sparse_csr()):
+        with pytest.raises(ValueError, match="gradient"):
+            Tensor.from_package(source.requires_grad_())
