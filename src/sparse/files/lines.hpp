@@ -1,6 +1,6 @@
 // The lines of Matrix Market and FROSTT files: an entry's indices, then its value.
 //
-// SciPy's reader is as fast, but it stops at the first character that it does not know, and so
+// SciPy's reader stops at the first character that it does not know, and so
 // takes "1,5" and "1.5D+03" for 1 and 1.5. This one reads a whole field or names the line.
 #pragma once
 

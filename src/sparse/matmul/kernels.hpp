@@ -8,6 +8,7 @@ namespace plait::detail {
 
 /// What a device works out once for the rows of a product.
 struct RowPlan {
+  /// Not scratch, since a Matmul keeps it past the operation.
   Array memory;
   RowMap map{};
   /// A row that is cut into tiles leaves its last part in that tile's `heads`, and each other part

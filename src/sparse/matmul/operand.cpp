@@ -18,7 +18,7 @@ constexpr int64_t most_block_width = 256;
 // With more columns of b, sorting the entries costs less than scattering into copies of c.
 constexpr int64_t most_scattered_columns = 8;
 
-IndexArray indices_of(const View& view) { return {view.data(), view.dtype() == DType::int64}; }
+IndexArray indices_of(const View& view) { return {{view.data(), view.dtype() == DType::int64}}; }
 
 bool is(const Level& level, LevelFormat format, int dimension) {
   return level.format == format && level.expression == Expression::plain(dimension);
@@ -70,7 +70,7 @@ Operand::Operand(const Operation& op, const Tensor& a, const ProductShapes& shap
 
 IndexArray Operand::new_indices(const Operation& op, int64_t count, int64_t largest) {
   const DType dtype = largest > INT32_MAX ? DType::int64 : DType::int32;
-  return indices_of(arrays_.emplace_back(op.scratch(dtype, {count})));
+  return indices_of(arrays_.emplace_back(op.result(dtype, {count})));
 }
 
 /// CSR under any DENSE or BATCH levels, and a sparse vector.

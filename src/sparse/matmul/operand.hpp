@@ -22,7 +22,7 @@ struct Operand {
   View values;
   bool padded;
   /// If the entries were sorted: where each finds its value, counting from 1.
-  IndexArray numbers;
+  IndexArray numbers{};
   /// Set if repeated coordinates had to be summed, which leaves `values` a copy. It borrows from
   /// `a`.
   std::optional<Tensor> summed_from;

@@ -9,14 +9,8 @@ namespace plait::detail {
 
 using sparse::Semiring;
 
-/// An int32 or int64 array.
-struct IndexArray {
-  const void* data = nullptr;
-  bool wide = false;
-
-  PLAIT_INLINE int64_t operator[](int64_t i) const {
-    return wide ? static_cast<const int64_t*>(data)[i] : static_cast<const int32_t*>(data)[i];
-  }
+/// Integers that can be searched, and written if they are our own.
+struct IndexArray : Integers {
   PLAIT_INLINE void set(int64_t i, int64_t value) const {
     if (wide) {
       static_cast<int64_t*>(const_cast<void*>(data))[i] = value;
@@ -58,8 +52,8 @@ struct Product {
 
 /// Compressed rows of blocks. CSR has blocks of 1 x 1. The last blocks may overhang the matrix.
 struct BlockRows {
-  IndexArray pos;
-  IndexArray crd;
+  IndexArray pos{};
+  IndexArray crd{};
   int64_t count = 0;
   int64_t entries = 0;
   int64_t height = 1;
@@ -71,7 +65,7 @@ struct BlockRows {
 
 /// Stripes along diagonals or antidiagonals.
 struct Diagonals {
-  IndexArray offsets;
+  IndexArray offsets{};
   int64_t count = 0;
   /// A row meets a stripe in the column row_sign * row + offset_sign * offset.
   int row_sign = 1;

@@ -72,7 +72,7 @@ RowPlan plan_rows(const Operation& op, const Product& product, const BlockRows& 
   plan.tile = std::max({least_task_steps, least_task_terms / span / rows.width,
                         ceil_div(steps_of(rows), most_tasks)});
   const int64_t tasks = ceil_div(steps_of(rows), plan.tile);
-  plan.memory = op.scratch(product.dtype, {2, tasks, span});
+  plan.memory = op.result(product.dtype, {2, tasks, span});
   plan.heads = plan.memory.mutable_data();
   plan.tails = static_cast<char*>(plan.heads) + tasks * span * size_of(product.dtype);
   return plan;
@@ -126,7 +126,8 @@ void multiply_columns(const Operation& op, const Product& product, const BlockRo
     parallel_for(op.threads(), size, least_task_terms, [&](int64_t begin, int64_t end) {
       for (int64_t i = begin; i < end; ++i) {
         auto sum = sums[i];
-        for (int64_t part = 1; part < parts; ++part) sum = typed.ring.add(sum, sums[part * size + i]);
+        for (int64_t part = 1; part < parts; ++part)
+          sum = typed.ring.add(sum, sums[part * size + i]);
         typed.finish(i, sum);
       }
     });

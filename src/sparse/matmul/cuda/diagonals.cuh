@@ -5,8 +5,8 @@
 
 namespace plait::detail::cuda {
 
-/// A thread owns one pack of c, and reads `Depth` stripes at a time. `Index` holds twice the size of
-/// each array.
+/// A thread owns one pack of c, and reads `Depth` stripes at a time. `Index` holds twice the size
+/// of each array.
 template <class Ring, class Index, int Size, int Depth>
 __global__ void diagonals_kernel(const __grid_constant__ Typed<Ring> product,
                                  const __grid_constant__ Diagonals diagonals) {
@@ -19,7 +19,8 @@ __global__ void diagonals_kernel(const __grid_constant__ Typed<Ring> product,
   const auto stripe = static_cast<Index>(diagonals.by_row ? product.rows : product.inner);
   const Index row = place / columns;
   const T* b = product.b_data() + (place - row * columns);
-  const auto offsets = typed_indices<std::conditional_t<sizeof(Index) == 4, int32_t, void>>(diagonals.offsets);
+  const auto offsets =
+      typed_indices<std::conditional_t<sizeof(Index) == 4, int32_t, void>>(diagonals.offsets);
 
   Pack<T, Size> sums = zero_pack<Size>(product.ring);
 #pragma unroll 1
@@ -43,12 +44,26 @@ __global__ void diagonals_kernel(const __grid_constant__ Typed<Ring> product,
   finish_pack(product, place, sums);
 }
 
+/// For a value that is read once. It leaves the L1 cache to b, which saves 5%.
+__device__ __forceinline__ float load_once(const float* from) {
+  float value;
+  asm volatile("ld.global.nc.L1::evict_first.f32 %0, [%1];" : "=f"(value) : "l"(from));
+  return value;
+}
+
+__device__ __forceinline__ double load_once(const double* from) {
+  double value;
+  asm volatile("ld.global.nc.L1::evict_first.f64 %0, [%1];" : "=d"(value) : "l"(from));
+  return value;
+}
+
 /// Diagonals times a vector. A warp owns 32 * `Rows` rows. Each lane works out where one stripe
 /// meets them and tells the others, so that no load waits for another and a term costs one
 /// comparison.
 template <class Ring, int Rows, int Depth, bool ByRow>
-__global__ void stripes_kernel(const __grid_constant__ Typed<Ring> product,
-                               const __grid_constant__ Diagonals diagonals) {
+__global__ void __launch_bounds__(product_threads, 48 / sizeof(typename Ring::Value))
+    stripes_kernel(const __grid_constant__ Typed<Ring> product,
+                   const __grid_constant__ Diagonals diagonals) {
   using T = typename Ring::Value;
   static_assert(warp_size % Depth == 0);
   constexpr int warp_rows = Rows * warp_size;
@@ -84,7 +99,7 @@ __global__ void stripes_kernel(const __grid_constant__ Typed<Ring> product,
         for (int j = 0; j < Rows; ++j) {
           const bool inside =
               static_cast<unsigned>(lane_id() + j * warp_size - (range >> 16)) < (range & 0xFFFFU);
-          a[i][j] = inside ? __ldg(values + (ByRow ? 0 : shift) + j * warp_size) : 0;
+          a[i][j] = inside ? load_once(values + (ByRow ? 0 : shift) + j * warp_size) : 0;
           met[i][j] = inside ? __ldg(product.b_data() + row + shift + j * warp_size) : 0;
         }
       }

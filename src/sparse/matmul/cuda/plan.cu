@@ -19,11 +19,13 @@ __global__ void mark_rows_kernel(BlockRows rows, RowMap map, uint32_t* has_empty
   const int64_t end = rows.pos[lesser(row + 1, rows.count)];
   const int64_t first = RowMap::words_for(begin);
   const int64_t limit = RowMap::words_for(end);
-  for (int64_t word = first; word < lesser(limit, first + few); ++word) map.first_rows.set(word, row);
+  for (int64_t word = first; word < lesser(limit, first + few); ++word)
+    map.first_rows.set(word, row);
   for (unsigned left = __ballot_sync(all_lanes, limit - first > few); left != 0; left &= left - 1) {
     const int lane = __ffs(static_cast<int>(left)) - 1;
     const int64_t stop = __shfl_sync(all_lanes, limit, lane);
-    for (int64_t word = __shfl_sync(all_lanes, first, lane) + few + lane_id(); word < stop; word += warp_size) {
+    for (int64_t word = __shfl_sync(all_lanes, first, lane) + few + lane_id(); word < stop;
+         word += warp_size) {
       map.first_rows.set(word, row - lane_id() + lane);
     }
   }
@@ -70,15 +72,15 @@ RowPlan plan_rows(const Operation& op, const Product& product, const BlockRows& 
   for (size_t i = 0; i < std::size(sizes); ++i) {
     starts[i + 1] = starts[i] + ceil_div<int64_t>(sizes[i], 128) * 128;
   }
-  plan.memory = op.scratch(DType::uint8, {starts[std::size(sizes)]});
+  plan.memory = op.result(DType::uint8, {starts[std::size(sizes)]});
   const auto piece = [&](int i) -> void* {
     return sizes[i] == 0 ? nullptr : plan.memory.mutable_data<uint8_t>() + starts[i];
   };
   plan.heads = piece(0);
   plan.tails = piece(1);
   plan.map = {.ends = static_cast<uint32_t*>(piece(3)),
-              .first_rows = {piece(2), wide},
-              .listed = {piece(4), wide},
+              .first_rows = {{piece(2), wide}},
+              .listed = {{piece(4), wide}},
               .empty = static_cast<uint32_t*>(piece(5))};
 
   const Grid grid = grid_for(rows.count, 512);
