@@ -36,26 +36,29 @@ PLAIT_TEST_ON_CUDA(KnnTensorCores);
 // Products just under a power of two, added to a large accumulator, lose the most to truncation.
 TEST_P(KnnTensorCores, ErrNoMoreThanTheBoundAssumes) {
   using namespace detail::cuda;
-  constexpr int dims = 4 * step_columns;
+  
   const detail::Operation op(context(), "test");
   constexpr uint16_t one = 0x3C00;
-  const Array queries =
-      upload(std::vector<uint16_t>(block_queries * dims, one), {block_queries, dims});
-  const Array minima = Array::empty(context(), DType::float32, {block_queries, block_groups});
+  constexpr int most_dims = 9 * step_columns;
+  const Array queries = upload(std::vector<uint16_t>(block_queries * most_dims, one), {block_queries, most_dims});
+  const Array minima = Array::empty(context(), DType::float32, {block_queries, run_groups});
   // 2 - 2^-10, its negative, and the largest subnormal.
   const std::pair<uint16_t, double> operands[] = {
       {0x3FFF, 2 - 0x1p-10}, {0xBFFF, 0x1p-10 - 2}, {0x03FF, 0x1p-14 - 0x1p-24}};
   for (const auto& [bits, value] : operands) {
     const Array references =
-        upload(std::vector<uint16_t>(score_tile * dims, bits), {score_tile, dims});
+        upload(std::vector<uint16_t>(score_tile * most_dims, bits), {score_tile, most_dims});
     for (int exponent = -20; exponent < 32; ++exponent) {
       const float start = std::ldexp(1.0F, exponent);
       const Array norms = upload(std::vector<float>(score_tile, start), {score_tile});
-      find_minima(op, {queries.data(), references.data(), norms.data<float>(), block_queries, 1, 4},
-                  {1, 1}, minima.mutable_data<float>());
-      EXPECT_NEAR(download<float>(minima)[0], start + dims * value,
-                  dims * 0x1p-23 * (start + dims * std::abs(value)));
-    }
+      for (const int steps : {1, 8, 9}) {
+        const int dims = steps * step_columns;
+        find_minima(op, {queries.data(), references.data(), norms.data<float>(), block_queries, 1, steps},
+                    {minima.mutable_data<float>(), 1, 0});
+        EXPECT_NEAR(download<float>(minima)[0], start + dims * value,
+                    dims * 0x1p-23 * (start + dims * std::abs(value)));
+      }
+}
   }
 }
 #endif

@@ -87,7 +87,7 @@ TEST_P(Knn, EveryLengthOfList) {
 }
 
 TEST_P(Knn, DimensionsAroundEveryTile) {
-  for (const int dims : {2, 7, 15, 16, 17, 32, 33, 64, 65, 128, 129, 300, 1100}) {
+  for (const int dims : {2, 7, 15, 16, 17, 32, 33, 64, 65, 100, 128, 129, 300, 1100}) {
     expect_exact(drawn<float>(Spread::uniform, 9, 530, dims, 3));
     expect_exact(drawn<double>(Spread::shifted, 5, 300, dims, 3));
   }
@@ -187,16 +187,17 @@ TEST(KnnPlan, ScatterVisitsEveryReferenceOnce) {
   }
 }
 
-TEST(KnnPlan, FilterCoversEveryTileInBoundedMemory) {
+TEST(KnnPlan, FilterSamplesWholeRunsInBoundedMemory) {
   using namespace detail::cuda;
   for (const int64_t queries : {1, 10'000, 2'000'000'000}) {
     for (const int64_t references : {1, 1000, 1'000'000, INT32_MAX}) {
       for (const int64_t k : {1, 100, 1'000'000}) {
         const FilterPlan plan = plan_filter(queries, references, 64, k, 132);
-        EXPECT_GE(plan.all.blocks * plan.all.tiles * score_tile, references);
-
-        EXPECT_LT((plan.sample.blocks - 1) * plan.sample.tiles, tiles_of(references));
-        EXPECT_LE(std::max(plan.all.blocks, plan.sample.blocks), 65535);
+        const Sweep sample = plan_sweep(plan.runs, plan.run_shift, plan.chunk / block_queries, 132);
+        EXPECT_GE(sample.end, 1);
+        EXPECT_LE(sample.end, tiles_of(references));
+        EXPECT_EQ(sample.tiles % (1 << plan.run_shift), 0);
+        EXPECT_LE(detail::ceil_div(sample.end, sample.tiles), 132);
         EXPECT_TRUE(plan.chunk == block_queries || plan.chunk * plan.capacity * 8 <= 1 << 29);
       }
     }

@@ -164,7 +164,7 @@ __global__ void rank_kernel(const __grid_constant__ SearchProblem problem, Chunk
 }
 
 Dims operand_shape(int64_t rows, int dims) {
-  return {rows, int64_t{ceil_div(dims, step_columns)} * step_columns};
+  return {rows, int64_t{steps_of(dims)} * step_columns};
 }
 
 template <class T>
@@ -174,7 +174,7 @@ void rank_proposals(const Operation& op, const FilterIndex& index, const SearchP
   const int64_t references = problem.references.count();
   const FilterPlan plan = plan_filter(queries.count, references, queries.dims, problem.k,
                                       limits_of(op.device()).multiprocessors);
-  const int groups = static_cast<int>(plan.sample.blocks) * block_groups;
+  const int groups = plan.runs * run_groups;
   const Array rounded = op.scratch(DType::float16, operand_shape(plan.chunk, queries.dims));
   const auto half_norms = op.scratch<float>(plan.chunk);
   const auto minima = op.scratch<float>(plan.chunk * groups);
@@ -191,14 +191,14 @@ void rank_proposals(const Operation& op, const FilterIndex& index, const SearchP
     const Chunk chunk{first, count, frame + queries.dims, half_norms.data(), proposals};
     const ScoreOperands operands{
         rounded.data(), index.operands.data(), index.norms.data<float>(),
-        padded,         tiles_of(references),  ceil_div(queries.dims, step_columns)};
+        padded,         tiles_of(references),  steps_of(queries.dims)};
     launch(op, rounding_kernel<T, true>, {padded / score_tile, rounding_warps * warp_size},
            Rows<T>{queries[first], count, queries.dims}, Scatter{count, 1}, frame,
            static_cast<uint4*>(rounded.mutable_data()), half_norms.data());
-    find_minima(op, operands, plan.sample, minima.data());
+    find_minima(op, operands, {minima.data(), plan.runs, plan.run_shift});
     launch(op, threshold_kernel<T>, {padded / warps, threads}, problem, chunk, minima.data(),
            groups);
-    propose(op, operands, plan.all, proposals);
+    propose(op, operands,  proposals);
     launch(op, rank_kernel<T>, {ceil_div<int64_t>(count, warps), threads}, problem, chunk,
            scatter_of(references), unresolved);
   }

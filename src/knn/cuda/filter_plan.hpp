@@ -7,13 +7,20 @@
 
 namespace plait::detail::cuda {
 
-/// A warp scores this many queries against as many references, 16 columns at a step.
+/// Points are stored in tiles of 64, and multiplied 16 columns at a step.
 inline constexpr int score_tile = 64;
 inline constexpr int step_columns = 16;
-inline constexpr int score_warps = 4;
-inline constexpr int block_queries = score_warps * score_tile;
-/// A block of the first pass leaves each query this many minima.
-inline constexpr int block_groups = 8;
+inline constexpr int block_queries = 256;
+/// A run of tiles in the first pass leaves each query this many minima.
+inline constexpr int run_groups = 8;
+/// Up to this many steps, Hopper's kernel can hold its queries in registers.
+inline constexpr int most_resident_steps = 8;
+
+/// Rounded up to a count for which that kernel is compiled.
+PLAIT_INLINE int steps_of(int dims) {
+  const int steps = ceil_div(dims, step_columns);
+  return steps > 1 && steps < most_resident_steps ? steps + steps % 2 : steps;
+}
 
 /// References are scored in a scattered order, so that any run of them is a fair sample.
 struct Scatter {
@@ -36,18 +43,32 @@ struct alignas(8) Proposal {
   float accumulator;
 };
 
-/// `blocks` runs of `tiles` tiles each. The last may be cut short.
+/// Blocks take `tiles` tiles each, up to tile `end`.
 struct Sweep {
-  int64_t blocks;
-  int64_t tiles;
+  int tiles;
+  int end;
 };
+
+/// Divides runs of 2^shift tiles among blocks, so that the last wave of blocks ends soonest.
+inline Sweep plan_sweep(int64_t runs, int shift, int64_t query_blocks, int64_t resident_blocks) {
+  constexpr int64_t start_up = 8;  // in tiles
+  int64_t best = runs;
+  int64_t least = INT64_MAX;
+  for (int64_t parts = 1; parts <= lesser(runs, resident_blocks); ++parts) {
+    const int64_t each = ceil_div(runs, parts);
+    const int64_t time = ceil_div(parts * query_blocks, resident_blocks) * ((each << shift) + start_up);
+    if (time < least) best = each;
+    least = lesser(least, time);
+  }
+  return {static_cast<int>(best << shift), static_cast<int>(runs << shift)};
+}
 
 struct FilterPlan {
   /// How many queries go through at once.
   int64_t chunk;
-  /// The first pass, which bounds each query's k-th score, and the second, which proposes.
-  Sweep sample;
-  Sweep all;
+  /// The first pass scores `runs` runs of 2^run_shift tiles.
+  int runs;
+  int run_shift;
   /// A query with more proposals than this is searched directly.
   int64_t capacity;
 };
@@ -64,20 +85,17 @@ inline FilterPlan plan_filter(int64_t queries, int64_t references, int dims, int
   FilterPlan plan{};
   plan.capacity =
       lesser(references, greater(8 * expected, clamped<int64_t>(references / 16, 512, 16384)));
-  const int64_t query_bytes = 8 * plan.capacity + 32 * k + int64_t{2} * dims + 1024;
+  const int64_t query_bytes = 8 * plan.capacity + 24 * k + int64_t{2} * dims + 1024;
   const int64_t query_blocks = ceil_div<int64_t>(queries, block_queries);
   const int64_t chunks =
       ceil_div(query_blocks, greater<int64_t>(1, scratch_bytes / query_bytes / block_queries));
   const int64_t chunk_blocks = ceil_div(query_blocks, chunks);
   plan.chunk = chunk_blocks * block_queries;
 
-  const int64_t wave = ceil_div<int64_t>(int64_t{2} * multiprocessors, chunk_blocks);
-  const int64_t groups =
-      clamped<int64_t>(4 * k, lesser<int64_t>(4 * wave, 256) * block_groups, 1 << 17);
-  plan.sample.tiles = greater<int64_t>(1, sampled * block_groups / groups);
-  plan.sample.blocks = ceil_div(sampled, plan.sample.tiles);
-  plan.all.tiles = ceil_div(tiles, lesser<int64_t>(16 * wave, ceil_div<int64_t>(tiles, 16)));
-  plan.all.blocks = ceil_div(tiles, plan.all.tiles);
+  const int64_t runs = clamped<int64_t>(ceil_div<int64_t>(3 * k, run_groups),
+                                        greater<int64_t>(8, multiprocessors / chunk_blocks), 1 << 14);
+  plan.run_shift = bit_length(greater<int64_t>(1, sampled / runs)) - 1;
+  plan.runs = static_cast<int>(sampled >> plan.run_shift);
   return plan;
 }
 

@@ -16,7 +16,7 @@ inline constexpr int fragment_rows = 16;
 PLAIT_INLINE Rounding half_rounding(int dims) {
   return {.eta = 0x1p-11 + 0x1p-22,
           .step = 0x1p-24,
-          .gamma = (ceil_div(dims, step_columns) * step_columns + 1) * 0x1p-23};
+          .gamma = (steps_of(dims) * step_columns + 1) * 0x1p-23};
 }
 
 /// The value that has the given rank among the lanes' values, none of them NaN.
@@ -66,7 +66,7 @@ __global__ void __launch_bounds__(rounding_warps* warp_size)
     rounding_kernel(Rows<T> points, Scatter order, const T* __restrict__ frame,
                     uint4* __restrict__ operands, float* __restrict__ half_norms) {
   const int dims = points.dims;
-  const int steps = ceil_div(dims, step_columns);
+  const int steps = steps_of(dims);
   const int64_t first =
       int64_t{blockIdx.x} * score_tile + warp_id() * fragment_rows + lane_id() / 4;
   uint4* to = operands + int64_t{blockIdx.x} * steps * blockDim.x + thread_id();
@@ -96,10 +96,15 @@ __global__ void __launch_bounds__(rounding_warps* warp_size)
           words[i][j / 2] |= uint32_t{__half_as_ushort(rounded)} << (j % 2 * 16);
         }
       }
-      to[int64_t{step} * blockDim.x] =
-          AsQueries ? uint4{words[0][0], words[1][0], words[0][1], words[1][1]}
-                    : uint4{words[0][0], words[0][1], words[1][0], words[1][1]};
-    }
+      uint4* piece = to + int64_t{step} * blockDim.x;
+      if constexpr (AsQueries) {
+        *piece = {words[0][0], words[1][0], words[0][1], words[1][1]};
+      } else {
+        auto* matrices = reinterpret_cast<uint32_t*>(piece - lane_id()) + lane_id();
+#pragma unroll
+        for (int i = 0; i < 4; ++i) matrices[i * warp_size] = words[i / 2][i % 2];
+      }
+}
     if (again) break;
     bool overflowed = false;
 #pragma unroll

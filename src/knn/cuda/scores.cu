@@ -1,29 +1,27 @@
+// Scores by mma.sync, for any GPU and any number of dimensions, and the choice of kernel.
+//
 // A block's four warps each own 64 queries, whose fragments they read through L1. They share a run
 // of reference tiles, which streams through shared memory. No score is ever stored.
 #include <cuda_pipeline_primitives.h>
 
 #include "core/cuda/launch.cuh"
-#include "knn/cuda/scores.hpp"
-#include "primitives/cuda/warp.cuh"
+#include "knn/cuda/resident_scores.cuh"
 
 namespace plait::detail::cuda {
 namespace {
 
+constexpr int score_warps = block_queries / score_tile;
 constexpr int threads = score_warps * warp_size;
 /// The 16-byte pieces of one step of a tile.
 constexpr int step_pieces = 4 * warp_size;
 constexpr int stage_steps = 8;
 constexpr int stages = 3;
-/// A lane holds accumulators of this many queries.
-constexpr int lane_rows = 8;
+
 
 struct Stage {
   uint4 fragments[stage_steps][4][warp_size];
   float2 half_norms[score_tile / 2];
 };
-
-/// [query fragment][reference fragment][row and column of the lane's 2 x 2]
-using Accumulators = float[4][8][4];
 
 __device__ __forceinline__ void multiply_add(float (&c)[4], const uint4& a, uint32_t b0,
                                              uint32_t b1) {
@@ -33,131 +31,20 @@ __device__ __forceinline__ void multiply_add(float (&c)[4], const uint4& a, uint
       : "r"(a.x), "r"(a.y), "r"(a.z), "r"(a.w), "r"(b0), "r"(b1));
 }
 
-__device__ __forceinline__ int64_t query_of(int row) {
-  return (int64_t{blockIdx.x} * score_warps + warp_id()) * score_tile + row * 8 + lane_id() / 4;
+__device__ __forceinline__ uint4 load_matrices(const uint4& row) {
+  uint4 b;
+  asm volatile("ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%0,%1,%2,%3}, [%4];"
+               : "=r"(b.x), "=r"(b.y), "=r"(b.z), "=r"(b.w) : "r"(address_in_shared(&row)));
+  return b;
 }
-
-struct Minima {
-  float* minima;
-
-  struct State {
-    float least[lane_rows][2];
-  };
-
-  static __device__ __forceinline__ float initial(float half_norm) { return fabsf(half_norm); }
-
-  __device__ __forceinline__ void begin(State& state) const {
-#pragma unroll
-    for (auto& row : state.least) row[0] = row[1] = infinity<float>;
-  }
-  __device__ __forceinline__ void take(State& state, const Accumulators& sums, int /*tile*/) const {
-#pragma unroll
-    for (int row = 0; row < lane_rows; ++row) {
-#pragma unroll
-      for (int i = 0; i < 16; ++i) {
-        float& least = state.least[row][i % 2];
-        least = fminf(least, sums[row / 2][i / 2][row % 2 * 2 + i % 2]);
-      }
-    }
-  }
-  __device__ __forceinline__ void end(const State& state) const {
-#pragma unroll
-    for (int row = 0; row < lane_rows; ++row) {
-      float* groups = minima + (query_of(row) * gridDim.y + blockIdx.y) * block_groups;
-      reinterpret_cast<float2*>(groups)[lane_id() % 4] = {state.least[row][0], state.least[row][1]};
-    }
-  }
-};
-
-/// A warp's lanes that have found a proposal leave their 16 accumulators here, so that the atomics
-/// of 32 of them wait together.
-struct Hits {
-  float2 sums[8][warp_size];
-  /// The lane's first reference, and its query within the warp.
-  uint2 sources[warp_size];
-};
-
-struct Proposer {
-  Proposals proposals;
-
-  struct State {
-    float thresholds[lane_rows];
-    int waiting;
-  };
-
-  static __device__ __forceinline__ float initial(float half_norm) { return half_norm; }
-  static __device__ __forceinline__ Hits& hits() {
-    __shared__ Hits of_warps[score_warps];
-    return of_warps[warp_id()];
-  }
-
-  __device__ __forceinline__ void begin(State& state) const {
-    state.waiting = 0;
-#pragma unroll
-    for (int row = 0; row < lane_rows; ++row) {
-      state.thresholds[row] = proposals.thresholds[query_of(row)];
-    }
-  }
-
-  __device__ __forceinline__ void take(State& state, const Accumulators& sums, int tile) const {
-    unsigned found[lane_rows];
-#pragma unroll
-    for (int row = 0; row < lane_rows; ++row) {
-      float least = sums[row / 2][0][row % 2 * 2];
-#pragma unroll
-      for (int i = 1; i < 16; ++i) least = fminf(least, sums[row / 2][i / 2][row % 2 * 2 + i % 2]);
-      found[row] = __ballot_sync(all_lanes, least < state.thresholds[row]);
-    }
-#pragma unroll
-    for (int row = 0; row < lane_rows; ++row) {
-      if (found[row] == 0) continue;
-      if (state.waiting + __popc(found[row]) > warp_size) end(state);
-      if (found[row] >> lane_id() & 1) {
-        const int slot = state.waiting + __popc(found[row] & lanes_below());
-#pragma unroll
-        for (int n = 0; n < 8; ++n) {
-          hits().sums[n][slot] = {sums[row / 2][n][row % 2 * 2], sums[row / 2][n][row % 2 * 2 + 1]};
-        }
-        hits().sources[slot] =
-            make_uint2(tile * score_tile + lane_id() % 4 * 2, row * 8 + lane_id() / 4);
-      }
-      state.waiting += __popc(found[row]);
-    }
-  }
-
-  /// Files the waiting hits, one to a lane.
-  __device__ __forceinline__ void end(State& state) const {
-    __syncwarp();
-    if (lane_id() < state.waiting) {
-      const uint2 source = hits().sources[lane_id()];
-      const int64_t query = query_of(0) - lane_id() / 4 + source.y;
-      const float threshold = proposals.thresholds[query];
-      unsigned below = 0;
-#pragma unroll
-      for (int n = 0; n < 8; ++n) {
-        const float2 pair = hits().sums[n][lane_id()];
-        below |= (pair.x < threshold ? 1U : 0U) << 2 * n | (pair.y < threshold ? 2U : 0U) << 2 * n;
-      }
-      int64_t slot = atomicAdd(proposals.counts + query, __popc(below));
-#pragma unroll 1
-      for (; below != 0 && slot < proposals.capacity; below &= below - 1, ++slot) {
-        const unsigned i = __ffs(static_cast<int>(below)) - 1;
-        const float sum = (&hits().sums[i / 2][lane_id()].x)[i % 2];
-        proposals.entries[query * proposals.capacity + slot] = {source.x + i / 2 * 8 + i % 2, sum};
-      }
-    }
-    state.waiting = 0;
-    __syncwarp();
-  }
-};
 
 template <class Consumer>
 __global__ void __launch_bounds__(threads, 2)
-    score_kernel(const ScoreOperands operands, int sweep_tiles, const Consumer consumer) {
+    score_kernel(const ScoreOperands operands, Sweep sweep, const __grid_constant__ typename Consumer::Output output) {
   extern __shared__ Stage ring[];
   const int steps = operands.steps;
-  const int first = static_cast<int>(blockIdx.y) * sweep_tiles;
-  const int end = lesser(first + sweep_tiles, static_cast<int>(operands.tiles));
+  const int first = static_cast<int>(blockIdx.y) * sweep.tiles;
+  const int end = lesser(first + sweep.tiles, sweep.end);
 
   int fetch_tile = first;
   int fetch_step = 0;
@@ -190,8 +77,7 @@ __global__ void __launch_bounds__(threads, 2)
   uint4 ahead[4];
 #pragma unroll
   for (int m = 0; m < 4; ++m) ahead[m] = __ldg(queries + m * warp_size);
-  typename Consumer::State state;
-  consumer.begin(state);
+  Consumer consumer(output, (int64_t{blockIdx.x} * score_warps + warp_id()) * score_tile);
 
   int slot = stages - 1;
   const auto advance = [&] {
@@ -201,19 +87,9 @@ __global__ void __launch_bounds__(threads, 2)
     slot = slot + 1 == stages ? 0 : slot + 1;
   };
   for (int tile = first; tile < end; ++tile) {
-    advance();
-    Accumulators sums;
-#pragma unroll
-    for (int n = 0; n < 8; ++n) {
-      const float2 norms = ring[slot].half_norms[4 * n + lane_id() % 4];
-#pragma unroll
-      for (auto& fragment : sums) {
-        fragment[n][0] = fragment[n][2] = Consumer::initial(norms.x);
-        fragment[n][1] = fragment[n][3] = Consumer::initial(norms.y);
-      }
-    }
+    Accumulators<4> sums = {};
     for (int base = 0; base < steps; base += stage_steps) {
-      if (base > 0) advance();
+      advance();
       const int count = lesser(stage_steps, steps - base);
 #pragma unroll 2
       for (int step = 0; step < count; ++step) {
@@ -226,7 +102,7 @@ __global__ void __launch_bounds__(threads, 2)
         }
 #pragma unroll
         for (int pair = 0; pair < 4; ++pair) {
-          const uint4 b = ring[slot].fragments[step][pair][lane_id()];
+          const uint4 b = load_matrices(ring[slot].fragments[step][pair][lane_id()]);
 #pragma unroll
           for (int m = 0; m < 4; ++m) {
             multiply_add(sums[m][2 * pair], own[m], b.x, b.y);
@@ -235,31 +111,59 @@ __global__ void __launch_bounds__(threads, 2)
         }
       }
     }
-    consumer.take(state, sums, tile);
+    add_norms<Consumer>(sums, ring[slot].half_norms);
+    consumer.take(sums, tile);
   }
-  consumer.end(state);
+  consumer.flush();
 }
 
-template <class Consumer>
-void score(const Operation& op, const ScoreOperands& operands, Sweep sweep,
-           const Consumer& consumer) {
-  const Grid grid{.blocks = operands.query_count / block_queries,
-                  .threads = threads,
-                  .shared_bytes = stages * sizeof(Stage),
-                  .layers = sweep.blocks};
-  allow_all_shared_memory(op, reinterpret_cast<const void*>(score_kernel<Consumer>));
-  launch(op, score_kernel<Consumer>, grid, operands, static_cast<int>(sweep.tiles), consumer);
+template <class Output>
+struct ScoreKernel {
+  void (*function)(ScoreOperands, Sweep, Output);
+  int threads;
+  size_t shared_bytes;
+  int blocks_per_multiprocessor;
+};
+
+template <class Consumer, int Steps = 1>
+ScoreKernel<typename Consumer::Output> resident_kernel_for(int steps) {
+  if constexpr (Steps < most_resident_steps) {
+    if (steps > Steps) return resident_kernel_for<Consumer, Steps / 2 * 2 + 2>(steps);
+  }
+  return {resident_kernel<Consumer, Steps>, resident_threads, ring_slots * sizeof(RingSlot<Steps>), resident_blocks<Steps>};
+}
+
+template <template <int> class Consumer>
+ScoreKernel<typename Consumer<4>::Output> choose_kernel(const Operation& op, int steps) {
+  if (steps <= most_resident_steps) {
+    // Only where it was compiled for sm_90a does the kernel have its barriers.
+    const auto resident = resident_kernel_for<Consumer<2>>(steps);
+    cudaFuncAttributes attributes{};
+    check(op.name(), cudaFuncGetAttributes(&attributes, resident.function));
+    if (attributes.sharedSizeBytes > 0) return resident;
+  }
+  return {score_kernel<Consumer<4>>, threads, stages * sizeof(Stage), 2};
+}
+
+template <template <int> class Consumer>
+void score(const Operation& op, const ScoreOperands& operands, int64_t runs, int run_shift,
+           const typename Consumer<4>::Output& output) {
+  const auto kernel = choose_kernel<Consumer>(op, operands.steps);
+  const int64_t blocks = operands.query_count / block_queries;
+  const Sweep sweep = plan_sweep(runs, run_shift, blocks, int64_t{kernel.blocks_per_multiprocessor} * limits_of(op.device()).multiprocessors);
+  const Grid grid{.blocks = blocks, .threads = kernel.threads, .shared_bytes = kernel.shared_bytes, .layers = ceil_div(sweep.end, sweep.tiles)};
+  allow_all_shared_memory(op, reinterpret_cast<const void*>(kernel.function));
+  launch(op, kernel.function, grid, operands, sweep, output);
 }
 
 }  // namespace
 
-void find_minima(const Operation& op, const ScoreOperands& operands, Sweep sweep, float* minima) {
-  score(op, operands, sweep, Minima{minima});
+void find_minima(const Operation& op, const ScoreOperands& operands, const GroupMinima& minima) {
+  score<MinimaFinder>(op, operands, minima.runs, minima.run_shift, minima);
 }
 
-void propose(const Operation& op, const ScoreOperands& operands, Sweep sweep,
-             const Proposals& proposals) {
-  score(op, operands, sweep, Proposer{proposals});
+void propose(const Operation& op, const ScoreOperands& operands, const Proposals& proposals) {
+  score<Proposer>(op, operands, operands.tiles, 0, proposals);
 }
 
 }  // namespace plait::detail::cuda

@@ -1,7 +1,8 @@
 // The filter's two passes over the tensor cores.
 //
-// Operands are float16, stored as the fragments that mma.sync takes: [tiles, steps, 4, 32 lanes] of
-// 16 bytes. Queries are negated, so an accumulator ends as |y|^2 / 2 - x.y.
+// Operands are float16, in [tiles, steps, 4 fragments] of 16 rows by 16 columns. A fragment of queries
+// is 16 bytes for each lane, as the instructions take them in registers. One of references is four
+// 8 x 8 matrices. Queries are negated, so an accumulator ends as |y|^2 / 2 - x.y.
 #pragma once
 
 #include "core/operation.hpp"
@@ -20,8 +21,14 @@ struct ScoreOperands {
   int steps;
 };
 
-/// Writes [queries, sweep.blocks, block_groups]: the least accumulators of disjoint groups.
-void find_minima(const Operation& op, const ScoreOperands& operands, Sweep sweep, float* minima);
+struct GroupMinima {
+  /// [queries, runs, run_groups]: the least accumulators of disjoint groups of references.
+  float* values;
+  int runs;
+  int run_shift;
+};
+
+void find_minima(const Operation& op, const ScoreOperands& operands, const GroupMinima& minima);
 
 struct Proposals {
   /// A candidate's accumulator is below its query's threshold.
@@ -33,7 +40,6 @@ struct Proposals {
   int64_t capacity;
 };
 
-void propose(const Operation& op, const ScoreOperands& operands, Sweep sweep,
-             const Proposals& proposals);
+void propose(const Operation& op, const ScoreOperands& operands, const Proposals& proposals);
 
 }  // namespace plait::detail::cuda
