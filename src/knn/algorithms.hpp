@@ -45,6 +45,7 @@ struct FilterIndex {
   /// The centre and scale that were applied before rounding.
   Array frame;
   Array operands;
+  /// On a GPU, one more value follows: how far rounding moved any reference.
   Array norms;
 };
 
@@ -75,6 +76,11 @@ struct QuerySubset {
 inline int64_t slices_of(int64_t references, int64_t k) {
   return clamped<int64_t>(references / 16 / greater<int64_t>(k, 64), 1, 512);
 }
+
+/// The references as [tiles, dims, 2^tile_shift], for tiles of up to 256. They are padded with
+/// infinity, and 2,048 values may be read past their end. Nothing is copied for an empty subset.
+Array transpose_references(const Operation& op, const Points& references, int tile_shift,
+                           QuerySubset subset = {});
 
 void search_bitonic(const Operation& op, const SearchProblem& problem, QuerySubset subset = {});
 /// Insertion into the result's own rows, for any k.

@@ -1,6 +1,7 @@
 // Times are in nanoseconds, fitted to an H100 and to one Zen 4 core. Only their ratios matter.
 #include "knn/cost.hpp"
 
+#include <bit>
 #include <cmath>
 
 #include "knn/algorithms.hpp"
@@ -49,39 +50,43 @@ struct Work {
 
 double time_on_gpu(KnnAlgorithm algorithm, const SearchShape& shape) {
   const Work w(algorithm, shape);
-  constexpr double never = infinity<double>;
   // With fewer queries than fill the chip, a kernel takes as long as if they did.
   const auto filled = [&](double least) { return greater(w.queries, least); };
-  const double tiled = std::ceil(w.seen / 256) * 256;
-  const double long_lists = w.entries * (0.1 + w.k * 1e-3);
-  switch (algorithm) {
-    case insertion:
-      if (shape.k > most_register_neighbors) {
-        return 9e3 + filled(8e3) * (tiled * w.words * 7e-5 + long_lists);
-      }
-      return 4e3 + filled(4e4) * (w.seen * (w.words + 2) * 8e-5 + w.entries * w.k * 7e-4);
-    case bitonic:
-      return 8e3 + filled(8e3) * (tiled * (w.words + 1) * 7e-5 + 0.3 + w.entries * 0.01);
-    case filter:
-      if (shape.clouds > 1) return never;
-      return 6e4 + w.unbuilt * w.references * w.words * 4e-3 +
-             filled(256) * w.seen * (w.dims + 48) * 5e-6 +
-             filled(2e3) * (3 + w.k * (w.words * 0.01 + 0.2 + w.k * 1e-3));
-    default: return 1e5 + w.unbuilt * w.references * 0.2 + filled(3e4) * (0.3 + w.k * 0.08);
+  const double wide = w.words / w.dims;
+  const double long_list = 2 + w.k * (0.1 + w.k * 4e-4);
+  if (algorithm == spatial) {
+    const double list = shape.k <= 256 ? 0.5 + w.k * 0.05 : w.k * w.k * 1e-3;
+    return 3e4 + w.unbuilt * (7e4 + w.references * 0.13) + filled(8e3) * list * wide;
   }
+  if (algorithm == filter) {
+    if (shape.clouds > 1) return infinity<double>;
+    const double score = w.dims <= 128 ? 2.5e-4 + w.dims * 2e-6 : w.dims * 7e-6;
+    return 4.5e4 + w.unbuilt * w.references * w.words * 3e-3 + filled(256) * w.seen * score +
+           filled(2e3) * (2 + long_list + w.k * w.words * 1e-3);
+  }
+  if (algorithm == insertion && shape.k <= most_register_neighbors) {
+    const auto capacity = static_cast<double>(std::bit_ceil(static_cast<uint64_t>(shape.k)));
+    const double lists = w.entries * (capacity + 4) * 3e-4;
+    return 1e4 + filled(4e4) * (w.seen * (w.words + 2) * 7.5e-5 + lists);
+  }
+  const auto slices = static_cast<double>(cuda::slices_of(static_cast<int64_t>(w.seen), shape.k));
+  const double lists =
+      algorithm == bitonic ? 0.5 + w.entries * 0.013 : 1 + w.entries * (0.04 + w.k * 2e-4);
+  return 1.2e4 + w.references * w.words * 5e-3 +
+         filled(1e4 / slices) * (std::ceil(w.seen / 256) * 256 * (w.words + 4) * 8e-5 + lists);
 }
 
 double time_on_cpu(KnnAlgorithm algorithm, const SearchShape& shape) {
   const Work w(algorithm, shape);
-  const double lists = w.entries * (3 + lesser(w.k, 512.0) * 0.1);
-  switch (algorithm) {
-    case filter:
-      return w.dims * 300 + w.unbuilt * w.references * w.dims * 0.6 +
-             w.queries * (w.seen * (w.dims + 6) * 0.01 + w.entries * (20 + w.dims) + lists);
-    case spatial: return 2e4 + w.unbuilt * w.references * 30 + w.queries * (150 + w.k * 25);
-    default:
-      return w.references * w.words * 0.8 + w.queries * (w.seen * (w.words + 2) * 0.02 + lists);
+  if (algorithm == spatial) {
+    return 2e4 + w.unbuilt * w.references * 130 + w.queries * (300 + w.k * 35);
   }
+  const double lists = w.entries * (3 + lesser(w.k, 512.0) * 0.1);
+  if (algorithm == filter) {
+    return w.dims * 300 + w.unbuilt * w.references * (6 + w.dims * 0.9) +
+           w.queries * (w.seen * (w.dims + 4) * 0.013 + w.entries * (25 + w.dims * 0.5) + lists);
+  }
+  return w.references * w.words + w.queries * (w.seen * (w.words + 2) * 0.025 + lists);
 }
 
 }  // namespace

@@ -32,10 +32,10 @@ PLAIT_INLINE T scale_for(double size, double target) {
 
 /// How a device rounds.
 struct Rounding {
-  /// A coordinate X moves by at most eta |X| + step.
+  /// A point X moves by at most eta |X| + step sqrt(dims).
   double eta;
   double step;
-  /// A score errs by at most gamma times the squared sum of the two rounded norms.
+  /// A score errs by at most gamma times the sum of the two squared norms.
   double gamma;
 };
 
@@ -59,7 +59,7 @@ class FilterBound {
   /// No reference with at most this score has a larger direct distance.
   PLAIT_INLINE double distance_for(double score) const {
     const double rounded =
-        square_root(greater(0.0, score + 4.5 * gamma_ * squared_norm_) / (1 - 9 * gamma_));
+        square_root(greater(0.0, score + 2.25 * gamma_ * squared_norm_) / (1 - 5 * gamma_));
     const double exact = (rounded + slack_) / (1 - eta_) / scale_;
     return (exact * exact * (1 + theta_) + tiny_) * margin;
   }
@@ -68,7 +68,7 @@ class FilterBound {
   PLAIT_INLINE double score_for(double distance) const {
     const double exact = square_root((distance + tiny_) / (1 - theta_)) * scale_;
     const double rounded = exact * (1 + eta_) + slack_;
-    return (rounded * rounded * (1 + 9 * gamma_) + 4.5 * gamma_ * squared_norm_) * margin;
+    return (rounded * rounded * (1 + 5 * gamma_) + 2.25 * gamma_ * squared_norm_) * margin;
   }
 
  private:

@@ -22,7 +22,7 @@ TEST(KnnBound, HoldsForTheWorstRounding) {
       };
       const double a = moved(x * scale, sign);
       const double b = moved(y * scale, -sign);
-      const double error = rounding.gamma * std::pow(std::abs(a) + std::abs(b), 2);
+      const double error = rounding.gamma * (a * a + b * b);
       const detail::FilterBound<float> bound(rounding, 1, scale, a * a);
       ASSERT_LE(direct, bound.distance_for((a - b) * (a - b) - error)) << x << ' ' << y;
       ASSERT_LE((a - b) * (a - b) + error, bound.score_for(direct)) << x << ' ' << y;
@@ -36,11 +36,12 @@ PLAIT_TEST_ON_CUDA(KnnTensorCores);
 // Products just under a power of two, added to a large accumulator, lose the most to truncation.
 TEST_P(KnnTensorCores, ErrNoMoreThanTheBoundAssumes) {
   using namespace detail::cuda;
-  
+
   const detail::Operation op(context(), "test");
   constexpr uint16_t one = 0x3C00;
   constexpr int most_dims = 9 * step_columns;
-  const Array queries = upload(std::vector<uint16_t>(block_queries * most_dims, one), {block_queries, most_dims});
+  const Array queries =
+      upload(std::vector<uint16_t>(block_queries * most_dims, one), {block_queries, most_dims});
   const Array minima = Array::empty(context(), DType::float32, {block_queries, run_groups});
   // 2 - 2^-10, its negative, and the largest subnormal.
   const std::pair<uint16_t, double> operands[] = {
@@ -53,12 +54,13 @@ TEST_P(KnnTensorCores, ErrNoMoreThanTheBoundAssumes) {
       const Array norms = upload(std::vector<float>(score_tile, start), {score_tile});
       for (const int steps : {1, 8, 9}) {
         const int dims = steps * step_columns;
-        find_minima(op, {queries.data(), references.data(), norms.data<float>(), block_queries, 1, steps},
-                    {minima.mutable_data<float>(), 1, 0});
+        find_minima(
+            op, {queries.data(), references.data(), norms.data<float>(), block_queries, 1, steps},
+            {minima.mutable_data<float>(), 1, 0});
         EXPECT_NEAR(download<float>(minima)[0], start + dims * value,
                     dims * 0x1p-23 * (start + dims * std::abs(value)));
       }
-}
+    }
   }
 }
 #endif

@@ -1,5 +1,5 @@
 // The filter: an exact int16 matrix product scores every reference, and those that the bound cannot
-// reject get their direct distance. Each one that enters the list tightens the bound.
+// reject get their direct distance. The k-th of those so far tightens the bound.
 #include "knn/cpu/list.hpp"
 #include "primitives/cpu/isa.hpp"
 
@@ -81,6 +81,9 @@ void compute_block(const int32_t* const* queries, const int32_t* panels, const i
   }
 }
 
+/// This many direct distances run side by side, since each is one long chain.
+constexpr int batch = 8;
+
 template <class T>
 struct QueryState {
   FilterBound<T> bound;
@@ -89,6 +92,8 @@ struct QueryState {
   int32_t threshold;
   /// How many more direct distances it may take before the direct search is cheaper.
   int64_t budget;
+  int32_t waiting[batch];
+  int count;
 
   PLAIT_INLINE void tighten(T distance) {
     threshold =
@@ -97,20 +102,35 @@ struct QueryState {
 };
 
 template <class T>
+void rank_waiting(const SearchProblem& problem, int64_t query, QueryState<T>& state, List<T> list) {
+  if (state.count == 0) return;
+  const T* own = problem.queries.rows<T>()[query];
+  const Rows<T> references = problem.references.rows<T>();
+  const T* rows[batch];
+  for (int i = 0; i < batch; ++i) rows[i] = references[state.waiting[lesser(i, state.count - 1)]];
+  T sums[batch] = {};
+  for (int axis = 0; axis < references.dims; ++axis) {
+#pragma GCC unroll 8
+    for (int i = 0; i < batch; ++i) sums[i] = add_column(sums[i], own[axis], rows[i][axis]);
+  }
+  for (int i = 0; i < state.count; ++i) {
+    if (sums[i] < list.bound()) list.insert(sums[i], state.waiting[i]);
+  }
+  state.budget -= state.count;
+  state.count = 0;
+  state.tighten(list.bound());
+}
+
+template <class T>
 void rank(const SearchProblem& problem, int64_t query, const int32_t* scores, int64_t first,
           int64_t size, QueryState<T>& state, List<T> list) {
-  const T* row = problem.queries.rows<T>()[query];
-  const Rows<T> references = problem.references.rows<T>();
   for (int64_t panel = 0; panel < size && state.budget >= 0; panel += width) {
     for (uint64_t near = panel_below(scores + panel, state.threshold); near != 0;
          near &= near - 1) {
       const int64_t place = panel + __builtin_ctzll(near);
-      if (scores[place] >= state.threshold) continue;
-      --state.budget;
-      const T distance = squared_distance(row, references[first + place], references.dims);
-      if (!(distance < list.bound())) continue;
-      list.insert(distance, first + place);
-      state.tighten(list.bound());
+      state.waiting[state.count] = static_cast<int32_t>(first + place);
+      state.count += scores[place] < state.threshold ? 1 : 0;
+      if (state.count == batch) rank_waiting(problem, query, state, list);
     }
   }
 }
@@ -143,6 +163,7 @@ void scan_rounded(Isa /*isa*/, const SearchProblem& problem, const RoundedPanels
     const T* row = problem.queries.rows<T>()[task.queries[q]];
     state.norm = round_row(row, rounded.frame, dims, rows + q * columns);
     state.budget = state.norm == wild_norm ? -1 : budget;
+    state.count = 0;
     if (state.budget < 0) continue;
     state.bound = FilterBound<T>(rounding, dims, rounded.frame[dims], state.norm);
     state.tighten(problem.limit<T>());
@@ -176,6 +197,7 @@ void scan_rounded(Isa /*isa*/, const SearchProblem& problem, const RoundedPanels
     }
   }
   for (int q = 0; q < task.count; ++q) {
+    rank_waiting(problem, task.queries[q], states[q], List<T>(problem, task, q));
     unresolved[task.queries[q]] = states[q].budget < 0;
     if (states[q].budget >= 0) List<T>(problem, task, q).finish(problem, task.queries[q]);
   }

@@ -10,7 +10,7 @@ template <class T, int K>
 class BitonicList {
   static constexpr int depth = K / warp_size;
   /// Up to this many candidates are cheaper to insert one by one than to sort.
-  static constexpr int few = 8;
+  static constexpr int few = depth == 1 ? 14 : 10;
   using Entry = Candidate<T>;
 
  public:

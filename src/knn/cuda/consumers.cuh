@@ -105,7 +105,8 @@ class Proposer {
         for (int n = 0; n < 8; ++n) {
           hits().sums[n][slot] = {sums[row / 2][n][row % 2 * 2], sums[row / 2][n][row % 2 * 2 + 1]};
         }
-        hits().sources[slot] = make_uint2(tile * score_tile + lane_id() % 4 * 2, row * 8 + lane_id() / 4);
+        hits().sources[slot] =
+            make_uint2(tile * score_tile + lane_id() % 4 * 2, row * 8 + lane_id() / 4);
       }
       waiting_ += __popc(found[row]);
     }
@@ -129,7 +130,8 @@ class Proposer {
       for (; below != 0 && slot < proposals_.capacity; below &= below - 1, ++slot) {
         const unsigned i = __ffs(static_cast<int>(below)) - 1;
         const float2 pair = hits().sums[i / 2][lane_id()];
-        proposals_.entries[query * proposals_.capacity + slot] = {source.x + i / 2 * 8 + i % 2, i % 2 == 0 ? pair.x : pair.y};
+        proposals_.entries[query * proposals_.capacity + slot] = {source.x + i / 2 * 8 + i % 2,
+                                                                  i % 2 == 0 ? pair.x : pair.y};
       }
     }
     waiting_ = 0;

@@ -15,7 +15,9 @@ struct Chunk {
   int64_t first;
   int64_t count;
   const void* scale;
+  const float* reference_move;
   const float* half_norms;
+  const float* moves;
   Proposals proposals;
 };
 
@@ -53,9 +55,11 @@ __device__ __forceinline__ float bound_of_kth(int count, int64_t k, const Value&
 /// An accumulator that no neighbour's reaches, given those of `count` distinct references.
 template <class T, class Value>
 __device__ __forceinline__ float threshold_from(const SearchProblem& problem, const Chunk& chunk,
-                                                float half_norm, int count, const Value& value) {
+                                                int64_t query, int count, const Value& value) {
+  const float half_norm = chunk.half_norms[query];
+  const float move = fmaxf(chunk.moves[query], *chunk.reference_move);
   const int dims = problem.queries.dims;
-  const FilterBound<T> bound(half_rounding(dims), dims, *static_cast<const T*>(chunk.scale),
+  const FilterBound<T> bound(half_rounding(dims, move), dims, *static_cast<const T*>(chunk.scale),
                              2.0 * half_norm);
   // One of the k best may be the query itself.
   const double kth = bound_of_kth(count, problem.k + (problem.exclude_self ? 1 : 0), value);
@@ -72,7 +76,7 @@ __global__ void threshold_kernel(const __grid_constant__ SearchProblem problem, 
   const float half_norm = chunk.half_norms[query];
   const auto minimum = [&](int i) { return minima[query * groups + i]; };
   const float threshold = isfinite(half_norm)
-                              ? threshold_from<T>(problem, chunk, half_norm, groups, minimum)
+                              ? threshold_from<T>(problem, chunk, query, groups, minimum)
                               : -infinity<float>;
   if (lane_id() == 0) {
     chunk.proposals.thresholds[query] = threshold;
@@ -121,8 +125,7 @@ __global__ void rank_kernel(const __grid_constant__ SearchProblem problem, Chunk
   const auto witness = [&](int i) {
     return entries[i].accumulator == -infinity<float> ? infinity<float> : entries[i].accumulator;
   };
-  const float threshold =
-      count > 0 ? threshold_from<T>(problem, chunk, half_norm, count, witness) : 0;
+  const float threshold = count > 0 ? threshold_from<T>(problem, chunk, local, count, witness) : 0;
 
   const T* own = problem.queries.rows<T>()[query];
   const Rows<T> references = problem.references.rows<T>();
@@ -177,6 +180,7 @@ void rank_proposals(const Operation& op, const FilterIndex& index, const SearchP
   const int groups = plan.runs * run_groups;
   const Array rounded = op.scratch(DType::float16, operand_shape(plan.chunk, queries.dims));
   const auto half_norms = op.scratch<float>(plan.chunk);
+  const auto moves = op.scratch<float>(plan.chunk);
   const auto minima = op.scratch<float>(plan.chunk * groups);
   const auto thresholds = op.scratch<float>(plan.chunk);
   const auto counts = op.scratch<uint32_t>(plan.chunk);
@@ -188,17 +192,22 @@ void rank_proposals(const Operation& op, const FilterIndex& index, const SearchP
   for (int64_t first = 0; first < queries.count; first += plan.chunk) {
     const int64_t count = lesser(plan.chunk, queries.count - first);
     const int64_t padded = ceil_div<int64_t>(count, block_queries) * block_queries;
-    const Chunk chunk{first, count, frame + queries.dims, half_norms.data(), proposals};
-    const ScoreOperands operands{
-        rounded.data(), index.operands.data(), index.norms.data<float>(),
-        padded,         tiles_of(references),  steps_of(queries.dims)};
+    const Chunk chunk{first,
+                      count,
+                      frame + queries.dims,
+                      index.norms.data<float>() + index.norms.size() - 1,
+                      half_norms.data(),
+                      moves.data(),
+                      proposals};
+    const ScoreOperands operands{rounded.data(), index.operands.data(), index.norms.data<float>(),
+                                 padded,         tiles_of(references),  steps_of(queries.dims)};
     launch(op, rounding_kernel<T, true>, {padded / score_tile, rounding_warps * warp_size},
            Rows<T>{queries[first], count, queries.dims}, Scatter{count, 1}, frame,
-           static_cast<uint4*>(rounded.mutable_data()), half_norms.data());
+           static_cast<uint4*>(rounded.mutable_data()), half_norms.data(), moves.data());
     find_minima(op, operands, {minima.data(), plan.runs, plan.run_shift});
     launch(op, threshold_kernel<T>, {padded / warps, threads}, problem, chunk, minima.data(),
            groups);
-    propose(op, operands,  proposals);
+    propose(op, operands, proposals);
     launch(op, rank_kernel<T>, {ceil_div<int64_t>(count, warps), threads}, problem, chunk,
            scatter_of(references), unresolved);
   }
@@ -213,13 +222,15 @@ FilterIndex build_filter_index(const Operation& op, const Points& references, bo
   const int64_t tiles = tiles_of(references.count());
   FilterIndex index{make(references.dtype, {references.dims + 1}),
                     make(DType::float16, operand_shape(tiles * score_tile, references.dims)),
-                    make(DType::float32, {tiles * score_tile})};
+                    make(DType::float32, {tiles * score_tile + 1})};
+  float* largest_move = index.norms.mutable_data<float>() + tiles * score_tile;
   visit_points(references.dtype, [&]<class T>(T) {
     T* frame = index.frame.mutable_data<T>();
-    launch(op, frame_kernel<T>, {1, frame_threads}, references.rows<T>(), frame);
+    launch(op, frame_kernel<T>, {1, frame_threads}, references.rows<T>(), frame, largest_move);
     launch(op, rounding_kernel<T, false>, {tiles, rounding_warps * warp_size}, references.rows<T>(),
            scatter_of(references.count()), frame,
-           static_cast<uint4*>(index.operands.mutable_data()), index.norms.mutable_data<float>());
+           static_cast<uint4*>(index.operands.mutable_data()), index.norms.mutable_data<float>(),
+           largest_move);
   });
   return index;
 }

@@ -56,7 +56,8 @@ inline Sweep plan_sweep(int64_t runs, int shift, int64_t query_blocks, int64_t r
   int64_t least = INT64_MAX;
   for (int64_t parts = 1; parts <= lesser(runs, resident_blocks); ++parts) {
     const int64_t each = ceil_div(runs, parts);
-    const int64_t time = ceil_div(parts * query_blocks, resident_blocks) * ((each << shift) + start_up);
+    const int64_t time =
+        ceil_div(parts * query_blocks, resident_blocks) * ((each << shift) + start_up);
     if (time < least) best = each;
     least = lesser(least, time);
   }
@@ -92,8 +93,9 @@ inline FilterPlan plan_filter(int64_t queries, int64_t references, int dims, int
   const int64_t chunk_blocks = ceil_div(query_blocks, chunks);
   plan.chunk = chunk_blocks * block_queries;
 
-  const int64_t runs = clamped<int64_t>(ceil_div<int64_t>(3 * k, run_groups),
-                                        greater<int64_t>(8, multiprocessors / chunk_blocks), 1 << 14);
+  const int64_t runs =
+      clamped<int64_t>(ceil_div<int64_t>(3 * k, run_groups),
+                       greater<int64_t>(8, multiprocessors / chunk_blocks), 1 << 14);
   plan.run_shift = bit_length(greater<int64_t>(1, sampled / runs)) - 1;
   plan.runs = static_cast<int>(sampled >> plan.run_shift);
   return plan;

@@ -3,6 +3,8 @@
 // The block stages references in shared memory, in tiles of 32 stored by column. A thread computes
 // a tile's distances, notes in a mask which are below its k-th, and inserts only those: a warp then
 // takes as many turns as its busiest lane has candidates, and not one for each reference.
+#include <cuda_pipeline_primitives.h>
+
 #include "knn/cuda/candidate.cuh"
 
 namespace plait::detail::cuda {
@@ -10,18 +12,26 @@ namespace {
 
 constexpr int threads = 128;
 constexpr int warps = threads / warp_size;
-constexpr int tile_size = 32;
+constexpr int tile_shift = 5;
+constexpr int tile_size = 1 << tile_shift;
 
 /// How many columns are staged at once, of one tile or of several.
 template <class T>
 constexpr int staged_columns = 128 / sizeof(T);
 
+/// A thread's distances to a tile, and at the end its row on the way out. The spare Quad spreads
+/// the threads over the banks.
+template <class T>
+union Spill {
+  Quad<T> quads[tile_size / Quad<T>::size + 1];
+  T values[tile_size];
+};
+
 template <class T>
 struct Staging {
-  /// The spare Quad spreads the transposing stores over the banks.
-  Quad<T> references[staged_columns<T>][tile_size / Quad<T>::size + 1];
-  /// A tile's distances, and at the end the rows on their way out.
-  T distances[warps][tile_size][warp_size + 1];
+  /// One is read while the other is filled.
+  Quad<T> references[2][staged_columns<T>][tile_size / Quad<T>::size];
+  Spill<T> spills[warps][warp_size];
 };
 
 template <class T, int K>
@@ -55,32 +65,37 @@ __device__ __forceinline__ uint32_t allowed_in_tile(uint32_t first, uint32_t beg
   return from(begin) & ~from(end) & ~__funnelshift_rc(1U << 31, 0, self - first);
 }
 
-/// Copies columns [column, column + count) of `rows` rows, calling store(row, column, value).
-template <class T, class Store>
-__device__ __forceinline__ void copy_block(Rows<T> from, int64_t first, int rows, int column,
-                                           int count, const Store& store) {
+/// Copies some columns of a warp's queries into to[column][query].
+template <class T>
+__device__ __forceinline__ void copy_queries(Rows<T> queries, int64_t first, int column, int count,
+                                             T (*to)[warp_size + 1]) {
   const int shift = 32 - __clz(count - 1);
-  const int own = thread_id() & ((1 << shift) - 1);
-  if (own >= count) return;
+  const int own = lane_id() & ((1 << shift) - 1);
+  const int rows = static_cast<int>(lesser<int64_t>(warp_size, queries.count - first));
+  const int step = warp_size >> shift;
+  const T* from = queries[first + (lane_id() >> shift)] + column + own;
+  __syncwarp();
 #pragma unroll 4
-  for (int row = thread_id() >> shift; row < rows; row += threads >> shift) {
-    store(row, own, first + row < from.count ? from[first + row][column + own] : infinity<T>);
+  for (int row = lane_id() >> shift; row < rows && own < count; row += step) {
+    __pipeline_memcpy_async(&to[own][row], from, sizeof(T));
+    from += int64_t{step} * queries.dims;
   }
+  __pipeline_commit();
 }
 
 /// Passes the warp's rows through shared memory, so that neighbouring lanes write neighbours.
 template <class T, int K>
 __device__ __forceinline__ void write_rows(const SearchProblem& problem, int64_t first,
                                            const RegisterList<T, K>& list,
-                                           T (&buffer)[tile_size][warp_size + 1]) {
+                                           Spill<T> (&buffer)[warp_size]) {
   constexpr int width = K < tile_size / 2 ? K : tile_size / 2;
 #pragma unroll
   for (int part = 0; part < K; part += width) {
     __syncwarp();
 #pragma unroll
     for (int i = 0; i < width; ++i) {
-      buffer[2 * i][lane_id()] = list.distances[part + i];
-      buffer[2 * i + 1][lane_id()] = value_of(static_cast<Bits<T>>(list.indices[part + i]));
+      buffer[lane_id()].values[i] = list.distances[part + i];
+      buffer[lane_id()].values[width + i] = value_of(static_cast<Bits<T>>(list.indices[part + i]));
     }
     __syncwarp();
     const int own = lane_id() % width;
@@ -88,30 +103,32 @@ __device__ __forceinline__ void write_rows(const SearchProblem& problem, int64_t
     if (part + own >= problem.k) continue;
 #pragma unroll 2
     for (int row = lane_id() / width; row < rows; row += warp_size / width) {
-      problem.write(first + row, part + own, buffer[2 * own][row],
-                    static_cast<int32_t>(bits_of(buffer[2 * own + 1][row])));
+      problem.write(first + row, part + own, buffer[row].values[own],
+                    static_cast<int32_t>(bits_of(buffer[row].values[width + own])));
     }
   }
 }
 
 template <class T, int K>
 __global__ void __launch_bounds__(threads)
-    insertion_kernel(const __grid_constant__ SearchProblem problem) {
+    insertion_kernel(const __grid_constant__ SearchProblem problem,
+                     const Quad<T>* __restrict__ tiles) {
   constexpr int run = Quad<T>::size;
   __shared__ Staging<T> shared;
   extern __shared__ Quad<char> query_memory[];
-  auto* queries = reinterpret_cast<T(*)[threads + 1]>(query_memory);
-  auto& spilled = shared.distances[warp_id()];
+  Spill<T>& spill = shared.spills[warp_id()][lane_id()];
   const int dims = problem.queries.dims;
   const int width = lesser(dims, staged_columns<T>);
   const int staged_tiles = staged_columns<T> / width;
+  auto* queries = reinterpret_cast<T(*)[warp_size + 1]>(query_memory) + warp_id() * width;
 
   const int64_t first = int64_t{blockIdx.x} * threads;
   const int64_t last = lesser(first + threads, problem.queries.count()) - 1;
   const int64_t query = lesser(first + thread_id(), last);
   const RowRange own = references_of(problem, query);
   const uint32_t self = problem.exclude_self ? static_cast<uint32_t>(query) : ~0U;
-  const auto start = static_cast<uint32_t>(references_of(problem, first).begin);
+  const auto start =
+      static_cast<uint32_t>(references_of(problem, first).begin) / tile_size * tile_size;
   const auto stop = static_cast<uint32_t>(references_of(problem, last).end);
 
   RegisterList<T, K> list;
@@ -121,30 +138,41 @@ __global__ void __launch_bounds__(threads)
     list.indices[i] = -1;
   }
 
+  constexpr int column_quads = tile_size / run;
+  const Quad<T>* source = tiles + int64_t{start} / run * dims + thread_id();
+  const auto fetch = [&](int buffer) {
+#pragma unroll
+    for (int i = 0; i < staged_columns<T> * column_quads; i += threads) {
+      __pipeline_memcpy_async(&shared.references[buffer][0][0] + i + thread_id(), source + i, 16);
+    }
+    __pipeline_commit();
+  };
+  int buffer = 1;
+  fetch(0);
+
   int tile = 0;
   for (uint32_t base = start; base < stop; base += tile_size) {
     T sums[tile_size] = {};
     for (int column = 0; column < dims; column += width) {
       const int count = lesser(width, dims - column);
       if (tile == 0) {
-        __syncthreads();
         if (base == start || dims > width) {
-          copy_block(problem.queries.rows<T>(), first, threads, column, count,
-                     [&](int row, int c, T value) { queries[c][row] = value; });
+          copy_queries(problem.queries.rows<T>(), first + warp_id() * warp_size, column, count,
+                       queries);
         }
-        copy_block(problem.references.rows<T>(), base, staged_tiles * tile_size, column, count,
-                   [&](unsigned row, int c, T value) {
-                     auto* to = shared.references[row / tile_size * width + c];
-                     reinterpret_cast<T*>(to)[row % tile_size] = value;
-                   });
+        __pipeline_wait_prior(0);
         __syncthreads();
+        source += staged_tiles * count * column_quads;
+        fetch(buffer);
+        buffer ^= 1;
       }
-#pragma unroll 2
+      const auto* columns = shared.references[buffer] + tile * width;
+#pragma unroll 4
       for (int c = 0; c < count; ++c) {
-        const T value = queries[c][thread_id()];
+        const T value = queries[c][lane_id()];
 #pragma unroll
         for (int i = 0; i < tile_size; i += run) {
-          const Quad<T> references = shared.references[tile * width + c][i / run];
+          const Quad<T> references = columns[c][i / run];
 #pragma unroll
           for (int j = 0; j < run; ++j) {
             sums[i + j] = add_column(sums[i + j], value, references.values[j]);
@@ -167,15 +195,16 @@ __global__ void __launch_bounds__(threads)
     for (int i = 0; i < tile_size; ++i) {
       const Bits<T> difference = bits_of(sums[i] - list.distances[K - 1]);
       near = __funnelshift_l(static_cast<uint32_t>(difference >> (8 * sizeof(T) - 32)), near, 1);
-      spilled[i][lane_id()] = sums[i];
+      spill.quads[i / run].values[i % run] = sums[i];
     }
     for (near &= allowed; near != 0;) {
       const int i = __clz(static_cast<int>(near));
       near ^= 0x80000000U >> i;
-      list.insert(spilled[i][lane_id()], static_cast<int32_t>(base + i));
+      list.insert(spill.values[i], static_cast<int32_t>(base + i));
     }
   }
-  write_rows(problem, first + warp_id() * warp_size, list, spilled);
+  __pipeline_wait_prior(0);
+  write_rows(problem, first + warp_id() * warp_size, list, shared.spills[warp_id()]);
 }
 
 template <class T, int K = 1>
@@ -184,10 +213,11 @@ void search_with_capacity(const Operation& op, const SearchProblem& problem) {
     if (problem.k > K) return search_with_capacity<T, K == 1 ? 4 : 2 * K>(op, problem);
   }
   const size_t query_bytes =
-      sizeof(T) * (threads + 1) * lesser(problem.queries.dims, staged_columns<T>);
+      sizeof(T) * (threads + warps) * lesser(problem.queries.dims, staged_columns<T>);
   const Grid grid{ceil_div<int64_t>(problem.queries.count(), threads), threads, query_bytes};
   allow_all_shared_memory(op, reinterpret_cast<const void*>(insertion_kernel<T, K>));
-  launch(op, insertion_kernel<T, K>, grid, problem);
+  const Array tiles = transpose_references(op, problem.references, tile_shift);
+  launch(op, insertion_kernel<T, K>, grid, problem, static_cast<const Quad<T>*>(tiles.data()));
 }
 
 }  // namespace

@@ -28,29 +28,41 @@ struct RingBarrier {
   uint64_t word;
 
   __device__ __forceinline__ void init(int arrivals) {
-    asm volatile("mbarrier.init.shared::cta.b64 [%0], %1;" ::"r"(address_in_shared(this)), "r"(arrivals) : "memory");
+    asm volatile("mbarrier.init.shared::cta.b64 [%0], %1;" ::"r"(address_in_shared(this)),
+                 "r"(arrivals)
+                 : "memory");
   }
   __device__ __forceinline__ void arrive() {
-    asm volatile("mbarrier.arrive.shared::cta.b64 _, [%0];" ::"r"(address_in_shared(this)) : "memory");
+    asm volatile("mbarrier.arrive.shared::cta.b64 _, [%0];" ::"r"(address_in_shared(this))
+                 : "memory");
   }
   __device__ __forceinline__ void arrive_expecting(uint32_t bytes) {
-    asm volatile("mbarrier.arrive.expect_tx.shared::cta.b64 _, [%0], %1;" ::"r"(address_in_shared(this)), "r"(bytes) : "memory");
+    asm volatile(
+        "mbarrier.arrive.expect_tx.shared::cta.b64 _, [%0], %1;" ::"r"(address_in_shared(this)),
+        "r"(bytes)
+        : "memory");
   }
   __device__ __forceinline__ void copy(void* to, const void* from, uint32_t bytes) {
-    asm volatile("cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes [%0], [%1], %2, [%3];"
-        ::"r"(address_in_shared(to)), "l"(from), "r"(bytes), "r"(address_in_shared(this)) : "memory");
+    asm volatile(
+        "cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes [%0], [%1], %2, [%3];" ::
+            "r"(address_in_shared(to)),
+        "l"(from), "r"(bytes), "r"(address_in_shared(this))
+        : "memory");
   }
   /// Until the given phase, counted from 0, is complete.
   __device__ __forceinline__ void wait(uint32_t phase) {
     asm volatile(
         "{ .reg .pred p; again: mbarrier.try_wait.parity.shared::cta.b64 p, [%0], %1; "
-        "@!p bra again; }" ::"r"(address_in_shared(this)), "r"(phase % 2) : "memory");
+        "@!p bra again; }" ::"r"(address_in_shared(this)),
+        "r"(phase % 2)
+        : "memory");
   }
 };
 
 /// Starts one step of 64 queries by 64 references.
 template <bool Accumulate>
-__device__ __forceinline__ void start_product(float (&sums)[8][4], const uint4& queries, uint32_t references) {
+__device__ __forceinline__ void start_product(float (&sums)[8][4], const uint4& queries,
+                                              uint32_t references) {
   // Unswizzled 8 x 8 matrices lie 128 bytes apart along the columns and 256 along the rows.
   const uint64_t descriptor = uint64_t{256 >> 4} << 32 | (128 >> 4 << 16 | references >> 4);
 #define PLAIT_FOUR(n) "+f"(sums[n][0]), "+f"(sums[n][1]), "+f"(sums[n][2]), "+f"(sums[n][3])
@@ -58,13 +70,16 @@ __device__ __forceinline__ void start_product(float (&sums)[8][4], const uint4& 
       "wgmma.mma_async.sync.aligned.m64n64k16.f32.f16.f16 {%0,%1,%2,%3,%4,%5,%6,%7,%8,%9,%10,%11,"
       "%12,%13,%14,%15,%16,%17,%18,%19,%20,%21,%22,%23,%24,%25,%26,%27,%28,%29,%30,%31}, "
       "{%32,%33,%34,%35}, %36, %37, 1, 1, 0;"
-      : PLAIT_FOUR(0), PLAIT_FOUR(1), PLAIT_FOUR(2), PLAIT_FOUR(3), PLAIT_FOUR(4), PLAIT_FOUR(5), PLAIT_FOUR(6), PLAIT_FOUR(7)
-      : "r"(queries.x), "r"(queries.y), "r"(queries.z), "r"(queries.w), "l"(descriptor), "n"(Accumulate ? 1 : 0));
+      : PLAIT_FOUR(0), PLAIT_FOUR(1), PLAIT_FOUR(2), PLAIT_FOUR(3), PLAIT_FOUR(4), PLAIT_FOUR(5),
+        PLAIT_FOUR(6), PLAIT_FOUR(7)
+      : "r"(queries.x), "r"(queries.y), "r"(queries.z), "r"(queries.w), "l"(descriptor),
+        "n"(Accumulate ? 1 : 0));
 #undef PLAIT_FOUR
 }
 
 template <int Steps>
-__device__ __forceinline__ void multiply_tile(Accumulators<2>& sums, const uint4 (&queries)[Steps][2],
+__device__ __forceinline__ void multiply_tile(Accumulators<2>& sums,
+                                              const uint4 (&queries)[Steps][2],
                                               const RingSlot<Steps>& slot) {
   const uint32_t references = address_in_shared(slot.fragments) & 0x3FFFF;
   asm volatile("wgmma.fence.sync.aligned;" ::: "memory");
@@ -104,7 +119,9 @@ __global__ void __launch_bounds__(resident_threads, resident_blocks<Steps>)
     RingBarrier& barrier = filled[i % ring_slots];
     const int64_t tile = first + i;
     barrier.arrive_expecting(sizeof slot);
-    barrier.copy(slot.fragments, static_cast<const char*>(operands.references) + tile * sizeof slot.fragments, sizeof slot.fragments);
+    barrier.copy(slot.fragments,
+                 static_cast<const char*>(operands.references) + tile * sizeof slot.fragments,
+                 sizeof slot.fragments);
     barrier.copy(slot.half_norms, operands.half_norms + tile * score_tile, sizeof slot.half_norms);
   };
   if (thread_id() == 0) {
@@ -118,7 +135,8 @@ __global__ void __launch_bounds__(resident_threads, resident_blocks<Steps>)
   }
 
   const int64_t pair = int64_t{blockIdx.x} * warps + warp_id();
-  const auto* from = static_cast<const uint4*>(operands.queries) + (pair / 2 * Steps * 4 + pair % 2 * 2) * warp_size + lane_id();
+  const auto* from = static_cast<const uint4*>(operands.queries) +
+                     (pair / 2 * Steps * 4 + pair % 2 * 2) * warp_size + lane_id();
   uint4 queries[Steps][2];
 #pragma unroll
   for (int i = 0; i < 2 * Steps; ++i) queries[i / 2][i % 2] = from[(i / 2 * 4 + i % 2) * warp_size];

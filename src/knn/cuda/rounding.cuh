@@ -13,10 +13,11 @@ inline constexpr int frame_threads = 1024;
 inline constexpr int rounding_warps = 4;
 inline constexpr int fragment_rows = 16;
 
-PLAIT_INLINE Rounding half_rounding(int dims) {
-  return {.eta = 0x1p-11 + 0x1p-22,
+/// `move` is the largest that rounding_kernel measured for the rows in question.
+PLAIT_INLINE Rounding half_rounding(int dims, float move) {
+  return {.eta = move + 0x1p-22,
           .step = 0x1p-24,
-          .gamma = (steps_of(dims) * step_columns + 1) * 0x1p-23};
+          .gamma = (steps_of(dims) * step_columns + 2) * 0x1p-23};
 }
 
 /// The value that has the given rank among the lanes' values, none of them NaN.
@@ -34,7 +35,8 @@ __device__ __forceinline__ T ranked(T value, int wanted) {
 /// One block, with a lane for each sampled row and a warp for each column. The centre is the
 /// median. The scale puts all but the widest row within 16, which leaves room for 4,000 times that.
 template <class T>
-__global__ void __launch_bounds__(frame_threads) frame_kernel(Rows<T> references, T* frame) {
+__global__ void __launch_bounds__(frame_threads)
+    frame_kernel(Rows<T> references, T* frame, float* largest_move) {
   static_assert(frame_samples == warp_size);
   __shared__ T widths[frame_threads / warp_size][warp_size];
   const T* row = references[frame_sample(lane_id(), references.count)];
@@ -50,7 +52,9 @@ __global__ void __launch_bounds__(frame_threads) frame_kernel(Rows<T> references
   if (warp_id() > 0) return;
   for (const auto& others : widths) width = greater(width, others[lane_id()]);
   width = ranked(width, warp_size - 2);
-  if (lane_id() == 0) frame[references.dims] = scale_for<T>(width, 16);
+  if (lane_id() > 0) return;
+  frame[references.dims] = scale_for<T>(width, 16);
+  *largest_move = 0;
 }
 
 __device__ __forceinline__ __half to_half(float value) { return __float2half_rn(value); }
@@ -59,12 +63,14 @@ __device__ __forceinline__ __half to_half(double value) { return __double2half(v
 /// A warp rounds 16 rows, and four lanes share a row. Place i holds row `order.row_at(i)`, or is
 /// padding from `order.count` on.
 ///
-/// A row that overflows float16 is "wild": it becomes zeros, with a norm of -infinity. Padding, and
-/// a row that is not finite and so is nobody's neighbour, become zeros with a norm of infinity.
+/// `moves` gets how far rounding moved a row, over its length: each query's, or the references'
+/// largest. A row that overflows float16 is "wild": it becomes zeros, with a norm of -infinity.
+/// Padding, and a row that is not finite and so is nobody's neighbour, become zeros with a norm of
+/// infinity.
 template <class T, bool AsQueries>
 __global__ void __launch_bounds__(rounding_warps* warp_size)
     rounding_kernel(Rows<T> points, Scatter order, const T* __restrict__ frame,
-                    uint4* __restrict__ operands, float* __restrict__ half_norms) {
+                    uint4* __restrict__ operands, float* __restrict__ half_norms, float* moves) {
   const int dims = points.dims;
   const int steps = steps_of(dims);
   const int64_t first =
@@ -76,9 +82,11 @@ __global__ void __launch_bounds__(rounding_warps* warp_size)
   bool finite[2] = {first < order.count, first + 8 < order.count};
   bool blank[2] = {!finite[0], !finite[1]};
   float norms[2];
+  float moved[2];
 
   for (bool again = false;; again = true) {
     double sums[2] = {};
+    float residues[2] = {};
 #pragma unroll 2
     for (int step = 0; step < steps; ++step) {
       uint32_t words[2][2] = {};
@@ -90,8 +98,10 @@ __global__ void __launch_bounds__(rounding_warps* warp_size)
           const int held = lesser(axis, dims - 1);
           const T value = rows[i][held];
           finite[i] &= isfinite(value);
-          const __half rounded =
-              to_half(axis < dims && !blank[i] ? (value - frame[held]) * scale : 0);
+          const T scaled = axis < dims && !blank[i] ? (value - frame[held]) * scale : 0;
+          const __half rounded = to_half(scaled);
+          const auto residue = static_cast<float>(scaled - __half2float(rounded));
+          residues[i] = fused(residue, residue, residues[i]);
           sums[i] += __half2float(rounded) * __half2float(rounded);  // the square is exact
           words[i][j / 2] |= uint32_t{__half_as_ushort(rounded)} << (j % 2 * 16);
         }
@@ -104,25 +114,37 @@ __global__ void __launch_bounds__(rounding_warps* warp_size)
 #pragma unroll
         for (int i = 0; i < 4; ++i) matrices[i * warp_size] = words[i / 2][i % 2];
       }
-}
+    }
     if (again) break;
     bool overflowed = false;
 #pragma unroll
     for (int i = 0; i < 2; ++i) {
-      sums[i] += __shfl_xor_sync(all_lanes, sums[i], 1);
-      sums[i] += __shfl_xor_sync(all_lanes, sums[i], 2);
+      for (const int mask : {1, 2}) {
+        sums[i] += __shfl_xor_sync(all_lanes, sums[i], mask);
+        residues[i] += __shfl_xor_sync(all_lanes, residues[i], mask);
+      }
       const bool sound = (__ballot_sync(all_lanes, !finite[i]) >> (lane_id() / 4 * 4) & 15) == 0;
       blank[i] |= !isfinite(sums[i]);
       overflowed |= !isfinite(sums[i]);
+      // The extra 1% covers the sum's own rounding, and measuring against the rounded length.
+      const float ratio = 1.01F * sqrtf(residues[i] / static_cast<float>(sums[i]));
+      moved[i] = blank[i] || sums[i] == 0 ? 0 : fminf(ratio, 0x1p-11F);
       norms[i] = !sound     ? infinity<float>
                  : blank[i] ? -infinity<float>
                             : static_cast<float>(sums[i] / 2);
     }
     if (!__any_sync(all_lanes, overflowed)) break;
   }
-  if (lane_id() % 4 == 0) {
-    half_norms[first] = norms[0];
-    half_norms[first + 8] = norms[1];
+  if (!AsQueries) {
+    const int most = warp_max(__float_as_int(fmaxf(moved[0], moved[1])));
+    auto* largest = reinterpret_cast<int*>(moves);
+    if (lane_id() == 0 && most > __ldcg(largest)) atomicMax(largest, most);
+  }
+  if (lane_id() % 4 != 0) return;
+#pragma unroll
+  for (int i = 0; i < 2; ++i) {
+    half_norms[first + 8 * i] = norms[i];
+    if (AsQueries) moves[first + 8 * i] = moved[i];
   }
 }
 

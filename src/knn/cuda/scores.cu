@@ -17,7 +17,6 @@ constexpr int step_pieces = 4 * warp_size;
 constexpr int stage_steps = 8;
 constexpr int stages = 3;
 
-
 struct Stage {
   uint4 fragments[stage_steps][4][warp_size];
   float2 half_norms[score_tile / 2];
@@ -34,13 +33,15 @@ __device__ __forceinline__ void multiply_add(float (&c)[4], const uint4& a, uint
 __device__ __forceinline__ uint4 load_matrices(const uint4& row) {
   uint4 b;
   asm volatile("ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%0,%1,%2,%3}, [%4];"
-               : "=r"(b.x), "=r"(b.y), "=r"(b.z), "=r"(b.w) : "r"(address_in_shared(&row)));
+               : "=r"(b.x), "=r"(b.y), "=r"(b.z), "=r"(b.w)
+               : "r"(address_in_shared(&row)));
   return b;
 }
 
 template <class Consumer>
 __global__ void __launch_bounds__(threads, 2)
-    score_kernel(const ScoreOperands operands, Sweep sweep, const __grid_constant__ typename Consumer::Output output) {
+    score_kernel(const ScoreOperands operands, Sweep sweep,
+                 const __grid_constant__ typename Consumer::Output output) {
   extern __shared__ Stage ring[];
   const int steps = operands.steps;
   const int first = static_cast<int>(blockIdx.y) * sweep.tiles;
@@ -130,7 +131,8 @@ ScoreKernel<typename Consumer::Output> resident_kernel_for(int steps) {
   if constexpr (Steps < most_resident_steps) {
     if (steps > Steps) return resident_kernel_for<Consumer, Steps / 2 * 2 + 2>(steps);
   }
-  return {resident_kernel<Consumer, Steps>, resident_threads, ring_slots * sizeof(RingSlot<Steps>), resident_blocks<Steps>};
+  return {resident_kernel<Consumer, Steps>, resident_threads, ring_slots * sizeof(RingSlot<Steps>),
+          resident_blocks<Steps>};
 }
 
 template <template <int> class Consumer>
@@ -150,8 +152,13 @@ void score(const Operation& op, const ScoreOperands& operands, int64_t runs, int
            const typename Consumer<4>::Output& output) {
   const auto kernel = choose_kernel<Consumer>(op, operands.steps);
   const int64_t blocks = operands.query_count / block_queries;
-  const Sweep sweep = plan_sweep(runs, run_shift, blocks, int64_t{kernel.blocks_per_multiprocessor} * limits_of(op.device()).multiprocessors);
-  const Grid grid{.blocks = blocks, .threads = kernel.threads, .shared_bytes = kernel.shared_bytes, .layers = ceil_div(sweep.end, sweep.tiles)};
+  const Sweep sweep = plan_sweep(
+      runs, run_shift, blocks,
+      int64_t{kernel.blocks_per_multiprocessor} * limits_of(op.device()).multiprocessors);
+  const Grid grid{.blocks = blocks,
+                  .threads = kernel.threads,
+                  .shared_bytes = kernel.shared_bytes,
+                  .layers = ceil_div(sweep.end, sweep.tiles)};
   allow_all_shared_memory(op, reinterpret_cast<const void*>(kernel.function));
   launch(op, kernel.function, grid, operands, sweep, output);
 }

@@ -1,8 +1,8 @@
 // The filter's two passes over the tensor cores.
 //
-// Operands are float16, in [tiles, steps, 4 fragments] of 16 rows by 16 columns. A fragment of queries
-// is 16 bytes for each lane, as the instructions take them in registers. One of references is four
-// 8 x 8 matrices. Queries are negated, so an accumulator ends as |y|^2 / 2 - x.y.
+// Operands are float16, in [tiles, steps, 4 fragments] of 16 rows by 16 columns. A fragment of
+// queries is 16 bytes for each lane, as the instructions take them in registers. One of references
+// is four 8 x 8 matrices. Queries are negated, so an accumulator ends as |y|^2 / 2 - x.y.
 #pragma once
 
 #include "core/operation.hpp"

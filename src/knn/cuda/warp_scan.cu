@@ -6,13 +6,14 @@ namespace {
 
 // A thread owns a reference. Its row stays in L1 from one column to the next.
 template <class T>
-__global__ void transpose_kernel(Rows<T> references, QuerySubset subset, T* tiles) {
+__global__ void transpose_kernel(Rows<T> references, int tile_shift, QuerySubset subset, T* tiles) {
   if (subset.rows != nullptr && *subset.count == 0) return;
   const int64_t row = int64_t{blockIdx.x} * scan_tile + thread_id();
-  T* to = tiles + int64_t{blockIdx.x} * scan_tile * references.dims + thread_id();
+  T* to =
+      tiles + (row >> tile_shift << tile_shift) * references.dims + (row & low_bits(tile_shift));
 #pragma unroll 8
   for (int64_t column = 0; column < references.dims; ++column) {
-    to[column * scan_tile] = row < references.count ? references[row][column] : infinity<T>;
+    to[column << tile_shift] = row < references.count ? references[row][column] : infinity<T>;
   }
 }
 
@@ -46,10 +47,7 @@ void run_scan_of(const Operation& op, const SearchProblem& problem, QuerySubset 
   constexpr int threads = scan_warps * warp_size;
   const Points& references = problem.references;
   const int64_t count = problem.queries.count();
-  const int64_t num_tiles = ceil_div<int64_t>(references.count(), scan_tile);
-  const auto tiles = op.scratch<T>((num_tiles * references.dims + scan_prefetch + 1) * scan_tile);
-  launch(op, transpose_kernel<T>, {num_tiles, scan_tile}, references.rows<T>(), subset,
-         tiles.data());
+  const Array tiles = transpose_references(op, references, bit_length(scan_tile) - 1, subset);
 
   ScanJob job{{problem, problem}, tiles.data(), subset, 0, 1};
   job.most_slices = slices_of(references.count() / references.batches.clouds, problem.k);
@@ -78,6 +76,18 @@ void run_scan_of(const Operation& op, const SearchProblem& problem, QuerySubset 
 }
 
 }  // namespace
+
+Array transpose_references(const Operation& op, const Points& references, int tile_shift,
+                           QuerySubset subset) {
+  static_assert(scan_prefetch + 1 <= 8);
+  const int64_t blocks = ceil_div<int64_t>(references.count(), scan_tile);
+  Array tiles = op.scratch(references.dtype, {blocks * references.dims + 8, scan_tile});
+  visit_points(references.dtype, [&]<class T>(T) {
+    launch(op, transpose_kernel<T>, {blocks, scan_tile}, references.rows<T>(), tile_shift, subset,
+           tiles.mutable_data<T>());
+  });
+  return tiles;
+}
 
 void run_scan(const Operation& op, const SearchProblem& problem, QuerySubset subset,
               ScanKernel kernel, size_t shared_bytes) {

@@ -27,7 +27,7 @@ inline constexpr int scan_prefetch = 6;
 struct ScanJob {
   /// The search, and a copy whose result has a row for each query and slice.
   SearchProblem problems[2];
-  /// The references as [tiles, dims, scan_tile], padded with infinity, and some spare columns.
+  /// From transpose_references.
   const void* tiles;
   QuerySubset subset;
   /// The rows of the second result.
