@@ -1,0 +1,163 @@
+"""Neighbour searches, beside FAISS, PyTorch and SciPy, and rivals' times recorded on an H100.
+
+A workload is named "data-queries-references-dimensions-k". Times include building any index.
+"""
+
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+
+import plait
+from bench.harness import Bench, Call, Row
+from bench.workloads import DATA
+
+MILLION = 1_000_000
+KITTI_POINTS = 124_668
+EVENTS = 65_016
+
+
+class Shape(NamedTuple):
+    queries: int
+    references: int
+    dims: int
+    k: int
+
+
+TABLE = {
+    Shape(MILLION, 256, 4, 8): ("BlosSOM bitonic", 2.73),
+    Shape(MILLION, 256, 16, 16): ("BlosSOM bitonic", 7.06),
+    Shape(MILLION, 1024, 32, 32): ("FAISS", 26.0),
+    Shape(MILLION, 1024, 64, 64): ("PyTorch", 38.2),
+    Shape(10_000, MILLION, 128, 10): ("FAISS", 104.8),
+    Shape(10_000, MILLION, 128, 100): ("FAISS", 106.5),
+    Shape(32_768, 32_768, 64, 20): ("FAISS", 10.0),
+    Shape(MILLION, MILLION, 3, 16): ("cuBQL", 7.63),
+}
+KITTI = Shape(KITTI_POINTS, KITTI_POINTS, 3, 16)
+RECORDED = {("uniform", shape): rival for shape, rival in TABLE.items()}
+RECORDED["kitti", KITTI] = ("cuBQL", 1.36)
+# BlosSOM's two kernels on the first four shapes.
+BLOSSOM = {"insertion": (5.38, 25.1, 210, 503), "bitonic": (2.73, 7.06, 91.8, 291)}
+LANDMARKS, GRAPH = Shape(MILLION, 256, 16, 16), Shape(EVENTS, EVENTS, 16, 20)
+
+GPU_CASES = [
+    *((data, shape) for shape in TABLE for data in ("uniform", "clustered", "shifted")),
+    ("kitti", KITTI),
+    ("cytometry", LANDMARKS),
+    ("uniform", GRAPH),
+    ("cytometry", GRAPH),
+]
+CPU_CASES = [
+    ("uniform", Shape(100_000, 1024, 32, 16)),
+    ("uniform", Shape(1000, 100_000, 128, 10)),
+    ("kitti", KITTI),
+]
+
+
+def name_of(data: str, shape: Shape) -> str:
+    def short(count: int) -> str:
+        return "1M" if count == MILLION else f"{count // 1000}k" if count >= 10_000 else str(count)
+
+    return "-".join([data, *map(short, shape)])
+
+
+def draw(bench: Bench, data: str, count: int, dims: int, seed: int) -> Any:
+    """Clustered data is 64 Gaussians of deviation 0.05 with centres in the unit cube."""
+    if not bench.cuda:
+        return np.random.default_rng(seed).random((count, dims), np.float32)
+    torch = bench.torch
+    torch.manual_seed(0)
+    centres = torch.rand(64, dims, device="cuda")
+    torch.manual_seed(seed)
+    if data == "clustered":
+        chosen = centres[torch.randint(64, (count,), device="cuda")]
+        return chosen + 0.05 * torch.randn_like(chosen)
+    return torch.rand(count, dims, device="cuda") + (1e4 if data == "shifted" else 0)
+
+
+def make(bench: Bench, data: str, shape: Shape) -> tuple[Any, Any]:
+    """With equal counts, the queries are the references."""
+    if data == "kitti":
+        scan = plait.io.read_points(DATA / "clouds" / "kitti.bin").points
+        queries = references = bench.array(np.ascontiguousarray(scan))
+    elif data == "cytometry":
+        events = np.arcsinh(plait.io.read_table(DATA / "cytometry" / "100715.fcs").values / 150)
+        queries = bench.array(np.resize(events, (shape.queries, shape.dims)))
+        references = queries[: EVENTS : EVENTS // shape.references][: shape.references].clone()
+    else:
+        queries = draw(bench, data, shape.queries, shape.dims, 1)
+        references = draw(bench, data, shape.references, shape.dims, 2)
+    return queries, queries if shape.queries == shape.references else references
+
+
+def checker(bench: Bench, queries: Any, references: Any, k: int) -> Callable[[Any], bool]:
+    """Some rows' indices must give the least distances in float64, to within rivals' rounding."""
+    rows = range(0, len(queries), len(queries) // 16)
+
+    def distances(row: int) -> Any:
+        if bench.cuda:
+            return (references.double() - queries[row]).square().sum(1).cpu().numpy()
+        return np.square(references.astype(np.float64) - queries[row]).sum(1)
+
+    exact = [distances(row) for row in rows]
+    least = [np.sort(np.partition(values, k - 1)[:k]) for values in exact]
+    return lambda answer: all(
+        np.allclose(values[answer[1][row].tolist()], expected, rtol=1e-4, atol=1e-6)
+        for row, values, expected in zip(rows, exact, least, strict=True)
+    )
+
+
+def torch_search(torch: Any, queries: Any, references: Any, k: int) -> tuple[Any, Any]:
+    norms = references.square().sum(1)
+    parts = [
+        torch.addmm(norms, part, references.T, alpha=-2).topk(k, largest=False)
+        for part in queries.split((1 << 28) // len(references))
+    ]
+    return torch.cat([part.values for part in parts]), torch.cat([part.indices for part in parts])
+
+
+def rivals_for(bench: Bench, queries: Any, references: Any, k: int) -> dict[str, Call]:
+    dims = references.shape[1]
+    if bench.cuda:
+        search = partial(torch_search, bench.torch, queries, references, k)
+        return {"addmm + topk": search} if dims > 3 else {}
+    if dims <= 3:
+        from scipy.spatial import cKDTree
+
+        workers = plait._core.threads()
+        return {"cKDTree": lambda: cKDTree(references).query(queries, k, workers=workers)}
+    import faiss
+
+    index = faiss.IndexFlatL2(dims)
+    index.add(references)
+    return {"FAISS flat": partial(index.search, queries, k)}
+
+
+def with_recorded(row: Row, rival: str, milliseconds: float) -> Row:
+    if row.rival_ms is None or milliseconds < row.rival_ms:
+        row.rival, row.rival_ms = f"{rival}, recorded on an H100,", milliseconds
+    return row
+
+
+def run(bench: Bench) -> Iterator[Row]:
+    for data, shape in GPU_CASES if bench.cuda else CPU_CASES:
+        name = name_of(data, shape)
+        if not bench.only.search(name) or (data in ("kitti", "cytometry") and not DATA.is_dir()):
+            continue
+        queries, references = make(bench, data, shape)
+        search = partial(plait.knn, queries, references, shape.k)
+        check = checker(bench, queries, references, shape.k)
+        timed_rivals = data in ("uniform", "kitti")
+        rivals = rivals_for(bench, queries, references, shape.k) if timed_rivals else {}
+        label = name.removeprefix(f"{data}-")
+        row = bench.row(label, data, search, check, rivals=rivals)
+        if not bench.cuda or (data, shape) not in RECORDED:
+            yield row
+            continue
+        yield with_recorded(row, *RECORDED[data, shape])
+        for algorithm, times in BLOSSOM.items():
+            if recorded := dict(zip(TABLE, times, strict=False)).get(shape):
+                row = bench.row(f"  {algorithm}", data, partial(search, algorithm=algorithm), check)
+                yield with_recorded(row, f"BlosSOM {algorithm}", recorded)
