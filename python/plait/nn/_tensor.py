@@ -1,5 +1,6 @@
 """Features on a set of coordinates."""
 
+from collections.abc import Sequence
 from typing import Any, Literal, TypeVar
 
 import torch
@@ -206,12 +207,12 @@ class SparseTensor:
     def __add__(self: Self, other: "SparseTensor") -> Self:
         if not isinstance(other, SparseTensor):
             return NotImplemented
-        expect_same_rows("+", self, other)
+        lineage = common_lineage("+", [self, other])
         if self.F.shape[1] != other.F.shape[1]:
             raise ValueError(
                 f"+: tensors must have equal channels, got {self.F.shape[1]} and {other.F.shape[1]}"
             )
-        return self._of(self.F + other.F, max(self._lineage, other._lineage, key=len))
+        return self._of(self.F + other.F, lineage)
 
     def __getstate__(self) -> dict[str, Any]:
         """Kernel maps are left out, and made again on use."""
@@ -249,9 +250,15 @@ def expect_sparse(owner: str, value: Any) -> None:
         raise TypeError(f"{owner}: the input must be a SparseTensor, got {type(value).__name__}")
 
 
-def expect_same_rows(owner: str, a: SparseTensor, b: SparseTensor) -> None:
-    if not a._lineage[-1].same_rows(b._lineage[-1]):
-        raise ValueError(
-            f"{owner}: tensors must be on the same coordinates, in the same order, but {a} and {b} "
-            "are on different coordinates"
-        )
+def common_lineage(owner: str, tensors: Sequence[SparseTensor]) -> Lineage:
+    """Of tensors that must be on the same rows: the one with the most levels to return to."""
+    lineage = tensors[0]._lineage
+    for other in tensors[1:]:
+        if not lineage[-1].same_rows(other._lineage[-1]):
+            raise ValueError(
+                f"{owner}: tensors must be on the same coordinates, in the same order, but "
+                f"{tensors[0]} and {other} are on different coordinates"
+            )
+        if len(other._lineage) > len(lineage):
+            lineage = other._lineage
+    return lineage

@@ -6,7 +6,7 @@ from typing import TypeVar
 import torch
 
 from plait.nn._reductions import pool_clouds
-from plait.nn._tensor import SparseTensor, expect_same_rows, expect_sparse
+from plait.nn._tensor import SparseTensor, common_lineage, expect_sparse
 
 __all__ = ["cat", "global_avg_pool", "global_max_pool", "global_sum_pool"]
 
@@ -20,9 +20,8 @@ def cat(tensors: Iterable[_Sparse]) -> _Sparse:
         raise ValueError("cat: tensors must not be empty")
     for part in parts:
         expect_sparse("cat", part)
-        expect_same_rows("cat", parts[0], part)
-    features = torch.cat([part.F for part in parts], dim=1)
-    return parts[0]._of(features, max([part._lineage for part in parts], key=len))
+    lineage = common_lineage("cat", parts)
+    return parts[0]._of(torch.cat([part.F for part in parts], dim=1), lineage)
 
 
 def _global_pool(owner: str, x: SparseTensor, reduce: str) -> torch.Tensor:
