@@ -170,7 +170,6 @@ Array sparse_conv_weight_grad(const Context& context, const View& features, cons
   const Packed right(op, output_grad);
   const OuterProduct product{.hits = hits,
                              .dtype = features.dtype(),
-                             .tf32 = options.tf32,
                              .channels = channels,
                              .features = left.data(),
                              .sources = tables.sources(),

@@ -64,7 +64,6 @@ struct GatherProduct {
 struct OuterProduct {
   HitsView hits;
   DType dtype;
-  bool tf32;
   Channels channels;
   const void* features;
   int64_t sources;

@@ -44,6 +44,11 @@ struct PartialsView {
   int32_t* first_slots;
   /// [waves, slots, in, groups * out], in the type of sums. Each slot writes all of its own.
   void* sums;
+
+  /// A tap's slots in a wave are those from first_slot(wave, tap) to first_slot(wave, tap + 1).
+  PLAIT_INLINE int64_t first_slot(int64_t wave, int64_t tap, int taps) const {
+    return wave * split.slots + first_slots[wave * (taps + 1) + tap];
+  }
 };
 
 struct Partials {

@@ -41,35 +41,6 @@ void fill_shares(const Operation& op, const HitsView& hits, const PartialsView& 
       });
 }
 
-template <class T>
-void add_typed(const Operation& op, const OuterProduct& product, const PartialsView& partials) {
-  using Sum = SumOf<T>;
-  constexpr int batch = 16;  // loads in flight together
-  const int64_t size = product.tap_size();
-  const int taps = product.hits.taps;
-  T* output = static_cast<T*>(product.output);
-  for_each(
-      op, taps * size, PLAIT_LAMBDA(int64_t i) {
-        const int64_t tap = i / size;
-        Sum total = 0;
-        for (int64_t wave = 0; wave < partials.split.waves; ++wave) {
-          const int32_t* slots = partials.first_slots + wave * (taps + 1) + tap;
-          const Sum* sums = static_cast<const Sum*>(partials.sums) +
-                            wave * partials.split.slots * size + (i - tap * size);
-          const int last = slots[1];
-          for (int first = slots[0]; first < last; first += batch) {
-            Sum part = 0;
-            PLAIT_UNROLL
-            for (int slot = first; slot < first + batch; ++slot) {
-              part += slot < last ? sums[slot * size] : Sum{0};
-            }
-            total += part;
-          }
-        }
-        output[i] = static_cast<T>(total);
-      });
-}
-
 }  // namespace
 
 Partials share_out(const Operation& op, const OuterProduct& product, Split split) {
@@ -84,10 +55,6 @@ Partials share_out(const Operation& op, const OuterProduct& product, Split split
                           reinterpret_cast<int32_t*>(bytes + sum_bytes + share_bytes), bytes};
   fill_shares(op, product.hits, view);
   return {std::move(memory), view};
-}
-
-void add_partials(const Operation& op, const OuterProduct& product, const PartialsView& partials) {
-  visit_floating(product.dtype, [&]<class T>(T) { add_typed<T>(op, product, partials); });
 }
 
 }  // namespace plait::detail::PLAIT_BACKEND

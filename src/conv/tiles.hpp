@@ -7,6 +7,7 @@
 
 namespace plait::detail {
 
+/// Tiles of 256 were 2 to 25% slower on an H100, at every width.
 inline constexpr int tile_rows = 128;
 inline constexpr int slice_rows = 16;
 inline constexpr int word_bits = 32;
@@ -90,7 +91,20 @@ struct Tiles {
 /// It waits only to validate, which refuses an entry that is neither a hit nor -1.
 PLAIT_PER_DEVICE(Tiles make_tiles(const Operation& op, const MapView& map, bool validate))
 
-/// The last step of make_tiles: everything else, from `masks` and the first `rows` of `order`.
-PLAIT_PER_DEVICE(void fill_records(const Operation& op, const MapView& map, const TilesView& tiles))
+/// Rows sorted by their taps, and which run of tile_rows each tile takes.
+struct RowOrder {
+  const int32_t* sorted;
+  /// Null for 0, 1, 2, ...
+  const int32_t* schedule;
+
+  PLAIT_INLINE int32_t row_at(int64_t tile, int i, int64_t rows) const {
+    const int64_t place = (schedule != nullptr ? schedule[tile] : tile) * tile_rows + i;
+    return place < rows ? sorted[place] : -1;
+  }
+};
+
+/// The last step of make_tiles: it writes all but `masks`.
+PLAIT_PER_DEVICE(void fill_records(const Operation& op, const MapView& map, const RowOrder& order,
+                                   const TilesView& tiles))
 
 }  // namespace plait::detail

@@ -6,9 +6,8 @@
 namespace plait::detail::PLAIT_BACKEND {
 namespace {
 
-/// Rows are ordered within bands of this many, so that the features which neighbouring tiles gather
-/// are still in the cache.
-constexpr int64_t band_rows = 65536;
+/// A row's sort key has a bit for each tap or, in a larger kernel, for each run of taps.
+constexpr int most_key_bits = 30;
 
 Tiles allocate_tiles(const Operation& op, const MapView& map) {
   TilesView view{};
@@ -33,11 +32,47 @@ PLAIT_INLINE uint32_t gray_rank(uint32_t code) {
   return code;
 }
 
-/// Writes a row's masks and its sort key, (band, rank of its taps). Gives 1 for a bad entry.
+/// Gives each tap its bit of the key, [taps]. The rarest, by a sample of rows, come first: on a
+/// LiDAR scan that wastes a tenth less work than the taps' own order. `tallies` is [33, key_bits].
+void assign_key_bits(const Operation& op, const MapView& map, int key_bits, int32_t* tallies,
+                     int32_t* bits) {
+  constexpr int samplers = 32;
+  constexpr int samples = 16;
+  for_each(
+      op, int64_t{key_bits} * samplers, PLAIT_LAMBDA(int64_t i) {
+        const int64_t tap = ceil_div<int64_t>(i / samplers * map.taps, key_bits);
+        int32_t hits = 0;
+        PLAIT_UNROLL
+        for (int64_t sample = 0; sample < samples; ++sample) {
+          const int64_t row =
+              (i % samplers * samples + sample) * map.rows / (int64_t{samplers} * samples);
+          hits += map.entries[tap * map.rows + row] >= 0 ? 1 : 0;
+        }
+        tallies[i] = hits;
+      });
+  int32_t* totals = tallies + int64_t{key_bits} * samplers;
+  for_each(
+      op, key_bits, PLAIT_LAMBDA(int64_t run) {
+        int32_t hits = 0;
+        PLAIT_UNROLL
+        for (int i = 0; i < samplers; ++i) hits += tallies[run * samplers + i];
+        totals[run] = hits * word_bits + static_cast<int32_t>(run);  // all distinct
+      });
+  for_each(
+      op, map.taps, PLAIT_LAMBDA(int64_t tap) {
+        const int32_t own = totals[tap * key_bits / map.taps];
+        int commoner = 0;
+        for (int run = 0; run < key_bits; ++run) commoner += totals[run] > own ? 1 : 0;
+        bits[tap] = 1 << commoner;
+      });
+}
+
+/// Writes a row's masks and its sort key. Gives 1 for a bad entry.
 template <class T>
 struct DescribeRow {
   MapView map;
   uint32_t* masks;
+  const int32_t* key_bits;
   int32_t* keys;
 
   PLAIT_INLINE int operator()(int64_t row) const {
@@ -58,10 +93,9 @@ struct DescribeRow {
         }
       }
       masks[first / word_bits * map.rows + row] = mask;
-      code |= mask;
+      for (; mask != 0; mask &= mask - 1) code |= key_bits[first + lowest_bit(mask)];
     }
-    keys[2 * row] = static_cast<int32_t>(row / band_rows);
-    keys[2 * row + 1] = static_cast<int32_t>(gray_rank(code) >> (map.taps < word_bits ? 0 : 1));
+    keys[row] = static_cast<int32_t>(gray_rank(code));
     return bad;
   }
 };
@@ -79,26 +113,52 @@ struct DescribeRow {
   }
 }
 
+void sort_keys(const Operation& op, const int32_t* keys, int64_t count, int bits, int32_t* order) {
+  Box bounds{};
+  bounds.high[0] = static_cast<int64_t>(low_bits(bits));
+  sort_rows(op, {{keys, DType::int32, 1, {{}, 1, count}}, {order, sizeof(int32_t)}, bounds});
+}
+
+/// Orders the tiles by where their rows lie, so that tiles which run at the same time gather the
+/// same features and find them in the cache. The last tile, which may be short, stays last.
+void schedule_tiles(const Operation& op, const TilesView& tiles, const int32_t* sorted,
+                    int32_t* keys, int32_t* schedule) {
+  constexpr int bits = 10;
+  for_each(
+      op, tiles.tiles(), PLAIT_LAMBDA(int64_t tile) {
+        const int64_t middle =
+            tile + 1 < tiles.tiles() ? sorted[tile * tile_rows + tile_rows / 2] : tiles.rows;
+        keys[tile] = static_cast<int32_t>(middle * ((1 << bits) - 1) / tiles.rows);
+      });
+  sort_keys(op, keys, tiles.tiles(), bits, schedule);
+}
+
 }  // namespace
 
 Tiles make_tiles(const Operation& op, const MapView& map, bool validate) {
   Tiles tiles = allocate_tiles(op, map);
   if (map.rows == 0) return tiles;
-  const auto keys = op.scratch<int32_t>(2 * map.rows);
+  const int key_bits = lesser(map.taps, +most_key_bits);
+  const auto scratch =
+      op.scratch<int32_t>(2 * map.rows + tiles.view.tiles() + map.taps + int64_t{33} * key_bits);
+  int32_t* keys = scratch.data();
+  int32_t* sorted = keys + map.rows;
+  int32_t* schedule = sorted + map.rows;
+  int32_t* bits = schedule + tiles.view.tiles();
+  assign_key_bits(op, map, key_bits, bits + map.taps, bits);
   visit_index(map.entries.wide ? DType::int64 : DType::int32, [&]<class T>(T) {
-    const DescribeRow<T> describe{map, tiles.view.masks, keys.data()};
+    const DescribeRow<T> describe{map, tiles.view.masks, bits, keys};
     if (!validate) {
       for_each(op, map.rows, describe);
     } else if (const Fault fault = first_fault(op, map.rows, describe)) {
       refuse_row(op, map, fault.place());
     }
   });
-  Box bounds{};
-  bounds.high[0] = (map.rows - 1) / band_rows;
-  bounds.high[1] = static_cast<int64_t>(low_bits(lesser(map.taps, word_bits - 1)));
-  const Clouds rows{keys.data(), DType::int32, 2, {{}, 1, map.rows}};
-  sort_rows(op, {rows, {tiles.view.order, sizeof(int32_t)}, bounds});
-  fill_records(op, map, tiles.view);
+  sort_keys(op, keys, map.rows, key_bits, sorted);
+  // Fewer rows than this are all in a GPU's cache anyway.
+  const bool scheduled = map.rows > (op.device().is_cuda() ? 1 << 16 : tile_rows);
+  if (scheduled) schedule_tiles(op, tiles.view, sorted, keys, schedule);
+  fill_records(op, map, {sorted, scheduled ? schedule : nullptr}, tiles.view);
   return tiles;
 }
 

@@ -9,3 +9,8 @@ target_link_libraries(plait_tests PRIVATE plait plait_internal GTest::gtest_main
 # The references are slow on purpose; heavy optimisation would only slow the build.
 target_compile_options(plait_tests PRIVATE $<$<COMPILE_LANGUAGE:CXX>:-O1>)
 add_test(NAME plait_tests COMMAND plait_tests)
+
+# The example checks itself. It sees only the public headers, as a user's program does.
+add_executable(frames ${PROJECT_SOURCE_DIR}/examples/frames.cpp)
+target_link_libraries(frames PRIVATE plait::plait)
+add_test(NAME frames COMMAND frames)

@@ -4,12 +4,12 @@
 namespace plait::detail::cpu {
 namespace {
 
-void fill_tile(const MapView& map, const TilesView& tiles, int64_t tile) {
+void fill_tile(const MapView& map, const RowOrder& order, const TilesView& tiles, int64_t tile) {
   const int64_t first = tile * tile_rows;
   const auto count = static_cast<int>(lesser<int64_t>(tiles.rows - first, tile_rows));
   int32_t* rows = tiles.order + first;
+  for (int i = 0; i < tile_rows; ++i) rows[i] = order.row_at(tile, i, tiles.rows);
   for (int i = 0; i < count; ++i) tiles.places[rows[i]] = static_cast<int32_t>(first + i);
-  for (int i = count; i < tile_rows; ++i) rows[i] = -1;
 
   int slot = 0;
   for (int word = 0; word < tiles.words(); ++word) {
@@ -38,9 +38,10 @@ void fill_tile(const MapView& map, const TilesView& tiles, int64_t tile) {
 
 }  // namespace
 
-void fill_records(const Operation& op, const MapView& map, const TilesView& tiles) {
+void fill_records(const Operation& op, const MapView& map, const RowOrder& order,
+                  const TilesView& tiles) {
   parallel_for(op.threads(), tiles.tiles(), 16, [&](int64_t begin, int64_t end) {
-    for (int64_t tile = begin; tile < end; ++tile) fill_tile(map, tiles, tile);
+    for (int64_t tile = begin; tile < end; ++tile) fill_tile(map, order, tiles, tile);
   });
 }
 

@@ -11,6 +11,15 @@ namespace {
 template <class T, int Width>
 struct GatherChannels {
   GatherProduct product;
+  bool only_chained;
+
+  __device__ bool is_chained(const TapRecord* records, int count, int64_t place) const {
+    for (int slot = 0; slot < count; ++slot) {
+      const int32_t row = records[slot].inputs[place % tile_rows];
+      if (row >= 0 && product.input_after(records[slot].tap, row) >= 0) return true;
+    }
+    return false;
+  }
 
   __device__ void operator()(int64_t i) const {
     const Channels& channels = product.channels;
@@ -22,6 +31,7 @@ struct GatherChannels {
     const int depth = Width > 1 ? 1 : channels.in;
     const TapRecord* records = product.tiles.records_of(place / tile_rows);
     const int count = product.tiles.counts[place / tile_rows];
+    if (only_chained && !is_chained(records, count, place)) return;
     const T* input = static_cast<const T*>(product.input) + int64_t{group} * depth;
     const Weights& strides = product.weights;
     const T* weights = static_cast<const T*>(strides.data) + group * strides.group_stride +
@@ -102,14 +112,14 @@ bool has_packs(const Channels& channels, const void* a, const void* b) {
 }
 
 template <class T>
-void gather_typed(const Operation& op, const GatherProduct& product) {
+void gather_typed(const Operation& op, const GatherProduct& product, bool only_chained) {
   const int64_t count = product.tiles.rows * product.channels.all_out();
   const Weights& weights = product.weights;
   if (has_packs<T>(product.channels, product.input, weights.data) && weights.group_stride == 1 &&
       weights.tap_stride % widest<T> == 0) {
-    for_each(op, count / widest<T>, GatherChannels<T, widest<T>>{product});
+    for_each(op, count / widest<T>, GatherChannels<T, widest<T>>{product, only_chained});
   } else {
-    for_each(op, count, GatherChannels<T, 1>{product});
+    for_each(op, count, GatherChannels<T, 1>{product, only_chained});
   }
 }
 
@@ -130,8 +140,8 @@ void outer_typed(const Operation& op, const OuterProduct& product) {
 
 }  // namespace
 
-void multiply_direct(const Operation& op, const GatherProduct& product) {
-  visit_floating(product.dtype, [&]<class T>(T) { gather_typed<T>(op, product); });
+void multiply_direct(const Operation& op, const GatherProduct& product, bool only_chained) {
+  visit_floating(product.dtype, [&]<class T>(T) { gather_typed<T>(op, product, only_chained); });
 }
 
 void multiply_direct(const Operation& op, const OuterProduct& product) {

@@ -5,8 +5,66 @@
 
 namespace plait::detail::cuda {
 
-/// One thread for each output channel. It serves everything, and suits narrow groups.
-void multiply_direct(const Operation& op, const GatherProduct& product);
+enum class EngineKind : std::uint8_t {
+  direct,  ///< no tiles; it serves everything, and suits narrow groups
+  fma,     ///< float32 and float64
+  mma,     ///< the 16-bit types, and TF32 for a gather product
+  wgmma,   ///< the same, on sm_90a
+};
+
+struct ConvKernel {
+  EngineKind engine;
+  /// Columns in a block: 32, 64, 128 or 256. An engine takes the nearest that it has.
+  int width;
+
+  friend bool operator==(const ConvKernel&, const ConvKernel&) = default;
+};
+
+/// Whether the code that this device runs was built for sm_90a.
+bool has_wgmma(const Operation& op);
+
+/// The narrowest block that holds the channels. Past 256, the widest that pads them no more than
+/// 128 does.
+inline int block_width(int channels) {
+  int width = 32;
+  while (width < 256 && width < channels) width *= 2;
+  return width == 256 && ceil_div(channels, 128) % 2 == 1 ? 128 : width;
+}
+
+inline ConvKernel choose_kernel(const Channels& channels, int width, bool tensor_cores,
+                                bool wgmma) {
+  const int64_t matrix = int64_t{channels.in} * channels.out;
+  if (matrix < (channels.groups == 1 ? 1 : 16)) return {EngineKind::direct, 0};
+  if (!tensor_cores) return {EngineKind::fma, width};
+  return {wgmma ? EngineKind::wgmma : EngineKind::mma, width};
+}
+
+inline ConvKernel choose_kernel(const GatherProduct& product, bool wgmma) {
+  const bool tensor_cores =
+      size_of(product.dtype) == 2 || (product.tf32 && product.dtype == DType::float32);
+  return choose_kernel(product.channels, block_width(product.channels.out), tensor_cores, wgmma);
+}
+
+inline ConvKernel choose_kernel(const OuterProduct& product, bool wgmma) {
+  const Channels& channels = product.channels;
+  const int width = lesser(block_width(channels.out), 2 * block_width(channels.in));
+  // wgmma has at least 64 rows.
+  return choose_kernel(channels, width, size_of(product.dtype) == 2, wgmma && width > 32);
+}
+
+void multiply(const Operation& op, const GatherProduct& product, ConvKernel kernel);
+void multiply(const Operation& op, const OuterProduct& product, ConvKernel kernel);
+
+/// With `only_chained`, it writes just the rows that have several inputs under one tap.
+void multiply_direct(const Operation& op, const GatherProduct& product, bool only_chained = false);
 void multiply_direct(const Operation& op, const OuterProduct& product);
+
+// The tiled kernels. They read only a row's first input under each tap.
+void multiply_fma(const Operation& op, const GatherProduct& product, int width);
+void multiply_fma(const Operation& op, const OuterProduct& product, int width);
+void multiply_mma(const Operation& op, const GatherProduct& product, int width);
+void multiply_mma(const Operation& op, const OuterProduct& product, int width);
+void multiply_wgmma(const Operation& op, const GatherProduct& product, int width);
+void multiply_wgmma(const Operation& op, const OuterProduct& product, int width);
 
 }  // namespace plait::detail::cuda

@@ -6,18 +6,16 @@
 namespace plait::detail::cuda {
 namespace {
 
-__global__ void __launch_bounds__(tile_rows) records_kernel(MapView map, TilesView tiles) {
+__global__ void __launch_bounds__(tile_rows)
+    records_kernel(MapView map, RowOrder order, TilesView tiles) {
   constexpr int slices = tile_rows / slice_rows;
   constexpr int batch = 8;  // loads in flight together
   __shared__ uint32_t slice_masks[slices];
   const int64_t tile = blockIdx.x;
   const int64_t place = tile * tile_rows + thread_id();
-  const int32_t row = place < tiles.rows ? tiles.order[place] : -1;
-  if (row >= 0) {
-    tiles.places[row] = static_cast<int32_t>(place);
-  } else {
-    tiles.order[place] = -1;
-  }
+  const int32_t row = order.row_at(tile, thread_id(), tiles.rows);
+  tiles.order[place] = row;
+  if (row >= 0) tiles.places[row] = static_cast<int32_t>(place);
 
   TapRecord* records = tiles.records_of(tile);
   int count = 0;
@@ -66,8 +64,9 @@ __global__ void __launch_bounds__(tile_rows) records_kernel(MapView map, TilesVi
 
 }  // namespace
 
-void fill_records(const Operation& op, const MapView& map, const TilesView& tiles) {
-  launch(op, records_kernel, {tiles.tiles(), tile_rows}, map, tiles);
+void fill_records(const Operation& op, const MapView& map, const RowOrder& order,
+                  const TilesView& tiles) {
+  launch(op, records_kernel, {tiles.tiles(), tile_rows}, map, order, tiles);
 }
 
 }  // namespace plait::detail::cuda

@@ -29,6 +29,33 @@ __device__ __forceinline__ T narrow(SumOf<T> value) {
   return result;
 }
 
+/// Two at the cost of one. `to` is aligned to both.
+template <class T>
+__device__ __forceinline__ void narrow_pair(SumOf<T> first, SumOf<T> second, T* to) {
+  if constexpr (sizeof(T) == 2) {
+    auto& both = *reinterpret_cast<uint32_t*>(to);
+    if constexpr (std::is_same_v<T, Float16>) {
+      asm("cvt.rn.f16x2.f32 %0, %2, %1;" : "=r"(both) : "f"(first), "f"(second));
+    } else {
+      asm("cvt.rn.bf16x2.f32 %0, %2, %1;" : "=r"(both) : "f"(first), "f"(second));
+    }
+  } else {
+    to[0] = first;
+    to[1] = second;
+  }
+}
+
+template <class Visit>
+void visit_half_type(DType dtype, const Visit& visit) {
+  dtype == DType::float16 ? visit(Float16{}) : visit(BFloat16{});
+}
+
+/// The types of the tensor cores, where a float stands for TF32.
+template <class Visit>
+void visit_tensor_type(DType dtype, const Visit& visit) {
+  dtype == DType::float32 ? visit(float{}) : visit_half_type(dtype, visit);
+}
+
 /// Values that move in one access.
 template <class T, int Count>
 struct alignas(lesser<size_t>(sizeof(T) * Count, 16)) Pack {

@@ -1,0 +1,206 @@
+// The masked implicit matrix product. A block owns one tile of rows and one block of a group's
+// columns. A step multiplies one chunk of input channels under one of the tile's taps, while the
+// copies of the next steps, and of the records that the steps after those need, are under way.
+#pragma once
+
+#include "conv/cuda/bulk.cuh"
+#include "conv/cuda/engine.cuh"
+#include "conv/cuda/operands.cuh"
+#include "core/cuda/launch.cuh"
+
+namespace plait::detail::cuda {
+
+struct GatherJob {
+  TilesView tiles;
+  Channels channels;
+  PiecedRows input;
+  const char* weights;
+  WeightImages images;
+  const void* bias;
+  void* output;
+  int64_t first_tile;
+};
+
+template <class Engine>
+struct GatherMemory {
+  /// Steps whose copies are under way.
+  static constexpr int ahead = Engine::stages - 1 - Engine::lag;
+  static constexpr int ring = ahead < 2 ? 4 : 8;
+  static_assert(2 * ahead < ring && Engine::m == tile_rows);
+
+  char stages[Engine::stages][Engine::stage_bytes];
+  TapRecord records[ring];
+  int32_t rows[tile_rows];
+  uint64_t barriers[Engine::stages];
+};
+
+/// A step: which record, which chunk of channels, and which stage holds it.
+template <int Stages>
+struct GatherStep {
+  int record = 0;
+  int chunk = 0;
+  int stage = 0;
+  uint32_t parity = 0;
+
+  __device__ void advance(int chunks) {
+    if (++chunk == chunks) {
+      chunk = 0;
+      ++record;
+    }
+    if (++stage == Stages) {
+      stage = 0;
+      parity ^= 1;
+    }
+  }
+};
+
+template <class Engine>
+__device__ __forceinline__ void write_rows(const GatherJob& job, const Engine& engine,
+                                           const int32_t* rows, int group, int first_column) {
+  using T = typename Engine::T;
+  constexpr int count = 8;
+  const int width = job.channels.out;
+#pragma unroll
+  for (int run = 0; run < Engine::width / column_run; ++run) {
+    const int column =
+        first_column + Engine::first_column() + run * column_run + lane_id() % 4 * count;
+    if (column >= width) continue;
+    const int at = group * width + column;
+    SumOf<T> bias[count] = {};
+    if (job.bias != nullptr) {
+#pragma unroll
+      for (int c = 0; c < count; ++c) {
+        if (column + c < width) bias[c] = widen(static_cast<const T*>(job.bias)[at + c]);
+      }
+    }
+#pragma unroll
+    for (int r = 0; r < 2 * Engine::bands; ++r) {
+      const int32_t row = rows[Engine::row_of(r / 2, r % 2)];
+      if (row < 0) continue;
+      Pack<T, count> values;
+#pragma unroll
+      for (int c = 0; c < count; c += 2) {
+        const auto* sums = &engine.sums[r / 2][run * 16 + c * 2 + r % 2 * 2];
+        narrow_pair(sums[0] + bias[c], sums[1] + bias[c + 1], values.values + c);
+      }
+      T* to = static_cast<T*>(job.output) + row * job.channels.all_out() + at;
+      if (width % count == 0) {
+        values.store(to);
+      } else {
+#pragma unroll
+        for (int c = 0; c < count; ++c) {
+          if (column + c < width) to[c] = values.values[c];
+        }
+      }
+    }
+  }
+}
+
+template <class Engine>
+__global__ void __launch_bounds__(Engine::threads, Engine::blocks)
+    gather_kernel(const __grid_constant__ GatherJob job) {
+  using Memory = GatherMemory<Engine>;
+  using A = typename Engine::A;
+  using B = typename Engine::B;
+  constexpr int record_pieces = sizeof(TapRecord) / piece_bytes;
+  extern __shared__ __align__(1024) char tiled_memory[];
+  auto& memory = *reinterpret_cast<Memory*>(tiled_memory);
+
+  const int chunks = job.images.chunks;
+  const uint32_t blocks = job.channels.groups * job.images.columns;
+  const int64_t tile = job.first_tile + blockIdx.x / blocks;
+  const auto block = static_cast<int>(blockIdx.x % blocks);
+  const int group = block / job.images.columns;
+  const char* weights = job.weights + int64_t{block} * job.tiles.taps * chunks * B::bytes;
+  const auto* records = reinterpret_cast<const char*>(job.tiles.records_of(tile));
+  const auto barrier = [&](int stage) {
+    return BulkBarrier{shared_address(memory.barriers + stage)};
+  };
+
+  // The first records are fetched before their count is known, which saves a trip to memory.
+  for (int i = thread_id(); i < lesser(+Memory::ahead, job.tiles.taps) * record_pieces;
+       i += Engine::threads) {
+    copy_piece(shared_address(memory.records) + i * piece_bytes, records + i * piece_bytes);
+  }
+  if (thread_id() < tile_rows / 4) {
+    copy_piece(shared_address(memory.rows + 4 * thread_id()),
+               job.tiles.order + tile * tile_rows + 4 * thread_id());
+  }
+  commit_copies();
+  const int count = __shfl_sync(all_lanes, job.tiles.counts[tile], 0);
+  if (Engine::asynchronous && thread_id() < Engine::stages) barrier(thread_id()).initialise();
+  await_copies<0>();
+  publish_tiles<Engine>();
+
+  GatherStep<Engine::stages> next;
+  const auto start_next = [&] {
+    if (next.record < count) {
+      const TapRecord& record = memory.records[next.record & (Memory::ring - 1)];
+      const uint32_t stage = shared_address(memory.stages[next.stage]);
+      const char* image = weights + (int64_t{record.tap} * chunks + next.chunk) * B::bytes;
+      RowGather<A, Engine::threads>::start(stage, job.input, group, next.chunk * A::panel_width,
+                                           [&](int row) { return record.inputs[row]; });
+      if constexpr (Engine::asynchronous) {
+        if (thread_id() == 0) barrier(next.stage).start(stage + A::bytes, image, B::bytes);
+      } else {
+#pragma unroll
+        for (int i = 0; i < B::bytes; i += Engine::threads * piece_bytes) {
+          const int byte = i + thread_id() * piece_bytes;
+          if (byte < B::bytes) copy_cached<piece_bytes>(stage + A::bytes + byte, image + byte);
+        }
+      }
+      const int later = next.record + Memory::ahead;
+      if (next.chunk == 0 && later < count && thread_id() < record_pieces) {
+        const int byte = thread_id() * piece_bytes;
+        copy_piece(shared_address(memory.records + (later & (Memory::ring - 1))) + byte,
+                   records + later * int{sizeof(TapRecord)} + byte);
+      }
+      next.advance(chunks);
+    }
+    commit_copies();
+  };
+#pragma unroll 1
+  for (int i = 0; i < Memory::ahead; ++i) start_next();
+
+  Engine engine;
+#pragma unroll 1
+  for (GatherStep<Engine::stages> step; step.record < count; step.advance(chunks)) {
+    const uint32_t slices = memory.records[step.record & (Memory::ring - 1)].slices;
+    await_copies<Memory::ahead - 1>();
+    publish_tiles<Engine>();
+    if constexpr (Engine::asynchronous) {
+      barrier(step.stage).await(step.parity);
+      engine.multiply(memory.stages[step.stage], slices);
+      start_next();
+      engine.settle();
+    } else {
+      start_next();
+      engine.multiply(memory.stages[step.stage], slices);
+    }
+  }
+  engine.finish();
+  write_rows(job, engine, memory.rows, group, (block - group * job.images.columns) * Engine::n);
+}
+
+template <class Engine>
+void launch_tiled(const Operation& op, const GatherProduct& product) {
+  const Channels& channels = product.channels;
+  const WeightImages images{Engine::n, Engine::B::panel_width, ceil_div(channels.out, Engine::n),
+                            ceil_div(channels.in, Engine::depth)};
+  const Array weights = pack_weights(op, product, images);
+  const PiecedCopy input(op, product.input, product.input_rows, channels.groups,
+                         channels.in * Engine::size);
+  GatherJob job{
+      product.tiles, channels,     input.rows(),   static_cast<const char*>(weights.data()),
+      images,        product.bias, product.output, 0};
+  const int64_t blocks = int64_t{channels.groups} * images.columns;
+  const int64_t most_tiles = Grid::most_blocks / blocks;
+  allow_all_shared_memory(op, reinterpret_cast<const void*>(gather_kernel<Engine>));
+  for (; job.first_tile < job.tiles.tiles(); job.first_tile += most_tiles) {
+    const int64_t tiles = lesser(job.tiles.tiles() - job.first_tile, most_tiles);
+    launch(op, gather_kernel<Engine>,
+           {tiles * blocks, Engine::threads, sizeof(GatherMemory<Engine>)}, job);
+  }
+}
+
+}  // namespace plait::detail::cuda

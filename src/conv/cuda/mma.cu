@@ -1,0 +1,34 @@
+// The tilings of mma.sync. Each fits the 99 kB of shared memory that every GPU from sm_80 on has.
+#include "conv/cuda/mma.cuh"
+
+#include "conv/cuda/gather.cuh"
+#include "conv/cuda/kernels.hpp"
+#include "conv/cuda/outer.cuh"
+
+namespace plait::detail::cuda {
+
+void multiply_mma(const Operation& op, const GatherProduct& product, int width) {
+  visit_tensor_type(product.dtype, [&]<class T>(T) {
+    if (width <= 32) {
+      launch_tiled<MmaEngine<GatherTiling<T, 32, 64, 4, 1, 3, 6>>>(op, product);
+    } else if (width == 64) {
+      launch_tiled<MmaEngine<GatherTiling<T, 64, 128, 4, 1, 2, 4>>>(op, product);
+    } else {
+      launch_tiled<MmaEngine<GatherTiling<T, 128, 64, 4, 2, 4, 2>>>(op, product);
+    }
+  });
+}
+
+void multiply_mma(const Operation& op, const OuterProduct& product, int width) {
+  visit_half_type(product.dtype, [&]<class T>(T) {
+    if (width <= 32) {
+      launch_tiled<MmaEngine<OuterTiling<T, 32, 32, 128, 2, 2, 3, 4>>>(op, product);
+    } else if (width == 64) {
+      launch_tiled<MmaEngine<OuterTiling<T, 64, 64, 64, 2, 2, 3, 4>>>(op, product);
+    } else {
+      launch_tiled<MmaEngine<OuterTiling<T, 128, 128, 32, 4, 2, 4, 2>>>(op, product);
+    }
+  });
+}
+
+}  // namespace plait::detail::cuda

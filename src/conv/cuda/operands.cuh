@@ -1,0 +1,33 @@
+// Brings the operands of the tiled kernels into the shapes that they copy.
+#pragma once
+
+#include "conv/cuda/staging.cuh"
+
+namespace plait::detail::cuda {
+
+/// The caller's own rows if they qualify, and otherwise a copy padded with zeros.
+class PiecedCopy {
+ public:
+  PiecedCopy(const Operation& op, const void* data, int64_t rows, int groups, int group_bytes);
+  const PiecedRows& rows() const { return rows_; }
+
+ private:
+  Scratch<uint16_t> copy_;
+  PiecedRows rows_;
+};
+
+/// A thread's sums hold two neighbouring columns of every eight. Weights are permuted so that those
+/// of 32 columns are eight neighbours in the output.
+inline constexpr int column_run = 32;
+
+/// [groups, columns, taps, chunks] images of a Swizzled<width, chunk_bytes>, padded with zeros.
+struct WeightImages {
+  int width;
+  int chunk_bytes;
+  int columns;
+  int chunks;
+};
+
+Array pack_weights(const Operation& op, const GatherProduct& product, const WeightImages& images);
+
+}  // namespace plait::detail::cuda

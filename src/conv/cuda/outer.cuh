@@ -1,0 +1,143 @@
+// The weight gradient. A block owns one slot (see conv/split.hpp) and one block of a group's
+// matrix. A step multiplies the rows of one chunk of hits, while the copies of the next steps, and
+// of the hits that the steps after those need, are under way. Only hits are multiplied, so no work
+// is wasted.
+#pragma once
+
+#include "conv/cuda/engine.cuh"
+#include "conv/cuda/operands.cuh"
+#include "conv/split.hpp"
+#include "core/cuda/launch.cuh"
+
+namespace plait::detail::cuda {
+
+struct OuterJob {
+  const Hit* hits;
+  Channels channels;
+  PiecedRows features;
+  PiecedRows gradient;
+  PartialsView partials;
+  /// Blocks of a group's matrix.
+  int down;
+  int across;
+};
+
+template <class Engine>
+struct OuterMemory {
+  /// Steps whose copies are under way.
+  static constexpr int ahead = Engine::stages - 1 - Engine::lag;
+  static constexpr int ring = ahead <= 2 ? 4 : 8;
+  static_assert(2 * ahead <= ring && Engine::depth <= Engine::threads);
+
+  char stages[Engine::stages][Engine::stage_bytes];
+  Hit hits[ring][Engine::depth];
+};
+
+template <class Engine>
+__global__ void __launch_bounds__(Engine::threads, Engine::blocks)
+    outer_kernel(const __grid_constant__ OuterJob job) {
+  using Memory = OuterMemory<Engine>;
+  using Sum = SumOf<typename Engine::T>;
+  extern __shared__ __align__(1024) char tiled_memory[];
+  auto& memory = *reinterpret_cast<Memory*>(tiled_memory);
+
+  const Channels& channels = job.channels;
+  const uint32_t per_group = job.down * job.across;
+  const int64_t slot = blockIdx.x / (per_group * channels.groups);
+  const auto group = static_cast<int>(blockIdx.x / per_group % channels.groups);
+  const int first_in = static_cast<int>(blockIdx.x % per_group / job.across) * Engine::m;
+  const int first_out = static_cast<int>(blockIdx.x % job.across) * Engine::n;
+  const Share share = job.partials.shares[slot];
+  const Hit* hits = job.hits + share.first(Engine::depth);
+  // A tap has at most one hit for each target, so these fit 32 bits.
+  const auto count =
+      static_cast<uint32_t>(greater<int64_t>(share.end - share.first(Engine::depth), 0));
+  const auto stride = static_cast<uint32_t>(share.stride(Engine::depth));
+  const uint32_t steps = __shfl_sync(all_lanes, ceil_div(count, stride), 0);
+
+  const auto fetch_hits = [&](uint32_t step) {
+    if (thread_id() >= Engine::depth) return;
+    Hit* to = &memory.hits[step % Memory::ring][thread_id()];
+    const uint32_t place = step * stride + thread_id();
+    if (place < count) {
+      copy_cached<sizeof(Hit)>(shared_address(to), hits + place);
+    } else {
+      *to = {-1, -1};
+    }
+  };
+  const auto start = [&](uint32_t step) {
+    if (step < steps) {
+      const Hit* chunk = memory.hits[step % Memory::ring];
+      const uint32_t stage = shared_address(memory.stages[step % Engine::stages]);
+      RowGather<typename Engine::A, Engine::threads>::start(
+          stage, job.features, group, first_in * Engine::size,
+          [&](int row) { return chunk[row].source; });
+      RowGather<typename Engine::B, Engine::threads>::start(
+          stage + Engine::A::bytes, job.gradient, group, first_out * Engine::size,
+          [&](int row) { return chunk[row].target; });
+      fetch_hits(step + Memory::ahead);
+    }
+    commit_copies();
+  };
+  for (uint32_t step = 0; step < Memory::ahead; ++step) fetch_hits(step);
+  commit_copies();
+  await_copies<0>();
+  __syncthreads();
+#pragma unroll 1
+  for (uint32_t step = 0; step < Memory::ahead; ++step) start(step);
+
+  Engine engine;
+#pragma unroll 1
+  for (uint32_t step = 0; step < steps; ++step) {
+    await_copies<Memory::ahead - 1>();
+    publish_tiles<Engine>();
+    if constexpr (!Engine::asynchronous) start(step + Memory::ahead);
+    engine.multiply(memory.stages[step % Engine::stages], 0);
+    if constexpr (Engine::asynchronous) start(step + Memory::ahead);
+    engine.settle();
+  }
+  engine.finish();
+
+  Sum* sums = static_cast<Sum*>(job.partials.sums) +
+              (slot * channels.in + first_in) * channels.all_out() + group * channels.out +
+              first_out;
+  const int height = channels.in - first_in;
+  const int width = channels.out - first_out;
+  engine.for_each_pair([&](int row, int column, Sum first, Sum second) {
+    if (row >= height || column >= width) return;
+    Sum* to = sums + row * channels.all_out() + column;
+    if (channels.out % 2 == 0) {
+      Pack<Sum, 2>{first, second}.store(to);
+    } else {
+      to[0] = first;
+      if (column + 1 < width) to[1] = second;
+    }
+  });
+}
+
+template <class Engine>
+void launch_tiled(const Operation& op, const OuterProduct& product, int waves = 0,
+                  int least_steps = 8) {
+  if (waves == 0) waves = clamped<int64_t>(product.hits.count >> 20, 1, 8);
+  const Channels& channels = product.channels;
+  const int down = ceil_div(channels.in, Engine::m);
+  const int across = ceil_div(channels.out, Engine::n);
+  const int64_t blocks = int64_t{channels.groups} * down * across;
+  const int64_t resident = int64_t{limits_of(op.device()).multiprocessors} * Engine::blocks;
+  const Split split =
+      split_hits(product.hits, waves, resident / blocks, least_steps * Engine::depth);
+  const Partials partials = share_out(op, product, split);
+  const PiecedCopy features(op, product.features, product.sources, channels.groups,
+                            channels.in * Engine::size);
+  const PiecedCopy gradient(op, product.gradient, product.targets, channels.groups,
+                            channels.out * Engine::size);
+  const OuterJob job{product.hits.list, channels, features.rows(), gradient.rows(),
+                     partials.view,     down,     across};
+  allow_all_shared_memory(op, reinterpret_cast<const void*>(outer_kernel<Engine>));
+  // The partial sums fit in memory, so their blocks fit in a grid.
+  launch(op, outer_kernel<Engine>,
+         {split.count() * blocks, Engine::threads, sizeof(OuterMemory<Engine>)}, job);
+  add_partials(op, product, partials.view);
+}
+
+}  // namespace plait::detail::cuda

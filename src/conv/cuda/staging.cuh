@@ -1,0 +1,123 @@
+// Operand tiles in shared memory, and the copies that fill them.
+#pragma once
+
+#include "conv/cuda/values.cuh"
+#include "primitives/cuda/warp.cuh"
+
+namespace plait::detail::cuda {
+
+/// The unit of every copy.
+inline constexpr int piece_bytes = 16;
+
+/// [Rows, Bytes], cut into panels at most 128 bytes wide. A row's pieces are permuted as the tensor
+/// cores expect, so that a column of pieces spreads over all banks.
+template <int Rows, int Bytes>
+struct Swizzled {
+  static constexpr int rows = Rows;
+  static constexpr int pieces = Bytes / piece_bytes;
+  static constexpr int bytes = Rows * Bytes;
+  static constexpr int panel_width = Bytes < 128 ? Bytes : 128;
+  static constexpr int panel_bytes = Rows * panel_width;
+
+  PLAIT_INLINE static constexpr uint32_t offset(uint32_t row, uint32_t piece) {
+    constexpr uint32_t across = panel_width / piece_bytes;
+    const uint32_t twist = row / (8 / across) % across;
+    return piece / across * panel_bytes + row * panel_width +
+           (piece % across ^ twist) * piece_bytes;
+  }
+};
+
+/// A block's [M, N] sums, its [WarpsM, WarpsN] warps and its ring of operand tiles.
+/// A gather product's tiles are [M, Depth] and [N, Depth]; an outer product's are transposed.
+template <class Value, bool Outer, int M, int N, int Depth, int WarpsM, int WarpsN, int Stages,
+          int Blocks>
+struct Tiling {
+  using T = Value;
+  static constexpr bool outer = Outer;
+  static constexpr int m = M;
+  static constexpr int n = N;
+  static constexpr int depth = Depth;
+  static constexpr int warps_m = WarpsM;
+  static constexpr int warps_n = WarpsN;
+  static constexpr int threads = warp_size * WarpsM * WarpsN;
+  static constexpr int stages = Stages;
+  /// Blocks meant to share a multiprocessor.
+  static constexpr int blocks = Blocks;
+  static constexpr int size = sizeof(T);
+  using A = std::conditional_t<Outer, Swizzled<Depth, M * size>, Swizzled<M, Depth * size>>;
+  using B = std::conditional_t<Outer, Swizzled<Depth, N * size>, Swizzled<N, Depth * size>>;
+  static constexpr int stage_bytes = A::bytes + B::bytes;
+};
+
+template <class T, int N, int DepthBytes, int WarpsM, int WarpsN, int Stages, int Blocks>
+using GatherTiling =
+    Tiling<T, false, tile_rows, N, DepthBytes / sizeof(T), WarpsM, WarpsN, Stages, Blocks>;
+template <class T, int M, int N, int Depth, int WarpsM, int WarpsN, int Stages, int Blocks>
+using OuterTiling = Tiling<T, true, M, N, Depth, WarpsM, WarpsN, Stages, Blocks>;
+
+__device__ __forceinline__ uint32_t shared_address(const void* pointer) {
+  return static_cast<uint32_t>(__cvta_generic_to_shared(pointer));
+}
+
+/// Starts copying a piece or, if it is not `present`, writing zeros without reading.
+__device__ __forceinline__ void copy_piece(uint32_t to, const void* from, bool present = true) {
+  asm volatile(
+      "{.reg .pred absent; setp.eq.u32 absent, %2, 0;"
+      " cp.async.cg.shared.global [%0], [%1], 16, absent;}" ::"r"(to),
+      "l"(from), "r"(static_cast<uint32_t>(present))
+      : "memory");
+}
+
+/// Starts a copy through the first-level cache.
+template <int Bytes>
+__device__ __forceinline__ void copy_cached(uint32_t to, const void* from) {
+  asm volatile("cp.async.ca.shared.global [%0], [%1], %2;" ::"r"(to), "l"(from), "n"(Bytes)
+               : "memory");
+}
+
+__device__ __forceinline__ void commit_copies() { asm volatile("cp.async.commit_group;"); }
+
+/// Waits for all but this thread's last `Pending` groups of copies.
+template <int Pending>
+__device__ __forceinline__ void await_copies() {
+  asm volatile("cp.async.wait_group %0;" ::"n"(Pending) : "memory");
+}
+
+/// Rows of [groups, width] values whose groups start on a piece and end on one.
+struct PiecedRows {
+  const char* data;
+  int row_bytes;
+  int group_bytes;
+};
+
+/// A thread's part in gathering a Tile: one column of pieces, in every few rows.
+template <class Tile, int Threads>
+struct RowGather {
+  static constexpr int rows_at_once = Threads / Tile::pieces;
+  static_assert(rows_at_once % 8 == 0 && Tile::rows % rows_at_once == 0);
+
+  __device__ static int first_row() { return static_cast<int>(threadIdx.x / Tile::pieces); }
+  __device__ static int piece() { return static_cast<int>(threadIdx.x % Tile::pieces); }
+
+  /// Row r comes from row source_of(r), or is 0 if that is negative. So is what lies past the
+  /// group.
+  template <class SourceOf>
+  __device__ __forceinline__ static void start(uint32_t tile, const PiecedRows& rows, int group,
+                                               int first_byte, const SourceOf& source_of) {
+    constexpr int count = Tile::rows / rows_at_once;
+    const int byte = first_byte + piece() * piece_bytes;
+    const char* column = rows.data + (group * rows.group_bytes + byte);
+    const uint32_t to = tile + Tile::offset(first_row(), piece());
+    int32_t sources[count];
+#pragma unroll
+    for (int i = 0; i < count; ++i) sources[i] = source_of(first_row() + i * rows_at_once);
+#pragma unroll
+    for (int i = 0; i < count; ++i) {
+      copy_piece(to + i * rows_at_once * Tile::panel_width,
+                 column + int64_t{sources[i]} * rows.row_bytes,
+                 sources[i] >= 0 && byte < rows.group_bytes);
+    }
+  }
+};
+
+}  // namespace plait::detail::cuda

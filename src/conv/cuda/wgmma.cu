@@ -1,0 +1,62 @@
+// The tilings of wgmma.
+#include "conv/cuda/wgmma.cuh"
+
+#include <array>
+#include <atomic>
+
+#include "conv/cuda/gather.cuh"
+#include "conv/cuda/kernels.hpp"
+#include "conv/cuda/outer.cuh"
+
+namespace plait::detail::cuda {
+namespace {
+
+// An H100 may be running code compiled from plain sm_90 PTX. This kernel's bound tells the host.
+#ifdef __CUDA_ARCH_FEAT_SM90_ALL
+__global__ void __launch_bounds__(2 * warp_size) target_probe() {}
+#else
+__global__ void __launch_bounds__(warp_size) target_probe() {}
+#endif
+
+}  // namespace
+
+bool has_wgmma(const Operation& op) {
+  static std::array<std::atomic<int>, 64> bounds;
+  std::atomic<int> uncached;
+  const auto device = static_cast<size_t>(op.device().index());
+  std::atomic<int>& bound = device < bounds.size() ? bounds[device] : uncached;
+  if (bound == 0) {
+    cudaFuncAttributes attributes{};
+    check(op.name(), cudaFuncGetAttributes(&attributes, target_probe));
+    bound = attributes.maxThreadsPerBlock;
+  }
+  return bound > warp_size;
+}
+
+void multiply_wgmma(const Operation& op, const GatherProduct& product, int width) {
+  visit_tensor_type(product.dtype, [&]<class T>(T) {
+    if (width <= 32) {
+      launch_tiled<WgmmaEngine<GatherTiling<T, 32, 64, 4, 1, 3, 6>, 0>>(op, product);
+    } else if (width == 64) {
+      launch_tiled<WgmmaEngine<GatherTiling<T, 64, 128, 4, 1, 2, 4>, 0>>(op, product);
+    } else if (width == 128) {
+      launch_tiled<WgmmaEngine<GatherTiling<T, 128, 128, 8, 1, 3, 2>, 0>>(op, product);
+    } else {
+      launch_tiled<WgmmaEngine<GatherTiling<T, 256, 128, 8, 1, 4, 1>, 1>>(op, product);
+    }
+  });
+}
+
+void multiply_wgmma(const Operation& op, const OuterProduct& product, int width) {
+  visit_half_type(product.dtype, [&]<class T>(T) {
+    if (width <= 64) {
+      launch_tiled<WgmmaEngine<OuterTiling<T, 64, 64, 64, 4, 1, 4, 3>, 0>>(op, product);
+    } else if (width == 128) {
+      launch_tiled<WgmmaEngine<OuterTiling<T, 128, 128, 64, 8, 1, 3, 2>, 0>>(op, product);
+    } else {
+      launch_tiled<WgmmaEngine<OuterTiling<T, 128, 256, 64, 8, 1, 4, 1>, 1>>(op, product);
+    }
+  });
+}
+
+}  // namespace plait::detail::cuda

@@ -1,0 +1,264 @@
+#include "plait/convolution.hpp"
+
+#include <random>
+
+#include "backend.hpp"
+#include "conv/cuda/kernels.hpp"
+#include "conv/tables.hpp"
+
+namespace plait::test {
+namespace {
+
+using detail::Channels;
+using Reals = std::vector<double>;
+constexpr DType floating[] = {DType::float16, DType::bfloat16, DType::float32, DType::float64};
+
+enum class MapKind : std::uint8_t { mirrored, nearly_mirrored, one_to_one, shared };
+
+/// A map with operands of small integers, whose sums are exact in any order, and its results.
+struct Case {
+  int64_t taps;
+  int64_t sources;
+  int64_t targets;
+  Channels channels;
+  Ints map;
+  Reals features, weights, bias, gradient;
+  Reals output, input_grad, weight_grad;
+
+  Case(MapKind kind, int64_t taps, int64_t rows, Channels channels)
+      : taps(taps),
+        sources(kind == MapKind::one_to_one ? rows + 37 : rows),
+        targets(rows),
+        channels(channels),
+        map(taps * rows, -1) {
+    std::mt19937 random(rows + taps);
+    for (int64_t k = 0; k < taps; ++k) {
+      for (int64_t j = 0; j < rows; ++j) {
+        if (random() % 16 > static_cast<uint64_t>(k * 5 % 11)) continue;
+        if (kind == MapKind::shared) {
+          map[k * rows + j] = static_cast<int64_t>(random() % sources);
+        } else if (kind == MapKind::one_to_one) {
+          map[k * rows + j] = (j + 7 * k) % sources;
+        } else if (const int64_t source = j + k - taps / 2; source >= 0 && source < rows) {
+          map[k * rows + j] = source;
+          map[(taps - 1 - k) * rows + source] = j;
+        }
+      }
+    }
+    if (kind == MapKind::nearly_mirrored) map[taps / 2 * rows + rows - 1] = 0;
+    const auto draw = [&](int64_t count) {
+      Reals values(count);
+      for (double& value : values) value = static_cast<double>(random() % 5) - 2;
+      return values;
+    };
+    features = draw(sources * channels.all_in());
+    weights = draw(taps * channels.in * channels.all_out());
+    bias = draw(channels.all_out());
+    gradient = draw(targets * channels.all_out());
+    solve();
+  }
+
+  void solve() {
+    const int64_t width = channels.all_out();
+    for (int64_t j = 0; j < targets; ++j) output.insert(output.end(), bias.begin(), bias.end());
+    input_grad.resize(features.size());
+    weight_grad.resize(weights.size());
+    for (int64_t entry = 0; entry < taps * targets; ++entry) {
+      for (int64_t in = 0; map[entry] >= 0 && in < channels.all_in(); ++in) {
+        const int64_t x = map[entry] * channels.all_in() + in;
+        const int64_t first = in / channels.in * channels.out;
+        const int64_t y = entry % targets * width + first;
+        const int64_t w = (entry / targets * channels.in + in % channels.in) * width + first;
+        for (int out = 0; out < channels.out; ++out) {
+          output[y + out] += features[x] * weights[w + out];
+          input_grad[x] += gradient[y + out] * weights[w + out];
+          weight_grad[w + out] += features[x] * gradient[y + out];
+        }
+      }
+    }
+  }
+};
+
+struct Operands {
+  ConvPlan plan;
+  Array features, weights, bias, gradient;
+};
+
+Array rounded(const Context& context, const Reals& values, DType dtype, const Dims& shape) {
+  const Array host = Array::empty(Context::cpu(), dtype, shape);
+  detail::visit_floating(dtype, [&]<class T>(T) {
+    T* to = static_cast<T*>(host.mutable_data());
+    for (const double value : values) *to++ = static_cast<T>(static_cast<float>(value));
+  });
+  return Array::copy_of(context, host);
+}
+
+Operands operands_of(const Context& context, const Case& c, DType dtype) {
+  const Array map = Array::copy_of(context, View(c.map.data(), {c.taps, c.targets}));
+  return {ConvPlan(context, map, c.sources),
+          rounded(context, c.features, dtype, {c.sources, c.channels.all_in()}),
+          rounded(context, c.weights, dtype, {c.taps, c.channels.in, c.channels.all_out()}),
+          rounded(context, c.bias, dtype, {c.channels.all_out()}),
+          rounded(context, c.gradient, dtype, {c.targets, c.channels.all_out()})};
+}
+
+testing::AssertionResult holds(const Context& context, const View& result, const Reals& expected) {
+  if (static_cast<size_t>(result.size()) != expected.size()) return testing::AssertionFailure();
+  const Array host = to_host(context, result);
+  return detail::visit_floating(result.dtype(), [&]<class T>(T) {
+    for (size_t i = 0; i < expected.size(); ++i) {
+      const double got = static_cast<const T*>(host.data())[i];
+      if (got != static_cast<T>(static_cast<float>(expected[i]))) {
+        return testing::AssertionFailure() << name_of(result.dtype()) << " element " << i << " is "
+                                           << got << ", not " << expected[i];
+      }
+    }
+    return testing::AssertionSuccess();
+  });
+}
+
+void expect_exact(const Context& context, const Case& c, DType dtype) {
+  const auto [plan, features, weights, bias, gradient] = operands_of(context, c, dtype);
+  const ConvGradOptions options{.groups = c.channels.groups};
+  EXPECT_TRUE(holds(context, sparse_conv(context, features, weights, plan, {bias, options.groups}),
+                    c.output));
+  EXPECT_TRUE(holds(context, sparse_conv_input_grad(context, gradient, weights, plan, options),
+                    c.input_grad));
+  EXPECT_TRUE(holds(context, sparse_conv_weight_grad(context, features, gradient, plan, options),
+                    c.weight_grad));
+}
+
+PLAIT_TEST_ON_BACKENDS(Convolution);
+
+TEST_P(Convolution, AnyChannelsAndGroups) {
+  for (const Channels channels : {Channels{1, 1, 1},
+                                  {1, 3, 32},
+                                  {1, 33, 7},
+                                  {1, 72, 136},
+                                  {3, 8, 12},
+                                  {2, 5, 1},
+                                  {19, 1, 1},
+                                  {40, 1, 1},
+                                  {4, 1, 2},
+                                  {1, 0, 4}}) {
+    SCOPED_TRACE(testing::Message()
+                 << channels.groups << ' ' << channels.in << ' ' << channels.out);
+    const Case c(MapKind::one_to_one, 9, 150, channels);
+    for (const DType dtype : floating) expect_exact(context(), c, dtype);
+  }
+}
+
+TEST_P(Convolution, AnyMap) {
+  for (const MapKind kind :
+       {MapKind::mirrored, MapKind::nearly_mirrored, MapKind::one_to_one, MapKind::shared}) {
+    for (const auto& [taps, rows] :
+         {std::pair{1, 129}, {27, 1}, {27, 128}, {31, 700}, {33, 127}, {125, 300}, {3, 70000}}) {
+      SCOPED_TRACE(testing::Message() << static_cast<int>(kind) << ' ' << taps << ' ' << rows);
+      expect_exact(context(), Case(kind, taps, rows, {1, 4, 2}), DType::float32);
+    }
+  }
+}
+
+TEST_P(Convolution, NoRows) {
+  for (const MapKind kind : {MapKind::mirrored, MapKind::one_to_one}) {
+    for (const DType dtype : floating) expect_exact(context(), Case(kind, 27, 0, {1, 8, 8}), dtype);
+  }
+}
+
+TEST_P(Convolution, AMirroredMapIsItsOwnInverse) {
+  const detail::Operation op(context(), "test");
+  const Operands operands =
+      operands_of(context(), Case(MapKind::mirrored, 27, 300, {1, 1, 1}), DType::float32);
+  EXPECT_TRUE(detail::ConvTables::of(operands.plan).inverse(op).mirrored);
+}
+
+TEST_P(Convolution, APlanMoves) {
+  ConvPlan plan(context(), upload({0, -1}, DType::int32, {1, 2}), 1);
+  plan = ConvPlan(context(), upload({2, 0, 1}, DType::int32, {3, 1}), 5);
+  const ConvPlan taken = std::move(plan);
+  EXPECT_EQ((Ints{taken.kernel_volume(), taken.num_sources(), taken.num_targets()}),
+            (Ints{3, 5, 1}));
+  EXPECT_EQ(taken.device(), context().device());
+}
+
+TEST(ConvolutionOnCpu, ThreadsChangeNoBit) {
+  Case c(MapKind::shared, 27, 9000, {1, 8, 8});
+  for (double& value : c.features) value *= 0.1;
+  std::vector<std::vector<float>> results;
+  for (const int threads : {1, 3}) {
+    const Context context = Context::cpu(threads);
+    const Operands given = operands_of(context, c, DType::float32);
+    results.emplace_back();
+    for (const Array& result :
+         {sparse_conv(context, given.features, given.weights, given.plan),
+          sparse_conv_input_grad(context, given.features, given.weights, given.plan),
+          sparse_conv_weight_grad(context, given.features, given.gradient, given.plan)}) {
+      results.back().insert(results.back().end(), result.data<float>(),
+                            result.data<float>() + result.size());
+    }
+  }
+  EXPECT_EQ(results[0], results[1]);
+}
+
+TEST(ConvolutionKernels, Float32UsesTensorCoresOnlyOnRequest) {
+  using namespace detail::cuda;
+  detail::GatherProduct product{};
+  product.dtype = DType::float32;
+  product.channels = {1, 64, 128};
+  EXPECT_EQ(choose_kernel(product, true).engine, EngineKind::fma);
+  product.tf32 = true;
+  EXPECT_EQ(choose_kernel(product, true).engine, EngineKind::wgmma);
+  EXPECT_EQ(choose_kernel(product, false).engine, EngineKind::mma);
+  product.dtype = DType::float64;
+  EXPECT_EQ(choose_kernel(product, true).engine, EngineKind::fma);
+}
+
+#if PLAIT_HAS_CUDA
+PLAIT_TEST_ON_CUDA(ConvolutionKernel);
+
+TEST_P(ConvolutionKernel, EveryEngineAndWidth) {
+  using namespace detail;
+  using cuda::EngineKind;
+  const Operation op(context(), "test");
+  for (const Case& c : {Case(MapKind::mirrored, 35, 1100, {1, 40, 24}),
+                        Case(MapKind::one_to_one, 5, 900, {2, 150, 270})}) {
+    for (const DType dtype : floating) {
+      const Operands given = operands_of(context(), c, dtype);
+      const ConvTables& tables = ConvTables::of(given.plan);
+      const int64_t all_out = c.channels.all_out();
+      const Weights weights{given.weights.data(), c.channels.in * all_out, c.channels.out, all_out,
+                            1};
+      const auto expect_exact = [&](cuda::ConvKernel kernel, bool outer_too) {
+        SCOPED_TRACE(testing::Message() << static_cast<int>(kernel.engine) << ' ' << kernel.width);
+        const Array y =
+            rounded(context(), Reals(c.output.size(), 0.5), dtype, given.gradient.shape());
+        cuda::multiply(op,
+                       {tables.forward(), nullptr, dtype, true, c.channels, given.features.data(),
+                        c.sources, weights, given.bias.data(), y.mutable_data()},
+                       kernel);
+        EXPECT_TRUE(holds(context(), y, c.output));
+        if (!outer_too) return;
+        const Array dw =
+            rounded(context(), Reals(c.weights.size(), 0.5), dtype, given.weights.shape());
+        cuda::multiply(
+            op,
+            OuterProduct{tables.inverse(op).hits, dtype, c.channels, given.features.data(),
+                         c.sources, given.gradient.data(), c.targets, dw.mutable_data()},
+            kernel);
+        EXPECT_TRUE(holds(context(), dw, c.weight_grad));
+      };
+      const bool half = size_of(dtype) == 2;
+      expect_exact({EngineKind::direct, 0}, true);
+      for (const int width : {32, 64, 128, 256}) {
+        if (!half) expect_exact({EngineKind::fma, width}, true);
+        if (dtype == DType::float64) break;
+        expect_exact({EngineKind::mma, width}, half);
+        if (cuda::has_wgmma(op)) expect_exact({EngineKind::wgmma, width}, half);
+      }
+    }
+  }
+}
+#endif
+
+}  // namespace
+}  // namespace plait::test
