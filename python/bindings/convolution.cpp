@@ -9,14 +9,14 @@ namespace {
 using nb::handle;
 
 /// A plan serves the arrays of the library and device that its map came from.
-struct Plan {
+struct BoundConvPlan {
   ConvPlan plan;
   Origin origin;
 
   Call call(const char* name) const { return {name, "the plan's kernel_map", origin}; }
 };
 
-Plan make_plan(handle kernel_map, handle num_sources, bool validate) {
+BoundConvPlan make_plan(handle kernel_map, handle num_sources, bool validate) {
   Call call("ConvPlan");
   const View map = call.input("kernel_map", kernel_map);
   const int64_t sources = call.integer("num_sources", num_sources);
@@ -25,14 +25,14 @@ Plan make_plan(handle kernel_map, handle num_sources, bool validate) {
       call.origin()};
 }
 
-void prepare_gradients(const Plan& plan) {
+void prepare_gradients(const BoundConvPlan& plan) {
   plan.call("ConvPlan.prepare_gradients").run([&](const Context& context) {
     plan.plan.prepare_gradients(context);
   });
 }
 
-nb::object forward(handle features, handle weights, const Plan& plan, handle bias, handle groups,
-                   bool tf32) {
+nb::object forward(handle features, handle weights, const BoundConvPlan& plan, handle bias,
+                   handle groups, bool tf32) {
   Call call = plan.call("sparse_conv");
   const View rows = call.input("features", features);
   const View matrices = call.input("weights", weights);
@@ -43,7 +43,7 @@ nb::object forward(handle features, handle weights, const Plan& plan, handle bia
   }));
 }
 
-nb::object input_grad(handle output_grad, handle weights, const Plan& plan, handle groups,
+nb::object input_grad(handle output_grad, handle weights, const BoundConvPlan& plan, handle groups,
                       bool tf32) {
   Call call = plan.call("sparse_conv_input_grad");
   const View gradient = call.input("output_grad", output_grad);
@@ -54,8 +54,8 @@ nb::object input_grad(handle output_grad, handle weights, const Plan& plan, hand
   }));
 }
 
-nb::object weight_grad(handle features, handle output_grad, const Plan& plan, handle groups,
-                       bool tf32) {
+nb::object weight_grad(handle features, handle output_grad, const BoundConvPlan& plan,
+                       handle groups, bool tf32) {
   Call call = plan.call("sparse_conv_weight_grad");
   const View rows = call.input("features", features);
   const View gradient = call.input("output_grad", output_grad);
@@ -66,10 +66,11 @@ nb::object weight_grad(handle features, handle output_grad, const Plan& plan, ha
 }
 
 void bind_convolution(nb::module_& module) {
-  nb::class_<Plan>(module, "ConvPlan")
-      .def_prop_ro("kernel_volume", [](const Plan& self) { return self.plan.kernel_volume(); })
-      .def_prop_ro("num_sources", [](const Plan& self) { return self.plan.num_sources(); })
-      .def_prop_ro("num_targets", [](const Plan& self) { return self.plan.num_targets(); })
+  nb::class_<BoundConvPlan>(module, "ConvPlan")
+      .def_prop_ro("kernel_volume",
+                   [](const BoundConvPlan& self) { return self.plan.kernel_volume(); })
+      .def_prop_ro("num_sources", [](const BoundConvPlan& self) { return self.plan.num_sources(); })
+      .def_prop_ro("num_targets", [](const BoundConvPlan& self) { return self.plan.num_targets(); })
       .def("prepare_gradients", prepare_gradients);
   bind(module, "make_conv_plan", make_plan);
   bind(module, "sparse_conv", forward);
