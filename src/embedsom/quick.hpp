@@ -94,7 +94,25 @@ PLAIT_INLINE Place<float> measure_place(const Projection& problem, int64_t row, 
   const float* from = static_cast<const float*>(problem.landmarks) + int64_t{i} * problem.dims;
   const float* to = static_cast<const float*>(problem.landmarks) + int64_t{j} * problem.dims;
   float along = 0;
-  for (int c = 0; c < problem.dims; ++c) along += (point[c] - from[c]) * (to[c] - from[c]);
+  const auto add = [&](float x, float a, float b) { along += (x - a) * (b - a); };
+  int c = 0;
+#ifdef __CUDA_ARCH__
+  const auto address = [](const float* data) { return reinterpret_cast<uintptr_t>(data); };
+  if ((address(point) | address(from) | address(to)) % sizeof(float4) == 0) {
+#pragma unroll 2
+    for (; c + 4 <= problem.dims; c += 4) {
+      const auto load = [&](const float* data) { return __ldg(reinterpret_cast<const float4*>(data + c)); };
+      const float4 x = load(point);
+      const float4 a = load(from);
+      const float4 b = load(to);
+      add(x.x, a.x, b.x);
+      add(x.y, a.y, b.y);
+      add(x.z, a.z, b.z);
+      add(x.w, a.w, b.w);
+    }
+  }
+#endif
+  for (; c < problem.dims; ++c) add(point[c], from[c], to[c]);
   return {2 * along * entry - 0.5F * root_log2_e, __builtin_sqrtf(steepness)};
 }
 

@@ -178,10 +178,13 @@ TEST_P(EmbedSom, IsAccurateWhereFloat32Cancels) {
   twins.points.insert(twins.points.end(), twins.landmarks.begin(), twins.landmarks.end());
   expect_definition(twins, 9);
 
-  Scene knot = Scene::random(40, 16, 3, 2);  // more close pairs than a GPU thread can queue
-  for (int i = 3; i < 36; ++i)
-    knot.landmarks[i] = knot.landmarks[i % 3] + 1e-7F * float(i * i % 17);
-  expect_definition(knot, 14);
+  // The second knot has more close pairs than a GPU thread can queue.
+  for (const int tied : {12, 96}) {
+    Scene knot = Scene::random(20, tied + 4, 12, 2);
+    const Floats noise = uniform(int64_t{tied} * 12, 5, 3e-7F);
+    for (int i = 12; i < tied * 12; ++i) knot.landmarks[i] = knot.landmarks[i % 12] + noise[i];
+    expect_definition(knot, tied + 4);
+  }
 
   Scene line = Scene::random(100, 20, 4, 2);
   for (int i = 0; i < 40; ++i) line.layout[i] = 100 + float(i >> 2) * (i % 2 == 0 ? 0.3F : 0.7F);

@@ -48,7 +48,8 @@ template <int Axes, bool Resident>
 struct PointTeam {
   static constexpr int tile = 4;
   /// Pairs to be measured wait until the end, so that a warp's threads measure theirs together.
-  static constexpr int most_waiting = 16;
+  /// A map trained on tight clusters gives a point dozens.
+  static constexpr int most_waiting = 128;
 
   struct Entry : Neighbor<ThreadMath, Axes> {
     int index;
