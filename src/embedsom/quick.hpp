@@ -101,7 +101,9 @@ PLAIT_INLINE Place<float> measure_place(const Projection& problem, int64_t row, 
   if ((address(point) | address(from) | address(to)) % sizeof(float4) == 0) {
 #pragma unroll 2
     for (; c + 4 <= problem.dims; c += 4) {
-      const auto load = [&](const float* data) { return __ldg(reinterpret_cast<const float4*>(data + c)); };
+      const auto load = [&](const float* data) {
+        return __ldg(reinterpret_cast<const float4*>(data + c));
+      };
       const float4 x = load(point);
       const float4 a = load(from);
       const float4 b = load(to);
