@@ -2,6 +2,7 @@
 
 import argparse
 import importlib.util
+import shutil
 import sys
 import time
 from collections.abc import Callable, Iterator
@@ -61,7 +62,9 @@ def progress(name: str, total: int, unit: str) -> Iterator[Callable[[int], objec
         yield lambda _: None
         return
     tqdm = require("tqdm", "progress").tqdm
-    with tqdm(desc=name, total=total, unit=unit, unit_scale=total > 9999, leave=False) as bar:
+    width, height = shutil.get_terminal_size()  # tqdm draws nothing if a terminal reports no size
+    style = {"ncols": width - 1, "nrows": height, "unit_scale": total > 9999, "leave": False}
+    with tqdm(desc=name, total=total, unit=unit, **style) as bar:
         yield bar.update
 
 

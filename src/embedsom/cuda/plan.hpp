@@ -1,7 +1,6 @@
 // How the float32 projection kernel divides its work and its shared memory.
 #pragma once
 
-#include "core/operation.hpp"
 #include "embedsom/problem.hpp"
 
 namespace plait::detail::cuda {
@@ -45,8 +44,5 @@ inline ProjectionPlan plan_projection(const Projection& problem, int shared_byte
   plan.warps = static_cast<int>(lesser<int64_t>(words / plan.warp_words(problem.m), wanted));
   return plan;
 }
-
-/// `project` under a given plan.
-void project_with(const Operation& op, const Projection& problem, const ProjectionPlan& plan);
 
 }  // namespace plait::detail::cuda

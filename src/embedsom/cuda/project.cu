@@ -272,7 +272,8 @@ __global__ __launch_bounds__(careful_warps* warp_size) void careful_kernel(
 
 }  // namespace
 
-void project_with(const Operation& op, const Projection& problem, const ProjectionPlan& plan) {
+void project(const Operation& op, const Projection& problem) {
+  const ProjectionPlan plan = plan_projection(problem, limits_of(op.device()).shared_bytes);
   const int64_t multiprocessors = limits_of(op.device()).multiprocessors;
   Scratch<int> scratch;
   Doubts doubts{nullptr, nullptr};
@@ -294,10 +295,6 @@ void project_with(const Operation& op, const Projection& problem, const Projecti
   visit_projection(problem, [&]<class T, class Axes>(T, Axes) {
     launch(op, careful_kernel<T, Axes::value>, grid, problem, doubts);
   });
-}
-
-void project(const Operation& op, const Projection& problem) {
-  project_with(op, problem, plan_projection(problem, limits_of(op.device()).shared_bytes));
 }
 
 }  // namespace plait::detail::cuda
