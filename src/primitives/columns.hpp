@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "core/operation.hpp"
-#include "primitives/rows.hpp"
+#include "primitives/keys.hpp"
 
 namespace plait::detail {
 
@@ -76,6 +76,19 @@ struct SortKey {
 /// the first `kept` columns are left. It holds two copies of the table, and never waits.
 void sort_columns(const Operation& op, int64_t rows, std::vector<HeldColumn>& columns, int kept,
                   const std::vector<SortKey>& keys);
+
+/// A digit that lies within one unit of a column.
+struct SortStep {
+  int column;
+  Digit digit;
+};
+
+namespace cpu {
+/// For a table that the last step has split and that owns its columns: runs the other steps within
+/// each part, in place. It declines if one part has much of the table.
+bool sort_parts(const Operation& op, int64_t rows, const std::vector<HeldColumn>& columns, int kept,
+                const std::vector<SortStep>& steps);
+}  // namespace cpu
 
 /// One stable split of a table by a digit. Each unit of an element moves as a column of its own.
 struct RadixPass {

@@ -41,6 +41,28 @@ struct Ranks {
   }
 };
 
+/// The pos of a level whose parents are an ascending column. Where there are many, every 256th is
+/// found first, which keeps the other searches short.
+inline void find_rows(const Operation& op, const Column rows, int64_t count, int64_t parents,
+                      const Ranks& ranks, const IntegerSink pos) {
+  constexpr int64_t spacing = 256;
+  const auto first_of = PLAIT_LAMBDA(int64_t parent, int64_t begin, int64_t end) {
+    int64_t size = end - begin;
+    for (; size > 1; size -= size / 2) begin += rows[begin + size / 2] < parent ? size / 2 : 0;
+    return size > 0 && rows[begin] < parent ? begin + 1 : begin;
+  };
+  if (parents < spacing * spacing) {
+    for_each(op, parents + 1, PLAIT_LAMBDA(int64_t p) { pos.set(p, ranks(first_of(p, 0, count))); });
+    return;
+  }
+  const auto memory = op.scratch<int64_t>(parents / spacing + 2);
+  int64_t* marks = memory.data();
+  for_each(op, parents / spacing + 2, PLAIT_LAMBDA(int64_t m) { marks[m] = first_of(m * spacing, 0, count); });
+  for_each(op, parents + 1, PLAIT_LAMBDA(int64_t p) {
+    pos.set(p, ranks(first_of(p, marks[p / spacing], marks[p / spacing + 1])));
+  });
+}
+
 // Its members are public because nvcc allows no device lambda in a private function.
 struct Writer {
   const Operation& op;
@@ -121,11 +143,7 @@ struct Writer {
     const Placer parent_of = placer;
     const Expression& outer = placer.expressions[0];
     if (at == 1 && placer.base == Placer::Base::root && outer.kind == Expression::Kind::plain) {
-      const Column rows = entries.columns[outer.dimension];
-      for_each(
-          op, parents + 1, PLAIT_LAMBDA(int64_t p) {
-            pos.set(p, ranks(partition_point(0, count, [&](int64_t e) { return rows[e] < p; })));
-          });
+      find_rows(op, entries.columns[outer.dimension], count, parents, ranks, pos);
     } else {
       for_each(
           op, batches * (parents + 1), PLAIT_LAMBDA(int64_t i) {

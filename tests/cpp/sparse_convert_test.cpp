@@ -1,5 +1,6 @@
 // Sizes that pass the tiles of every kernel. tests/python has the layouts, against a slow builder.
 #include <map>
+#include <numeric>
 #include <random>
 
 #include "backend.hpp"
@@ -98,6 +99,11 @@ TEST_P(SparseConvert, FromCooSortsAndSums) {
       const Tensor coo = triples.on(context(), shape[0] == 1500 ? DType::int32 : DType::int64);
       EXPECT_TRUE(integers(coo.crd(0)) == rows && integers(coo.crd(1)) == columns) << count;
       EXPECT_TRUE(download<float>(coo.val()) == values) << count;
+      if (shape[1] > INT32_MAX) continue;
+      Ints pos(shape[1] + 1);
+      for (const int64_t column : columns) ++pos[column + 1];
+      std::partial_sum(pos.begin(), pos.end(), pos.begin());
+      EXPECT_TRUE(integers(coo.convert(context(), named_format("CSC")).pos(1)) == pos) << count;
     }
   }
 }

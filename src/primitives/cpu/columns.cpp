@@ -67,7 +67,66 @@ void move_tile(const RadixPass& pass, int64_t first, int count, Workspace& space
   for (int d = 0; d < digits; ++d) space.cursors[d] += space.begins[d + 1] - space.begins[d];
 }
 
+/// A step's digit of each row from `first` on.
+auto digits_of(const std::vector<HeldColumn>& columns, const SortStep& step, int64_t first) {
+  const int64_t stride = columns[step.column].stride;
+  const uint32_t* units = static_cast<const uint32_t*>(columns[step.column].data) + first * stride + step.digit.shift / 32;
+  return [=, shift = step.digit.shift % 32, mask = (1U << step.digit.bits) - 1](int64_t i) {
+    return units[i * stride] >> shift & mask;
+  };
+}
+
+template <class Unit>
+void reorder(Unit* units, int64_t stride, const uint32_t* order, int64_t count, uint32_t* spare) {
+  for (int64_t i = 0; i < count; ++i) spare[i] = units[order[i] * stride];
+  for (int64_t i = 0; i < count; ++i) units[i * stride] = spare[i];
+}
+
+/// Sorts the part's row numbers, and then moves each column once.
+void sort_part(const std::vector<HeldColumn>& columns, int kept, const std::vector<SortStep>& steps,
+               int64_t first, int64_t count, uint32_t* order, uint32_t* spare) {
+  std::iota(order, order + count, 0U);
+  for (auto step = steps.begin(); step + 1 != steps.end(); ++step) {
+    const auto digit = digits_of(columns, *step, first);
+    std::array<uint32_t, radix> next{};
+    for (int64_t i = 0; i < count; ++i) ++next[digit(i)];
+    std::exclusive_scan(next.begin(), next.end(), next.begin(), 0U);
+    for (int64_t i = 0; i < count; ++i) spare[next[digit(order[i])]++] = order[i];
+    std::swap(order, spare);
+  }
+  for (const HeldColumn& column : std::span(columns).first(kept)) {
+    for (int unit = 0; unit < column.units(); ++unit) {
+      const int64_t offset = first * column.stride + unit;
+      if (column.size == 2) {
+        reorder(static_cast<uint16_t*>(column.mutable_data()) + offset, 1, order, count, spare);
+      } else {
+        reorder(static_cast<uint32_t*>(column.mutable_data()) + offset, column.stride, order, count, spare);
+      }
+    }
+  }
+}
+
 }  // namespace
+
+bool sort_parts(const Operation& op, int64_t rows, const std::vector<HeldColumn>& columns, int kept,
+                const std::vector<SortStep>& steps) {
+  const auto leading = digits_of(columns, steps.back(), 0);
+  std::array<int64_t, radix + 1> begins{};
+  int64_t largest = 0;
+  for (uint32_t part = 0; part < radix; ++part) {
+    begins[part + 1] = partition_point(begins[part], rows, [&](int64_t i) { return leading(i) <= part; });
+    largest = greater(largest, begins[part + 1] - begins[part]);
+  }
+  const int workers = lesser(op.threads(), radix);
+  if (largest > UINT32_MAX || largest * workers > rows) return false;
+  const auto memory = op.scratch<uint32_t>(2 * largest * workers);
+  parallel_tasks(workers, radix, [&](int64_t part, int worker) {
+    uint32_t* order = memory.data() + 2 * largest * worker;
+    const int64_t count = begins[part + 1] - begins[part];
+    if (count > 1) sort_part(columns, kept, steps, begins[part], count, order, order + largest);
+  });
+  return true;
+}
 
 int64_t radix_scratch_words(const Operation& op, int64_t rows) {
   return num_chunks(op, rows) * static_cast<int64_t>(sizeof(Workspace) / 8);
