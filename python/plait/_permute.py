@@ -39,14 +39,15 @@ def permute(
 
 
 class Completion:
-    """The end of `execute_async`. It keeps the arrays alive, and can be awaited."""
+    """The end of `execute_async`. It can be awaited, and keeps the arrays alive until then."""
 
     def __init__(self, handle: Any, arrays: tuple[Any, Any]) -> None:
         self._handle = handle
-        self._arrays = arrays
+        self._arrays: tuple[Any, ...] = arrays
 
     def wait(self) -> None:
         self._handle.wait()
+        self._arrays = ()
 
     def done(self) -> bool:
         """Whether the work has finished or was cancelled."""
@@ -64,7 +65,8 @@ class Completion:
         self.wait()
 
     def __del__(self) -> None:
-        self.wait()  # the arrays must outlive the work
+        if self._arrays:
+            self.wait()  # the arrays must outlive the work
 
 
 def _labels(modes: Labels) -> tuple[Any, bool]:

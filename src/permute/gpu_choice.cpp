@@ -22,36 +22,32 @@ bool writes_vectors(const Layout& layout) {
 }  // namespace
 
 TileCosts gpu_tile_costs(const Layout& layout) {
-  TileCosts costs{.most_bytes = 32 << 10,
-                  .most_runs = 1024,
-                  .per_tile = 300,
-                  .per_tile_byte = 4e-6,
-                  .per_read = 6,
-                  .per_write = 40,
-                  .per_split_read = 8,
-                  .per_split_write = 120,
-                  .line_bytes = 64};
-  if (!writes_vectors(layout)) return costs;
-  costs.per_tile = layout.from_size == 2 ? 100 : 300;
-  costs.per_tile_byte = layout.from_size == 2 ? 5e-6 : 12e-6;
-  costs.per_read = layout.from_size == 2 ? 36 : 12;
-  costs.per_write = 1.5;
-  costs.per_split_read = layout.from_size == 2 ? 30 : 100;
-  costs.per_split_write = layout.from_size == 1 ? 40 : 90;
-  return costs;
+  const auto costs = [](double tile, double tile_byte, double read, double write, double split_read,
+                        double split_write) {
+    return TileCosts{32 << 10, 1024, tile, tile_byte, read, write, split_read, split_write, 64};
+  };
+  if (!writes_vectors(layout)) return costs(300, 4e-6, 6, 40, 8, 120);
+  switch (layout.from_size) {
+    case 1: return costs(125, 8.6e-6, 27, 2, 34, 36);
+    case 2: return costs(180, 6.6e-6, 46, 3.7, 66, 98);
+    case 16: return costs(155, 2e-6, 6.5, 3.3, 42, 24);
+    default: return costs(200, 5.3e-6, 24, 1.5, 25, 40);
+  }
 }
 
 TiledOptions tiled_options(const Layout& layout, const Tile& tile) {
   const int size = layout.to_size;
-  const bool small = tile.volume * layout.from_size < (layout.from_size == 1 ? 10000 : 6000);
-  TiledOptions options{Store::element, {0, 512}, small ? 128 : TiledPlan::most_threads, 512};
+  const int64_t bytes = tile.volume * layout.from_size;
+  const bool small = bytes < (layout.from_size == 1 ? 10000 : 6000);
+  TiledOptions options{Store::element, {0, 1024}, small ? 128 : TiledPlan::most_threads, 512};
   if (layout.axes[0].to != 1) return options;
   if (tile.write.alignment >= 16 && tile.write.length * size % 16 == 0) {
     options.store = Store::vector;
     options.row_length = (size < 4 ? 128 : 256) / size;
+    // With more than 52 kB under way on a multiprocessor, DRAM is about 1% slower.
+    if (layout.from_size > 1) options.resident_blocks = greater<int64_t>(4, (52 << 10) / bytes);
   } else if (size <= 4) {
     options.store = Store::shifted;
-    options.order = {0, 1024};
   }
   return options;
 }

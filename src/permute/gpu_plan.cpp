@@ -202,6 +202,7 @@ std::optional<TiledPlan> tiled_plan(const Layout& layout, const Tile& tile,
   TiledPlan plan;
   plan.store = options.store;
   plan.threads = options.threads;
+  plan.resident_blocks = options.resident_blocks;
   for (const TileAxis& axis : tile_axes_of(layout, tile, options.order)) {
     plan.tiles *= axis.tiles;
     plan.grid[plan.grid_rank++] = {Divisor(axis.tiles), static_cast<uint32_t>(axis.tile_extent),

@@ -96,6 +96,7 @@ struct TiledPlan {
   Store store = Store::element;
   int threads = most_threads;
   int shared_bytes = 0;
+  int resident_blocks = 0;
   uint32_t tiles = 1;
 
   /// Bytes between the elements of a row. Input without gaps is read in chunks of 16 bytes.
@@ -148,6 +149,8 @@ struct TiledOptions {
   int threads;
   /// The least length that an output run is cut to, to make rows.
   int row_length;
+  /// The most blocks that should share a multiprocessor, or 0 for as many as fit.
+  int resident_blocks = 0;
 };
 
 TileCosts gpu_tile_costs(const Layout& layout);

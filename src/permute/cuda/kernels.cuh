@@ -19,6 +19,9 @@ __device__ __forceinline__ void wait_for_earlier_kernels() {
 /// Whether the code that the operation's GPU runs has that wait.
 bool starts_early(const Operation& op);
 
+/// What a block needs, or more, so that no more than the plan's resident_blocks fit.
+int shared_bytes_for(const Operation& op, const TiledPlan& plan);
+
 template <class Plan, class Map>
 void launch_early(const Operation& op, void (*kernel)(Plan, const char*, char*, Map),
                   int64_t blocks, int shared_bytes, const Plan& plan, const Problem& problem,
@@ -72,7 +75,7 @@ void launch_plan(const Operation& op, const Problem& problem, const GpuPlan& any
   if constexpr (sizeof(To) <= 4) {
     if (plan.store == Store::shifted) kernel = permute_tiles<From, To, Store::shifted, Map>;
   }
-  launch_early(op, kernel, plan.tiles, plan.shared_bytes, plan, problem, map);
+  launch_early(op, kernel, plan.tiles, shared_bytes_for(op, plan), plan, problem, map);
 }
 
 }  // namespace plait::detail::permutation
