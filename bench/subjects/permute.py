@@ -5,6 +5,7 @@ single calls on an idle GPU, which include their host time. On the CPU, only flo
 """
 
 import math
+import timeit
 from collections import defaultdict
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -36,7 +37,9 @@ class Timer:
         self.source.uniform_(-2, 2)
 
     def alone(self, call: Call) -> float:
-        return self.bench.time(call, seconds=0.001)[0]
+        if self.bench.cuda:
+            return self.bench.time(call, seconds=0.001)[0]
+        return 1e3 * min(timeit.repeat(call, number=1, repeat=2))  # PyTorch takes up to a second
 
     def queued(self, call: Call) -> tuple[float, float]:
         count = QUEUED if self.bench.cuda else 1
@@ -54,9 +57,8 @@ class Timer:
         source = self.source.view(dtype)[:count].view(case.shape)
         wanted = source.permute(case.axes)
         target = self.target.view(dtype)[:count].view(wanted.shape)
-        # PyTorch's GPU kernels take 25 axes at most, which the qubit cases just meet.
-        rival, rival_ms = wanted.contiguous, self.alone(wanted.contiguous)
-        expected, copy = rival(), self.copier(source, target)
+        rival_ms, copy = self.alone(wanted.contiguous), self.copier(source, target)
+        expected = wanted.contiguous()
         floor_ms = self.queued(copy)[0]
         plain = partial(plait.permute, source, case.axes, out=target)
         if not plain().view(torch.uint8).equal(expected.view(torch.uint8)):
