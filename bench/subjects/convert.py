@@ -92,7 +92,7 @@ def sparse_rows(bench: Bench, name: str, shape: Any, places: Any, values: Any) -
             return bench.torch.sparse_coo_tensor(by_axis, values, shape).coalesce().to_sparse_csr()
 
         other = theirs()
-        to_csc, to_bsr = other.to_sparse_csc, partial(other.to_sparse_bsr, (8, 8))
+        to_csc = other.to_sparse_csc
     else:
         from scipy.sparse import coo_array
 
@@ -102,7 +102,7 @@ def sparse_rows(bench: Bench, name: str, shape: Any, places: Any, values: Any) -
             return coo_array((values, by_axis), shape).tocsr()
 
         other = theirs()
-        to_csc, to_bsr = other.tocsc, partial(other.tobsr, (8, 8))
+        to_csc = other.tocsc
 
     csr = ours()
     read = stored_bytes(csr)
@@ -111,7 +111,7 @@ def sparse_rows(bench: Bench, name: str, shape: Any, places: Any, values: Any) -
         bench, ("CSR to CSC", name), partial(csr.convert, NamedFormats.CSC), to_csc, read
     )
     if name == "blocks":
-        yield compared(bench, ("CSR to BSR 8x8", name), partial(csr.convert, BSR), to_bsr, read)
+        yield round_trip(bench, ("CSR to BSR 8x8", name), csr, BSR)
     if name == "stencil27":
         yield round_trip(bench, ("CSR to DIAI", name), csr, NamedFormats.DIAI)
         yield round_trip(bench, ("CSR to DIAJ", name), csr, NamedFormats.DIAJ)

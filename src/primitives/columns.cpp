@@ -28,10 +28,14 @@ RadixPass::Lane lane_of(const Column& from, const HeldColumn* to, int unit) {
 
 /// Splits the columns for which `moves` is true, which trade places with their spares.
 template <class Moves>
-void split(const Operation& op, int64_t rows, const SortStep& step, std::vector<HeldColumn>& columns,
-           std::vector<HeldColumn>& spare, uint64_t* scratch, const Moves& moves) {
+void split(const Operation& op, int64_t rows, const SortStep& step,
+           std::vector<HeldColumn>& columns, std::vector<HeldColumn>& spare, uint64_t* scratch,
+           const Moves& moves) {
   const int key_unit = step.digit.shift / 32;
-  RadixPass pass{rows, step.digit.shift % 32, (1U << step.digit.bits) - 1, 1,
+  RadixPass pass{rows,
+                 step.digit.shift % 32,
+                 (1U << step.digit.bits) - 1,
+                 1,
                  {lane_of(columns[step.column], nullptr, key_unit)}};
   for (int c = 0; c < static_cast<int>(columns.size()); ++c) {
     if (!moves(c)) continue;
@@ -53,14 +57,17 @@ void run_steps(const Operation& op, int64_t rows, std::vector<HeldColumn>& colum
   std::vector<HeldColumn> spare(columns.size());
   const auto scratch = op.scratch<uint64_t>(PLAIT_ON_DEVICE(radix_scratch_words, op, rows));
   // A CPU does better to split by the leading digit, and to sort each part in its cache.
-  if (!op.device().is_cuda() && rows >= 1 << 17 && steps.size() > 1 && steps.back().digit.bits >= 5) {
+  if (!op.device().is_cuda() && rows >= 1 << 17 && steps.size() > 1 &&
+      steps.back().digit.bits >= 5) {
     split(op, rows, steps.back(), columns, spare, scratch.data(), [](int) { return true; });
     spare = std::vector<HeldColumn>(columns.size());
- if (cpu::sort_parts(op, rows, columns, kept, steps)) return;
+    if (cpu::sort_parts(op, rows, columns, kept, steps)) return;
   }
   for (auto step = steps.begin(); step != steps.end(); ++step) {
     split(op, rows, *step, columns, spare, scratch.data(), [&](int c) {
-      return c < kept || std::any_of(step + 1, steps.end(), [&](const SortStep& later) { return later.column == c; });
+      return c < kept ||
+             std::any_of(
+                 step + 1, steps.end(), [&](const SortStep& later) { return later.column == c; });
     });
   }
 }

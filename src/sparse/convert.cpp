@@ -1,7 +1,7 @@
 // Chooses the way from one format to another.
 #include <algorithm>
 
-#include "primitives/copy.hpp"
+#include "permute/permute.hpp"
 #include "sparse/rows.hpp"
 
 namespace plait::detail {
@@ -22,15 +22,15 @@ void permute_dense(const Operation& op, const Tensor& source, Tensor& target, DT
   for (const Level& level : target.format().levels()) {
     strides.push_back(by_dimension[level.expression.dimension]);
   }
-  const View permuted(source.val().data(), source.dtype(), target.level_extents(), strides,
-                      op.device());
+  const Dims extents = target.level_extents();
   void* val = allocate_array(op, target, TensorAccess::val(target), dtype, source.nse());
-  if (dtype == source.dtype()) {
-    PLAIT_ON_DEVICE(copy_strided, op, permuted, val);
-    return;
-  }
-  const Packed packed(op, permuted);
-  PLAIT_ON_DEVICE(cast_values, op, {Column::packed(packed.data(), source.dtype()), source.dtype()},
+  const bool casts = dtype != source.dtype();
+  const Array staged = casts ? op.scratch(source.dtype(), {source.nse()}) : Array();
+  copy_elements(op, View(source.val().data(), source.dtype(), extents, strides, op.device()),
+                View(casts ? staged.mutable_data() : val, source.dtype(), extents,
+                     View::row_major_strides(extents), op.device()));
+  if (!casts) return;
+  PLAIT_ON_DEVICE(cast_values, op, {Column::packed(staged.data(), source.dtype()), source.dtype()},
                   source.nse(), dtype, val);
 }
 

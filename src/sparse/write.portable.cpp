@@ -1,5 +1,5 @@
 // From sorted entries to a tensor's levels, outermost first.
-#include "primitives/copy.hpp"
+#include "permute/permute.hpp"
 #include "primitives/selection.hpp"
 #include "sparse/reader.hpp"
 
@@ -52,15 +52,19 @@ inline void find_rows(const Operation& op, const Column rows, int64_t count, int
     return size > 0 && rows[begin] < parent ? begin + 1 : begin;
   };
   if (parents < spacing * spacing) {
-    for_each(op, parents + 1, PLAIT_LAMBDA(int64_t p) { pos.set(p, ranks(first_of(p, 0, count))); });
+    for_each(
+        op, parents + 1, PLAIT_LAMBDA(int64_t p) { pos.set(p, ranks(first_of(p, 0, count))); });
     return;
   }
   const auto memory = op.scratch<int64_t>(parents / spacing + 2);
   int64_t* marks = memory.data();
-  for_each(op, parents / spacing + 2, PLAIT_LAMBDA(int64_t m) { marks[m] = first_of(m * spacing, 0, count); });
-  for_each(op, parents + 1, PLAIT_LAMBDA(int64_t p) {
-    pos.set(p, ranks(first_of(p, marks[p / spacing], marks[p / spacing + 1])));
-  });
+  for_each(
+      op, parents / spacing + 2,
+      PLAIT_LAMBDA(int64_t m) { marks[m] = first_of(m * spacing, 0, count); });
+  for_each(
+      op, parents + 1, PLAIT_LAMBDA(int64_t p) {
+        pos.set(p, ranks(first_of(p, marks[p / spacing], marks[p / spacing + 1])));
+      });
 }
 
 // Its members are public because nvcc allows no device lambda in a private function.
@@ -95,7 +99,8 @@ struct Writer {
 
   bool copy_packed(const Column& column, DType dtype, void* to) const {
     if (!column.is_packed() || column.size != size_of(dtype)) return false;
-    copy_strided(op, View(column.data, dtype, {entries.count}, {1}, op.device()), to);
+    copy_elements(op, View(column.data, dtype, {entries.count}, {1}, op.device()),
+                  View(to, dtype, {entries.count}, {1}, op.device()));
     return true;
   }
 

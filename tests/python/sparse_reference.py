@@ -5,7 +5,7 @@ import math
 
 import numpy as np
 
-from plait.sparse import Dimension, Tensor, TensorFormat
+from plait.sparse import Dimension, NamedFormats, Tensor, TensorFormat
 from plait.sparse import LevelFormat as F
 from plait.sparse import LevelProperty as P
 
@@ -108,12 +108,7 @@ def random_format(random, rank):
 
 
 def dense_tensor(on, array):
-    from plait.sparse import NamedFormats
-
-    nothing = [None] * array.ndim
-    return Tensor.from_levels(
-        NamedFormats.DensedRight(array.ndim), array.shape, nothing, nothing, on(array)
-    )
+    return Tensor.from_levels(NamedFormats.DensedRight(array.ndim), array.shape, {}, {}, on(array))
 
 
 def layout(on, tensor):

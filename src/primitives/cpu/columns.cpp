@@ -70,7 +70,8 @@ void move_tile(const RadixPass& pass, int64_t first, int count, Workspace& space
 /// A step's digit of each row from `first` on.
 auto digits_of(const std::vector<HeldColumn>& columns, const SortStep& step, int64_t first) {
   const int64_t stride = columns[step.column].stride;
-  const uint32_t* units = static_cast<const uint32_t*>(columns[step.column].data) + first * stride + step.digit.shift / 32;
+  const uint32_t* units = static_cast<const uint32_t*>(columns[step.column].data) + first * stride +
+                          step.digit.shift / 32;
   return [=, shift = step.digit.shift % 32, mask = (1U << step.digit.bits) - 1](int64_t i) {
     return units[i * stride] >> shift & mask;
   };
@@ -100,7 +101,8 @@ void sort_part(const std::vector<HeldColumn>& columns, int kept, const std::vect
       if (column.size == 2) {
         reorder(static_cast<uint16_t*>(column.mutable_data()) + offset, 1, order, count, spare);
       } else {
-        reorder(static_cast<uint32_t*>(column.mutable_data()) + offset, column.stride, order, count, spare);
+        reorder(static_cast<uint32_t*>(column.mutable_data()) + offset, column.stride, order, count,
+                spare);
       }
     }
   }
@@ -114,7 +116,8 @@ bool sort_parts(const Operation& op, int64_t rows, const std::vector<HeldColumn>
   std::array<int64_t, radix + 1> begins{};
   int64_t largest = 0;
   for (uint32_t part = 0; part < radix; ++part) {
-    begins[part + 1] = partition_point(begins[part], rows, [&](int64_t i) { return leading(i) <= part; });
+    begins[part + 1] =
+        partition_point(begins[part], rows, [&](int64_t i) { return leading(i) <= part; });
     largest = greater(largest, begins[part + 1] - begins[part]);
   }
   const int workers = lesser(op.threads(), radix);
