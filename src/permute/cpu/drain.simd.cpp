@@ -39,8 +39,38 @@ PLAIT_INLINE void stream_line(char* to, const char* from) {
   }
 }
 
+/// Whether these bytes can be streamed even where they fill only part of a line.
+PLAIT_INLINE bool in_words([[maybe_unused]] const char* to, [[maybe_unused]] int64_t bytes) {
+#ifdef __x86_64__
+  return (within_line(to) | bytes) % 4 == 0;
+#else
+  return false;
+#endif
+}
+
+/// A cached store would first read the line. On Zen 4 that costs a third of the speed for 1 kB
+/// rows.
+PLAIT_INLINE void stream_words(char* to, const char* from, int64_t bytes) {
+#ifdef __x86_64__
+  if ((within_line(to) | bytes) % 16 == 0) {
+    for (int64_t at = 0; at < bytes; at += 16) {
+      _mm_stream_si128(reinterpret_cast<__m128i*>(to + at),
+                       _mm_loadu_si128(reinterpret_cast<const __m128i*>(from + at)));
+    }
+    return;
+  }
+  for (int64_t at = 0; at < bytes; at += 4) {
+    int word = 0;
+    memcpy(&word, from + at, 4);
+    _mm_stream_si32(reinterpret_cast<int*>(to + at), word);
+  }
+#else
+  memcpy(to, from, bytes);
+#endif
+}
+
 PLAIT_INLINE void copy_part_of_line(char* to, const char* from, int64_t bytes) {
-  if (bytes == 0) return;
+  if (in_words(to, bytes)) return stream_words(to, from, bytes);
 #if defined(__AVX512F__)
   const __mmask64 mask = low_bits(static_cast<int>(bytes));
   _mm512_mask_storeu_epi8(to, mask, _mm512_maskz_loadu_epi8(mask, from));
@@ -54,7 +84,7 @@ PLAIT_INLINE void copy_part_of_line(char* to, const char* from, int64_t bytes) {
 template <class Isa>
 void drain(const char* buffer, int64_t pitch, char* to, Offsets rows, int64_t bytes, bool streaming,
            Prefetcher& prefetcher) {
-  // A line that a row only partly covers has to be read, and stores retire in order.
+  // A line in which a row ends between words has to be read, and stores retire in order.
   constexpr int64_t rows_ahead = 8;
   Prefetcher ahead = prefetcher;
   for (int64_t row = 0; row < rows.count; ++row) {
@@ -66,8 +96,8 @@ void drain(const char* buffer, int64_t pitch, char* to, Offsets rows, int64_t by
     }
     if (row + rows_ahead < rows.count) {
       const char* later = to + rows.values[row + rows_ahead];
-      if (within_line(later) != 0) __builtin_prefetch(later, 1);
-      if (within_line(later + bytes) != 0) __builtin_prefetch(later + bytes, 1);
+      if (!in_words(later, 0)) __builtin_prefetch(later, 1);
+      if (!in_words(later + bytes, 0)) __builtin_prefetch(later + bytes, 1);
     }
     int64_t done = lesser((cache_line - within_line(target)) % cache_line, bytes);
     copy_part_of_line(target, source, done);
