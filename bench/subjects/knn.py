@@ -16,6 +16,7 @@ from bench.workloads import DATA
 MILLION = 1_000_000
 KITTI_POINTS = 124_668
 EVENTS = 65_016
+DEVIATIONS = {"clustered": 0.05, "tight": 0.01}
 
 
 class Shape(NamedTuple):
@@ -43,7 +44,7 @@ BLOSSOM = {"insertion": (5.38, 25.1, 210, 503), "bitonic": (2.73, 7.06, 91.8, 29
 LANDMARKS, GRAPH = Shape(MILLION, 256, 16, 16), Shape(EVENTS, EVENTS, 16, 20)
 
 GPU_CASES = [
-    *((data, shape) for shape in TABLE for data in ("uniform", "clustered", "shifted")),
+    *((data, shape) for shape in TABLE for data in ("uniform", *DEVIATIONS, "shifted")),
     ("kitti", KITTI),
     ("cytometry", LANDMARKS),
     ("uniform", GRAPH),
@@ -64,16 +65,16 @@ def name_of(data: str, shape: Shape) -> str:
 
 
 def draw(bench: Bench, data: str, count: int, dims: int, seed: int) -> Any:
-    """Clustered data is 64 Gaussians of deviation 0.05 with centres in the unit cube."""
+    """Clustered data is 64 Gaussians with centres in the unit cube."""
     if not bench.cuda:
         return np.random.default_rng(seed).random((count, dims), np.float32)
     torch = bench.torch
     torch.manual_seed(0)
     centres = torch.rand(64, dims, device="cuda")
     torch.manual_seed(seed)
-    if data == "clustered":
+    if data in DEVIATIONS:
         chosen = centres[torch.randint(64, (count,), device="cuda")]
-        return chosen + 0.05 * torch.randn_like(chosen)
+        return chosen + DEVIATIONS[data] * torch.randn_like(chosen)
     return torch.rand(count, dims, device="cuda") + (1e4 if data == "shifted" else 0)
 
 
@@ -98,13 +99,13 @@ def checker(bench: Bench, queries: Any, references: Any, k: int) -> Callable[[An
 
     def distances(row: int) -> Any:
         if bench.cuda:
-            return (references.double() - queries[row]).square().sum(1).cpu().numpy()
+            return (references.double() - queries[row]).square().sum(1)
         return np.square(references.astype(np.float64) - queries[row]).sum(1)
 
     exact = [distances(row) for row in rows]
-    least = [np.sort(np.partition(values, k - 1)[:k]) for values in exact]
+    least = [(v.sort().values if bench.cuda else np.sort(v))[:k].tolist() for v in exact]
     return lambda answer: all(
-        np.allclose(values[answer[1][row].tolist()], expected, rtol=1e-4, atol=1e-6)
+        np.allclose(values[answer[1][row]].tolist(), expected, rtol=1e-4, atol=1e-6)
         for row, values, expected in zip(rows, exact, least, strict=True)
     )
 

@@ -72,6 +72,9 @@ struct QuerySubset {
   const unsigned long long* count = nullptr;
 };
 
+/// The list that a thread keeps for a k of up to most_register_neighbors.
+constexpr int register_capacity(int k) { return k == 1 ? 1 : k <= 4 ? 4 : ceil_div(k, 8) * 8; }
+
 /// Into how many slices, at most, the warps' search divides a cloud's references.
 inline int64_t slices_of(int64_t references, int64_t k) {
   return clamped<int64_t>(references / 16 / greater<int64_t>(k, 64), 1, 512);

@@ -1,7 +1,6 @@
 // Times are in nanoseconds, fitted to an H100 and to one Zen 4 core. Only their ratios matter.
 #include "knn/cost.hpp"
 
-#include <bit>
 #include <cmath>
 
 #include "knn/algorithms.hpp"
@@ -53,7 +52,7 @@ double time_on_gpu(KnnAlgorithm algorithm, const SearchShape& shape) {
   // With fewer queries than fill the chip, a kernel takes as long as if they did.
   const auto filled = [&](double least) { return greater(w.queries, least); };
   const double wide = w.words / w.dims;
-  const double long_list = 2 + w.k * (0.1 + w.k * 4e-4);
+  const double long_list = 2 + w.k * (0.08 + w.k * 4e-4);
   if (algorithm == spatial) {
     const double list = shape.k <= 256 ? 0.5 + w.k * 0.05 : w.k * w.k * 1e-3;
     return 3e4 + w.unbuilt * (7e4 + w.references * 0.13) + filled(8e3) * list * wide;
@@ -62,12 +61,13 @@ double time_on_gpu(KnnAlgorithm algorithm, const SearchShape& shape) {
     if (shape.clouds > 1) return infinity<double>;
     const double score = w.dims <= 128 ? 2.5e-4 + w.dims * 2e-6 : w.dims * 7e-6;
     return 4.5e4 + w.unbuilt * w.references * w.words * 3e-3 + filled(256) * w.seen * score +
-           filled(2e3) * (2 + long_list + w.k * w.words * 1e-3);
+           filled(2e3) * (0.8 + long_list + w.k * w.words * 1e-3);
   }
   if (algorithm == insertion && shape.k <= most_register_neighbors) {
-    const auto capacity = static_cast<double>(std::bit_ceil(static_cast<uint64_t>(shape.k)));
-    const double lists = w.entries * (capacity + 4) * 3e-4;
-    return 1e4 + filled(4e4) * (w.seen * (w.words + 2) * 7.5e-5 + lists);
+    const int capacity = cuda::register_capacity(static_cast<int>(shape.k));
+    const double word = w.words <= 32 ? 8.5e-5 : 1.05e-4;  // longer queries are staged again and again
+    const double lists = w.entries * (capacity + 4) * 2.8e-4;
+    return 1e4 + filled(4e4) * (w.seen * (w.words + 2) * word + lists);
   }
   const auto slices = static_cast<double>(cuda::slices_of(static_cast<int64_t>(w.seen), shape.k));
   const double lists =

@@ -5,6 +5,8 @@
 // takes as many turns as its busiest lane has candidates, and not one for each reference.
 #include <cuda_pipeline_primitives.h>
 
+#include <numeric>
+
 #include "knn/cuda/candidate.cuh"
 
 namespace plait::detail::cuda {
@@ -88,7 +90,7 @@ template <class T, int K>
 __device__ __forceinline__ void write_rows(const SearchProblem& problem, int64_t first,
                                            const RegisterList<T, K>& list,
                                            Spill<T> (&buffer)[warp_size]) {
-  constexpr int width = K < tile_size / 2 ? K : tile_size / 2;
+  constexpr int width = std::gcd(K, tile_size / 2);
 #pragma unroll
   for (int part = 0; part < K; part += width) {
     __syncwarp();
@@ -210,7 +212,7 @@ __global__ void __launch_bounds__(threads)
 template <class T, int K = 1>
 void search_with_capacity(const Operation& op, const SearchProblem& problem) {
   if constexpr (K < most_register_neighbors) {
-    if (problem.k > K) return search_with_capacity<T, K == 1 ? 4 : 2 * K>(op, problem);
+    if (problem.k > K) return search_with_capacity<T, register_capacity(K + 1)>(op, problem);
   }
   const size_t query_bytes =
       sizeof(T) * (threads + warps) * lesser(problem.queries.dims, staged_columns<T>);
