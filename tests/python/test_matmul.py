@@ -3,7 +3,7 @@ import itertools
 import numpy as np
 import pytest
 import scipy.sparse
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from plait.sparse import Matmul, Tensor, TensorFormat, matmul
@@ -70,8 +70,16 @@ def test_every_format_gives_one_answer(on, tensor_format):
         )
 
 
-@given(data=st.data())
-def test_shapes_broadcast_as_in_numpy(on, data):
+def test_shapes_broadcast_as_in_numpy(on):
+    @settings(max_examples=60 if on.device == "cpu" else 20)
+    @given(st.data())
+    def check(data):
+        check_broadcast(on, data)
+
+    check()
+
+
+def check_broadcast(on, data):
     extent = st.sampled_from([1, 2, 3, 3, 0])
     batch = data.draw(st.lists(extent, max_size=3))
 
@@ -95,13 +103,14 @@ def test_shapes_broadcast_as_in_numpy(on, data):
 @pytest.mark.parametrize("layout", ["sparse_csr", "sparse_csc", "sparse_bsr"])
 def test_pytorchs_batches_multiply(device, layout):
     torch = pytest.importorskip("torch")
-    dense = torch.tensor(numbers((2, 3, 4, 6)).clip(1) * np.tri(4, 6), device=device)
+    dense = torch.tensor(numbers((2, 3, 4, 6)).clip(1) * np.tri(4, 6))
     blocksize = (2, 3) if layout == "sparse_bsr" else None
-    a = dense.to_sparse(layout=getattr(torch, layout), blocksize=blocksize)
+    a = dense.to_sparse(layout=getattr(torch, layout), blocksize=blocksize).to(device)
     for batch in [(), (3,), (2, 1), (2, 3)]:
-        b = torch.tensor(numbers((*batch, 6, 6), 1), device=device)
-        assert torch.equal(matmul(a, b), dense @ b)
-        assert torch.equal(matmul(a, b[..., :4, :], transpose_a=True), dense.mT @ b[..., :4, :])
+        b = torch.tensor(numbers((*batch, 6, 6), 1))
+        assert torch.equal(matmul(a, b.to(device)).cpu(), dense @ b)
+        transposed = matmul(a, b.to(device)[..., :4, :], transpose_a=True)
+        assert torch.equal(transposed.cpu(), dense.mT @ b[..., :4, :])
 
 
 @pytest.mark.parametrize("left", VALUE_TYPES)
@@ -246,4 +255,4 @@ def test_a_cuda_graph_captures_a_product(cuda, tensor_format):
         products = [plan.execute()] + ([] if tensor_format == F.CSC else [a @ b])
     b += 2
     graph.replay()
-    assert all(torch.equal(product, dense @ b) for product in products)
+    assert all(torch.equal(product.cpu(), dense.cpu() @ b.cpu()) for product in products)

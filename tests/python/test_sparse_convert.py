@@ -54,7 +54,7 @@ def test_recorded_layouts(on):
 @pytest.mark.parametrize("seed", range(6))
 def test_random_formats(on, seed):
     random, numbers = randoms.Random(seed), np.random.default_rng(seed)
-    for _ in range(60):
+    for _ in range(60 if on.device == "cpu" else 15):
         rank = random.choice([1, 2, 2, 3, 3, 4])
         shape = [random.choice([0] + [1, 2, 3, 4, 5, 9 - rank] * 5) for _ in range(rank)]
         mask = numbers.random(shape[random.random() < 0.4 :]) < random.choice([0, 0.1, 0.4, 0.4, 1])

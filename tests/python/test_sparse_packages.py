@@ -1,3 +1,5 @@
+"""Views to and from other libraries. Their own conversions run on the CPU, where they are quick."""
+
 import numpy as np
 import pytest
 import scipy.sparse as sp
@@ -103,37 +105,37 @@ def test_other_dense_arrays_keep_their_values(array):
 def test_pytorch_layouts_are_viewed_both_ways(torch, device, name, batch, dense_dim):
     slices = (3, 2)[:dense_dim]
     scales = torch.arange(1.0, np.prod(batch + slices) + 1).reshape(*batch, 1, 1, *slices)
-    dense = (torch.tensor(DENSE).reshape(4, 6, *[1] * dense_dim) * scales).to(device)
+    dense = torch.tensor(DENSE).reshape(4, 6, *[1] * dense_dim) * scales
     blocksize = (2, 3) if name[0] == "b" else None
     layout = getattr(torch, f"sparse_{name}")
-    source = dense.to_sparse(layout=layout, blocksize=blocksize, dense_dim=dense_dim)
+    source = dense.to_sparse(layout=layout, blocksize=blocksize, dense_dim=dense_dim).to(device)
     tensor = Tensor.from_package(source)
-    assert torch.equal(tensor.to_dense(), dense)
+    assert torch.equal(tensor.to_dense().cpu(), dense)
     back = tensor.to_package()
-    assert (back.layout, back.dense_dim()) == (layout, dense_dim)
+    assert (back.layout, back.dense_dim(), back.device) == (layout, dense_dim, source.device)
     if source.values().is_contiguous():
         assert back.values().data_ptr() == source.values().data_ptr()
     if name == "coo":
         assert back.indices().data_ptr() == source.indices().data_ptr()
-    converted = Tensor.from_package(dense).convert(tensor.tensor_format).to_package()
-    assert torch.equal(converted.to_dense(), dense)
+    converted = Tensor.from_package(dense.to(device)).convert(tensor.tensor_format).to_package()
+    assert torch.equal(converted.cpu().to_dense(), dense)
 
 
 def test_transposed_blocks_stay_a_view(torch, device):
-    source = torch.tensor(DENSE, device=device).to_sparse_bsr((2, 3)).t()
+    source = torch.tensor(DENSE).to_sparse_bsr((2, 3)).to(device).t()
     tensor = Tensor.from_package(source)
     assert tensor.tensor_format == F.BSCLeft((3, 2))
     assert tensor.to_dense().tolist() == DENSE.T.tolist()
     assert tensor.to_package().values().data_ptr() == source.values().data_ptr()
-    assert tensor.to_package().to_dense().tolist() == DENSE.T.tolist()
+    assert tensor.to_package().cpu().to_dense().tolist() == DENSE.T.tolist()
 
 
 @pytest.mark.parametrize("rows", [[1, 0, 1], [0, 1, 1]])
 @pytest.mark.parametrize("slices", [(), (2,)])
 def test_uncoalesced_coo_is_summed(torch, device, rows, slices):
     values = torch.ones(3, *slices)
-    source = torch.sparse_coo_tensor([rows, rows], values, (2, 2, *slices), device=device)
-    back = Tensor.from_package(source).to_package()
+    source = torch.sparse_coo_tensor([rows, rows], values, (2, 2, *slices))
+    back = Tensor.from_package(source.to(device)).to_package().cpu()
     assert torch.equal(back.indices(), source.coalesce().indices())
     assert torch.equal(back.values(), source.coalesce().values())
 
@@ -153,11 +155,10 @@ def test_cupy_matrices_are_viewed_both_ways(cuda, torch, name):
     assert (tensor.tensor_format, tensor.to_dense().tolist()) == (SCIPY[name], DENSE.tolist())
     back = tensor.to_package()
     assert (type(back), back.data.data.ptr) == (type(source), source.data.data.ptr)
-    assert back.toarray().tolist() == DENSE.tolist()
+    assert back.get().toarray().tolist() == DENSE.tolist()
     through_torch = tensor.convert(F.CSR).to_package("torch")
-    assert (
-        Tensor.from_package(through_torch).to_package("cupy").toarray().tolist() == DENSE.tolist()
-    )
+    again = Tensor.from_package(through_torch).to_package("cupy")
+    assert again.get().toarray().tolist() == DENSE.tolist()
 
 
 @pytest.mark.parametrize(
