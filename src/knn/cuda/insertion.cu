@@ -5,8 +5,6 @@
 // takes as many turns as its busiest lane has candidates, and not one for each reference.
 #include <cuda_pipeline_primitives.h>
 
-#include <numeric>
-
 #include "knn/cuda/candidate.cuh"
 
 namespace plait::detail::cuda {
@@ -90,7 +88,7 @@ template <class T, int K>
 __device__ __forceinline__ void write_rows(const SearchProblem& problem, int64_t first,
                                            const RegisterList<T, K>& list,
                                            Spill<T> (&buffer)[warp_size]) {
-  constexpr int width = std::gcd(K, tile_size / 2);
+  constexpr int width = lesser(K & -K, tile_size / 2);  // divides K
 #pragma unroll
   for (int part = 0; part < K; part += width) {
     __syncwarp();
