@@ -1,7 +1,7 @@
 """The index work of sparse and spatial computing, at memory speed, on CPU and GPU."""
 
-from plait import io
-from plait._conv import *  # noqa: F403
+from plait import io, sparse
+from plait._conv import ConvPlan, sparse_conv, sparse_conv_input_grad, sparse_conv_weight_grad
 from plait._coordinates import (
     arg_sort_coordinates,
     build_sorted_index,
@@ -12,20 +12,38 @@ from plait._coordinates import (
     voxelize,
 )
 from plait._core import version as __version__
-from plait._curves import *  # noqa: F403
-from plait._embedsom import *  # noqa: F403
-from plait._knn import *  # noqa: F403
-from plait._permute import *  # noqa: F403
-from plait._windows import *  # noqa: F403
+from plait._curves import SpaceFillingCurve, curve_coordinates, curve_keys
+from plait._embedsom import embedsom, train_som
+from plait._knn import KnnIndex, Neighbors, knn, radius_neighbors
+from plait._permute import Completion, TensorPermutation, permute
+from plait._windows import window_outputs
 
 __all__ = [
+    "Completion",
+    "ConvPlan",
+    "KnnIndex",
+    "Neighbors",
+    "SpaceFillingCurve",
+    "TensorPermutation",
     "__version__",
     "arg_sort_coordinates",
     "build_sorted_index",
+    "curve_coordinates",
+    "curve_keys",
     "downsample",
+    "embedsom",
     "io",
     "kernel_offsets",
+    "knn",
+    "permute",
     "query_sorted_index_with_offsets",
+    "radius_neighbors",
+    "sparse",
+    "sparse_conv",
+    "sparse_conv_input_grad",
+    "sparse_conv_weight_grad",
+    "train_som",
     "unique_coordinates",
     "voxelize",
+    "window_outputs",
 ]
