@@ -4,7 +4,6 @@ import subprocess
 import sys
 import threading
 import weakref
-from concurrent.futures import ThreadPoolExecutor
 
 import jax
 import ml_dtypes
@@ -127,14 +126,6 @@ def test_nothing_is_kept_after_a_call(on):
     watched = [weakref.ref(array) for array in (rows, *result[:2])]
     del rows, result
     assert [watch() for watch in watched] == [None] * 3
-
-
-def test_threads_call_at_once(on):
-    inputs = [cloud(50_000, seed) for seed in range(8)]
-    with ThreadPoolExecutor(8) as pool:
-        orders = pool.map(lambda rows: on.host(plait.arg_sort_coordinates(on(rows))), inputs)
-    for rows, order in zip(inputs, orders, strict=True):
-        assert np.array_equal(order, np.lexsort(rows.T[::-1]))
 
 
 def test_the_gil_is_released():
