@@ -1,5 +1,5 @@
 # make demo [FILE=scan.laz] [VOXEL_SIZE=0.05] [ARGS='--columns 6']
-# make test | test-large | lint | format
+# make test | test-large | test-sanitized | test-install | lint | format
 
 PYTHON ?= python3
 VENV ?= .venv
@@ -26,7 +26,7 @@ INSTALL = $(BIN)/pip install --quiet --no-build-isolation --editable '.[all]' -C
   -Ccmake.define.CMAKE_EXPORT_COMPILE_COMMANDS=ON
 SOURCES = $(shell find include src python tests examples -name '*.[ch]pp' -o -name '*.cu' -o -name '*.cuh')
 
-.PHONY: demo install install-tests test test-large lint format
+.PHONY: demo install install-tests test test-large test-sanitized test-install lint format
 
 demo: install
 	$(BIN)/python examples/street_scene.py $(BUILD)/street.bin
@@ -41,10 +41,20 @@ install-tests: $(VENV)/.build $(VENV)/.test
 
 test: install-tests
 	$(BUILD)/cmake/tests/cpp/plait_tests --gtest_brief=1
+	$(BUILD)/cmake/tests/cpp/frames
 	$(BIN)/pytest
 
 test-large: install-tests
 	$(BIN)/pytest -m large
+
+test-sanitized: $(VENV)/.build
+	cmake -S . -B $(BUILD)/sanitized -G Ninja -DCMAKE_BUILD_TYPE=None -DPLAIT_CUDA=OFF -DPLAIT_TESTS=ON \
+	  -DCMAKE_CXX_FLAGS='-O1 -g1 -fsanitize=address,undefined -fno-sanitize-recover=all'
+	cmake --build $(BUILD)/sanitized -- --quiet
+	$(BUILD)/sanitized/tests/cpp/plait_tests --gtest_brief=1 --gtest_filter='-*/cuda'
+
+test-install: $(VENV)/.build
+	tests/install/run $(or $(CUDA),OFF)
 
 lint: $(VENV)/.lint
 	@clang-format-$(LLVM_VERSION) --dry-run --Werror $(SOURCES)
