@@ -1,9 +1,11 @@
 #include <algorithm>
+#include <atomic>
 #include <utility>
 
 #include "permute/completion.hpp"
 #include "permute/permute.hpp"
 #include "permute/plan.hpp"
+#include "permute/task_queue.hpp"
 
 namespace plait {
 
@@ -88,9 +90,6 @@ class TensorPermutation::State {
     cache.plan_for(permutation::problem_of(transposed(from, axes), to, options.op, 1).layout,
                    device);
   }
-  State(const State&) = delete;
-  State& operator=(const State&) = delete;
-  ~State() { wait_for_tasks(); }
 
   /// The stream is made at its first use, since that costs as much as planning.
   Context context() {
@@ -122,29 +121,18 @@ class TensorPermutation::State {
     copy_unchecked(op, operands.from, operands.to, options.op, alpha, &cache);
   }
 
-  /// Runs `task` on a new thread, after the tasks before it.
-  template <class Task>
-  std::shared_future<bool> queue(const Task& task) {
+  std::shared_future<bool> queue(std::function<bool()> task) {
     const std::scoped_lock lock(mutex_);
     expect_open();
-    last_task_ = std::async(std::launch::async, [task, before = last_task_]() mutable {
-      if (before.valid()) std::exchange(before, {}).wait();
-      return task();
-    });
-    return last_task_;
+    return tasks_.push(std::move(task));
   }
 
-  void wait_for_tasks() {
-    std::unique_lock lock(mutex_);
-    const std::shared_future<bool> last = last_task_;
-    lock.unlock();
-    if (last.valid()) last.wait();
-  }
+  void wait_for_tasks() { tasks_.wait(); }
 
   void close() {
+    const std::scoped_lock lock(mutex_);
     closed_ = true;
     wait_for_tasks();
-    const std::scoped_lock lock(mutex_);
     if (stream_) context_.synchronize();
   }
 
@@ -165,7 +153,8 @@ class TensorPermutation::State {
   std::atomic<bool> closed_ = false;
   Context context_;
   cuda::OwnedStream stream_;
-  std::shared_future<bool> last_task_;
+  /// Last, so that its tasks end before what they use.
+  TaskQueue tasks_;
 };
 
 TensorPermutation::TensorPermutation(const Context& context, const Dims& extent_a,
