@@ -14,6 +14,10 @@
 
 namespace plait {
 
+namespace detail {
+struct KnnIndexState;
+}
+
 enum class Metric : std::uint8_t {
   sqeuclidean,
   euclidean,  ///< the root is taken after ranking
@@ -80,17 +84,14 @@ class KnnIndex {
   KnnIndex& operator=(KnnIndex&& other) noexcept;
   ~KnnIndex();
 
-  std::int64_t size() const;
-  std::int64_t ndim() const;
-
   Neighbors query(const Context& context, const View& queries, std::int64_t k,
                   const KnnQueryOptions& options = {}) const;
   Neighbors radius(const Context& context, const View& queries, double radius,
                    std::int64_t max_neighbors, const KnnQueryOptions& options = {}) const;
 
  private:
-  struct State;
-  std::unique_ptr<State> state_;
+  friend struct detail::KnnIndexState;
+  std::unique_ptr<detail::KnnIndexState> state_;
 };
 
 }  // namespace plait

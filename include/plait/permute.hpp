@@ -3,7 +3,6 @@
 
 #include <complex>
 #include <optional>
-#include <string_view>
 
 #include "plait/array.hpp"
 
@@ -41,12 +40,6 @@ enum class UnaryOp : std::uint8_t {
   softplus = 41,
   softsign = 42,
 };
-
-/// The operator's name in lower case, or null for a number that is no operator.
-const char* name_of(UnaryOp op);
-
-/// The operator with this name, in any letter case.
-std::optional<UnaryOp> unary_op_named(std::string_view name);
 
 struct PermuteOptions {
   /// Applied after the operator. With 0, the input is not read and the result is zero.

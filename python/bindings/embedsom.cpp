@@ -2,6 +2,7 @@
 
 #include "core/message.hpp"
 #include "embedsom/steps.hpp"
+#include "real_argument.hpp"
 #include "subjects.hpp"
 
 namespace plait::python {
@@ -9,10 +10,11 @@ namespace {
 
 using nb::handle;
 
-/// The GPU that is to work on host points, if `gpu` is its number and not None.
+/// The GPU that is to work on host points. `gpu` is None, a GPU's number, or -1 for the CPU.
 std::optional<Context> borrowed_gpu(const Call& call, const View& points, handle gpu) {
   if (gpu.is_none()) return std::nullopt;
-  const Context context = Context::cuda(nb::cast<int>(gpu));
+  const int number = nb::cast<int>(gpu);
+  const Context context = number < 0 ? Context::cpu() : Context::cuda(number);
   if (points.device() == context.device()) return std::nullopt;
   if (points.device().is_cuda()) {
     detail::fail(call.name(), "device must be that of points, ", points.device(), ", got ",
@@ -40,22 +42,14 @@ nb::object train(handle points, handle shape, handle epochs, handle radii, handl
   return call.outputs(som.landmarks, som.layout);
 }
 
-double real(const Call& call, const char* argument, handle value) {
-  const std::vector<double> reals = call.reals(argument, value);
-  if (reals.size() != 1) {
-    detail::fail<TypeError>(call.name(), argument, " must be one number, got ", reals.size());
-  }
-  return reals[0];
-}
-
 nb::object embed(handle points, handle landmarks, handle layout, handle k, handle boost,
                  handle adjust, handle gpu, bool validate) {
   Call call("embedsom");
   const View rows = call.input("points", points);
   const View marks = call.input("landmarks", landmarks);
   const View places = call.small_input("layout", layout);
-  EmbedSomOptions options{std::nullopt, real(call, "boost", boost), real(call, "adjust", adjust),
-                          validate};
+  EmbedSomOptions options{std::nullopt, real_of(call, "boost", boost),
+                          real_of(call, "adjust", adjust), validate};
   if (!k.is_none()) options.k = call.integer("k", k);
   const std::optional<Context> worker = borrowed_gpu(call, rows, gpu);
   return call.output(call.run([&](const Context& context) {

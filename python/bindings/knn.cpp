@@ -1,6 +1,7 @@
 #include "plait/knn.hpp"
 
-#include "core/message.hpp"
+#include "knn/index.hpp"
+#include "real_argument.hpp"
 #include "subjects.hpp"
 
 namespace plait::python {
@@ -21,12 +22,7 @@ struct Query {
         options{static_cast<Metric>(call.choice("metric", metric, {"sqeuclidean", "euclidean"})),
                 exclude_self, call.optional_small_input("query_batch_dims", batch_dims),
                 call.dtype("index_dtype", index_dtype).value_or(DType::int64), validate} {
-    if (radius_object.is_none()) return;
-    const std::vector<double> values = call.reals("radius", radius_object[0]);
-    if (values.size() != 1) {
-      detail::fail(call.name(), "radius must be one number, got ", values.size());
-    }
-    radius = values[0];
+    if (!radius_object.is_none()) radius = real_of(call, "radius", radius_object[0]);
   }
 
   int64_t k;
@@ -84,10 +80,25 @@ nb::tuple search_index(const Index& built, handle queries, handle radius, handle
   return call.outputs(result.distances, result.indices);
 }
 
-void bind_knn(nb::module_& module) {
-  nb::class_<Index>(module, "KnnIndex").def_prop_ro("shape", [](const Index& built) {
-    return nb::make_tuple(built.index.size(), built.index.ndim());
+nb::tuple shape_of(const Index& built) {
+  const Dims& shape = detail::KnnIndexState::of(built.index)->references.shape();
+  return nb::make_tuple(shape[0], shape[1]);
+}
+
+/// Copies of the references and of their batch_dims.
+nb::tuple arrays_of(const Index& built) {
+  Call call("KnnIndex", "the index", built.origin);
+  const detail::KnnIndexState& state = *detail::KnnIndexState::of(built.index);
+  std::optional<Array> batch_dims;
+  Array references = call.run([&](const Context& context) {
+    if (state.batch_dims) batch_dims = Array::copy_of(context, *state.batch_dims);
+    return Array::copy_of(context, state.references);
   });
+  return call.outputs(references, batch_dims);
+}
+
+void bind_knn(nb::module_& module) {
+  nb::class_<Index>(module, "KnnIndex").def_prop_ro("shape", shape_of).def("arrays", arrays_of);
   bind(module, "knn", search);
   bind(module, "build_knn_index", build);
   bind(module, "search_knn_index", search_index);

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cctype>
 
+#include "permute/operator_names.hpp"
 #include "permute_arguments.hpp"
 
 namespace plait::python {
@@ -21,10 +22,11 @@ std::string text_of(nb::handle value) {
 }  // namespace
 
 UnaryOp operator_of(const Call& call, nb::handle name) {
-  if (const auto op = unary_op_named(text_of(name))) return *op;
+  if (const auto op = detail::operator_named(text_of(name))) return *op;
   std::string names;
   for (int number = 0; number <= UINT8_MAX; ++number) {
-    if (const char* known = name_of(static_cast<UnaryOp>(number))) names.append(known).append(", ");
+    const char* known = detail::operator_name(static_cast<UnaryOp>(number));
+    if (known != nullptr) names.append(known).append(", ");
   }
   fail(call.name(), "op must be one of ", names, "got ", nb::repr(name).c_str());
 }

@@ -72,6 +72,10 @@ class PermutationPlan {
     if (!nb::try_cast(address, number) || (number == 0 && count > 0)) {
       fail(name, argument, " must be an array or an address, got ", nb::repr(address).c_str());
     }
+    const int alignment = size_of(dtype) / (dtype >= DType::complex64 ? 2 : 1);
+    if (number % alignment != 0) {
+      fail(name, argument, " must be aligned to ", alignment, " bytes, got the address ", number);
+    }
     void* data = reinterpret_cast<void*>(number);
     const bool known = device_ == Device::cpu() || count == 0;
     return {data,

@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 
 from plait import _core
 from plait._coordinates import Array, Integers
+from plait._pickled import fields_of, state_of
 
 __all__ = ["SpaceFillingCurve", "curve_coordinates", "curve_keys"]
 
@@ -91,8 +92,12 @@ class SpaceFillingCurve:
         scan = self._scan
         return scan.lengths(), scan.dim_access_order(), scan.scalars_per_access(), self._snake
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        return type(self), self._arguments()
+    def __getstate__(self) -> dict[str, Any]:
+        lengths, order, block, snake = self._arguments()
+        return state_of(lengths=lengths, access_order=order, scalars_per_access=block, snake=snake)
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        SpaceFillingCurve.__init__(self, **fields_of("SpaceFillingCurve", state))
 
     def __repr__(self) -> str:
         return "SpaceFillingCurve({}, {}, {}, snake={})".format(*self._arguments())

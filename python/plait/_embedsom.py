@@ -2,17 +2,19 @@
 
 Points are [N, D], float32 or float64. Results are arrays of their type and library, on their
 device. With `device="cuda"` or `"cuda:1"`, that GPU works on host arrays a chunk at a time, so they
-need not fit its memory. `validate=False` skips the checks that read the data.
+need not fit its memory. Any other `device` must be the points' own. `validate=False` skips the
+checks that read the data.
 """
 
 import math
-import re
 from collections.abc import Sequence
 from typing import Any, NamedTuple, TypeVar
 
 from numpy.typing import NDArray
 
 from plait import _core
+from plait._device_names import device_index
+from plait._pickled import fields_of, state_of
 
 __all__ = ["embedsom", "train_som"]
 
@@ -23,14 +25,11 @@ class Som(NamedTuple):
     landmarks: Any
     layout: Any
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Som, tuple(self), state_of()
 
-def _gpu_number(operation: str, device: Any) -> int | None:
-    if device is None:
-        return None
-    found = re.fullmatch(r"cuda(?::([0-9]{1,6}))?", str(device))
-    if not found:
-        raise ValueError(f'{operation}: device must be None, "cuda" or "cuda:N", got {device!r}')
-    return int(found[1] or 0)
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        fields_of("train_som", state)
 
 
 def train_som(
@@ -41,7 +40,7 @@ def train_som(
     radii: Sequence[float] | NDArray[Any] | None = None,
     init: Any = None,
     seed: int = 0,
-    device: str | None = None,
+    device: Any = None,
     validate: bool = True,
 ) -> Som:
     """Trains a map of 2 or 3 axes by the batch rule, skipping rows that are not finite.
@@ -50,8 +49,8 @@ def train_som(
     `radii` has one value for each epoch and overrides `epochs`. Training starts from `init`,
     [G, D], or else from rows that `seed` picks, the same on every device.
     """
-    gpu = _gpu_number("train_som", device)
-    return Som(*_core.train_som(points, shape, epochs, radii, init, seed, gpu, bool(validate)))
+    worker = device_index("train_som", device)
+    return Som(*_core.train_som(points, shape, epochs, radii, init, seed, worker, bool(validate)))
 
 
 def embedsom(
@@ -62,7 +61,7 @@ def embedsom(
     k: int | None = None,
     boost: float = math.exp(-1),
     adjust: float = 1.0,
-    device: str | None = None,
+    device: Any = None,
     validate: bool = True,
 ) -> Array:
     """Each point's position in `layout`, [G, 2 or 3], fitted to its k nearest `landmarks`, [G, D].
@@ -71,8 +70,8 @@ def embedsom(
     2. A higher `boost` favours the nearest landmarks, and a higher `adjust` discounts pairs that
     lie far apart in the layout. A point that is not finite gets NaN.
     """
-    gpu = _gpu_number("embedsom", device)
+    worker = device_index("embedsom", device)
     positions: Array = _core.embedsom(
-        points, landmarks, layout, k, boost, adjust, gpu, bool(validate)
+        points, landmarks, layout, k, boost, adjust, worker, bool(validate)
     )
     return positions

@@ -8,6 +8,7 @@ device gives the same bits. Results are arrays of the queries' library, on their
 from typing import Any, Literal, NamedTuple
 
 from plait import _core
+from plait._pickled import fields_of, state_of
 
 __all__ = ["KnnIndex", "Neighbors", "knn", "radius_neighbors"]
 
@@ -18,6 +19,12 @@ Metric = Literal["sqeuclidean", "euclidean"]
 class Neighbors(NamedTuple):
     distances: Any
     indices: Any
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Neighbors, tuple(self), state_of()
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        fields_of("Neighbors", state)
 
 
 def knn(
@@ -78,7 +85,10 @@ def radius_neighbors(
 
 
 class KnnIndex:
-    """References prepared once for many searches. It keeps its own copy of them."""
+    """References prepared once for many searches. It keeps its own copy of them.
+
+    A pickle holds the references, in their library's array, and builds the index again.
+    """
 
     def __init__(
         self,
@@ -89,15 +99,17 @@ class KnnIndex:
         validate: bool = True,
     ) -> None:
         self._index = _core.build_knn_index(references, batch_dims, algorithm, bool(validate))
+        self._algorithm = algorithm
 
-    @property
-    def shape(self) -> tuple[int, int]:
-        """That of the references."""
-        shape: tuple[int, int] = self._index.shape
-        return shape
+    def __getstate__(self) -> dict[str, Any]:
+        references, batch_dims = self._index.arrays()
+        return state_of(references=references, batch_dims=batch_dims, algorithm=self._algorithm)
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        KnnIndex.__init__(self, **fields_of("KnnIndex", state))
 
     def __repr__(self) -> str:
-        return "<KnnIndex of {} references in {} dimensions>".format(*self.shape)
+        return "<KnnIndex of {} references in {} dimensions>".format(*self._index.shape)
 
     def query(
         self,
@@ -131,3 +143,6 @@ class KnnIndex:
         return Neighbors(
             *_core.search_knn_index(self._index, queries, (radius,), max_neighbors, *settings)
         )
+
+
+KnnIndex.__module__ = Neighbors.__module__ = "plait"  # the name that a pickle stores

@@ -2,14 +2,15 @@
 
 import ctypes
 import numbers
-import re
 import threading
 from collections.abc import Generator, Sequence
-from typing import Any
+from typing import Any, NoReturn
 
 from plait import _core
 from plait import _permute_bits as bits
-from plait._exchange import HOST
+from plait._device_names import device_index
+from plait._exchange import HOST, dtype_name
+from plait._pickled import fields_of, state_of
 
 __all__ = ["Completion", "TensorPermutation", "permute"]
 
@@ -31,7 +32,10 @@ def permute(
     `axes` is NumPy's, or text such as "nchw->nhwc". `out` may be strided, and must not overlap `a`.
     """
     if bits.carrier_of(getattr(a, "dtype", None)) is None:
-        return _core.permute(a, axes, alpha, op, dtype, out)
+        result = _core.permute(a, axes, alpha, op, dtype, out)
+        if dtype is not None and dtype_name(getattr(result, "dtype", dtype)) != dtype_name(dtype):
+            raise ValueError(f"permute: JAX has {dtype_name(dtype)} only with jax_enable_x64")
+        return result
     bits.expect_plain_move("permute", a.dtype, op, alpha, dtype)
     target = None if out is None else bits.as_carrier("permute", "out", out, a.dtype)
     moved = _core.permute(bits.as_carrier("permute", "a", a, a.dtype), axes, 1, op, None, target)
@@ -41,9 +45,11 @@ def permute(
 class Completion:
     """The end of `execute_async`. It can be awaited, and keeps the arrays alive until then."""
 
-    def __init__(self, handle: Any, arrays: tuple[Any, Any]) -> None:
+    _arrays: tuple[Any, ...] = ()
+
+    def __init__(self, handle: Any, arrays: tuple[Any, ...]) -> None:
         self._handle = handle
-        self._arrays: tuple[Any, ...] = arrays
+        self._arrays = arrays
 
     def wait(self) -> None:
         self._handle.wait()
@@ -51,7 +57,9 @@ class Completion:
 
     def done(self) -> bool:
         """Whether the work has finished or was cancelled."""
-        return bool(self._handle.done())
+        if finished := bool(self._handle.done()):
+            self._arrays = ()
+        return finished
 
     def cancelled(self) -> bool:
         """Whether the work was cancelled before its launch, which leaves `b` untouched."""
@@ -64,16 +72,23 @@ class Completion:
             yield from asyncio.to_thread(self.wait).__await__()
         self.wait()
 
+    def __reduce__(self) -> NoReturn:
+        raise TypeError("Completion: it cannot be pickled; wait() and send the array instead")
+
     def __del__(self) -> None:
         if self._arrays:
             self.wait()  # the arrays must outlive the work
 
 
-def _labels(modes: Labels) -> tuple[Any, bool]:
+def _labels(argument: str, modes: Labels) -> tuple[Any, bool]:
     """The labels as integers, and whether all were letters."""
+    if hasattr(modes, "tolist"):
+        modes = modes.tolist()
     if not isinstance(modes, str | list | tuple):
         return modes, False
     letters = [isinstance(label, str) and len(label) == 1 for label in modes]
+    if any(isinstance(label, str) and len(label) != 1 for label in modes):
+        raise TypeError(f"{_PLAN}: {argument} must hold integers or single letters, got {modes!r}")
     pairs: zip[tuple[Any, bool]] = zip(modes, letters, strict=True)
     return [ord(label) if letter else label for label, letter in pairs], all(letters)
 
@@ -87,17 +102,6 @@ def _stream_handle(stream: Any) -> int | None:
     if type(handle) is not int or not 0 <= handle < 2**64:
         raise TypeError(f"{_PLAN}: stream must be a CUDA stream or its handle, got {stream!r}")
     return handle
-
-
-def _device_index(device: Any) -> int | None:
-    if device is None:
-        return None
-    text = str(getattr(device, "id", device))
-    if text == "cpu":
-        return HOST
-    if found := re.fullmatch(r"cuda|(?:cuda:)?([0-9]{1,4})", text):
-        return int(found[1] or 0)
-    raise ValueError(f"{_PLAN}: device must be 'cpu', 'cuda', 'cuda:N' or N, got {device!r}")
 
 
 def _address(operand: Any) -> Any:
@@ -115,7 +119,7 @@ class TensorPermutation:
     An operand is an array of the tensor's shape, which keeps its own strides, or else a flat array
     or an address, which is laid out by `order`: "F" (column-major, as in cuTENSOR) or "C".
     With no `stream`, arrays run on their library's current stream, and addresses on the plan's own.
-    With no `device`, the operands decide.
+    With no `device`, the operands decide. A plan that is open and has no `stream` can be pickled.
     """
 
     def __init__(
@@ -132,7 +136,20 @@ class TensorPermutation:
         stream: Any = None,
         device: Any = None,
     ) -> None:
-        (labels_a, letters_a), (labels_b, letters_b) = _labels(mode_a), _labels(mode_b)
+        labels_a, letters_a = _labels("mode_a", mode_a)
+        labels_b, letters_b = _labels("mode_b", mode_b)
+        index = device_index(_PLAN, device)
+        self._arguments: dict[str, Any] = {
+            "mode_a": labels_a,
+            "mode_b": labels_b,
+            "dtype": dtype,
+            "op": op,
+            "out_dtype": out_dtype,
+            "order": order,
+            "blocking": bool(blocking),
+            "device": "cpu" if index == HOST else index,
+        }
+        self._closed = False
         self._moved_dtype = None
         if (carrier := bits.carrier_of(dtype)) is not None:
             bits.expect_plain_move(_PLAN, dtype, op, 1, out_dtype)
@@ -151,7 +168,7 @@ class TensorPermutation:
             order,
             bool(blocking),
             _stream_handle(stream),
-            _device_index(device),
+            index,
         )
 
     @property
@@ -177,7 +194,7 @@ class TensorPermutation:
             raise TypeError(f"{_PLAN}: cancel must be a threading.Event, got {cancel!r}")
         operands = self._operands(a, b, alpha)
         handle = self._plan.execute_async(*operands, alpha, cancel is not None and cancel.is_set())
-        completion = Completion(handle, operands)
+        completion = Completion(handle, (*operands, self._plan))
         with self._lock:
             while self._pending and self._pending[0].done():
                 del self._pending[0]
@@ -186,11 +203,22 @@ class TensorPermutation:
 
     def close(self) -> None:
         """Waits for the asynchronous calls. After this, the plan cannot be executed."""
+        self._closed = True
         self._plan.close()
         with self._lock:
             pending, self._pending = self._pending, []
         for completion in pending:
             completion.wait()
+
+    def __getstate__(self) -> dict[str, Any]:
+        if self._closed:
+            raise ValueError(f"{_PLAN}: the plan is closed")
+        if self._stream is not None:
+            raise TypeError(f"{_PLAN}: a plan with a stream cannot be pickled")
+        return state_of(extent_a=self.extent_a, **self._arguments)
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        TensorPermutation.__init__(self, **fields_of(_PLAN, state))
 
     def __enter__(self) -> "TensorPermutation":
         return self
@@ -213,3 +241,6 @@ class TensorPermutation:
             a = a if type(a) is int else bits.as_carrier(_PLAN, "a", a, dtype)
             b = b if type(b) is int else bits.as_carrier(_PLAN, "b", b, dtype)
         return a, b
+
+
+TensorPermutation.__module__ = "plait"  # the name that a pickle stores

@@ -1,6 +1,7 @@
 """Elements that Plait has no type for, such as float8 or datetime64, move as one of their size."""
 
 import sys
+from contextlib import suppress
 from functools import lru_cache
 from typing import Any
 
@@ -44,7 +45,7 @@ def carrier_of(dtype: Any) -> Any:
 
 def expect_plain_move(operation: str, dtype: Any, op: Any, alpha: Any, result: Any) -> None:
     name = name_of(dtype)
-    if str(op).lower() != "identity" or alpha != 1:
+    if str(op).lower() != "identity" or not np.array_equal(alpha, 1):
         raise ValueError(f"{operation}: {name} takes only identity and an alpha of 1")
     if result is not None and name_of(result) != name:
         raise TypeError(f"{operation}: cannot convert {name} to {result}")
@@ -57,4 +58,11 @@ def as_carrier(operation: str, argument: str, array: Any, dtype: Any) -> Any:
         raise TypeError(f"{operation}: {argument} must be {name_of(dtype)}, got {got}")
     if getattr(array, "requires_grad", False) and sys.modules["torch"].is_grad_enabled():
         raise ValueError(f"{operation}: {argument} requires a gradient; detach() it first")
-    return array.view(carrier_of(found))
+    # Types of under a byte change the shape, or raise. So do lazy conjugates and other libraries.
+    with suppress(AttributeError, RuntimeError, ValueError):
+        if (carried := array.view(carrier_of(found))).shape == array.shape:
+            return carried
+    raise TypeError(
+        f"{operation}: {argument} must be a plain array of whole-byte elements, got "
+        f"{type(array).__name__} of {found}"
+    )

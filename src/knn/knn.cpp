@@ -1,6 +1,6 @@
 // The checked entry points.
 #include "knn/cost.hpp"
-#include "knn/search.hpp"
+#include "knn/index.hpp"
 #include "primitives/clouds.hpp"
 
 namespace plait {
@@ -134,6 +134,14 @@ Neighbors find(const Operation& op, const View& queries, const View& references,
                options.validate});
 }
 
+Searched searched_in(const Operation& op, const KnnIndex& index) {
+  const KnnIndexState* state = KnnIndexState::of(index);
+  if (state == nullptr) op.fail("the index was moved from");
+  op.expect_on_device("the index", state->references);
+  return {state->points, "the index's batch_dims", state->batch_dims.has_value(), state->algorithm,
+          state->index};
+}
+
 }  // namespace
 }  // namespace detail
 
@@ -150,21 +158,8 @@ Neighbors radius_neighbors(const Context& context, const View& queries, const Vi
                       {"max_neighbors", max_neighbors, radius}, options);
 }
 
-struct KnnIndex::State {
-  Array references;
-  std::optional<Array> batch_dims;
-  detail::Points points{};
-  KnnAlgorithm algorithm{};
-  detail::ReferenceIndex index;
-
-  detail::Searched searched(const Operation& op) const {
-    op.expect_on_device("the index", references);
-    return {points, "the index's batch_dims", batch_dims.has_value(), algorithm, index};
-  }
-};
-
 KnnIndex::KnnIndex(const Context& context, const View& references, const KnnIndexOptions& options)
-    : state_(std::make_unique<State>()) {
+    : state_(std::make_unique<detail::KnnIndexState>()) {
   using namespace detail;
   const Operation op(context, "KnnIndex");
   expect_references(op, references);
@@ -185,20 +180,17 @@ KnnIndex::KnnIndex(KnnIndex&& other) noexcept = default;
 KnnIndex& KnnIndex::operator=(KnnIndex&& other) noexcept = default;
 KnnIndex::~KnnIndex() = default;
 
-std::int64_t KnnIndex::size() const { return state_->points.count(); }
-std::int64_t KnnIndex::ndim() const { return state_->points.dims; }
-
 Neighbors KnnIndex::query(const Context& context, const View& queries, std::int64_t k,
                           const KnnQueryOptions& options) const {
   const Operation op(context, "KnnIndex.query");
-  return detail::find(op, queries, state_->searched(op), {"k", k}, options);
+  return detail::find(op, queries, detail::searched_in(op, *this), {"k", k}, options);
 }
 
 Neighbors KnnIndex::radius(const Context& context, const View& queries, double radius,
                            std::int64_t max_neighbors, const KnnQueryOptions& options) const {
   const Operation op(context, "KnnIndex.radius");
-  return detail::find(op, queries, state_->searched(op), {"max_neighbors", max_neighbors, radius},
-                      options);
+  return detail::find(op, queries, detail::searched_in(op, *this),
+                      {"max_neighbors", max_neighbors, radius}, options);
 }
 
 }  // namespace plait

@@ -2,6 +2,7 @@
 #include <cctype>
 #include <utility>
 
+#include "permute/operator_names.hpp"
 #include "permute/permute.hpp"
 
 namespace plait::detail {
@@ -64,7 +65,7 @@ std::string label_text(int64_t label, bool letters) {
 }  // namespace
 
 void expect_supported(const char* operation, DType from, DType to, UnaryOp unary) {
-  if (name_of(unary) == nullptr) {
+  if (operator_name(unary) == nullptr) {
     fail(operation, "op must be a unary operator, got the number ", static_cast<int>(unary));
   }
   if (!converts(from, to)) {
@@ -76,7 +77,7 @@ void expect_supported(const char* operation, DType from, DType to, UnaryOp unary
   const bool complex = from >= DType::complex64;
   if (complex && (unary == UnaryOp::conj || unary == UnaryOp::neg)) return;
   fail(operation, "op must be ", complex ? "identity, conj or neg" : "identity", " for ", from,
-       ", got ", name_of(unary));
+       ", got ", operator_name(unary));
 }
 
 void expect_copyable(const Operation& op, const View& from, const View& to, const char* target,

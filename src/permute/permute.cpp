@@ -4,6 +4,8 @@
 #include <cctype>
 #include <utility>
 
+#include "permute/operator_names.hpp"
+
 namespace plait {
 namespace detail {
 namespace {
@@ -58,22 +60,22 @@ void copy_elements(const Operation& op, const View& from, const View& to, UnaryO
   copy_unchecked(op, from, to, unary, alpha);
 }
 
-}  // namespace detail
-
-const char* name_of(UnaryOp op) {
-  for (const auto& [known, name] : detail::operator_names) {
+const char* operator_name(UnaryOp op) {
+  for (const auto& [known, name] : operator_names) {
     if (known == op) return name;
   }
   return nullptr;
 }
 
-std::optional<UnaryOp> unary_op_named(std::string_view name) {
+std::optional<UnaryOp> operator_named(std::string_view name) {
   const auto lower = [](unsigned char letter) { return std::tolower(letter); };
-  for (const auto& [op, known] : detail::operator_names) {
+  for (const auto& [op, known] : operator_names) {
     if (std::ranges::equal(name, std::string_view(known), {}, lower)) return op;
   }
   return std::nullopt;
 }
+
+}  // namespace detail
 
 Array permute(const Context& context, const View& a, const Dims& axes,
               const PermuteOptions& options) {

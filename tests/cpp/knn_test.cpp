@@ -78,7 +78,8 @@ TEST_P(Knn, EveryKindOfDataGivesTheSameBits) {
 }
 
 TEST_P(Knn, EveryLengthOfList) {
-  for (const int k : {1, 2, 4, 5, 8, 9, 16, 17, 24, 25, 32, 33, 64, 65, 128, 129, 256, 257, 513, 1200}) {
+  for (const int k :
+       {1, 2, 4, 5, 8, 9, 16, 17, 24, 25, 32, 33, 64, 65, 128, 129, 256, 257, 513, 1200}) {
     for (const Spread spread : {Spread::uniform, Spread::grid}) {
       expect_exact(drawn<float>(spread, 11, 1100, 3, k));
       expect_exact(drawn<double>(spread, 5, 1100, 4, k));
@@ -176,6 +177,17 @@ TEST_P(KnnChunks, AgreeWithTheDirectSearch) {
       knn(context(), points, points, 3, {.algorithm = insertion, .exclude_self = true});
   EXPECT_EQ(integers(a.indices), integers(b.indices));
   EXPECT_EQ(download<float>(a.distances), download<float>(b.distances));
+}
+
+TEST(KnnIndexMove, TakesTheReferencesAlong) {
+  const Context context = Context::cpu();
+  const float values[] = {0, 5};
+  const View points(values, {2, 1});
+  KnnIndex first(context, points);
+  const KnnIndex second = std::move(first);
+  EXPECT_EQ(second.query(context, points, 1).indices.data<int64_t>()[1], 1);
+  // NOLINTNEXTLINE(bugprone-use-after-move)
+  EXPECT_TRUE(refuses("moved from", [&] { first.query(context, points, 1); }));
 }
 
 TEST(KnnPlan, ScatterVisitsEveryReferenceOnce) {

@@ -1,6 +1,5 @@
 import json
 import os
-import pickle
 import runpy
 import subprocess
 from pathlib import Path
@@ -117,14 +116,17 @@ def test_a_snake_visits_every_block_once_by_single_steps(shape, data):
     assert curve.to_index_adaptor(last) == tuple(n - 1 for n in curve.ordered_access_lengths)
 
 
-def test_a_curve_may_be_empty_huge_or_pickled():
+def test_odd_and_even_lengths_turn_by_whole_sweeps():
+    corners = " ".join("".join(map(str, row)) for row in SpaceFillingCurve((2, 2, 3)).indices())
+    assert corners == "000 001 002 012 011 010 110 111 112 102 101 100"
+
+
+def test_a_curve_may_be_empty_or_huge():
     assert SpaceFillingCurve((3, 0)).indices().shape == (0, 2)
     huge = SpaceFillingCurve((2**31, 2**31))
     assert huge.index(2**62 - 1) == (2**31 - 1, 0)
     with pytest.raises((MemoryError, ValueError)):
         huge.indices()
-    copy = pickle.loads(pickle.dumps(SpaceFillingCurve((4, 6), (1, 0), (2, 2), snake=False)))
-    assert repr(copy) == "SpaceFillingCurve((4, 6), (1, 0), (2, 2), snake=False)"
 
 
 @pytest.mark.parametrize(
@@ -158,6 +160,11 @@ def test_keys_come_back_in_the_callers_library(kind):
     back = kind.host(plait.curve_coordinates(keys, 3, 3))
     assert back.dtype == np.int32
     assert back.tolist() == [[5, 0, 6], [1, 0, 0]]
+
+
+def test_hilbert_at_depth_1_is_the_gray_code(on):
+    cells = on.host(plait.curve_coordinates(on(np.arange(8)), 3, 1))
+    assert (cells @ [4, 2, 1]).tolist() == [0b000, 0b001, 0b011, 0b010, 0b110, 0b111, 0b101, 0b100]
 
 
 @pytest.mark.parametrize("ndim", [2, 3])

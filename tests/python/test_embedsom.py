@@ -80,6 +80,15 @@ def test_the_default_k_suits_a_small_map():
     np.testing.assert_array_equal(plait.embedsom(*arrays), plait.embedsom(*arrays, k=5))
 
 
+def test_the_cpu_may_be_named(on):
+    arrays = on(POINTS), on(LANDMARKS), LAYOUT
+    if on.device == "cuda":
+        with pytest.raises(ValueError, match="device must be that of points"):
+            plait.embedsom(*arrays, device="cpu")
+    else:
+        assert_near(plait.embedsom(*arrays, device="cpu"), GOLDEN["embedding_2d"][0], 2e-4)
+
+
 def test_a_gpu_works_on_host_arrays(cuda):
     som = plait.train_som(POINTS, (8, 8), init=GOLDEN["som_init"], device="cuda")
     assert_near(som.landmarks, GOLDEN["som_to_zero"], 2e-6)
@@ -123,6 +132,7 @@ def spoiled(array, row):
         ({"k": 4.5}, TypeError, "k must be an integer"),
         ({"adjust": -1}, ValueError, "adjust must"),
         ({"boost": np.nan}, ValueError, "boost must be finite"),
+        ({"boost": None}, TypeError, "boost must be one real number"),
         ({"device": "gpu"}, ValueError, "device must be"),
     ],
 )

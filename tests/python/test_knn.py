@@ -129,7 +129,7 @@ def test_an_index_keeps_its_own_copy(on, algorithm):
     del points, bounds
     gc.collect()
     queries = on(column([4, 4]), np.float32)
-    assert index.shape == (5, 1)
+    assert repr(index) == "<KnnIndex of 5 references in 1 dimensions>"
     found = index.query(queries, 3, query_batch_dims=[0, 1, 2], metric="euclidean")
     assert pairs(on, found) == [[(1, 2), (3, 1), (4, 0)], [(3, 4), (4, 3), MISSING]]
     found = index.radius(queries, 3, 2, query_batch_dims=[0, 1, 2])
@@ -203,8 +203,9 @@ def test_bad_radius(on):
         for radius in (-1, NAN):
             with pytest.raises(ValueError, match="radius must not be negative or NaN"):
                 search(radius, 2)
-        with pytest.raises(TypeError, match="radius"):
-            search(None, 2)
+        for radius in (None, "1", [1, 2], 1j):
+            with pytest.raises(TypeError, match="radius must be one real number"):
+                search(radius, 2)
         with pytest.raises(ValueError, match="max_neighbors must be at least 1, got 0"):
             search(1, 0)
 

@@ -102,6 +102,18 @@ def test_pytorchs_float8_and_lazy_conjugates(device):
     assert plait.permute((values * 1j).conj(), (1, 0)).equal(values.T * -1j)
 
 
+def test_jax_neither_narrows_a_result_nor_pairs_up_small_elements():
+    jax = pytest.importorskip("jax")
+    with jax.default_device(jax.devices("cpu")[0]):
+        ones = jax.numpy.ones((2, 4))
+        with pytest.raises(ValueError, match="float64 only with jax_enable_x64"):
+            plait.permute(ones, (1, 0), dtype="float64")
+        assert plait.permute(ones, (1, 0), dtype="float16").dtype == np.float16
+        for columns in (3, 4):
+            with pytest.raises(TypeError, match="whole-byte elements"):
+                plait.permute(jax.numpy.ones((2, columns), jax.numpy.int4), (1, 0))
+
+
 @pytest.mark.parametrize(
     ("change", "error", "words"),
     [

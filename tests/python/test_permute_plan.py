@@ -1,12 +1,14 @@
 import asyncio
 import gc
+import multiprocessing
 import threading
 import weakref
+from pathlib import Path
 
 import numpy as np
 import pytest
 
-from plait import TensorPermutation
+from plait import TensorPermutation, _core
 
 EXAMPLE = [0, 6, 1, 7, 2, 8, 3, 9, 4, 10, 5, 11]
 
@@ -51,6 +53,17 @@ def test_raw_pointers(on, buffers, named):
         for bad in (0, -4, 2**64):
             with pytest.raises(ValueError, match="b must be an array or an address"):
                 plan.execute(address(buffers[0]), bad)
+        with pytest.raises(ValueError, match="TensorPermutation: a must be aligned to 4 bytes"):
+            plan.execute(address(buffers[0]) + 1, buffers[1])
+
+
+@pytest.mark.parametrize("library", ["torch", "jax"])
+def test_a_librarys_cpu_device_is_the_cpu(library):
+    module = pytest.importorskip(library)
+    device = module.device("cpu", 0) if library == "torch" else module.devices("cpu")[0]
+    b = np.empty(12, np.float32)
+    example_plan(device=device).execute(np.arange(12, dtype=np.float32), b)
+    assert b.tolist() == EXAMPLE
 
 
 def test_empty_and_scalar(on):
@@ -98,6 +111,35 @@ def test_an_asynchronous_call_keeps_its_arrays_alive():
     assert watched() is None
 
 
+def test_a_long_queue_runs_in_order_on_one_thread():
+    def threads():
+        return len(list(Path("/proc/self/task").iterdir()))
+
+    a, b = np.ones((700, 700)), np.zeros((700, 700))
+    before = threads()
+    with TensorPermutation(a.shape, "ij", "ji", "float64") as plan:
+        for _ in range(100):
+            plan.execute_async(a, b, 2)
+            plan.execute_async(b, a)
+        assert threads() < before + 3 * _core.threads() + 10  # OpenMP's team comes too
+    assert (a == 2.0**100).all()
+
+
+@pytest.mark.filterwarnings("ignore:.*fork")
+def test_an_idle_plan_works_after_a_fork():
+    a, b, plan = np.arange(12, dtype=np.float32), np.empty(12, np.float32), example_plan()
+    plan.execute_async(a, b, 2).wait()
+
+    def work():
+        plan.execute_async(a, b).wait()
+        assert b.tolist() == EXAMPLE
+
+    child = multiprocessing.get_context("fork").Process(target=work, daemon=True)
+    child.start()
+    child.join(60)
+    assert child.exitcode == 0
+
+
 def test_cuda_work_waits_its_turn_on_the_callers_stream(cuda):
     torch = pytest.importorskip("torch")
     a, b, stream = torch.zeros(12).cuda(), torch.zeros(12).cuda(), torch.cuda.Stream()
@@ -143,6 +185,7 @@ def test_cuda_launches_that_follow_closely_see_each_others_results(cuda):
         ({"mode_b": (0, 5)}, ValueError, "5 is not among"),
         ({"mode_b": (0,)}, ValueError, "1 is missing"),
         ({"mode_a": "ij", "mode_b": "jk"}, ValueError, "'k' is not among"),
+        ({"mode_a": ["row", "col"]}, TypeError, "mode_a must hold integers or single letters"),
         ({"dtype": "uint8", "op": "exp"}, ValueError, "op must be identity"),
         ({"dtype": "bfloat16", "out_dtype": "float32"}, TypeError, "cannot convert"),
         ({"dtype": "real"}, TypeError, "dtype must be a type"),

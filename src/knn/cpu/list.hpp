@@ -36,6 +36,7 @@ PLAIT_INLINE Vector<T> add_square(Vector<T> sum, Vector<T> value) {
 /// Bit i says whether lane i is below `bound`.
 template <class T>
 PLAIT_INLINE uint64_t lanes_below(Vector<T> values, Vector<T> bound) {
+  static_assert(std::is_floating_point_v<T> || std::is_same_v<T, int32_t>);
 #if defined(__AVX512F__)
   if constexpr (std::is_same_v<T, float>) {
     return _mm512_cmp_ps_mask(values, bound, _CMP_LT_OQ);

@@ -1,0 +1,19 @@
+// What a KnnIndex holds.
+#pragma once
+
+#include "knn/search.hpp"
+
+namespace plait::detail {
+
+struct KnnIndexState {
+  Array references;
+  std::optional<Array> batch_dims;
+  Points points{};
+  KnnAlgorithm algorithm{};
+  ReferenceIndex index;
+
+  /// Null for an index that was moved from.
+  static const KnnIndexState* of(const KnnIndex& index) { return index.state_.get(); }
+};
+
+}  // namespace plait::detail
