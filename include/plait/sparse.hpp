@@ -19,6 +19,8 @@ struct ConvertOptions {
   std::optional<DType> dtype = {};
   /// Also drops the explicit zeros of a source that is not padded.
   bool drop_zeros = false;
+  /// Checks that each value fits `dtype`.
+  bool validate = true;
 };
 
 /// Packed level arrays and values on one device, which it owns or borrows. It moves.

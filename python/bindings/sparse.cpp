@@ -118,11 +118,12 @@ nb::tuple from_neighbors(handle distances, handle indices, handle num_references
   }));
 }
 
-nb::tuple convert(handle tensor, handle format, handle index_type, handle dtype, bool drop_zeros) {
+nb::tuple convert(handle tensor, handle format, handle index_type, handle dtype, bool drop_zeros,
+                  bool validate) {
   Call call("Tensor.convert");
   const Tensor source = tensor_input(call, "the tensor", tensor);
   const sparse::ConvertOptions options{call.dtype("index_type", index_type),
-                                       call.dtype("dtype", dtype), drop_zeros};
+                                       call.dtype("dtype", dtype), drop_zeros, validate};
   const TensorFormat& target = format_of(format);
   return storage_of(call, call.run([&](const Context& context) {
     return source.convert(context, target, options);

@@ -107,10 +107,13 @@ class Intake {
   int64_t positions_ = 1;
 };
 
-/// The type of the first index array. Without one, int32 if the extents fit it.
+/// The type of the first pos, an empty one if need be. Without one, int32 if the extents fit it.
 DType index_type_of(const TensorFormat& format, const Dims& shape, std::span<const View> pos) {
   for (int at = 0; at < format.num_levels(); ++at) {
     if (format.levels()[at].has_pos() && pos[at].size() > 0) return pos[at].dtype();
+  }
+  for (int at = 0; at < format.num_levels(); ++at) {
+    if (format.levels()[at].has_pos() && is_index(pos[at].dtype())) return pos[at].dtype();
   }
   int64_t most = 0;
   for (const int64_t extent : format.level_extents(shape)) most = greater(most, extent);
@@ -138,8 +141,9 @@ Entries read_table(const Operation& op, const char* name, const View& indices, i
   op.expect_on_device(name, indices);
   op.expect_index_type(name, indices.dtype());
   op.expect_rank(name, indices, 2, values != nullptr ? "[queries, k]" : "[offsets, targets]");
-  if (limit < 0) op.fail("the number of columns must not be negative, got ", limit);
-  expect_fits(op, "the number of columns", limit, indices.dtype());
+  const char* limit_name = values != nullptr ? "num_references" : "num_sources";
+  if (limit < 0) op.fail(limit_name, " must not be negative, got ", limit);
+  expect_fits(op, limit_name, limit, indices.dtype());
   const Packed packed(op, indices);
   return PLAIT_ON_DEVICE(entries_of_table, op, Column::packed(packed.data(), indices.dtype()),
                          {indices.shape()[0], indices.shape()[1], limit}, values, validate);

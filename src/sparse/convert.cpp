@@ -12,7 +12,8 @@ bool is_plain_dense(const TensorFormat& format) {
 }
 
 /// Between plain dense formats, conversion permutes the axes.
-void permute_dense(const Operation& op, const Tensor& source, Tensor& target, DType dtype) {
+void permute_dense(const Operation& op, const Tensor& source, Tensor& target, DType dtype,
+                   bool validate) {
   const Dims source_strides = View::row_major_strides(source.level_extents());
   Dims by_dimension = source_strides;
   for (int at = 0; const Level& level : source.format().levels()) {
@@ -30,8 +31,9 @@ void permute_dense(const Operation& op, const Tensor& source, Tensor& target, DT
                 View(casts ? staged.mutable_data() : val, source.dtype(), extents,
                      View::row_major_strides(extents), op.device()));
   if (!casts) return;
-  PLAIT_ON_DEVICE(cast_values, op, {Column::packed(staged.data(), source.dtype()), source.dtype()},
-                  source.nse(), dtype, val);
+  const TypedColumn values{Column::packed(staged.data(), source.dtype()), source.dtype()};
+  if (validate) PLAIT_ON_DEVICE(check_cast, op, values, source.nse(), dtype);
+  PLAIT_ON_DEVICE(cast_values, op, values, source.nse(), dtype, val);
 }
 
 bool convert_as_rows(const Operation& op, const Tensor& source, Tensor& target) {
@@ -89,7 +91,7 @@ int64_t count_slots(const Operation& op, int64_t parents, int64_t extent, DType 
 }
 
 Tensor assemble(const Operation& op, Entries entries, bool repeats, const TensorFormat& format,
-                DType index_type, Zeros zeros, DType dtype) {
+                DType index_type, Zeros zeros, DType dtype, bool validate) {
   if (repeats) {
     Order all;
     for (const Level& level : format.levels()) all.push_back(level.expression);
@@ -98,6 +100,7 @@ Tensor assemble(const Operation& op, Entries entries, bool repeats, const Tensor
     if (zeros == Zeros::drop) PLAIT_ON_DEVICE(drop_zeros, op, entries);
   }
   if (entries.values().dtype != dtype) {
+    if (validate) PLAIT_ON_DEVICE(check_cast, op, entries.values(), entries.count, dtype);
     HeldColumn cast(op, dtype, entries.count);
     PLAIT_ON_DEVICE(cast_values, op, entries.values(), entries.count, dtype, cast.mutable_data());
     entries.columns.back() = std::move(cast);
@@ -128,7 +131,7 @@ Tensor convert(const Operation& op, const Tensor& source, const TensorFormat& fo
   if (!drops) {
     Tensor target = TensorAccess::blank(format, source.shape(), index_type, op.device());
     if (is_plain_dense(source.format()) && is_plain_dense(format)) {
-      permute_dense(op, source, target, dtype);
+      permute_dense(op, source, target, dtype, options.validate);
       return target;
     }
     if (dtype == source.dtype() && convert_as_rows(op, source, target)) return target;
@@ -140,7 +143,8 @@ Tensor convert(const Operation& op, const Tensor& source, const TensorFormat& fo
   const int64_t most = counts_entries && !may_widen ? largest_integer(index_type) : INT64_MAX;
   Entries entries = PLAIT_ON_DEVICE(read_entries, op, source, zeros, most);
   if (may_widen && entries.count > INT32_MAX) index_type = DType::int64;
-  return assemble(op, std::move(entries), repeats, format, index_type, zeros, dtype);
+  return assemble(op, std::move(entries), repeats, format, index_type, zeros, dtype,
+                  options.validate);
 }
 
 }  // namespace plait::detail

@@ -85,9 +85,9 @@ PLAIT_PER_DEVICE(void drop_zeros(const Operation& op, Entries& entries))
 PLAIT_PER_DEVICE(Tensor write_levels(const Operation& op, Entries entries,
                                      const TensorFormat& format, DType index_type))
 
-/// Sorts, sums if entries may repeat, and writes.
+/// Sorts, sums if entries may repeat, casts, and writes. `validate` checks the cast.
 Tensor assemble(const Operation& op, Entries entries, bool repeats, const TensorFormat& format,
-                DType index_type, Zeros zeros, DType dtype);
+                DType index_type, Zeros zeros, DType dtype, bool validate = true);
 
 /// Refuses a count that the index type cannot hold.
 void expect_fits(const Operation& op, const char* what, int64_t count, DType index_type);

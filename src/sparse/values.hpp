@@ -87,8 +87,12 @@ struct TypedColumn {
   }
 };
 
-/// Copies values into a packed array of any type. A value that the type cannot stand for is an
-/// error: a complex one in a real type, or one outside an integer type. It may wait.
+/// Refuses a value that the type cannot stand for: a complex one in a real type, or one outside an
+/// integer type. It waits if there could be one.
+PLAIT_PER_DEVICE(void check_cast(const Operation& op, const TypedColumn& from, int64_t count,
+                                 DType dtype))
+
+/// Copies values into a packed array of any type.
 PLAIT_PER_DEVICE(void cast_values(const Operation& op, const TypedColumn& from, int64_t count,
                                   DType dtype, void* to))
 

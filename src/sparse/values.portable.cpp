@@ -9,10 +9,12 @@ struct alignas(16) Line {
   uint64_t halves[2];
 };
 
+}  // namespace
+
 void check_cast(const Operation& op, const TypedColumn& from, int64_t count, DType dtype) {
   const bool to_real = from.dtype >= DType::complex64 && dtype < DType::complex64;
   const bool to_integer = is_index(dtype) && from.dtype != DType::int32;
-  if (!to_real && !to_integer) return;
+  if (from.dtype == dtype || (!to_real && !to_integer)) return;
   const bool narrow = dtype == DType::int32;
   const Fault fault = first_fault(
       op, count, PLAIT_LAMBDA(int64_t i)->int {
@@ -27,15 +29,12 @@ void check_cast(const Operation& op, const TypedColumn& from, int64_t count, DTy
           fault.kind() == 1 ? "has an imaginary part" : "overflows it or is not a number");
 }
 
-}  // namespace
-
 void cast_values(const Operation& op, const TypedColumn& from, int64_t count, DType dtype,
                  void* to) {
   if (from.dtype == dtype) {
     for_each(op, count, PLAIT_LAMBDA(int64_t i) { from.column.copy(i, to, i); });
     return;
   }
-  check_cast(op, from, count, dtype);
   for_each(op, count, PLAIT_LAMBDA(int64_t i) { from[i].store(dtype, to, i); });
 }
 

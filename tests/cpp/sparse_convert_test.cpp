@@ -188,21 +188,37 @@ class Meter final : public Allocator {
   size_t peak = 0;
 };
 
-TEST_P(SparseConvert, ScratchIsAtMost48BytesAnEntry) {
+/// Scratch is the peak, less the result. A dense step would take thousands of bytes an entry.
+void expect_little_scratch(const Context& context, const Triples& triples,
+                           const std::vector<TensorFormat>& formats) {
   Meter meter;
   const Context metered =
-      (GetParam() == Backend::cuda ? context() : Context::cpu(1)).with_allocator(meter);
-  const Tensor coo = banded({40000, 40000}, {-200, -1, 0, 1, 2, 200}).on(context());
-  const TensorFormat formats[] = {named_format("CSR"), named_format("DCSC"), named_format("DIAJ"),
-                                  named_format("BSCLeft", {3, 3}), named_format("DELTA", {16})};
+      (context.device().is_cuda() ? context : Context::cpu(1)).with_allocator(meter);
+  const Tensor coo = triples.on(context);
   for (const TensorFormat& from : formats) {
-    const Tensor source = coo.convert(context(), from);
+    const Tensor source = coo.convert(context, from);
     for (const TensorFormat& to : formats) {
       meter.peak = 0;
       const Tensor result = source.convert(metered, to);
+      EXPECT_GE(meter.used, 4 * coo.nse());
       EXPECT_LE(meter.peak - meter.used, 48 * coo.nse()) << from.name() << " to " << to.name();
     }
   }
+}
+
+TEST_P(SparseConvert, ScratchIsAtMost48BytesAnEntry) {
+  expect_little_scratch(
+      context(), banded({40000, 40000}, {-200, -1, 0, 1, 2, 200}),
+      {named_format("COO"), named_format("CSR"), named_format("CSC"), named_format("DCSC"),
+       named_format("DIAI"), named_format("DIAJ"), named_format("BSRRight", {4, 4}),
+       named_format("BSCLeft", {3, 3}), named_format("DELTA", {16})});
+}
+
+TEST_P(SparseConvert, ScratchDoesNotGrowWithTheShape) {
+  expect_little_scratch(
+      context(), scattered({1 << 29, 1 << 29}, 200000),
+      {named_format("COO"), named_format("DCSR"), named_format("DCSC"),
+       TensorFormat::parse("[i, j] -> (j // 2: compressed, i: compressed, j % 2: dense)")});
 }
 
 TEST(SparseFormat, SortsOnlyByWhatTheSourceLeavesOpen) {

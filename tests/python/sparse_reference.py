@@ -17,10 +17,10 @@ def coordinate(level, point):
 def extent(level, shape):
     if isinstance(level, Dimension):
         return shape[level.name]
-    left = shape[level.left.name]
-    if level.sign in "+-":
-        return max(left + shape[level.right.name] - 1, 0)
-    return level.right if level.sign == "%" else -(-left // level.right)
+    left = shape[level._left.name]
+    if level._sign in "+-":
+        return max(left + shape[level._right.name] - 1, 0)
+    return level._right if level._sign == "%" else -(-left // level._right)
 
 
 def build(tensor_format, shape, entries):

@@ -1,10 +1,12 @@
 import itertools
+import random as randoms
 
 import numpy as np
 import pytest
 import scipy.sparse
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from sparse_reference import random_format
 
 from plait.sparse import Matmul, Tensor, TensorFormat, matmul
 from plait.sparse import NamedFormats as F
@@ -68,6 +70,21 @@ def test_every_format_gives_one_answer(on, tensor_format):
         np.testing.assert_array_equal(
             on.host(product), slow_product(left, b, semiring), strict=True
         )
+
+
+def test_random_formats_give_one_answer(on):
+    random = randoms.Random(0)
+    for seed in range(200 if on.device == "cpu" else 50):
+        shape = [random.randrange(1, 7) for _ in range(random.choice([1, 2, 2, 3]))]
+        tensor_format = random_format(random, len(shape))
+        batch = str(tensor_format).count("BATCH")  # whose counts must be equal
+        dense = numbers(shape[batch:], seed, density=0.5) * np.ones(shape)
+        transpose, semiring = random.random() < 0.5, random.choice(SEMIRINGS)
+        left = dense.swapaxes(-1, -2) if transpose and dense.ndim > 1 else dense
+        b = numbers((left.shape[-1], *random.choice([(), (3,)])), seed)
+        a = tensor_of(on, dense, tensor_format)
+        product = matmul(a, on(b), transpose_a=transpose, semiring=semiring)
+        assert np.array_equal(on.host(product), slow_product(left, b, semiring)), a
 
 
 def test_shapes_broadcast_as_in_numpy(on):
@@ -136,7 +153,7 @@ def test_the_operator_works_in_every_library_and_from_either_side(kind):
     np.testing.assert_array_equal(kind.host(kind(b) @ a), b @ EXAMPLE)
 
 
-def test_unsorted_coo_is_multiplied_as_a_whole():
+def test_unsorted_coo_is_multiplied_as_a_whole():  # cupy#3620
     a = scipy.sparse.coo_array(([2.0, 3, 4], ([1, 0, 1], [0, 1, 1])))
     assert matmul(a, np.array([1.0, 10])).tolist() == [30, 42]
 
@@ -197,6 +214,15 @@ def test_a_plan_sees_values_that_change_in_place(on, tensor_format):
     np.testing.assert_array_equal(on.host(first), EXAMPLE @ numbers((3, 9)))
 
 
+@pytest.mark.parametrize("tensor_format", [F.CSR, F.COO, F.CSC, F.DELTA(4)], ids=lambda f: f.name)
+def test_a_plan_sees_a_pattern_that_copy_changes(on, tensor_format):
+    a, b = tensor_of(on, EXAMPLE, tensor_format), numbers((3, 9))
+    plan = Matmul(a, on(b))
+    plan.plan()
+    a.copy_(tensor_of(on, EXAMPLE.T, tensor_format))
+    np.testing.assert_array_equal(on.host(plan.execute()), EXAMPLE.T @ b)
+
+
 def test_reset_operands_replaces_them_or_changes_nothing(on):
     with Matmul(tensor_of(on, EXAMPLE), on([1.0, 1, 1])) as plan:
         assert on.host(plan.execute()).tolist() == [3, 0, 7]
@@ -220,7 +246,7 @@ def test_reset_operands_replaces_them_or_changes_nothing(on):
         ({"a": np.ones((2, 3, 3)), "b": np.ones((3, 3, 1))}, ValueError, "do not broadcast"),
         ({"b": [1.0, 2, 3]}, TypeError, "b must be a NumPy"),
         ({"b": scipy.sparse.eye_array(3)}, TypeError, "b must be a NumPy"),
-        ({"a": "text"}, TypeError, "got str"),
+        ({"a": "text"}, TypeError, "atmul: a: .*got str"),
         ({"beta": 1}, ValueError, "needs c"),
         ({"c": np.ones(4)}, ValueError, "c must have shape"),
         ({"c": np.ones(3, np.float32)}, TypeError, "c must be float64"),
@@ -240,6 +266,7 @@ def test_bad_arguments_are_named(call, changes, error, message):
         call(**{"a": scipy.sparse.csr_array(EXAMPLE), "b": np.ones(3), **changes})
 
 
+@pytest.mark.filterwarnings("ignore:Sparse.*beta state")
 @pytest.mark.parametrize(
     "tensor_format", [F.CSR, F.COO, F.DIAJ, F.BSRRight((4, 4)), F.CSC], ids=lambda f: f.name
 )
@@ -250,9 +277,11 @@ def test_a_cuda_graph_captures_a_product(cuda, tensor_format):
     b = torch.zeros_like(dense[0])
     plan = Matmul(a, b)
     plan.plan()
+    theirs = [a.to_package()] if tensor_format in (F.CSR, F.COO) else []
     graph = torch.cuda.CUDAGraph()
     with torch.cuda.graph(graph):
         products = [plan.execute()] + ([] if tensor_format == F.CSC else [a @ b])
+        products += [matmul(matrix, b, validate=False) for matrix in theirs]
     b += 2
     graph.replay()
     assert all(torch.equal(product.cpu(), dense.cpu() @ b.cpu()) for product in products)

@@ -2,6 +2,8 @@
 
 import json
 import random as randoms
+import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -203,6 +205,23 @@ def test_casts(on):
     )
 
 
+def test_an_unchecked_cast(on):
+    dense = dense_tensor(on, np.array([0, 2 + 1j]))
+    for tensor in (dense, dense.convert(N.SparseVector)):
+        with pytest.raises(ValueError, match="imaginary"):
+            tensor.convert(dtype="float32")
+        assert tensor.convert(dtype="float32", validate=False).get_value([1]) == 2
+
+
+def test_numpy_gets_bfloat16_without_an_import():
+    pytest.importorskip("ml_dtypes")
+    code = (
+        "import numpy, plait.sparse;"
+        "print(plait.sparse.Tensor.from_package(numpy.ones(1)).convert(dtype='bfloat16').val.dtype)"
+    )
+    assert subprocess.check_output([sys.executable, "-c", code], text=True) == "bfloat16\n"
+
+
 def test_bfloat16(device):
     import torch
 
@@ -240,3 +259,8 @@ def test_gaps_have_the_narrowest_type(on, bits, name):
     assert next(reversed(tensor.tensor_format.levels.values())) == (LevelFormat.DELTA, bits)
     assert on.host(tensor.crd(1)).dtype == name
     assert layout(on, tensor)[1:] == ([[], [3, 2**bits - 1, 0]], [1, 0, 2])
+
+
+def test_fillers_bridge_long_gaps(on):
+    tensor = coo(on, (1, 30), [(0, 3, 1), (0, 8, 2), (0, 23, 3)]).convert(N.DELTA(2))
+    assert layout(on, tensor) == ([[], [0, 7]], [[], [3, 3, 0, 3, 3, 3, 2]], [1, 0, 2, 0, 0, 0, 3])

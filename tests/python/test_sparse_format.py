@@ -1,5 +1,4 @@
-import pickle
-
+import numpy as np
 import pytest
 
 from plait.sparse import Dimension, TensorFormat
@@ -47,6 +46,7 @@ D, C = F.DENSE, F.COMPRESSED
         ([i], {i: (C, 0)}, "only DELTA"),
         ([i], {i: "dense"}, "expected a LevelFormat"),
         (["i"], {"i": D}, "list of Dimension"),
+        ({i, j}, {i: D, j: D}, "list of Dimension"),
     ],
 )
 def test_broken_rules(dimensions, levels, rule):
@@ -61,8 +61,30 @@ def test_equality_is_structural():
     assert hash(mine) == hash(N.CSR)
     assert len({N.CSR, N.CSC, N.DELTA(2), N.DELTA(3), N.BSRRight((2, 3)), N.BSRRight((3, 2))}) == 6
     assert TensorFormat([i, j], {i: D, j: (C, P.UNORDERED)}) != N.CSR
-    copy = pickle.loads(pickle.dumps(mine))
-    assert (copy, copy.name, str(copy)) == (mine, "CSC", str(mine))
+
+
+def test_numpys_integers_print_as_plain_ones():
+    four = np.int64(4)
+    made = TensorFormat([i], {i // four: C, i % four: (F.DELTA, four)})
+    assert str(made) == str(TensorFormat([i], {i // 4: C, i % 4: (F.DELTA, 4)}))
+
+
+def test_builders_take_nvmaths_keywords():
+    hybrid = {"batch_dim": 1, "dense_dim": 2}
+    built = [
+        N.BlockVector(blocksize=2),
+        *(build(blocksize=(2, 3)) for build in (N.BSRRight, N.BSRLeft, N.BSCRight, N.BSCLeft)),
+        N.BSR3(blocksize=(1, 2, 3)),
+        *(build(blocksize=(2, 3), **hybrid) for build in (N.BSRRightd, N.BSCRightd)),
+        *(build(**hybrid) for build in (N.CSRd, N.CSCd)),
+        N.COOd(sparse_dim=3, dense_dim=0),
+        *(build(dim=3) for build in (N.CSFd, N.DensedLeft, N.DensedRight)),
+        N.DELTA(delta=5),
+    ]
+    assert " ".join(tensor_format.name for tensor_format in built) == (
+        "BlockVector2 BSRRight2x3 BSRLeft2x3 BSCRow2x3 BSCCol2x3 BSR31x2x3 BSRRight2x3-b1-d2 "
+        "BSCRight2x3-b1-d2 CSR-b1-d2 CSC-b1-d2 COO3 CSF3 Dense3Left Dense3Right Delta5"
+    )
 
 
 def test_properties():
@@ -124,6 +146,7 @@ def test_bad_text(text, error, message):
     "call",
     [
         lambda: N.BSRRight(4),
+        lambda: N.BSRRight({2, 4}),
         lambda: N.BSRRight((4, 0)),
         lambda: N.BSRRightd((4, 4, 1)),
         lambda: N.BlockVector(1.5),

@@ -189,6 +189,38 @@ def test_bad_sources_are_refused(torch):
         Tensor.from_package(sp.csr_array(DENSE > 0))
     with pytest.raises(TypeError, match="masked"):
         Tensor.from_package(np.ma.masked_equal(DENSE, 1))
+    with pytest.raises(TypeError, match="layout"):
+        Tensor.from_package(torch.eye(2).to_mkldnn())
     for source in (torch.eye(2), torch.eye(2).to_sparse(), torch.eye(2).to_sparse_csr()):
         with pytest.raises(ValueError, match="gradient"):
             Tensor.from_package(source.requires_grad_())
+
+
+@pytest.mark.parametrize("name", ["coo", "csr"])
+def test_unchecked_indices_are_taken_as_they_are(name):
+    source = sp.csr_array(([1.0, 2], [1, 0], [0, 2])).asformat(name)
+    assert Tensor.from_package(x=source).crd(1).tolist() == [0, 1]
+    assert Tensor.from_package(source, validate=False).crd(1).tolist() == [1, 0]
+
+
+def test_memory_that_does_not_hold_its_values_plainly_is_copied(torch):
+    assert Tensor.from_package(DENSE.astype(">f8")).to_package(torch).tolist() == DENSE.tolist()
+    conjugate = Tensor.from_package(torch.tensor(DENSE * 1j).conj())
+    np.testing.assert_array_equal(conjugate.to_package(np), DENSE * -1j)
+
+
+def test_jax_narrows_nothing_silently():
+    jax = pytest.importorskip("jax")
+    with pytest.raises(TypeError, match="int64 only with jax_enable_x64"):
+        Tensor.from_package(np.array([2**40])).to_package(jax)
+    tensor = Tensor.from_package(Tensor.from_package(DENSE).convert(dtype="f4").to_package(jax))
+    for types in ({"dtype": "float64"}, {"dtype": "int64"}, {"index_type": "int64"}):
+        with pytest.raises(ValueError, match="jax_enable_x64"):
+            tensor.convert(F.CSR, **types)
+
+
+@pytest.mark.parametrize("package", ["jax", "torch"])
+def test_bfloat16_crosses_libraries(package):
+    theirs = Tensor.from_package(DENSE).convert(dtype="bfloat16")
+    back = Tensor.from_package(theirs.to_package(pytest.importorskip(package))).to_package(np)
+    assert (back.dtype.name, back.tolist()) == ("bfloat16", DENSE.tolist())

@@ -29,6 +29,8 @@ def test_to_gpu_and_back(cuda, kind):
     there = tensor.to(0)
     assert (there.device_id, there.to("cuda:0")) == (0, there)
     assert np.array_equal(there.convert(N.CSC).to("cpu").to_dense(), MATRIX)
+    with pytest.raises(ValueError, match="device_id must be below"):
+        tensor.to(999)
 
 
 def test_from_coo_reads_any_strides_and_changes_nothing():
@@ -106,6 +108,11 @@ def test_from_levels_is_a_view():
         tensor.to_dense()
 
 
+def test_no_entries_from_lists():
+    tensor = Tensor.from_coo([], [], (2, 3))
+    assert (tensor.nse, tensor.dtype, tensor.to_dense().tolist()) == (0, "float64", [[0] * 3] * 2)
+
+
 def test_get_value(on):
     blocks = dense_tensor(on, MATRIX).convert(N.BSRRight((2, 2)))
     assert [blocks.get_value(index) for index in [(2, 1), (1, 1), (2, 2)]] == [3, 0, None]
@@ -140,6 +147,8 @@ def test_from_kernel_map(on):
     ]
     with pytest.raises(ValueError, match=r"below 2, but the one at \[1, 2\]"):
         Tensor.from_kernel_map(kernel_map, 2)
+    with pytest.raises(ValueError, match="num_sources must not be negative"):
+        Tensor.from_kernel_map(kernel_map, -1)
 
 
 def test_from_neighbors(on):
@@ -158,7 +167,10 @@ def test_bad_arguments():
         (TypeError, lambda: tensor.convert(N.CSR, dtype=bool)),
         (ValueError, lambda: tensor.convert(N.SparseVector)),
         (ValueError, lambda: tensor.pos(2)),
+        (TypeError, lambda: tensor.crd("i")),
+        (ValueError, lambda: Tensor.from_coo([[0], [0, 1]], [1, 2], (3,))),
         (ValueError, lambda: tensor.to("tpu")),
+        (ValueError, lambda: tensor.to(None)),
     ]:
         with pytest.raises(error, match="Tensor"):
             call()

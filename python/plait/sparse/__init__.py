@@ -15,3 +15,6 @@ __all__ = [
     "TensorFormat",
     "matmul",
 ]
+
+for _pickled in (Dimension, LevelFormat, LevelProperty, Tensor, TensorFormat):
+    _pickled.__module__ = __name__  # the name that a pickle stores

@@ -2,27 +2,34 @@
 
 import importlib
 import importlib.util
-import re
 import sys
+from functools import cache
 from typing import Any
 
 import numpy as np
 
 from plait import _core, _exchange
+from plait._device_names import device_index
 from plait._exchange import HOST
+
+
+@cache
+def _count_gpus() -> int:
+    return len(_core.cuda_inventory()[1])
 
 
 def device_number(device_id: Any) -> int:
     """HOST, or a GPU's number."""
-    if device_id == "cpu":
+    device = device_index("Tensor.to", device_id)
+    if device is None:
+        raise ValueError("Tensor.to: device_id must be 'cpu' or a GPU's number, got None")
+    if device == HOST:
         return HOST
-    if isinstance(device_id, bool) or not (
-        match := re.fullmatch(r"cuda|(?:cuda:)?([0-9]+)", str(device_id))
-    ):
-        raise ValueError(f"Tensor.to: device_id must be 'cpu' or a GPU's number, got {device_id!r}")
     if reason := _core.cuda_unavailable_reason():
         raise ValueError(f"Tensor.to: CUDA device {device_id} cannot be used: {reason}")
-    return int(match[1] or 0)
+    if device >= _count_gpus():
+        raise ValueError(f"Tensor.to: device_id must be below {_count_gpus()}, got {device}")
+    return device
 
 
 def moved(array: Any, device: int) -> Any:

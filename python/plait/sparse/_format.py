@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
+import copy
 import enum
 import numbers
-from collections.abc import Iterable, Mapping
+import operator
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeGuard
 
 from plait import _core
+from plait._pickled import fields_of, state_of
 
 
 class _Printed(enum.IntEnum):
@@ -38,7 +41,8 @@ class LevelProperty(_Printed):
     UNORDERED = 3
 
 
-_SIGNS = ("", "//", "%", "+", "-")  # in the order of Expression::Kind
+_OPERATORS = {"//": operator.floordiv, "%": operator.mod, "+": operator.add, "-": operator.sub}
+_SIGNS = ("", *_OPERATORS)  # in the order of Expression::Kind
 
 
 def _is_integer(value: Any) -> TypeGuard[int]:
@@ -46,17 +50,17 @@ def _is_integer(value: Any) -> TypeGuard[int]:
 
 
 class _Operand:
-    def __floordiv__(self, divisor: int) -> LevelExpression:
-        return LevelExpression(self, "//", divisor)
+    def __floordiv__(self, divisor: int) -> _Expression:
+        return _Expression(self, "//", divisor)
 
-    def __mod__(self, divisor: int) -> LevelExpression:
-        return LevelExpression(self, "%", divisor)
+    def __mod__(self, divisor: int) -> _Expression:
+        return _Expression(self, "%", divisor)
 
-    def __add__(self, other: Dimension) -> LevelExpression:
-        return LevelExpression(self, "+", other)
+    def __add__(self, other: Dimension) -> _Expression:
+        return _Expression(self, "+", other)
 
-    def __sub__(self, other: Dimension) -> LevelExpression:
-        return LevelExpression(self, "-", other)
+    def __sub__(self, other: Dimension) -> _Expression:
+        return _Expression(self, "-", other)
 
 
 @dataclass(frozen=True, repr=False)
@@ -69,20 +73,29 @@ class Dimension(_Operand):
         if not isinstance(self.name, str):
             raise TypeError(f"Dimension: name must be a string, got {self.name!r}")
 
+    def __getstate__(self) -> dict[str, Any]:
+        return state_of(name=self.name)
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        Dimension.__init__(self, **fields_of("Dimension", state))
+
     def __repr__(self) -> str:
         return self.name
 
 
 @dataclass(frozen=True, repr=False)
-class LevelExpression(_Operand):
+class _Expression(_Operand):
     """What `//`, `%`, `+` and `-` make of dimensions. A format checks it."""
 
-    left: Any
-    sign: str
-    right: Any
+    _left: Any
+    _sign: str
+    _right: Any
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _OPERATORS[self._sign], (self._left, self._right)
 
     def __repr__(self) -> str:
-        return f"({self.left!r} {self.sign} {self.right!r})"
+        return f"({self._left!r} {self._sign} {self._right!r})"
 
 
 def _refuse(level: Any, rule: str) -> TypeError:
@@ -91,20 +104,20 @@ def _refuse(level: Any, rule: str) -> TypeError:
 
 def _encode_expression(level: Any, dimensions: list[Dimension]) -> tuple[int, int, int]:
     def number(operand: Any) -> int:
-        if isinstance(operand, LevelExpression):
+        if isinstance(operand, _Expression):
             raise _refuse(level, "expressions do not nest")
         if operand not in dimensions:
             raise _refuse(level, f"{operand!r} is not a declared dimension")
         return dimensions.index(operand)
 
-    if not isinstance(level, LevelExpression):
+    if not isinstance(level, _Expression):
         return 0, number(level), 0
-    kind, left = _SIGNS.index(level.sign), number(level.left)
-    if level.sign in "+-":
-        return kind, left, number(level.right)
-    if not _is_integer(level.right) or not 0 < level.right < 2**63:
+    kind, left = _SIGNS.index(level._sign), number(level._left)
+    if level._sign in "+-":
+        return kind, left, number(level._right)
+    if not _is_integer(level._right) or not 0 < level._right < 2**63:
         raise _refuse(level, "// and % take an integer above 0")
-    return kind, left, int(level.right)
+    return kind, left, int(level._right)
 
 
 def _encode_kind(level: Any, kind: Any) -> tuple[int, list[int], int]:
@@ -123,7 +136,7 @@ def _decode(parts: Any, dimensions: list[Dimension]) -> tuple[Any, Any]:
     kind, left, right, stored, numbers, bits = parts
     level: Any = dimensions[left]
     if sign := _SIGNS[kind]:
-        level = LevelExpression(level, sign, dimensions[right] if sign in "+-" else right)
+        level = _Expression(level, sign, dimensions[right] if sign in "+-" else right)
     properties = [LevelProperty(number) for number in numbers]
     if not (bits or properties):
         return level, LevelFormat(stored)
@@ -139,21 +152,28 @@ class TensorFormat:
     """
 
     def __init__(
-        self, dimensions: Iterable[Dimension], levels: Mapping[Any, Any], name: str | None = None
+        self, dimensions: Sequence[Dimension], levels: Mapping[Any, Any], name: str | None = None
     ) -> None:
-        self._dimensions = list(dimensions)
-        if not all(isinstance(dimension, Dimension) for dimension in self._dimensions):
+        if not isinstance(dimensions, Sequence) or not all(
+            isinstance(dimension, Dimension) for dimension in dimensions
+        ):
             raise TypeError(f"TensorFormat: expected a list of Dimension, got {dimensions!r}")
         if not isinstance(levels, Mapping):
             raise TypeError(f"TensorFormat: levels must be a dict, got {levels!r}")
         if not isinstance(name, str | None):
             raise TypeError(f"TensorFormat: name must be a string, got {name!r}")
-        self._levels = dict(levels)
+        self._dimensions = list(dimensions)
         encoded = [
             _encode_expression(level, self._dimensions) + _encode_kind(level, kind)
             for level, kind in levels.items()
         ]
-        self._native = _core.Format.make([d.name for d in self._dimensions], encoded, name or "")
+        names = [dimension.name for dimension in dimensions]
+        "".join([*names, name or ""]).encode()  # refuses lone surrogates
+        self._native = _core.Format.make(names, encoded, name or "")
+        self._levels = {}
+        for parts, given in zip(encoded, levels.values(), strict=True):
+            level, kind = _decode(parts, self._dimensions)  # with plain integers, not NumPy's
+            self._levels[level] = kind if parts[-1] else copy.deepcopy(given)
 
     @classmethod
     def _of(cls, native: Any) -> TensorFormat:
@@ -214,8 +234,11 @@ class TensorFormat:
     def __hash__(self) -> int:
         return hash(tuple(parts[:4] for parts in self._native.parts()[1]))
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        return TensorFormat, (self._dimensions, self._levels, self.name)
+    def __getstate__(self) -> dict[str, Any]:
+        return state_of(dimensions=self._dimensions, levels=self._levels, name=self.name)
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        TensorFormat.__init__(self, **fields_of("TensorFormat", state))
 
     def __repr__(self) -> str:
         # As in C++, but a list or tuple of properties prints as it was given.

@@ -4,6 +4,8 @@ from collections.abc import Sequence
 from functools import lru_cache
 from typing import Any
 
+import numpy as np
+
 from plait import _core
 from plait.sparse._format import Dimension, TensorFormat
 
@@ -13,7 +15,7 @@ def _named(name: str, *arguments: int) -> TensorFormat:
 
 
 def _blocked(name: str, rank: int, blocksize: Any, *arguments: int) -> TensorFormat:
-    if not hasattr(blocksize, "__len__") or len(blocksize) != rank:
+    if np.shape(blocksize) != (rank,):
         raise TypeError(f"{name}: blocksize must be {rank} integers, got {blocksize!r}")
     return _named(name, *blocksize, *arguments)
 

@@ -20,16 +20,16 @@ __all__ = ["from_package", "from_scipy", "to_package"]
 Array = Any
 
 
-def from_package(source: Any) -> Tensor:
+def from_package(source: Any, validate: bool = True, caller: str = "Tensor.from_package") -> Tensor:
     if isinstance(source, Tensor):
         return source
     try:
         for name in ("scipy.sparse", "cupyx.scipy.sparse"):
             if name in sys.modules and sys.modules[name].issparse(source):
-                return from_scipy(source)
+                return from_scipy(source, validate)
         library = _exchange.library_of(source)
         if isinstance(library, _exchange.PyTorch) and source.layout != library.torch.strided:
-            return _from_torch(library.torch, source)
+            return _from_torch(library.torch, source, validate)
         if library is None or not hasattr(source, "shape"):
             got = type(source).__name__
             raise TypeError(f"expected an array of NumPy, SciPy, CuPy, PyTorch or JAX, got {got}")
@@ -37,7 +37,7 @@ def from_package(source: Any) -> Tensor:
     except (TypeError, ValueError) as error:
         reason = str(error).removeprefix("Tensor.from_levels: ")
         kind = TypeError if isinstance(error, TypeError) else ValueError
-        raise kind(f"Tensor.from_package: {reason}") from None
+        raise kind(f"{caller}: {reason}") from None
 
 
 @lru_cache
@@ -87,24 +87,29 @@ def _view_or_sorted(
     pos: Array,
     crd: Sequence[Array],
     val: Array,
+    validate: bool,
 ) -> Tensor:
     """For formats with one `pos`, at `level`, where the `crd` arrays begin too."""
     arrays = ({level: pos}, dict(enumerate(crd, level)), val)
     try:
-        return Tensor.from_levels(tensor_format, shape, *arrays)
+        return Tensor.from_levels(tensor_format, shape, *arrays, validate=validate)
     except ValueError:
         pass  # if disorder was not the cause, the error comes again
     return Tensor.from_levels(_in_any_order(tensor_format), shape, *arrays).convert(tensor_format)
 
 
 def _ends(like: Array) -> Array:
-    """[0, len(like)], of its type and on its device."""
-    if hasattr(like, "new_tensor"):
-        return like.new_tensor([0, len(like)])
+    """[0, len(like)], of its type and on its device. A copy from the host would wait."""
+    if hasattr(like, "new_zeros"):
+        ends = like.new_zeros(2)
+        ends[1:].fill_(len(like))
+        return ends
     if isinstance(like, np.ndarray):
         return np.array([0, len(like)], like.dtype)
     with like.device:
-        return sys.modules["cupy"].array([0, len(like)], like.dtype)
+        ends = sys.modules["cupy"].zeros(2, like.dtype)
+        ends[1:].fill(len(like))
+        return ends
 
 
 def _one_index_type(*arrays: Array) -> list[Array]:
@@ -112,63 +117,65 @@ def _one_index_type(*arrays: Array) -> list[Array]:
     return [array.astype(np.int32 if narrow else np.int64, copy=False) for array in arrays]
 
 
-def from_scipy(matrix: Any) -> Tensor:
+def from_scipy(matrix: Any, validate: bool = True) -> Tensor:
     """Of SciPy or CuPy, or anything with the same attributes."""
     if matrix.format not in ("coo", "csr", "csc", "bsr", "dia"):
         matrix = matrix.tocoo()
     shape, data = matrix.shape, matrix.data
     if matrix.format == "dia":
-        return _from_diagonals(shape, _one_index_type(matrix.offsets)[0], data)
+        return _from_diagonals(shape, _one_index_type(matrix.offsets)[0], data, validate)
     if matrix.format == "coo":
         crd = _one_index_type(*(getattr(matrix, "coords", None) or (matrix.row, matrix.col)))
         tensor_format = coo_of_rank(len(shape)) if shape[1:] else NamedFormats.SparseVector
-        return _view_or_sorted(tensor_format, shape, 0, _ends(crd[0]), crd, data)
+        return _view_or_sorted(tensor_format, shape, 0, _ends(crd[0]), crd, data, validate)
     pos, indices = _one_index_type(matrix.indptr, matrix.indices)
     if isinstance(pos, np.ndarray) and pos.size and 0 <= pos[-1] < len(indices):
         indices, data = indices[: pos[-1]], data[: pos[-1]]  # SciPy allows spare room
     if len(shape) == 1:
-        return _view_or_sorted(NamedFormats.SparseVector, shape, 0, pos, [indices], data)
+        return _view_or_sorted(NamedFormats.SparseVector, shape, 0, pos, [indices], data, validate)
     tensor_format = NamedFormats.CSC if matrix.format == "csc" else NamedFormats.CSR
     if matrix.format == "bsr":
         blocksize = data.shape[1:]
         tensor_format = NamedFormats.BSRRight(blocksize)
         if not data.flags.c_contiguous and data.swapaxes(1, 2).flags.c_contiguous:
             tensor_format, data = NamedFormats.BSRLeft(blocksize), data.swapaxes(1, 2)
-    return _view_or_sorted(tensor_format, shape, 1, pos, [indices], data)
+    return _view_or_sorted(tensor_format, shape, 1, pos, [indices], data, validate)
 
 
-def _from_diagonals(shape: tuple[int, int], offsets: Array, data: Array) -> Tensor:
+def _from_diagonals(shape: tuple[int, int], offsets: Array, data: Array, validate: bool) -> Tensor:
     """SciPy's stripes may have any length, and may miss the matrix."""
     rows, columns = shape
-    meets = (offsets > -rows) & (offsets < columns) & (rows * columns > 0)
-    if not meets.all():
-        offsets, data = offsets[meets], data[meets]
+    if validate:
+        meets = (offsets > -rows) & (offsets < columns) & (rows * columns > 0)
+        if not meets.all():
+            offsets, data = offsets[meets], data[meets]
     if data.shape[1] != columns:
         width = min(columns, data.shape[1])
         data, given = np.zeros_like(data, shape=(len(offsets), columns), order="C"), data
         data[:, :width] = given[:, :width]
     if rows + columns > 2**31:
         offsets = offsets.astype(np.int64, copy=False)
-    return _view_or_sorted(NamedFormats.DIAJ, shape, 0, _ends(offsets), [offsets], data)
+    return _view_or_sorted(NamedFormats.DIAJ, shape, 0, _ends(offsets), [offsets], data, validate)
 
 
-def _from_torch(torch: Any, source: Any) -> Tensor:
+def _from_torch(torch: Any, source: Any, validate: bool) -> Tensor:
     if source.requires_grad and torch.is_grad_enabled():
         raise ValueError("the tensor requires a gradient, which would be lost; detach() it first")
+    by_rows = source.layout in (torch.sparse_csr, torch.sparse_bsr)
+    if not by_rows and source.layout not in (torch.sparse_coo, torch.sparse_csc, torch.sparse_bsc):
+        raise TypeError(f"the layout {source.layout} is not supported")
     shape, dense = tuple(source.shape), source.dense_dim()
     if source.layout == torch.sparse_coo:
         if source.sparse_dim() == 0:
             return _from_dense(source.detach().to_dense())
         crd, val = list(source._indices()), source._values()
         tensor_format = NamedFormats.COOd(len(crd), dense)
-        tensor = _view_or_sorted(tensor_format, shape, 0, _ends(crd[0]), crd, val)
-        may_repeat = dense and not source.is_coalesced()  # from_levels lets hybrid COO do so
+        tensor = _view_or_sorted(tensor_format, shape, 0, _ends(crd[0]), crd, val, validate)
+        # from_levels lets hybrid COO repeat a tuple
+        may_repeat = validate and dense and not source.is_coalesced()
         repeats = may_repeat and (source._indices().diff() == 0).all(0).any()
         return tensor.convert() if repeats else tensor
 
-    by_rows = source.layout in (torch.sparse_csr, torch.sparse_bsr)
-    if not by_rows and source.layout not in (torch.sparse_csc, torch.sparse_bsc):
-        raise TypeError(f"the layout {source.layout} is not supported")
     pos = source.crow_indices() if by_rows else source.ccol_indices()
     indices = source.col_indices() if by_rows else source.row_indices()
     val, batch = source.values().detach(), pos.ndim - 1
@@ -180,4 +187,4 @@ def _from_torch(torch: Any, source: Any) -> Tensor:
         tensor_format = right(blocksize, batch, dense)
         if not dense and not val.is_contiguous() and val.mT.is_contiguous():
             tensor_format, val = with_left_blocks(tensor_format), val.mT
-    return _view_or_sorted(tensor_format, shape, batch + 1, pos, [indices], val)
+    return _view_or_sorted(tensor_format, shape, batch + 1, pos, [indices], val, validate)

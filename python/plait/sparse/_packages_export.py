@@ -75,6 +75,13 @@ def _layout_of(tensor: Tensor) -> _Layout | None:
     return None
 
 
+def _as_jax(array: Array) -> Array:
+    jax = importlib.import_module("jax")
+    if isinstance(array, np.ndarray):  # DLPack would refuse bfloat16
+        return jax.device_put(array, jax.devices("cpu")[0])
+    return jax.numpy.from_dlpack(array)
+
+
 def _as(package: str, array: Array) -> Array:
     """The same memory, as an array of `package`."""
     module = "numpy" if package == "scipy" else package
@@ -90,7 +97,9 @@ def _as(package: str, array: Array) -> Array:
         if array.dtype != library.torch.bfloat16:
             return array.detach().numpy()
         return array.view(library.torch.int16).numpy().view(require("ml_dtypes", "all").bfloat16)
-    return importlib.import_module("jax.numpy" if module == "jax" else module).from_dlpack(array)
+    if module == "numpy":
+        return np.asarray(array)
+    return _as_jax(array) if module == "jax" else importlib.import_module(module).from_dlpack(array)
 
 
 def _package_named(package: Any, tensor: Tensor) -> str:
@@ -123,6 +132,8 @@ def to_package(tensor: Tensor, package: Any = None) -> Any:
         name = tensor.tensor_format.name
         raise _refuse(f"{package} has no {name}; convert to one of {_OFFERS[package]}")
     shape, val = tensor.shape, _as(package, tensor.val)
+    if package == "jax" and val.dtype.name != tensor.dtype:
+        raise _refuse(f"jax has {tensor.dtype} only with jax_enable_x64; convert to a 32-bit type")
     if layout.name == "dense":
         levels = list(tensor.tensor_format.levels)
         order = [levels.index(dimension) for dimension in tensor.tensor_format.dimensions]

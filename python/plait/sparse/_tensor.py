@@ -3,17 +3,20 @@
 from __future__ import annotations
 
 import math
+import numbers
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from plait import _core, _exchange
+from plait import _core
 from plait._exchange import HOST
 from plait._files import AnyPath
+from plait.sparse._arguments import array_of, by_level, expect_format, expect_library_has, reshaped
 from plait.sparse._devices import device_number, moved
 from plait.sparse._format import TensorFormat
 from plait.sparse._named import NamedFormats, coo_of_rank
+from plait.sparse._printing import printed
 
 Array = Any
 
@@ -29,44 +32,6 @@ class Storage(NamedTuple):
     device: int
 
 
-def _expect_format(operation: str, value: Any) -> None:
-    if not isinstance(value, TensorFormat):
-        raise TypeError(f"Tensor.{operation}: tensor_format must be a TensorFormat, got {value!r}")
-
-
-def _array(values: Any, empty_type: str = "int64") -> Array:
-    """A list counts as a NumPy array."""
-    if not isinstance(values, list | tuple):
-        return values
-    return np.asarray(values, None if len(values) else empty_type)
-
-
-def _by_level(name: str, arrays: Any, levels: int) -> list[Array]:
-    if isinstance(arrays, Mapping):
-        if not set(arrays) <= set(range(levels)):
-            raise ValueError(f"Tensor.from_levels: {name} must have levels below {levels} as keys")
-        arrays = [arrays.get(level) for level in range(levels)]
-    if not isinstance(arrays, list | tuple):
-        raise TypeError(f"Tensor.from_levels: {name} must be a list with one item for each level")
-    return [None if isinstance(a, list | tuple) and not a else _array(a) for a in arrays]
-
-
-def _reshaped(array: Array, shape: tuple[int, ...]) -> Array:
-    return array if getattr(array, "shape", shape) == shape else array.reshape(shape)
-
-
-def _excerpt(array: Array, size: int) -> str:
-    """The ends of an array, read without moving the rest."""
-    if not hasattr(array, "reshape"):
-        return "..."
-    flat = array.reshape(-1)
-    parts = [flat] if size <= 16 else [flat[:6], flat[-6:]]
-    shown = [
-        [f"{x:g}" if isinstance(x, float | complex) else str(x) for x in p.tolist()] for p in parts
-    ]
-    return " ... ".join(" ".join(part) for part in shown)
-
-
 class Tensor:
     """Level arrays and values in some format. Make one with a `from_` method.
 
@@ -76,6 +41,7 @@ class Tensor:
     __array_ufunc__ = None  # so that NumPy does not take a tensor for a scalar
     _format: TensorFormat
     _storage: Storage
+    _overwrites = 0  # by copy_, after which a plan is stale
 
     def __init__(self) -> None:
         raise TypeError("Tensor: use from_package, from_coo, from_levels or another from_ method")
@@ -90,13 +56,14 @@ class Tensor:
     # These modules build on Tensor, so they are imported on use.
 
     @classmethod
-    def from_package(cls, source: Any) -> Tensor:
+    def from_package(cls, x: Any, *, validate: bool = True) -> Tensor:
         """A view of a dense or sparse array of NumPy, SciPy, CuPy or PyTorch.
 
-        Unsorted or repeated entries give a sorted, summed copy instead."""
+        Unsorted or repeated entries give a sorted, summed copy instead. `validate=False` takes
+        the indices to be in range, sorted and distinct."""
         from plait.sparse._packages import from_package
 
-        return from_package(source)
+        return from_package(x, validate)
 
     def to_package(self, package: Any = None) -> Any:
         """A view as an array of `package`, by default the library that holds the arrays."""
@@ -123,6 +90,16 @@ class Tensor:
 
         return draw(self, path)
 
+    def __getstate__(self) -> dict[str, Any]:
+        from plait.sparse._state import state_of_tensor
+
+        return state_of_tensor(self)
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        from plait.sparse._state import tensor_of_state
+
+        vars(self).update(vars(tensor_of_state(state)))
+
     def __matmul__(self, other: Array) -> Array:
         from plait.sparse._matmul import matmul
 
@@ -146,19 +123,19 @@ class Tensor:
     ) -> Tensor:
         """A view of level arrays. `pos` and `crd` have one item for each level, which is None or
         empty where the level has no such array. Strided arrays are copied."""
-        _expect_format("from_levels", tensor_format)
-        pos = _by_level("pos", pos, tensor_format.num_levels)
-        crd = _by_level("crd", crd, tensor_format.num_levels)
-        val = _array(val, "float64")
+        expect_format("from_levels", tensor_format)
+        pos = by_level("pos", pos, tensor_format.num_levels)
+        crd = by_level("crd", crd, tensor_format.num_levels)
+        val = array_of("from_levels: val", val, "float64")
         self = cls._of(
             tensor_format,
-            _core.sparse_from_levels(tensor_format._native, shape, pos, crd, val, validate),
+            _core.sparse_from_levels(tensor_format._native, shape, pos, crd, val, bool(validate)),
         )
         given = [array for pair in zip(pos, crd, strict=True) for array in pair] + [val]
         arrays, shapes = self._storage[:2]
         for place, array in enumerate(given):
             if arrays[place] is None and shapes[place] != (0,):
-                arrays[place] = _reshaped(array, shapes[place])
+                arrays[place] = reshaped(array, shapes[place])
         return self
 
     @classmethod
@@ -166,7 +143,11 @@ class Tensor:
         cls, coordinates: Array, values: Array, shape: Sequence[int], *, validate: bool = True
     ) -> Tensor:
         """Sorted COO from [entries, rank] coordinates in any order. Duplicates are summed."""
-        fields = _core.sparse_from_coo(_array(coordinates), _array(values), shape, validate)
+        rows = array_of("from_coo: coordinates", coordinates)
+        if isinstance(coordinates, list | tuple) and not coordinates:
+            rows = rows.reshape(0, np.size(shape))
+        values = array_of("from_coo: values", values, "float64")
+        fields = _core.sparse_from_coo(rows, values, shape, bool(validate))
         return cls._of(coo_of_rank(len(fields[2])), fields)
 
     @classmethod
@@ -174,7 +155,7 @@ class Tensor:
         cls, kernel_map: Array, num_sources: int, *, validate: bool = True
     ) -> Tensor:
         """[offsets, targets, sources] in BatchedCSR, with a float32 1 for each hit."""
-        fields = _core.sparse_from_kernel_map(kernel_map, num_sources, validate)
+        fields = _core.sparse_from_kernel_map(kernel_map, num_sources, bool(validate))
         return cls._of(NamedFormats.BatchedCSR, fields)
 
     @classmethod
@@ -186,7 +167,7 @@ class Tensor:
         A distance of 0 is an entry, and a missing neighbour is none."""
         if not isinstance(neighbors, tuple | list) or len(neighbors) != 2:
             raise TypeError("Tensor.from_neighbors: neighbors must be a pair (distances, indices)")
-        fields = _core.sparse_from_neighbors(*neighbors, num_references, validate)
+        fields = _core.sparse_from_neighbors(*neighbors, num_references, bool(validate))
         return cls._of(NamedFormats.CSR, fields)
 
     def convert(
@@ -195,20 +176,25 @@ class Tensor:
         index_type: Any = None,
         dtype: Any = None,
         drop_zeros: bool = False,
+        *,
+        validate: bool = True,
     ) -> Tensor:
         """A new tensor in any format and types, on the same device. None keeps this tensor's.
 
-        Zeros of a padded format are dropped, and with `drop_zeros` those of any other too."""
+        Zeros of a padded format are dropped, and with `drop_zeros` those of any other too.
+        `validate` checks that each value fits `dtype`."""
         tensor_format = self._format if tensor_format is None else tensor_format
-        _expect_format("convert", tensor_format)
+        expect_format("convert", tensor_format)
+        expect_library_has(self.val, "index_type", index_type)
+        expect_library_has(self.val, "dtype", dtype)
         fields = _core.sparse_convert(
-            self, tensor_format._native, index_type, dtype, bool(drop_zeros)
+            self, tensor_format._native, index_type, dtype, bool(drop_zeros), bool(validate)
         )
         return self._of(tensor_format, fields)
 
     def to_dense(self) -> Array:
         """A new row-major array."""
-        return _reshaped(_core.sparse_to_dense(self), self.shape)
+        return reshaped(_core.sparse_to_dense(self), self.shape)
 
     def get_value(self, index: Sequence[int]) -> int | float | complex | None:
         """One element, or None if it is not stored. Padding gives 0."""
@@ -224,6 +210,7 @@ class Tensor:
         if not isinstance(other, Tensor):
             raise TypeError(f"Tensor.copy_: other must be a Tensor, got {type(other).__name__}")
         _core.sparse_copy(self, other)
+        self._overwrites += 1
         return self
 
     def to(self, device_id: int | str) -> Tensor:
@@ -240,9 +227,11 @@ class Tensor:
         return self._of(self._format, self._storage._replace(arrays=arrays, device=device))
 
     def _level_array(self, name: str, level: int) -> Array:
-        if not 0 <= _exchange.integer(level) < self.num_levels:
+        if not isinstance(level, numbers.Integral):
+            raise TypeError(f"Tensor.{name}: level must be an integer, got {level!r}")
+        if not 0 <= int(level) < self.num_levels:
             raise ValueError(
-                f"Tensor.{name}: level must be from 0 to {self.num_levels - 1}, got {level}"
+                f"Tensor.{name}: level must be one of {[*range(self.num_levels)]}, got {level}"
             )
         array = self._storage.arrays[2 * level + (name == "crd")]
         return _core.sparse_empty_like(self.val, self.index_type) if array is None else array
@@ -315,16 +304,4 @@ class Tensor:
         return "cpu" if self._storage.device == HOST else self._storage.device
 
     def __repr__(self) -> str:
-        name = self._format.name
-        where = "cpu" if self.device == "cpu" else f"cuda:{self.device_id}"
-        lines = [
-            f"Tensor(shape={self.shape}, nse={self.nse}, dtype={self.dtype}, "
-            f"index_type={self.index_type}, device={where})",
-            f"  format: {'' if name.startswith('{') else name + ' '}{self._format}",
-            f"  levels: {self.levels}",
-        ]
-        labels = [f"{kind}({level})" for level in range(self.num_levels) for kind in ("pos", "crd")]
-        for label, array, shape in zip([*labels, "val"], *self._storage[:2], strict=True):
-            if array is not None and (shape != (0,) or label == "val"):
-                lines.append(f"  {label + ':':<7} [{_excerpt(array, math.prod(shape))}]")
-        return "\n".join(lines)
+        return printed(self)

@@ -1,0 +1,70 @@
+"""A caller's arrays and types, as a tensor holds them."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from plait import _exchange
+from plait._files import require
+from plait.sparse._format import TensorFormat
+
+Array = Any
+
+
+def expect_format(operation: str, value: Any) -> None:
+    if not isinstance(value, TensorFormat):
+        raise TypeError(
+            f"Tensor.{operation}: tensor_format must be a TensorFormat, such as NamedFormats.CSR "
+            f"or one from TensorFormat.parse, got {value!r}"
+        )
+
+
+def array_of(argument: str, values: Any, empty_type: str = "int64") -> Array:
+    """A list counts as a NumPy array. An array whose memory does not hold its values plainly, such
+    as a big-endian one or a lazy conjugate, is copied."""
+    try:
+        if isinstance(values, list | tuple):
+            return _exchange.host_array(values) if values else np.empty(0, empty_type)
+        library = _exchange.library_of(values)
+    except (TypeError, ValueError) as error:
+        raise type(error)(f"Tensor.{argument} {error}") from None
+    if isinstance(library, _exchange.NumPy):
+        return library.describe(np.asarray(values)).owner
+    if isinstance(library, _exchange.PyTorch):
+        return values.resolve_conj().resolve_neg()
+    return values
+
+
+def by_level(name: str, arrays: Any, levels: int) -> list[Array]:
+    if isinstance(arrays, Mapping):
+        if not set(arrays) <= set(range(levels)):
+            raise ValueError(f"Tensor.from_levels: {name} must have levels below {levels} as keys")
+        arrays = [arrays.get(level) for level in range(levels)]
+    if not isinstance(arrays, list | tuple):
+        raise TypeError(f"Tensor.from_levels: {name} must be a list with one item for each level")
+    return [
+        None if isinstance(a, list | tuple) and not a else array_of(f"from_levels: {name}", a)
+        for a in arrays
+    ]
+
+
+def reshaped(array: Array, shape: tuple[int, ...]) -> Array:
+    return array if getattr(array, "shape", shape) == shape else array.reshape(shape)
+
+
+def expect_library_has(like: Array, argument: str, dtype: Any) -> None:
+    """Refuses a type that the library of `like` would narrow, or does not know."""
+    if dtype is None:
+        return
+    try:
+        name = _exchange.dtype_name(dtype)
+    except TypeError as error:
+        raise TypeError(f"Tensor.convert: {argument} {error}") from None
+    library = _exchange.library_of(like)
+    if name == "bfloat16" and isinstance(library, _exchange.NumPy | _exchange.CuPy):
+        require("ml_dtypes", "all")
+    if name in ("int64", "float64", "complex128") and library and not library.has_int64():
+        raise ValueError(
+            f"Tensor.convert: {argument} is {name}, which JAX has only with jax_enable_x64"
+        )
