@@ -84,7 +84,8 @@ class Level(torch.nn.Module):
 
 def train(steps: int, device: str) -> torch.nn.Module:
     torch.manual_seed(0)
-    model = torch.nn.Sequential(unit(1, 16, 3), Level(16, 32, 32), nn.Linear(16, len(CLASSES)))
+    head = nn.SparseConv3d(16, len(CLASSES), 1, bias=True)
+    model = torch.nn.Sequential(unit(1, 16, 3), Level(16, 32, 32), head)
     optimizer = torch.optim.AdamW(model.to(device).parameters())
     schedule = torch.optim.lr_scheduler.OneCycleLR(optimizer, 0.02, total_steps=steps)
     for step in range(steps):
@@ -109,7 +110,7 @@ def draw(path: str, cells: NDArray[Any], panels: dict[str, NDArray[Any]]) -> Non
             axes.scatter(*cells[labels == label].T, c=colour, s=14, marker="s", label=name)
         axes.set_aspect("equal")
     axes.legend()
-    figure.savefig(path)
+    figure.savefig(path, bbox_inches="tight")
 
 
 def main() -> None:

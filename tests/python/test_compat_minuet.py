@@ -53,6 +53,7 @@ def test_a_minuet_program_runs_without_a_reset(device, tmp_path):
     config["4"]["threshold"] = None
     path.write_text(json.dumps(config))
     assert minuet.dump_tunable_config(minuet.autotune(model, cache, [], path)) == config
+    minuet.set_gemm_parallel_level(2)
     for count in (60, 45):
         x = clouds(device, count)
         y = model(x)
@@ -60,6 +61,33 @@ def test_a_minuet_program_runs_without_a_reset(device, tmp_path):
         assert torch.equal(y.C, x.C)
         assert torch.equal(y.F, native(x).F)
         assert functional.global_avg_pool(functional.cat([x, y])).shape == (2, 6)
+
+
+def test_a_tensor_on_a_copy_of_the_coordinates_returns_through_the_cache(device):
+    model, cache = network(minuet.nn).to(device), minuet.nn.KernelMapCache(3, torch.int32, device)
+    minuet.set_kernel_map_cache(model, cache)
+
+    def rebuilt(y):
+        return minuet.SparseTensor(y.F, y.C.clone(), stride=y.stride, batch_dims=y.batch_dims)
+
+    earlier, x = model[0](clouds(device, 5)), clouds(device)
+    coarse = model[0](x)
+    y = model[4](rebuilt(coarse))
+    assert torch.equal(y.C, x.C)
+    assert torch.equal(y.F, model[4](coarse).F)
+    assert model[4](earlier).n == 10
+    with pytest.raises(ValueError, match="nothing to return to"):
+        model[4](rebuilt(earlier))
+    cache.reset()
+    with pytest.raises(ValueError, match="nothing to return to"):
+        model[4](rebuilt(coarse))
+
+
+@pytest.mark.parametrize("text", ["{", "[1]", '{"0": 3}'])
+def test_a_bad_tuning_file_is_named(tmp_path, text):
+    (tmp_path / "tuned.json").write_text(text)
+    with pytest.raises(ValueError, match="autotune: .*tuned.json"):
+        minuet.autotune(network(minuet.nn), None, [], tmp_path / "tuned.json")
 
 
 @pytest.mark.parametrize("transposed", [False, True])
@@ -105,9 +133,17 @@ def test_the_tensor_keeps_minuets_habits(device):
     x = clouds("cpu")
     assert x.to(device, torch.float64) is x
     assert (x.dtype, x.C.device.type, x.batch_dims.device.type) == (torch.float64, device, device)
-    assert x.to("cpu", copy=True) is not x
+    for other in x.clone(), x.to(device, copy=True):
+        other.C.add_(1)
+        assert torch.equal(other.C, x.C + 1)
+    assert x.contiguous().detach_() is x
+    x.requires_grad = True
+    x.backward(gradient=x.F.detach())
+    assert torch.equal(x.F.grad, x.F)
     assert (x.half().dtype, x.dtype) == (torch.float16, torch.float64)
     assert minuet.SparseTensor(x.F[:60], x.C[:60], batch_dims=x.batch_dims[:2]).batch_dims is None
+    with pytest.raises(ValueError, match=r"from 0 to the 120 rows, got \[0, 60\]"):
+        minuet.SparseTensor(x.F, x.C, batch_dims=x.batch_dims[:2])
 
 
 @pytest.mark.parametrize(

@@ -1,5 +1,6 @@
 import copy
 import importlib
+import inspect
 
 import pytest
 import torch
@@ -10,9 +11,13 @@ from plait.compat.spconv.pytorch.utils import PointToVoxel, gather_features_by_p
 SHAPE = [11, 12, 9]
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture
 def real():
-    return pytest.importorskip("spconv.pytorch")
+    """On one thread: with more, spconv 2.3.8's CPU build gives other values in every run."""
+    library, threads = pytest.importorskip("spconv.pytorch"), torch.get_num_threads()
+    torch.set_num_threads(1)
+    yield library
+    torch.set_num_threads(threads)
 
 
 def inputs(library, device="cpu", rows=300):
@@ -82,6 +87,8 @@ def test_voxels_are_zyx_and_padded_with_the_mean(device):
     )
     assert (cells.tolist(), counts.tolist()) == ([[1, 0, 2]], [2])
     assert voxels.tolist() == [[[2.5, 0, 1], [2, 0.5, 1], [2.25, 0.25, 1]]]
+    with pytest.raises(TypeError, match="pc must be a torch.Tensor, got list"):
+        PointToVoxel([1] * 3, [0, 0, 0, 4, 4, 4], 3, 9, 3)(points.tolist())
 
 
 @pytest.mark.parametrize("transposed", [False, True])
@@ -122,6 +129,32 @@ def test_tensors_that_a_model_rebuilds_or_edits_get_the_right_maps(device):
     assert torch.equal(layer(y).features, layer(fresh).features)
     with pytest.raises(ValueError, match="not on the outputs of indice_key 'down'"):
         up(y)
+
+
+def test_a_buffer_of_indices_that_is_refilled_unseen_gets_new_maps(device):
+    x, layer = inputs(spconv, device), spconv.SubMConv3d(4, 4, 3).to(device)
+    expected = layer(x).features.flip(0)
+    x.indices.data.copy_(x.indices.flip(0))
+    refilled = spconv.SparseConvTensor(x.features.flip(0), x.indices, SHAPE, 2)
+    torch.testing.assert_close(layer(refilled).features, expected)
+
+
+def test_selected_rows_are_a_tensor_of_their_own(device):
+    x = spconv.SparseMaxPool3d(2, indice_key="pool")(inputs(spconv, device))
+    first = x.select_by_index(x.indices[:, 0] == 0).minus()
+    assert torch.equal(first.dense()[0], -x.dense()[0])
+    assert not first.dense()[1].any()
+    assert (list(x.indice_dict), first.indice_dict) == (["pool"], {})
+
+
+def test_signatures_begin_as_spconvs(real):
+    names = [name for name in dir(real) if name.startswith(("Sparse", "SubM"))]
+    assert len(names) > 25
+    for name in names:
+        ours, theirs = (inspect.signature(getattr(s, name).__init__) for s in (spconv, real))
+        positional = [p for p in ours.parameters.values() if p.kind is p.POSITIONAL_OR_KEYWORD]
+        for our, their in zip(positional, theirs.parameters.values(), strict=False):
+            assert (our.name, our.default) == (their.name, their.default), name
 
 
 def test_pools_and_tables(device):

@@ -1,5 +1,6 @@
 import copy
 import pickle
+import tracemalloc
 
 import numpy as np
 import pytest
@@ -143,6 +144,22 @@ def test_strided_and_unaligned_arguments(on):
     np.testing.assert_array_equal(on.host(sparse_conv(x, w, plan)), expected[0])
     np.testing.assert_array_equal(on.host(sparse_conv_input_grad(x, w, plan)), expected[1])
     np.testing.assert_array_equal(on.host(sparse_conv_weight_grad(x, x, plan)), expected[2])
+
+
+def test_no_buffer_has_the_size_of_hits_times_channels():
+    cells = np.argwhere(np.ones((20, 20, 20)))
+    table = plait.query_sorted_index_with_offsets(cells, cells, plait.kernel_offsets(3, 3))
+    x, w = np.ones((len(cells), 64), np.float32), np.ones((27, 64, 64), np.float32)
+    tracemalloc.start()  # it sees NumPy's allocator, which scratch comes from
+    try:
+        plan = ConvPlan(table, len(cells))
+        sparse_conv(x, w, plan)
+        sparse_conv_input_grad(x, w, plan)
+        sparse_conv_weight_grad(x, x, plan)
+        peak = tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+    assert x.nbytes < peak < (table >= 0).sum() * x[0].nbytes / 3
 
 
 def test_a_plan_owns_its_map(on):

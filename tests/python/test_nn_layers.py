@@ -208,6 +208,23 @@ def test_nan_reaches_only_its_neighbours(device):
     assert y.F[:, 0].isnan().tolist() == [True, True, False, False, False]
 
 
+def test_batch_norm_is_pytorchs_but_gives_one_row_the_running_statistics(device):
+    x, ours, theirs = cloud(device), nn.BatchNorm(4), torch.nn.BatchNorm1d(4)
+    ours.to(device, torch.float64), theirs.to(device, torch.float64)
+    assert_same_with_gradients(ours(x).F, theirs(x.F), [x.F])
+    for rows in (0, 1):
+        few = nn.SparseTensor(x.F[:rows], x.C[:rows])
+        torch.testing.assert_close(ours(few).F, theirs.eval()(few.F))
+    torch.testing.assert_close(ours.state_dict(), theirs.state_dict())
+
+
+@pytest.mark.parametrize("name", ["ReLU", "ReLU6", "LeakyReLU", "GELU", "SiLU"])
+def test_activations_are_pytorchs(device, name):
+    x, theirs = line(device, [3, 0, 1], [-2, 0.5, 9]), getattr(torch.nn, name)()
+    for layer in getattr(nn, name)(), nn.Pointwise(theirs):
+        assert listed(layer(x)) == ([3, 0, 1], theirs(x.F)[:, 0].tolist())
+
+
 def network(device):
     return torch.nn.Sequential(
         nn.SparseConv3d(4, 8, 3, bias=True),

@@ -1,8 +1,6 @@
 """Cached maps, PyTorch's machinery, and bad input."""
 
-import copy
 import gc
-import io
 import subprocess
 import sys
 import weakref
@@ -11,7 +9,9 @@ from unittest.mock import patch
 
 import pytest
 import torch
+import torch.utils.checkpoint
 from test_nn_layers import cloud, line, listed, taps
+from torch.utils._pytree import tree_map
 
 import plait
 from plait import nn
@@ -95,27 +95,18 @@ def test_gradients_survive_copies_of_saved_tensors(device):
     torch.testing.assert_close(torch.autograd.grad(y.F.sum(), x.F), expected)
 
 
-def saved_and_loaded(value):
-    file = io.BytesIO()
-    torch.save(value, file)
-    return torch.load(io.BytesIO(file.getvalue()), weights_only=False)
-
-
-@pytest.mark.parametrize(
-    "duplicate",
-    [
-        copy.deepcopy,
-        saved_and_loaded,
-        lambda v: v.cpu().to(v.device) if isinstance(v, nn.SparseTensor) else v,
-    ],
-)
-def test_copies_of_models_and_tensors_still_return_to_the_finer_level(device, duplicate):
+def test_a_moved_tensor_still_returns_to_the_finer_level(device):
     model, x = there_and_back(device), cloud(device)
-    coarse, other = model[0](x).detach(), there_and_back(device)
-    other.load_state_dict(model.state_dict())
-    y = duplicate(other)[1:](duplicate(coarse))
-    assert torch.equal(y.F, model(x).F)
-    assert torch.equal(y.indices, x.indices)
+    for move in (lambda y: y.cpu().to(device), lambda y: tree_map(lambda t: t.to(device), y.cpu())):
+        y = model[1:](move(model[0](x)))
+        assert torch.equal(y.F, model(x).F)
+        assert torch.equal(y.indices, x.indices)
+
+
+def test_checkpointed_layers_give_the_same_gradients(device):
+    model, x = there_and_back(device), cloud(device)
+    again = torch.utils.checkpoint.checkpoint(model, x, use_reentrant=False)
+    torch.testing.assert_close(*(torch.autograd.grad(y.F.sum(), x.F) for y in (again, model(x))))
 
 
 @pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16])
@@ -183,6 +174,13 @@ def test_dense_takes_an_origin_and_sums_need_only_equal_rows(device):
         (lambda x, on: nn.cat([x, on([1, 0], [1, 1])]), "different coordinates"),
         (lambda x, on: x + nn.cat([x, x]), "equal channels"),
         (lambda x, on: x.dense(1), "row 1"),
+        (lambda x, on: on([-(2**63)], [1]).dense(2, origin=2**63 - 1), "row 0"),
+        (lambda x, on: nn.BatchNorm(2)(x), "BatchNorm: the input must have 2 channels, got 1"),
+        (lambda x, on: setattr(x, "F", x.F.repeat(1, 2)), r"F must keep its shape, \(2, 1\)"),
+        (lambda x, on: x.from_indices(x.F, x.indices + 2**40), "at most 16777216 clouds"),
+        (lambda x, on: nn.SparseConv3d(1, 1, 1000), "at most 1048576 taps"),
+        (lambda x, on: nn.MaxPool(3, 1000), "at most 1048576 taps"),
+        (lambda x, on: nn.SparseConv(9, 1, 1, 1), "SparseConv: ndim must be from 1 to 8"),
         (lambda x, on: x.from_indices(x.F, x.indices - 1), "cloud from 0"),
         (lambda x, on: cloud(x.device).batch_dims, "interleaved"),
         (lambda x, on: nn.SparseConv(1, 4, 6, 3, groups=4), "groups must divide"),
@@ -205,12 +203,28 @@ def test_bad_input_is_named(device, call, message):
         call(line(device, [0, 1], [1, 2]), lambda *a, **k: line(device, *a, **k))
 
 
+@pytest.mark.parametrize("extent", [2**50, 2**62])
+def test_a_dense_form_that_does_not_fit_is_a_memory_error(device, extent):
+    with pytest.raises(MemoryError, match="SparseTensor.dense: a result of shape"):
+        line(device, [0], [1]).dense(extent)
+
+
+def test_without_pytorch_the_import_says_what_to_install():
+    script = "import sys; sys.modules['torch'] = None; import plait.compat.spconv"
+    printed = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True).stderr
+    assert "extra [nn]" in printed
+
+
 def test_wrong_types_are_named():
     x = line("cpu", [0, 1], [1, 2])
     with pytest.raises(TypeError, match="coordinates must be int32 or int64"):
         nn.SparseTensor(x.F, x.C.float())
     with pytest.raises(TypeError, match="must be a SparseTensor, got Tensor"):
         nn.ReLU()(x.F)
+    with pytest.raises(TypeError, match="dtype must be float16"):
+        nn.SparseConv(1, 1, 1, 3, dtype=torch.int32)
+    with pytest.raises(TypeError, match="global_avg_pool: features must be float16"):
+        nn.GlobalAvgPool()(x.detach().to(torch.int32))
     with pytest.raises(TypeError, match="float16, but the weights are torch.float32"):
         nn.SparseConv(1, 1, 1, 3)(x.half())
 

@@ -1,12 +1,15 @@
 """Checkpoints of MinkowskiEngine and TorchSparse, for plait.nn."""
 
-from collections.abc import Mapping
-from typing import Any, Literal
+from __future__ import annotations
 
-import torch
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any, Literal
 
 from plait import kernel_offsets
 from plait.nn import SparseConv
+
+if TYPE_CHECKING:  # if PyTorch is missing, plait.nn says how to install it
+    import torch
 
 _WRAPPED = ("bn", "linear")  # MinkowskiEngine keeps PyTorch's layers under these names
 

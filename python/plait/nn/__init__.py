@@ -1,19 +1,14 @@
 """Sparse tensors and layers for PyTorch, with Minuet's names and conventions."""
 
+# ruff: noqa: E402
+
+from plait._files import require as _require
+
+_require("torch", "nn")
+
 from plait.nn import functional
 from plait.nn._convolution import SparseConv, SparseConv3d
-from plait.nn._pointwise import (
-    GELU,
-    BatchNorm,
-    Dropout,
-    LayerNorm,
-    LeakyReLU,
-    Linear,
-    Pointwise,
-    ReLU,
-    ReLU6,
-    SiLU,
-)
+from plait.nn._pointwise import GELU, BatchNorm, LeakyReLU, Pointwise, ReLU, ReLU6, SiLU
 from plait.nn._pooling import AvgPool, GlobalAvgPool, GlobalMaxPool, GlobalSumPool, MaxPool, SumPool
 from plait.nn._tensor import SparseTensor
 from plait.nn.functional import cat
@@ -22,13 +17,10 @@ __all__ = [
     "GELU",
     "AvgPool",
     "BatchNorm",
-    "Dropout",
     "GlobalAvgPool",
     "GlobalMaxPool",
     "GlobalSumPool",
-    "LayerNorm",
     "LeakyReLU",
-    "Linear",
     "MaxPool",
     "Pointwise",
     "ReLU",
@@ -41,3 +33,7 @@ __all__ = [
     "cat",
     "functional",
 ]
+
+for _name in __all__:  # pickles name a class by its module, and only this one is promised to stay
+    if isinstance(globals()[_name], type):
+        globals()[_name].__module__ = __name__

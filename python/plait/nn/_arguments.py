@@ -1,5 +1,6 @@
 """Checks that tensors and layers share."""
 
+import math
 from typing import Any
 
 import torch
@@ -7,6 +8,7 @@ import torch
 from plait._exchange import integers
 
 Axes = tuple[int, ...]
+MOST_TAPS = 2**20  # a ConvPlan's limit
 
 
 def per_axis(owner: str, name: str, value: Any, ndim: int, least: int = 1) -> Axes:
@@ -26,6 +28,28 @@ def per_axis(owner: str, name: str, value: Any, ndim: int, least: int = 1) -> Ax
 
 def positive(owner: str, name: str, value: Any) -> int:
     return per_axis(owner, name, value, 1)[0]
+
+
+def kernel_extent(owner: str, value: Any, ndim: int) -> Axes:
+    size = per_axis(owner, "kernel_size", value, ndim)
+    if math.prod(size) > MOST_TAPS:
+        raise ValueError(f"{owner}: kernel_size must have at most {MOST_TAPS} taps, got {size}")
+    return size
+
+
+def axis_count(owner: str, ndim: Any) -> int:
+    count = positive(owner, "ndim", ndim)
+    if count > 8:
+        raise ValueError(f"{owner}: ndim must be from 1 to 8, got {ndim}")
+    return count
+
+
+def grid(owner: str, ndim: int, stride: Any, shape: Any) -> tuple[Axes, Axes | None]:
+    """A tensor's stride and spatial shape."""
+    if not 1 <= ndim <= 8:
+        raise ValueError(f"{owner}: coordinates must have 1 to 8 axes, got {ndim}")
+    extent = None if shape is None else per_axis(owner, "spatial_shape", shape, ndim)
+    return per_axis(owner, "stride", stride, ndim), extent
 
 
 def check_channels(owner: str, in_channels: int, out_channels: int, groups: int) -> None:
@@ -66,6 +90,20 @@ def expect_features(owner: str, features: Any, rows: torch.Tensor) -> None:
 def expect_axes(owner: str, ndim: int, got: int) -> None:
     if got != ndim:
         raise ValueError(f"{owner}: the input must have {ndim} axes, got {got}")
+
+
+def expect_channels(owner: str, channels: int, features: torch.Tensor) -> None:
+    if features.shape[1] != channels:
+        raise ValueError(
+            f"{owner}: the input must have {channels} channels, got {features.shape[1]}"
+        )
+
+
+def expect_floating(owner: str, name: str, dtype: torch.dtype) -> None:
+    if dtype not in (torch.float16, torch.bfloat16, torch.float32, torch.float64):
+        raise TypeError(
+            f"{owner}: {name} must be float16, bfloat16, float32 or float64, got {dtype}"
+        )
 
 
 def times(a: Axes, b: Axes) -> Axes:

@@ -6,13 +6,21 @@ from typing import Any, Literal
 import torch
 
 from plait._coordinates import Integers, kernel_offsets
-from plait.nn._arguments import check_channels, expect_axes, per_axis
+from plait.nn._arguments import (
+    axis_count,
+    check_channels,
+    expect_axes,
+    expect_floating,
+    kernel_extent,
+    per_axis,
+)
 from plait.nn._geometry import follow
 from plait.nn._products import convolve
+from plait.nn._stored import Versioned
 from plait.nn._tensor import SparseTensor, expect_sparse
 
 
-class SparseConv(torch.nn.Module):
+class SparseConv(Versioned, torch.nn.Module):
     """out[j] = bias + the sum over taps k of in[at C[j] + offset[k]] @ kernel[k].
 
     Stride 1 keeps the input's rows. A larger one gives the sorted cells floor(c / T) * T, where T
@@ -40,12 +48,13 @@ class SparseConv(torch.nn.Module):
     ) -> None:
         super().__init__()
         name = type(self).__name__
-        kernel_offsets(ndim, 1, layout=layout)  # checks both
+        self.ndim = axis_count(name, ndim)
+        kernel_offsets(ndim, 1, layout=layout)  # checks the layout
         check_channels(name, in_channels, out_channels, groups)
-        self.ndim = int(ndim)
+        expect_floating(name, "dtype", dtype or torch.float32)
         self.in_channels = int(in_channels)
         self.out_channels = int(out_channels)
-        self.kernel_size = per_axis(name, "kernel_size", kernel_size, ndim)
+        self.kernel_size = kernel_extent(name, kernel_size, ndim)
         self.stride = per_axis(name, "stride", stride, ndim)
         self.dilation = per_axis(name, "dilation", dilation, ndim)
         self.transposed = bool(transposed)
@@ -66,10 +75,13 @@ class SparseConv(torch.nn.Module):
         for parameter in self.parameters(recurse=False):
             torch.nn.init.uniform_(parameter, -bound, bound)
 
+    def _check_input(self, x: SparseTensor) -> None:
+        expect_sparse(type(self).__name__, x)
+        expect_axes(type(self).__name__, self.ndim, x.ndim)
+
     def forward(self, x: SparseTensor) -> SparseTensor:
+        self._check_input(x)
         name = type(self).__name__
-        expect_sparse(name, x)
-        expect_axes(name, self.ndim, x.ndim)
         lineage, table = x._lineage, None
         if max(*self.kernel_size, *self.stride, self.groups) > 1:
             window = self.kernel_size, self.stride, self.dilation, self.layout

@@ -2,6 +2,7 @@
 
 import torch
 
+from plait.nn._arguments import expect_channels
 from plait.nn._tensor import SparseTensor, expect_sparse
 
 
@@ -19,20 +20,17 @@ class Pointwise(torch.nn.Sequential):
         return x.with_features(super().forward(x.F))
 
 
-class BatchNorm(_OnFeatures, torch.nn.BatchNorm1d):
-    """Statistics are over the rows of all clouds."""
+class BatchNorm(torch.nn.BatchNorm1d):
+    """Statistics are over the rows of all clouds. Fewer than two rows have none, as happens at a
+    network's coarsest level, so they are normalized by the running statistics and leave them be."""
 
-
-class LayerNorm(_OnFeatures, torch.nn.LayerNorm):
-    pass
-
-
-class Linear(_OnFeatures, torch.nn.Linear):
-    pass
-
-
-class Dropout(_OnFeatures, torch.nn.Dropout):
-    pass
+    def forward(self, x: SparseTensor) -> SparseTensor:
+        expect_sparse(type(self).__name__, x)
+        expect_channels(type(self).__name__, self.num_features, x.F)
+        if x.F.shape[0] >= 2 or self.running_mean is None:
+            return x._of(super().forward(x.F), x._lineage)
+        arrays = self.running_mean, self.running_var, self.weight, self.bias
+        return x._of(torch.nn.functional.batch_norm(x.F, *arrays, eps=self.eps), x._lineage)
 
 
 class ReLU(_OnFeatures, torch.nn.ReLU):

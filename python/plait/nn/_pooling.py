@@ -4,13 +4,14 @@ import torch
 
 from plait._coordinates import Integers
 from plait.nn import functional
-from plait.nn._arguments import expect_axes, per_axis, positive
+from plait.nn._arguments import axis_count, expect_axes, kernel_extent, per_axis
 from plait.nn._geometry import follow
 from plait.nn._reductions import pool_windows
+from plait.nn._stored import Versioned
 from plait.nn._tensor import SparseTensor, expect_sparse
 
 
-class _LocalPool(torch.nn.Module):
+class _LocalPool(Versioned, torch.nn.Module):
     _reduce: str
 
     def __init__(
@@ -23,8 +24,8 @@ class _LocalPool(torch.nn.Module):
         """The taps and outputs are SparseConv's. The stride defaults to the kernel size."""
         super().__init__()
         name = type(self).__name__
-        self.ndim = positive(name, "ndim", ndim)
-        self.kernel_size = per_axis(name, "kernel_size", kernel_size, ndim)
+        self.ndim = axis_count(name, ndim)
+        self.kernel_size = kernel_extent(name, kernel_size, ndim)
         self.stride = per_axis(name, "stride", kernel_size if stride is None else stride, ndim)
         self.dilation = per_axis(name, "dilation", dilation, ndim)
 

@@ -13,6 +13,7 @@ from typing import Any
 import torch
 
 from plait import _conv
+from plait.nn._arguments import expect_channels
 from plait.nn._sites import Witness
 
 FEATURES, WEIGHTS, OUTPUT = range(3)
@@ -143,11 +144,7 @@ def convolve(
     groups: int,
 ) -> torch.Tensor:
     """A layer's arithmetic. With no map, each row is its own only neighbour and `groups` is 1."""
-    if features.shape[1] != weights.shape[1] * groups:
-        raise ValueError(
-            f"{owner}: the input must have {weights.shape[1] * groups} channels, "
-            f"got {features.shape[1]}"
-        )
+    expect_channels(owner, weights.shape[1] * groups, features)
     if features.device != weights.device:
         raise ValueError(
             f"{owner}: the input is on {features.device}, but the weights on {weights.device}"

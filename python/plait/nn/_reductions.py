@@ -1,9 +1,11 @@
 """Pooling over a kernel map or a whole cloud, and the dense form. Each repeats bit for bit, and so
 does its gradient. A window or cloud with no input gives 0."""
 
+import math
+
 import torch
 
-from plait.nn._arguments import Axes
+from plait.nn._arguments import Axes, expect_floating
 from plait.nn._products import apply_map
 from plait.nn._sites import Sites
 
@@ -41,6 +43,8 @@ def pool_windows(features: torch.Tensor, table: torch.Tensor, reduce: str) -> to
 
 def pool_clouds(features: torch.Tensor, sites: Sites, reduce: str) -> torch.Tensor:
     """[B, C]."""
+    if reduce == "mean":
+        expect_floating("global_avg_pool", "features", features.dtype)
     if sites.interleaved:
         features = features.index_select(0, sites.order)
     results = []
@@ -52,8 +56,23 @@ def pool_clouds(features: torch.Tensor, sites: Sites, reduce: str) -> torch.Tens
     return torch.stack(results) if results else features[:0]
 
 
+def _zeros(owner: str, like: torch.Tensor, *shape: int) -> torch.Tensor:
+    try:
+        return like.new_zeros(shape)
+    except RuntimeError as error:
+        overflows = math.prod(shape) * like.itemsize >= 2**63
+        if overflows or like.is_cpu or isinstance(error, torch.OutOfMemoryError):
+            raise MemoryError(f"{owner}: a result of shape {shape} does not fit") from error
+        raise
+
+
 def dense(
-    features: torch.Tensor, sites: Sites, cells: torch.Tensor, shape: Axes, channels_first: bool
+    owner: str,
+    features: torch.Tensor,
+    sites: Sites,
+    cells: torch.Tensor,
+    shape: Axes,
+    channels_first: bool,
 ) -> torch.Tensor:
     """`cells` are the sites' rows, and lie within `shape`."""
     places = torch.cat([sites.clouds()[:, None].long(), cells.long()], dim=1)
@@ -66,9 +85,9 @@ def dense(
         places, features = places[kept], features[kept]
     channels = features.shape[1]
     if channels_first:
-        result = features.new_zeros(sites.batch_size, channels, *shape)
+        result = _zeros(owner, features, sites.batch_size, channels, *shape)
         result.movedim(1, -1)[places.unbind(dim=1)] = features
     else:
-        result = features.new_zeros(sites.batch_size, *shape, channels)
+        result = _zeros(owner, features, sites.batch_size, *shape, channels)
         result[places.unbind(dim=1)] = features
     return result

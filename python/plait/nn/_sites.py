@@ -5,7 +5,7 @@ and GPU memory goes back as soon as the last tensor does. A tensor holds its who
 """
 
 import weakref
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable
 from functools import wraps
 from typing import Any, ParamSpec, TypeVar
 
@@ -17,6 +17,7 @@ from plait.nn._arguments import Axes, expect_integers
 P = ParamSpec("P")
 T = TypeVar("T")
 Lineage = tuple["Sites", ...]
+MOST_CLOUDS = 2**24  # by number; each takes a boundary, even if it has no row
 
 _BY_COORDINATES: weakref.WeakValueDictionary[int, "Sites"] = weakref.WeakValueDictionary()
 
@@ -81,7 +82,7 @@ class Sites:
         self.distinct = distinct
         self.witness = Witness(coordinates, boundaries)
         self.cache: dict[Hashable, Any] = {}
-        self._parent = None if parent is None else weakref.ref(parent)
+        self.set_parent(parent)
         _BY_COORDINATES[id(coordinates)] = self
 
     def __len__(self) -> int:
@@ -95,6 +96,9 @@ class Sites:
     @property
     def batch_size(self) -> int:
         return 1 if self.boundaries is None else int(self.boundaries.shape[0]) - 1
+
+    def set_parent(self, parent: "Sites | None") -> None:
+        self._parent = None if parent is None else weakref.ref(parent)
 
     def lineage(self) -> Lineage:
         parent = self._parent() if self._parent else None
@@ -136,12 +140,6 @@ class Sites:
             and torch.equal(self.indices().long(), other.indices().long())
         )
 
-    def state(self) -> dict[str, Any]:
-        """The constructor's arguments."""
-        self.witness.check()
-        names = "coordinates", "boundaries", "stride", "shape", "order", "interleaved", "distinct"
-        return {name: getattr(self, name) for name in names}
-
 
 @index_work
 def _remember(sites: Sites, key: Hashable, make: Callable[..., Any], arguments: Any) -> None:
@@ -167,16 +165,27 @@ def _clouds(sites: Sites) -> torch.Tensor:
 
 
 @index_work
-def restored(states: Sequence[dict[str, Any]], device: torch.device | None = None) -> Lineage:
-    """A lineage without its maps, on another device or from a pickle."""
-    lineage: Lineage = ()
-    for state in states:
-        copied = {
-            name: value.to(device, copy=True) if isinstance(value, torch.Tensor) else value
-            for name, value in state.items()
-        }
-        lineage += (Sites(**copied, parent=lineage[-1] if lineage else None),)
-    return lineage
+def copied(lineage: Lineage, device: torch.device) -> Lineage:
+    """Without its maps."""
+    result: Lineage = ()
+    for sites in lineage:
+        sites.witness.check()
+        coordinates, boundaries, order = (
+            tensor if tensor is None else tensor.to(device, copy=True)
+            for tensor in (sites.coordinates, sites.boundaries, sites.order)
+        )
+        copy = Sites(
+            coordinates,
+            boundaries,
+            sites.stride,
+            sites.shape,
+            order=order,
+            interleaved=sites.interleaved,
+            distinct=sites.distinct,
+            parent=result[-1] if result else None,
+        )
+        result += (copy,)
+    return result
 
 
 def _first(flags: torch.Tensor) -> int:
@@ -256,9 +265,15 @@ def from_indices(
             f"{owner}: the first column of indices must be a cloud from 0 to batch_size - 1, "
             f"got {low if low < 0 else high}"
         )
+    batch_size = batch_size or high + 1
+    if batch_size > MOST_CLOUDS:
+        raise ValueError(
+            f"{owner}: the first column of indices can number at most {MOST_CLOUDS} clouds, "
+            f"got {batch_size}"
+        )
     row_type = _row_type(indices)
     by_cloud = plait.arg_sort_coordinates(indices[:, :1], dtype=row_type)
-    numbers = torch.arange((batch_size or high + 1) + 1, dtype=clouds.dtype, device=clouds.device)
+    numbers = torch.arange(batch_size + 1, dtype=clouds.dtype, device=clouds.device)
     boundaries = torch.searchsorted(clouds[by_cloud], numbers).to(row_type)
     order = by_cloud[plait.arg_sort_coordinates(coordinates[by_cloud], boundaries, validate=False)]
     sites = _checked(owner, coordinates, order, boundaries, stride, shape, duplicates)

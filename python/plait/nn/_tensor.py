@@ -1,29 +1,26 @@
 """Features on a set of coordinates."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
 from typing import Any, Literal, TypeVar
 
 import torch
 
 from plait._coordinates import Integers
 from plait.nn import _sites
-from plait.nn._arguments import Axes, expect_features, expect_matrix, per_axis, positive
+from plait.nn._arguments import Axes, expect_features, expect_matrix, grid, per_axis, positive
+from plait.nn._container import Container
 from plait.nn._reductions import dense
 from plait.nn._sites import Lineage, Sites
+from plait.nn._stored import VERSION, State, check_version, loaded_sites, stored_sites
 
 Self = TypeVar("Self", bound="SparseTensor")
 Duplicates = Literal["error", "last"]
 NAME = "SparseTensor"
 
 
-def _grid(ndim: int, stride: Integers, shape: Integers | None) -> tuple[Axes, Axes | None]:
-    if not 1 <= ndim <= 8:
-        raise ValueError(f"{NAME}: coordinates must have 1 to 8 axes, got {ndim}")
-    extent = None if shape is None else per_axis(NAME, "spatial_shape", shape, ndim)
-    return per_axis(NAME, "stride", stride, ndim), extent
-
-
-class SparseTensor:
+@dataclass(init=False, repr=False, eq=False, match_args=False)
+class SparseTensor(Container):
     """Features, [N, C], on coordinates, [N, D], int32 or int64, in units of the finest grid.
 
     Rows may come in any order, and keep it. The coordinates are copied and checked, which waits for
@@ -33,7 +30,6 @@ class SparseTensor:
     """
 
     _features: torch.Tensor
-    _lineage: Lineage
 
     def __init__(
         self,
@@ -47,9 +43,9 @@ class SparseTensor:
     ) -> None:
         expect_matrix(NAME, "coordinates", coordinates, "[N, D]")
         expect_features(NAME, features, coordinates)
-        grid = _grid(coordinates.shape[1], stride, spatial_shape)
+        axes = grid(NAME, coordinates.shape[1], stride, spatial_shape)
         self._features = features
-        self._lineage = _lineage_of(coordinates, batch_dims, *grid, duplicates)
+        self._lineage: Lineage = _lineage_of(coordinates, batch_dims, *axes, duplicates)
 
     @classmethod
     def from_indices(
@@ -65,9 +61,9 @@ class SparseTensor:
         """From [N, 1 + D] with each row's cloud first. Clouds may be interleaved."""
         expect_matrix(NAME, "indices", indices, "[N, 1 + D]")
         expect_features(NAME, features, indices)
-        grid = _grid(indices.shape[1] - 1, stride, spatial_shape)
+        axes = grid(NAME, indices.shape[1] - 1, stride, spatial_shape)
         size = None if batch_size is None else positive(NAME, "batch_size", batch_size)
-        return cls._of(features, (_sites.from_indices(NAME, indices, size, *grid, duplicates),))
+        return cls._of(features, (_sites.from_indices(NAME, indices, size, *axes, duplicates),))
 
     @classmethod
     def _of(cls: type[Self], features: torch.Tensor, lineage: Lineage) -> Self:
@@ -87,6 +83,11 @@ class SparseTensor:
     @F.setter
     def F(self, features: torch.Tensor) -> None:
         expect_features(NAME, features, self.C)
+        if features.shape != self.shape:
+            raise ValueError(
+                f"{NAME}: F must keep its shape, {tuple(self.shape)}, got {tuple(features.shape)}; "
+                "with_features takes any width"
+            )
         self._features = features
 
     @property
@@ -152,10 +153,7 @@ class SparseTensor:
 
     def to(self: Self, *args: Any, **kwargs: Any) -> Self:
         """Takes the arguments of torch.Tensor.to. The coordinates keep their type."""
-        features, lineage = self.F.to(*args, **kwargs), self._lineage
-        if features.device != self.device:
-            lineage = _sites.restored([sites.state() for sites in lineage], features.device)
-        return self._of(features, lineage)
+        return self._unflatten([self.F.to(*args, **kwargs)], self._lineage)
 
     def cuda(self: Self, device: Any = None, non_blocking: bool = False) -> Self:
         return self.to("cuda" if device is None else device, non_blocking=non_blocking)
@@ -185,13 +183,15 @@ class SparseTensor:
         the tensor's own, or else to the least that holds every row.
         """
         name, device = f"{NAME}.dense", self.device
+        self._lineage[-1].witness.check()
         corner = per_axis(name, "origin", origin, self.ndim, least=-(2**63))
-        moved = self.C.long() - torch.tensor(corner, device=device)
+        low = torch.tensor(corner, device=device)
+        moved = torch.where(low > self.C, -1, self.C - low)  # the difference could wrap around
         steps = torch.tensor(self.stride, device=device)
         if spatial_shape is not None:
             extent = per_axis(name, "spatial_shape", spatial_shape, self.ndim)
         elif self.spatial_shape is not None:
-            extent = tuple(n - low for n, low in zip(self.spatial_shape, corner, strict=True))
+            extent = tuple(max(n - c, 0) for n, c in zip(self.spatial_shape, corner, strict=True))
         else:
             extent = tuple((moved.amax(dim=0) + 1).tolist()) if self.n else (0,) * self.ndim
         bad = (moved < 0) | (moved >= torch.tensor(extent, device=device)) | (moved % steps != 0)
@@ -202,7 +202,7 @@ class SparseTensor:
                 f"{corner}, spatial_shape {extent} and stride {self.stride}"
             )
         shape = tuple(-(-n // step) for n, step in zip(extent, self.stride, strict=True))
-        return dense(self.F, self._lineage[-1], moved // steps, shape, channels_first)
+        return dense(name, self.F, self._lineage[-1], moved // steps, shape, channels_first)
 
     def __add__(self: Self, other: "SparseTensor") -> Self:
         if not isinstance(other, SparseTensor):
@@ -214,20 +214,47 @@ class SparseTensor:
             )
         return self._of(self.F + other.F, lineage)
 
-    def __getstate__(self) -> dict[str, Any]:
-        """Kernel maps are left out, and made again on use."""
-        return {"version": 1, "features": self.F, "sites": [s.state() for s in self._lineage]}
+    def _flatten(self) -> tuple[list[Any], Lineage]:
+        return [self._features], self._lineage
 
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        if state["version"] != 1:
-            raise ValueError(f"{NAME}: version {state['version']} needs a later release of Plait")
-        self._features, self._lineage = state["features"], _sites.restored(state["sites"])
+    @classmethod
+    def _unflatten(cls: type[Self], leaves: Iterable[Any], rest: Lineage) -> Self:
+        (features,) = leaves
+        if isinstance(features, torch.Tensor) and features.device != rest[-1].coordinates.device:
+            rest = _sites.copied(rest, features.device)
+        return cls._of(features, rest)
+
+    def __copy__(self: Self) -> Self:
+        copy = object.__new__(type(self))
+        copy.__dict__.update(self.__dict__)
+        return copy
+
+    def __getstate__(self) -> State:
+        """Kernel maps are left out, and made again on use."""
+        attributes = dict(self.__dict__)
+        return {
+            "version": VERSION,
+            "features": attributes.pop("_features"),
+            "levels": [stored_sites(sites) for sites in attributes.pop("_lineage")],
+            "attributes": attributes,
+        }
+
+    def __setstate__(self, state: State) -> None:
+        check_version(NAME, state.get("version"))
+        lineage: Lineage = ()
+        for level in state["levels"]:
+            lineage += (loaded_sites(NAME, level, *lineage[-1:]),)
+        expect_features(NAME, state["features"], lineage[-1].coordinates)
+        self.__dict__.update(state["attributes"], _features=state["features"], _lineage=lineage)
 
     def __repr__(self) -> str:
         return (
             f"{NAME}(rows={self.n}, channels={self.num_features}, stride={self.stride}, "
             f"batch_size={self.batch_size}, dtype={self.dtype}, device={self.device})"
         )
+
+
+torch.serialization.add_safe_globals([SparseTensor])
 
 
 @_sites.index_work

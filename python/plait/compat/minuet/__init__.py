@@ -1,6 +1,7 @@
 """Minuet's interface over plait.nn: `import plait.compat.minuet as minuet`."""
 
 from plait.compat.minuet import nn, utils
+from plait.compat.minuet.nn.functional import set_gemm_parallel_level
 from plait.compat.minuet.tensors import SparseTensor
 from plait.compat.minuet.utils.helpers import (
     autotune,
@@ -15,6 +16,7 @@ __all__ = [
     "dump_tunable_config",
     "load_tunable_config",
     "nn",
+    "set_gemm_parallel_level",
     "set_kernel_map_cache",
     "utils",
 ]

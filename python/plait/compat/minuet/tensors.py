@@ -1,11 +1,14 @@
 """Minuet's tensor."""
 
+from collections.abc import Sized
 from typing import Any
 
 import torch
 
 import plait.nn
 from plait._coordinates import Integers
+from plait._exchange import integers
+from plait.nn._sites import copied
 
 __all__ = ["SparseTensor"]
 
@@ -22,15 +25,29 @@ class SparseTensor(plait.nn.SparseTensor):
         batch_dims: Any = None,
         **options: Any,
     ) -> None:
-        if batch_dims is not None and len(batch_dims) <= 2:
+        if isinstance(batch_dims, Sized) and len(batch_dims) <= 2:
+            if len(batch_dims) == 2 and integers(batch_dims) != [0, len(coordinates)]:
+                raise ValueError(
+                    f"SparseTensor: batch_dims must run from 0 to the {len(coordinates)} rows, "
+                    f"got {integers(batch_dims)}"
+                )
             batch_dims = None
         super().__init__(features, coordinates, stride=stride, batch_dims=batch_dims, **options)
 
     def to(self, *args: Any, **kwargs: Any) -> "SparseTensor":
         moved = super().to(*args, **kwargs)
         if kwargs.get("copy") or any(args[3:4]):
-            return moved
+            return moved._apart_from(self)
         self._features, self._lineage = moved._features, moved._lineage
+        return self
+
+    def clone(self) -> "SparseTensor":
+        return super().clone()._apart_from(self)
+
+    def _apart_from(self, other: "SparseTensor") -> "SparseTensor":
+        """Minuet's copies own their coordinates."""
+        if self._lineage is other._lineage:
+            self._lineage = copied(self._lineage, self.device)
         return self
 
     def contiguous(self) -> "SparseTensor":
@@ -43,3 +60,6 @@ class SparseTensor(plait.nn.SparseTensor):
 
     def backward(self, *args: Any, **kwargs: Any) -> None:
         self.F.backward(*args, **kwargs)
+
+
+torch.serialization.add_safe_globals([SparseTensor])

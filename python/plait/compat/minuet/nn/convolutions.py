@@ -12,14 +12,20 @@ from plait._coordinates import Integers
 from plait.compat.minuet.nn.functional import scan
 from plait.compat.minuet.utils.helpers import as_tuple, generate_kernel_offsets
 from plait.nn._arguments import Axes, times
+from plait.nn._sites import Lineage
+from plait.nn._stored import State, Versioned
 
 __all__ = ["KernelMapCache", "SparseConv", "SparseConv3d"]
 
-Level = tuple[torch.Tensor, Axes, torch.Tensor | None]
+_Level = tuple[torch.Tensor, Axes, torch.Tensor | None]
 
 
-class KernelMapCache:
-    """Gives layers their tap order. Their maps live on the coordinates, so they need no `reset`."""
+class KernelMapCache(Versioned):
+    """Gives layers their tap order. Their maps live on the coordinates, so they need no `reset`.
+
+    It also holds the latest output coordinates of each strided layer, under their stride and the
+    layer's. So a tensor made from a copy of them can still be transposed, as in Minuet.
+    """
 
     def __init__(
         self,
@@ -33,10 +39,23 @@ class KernelMapCache:
         self._ndim = ndim
         self._layout = layout
         self._reorders = not disable_reordering
-        self._finer: dict[tuple[Axes, Axes], Level] = {}
+        self._finer: dict[tuple[Axes, Axes], _Level] = {}
+        self._latest: dict[tuple[Axes, Axes], Lineage] = {}
 
     def reset(self) -> None:
         self._finer.clear()
+        self._latest.clear()
+
+    def __getstate__(self) -> State:
+        return {**super().__getstate__(), "_finer": {}, "_latest": {}}
+
+    def _with_origin(self, x: plait.nn.SparseTensor, step: Axes) -> plait.nn.SparseTensor:
+        if any(times(sites.stride, step) == x.stride for sites in x._lineage):
+            return x
+        latest = self._latest.get((x.stride, step))
+        if latest is None or not latest[-1].same_rows(x._lineage[-1]):
+            return x
+        return x._of(x.F, latest)
 
     def get_target_coordinates(
         self,
@@ -45,7 +64,7 @@ class KernelMapCache:
         source_stride: Integers,
         kernel_stride: Integers,
         transposed: bool = False,
-    ) -> Level:
+    ) -> _Level:
         """(coordinates, stride, batch_dims). `transposed` undoes the latest matching call."""
         have = as_tuple(source_stride, size=self._ndim, name="source_stride")
         step = as_tuple(kernel_stride, size=self._ndim, name="kernel_stride")
@@ -100,13 +119,26 @@ class SparseConv(plait.nn.SparseConv):
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
         self.tunable_config = {"threshold": -1, "gather_tile_size": 1, "scatter_tile_size": 1}
+        self._cache: KernelMapCache | None = None
+
+    def forward(self, x: plait.nn.SparseTensor) -> plait.nn.SparseTensor:
+        if self._cache is None or max(self.stride) == 1 or self.generative:
+            return super().forward(x)
+        if self.transposed:
+            self._check_input(x)
+            return super().forward(self._cache._with_origin(x, self.stride))
+        y = super().forward(x)
+        self._cache._latest[y.stride, self.stride] = y._lineage
+        return y
 
     @property
     def is_trivial(self) -> bool:
         return max(*self.kernel_size, *self.stride, *self.dilation) == 1
 
-    def set_kernel_map_cache(self, cache: KernelMapCache) -> None:
-        self.layout = cache._layout  # type: ignore[assignment]
+    def set_kernel_map_cache(self, cache: KernelMapCache | None) -> None:
+        if cache is not None:
+            self.layout = cache._layout  # type: ignore[assignment]
+        self._cache = cache
 
     @contextmanager
     def autotune(self, free_buffers: bool = True) -> Iterator[None]:

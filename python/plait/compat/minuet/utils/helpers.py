@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 import plait
 from plait._coordinates import Integers
-from plait._files import replacing
+from plait._files import naming, replacing
 
 __all__ = [
     "as_tuple",
@@ -59,6 +59,8 @@ def dump_tunable_config(module: torch.nn.Module) -> dict[str, Any]:
 
 
 def load_tunable_config(module: torch.nn.Module, config: dict[str, Any]) -> torch.nn.Module:
+    if not isinstance(config, dict):
+        raise ValueError(f"load_tunable_config: config must be nested dicts, got {config!r:.40}")
     if hasattr(module, "tunable_config"):
         module.tunable_config.update(config)
     for name, child in module.named_children():
@@ -74,7 +76,8 @@ def autotune(
         return model
     path = Path(cache_path)
     if path.exists():
-        return load_tunable_config(model, json.loads(path.read_bytes()))
+        with naming("autotune", path):
+            return load_tunable_config(model, json.loads(path.read_bytes()))
     path.parent.mkdir(parents=True, exist_ok=True)
     with replacing(path) as file:
         file.write(json.dumps(dump_tunable_config(model), indent=2).encode())

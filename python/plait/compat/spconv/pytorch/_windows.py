@@ -7,10 +7,10 @@ import numpy as np
 import torch
 
 import plait
-from plait.compat.spconv.pytorch.core import SparseConvTensor
-from plait.nn._arguments import Axes, expect_axes, per_axis
+from plait.compat.spconv.pytorch.core import IndiceData, SparseConvTensor
+from plait.nn._arguments import Axes, axis_count, expect_axes, kernel_extent, per_axis
 from plait.nn._geometry import follow, kernel_map, scaled, within
-from plait.nn._sites import Sites, restored
+from plait.nn._sites import Sites
 
 _COUNT = "max_num_voxels_during_training"
 
@@ -22,28 +22,10 @@ class Window(NamedTuple):
     dilation: Axes
 
 
-class Step(NamedTuple):
-    """What a layer leaves under its indice_key."""
-
-    inputs: Sites
-    outputs: Sites
-    window: Window
-    up: bool
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return _restored_step, (self.inputs.state(), self.outputs.state(), self.window, self.up)
-
-
-def _restored_step(
-    inputs: dict[str, Any], outputs: dict[str, Any], window: Window, up: bool
-) -> Step:
-    return Step(restored([inputs])[0], restored([outputs])[0], window, up)
-
-
 def set_window(layer: Any, ndim: int, size: Any, stride: Any, padding: Any, dilation: Any) -> None:
     name = type(layer).__name__
-    layer.ndim = ndim
-    layer.kernel_size = list(per_axis(name, "kernel_size", size, ndim))
+    layer.ndim = axis_count(name, ndim)
+    layer.kernel_size = list(kernel_extent(name, size, ndim))
     layer.stride = list(per_axis(name, "stride", stride, ndim))
     layer.padding = list(per_axis(name, "padding", padding, ndim, least=0))
     layer.dilation = list(per_axis(name, "dilation", dilation, ndim))
@@ -137,7 +119,8 @@ def regular(
     if getattr(layer, _COUNT) is not None:
         getattr(layer, _COUNT).clamp_(min=len(outputs))
     if layer.indice_key is not None:
-        result.indice_dict = {**x.indice_dict, layer.indice_key: Step(inputs, outputs, window, up)}
+        step = IndiceData(inputs, outputs, window, up)
+        result.indice_dict = {**x.indice_dict, layer.indice_key: step}
     return result, outputs.cached("from the parent", _map, inputs, outputs, window, up)
 
 
@@ -151,13 +134,13 @@ def inverse(
         raise ValueError(
             f"{name}: nothing to return to: no strided layer before it has indice_key {key!r}"
         )
-    if step.window.size != tuple(layer.kernel_size):
+    window, up = Window(*step._window), not step._up
+    if window.size != tuple(layer.kernel_size):
         raise ValueError(
-            f"{name}: kernel_size must be {step.window.size}, that of the layer with indice_key "
+            f"{name}: kernel_size must be {window.size}, that of the layer with indice_key "
             f"{key!r}, got {tuple(layer.kernel_size)}"
         )
-    if not inputs.same_rows(step.outputs):
+    if not inputs.same_rows(step._outputs):
         raise ValueError(f"{name}: the input is not on the outputs of indice_key {key!r}")
-    ends = step.outputs, step.inputs
-    table = step.outputs.cached("to the parent", _map, *ends, step.window, not step.up)
-    return x._on(x.features, step.inputs), table
+    table = step._outputs.cached("to the parent", _map, step._outputs, step._inputs, window, up)
+    return x._on(x.features, step._inputs), table

@@ -2,16 +2,27 @@
 
 import math
 import weakref
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
 from enum import Enum
 from typing import Any
 
 import torch
 
 from plait.nn import _sites
-from plait.nn._arguments import expect_features, expect_integers, expect_matrix, per_axis, positive
+from plait.nn._arguments import (
+    Axes,
+    expect_features,
+    expect_integers,
+    expect_matrix,
+    grid,
+    per_axis,
+    positive,
+)
+from plait.nn._container import Container
 from plait.nn._reductions import dense
 from plait.nn._sites import Sites, Witness, index_work
+from plait.nn._stored import VERSION, State, check_version, loaded_sites, stored_sites
 
 __all__ = ["ConvAlgo", "SparseConvTensor"]
 
@@ -27,6 +38,23 @@ class ConvAlgo(Enum):
     MaskSplitImplicitGemm = 2
 
 
+class IndiceData:
+    """What a layer leaves under its indice_key, for the inverse layer. Its contents are private."""
+
+    def __init__(self, inputs: Sites, outputs: Sites, window: Sequence[Axes], up: bool) -> None:
+        self._inputs, self._outputs, self._window, self._up = inputs, outputs, tuple(window), up
+
+    def __getstate__(self) -> State:
+        ends = {"inputs": stored_sites(self._inputs), "outputs": stored_sites(self._outputs)}
+        return {"version": VERSION, **ends, "window": self._window, "up": self._up}
+
+    def __setstate__(self, state: State) -> None:
+        check_version(_NAME, state.get("version"))
+        self._inputs = loaded_sites(_NAME, state["inputs"])
+        self._outputs = loaded_sites(_NAME, state["outputs"])
+        self._window, self._up = state["window"], state["up"]
+
+
 class _Rows:
     """A tensor of indices and its sites, once known. Models edit indices in place, and pass them
     from one tensor to a new one, so the sites are found through the indices and checked on use."""
@@ -37,9 +65,6 @@ class _Rows:
         self.witness = Witness(indices)
         _BY_INDICES[id(indices)] = self
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        return _rows_of, (self.indices,)
-
 
 @index_work
 def _rows_of(indices: torch.Tensor) -> _Rows:
@@ -47,7 +72,11 @@ def _rows_of(indices: torch.Tensor) -> _Rows:
     expect_integers(_NAME, "indices", indices)
     if indices.is_inference():  # it would not count its changes
         indices = indices.clone()
-    return _BY_INDICES.get(id(indices)) or _Rows(indices)
+    known = _BY_INDICES.get(id(indices))
+    # By value: a buffer that is refilled through NumPy or `data` does not count its changes.
+    if known is not None and (known.sites is None or torch.equal(known.sites.indices(), indices)):
+        return known
+    return _Rows(indices)
 
 
 @index_work
@@ -55,11 +84,14 @@ def _rows_on(sites: Sites) -> _Rows:
     return _Rows(sites.indices(), sites)
 
 
-class SparseConvTensor:
+@dataclass(init=False, repr=False, eq=False, match_args=False)
+class SparseConvTensor(Container):
     """Features, [N, C], at indices, [N, 1 + D], with the cloud first and rows in any order.
 
     The first layer checks the indices. `duplicates` is as for plait.nn.SparseTensor.
     """
+
+    features: torch.Tensor
 
     def __init__(
         self,
@@ -108,9 +140,11 @@ class SparseConvTensor:
         return math.prod(self.spatial_shape)
 
     def shadow_copy(self) -> "SparseConvTensor":
-        copy = object.__new__(type(self))
-        for name, value in self.__dict__.items():
-            setattr(copy, name, value)
+        copy = object.__new__(type(self))  # member by member: PyTorch 2.11 cannot trace __dict__
+        copy.features, copy._rows, copy._duplicates = self.features, self._rows, self._duplicates
+        copy.spatial_shape, copy.batch_size = list(self.spatial_shape), self.batch_size
+        copy.grid, copy.voxel_num = self.grid, self.voxel_num
+        copy.indice_dict, copy.benchmark = self.indice_dict, self.benchmark
         return copy
 
     def replace_feature(self, feature: torch.Tensor) -> "SparseConvTensor":
@@ -118,13 +152,22 @@ class SparseConvTensor:
         copy.features = feature
         return copy
 
+    def select_by_index(self, valid_indices: torch.Tensor) -> "SparseConvTensor":
+        """Those rows, with nothing to return to."""
+        selected = self.replace_feature(self.features[valid_indices])
+        selected.indices, selected.indice_dict = self.indices[valid_indices], {}
+        return selected
+
+    def minus(self) -> "SparseConvTensor":
+        return self.replace_feature(-self.features)
+
     def find_indice_pair(self, key: Any) -> Any:
         return self.indice_dict.get(key)
 
     def dense(self, channels_first: bool = True) -> torch.Tensor:
         sites = self._sites()
-        shape = tuple(self.spatial_shape)
-        return dense(self.features, sites, sites.coordinates, shape, channels_first)
+        name, shape = f"{_NAME}.dense", tuple(self.spatial_shape)
+        return dense(name, self.features, sites, sites.coordinates, shape, channels_first)
 
     def __add__(self, other: "SparseConvTensor | torch.Tensor") -> "SparseConvTensor":
         if isinstance(other, SparseConvTensor):
@@ -136,6 +179,26 @@ class SparseConvTensor:
 
     def __repr__(self) -> str:
         return f"{_NAME}(features={tuple(self.features.shape)}, spatial_shape={self.spatial_shape})"
+
+    def __getstate__(self) -> State:
+        attributes = {name: value for name, value in self.__dict__.items() if name != "_rows"}
+        return {"version": VERSION, "indices": self.indices, "attributes": attributes}
+
+    def __setstate__(self, state: State) -> None:
+        check_version(_NAME, state.get("version"))
+        self.__dict__.update(state["attributes"])
+        self.indices = state["indices"]
+
+    def _flatten(self) -> tuple[list[Any], State]:
+        rest = dict(self.__dict__)
+        return [rest.pop("features")], rest
+
+    @classmethod
+    def _unflatten(cls, leaves: Iterable[Any], rest: State) -> "SparseConvTensor":
+        tensor = object.__new__(cls)
+        tensor.__dict__.update(rest)
+        (tensor.features,) = leaves
+        return tensor
 
     def _expect_same_rows(self, owner: str, other: "SparseConvTensor") -> None:
         if self._rows is not other._rows and not self._sites().same_rows(other._sites()):
@@ -159,9 +222,8 @@ class SparseConvTensor:
 
     @index_work
     def _find_sites(self) -> Sites:
-        ndim = max(self.indices.shape[1] - 1, 1)
-        grid = (1,) * ndim, per_axis(_NAME, "spatial_shape", self.spatial_shape, ndim)
-        sites = _sites.from_indices(_NAME, self.indices, self.batch_size, *grid, self._duplicates)
+        axes = grid(_NAME, self.indices.shape[1] - 1, 1, self.spatial_shape)
+        sites = _sites.from_indices(_NAME, self.indices, self.batch_size, *axes, self._duplicates)
         self._rows.sites, self._rows.witness = sites, Witness(self.indices)
         return sites
 
@@ -171,3 +233,6 @@ class SparseConvTensor:
             result._rows = _rows_on(sites)
             result.spatial_shape = list(sites.shape or ())
         return result
+
+
+torch.serialization.add_safe_globals([IndiceData, SparseConvTensor])

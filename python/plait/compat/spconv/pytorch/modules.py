@@ -7,6 +7,7 @@ from typing import Any
 import torch
 
 from plait.compat.spconv.pytorch.core import SparseConvTensor
+from plait.nn._stored import Versioned
 
 __all__ = [
     "SparseBatchNorm",
@@ -15,10 +16,11 @@ __all__ = [
     "SparseReLU",
     "SparseSequential",
     "ToDense",
+    "is_spconv_module",
 ]
 
 
-class SparseModule(torch.nn.Module):
+class SparseModule(Versioned, torch.nn.Module):
     """SparseSequential gives these the whole tensor, and any other module its features."""
 
     def __init__(self, name: str | None = None) -> None:
@@ -52,7 +54,7 @@ class SparseSequential(SparseModule):
 
     def forward(self, input: Any) -> Any:
         for module in self._modules.values():
-            if isinstance(input, SparseConvTensor) and not isinstance(module, SparseModule):
+            if isinstance(input, SparseConvTensor) and not is_spconv_module(module):
                 input = input.replace_feature(module(input.features))
             else:
                 input = module(input)
@@ -81,3 +83,8 @@ class SparseIdentity(torch.nn.Identity):
 class ToDense(SparseModule):
     def forward(self, x: SparseConvTensor) -> torch.Tensor:
         return x.dense()
+
+
+def is_spconv_module(module: torch.nn.Module) -> bool:
+    """Whether it takes the whole tensor rather than its features."""
+    return isinstance(module, (SparseModule, _OnFeatures))

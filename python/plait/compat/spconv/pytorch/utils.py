@@ -8,11 +8,12 @@ import torch
 
 import plait
 from plait.nn._arguments import expect_matrix, positive
+from plait.nn._stored import Versioned
 
 __all__ = ["PointToVoxel", "gather_features_by_pc_voxel_id"]
 
 
-class PointToVoxel:
+class PointToVoxel(Versioned):
     """Points, [N, 3 or more], to (voxels, indices, points in each voxel), on the points' device.
 
     As in spconv, cells are computed in float32, indices and `grid_size` are z, y, x, and the limits
@@ -56,11 +57,10 @@ class PointToVoxel:
         self, pc: torch.Tensor, clear_voxels: bool = True, empty_mean: bool = False
     ) -> tuple[torch.Tensor, torch.Tensor, torch.Tensor]:
         """Unused places hold 0, or with `empty_mean` the mean of the voxel's points."""
-        limit = self.max_num_points_per_voxel
-        found = self._voxelize(pc, features=pc.detach(), reduce="none", max_points=limit)
+        found = self._voxelize(pc, keep_points=True)
         voxels, counts = found.features, found.counts[:, None, None]
         if empty_mean:
-            unused = torch.arange(limit, device=pc.device)[:, None] >= counts
+            unused = torch.arange(voxels.shape[1], device=pc.device)[:, None] >= counts
             voxels = torch.where(unused, voxels.sum(dim=1, keepdim=True) / counts, voxels)
         return voxels, found.coordinates, found.counts.int()
 
@@ -70,7 +70,7 @@ class PointToVoxel:
         """Also each point's voxel or -1. A point that found its voxel full still gets it."""
         return *self(pc, clear_voxels, empty_mean), self._voxelize(pc).inverse
 
-    def _voxelize(self, pc: torch.Tensor, **options: Any) -> Any:
+    def _voxelize(self, pc: torch.Tensor, keep_points: bool = False) -> Any:
         expect_matrix("PointToVoxel", "pc", pc, "[N, num_point_features]")
         if pc.shape[1] != self.num_point_features or pc.shape[1] < self.ndim:
             raise ValueError(
@@ -79,8 +79,11 @@ class PointToVoxel:
             )
         points = pc.detach()[:, : self.ndim].flip(1).float()
         low, size = points.new_tensor([self.coors_range[: self.ndim], self.vsize])
-        crop, limit = (0, self.grid_size), self.max_num_voxels
-        return plait.voxelize((points - low) / size, 1, crop=crop, max_voxels=limit, **options)
+        options: dict[str, Any] = {"crop": (0, self.grid_size), "max_voxels": self.max_num_voxels}
+        if keep_points:
+            limit = self.max_num_points_per_voxel
+            options.update(features=pc.detach(), reduce="none", max_points=limit)
+        return plait.voxelize((points - low) / size, 1, **options)
 
 
 def gather_features_by_pc_voxel_id(

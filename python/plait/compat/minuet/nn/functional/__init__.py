@@ -1,5 +1,8 @@
 from plait.compat.minuet.nn.functional.concat import cat
-from plait.compat.minuet.nn.functional.convolution import sparse_convolution_forward
+from plait.compat.minuet.nn.functional.convolution import (
+    set_gemm_parallel_level,
+    sparse_convolution_forward,
+)
 from plait.compat.minuet.nn.functional.hash import simple_hash
 from plait.compat.minuet.nn.functional.indexing import (
     arg_sort_coordinates,
@@ -27,6 +30,7 @@ __all__ = [
     "global_max_pool",
     "global_sum_pool",
     "query_sorted_index_with_offsets",
+    "set_gemm_parallel_level",
     "simple_hash",
     "sparse_convolution_forward",
     "unique_coordinates",

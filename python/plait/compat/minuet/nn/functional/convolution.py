@@ -2,7 +2,11 @@ import torch
 
 from plait.nn._products import convolve
 
-__all__ = ["sparse_convolution_forward"]
+__all__ = ["set_gemm_parallel_level", "sparse_convolution_forward"]
+
+
+def set_gemm_parallel_level(level: int) -> None:
+    """Has no effect: a convolution runs on the current stream alone."""
 
 
 def sparse_convolution_forward(
