@@ -130,6 +130,17 @@ void expect_exact(const Context& context, const Case& c, DType dtype) {
 
 PLAIT_TEST_ON_BACKENDS(Convolution);
 
+TEST_P(Convolution, ThreePointsFromTheirCoordinates) {
+  using Floats = std::vector<float>;
+  const Array points = upload({0, 1, 2}, DType::int32, {3, 1});
+  const Array offsets = kernel_offsets(1, {3});
+  const Array map = query_sorted_index_with_offsets(context(), points, points, offsets);
+  const Array features = upload(Floats{1, 2, 3}, {3, 1});
+  const Array weights = upload(Floats{1, 1, 1}, {3, 1, 1});
+  EXPECT_EQ(download<float>(sparse_conv(context(), features, weights, {context(), map, 3})),
+            (Floats{3, 6, 5}));
+}
+
 TEST_P(Convolution, AnyChannelsAndGroups) {
   for (const Channels channels : {Channels{1, 1, 1},
                                   {1, 3, 32},
