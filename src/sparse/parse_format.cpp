@@ -16,6 +16,8 @@ namespace {
 
 using Kind = Expression::Kind;
 
+constexpr size_t most_bytes = size_t{1} << 16;
+
 class Parser {
  public:
   explicit Parser(std::string_view text) : text_(text) {}
@@ -38,9 +40,10 @@ class Parser {
     size_t end = std::min(at_ + 24, text_.size());
     while (end < text_.size() && is_continuation(text_[end])) ++end;
     const auto column = at_ + 1 - std::ranges::count_if(text_.substr(0, at_), is_continuation);
-    detail::fail<Exception>(
-        "TensorFormat.parse", "expected ", wanted, " at column ", column, ", got ",
-        at_ == end ? "the end of the text" : "'" + std::string(text_.substr(at_, end - at_)) + "'");
+    std::string got(text_.substr(at_, end - at_));
+    std::ranges::replace_if(got, [](unsigned char c) { return c < ' '; }, ' ');
+    detail::fail<Exception>("TensorFormat.parse", "expected ", wanted, " at column ", column,
+                            ", got ", got.empty() ? "the end of the text" : "'" + got + "'");
   }
 
   size_t skip_spaces() {
@@ -176,6 +179,12 @@ class Parser {
 
 }  // namespace
 
-TensorFormat TensorFormat::parse(std::string_view text) { return Parser(text).format(); }
+TensorFormat TensorFormat::parse(std::string_view text) {
+  if (text.size() > most_bytes) {
+    detail::fail("TensorFormat.parse", "text must have at most ", most_bytes, " bytes, got ",
+                 text.size());
+  }
+  return Parser(text).format();
+}
 
 }  // namespace plait::sparse

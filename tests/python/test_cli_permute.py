@@ -40,7 +40,7 @@ def test_empty_scalar_and_dated_arrays(array):
         ("absent.npy --axes 0", "No such file"),
         ("cut.npy --axes 0,1,2,3", "truncated"),
         ("pickled.npy --axes 0", "Python objects"),
-        ("archive.npz --axes 0", "not a valid .npy"),
+        ("archive.npz --axes 0", "not a valid npy"),
     ],
 )
 def test_a_failure_is_one_line_and_keeps_the_old_output(arguments, words, capsys):

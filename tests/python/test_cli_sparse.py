@@ -22,6 +22,7 @@ def plait(tmp_path, monkeypatch, capsys):
     ("text", "expected"),
     [
         ("CSR", F.CSR),
+        ("csc", F.CSC),
         ("BSRRight(2,4)", F.BSRRight((2, 4))),
         ("BSCLeft((2, 3))", F.BSCLeft((2, 3))),
         ("DELTA(1)", F.DELTA(1)),

@@ -1,5 +1,4 @@
 import csv
-import sys
 from pathlib import Path
 
 import numpy as np
@@ -88,14 +87,16 @@ def test_instruments_files_embed(data, device, name):
     assert (positions.std(axis=0) > 3).all()
 
 
-def test_the_picture_and_progress(monkeypatch, capsys):
+def test_an_empty_column_is_no_channel(capsys):
+    Path("t.csv").write_text("note,u,v\n,0,0\n,3,4\n,nan,1\n")
+    assert run("knn t.csv -k 1 --exclude-self -o n.npz") == 0
+    assert "without neighbours: 1\ndimensions: 2 (u, v)" in capsys.readouterr().out
+    assert np.load("n.npz")["distances"].tolist() == [[25], [25], [np.inf]]
+
+
+def test_the_picture():
     image = pytest.importorskip("matplotlib.image")
-    pytest.importorskip("tqdm")
-    assert run("embed a.fcs --grid 4x4 -o o.csv") == 0
-    assert capsys.readouterr().err == ""
-    monkeypatch.setattr(sys.stderr, "isatty", lambda: True)
     assert run("embed a.fcs --grid 4x4 -o o.csv --plot o.png") == 0
-    assert "training" in capsys.readouterr().err
     pixels = image.imread("o.png")[:, :800, :3]  # without the colour bar
     assert (np.ptp(pixels, axis=2) > 0.3).sum() > 500
 

@@ -1,4 +1,5 @@
 import re
+import struct
 import sys
 
 import numpy as np
@@ -110,10 +111,58 @@ PLY = "ply\nformat ascii 1.0\nelement vertex 3\n{}end_header\n".format(
 
 @pytest.mark.parametrize(("name", "header"), [("a.pcd", PCD), ("a.ply", PLY)])
 @pytest.mark.parametrize(
-    "change", [str, str.upper, str.lower, lambda text: "\ufeff" + text.replace("\n", " \r\n\r\n")]
+    "change",
+    [
+        str,
+        str.upper,
+        str.lower,
+        lambda text: "\ufeff" + text.replace("\n", " \r\n\r\n"),
+        lambda text: text.replace("\n", "\r"),
+        lambda text: text.replace("\n", "\n# a note\n").replace("5 6", "5\t6 # here"),
+    ],
 )
 def test_text_formats_as_people_save_them(tmp_path, name, header, change):
     assert read(tmp_path, name, change(header + joined("{}\n"))).points.tolist() == XYZ
+
+
+@pytest.mark.parametrize("data", ["ascii", "binary", "binary_compressed"])
+def test_a_pcd_field_with_several_values(tmp_path, data):
+    header = f"FIELDS x y z h/2\nSIZE 1 1 1 1\nTYPE U U U U\nCOUNT 1 1 1 2\nPOINTS 2\nDATA {data}\n"
+    body = {
+        "ascii": b"1 2 3 4 5\n6 7 8 9 10.0\n",
+        "binary": bytes(range(1, 11)),
+        # One literal run of LZF. PCL stores field after field, each with a point's values together.
+        "binary_compressed": struct.pack("<II", 11, 10) + bytes([9, 1, 6, 2, 7, 3, 8, 4, 5, 9, 10]),
+    }
+    points, fields = read(tmp_path, "a.pcd", header.encode() + body[data])
+    assert points.tolist() == [[1, 2, 3], [6, 7, 8]]
+    assert {name: v.tolist() for name, v in fields.items()} == {"h/2_0": [4, 9], "h/2_1": [5, 10]}
+
+
+def test_a_binary_mesh_of_triangles_and_quads(tmp_path):
+    faces = "element face 2\nproperty list uchar uchar vertex_indices\nend_header"
+    header = PLY.replace("ascii", "binary_big_endian").replace("end_header", faces)
+    body = np.array(XYZ, ">f8").tobytes() + bytes([3, 0, 1, 2, 4, 0, 1, 2, 0])
+    assert read(tmp_path, "a.ply", header.encode() + body).points.tolist() == XYZ
+
+
+def test_a_vertexs_list_is_left_out(tmp_path):
+    header = PLY.replace("end_header", "property list uchar int views\nend_header")
+    points, fields = read(tmp_path, "a.ply", header + joined("{} 2 7 8\n"))
+    assert (points.tolist(), fields) == (XYZ, {})
+
+
+@pytest.mark.parametrize("count", [0, 120_000])
+@pytest.mark.parametrize(("name", "point_format"), [("a.las", 1), ("a.laz", 3), ("a.laz", 10)])
+def test_las_of_no_chunk_or_several(tmp_path, name, point_format, count):
+    laspy = pytest.importorskip("laspy")
+    cloud = laspy.create(point_format=point_format)
+    cloud.add_extra_dim(laspy.ExtraBytesParams("pair", "2f8"))
+    cloud.X = cloud.Y = cloud.Z = np.arange(count)
+    cloud.write(tmp_path / name, laz_backend=laspy.LazBackend.Lazrs)
+    points, fields = read_points(tmp_path / name)
+    np.testing.assert_array_equal(points[:, 2], np.arange(count) * 0.01)
+    assert fields["pair_1"].shape == (count,)
 
 
 def test_npy(tmp_path):
@@ -132,6 +181,11 @@ BAD_FILES = [
     ("a.las", "1 2 3", "not a valid LAS"),
     ("a.pcd", PCD + "1 2 3\n", "declares 3 points, but the file holds 1"),
     ("a.ply", PLY + "1 2 3\n4 5 6\n7 8", "truncated"),
+    ("a.pcd", PCD + "1 2 3\n4 5 1.#QNAN\n7 8 9\n", "line 8 has '4 5 1.#QNAN'"),
+    ("a.pcd", (PCD + joined("{}\n")).encode("utf-16"), "save it as UTF-8"),
+    ("a.ply", PLY + joined("{}\n", decimal=","), "line 8 .* use decimal points"),
+    ("a.ply", PLY + joined("{} 0\n"), "line 8 has 4 values, not 3"),
+    ("a.ply", PLY.replace("double", "uchar") + "1 2 3\n4 5 300\n7 8 9", "line 9 has '4 5 300'"),
     ("a.pts", "4\n" + joined("{}\n"), "declares 4 rows, but holds 3"),
     ("a.xyz", joined("{}\n") + "1 2", "line 4 has 2 values, not 3"),
     ("a.xyz", joined("{}\n") + "1 2 3 4", "line 4 has 4 values, not 3"),

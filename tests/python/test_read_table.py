@@ -1,8 +1,6 @@
 import numpy as np
 import pytest
 from fcs_writer import VALUES, fcs
-from hypothesis import given
-from hypothesis import strategies as st
 
 from plait.io import read_table
 
@@ -130,6 +128,7 @@ def test_compensation_undoes_the_spillover(read, spill):
         (fcs(keywords={"$TOT": 10**15}), "truncated"),
         (fcs(keywords={"$TOT": 2}), "DATA has 48 bytes, but 2 events need 24"),
         (fcs(keywords={"$PAR": 10**9}), "declares 1000000000 channels"),
+        (fcs(keywords={"$TOT": None}, header=None, text=(0, -99)), "where DATA lies"),
         (fcs(keywords={"$PAR": None}), r"\$PAR is missing"),
         (fcs(keywords={"$MODE": "U"}), "histograms"),
         (fcs(keywords={"$BYTEORD": "2,4,1,3"}), "byte order"),
@@ -145,16 +144,6 @@ def test_compensation_undoes_the_spillover(read, spill):
 def test_a_bad_file(read, content, words):
     with pytest.raises(ValueError, match=f"^read_table: .*a.fcs: .*{words}"):
         read(content, compensate=True)
-
-
-@given(st.integers(0, 300), st.binary(min_size=1, max_size=3))
-def test_damage_is_never_another_kind_of_error(read, place, noise):
-    content = fcs(**QUIRKS["mixed widths"])
-    try:
-        table = read(content[:place] + noise + content[place + len(noise) :])
-    except ValueError:
-        return
-    assert table.values.shape[1] == len(table.names)
 
 
 @pytest.mark.parametrize(

@@ -98,6 +98,8 @@ def test_a_file_reads_the_same_however_it_was_saved(load, text):
         (CLEAN[:-3], "line 6: an entry has 3 fields, got 2"),
         (CLEAN.replace("1500", "15 00"), "line 4: an entry has 3 fields, got 4"),
         (CLEAN.replace("0.25", "0,25"), "line 5: '-0,25' is not a number; use a decimal point"),
+        (CLEAN.replace("1500", "1.#INF"), "line 4: '1.#INF' is not a number"),
+        (CLEAN.replace("1500", "15%"), "line 4: '15%' is not a number"),
         (CLEAN.replace("1500", "1e999"), "line 4: '1e999' is too large"),
         (CLEAN.replace("real", "integer"), "line 5: '-0.25' is not a whole number"),
         (CLEAN.replace("1 2 0", "1 4 0"), "line 6: the index 4 is outside the extent 3"),
@@ -109,7 +111,7 @@ def test_a_file_reads_the_same_however_it_was_saved(load, text):
         (gzip.compress(CLEAN.encode())[:-12], "truncated, or not a valid gzip"),
         (BANNER + "9 9 90000\n" + "1 1 1\n" * 60000 + "x 1 1\n" * 30000, "line 60003: 'x'"),
     ],
-    ids=range(21),
+    ids=range(23),
 )
 def test_a_bad_matrix_market_file_names_its_line(load, text, message):
     with pytest.raises(ValueError, match=f"from_file: .*a.mtx: .*{message}"):
@@ -216,7 +218,7 @@ def test_other_files_are_refused(load, tmp_path):
     for text, name, message in [
         (file.getvalue(), "a.npz", "not a sparse tensor.*points"),
         (file.getvalue()[:-30], "a.npz", "truncated"),
-        (CLEAN, "a.npz", "not an .npz"),
+        (CLEAN, "a.npz", "not a valid .npz"),
         (CLEAN, "a.txt", "must end in .mtx"),
     ]:
         with pytest.raises(ValueError, match=message):

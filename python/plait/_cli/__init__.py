@@ -3,8 +3,11 @@
 import argparse
 import importlib
 import pkgutil
+import signal
 import sys
+import warnings
 from collections.abc import Sequence
+from types import FrameType
 from typing import NoReturn
 
 import plait
@@ -23,6 +26,11 @@ def _explain(error: Exception) -> str:
     return str(error)
 
 
+def _terminate(number: int, frame: FrameType | None) -> NoReturn:
+    """Unwinds, which removes unfinished files."""
+    sys.exit(128 + number)
+
+
 def main(argv: Sequence[str] | None = None) -> int:
     parser = _Parser(prog="plait", description=plait.__doc__, allow_abbrev=False)
     parser.add_argument("--version", action="version", version=f"plait {plait.__version__}")
@@ -37,12 +45,20 @@ def main(argv: Sequence[str] | None = None) -> int:
         command.add_arguments(subparser)
         subparser.set_defaults(run=command.run)
     arguments = parser.parse_args(argv)
+    name = f"plait {arguments.command}:"
+    usual = signal.signal(signal.SIGTERM, _terminate)
     try:
-        arguments.run(arguments)
+        with warnings.catch_warnings(record=True) as caught:
+            warnings.simplefilter("default", UserWarning)
+            arguments.run(arguments)
     except (ValueError, TypeError, MemoryError, OSError, ImportError, RuntimeError) as error:
-        print(f"plait {arguments.command}:", *_explain(error).splitlines(), file=sys.stderr)
+        print(name, *_explain(error).splitlines(), file=sys.stderr)
         return 1
     except KeyboardInterrupt:
-        print(f"plait {arguments.command}: interrupted", file=sys.stderr)
+        print(name, "interrupted", file=sys.stderr)
         return 130
+    finally:
+        signal.signal(signal.SIGTERM, usual)
+    for warning in caught:
+        print(name, "warning:", warning.message, file=sys.stderr)
     return 0

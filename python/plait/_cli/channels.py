@@ -1,8 +1,7 @@
 """A table's channels, chosen by name or label, for the commands that read tables."""
 
 import argparse
-import sys
-import warnings
+from collections import Counter
 from pathlib import Path
 from typing import Any
 
@@ -10,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 import plait
+from plait._progress import pieces
 
 
 def _cofactor(text: str) -> float:
@@ -41,17 +41,25 @@ def add_channel_arguments(parser: argparse.ArgumentParser, default: str) -> None
 class Channels:
     def __init__(self, path: Path, compensate: bool) -> None:
         self.path = path
-        with warnings.catch_warnings(record=True) as caught:
-            warnings.simplefilter("always", UserWarning)
-            self.values, self.names, metadata = plait.io.read_table(path, compensate=compensate)
-        for warning in caught:
-            print("plait: warning:", warning.message, file=sys.stderr)
+        self.values, self.names, metadata = plait.io.read_table(path, compensate=compensate)
         self.labels = [metadata.get(f"p{n + 1}s", "") for n in range(len(self.names))]
         self.unnamed = all(name.isdecimal() for name in self.names)
+        # A name comes before a label, and either before the same letters in another case.
+        self._places: list[dict[str, list[int]]] = []
+        for fold in (str, str.casefold):
+            for known in (self.names, self.labels):
+                self._places.append({})
+                for column, name in enumerate(known):
+                    self._places[-1].setdefault(fold(name), []).append(column)
 
     def measured(self) -> list[str]:
-        """Without a first column that alone has no name: the row numbers of pandas or R."""
-        return self.names[1:] if self.names[0] == "0" and not self.unnamed else self.names
+        """Without columns that hold no value, and without a first column that alone has no name:
+        the row numbers of pandas or R."""
+        gaps = np.flatnonzero(np.isnan(self.values[:1])).tolist()
+        empty = {column for column in gaps if np.isnan(self.values[:, column]).all()}
+        if self.names[0] == "0" and not self.unnamed:
+            empty.add(0)
+        return [name for n, name in enumerate(self.names) if n not in empty] or self.names
 
     def split(self, words: list[str]) -> list[str]:
         """The words of --channels, cut at each comma that is not part of a name."""
@@ -63,34 +71,37 @@ class Channels:
         return wanted
 
     def column(self, word: str) -> int:
-        """A name comes before a label, and either before the same letters in another case."""
-        for fold in (str, str.casefold):
-            for known in (self.names, self.labels):
-                found = [n for n, name in enumerate(known) if name and fold(name) == fold(word)]
-                if len(found) == 1:
-                    return found[0]
-                if found:
-                    raise ValueError(f"{self.path} has {len(found)} channels called {word!r}")
+        for places, key in zip(self._places, [word] * 2 + [word.casefold()] * 2, strict=True):
+            found = places.get(key, [])
+            if len(found) == 1:
+                return found[0]
+            if found:
+                raise ValueError(f"{self.path} has {len(found)} channels called {word!r}")
         listed = ", ".join(
             name if label in ("", name) else f"{name} ({label})"
             for name, label in zip(self.names, self.labels, strict=True)
         )
-        raise ValueError(f"{self.path} has no channel {word!r}; its channels are {listed}")
+        raise ValueError(f"{self.path} has no channel {word!r}; its channels are {listed[:2000]}")
 
     def columns(self, words: list[str]) -> list[int]:
         if words == self.names:
             return list(range(len(words)))
         columns = [self.column(word) for word in words]
+        times = Counter(columns)
         for word, column in zip(words, columns, strict=True):
-            if columns.count(column) > 1:
+            if times[column] > 1:
                 raise ValueError(f"the channel {word!r} of {self.path} is chosen twice")
         return columns
 
     def take(self, words: list[str], cofactor: float | None) -> NDArray[Any]:
         """Those channels, packed, as float32 if that is the table's type and else as float64."""
         dtype = np.float32 if self.values.dtype == np.float32 else np.float64
-        values = self.values.take(self.columns(words), axis=1).astype(dtype, copy=False)
-        if cofactor is not None:
-            with np.errstate(all="ignore"):
-                np.arcsinh(np.divide(values, cofactor, out=values), out=values)
+        columns = np.array(self.columns(words))
+        values = np.empty((len(self.values), len(columns)), dtype)
+        for rows in pieces(len(values), max((1 << 22) // len(columns), 1)):
+            block = values[rows]
+            block[:] = self.values[rows].take(columns, axis=1)
+            if cofactor is not None:
+                with np.errstate(all="ignore"):
+                    np.arcsinh(np.divide(block, cofactor, out=block), out=block)
         return values

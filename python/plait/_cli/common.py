@@ -1,20 +1,20 @@
-"""What the subcommands share: the choice of device, timing, progress and output files."""
+"""What the subcommands share: the choice of device, options and output files."""
 
 import argparse
-import importlib.util
-import shutil
-import sys
-import time
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 from numpy.typing import NDArray
 
 from plait import _core
 from plait._exchange import DeviceArray
-from plait._files import require
+from plait._files import replacing_all, require
+
+
+def add_columns_argument(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--columns", type=int, help="of a .bin; default: 4, or 5 for .pcd.bin")
 
 
 def add_device_argument(parser: argparse.ArgumentParser) -> None:
@@ -40,34 +40,6 @@ def to_device(array: NDArray[Any], device: str) -> Any:
     return DeviceArray.of(array) if device == "cuda" else array
 
 
-class Stopwatch:
-    def __init__(self) -> None:
-        self.seconds: dict[str, float] = {}
-
-    @contextmanager
-    def step(self, name: str) -> Iterator[None]:
-        start = time.perf_counter()
-        yield
-        self.seconds[name] = time.perf_counter() - start
-
-    def report(self) -> None:
-        for name, seconds in self.seconds.items():
-            print(f"{name} time: {seconds * 1e3:.2f} ms")
-
-
-@contextmanager
-def progress(name: str, total: int, unit: str) -> Iterator[Callable[[int], object]]:
-    """Gives a function that advances a bar. The bar shows on a terminal, if tqdm is installed."""
-    if not sys.stderr.isatty() or not importlib.util.find_spec("tqdm"):
-        yield lambda _: None
-        return
-    tqdm = require("tqdm", "progress").tqdm
-    width, height = shutil.get_terminal_size()  # tqdm draws nothing if a terminal reports no size
-    style = {"ncols": width - 1, "nrows": height, "unit_scale": total > 9999, "leave": False}
-    with tqdm(desc=name, total=total, unit=unit, **style) as bar:
-        yield bar.update
-
-
 def at_least(least: int) -> Callable[[str], int]:
     """The type of an option that takes a whole number."""
 
@@ -79,19 +51,27 @@ def at_least(least: int) -> Callable[[str], int]:
     return integer
 
 
-def expect_distinct(inputs: list[Path], outputs: list[Path | None]) -> None:
-    """Refuses an output that would replace an input or another output."""
-    taken = {path.resolve() for path in inputs}
-    for path in filter(None, outputs):
+def outputs(
+    inputs: Sequence[Path | None], *paths: Path | None
+) -> AbstractContextManager[list[Any]]:
+    """As `replacing_all`, but refuses a path that is an input or another output."""
+    taken = {path.resolve() for path in inputs if path}
+    for path in filter(None, paths):
         if path.resolve() in taken:
             raise ValueError(f"cannot write {path}: this command already reads or writes it")
         taken.add(path.resolve())
+    return replacing_all(*paths)
 
 
-def new_figure(path: Path) -> tuple[Any, str]:
-    """A matplotlib figure, and the format that `path` asks for."""
-    figure = require("matplotlib.figure", "plot").Figure((9, 7), dpi=150, layout="constrained")
-    kind = path.suffix.lower().removeprefix(".") or "png"
-    if kind not in ("png", "jpg", "jpeg", "pdf", "svg"):
-        raise ValueError(f"cannot write {path}: a picture must be .png, .jpg, .pdf or .svg")
-    return figure, kind
+class Picture:
+    """A matplotlib figure, to be saved in the format that `path` asks for."""
+
+    def __init__(self, path: Path) -> None:
+        self.format = path.suffix.lower().removeprefix(".") or "png"
+        if self.format not in ("png", "jpg", "jpeg", "pdf", "svg"):
+            raise ValueError(f"cannot write {path}: a picture must be .png, .jpg, .pdf or .svg")
+        figures = require("matplotlib.figure", "plot")
+        self.figure = figures.Figure((9, 7), dpi=150, layout="constrained")
+
+    def save(self, file: BinaryIO) -> None:
+        self.figure.savefig(file, format=self.format, bbox_inches="tight")

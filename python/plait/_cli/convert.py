@@ -6,9 +6,10 @@ from pathlib import Path
 
 from plait import _core
 from plait._cli import common
+from plait._cli.steps import Steps
 from plait._exchange import DeviceArray
-from plait._files import naming, replacing
-from plait.sparse import NamedFormats, TensorFormat, _files
+from plait._files import naming
+from plait.sparse import NamedFormats, Tensor, TensorFormat, _files
 
 NAME = "convert"
 _VALUE_TYPES = ("float16", "float32", "float64", "complex64", "complex128", "int32", "int64")
@@ -40,41 +41,46 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def parse_format(text: str) -> TensorFormat:
     if text.lstrip().startswith("["):
         return TensorFormat.parse(text)
-    call = re.fullmatch(r"\s*([A-Za-z0-9]+)\s*(?:\(([-0-9,()\s]*)\))?\s*", text)
-    names = [name for name in vars(NamedFormats) if name[0].isupper()]
-    if not call or call[1] not in names:
+    call = re.fullmatch(r"([A-Za-z0-9]+)\s*(?:\(([-0-9,()\s]{0,200})\))?", text.strip())
+    names = {name.lower(): name for name in vars(NamedFormats) if name[0].isupper()}
+    if not call or call[1].lower() not in names:
         raise ValueError(
             f"--to must be a name such as CSR or 'BSRRight(4,4)', or a format written out, got "
-            f"{text!r}. The names are {', '.join(names)}"
+            f"{text[:80]!r}. The names are {', '.join(names.values())}"
         )
     numbers = [int(number) for number in re.findall(r"-?[0-9]+", call[2] or "")]
-    return TensorFormat._of(_core.named_format(call[1], numbers))
+    if any(abs(number) >= 2**63 for number in numbers):
+        raise ValueError(f"--to has a number that does not fit int64: {text.strip()}")
+    return TensorFormat._of(_core.named_format(names[call[1].lower()], numbers))
+
+
+def print_heading(tensor: Tensor) -> None:
+    name = tensor.tensor_format.name
+    print(f"shape: {' x '.join(map(str, tensor.shape))}")
+    print(f"format: {name if name.isprintable() else ascii(name)}")
 
 
 def run(arguments: argparse.Namespace) -> None:
-    common.expect_distinct([arguments.file], [arguments.output])
     tensor_format = None if arguments.to is None else parse_format(arguments.to)
     device = common.choose_device(arguments.device)
     with naming("cannot write", arguments.output):
         ending = _files.ending_of(arguments.output)
-    watch = common.Stopwatch()
-    with replacing(arguments.output) as output:
-        with watch.step("read"):
+    step = Steps()
+    with common.outputs([arguments.file], arguments.output) as (output,):
+        with step("read"):
             tensor = _files.from_file(arguments.file, arguments.index_base)
         if device == "cuda":
-            with watch.step("start-up and upload"):
+            with step("start-up and upload"):
                 tensor = tensor._with_arrays(DeviceArray.of)
-        with watch.step("convert"):
+        with step("convert"):
             tensor = tensor.convert(
                 tensor_format, arguments.index_type, arguments.dtype, arguments.drop_zeros
             )
-        with watch.step("write"), naming("cannot write", arguments.output):
+        with step("write"), naming("cannot write", arguments.output):
             _files.write(tensor, output, ending)
 
-    print(f"shape: {' x '.join(map(str, tensor.shape))}")
-    print(f"format: {tensor.tensor_format.name}")
+    print_heading(tensor)
     print(f"stored: {tensor.nse}")
-    print(f"device: {device}")
+    step.report(device)
     if tensor_format and ending != ".npz":
         print(f"note: {ending} holds entries only; write .npz to keep the format")
-    watch.report()

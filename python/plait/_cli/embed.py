@@ -3,7 +3,6 @@
 import argparse
 import math
 import re
-from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -16,8 +15,10 @@ from plait import _core
 from plait._cli import common
 from plait._cli.channels import Channels, add_channel_arguments
 from plait._cli.embed_model import Model
-from plait._cli.embed_output import DensityPicture, PositionTable, printable
-from plait._files import replacing
+from plait._cli.embed_output import DensityPicture, PositionTable
+from plait._cli.steps import Steps
+from plait._files import printable
+from plait._progress import report
 
 NAME = "embed"
 
@@ -85,14 +86,16 @@ def expect_model_channels(table: Channels, asked: list[str] | None, model: Model
         raise ValueError(f"{other}: {table.path} has {len(table.names)} columns without names")
 
 
-def read(arguments: argparse.Namespace, model: Model | None) -> tuple[list[Sample], list[str]]:
+def read(
+    arguments: argparse.Namespace, model: Model | None, step: Steps
+) -> tuple[list[Sample], list[str]]:
     """The files, and the channels that they share."""
     paths = arguments.files
     names_differ = len({path.name for path in paths}) == len(paths)
     channels = model.channels if model else []
     samples = []
-    with common.progress("reading", len(paths), " files") as advance:
-        for path in paths:
+    for number, path in enumerate(paths, 1):
+        with step("read", f"file {number} of {len(paths)}"):
             table = Channels(path, arguments.compensate)
             if model:
                 expect_model_channels(table, arguments.channels, model)
@@ -113,7 +116,6 @@ def read(arguments: argparse.Namespace, model: Model | None) -> tuple[list[Sampl
             samples.append(
                 Sample(printable(path.name if names_differ else str(path)), points, colors)
             )
-            advance(1)
     return samples, channels
 
 
@@ -128,11 +130,10 @@ def train(samples: list[Sample], arguments: argparse.Namespace, device: str) -> 
     gpu = "cuda" if device == "cuda" else None
     widest = _core.som_first_radius(grid)
     som = plait.train_som(points, grid, epochs=0, seed=seed)
-    with common.progress("training", epochs, " epochs") as advance:
-        for epoch in range(epochs):
-            radius = widest * (1 - epoch / max(epochs - 1, 1))
-            som = plait.train_som(points, grid, radii=[radius], init=som.landmarks, device=gpu)
-            advance(1)
+    for epoch in range(epochs):
+        report(epoch, epochs)
+        radius = widest * (1 - epoch / max(epochs - 1, 1))
+        som = plait.train_som(points, grid, radii=[radius], init=som.landmarks, device=gpu)
     return som
 
 
@@ -145,40 +146,37 @@ def embed(
 ) -> int:
     """Returns how many events got no position."""
     landmarks, layout = (common.to_device(a, device) for a in (model.landmarks, model.layout))
-    unplaced = 0
-    with common.progress("embedding", sum(len(s.points) for s in samples), " events") as advance:
-        for sample in samples:
-            for first in range(0, len(sample.points), _CHUNK):
-                rows = slice(first, first + _CHUNK)
-                points = common.to_device(sample.points[rows], device)
-                positions = np.asarray(plait.embedsom(points, landmarks, layout))
-                nearest = np.asarray(plait.knn(points, landmarks, 1).indices)
-                colors = None if sample.colors is None else sample.colors[rows]
-                table.write(
-                    sample.name, first, positions, nearest, *([] if colors is None else [colors])
-                )
-                if picture:
-                    picture.add(positions, colors)
-                unplaced += int(np.isnan(positions[:, 0]).sum())
-                advance(len(positions))
+    unplaced, done, total = 0, 0, sum(len(sample.points) for sample in samples)
+    for sample in samples:
+        for first in range(0, len(sample.points), _CHUNK):
+            rows = slice(first, first + _CHUNK)
+            points = common.to_device(sample.points[rows], device)
+            positions = np.asarray(plait.embedsom(points, landmarks, layout))
+            nearest = np.asarray(plait.knn(points, landmarks, 1).indices)
+            colors = None if sample.colors is None else sample.colors[rows]
+            table.write(
+                sample.name, first, positions, nearest, *([] if colors is None else [colors])
+            )
+            if picture:
+                picture.add(positions, colors)
+            unplaced += int(np.isnan(positions[:, 0]).sum())
+            done += len(positions)
+            report(done, total)
     return unplaced
 
 
 def run(arguments: argparse.Namespace) -> None:
-    outputs = [arguments.output, arguments.plot, arguments.save_model]
-    common.expect_distinct([*arguments.files, *filter(None, [arguments.model])], outputs)
     device = common.choose_device(arguments.device)
-    figure, picture_format = common.new_figure(arguments.plot) if arguments.plot else (None, "")
+    picture = arguments.plot and common.Picture(arguments.plot)
     model = Model.load(arguments.model) if arguments.model else None
     if model:
         adopt_settings(arguments, model)
-    watch = common.Stopwatch()
-    with ExitStack() as files:
-        output, plot, saved = (path and files.enter_context(replacing(path)) for path in outputs)
-        with watch.step("read"):
-            samples, channels = read(arguments, model)
+    step = Steps()
+    paths = arguments.output, arguments.plot, arguments.save_model
+    with common.outputs([*arguments.files, arguments.model], *paths) as (output, plot, saved):
+        samples, channels = read(arguments, model, step)
         if model is None:
-            with watch.step("train"):
+            with step("train"):
                 landmarks, layout = train(samples, arguments, device)
             model = Model(landmarks, layout, channels, arguments.arcsinh, arguments.compensate)
         if saved:
@@ -188,19 +186,18 @@ def run(arguments: argparse.Namespace) -> None:
         color = legend = arguments.color and printable(arguments.color)
         if color and arguments.arcsinh:
             legend = f"arcsinh({color} / {arguments.arcsinh:g})"
-        picture = DensityPicture(model.layout, events, legend) if figure else None
-        with watch.step("embed and write"):
+        density = DensityPicture(model.layout, events, legend) if picture else None
+        with step("embed and write"):
             table = PositionTable(output, model.layout.shape[1], color)
-            unplaced = embed(samples, model, device, table, picture)
-        if figure and picture:
-            with watch.step("plot"):
+            unplaced = embed(samples, model, device, table, density)
+        if density:
+            with step("plot"):
                 source = samples[0].name if len(samples) == 1 else f"{len(samples)} files"
-                picture.draw(figure, f"{source}: {events:,} events")
-                figure.savefig(plot, format=picture_format, bbox_inches="tight")
+                density.draw(picture.figure, f"{source}: {events:,} events")
+                picture.save(plot)
 
     print(f"events: {events}")
     print(f"non-finite: {unplaced}")
-    print(f"channels: {', '.join(channels)}")
+    print(f"channels: {printable(', '.join(channels))}")
     print(f"landmarks: {len(model.landmarks)}")
-    print(f"device: {device}")
-    watch.report()
+    step.report(device)

@@ -7,7 +7,9 @@ from typing import Any, BinaryIO
 import numpy as np
 from numpy.typing import NDArray
 
-from plait._files import naming, parsing
+from plait._files import naming
+from plait.io._columns import expect_width
+from plait.io._numpy_files import array_in, expect_version, read_npz
 
 FORMAT_VERSION = 1
 
@@ -33,28 +35,20 @@ class Model:
 
     @classmethod
     def load(cls, path: Path) -> "Model":
-        with path.open("rb") as file, naming("--model", path):
-            with parsing("model"):
-                saved = np.lib.npyio.NpzFile(file)
-                version = int(saved["version"])
-            if version != FORMAT_VERSION:
-                raise ValueError(
-                    f"the model has format version {version}, and this Plait reads {FORMAT_VERSION}"
-                )
-            with parsing("model"):
-                model = cls(
-                    saved["landmarks"].astype(np.float32, casting="same_kind"),
-                    saved["layout"].astype(np.float32, casting="same_kind"),
-                    [str(name) for name in saved["channels"]],
-                    float(saved["arcsinh"]) or None,
-                    bool(saved["compensate"]),
-                )
-                count = len(model.landmarks)
-                if (
-                    model.landmarks.shape != (count, len(model.channels))
-                    or model.layout.shape not in ((count, 2), (count, 3))
-                    or not (count and np.isfinite(model.layout).all())
-                    or not 0 <= (model.arcsinh or 0) < np.inf
-                ):
-                    raise ValueError("its arrays do not describe a map")
-        return model
+        with naming("--model", path):
+            saved = read_npz(path, "model")
+            expect_version(saved, FORMAT_VERSION)
+            landmarks, layout = (array_in(saved, key, "iuf", 2) for key in ("landmarks", "layout"))
+            channels = array_in(saved, "channels", "U", 1)
+            arcsinh = float(array_in(saved, "arcsinh", "iuf", 0))
+            expect_width(len(channels))
+            with np.errstate(over="ignore"):
+                landmarks, layout = landmarks.astype(np.float32), layout.astype(np.float32)
+            if (
+                landmarks.shape != (len(layout), len(channels))
+                or layout.shape[1] not in (2, 3)
+                or not (landmarks.size and np.isfinite(layout).all() and 0 <= arcsinh < np.inf)
+            ):
+                raise ValueError("not a valid model file: its arrays do not describe a map")
+            compensate = bool(array_in(saved, "compensate", "biu", 0))
+        return cls(landmarks, layout, channels.tolist(), arcsinh or None, compensate)

@@ -15,11 +15,6 @@ def _cell(text: str) -> str:
     return text
 
 
-def printable(text: str) -> str:
-    """A file's name may hold bytes that are no text."""
-    return text.encode(errors="replace").decode()
-
-
 class PositionTable:
     def __init__(self, file: BinaryIO, axes: int, color: str | None) -> None:
         self.file = file

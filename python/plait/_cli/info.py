@@ -2,7 +2,6 @@
 
 import argparse
 import math
-from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
@@ -10,8 +9,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from plait._cli import common
-from plait._cli.convert import add_input_arguments
-from plait._files import replacing
+from plait._cli.convert import add_input_arguments, print_heading
+from plait._cli.steps import Steps
 from plait.sparse import Tensor, _files
 from plait.sparse._draw import draw_on
 from plait.sparse._entries import entries_of
@@ -64,24 +63,24 @@ def count_elements(shape: tuple[int, ...], axes: list[NDArray[Any]]) -> dict[str
 
 
 def run(arguments: argparse.Namespace) -> None:
-    common.expect_distinct([arguments.file], [arguments.plot])
-    figure, picture_format = common.new_figure(arguments.plot) if arguments.plot else (None, "")
-    with ExitStack() as files:
-        picture = arguments.plot and files.enter_context(replacing(arguments.plot))
-        tensor = _files.from_file(arguments.file, arguments.index_base)
-        axes, values = entries_of(tensor)
-        index_size, value_size = np.dtype(tensor.index_type).itemsize, tensor.val.itemsize
-        sizes = {
-            name: indices * index_size + slots * value_size
-            for name, (indices, slots) in count_elements(tensor.shape, axes).items()
-        }
-        if figure:
-            draw_on(figure, tensor, arguments.file.name)
-            figure.savefig(picture, format=picture_format)
+    picture = arguments.plot and common.Picture(arguments.plot)
+    step = Steps()
+    with common.outputs([arguments.file], arguments.plot) as (plot,):
+        with step("read"):
+            tensor = _files.from_file(arguments.file, arguments.index_base)
+        with step("count"):
+            axes, values = entries_of(tensor)
+            index_size, value_size = np.dtype(tensor.index_type).itemsize, tensor.val.itemsize
+            sizes = {
+                name: indices * index_size + slots * value_size
+                for name, (indices, slots) in count_elements(tensor.shape, axes).items()
+            }
+        if picture:
+            with step("plot"):
+                draw_on(picture.figure, tensor, arguments.file.name)
+                picture.save(plot)
 
-    name = tensor.tensor_format.name
-    print(f"shape: {' x '.join(map(str, tensor.shape))}")
-    print(f"format: {name if name.isprintable() else ascii(name)}")
+    print_heading(tensor)
     print(f"values: {tensor.dtype}")
     print(f"indices: {tensor.index_type}")
     print(f"stored: {tensor.nse}")

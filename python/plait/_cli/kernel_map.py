@@ -1,7 +1,6 @@
 """Voxelize a point cloud and build its kernel map."""
 
 import argparse
-from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
@@ -10,7 +9,8 @@ from numpy.typing import NDArray
 
 import plait
 from plait._cli import common
-from plait._files import replacing
+from plait._cli.steps import Steps
+from plait._files import printable
 
 NAME = "map"
 FORMAT_VERSION = 1
@@ -20,7 +20,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("file", type=Path, help=".bin, PCD, PLY, LAS, LAZ, XYZ, PTS, CSV or npy")
     parser.add_argument("--voxel-size", type=float, required=True, help="in the file's units")
     parser.add_argument("--kernel-size", type=int, default=3, help="default: 3")
-    parser.add_argument("--columns", type=int, help="of a .bin; default: 4, or 5 for .pcd.bin")
+    common.add_columns_argument(parser)
     common.add_device_argument(parser)
     parser.add_argument("-o", "--output", type=Path, help="write the arrays to this .npz")
     parser.add_argument("--plot", type=Path, help="draw the voxels from above")
@@ -54,34 +54,31 @@ def draw(
 
 
 def run(arguments: argparse.Namespace) -> None:
-    common.expect_distinct([arguments.file], [arguments.output, arguments.plot])
     device = common.choose_device(arguments.device)
     offsets = plait.kernel_offsets(3, arguments.kernel_size)
-    figure, picture_format = common.new_figure(arguments.plot) if arguments.plot else (None, "")
-    watch = common.Stopwatch()
-    with ExitStack() as files:
-        output = arguments.output and files.enter_context(replacing(arguments.output))
-        picture = arguments.plot and files.enter_context(replacing(arguments.plot))
-
-        with watch.step("read"):
+    picture = arguments.plot and common.Picture(arguments.plot)
+    step = Steps()
+    with common.outputs([arguments.file], arguments.output, arguments.plot) as (output, plot):
+        with step("read"):
             points = plait.io.read_points(arguments.file, columns=arguments.columns).points
         if device == "cuda":
-            with watch.step("start-up and upload"):
+            with step("start-up and upload"):
                 points = common.to_device(points, device)
-        with watch.step("voxelize"):
+        with step("voxelize"):
             voxels = plait.voxelize(points, arguments.voxel_size)
-        with watch.step("map"):
+        with step("map"):
             cells = voxels.coordinates
             kernel_map = plait.query_sorted_index_with_offsets(
                 cells, cells, offsets, validate=False
             )
-        cells, inverse, kernel_map = map(np.asarray, (cells, voxels.inverse, kernel_map))
-        hits = np.zeros(len(cells), np.int32)
-        for row in kernel_map:
-            hits += row >= 0
+        with step("count"):
+            cells, inverse, kernel_map = map(np.asarray, (cells, voxels.inverse, kernel_map))
+            hits = np.zeros(len(cells), np.int32)
+            for row in kernel_map:
+                hits += row >= 0
 
         if output:
-            with watch.step("write"):
+            with step("write"):
                 np.savez(
                     output,
                     version=FORMAT_VERSION,
@@ -91,16 +88,15 @@ def run(arguments: argparse.Namespace) -> None:
                     inverse=inverse,
                     voxel_size=arguments.voxel_size,
                 )
-        if figure:
-            with watch.step("plot"):
-                name = arguments.file.name.encode(errors="replace").decode()
+        if picture:
+            with step("plot"):
+                name = printable(arguments.file.name)
                 title = f"{name}: {len(cells):,} voxels of {arguments.voxel_size:g}"
-                draw(figure, cells, hits - 1, arguments.voxel_size, title)
-                figure.savefig(picture, format=picture_format, bbox_inches="tight")
+                draw(picture.figure, cells, hits - 1, arguments.voxel_size, title)
+                picture.save(plot)
 
     print(f"points: {len(inverse)}")
     print(f"non-finite: {np.count_nonzero(inverse < 0)}")
     print(f"voxels: {len(cells)}")
     print(f"hits: {hits.sum(dtype=np.int64)}")
-    print(f"device: {device}")
-    watch.report()
+    step.report(device)

@@ -10,7 +10,8 @@ from numpy.typing import NDArray
 import plait
 from plait._cli import common
 from plait._cli.channels import Channels, add_channel_arguments
-from plait._files import replacing
+from plait._cli.steps import Steps
+from plait._progress import pieces
 from plait.io._points import CLOUD_SUFFIXES
 from plait.io._table import TABLE_SUFFIXES
 
@@ -31,7 +32,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="default: sqeuclidean, the squared distance",
     )
     add_channel_arguments(parser, "all")
-    parser.add_argument("--columns", type=int, help="of a .bin; default: 4, or 5 for .pcd.bin")
+    common.add_columns_argument(parser)
     common.add_device_argument(parser)
     parser.add_argument("-o", "--output", type=Path, required=True, help="the .npz to write")
 
@@ -59,43 +60,43 @@ def search(
 ) -> list[NDArray[Any]]:
     k, metric = arguments.k, arguments.metric
     known = common.to_device(references, device)
+    if len(queries) * k >= 2**59:
+        raise MemoryError(f"{k} neighbours of {len(queries)} queries do not fit in memory")
     if arguments.exclude_self:
         found = plait.knn(known, known, k, metric=metric, exclude_self=True)
         return [np.asarray(part) for part in found]
     results = [np.empty((len(queries), k), dtype) for dtype in (queries.dtype, np.int64)]
     index = plait.KnnIndex(known)
-    step = max((1 << 24 if device == "cuda" else 1 << 20) // k, 1)
-    with common.progress("searching", len(queries), " queries") as advance:
-        for first in range(0, len(queries), step):
-            chunk = queries[first : first + step]
-            found = index.query(common.to_device(chunk, device), k, metric=metric)
-            for result, part in zip(results, found, strict=True):
-                result[first : first + step] = np.asarray(part)
-            advance(len(chunk))
+    for rows in pieces(len(queries), max((1 << 24 if device == "cuda" else 1 << 19) // k, 1)):
+        found = index.query(common.to_device(queries[rows], device), k, metric=metric)
+        for result, part in zip(results, found, strict=True):
+            result[rows] = np.asarray(part)
     return results
 
 
 def run(arguments: argparse.Namespace) -> None:
     inputs = [arguments.file, arguments.queries or arguments.file]
-    common.expect_distinct(inputs, [arguments.output])
     if arguments.columns is not None and all(path.suffix.lower() != ".bin" for path in inputs):
         raise ValueError("--columns applies only to headerless .bin files")
     device = common.choose_device(arguments.device)
-    watch = common.Stopwatch()
-    with replacing(arguments.output) as output:
-        with watch.step("read"):
+    step = Steps()
+    with common.outputs(inputs, arguments.output) as (output,):
+        with step("read"):
             references, names = read(arguments.file, arguments)
-            queries = read(inputs[1], arguments, names)[0] if arguments.queries else references
+        queries = references
+        if arguments.queries:
+            with step("read", "queries"):
+                queries, _ = read(arguments.queries, arguments, names)
         if queries.shape[1] != references.shape[1]:
             raise ValueError(
                 f"the dimensions differ: {inputs[1]} has {queries.shape[1]} columns, "
                 f"and {inputs[0]} has {references.shape[1]}"
             )
         dtype = np.float32 if queries.dtype == references.dtype == np.float32 else np.float64
-        queries, references = (rows.astype(dtype, copy=False) for rows in (queries, references))
-        with watch.step("search"):
+        with step("search"):
+            queries, references = (rows.astype(dtype, copy=False) for rows in (queries, references))
             distances, indices = search(queries, references, arguments, device)
-        with watch.step("write"):
+        with step("write"):
             np.savez(
                 output,
                 version=FORMAT_VERSION,
@@ -106,6 +107,8 @@ def run(arguments: argparse.Namespace) -> None:
 
     print(f"references: {len(references)}")
     print(f"queries: {len(queries)}")
-    print(f"dimensions: {references.shape[1]}", *([f"({', '.join(names)})"] if names else []))
-    print(f"device: {device}")
-    watch.report()
+    print(f"without neighbours: {np.count_nonzero(indices[:, 0] < 0)}")
+    print(
+        f"dimensions: {references.shape[1]}", *([f"({', '.join(names)[:2000]})"] if names else [])
+    )
+    step.report(device)

@@ -2,15 +2,16 @@
 
 import argparse
 from pathlib import Path
-from typing import Any
+from types import SimpleNamespace
 
 import numpy as np
-from numpy.typing import NDArray
 
 import plait
 from plait._cli import common
-from plait._files import naming, parsing, replacing
+from plait._cli.steps import Steps
+from plait._files import naming
 from plait._permute_bits import carrier_of
+from plait.io._numpy_files import map_npy
 
 NAME = "permute"
 
@@ -35,27 +36,20 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("-o", "--output", type=Path, required=True, help="the .npy file to write")
 
 
-def read(path: Path) -> NDArray[Any]:
-    """Mapping the file checks its length before any memory is spent on its header's shape."""
-    path.open("rb").close()  # a missing file is not a malformed one
-    with naming("read", path), parsing(".npy"):
-        return np.asarray(np.lib.format.open_memmap(path, mode="r"))  # type: ignore[no-untyped-call,unused-ignore]
-
-
 def run(arguments: argparse.Namespace) -> None:
-    common.expect_distinct([arguments.file], [arguments.output])
     device = common.choose_device(arguments.device)
-    watch = common.Stopwatch()
-    array = read(arguments.file)
-    if carrier_of(array.dtype) is not None and arguments.device == "auto":
-        device = "cpu"  # only numeric types can be uploaded
-    with replacing(arguments.output) as file:
-        with watch.step("permute"):
+    step = Steps()
+    with common.outputs([arguments.file], arguments.output) as (output,):
+        with naming("read", arguments.file):
+            array = map_npy(arguments.file)
+        if carrier_of(array.dtype) is not None and arguments.device == "auto":
+            device = "cpu"  # only numeric types can be uploaded
+        with step("permute"):
             options = {"alpha": arguments.alpha, "op": arguments.op, "dtype": arguments.dtype}
             source = common.to_device(array, device)
             result = np.asarray(plait.permute(source, arguments.axes, **options))
-        with watch.step("write"):
-            np.save(file, result, allow_pickle=False)
+        with step("write"):
+            # To a real file NumPy writes in one call, which Ctrl-C cannot stop.
+            np.save(SimpleNamespace(write=output.write), result, allow_pickle=False)
     print(f"input: {array.dtype} {array.shape}\noutput: {result.dtype} {result.shape}")
-    print(f"device: {device}")
-    watch.report()
+    step.report(device)

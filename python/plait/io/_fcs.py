@@ -1,5 +1,6 @@
 """The events of an FCS file, and their compensation."""
 
+import math
 import re
 import warnings
 from itertools import accumulate
@@ -9,6 +10,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from plait._progress import pieces
+from plait.io._columns import expect_width
 from plait.io._fcs_text import DataSet, Keywords, number
 
 Floats = NDArray[np.float32]
@@ -25,7 +28,7 @@ def _byte_order(keywords: Keywords) -> str:
         return ">"
     if digits == "3412":
         return "pdp"
-    raise ValueError(f"the byte order $BYTEORD is unknown: {keywords.get('byteord')!r}")
+    raise ValueError(f"the byte order $BYTEORD is unknown: {keywords.get('byteord', '')[:40]!r}")
 
 
 def _integers(field: NDArray[np.uint8], order: str, limit: str) -> NDArray[Any]:
@@ -110,7 +113,8 @@ def _events(data: DataSet, channels: int) -> Floats:
         return _delimited_events(data, channels, count)
     layout = _Layout(data.keywords, channels)
     width = sum(layout.widths)
-    if count == 0 and all(span.size < max(width, 2) for span in data.stated_spans()):
+    least = -math.inf if data.keywords.get("tot") else 0
+    if count == 0 and all(least <= span.size < max(width, 2) for span in data.stated_spans()):
         return np.empty((0, channels), np.float32)
     span = data.locate(count * width or None)
     count = count or span.size // width
@@ -128,9 +132,9 @@ def _events(data: DataSet, channels: int) -> Floats:
             f"need {size}"
         )
     values = np.empty((count, channels), np.float32)
-    for first in range(0, count, _BLOCK):
-        block = values[first : first + _BLOCK]
-        raw = data.read(span.first + first * width, len(block) * width)
+    for rows in pieces(count, _BLOCK):
+        block = values[rows]
+        raw = data.read(span.first + rows.start * width, len(block) * width)
         layout.decode(np.frombuffer(raw, np.uint8).reshape(-1, width), block)
     return values
 
@@ -147,10 +151,11 @@ def read_fcs(path: Path, dataset: int | None) -> tuple[Floats, list[str], Keywor
             data = DataSet(file, base)
         keywords = data.keywords
         if keywords.get("mode", "L").upper() not in ("L", ""):
-            raise ValueError(f"it holds histograms ($MODE {keywords['mode']}), not events")
+            raise ValueError(f"it holds histograms ($MODE {keywords['mode'][:40]!a}), not events")
         channels = number(keywords, "par")
         if not 1 <= channels <= len(keywords):
             raise ValueError(f"not a valid FCS file: $PAR declares {channels} channels")
+        expect_width(channels)
         values = _events(data, channels)
     names = [
         keywords.get(f"p{n + 1}n") or keywords.get(f"p{n + 1}s") or str(n) for n in range(channels)
@@ -164,7 +169,9 @@ def _spilling_channel(word: str, names: list[str], keywords: Keywords) -> int:
     for known in (names, [keywords.get(f"p{n}s") for n in numbers], numbers):
         if known.count(word) == 1:
             return known.index(word)
-    raise ValueError(f"the spillover matrix names {word!r}, which is not one channel of the file")
+    raise ValueError(
+        f"the spillover matrix names {word[:40]!r}, which is not one channel of the file"
+    )
 
 
 def compensate(values: Floats, names: list[str], keywords: Keywords) -> None:
@@ -176,7 +183,7 @@ def compensate(values: Floats, names: list[str], keywords: Keywords) -> None:
     count = int(head) if re.fullmatch("[0-9]{1,9}", head) else 0
     if count == 0 or len(fields) != count + count * count:
         raise ValueError(
-            f"cannot compensate: the spillover matrix has {len(fields)} entries for {head[:40]} "
+            f"cannot compensate: the spillover matrix has {len(fields)} entries for {head[:40]!a} "
             "channels; it may have been written with decimal commas"
         )
     columns = [_spilling_channel(word, names, keywords) for word in fields[:count]]
@@ -184,11 +191,13 @@ def compensate(values: Floats, names: list[str], keywords: Keywords) -> None:
         raise ValueError("cannot compensate: the spillover matrix names a channel twice")
     try:
         matrix = np.array(fields[count:], np.float64).reshape(count, count)
-    except ValueError as error:
-        raise ValueError(f"cannot compensate: the spillover matrix is bad ({error})") from None
+    except ValueError:
+        raise ValueError(
+            "cannot compensate: the spillover matrix holds more than numbers"
+        ) from None
     if not np.isfinite(matrix).all() or np.linalg.matrix_rank(matrix) < count:
         raise ValueError("cannot compensate: the spillover matrix is singular or not finite")
     inverse = np.linalg.inv(matrix)
-    for first in range(0, len(values), _BLOCK):
-        block = values[first : first + _BLOCK]
+    for rows in pieces(len(values), _BLOCK):
+        block = values[rows]
         block[:, columns] = block[:, columns] @ inverse

@@ -117,7 +117,7 @@ class DataSet:
 
     def locate(self, size: int | None) -> Span:
         """The DATA segment, which should hold `size` bytes if that is known."""
-        spans = self.stated_spans()
+        spans = [span for span in self.stated_spans() if size or span.size > 0]
         if not spans:
             raise ValueError("not a valid FCS file: neither HEADER nor TEXT says where DATA lies")
 

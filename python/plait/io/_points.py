@@ -8,10 +8,12 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from plait import _exchange
-from plait._files import AnyPath, naming
-from plait.io import _formats
-from plait.io._text import Columns, read_text_table
+from plait._files import AnyPath, integer_option, naming
+from plait.io._columns import Columns, read_bin, read_npy, stacked
+from plait.io._las import read_las
+from plait.io._pcd import read_pcd
+from plait.io._ply import read_ply
+from plait.io._text import read_text_table
 
 _AXES = (
     ("x", "easting", "east"),
@@ -27,7 +29,7 @@ class PointCloud(NamedTuple):
 
 def _bare(name: str) -> str:
     """Without its case, or a unit as in "X (m)"."""
-    return re.sub(r"\s*[(\[].*[)\]]$", "", name.strip()).lower()
+    return re.sub(r"\s*[(\[].*[)\]]$", "", name.strip()[:80]).lower()
 
 
 def _named_axes(names: Iterable[str]) -> list[list[str]]:
@@ -48,19 +50,31 @@ def _pick_axes(columns: Columns) -> list[str]:
         return numeric[:3]
     if unnamed:
         raise ValueError(f"points need 3 columns of numbers, got {len(numeric)}")
-    raise ValueError(f"one column each must be named x, y and z, got {', '.join(columns)}")
+    listed = ", ".join(columns)[:200]
+    raise ValueError(f"one column each must be named x, y and z, got {listed}")
 
 
 def _read_table(path: Path) -> Columns:
-    return read_text_table(path, lambda names: all(_named_axes(names)))
+    columns = read_text_table(path, lambda names: all(_named_axes(names)))
+    if [*columns][:4] == ["0", "1", "2", "3"]:
+        first, *others = [*columns.values()][:4]
+        numbers = all(values.dtype.kind == "f" for values in (first, *others))
+        with np.errstate(invalid="ignore"):
+            counting = numbers and len(first) > 2 and first[0] % 1 == 0 and all(np.diff(first) == 1)
+            if counting and all((values % 1 > 0).any() for values in others):
+                raise ValueError(
+                    "the first column counts the rows, so it may be x or the points' numbers; "
+                    "add a line of names, such as id x y z"
+                )
+    return columns
 
 
 _READERS = {
-    ".pcd": _formats.read_pcd,
-    ".ply": _formats.read_ply,
-    ".las": _formats.read_las,
-    ".laz": _formats.read_las,
-    ".npy": _formats.read_npy,
+    ".pcd": read_pcd,
+    ".ply": read_ply,
+    ".las": read_las,
+    ".laz": read_las,
+    ".npy": read_npy,
     **dict.fromkeys((".xyz", ".pts", ".csv", ".tsv", ".txt"), _read_table),
 }
 
@@ -78,11 +92,7 @@ def read_points(path: AnyPath, *, columns: int | None = None) -> PointCloud:
     """
     path = Path(path)
     suffix = path.suffix.lower()
-    if columns is not None:
-        try:
-            columns = _exchange.integer(columns)
-        except TypeError as error:
-            raise TypeError(f"read_points: columns {error}") from None
+    columns = None if columns is None else integer_option("read_points", "columns", columns)
     with naming("read_points", path):
         size = path.stat().st_size
         if suffix != ".bin" and suffix not in _READERS:
@@ -91,15 +101,13 @@ def read_points(path: AnyPath, *, columns: int | None = None) -> PointCloud:
             raise ValueError("columns applies only to headerless .bin files")
         if size == 0:
             raise ValueError("the file is empty")
-        table = _formats.read_bin(path, columns) if suffix == ".bin" else _READERS[suffix](path)
+        table = read_bin(path, columns) if suffix == ".bin" else _READERS[suffix](path)
         axes = _pick_axes(table)
         for name in axes:
             if table[name].dtype.kind not in "iuf":
                 raise ValueError(f"column {name} must hold numbers")
-        points = np.column_stack([table.pop(name) for name in axes])
-    if _READERS.get(suffix) is _read_table:
-        points = points.astype(np.float64, copy=False)
+        points = stacked([table.pop(name) for name in axes])
     fields = {
         name: np.array(values, values.dtype.newbyteorder("=")) for name, values in table.items()
     }
-    return PointCloud(points.astype(points.dtype.newbyteorder("="), copy=False), fields)
+    return PointCloud(points, fields)

@@ -6,10 +6,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from plait import _exchange
-from plait._files import AnyPath, naming
+from plait._files import AnyPath, integer_option, naming
 from plait.io import _fcs
-from plait.io._formats import read_npy
+from plait.io._columns import read_npy, stacked
 from plait.io._text import read_text_table
 
 FCS_SUFFIXES = (".fcs", ".lmd")
@@ -37,8 +36,7 @@ def _read_columns(path: Path) -> Table:
     names = [name for name, values in columns.items() if values.dtype.kind in "biuf"]
     if not names:
         raise ValueError("the table has no column of real numbers")
-    values = np.column_stack([columns[name] for name in names])
-    return Table(values.astype(values.dtype.newbyteorder("="), copy=False), names, {})
+    return Table(stacked([columns[name] for name in names]), names, {})
 
 
 def read_table(path: AnyPath, *, compensate: bool = False, dataset: int | None = None) -> Table:
@@ -52,11 +50,7 @@ def read_table(path: AnyPath, *, compensate: bool = False, dataset: int | None =
     a name gets its number from 0.
     """
     path = Path(path)
-    if dataset is not None:
-        try:
-            dataset = _exchange.integer(dataset)
-        except TypeError as error:
-            raise TypeError(f"read_table: dataset {error}") from None
+    dataset = None if dataset is None else integer_option("read_table", "dataset", dataset)
     with naming("read_table", path):
         if dataset is not None and dataset < 0:
             raise ValueError(f"dataset must not be negative, got {dataset}")

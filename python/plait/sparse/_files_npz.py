@@ -7,17 +7,15 @@ from types import SimpleNamespace
 from typing import Any, BinaryIO
 
 import numpy as np
-from numpy.typing import NDArray
 
-from plait._files import parsing, require
+from plait._files import most_expansion, require
+from plait.io._numpy_files import Arrays, array_in, expect_version, read_npz
 from plait.sparse._entries import host_array
 from plait.sparse._format import TensorFormat
 from plait.sparse._packages import from_scipy
 from plait.sparse._tensor import Tensor
 
 VERSION = 1
-
-Arrays = dict[str, NDArray[Any]]
 
 _SCIPY_INDICES = {
     "csr": ("indptr", "indices"),
@@ -51,27 +49,20 @@ def write(tensor: Tensor, file: BinaryIO) -> None:
     np.savez(file, **arrays)
 
 
-def _get(arrays: Arrays, key: str, kinds: str, *ranks: int) -> NDArray[Any]:
-    if key not in arrays:
-        raise ValueError(f"not a whole sparse tensor: it has no array {key!r}")
-    array = arrays[key]
-    if array.dtype.kind not in kinds or (ranks and array.ndim not in ranks):
-        raise ValueError(f"the array {key!r} cannot be {array.dtype} {list(array.shape)}")
-    return array.astype(array.dtype.newbyteorder("="), copy=False)
-
-
 def _text(arrays: Arrays, key: str) -> str:
-    text = _get(arrays, key, "US", 0).item()
+    text = array_in(arrays, key, "US", 0).item()
     return text.decode("latin-1") if isinstance(text, bytes) else str(text)
 
 
+def _shape(arrays: Arrays) -> tuple[int, ...]:
+    extents = array_in(arrays, "shape", "iu", 1)
+    if len(extents) > 64 or extents.min(initial=0) < 0 or int(extents.max(initial=0)) >= 2**63:
+        raise ValueError(f"no tensor has the shape {extents[:65].tolist()}")
+    return tuple(extents.tolist())
+
+
 def read(path: Path) -> Tensor:
-    with path.open("rb") as file:
-        if file.read(2) != b"PK":
-            raise ValueError("not an .npz file")
-        file.seek(0)
-        with parsing(".npz"), np.load(file, allow_pickle=False) as saved:
-            arrays = {key: np.asarray(saved[key]) for key in saved}
+    arrays = read_npz(path, ".npz")
     if "version" not in arrays and "format" not in arrays:
         raise ValueError(f"not a sparse tensor of Plait or SciPy: its arrays are {[*arrays][:8]}")
     try:
@@ -81,23 +72,19 @@ def read(path: Path) -> Tensor:
 
 
 def _read_own(arrays: Arrays) -> Tensor:
-    version = int(_get(arrays, "version", "iu", 0))
-    if version != VERSION:
-        raise ValueError(f"the file has version {version}, and this Plait reads version {VERSION}")
+    expect_version(arrays, VERSION)
     parsed = TensorFormat.parse(_text(arrays, "tensor_format"))
     tensor_format = TensorFormat(parsed.dimensions, parsed.levels, _text(arrays, "name"))
     pos, crd = (
-        [_get(arrays, f"{name}{level}", "iu") for level in range(tensor_format.num_levels)]
+        [array_in(arrays, f"{name}{level}", "iu") for level in range(tensor_format.num_levels)]
         for name in ("pos", "crd")
     )
-    val, dtype = _get(arrays, "val", "iufc", 1), _text(arrays, "dtype")
+    val, dtype = array_in(arrays, "val", "iufc", 1), _text(arrays, "dtype")
     if val.dtype.name != ("uint16" if dtype == "bfloat16" else dtype):
         raise ValueError(f"the values should be {dtype[:40]!a}, but are {val.dtype}")
     if dtype == "bfloat16":
         val = val.view(require("ml_dtypes", "all").bfloat16)
-    tensor = Tensor.from_levels(
-        tensor_format, _get(arrays, "shape", "iu", 1).tolist(), pos, crd, val
-    )
+    tensor = Tensor.from_levels(tensor_format, _shape(arrays), pos, crd, val)
     if not any(array.size for array in pos) and _text(arrays, "index_type") == "int64":
         return Tensor._of(tensor_format, tensor._storage._replace(index_type="int64"))  # dense
     return tensor
@@ -107,19 +94,22 @@ def _read_scipy(arrays: Arrays) -> Tensor:
     name = _text(arrays, "format")
     if name not in _SCIPY_INDICES:
         raise ValueError(f"SciPy's format must be one of {[*_SCIPY_INDICES]}, got {name[:40]!a}")
-    data = _get(arrays, "data", "biufc", {"bsr": 3, "dia": 2}.get(name, 1))
+    data = array_in(arrays, "data", "biufc", {"bsr": 3, "dia": 2}.get(name, 1))
     if data.dtype.kind in "bu" or data.dtype in (np.int8, np.int16):
         if int(data.max(initial=0)) >= 2**63:
             raise ValueError(f"the value {data.max()} does not fit int64")
         data = data.astype(np.int64)
-    shape = tuple(_get(arrays, "shape", "iu", 1).tolist())
+    shape = _shape(arrays)
     matrix = SimpleNamespace(format=name, shape=shape, data=data)
     if name == "coo" and "coords" in arrays:
-        matrix.coords = tuple(_get(arrays, "coords", "iu", 2))
-        fits = 0 < len(matrix.coords) == len(shape)
+        coordinates = array_in(arrays, "coords", "iu", 2)
+        fits = 0 < len(coordinates) == len(shape)
+        matrix.coords = tuple(coordinates[: len(shape)])
     else:
-        vars(matrix).update({key: _get(arrays, key, "iu", 1) for key in _SCIPY_INDICES[name]})
+        vars(matrix).update({key: array_in(arrays, key, "iu", 1) for key in _SCIPY_INDICES[name]})
         fits = len(shape) == 2 or (name, len(shape)) == ("csr", 1)
     if not fits or (name == "dia" and len(matrix.offsets) != len(data)):
         raise ValueError(f"the arrays do not make a {name} array of shape {shape}")
+    if name == "dia" and len(data) * shape[1] * data.itemsize > most_expansion(data.nbytes):
+        raise ValueError(f"stripes of {data.shape[1]} values are too short for the shape {shape}")
     return from_scipy(matrix)

@@ -6,12 +6,14 @@ import codecs
 import math
 import re
 from collections.abc import Iterator, Sequence
+from itertools import islice, takewhile
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from plait import _core
+from plait._progress import pieces
 from plait.sparse._entries import entries_of
 from plait.sparse._packages import from_package
 from plait.sparse._tensor import Tensor
@@ -30,8 +32,8 @@ _BANNER = {
     "field": tuple(_FIELDS),
     "symmetry": ("general", "symmetric", "skew-symmetric", "hermitian"),
 }
-_FIRST_FIELDS = re.compile(rb"^[ \t\r]*([^\s#%][^\n#%]*)", re.MULTILINE)
-_ENTRIES_PER_PIECE = 1 << 18
+_FIRST_FIELDS = re.compile(rb"^[ \t\r]*([^\s#%].*)", re.MULTILINE)
+_ENTRIES_PER_PIECE = 1 << 16
 _MOST_INDICES = 32
 
 
@@ -48,7 +50,8 @@ def _first_fields(text: bytes, wanted: str) -> tuple[list[bytes], int, int]:
     if not found:
         last = text.count(b"\n", 0, -1) + 1
         raise ValueError(f"line {last}: the file ends before {wanted}")
-    return found[1].split(), text.count(b"\n", 0, found.start()) + 1, found.end()
+    fields = takewhile(lambda field: field[0] not in b"#%", found[1].split(None, 1000))
+    return list(fields), text.count(b"\n", 0, found.start()) + 1, found.end()
 
 
 def _read_banner(text: bytes) -> list[str]:
@@ -94,7 +97,7 @@ def read_matrix_market(text: bytes, base: int) -> Tensor:
     if layout == "array":
         skew = int(symmetry == "skew-symmetric")
         count = math.prod(shape) if symmetry == "general" else math.comb(shape[0] + 1 - skew, 2)
-        if count >= 2**63:
+        if max(count, *shape) >= 2**59:
             raise ValueError(f"line {line}: no file can hold an array of {shape}")
         _, values = _core.parse_lines(body, [], base, _FIELDS[field], line, count)
         if symmetry == "general":
@@ -125,8 +128,7 @@ def _check_triangle(
     def refuse(faulty: NDArray[np.bool_], rule: str) -> None:
         if not faulty.any():
             return
-        lines = _FIRST_FIELDS.finditer(text)
-        found = next(line for entry, line in enumerate(lines, -1) if entry == faulty.argmax())
+        found = next(islice(_FIRST_FIELDS.finditer(text), int(faulty.argmax()) + 1, None))
         number = text.count(b"\n", 0, found.start()) + 1
         raise ValueError(f"line {number}: a {symmetry} file {rule}")
 
@@ -157,8 +159,7 @@ def read_frostt(text: bytes, base: int) -> Tensor:
 
 def _lines(coordinates: Sequence[NDArray[Any]], values: NDArray[Any]) -> Iterator[bytes]:
     dtype = {"i": np.int64, "f": np.float64, "c": np.complex128}[values.dtype.kind]
-    for start in range(0, len(values), _ENTRIES_PER_PIECE):
-        piece = slice(start, start + _ENTRIES_PER_PIECE)
+    for piece in pieces(len(values), _ENTRIES_PER_PIECE):
         indices = np.stack([axis[piece] for axis in coordinates], axis=1, dtype=np.int64)
         yield _core.format_lines(indices, np.ascontiguousarray(values[piece], dtype))
 

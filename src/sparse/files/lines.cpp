@@ -27,13 +27,15 @@ std::string quoted(std::string_view field) {
   return "'" + text + "'";
 }
 
-/// Takes the first field off a line. It is empty at the line's end or at a comment.
+/// Takes the first field off a line. It is empty at the line's end or at a comment. A mark within a
+/// field, as in "50%" or Windows' "1.#INF", begins none.
 std::string_view next_field(std::string_view& line) {
   const auto is_blank = [](char c) { return c == ' ' || c == '\t' || c == '\r'; };
   size_t begin = 0;
   while (begin < line.size() && is_blank(line[begin])) ++begin;
+  if (begin < line.size() && (line[begin] == '#' || line[begin] == '%')) return {};
   size_t end = begin;
-  while (end < line.size() && !is_blank(line[end]) && line[end] != '#' && line[end] != '%') ++end;
+  while (end < line.size() && !is_blank(line[end])) ++end;
   const std::string_view field(line.data() + begin, end - begin);
   line.remove_prefix(end);
   return field;

@@ -1,0 +1,79 @@
+"""Named columns, which every reader of points and tables gives, and files of one array."""
+
+import math
+from collections import Counter
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from plait._progress import pieces
+from plait.io._numpy_files import map_npy, native
+
+Columns = dict[str, NDArray[Any]]
+
+_MOST_COLUMNS = 100_000
+
+
+def expect_width(columns: int) -> None:
+    if columns > _MOST_COLUMNS:
+        raise ValueError(f"there can be at most {_MOST_COLUMNS} columns, got {columns}")
+
+
+def expect_count(declared: int, found: int, what: str = "points") -> None:
+    if found != declared:
+        raise ValueError(f"the header declares {declared} {what}, but the file holds {found}")
+
+
+def expect_distinct(names: list[str]) -> None:
+    for name, times in Counter(names).items():
+        if times > 1:
+            raise ValueError(f"{times} columns are named {name[:40]!r}")
+
+
+def flattened(columns: Columns) -> Columns:
+    """A column with several values a point becomes name_0, name_1, ..."""
+    expect_width(sum(math.prod(values.shape[1:]) for values in columns.values()))
+    flat = {}
+    for name, values in columns.items():
+        parts = values.reshape(len(values), math.prod(values.shape[1:])).T
+        flat.update({f"{name}_{i}" if len(parts) > 1 else name: p for i, p in enumerate(parts)})
+    return flat
+
+
+def _numbered(rows: NDArray[Any]) -> Columns:
+    expect_width(rows.shape[1])
+    return {str(number): column for number, column in enumerate(rows.T)}
+
+
+def read_bin(path: Path, columns: int | None) -> Columns:
+    if columns is None:
+        columns = 5 if path.name.lower().endswith(".pcd.bin") else 4
+    if columns < 3:
+        raise ValueError(f"columns must be at least 3, got {columns}")
+    size = path.stat().st_size
+    if size % (4 * columns):
+        raise ValueError(
+            f"{size} bytes are not whole rows of {columns} float32 columns; "
+            "the file is truncated, or needs another number of columns"
+        )
+    return _numbered(np.asarray(np.memmap(path, "<f4", "r")).reshape(-1, columns))
+
+
+def read_npy(path: Path) -> Columns:
+    array = map_npy(path)
+    if array.dtype.names:
+        return flattened({name: array.reshape(-1)[name] for name in array.dtype.names})
+    if array.ndim != 2:
+        raise ValueError(f"the array must have shape [rows, columns], got {list(array.shape)}")
+    return _numbered(array)
+
+
+def stacked(columns: list[NDArray[Any]]) -> NDArray[Any]:
+    """[N, C], filled in blocks of rows, so that a file's pages are visited once."""
+    rows = np.empty((len(columns[0]), len(columns)), np.result_type(*{c.dtype for c in columns}))
+    for block in pieces(len(rows), max((1 << 18) // len(columns), 1024)):
+        for place, column in enumerate(columns):
+            rows[block, place] = column[block]
+    return native(rows)

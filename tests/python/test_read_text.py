@@ -1,0 +1,95 @@
+"""Text tables, in forms that could be misread in silence."""
+
+import numpy as np
+import pytest
+
+from plait.io import _lines, read_points, read_table
+
+
+@pytest.fixture
+def save(tmp_path):
+    def save(text):
+        (tmp_path / "a.csv").write_bytes(text if isinstance(text, bytes) else text.encode())
+        return tmp_path / "a.csv"
+
+    return save
+
+
+@pytest.mark.parametrize(
+    ("text", "names"),
+    [
+        ("cell,donor,type,u,v\nAC,d1,T,1.5,2\nGT,d2,B,3,4\n", ["u", "v"]),
+        ("AC,d1,T,1.5,2\nGT,d2,B,3,4\n", ["3", "4"]),
+        ("1,5 2,0\n3,0 4,0\n", ["0", "1"]),
+        (",0,1\n0,1.5,2\n1,3,4\n", ["0", "1"]),
+        (",u,v\n,1.5,2\n,3,4\n", ["u", "v"]),
+        ('"u" "v"\n"a" 1.5 2\n"b" 3 4\n', ["u", "v"]),
+        ('"u\n(m)",v,note\n1.5,2,"one\n\n#two"\n3,4,5" pipe\n', ["u (m)", "v"]),
+        ("Date,2024,\nid,u,v\n101,1.5,2\nBM1,3,4\n", ["u", "v"]),
+        ("North field, second pass\nwidth,length\n1.5,2\n3,4,\n", ["width", "length"]),
+        ("sep=;\nsite;u;v\n12 34;1,5;2\nb, c;3;4\n", ["u", "v"]),
+        ("name,u,v\n# a,9,9\nb,1.5,2\nc,3,4\n", ["u", "v"]),
+        ("# a comment\n" * 2000 + "u,v\n1.5,2\n3,4\n", ["u", "v"]),
+    ],
+    ids=range(12),
+)
+def test_a_table_gives_the_clean_values(save, text, names):
+    table = read_table(save(text))
+    assert (table.values.tolist(), table.names) == ([[1.5, 2], [3, 4]], names)
+
+
+def test_no_row_is_taken_for_a_title(save):
+    assert read_table(save("a,1.5\n" * 1500)).values.shape == (1500, 1)
+    for first in ("NA,NA,3", ",,3", "NA,NA,NA"):
+        for header in ("", "a,b,c\n"):
+            assert read_table(save(f"{header}{first}\n4,5,6\n")).values.shape == (2, 3), first
+
+
+def test_a_row_of_units_is_skipped(save):
+    points, _ = read_points(save("name,x,y,z\n-,m,m,m\na,1,2,3\n"))
+    assert points.tolist() == [[1, 2, 3]]
+
+
+def test_a_wide_table(save):
+    row = ",".join(["0.123456789012345"] * 9000) + "\n"
+    assert read_table(save(2 * row)).values.shape == (2, 9000)
+
+
+@pytest.mark.parametrize(
+    ("text", "words"),
+    [
+        ("name,u\na,1\nb,2\nTotal,3\n", "line 4 is labelled 'Total'"),
+        ("name,u\na,1\n#2,2\n", "line 3 may be a comment or a row"),
+        ("0,1\n1.5,2.0\n3.0,4.0\n", "line 1: 0, 1 may be a header or a row"),
+        ("u;v\n975;1\n1.200;2\n", "line 3: the point in '1.200' may mark decimals or thousands"),
+        ("u,v\n1,12%\n2,15%\n", "line 2 has '12%'"),
+        ("u,v\n1,\u22122\n2,\u22123\n", "line 2 has '\u22122'"),
+        ("u,v\n1,0.5\n2,low\n3,low\n", "line 3 has 'low'"),
+        ("u,v\n1,5,2\n3,5,4\n", "line 1: the header names 2 columns, but the rows have 3"),
+        ("u,v,w\n1\n4,5,6\n7,8,9\n", "declares 1 rows, but holds 2"),
+        ("u,v,w\n1,2\n4,5,6\n7,8,9\n", "line 2 has 2 values, not 3"),
+        ('u,name\n1,"a\n2,b\n3,c\n', "line 2 has a quote that is not closed"),
+        ("u,v\n1,2\n3,4\n# \xb5m\n".encode("cp1252"), "line 4 is not UTF-8 text .* 0xb5"),
+    ],
+    ids=range(12),
+)
+def test_what_is_ambiguous_is_named(save, text, words):
+    with pytest.raises(ValueError, match=words):
+        read_table(save(text))
+
+
+def test_point_numbers_are_not_taken_for_x(save):
+    rows = "".join(f"{n},10.5,20.5,3.5\n" for n in (1, 2, 3))
+    with pytest.raises(ValueError, match="counts the rows"):
+        read_points(save(rows))
+    assert read_points(save("id,x,y,z\n" + rows)).points[0].tolist() == [10.5, 20.5, 3.5]
+
+
+def test_batches_join_up(save, monkeypatch):
+    monkeypatch.setattr(_lines, "_BATCH_CHARACTERS", 100)
+    rows = "".join(f'{n},0.5,{n}.5,"a\nb\nc"\n# note\n\n' for n in range(400))
+    points, fields = read_points(save("x,y,z,name\n" + rows))
+    np.testing.assert_array_equal(points[:, 0], np.arange(400))
+    assert set(fields["name"]) == {"a b c"}
+    with pytest.raises(ValueError, match="line 2002 has 'two'"):
+        read_points(save("x,y,z,name\n" + rows + "1,two,3,d\n"))
