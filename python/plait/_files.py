@@ -26,8 +26,8 @@ def require(module: str, extra: str) -> ModuleType:
 def integer_option(operation: str, name: str, value: Any) -> int:
     try:
         return _exchange.integer(value)
-    except TypeError as error:
-        raise TypeError(f"{operation}: {name} {error}") from None
+    except (TypeError, ValueError) as error:
+        raise type(error)(f"{operation}: {name} {error}") from None
 
 
 @contextmanager

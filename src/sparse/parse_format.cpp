@@ -16,7 +16,7 @@ namespace {
 
 using Kind = Expression::Kind;
 
-constexpr size_t most_bytes = size_t{1} << 16;
+constexpr size_t most_bytes = size_t{1} << 20;
 
 class Parser {
  public:

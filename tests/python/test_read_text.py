@@ -1,5 +1,9 @@
 """Text tables, in forms that could be misread in silence."""
 
+import csv
+import io
+import random
+
 import numpy as np
 import pytest
 
@@ -93,3 +97,40 @@ def test_batches_join_up(save, monkeypatch):
     assert set(fields["name"]) == {"a b c"}
     with pytest.raises(ValueError, match="line 2002 has 'two'"):
         read_points(save("x,y,z,name\n" + rows + "1,two,3,d\n"))
+
+
+def saved_somehow(chance):
+    """Points, and a table of them in a random mixture of the forms that must be read."""
+    delimiter, decimal = chance.choice(",;\t "), chance.choice("..,")
+    digits = chance.choice([0, 1, 2, 5])
+    count = chance.choice([2, 3, 8])
+    points = [[round(chance.uniform(-99, 2000), digits) for _ in "xyz"] for _ in range(count)]
+    rows = [[f"{value:.{digits}f}".replace(".", decimal) for value in row] for row in points]
+    order = [0, 1, 2]
+    if headed := chance.random() < 0.6:
+        chance.shuffle(order)
+        rows.insert(0, [chance.choice([str, str.upper])(axis) for axis in "xyz"])
+    rows = [[row[axis] for axis in order] for row in rows]
+    for name in chance.sample(["tag", "kind", "site", "day"], chance.choice([0, 0, 1, 4])):
+        place = chance.choice([0, len(rows[0])])
+        words = ["wall", "P12", "north 2", "a, b", "2024-01-03", "x;y", "é"]
+        for number, row in enumerate(rows):
+            row.insert(place, name if headed and number == 0 else chance.choice(words))
+    file = io.StringIO()
+    quoting = chance.choice([csv.QUOTE_MINIMAL] * 3 + [csv.QUOTE_ALL])
+    csv.writer(file, delimiter=delimiter, quoting=quoting, lineterminator="\n").writerows(rows)
+    lines = file.getvalue().splitlines()
+    for extra in ("", "# note 1, 2", delimiter * 2):
+        if chance.random() < 0.3:
+            lines.insert(chance.randrange(len(lines) + 1), extra)
+    titles = ["Survey", "Exported on 2024-01-03 at 12:00", "Scan of the north field", "# v2"]
+    lines[:0] = chance.sample(titles, chance.choice([0, 0, 1, 2]))
+    return points, chance.choice(["", "\ufeff"]) + chance.choice(["\n", "\r\n"]).join(lines), order
+
+
+def test_forms_in_any_mixture(save):
+    chance = random.Random(0)
+    for _ in range(500):
+        points, text, order = saved_somehow(chance)
+        assert read_points(save(text)).points.tolist() == points, text
+        assert read_table(save(text)).values.tolist() == np.array(points)[:, order].tolist(), text

@@ -60,7 +60,7 @@ def search(
 ) -> list[NDArray[Any]]:
     k, metric = arguments.k, arguments.metric
     known = common.to_device(references, device)
-    if len(queries) * k >= 2**59:
+    if max(len(queries), 1) * k >= 2**59:
         raise MemoryError(f"{k} neighbours of {len(queries)} queries do not fit in memory")
     if arguments.exclude_self:
         found = plait.knn(known, known, k, metric=metric, exclude_self=True)

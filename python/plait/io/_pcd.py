@@ -77,7 +77,9 @@ def _read_binary(
         ["SIZE", *(field.size for field in fields)],
         ["TYPE", *(field.kind for field in fields)],
         ["COUNT", *(field.width for field in fields)],
-        *(["WIDTH", count], ["POINTS", count], ["DATA", encoding]),
+        ["WIDTH", count],
+        ["POINTS", count],
+        ["DATA", encoding],
     ]
     text = "".join(" ".join(map(str, line)) + "\n" for line in lines)
     with parsing("PCD"):

@@ -112,7 +112,7 @@ def _read_binary(
 def read_ply(path: Path) -> Columns:
     header = read_header(path, "PLY", "end_header")
     encoding = next(("".join(w[1:2]).lower() for w in header.words if w[0] == "format"), "")
-    if header.words[0] != ["ply"] or encoding not in _FORMATS:
+    if ["ply"] not in header.words or encoding not in _FORMATS:
         raise ValueError("not a valid PLY file: it must begin with ply, and then give its format")
     elements = _elements(header)
     place = next((n for n, element in enumerate(elements) if element.name == "vertex"), None)

@@ -191,6 +191,8 @@ def _find_header(
             header, start, named = names, place + 1, True
         elif place == start and not named:
             header, start = names, place + 1
+        elif place == start and not re.search("[0-9]", row.text):
+            start += 1  # a subtitle
     return header, start
 
 
