@@ -1,0 +1,75 @@
+"""Each chunk of queries searches each chunk of references, and the lists are merged."""
+
+from typing import Any
+
+import numpy as np
+
+import plait
+from plait._knn import Algorithm, Metric, Neighbors
+from plait.dask._graph import Graph, Host, chunk_keys, first_rows, no_rows, rows
+
+
+def _search(queries: Host, references: Host, *, first: int, **settings: Any) -> tuple[Host, Host]:
+    distances, indices = plait.knn(queries, references, **settings)
+    np.add(indices, first, out=indices, where=indices >= 0)
+    return distances, indices
+
+
+def _merge(lists: list[tuple[Host, Host]]) -> tuple[Host, Host]:
+    """The lists come in the order of their references, so a stable sort breaks ties by index."""
+    k = lists[0][0].shape[1]
+    distances, indices = (np.hstack(parts) for parts in zip(*lists, strict=True))
+    best = np.argsort(distances, axis=1, kind="stable")[:, :k]
+    return np.take_along_axis(distances, best, 1), np.take_along_axis(indices, best, 1)
+
+
+def _take_distances(found: tuple[Host, Host], *, root: bool) -> Host:
+    return np.sqrt(found[0]) if root else found[0]
+
+
+def _take_indices(found: tuple[Host, Host]) -> Host:
+    return found[1]
+
+
+def knn(
+    queries: Any,
+    references: Any,
+    k: int,
+    *,
+    metric: Metric = "sqeuclidean",
+    algorithm: Algorithm = "auto",
+    exclude_self: bool = False,
+    index_dtype: Any = None,
+) -> Neighbors:
+    """`plait.knn`, bit for bit, as two lazy [N, k] arrays that are chunked like the queries."""
+    queries, references = rows("knn", "queries", queries), rows("knn", "references", references)
+    settings: dict[str, Any] = {"k": k, "algorithm": algorithm, "index_dtype": index_dtype}
+    like = plait.knn(no_rows(queries), no_rows(references), metric=metric, **settings)
+    if len(references) > np.iinfo(like.indices.dtype).max:
+        raise ValueError(f"knn: index_dtype must be int64 for {len(references)} references")
+    if exclude_self:
+        if len(queries) != len(references):
+            raise ValueError(
+                "knn: exclude_self needs as many queries as references, "
+                f"got {len(queries)} and {len(references)}"
+            )
+        # A query then meets itself only in the chunk of its own number, and in its own row.
+        references = references.rechunk(queries.chunks)
+
+    graph = Graph("knn", [queries, references], settings, metric, bool(exclude_self))
+    searched = list(enumerate(zip(chunk_keys(references), first_rows(references), strict=True)))
+    distances, indices = [], []
+    for i, chunk in enumerate(chunk_keys(queries)):
+        own = i if exclude_self else None
+        lists = [
+            graph.add(_search, chunk, other, first=first, exclude_self=j == own, **settings)
+            for j, (other, first) in searched
+        ]
+        found = graph.fold(_merge, lists)
+        # The root comes last, since it can make two different distances equal.
+        distances.append(graph.add(_take_distances, found, root=metric == "euclidean"))
+        indices.append(graph.add(_take_indices, found))
+    return Neighbors(
+        graph.array("distances", distances, queries.chunks[0], like.distances),
+        graph.array("indices", indices, queries.chunks[0], like.indices),
+    )

@@ -1,0 +1,18 @@
+"""Estimators with scikit-learn's names and conventions."""
+
+from plait._files import require as _require
+
+try:
+    _require("sklearn", "sklearn")
+except ModuleNotFoundError as _error:  # pip knows the package by another name than its module's
+    raise ModuleNotFoundError(
+        str(_error).replace("pip install sklearn", "pip install scikit-learn")
+    ) from None
+
+from plait.sklearn._embedsom import EmbedSOM
+from plait.sklearn._neighbors import KNeighborsTransformer, NearestNeighbors
+
+__all__ = ["EmbedSOM", "KNeighborsTransformer", "NearestNeighbors"]
+
+for _estimator in EmbedSOM, KNeighborsTransformer, NearestNeighbors:
+    _estimator.__module__ = __name__  # the name that a pickle stores

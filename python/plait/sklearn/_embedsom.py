@@ -1,0 +1,94 @@
+"""A self-organising map and its EmbedSOM projection, as a transformer."""
+
+import math
+import numbers
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
+from sklearn.utils import check_array, check_random_state
+
+import plait
+from plait import _core, _exchange
+from plait.sklearn._base import Estimator, Host
+
+
+class EmbedSOM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
+    """`fit` is `plait.train_som`, and `transform` is `plait.embedsom`.
+
+    The parameters are theirs, but `n_neighbors` stands for `k` and `random_state` for `seed`.
+    With fewer samples than landmarks, some samples start several landmarks. The fitted map is
+    `landmarks_`, [G, n_features], and `layout_`, [G, 2 or 3].
+    """
+
+    def __init__(
+        self,
+        shape: Sequence[int] = (10, 10),
+        *,
+        epochs: int = 10,
+        radii: Sequence[float] | None = None,
+        init: Any = None,
+        n_neighbors: int | None = None,
+        boost: float = math.exp(-1),
+        adjust: float = 1.0,
+        device: str | None = None,
+        random_state: Any = None,
+    ) -> None:
+        self.shape = shape
+        self.epochs = epochs
+        self.radii = radii
+        self.init = init
+        self.n_neighbors = n_neighbors
+        self.boost = boost
+        self.adjust = adjust
+        self.device = device
+        self.random_state = random_state
+
+    def fit(self, X: Any, y: Any = None) -> "EmbedSOM":
+        """Trains the map. `y` is ignored."""
+        points = self._training_rows(X)
+        random = check_random_state(self.random_state)
+        given = isinstance(self.random_state, numbers.Integral)
+        seed = self.random_state if given else random.randint(2**31 - 1)
+        _core.som_first_radius(self.shape)  # checks the shape
+        count = math.prod(_exchange.integers(self.shape))
+        if self.init is not None:
+            init = check_array(self.init, dtype=points.dtype, input_name="init")
+        elif len(points) < count:
+            init = points[np.resize(random.permutation(len(points)), count)]
+        else:
+            init = None
+
+        start, layout = plait.train_som(points, self.shape, epochs=0, init=init, seed=seed)
+        self._embed(points[:0], start, layout)  # finds a bad parameter before the long work
+        self.landmarks_, self.layout_ = plait.train_som(
+            points, self.shape, epochs=self.epochs, radii=self.radii, init=start, device=self.device
+        )
+        self._n_features_out = layout.shape[1]
+        return self
+
+    def transform(self, X: Any) -> Host:
+        """Each sample's position on the map, float32 for float32 and otherwise float64."""
+        points = self._new_rows(X)
+        wider = np.result_type(points, self.landmarks_)
+        positions = self._embed(
+            points.astype(wider, copy=False), self.landmarks_.astype(wider), self.layout_
+        )
+        return positions.astype(points.dtype, copy=False)
+
+    def _embed(self, points: Host, landmarks: Host, layout: Host) -> Host:
+        return plait.embedsom(
+            points,
+            landmarks,
+            layout,
+            k=self.n_neighbors,
+            boost=self.boost,
+            adjust=self.adjust,
+            device=self.device,
+        )
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.transformer_tags.preserves_dtype = ["float64", "float32"]
+        return tags

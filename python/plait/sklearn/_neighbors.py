@@ -1,0 +1,271 @@
+"""Exact Euclidean neighbours behind the interface of sklearn.neighbors."""
+
+import math
+import numbers
+from collections.abc import Collection
+from typing import Any, TypeVar, get_args
+
+import numpy as np
+import scipy.sparse
+from sklearn import get_config
+from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
+from sklearn.utils import check_scalar
+from sklearn.utils.validation import check_is_fitted
+
+from plait._knn import Algorithm, KnnIndex
+from plait.sklearn._base import Estimator, Host
+
+Fitted = TypeVar("Fitted", bound="_Search")
+
+_OWN_ALGORITHMS = get_args(Algorithm)
+_ALGORITHMS = (*_OWN_ALGORITHMS, "ball_tree", "brute", "kd_tree")
+_METRICS = "minkowski", "euclidean", "l2", "sqeuclidean"
+_MODES = "connectivity", "distance"
+# A radius search asks for this many neighbours, and for more where a row comes back full.
+_FIRST_WIDTH = 32
+_ENTRIES_AT_ONCE = 1 << 22
+
+
+def _expect_one_of(name: str, value: Any, choices: Collection[str]) -> None:
+    if not isinstance(value, str) or value not in choices:
+        raise ValueError(f"{name} must be one of {', '.join(map(repr, choices))}, got {value!r}")
+
+
+def _checked_count(n_neighbors: Any) -> int:
+    return int(check_scalar(n_neighbors, "n_neighbors", numbers.Integral, min_val=1))
+
+
+def _checked_radius(radius: Any) -> float:
+    if math.isnan(check_scalar(radius, "radius", numbers.Real, min_val=0)):
+        raise ValueError("radius must not be NaN")
+    return float(radius)
+
+
+def _overflow(queries: Host) -> ValueError:
+    return ValueError(f"a squared distance overflows {queries.dtype}; scale X down")
+
+
+def _ragged(values: Host, bounds: Host) -> Host:
+    return np.fromiter(np.split(values, bounds[1:-1]), object, len(bounds) - 1)
+
+
+class _Search(Estimator):
+    """Fitting, and the methods of scikit-learn's KNeighborsMixin."""
+
+    n_neighbors: int
+    algorithm: str
+    metric: str
+    p: float
+    metric_params: dict[str, Any] | None
+
+    def _check_parameters(self) -> None:
+        if self.n_neighbors is not None:
+            _checked_count(self.n_neighbors)
+        _expect_one_of("algorithm", self.algorithm, _ALGORITHMS)
+        _expect_one_of("metric", self.metric, _METRICS)
+        if self.metric == "minkowski" and self.p != 2:
+            raise ValueError(f"p must be 2, the Euclidean distance, got {self.p!r}")
+        if self.metric_params:
+            raise ValueError(f"metric_params must be None or empty, got {self.metric_params!r}")
+
+    def fit(self: Fitted, X: Any, y: Any = None) -> Fitted:
+        """Copies and indexes the samples. `y` is ignored."""
+        self._check_parameters()
+        samples = self._training_rows(X, copy=True)
+        algorithm: Any = self.algorithm if self.algorithm in _OWN_ALGORITHMS else "auto"
+        self._index = KnnIndex(samples, algorithm=algorithm)
+        self._fit_X, self._fit_method = samples, algorithm
+        self.n_samples_fit_ = len(samples)
+        self.effective_metric_ = "euclidean" if self.metric == "minkowski" else self.metric
+        self.effective_metric_params_: dict[str, Any] = {}
+        return self
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in super().__getstate__().items() if name != "_index"}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(state)
+        if "_fit_X" in state:
+            self._index = KnnIndex(self._fit_X, algorithm=self._fit_method)
+
+    def _prepare(self, X: Any) -> tuple[Host, KnnIndex]:
+        """The queries and an index, both in the wider of their types."""
+        check_is_fitted(self)
+        queries = self._fit_X if X is None else self._new_rows(X)
+        if queries.itemsize > self._fit_X.itemsize:
+            return queries, KnnIndex(self._fit_X.astype(queries.dtype), algorithm=self._fit_method)
+        return queries.astype(self._fit_X.dtype, copy=False), self._index
+
+    def _distances(self, squares: Host) -> Host:
+        squares = squares.astype(np.float64, copy=False)
+        return squares if self.effective_metric_ == "sqeuclidean" else np.sqrt(squares)
+
+    def _graph(self, distances: Host, indices: Host, bounds: Host, mode: str) -> Any:
+        """Rows stay in order of distance, as the users of a precomputed graph want them."""
+        arrays = get_config().get("sparse_interface") == "sparray"
+        csr = scipy.sparse.csr_array if arrays else scipy.sparse.csr_matrix
+        values = distances if mode == "distance" else np.ones_like(distances)
+        return csr((values, indices, bounds), shape=(len(bounds) - 1, self.n_samples_fit_))
+
+    def kneighbors(
+        self, X: Any = None, n_neighbors: int | None = None, return_distance: bool = True
+    ) -> Any:
+        """(distances, indices), each [n_queries, n_neighbors], or else the indices alone.
+
+        Without X the fitted samples are the queries, and none is its own neighbour.
+        """
+        queries, index = self._prepare(X)
+        k = _checked_count(self.n_neighbors if n_neighbors is None else n_neighbors)
+        if k + (X is None) > self.n_samples_fit_:
+            raise ValueError(
+                f"n_neighbors must be {'below' if X is None else 'at most'} n_samples_fit, got "
+                f"n_neighbors = {k}, n_samples_fit = {self.n_samples_fit_}, "
+                f"n_samples = {len(queries)}"
+            )
+        squares, indices = index.query(queries, k, exclude_self=X is None)
+        if (indices[:, -1] < 0).any():
+            raise _overflow(queries)
+        return (self._distances(squares), indices) if return_distance else indices
+
+    def kneighbors_graph(
+        self, X: Any = None, n_neighbors: int | None = None, mode: str = "connectivity"
+    ) -> Any:
+        """`kneighbors` as a CSR matrix, [n_queries, n_samples_fit], of ones or of distances."""
+        _expect_one_of("mode", mode, _MODES)
+        distances, indices = self.kneighbors(X, n_neighbors)
+        bounds = np.arange(0, indices.size + 1, indices.shape[1])
+        return self._graph(distances.ravel(), indices.ravel(), bounds, mode)
+
+
+class NearestNeighbors(_Search):
+    """Stands in for `sklearn.neighbors.NearestNeighbors` on dense data, with Euclidean distances.
+
+    `metric` is "minkowski" with p=2, "euclidean", "l2" or "sqeuclidean". `algorithm` is one of
+    `plait.knn`'s, and scikit-learn's names mean "auto". `leaf_size` and `n_jobs` have no effect.
+    """
+
+    def __init__(
+        self,
+        *,
+        n_neighbors: int = 5,
+        radius: float = 1.0,
+        algorithm: str = "auto",
+        leaf_size: int = 30,
+        metric: str = "minkowski",
+        p: float = 2,
+        metric_params: dict[str, Any] | None = None,
+        n_jobs: int | None = None,
+    ) -> None:
+        self.n_neighbors = n_neighbors
+        self.radius = radius
+        self.algorithm = algorithm
+        self.leaf_size = leaf_size
+        self.metric = metric
+        self.p = p
+        self.metric_params = metric_params
+        self.n_jobs = n_jobs
+
+    def _check_parameters(self) -> None:
+        super()._check_parameters()
+        if self.radius is not None:
+            _checked_radius(self.radius)
+
+    def _within(self, X: Any, radius: float | None) -> tuple[Host, Host, Host]:
+        """Every neighbour within the radius: distances, indices, and the rows' boundaries."""
+        queries, index = self._prepare(X)
+        radius = _checked_radius(self.radius if radius is None else radius)
+        limit = radius if self.effective_metric_ == "sqeuclidean" else radius * radius
+        # The search squares its radius in the data's type, so it looks a little further.
+        floats = np.finfo(queries.dtype)
+        reach = math.sqrt(limit * (1 + 8 * float(floats.eps)) + float(floats.tiny))
+
+        found = []
+        pending, width = np.arange(len(queries)), _FIRST_WIDTH
+        while len(pending):
+            width = min(width, self.n_samples_fit_)
+            step = max(_ENTRIES_AT_ONCE // width, 1)
+            unfinished = []
+            for rows in np.split(pending, range(step, len(pending), step)):
+                squares, indices = index.radius(queries[rows], reach, width)
+                full = indices[:, -1] >= 0
+                if limit > float(floats.max) and not full.all():
+                    raise _overflow(queries)
+                full &= width < self.n_samples_fit_
+                squares = squares.astype(np.float64, copy=False)
+                kept = (indices >= 0) & (squares <= limit) & ~full[:, None]
+                if X is None:
+                    kept &= indices != rows[:, None]
+                found.append((np.repeat(rows, kept.sum(axis=1)), squares[kept], indices[kept]))
+                unfinished.append(rows[full])
+            pending, width = np.concatenate(unfinished), width * 4
+
+        rows, squares, indices = (np.concatenate(parts) for parts in zip(*found, strict=True))
+        order = np.argsort(rows, kind="stable")
+        bounds = np.searchsorted(rows[order], np.arange(len(queries) + 1))
+        return self._distances(squares[order]), indices[order], bounds
+
+    def radius_neighbors(
+        self,
+        X: Any = None,
+        radius: float | None = None,
+        return_distance: bool = True,
+        sort_results: bool = False,
+    ) -> Any:
+        """(distances, indices), or else the indices alone: object arrays of an array a query.
+
+        The boundary is included, and rows are always sorted by distance. Without X the fitted
+        samples are the queries, and none is its own neighbour.
+        """
+        distances, indices, bounds = self._within(X, radius)
+        if return_distance:
+            return _ragged(distances, bounds), _ragged(indices, bounds)
+        return _ragged(indices, bounds)
+
+    def radius_neighbors_graph(
+        self,
+        X: Any = None,
+        radius: float | None = None,
+        mode: str = "connectivity",
+        sort_results: bool = False,
+    ) -> Any:
+        """`radius_neighbors` as a CSR matrix, [n_queries, n_samples_fit], of ones or distances."""
+        _expect_one_of("mode", mode, _MODES)
+        return self._graph(*self._within(X, radius), mode)
+
+
+class KNeighborsTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, _Search):
+    """Stands in for `sklearn.neighbors.KNeighborsTransformer`, with `NearestNeighbors`'s limits."""
+
+    def __init__(
+        self,
+        *,
+        mode: str = "distance",
+        n_neighbors: int = 5,
+        algorithm: str = "auto",
+        leaf_size: int = 30,
+        metric: str = "minkowski",
+        p: float = 2,
+        metric_params: dict[str, Any] | None = None,
+        n_jobs: int | None = None,
+    ) -> None:
+        self.mode = mode
+        self.n_neighbors = n_neighbors
+        self.algorithm = algorithm
+        self.leaf_size = leaf_size
+        self.metric = metric
+        self.p = p
+        self.metric_params = metric_params
+        self.n_jobs = n_jobs
+
+    def _check_parameters(self) -> None:
+        super()._check_parameters()
+        _checked_count(self.n_neighbors)
+        _expect_one_of("mode", self.mode, _MODES)
+
+    @property
+    def _n_features_out(self) -> int:
+        return self.n_samples_fit_
+
+    def transform(self, X: Any) -> Any:
+        """`kneighbors_graph`. Distances get one more neighbour, since a sample finds itself."""
+        return self.kneighbors_graph(X, self.n_neighbors + (self.mode == "distance"), self.mode)
