@@ -184,7 +184,11 @@ std::optional<DType> Call::dtype(const char* argument, nb::handle dtype) const {
 }
 
 Dims Call::integers(const char* argument, nb::handle values) const {
-  return dims_of(ask(argument, exchange("integers"), values));
+  const nb::object listed = ask(argument, exchange("integers"), values);
+  if (nb::len(listed) > Dims::max_rank) {
+    fail(name_, argument, " must have at most ", Dims::max_rank, " values, got ", nb::len(listed));
+  }
+  return dims_of(listed);
 }
 
 int64_t Call::integer(const char* argument, nb::handle value) const {

@@ -1,7 +1,4 @@
 // The steps of train_som one at a time, on the host, for plait.dask to spread over its workers.
-#include <random>
-#include <unordered_map>
-
 #include "embedsom/arguments.hpp"
 #include "subjects.hpp"
 
@@ -30,20 +27,15 @@ Totals totals_in(const Array& sums) {
 }
 
 /// The ranks, among `available` finite rows, of those that train_som starts from.
-nb::object starting_ranks(int64_t available, int64_t count, handle seed) {
+nb::object starting_ranks(int64_t available, int count, handle seed) {
   const Call call("train_som");
   if (available < count) {
     detail::fail(call.name(), "points must have a finite row for each of the ", count,
                  " landmarks, got ", available);
   }
-  std::mt19937_64 random(static_cast<uint64_t>(call.integer("seed", seed)));
-  std::unordered_map<int64_t, int64_t> moved;
-  const auto at = [&](int64_t i) -> int64_t& { return moved.try_emplace(i, i).first->second; };
+  const auto bits = static_cast<uint64_t>(call.integer("seed", seed));
   nb::list ranks;
-  for (int64_t i = 0; i < count; ++i) {
-    std::swap(at(i), at(i + static_cast<int64_t>(random() % static_cast<uint64_t>(available - i))));
-    ranks.append(at(i));
-  }
+  for (const int64_t rank : detail::draw_ranks(available, count, bits)) ranks.append(rank);
   return ranks;
 }
 

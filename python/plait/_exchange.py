@@ -241,7 +241,7 @@ def dtype_name(dtype: Any) -> str:
         return dtype
     try:
         return _name(np.dtype(dtype))
-    except TypeError:
+    except (SyntaxError, TypeError):  # NumPy parses a name that has commas
         raise TypeError(f"must be a type of NumPy or PyTorch, got {dtype!r}") from None
 
 
@@ -268,7 +268,7 @@ def integers(values: Any) -> list[int]:
 def reals(values: Any) -> list[float]:
     listed = [value.tolist() if hasattr(value, "tolist") else value for value in _listed(values)]
     if not all(isinstance(value, numbers.Real) for value in listed):
-        raise TypeError(f"must be a number, or one for each axis, got {values!r}")
+        raise TypeError(f"must be a number, or a list of numbers, got {values!r}")
     try:
         return [float(value) for value in listed]
     except OverflowError:

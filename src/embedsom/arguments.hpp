@@ -1,6 +1,8 @@
 // The arguments that training and projection share.
 #pragma once
 
+#include <vector>
+
 #include "embedsom/steps.hpp"
 
 namespace plait::detail {
@@ -12,6 +14,9 @@ void expect_landmarks(const Operation& op, const char* name, const View& landmar
                       const View& points);
 /// It waits.
 void expect_finite(const Operation& op, const char* name, const Points& rows);
+
+/// `count` different numbers below `range`: the ranks of the finite rows that training starts from.
+std::vector<int64_t> draw_ranks(int64_t range, int count, uint64_t seed);
 
 /// Points that reach the device a chunk of rows at a time.
 class Chunks {

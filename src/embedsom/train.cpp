@@ -47,10 +47,8 @@ double first_radius(const MapShape& map) {
   return std::lerp(ranked(below), ranked(below + 1), place - std::floor(place));
 }
 
-namespace {
-
-/// `count` different numbers below `range`: the start of a shuffle that stores only what it moves.
-std::vector<int64_t> draw(int64_t range, int count, uint64_t seed) {
+// The start of a shuffle that stores only what it moves.
+std::vector<int64_t> draw_ranks(int64_t range, int count, uint64_t seed) {
   std::mt19937_64 random(seed);  // its sequence is fixed by the standard, unlike a distribution's
   std::unordered_map<int64_t, int64_t> moved;
   const auto at = [&](int64_t i) -> int64_t& { return moved.try_emplace(i, i).first->second; };
@@ -61,6 +59,8 @@ std::vector<int64_t> draw(int64_t range, int count, uint64_t seed) {
   }
   return drawn;
 }
+
+namespace {
 
 /// Random finite rows. They are drawn by rank among the finite ones, so the others change nothing.
 /// `op` runs where the points lie.
@@ -78,7 +78,7 @@ Array starting_rows(const Operation& op, const View& points, int count, uint64_t
     op.fail("points must have a finite row for each of the ", count, " landmarks, got ", available);
   }
 
-  std::vector<int64_t> rows = draw(available, count, seed);
+  std::vector<int64_t> rows = draw_ranks(available, count, seed);
   if (available < points.shape()[0]) {
     std::vector<int> order(count);
     std::iota(order.begin(), order.end(), 0);

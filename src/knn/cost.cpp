@@ -65,7 +65,8 @@ double time_on_gpu(KnnAlgorithm algorithm, const SearchShape& shape) {
   }
   if (algorithm == insertion && shape.k <= most_register_neighbors) {
     const int capacity = cuda::register_capacity(static_cast<int>(shape.k));
-    const double word = w.words <= 32 ? 8.5e-5 : 1.05e-4;  // longer queries are staged again and again
+    const double word =
+        w.words <= 32 ? 8.5e-5 : 1.05e-4;  // longer queries are staged again and again
     const double lists = w.entries * (capacity + 4) * 2.8e-4;
     return 1e4 + filled(4e4) * (w.seen * (w.words + 2) * word + lists);
   }

@@ -124,7 +124,6 @@ def test_train_som_is_that_of_one_machine_where_sums_are_exact(chunks, dtype, sh
 
 
 def test_a_map_of_real_events_differs_only_by_rounding(data):
-    pytest.importorskip("flowio")
     events = np.arcsinh(plait.io.read_table(data / "cytometry/G11.fcs").values / 150)
     lazy = da.from_array(events, (1000, -1))
     som = plait.dask.train_som(lazy, (6, 6), init=lazy[:36])
@@ -190,13 +189,13 @@ def test_the_largest_task_does_not_grow_with_the_input(operation, order):
         sizes = {}
         with Callback(posttask=measure):
             results = work(plait.dask, da.from_array(points, (500, -1)))[operation]()
-            dask.compute(*results)
+            dask.persist(*results)  # compute would add a task that joins the chunks
         return max(held)
 
     assert most_bytes(16) < 1.5 * most_bytes(4)
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture
 def client():
     distributed = pytest.importorskip("distributed")
     with (
@@ -234,7 +233,6 @@ def test_a_cluster_gives_the_same_though_a_worker_is_killed_midway(client, opera
                     os.kill(os.getpid(), signal.SIGKILL)
 
     points = cloud(6)
-    client.wait_for_workers(2, timeout=120)
     before = set(client.run(os.getpid).values())
     client.register_plugin(Crash())
     with dask.config.set(scheduler=client):
@@ -243,7 +241,7 @@ def test_a_cluster_gives_the_same_though_a_worker_is_killed_midway(client, opera
     assert int(victim.read_text()) in before - set(client.run(os.getpid).values())
 
 
-POINTS = da.zeros((10, 3), np.float32, chunks=(4, 3))
+POINTS = da.zeros((10, 3), dtype=np.float32, chunks=(4, 3))
 SOM = np.eye(4, 3, dtype=np.float32), np.eye(4, 2)
 
 
@@ -258,7 +256,9 @@ SOM = np.eye(4, 3, dtype=np.float32), np.eye(4, 2)
         (lambda: plait.dask.knn(POINTS, POINTS, 0), ValueError, "k must be at least 1"),
         (lambda: plait.dask.knn(POINTS, POINTS[1:], 1, exclude_self=True), ValueError, "10 and 9"),
         (
-            lambda: plait.dask.knn(POINTS, da.zeros((2**31, 3), "f4"), 1, index_dtype="int32"),
+            lambda: plait.dask.knn(
+                POINTS, da.zeros((2**31, 3), dtype="f4"), 1, index_dtype="int32"
+            ),
             ValueError,
             "index_dtype must be int64",
         ),

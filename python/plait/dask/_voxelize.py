@@ -53,7 +53,8 @@ def _splitters(samples: list[tuple[Host, Host]]) -> Host:
         return np.zeros((len(samples), cells.shape[1]), cells.dtype)
     order = plait.arg_sort_coordinates(cells)
     shares = np.arange(len(samples)) * (weights.sum() / len(samples))
-    return cells[order[np.searchsorted(np.cumsum(weights[order]), shares)]]
+    starts: Host = cells[order[np.searchsorted(np.cumsum(weights[order]), shares)]]
+    return starts
 
 
 def _as_records(coordinates: Host) -> Host:
@@ -66,15 +67,15 @@ def _piece(cells: Cells, splitters: Host, number: int) -> Cells:
     ends = _as_records(splitters[number : number + 2])
     begin, end, *_ = [*np.searchsorted(_as_records(cells.coordinates), ends), None, None]
     # Copies, so that a piece does not keep its whole chunk in memory.
-    coordinates, counts, features = (a if a is None else a[begin:end].copy() for a in cells)
-    return Cells(coordinates, counts, features)
+    features = None if cells.features is None else cells.features[begin:end].copy()
+    return Cells(cells.coordinates[begin:end].copy(), cells.counts[begin:end].copy(), features)
 
 
 def _merge(pieces: list[Cells], *, reduce: Any) -> tuple[Cells, list[Host]]:
     """A range's cells, and the place among them of each piece's."""
-    coordinates, counts, features = (
-        None if parts[0] is None else np.concatenate(parts) for parts in zip(*pieces, strict=True)
-    )
+    coordinates = np.concatenate([piece.coordinates for piece in pieces])
+    counts = np.concatenate([piece.counts for piece in pieces])
+    features = None if pieces[0].features is None else np.concatenate([p.features for p in pieces])
     merged = plait.voxelize(coordinates, 1, features=features, reduce=reduce)
     totals = np.zeros_like(merged.counts)
     np.add.at(totals, merged.inverse, counts)

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from plait._files import AnyPath, replacing, require
+from plait._files import AnyPath, printable, replacing, require
 from plait.sparse._entries import entries_of
 from plait.sparse._tensor import Tensor
 
@@ -73,8 +73,7 @@ def draw_on(figure: Any, tensor: Tensor, title: str) -> None:
         if batch_shape:
             axes.set_title("the last two axes" if overlaid else f"[{', '.join(map(str, panel))}]")
     shape = " x ".join(map(str, tensor.shape)) or "scalar"
-    title = title.encode(errors="replace").decode()
-    figure.suptitle(f"{title}: {shape}, {len(values):,} entries", parse_math=False)
+    figure.suptitle(f"{printable(title)}: {shape}, {len(values):,} entries", parse_math=False)
 
 
 def draw(tensor: Tensor, path: AnyPath | None = None) -> Any:
