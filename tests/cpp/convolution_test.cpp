@@ -211,12 +211,13 @@ TEST(ConvolutionOnCpu, ThreadsChangeNoBit) {
   EXPECT_EQ(results[0], results[1]);
 }
 
-TEST(ConvolutionKernels, Float32UsesTensorCoresOnlyOnRequest) {
+TEST(ConvolutionKernels, Float32IsCutToTf32OnlyOnRequest) {
   using namespace detail::cuda;
   detail::GatherProduct product{};
   product.dtype = DType::float32;
   product.channels = {1, 64, 128};
-  EXPECT_EQ(choose_kernel(product, true).engine, EngineKind::fma);
+  EXPECT_EQ(choose_kernel(product, true).engine, EngineKind::thirds);
+  EXPECT_EQ(choose_kernel(product, false).engine, EngineKind::fma);
   product.tf32 = true;
   EXPECT_EQ(choose_kernel(product, true).engine, EngineKind::wgmma);
   EXPECT_EQ(choose_kernel(product, false).engine, EngineKind::mma);
@@ -264,7 +265,9 @@ TEST_P(ConvolutionKernel, EveryEngineAndWidth) {
         if (!half) expect_exact({EngineKind::fma, width}, true);
         if (dtype == DType::float64) break;
         expect_exact({EngineKind::mma, width}, half);
-        if (cuda::has_wgmma(op)) expect_exact({EngineKind::wgmma, width}, half);
+        if (!cuda::has_wgmma(op)) continue;
+        expect_exact({EngineKind::wgmma, width}, half);
+        if (!half) expect_exact({EngineKind::thirds, width}, true);
       }
     }
   }

@@ -69,6 +69,35 @@ def test_any_map_gives_exact_sums(on, seed, taps, sources, targets, groups, inne
         np.testing.assert_array_equal(result, expected.astype(dtype), strict=True)
 
 
+@pytest.mark.parametrize(("groups", "inner", "outer"), [(1, 64, 64), (1, 256, 128), (2, 67, 130)])
+@pytest.mark.parametrize("lowest", [-1, 0.5], ids=["mixed signs", "positive"])
+def test_wide_float32_keeps_its_precision(on, groups, inner, outer, lowest):
+    """Long sums of one sign show any bias, such as a tensor core's truncation."""
+    rng = np.random.default_rng(0)
+    table = np.stack([rng.permutation(300) for _ in range(5)])
+    shapes = (300, groups * inner), (5, inner, groups * outer), (300, groups * outer)
+    values = [rng.uniform(lowest, 1, shape).astype(np.float32) for shape in shapes]
+    expected = reference(table, *(v.astype(float) for v in values), groups)
+    for result, exact in zip(products(on, table, *values, groups=groups), expected, strict=True):
+        error = (result - exact) / abs(exact).max()
+        assert abs(error).max() < 3e-6
+        assert abs(error.mean()) < 2e-7
+
+
+def test_wide_float32_copies_exactly_and_keeps_infinities(on):
+    rng = np.random.default_rng(0)
+    x = (rng.normal(size=(200, 128)) * 10.0 ** rng.integers(-20, 20, (200, 128))).astype(np.float32)
+    plan = ConvPlan(on([np.arange(200)], np.int32), 200)
+    copied = sparse_conv(on(x), on(np.eye(128)[None], np.float32), plan)
+    np.testing.assert_array_equal(on.host(copied), x)
+
+    x[7, 3] = np.inf
+    w = rng.normal(size=(1, 128, 128)).astype(np.float32)
+    y = on.host(sparse_conv(on(x), on(w), plan))
+    np.testing.assert_array_equal(y[7], np.inf * w[0, 3])
+    assert np.isfinite(np.delete(y, 7, axis=0)).all()
+
+
 @pytest.mark.parametrize(("stride", "groups"), [(1, 1), (2, 1), (1, 4), (2, 32)])
 @pytest.mark.parametrize(
     ("dtype", "tolerance"),

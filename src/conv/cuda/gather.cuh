@@ -57,7 +57,7 @@ struct GatherStep {
 template <class Engine>
 __device__ __forceinline__ void write_rows(const GatherJob& job, const Engine& engine,
                                            const int32_t* rows, int group, int first_column) {
-  using T = typename Engine::T;
+  using T = typename Engine::Stored;
   constexpr int count = 8;
   const int width = job.channels.out;
 #pragma unroll
@@ -102,6 +102,8 @@ __global__ void __launch_bounds__(Engine::threads, Engine::blocks)
   using Memory = GatherMemory<Engine>;
   using A = typename Engine::A;
   using B = typename Engine::B;
+  constexpr int a_bytes = Engine::parts * A::bytes;
+  constexpr int b_bytes = Engine::parts * B::bytes;
   constexpr int record_pieces = sizeof(TapRecord) / piece_bytes;
   extern __shared__ __align__(1024) char tiled_memory[];
   auto& memory = *reinterpret_cast<Memory*>(tiled_memory);
@@ -111,7 +113,7 @@ __global__ void __launch_bounds__(Engine::threads, Engine::blocks)
   const int64_t tile = job.first_tile + blockIdx.x / blocks;
   const auto block = static_cast<int>(blockIdx.x % blocks);
   const int group = block / job.images.columns;
-  const char* weights = job.weights + int64_t{block} * job.tiles.taps * chunks * B::bytes;
+  const char* weights = job.weights + int64_t{block} * job.tiles.taps * chunks * b_bytes;
   const auto* records = reinterpret_cast<const char*>(job.tiles.records_of(tile));
   const auto barrier = [&](int stage) {
     return BulkBarrier{shared_address(memory.barriers + stage)};
@@ -137,16 +139,17 @@ __global__ void __launch_bounds__(Engine::threads, Engine::blocks)
     if (next.record < count) {
       const TapRecord& record = memory.records[next.record & (Memory::ring - 1)];
       const uint32_t stage = shared_address(memory.stages[next.stage]);
-      const char* image = weights + (int64_t{record.tap} * chunks + next.chunk) * B::bytes;
-      RowGather<A, Engine::threads>::start(stage, job.input, group, next.chunk * A::panel_width,
-                                           [&](int row) { return record.inputs[row]; });
+      const char* image = weights + (int64_t{record.tap} * chunks + next.chunk) * b_bytes;
+      RowGather<A, Engine::threads, Engine::parts>::start(
+          stage, job.input, group, next.chunk * A::panel_width,
+          [&](int row) { return record.inputs[row]; });
       if constexpr (Engine::asynchronous) {
-        if (thread_id() == 0) barrier(next.stage).start(stage + A::bytes, image, B::bytes);
+        if (thread_id() == 0) barrier(next.stage).start(stage + a_bytes, image, b_bytes);
       } else {
 #pragma unroll
-        for (int i = 0; i < B::bytes; i += Engine::threads * piece_bytes) {
+        for (int i = 0; i < b_bytes; i += Engine::threads * piece_bytes) {
           const int byte = i + thread_id() * piece_bytes;
-          if (byte < B::bytes) copy_cached<piece_bytes>(stage + A::bytes + byte, image + byte);
+          if (byte < b_bytes) copy_cached<piece_bytes>(stage + a_bytes + byte, image + byte);
         }
       }
       const int later = next.record + Memory::ahead;
@@ -186,10 +189,10 @@ template <class Engine>
 void launch_tiled(const Operation& op, const GatherProduct& product) {
   const Channels& channels = product.channels;
   const WeightImages images{Engine::n, Engine::B::panel_width, ceil_div(channels.out, Engine::n),
-                            ceil_div(channels.in, Engine::depth)};
+                            ceil_div(channels.in, Engine::depth), Engine::parts};
   const Array weights = pack_weights(op, product, images);
   const PiecedCopy input(op, product.input, product.input_rows, channels.groups,
-                         channels.in * Engine::size);
+                         channels.in * Engine::size, Engine::parts);
   GatherJob job{
       product.tiles, channels,     input.rows(),   static_cast<const char*>(weights.data()),
       images,        product.bias, product.output, 0};

@@ -10,6 +10,7 @@ enum class EngineKind : std::uint8_t {
   fma,     ///< float32 and float64
   mma,     ///< the 16-bit types, and TF32 for a gather product
   wgmma,   ///< the same, on sm_90a
+  thirds,  ///< float32 at full precision, through wgmma
 };
 
 struct ConvKernel {
@@ -31,25 +32,31 @@ inline int block_width(int channels) {
   return width == 256 && ceil_div(channels, 128) % 2 == 1 ? 128 : width;
 }
 
-inline ConvKernel choose_kernel(const Channels& channels, int width, bool tensor_cores,
+/// Below this many channels in or out, cutting floats into thirds costs more than it saves.
+inline constexpr int least_channels_for_thirds = 64;
+
+inline ConvKernel choose_kernel(const Channels& channels, DType dtype, int width, bool tensor_cores,
                                 bool wgmma) {
   const int64_t matrix = int64_t{channels.in} * channels.out;
   if (matrix < (channels.groups == 1 ? 1 : 16)) return {EngineKind::direct, 0};
-  if (!tensor_cores) return {EngineKind::fma, width};
-  return {wgmma ? EngineKind::wgmma : EngineKind::mma, width};
+  if (tensor_cores) return {wgmma ? EngineKind::wgmma : EngineKind::mma, width};
+  const bool wide = lesser(channels.in, channels.out) >= least_channels_for_thirds;
+  return {wgmma && wide && dtype == DType::float32 ? EngineKind::thirds : EngineKind::fma, width};
 }
 
 inline ConvKernel choose_kernel(const GatherProduct& product, bool wgmma) {
   const bool tensor_cores =
       size_of(product.dtype) == 2 || (product.tf32 && product.dtype == DType::float32);
-  return choose_kernel(product.channels, block_width(product.channels.out), tensor_cores, wgmma);
+  return choose_kernel(product.channels, product.dtype, block_width(product.channels.out),
+                       tensor_cores, wgmma);
 }
 
 inline ConvKernel choose_kernel(const OuterProduct& product, bool wgmma) {
   const Channels& channels = product.channels;
   const int width = lesser(block_width(channels.out), 2 * block_width(channels.in));
   // wgmma has at least 64 rows.
-  return choose_kernel(channels, width, size_of(product.dtype) == 2, wgmma && width > 32);
+  return choose_kernel(channels, product.dtype, width, size_of(product.dtype) == 2,
+                       wgmma && width > 32);
 }
 
 void multiply(const Operation& op, const GatherProduct& product, ConvKernel kernel);
@@ -66,5 +73,7 @@ void multiply_mma(const Operation& op, const GatherProduct& product, int width);
 void multiply_mma(const Operation& op, const OuterProduct& product, int width);
 void multiply_wgmma(const Operation& op, const GatherProduct& product, int width);
 void multiply_wgmma(const Operation& op, const OuterProduct& product, int width);
+void multiply_thirds(const Operation& op, const GatherProduct& product, int width);
+void multiply_thirds(const Operation& op, const OuterProduct& product, int width);
 
 }  // namespace plait::detail::cuda

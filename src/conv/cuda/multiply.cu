@@ -10,6 +10,7 @@ void run(const Operation& op, const Product& product, ConvKernel kernel) {
     case EngineKind::fma: multiply_fma(op, product, kernel.width); break;
     case EngineKind::mma: multiply_mma(op, product, kernel.width); break;
     case EngineKind::wgmma: multiply_wgmma(op, product, kernel.width); break;
+    case EngineKind::thirds: multiply_thirds(op, product, kernel.width); break;
   }
 }
 

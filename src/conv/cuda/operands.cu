@@ -1,4 +1,5 @@
 #include "conv/cuda/operands.cuh"
+#include "conv/thirds.hpp"
 #include "primitives/cuda/loops.cuh"
 
 namespace plait::detail::cuda {
@@ -23,7 +24,47 @@ struct PadGroups {
   }
 };
 
-/// One piece. T is any type of the weights' size.
+/// Writes the parts of a piece's worth of floats, `stride` bytes apart.
+__device__ void store_thirds(const float (&values)[8], char* to, int64_t stride) {
+  Pack<BFloat16, 8> pieces[thirds];
+#pragma unroll
+  for (int c = 0; c < 8; ++c) {
+    const Thirds cut(values[c]);
+#pragma unroll
+    for (int part = 0; part < thirds; ++part) pieces[part].values[c] = cut.parts[part];
+  }
+#pragma unroll
+  for (int part = 0; part < thirds; ++part) {
+    pieces[part].store(reinterpret_cast<BFloat16*>(to + part * stride));
+  }
+}
+
+struct CutGroups {
+  const float* from;
+  char* to;
+  int width;
+  int pieces;
+  bool whole_pieces;
+
+  __device__ void operator()(int64_t i) const {
+    const int64_t group = i / pieces;
+    const auto piece = static_cast<int>(i - group * pieces);
+    const float* first = from + group * width + piece * 8;
+    Pack<float, 8> floats{};
+    if (whole_pieces) {
+      floats = Pack<float, 8>::at(first);
+    } else {
+#pragma unroll
+      for (int c = 0; c < 8; ++c) {
+        if (piece * 8 + c < width) floats.values[c] = first[c];
+      }
+    }
+    store_thirds(floats.values, to + (group * thirds * pieces + piece) * piece_bytes,
+                 pieces * piece_bytes);
+  }
+};
+
+/// One piece. T is an integer of the weights' size, or float to cut them into Thirds.
 template <class T>
 struct PackPiece {
   Weights weights;
@@ -33,7 +74,8 @@ struct PackPiece {
   char* to;
 
   __device__ void operator()(int64_t i) const {
-    constexpr int count = piece_bytes / sizeof(T);
+    constexpr bool cuts = std::is_same_v<T, float>;
+    constexpr int count = piece_bytes / (cuts ? sizeof(BFloat16) : sizeof(T));
     const int pieces = images.chunk_bytes / piece_bytes;
     const int64_t image = i / (images.width * pieces);
     const auto within = static_cast<int>(i - image * images.width * pieces);
@@ -55,37 +97,50 @@ struct PackPiece {
     }
     const uint32_t offset = images.chunk_bytes == 64 ? Swizzled<1, 64>::offset(row, piece)
                                                      : Swizzled<1, 128>::offset(row, piece);
-    values.store(reinterpret_cast<T*>(to + image * images.width * images.chunk_bytes + offset));
+    const int image_bytes = images.width * images.chunk_bytes;
+    char* place = to + image * images.parts * image_bytes + offset;
+    if constexpr (cuts) {
+      store_thirds(values.values, place, image_bytes);
+    } else {
+      values.store(reinterpret_cast<T*>(place));
+    }
   }
 };
 
 }  // namespace
 
 PiecedCopy::PiecedCopy(const Operation& op, const void* data, int64_t rows, int groups,
-                       int group_bytes) {
+                       int group_bytes, int parts) {
   const int pieces = ceil_div(group_bytes, piece_bytes);
   const int padded = pieces * piece_bytes;
-  if (padded != group_bytes || !is_aligned(data)) {
+  if (parts == thirds) {
+    copy_ = op.scratch<uint16_t>(rows * groups * parts * padded / 2);
+    for_each(op, rows * groups * pieces,
+             CutGroups{static_cast<const float*>(data), reinterpret_cast<char*>(copy_.data()),
+                       group_bytes / 2, pieces, padded == group_bytes && is_aligned(data)});
+    data = copy_.data();
+  } else if (padded != group_bytes || !is_aligned(data)) {
     copy_ = op.scratch<uint16_t>(rows * groups * padded / 2);
     for_each(op, rows * groups * pieces,
              PadGroups{static_cast<const uint16_t*>(data), copy_.data(), group_bytes / 2, pieces});
     data = copy_.data();
   }
-  rows_ = {static_cast<const char*>(data), groups * padded, padded};
+  rows_ = {static_cast<const char*>(data), groups * parts * padded, padded};
 }
 
 Array pack_weights(const Operation& op, const GatherProduct& product, const WeightImages& images) {
   const int taps = product.tiles.taps;
   const int64_t count = int64_t{product.channels.groups} * images.columns * taps * images.chunks;
-  Array packed = op.scratch(DType::uint8, {count, int64_t{images.width} * images.chunk_bytes});
+  Array packed =
+      op.scratch(DType::uint8, {count, images.parts, int64_t{images.width} * images.chunk_bytes});
   const auto pack = [&]<class T>(T) {
-    for_each(op, packed.size() / piece_bytes,
+    for_each(op, packed.size() / images.parts / piece_bytes,
              PackPiece<T>{product.weights, product.channels, images, taps,
                           static_cast<char*>(packed.mutable_data())});
   };
   switch (product.dtype) {
     case DType::float64: pack(uint64_t{}); break;
-    case DType::float32: pack(uint32_t{}); break;
+    case DType::float32: images.parts == thirds ? pack(float{}) : pack(uint32_t{}); break;
     default: pack(uint16_t{});
   }
   return packed;

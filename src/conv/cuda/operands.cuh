@@ -5,10 +5,12 @@
 
 namespace plait::detail::cuda {
 
-/// The caller's own rows if they qualify, and otherwise a copy padded with zeros.
+/// The caller's own rows if they qualify, and otherwise a copy padded with zeros. With three
+/// `parts`, the rows are floats to be cut into Thirds, and `group_bytes` counts one part.
 class PiecedCopy {
  public:
-  PiecedCopy(const Operation& op, const void* data, int64_t rows, int groups, int group_bytes);
+  PiecedCopy(const Operation& op, const void* data, int64_t rows, int groups, int group_bytes,
+             int parts);
   const PiecedRows& rows() const { return rows_; }
 
  private:
@@ -20,12 +22,14 @@ class PiecedCopy {
 /// of 32 columns are eight neighbours in the output.
 inline constexpr int column_run = 32;
 
-/// [groups, columns, taps, chunks] images of a Swizzled<width, chunk_bytes>, padded with zeros.
+/// [groups, columns, taps, chunks, parts] images of a Swizzled<width, chunk_bytes>, padded with
+/// zeros.
 struct WeightImages {
   int width;
   int chunk_bytes;
   int columns;
   int chunks;
+  int parts;
 };
 
 Array pack_weights(const Operation& op, const GatherProduct& product, const WeightImages& images);

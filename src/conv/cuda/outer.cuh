@@ -69,11 +69,11 @@ __global__ void __launch_bounds__(Engine::threads, Engine::blocks)
     if (step < steps) {
       const Hit* chunk = memory.hits[step % Memory::ring];
       const uint32_t stage = shared_address(memory.stages[step % Engine::stages]);
-      RowGather<typename Engine::A, Engine::threads>::start(
+      RowGather<typename Engine::A, Engine::threads, Engine::parts>::start(
           stage, job.features, group, first_in * Engine::size,
           [&](int row) { return chunk[row].source; });
-      RowGather<typename Engine::B, Engine::threads>::start(
-          stage + Engine::A::bytes, job.gradient, group, first_out * Engine::size,
+      RowGather<typename Engine::B, Engine::threads, Engine::parts>::start(
+          stage + Engine::parts * Engine::A::bytes, job.gradient, group, first_out * Engine::size,
           [&](int row) { return chunk[row].target; });
       fetch_hits(step + Memory::ahead);
     }
@@ -128,9 +128,9 @@ void launch_tiled(const Operation& op, const OuterProduct& product, int waves = 
       split_hits(product.hits, waves, resident / blocks, least_steps * Engine::depth);
   const Partials partials = share_out(op, product, split);
   const PiecedCopy features(op, product.features, product.sources, channels.groups,
-                            channels.in * Engine::size);
+                            channels.in * Engine::size, Engine::parts);
   const PiecedCopy gradient(op, product.gradient, product.targets, channels.groups,
-                            channels.out * Engine::size);
+                            channels.out * Engine::size, Engine::parts);
   const OuterJob job{product.hits.list, channels, features.rows(), gradient.rows(),
                      partials.view,     down,     across};
   allow_all_shared_memory(op, reinterpret_cast<const void*>(outer_kernel<Engine>));

@@ -33,6 +33,10 @@ template <class Value, bool Outer, int M, int N, int Depth, int WarpsM, int Warp
           int Blocks>
 struct Tiling {
   using T = Value;
+  /// The caller's type. An engine may stage each of its values as several parts of type T: a stage
+  /// then holds a tile of A for each part, and after those the tiles of B.
+  using Stored = Value;
+  static constexpr int parts = 1;
   static constexpr bool outer = Outer;
   static constexpr int m = M;
   static constexpr int n = N;
@@ -83,15 +87,15 @@ __device__ __forceinline__ void await_copies() {
   asm volatile("cp.async.wait_group %0;" ::"n"(Pending) : "memory");
 }
 
-/// Rows of [groups, width] values whose groups start on a piece and end on one.
+/// Rows of [groups, parts, width] values, of which each `width` start on a piece and end on one.
 struct PiecedRows {
   const char* data;
   int row_bytes;
   int group_bytes;
 };
 
-/// A thread's part in gathering a Tile: one column of pieces, in every few rows.
-template <class Tile, int Threads>
+/// A thread's part in gathering `Parts` Tiles: one column of pieces, in every few rows.
+template <class Tile, int Threads, int Parts>
 struct RowGather {
   static constexpr int rows_at_once = Threads / Tile::pieces;
   static_assert(rows_at_once % 8 == 0 && Tile::rows % rows_at_once == 0);
@@ -106,16 +110,19 @@ struct RowGather {
                                                int first_byte, const SourceOf& source_of) {
     constexpr int count = Tile::rows / rows_at_once;
     const int byte = first_byte + piece() * piece_bytes;
-    const char* column = rows.data + (group * rows.group_bytes + byte);
+    const char* column = rows.data + (group * Parts * rows.group_bytes + byte);
     const uint32_t to = tile + Tile::offset(first_row(), piece());
     int32_t sources[count];
 #pragma unroll
     for (int i = 0; i < count; ++i) sources[i] = source_of(first_row() + i * rows_at_once);
 #pragma unroll
     for (int i = 0; i < count; ++i) {
-      copy_piece(to + i * rows_at_once * Tile::panel_width,
-                 column + int64_t{sources[i]} * rows.row_bytes,
-                 sources[i] >= 0 && byte < rows.group_bytes);
+#pragma unroll
+      for (int part = 0; part < Parts; ++part) {
+        copy_piece(to + part * Tile::bytes + i * rows_at_once * Tile::panel_width,
+                   column + int64_t{sources[i]} * rows.row_bytes + part * rows.group_bytes,
+                   sources[i] >= 0 && byte < rows.group_bytes);
+      }
     }
   }
 };

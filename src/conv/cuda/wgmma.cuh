@@ -32,37 +32,43 @@ namespace plait::detail::cuda {
 #define PLAIT_SUMS_64(i) PLAIT_SUMS_32(i), PLAIT_SUMS_32((i) + 16)
 #define PLAIT_SUMS_128(i) PLAIT_SUMS_64(i), PLAIT_SUMS_64((i) + 32)
 #define PLAIT_SUMS_256(i) PLAIT_SUMS_128(i), PLAIT_SUMS_128((i) + 64)
-#define PLAIT_WGMMA(n, k, type, transposes)                                          \
-  PLAIT_ON_SM90A("wgmma.mma_async.sync.aligned.m64n" #n k ".f32." type "." type      \
-                 " {" PLAIT_NAMES_##n "}, %0, %1, 1, 1, 1" transposes ";" : "+l"(a), \
+#define PLAIT_WGMMA(n, k, type, flags)                                          \
+  PLAIT_ON_SM90A("wgmma.mma_async.sync.aligned.m64n" #n k ".f32." type "." type \
+                 " {" PLAIT_NAMES_##n "}, %0, %1, " flags ";" : "+l"(a),        \
                  "+l"(b), PLAIT_SUMS_##n(0))
-#define PLAIT_WGMMA_OF_WIDTH(k, type, transposes) \
-  if constexpr (Count == 16) {                    \
-    PLAIT_WGMMA(32, k, type, transposes);         \
-  } else if constexpr (Count == 32) {             \
-    PLAIT_WGMMA(64, k, type, transposes);         \
-  } else if constexpr (Count == 64) {             \
-    PLAIT_WGMMA(128, k, type, transposes);        \
-  } else {                                        \
-    PLAIT_WGMMA(256, k, type, transposes);        \
+#define PLAIT_WGMMA_OF_WIDTH(k, type, flags) \
+  if constexpr (Count == 16) {               \
+    PLAIT_WGMMA(32, k, type, flags);         \
+  } else if constexpr (Count == 32) {        \
+    PLAIT_WGMMA(64, k, type, flags);         \
+  } else if constexpr (Count == 64) {        \
+    PLAIT_WGMMA(128, k, type, flags);        \
+  } else {                                   \
+    PLAIT_WGMMA(256, k, type, flags);        \
   }
 
-/// Starts adding 64 rows by 2 * Count columns, over two pieces of depth.
-template <class T, bool Transposed, int Count>
+/// Starts adding 64 rows by 2 * Count columns, over two pieces of depth. Without `Adds`, the
+/// product replaces the sums. The flags are that choice, two signs, and two transpositions.
+template <class T, bool Transposed, bool Adds = true, int Count>
 __device__ __forceinline__ void wgmma([[maybe_unused]] float (&sums)[Count],
                                       [[maybe_unused]] uint64_t a, [[maybe_unused]] uint64_t b) {
   constexpr bool half = std::is_same_v<T, Float16>;
-  if constexpr (std::is_same_v<T, float>) {
+  static_assert(Adds || std::is_same_v<T, BFloat16>);
+  if constexpr (!Adds && Transposed) {
+    PLAIT_WGMMA_OF_WIDTH("k16", "bf16", "0, 1, 1, 1, 1")
+  } else if constexpr (!Adds) {
+    PLAIT_WGMMA_OF_WIDTH("k16", "bf16", "0, 1, 1, 0, 0")
+  } else if constexpr (std::is_same_v<T, float>) {
     static_assert(!Transposed, "wgmma transposes only 16-bit values");
-    PLAIT_WGMMA_OF_WIDTH("k8", "tf32", "")
+    PLAIT_WGMMA_OF_WIDTH("k8", "tf32", "1, 1, 1")
   } else if constexpr (half && Transposed) {
-    PLAIT_WGMMA_OF_WIDTH("k16", "f16", ", 1, 1")
+    PLAIT_WGMMA_OF_WIDTH("k16", "f16", "1, 1, 1, 1, 1")
   } else if constexpr (half) {
-    PLAIT_WGMMA_OF_WIDTH("k16", "f16", ", 0, 0")
+    PLAIT_WGMMA_OF_WIDTH("k16", "f16", "1, 1, 1, 0, 0")
   } else if constexpr (Transposed) {
-    PLAIT_WGMMA_OF_WIDTH("k16", "bf16", ", 1, 1")
+    PLAIT_WGMMA_OF_WIDTH("k16", "bf16", "1, 1, 1, 1, 1")
   } else {
-    PLAIT_WGMMA_OF_WIDTH("k16", "bf16", ", 0, 0")
+    PLAIT_WGMMA_OF_WIDTH("k16", "bf16", "1, 1, 1, 0, 0")
   }
 }
 
