@@ -20,7 +20,16 @@ void require_cuda() {
   GTEST_SKIP() << reason;
 }
 
+bool brief() { return std::getenv("PLAIT_BRIEF") != nullptr; }
+
+int64_t scaled(int64_t count) { return brief() ? (count + 15) / 16 : count; }
+
+static int cases_offered = 0;
+
+bool left_out(int period) { return brief() && cases_offered++ % period != 0; }
+
 void OnBackend::SetUp() {
+  cases_offered = 0;
   if (GetParam() == Backend::cuda) {
     require_cuda();
     if (cuda_device_count() > 0) context_ = Context::cuda();

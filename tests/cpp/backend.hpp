@@ -20,6 +20,14 @@ enum class Backend : std::uint8_t { baseline, avx2, avx512, cuda };
 /// Skips the test without a GPU, or fails it if PLAIT_REQUIRE names cuda.
 void require_cuda();
 
+// racecheck slows a kernel about a thousand times. For it, PLAIT_BRIEF=1 runs every test on fewer
+// and smaller cases.
+bool brief();
+/// `count`, or a sixteenth of it in a brief run.
+int64_t scaled(int64_t count);
+/// In a brief run, true at all but a test's first call and every `period`-th after it.
+bool left_out(int period);
+
 class OnBackend : public testing::TestWithParam<Backend> {
  protected:
   void SetUp() override;

@@ -118,6 +118,7 @@ testing::AssertionResult holds(const Context& context, const View& result, const
 }
 
 void expect_exact(const Context& context, const Case& c, DType dtype) {
+  if (left_out(11)) return;
   const auto [plan, features, weights, bias, gradient] = operands_of(context, c, dtype);
   const ConvGradOptions options{.groups = c.channels.groups};
   EXPECT_TRUE(holds(context, sparse_conv(context, features, weights, plan, {bias, options.groups}),
@@ -232,8 +233,9 @@ TEST_P(ConvolutionKernel, EveryEngineAndWidth) {
   using namespace detail;
   using cuda::EngineKind;
   const Operation op(context(), "test");
-  for (const Case& c : {Case(MapKind::mirrored, 35, 1100, {1, 40, 24}),
+  for (const Case& c : {Case(MapKind::mirrored, brief() ? 7 : 35, scaled(1100), {1, 40, 24}),
                         Case(MapKind::one_to_one, 5, 900, {2, 150, 270})}) {
+    if (left_out(2)) continue;
     for (const DType dtype : floating) {
       const Operands given = operands_of(context(), c, dtype);
       const ConvTables& tables = ConvTables::of(given.plan);

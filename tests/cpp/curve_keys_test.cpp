@@ -68,6 +68,7 @@ TEST_P(CurveKeys, MatchTheReferenceAndInvertAtEveryDepth) {
   const int64_t counts[] = {0, 1, 63, 257, 1025, 9000, 300};
   for (const int dims : {2, 3}) {
     for (int depth = 1; depth <= 63 / dims; ++depth) {
+      if (left_out(9)) continue;
       const int64_t count = depth > 14 ? 300 : counts[depth % 7];
       const Ints cells = random_cells(count * dims, depth);
       for (const Curve curve : {Curve::morton, Curve::hilbert}) {

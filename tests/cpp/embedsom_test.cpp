@@ -125,6 +125,7 @@ class EmbedSom : public OnBackend {
   }
 
   void expect_definition(const Scene& scene, int k, double boost = 0.37, double adjust = 1) const {
+    if (left_out(3)) return;
     const Floats got = embed(scene, {k, boost, adjust});
     for (int64_t row = 0; row < scene.count(); ++row) {
       const Scene::Reals wanted = scene.place(row, k, boost, adjust);
@@ -218,6 +219,7 @@ TEST_P(EmbedSom, IsFiniteAtAnyScale) {
   for (const float data : {1e-30F, 1e-20F, 1.0F, 2e19F, 3e19F, 1e38F}) {
     for (const float layout : {1e-20F, 1.0F, 1e30F}) {
       for (const double boost : {0.0, 20.0, 1e3, 1e300}) {
+        if (left_out(13)) continue;
         const Scene scene{3, 3, uniform(120, 1, data), uniform(60, 2, data),
                           uniform(60, 3, layout)};
         for (const float value : embed(scene, {7, boost, boost})) {
@@ -270,7 +272,8 @@ PLAIT_TEST_ON_CUDA(LargeSom);
 
 TEST_P(LargeSom, CountsPast2To24) {
   const Array value = upload(Floats{0.1F}, {1});
-  const View points(value.data(), DType::float32, {40'000'000, 1}, {0, 1}, value.device());
+  const View points(value.data(), DType::float32, {brief() ? 4000 : 40'000'000, 1}, {0, 1},
+                    value.device());
   const Som som = train_som(context(), points, {1, 2}, {.epochs = 1});
   EXPECT_EQ(download<float>(som.landmarks), Floats(2, 0.1F));
 }

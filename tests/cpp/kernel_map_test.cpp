@@ -83,7 +83,7 @@ TEST_P(KernelMap, LastOfMoreDuplicatesThanAWindowHolds) {
 
 TEST_P(KernelMap, EqualsADictionary) {
   int64_t hits = 0;
-  for (int seed = 0; seed < 200; ++seed) {
+  for (int seed = 0; seed < scaled(200); ++seed) {
     SCOPED_TRACE(seed);
     Random random(seed);
     const MapCase drawn = MapCase::draw(random, 6000);
@@ -100,7 +100,7 @@ TEST_P(KernelMap, EqualsADictionary) {
     ASSERT_EQ(integers(map), expected);
     hits += std::ranges::count_if(expected, [](int64_t row) { return row >= 0; });
   }
-  EXPECT_GT(hits, 100000);
+  EXPECT_GT(hits, brief() ? 100 : 100000);
 }
 
 TEST_P(KernelMap, UnsortedRowsAreNamed) {
@@ -115,7 +115,7 @@ TEST_P(KernelMap, UnsortedRowsAreNamed) {
 }
 
 TEST_P(KernelMap, UncheckedDisorderNamesOnlyRealSources) {
-  for (int seed = 0; seed < 40; ++seed) {
+  for (int seed = 0; seed < scaled(40); ++seed) {
     SCOPED_TRACE(seed);
     Random random(seed);
     const Batch batch = Region::draw(random, 5000).fill(random, 5000, 1);
@@ -177,7 +177,7 @@ TEST(MapPlan, FillsTheGpuWithinABlocksLimits) {
 PLAIT_TEST_ON_CUDA(MapKernel);
 
 TEST_P(MapKernel, GivesOneAnswerUnderEveryPlan) {
-  for (int seed = 0; seed < 80; ++seed) {
+  for (int seed = 0; seed < scaled(80); ++seed) {
     SCOPED_TRACE(seed);
     Random random(seed + 1000);
     const MapCase drawn = MapCase::draw(random, 6000);

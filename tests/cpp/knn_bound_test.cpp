@@ -53,6 +53,7 @@ TEST_P(KnnTensorCores, ErrNoMoreThanTheBoundAssumes) {
       const float start = std::ldexp(1.0F, exponent);
       const Array norms = upload(std::vector<float>(score_tile, start), {score_tile});
       for (const int steps : {1, 8, 9}) {
+        if (left_out(71)) continue;
         const int dims = steps * step_columns;
         find_minima(
             op, {queries.data(), references.data(), norms.data<float>(), block_queries, 1, steps},

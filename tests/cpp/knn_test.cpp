@@ -15,6 +15,7 @@ class Knn : public OnBackend {
   /// index.
   template <class T>
   void expect_exact(const SearchCase<T>& c) {
+    if (left_out(11)) return;
     const Answer<T> expected = c.solve();
     const Array queries = upload(c.queries, {c.num_queries(), c.dims});
     const Array references = upload(c.references, {c.num_references(), c.dims});
@@ -169,7 +170,7 @@ TEST_P(Knn, ManyReferences) {
 PLAIT_TEST_ON_CUDA(KnnChunks);
 
 TEST_P(KnnChunks, AgreeWithTheDirectSearch) {
-  constexpr int64_t count = 70'000;
+  const int64_t count = brief() ? 1000 : 70'000;
   const Array points = upload(make_points<float>(Spread::damaged, count, 6, 1), {count, 6});
   const Neighbors a =
       knn(context(), points, points, 3, {.algorithm = filter, .exclude_self = true});

@@ -120,6 +120,7 @@ template <class T>
 void expect_right(const Context& context, const Pattern& pattern, const TensorFormat& format,
                   const Ints& widths, const MatmulOptions& options = {},
                   DType index_type = DType::int32) {
+  if (left_out(13)) return;
   const std::vector<T> values = small_numbers<T>(pattern.count(), 3);
   const Tensor a = tensor_of(context, pattern, values, format, index_type);
   const int64_t inner = options.transpose_a ? pattern.rows : pattern.columns;

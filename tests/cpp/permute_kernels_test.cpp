@@ -146,7 +146,7 @@ class PermuteKernels : public OnBackend {
   template <class Attempt>
   void force_each(int variants, const Attempt& attempt) {
     std::vector<int> runs(variants);
-    for (int number = 0; number < 500; ++number) {
+    for (int number = 0; number < (brief() ? 60 : 500); ++number) {
       const Case test(random);
       const Array source = upload(test.input, {test.from.bytes});
       for (int variant = 0; variant < variants; ++variant) {
@@ -157,7 +157,7 @@ class PermuteKernels : public OnBackend {
             << "case " << number << ", variant " << variant;
       }
     }
-    EXPECT_GE(std::ranges::min(runs), 5) << "a kernel was hardly tried";
+    EXPECT_GE(std::ranges::min(runs), scaled(5)) << "a kernel was hardly tried";
   }
 
   Random random;

@@ -54,11 +54,11 @@ TEST_P(Sort, HundredsOfTinyCloudsStayApart) {
 }
 
 TEST_P(Sort, EqualsAStableSort) {
-  for (int seed = 0; seed < 150; ++seed) {
+  for (int seed = 0; seed < scaled(150); ++seed) {
     SCOPED_TRACE(seed);
     Random random(seed);
     const int64_t rows = seed % 15 == 0
-                             ? between(random, 70000, 150000)
+                             ? scaled(between(random, 70000, 150000))
                              : one_of<int64_t>(random, {1, 2, 25, 1024, 1025, 5000, 16385});
     const Batch batch =
         Region::draw(random, rows).fill(random, rows, one_of<int64_t>(random, {1, 1, 3, 300}));
@@ -140,10 +140,10 @@ TEST(SortPlan, CoversItsRowsWithinTheDevice) {
 PLAIT_TEST_ON_CUDA(SortKernel);
 
 TEST_P(SortKernel, GivesOneAnswerOnGpusOfAnySize) {
-  for (int seed = 0; seed < 40; ++seed) {
+  for (int seed = 0; seed < scaled(40); ++seed) {
     SCOPED_TRACE(seed);
     Random random(seed);
-    const int64_t rows = between(random, 1, 60000);
+    const int64_t rows = between(random, 1, brief() ? 20000 : 60000);
     const Batch batch = Region::draw(random, rows).fill(random, rows, between(random, 1, 4));
     const Array coordinates = upload(batch.values, batch.dtype, batch.shape());
     const Array boundaries = upload(batch.boundaries);

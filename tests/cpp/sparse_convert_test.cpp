@@ -83,6 +83,7 @@ TEST_P(SparseConvert, FromCooSortsAndSums) {
   for (const int count : {0, 1, 2, 1024, 8191, 8193, 140000}) {
     for (const Dims& shape :
          {Dims{3, 2}, Dims{1500, 70000}, Dims{int64_t{1} << 40, int64_t{1} << 62}}) {
+      if (left_out(8)) continue;
       const Triples triples = scattered(shape, count);
       std::map<std::pair<int64_t, int64_t>, float> sums;
       for (int i = 0; i < count; ++i) {
@@ -135,6 +136,7 @@ TEST_P(SparseConvert, ShortcutsGiveTheGeneralResult) {
     const Tensor sources[] = {here.convert(context(), named_format("CSR"), types),
                               here.convert(context(), named_format("CSC"), types)};
     for (const TensorFormat& format : formats) {
+      if (left_out(4)) continue;
       SCOPED_TRACE(format.name() + " of case " + std::to_string(number));
       const Tensor expected = coo.convert(host, format);
       EXPECT_TRUE(same(context(), sources[0].convert(context(), format), expected));
@@ -196,8 +198,10 @@ void expect_little_scratch(const Context& context, const Triples& triples,
       (context.device().is_cuda() ? context : Context::cpu(1)).with_allocator(meter);
   const Tensor coo = triples.on(context);
   for (const TensorFormat& from : formats) {
+    if (left_out(100)) continue;
     const Tensor source = coo.convert(context, from);
     for (const TensorFormat& to : formats) {
+      if (brief() && &to != &formats[2]) continue;
       meter.peak = 0;
       const Tensor result = source.convert(metered, to);
       EXPECT_GE(meter.used, 4 * coo.nse());

@@ -94,7 +94,7 @@ Batch draw_batch(Random& random) {
 }
 
 TEST_P(Cells, UniqueEqualsADictionary) {
-  for (int seed = 0; seed < 40; ++seed) {
+  for (int seed = 0; seed < scaled(40); ++seed) {
     SCOPED_TRACE(seed);
     Random random(seed);
     const Batch drawn = draw_batch(random);
@@ -110,7 +110,7 @@ TEST_P(Cells, UniqueEqualsADictionary) {
 }
 
 TEST_P(Cells, DownsampleEqualsADictionary) {
-  for (int seed = 0; seed < 40; ++seed) {
+  for (int seed = 0; seed < scaled(40); ++seed) {
     SCOPED_TRACE(seed);
     Random random(seed);
     Batch batch = draw_batch(random);
@@ -129,7 +129,7 @@ TEST_P(Cells, DownsampleEqualsADictionary) {
 }
 
 TEST_P(Cells, VoxelizeEqualsAPointByPointLoop) {
-  for (int seed = 0; seed < 80; ++seed) {
+  for (int seed = 0; seed < scaled(80); ++seed) {
     SCOPED_TRACE(seed);
     Random random(seed);
     const auto dims = static_cast<size_t>(between(random, 1, 4));

@@ -5,6 +5,25 @@
 
 namespace plait::detail::cpu {
 
+/// The processor follows a longer row by itself.
+PLAIT_INLINE void prefetch_row(const void* row, size_t bytes) {
+  for (size_t byte = 0; byte < lesser<size_t>(bytes, 256); byte += 64) {
+    __builtin_prefetch(static_cast<const char*>(row) + byte, 0, 2);
+  }
+}
+
+/// Rows that later work needs. A kernel prefetches a few with each block of its sums: all at once,
+/// they would fill the core's queue of misses and stall it.
+struct Upcoming {
+  const void* const* rows = nullptr;
+  int count = 0;
+  size_t bytes = 0;
+
+  PLAIT_INLINE void prefetch(int most) {
+    for (; most > 0 && count > 0; --most, --count) prefetch_row(*rows++, bytes);
+  }
+};
+
 /// Up to tile_rows products of a row and one [depth, width] matrix, each added to a row of sums.
 /// `width` is a multiple of 64 bytes.
 template <class T>
@@ -18,7 +37,8 @@ struct RowProducts {
 };
 
 template <class Isa, class T>
-void add_products(Isa, const RowProducts<T>& products, int64_t input_column, int64_t sum_column);
+void add_products(Isa, const RowProducts<T>& products, int64_t input_column, int64_t sum_column,
+                  Upcoming& upcoming);
 
 /// Adds inputs[i] * weights, element by element, to sums[i]. Rows need no padding.
 template <class Isa, class T>

@@ -87,8 +87,10 @@ PLAIT_INLINE void add_row_product(const T* a, const T* b, T* sums, int64_t width
 }  // namespace
 
 template <class Isa, class T>
-void add_products(Isa, const RowProducts<T>& products, int64_t input_column, int64_t sum_column) {
+void add_products(Isa, const RowProducts<T>& products, int64_t input_column, int64_t sum_column,
+                  Upcoming& upcoming) {
   const auto work = [&]<int Rows, int Vectors>(Block<T, Rows, Vectors> block, int row, int column) {
+    upcoming.prefetch(Rows);
     const T* inputs[Rows];
     for (int r = 0; r < Rows; ++r) inputs[r] = products.inputs[row + r] + input_column;
     const T* weights = products.matrix + column;
@@ -125,7 +127,7 @@ void add_elementwise(Isa, const RowPairs<T>& pairs, T* sums, int64_t width) {
 }
 
 #define PLAIT_INSTANTIATE(T)                                                                    \
-  template void add_products(PLAIT_ISA, const RowProducts<T>&, int64_t, int64_t);               \
+  template void add_products(PLAIT_ISA, const RowProducts<T>&, int64_t, int64_t, Upcoming&);    \
   template void add_scaled<PLAIT_ISA, T>(PLAIT_ISA, std::add_pointer_t<const T> const*,         \
                                          std::add_pointer_t<T> const*, int, const T*, int64_t); \
   template void add_outer_products(PLAIT_ISA, const RowPairs<T>&, int64_t, int64_t,             \

@@ -1,6 +1,7 @@
 // A task is a tile of output rows, or a slot of the weight gradient. It sums into a buffer whose
 // groups are padded to whole vectors. No task depends on the number of threads.
 #include <algorithm>
+#include <utility>
 
 #include "conv/cpu/kernels.hpp"
 #include "primitives/cpu/isa.hpp"
@@ -57,49 +58,78 @@ class Widened {
   const SumOf<T>* data_;
 };
 
-template <class Sum>
-void prefetch_row(const Sum* row, int64_t width) {
-  constexpr int64_t line = line_bytes / sizeof(Sum);
-  for (int64_t i = 0; i < lesser(width, 4 * line); i += line) __builtin_prefetch(row + i, 0, 2);
+template <class T>
+Upcoming upcoming_rows(const T* const* rows, int count, int64_t width) {
+  return {reinterpret_cast<const void* const*>(rows), count, width * sizeof(T)};
 }
 
-/// Adds a tile's products to `sums`, [tile_rows, groups, width].
+/// Some of a tile's hits under one tap.
 template <class Sum>
-void sum_tile(const GatherProduct& product, int64_t tile, const Sum* input, const Sum* weights,
-              Sum* sums) {
-  const Channels& channels = product.channels;
+struct TapRows {
+  const Sum* inputs[tile_rows];
+  Sum* sums[tile_rows];
+  int count = 0;
+  int tap = 0;
+};
+
+template <class Sum>
+void add_tap(const Channels& channels, const TapRows<Sum>& rows, const Sum* weights,
+             Upcoming upcoming) {
   const int width = padded_width<Sum>(channels);
   const int64_t matrix_size = int64_t{channels.in} * width;
-  const Sum* inputs[tile_rows];
-  Sum* outputs[tile_rows];
+  const Sum* matrices = weights + rows.tap * matrix_size * channels.groups;
+  visit_isa([&](auto isa) {
+    if (channels.depthwise()) {
+      add_scaled(isa, rows.inputs, rows.sums, rows.count, matrices, channels.groups);
+      return;
+    }
+    for (int64_t group = 0; group < channels.groups; ++group) {
+      const RowProducts<Sum> products{
+          rows.inputs, rows.sums, rows.count, matrices + group * matrix_size, channels.in, width};
+      add_products(isa, products, group * channels.in, group * width, upcoming);
+    }
+  });
+  upcoming.prefetch(upcoming.count);
+}
+
+/// Adds a tile's products to `sums`, [tile_rows, groups, width]. Each tap's rows are listed while
+/// the tap before still waits, so that they arrive during its products, and `outputs` during the
+/// last.
+template <class Sum>
+void sum_tile(const GatherProduct& product, int64_t tile, const Sum* input, const Sum* weights,
+              Sum* sums, const Upcoming& outputs) {
+  const Channels& channels = product.channels;
+  const int64_t row_size = int64_t{channels.groups} * padded_width<Sum>(channels);
+  TapRows<Sum> lists[2];
+  TapRows<Sum>* waiting = lists;
+  TapRows<Sum>* next = lists + 1;
   int count = 0;
-  const auto flush = [&](int tap) {
-    const Sum* matrices = weights + tap * matrix_size * channels.groups;
-    visit_isa([&](auto isa) {
-      if (channels.depthwise()) {
-        add_scaled(isa, inputs, outputs, count, matrices, channels.groups);
-        return;
-      }
-      for (int64_t group = 0; group < channels.groups; ++group) {
-        const RowProducts<Sum> products{inputs,      outputs, count, matrices + group * matrix_size,
-                                        channels.in, width};
-        add_products(isa, products, group * channels.in, group * width);
-      }
-    });
-    count = 0;
+  const auto advance = [&](int tap) {
+    add_tap(channels, *waiting, weights, upcoming_rows(next->inputs, count, channels.all_in()));
+    next->count = std::exchange(count, 0);
+    next->tap = tap;
+    std::swap(waiting, next);
   };
   for (int slot = 0; slot < product.tiles.counts[tile]; ++slot) {
     const TapRecord& record = product.tiles.records_of(tile)[slot];
-    for (int64_t i = 0; i < tile_rows; ++i) {
-      for (int32_t row = record.inputs[i]; row >= 0; row = product.input_after(record.tap, row)) {
-        if (count == tile_rows) flush(record.tap);
-        inputs[count] = input + row * channels.all_in();
-        prefetch_row(inputs[count], channels.all_in());
-        outputs[count++] = sums + i * channels.groups * width;
+    if (product.next == nullptr) {
+      for (int64_t i = 0; i < tile_rows; ++i) {  // with no branch, since hits come at random
+        next->inputs[count] = input + greater(record.inputs[i], 0) * channels.all_in();
+        next->sums[count] = sums + i * row_size;
+        count += record.inputs[i] >= 0;
+      }
+    } else {
+      for (int64_t i = 0; i < tile_rows; ++i) {
+        for (int32_t row = record.inputs[i]; row >= 0; row = product.input_after(record.tap, row)) {
+          if (count == tile_rows) advance(record.tap);
+          next->inputs[count] = input + row * channels.all_in();
+          next->sums[count++] = sums + i * row_size;
+        }
       }
     }
-    flush(record.tap);
+    advance(record.tap);
   }
+  add_tap(channels, *waiting, weights, outputs);
 }
 
 template <class T>
@@ -132,13 +162,19 @@ void gather_typed(const Operation& op, const GatherProduct& product) {
   parallel_tasks(op.threads(), tiles.tiles(), [&](int64_t tile, int worker) {
     Sum* sums = buffers[worker];
     std::fill_n(sums, tile_size, 0);
-    sum_tile(product, tile, input.data(), weights[0], sums);
-    const T* bias = static_cast<const T*>(product.bias);
     const int32_t* rows = tiles.order + tile * tile_rows;
-    for (int64_t i = 0; i < tile_rows && rows[i] >= 0; ++i) {
+    T* outputs[tile_rows];
+    int count = 0;
+    for (; count < tile_rows && rows[count] >= 0; ++count) {
+      outputs[count] = static_cast<T*>(product.output) + rows[count] * channels.all_out();
+    }
+    sum_tile(product, tile, input.data(), weights[0], sums,
+             upcoming_rows<T>(outputs, count, channels.all_out()));
+    const T* bias = static_cast<const T*>(product.bias);
+    for (int64_t i = 0; i < count; ++i) {
       for (int64_t part = 0; part < runs; ++part) {
         Sum* from = sums + (i * channels.groups + part) * width;
-        T* to = static_cast<T*>(product.output) + rows[i] * channels.all_out() + part * run;
+        T* to = outputs[i] + part * run;
         if (bias != nullptr) {
           for (int64_t c = 0; c < run; ++c) from[c] += bias[part * run + c];
         }
@@ -164,8 +200,8 @@ void sum_share(const OuterProduct& product, const Share& share, const Sum* featu
       const Hit hit = product.hits.list[first + i];
       left[i] = features + hit.source * channels.all_in();
       right[i] = gradient + hit.target * channels.all_out();
-      prefetch_row(left[i], channels.all_in());
-      prefetch_row(right[i], channels.all_out());
+      prefetch_row(left[i], channels.all_in() * sizeof(Sum));
+      prefetch_row(right[i], channels.all_out() * sizeof(Sum));
     }
     visit_isa([&](auto isa) {
       if (channels.depthwise()) {

@@ -32,7 +32,8 @@ inline int block_width(int channels) {
   return width == 256 && ceil_div(channels, 128) % 2 == 1 ? 128 : width;
 }
 
-/// Below this many channels in or out, cutting floats into thirds costs more than it saves.
+/// Cutting floats into thirds is a pass over them. At 64 channels the weight gradient only just
+/// repays it, and at 256 the products take under half the time of plain multiply-adds.
 inline constexpr int least_channels_for_thirds = 64;
 
 inline ConvKernel choose_kernel(const Channels& channels, DType dtype, int width, bool tensor_cores,
