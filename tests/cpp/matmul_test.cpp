@@ -152,6 +152,17 @@ TEST_P(Products, CompressedRowsOfEveryLength) {
   }
 }
 
+// On a GPU, stretches of 128 tiles of 256 entries are added apart. Rows begin and end around those.
+TEST_P(Products, RowsThatSpanManyTiles) {
+  constexpr int64_t stretch = int64_t{128} * 256;
+  for (const int64_t before : {0, 1, 255, 256, 20000}) {
+    for (const int64_t end : {stretch, stretch + 1, 3 * stretch + 257}) {
+      const Pattern pattern = with_lengths({before, end - before, 300, 2 * stretch}, 4 * stretch);
+      expect_right<float>(context(), pattern, named_format("CSR"), {3});
+    }
+  }
+}
+
 TEST_P(Products, CompressedColumnsThatAreLongEnoughToShare) {
   const Pattern pattern = with_lengths({60000, 0, 1, 60000, 0, 0, 20000, 0}, 60000);
   expect_right<float>(context(), pattern, named_format("CSC"), {1, 3});

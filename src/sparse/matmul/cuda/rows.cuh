@@ -1,6 +1,6 @@
 // CSR times a matrix, and BSR times anything. A thread owns one pack of c and sums its whole row,
 // so that neighbouring rows meet the same rows of b at the same time, in the L1 cache. A row longer
-// than a tile is left to threads that own a tile of entries each, and a second kernel adds their
+// than a tile is left to threads that own a tile of entries each, and later kernels add their
 // parts.
 //
 // A `Terms` type divides the part of c that a row of blocks covers among `threads` threads. Its
@@ -102,9 +102,36 @@ __global__ void rows_kernel(const __grid_constant__ RowProduct<Ring> p) {
   Terms::sum(p, begin, static_cast<int>(end - begin), number - item * p.threads, put);
 }
 
+/// Tiles whose tails are added beforehand, where one row passes through them all.
+inline constexpr int64_t stretch_tiles = 128;
+
+/// `sum` plus every `step`-th tail from tile `first` up to `last`.
+template <class Ring, class T>
+__device__ __forceinline__ T add_tails(const RowProduct<Ring>& p, T sum, int64_t slot,
+                                       int64_t first, int64_t last, int64_t step = 1) {
+#pragma unroll 8
+  for (int64_t i = first; i < last; i += step) {
+    sum = p.product.ring.add(sum, p.tails[i * p.span + slot]);
+  }
+  return sum;
+}
+
+/// A thread owns one element of a stretch's tails, and leaves their sum in the first.
+template <class Ring>
+__global__ void stretches_kernel(const __grid_constant__ RowProduct<Ring> p) {
+  const int64_t first = global_thread() / p.span * stretch_tiles;
+  const int64_t last = first + stretch_tiles;
+  if (last >= p.tiles) return;
+  if (p.rows.pos[p.map.row_at(last * p.tile)] >= (first + 1) * p.tile) return;
+  const int64_t slot = global_thread() % p.span;
+  auto& sum = p.tails[first * p.span + slot];
+  sum = add_tails(p, sum, slot, first + 1, last);
+}
+
 /// 2^lane_bits threads own the long row that ends in a tile, if there is one.
 template <class Ring>
-__global__ void long_rows_kernel(const __grid_constant__ RowProduct<Ring> p, int lane_bits) {
+__global__ void long_rows_kernel(const __grid_constant__ RowProduct<Ring> p, int lane_bits,
+                                 bool stretches) {
   using T = typename Ring::Value;
   const int64_t tile = global_thread() >> lane_bits;
   if (tile == 0) wait_for_leader();  // so that this kernel cannot end first
@@ -115,12 +142,14 @@ __global__ void long_rows_kernel(const __grid_constant__ RowProduct<Ring> p, int
   if (end - begin <= p.tile || end > (tile + 1) * p.tile) return;
   wait_for_leader();
   const int64_t span = lesser(p.span, p.product.rows * p.product.columns - row * p.span);
+  const int64_t first = begin / p.tile;
+  const int64_t low =
+      stretches ? lesser(ceil_div(first, stretch_tiles) * stretch_tiles, tile) : tile;
+  const int64_t high = greater(tile / stretch_tiles * stretch_tiles, low);
   for (int64_t slot = global_thread() - (tile << lane_bits); slot < span; slot += 1 << lane_bits) {
-    T sum = p.heads[tile * p.span + slot];
-#pragma unroll 16
-    for (int64_t i = begin / p.tile; i < tile; ++i) {
-      sum = p.product.ring.add(sum, p.tails[i * p.span + slot]);
-    }
+    T sum = add_tails(p, p.heads[tile * p.span + slot], slot, first, low);
+    sum = add_tails(p, sum, slot, low, high, stretch_tiles);
+    sum = add_tails(p, sum, slot, high, tile);
     p.product.finish(row * p.span + slot, sum);
   }
 }
@@ -141,8 +170,13 @@ void launch_rows(const Operation& op, const Typed<Ring>& product, const BlockRow
   launch(op, rows_kernel<Ring, Terms>,
          grid_for((2 * p.tiles + rows.count) * p.threads, product_threads), p);
   if (p.tiles == 0) return;
+  // For a single column, the launch would cost more than it saves on all but the longest rows.
+  const bool stretches = product.columns > 1 && p.tiles > stretch_tiles;
+  if (stretches)
+    launch(op, stretches_kernel<Ring>, grid_for(p.tiles / stretch_tiles * p.span, 256), p);
   const int lane_bits = lesser(bit_length((p.span - 1) / 2), 10);
-  launch_follower(op, long_rows_kernel<Ring>, grid_for(p.tiles << lane_bits, 256), p, lane_bits);
+  launch_follower(op, long_rows_kernel<Ring>, grid_for(p.tiles << lane_bits, 256), p, lane_bits,
+                  stretches);
 }
 
 }  // namespace plait::detail::cuda
