@@ -8,6 +8,7 @@ import re
 from pathlib import Path
 
 from bench.harness import HEADING, Bench
+from bench.recorded import with_recorded
 
 SUBJECTS = sorted(path.stem for path in (Path(__file__).parent / "subjects").glob("[a-z]*.py"))
 
@@ -27,7 +28,7 @@ def main() -> None:
     print(f"{bench.hardware}; a copy moves {bench.copy_rate / 1e9:.0f} GB/s\n{HEADING}")
     rows = []
     for row in importlib.import_module(f"bench.subjects.{arguments.subject}").run(bench):
-        print(row, flush=True)
+        print(with_recorded(row, bench.hardware), flush=True)
         rows.append(dataclasses.asdict(row))
     if arguments.json:
         report = {"version": 1, "hardware": bench.hardware, "copy_rate": bench.copy_rate}

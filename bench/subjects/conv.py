@@ -10,18 +10,6 @@ import plait
 from bench.harness import Bench, Row
 from bench.workloads.clouds import WORKLOADS
 
-# FlexGEMM 6dd94a8 with its best tile, recorded on an H100 80GB HBM3 in float16:
-# milliseconds for the forward pass, the input gradient and the weight gradient.
-FLEXGEMM = {
-    ("kitti_x8", 32): (0.139, 0.139, 0.155),
-    ("kitti_x8", 64): (0.224, 0.220, 0.243),
-    ("kitti_x8", 128): (0.515, 0.507, 0.495),
-    ("kitti_x8", 256): (1.47, 1.60, 1.40),
-    ("shell_1m", 32): (0.236, 0.236, 0.356),
-    ("shell_1m", 64): (0.380, 0.378, 0.600),
-    ("shell_1m", 128): (0.924, 0.907, 1.15),
-    ("shell_1m", 256): (3.02, 3.36, 3.39),
-}
 TOLERANCES = {"float16": 1e-2, "bfloat16": 4e-2, "float32": 1e-3}
 
 
@@ -67,8 +55,8 @@ def product_rows(
         ("d input", plait.sparse_conv_input_grad, rival.input_grad, dy, w),
         ("d weight", plait.sparse_conv_weight_grad, rival.weight_grad, x, dy),
     ]
-    for place, (operation, ours, theirs, a, b) in enumerate(products):
-        row = bench.row(
+    for operation, ours, theirs, a, b in products:
+        yield bench.row(
             f"{operation} {dtype} {width}",
             name,
             partial(ours, a, b, plan),
@@ -76,9 +64,6 @@ def product_rows(
             floor_bytes=len(x) * (2 * width * x.element_size() + 4 * 27),
             rivals={"PyTorch": partial(theirs, a, b)} if dtype == "float32" else None,
         )
-        if dtype == "float16" and "H100" in bench.hardware:
-            row.rival, row.rival_ms = "FlexGEMM (recorded)", FLEXGEMM[name, width][place]
-        yield row
 
 
 def plan_rows(bench: Bench, name: str, table: Any) -> Iterator[Row]:

@@ -11,9 +11,8 @@ import plait
 from bench.harness import Bench, Row
 from bench.workloads import DATA
 
-# (map side, dimensions, k): the milliseconds of Šmelko, Kruliš and Klepl's best kernels for a
-# million uniform points, as recorded on an H100.
-PUBLISHED = {(16, 4, 7): 3.14, (16, 16, 15): 8.90, (32, 32, 31): 103.0, (32, 64, 63): 365.0}
+# The map's side, the dimensions, and k.
+SHAPES = (16, 4, 7), (16, 16, 15), (32, 32, 31), (32, 64, 63)
 
 
 def definition(point: NDArray[Any], landmarks: NDArray[Any], layout: NDArray[Any], k: int) -> Any:
@@ -69,15 +68,12 @@ def rows_for(bench: Bench, data: str, side: int, dims: int, k: int) -> Iterator[
     sample = slice(None, None, count // 20)
     expected = [definition(p, host(landmarks), host(layout), k) for p in host(points[sample])]
     shape = f"{side * side},{dims},{k}"
-    row = bench.row(
+    yield bench.row(
         f"embedsom, {data}",
         shape,
         partial(plait.embedsom, points, landmarks, layout, k=k, validate=False),
         lambda positions: np.allclose(host(positions[sample]), expected, rtol=0, atol=5e-4),
     )
-    if data == "uniform" and "H100" in bench.hardware:
-        row.rival, row.rival_ms = "published kernels, recorded", PUBLISHED[side, dims, k]
-    yield row
     if data != "uniform":
         return
 
@@ -95,7 +91,7 @@ def rows_for(bench: Bench, data: str, side: int, dims: int, k: int) -> Iterator[
 
 
 def run(bench: Bench) -> Iterator[Row]:
-    for side, dims, k in PUBLISHED:
+    for side, dims, k in SHAPES:
         real = ["cytometry"] if dims == 16 and DATA.is_dir() else []
         for data in ("uniform", "shifted", "clustered", *real):
             if bench.only.search(f"{data} {side * side},{dims},{k}"):

@@ -1,4 +1,4 @@
-"""Neighbour searches, beside FAISS, PyTorch and SciPy, and rivals' times recorded on an H100.
+"""Neighbour searches, beside FAISS, PyTorch and SciPy.
 
 A workload is named "data-queries-references-dimensions-k". Times include building any index.
 """
@@ -26,21 +26,20 @@ class Shape(NamedTuple):
     k: int
 
 
-TABLE = {
-    Shape(MILLION, 256, 4, 8): ("BlosSOM bitonic", 2.73),
-    Shape(MILLION, 256, 16, 16): ("BlosSOM bitonic", 7.06),
-    Shape(MILLION, 1024, 32, 32): ("FAISS", 26.0),
-    Shape(MILLION, 1024, 64, 64): ("PyTorch", 38.2),
-    Shape(10_000, MILLION, 128, 10): ("FAISS", 104.8),
-    Shape(10_000, MILLION, 128, 100): ("FAISS", 106.5),
-    Shape(32_768, 32_768, 64, 20): ("FAISS", 10.0),
-    Shape(MILLION, MILLION, 3, 16): ("cuBQL", 7.63),
-}
+FEW_REFERENCES = [
+    Shape(MILLION, 256, 4, 8),
+    Shape(MILLION, 256, 16, 16),
+    Shape(MILLION, 1024, 32, 32),
+    Shape(MILLION, 1024, 64, 64),
+]
+TABLE = [
+    *FEW_REFERENCES,
+    Shape(10_000, MILLION, 128, 10),
+    Shape(10_000, MILLION, 128, 100),
+    Shape(32_768, 32_768, 64, 20),
+    Shape(MILLION, MILLION, 3, 16),
+]
 KITTI = Shape(KITTI_POINTS, KITTI_POINTS, 3, 16)
-RECORDED = {("uniform", shape): rival for shape, rival in TABLE.items()}
-RECORDED["kitti", KITTI] = ("cuBQL", 1.36)
-# BlosSOM's two kernels on the first four shapes.
-BLOSSOM = {"insertion": (5.38, 25.1, 210, 503), "bitonic": (2.73, 7.06, 91.8, 291)}
 LANDMARKS, GRAPH = Shape(MILLION, 256, 16, 16), Shape(EVENTS, EVENTS, 16, 20)
 
 GPU_CASES = [
@@ -136,12 +135,6 @@ def rivals_for(bench: Bench, queries: Any, references: Any, k: int) -> dict[str,
     return {"FAISS flat": partial(index.search, queries, k)}
 
 
-def with_recorded(row: Row, rival: str, milliseconds: float) -> Row:
-    if row.rival_ms is None or milliseconds < row.rival_ms:
-        row.rival, row.rival_ms = f"{rival}, recorded on an H100,", milliseconds
-    return row
-
-
 def run(bench: Bench) -> Iterator[Row]:
     for data, shape in GPU_CASES if bench.cuda else CPU_CASES:
         name = name_of(data, shape)
@@ -153,12 +146,8 @@ def run(bench: Bench) -> Iterator[Row]:
         timed_rivals = data in ("uniform", "kitti")
         rivals = rivals_for(bench, queries, references, shape.k) if timed_rivals else {}
         label = name.removeprefix(f"{data}-")
-        row = bench.row(label, data, search, check, rivals=rivals)
-        if not bench.cuda or (data, shape) not in RECORDED:
-            yield row
-            continue
-        yield with_recorded(row, *RECORDED[data, shape])
-        for algorithm, times in BLOSSOM.items():
-            if recorded := dict(zip(TABLE, times, strict=False)).get(shape):
-                row = bench.row(f"  {algorithm}", data, partial(search, algorithm=algorithm), check)
-                yield with_recorded(row, f"BlosSOM {algorithm}", recorded)
+        yield bench.row(label, data, search, check, rivals=rivals)
+        if data == "uniform" and shape in FEW_REFERENCES:
+            for algorithm in "insertion", "bitonic":
+                forced = partial(search, algorithm=algorithm)
+                yield bench.row(f"{label} {algorithm}", data, forced, check)
