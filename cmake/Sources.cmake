@@ -29,12 +29,16 @@ function(plait_add_sources target)
   endif()
   target_sources(${target} PRIVATE ${plain} ${cuda})
 
+  # Optimised in every build type, so that no small library function is left as a shared copy.
+  set(level -O3)
+  if(CMAKE_CXX_FLAGS MATCHES -fsanitize)
+    set(level -O1)  # instrumented and unrolled, they take four times as long to compile
+  endif()
   foreach(isa IN LISTS PLAIT_ISAS)
     add_library(${target}_${isa} OBJECT ${simd})
     target_link_libraries(${target}_${isa} PRIVATE plait_internal)
     target_compile_definitions(${target}_${isa} PRIVATE PLAIT_ISA=${isa})
-    # Optimised in every build type, so that no small library function is left as a shared copy.
-    target_compile_options(${target}_${isa} PRIVATE -O3 -Wno-psabi ${PLAIT_FLAGS_${isa}})
+    target_compile_options(${target}_${isa} PRIVATE ${level} -Wno-psabi ${PLAIT_FLAGS_${isa}})
     target_sources(${target} PRIVATE $<TARGET_OBJECTS:${target}_${isa}>)
   endforeach()
 endfunction()
