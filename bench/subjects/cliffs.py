@@ -152,7 +152,7 @@ def matrix_rows(bench: Bench) -> Iterator[Row]:
     columns = np.concatenate([random.permutation(side) for _ in range(2)]).astype(np.int32)
     rows = random.integers(side, size=2 * side, dtype=np.int32)
     cases: dict[str, list[Case]] = {}
-    for name in "uniform", "one full row":
+    for name in "even rows", "one full row":
         places, values = (
             bench.array(np.column_stack([rows, columns])),
             np.ones(2 * side, np.float32),

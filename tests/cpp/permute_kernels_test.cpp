@@ -1,4 +1,6 @@
 // Every kernel, forced in turn, on random shapes, strides, addresses and tiles.
+#include <sys/mman.h>
+
 #include <algorithm>
 #include <map>
 #include <numeric>
@@ -118,7 +120,7 @@ Tile random_tile(Random& random, const Layout& layout) {
 
 /// Runs a GPU plan's threads one after another, barrier by barrier.
 template <class T>
-void emulate(const Problem& problem, const GpuPlan& any) {
+void emulate(const Problem& problem, const GpuPlan& any, uint32_t first_tile = 0) {
   if (const auto* plan = std::get_if<DirectPlan>(&any)) {
     for (int64_t block = 0; block * plan->threads * plan->per_thread < plan->count; ++block) {
       for (int thread = 0; thread < plan->threads; ++thread) {
@@ -131,7 +133,7 @@ void emulate(const Problem& problem, const GpuPlan& any) {
   auto* store = store_tile<T, T, Store::element, Unchanged>;
   if (plan.store == Store::vector) store = store_tile<T, T, Store::vector, Unchanged>;
   if (plan.store == Store::shifted) store = store_tile<T, T, Store::shifted, Unchanged>;
-  for (uint32_t tile = 0; tile < plan.tiles; ++tile) {
+  for (uint32_t tile = first_tile; tile < plan.tiles; ++tile) {
     std::vector<char> shared(plan.shared_bytes, 0x5A);
     for (int t = 0; t < plan.threads; ++t) locate_tile(plan, tile, t, shared.data());
     for (int t = 0; t < plan.threads; ++t) load_tile<T>(plan, problem.from, t, shared.data());
@@ -221,6 +223,25 @@ TEST(PermutePlanner, DropsUnitAxesFusesNeighboursAndWidensElements) {
   const Layout pixels = layout_of(DType::uint8, {5, 7, 4}, {4, 20, 1});
   EXPECT_EQ(pixels.rank, 2);
   EXPECT_EQ(pixels.to_size, 4);
+}
+
+// Only the pages of the last tile are ever touched.
+TEST(PermutePlanner, TiledAddressesPass2To32) {
+  constexpr int64_t side = 70001;
+  constexpr int64_t count = side * side;
+  auto* from = static_cast<char*>(mmap(nullptr, 2 * count, PROT_READ | PROT_WRITE,
+                                       MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0));
+  ASSERT_NE(from, MAP_FAILED);
+  char* to = from + count;
+  const auto corner = [&](int64_t i, int64_t j) { return count - 1 - i * side - j; };
+  for (int i = 0; i < 100; ++i) from[corner(i / 10, i % 10)] = static_cast<char>(i + 1);
+  const Problem problem =
+      problem_of({from, DType::uint8, {side, side}, {1, side}, {}},
+                 {to, DType::uint8, {side, side}, {side, 1}, {}}, UnaryOp::identity, 1);
+  const GpuPlan plan = choose_gpu_plan(problem.layout);
+  emulate<uint8_t>(problem, plan, std::get<TiledPlan>(plan).tiles - 1);
+  for (int i = 0; i < 100; ++i) EXPECT_EQ(to[corner(i % 10, i / 10)], i + 1);
+  munmap(from, 2 * count);
 }
 
 TEST(PermutePlanner, DirectAddressesPass2To32) {

@@ -224,7 +224,8 @@ void outer_typed(const Operation& op, const OuterProduct& product) {
   const Widened<T> features(op, product.features, product.sources * channels.all_in());
   const Widened<T> gradient(op, product.gradient, product.targets * channels.all_out(),
                             width - channels.out);
-  const int64_t waves = clamped<int64_t>((int64_t{1} << 17) / product.tap_size(), 1, 16);
+  // The rows of a short wave stay in the cache from one tap to the next.
+  const int64_t waves = clamped<int64_t>((int64_t{1} << 17) / product.tap_size(), 1, 256);
   const Partials partials = share_out(op, product, split_hits(product.hits, waves, 64, 1024));
   const int64_t slots = partials.view.split.count();
   const int64_t size = channels.all_in() * width;
