@@ -41,7 +41,7 @@ def main(output: str, *files: str) -> None:
         axes.barh(place, mean - 1, 0.6, left=1, color="#9ecae1")
         axes.plot(gains, [place] * len(gains), ".", color="#08519c")
         axes.text(1.01, place, f"{mean:.1f}x", va="center", transform=axes.get_yaxis_transform())
-        rivals = {re.sub(r", recorded.*| \d\S*", "", row.rival or "") for row in chosen}
+        rivals = {re.sub(r", recorded.*| \d\w*", "", row.rival or "") for row in chosen}
         labels.append(f"{title}\n{', '.join(sorted(rivals))}")
     axes.set_yticks(range(len(labels)), labels, fontsize=8)
     axes.set_xticks([1, 2, 4, 8, 16], ["1", "2", "4", "8", "16"])
