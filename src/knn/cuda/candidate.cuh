@@ -3,6 +3,7 @@
 
 #include "core/cuda/launch.cuh"
 #include "knn/algorithms.hpp"
+#include "primitives/cuda/pack.cuh"
 #include "primitives/cuda/warp.cuh"
 
 namespace plait::detail::cuda {
@@ -17,13 +18,6 @@ __device__ __forceinline__ float value_of(uint32_t bits) { return __uint_as_floa
 __device__ __forceinline__ double value_of(uint64_t bits) {
   return __longlong_as_double(static_cast<long long>(bits));
 }
-
-/// What one 16-byte load brings.
-template <class T>
-struct alignas(16) Quad {
-  static constexpr int size = 16 / sizeof(T);
-  T values[size];
-};
 
 template <class T>
 struct alignas(2 * sizeof(T)) Candidate {

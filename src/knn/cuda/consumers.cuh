@@ -165,8 +165,4 @@ __device__ __forceinline__ void add_norms(Accumulators<Fragments>& sums,
   }
 }
 
-__device__ __forceinline__ uint32_t address_in_shared(const void* pointer) {
-  return static_cast<uint32_t>(__cvta_generic_to_shared(pointer));
-}
-
 }  // namespace plait::detail::cuda

@@ -93,11 +93,11 @@ __device__ __forceinline__ T distance_between(const T* __restrict__ a, const T* 
   if (!aligned) return squared_distance(a, b, dims);
   T sum = 0;
 #pragma unroll 8
-  for (int i = 0; i < dims / Quad<T>::size; ++i) {
-    const Quad<T> x = reinterpret_cast<const Quad<T>*>(a)[i];
-    const Quad<T> y = reinterpret_cast<const Quad<T>*>(b)[i];
+  for (int i = 0; i < dims / Pack<T>::size; ++i) {
+    const Pack<T> x = reinterpret_cast<const Pack<T>*>(a)[i];
+    const Pack<T> y = reinterpret_cast<const Pack<T>*>(b)[i];
 #pragma unroll
-    for (int j = 0; j < Quad<T>::size; ++j) sum = add_column(sum, x.values[j], y.values[j]);
+    for (int j = 0; j < Pack<T>::size; ++j) sum = add_column(sum, x.values[j], y.values[j]);
   }
   return sum;
 }

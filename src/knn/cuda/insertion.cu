@@ -3,9 +3,8 @@
 // The block stages references in shared memory, in tiles of 32 stored by column. A thread computes
 // a tile's distances, notes in a mask which are below its k-th, and inserts only those: a warp then
 // takes as many turns as its busiest lane has candidates, and not one for each reference.
-#include <cuda_pipeline_primitives.h>
-
 #include "knn/cuda/candidate.cuh"
+#include "primitives/cuda/async_copy.cuh"
 
 namespace plait::detail::cuda {
 namespace {
@@ -19,18 +18,18 @@ constexpr int tile_size = 1 << tile_shift;
 template <class T>
 constexpr int staged_columns = 128 / sizeof(T);
 
-/// A thread's distances to a tile, and at the end its row on the way out. The spare Quad spreads
+/// A thread's distances to a tile, and at the end its row on the way out. The spare Pack spreads
 /// the threads over the banks.
 template <class T>
 union Spill {
-  Quad<T> quads[tile_size / Quad<T>::size + 1];
+  Pack<T> packs[tile_size / Pack<T>::size + 1];
   T values[tile_size];
 };
 
 template <class T>
 struct Staging {
   /// One is read while the other is filled.
-  Quad<T> references[2][staged_columns<T>][tile_size / Quad<T>::size];
+  Pack<T> references[2][staged_columns<T>][tile_size / Pack<T>::size];
   Spill<T> spills[warps][warp_size];
 };
 
@@ -77,10 +76,10 @@ __device__ __forceinline__ void copy_queries(Rows<T> queries, int64_t first, int
   __syncwarp();
 #pragma unroll 4
   for (int row = lane_id() >> shift; row < rows && own < count; row += step) {
-    __pipeline_memcpy_async(&to[own][row], from, sizeof(T));
+    copy_cached<sizeof(T)>(shared_address(&to[own][row]), from);
     from += int64_t{step} * queries.dims;
   }
-  __pipeline_commit();
+  commit_copies();
 }
 
 /// Passes the warp's rows through shared memory, so that neighbouring lanes write neighbours.
@@ -112,10 +111,10 @@ __device__ __forceinline__ void write_rows(const SearchProblem& problem, int64_t
 template <class T, int K>
 __global__ void __launch_bounds__(threads)
     insertion_kernel(const __grid_constant__ SearchProblem problem,
-                     const Quad<T>* __restrict__ tiles) {
-  constexpr int run = Quad<T>::size;
+                     const Pack<T>* __restrict__ tiles) {
+  constexpr int run = Pack<T>::size;
   __shared__ Staging<T> shared;
-  extern __shared__ Quad<char> query_memory[];
+  extern __shared__ Pack<char> query_memory[];
   Spill<T>& spill = shared.spills[warp_id()][lane_id()];
   const int dims = problem.queries.dims;
   const int width = lesser(dims, staged_columns<T>);
@@ -138,14 +137,14 @@ __global__ void __launch_bounds__(threads)
     list.indices[i] = -1;
   }
 
-  constexpr int column_quads = tile_size / run;
-  const Quad<T>* source = tiles + int64_t{start} / run * dims + thread_id();
+  constexpr int column_packs = tile_size / run;
+  const Pack<T>* source = tiles + int64_t{start} / run * dims + thread_id();
   const auto fetch = [&](int buffer) {
 #pragma unroll
-    for (int i = 0; i < staged_columns<T> * column_quads; i += threads) {
-      __pipeline_memcpy_async(&shared.references[buffer][0][0] + i + thread_id(), source + i, 16);
+    for (int i = 0; i < staged_columns<T> * column_packs; i += threads) {
+      copy_piece(shared_address(&shared.references[buffer][0][0] + i + thread_id()), source + i);
     }
-    __pipeline_commit();
+    commit_copies();
   };
   int buffer = 1;
   fetch(0);
@@ -160,9 +159,9 @@ __global__ void __launch_bounds__(threads)
           copy_queries(problem.queries.rows<T>(), first + warp_id() * warp_size, column, count,
                        queries);
         }
-        __pipeline_wait_prior(0);
+        await_copies<0>();
         __syncthreads();
-        source += staged_tiles * count * column_quads;
+        source += staged_tiles * count * column_packs;
         fetch(buffer);
         buffer ^= 1;
       }
@@ -172,7 +171,7 @@ __global__ void __launch_bounds__(threads)
         const T value = queries[c][lane_id()];
 #pragma unroll
         for (int i = 0; i < tile_size; i += run) {
-          const Quad<T> references = columns[c][i / run];
+          const Pack<T> references = columns[c][i / run];
 #pragma unroll
           for (int j = 0; j < run; ++j) {
             sums[i + j] = add_column(sums[i + j], value, references.values[j]);
@@ -195,7 +194,7 @@ __global__ void __launch_bounds__(threads)
     for (int i = 0; i < tile_size; ++i) {
       const Bits<T> difference = bits_of(sums[i] - list.distances[K - 1]);
       near = __funnelshift_l(static_cast<uint32_t>(difference >> (8 * sizeof(T) - 32)), near, 1);
-      spill.quads[i / run].values[i % run] = sums[i];
+      spill.packs[i / run].values[i % run] = sums[i];
     }
     for (near &= allowed; near != 0;) {
       const int i = __clz(static_cast<int>(near));
@@ -203,7 +202,7 @@ __global__ void __launch_bounds__(threads)
       list.insert(spill.values[i], static_cast<int32_t>(base + i));
     }
   }
-  __pipeline_wait_prior(0);
+  await_copies<0>();
   write_rows(problem, first + warp_id() * warp_size, list, shared.spills[warp_id()]);
 }
 
@@ -217,7 +216,7 @@ void search_with_capacity(const Operation& op, const SearchProblem& problem) {
   const Grid grid{ceil_div<int64_t>(problem.queries.count(), threads), threads, query_bytes};
   allow_all_shared_memory(op, reinterpret_cast<const void*>(insertion_kernel<T, K>));
   const Array tiles = transpose_references(op, problem.references, tile_shift);
-  launch(op, insertion_kernel<T, K>, grid, problem, static_cast<const Quad<T>*>(tiles.data()));
+  launch(op, insertion_kernel<T, K>, grid, problem, static_cast<const Pack<T>*>(tiles.data()));
 }
 
 }  // namespace

@@ -6,6 +6,8 @@
 #pragma once
 
 #include "knn/cuda/consumers.cuh"
+#include "primitives/cuda/async_copy.cuh"
+#include "primitives/cuda/tensor_cores.cuh"
 
 namespace plait::detail::cuda {
 
@@ -22,42 +24,6 @@ struct RingSlot {
 };
 
 #ifdef __CUDA_ARCH_FEAT_SM90_ALL
-
-/// An mbarrier in shared memory.
-struct RingBarrier {
-  uint64_t word;
-
-  __device__ __forceinline__ void init(int arrivals) {
-    asm volatile("mbarrier.init.shared::cta.b64 [%0], %1;" ::"r"(address_in_shared(this)),
-                 "r"(arrivals)
-                 : "memory");
-  }
-  __device__ __forceinline__ void arrive() {
-    asm volatile("mbarrier.arrive.shared::cta.b64 _, [%0];" ::"r"(address_in_shared(this))
-                 : "memory");
-  }
-  __device__ __forceinline__ void arrive_expecting(uint32_t bytes) {
-    asm volatile(
-        "mbarrier.arrive.expect_tx.shared::cta.b64 _, [%0], %1;" ::"r"(address_in_shared(this)),
-        "r"(bytes)
-        : "memory");
-  }
-  __device__ __forceinline__ void copy(void* to, const void* from, uint32_t bytes) {
-    asm volatile(
-        "cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes [%0], [%1], %2, [%3];" ::
-            "r"(address_in_shared(to)),
-        "l"(from), "r"(bytes), "r"(address_in_shared(this))
-        : "memory");
-  }
-  /// Until the given phase, counted from 0, is complete.
-  __device__ __forceinline__ void wait(uint32_t phase) {
-    asm volatile(
-        "{ .reg .pred p; again: mbarrier.try_wait.parity.shared::cta.b64 p, [%0], %1; "
-        "@!p bra again; }" ::"r"(address_in_shared(this)),
-        "r"(phase % 2)
-        : "memory");
-  }
-};
 
 /// Starts one step of 64 queries by 64 references.
 template <bool Accumulate>
@@ -81,8 +47,8 @@ template <int Steps>
 __device__ __forceinline__ void multiply_tile(Accumulators<2>& sums,
                                               const uint4 (&queries)[Steps][2],
                                               const RingSlot<Steps>& slot) {
-  const uint32_t references = address_in_shared(slot.fragments) & 0x3FFFF;
-  asm volatile("wgmma.fence.sync.aligned;" ::: "memory");
+  const uint32_t references = shared_address(slot.fragments) & 0x3FFFF;
+  open_wgmmas();
   start_product<false>(sums[0], queries[0][0], references);
   start_product<false>(sums[1], queries[0][1], references);
 #pragma unroll
@@ -90,13 +56,13 @@ __device__ __forceinline__ void multiply_tile(Accumulators<2>& sums,
     start_product<true>(sums[0], queries[step][0], references + step * sizeof slot.fragments[0]);
     start_product<true>(sums[1], queries[step][1], references + step * sizeof slot.fragments[0]);
   }
-  asm volatile("wgmma.commit_group.sync.aligned;" ::: "memory");
+  commit_wgmmas();
 }
 
 __device__ __forceinline__ void await_products(Accumulators<2>& sums) {
-  asm volatile("wgmma.wait_group.sync.aligned 0;" ::: "memory");
+  await_wgmmas<0>();
 #pragma unroll
-  for (int i = 0; i < 64; ++i) asm volatile("" : "+f"(sums[i / 32][i / 4 % 8][i % 4])::"memory");
+  for (int i = 0; i < 64; ++i) settle(sums[i / 32][i / 4 % 8][i % 4]);
 }
 
 #endif
@@ -110,26 +76,27 @@ __global__ void __launch_bounds__(resident_threads, resident_blocks<Steps>)
   // A slot is refilled this many tiles after its use, by when the other warps have left it too.
   constexpr unsigned lag = 3;
   extern __shared__ __align__(128) char ring_memory[];
-  __shared__ RingBarrier filled[ring_slots], emptied[ring_slots];
+  __shared__ CopyBarrier filled[ring_slots], emptied[ring_slots];
   auto* ring = reinterpret_cast<RingSlot<Steps>*>(ring_memory);
   const int first = static_cast<int>(blockIdx.y) * sweep.tiles;
   const unsigned count = lesser(sweep.tiles, sweep.end - first);
   const auto fetch = [&](unsigned i) {
     RingSlot<Steps>& slot = ring[i % ring_slots];
-    RingBarrier& barrier = filled[i % ring_slots];
+    CopyBarrier& barrier = filled[i % ring_slots];
     const int64_t tile = first + i;
     barrier.arrive_expecting(sizeof slot);
-    barrier.copy(slot.fragments,
+    barrier.copy(shared_address(slot.fragments),
                  static_cast<const char*>(operands.references) + tile * sizeof slot.fragments,
                  sizeof slot.fragments);
-    barrier.copy(slot.half_norms, operands.half_norms + tile * score_tile, sizeof slot.half_norms);
+    barrier.copy(shared_address(slot.half_norms), operands.half_norms + tile * score_tile,
+                 sizeof slot.half_norms);
   };
   if (thread_id() == 0) {
     for (int slot = 0; slot < ring_slots; ++slot) {
-      filled[slot].init(1);
-      emptied[slot].init(warps);
+      filled[slot].initialise(1);
+      emptied[slot].initialise(warps);
     }
-    asm volatile("fence.proxy.async.shared::cta;" ::: "memory");
+    publish_shared_writes();
 #pragma unroll 1
     for (unsigned i = 0; i < lesser(count, ring_slots - lag); ++i) fetch(i);
   }
@@ -146,10 +113,10 @@ __global__ void __launch_bounds__(resident_threads, resident_blocks<Steps>)
   Accumulators<2> sums = {};
   for (unsigned i = 0; i < count; ++i) {
     const RingSlot<Steps>& slot = ring[i % ring_slots];
-    filled[i % ring_slots].wait(i / ring_slots);
+    filled[i % ring_slots].await(i / ring_slots);
     multiply_tile(sums, queries, slot);
     if (const unsigned next = i + ring_slots - lag; thread_id() == 0 && next < count) {
-      if (i >= lag) emptied[next % ring_slots].wait(next / ring_slots - 1);
+      if (i >= lag) emptied[next % ring_slots].await(next / ring_slots - 1);
       fetch(next);
     }
     __syncwarp();

@@ -2,8 +2,6 @@
 //
 // A block's four warps each own 64 queries, whose fragments they read through L1. They share a run
 // of reference tiles, which streams through shared memory. No score is ever stored.
-#include <cuda_pipeline_primitives.h>
-
 #include "core/cuda/launch.cuh"
 #include "knn/cuda/resident_scores.cuh"
 
@@ -21,22 +19,6 @@ struct Stage {
   uint4 fragments[stage_steps][4][warp_size];
   float2 half_norms[score_tile / 2];
 };
-
-__device__ __forceinline__ void multiply_add(float (&c)[4], const uint4& a, uint32_t b0,
-                                             uint32_t b1) {
-  asm("mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%0,%1,%2,%3}, {%4,%5,%6,%7}, {%8,%9}, "
-      "{%0,%1,%2,%3};"
-      : "+f"(c[0]), "+f"(c[1]), "+f"(c[2]), "+f"(c[3])
-      : "r"(a.x), "r"(a.y), "r"(a.z), "r"(a.w), "r"(b0), "r"(b1));
-}
-
-__device__ __forceinline__ uint4 load_matrices(const uint4& row) {
-  uint4 b;
-  asm volatile("ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%0,%1,%2,%3}, [%4];"
-               : "=r"(b.x), "=r"(b.y), "=r"(b.z), "=r"(b.w)
-               : "r"(address_in_shared(&row)));
-  return b;
-}
 
 template <class Consumer>
 __global__ void __launch_bounds__(threads, 2)
@@ -57,18 +39,18 @@ __global__ void __launch_bounds__(threads, 2)
 #pragma unroll
       for (int i = 0; i < stage_steps; ++i) {
         uint4* to = &ring[slot].fragments[i][warp_id()][lane_id()];
-        if (i < count) __pipeline_memcpy_async(to, source + i * step_pieces, 16);
+        if (i < count) copy_piece(shared_address(to), source + i * step_pieces);
       }
       if (thread_id() < score_tile / 4) {
         const float* norms = operands.half_norms + int64_t{fetch_tile} * score_tile;
-        __pipeline_memcpy_async(ring[slot].half_norms + 2 * thread_id(), norms + 4 * thread_id(),
-                                16);
+        copy_piece(shared_address(ring[slot].half_norms + 2 * thread_id()),
+                   norms + 4 * thread_id());
       }
       source += count * step_pieces;
       fetch_step = fetch_step + count == steps ? 0 : fetch_step + count;
       fetch_tile += fetch_step == 0 ? 1 : 0;
     }
-    __pipeline_commit();
+    commit_copies();
   };
   for (int slot = 0; slot < stages - 1; ++slot) fetch(slot);
 
@@ -82,7 +64,7 @@ __global__ void __launch_bounds__(threads, 2)
 
   int slot = stages - 1;
   const auto advance = [&] {
-    __pipeline_wait_prior(stages - 2);
+    await_copies<stages - 2>();
     __syncthreads();
     fetch(slot);
     slot = slot + 1 == stages ? 0 : slot + 1;
@@ -103,11 +85,13 @@ __global__ void __launch_bounds__(threads, 2)
         }
 #pragma unroll
         for (int pair = 0; pair < 4; ++pair) {
-          const uint4 b = load_matrices(ring[slot].fragments[step][pair][lane_id()]);
+          uint32_t b[4];
+          load_matrices<false>(b, shared_address(&ring[slot].fragments[step][pair][lane_id()]));
 #pragma unroll
           for (int m = 0; m < 4; ++m) {
-            multiply_add(sums[m][2 * pair], own[m], b.x, b.y);
-            multiply_add(sums[m][2 * pair + 1], own[m], b.z, b.w);
+            const uint32_t a[4] = {own[m].x, own[m].y, own[m].z, own[m].w};
+            mma<Float16>(sums[m][2 * pair], a, b[0], b[1]);
+            mma<Float16>(sums[m][2 * pair + 1], a, b[2], b[3]);
           }
         }
       }

@@ -56,7 +56,7 @@ void run_scan(const Operation& op, const SearchProblem& problem, QuerySubset sub
 
 template <class T, class List>
 struct ScanStorage {
-  Quad<T> columns[scan_columns][2];
+  Pack<T> columns[scan_columns][2];
   Candidate<T> staged[scan_tile];
   typename List::Storage lists[scan_queries<T>];
 };
@@ -64,7 +64,7 @@ struct ScanStorage {
 /// The place in a tile of a lane's i-th reference.
 template <class T>
 __device__ __forceinline__ int place_in_tile(int i) {
-  constexpr int run = Quad<T>::size;
+  constexpr int run = Pack<T>::size;
   return i / run * run * warp_size + lane_id() * run + i % run;
 }
 
@@ -136,16 +136,16 @@ __device__ __forceinline__ int stage(const Bits<T> (&distances)[per_lane], Bits<
 /// Adds `count` columns to the chains. It reads one column of references ahead.
 template <class T, int Queries>
 __device__ __forceinline__ void add_columns(T (&sums)[Queries][per_lane],
-                                            const Quad<T> (*columns)[2],
-                                            const Quad<T>* __restrict__ references, int count) {
-  constexpr int run = Quad<T>::size;
+                                            const Pack<T> (*columns)[2],
+                                            const Pack<T>* __restrict__ references, int count) {
+  constexpr int run = Pack<T>::size;
   constexpr int loads = per_lane / run;
-  Quad<T> ahead[loads];
+  Pack<T> ahead[loads];
 #pragma unroll
   for (int i = 0; i < loads; ++i) ahead[i] = references[i * warp_size];
 #pragma unroll 2
   for (int column = 0; column < count; ++column) {
-    Quad<T> own[loads];
+    Pack<T> own[loads];
     references += loads * warp_size;
     asm volatile("prefetch.global.L1 [%0];" ::"l"(references + scan_prefetch * loads * warp_size +
                                                   lane_id() * (loads - 1)));
@@ -154,7 +154,7 @@ __device__ __forceinline__ void add_columns(T (&sums)[Queries][per_lane],
       own[i] = ahead[i];
       ahead[i] = references[i * warp_size];
     }
-    const Quad<T> queries[2] = {columns[column][0], columns[column][1]};
+    const Pack<T> queries[2] = {columns[column][0], columns[column][1]};
 #pragma unroll
     for (int q = 0; q < Queries; ++q) {
 #pragma unroll
@@ -187,7 +187,7 @@ template <class T, class List>
 __global__ void __launch_bounds__(scan_warps* warp_size, sizeof(T) == 4 ? 4 : 3)
     scan_kernel(const __grid_constant__ ScanJob job) {
   constexpr int queries = scan_queries<T>;
-  extern __shared__ Quad<char> scan_memory[];
+  extern __shared__ Pack<char> scan_memory[];
   const int warp = __shfl_sync(all_lanes, warp_id(), 0);  // so that it is known to be uniform
   auto& shared = reinterpret_cast<ScanStorage<T, List>*>(scan_memory)[warp];
   const SearchProblem& problem = job.problems[0];
@@ -242,7 +242,7 @@ __global__ void __launch_bounds__(scan_warps* warp_size, sizeof(T) == 4 ? 4 : 3)
       }
       const T* from =
           static_cast<const T*>(job.tiles) + int64_t{tile} * dims + int64_t{column} * scan_tile;
-      add_columns(sums, shared.columns, reinterpret_cast<const Quad<T>*>(from) + lane_id(), count);
+      add_columns(sums, shared.columns, reinterpret_cast<const Pack<T>*>(from) + lane_id(), count);
     }
 
     unsigned near = 0;

@@ -77,8 +77,8 @@ struct LineTerms {
       }
 #pragma unroll
       for (int i = 0; i < Depth * Size; ++i) {
-        const T value = a[i / Size].items[i % Size];
-        if (value != 0) sum = p.product.ring.step(sum, value, met[i / Size].items[i % Size]);
+        const T value = a[i / Size].values[i % Size];
+        if (value != 0) sum = p.product.ring.step(sum, value, met[i / Size].values[i % Size]);
       }
     }
     const unsigned sharing = all_lanes >> (warp_size - lanes) << (lane_id() - lane);
@@ -121,7 +121,7 @@ struct PanelTerms {
           const Pack<T, Size> a = load_pack<Size>(values + i * width + j);
 #pragma unroll
           for (int k = 0; k < Size; ++k) {
-            if (a.items[k] != 0) step_pack(p.product.ring, sums[i], a.items[k], met[k]);
+            if (a.values[k] != 0) step_pack(p.product.ring, sums[i], a.values[k], met[k]);
           }
         }
       }

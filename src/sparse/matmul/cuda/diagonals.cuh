@@ -1,7 +1,7 @@
 // DIA times anything. No slot that lies outside the matrix is read.
 #pragma once
 
-#include "sparse/matmul/cuda/pack.cuh"
+#include "sparse/matmul/cuda/sums.cuh"
 
 namespace plait::detail::cuda {
 
@@ -105,7 +105,7 @@ __global__ void __launch_bounds__(product_threads, 48 / sizeof(typename Ring::Va
       }
 #pragma unroll
       for (int i = 0; i < Depth * Rows; ++i) {
-        T& sum = sums.items[i % Rows];
+        T& sum = sums.values[i % Rows];
         const T value = a[i / Rows][i % Rows];
         if (value != 0) sum = product.ring.step(sum, value, met[i / Rows][i % Rows]);
       }
@@ -113,7 +113,7 @@ __global__ void __launch_bounds__(product_threads, 48 / sizeof(typename Ring::Va
   }
 #pragma unroll
   for (int j = 0; j < Rows; ++j) {
-    if (row + j * warp_size < product.rows) product.finish(row + j * warp_size, sums.items[j]);
+    if (row + j * warp_size < product.rows) product.finish(row + j * warp_size, sums.values[j]);
   }
 }
 

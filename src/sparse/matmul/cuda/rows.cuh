@@ -7,7 +7,7 @@
 // `sum` adds up a run of entries, and calls put(slot, pack) with the pack's place in that part.
 #pragma once
 
-#include "sparse/matmul/cuda/pack.cuh"
+#include "sparse/matmul/cuda/sums.cuh"
 #include "sparse/matmul/kernels.hpp"
 
 namespace plait::detail::cuda {

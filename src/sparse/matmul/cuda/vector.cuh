@@ -3,7 +3,7 @@
 // used, so all of it serves as a cache for b. A second kernel finishes the first row of each tile.
 #pragma once
 
-#include "sparse/matmul/cuda/pack.cuh"
+#include "sparse/matmul/cuda/sums.cuh"
 #include "sparse/matmul/kernels.hpp"
 
 namespace plait::detail::cuda {
@@ -16,7 +16,7 @@ template <class T, class Shuffle>
 __device__ __forceinline__ T shuffle_words(T value, const Shuffle& shuffle) {
   auto words = same_bits<Pack<uint32_t, sizeof(T) / 4>>(value);
 #pragma unroll
-  for (uint32_t& word : words.items) word = shuffle(word);
+  for (uint32_t& word : words.values) word = shuffle(word);
   return same_bits<T>(words);
 }
 
@@ -64,7 +64,7 @@ struct LaneTerms {
 #pragma unroll
     for (int chunk = 0; chunk < Chunks; ++chunk) {
 #pragma unroll
-      for (int i = 0; i < lane_entries; ++i) b[chunk].items[i] = vector[columns[chunk].items[i]];
+      for (int i = 0; i < lane_entries; ++i) b[chunk].values[i] = vector[columns[chunk].values[i]];
     }
   }
 
@@ -76,8 +76,8 @@ struct LaneTerms {
 #pragma unroll
       for (int i = 0; i < lane_entries; ++i) {
         const int64_t entry = lesser(first + chunk * chunk_entries + i, rows.entries - 1);
-        a[chunk].items[i] = values[entry];
-        b[chunk].items[i] = vector[rows.crd[entry]];
+        a[chunk].values[i] = values[entry];
+        b[chunk].values[i] = vector[rows.crd[entry]];
       }
     }
   }
@@ -134,8 +134,8 @@ __global__ void vector_kernel(const __grid_constant__ VectorProduct<Ring> p) {
     T open = ring.zero();
 #pragma unroll
     for (int i = 0; i < lane_entries; ++i) {
-      const T a = terms.a[chunk].items[i];
-      sums[i] = p.product.is_absent(a) ? open : ring.step(open, a, terms.b[chunk].items[i]);
+      const T a = terms.a[chunk].values[i];
+      sums[i] = p.product.is_absent(a) ? open : ring.step(open, a, terms.b[chunk].values[i]);
       open = (own >> i & 1) != 0 ? ring.zero() : sums[i];
     }
 

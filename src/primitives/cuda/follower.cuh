@@ -1,0 +1,37 @@
+// A kernel that starts while the one before it is ending: programmatic dependent launch.
+#pragma once
+
+#include "core/cuda/launch.cuh"
+
+namespace plait::detail::cuda {
+
+__device__ __forceinline__ void let_follower_start() {
+#if __CUDA_ARCH__ >= 900
+  asm volatile("griddepcontrol.launch_dependents;");
+#endif
+}
+
+/// A follower calls it before it reads or overwrites what any earlier kernel touches.
+__device__ __forceinline__ void wait_for_leader() {
+#if __CUDA_ARCH__ >= 900
+  asm volatile("griddepcontrol.wait;" ::: "memory");
+#endif
+}
+
+/// Whether the code that the operation's GPU runs has that wait.
+bool can_follow(const Operation& op);
+
+/// Code that cannot wait is launched in the usual way.
+template <class... Parameters, class... Arguments>
+void launch_follower(const Operation& op, void (*kernel)(Parameters...), const Grid& grid,
+                     const Arguments&... arguments) {
+  cudaLaunchAttribute early{};
+  early.id = cudaLaunchAttributeProgrammaticStreamSerialization;
+  early.val.programmaticStreamSerializationAllowed = 1;
+  const cudaLaunchConfig_t config{
+      dim3(grid.blocks, grid.layers), dim3(grid.threads), grid.shared_bytes, op.stream(), &early,
+      can_follow(op) ? 1U : 0U};
+  check(op.name(), cudaLaunchKernelEx(&config, kernel, arguments...));
+}
+
+}  // namespace plait::detail::cuda

@@ -1,0 +1,48 @@
+// Neighbouring values that a thread moves in one access.
+#pragma once
+
+#include "core/half.hpp"
+
+namespace plait::detail::cuda {
+
+/// The widest access.
+inline constexpr int pack_bytes = 16;
+
+template <class T>
+inline constexpr int full_pack = pack_bytes / sizeof(T);
+
+template <class T, int Size = full_pack<T>>
+struct alignas(Size == 1 ? alignof(T) : lesser<size_t>(pack_bytes, sizeof(T) * Size)) Pack {
+  static constexpr int size = Size;
+  T values[Size];
+};
+
+PLAIT_INLINE bool is_pack_aligned(const void* data) {
+  return reinterpret_cast<std::uintptr_t>(data) % pack_bytes == 0;
+}
+
+template <int Size, class T>
+__device__ __forceinline__ Pack<T, Size> load_pack(const T* from) {
+  return *reinterpret_cast<const Pack<T, Size>*>(from);
+}
+
+template <int Size, class T>
+__device__ __forceinline__ void store_pack(T* to, const Pack<T, Size>& pack) {
+  *reinterpret_cast<Pack<T, Size>*>(to) = pack;
+}
+
+/// For data that is read once, and that the kernel does not write. It spares the L1 cache.
+template <int Size, class T>
+__device__ __forceinline__ Pack<T, Size> stream_pack(const T* from) {
+  if constexpr (sizeof(T) * Size != pack_bytes) {
+    return load_pack<Size>(from);
+  } else {
+    uint4 words;
+    asm("ld.global.nc.L1::no_allocate.v4.u32 {%0, %1, %2, %3}, [%4];"
+        : "=r"(words.x), "=r"(words.y), "=r"(words.z), "=r"(words.w)
+        : "l"(from));
+    return same_bits<Pack<T, Size>>(words);
+  }
+}
+
+}  // namespace plait::detail::cuda
