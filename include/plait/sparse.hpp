@@ -28,9 +28,9 @@ class Tensor {
  public:
   /// Borrows the arrays, except strided ones, which it packs. `pos` and `crd` have one view for
   /// each level, empty where the level has no such array. `validate` checks their contents.
-  static Tensor from_levels(const Context& context, const TensorFormat& format, const Dims& shape,
-                            std::span<const View> pos, std::span<const View> crd, const View& val,
-                            bool validate = true);
+  static Tensor from_levels(const Context& context, const TensorFormat& tensor_format,
+                            const Dims& shape, std::span<const View> pos, std::span<const View> crd,
+                            const View& val, bool validate = true);
   /// Sorted COO, with duplicates summed, from [entries, rank] coordinates in any order.
   static Tensor from_coo(const Context& context, const View& coordinates, const View& values,
                          const Dims& shape, bool validate = true);
@@ -42,7 +42,7 @@ class Tensor {
                                std::int64_t num_references, bool validate = true);
 
   /// A new tensor, which shares no memory with this one.
-  Tensor convert(const Context& context, const TensorFormat& format,
+  Tensor convert(const Context& context, const TensorFormat& tensor_format,
                  const ConvertOptions& options = {}) const;
   Array to_dense(const Context& context) const;
   /// One element, in host memory, or nothing if it has no slot.
@@ -54,9 +54,12 @@ class Tensor {
   /// Overwrites the arrays with those of a tensor of the same format, shape, types and counts.
   void copy_(const Context& context, const Tensor& other);
 
-  const TensorFormat& format() const { return format_; }
+  const TensorFormat& tensor_format() const { return format_; }
   const Dims& shape() const { return shape_; }
-  Dims level_extents() const { return format_.level_extents(shape_); }
+  /// Each level's extent.
+  Dims levels() const;
+  int num_dimensions() const { return format_.num_dimensions(); }
+  int num_levels() const { return format_.num_levels(); }
   /// Empty for a level that has none. Under BATCH levels they have the batch axes first.
   const View& pos(int level) const;
   const View& crd(int level) const;

@@ -73,13 +73,6 @@ class TensorFormat {
   bool is_ordered() const;
   /// At least one level is unique.
   bool is_unique() const;
-  /// It can hold slots that nobody stored, so a zero in it means absent.
-  bool is_padded() const;
-  /// No level has arrays.
-  bool is_dense() const;
-
-  /// The extent of each level, for a tensor of this shape.
-  Dims level_extents(const Dims& shape) const;
 
   /// By structure: no name counts.
   friend bool operator==(const TensorFormat& a, const TensorFormat& b);
@@ -89,8 +82,55 @@ class TensorFormat {
   std::shared_ptr<const Parts> parts_;
 };
 
-/// A format of nvmath's NamedFormats, such as "CSR", or one that its builders make from integers,
-/// such as ("BSRRight", {4, 4}) or ("CSRd", {1, 0}). Block sizes come first.
-TensorFormat named_format(std::string_view name, const Dims& arguments = {});
+/// Common formats, and builders of them. Right is row-major, and Left column-major.
+class NamedFormats {
+ public:
+  static TensorFormat Scalar() { return named("Scalar"); }
+  static TensorFormat DenseVector() { return named("DenseVector"); }
+  static TensorFormat SparseVector() { return named("SparseVector"); }
+  static TensorFormat DenseMatrixRight() { return named("DenseMatrixRight"); }
+  static TensorFormat DenseMatrixLeft() { return named("DenseMatrixLeft"); }
+  static TensorFormat COO() { return named("COO"); }
+  static TensorFormat CSR() { return named("CSR"); }
+  static TensorFormat CSC() { return named("CSC"); }
+  static TensorFormat DCSR() { return named("DCSR"); }
+  static TensorFormat DCSC() { return named("DCSC"); }
+  static TensorFormat CROW() { return named("CROW"); }
+  static TensorFormat CCOL() { return named("CCOL"); }
+  static TensorFormat DIAI() { return named("DIAI"); }
+  static TensorFormat DIAJ() { return named("DIAJ"); }
+  static TensorFormat SkewDIAI() { return named("SkewDIAI"); }
+  static TensorFormat SkewDIAJ() { return named("SkewDIAJ"); }
+  static TensorFormat BatchedCSR() { return named("BatchedCSR"); }
+  static TensorFormat BatchedDIAINonUniform() { return named("BatchedDIAINonUniform"); }
+  static TensorFormat BatchedDIAIUniform() { return named("BatchedDIAIUniform"); }
+
+  static TensorFormat BlockVector(std::int64_t blocksize) {
+    return named("BlockVector", {blocksize});
+  }
+  static TensorFormat BSRRight(const Dims& blocksize) { return named("BSRRight", blocksize); }
+  static TensorFormat BSRLeft(const Dims& blocksize) { return named("BSRLeft", blocksize); }
+  static TensorFormat BSCRight(const Dims& blocksize) { return named("BSCRight", blocksize); }
+  static TensorFormat BSCLeft(const Dims& blocksize) { return named("BSCLeft", blocksize); }
+  static TensorFormat BSR3(const Dims& blocksize) { return named("BSR3", blocksize); }
+  static TensorFormat DELTA(int delta) { return named("DELTA", {delta}); }
+  static TensorFormat DensedRight(int dim) { return named("DensedRight", {dim}); }
+  static TensorFormat DensedLeft(int dim) { return named("DensedLeft", {dim}); }
+  static TensorFormat CSFd(int dim) { return named("CSFd", {dim}); }
+  static TensorFormat COOd(int sparse_dim, int dense_dim = 0) {
+    return named("COOd", {sparse_dim, dense_dim});
+  }
+  static TensorFormat CSRd(int batch_dim = 0, int dense_dim = 0) {
+    return named("CSRd", {batch_dim, dense_dim});
+  }
+  static TensorFormat CSCd(int batch_dim = 0, int dense_dim = 0) {
+    return named("CSCd", {batch_dim, dense_dim});
+  }
+  static TensorFormat BSRRightd(const Dims& blocksize, int batch_dim = 0, int dense_dim = 0);
+  static TensorFormat BSCRightd(const Dims& blocksize, int batch_dim = 0, int dense_dim = 0);
+
+ private:
+  static TensorFormat named(std::string_view name, const Dims& arguments = {});
+};
 
 }  // namespace plait::sparse

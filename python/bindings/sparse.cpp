@@ -187,10 +187,11 @@ void bind_sparse(nb::module_& module) {
       .def("is_ordered", &TensorFormat::is_ordered)
       .def("is_unique", &TensorFormat::is_unique)
       .def("level_extents", [](const TensorFormat& format, handle shape) {
-        return tuple_of(format.level_extents(Call("TensorFormat").integers("shape", shape)));
+        return tuple_of(
+            detail::level_extents(format, Call("TensorFormat").integers("shape", shape)));
       });
   module.def("named_format", [](const std::string& name, handle arguments) {
-    return sparse::named_format(name, Call(name.c_str()).integers("each argument", arguments));
+    return detail::named_format(name, Call(name.c_str()).integers("each argument", arguments));
   });
   module.def("sparse_empty_like", empty_like);
   bind(module, "sparse_from_levels", from_levels);

@@ -42,7 +42,7 @@ void check_range(const Operation& op, const Tensor& tensor, const Reader::Step& 
       e.kind == Expression::Kind::difference ? 1 - tensor.shape()[static_cast<int>(e.operand)] : 0;
   const int64_t high = low + step.extent - 1;
   const Integers crd = step.crd;
-  const int bits = tensor.format().levels()[level].bits;
+  const int bits = tensor.tensor_format().levels()[level].bits;
   const Gaps gaps(tensor.crd(level));
   const Fault fault = first_fault(
       op, tensor.crd(level).size(), PLAIT_LAMBDA(int64_t q)->int {
@@ -119,7 +119,7 @@ void narrow_gaps(const Operation& op, const Column& from, int bits, const Array&
 }
 
 void check_levels(const Operation& op, const Tensor& tensor) {
-  const TensorFormat& format = tensor.format();
+  const TensorFormat& format = tensor.tensor_format();
   for (int at = 0; at < format.num_levels(); ++at) {
     if (format.levels()[at].has_pos()) check_pos(op, tensor, at);
   }
@@ -132,7 +132,7 @@ void check_levels(const Operation& op, const Tensor& tensor) {
     if (format.levels()[at].format != LevelFormat::compressed) continue;
     check_order(op, tensor, open, chain_at(format, at));
   }
-  if (format.is_padded() || !reader.has_strays) return;
+  if (is_padded(format) || !reader.has_strays) return;
   const auto is_stray = PLAIT_LAMBDA(int64_t slot)->int { return reader.is_stray(slot) ? 1 : 0; };
   if (const Fault fault = first_fault(op, tensor.nse(), is_stray)) {
     op.fail("the levels must give an element of the shape ", tensor.shape(),

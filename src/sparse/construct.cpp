@@ -23,7 +23,7 @@ class Intake {
   Intake(const Operation& op, Tensor& tensor) : op_(op), tensor_(tensor) {}
 
   void take_level(int at, int64_t extent, const View& pos, const View& crd) {
-    const Level& level = tensor_.format().levels()[at];
+    const Level& level = tensor_.tensor_format().levels()[at];
     const std::string of_level = " of level " + std::to_string(at);
     if ((!level.has_pos() && pos.size() > 0) || (!level.has_crd() && crd.size() > 0)) {
       op_.fail(!level.has_pos() && pos.size() > 0 ? "pos" : "crd", of_level,
@@ -116,7 +116,7 @@ DType index_type_of(const TensorFormat& format, const Dims& shape, std::span<con
     if (format.levels()[at].has_pos() && is_index(pos[at].dtype())) return pos[at].dtype();
   }
   int64_t most = 0;
-  for (const int64_t extent : format.level_extents(shape)) most = greater(most, extent);
+  for (const int64_t extent : level_extents(format, shape)) most = greater(most, extent);
   return index_type_for(most);
 }
 
@@ -151,22 +151,22 @@ Entries read_table(const Operation& op, const char* name, const View& indices, i
 
 }  // namespace
 
-Tensor Tensor::from_levels(const Context& context, const TensorFormat& format, const Dims& shape,
-                           std::span<const View> pos, std::span<const View> crd, const View& val,
-                           bool validate) {
+Tensor Tensor::from_levels(const Context& context, const TensorFormat& tensor_format,
+                           const Dims& shape, std::span<const View> pos, std::span<const View> crd,
+                           const View& val, bool validate) {
   const Operation op(context, "Tensor.from_levels");
-  expect_shape(op, format, shape);
-  if (pos.size() != format.levels().size() || crd.size() != format.levels().size()) {
-    op.fail("pos and crd must each have one item for each of the ", format.num_levels(),
+  expect_shape(op, tensor_format, shape);
+  if (pos.size() != tensor_format.levels().size() || crd.size() != tensor_format.levels().size()) {
+    op.fail("pos and crd must each have one item for each of the ", tensor_format.num_levels(),
             " levels, got ", pos.size(), " and ", crd.size());
   }
   expect_value_type(op, "val", val.dtype());
-  Tensor tensor(format, shape, index_type_of(format, shape, pos), op.device());
+  Tensor tensor(tensor_format, shape, index_type_of(tensor_format, shape, pos), op.device());
   op.expect_index_type("pos", tensor.index_type());
-  expect_extents_fit(op, format, shape, tensor.index_type());
-  const Dims extents = tensor.level_extents();
+  expect_extents_fit(op, tensor_format, shape, tensor.index_type());
+  const Dims extents = tensor.levels();
   Intake intake(op, tensor);
-  for (int at = 0; at < format.num_levels(); ++at)
+  for (int at = 0; at < tensor_format.num_levels(); ++at)
     intake.take_level(at, extents[at], pos[at], crd[at]);
   intake.take_values(val);
   if (validate) PLAIT_ON_DEVICE(check_levels, op, tensor);
@@ -190,7 +190,7 @@ Tensor Tensor::from_coo(const Context& context, const View& coordinates, const V
     op.fail("values must have shape [", count, "], one for each row of coordinates, got ",
             values.shape());
   }
-  const TensorFormat format = named_format("COOd", {shape.size()});
+  const TensorFormat format = NamedFormats::COOd(shape.size());
   expect_shape(op, format, shape);
   expect_extents_fit(op, format, shape, coordinates.dtype());
   Entries entries{shape, count};
@@ -208,7 +208,7 @@ Tensor Tensor::from_kernel_map(const Context& context, const View& kernel_map, i
                                bool validate) {
   const Operation op(context, "Tensor.from_kernel_map");
   return assemble(op, read_table(op, "kernel_map", kernel_map, num_sources, nullptr, validate),
-                  false, named_format("BatchedCSR"), kernel_map.dtype(), Zeros::keep,
+                  false, NamedFormats::BatchedCSR(), kernel_map.dtype(), Zeros::keep,
                   DType::float32);
 }
 
@@ -227,7 +227,7 @@ Tensor Tensor::from_neighbors(const Context& context, const View& distances, con
   entries.columns.erase(entries.columns.begin() + 1);
   entries.shape = {indices.shape()[0], num_references};
   entries.order.resize(1);
-  return assemble(op, std::move(entries), true, named_format("CSR"), indices.dtype(), Zeros::keep,
+  return assemble(op, std::move(entries), true, NamedFormats::CSR(), indices.dtype(), Zeros::keep,
                   distances.dtype());
 }
 

@@ -8,22 +8,22 @@ namespace plait::detail {
 namespace {
 
 bool is_plain_dense(const TensorFormat& format) {
-  return format.is_dense() && format.num_levels() == format.num_dimensions();
+  return is_dense(format) && format.num_levels() == format.num_dimensions();
 }
 
 /// Between plain dense formats, conversion permutes the axes.
 void permute_dense(const Operation& op, const Tensor& source, Tensor& target, DType dtype,
                    bool validate) {
-  const Dims source_strides = View::row_major_strides(source.level_extents());
+  const Dims source_strides = View::row_major_strides(source.levels());
   Dims by_dimension = source_strides;
-  for (int at = 0; const Level& level : source.format().levels()) {
+  for (int at = 0; const Level& level : source.tensor_format().levels()) {
     by_dimension[level.expression.dimension] = source_strides[at++];
   }
   Dims strides;
-  for (const Level& level : target.format().levels()) {
+  for (const Level& level : target.tensor_format().levels()) {
     strides.push_back(by_dimension[level.expression.dimension]);
   }
-  const Dims extents = target.level_extents();
+  const Dims extents = target.levels();
   void* val = allocate_array(op, target, TensorAccess::val(target), dtype, source.nse());
   const bool casts = dtype != source.dtype();
   const Array staged = casts ? op.scratch(source.dtype(), {source.nse()}) : Array();
@@ -39,11 +39,12 @@ void permute_dense(const Operation& op, const Tensor& source, Tensor& target, DT
 bool convert_as_rows(const Operation& op, const Tensor& source, Tensor& target) {
   constexpr int64_t most_extent = 1 << 30;  // so that diagonals and padded blocks fit an int too
   if (source.shape().size() != 2) return false;
-  const int row = source.format().levels()[0].expression.dimension;
+  const int row = source.tensor_format().levels()[0].expression.dimension;
   const int64_t rows = source.shape()[row];
   const int64_t columns = source.shape()[1 - row];
-  if (!has_levels(source.format(), {{Expression::plain(row), LevelFormat::dense},
-                                    {Expression::plain(1 - row), LevelFormat::compressed}}) ||
+  if (!has_levels(source.tensor_format(),
+                  {{Expression::plain(row), LevelFormat::dense},
+                   {Expression::plain(1 - row), LevelFormat::compressed}}) ||
       source.nse() == 0 || std::max({rows, columns, source.nse()}) >= most_extent) {
     return false;
   }
@@ -76,8 +77,8 @@ void expect_fits(const Operation& op, const char* what, int64_t count, DType ind
 
 void expect_extents_fit(const Operation& op, const TensorFormat& format, const Dims& shape,
                         DType index_type) {
-  for (const int64_t extent : format.level_extents(shape)) {
-    if (!format.is_dense()) expect_fits(op, "a level's extent", extent, index_type);
+  for (const int64_t extent : level_extents(format, shape)) {
+    if (!is_dense(format)) expect_fits(op, "a level's extent", extent, index_type);
   }
 }
 
@@ -120,17 +121,17 @@ Tensor convert(const Operation& op, const Tensor& source, const TensorFormat& fo
   DType index_type = options.index_type.value_or(source.index_type());
   expect_value_type(op, "dtype", dtype);
   op.expect_index_type("index_type", index_type);
-  const bool may_widen = !options.index_type && source.format().is_dense();
-  for (const int64_t extent : format.level_extents(source.shape())) {
+  const bool may_widen = !options.index_type && is_dense(source.tensor_format());
+  for (const int64_t extent : level_extents(format, source.shape())) {
     if (may_widen && extent > INT32_MAX) index_type = DType::int64;
   }
   expect_extents_fit(op, format, source.shape(), index_type);
 
-  const bool moves_bits = source.format().is_dense() && format.is_dense();
-  const bool drops = options.drop_zeros || (source.format().is_padded() && !moves_bits);
+  const bool moves_bits = is_dense(source.tensor_format()) && is_dense(format);
+  const bool drops = options.drop_zeros || (is_padded(source.tensor_format()) && !moves_bits);
   if (!drops) {
     Tensor target = TensorAccess::blank(format, source.shape(), index_type, op.device());
-    if (is_plain_dense(source.format()) && is_plain_dense(format)) {
+    if (is_plain_dense(source.tensor_format()) && is_plain_dense(format)) {
       permute_dense(op, source, target, dtype, options.validate);
       return target;
     }
@@ -138,8 +139,8 @@ Tensor convert(const Operation& op, const Tensor& source, const TensorFormat& fo
   }
 
   const Zeros zeros = drops ? Zeros::drop : Zeros::keep;
-  const bool repeats = may_repeat(source.format());
-  const bool counts_entries = !format.is_padded() && num_batch_levels(format) == 0 && !repeats;
+  const bool repeats = may_repeat(source.tensor_format());
+  const bool counts_entries = !is_padded(format) && num_batch_levels(format) == 0 && !repeats;
   const int64_t most = counts_entries && !may_widen ? largest_integer(index_type) : INT64_MAX;
   Entries entries = PLAIT_ON_DEVICE(read_entries, op, source, zeros, most);
   if (may_widen && entries.count > INT32_MAX) index_type = DType::int64;

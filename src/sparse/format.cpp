@@ -212,33 +212,6 @@ bool TensorFormat::is_identity() const {
 
 bool TensorFormat::is_ordered() const { return std::ranges::all_of(levels(), &Level::is_ordered); }
 bool TensorFormat::is_unique() const { return std::ranges::any_of(levels(), &Level::is_unique); }
-bool TensorFormat::is_dense() const { return std::ranges::none_of(levels(), &Level::has_crd); }
-
-bool TensorFormat::is_padded() const {
-  return levels().empty() || !levels().back().has_crd() ||
-         levels().back().format == LevelFormat::delta;
-}
-
-Dims TensorFormat::level_extents(const Dims& shape) const {
-  if (shape.size() != num_dimensions() ||
-      std::ranges::any_of(shape, [](auto n) { return n < 0; })) {
-    detail::fail("TensorFormat", "the format ", name(), " needs a shape of ", num_dimensions(),
-                 " extents, none negative, got ", shape);
-  }
-  Dims extents;
-  for (const Level& level : levels()) {
-    const Expression& e = level.expression;
-    int64_t extent = shape[e.dimension];
-    if (e.kind == Kind::quotient) extent = extent / e.operand + (extent % e.operand != 0 ? 1 : 0);
-    if (e.kind == Kind::remainder) extent = e.operand;
-    if (e.is_diagonal() &&
-        __builtin_add_overflow(extent - 1, shape[static_cast<int>(e.operand)], &extent)) {
-      detail::fail("TensorFormat", "the diagonals of the shape ", shape, " overflow int64");
-    }
-    extents.push_back(std::max<int64_t>(extent, 0));
-  }
-  return extents;
-}
 
 bool operator==(const TensorFormat& a, const TensorFormat& b) {
   return std::ranges::equal(a.levels(), b.levels(), [](const Level& x, const Level& y) {
@@ -248,3 +221,38 @@ bool operator==(const TensorFormat& a, const TensorFormat& b) {
 }
 
 }  // namespace plait::sparse
+
+namespace plait::detail {
+
+bool is_dense(const TensorFormat& format) {
+  return std::ranges::none_of(format.levels(), &Level::has_crd);
+}
+
+bool is_padded(const TensorFormat& format) {
+  return format.levels().empty() || !format.levels().back().has_crd() ||
+         format.levels().back().format == LevelFormat::delta;
+}
+
+Dims level_extents(const TensorFormat& format, const Dims& shape) {
+  if (shape.size() != format.num_dimensions() ||
+      std::ranges::any_of(shape, [](auto n) { return n < 0; })) {
+    fail("TensorFormat", "the format ", format.name(), " needs a shape of ",
+         format.num_dimensions(), " extents, none negative, got ", shape);
+  }
+  Dims extents;
+  for (const Level& level : format.levels()) {
+    const Expression& e = level.expression;
+    int64_t extent = shape[e.dimension];
+    if (e.kind == Expression::Kind::quotient)
+      extent = extent / e.operand + (extent % e.operand != 0 ? 1 : 0);
+    if (e.kind == Expression::Kind::remainder) extent = e.operand;
+    if (e.is_diagonal() &&
+        __builtin_add_overflow(extent - 1, shape[static_cast<int>(e.operand)], &extent)) {
+      fail("TensorFormat", "the diagonals of the shape ", shape, " overflow int64");
+    }
+    extents.push_back(std::max<int64_t>(extent, 0));
+  }
+  return extents;
+}
+
+}  // namespace plait::detail

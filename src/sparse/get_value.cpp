@@ -12,8 +12,8 @@ namespace {
 class Search {
  public:
   Search(const Operation& op, const Tensor& tensor, const Dims& index)
-      : op_(op), tensor_(tensor), extents_(tensor.level_extents()) {
-    for (const Level& level : tensor.format().levels()) {
+      : op_(op), tensor_(tensor), extents_(tensor.levels()) {
+    for (const Level& level : tensor.tensor_format().levels()) {
       wanted_.push_back(evaluate(level.expression, [&](int d) { return index[d]; }));
     }
     descend(0, 0);
@@ -40,7 +40,7 @@ class Search {
       slots_.push_back(parent);
       return;
     }
-    const Level& level = tensor_.format().levels()[at];
+    const Level& level = tensor_.tensor_format().levels()[at];
     if (!level.has_pos()) {
       descend(at + 1, parent * extents_[at] + wanted_[at]);
       return;
@@ -51,7 +51,7 @@ class Search {
     const int64_t begin = batch * pos.children + range[0];
     const int64_t end = batch * pos.children + range[1];
     if (level.format == LevelFormat::compressed) {
-      narrow(chain_at(tensor_.format(), at), at, begin, end);
+      narrow(chain_at(tensor_.tensor_format(), at), at, begin, end);
       return;
     }
     int64_t cursor = 0;

@@ -3,10 +3,9 @@
 
 #include "sparse/tensor.hpp"
 
-namespace plait::sparse {
+namespace plait::detail {
 namespace {
 
-using detail::fail;
 using enum LevelFormat;
 using std::to_string;
 using Levels = std::vector<Level>;
@@ -58,11 +57,11 @@ class Builder {
     if (name_ == "BSRRightd" || name_ == "BSCRightd") return batched(2, name_ == "BSCRightd");
     if (name_ == "COOd") return coordinates();
     if (name_ == "DensedRight" || name_ == "DensedLeft" || name_ == "CSFd") return uniform();
-    if (name_ != "DELTA") fail("named_format", "there is no format called '", name_, "'");
+    if (name_ != "DELTA") fail("NamedFormats", "there is no format called '", name_, "'");
     expect_arguments(1, 1);
     add(1, dense);
     add(1, delta);
-    levels_[1].bits = static_cast<int>(detail::clamped<int64_t>(arguments_[0], 0, 33));
+    levels_[1].bits = static_cast<int>(clamped<int64_t>(arguments_[0], 0, 33));
     return finish("Delta" + to_string(arguments_[0]));
   }
 
@@ -132,7 +131,7 @@ class Builder {
     expect_arguments(1, 2);
     const int listed = count(0, 1);
     add(1, compressed);
-    if (listed > 1) levels_[0].properties = {LevelProperty::nonunique};
+    if (listed > 1) levels_[0].properties = {sparse::LevelProperty::nonunique};
     add(listed - 1, singleton);
     add(count(1), dense);
     if (count(1) > 0) return finish("");
@@ -169,8 +168,34 @@ class Builder {
 TensorFormat named_format(std::string_view name, const Dims& arguments) {
   const auto found = fixed_formats().find(name);
   if (found == fixed_formats().end()) return Builder(name, arguments).build();
-  if (arguments.size() > 0) fail<TypeError>("named_format", name, " takes no arguments");
+  if (arguments.size() > 0) fail<TypeError>("NamedFormats", name, " takes no arguments");
   return found->second;
+}
+
+}  // namespace plait::detail
+
+namespace plait::sparse {
+namespace {
+
+Dims followed_by(const Dims& blocksize, int batch_dim, int dense_dim) {
+  if (blocksize.size() != 2) {
+    detail::fail<TypeError>("NamedFormats", "blocksize must be 2 integers, got ", blocksize);
+  }
+  return {blocksize[0], blocksize[1], batch_dim, dense_dim};
+}
+
+}  // namespace
+
+TensorFormat NamedFormats::BSRRightd(const Dims& blocksize, int batch_dim, int dense_dim) {
+  return named("BSRRightd", followed_by(blocksize, batch_dim, dense_dim));
+}
+
+TensorFormat NamedFormats::BSCRightd(const Dims& blocksize, int batch_dim, int dense_dim) {
+  return named("BSCRightd", followed_by(blocksize, batch_dim, dense_dim));
+}
+
+TensorFormat NamedFormats::named(std::string_view name, const Dims& arguments) {
+  return detail::named_format(name, arguments);
 }
 
 }  // namespace plait::sparse

@@ -156,8 +156,8 @@ Selection select_slots(const Operation& op, const Reader& reader, const TypedCol
 
 /// Uses the arrays that already hold one coordinate for each slot, as COO's and CSR's do.
 void borrow_columns(const Tensor& tensor, OpenTensor& open, Entries& entries) {
-  const std::vector<Level>& levels = tensor.format().levels();
-  for (int at = tensor.format().num_levels() - 1; at >= 0 && levels[at].has_crd(); --at) {
+  const std::vector<Level>& levels = tensor.tensor_format().levels();
+  for (int at = tensor.num_levels() - 1; at >= 0 && levels[at].has_crd(); --at) {
     const Expression& e = levels[at].expression;
     const Integers crd = open.reader.steps[at].crd;
     if (e.kind == Kind::plain && levels[at].format != LevelFormat::delta) {
@@ -179,8 +179,8 @@ struct Sinks {
 }  // namespace
 
 OpenTensor open_tensor(const Operation& op, const Tensor& tensor) {
-  const TensorFormat& format = tensor.format();
-  const Dims extents = tensor.level_extents();
+  const TensorFormat& format = tensor.tensor_format();
+  const Dims extents = tensor.levels();
   OpenTensor open;
   Reader& reader = open.reader;
   reader.num_levels = format.num_levels();
@@ -207,12 +207,13 @@ Entries read_entries(const Operation& op, const Tensor& tensor, Zeros zeros, int
   OpenTensor open = open_tensor(op, tensor);
   const Reader& reader = open.reader;
   const TypedColumn values{Column::packed(tensor.val().data(), tensor.dtype()), tensor.dtype()};
-  const bool filters = zeros == Zeros::drop || (reader.has_strays && tensor.format().is_padded());
+  const bool filters =
+      zeros == Zeros::drop || (reader.has_strays && is_padded(tensor.tensor_format()));
   const Selection chosen =
       filters ? select_slots(op, reader, values, tensor.nse(), zeros) : Selection{};
   Entries entries{tensor.shape(), filters ? chosen.count : tensor.nse()};
   if (entries.count > most) expect_fits(op, "the number of entries", entries.count, DType::int32);
-  entries.order = stored_order(tensor.format());
+  entries.order = stored_order(tensor.tensor_format());
   entries.columns.resize(reader.rank + 1);
   const bool takes_all = entries.count == tensor.nse();
   if (takes_all) borrow_columns(tensor, open, entries);
@@ -247,7 +248,7 @@ Entries read_entries(const Operation& op, const Tensor& tensor, Zeros zeros, int
       values.column.copy(slot, kept, entry);
     }
   };
-  if (tensor.format().is_dense() && reader.num_levels == 2 && reader.rank == 2) {
+  if (is_dense(tensor.tensor_format()) && reader.num_levels == 2 && reader.rank == 2) {
     const IntegerSink outer = sinks.of[reader.steps[0].finds];
     const IntegerSink inner = sinks.of[reader.steps[1].finds];
     const int64_t width = reader.steps[1].extent;

@@ -23,6 +23,8 @@ Tensor::Tensor(TensorFormat format, const Dims& shape, DType index_type, Device 
   for (int array = 0; array <= 2 * format_.num_levels(); ++array) arrays_.push_back({none, {}});
 }
 
+Dims Tensor::levels() const { return level_extents(format_, shape_); }
+
 const View& Tensor::pos(int level) const {
   expect_level("Tensor.pos", format_, level);
   return arrays_[TensorAccess::pos(level)].view;
@@ -33,14 +35,14 @@ const View& Tensor::crd(int level) const {
   return arrays_[TensorAccess::crd(level)].view;
 }
 
-Tensor Tensor::convert(const Context& context, const TensorFormat& format,
+Tensor Tensor::convert(const Context& context, const TensorFormat& tensor_format,
                        const ConvertOptions& options) const {
-  return detail::convert(Operation(context, "Tensor.convert"), *this, format, options);
+  return detail::convert(Operation(context, "Tensor.convert"), *this, tensor_format, options);
 }
 
 Array Tensor::to_dense(const Context& context) const {
   const Operation op(context, "Tensor.to_dense");
-  Tensor dense = detail::convert(op, *this, named_format("DensedRight", {shape_.size()}));
+  Tensor dense = detail::convert(op, *this, NamedFormats::DensedRight(shape_.size()));
   Array result = std::move(*dense.arrays_.back().owner);
   static_cast<View&>(result) = {result.mutable_data(), dtype(), shape_,
                                 View::row_major_strides(shape_), device()};
@@ -71,7 +73,7 @@ void Tensor::copy_(const Context& context, const Tensor& other) {
     op.fail("other must be ", format_.name(), " of shape ", shape_, ", got ", other.format_.name(),
             " of shape ", other.shape_);
   }
-  if (other.dtype() != dtype() || (other.index_type_ != index_type_ && !format_.is_dense())) {
+  if (other.dtype() != dtype() || (other.index_type_ != index_type_ && !is_dense(format_))) {
     op.fail<TypeError>("other must have ", dtype(), " values and ", index_type_, " indices, got ",
                        other.dtype(), " and ", other.index_type_);
   }

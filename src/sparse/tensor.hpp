@@ -10,6 +10,7 @@ using sparse::ConvertOptions;
 using sparse::Expression;
 using sparse::Level;
 using sparse::LevelFormat;
+using sparse::NamedFormats;
 using sparse::Tensor;
 using sparse::TensorFormat;
 
@@ -19,7 +20,7 @@ inline constexpr int max_levels = TensorFormat::max_levels;
 struct TensorAccess {
   static int pos(int level) { return 2 * level; }
   static int crd(int level) { return 2 * level + 1; }
-  static int val(const Tensor& tensor) { return 2 * tensor.format().num_levels(); }
+  static int val(const Tensor& tensor) { return 2 * tensor.num_levels(); }
 
   /// A tensor whose arrays are all empty. Nothing checks what is then put into it.
   static Tensor blank(const TensorFormat& format, const Dims& shape, DType index_type,
@@ -41,7 +42,17 @@ struct TensorAccess {
   }
 };
 
-/// Tensor::convert, within another operation. With named_format("CSR") or ("COOd", {rank}) it turns
+/// It can hold slots that nobody stored, so a zero in it means absent.
+bool is_padded(const TensorFormat& format);
+/// No level has arrays.
+bool is_dense(const TensorFormat& format);
+/// The extent of each level, for a tensor of this shape.
+Dims level_extents(const TensorFormat& format, const Dims& shape);
+
+/// A member of NamedFormats, such as "CSR" or ("BSRRight", {4, 4}). Block sizes come first.
+TensorFormat named_format(std::string_view name, const Dims& arguments = {});
+
+/// Tensor::convert, within another operation. With CSR or COOd it turns
 /// any tensor into sorted rows or coordinates, without duplicates or padding. It may wait.
 Tensor convert(const Operation& op, const Tensor& source, const TensorFormat& format,
                const ConvertOptions& options = {});

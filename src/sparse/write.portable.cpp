@@ -81,7 +81,7 @@ struct Writer {
   /// In each batch, at the level reached.
   int64_t positions = 1;
 
-  const std::vector<Level>& levels() const { return tensor.format().levels(); }
+  const std::vector<Level>& levels() const { return tensor.tensor_format().levels(); }
 
   void* allocate(int array, DType dtype, int64_t per_batch) const {
     Dims shape = batch_shape;
@@ -162,7 +162,7 @@ struct Writer {
 
   void write_compressed(int at, int through) {
     const Selection parent_runs = through != runs_through ? std::move(runs) : Selection{};
-    const bool own_positions = through + 1 == tensor.format().num_levels();
+    const bool own_positions = through + 1 == tensor.num_levels();
     if (!own_positions) find_runs(through);
     write_pos(at, {own_positions ? SelectionView{} : runs.view, nullptr},
               own_positions ? entries.count : runs.count);
@@ -237,7 +237,7 @@ struct Writer {
   void write_values() const {
     const TypedColumn values = entries.values();
     const int array = TensorAccess::val(tensor);
-    if (tensor.format().is_padded()) {
+    if (is_padded(tensor.tensor_format())) {
       void* val = allocate_zeros();
       const Placer slot_of = placer;
       for_each(
@@ -250,14 +250,14 @@ struct Writer {
   }
 
   void write() {
-    const Dims extents = tensor.level_extents();
+    const Dims extents = tensor.levels();
     const DType dtype = entries.values().dtype;
     placer.coordinates = entries.coordinates();
     for (int at = 0; at < extents.size(); ++at) {
       placer.expressions[at] = levels()[at].expression;
       placer.extents[at] = extents[at];
     }
-    const int last_stored = static_cast<int>(needed_order(tensor.format()).size()) - 1;
+    const int last_stored = static_cast<int>(needed_order(tensor.tensor_format()).size()) - 1;
     bool repeats = false;
     for (int at = 0; at < extents.size(); placer.dense_end = ++at) {
       const Level& level = levels()[at];

@@ -6,13 +6,14 @@
 #include <random>
 
 #include "backend.hpp"
+#include "sparse/tensor.hpp"
 
 namespace plait::test {
 namespace {
 
+using detail::named_format;
 using sparse::Matmul;
 using sparse::MatmulOptions;
-using sparse::named_format;
 using sparse::Semiring;
 using sparse::Tensor;
 using sparse::TensorFormat;

@@ -10,7 +10,8 @@
 namespace plait::test {
 namespace {
 
-using sparse::named_format;
+using detail::named_format;
+using sparse::NamedFormats;
 using sparse::Tensor;
 using sparse::TensorFormat;
 
@@ -70,7 +71,7 @@ testing::AssertionResult same(const Context& context, const Tensor& got, const T
   const auto equal = [&](const View& a, const View& b) {
     return a.dtype() == b.dtype() && bytes_of(context, a) == bytes_of(Context::cpu(), b);
   };
-  for (int level = 0; level < got.format().num_levels(); ++level) {
+  for (int level = 0; level < got.num_levels(); ++level) {
     if (!equal(got.pos(level), on_host.pos(level)) || !equal(got.crd(level), on_host.crd(level))) {
       return testing::AssertionFailure() << "level " << level << " differs";
     }
@@ -104,7 +105,7 @@ TEST_P(SparseConvert, FromCooSortsAndSums) {
       Ints pos(shape[1] + 1);
       for (const int64_t column : columns) ++pos[column + 1];
       std::partial_sum(pos.begin(), pos.end(), pos.begin());
-      EXPECT_TRUE(integers(coo.convert(context(), named_format("CSC")).pos(1)) == pos) << count;
+      EXPECT_TRUE(integers(coo.convert(context(), NamedFormats::CSC()).pos(1)) == pos) << count;
     }
   }
 }
@@ -121,20 +122,20 @@ TEST_P(SparseConvert, ShortcutsGiveTheGeneralResult) {
       {scattered({130, 4501}, 50000), {"DIAI", "DCSR"}}};
   const DType dtypes[] = {DType::float32, DType::float16, DType::complex128, DType::float64};
   for (int number = 0; const auto& [triples, names] : cases) {
-    std::vector formats{named_format("CSR"),
-                        named_format("CSC"),
-                        named_format("DenseMatrixRight"),
-                        named_format("DenseMatrixLeft"),
-                        named_format("BSRRight", {8, 8}),
-                        named_format("BSRLeft", {3, 50}),
-                        named_format("BSCRight", {1, 2}),
-                        named_format("DELTA", {3})};
+    std::vector formats{NamedFormats::CSR(),
+                        NamedFormats::CSC(),
+                        NamedFormats::DenseMatrixRight(),
+                        NamedFormats::DenseMatrixLeft(),
+                        NamedFormats::BSRRight({8, 8}),
+                        NamedFormats::BSRLeft({3, 50}),
+                        NamedFormats::BSCRight({1, 2}),
+                        NamedFormats::DELTA(3)};
     for (const char* name : names) formats.push_back(named_format(name));
     const sparse::ConvertOptions types{number == 1 ? DType::int64 : DType::int32, dtypes[number]};
-    const Tensor coo = triples.on(host).convert(host, named_format("COO"), types);
+    const Tensor coo = triples.on(host).convert(host, NamedFormats::COO(), types);
     const Tensor here = triples.on(context());
-    const Tensor sources[] = {here.convert(context(), named_format("CSR"), types),
-                              here.convert(context(), named_format("CSC"), types)};
+    const Tensor sources[] = {here.convert(context(), NamedFormats::CSR(), types),
+                              here.convert(context(), NamedFormats::CSC(), types)};
     for (const TensorFormat& format : formats) {
       if (left_out(4)) continue;
       SCOPED_TRACE(format.name() + " of case " + std::to_string(number));
@@ -142,7 +143,7 @@ TEST_P(SparseConvert, ShortcutsGiveTheGeneralResult) {
       EXPECT_TRUE(same(context(), sources[0].convert(context(), format), expected));
       const Tensor result = sources[1].convert(context(), format);
       EXPECT_TRUE(same(context(), result, expected));
-      EXPECT_TRUE(same(context(), result.convert(context(), coo.format()), coo));
+      EXPECT_TRUE(same(context(), result.convert(context(), coo.tensor_format()), coo));
     }
     ++number;
   }
@@ -155,7 +156,7 @@ TEST_P(SparseConvert, BorrowsCopiesAndLooksUp) {
   const View positions[] = {{}, pos};
   const View coordinates[] = {{}, crd};
   Tensor view =
-      Tensor::from_levels(context(), named_format("CSR"), {2, 3}, positions, coordinates, val);
+      Tensor::from_levels(context(), NamedFormats::CSR(), {2, 3}, positions, coordinates, val);
   EXPECT_EQ(view.val().data(), val.data());
   EXPECT_EQ(*view.get_value(context(), {1, 2})->data<float>(), 9);
   EXPECT_FALSE(view.get_value(context(), {1, 1}));
@@ -165,11 +166,11 @@ TEST_P(SparseConvert, BorrowsCopiesAndLooksUp) {
   EXPECT_TRUE(same(context(), view.clone(context()), view.to(context(), Context::cpu())));
 
   view.copy_(context(), Triples{{2, 3}, {0, 0, 0, 1, 1, 1}, {1, 2, 3}}.on(context()).convert(
-                            context(), view.format()));
+                            context(), view.tensor_format()));
   EXPECT_EQ(integers(pos), (Ints{0, 2, 3}));
   EXPECT_EQ(download<float>(val), (std::vector<float>{1, 2, 3}));
   EXPECT_TRUE(refuses("out of range", [&] {
-    Tensor::from_levels(context(), view.format(), {2, 1}, positions, coordinates, val);
+    Tensor::from_levels(context(), view.tensor_format(), {2, 1}, positions, coordinates, val);
   }));
 }
 
@@ -213,15 +214,15 @@ void expect_little_scratch(const Context& context, const Triples& triples,
 TEST_P(SparseConvert, ScratchIsAtMost48BytesAnEntry) {
   expect_little_scratch(
       context(), banded({40000, 40000}, {-200, -1, 0, 1, 2, 200}),
-      {named_format("COO"), named_format("CSR"), named_format("CSC"), named_format("DCSC"),
-       named_format("DIAI"), named_format("DIAJ"), named_format("BSRRight", {4, 4}),
-       named_format("BSCLeft", {3, 3}), named_format("DELTA", {16})});
+      {NamedFormats::COO(), NamedFormats::CSR(), NamedFormats::CSC(), NamedFormats::DCSC(),
+       NamedFormats::DIAI(), NamedFormats::DIAJ(), NamedFormats::BSRRight({4, 4}),
+       NamedFormats::BSCLeft({3, 3}), NamedFormats::DELTA(16)});
 }
 
 TEST_P(SparseConvert, ScratchDoesNotGrowWithTheShape) {
   expect_little_scratch(
       context(), scattered({1 << 29, 1 << 29}, 200000),
-      {named_format("COO"), named_format("DCSR"), named_format("DCSC"),
+      {NamedFormats::COO(), NamedFormats::DCSR(), NamedFormats::DCSC(),
        TensorFormat::parse("[i, j] -> (j // 2: compressed, i: compressed, j % 2: dense)")});
 }
 
@@ -229,13 +230,13 @@ TEST(SparseFormat, SortsOnlyByWhatTheSourceLeavesOpen) {
   const auto keys = [](const TensorFormat& from, const TensorFormat& to) {
     return detail::keys_to_sort(detail::stored_order(from), detail::needed_order(to)).size();
   };
-  EXPECT_EQ(keys(named_format("COO"), named_format("DCSR")), 0);
-  EXPECT_EQ(keys(named_format("DenseMatrixLeft"), named_format("CSC")), 0);
-  EXPECT_EQ(keys(named_format("CSR"), named_format("CSC")), 1);
-  EXPECT_EQ(keys(named_format("CSR"), named_format("BSCRight", {2, 3})), 1);
-  EXPECT_EQ(keys(named_format("BSRLeft", {2, 3}), named_format("CSR")), 1);
-  EXPECT_EQ(keys(named_format("CSR"), named_format("BSRRight", {2, 3})), 2);
-  EXPECT_EQ(keys(named_format("DIAI"), named_format("CSR")), 2);
+  EXPECT_EQ(keys(NamedFormats::COO(), NamedFormats::DCSR()), 0);
+  EXPECT_EQ(keys(NamedFormats::DenseMatrixLeft(), NamedFormats::CSC()), 0);
+  EXPECT_EQ(keys(NamedFormats::CSR(), NamedFormats::CSC()), 1);
+  EXPECT_EQ(keys(NamedFormats::CSR(), NamedFormats::BSCRight({2, 3})), 1);
+  EXPECT_EQ(keys(NamedFormats::BSRLeft({2, 3}), NamedFormats::CSR()), 1);
+  EXPECT_EQ(keys(NamedFormats::CSR(), NamedFormats::BSRRight({2, 3})), 2);
+  EXPECT_EQ(keys(NamedFormats::DIAI(), NamedFormats::CSR()), 2);
 }
 
 TEST(SparseFormat, PrintsParsesAndRefuses) {
@@ -245,12 +246,14 @@ TEST(SparseFormat, PrintsParsesAndRefuses) {
       {"r", "c"}, {{Expression::difference(1, 0), compressed}, {Expression::plain(0), range}});
   EXPECT_EQ(made.to_string(),
             "[r, c] -> ((c - r): <LevelFormat.COMPRESSED>, r: <LevelFormat.RANGE>)");
-  EXPECT_TRUE(made == named_format("DIAI") && made == TensorFormat::parse(made.to_string()));
-  EXPECT_FALSE(made == named_format("DIAJ"));
+  EXPECT_TRUE(made == NamedFormats::DIAI() && made == TensorFormat::parse(made.to_string()));
+  EXPECT_FALSE(made == NamedFormats::DIAJ());
   EXPECT_TRUE(
       refuses<TypeError>("not declared", [] { TensorFormat({"i"}, {{Expression::plain(1)}}); }));
   EXPECT_TRUE(refuses("column 11", [] { TensorFormat::parse("[i] -> (i dense)"); }));
   EXPECT_TRUE(refuses("no format called", [] { named_format("ELL"); }));
+  EXPECT_EQ(NamedFormats::BSCRightd({2, 3}, 1, 2).name(), "BSCRight2x3-b1-d2");
+  EXPECT_TRUE(refuses<TypeError>("2 integers", [] { NamedFormats::BSRRightd({2}, 1); }));
 }
 
 }  // namespace

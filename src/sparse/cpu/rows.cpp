@@ -59,8 +59,9 @@ void transpose(const Operation& op, const RowsMatrix& source, int parts, Index* 
 
 bool convert_rows(const Operation& op, const RowsMatrix& source, int row_dimension,
                   Tensor& target) {
-  if (!has_levels(target.format(), {{Expression::plain(1 - row_dimension), LevelFormat::dense},
-                                    {Expression::plain(row_dimension), LevelFormat::compressed}}) ||
+  if (!has_levels(target.tensor_format(),
+                  {{Expression::plain(1 - row_dimension), LevelFormat::dense},
+                   {Expression::plain(row_dimension), LevelFormat::compressed}}) ||
       source.pos.wide != (target.index_type() == DType::int64) || source.columns > source.count) {
     return false;
   }

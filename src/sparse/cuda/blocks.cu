@@ -154,7 +154,7 @@ __global__ void __launch_bounds__(warps* warp_size)
 
 bool rows_to_blocks(const Operation& op, const RowsMatrix& source, int row_dimension,
                     Tensor& target) {
-  const std::vector<Level>& levels = target.format().levels();
+  const std::vector<Level>& levels = target.tensor_format().levels();
   if (levels[0].expression.operand > most_height || levels[1].expression.operand > 1024)
     return false;
   const auto height = static_cast<int>(levels[0].expression.operand);

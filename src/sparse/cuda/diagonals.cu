@@ -114,7 +114,7 @@ __global__ void __launch_bounds__(threads)
 
 bool rows_to_diagonals(const Operation& op, const RowsMatrix& source, int row_dimension,
                        Tensor& target) {
-  const std::vector<Level>& levels = target.format().levels();
+  const std::vector<Level>& levels = target.tensor_format().levels();
   const Expression& expression = levels[0].expression;
   const int possible = source.rows + source.columns - 1;
   if (possible / 16 > source.count) return false;  // the marks would outweigh the entries

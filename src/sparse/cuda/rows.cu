@@ -68,7 +68,7 @@ bool rows_to_dense(const Operation& op, const RowsMatrix& source, Tensor& target
 
 bool convert_rows(const Operation& op, const RowsMatrix& source, int row, Tensor& target) {
   using enum LevelFormat;
-  const TensorFormat& format = target.format();
+  const TensorFormat& format = target.tensor_format();
   const std::vector<Level>& levels = format.levels();
   const int column = 1 - row;
   if (has_levels(format, {{Expression::plain(row), dense}, {Expression::plain(column), dense}})) {

@@ -25,8 +25,8 @@ bool is(const Level& level, LevelFormat format, int dimension) {
 }
 
 Tensor borrowed(const Tensor& tensor) {
-  Tensor copy =
-      TensorAccess::blank(tensor.format(), tensor.shape(), tensor.index_type(), tensor.device());
+  Tensor copy = TensorAccess::blank(tensor.tensor_format(), tensor.shape(), tensor.index_type(),
+                                    tensor.device());
   for (int array = 0; array <= TensorAccess::val(tensor); ++array) {
     TensorAccess::borrow(copy, array, TensorAccess::view(tensor, array));
   }
@@ -42,7 +42,7 @@ struct Operand::Axes {
 };
 
 Operand::Operand(const Operation& op, const Tensor& a, const ProductShapes& shapes, bool transpose)
-    : values(a.val()), padded(a.format().is_padded()) {
+    : values(a.val()), padded(is_padded(a.tensor_format())) {
   const int rank = a.shape().size();
   Axes axes{rank - 2, rank - 1};
   if (transpose && rank > 1) std::swap(axes.row, axes.inner);
@@ -52,7 +52,7 @@ Operand::Operand(const Operation& op, const Tensor& a, const ProductShapes& shap
     layout = Layout::diagonals;  // none
     return;
   }
-  const bool repeats = may_repeat(a.format());
+  const bool repeats = may_repeat(a.tensor_format());
   if (rank == 2 && !repeats &&
       (take_blocks(a, axes) || take_diagonals(a, axes) || take_listed_rows(op, a, axes) ||
        (shapes.columns <= most_scattered_columns && take_columns(op, a, axes)))) {
@@ -75,7 +75,7 @@ IndexArray Operand::new_indices(const Operation& op, int64_t count, int64_t larg
 
 /// CSR under any DENSE or BATCH levels, and a sparse vector.
 bool Operand::take_rows(const Operation& op, const Tensor& a, const Axes& axes, int64_t batches) {
-  const std::vector<Level>& levels = a.format().levels();
+  const std::vector<Level>& levels = a.tensor_format().levels();
   const int last = a.shape().size() - 1;
   if (std::ssize(levels) != last + 1 || !is(levels[last], LevelFormat::compressed, axes.inner)) {
     return false;
@@ -98,7 +98,7 @@ bool Operand::take_rows(const Operation& op, const Tensor& a, const Axes& axes, 
 
 /// COO and DCSR.
 bool Operand::take_listed_rows(const Operation& op, const Tensor& a, const Axes& axes) {
-  const std::vector<Level>& levels = a.format().levels();
+  const std::vector<Level>& levels = a.tensor_format().levels();
   if (levels.size() != 2 || !is(levels[0], LevelFormat::compressed, axes.row) ||
       !levels[0].is_ordered()) {
     return false;
@@ -126,7 +126,7 @@ bool Operand::take_columns(const Operation& op, const Tensor& a, const Axes& axe
 }
 
 bool Operand::take_blocks(const Tensor& a, const Axes& axes) {
-  const std::vector<Level>& levels = a.format().levels();
+  const std::vector<Level>& levels = a.tensor_format().levels();
   if (levels.size() != 4) return false;
   const int64_t height = levels[0].expression.operand;
   const int64_t width = levels[1].expression.operand;
@@ -152,7 +152,7 @@ bool Operand::take_blocks(const Tensor& a, const Axes& axes) {
 }
 
 bool Operand::take_diagonals(const Tensor& a, const Axes& axes) {
-  const std::vector<Level>& levels = a.format().levels();
+  const std::vector<Level>& levels = a.tensor_format().levels();
   const Expression& outer = levels[0].expression;
   if (levels.size() != 2 || !outer.is_diagonal()) return false;
   const int64_t count = a.crd(0).size();
@@ -173,12 +173,12 @@ void Operand::sort_entries(const Operation& op, const Tensor& a, const Axes& axe
     levels[axis] = {Expression::plain(axis == last - 1 ? axes.row : axis)};
   }
   levels[last] = {Expression::plain(axes.inner), LevelFormat::compressed};
-  const TensorFormat format(a.format().dimensions(), std::move(levels));
+  const TensorFormat format(a.tensor_format().dimensions(), std::move(levels));
   const int64_t largest = std::max(a.nse(), *std::ranges::max_element(a.shape()));
   const ConvertOptions options{largest >= INT32_MAX ? DType::int64 : DType::int32};
 
   Tensor source = borrowed(a);
-  if (may_repeat(a.format())) {
+  if (may_repeat(a.tensor_format())) {
     sorted_ = convert(op, source, format, options);
     summed_from = std::move(source);
     values = sorted_->val();
