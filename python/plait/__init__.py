@@ -3,6 +3,9 @@
 from plait import io, sparse
 from plait._conv import ConvPlan, sparse_conv, sparse_conv_input_grad, sparse_conv_weight_grad
 from plait._coordinates import (
+    Downsampled,
+    UniqueCoordinates,
+    Voxels,
     arg_sort_coordinates,
     build_sorted_index,
     downsample,
@@ -13,18 +16,24 @@ from plait._coordinates import (
 )
 from plait._core import version as __version__
 from plait._curves import SpaceFillingCurve, curve_coordinates, curve_keys
-from plait._embedsom import embedsom, train_som
+from plait._embedsom import Som, embedsom, train_som
 from plait._knn import KnnIndex, Neighbors, knn, radius_neighbors
 from plait._permute import Completion, TensorPermutation, permute
-from plait._windows import window_outputs
+from plait._pickled import publish as _publish
+from plait._windows import WindowOutputs, window_outputs
 
 __all__ = [
     "Completion",
     "ConvPlan",
+    "Downsampled",
     "KnnIndex",
     "Neighbors",
+    "Som",
     "SpaceFillingCurve",
     "TensorPermutation",
+    "UniqueCoordinates",
+    "Voxels",
+    "WindowOutputs",
     "__version__",
     "arg_sort_coordinates",
     "build_sorted_index",
@@ -47,3 +56,5 @@ __all__ = [
     "voxelize",
     "window_outputs",
 ]
+
+_publish(__name__)

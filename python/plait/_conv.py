@@ -9,8 +9,6 @@ from typing import Any, NoReturn, TypeVar
 
 from plait import _core
 
-__all__ = ["ConvPlan", "sparse_conv", "sparse_conv_input_grad", "sparse_conv_weight_grad"]
-
 Array = TypeVar("Array")
 
 

@@ -9,8 +9,6 @@ from plait import _core
 from plait._coordinates import Array, Integers
 from plait._pickled import fields_of, state_of
 
-__all__ = ["SpaceFillingCurve", "curve_coordinates", "curve_keys"]
-
 Index = tuple[int, ...]
 Curve = Literal["morton", "hilbert"]
 
@@ -126,6 +124,3 @@ def curve_coordinates(
     """The inverse of `curve_keys`, int32 [N, ndim]. It ignores the cloud numbers."""
     cells: Array = _core.curve_coordinates(keys, ndim, depth, curve, bool(validate))
     return cells
-
-
-SpaceFillingCurve.__module__ = "plait"  # the name that a pickle stores

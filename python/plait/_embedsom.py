@@ -14,9 +14,6 @@ from numpy.typing import NDArray
 
 from plait import _core
 from plait._device_names import device_index
-from plait._pickled import fields_of, state_of
-
-__all__ = ["embedsom", "train_som"]
 
 Array = TypeVar("Array")
 
@@ -24,12 +21,6 @@ Array = TypeVar("Array")
 class Som(NamedTuple):
     landmarks: Any
     layout: Any
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return Som, tuple(self), state_of()
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        fields_of("train_som", state)
 
 
 def train_som(

@@ -10,8 +10,6 @@ from typing import Any, Literal, NamedTuple
 from plait import _core
 from plait._pickled import fields_of, state_of
 
-__all__ = ["KnnIndex", "Neighbors", "knn", "radius_neighbors"]
-
 Algorithm = Literal["auto", "insertion", "bitonic", "filter", "spatial"]
 Metric = Literal["sqeuclidean", "euclidean"]
 
@@ -19,12 +17,6 @@ Metric = Literal["sqeuclidean", "euclidean"]
 class Neighbors(NamedTuple):
     distances: Any
     indices: Any
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return Neighbors, tuple(self), state_of()
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        fields_of("Neighbors", state)
 
 
 def knn(
@@ -143,6 +135,3 @@ class KnnIndex:
         return Neighbors(
             *_core.search_knn_index(self._index, queries, (radius,), max_neighbors, *settings)
         )
-
-
-KnnIndex.__module__ = Neighbors.__module__ = "plait"  # the name that a pickle stores

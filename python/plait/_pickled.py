@@ -1,17 +1,50 @@
-"""The version in pickled state. A pickle also stores its class's module, which must stay put."""
+"""What keeps a pickle opening in later releases: it names public paths, and its state a version.
 
+A named tuple has no state. Its pickle is a call of its constructor, whose fields never change.
+"""
+
+import sys
+from collections.abc import Mapping
+from types import FunctionType, ModuleType
 from typing import Any
 
-VERSION = 1
+State = dict[str, Any]
+
+_VERSION = 1
 
 
-def state_of(**fields: Any) -> dict[str, Any]:
-    return {"version": VERSION, **fields}
+def publish(package: str) -> None:
+    """Makes `package`, or else a public module below it, the home of what it exports. A pickle
+    names a class or function by its home, and private modules may move."""
+    exported = {name: value for name, value in vars(sys.modules[package]).items() if name[0] != "_"}
+    for value in exported.values():
+        home = value.__module__ if isinstance(value, type | FunctionType) else ""
+        if home.startswith("plait.") and "._" in home:
+            value.__module__ = package
+    for name, value in exported.items():
+        if isinstance(value, ModuleType) and value.__name__ == f"{package}.{name}":
+            publish(value.__name__)
 
 
-def fields_of(name: str, state: dict[str, Any]) -> dict[str, Any]:
+def state_of(**fields: Any) -> State:
+    return {"version": _VERSION, **fields}
+
+
+def fields_of(owner: str, state: Mapping[str, Any], key: str = "version") -> State:
     """What `state_of` was given."""
     fields = dict(state)
-    if (version := fields.pop("version")) != VERSION:
-        raise ValueError(f"{name}: version {version} needs a later release of Plait")
+    if (version := fields.pop(key, None)) != _VERSION:
+        raise ValueError(f"{owner}: version {version} needs a later release of Plait")
     return fields
+
+
+class Versioned:
+    """For a class that is pickled by its attributes. It goes before another library's base."""
+
+    def __getstate__(self) -> State:
+        attributes = getattr(super(), "__getstate__", vars(self).copy)()
+        return {**attributes, "_plait_version": _VERSION}
+
+    def __setstate__(self, state: State) -> None:
+        restore = getattr(super(), "__setstate__", vars(self).update)
+        restore(fields_of(type(self).__name__, state, "_plait_version"))

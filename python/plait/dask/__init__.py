@@ -5,6 +5,7 @@ task works on a chunk or two and changes none of its inputs, so Dask may repeat 
 """
 
 from plait._files import require as _require
+from plait._pickled import publish as _publish
 
 _require("dask.array", "dask")
 
@@ -13,3 +14,5 @@ from plait.dask._knn import knn  # noqa: E402
 from plait.dask._voxelize import voxelize  # noqa: E402
 
 __all__ = ["embedsom", "knn", "train_som", "voxelize"]
+
+_publish(__name__)

@@ -3,6 +3,7 @@
 # ruff: noqa: E402
 
 from plait._files import require as _require
+from plait._pickled import publish as _publish
 
 _require("torch", "nn")
 
@@ -34,6 +35,4 @@ __all__ = [
     "functional",
 ]
 
-for _name in __all__:  # pickles name a class by its module, and only this one is promised to stay
-    if isinstance(globals()[_name], type):
-        globals()[_name].__module__ = __name__
+_publish(__name__)

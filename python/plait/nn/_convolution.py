@@ -6,6 +6,7 @@ from typing import Any, Literal
 import torch
 
 from plait._coordinates import Integers, kernel_offsets
+from plait._pickled import Versioned
 from plait.nn._arguments import (
     axis_count,
     check_channels,
@@ -16,7 +17,6 @@ from plait.nn._arguments import (
 )
 from plait.nn._geometry import follow
 from plait.nn._products import convolve
-from plait.nn._stored import Versioned
 from plait.nn._tensor import SparseTensor, expect_sparse
 
 

@@ -3,11 +3,11 @@
 import torch
 
 from plait._coordinates import Integers
+from plait._pickled import Versioned
 from plait.nn import functional
 from plait.nn._arguments import axis_count, expect_axes, kernel_extent, per_axis
 from plait.nn._geometry import follow
 from plait.nn._reductions import pool_windows
-from plait.nn._stored import Versioned
 from plait.nn._tensor import SparseTensor, expect_sparse
 
 

@@ -1,41 +1,9 @@
-"""What pickles hold. Stored files must open in every later release, so a state has a version,
-names only public classes, and describes coordinates in the terms of the public constructors."""
+"""A set of coordinates in a pickle, described in the terms of the public constructors."""
 
-from typing import Any
-
-import torch
-
+from plait._pickled import State
 from plait.nn import _sites
 from plait.nn._arguments import expect_matrix, grid
 from plait.nn._sites import Sites, index_work
-
-State = dict[str, Any]
-VERSION = 1
-
-
-def check_version(owner: str, version: Any) -> None:
-    if version != VERSION:
-        raise ValueError(
-            f"{owner}: this release of Plait reads stored state of version {VERSION}, "
-            f"got version {version!r}"
-        )
-
-
-class Versioned:
-    """For a class that is pickled by its attributes. It goes before torch.nn.Module."""
-
-    def __getstate__(self) -> State:
-        is_module = isinstance(self, torch.nn.Module)
-        attributes = torch.nn.Module.__getstate__(self) if is_module else self.__dict__
-        return {**attributes, "_plait_version": VERSION}
-
-    def __setstate__(self, state: State) -> None:
-        attributes = dict(state)
-        check_version(type(self).__name__, attributes.pop("_plait_version", None))
-        if isinstance(self, torch.nn.Module):
-            torch.nn.Module.__setstate__(self, attributes)
-        else:
-            self.__dict__.update(attributes)
 
 
 def stored_sites(sites: Sites) -> State:

@@ -7,12 +7,13 @@ from typing import Any, Literal, TypeVar
 import torch
 
 from plait._coordinates import Integers
+from plait._pickled import State, fields_of, state_of
 from plait.nn import _sites
 from plait.nn._arguments import Axes, expect_features, expect_matrix, grid, per_axis, positive
 from plait.nn._container import Container
 from plait.nn._reductions import dense
 from plait.nn._sites import Lineage, Sites
-from plait.nn._stored import VERSION, State, check_version, loaded_sites, stored_sites
+from plait.nn._stored import loaded_sites, stored_sites
 
 Self = TypeVar("Self", bound="SparseTensor")
 Duplicates = Literal["error", "last"]
@@ -232,15 +233,14 @@ class SparseTensor(Container):
     def __getstate__(self) -> State:
         """Kernel maps are left out, and made again on use."""
         attributes = dict(self.__dict__)
-        return {
-            "version": VERSION,
-            "features": attributes.pop("_features"),
-            "levels": [stored_sites(sites) for sites in attributes.pop("_lineage")],
-            "attributes": attributes,
-        }
+        return state_of(
+            features=attributes.pop("_features"),
+            levels=[stored_sites(sites) for sites in attributes.pop("_lineage")],
+            attributes=attributes,
+        )
 
     def __setstate__(self, state: State) -> None:
-        check_version(NAME, state.get("version"))
+        state = fields_of(NAME, state)
         lineage: Lineage = ()
         for level in state["levels"]:
             lineage += (loaded_sites(NAME, level, *lineage[-1:]),)

@@ -1,46 +1,5 @@
 """Functions of sparse tensors."""
 
-from collections.abc import Iterable
-from typing import TypeVar
-
-import torch
-
-from plait.nn._reductions import pool_clouds
-from plait.nn._tensor import SparseTensor, common_lineage, expect_sparse
+from plait.nn._functions import cat, global_avg_pool, global_max_pool, global_sum_pool
 
 __all__ = ["cat", "global_avg_pool", "global_max_pool", "global_sum_pool"]
-
-_Sparse = TypeVar("_Sparse", bound=SparseTensor)
-
-
-def cat(tensors: Iterable[_Sparse]) -> _Sparse:
-    """Joins the channels of tensors on the same coordinates."""
-    parts = list(tensors)
-    if not parts:
-        raise ValueError("cat: tensors must not be empty")
-    for part in parts:
-        expect_sparse("cat", part)
-    lineage = common_lineage("cat", parts)
-    return parts[0]._of(torch.cat([part.F for part in parts], dim=1), lineage)
-
-
-def _global_pool(owner: str, x: SparseTensor, reduce: str) -> torch.Tensor:
-    expect_sparse(owner, x)
-    sites = x._lineage[-1]
-    pooled = pool_clouds(x.F, sites, reduce)
-    return pooled[0] if sites.boundaries is None else pooled
-
-
-def global_avg_pool(x: SparseTensor) -> torch.Tensor:
-    """Each cloud's mean: [B, C], or [C] for a tensor that is no batch. An empty cloud gives 0."""
-    return _global_pool("global_avg_pool", x, "mean")
-
-
-def global_max_pool(x: SparseTensor) -> torch.Tensor:
-    """Each cloud's maximum, shaped as by `global_avg_pool`."""
-    return _global_pool("global_max_pool", x, "max")
-
-
-def global_sum_pool(x: SparseTensor) -> torch.Tensor:
-    """Each cloud's sum, shaped as by `global_avg_pool`."""
-    return _global_pool("global_sum_pool", x, "sum")

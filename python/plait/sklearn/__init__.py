@@ -1,6 +1,7 @@
 """Estimators with scikit-learn's names and conventions."""
 
 from plait._files import require as _require
+from plait._pickled import publish as _publish
 
 try:
     _require("sklearn", "sklearn")
@@ -14,5 +15,4 @@ from plait.sklearn._neighbors import KNeighborsTransformer, NearestNeighbors
 
 __all__ = ["EmbedSOM", "KNeighborsTransformer", "NearestNeighbors"]
 
-for _estimator in EmbedSOM, KNeighborsTransformer, NearestNeighbors:
-    _estimator.__module__ = __name__  # the name that a pickle stores
+_publish(__name__)

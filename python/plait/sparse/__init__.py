@@ -15,6 +15,3 @@ __all__ = [
     "TensorFormat",
     "matmul",
 ]
-
-for _pickled in (Dimension, LevelFormat, LevelProperty, Tensor, TensorFormat):
-    _pickled.__module__ = __name__  # the name that a pickle stores

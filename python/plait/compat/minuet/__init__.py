@@ -1,5 +1,6 @@
 """Minuet's interface over plait.nn: `import plait.compat.minuet as minuet`."""
 
+from plait._pickled import publish as _publish
 from plait.compat.minuet import nn, utils
 from plait.compat.minuet.nn.functional import set_gemm_parallel_level
 from plait.compat.minuet.tensors import SparseTensor
@@ -20,3 +21,5 @@ __all__ = [
     "set_kernel_map_cache",
     "utils",
 ]
+
+_publish(__name__)

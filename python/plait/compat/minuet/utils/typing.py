@@ -1,8 +1,8 @@
-from collections.abc import Iterable
-from typing import TypeAlias, TypeVar
+import typing as _typing
+from collections.abc import Iterable as _Iterable
 
 __all__ = ["ScalarOrIterable", "ScalarOrTuple"]
 
-_T = TypeVar("_T")
-ScalarOrTuple: TypeAlias = _T | tuple[_T, ...]
-ScalarOrIterable: TypeAlias = _T | Iterable[_T]
+_T = _typing.TypeVar("_T")
+ScalarOrTuple: _typing.TypeAlias = _T | tuple[_T, ...]
+ScalarOrIterable: _typing.TypeAlias = _T | _Iterable[_T]

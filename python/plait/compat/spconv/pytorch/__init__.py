@@ -2,6 +2,7 @@
 
 from torch.nn import Identity as Identity
 
+from plait._pickled import publish as _publish
 from plait.compat.spconv.pytorch import conv as conv
 from plait.compat.spconv.pytorch import core as core
 from plait.compat.spconv.pytorch import modules as modules
@@ -9,8 +10,11 @@ from plait.compat.spconv.pytorch import pool as pool
 from plait.compat.spconv.pytorch import tables as tables
 from plait.compat.spconv.pytorch import utils as utils
 from plait.compat.spconv.pytorch.conv import *  # noqa: F403
-from plait.compat.spconv.pytorch.core import *  # noqa: F403
+from plait.compat.spconv.pytorch.core import ConvAlgo as ConvAlgo
+from plait.compat.spconv.pytorch.core import SparseConvTensor as SparseConvTensor
 from plait.compat.spconv.pytorch.modules import *  # noqa: F403
 from plait.compat.spconv.pytorch.pool import *  # noqa: F403
 from plait.compat.spconv.pytorch.tables import *  # noqa: F403
 from plait.compat.spconv.pytorch.utils import *  # noqa: F403
+
+_publish(__name__)

@@ -1,3 +1,4 @@
+from plait.compat.minuet.nn.functional import voxelize
 from plait.compat.minuet.nn.functional.concat import cat
 from plait.compat.minuet.nn.functional.convolution import (
     set_gemm_parallel_level,
@@ -34,4 +35,5 @@ __all__ = [
     "simple_hash",
     "sparse_convolution_forward",
     "unique_coordinates",
+    "voxelize",
 ]

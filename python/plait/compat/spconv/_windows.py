@@ -7,7 +7,7 @@ import numpy as np
 import torch
 
 import plait
-from plait.compat.spconv.pytorch.core import IndiceData, SparseConvTensor
+from plait.compat.spconv._tensor import IndiceData, SparseConvTensor
 from plait.nn._arguments import Axes, axis_count, expect_axes, kernel_extent, per_axis
 from plait.nn._geometry import follow, kernel_map, scaled, within
 from plait.nn._sites import Sites

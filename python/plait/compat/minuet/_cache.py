@@ -1,0 +1,116 @@
+"""Minuet's cache of kernel maps."""
+
+from typing import Any
+
+import torch
+
+import plait
+import plait.nn
+from plait._coordinates import Integers
+from plait._pickled import State, Versioned
+from plait.compat.minuet._helpers import as_tuple, generate_kernel_offsets
+from plait.compat.minuet._masks import compute_kernel_map_masks, compute_kernel_map_sizes
+from plait.nn._arguments import Axes, times
+from plait.nn._sites import Lineage
+
+_Level = tuple[torch.Tensor, Axes, torch.Tensor | None]
+
+
+class KernelMapCache(Versioned):
+    """Gives layers their tap order. Their maps live on the coordinates, so they need no `reset`.
+
+    It also holds the latest output coordinates of each strided layer, under their stride and the
+    layer's. So a tensor made from a copy of them can still be transposed, as in Minuet.
+    """
+
+    def __init__(
+        self,
+        ndim: int,
+        dtype: torch.dtype,
+        device: Any,
+        layout: str = "minuet",
+        disable_reordering: bool = False,
+    ) -> None:
+        generate_kernel_offsets(ndim, 1, 1, 1, layout)  # checks both
+        self._ndim = ndim
+        self._layout = layout
+        self._reorders = not disable_reordering
+        self._finer: dict[tuple[Axes, Axes], _Level] = {}
+        self._latest: dict[tuple[Axes, Axes], Lineage] = {}
+
+    def reset(self) -> None:
+        self._finer.clear()
+        self._latest.clear()
+
+    def __getstate__(self) -> State:
+        return {**super().__getstate__(), "_finer": {}, "_latest": {}}
+
+    def _with_origin(self, x: plait.nn.SparseTensor, step: Axes) -> plait.nn.SparseTensor:
+        if any(times(sites.stride, step) == x.stride for sites in x._lineage):
+            return x
+        latest = self._latest.get((x.stride, step))
+        if latest is None or not latest[-1].same_rows(x._lineage[-1]):
+            return x
+        return x._of(x.F, latest)
+
+    def get_target_coordinates(
+        self,
+        source_coordinates: torch.Tensor,
+        source_batch_dims: torch.Tensor | None,
+        source_stride: Integers,
+        kernel_stride: Integers,
+        transposed: bool = False,
+    ) -> _Level:
+        """(coordinates, stride, batch_dims). `transposed` undoes the latest matching call."""
+        have = as_tuple(source_stride, size=self._ndim, name="source_stride")
+        step = as_tuple(kernel_stride, size=self._ndim, name="kernel_stride")
+        if max(step) == 1:
+            return source_coordinates, have, source_batch_dims
+        if transposed:
+            if (have, step) not in self._finer:
+                raise ValueError(
+                    f"KernelMapCache: nothing to return to: no stride {step} has led to {have}"
+                )
+            return self._finer[have, step]
+        stride = times(have, step)
+        cells = plait.downsample(source_coordinates, stride, batch_dims=source_batch_dims)
+        self._finer[stride, step] = source_coordinates, have, source_batch_dims
+        return cells.coordinates, stride, cells.batch_dims
+
+    def get_kernel_map(
+        self,
+        source_coordinates: torch.Tensor,
+        source_stride: Integers,
+        source_batch_dims: torch.Tensor | None,
+        target_coordinates: torch.Tensor,
+        target_stride: Integers,
+        target_batch_dims: torch.Tensor | None,
+        kernel_size: Integers,
+        kernel_dilation: Integers,
+        disable_reordering: bool = False,
+        transposed: bool = False,
+    ) -> tuple[torch.Tensor, torch.Tensor, torch.Tensor | None, torch.Tensor]:
+        """(source masks, target masks, offset order, sizes), computed from the arguments alone."""
+        fine = target_stride if transposed else source_stride
+        offsets = generate_kernel_offsets(
+            self._ndim, kernel_size, fine, kernel_dilation, self._layout
+        )
+        table = plait.query_sorted_index_with_offsets(
+            source_coordinates,
+            target_coordinates,
+            -offsets if transposed else offsets,
+            source_batch_dims,
+            target_batch_dims,
+        )
+        sizes, order = compute_kernel_map_sizes(table), None
+        if self._reorders and not disable_reordering:
+            sizes, order = sizes.sort(stable=True)
+            table, order = table[order], order.to(sizes.dtype)
+        return *compute_kernel_map_masks(len(source_coordinates), table, sizes), order, sizes
+
+
+def set_kernel_map_cache(module: torch.nn.Module, cache: Any) -> torch.nn.Module:
+    for layer in module.modules():
+        if hasattr(layer, "set_kernel_map_cache"):
+            layer.set_kernel_map_cache(cache)
+    return module

@@ -1,0 +1,63 @@
+"""Minuet's tensor."""
+
+from collections.abc import Sized
+from typing import Any
+
+import torch
+
+import plait.nn
+from plait._coordinates import Integers
+from plait._exchange import integers
+from plait.nn._sites import copied
+
+
+class SparseTensor(plait.nn.SparseTensor):
+    """As in Minuet, one cloud is no batch, and moving a tensor changes it in place."""
+
+    def __init__(
+        self,
+        features: torch.Tensor,
+        coordinates: torch.Tensor,
+        *,
+        stride: Integers = 1,
+        batch_dims: Any = None,
+        **options: Any,
+    ) -> None:
+        if isinstance(batch_dims, Sized) and len(batch_dims) <= 2:
+            if len(batch_dims) == 2 and integers(batch_dims) != [0, len(coordinates)]:
+                raise ValueError(
+                    f"SparseTensor: batch_dims must run from 0 to the {len(coordinates)} rows, "
+                    f"got {integers(batch_dims)}"
+                )
+            batch_dims = None
+        super().__init__(features, coordinates, stride=stride, batch_dims=batch_dims, **options)
+
+    def to(self, *args: Any, **kwargs: Any) -> "SparseTensor":
+        moved = super().to(*args, **kwargs)
+        if kwargs.get("copy") or any(args[3:4]):
+            return moved._apart_from(self)
+        self._features, self._lineage = moved._features, moved._lineage
+        return self
+
+    def clone(self) -> "SparseTensor":
+        return super().clone()._apart_from(self)
+
+    def _apart_from(self, other: "SparseTensor") -> "SparseTensor":
+        """Minuet's copies own their coordinates."""
+        if self._lineage is other._lineage:
+            self._lineage = copied(self._lineage, self.device)
+        return self
+
+    def contiguous(self) -> "SparseTensor":
+        self.F = self.F.contiguous()
+        return self
+
+    def detach_(self) -> "SparseTensor":
+        self.F = self.F.detach()
+        return self
+
+    def backward(self, *args: Any, **kwargs: Any) -> None:
+        self.F.backward(*args, **kwargs)
+
+
+torch.serialization.add_safe_globals([SparseTensor])

@@ -1,0 +1,90 @@
+"""spconv's containers and layers on features."""
+
+from collections import OrderedDict
+from collections.abc import Iterator
+from typing import Any
+
+import torch
+
+from plait._pickled import Versioned
+from plait.compat.spconv._tensor import SparseConvTensor
+
+__all__ = [
+    "SparseBatchNorm",
+    "SparseIdentity",
+    "SparseModule",
+    "SparseReLU",
+    "SparseSequential",
+    "ToDense",
+    "is_spconv_module",
+]
+
+
+class SparseModule(Versioned, torch.nn.Module):
+    """SparseSequential gives these the whole tensor, and any other module its features."""
+
+    def __init__(self, name: str | None = None) -> None:
+        super().__init__()
+        self.name = name
+
+
+class SparseSequential(SparseModule):
+    """From modules, an OrderedDict of them, or keywords."""
+
+    def __init__(self, *args: Any, **kwargs: torch.nn.Module) -> None:
+        super().__init__()
+        named = len(args) == 1 and isinstance(args[0], OrderedDict)
+        for name, module in [*(args[0].items() if named else enumerate(args)), *kwargs.items()]:
+            self.add(module, str(name))
+
+    def add(self, module: torch.nn.Module, name: str | None = None) -> None:
+        name = str(len(self)) if name is None else name
+        if name in self._modules:
+            raise ValueError(f"SparseSequential: it already has a module named {name!r}")
+        self.add_module(name, module)
+
+    def __len__(self) -> int:
+        return len(self._modules)
+
+    def __iter__(self) -> Iterator[torch.nn.Module]:
+        yield from self._modules.values()
+
+    def __getitem__(self, index: int) -> torch.nn.Module:
+        return list(self)[index]
+
+    def forward(self, input: Any) -> Any:
+        for module in self._modules.values():
+            if isinstance(input, SparseConvTensor) and not is_spconv_module(module):
+                input = input.replace_feature(module(input.features))
+            else:
+                input = module(input)
+        return input
+
+
+class _OnFeatures(torch.nn.Module):
+    def forward(self, input: Any) -> Any:
+        if isinstance(input, SparseConvTensor):
+            return input.replace_feature(super().forward(input.features))
+        return super().forward(input)
+
+
+class SparseBatchNorm(_OnFeatures, torch.nn.BatchNorm1d):
+    pass
+
+
+class SparseReLU(_OnFeatures, torch.nn.ReLU):
+    pass
+
+
+class SparseIdentity(torch.nn.Identity):
+    pass
+
+
+class ToDense(SparseModule):
+    def forward(self, x: SparseConvTensor) -> torch.Tensor:
+        return x.dense()
+
+
+def is_spconv_module(module: torch.nn.Module) -> bool:
+    """Whether it takes the whole tensor rather than its features."""
+    return isinstance(module, (SparseModule, _OnFeatures))

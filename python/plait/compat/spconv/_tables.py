@@ -1,0 +1,36 @@
+"""spconv's layers on lists of tensors."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+
+from plait.compat.spconv._modules import SparseModule
+from plait.compat.spconv._tensor import SparseConvTensor
+
+__all__ = ["AddTable", "ConcatTable", "JoinTable"]
+
+
+class AddTable(SparseModule):
+    def forward(self, input: Sequence[SparseConvTensor]) -> SparseConvTensor:
+        return sum(input[1:], input[0])
+
+
+class JoinTable(SparseModule):
+    """Joins the channels of tensors on the same coordinates."""
+
+    def forward(self, input: Sequence[SparseConvTensor]) -> SparseConvTensor:
+        for other in input[1:]:
+            input[0]._expect_same_rows("JoinTable", other)
+        return input[0].replace_feature(torch.cat([x.features for x in input], dim=1))
+
+
+class ConcatTable(SparseModule):
+    """Gives one input to each of its modules, and lists their results."""
+
+    def add(self, module: torch.nn.Module) -> "ConcatTable":
+        self.add_module(str(len(self._modules)), module)
+        return self
+
+    def forward(self, input: Any) -> list[Any]:
+        return [module(input) for module in self._modules.values()]

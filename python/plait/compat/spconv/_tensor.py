@@ -1,0 +1,237 @@
+"""spconv's tensor."""
+
+import math
+import weakref
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from enum import Enum
+from typing import Any
+
+import torch
+
+from plait._pickled import State, fields_of, state_of
+from plait.nn import _sites
+from plait.nn._arguments import (
+    Axes,
+    expect_features,
+    expect_integers,
+    expect_matrix,
+    grid,
+    per_axis,
+    positive,
+)
+from plait.nn._container import Container
+from plait.nn._reductions import dense
+from plait.nn._sites import Sites, Witness, index_work
+from plait.nn._stored import loaded_sites, stored_sites
+
+_NAME = "SparseConvTensor"
+_BY_INDICES: weakref.WeakValueDictionary[int, "_Rows"] = weakref.WeakValueDictionary()
+
+
+class ConvAlgo(Enum):
+    """Accepted by the layers, and ignored."""
+
+    Native = 0
+    MaskImplicitGemm = 1
+    MaskSplitImplicitGemm = 2
+
+
+class IndiceData:
+    """What a layer leaves under its indice_key, for the inverse layer. Its contents are private."""
+
+    def __init__(self, inputs: Sites, outputs: Sites, window: Sequence[Axes], up: bool) -> None:
+        self._inputs, self._outputs, self._window, self._up = inputs, outputs, tuple(window), up
+
+    def __getstate__(self) -> State:
+        ends = {"inputs": stored_sites(self._inputs), "outputs": stored_sites(self._outputs)}
+        return state_of(**ends, window=self._window, up=self._up)
+
+    def __setstate__(self, state: State) -> None:
+        state = fields_of(_NAME, state)
+        self._inputs = loaded_sites(_NAME, state["inputs"])
+        self._outputs = loaded_sites(_NAME, state["outputs"])
+        self._window, self._up = state["window"], state["up"]
+
+
+class _Rows:
+    """A tensor of indices and its sites, once known. Models edit indices in place, and pass them
+    from one tensor to a new one, so the sites are found through the indices and checked on use."""
+
+    def __init__(self, indices: torch.Tensor, sites: Sites | None = None) -> None:
+        self.indices = indices
+        self.sites = sites
+        self.witness = Witness(indices)
+        _BY_INDICES[id(indices)] = self
+
+
+@index_work
+def _rows_of(indices: torch.Tensor) -> _Rows:
+    expect_matrix(_NAME, "indices", indices, "[N, 1 + D]")
+    expect_integers(_NAME, "indices", indices)
+    if indices.is_inference():  # it would not count its changes
+        indices = indices.clone()
+    known = _BY_INDICES.get(id(indices))
+    # By value: a buffer that is refilled through NumPy or `data` does not count its changes.
+    if known is not None and (known.sites is None or torch.equal(known.sites.indices(), indices)):
+        return known
+    return _Rows(indices)
+
+
+@index_work
+def _rows_on(sites: Sites) -> _Rows:
+    return _Rows(sites.indices(), sites)
+
+
+@dataclass(init=False, repr=False, eq=False, match_args=False)
+class SparseConvTensor(Container):
+    """Features, [N, C], at indices, [N, 1 + D], with the cloud first and rows in any order.
+
+    The first layer checks the indices. `duplicates` is as for plait.nn.SparseTensor.
+    """
+
+    features: torch.Tensor
+
+    def __init__(
+        self,
+        features: torch.Tensor,
+        indices: torch.Tensor,
+        spatial_shape: Sequence[int],
+        batch_size: int,
+        grid: Any = None,
+        voxel_num: Any = None,
+        indice_dict: dict[Any, Any] | None = None,
+        benchmark: bool = False,
+        permanent_thrust_allocator: bool = False,
+        enable_timer: bool = False,
+        force_algo: Any = None,
+        *,
+        duplicates: str = "error",
+    ) -> None:
+        self.indices = indices
+        expect_features(_NAME, features, indices)
+        self.features = features
+        ndim = max(indices.shape[1] - 1, 1)
+        self.spatial_shape = list(per_axis(_NAME, "spatial_shape", spatial_shape, ndim))
+        self.batch_size = positive(_NAME, "batch_size", batch_size)
+        self.grid = grid
+        self.voxel_num = voxel_num
+        self.indice_dict = {} if indice_dict is None else indice_dict
+        self.benchmark = benchmark
+        self._duplicates = duplicates
+
+    @classmethod
+    def from_dense(cls, x: torch.Tensor) -> "SparseConvTensor":
+        """The cells of [B, ..., C] that are not all zero."""
+        occupied = x.ne(0).any(dim=-1)
+        return cls(x[occupied], occupied.nonzero().int(), x.shape[1:-1], x.shape[0])
+
+    @property
+    def indices(self) -> torch.Tensor:
+        return self._rows.indices
+
+    @indices.setter
+    def indices(self, indices: torch.Tensor) -> None:
+        self._rows = _rows_of(indices)
+
+    @property
+    def spatial_size(self) -> int:
+        return math.prod(self.spatial_shape)
+
+    def shadow_copy(self) -> "SparseConvTensor":
+        copy = object.__new__(type(self))  # member by member: PyTorch 2.11 cannot trace __dict__
+        copy.features, copy._rows, copy._duplicates = self.features, self._rows, self._duplicates
+        copy.spatial_shape, copy.batch_size = list(self.spatial_shape), self.batch_size
+        copy.grid, copy.voxel_num = self.grid, self.voxel_num
+        copy.indice_dict, copy.benchmark = self.indice_dict, self.benchmark
+        return copy
+
+    def replace_feature(self, feature: torch.Tensor) -> "SparseConvTensor":
+        copy = self.shadow_copy()
+        copy.features = feature
+        return copy
+
+    def select_by_index(self, valid_indices: torch.Tensor) -> "SparseConvTensor":
+        """Those rows, with nothing to return to."""
+        selected = self.replace_feature(self.features[valid_indices])
+        selected.indices, selected.indice_dict = self.indices[valid_indices], {}
+        return selected
+
+    def minus(self) -> "SparseConvTensor":
+        return self.replace_feature(-self.features)
+
+    def find_indice_pair(self, key: Any) -> Any:
+        return self.indice_dict.get(key)
+
+    def dense(self, channels_first: bool = True) -> torch.Tensor:
+        sites = self._sites()
+        name, shape = f"{_NAME}.dense", tuple(self.spatial_shape)
+        return dense(name, self.features, sites, sites.coordinates, shape, channels_first)
+
+    def __add__(self, other: "SparseConvTensor | torch.Tensor") -> "SparseConvTensor":
+        if isinstance(other, SparseConvTensor):
+            self._expect_same_rows("+", other)
+            other = other.features
+        return self.replace_feature(self.features + other)
+
+    __radd__ = __add__
+
+    def __repr__(self) -> str:
+        return f"{_NAME}(features={tuple(self.features.shape)}, spatial_shape={self.spatial_shape})"
+
+    def __getstate__(self) -> State:
+        attributes = {name: value for name, value in self.__dict__.items() if name != "_rows"}
+        return state_of(indices=self.indices, attributes=attributes)
+
+    def __setstate__(self, state: State) -> None:
+        state = fields_of(_NAME, state)
+        self.__dict__.update(state["attributes"])
+        self.indices = state["indices"]
+
+    def _flatten(self) -> tuple[list[Any], State]:
+        rest = dict(self.__dict__)
+        return [rest.pop("features")], rest
+
+    @classmethod
+    def _unflatten(cls, leaves: Iterable[Any], rest: State) -> "SparseConvTensor":
+        tensor = object.__new__(cls)
+        tensor.__dict__.update(rest)
+        (tensor.features,) = leaves
+        return tensor
+
+    def _expect_same_rows(self, owner: str, other: "SparseConvTensor") -> None:
+        if self._rows is not other._rows and not self._sites().same_rows(other._sites()):
+            raise ValueError(
+                f"{owner}: tensors must be on the same coordinates, in the same order, but {self} "
+                f"and {other} are on different coordinates"
+            )
+
+    def _sites(self) -> Sites:
+        expect_features(_NAME, self.features, self.indices)
+        sites = self._rows.sites
+        if (
+            sites is None
+            or self._rows.witness.changed()
+            or sites.shape != tuple(self.spatial_shape)
+            or sites.batch_size != self.batch_size
+            or not (sites.distinct or self._duplicates == "last")
+        ):
+            return self._find_sites()
+        return sites
+
+    @index_work
+    def _find_sites(self) -> Sites:
+        axes = grid(_NAME, self.indices.shape[1] - 1, 1, self.spatial_shape)
+        sites = _sites.from_indices(_NAME, self.indices, self.batch_size, *axes, self._duplicates)
+        self._rows.sites, self._rows.witness = sites, Witness(self.indices)
+        return sites
+
+    def _on(self, features: torch.Tensor, sites: Sites) -> "SparseConvTensor":
+        result = self.replace_feature(features)
+        if sites is not self._rows.sites:
+            result._rows = _rows_on(sites)
+            result.spatial_shape = list(sites.shape or ())
+        return result
+
+
+torch.serialization.add_safe_globals([IndiceData, SparseConvTensor])

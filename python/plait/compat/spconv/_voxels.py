@@ -1,0 +1,92 @@
+"""spconv's voxelizer."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import torch
+
+import plait
+from plait._pickled import Versioned
+from plait.nn._arguments import expect_matrix, positive
+
+
+class PointToVoxel(Versioned):
+    """Points, [N, 3 or more], to (voxels, indices, points in each voxel), on the points' device.
+
+    As in spconv, cells are computed in float32, indices and `grid_size` are z, y, x, and the limits
+    keep what comes first in the input. Voxels come sorted by their indices.
+    """
+
+    def __init__(
+        self,
+        vsize_xyz: Sequence[float],
+        coors_range_xyz: Sequence[float],
+        num_point_features: int,
+        max_num_voxels: int,
+        max_num_points_per_voxel: int,
+        device: Any = "cpu",
+    ) -> None:
+        name = "PointToVoxel"
+        size, limits = np.array(vsize_xyz, np.float32), np.array(coors_range_xyz, np.float32)
+        if size.ndim != 1 or limits.shape != (2 * size.size,):
+            raise ValueError(
+                f"{name}: coors_range_xyz must hold a low and then a high corner for vsize_xyz "
+                f"{vsize_xyz}, got {coors_range_xyz}"
+            )
+        low, high = limits.reshape(2, -1)[:, ::-1]
+        if not (np.isfinite([*size, *limits]).all() and (size > 0).all() and (low < high).all()):
+            raise ValueError(
+                f"{name}: vsize_xyz must be positive and coors_range_xyz a finite box, "
+                f"got {vsize_xyz} and {coors_range_xyz}"
+            )
+        self.ndim = len(size)
+        self.vsize = size[::-1].tolist()
+        self.coors_range = [*low.tolist(), *high.tolist()]
+        self.grid_size = [int(cells + 0.5) for cells in ((high - low) / size[::-1]).tolist()]
+        self.num_point_features = positive(name, "num_point_features", num_point_features)
+        self.max_num_voxels = positive(name, "max_num_voxels", max_num_voxels)
+        self.max_num_points_per_voxel = positive(
+            name, "max_num_points_per_voxel", max_num_points_per_voxel
+        )
+        self.device = device
+
+    def __call__(
+        self, pc: torch.Tensor, clear_voxels: bool = True, empty_mean: bool = False
+    ) -> tuple[torch.Tensor, torch.Tensor, torch.Tensor]:
+        """Unused places hold 0, or with `empty_mean` the mean of the voxel's points."""
+        found = self._voxelize(pc, keep_points=True)
+        voxels, counts = found.features, found.counts[:, None, None]
+        if empty_mean:
+            unused = torch.arange(voxels.shape[1], device=pc.device)[:, None] >= counts
+            voxels = torch.where(unused, voxels.sum(dim=1, keepdim=True) / counts, voxels)
+        return voxels, found.coordinates, found.counts.int()
+
+    def generate_voxel_with_id(
+        self, pc: torch.Tensor, clear_voxels: bool = True, empty_mean: bool = False
+    ) -> tuple[torch.Tensor, torch.Tensor, torch.Tensor, torch.Tensor]:
+        """Also each point's voxel or -1. A point that found its voxel full still gets it."""
+        return *self(pc, clear_voxels, empty_mean), self._voxelize(pc).inverse
+
+    def _voxelize(self, pc: torch.Tensor, keep_points: bool = False) -> Any:
+        expect_matrix("PointToVoxel", "pc", pc, "[N, num_point_features]")
+        if pc.shape[1] != self.num_point_features or pc.shape[1] < self.ndim:
+            raise ValueError(
+                f"PointToVoxel: pc must have num_point_features = {self.num_point_features} "
+                f"columns, the {self.ndim} axes first, got {pc.shape[1]}"
+            )
+        points = pc.detach()[:, : self.ndim].flip(1).float()
+        low, size = points.new_tensor([self.coors_range[: self.ndim], self.vsize])
+        options: dict[str, Any] = {"crop": (0, self.grid_size), "max_voxels": self.max_num_voxels}
+        if keep_points:
+            limit = self.max_num_points_per_voxel
+            options.update(features=pc.detach(), reduce="none", max_points=limit)
+        return plait.voxelize((points - low) / size, 1, **options)
+
+
+def gather_features_by_pc_voxel_id(
+    seg_res_features: torch.Tensor, pc_voxel_id: torch.Tensor, invalid_value: float = 0
+) -> torch.Tensor:
+    """Each point's row of a result by voxel, or `invalid_value` if it has no voxel."""
+    invalid = seg_res_features.new_full((1, *seg_res_features.shape[1:]), invalid_value)
+    return torch.cat([seg_res_features, invalid])[pc_voxel_id.to(invalid.device)]
