@@ -23,6 +23,12 @@ class Som(NamedTuple):
     layout: Any
 
 
+def default_radii(shape: Sequence[int], epochs: int) -> list[float]:
+    """Those of `train_som`, for callers that run an epoch at a time."""
+    widest = _core.som_first_radius(shape)
+    return [widest * (1 - epoch / max(epochs - 1, 1)) for epoch in range(epochs)]
+
+
 def train_som(
     points: Any,
     shape: Sequence[int] = (10, 10),

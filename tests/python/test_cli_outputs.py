@@ -108,6 +108,14 @@ def test_steps_show_on_a_terminal_only(line, monkeypatch, capsys):
     assert COMMANDS[line] in sys.stderr.getvalue()
 
 
+def test_without_tqdm_each_step_is_named_and_the_remedy_once(monkeypatch):
+    monkeypatch.setitem(sys.modules, "tqdm", None)
+    monkeypatch.setattr(sys, "stderr", Terminal())
+    assert main(["convert", "a.mtx", "--device", "cpu", "-o", "old.npz"]) == 0
+    shown = sys.stderr.getvalue()
+    assert shown == "read ... (pip install tqdm to see how far)\nconvert ...\nwrite ...\n"
+
+
 def test_the_bar_moves_while_the_work_is_inside_one_call(monkeypatch):
     pytest.importorskip("tqdm")
     monkeypatch.setattr(sys, "stderr", Terminal())

@@ -1,4 +1,5 @@
 import json
+import random
 
 import numpy as np
 import pytest
@@ -22,7 +23,7 @@ def clouds(device, count=60):
 
 @pytest.fixture(autouse=True)
 def seeded():
-    minuet.utils.random.random.seed(0)
+    random.seed(0)
     torch.manual_seed(0)
 
 
@@ -50,6 +51,7 @@ def test_a_minuet_program_runs_without_a_reset(device, tmp_path):
     path = tmp_path / "tuned" / "model.json"
     minuet.autotune(model, cache, data=[clouds(device)], cache_path=str(path))
     config = json.loads(path.read_text())
+    assert config["1"] == {}
     config["4"]["threshold"] = None
     path.write_text(json.dumps(config))
     assert minuet.dump_tunable_config(minuet.autotune(model, cache, [], path)) == config

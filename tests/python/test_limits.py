@@ -76,6 +76,7 @@ def mtx(kind, sizes):
 
 BINARY = "binary_little_endian"
 CORNERS = "element face {}\nproperty list uint int vertex_indices\n"
+BOMB = gzip.compress(b"1 1\n" * 2**20)  # 4 MiB in 4 kB
 TOP = 2**32 - 1
 POINTS, TABLE = "plait.io.read_points(path)", "plait.io.read_table(path)"
 SPARSE, MODEL = "Tensor.from_file(path)", "Model.load(path)"
@@ -132,7 +133,8 @@ FILES = {
     "overflow.mtx": (SPARSE, lambda: mtx("array real general", f"{HUGE} {HUGE}"), "no file can"),
     "extent.mtx": (SPARSE, lambda: mtx("coordinate real general", f"{2**63} 1 1"), "expected the"),
     "rank.tns": (SPARSE, lambda: b"1 " * 34, "1 to 32 indices"),
-    "bomb.tns.gz": (SPARSE, lambda: gzip.compress(b"1 1\n" * 2**20) * 1000, "gunzip it first"),
+    "bomb.tns.gz": (SPARSE, lambda: BOMB * 5000, "gunzip it first"),
+    "late.tns.gz": (SPARSE, lambda: gzip.compress(b"#" * 2**25, 0) + BOMB * 999, "gunzip it first"),
     "array.npz": (SPARSE, lambda: npz(version=npy((HUGE,))), "declares float32"),
     "archive.npz": (SPARSE, lambda: npz(2**62, version=npy((HUGE,))), "declares float32"),
     "stripes.npz": (
@@ -211,7 +213,7 @@ for name, call in pickle.load(sys.stdin.buffer).items():
 @pytest.fixture(scope="module")
 def outcomes(tmp_path_factory):
     """What each case raises. One process runs them all, so each shows that the next call works."""
-    for package in ("laspy", "lazrs", "pandas", "pypcd4", "trimesh"):
+    for package in ("laspy", "lazrs", "pandas", "pypcd4"):
         pytest.importorskip(package)
     folder = tmp_path_factory.mktemp("limits")
     for name, (_, content, _) in FILES.items():

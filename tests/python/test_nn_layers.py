@@ -1,5 +1,6 @@
 """Layers against PyTorch's dense ones, and worked examples."""
 
+import copy
 import math
 
 import pytest
@@ -254,3 +255,16 @@ def test_values_and_gradients_repeat_bit_for_bit(device):
         return y.F, *torch.autograd.grad(y.F.square().sum(), list(model.parameters()))
 
     torch.testing.assert_close(run(), run(), rtol=0, atol=0)
+
+
+def test_pytorchs_conversion_to_synchronized_batch_norm(device):
+    model = torch.nn.Sequential(nn.BatchNorm(4), nn.Pointwise(torch.nn.BatchNorm1d(4)))
+    model = model.to(device, torch.float64)
+    convert = torch.nn.SyncBatchNorm.convert_sync_batchnorm
+    synced = copy.deepcopy(convert(convert(copy.deepcopy(model))))
+    assert (type(synced[0]), type(synced[1][0])) == (nn.SyncBatchNorm, torch.nn.SyncBatchNorm)
+    x = cloud(device)
+    torch.testing.assert_close(synced(x).F, model(x).F)
+    lone = nn.SparseTensor(x.F[:1], x.C[:1])
+    torch.testing.assert_close(synced[0](lone).F, model[0](lone).F)
+    torch.testing.assert_close(synced.state_dict(), model.state_dict())

@@ -96,7 +96,7 @@ def test_state_of_a_later_version_is_refused():
     for value in tensor, layer, nn.AvgPool(3, 2), x, down[0], down[1], step, cache, voxelizer:
         state = value.__getstate__()
         (key,) = (key for key in state if key.endswith("version"))
-        with pytest.raises(ValueError, match="state of version 1, got version 2"):
+        with pytest.raises(ValueError, match="version 2 needs a later release"):
             object.__new__(type(value)).__setstate__({**state, key: 2})
 
 

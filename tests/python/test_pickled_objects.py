@@ -66,10 +66,22 @@ def test_an_index_keeps_its_library_and_algorithm(library):
         index.query(points, 257, query_batch_dims=[0, 60])
 
 
-def test_a_map():
-    som = plait.train_som(POINTS, (2, 2))
-    np.testing.assert_array_equal(sent(som).landmarks, som.landmarks)
-    np.testing.assert_array_equal(sent(som).layout, som.layout)
+def test_results_with_several_parts(tmp_path):
+    cells = np.int32([[0], [0], [3]])
+    np.save(tmp_path / "a.npy", POINTS)
+    for result in [
+        plait.voxelize(POINTS, 2),
+        plait.unique_coordinates(cells),
+        plait.downsample(cells, 2),
+        plait.window_outputs(cells, 3, 2),
+        plait.knn(POINTS, POINTS, 1),
+        plait.train_som(POINTS, (2, 2)),
+        plait.io.read_points(tmp_path / "a.npy"),
+        plait.io.read_table(tmp_path / "a.npy"),
+    ]:
+        assert type(result).__module__ in ("plait", "plait.io")
+        assert type(sent(result)) is type(result)
+        np.testing.assert_equal(sent(result), result)
 
 
 # Stored pickles hold these paths and keys.
@@ -83,8 +95,6 @@ FORMATS = {
         "extent_a mode_a mode_b dtype op out_dtype order blocking device",
     ),
     "plait.KnnIndex": (lambda: plait.KnnIndex(POINTS), "references batch_dims algorithm"),
-    "plait.Neighbors": (lambda: plait.knn(POINTS, POINTS, 1), ""),
-    "plait._embedsom.Som": (lambda: plait.train_som(POINTS, (2, 2)), ""),
 }
 
 

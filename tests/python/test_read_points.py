@@ -139,11 +139,38 @@ def test_a_pcd_field_with_several_values(tmp_path, data):
     assert {name: v.tolist() for name, v in fields.items()} == {"h/2_0": [4, 9], "h/2_1": [5, 10]}
 
 
-def test_a_binary_mesh_of_triangles_and_quads(tmp_path):
-    faces = "element face 2\nproperty list uchar uchar vertex_indices\nend_header"
+@pytest.mark.parametrize("line_end", ["\n", "\r\n"])
+@pytest.mark.parametrize("faces_first", [False, True])
+@pytest.mark.parametrize(("name", "order"), [("big", ">"), ("little", "<")])
+def test_binary_ply_whose_lists_differ_in_length(tmp_path, name, order, faces_first, line_end):
+    axes = ["property double x", "property list ushort int views", "property double y"]
+    vertices = (
+        ["element vertex 3", *axes, "property double z"],
+        b"".join(
+            struct.pack(f"{order}dH{n}idd", x, n, *range(n), y, z)
+            for n, (x, y, z) in enumerate(XYZ)
+        ),
+    )
+    faces = (
+        ["element face 2", "property list uchar uchar vertex_indices", "property uchar red"],
+        bytes([3, 0, 1, 2, 9, 4, 0, 1, 2, 0, 9]),
+    )
+    first, second = (faces, vertices) if faces_first else (vertices, faces)
+    header = ["ply", f"format binary_{name}_endian 1.0", *first[0], *second[0], "end_header", ""]
+    content = line_end.join(header).encode() + first[1] + second[1]
+    points, fields = read(tmp_path, "a.ply", content)
+    assert (points.tolist(), points.dtype, fields) == (XYZ, np.float64, {})
+    with pytest.raises(ValueError, match="truncated"):
+        read(tmp_path, "a.ply", content[: -2 - 11 * (not faces_first)])
+
+
+def test_binary_ply_whose_line_ends_were_converted(tmp_path):
+    faces = "element face 1\nproperty list uchar uchar vertex_indices\nend_header"
     header = PLY.replace("ascii", "binary_big_endian").replace("end_header", faces)
-    body = np.array(XYZ, ">f8").tobytes() + bytes([3, 0, 1, 2, 4, 0, 1, 2, 0])
-    assert read(tmp_path, "a.ply", header.encode() + body).points.tolist() == XYZ
+    content = header.replace("double", "uchar").encode() + bytes([1, 10, *[3] * 7, 3, 0, 1, 2])
+    assert read(tmp_path, "a.ply", content).points[0].tolist() == [1, 10, 3]
+    with pytest.raises(ValueError, match="its elements end at byte"):
+        read(tmp_path, "a.ply", content.replace(b"\n", b"\r\n"))
 
 
 def test_a_vertexs_list_is_left_out(tmp_path):
@@ -182,7 +209,7 @@ BAD_FILES = [
     ("a.pcd", PCD + "1 2 3\n", "declares 3 points, but the file holds 1"),
     ("a.ply", PLY + "1 2 3\n4 5 6\n7 8", "truncated"),
     ("a.pcd", PCD + "1 2 3\n4 5 1.#QNAN\n7 8 9\n", "line 8 has '4 5 1.#QNAN'"),
-    ("a.pcd", (PCD + joined("{}\n")).encode("utf-16"), "save it as UTF-8"),
+    ("a.pcd", (PCD + joined("{}\n")).encode("utf-16"), "not a PCD file in UTF-8"),
     ("a.ply", PLY + joined("{}\n", decimal=","), "line 8 .* use decimal points"),
     ("a.ply", PLY + joined("{} 0\n"), "line 8 has 4 values, not 3"),
     ("a.ply", PLY.replace("double", "uchar") + "1 2 3\n4 5 300\n7 8 9", "line 9 has '4 5 300'"),

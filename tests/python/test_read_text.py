@@ -42,6 +42,22 @@ def test_a_table_gives_the_clean_values(save, text, names):
     assert (table.values.tolist(), table.names) == ([[1.5, 2], [3, 4]], names)
 
 
+@pytest.mark.parametrize("header", ["x|y|z|name\n", ""])
+@pytest.mark.parametrize(
+    ("delimiter", "marks"),
+    [(",", ",.-"), ("\t", ",.-"), (" ", ",.-"), (";", ".,-"), (";", "\xa0,\u2212"), (";", "'.-")],
+)
+def test_thousands_are_read_where_a_value_shows_their_mark(save, header, delimiter, marks):
+    points = [[6259242.79, -1020, 0.5], [975, 1200, -3.25]]
+    written = str.maketrans(",.-", marks)
+    rows = [[*(f"{v:,}".translate(written) for v in row), 'a "1,000"\u2212'] for row in points]
+    file = io.StringIO()
+    csv.writer(file, delimiter=delimiter).writerows(rows)
+    found, fields = read_points(save(header.replace("|", delimiter) + file.getvalue()))
+    assert found.tolist() == points
+    assert [labels.tolist() for labels in fields.values()] == [[rows[0][3]] * 2]
+
+
 def test_no_row_is_taken_for_a_title(save):
     assert read_table(save("a,1.5\n" * 1500)).values.shape == (1500, 1)
     for first in ("NA,NA,3", ",,3", "NA,NA,NA"):
@@ -67,15 +83,19 @@ def test_a_wide_table(save):
         ("0,1\n1.5,2.0\n3.0,4.0\n", "line 1: 0, 1 may be a header or a row"),
         ("u;v\n975;1\n1.200;2\n", "line 3: the point in '1.200' may mark decimals or thousands"),
         ("u,v\n1,12%\n2,15%\n", "line 2 has '12%'"),
-        ("u,v\n1,\u22122\n2,\u22123\n", "line 2 has '\u22122'"),
+        ("u,v\n1,(2.5)\n2,3\n", "line 2 has '.2.5.' .* without number formats"),
+        ('u,v\n"1,234.5",1\n"1,5",2\n', "line 3 has '1,5'"),
+        ("u;v\n1.234,5;1\n12.34;2\n", "line 3 has '12.34'"),
+        ("u;v\n1,5;1\n1.020;2\n", "line 2: the comma in '1,5' .* since line 3 has '1.020'"),
+        ("u,v\n1,2\n3,4\x005\n", "line 3 has a null byte"),
         ("u,v\n1,0.5\n2,low\n3,low\n", "line 3 has 'low'"),
         ("u,v\n1,5,2\n3,5,4\n", "line 1: the header names 2 columns, but the rows have 3"),
         ("u,v,w\n1\n4,5,6\n7,8,9\n", "declares 1 rows, but holds 2"),
         ("u,v,w\n1,2\n4,5,6\n7,8,9\n", "line 2 has 2 values, not 3"),
         ('u,name\n1,"a\n2,b\n3,c\n', "line 2 has a quote that is not closed"),
-        ("u,v\n1,2\n3,4\n# \xb5m\n".encode("cp1252"), "line 4 is not UTF-8 text .* 0xb5"),
+        ("u,v\n1,2\n3,4\n# \xb5m\n".encode("cp1252"), "byte 0xb5; save the file as UTF-8"),
     ],
-    ids=range(12),
+    ids=range(16),
 )
 def test_what_is_ambiguous_is_named(save, text, words):
     with pytest.raises(ValueError, match=words):

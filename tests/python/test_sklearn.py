@@ -204,7 +204,7 @@ def test_a_fitted_search_keeps_its_own_samples_and_pickles_by_its_public_name():
     stored = pickle.dumps(search)
     assert b"plait.sklearn._" not in stored
     np.testing.assert_array_equal(pickle.loads(stored).kneighbors(), wanted)
-    with pytest.raises(ValueError, match="the pickle has version 2"):
+    with pytest.raises(ValueError, match="version 2 needs a later release"):
         NearestNeighbors().__setstate__({**search.__getstate__(), "_plait_version": 2})
 
 

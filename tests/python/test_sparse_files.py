@@ -118,6 +118,12 @@ def test_a_bad_matrix_market_file_names_its_line(load, text, message):
         load(text)
 
 
+def test_a_large_gzip_that_packs_as_text_does_is_read(load):
+    noise = np.random.default_rng(0).bytes(10_000).hex().encode()
+    mebibyte = gzip.compress((b"% " + noise).ljust(2**20 - 1) + b"\n")
+    assert load(gzip.compress(CLEAN.encode()) + mebibyte * 140).nse == 3
+
+
 def test_frostt_counts_from_1_unless_told(load):
     text = "# a comment\n1 2 1 4\n0 0 0 1.5\n"
     with pytest.raises(ValueError, match="line 3: indices count from 1, got 0.*index base"):

@@ -29,6 +29,8 @@ def test_scipy_arrays_are_viewed_both_ways(name):
         source.sort_indices()
     tensor = Tensor.from_package(source)
     assert tensor.tensor_format == SCIPY[name]
+    assert tensor.base is source
+    assert tensor.clone().base is None
     np.testing.assert_array_equal(tensor.to_dense(), DENSE)
     back = tensor.to_package()
     assert type(back) is getattr(sp, f"{name}_array")

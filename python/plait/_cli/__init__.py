@@ -1,8 +1,6 @@
-"""The `plait` command. Each subcommand is a module here, with NAME, add_arguments and run."""
+"""The `plait` command. Each subcommand is a module here, with add_arguments and run."""
 
 import argparse
-import importlib
-import pkgutil
 import signal
 import sys
 import warnings
@@ -11,6 +9,17 @@ from types import FrameType
 from typing import NoReturn
 
 import plait
+from plait._cli import convert, doctor, embed, info, kernel_map, knn, permute
+
+_COMMANDS = {
+    "map": kernel_map,
+    "knn": knn,
+    "embed": embed,
+    "convert": convert,
+    "info": info,
+    "permute": permute,
+    "doctor": doctor,
+}
 
 
 class _Parser(argparse.ArgumentParser):
@@ -35,12 +44,9 @@ def main(argv: Sequence[str] | None = None) -> int:
     parser = _Parser(prog="plait", description=plait.__doc__, allow_abbrev=False)
     parser.add_argument("--version", action="version", version=f"plait {plait.__version__}")
     commands = parser.add_subparsers(dest="command", required=True)
-    for found in pkgutil.iter_modules(__path__):
-        command = importlib.import_module(f"{__name__}.{found.name}")
-        if not hasattr(command, "NAME"):
-            continue
+    for word, command in _COMMANDS.items():
         subparser = commands.add_parser(
-            command.NAME, help=command.__doc__, description=command.__doc__, allow_abbrev=False
+            word, help=command.__doc__, description=command.__doc__, allow_abbrev=False
         )
         command.add_arguments(subparser)
         subparser.set_defaults(run=command.run)

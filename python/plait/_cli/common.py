@@ -10,7 +10,8 @@ from numpy.typing import NDArray
 
 from plait import _core
 from plait._exchange import DeviceArray
-from plait._files import replacing_all, require
+from plait._extras import require
+from plait._outputs import replacing_all
 
 
 def add_columns_argument(parser: argparse.ArgumentParser) -> None:

@@ -11,7 +11,6 @@ from plait._exchange import DeviceArray
 from plait._files import naming
 from plait.sparse import NamedFormats, Tensor, TensorFormat, _files
 
-NAME = "convert"
 _VALUE_TYPES = ("float16", "float32", "float64", "complex64", "complex128", "int32", "int64")
 
 

@@ -9,8 +9,6 @@ import plait
 from plait import _core
 from plait._exchange import DeviceArray
 
-NAME = "doctor"
-
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     pass

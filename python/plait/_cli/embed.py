@@ -3,24 +3,21 @@
 import argparse
 import math
 import re
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 import plait
-from plait import _core
 from plait._cli import common
-from plait._cli.channels import Channels, add_channel_arguments
+from plait._cli.channels import add_channel_arguments
+from plait._cli.embed_input import Sample, adopt_settings, read
 from plait._cli.embed_model import Model
 from plait._cli.embed_output import DensityPicture, PositionTable
 from plait._cli.steps import Steps
+from plait._embedsom import default_radii
 from plait._files import printable
 from plait._progress import report
-
-NAME = "embed"
 
 _CHUNK = 1 << 17  # events embedded and written at a time
 
@@ -48,77 +45,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--color", metavar="CHANNEL", help="add it to the CSV; colour the plot")
 
 
-@dataclass
-class Sample:
-    name: str
-    points: NDArray[np.float32]
-    colors: NDArray[Any] | None
-
-
-def adopt_settings(arguments: argparse.Namespace, model: Model) -> None:
-    for option in ("epochs", "seed"):
-        if getattr(arguments, option) is not None:
-            raise ValueError(f"--{option} is for training, but --model gives a trained map")
-    shape = tuple(int(last) + 1 for last in model.layout.max(axis=0))
-    if arguments.grid not in (None, shape):
-        raise ValueError(f"--grid differs from the model's, {'x'.join(map(str, shape))}")
-    if arguments.arcsinh not in (None, model.arcsinh):
-        trained = f"with {model.arcsinh:g}" if model.arcsinh else "without it"
-        raise ValueError(f"--arcsinh differs from the model, which was trained {trained}")
-    if arguments.compensate and not model.compensate:
-        raise ValueError("--compensate differs from the model, which was trained without it")
-    arguments.arcsinh, arguments.compensate = model.arcsinh, model.compensate
-
-
-def usual_channels(table: Channels) -> list[str]:
-    return [name for name in table.measured() if name.lower() != "time"] or table.names
-
-
-def expect_model_channels(table: Channels, asked: list[str] | None, model: Model) -> None:
-    other = f"the model was trained on other channels ({', '.join(model.channels)})"
-    try:
-        trained = set(table.columns(model.channels))
-    except ValueError as error:
-        raise ValueError(f"{other}: {error}") from None
-    if asked and trained != set(table.columns(table.split(asked))):
-        raise ValueError(f"{other} than --channels names")
-    if not asked and table.unnamed and len(trained) != len(table.names):
-        raise ValueError(f"{other}: {table.path} has {len(table.names)} columns without names")
-
-
-def read(
-    arguments: argparse.Namespace, model: Model | None, step: Steps
-) -> tuple[list[Sample], list[str]]:
-    """The files, and the channels that they share."""
-    paths = arguments.files
-    names_differ = len({path.name for path in paths}) == len(paths)
-    channels = model.channels if model else []
-    samples = []
-    for number, path in enumerate(paths, 1):
-        with step("read", f"file {number} of {len(paths)}"):
-            table = Channels(path, arguments.compensate)
-            if model:
-                expect_model_channels(table, arguments.channels, model)
-            elif arguments.channels:
-                channels = channels or table.split(arguments.channels)
-            else:
-                channels = channels or usual_channels(table)
-                shared = {table.names[column] for column in table.columns(channels)}
-                for extra in (name for name in usual_channels(table) if name not in shared):
-                    raise ValueError(
-                        f"{paths[0]} has no channel {extra!r}, which {path} has; "
-                        "choose the ones they share with --channels"
-                    )
-            with np.errstate(over="ignore"):
-                points = table.take(channels, arguments.arcsinh).astype(np.float32, copy=False)
-            color = arguments.color
-            colors = table.take([color], arguments.arcsinh)[:, 0] if color else None
-            samples.append(
-                Sample(printable(path.name if names_differ else str(path)), points, colors)
-            )
-    return samples, channels
-
-
 def train(samples: list[Sample], arguments: argparse.Namespace, device: str) -> Any:
     grid, epochs, seed = arguments.grid or (16, 16), arguments.epochs or 10, arguments.seed or 0
     points = np.concatenate([s.points for s in samples]) if len(samples) > 1 else samples[0].points
@@ -128,11 +54,9 @@ def train(samples: list[Sample], arguments: argparse.Namespace, device: str) -> 
             "choose a smaller --grid"
         )
     gpu = "cuda" if device == "cuda" else None
-    widest = _core.som_first_radius(grid)
     som = plait.train_som(points, grid, epochs=0, seed=seed)
-    for epoch in range(epochs):
+    for epoch, radius in enumerate(default_radii(grid, epochs)):
         report(epoch, epochs)
-        radius = widest * (1 - epoch / max(epochs - 1, 1))
         som = plait.train_som(points, grid, radii=[radius], init=som.landmarks, device=gpu)
     return som
 

@@ -15,8 +15,6 @@ from plait.sparse import Tensor, _files
 from plait.sparse._draw import draw_on
 from plait.sparse._entries import entries_of
 
-NAME = "info"
-
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_input_arguments(parser)

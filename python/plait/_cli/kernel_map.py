@@ -12,7 +12,6 @@ from plait._cli import common
 from plait._cli.steps import Steps
 from plait._files import printable
 
-NAME = "map"
 FORMAT_VERSION = 1
 
 

@@ -15,7 +15,6 @@ from plait._progress import pieces
 from plait.io._points import CLOUD_SUFFIXES
 from plait.io._table import TABLE_SUFFIXES
 
-NAME = "knn"
 FORMAT_VERSION = 1
 
 

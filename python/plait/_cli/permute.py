@@ -13,8 +13,6 @@ from plait._files import naming
 from plait._permute_bits import carrier_of
 from plait.io._numpy_files import map_npy
 
-NAME = "permute"
-
 
 def _axes(text: str) -> list[int] | str:
     if "->" in text:

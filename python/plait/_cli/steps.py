@@ -7,7 +7,7 @@ import sys
 import threading
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 
 from plait._progress import listener
 
@@ -18,10 +18,6 @@ _SECONDS_BETWEEN_DRAWINGS = 0.2
 def _shown(label: str) -> Iterator[None]:
     """The time so far, and a bar once the work has reported. A thread draws, so that the line
     stays alive during one long call."""
-    if not importlib.util.find_spec("tqdm"):
-        print(f"{label} ... (pip install tqdm to see how far)", file=sys.stderr)
-        yield
-        return
     width, height = shutil.get_terminal_size()  # tqdm draws nothing if a terminal reports no size
     style = {"ncols": width - 1, "nrows": height, "leave": False, "bar_format": "{desc}: {elapsed}"}
     finished = threading.Event()
@@ -51,10 +47,18 @@ class Steps:
     def __init__(self) -> None:
         self.seconds: dict[str, float] = {}
 
+    def _progress(self, label: str) -> AbstractContextManager[None]:
+        if sys.stderr.isatty():
+            if importlib.util.find_spec("tqdm"):
+                return _shown(label)
+            hint = "" if self.seconds else " (pip install tqdm to see how far)"
+            print(f"{label} ...{hint}", file=sys.stderr)
+        return nullcontext()
+
     @contextmanager
     def __call__(self, name: str, detail: str = "") -> Iterator[None]:
         """Steps of one name add up."""
-        with _shown(f"{name} {detail}".strip()) if sys.stderr.isatty() else nullcontext():
+        with self._progress(f"{name} {detail}".strip()):
             start = time.perf_counter()
             yield
             self.seconds[name] = self.seconds.get(name, 0) + time.perf_counter() - start

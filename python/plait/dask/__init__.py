@@ -4,7 +4,7 @@ Arrays are [N, D] with NumPy chunks of known sizes, and a NumPy array counts as 
 task works on a chunk or two and changes none of its inputs, so Dask may repeat it anywhere.
 """
 
-from plait._files import require as _require
+from plait._extras import require as _require
 from plait._pickled import publish as _publish
 
 _require("dask.array", "dask")

@@ -9,7 +9,7 @@ import numpy as np
 
 import plait
 from plait import _core, _exchange
-from plait._embedsom import Som
+from plait._embedsom import Som, default_radii
 from plait.dask._graph import Graph, Host, chunk_keys, no_rows, rows
 
 
@@ -61,12 +61,12 @@ def train_som(
     Each epoch evaluates `points` again, so persist an array that is costly to make.
     """
     points = rows("train_som", "points", points)
-    widest = _core.som_first_radius(shape)
+    _core.som_first_radius(shape)  # checks the shape
     nothing = no_rows(points)
     one_landmark = np.zeros((1, points.shape[1]), points.dtype)
     plait.train_som(nothing, (1, 1), epochs=epochs, radii=radii, init=one_landmark, seed=seed)
     if radii is None:
-        radii = [widest * (1 - epoch / max(epochs - 1, 1)) for epoch in range(epochs)]
+        radii = default_radii(shape, epochs)
     if init is None:
         init = _starting_rows(points, math.prod(_exchange.integers(shape)), seed)
     landmarks, layout = plait.train_som(nothing, shape, epochs=0, init=np.asarray(init))

@@ -1,15 +1,14 @@
-"""Named columns, which every reader of points and tables gives, and files of one array."""
+"""Named columns, which every reader of points and tables gives."""
 
 import math
 from collections import Counter
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from plait._progress import pieces
-from plait.io._numpy_files import map_npy, native
+from plait.io._numpy_files import native
 
 Columns = dict[str, NDArray[Any]]
 
@@ -40,34 +39,6 @@ def flattened(columns: Columns) -> Columns:
         parts = values.reshape(len(values), math.prod(values.shape[1:])).T
         flat.update({f"{name}_{i}" if len(parts) > 1 else name: p for i, p in enumerate(parts)})
     return flat
-
-
-def _numbered(rows: NDArray[Any]) -> Columns:
-    expect_width(rows.shape[1])
-    return {str(number): column for number, column in enumerate(rows.T)}
-
-
-def read_bin(path: Path, columns: int | None) -> Columns:
-    if columns is None:
-        columns = 5 if path.name.lower().endswith(".pcd.bin") else 4
-    if columns < 3:
-        raise ValueError(f"columns must be at least 3, got {columns}")
-    size = path.stat().st_size
-    if size % (4 * columns):
-        raise ValueError(
-            f"{size} bytes are not whole rows of {columns} float32 columns; "
-            "the file is truncated, or needs another number of columns"
-        )
-    return _numbered(np.asarray(np.memmap(path, "<f4", "r")).reshape(-1, columns))
-
-
-def read_npy(path: Path) -> Columns:
-    array = map_npy(path)
-    if array.dtype.names:
-        return flattened({name: array.reshape(-1)[name] for name in array.dtype.names})
-    if array.ndim != 2:
-        raise ValueError(f"the array must have shape [rows, columns], got {list(array.shape)}")
-    return _numbered(array)
 
 
 def stacked(columns: list[NDArray[Any]]) -> NDArray[Any]:

@@ -27,11 +27,11 @@ def read_header(path: Path, kind: str, last_keyword: str) -> Header:
     with path.open("rb") as file:
         start = file.read(_MOST_HEADER_BYTES)
     end = re.search(rb"(?i)[\r\n][ \t]*%b\b[^\r\n]*(\r*\n|\r|\Z)" % last_keyword.encode(), start)
-    if end is None and b"\0" in start[:4]:
-        raise ValueError(f"not a {kind} file, or not UTF-8 text; save it as UTF-8")
     if end is None:
         where = f" in its first {len(start)} bytes" if len(start) == _MOST_HEADER_BYTES else ""
-        raise ValueError(f"truncated, or not a {kind} file: it has no {last_keyword} line{where}")
+        raise ValueError(
+            f"truncated, or not a {kind} file in UTF-8: it has no {last_keyword} line{where}"
+        )
     lines = start[: end.end()].removeprefix(codecs.BOM_UTF8).splitlines()
     split = (line.decode(errors="replace").split() for line in lines)
     words = [[first.lower(), *rest] for first, *rest in filter(None, split)]
@@ -89,11 +89,11 @@ def read_text_records(
 ) -> NDArray[Any]:
     """The `wanted` ones of the `total` rows after the header. With `more`, a row may go on.
 
-    pypcd4 and trimesh take neither comments nor all line ends, and name no line in an error.
+    pypcd4 takes neither comments nor all line ends, and names no line in an error.
     """
     parts = [np.empty(0, dtype)]
     seen = 0
-    for first, lines in batches(path, strict=False):
+    for first, lines in batches(path, errors="replace"):
         numbers = [
             n for n, line in enumerate(lines, first) if n > header.lines and not _NO_ROW.match(line)
         ]

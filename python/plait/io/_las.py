@@ -10,7 +10,8 @@ from typing import Any, BinaryIO
 
 import numpy as np
 
-from plait._files import parsing, require
+from plait._extras import require
+from plait._files import parsing
 from plait._progress import pieces
 from plait.io._columns import Columns, expect_count, flattened
 

@@ -8,7 +8,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from plait._files import parsing, require
+from plait._extras import require
+from plait._files import parsing
 from plait.io._columns import Columns, expect_count, expect_distinct, expect_width, flattened
 from plait.io._headed import Header, read_header, read_text_records, whole_number
 

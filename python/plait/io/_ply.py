@@ -1,12 +1,19 @@
-"""The vertices of a PLY file. Binary data goes through trimesh."""
+"""The vertices of a PLY file.
 
-import io
+trimesh refuses binary lists that differ in length, as in a mesh of triangles and quads. So the
+records are found here, and NumPy decodes them.
+"""
+
+import mmap
+import struct
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
-from plait._files import parsing, require
+from plait._files import parsing
+from plait._progress import pieces
 from plait.io._columns import Columns, expect_count, expect_distinct, expect_width
 from plait.io._headed import Header, read_header, read_text_records, whole_number
 
@@ -16,6 +23,7 @@ _TYPES = {name: name for name in (*_SIZED, "float16", "float32", "float64")} | {
     **{"char": "int8", "uchar": "uint8", "short": "int16", "ushort": "uint16"},
     **{"int": "int32", "uint": "uint32", "float": "float32", "double": "float64"},
 }
+_UNSIGNED = {1: "B", 2: "H", 4: "I", 8: "Q"}  # so that a negative length runs past the end
 
 
 class _Property(NamedTuple):
@@ -45,6 +53,11 @@ class _Element(NamedTuple):
     def has_list(self) -> bool:
         return any(part.is_list for part in self.properties)
 
+    def scalars(self, order: str = "=") -> np.dtype[Any]:
+        """The type of a record without its lists."""
+        fields = [(part.name, part.types[0]) for part in self.properties if not part.is_list]
+        return np.dtype(fields).newbyteorder(order)  # type: ignore[arg-type]
+
 
 def _elements(header: Header) -> list[_Element]:
     elements: list[_Element] = []
@@ -62,51 +75,65 @@ def _elements(header: Header) -> list[_Element]:
     return elements
 
 
-def _read_text(path: Path, header: Header, elements: list[_Element], place: int) -> Columns:
+def _read_text(path: Path, header: Header, elements: list[_Element], place: int) -> NDArray[Any]:
     vertex = elements[place]
-    scalars = [part for part in vertex.properties if not part.is_list]
-    if scalars != vertex.properties[: len(scalars)]:
+    lists = [part.is_list for part in vertex.properties]
+    if lists != sorted(lists):
         raise ValueError("a vertex's lists must come after its other properties")
     first, total = (sum(e.length for e in some) for some in (elements[:place], elements))
-    dtype = np.dtype([(part.name, part.types[0]) for part in scalars])
     wanted = range(first, first + vertex.length)
-    records = read_text_records(path, header, dtype, wanted, total, vertex.has_list)
-    return {part.name: records[part.name] for part in scalars}
+    return read_text_records(path, header, vertex.scalars(), wanted, total, vertex.has_list)
+
+
+def _walk(data: mmap.mmap, at: int, element: _Element, order: str) -> tuple[bytes, int]:
+    """The element's records without their lists, and where they end."""
+    if not element.has_list:
+        end = at + element.length * element.least_bytes
+        return data[at:end], end
+    lists, scalar_bytes = [], 0
+    for part in element.properties:
+        if part.is_list:
+            length, item = map(np.dtype, part.types)
+            lists.append(
+                (scalar_bytes, struct.Struct(order + _UNSIGNED[length.itemsize]), item.itemsize)
+            )
+        scalar_bytes = 0 if part.is_list else scalar_bytes + part.least_bytes
+    kept = bytearray()
+    with parsing("PLY"):
+        for piece in pieces(element.length, 1 << 16):
+            for _ in range(piece.start, piece.stop):
+                for before, counter, item_bytes in lists:
+                    kept += data[at : at + before]
+                    (count,) = counter.unpack_from(data, at + before)
+                    at += before + counter.size + count * item_bytes
+                kept += data[at : at + scalar_bytes]
+                at += scalar_bytes
+    return bytes(kept), at
 
 
 def _read_binary(
-    path: Path, header: Header, elements: list[_Element], place: int, encoding: str
-) -> Columns:
-    vertex, room = elements[place], path.stat().st_size - header.size
+    path: Path, header: Header, elements: list[_Element], place: int, order: str
+) -> NDArray[Any]:
+    room = path.stat().st_size - header.size
     for element in elements:
         if element.length * element.least_bytes > room:
             expect_count(element.length, room // element.least_bytes, f"of {element.name[:40]!a}")
         room -= element.length * element.least_bytes
-    scalars = [part for part in vertex.properties if not part.is_list]
-    if vertex.length == 0:
-        return {part.name: np.empty(0, part.types[0]) for part in scalars}
-    # trimesh refuses faces that differ in size, and any byte too many, so it gets the vertices
-    # alone. But where line ends may have been converted, or much is left over, it checks the whole.
-    alone = not (header.crlf or any(e.has_list for e in elements[: place + 1])) and (
-        room <= 2 or any(e.has_list and e.length for e in elements)
-    )
-    elements = elements[: place + 1] if alone else elements
-    lines = ["ply", f"format {encoding} 1.0"]
-    for element in elements:
-        lines.append(f"element {element.name} {element.length}")
-        lines += [
-            f"property {'list ' * part.is_list}{' '.join(part.types)} {part.name.lower()}"
-            for part in element.properties
-        ]
-    with path.open("rb") as file:
-        file.seek(header.size)
-        body = file.read(sum(e.length * e.least_bytes for e in elements) if alone else -1)
-    ply = require("trimesh.exchange.ply", "points")
-    with parsing("PLY"):
-        whole = io.BytesIO("\n".join([*lines, "end_header\n"]).encode() + body)
-        mesh = ply.load_ply(whole, fix_texture=False, skip_materials=True)
-        records = mesh["metadata"]["_ply_raw"]["vertex"]["data"]
-        return {part.name: records[part.name.lower()] for part in scalars}
+    # Faces after the vertices take long to walk. That is worth it only after a header with CRLF,
+    # where the file's length tells whether line ends were converted in the data too.
+    whole = header.crlf or not any(e.has_list and e.length for e in elements[place + 1 :])
+    with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
+        end = header.size
+        for element in elements if whole else elements[: place + 1]:
+            records, end = _walk(data, end, element, order)
+            if element is elements[place]:
+                vertices = records
+        spare = len(data) - end
+        if spare < 0 or (whole and spare > 2 * (not header.crlf)):  # a last line end may follow
+            raise ValueError(
+                f"truncated, or not a valid PLY file: its elements end at byte {end} of {len(data)}"
+            )
+    return np.frombuffer(vertices, elements[place].scalars(order))
 
 
 def read_ply(path: Path) -> Columns:
@@ -121,5 +148,7 @@ def read_ply(path: Path) -> Columns:
     expect_width(len(elements[place].properties))
     expect_distinct([part.name for part in elements[place].properties])
     if encoding == "ascii":
-        return _read_text(path, header, elements, place)
-    return _read_binary(path, header, elements, place, encoding)
+        records = _read_text(path, header, elements, place)
+    else:
+        records = _read_binary(path, header, elements, place, ">" if "big" in encoding else "<")
+    return {name: records[name] for name in records.dtype.names or ()}

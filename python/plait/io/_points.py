@@ -9,7 +9,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from plait._files import AnyPath, integer_option, naming
-from plait.io._columns import Columns, read_bin, read_npy, stacked
+from plait.io._arrays import read_bin, read_npy
+from plait.io._columns import Columns, stacked
 from plait.io._las import read_las
 from plait.io._pcd import read_pcd
 from plait.io._ply import read_ply

@@ -7,8 +7,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from plait._files import AnyPath, integer_option, naming
-from plait.io import _fcs
-from plait.io._columns import read_npy, stacked
+from plait.io._arrays import read_npy
+from plait.io._columns import stacked
+from plait.io._fcs import read_fcs
+from plait.io._spillover import undo_spillover
 from plait.io._text import read_text_table
 
 FCS_SUFFIXES = (".fcs", ".lmd")
@@ -64,7 +66,7 @@ def read_table(path: AnyPath, *, compensate: bool = False, dataset: int | None =
             return _read_columns(path)
         # Stored values may be NaN, or too large for float32.
         with np.errstate(invalid="ignore", over="ignore"):
-            table = Table(*_fcs.read_fcs(path, dataset))
+            table = Table(*read_fcs(path, dataset))
             if compensate:
-                _fcs.compensate(*table)
+                undo_spillover(*table)
         return table

@@ -9,21 +9,22 @@ from typing import Any
 
 import numpy as np
 
-from plait._files import require
+from plait._extras import require
 from plait.io._columns import Columns, expect_distinct
 from plait.io._lines import batches
-from plait.io._text_layout import (
+from plait.io._text_fields import (
     COMMENT,
     COUNT_LINE,
     IGNORED_LINE,
+    MINUS,
     MISSING,
-    NUMBER,
     SPACES,
-    IsHeader,
-    Layout,
-    find_layout,
+    is_like_number,
+    is_number,
+    plain_number,
     split,
 )
+from plait.io._text_layout import IsHeader, Layout, find_layout
 
 _MOST_LINES_IN_A_CELL = 100
 _OPEN_CELL = re.compile(r'(^|[,;|\t ])"([^"]|"")*$')
@@ -55,7 +56,10 @@ def _join_cells(lines: list[str]) -> int:
 def _whole_rows(path: Path) -> Iterator[tuple[int, list[str]]]:
     """As `batches`, with each row on one line."""
     first, lines = 1, list[str]()
-    for _, batch in batches(path, strict=True):
+    for start, batch in batches(path):
+        for number, line in enumerate(batch, start):
+            if "\0" in line:  # pandas would end a value there
+                raise ValueError(f"line {number} has a null byte; save the file as UTF-8")
         if settled := _join_cells(lines):
             yield first, lines[:settled]
         first, lines = first + settled, lines[settled:] + batch
@@ -72,8 +76,9 @@ def _fault(line: str, layout: Layout) -> str | None:
         return f"has {len(fields)} values, not {width}"
     foreign = "," if layout.decimal == "." else "."
     for field, wanted in zip(fields, layout.numeric, strict=False):
-        if wanted and field not in MISSING and (foreign in field or not NUMBER.fullmatch(field)):
-            return f"has {field[:40]!r} where a number belongs"
+        if wanted and field not in MISSING and (foreign in field or not is_number(field)):
+            remedy = "; save the file without number formats" if is_like_number(field) else ""
+            return f"has {field[:40]!r} where a number belongs{remedy}"
     return None
 
 
@@ -87,11 +92,28 @@ def _check_comments(first: int, lines: list[str], layout: Layout) -> None:
     """Where rows begin with a label, "#1" may be one."""
     for number, line in enumerate(lines, first):
         mark = line[0] in "#%/" and number >= layout.first_line and COMMENT.match(line)
-        if mark and mark.end(1) == mark.end() and not _fault(line, layout):
+        if (
+            mark
+            and mark.end(1) == mark.end()
+            and not _fault(_with_plain_numbers(line, layout), layout)
+        ):
             raise ValueError(
                 f"line {number} may be a comment or a row; put a space after its {mark[1]}, "
                 "or quotes around its label"
             )
+
+
+def _with_plain_numbers(row: str, layout: Layout) -> str:
+    if not (layout.grouping or MINUS in row) or _is_open(row):
+        return row
+    fields = split(row, layout.delimiter)
+    for column, wanted in enumerate(layout.numeric[: len(fields)]):
+        if wanted:
+            fields[column] = plain_number(fields[column], layout.grouping)
+    quoted = ('"{}"'.format(field.replace('"', '""')) for field in fields)
+    if layout.delimiter != SPACES:  # so that empty fields at the end can be stripped
+        quoted = ("" if field == '""' else field for field in quoted)
+    return layout.delimiter.join(quoted)
 
 
 def _parse(pandas: Any, numbers: list[int], rows: list[str], layout: Layout) -> list[Any]:
@@ -169,7 +191,8 @@ def read_text_table(path: Path, is_header: IsHeader | None = None) -> Columns:
             declared += sum(counts.values())
             numbers = [number for number in numbers if number not in counts]
         if numbers:
-            parts.append(_parse(pandas, numbers, [lines[n - first] for n in numbers], layout))
+            rows = [_with_plain_numbers(lines[n - first], layout) for n in numbers]
+            parts.append(_parse(pandas, numbers, rows, layout))
             found, last = found + len(numbers), numbers[-1]
     if layout.counted and declared != found:
         raise ValueError(f"the file declares {declared} rows, but holds {found}")

@@ -1,30 +1,27 @@
 """How a text table is laid out, worked out from its first lines."""
 
-import csv
 import re
 from collections import Counter
 from collections.abc import Callable
 from typing import NamedTuple
 
-from plait.io._columns import expect_distinct, expect_width
-
-SPACES = " "
-MISSING = frozenset(
-    ["", "NA", "N/A", "n/a", "#N/A", "null", "NULL", "nan", "NaN", "NAN", "-nan", "-NaN", "+nan"]
-)
-# A row may begin with a spreadsheet's error value, such as #DIV/0! or #NAME?, which is no comment.
-COMMENT = re.compile(r"[ \t]*(#(?!N/A|[A-Z/0]+[!?])|//|%)[ \t]*")
-IGNORED_LINE = re.compile(rf'[\s,;|"]*$|{COMMENT.pattern}')
-COUNT_LINE = re.compile(r"[ \t]*([0-9]{1,18})[\s,;]*$")
-NUMBER = re.compile(
-    r"[-+]?(([0-9]+([.,][0-9]*)?|[.,][0-9]+)(e[-+]?[0-9]+)?|nan|inf|infinity)", re.I | re.A
+from plait.io._columns import expect_distinct
+from plait.io._text_fields import (
+    COMMENT,
+    COUNT_LINE,
+    IGNORED_LINE,
+    MISSING,
+    SPACES,
+    Row,
+    find_delimiter,
+    find_marks,
+    is_like_number,
+    is_number,
+    split,
 )
 
 _SAMPLE_LINES = 1000
 _SAMPLE_CHARACTERS = 1 << 20
-_THOUSANDS = re.compile(r"[-+]?[1-9][0-9]{0,2}[.,][0-9]{3}")
-# As a spreadsheet shows a number: in groups, in brackets, or with a sign of its own.
-_FORMATTED = re.compile(r"[-+\u2212(<>$€£]{0,2} ?(\d{1,3}([\s'.,]\d{3})+|\d+)([.,]\d+)?\s?[-)%€]?")
 _FRACTION = re.compile(r"[-+]?[0-9]*[.,][0-9]+")
 _UNIT = re.compile(
     r"-?|[(\[].*[)\]]|[kcmµunp]?[msgl]|met(er|re)s?|f(ee)?t|in|deg|%|°C?|units?|a\.u\.", re.I
@@ -34,15 +31,10 @@ _LABEL_NAME = re.compile(r"(.*[ _])?(id|name|label|code|desc|description|point|s
 IsHeader = Callable[[list[str]], bool]
 
 
-class Row(NamedTuple):
-    number: int
-    text: str
-    fields: list[str]
-
-
 class Layout(NamedTuple):
     delimiter: str
     decimal: str
+    grouping: str  # the mark between thousands, if any
     first_line: int
     names: list[str]  # empty for a column without one
     numeric: list[bool]
@@ -51,74 +43,9 @@ class Layout(NamedTuple):
     indexed: bool  # the first column is pandas' index, beside columns without names
 
 
-def split(line: str, delimiter: str) -> list[str]:
-    line = line.replace("\t", " ").strip(" \n") if delimiter == SPACES else line.rstrip("\n")
-    if '"' not in line:
-        fields = re.split(" +", line) if delimiter == SPACES else line.split(delimiter)
-    else:
-        try:
-            fields = next(csv.reader([line], delimiter=delimiter, skipinitialspace=True))
-        except csv.Error as error:
-            raise ValueError(f"not a table of numbers ({error})") from None
-    expect_width(len(fields))
-    return [field.strip(" \t") for field in fields]
-
-
-def _is_number(field: str) -> bool:
-    return NUMBER.fullmatch(field) is not None
-
-
-def _is_like_number(field: str) -> bool:
-    return _is_number(field) or _FORMATTED.fullmatch(field[:40]) is not None
-
-
 def _filled(fields: list[str]) -> int:
     """How many there are, without empty ones at the end."""
     return next((n for n in range(len(fields), 0, -1) if fields[n - 1]), 1)
-
-
-def _find_delimiter(lines: list[str]) -> str:
-    """Each line votes for the first mark that lays bare a number and leaves no two in one field."""
-
-    def hides_numbers(field: str, mark: str) -> bool:
-        if _is_number(field) or (mark != "," and _is_like_number(field)):
-            return False
-        return sum(map(_is_number, re.split(r"[\s,;|]+", field))) > 1
-
-    votes: Counter[str] = Counter()
-    for line in reversed(lines[-50:]):
-        cuts = {mark: split(line[:2000], mark) for mark in (";", "|", "\t", ",", SPACES)}
-        marks = [m for m, cut in cuts.items() if len(cut) > 1 and any(map(_is_like_number, cut))]
-        clean = [m for m in marks if not any(hides_numbers(field, m) for field in cuts[m])]
-        votes.update((clean or marks)[:1])
-    return votes.most_common(1)[0][0] if votes else "\t"
-
-
-def _find_decimal(rows: list[Row], numeric: list[bool], delimiter: str) -> str:
-    def refuse(row: Row, field: str) -> None:
-        raise ValueError(
-            f"line {row.number}: the {'comma' if ',' in field else 'point'} in {field[:40]!r} may "
-            "mark decimals or thousands; save the file with decimal points and no thousands "
-            "separators"
-        )
-
-    numbers = [
-        (row, column, field)
-        for row in rows
-        for column, (field, wanted) in enumerate(zip(row.fields, numeric, strict=False))
-        if wanted and _is_number(field)
-    ]
-    commas, points = ([cell for cell in numbers if mark in cell[2]] for mark in ",.")
-    grouped = all(_THOUSANDS.fullmatch(field) for *_, field in commas + points)
-    if commas and (points or (grouped and delimiter != ";")):
-        refuse(*commas[0][::2])
-    if grouped:
-        # A writer that gives 975 without decimals would not give 1.200 with them.
-        whole = {column for _, column, field in numbers if field.isdigit() and field != "0"}
-        for row, column, field in commas + points:
-            if column in whole and field.endswith("0"):
-                refuse(row, field)
-    return "," if commas else "."
 
 
 def _values(rows: list[Row], column: int) -> list[str]:
@@ -137,30 +64,30 @@ class _Body:
     """The shape of the data, from the last lines of the sample, to tell it from what is above."""
 
     def __init__(self, rows: list[Row]) -> None:
-        rows = [row for row in rows if any(map(_is_like_number, row.fields))][-50:]
+        rows = [row for row in rows if any(map(is_like_number, row.fields))][-50:]
         if not rows:
             raise ValueError("the file has no rows of numbers")
         self.width = Counter(len(row.fields) for row in reversed(rows)).most_common(1)[0][0]
         rows = [row for row in rows if len(row.fields) == self.width]
         self.filled = max(_filled(row.fields) for row in rows)
         columns = enumerate(_values(rows, column) for column in range(self.width))
-        self.numeric = [n for n, v in columns if v and 2 * sum(map(_is_like_number, v)) >= len(v)]
+        self.numeric = [n for n, v in columns if v and 2 * sum(map(is_like_number, v)) >= len(v)]
 
     def _cells(self, row: Row) -> list[str]:
         return [row.fields[column] for column in self.numeric if column < len(row.fields)]
 
     def is_data(self, row: Row) -> bool:
-        numbers = sum(map(_is_number, self._cells(row)))
+        numbers = sum(map(is_number, self._cells(row)))
         whole = len(row.fields) >= self.filled and numbers == len(self.numeric) > 0
-        return whole or all(map(_is_number, row.fields)) or bool(COUNT_LINE.match(row.text))
+        return whole or all(map(is_number, row.fields)) or bool(COUNT_LINE.match(row.text))
 
     def may_be_data(self, row: Row) -> bool:
         """With values that are missing or wrong."""
         cells = self._cells(row)
         if len(row.fields) != self.width and _filled(row.fields) != self.filled:
-            return _is_number(row.fields[0]) and 2 * sum(map(_is_number, cells)) >= len(cells)
+            return is_number(row.fields[0]) and 2 * sum(map(is_number, cells)) >= len(cells)
         absent = [cell for cell in cells if cell in MISSING or re.fullmatch("#.*[!?]", cell)]
-        numbers = sum(map(_is_like_number, cells))
+        numbers = sum(map(is_like_number, cells))
         return (numbers > 0 or any(absent)) and 2 * (numbers + len(absent)) >= len(cells)
 
     def may_be_names(self, row: Row) -> bool:
@@ -169,7 +96,7 @@ class _Body:
 
 def _is_units(row: Row) -> bool:
     units = sum(_UNIT.fullmatch(field[:40]) is not None for field in row.fields)
-    return 2 * units > len(row.fields) and not any(map(_is_like_number, row.fields))
+    return 2 * units > len(row.fields) and not any(map(is_like_number, row.fields))
 
 
 def _find_header(
@@ -218,7 +145,7 @@ def _fit_names(header: Row | None, width: int, labelled: bool, required: bool) -
 
 def _is_numeric(name: str, values: list[str]) -> bool:
     """A column is a label only if it is mostly words and has no fraction, or is named as one."""
-    numbers = sum(map(_is_like_number, values))
+    numbers = sum(map(is_like_number, values))
     if numbers < len(values) and _LABEL_NAME.fullmatch(name[-40:]):
         return False
     return 2 * numbers >= len(values) or any(map(_FRACTION.fullmatch, values))
@@ -245,10 +172,10 @@ def find_layout(lines: list[str], known_header: IsHeader | None) -> Layout:
     the names are the last line above the data that could be, or else the last comment."""
     is_header = known_header or (lambda _: False)
     kept, comments = _sample(lines)
-    delimiter = _find_delimiter([line for _, line in kept])
+    delimiter = find_delimiter([line for _, line in kept])
     rows = [Row(number, line, split(line, delimiter)) for number, line in kept]
     uncounted = [row for row in rows if not COUNT_LINE.match(row.text)]
-    wide = any(len(row.fields) > 1 and any(map(_is_like_number, row.fields)) for row in uncounted)
+    wide = any(len(row.fields) > 1 and any(map(is_like_number, row.fields)) for row in uncounted)
     body = _Body(uncounted if wide else rows)
     header, start = _find_header(rows, body, delimiter, is_header)
     if start == len(rows):
@@ -263,7 +190,7 @@ def find_layout(lines: list[str], known_header: IsHeader | None) -> Layout:
         if number < rows[start].number and not (header and is_header(header.fields)):
             comment = Row(number, text, _header_fields(text, delimiter))
             named = is_header(comment.fields)
-            if named or not (known_header or start or any(map(_is_number, comment.fields))):
+            if named or not (known_header or start or any(map(is_number, comment.fields))):
                 header, required = comment, named
     rows = [row for row in rows[start:] if not (counted and COUNT_LINE.match(row.text))]
     if not rows:
@@ -280,12 +207,12 @@ def find_layout(lines: list[str], known_header: IsHeader | None) -> Layout:
     labelled = not _is_numeric("", _values(rows, 0))
     names = _fit_names(header, width, labelled, required)
     numeric = [_is_numeric(name, _values(rows, column)) for column, name in enumerate(names)]
-    decimal = _find_decimal(rows, numeric, delimiter)
+    marks = find_marks(rows, numeric, delimiter)
     spare = [
         not name and not any("".join(row.fields[column : column + 1]) for row in rows)
         for column, name in enumerate(names)
     ]
-    return Layout(delimiter, decimal, first_line, names, numeric, spare, counted, indexed)
+    return Layout(delimiter, *marks, first_line, names, numeric, spare, counted, indexed)
 
 
 def _skips_pandas_header(rows: list[Row]) -> bool:

@@ -2,14 +2,15 @@
 
 # ruff: noqa: E402
 
-from plait._files import require as _require
+from plait._extras import require as _require
 from plait._pickled import publish as _publish
 
 _require("torch", "nn")
 
 from plait.nn import functional
+from plait.nn._batch_norm import BatchNorm, SyncBatchNorm
 from plait.nn._convolution import SparseConv, SparseConv3d
-from plait.nn._pointwise import GELU, BatchNorm, LeakyReLU, Pointwise, ReLU, ReLU6, SiLU
+from plait.nn._pointwise import GELU, LeakyReLU, Pointwise, ReLU, ReLU6, SiLU
 from plait.nn._pooling import AvgPool, GlobalAvgPool, GlobalMaxPool, GlobalSumPool, MaxPool, SumPool
 from plait.nn._tensor import SparseTensor
 from plait.nn.functional import cat
@@ -31,6 +32,7 @@ __all__ = [
     "SparseConv3d",
     "SparseTensor",
     "SumPool",
+    "SyncBatchNorm",
     "cat",
     "functional",
 ]

@@ -2,7 +2,6 @@
 
 import torch
 
-from plait.nn._arguments import expect_channels
 from plait.nn._tensor import SparseTensor, expect_sparse
 
 
@@ -18,19 +17,6 @@ class Pointwise(torch.nn.Sequential):
     def forward(self, x: SparseTensor) -> SparseTensor:
         expect_sparse("Pointwise", x)
         return x.with_features(super().forward(x.F))
-
-
-class BatchNorm(torch.nn.BatchNorm1d):
-    """Statistics are over the rows of all clouds. Fewer than two rows have none, as happens at a
-    network's coarsest level, so they are normalized by the running statistics and leave them be."""
-
-    def forward(self, x: SparseTensor) -> SparseTensor:
-        expect_sparse(type(self).__name__, x)
-        expect_channels(type(self).__name__, self.num_features, x.F)
-        if x.F.shape[0] >= 2 or self.running_mean is None:
-            return x._of(super().forward(x.F), x._lineage)
-        arrays = self.running_mean, self.running_var, self.weight, self.bias
-        return x._of(torch.nn.functional.batch_norm(x.F, *arrays, eps=self.eps), x._lineage)
 
 
 class ReLU(_OnFeatures, torch.nn.ReLU):

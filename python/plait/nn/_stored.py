@@ -1,8 +1,8 @@
 """A set of coordinates in a pickle, described in the terms of the public constructors."""
 
 from plait._pickled import State
-from plait.nn import _sites
 from plait.nn._arguments import expect_matrix, grid
+from plait.nn._new_sites import sites_from_batch_dims, sites_from_indices
 from plait.nn._sites import Sites, index_work
 
 
@@ -33,8 +33,8 @@ def loaded_sites(owner: str, state: State, parent: Sites | None = None) -> Sites
         )
     axes = grid(owner, rows.shape[1] - interleaved, state["stride"], state["spatial_shape"])
     if interleaved:
-        sites = _sites.from_indices(owner, rows, state["batch_size"], *axes, state["duplicates"])
+        sites = sites_from_indices(owner, rows, state["batch_size"], *axes, state["duplicates"])
     else:
-        sites = _sites.from_batch_dims(owner, rows, state["batch_dims"], *axes, state["duplicates"])
+        sites = sites_from_batch_dims(owner, rows, state["batch_dims"], *axes, state["duplicates"])
     sites.set_parent(parent)
     return sites

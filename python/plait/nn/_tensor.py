@@ -8,11 +8,11 @@ import torch
 
 from plait._coordinates import Integers
 from plait._pickled import State, fields_of, state_of
-from plait.nn import _sites
 from plait.nn._arguments import Axes, expect_features, expect_matrix, grid, per_axis, positive
 from plait.nn._container import Container
+from plait.nn._new_sites import sites_from_batch_dims, sites_from_indices
 from plait.nn._reductions import dense
-from plait.nn._sites import Lineage, Sites
+from plait.nn._sites import Lineage, Sites, copied, index_work
 from plait.nn._stored import loaded_sites, stored_sites
 
 Self = TypeVar("Self", bound="SparseTensor")
@@ -64,7 +64,7 @@ class SparseTensor(Container):
         expect_features(NAME, features, indices)
         axes = grid(NAME, indices.shape[1] - 1, stride, spatial_shape)
         size = None if batch_size is None else positive(NAME, "batch_size", batch_size)
-        return cls._of(features, (_sites.from_indices(NAME, indices, size, *axes, duplicates),))
+        return cls._of(features, (sites_from_indices(NAME, indices, size, *axes, duplicates),))
 
     @classmethod
     def _of(cls: type[Self], features: torch.Tensor, lineage: Lineage) -> Self:
@@ -222,7 +222,7 @@ class SparseTensor(Container):
     def _unflatten(cls: type[Self], leaves: Iterable[Any], rest: Lineage) -> Self:
         (features,) = leaves
         if isinstance(features, torch.Tensor) and features.device != rest[-1].coordinates.device:
-            rest = _sites.copied(rest, features.device)
+            rest = copied(rest, features.device)
         return cls._of(features, rest)
 
     def __copy__(self: Self) -> Self:
@@ -257,7 +257,7 @@ class SparseTensor(Container):
 torch.serialization.add_safe_globals([SparseTensor])
 
 
-@_sites.index_work
+@index_work
 def _lineage_of(
     coordinates: torch.Tensor, batch_dims: Any, stride: Axes, shape: Axes | None, duplicates: str
 ) -> Lineage:
@@ -269,7 +269,7 @@ def _lineage_of(
         and (duplicates == "last" or (duplicates == "error" and known.distinct))
     ):
         return known.lineage()
-    return (_sites.from_batch_dims(NAME, coordinates, batch_dims, stride, shape, duplicates),)
+    return (sites_from_batch_dims(NAME, coordinates, batch_dims, stride, shape, duplicates),)
 
 
 def expect_sparse(owner: str, value: Any) -> None:

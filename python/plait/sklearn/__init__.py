@@ -1,14 +1,11 @@
 """Estimators with scikit-learn's names and conventions."""
 
-from plait._files import require as _require
+# ruff: noqa: E402
+
+from plait._extras import require as _require
 from plait._pickled import publish as _publish
 
-try:
-    _require("sklearn", "sklearn")
-except ModuleNotFoundError as _error:  # pip knows the package by another name than its module's
-    raise ModuleNotFoundError(
-        str(_error).replace("pip install sklearn", "pip install scikit-learn")
-    ) from None
+_require("sklearn", "sklearn")
 
 from plait.sklearn._embedsom import EmbedSOM
 from plait.sklearn._neighbors import KNeighborsTransformer, NearestNeighbors

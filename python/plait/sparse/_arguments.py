@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from plait import _exchange
-from plait._files import require
+from plait._extras import require
 from plait.sparse._format import TensorFormat
 
 Array = Any
@@ -63,7 +63,7 @@ def expect_library_has(like: Array, argument: str, dtype: Any) -> None:
         raise TypeError(f"Tensor.convert: {argument} {error}") from None
     library = _exchange.library_of(like)
     if name == "bfloat16" and isinstance(library, _exchange.NumPy | _exchange.CuPy):
-        require("ml_dtypes", "all")
+        require("ml_dtypes")
     if name in ("int64", "float64", "complex128") and library and not library.has_int64():
         raise ValueError(
             f"Tensor.convert: {argument} is {name}, which JAX has only with jax_enable_x64"

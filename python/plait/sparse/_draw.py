@@ -9,7 +9,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from plait._files import AnyPath, printable, replacing, require
+from plait._extras import require
+from plait._files import AnyPath, printable
+from plait._outputs import replacing
 from plait.sparse._entries import entries_of
 from plait.sparse._tensor import Tensor
 

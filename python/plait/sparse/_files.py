@@ -4,16 +4,18 @@ from __future__ import annotations
 
 import gzip
 import io
-from contextlib import nullcontext
+from collections import deque
 from pathlib import Path
 from typing import BinaryIO
 
-from plait._files import AnyPath, integer_option, most_expansion, naming, parsing, replacing
+from plait._files import AnyPath, integer_option, naming, parsing
+from plait._outputs import replacing
 from plait._progress import report
 from plait.sparse import _files_npz, _files_text
 from plait.sparse._tensor import Tensor
 
 _ENDINGS = (".mtx", ".tns", ".mtx.gz", ".tns.gz", ".npz")
+_STRETCH_MIB = 128
 
 
 def ending_of(path: Path) -> str:
@@ -25,19 +27,21 @@ def ending_of(path: Path) -> str:
 
 def _contents(path: Path) -> bytes:
     """Unpacked, if it is gzip, whatever its name says."""
-    size = path.stat().st_size
     with path.open("rb") as file:
-        packed = file.peek(2).startswith(b"\x1f\x8b")
-        source = gzip.GzipFile(fileobj=file) if packed else file
-        text = io.BytesIO()
-        while not packed or text.tell() <= most_expansion(size):
-            with parsing("gzip") if packed else nullcontext():
-                if not text.write(source.read(1 << 22)):
-                    return text.getvalue()
-            if packed and size:
-                report(file.tell(), size)
+        if not file.peek(2).startswith(b"\x1f\x8b"):
+            return file.read()
+        text, size = io.BytesIO(), path.stat().st_size
+        # The limit holds for each stretch, so the time to a refusal does not grow with the file.
+        places = deque([0], maxlen=_STRETCH_MIB + 1)
+        with gzip.GzipFile(fileobj=file) as packed:
+            while len(places) <= _STRETCH_MIB or places[-1] - places[0] >= 1 << 20:
+                with parsing("gzip"):
+                    if not text.write(packed.read(1 << 20)):
+                        return text.getvalue()
+                places.append(file.tell())
+                report(places[-1], size)
     raise ValueError(
-        f"its {size} bytes unpack to over {most_expansion(size)}; if that is right, gunzip it first"
+        f"1 MiB of it unpacks to over {_STRETCH_MIB} MiB; if that is right, gunzip it first"
     )
 
 

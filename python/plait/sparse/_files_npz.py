@@ -8,7 +8,7 @@ from typing import Any, BinaryIO
 
 import numpy as np
 
-from plait._files import most_expansion, require
+from plait._extras import require
 from plait.io._numpy_files import Arrays, array_in, expect_version, read_npz
 from plait.sparse._entries import host_array
 from plait.sparse._format import TensorFormat
@@ -83,7 +83,7 @@ def _read_own(arrays: Arrays) -> Tensor:
     if val.dtype.name != ("uint16" if dtype == "bfloat16" else dtype):
         raise ValueError(f"the values should be {dtype[:40]!a}, but are {val.dtype}")
     if dtype == "bfloat16":
-        val = val.view(require("ml_dtypes", "all").bfloat16)
+        val = val.view(require("ml_dtypes").bfloat16)
     tensor = Tensor.from_levels(tensor_format, _shape(arrays), pos, crd, val)
     if not any(array.size for array in pos) and _text(arrays, "index_type") == "int64":
         return Tensor._of(tensor_format, tensor._storage._replace(index_type="int64"))  # dense
@@ -110,6 +110,6 @@ def _read_scipy(arrays: Arrays) -> Tensor:
         fits = len(shape) == 2 or (name, len(shape)) == ("csr", 1)
     if not fits or (name == "dia" and len(matrix.offsets) != len(data)):
         raise ValueError(f"the arrays do not make a {name} array of shape {shape}")
-    if name == "dia" and len(data) * shape[1] * data.itemsize > most_expansion(data.nbytes):
+    if name == "dia" and len(data) * shape[1] * data.itemsize > max(1 << 27, 128 * data.nbytes):
         raise ValueError(f"stripes of {data.shape[1]} values are too short for the shape {shape}")
     return from_scipy(matrix)

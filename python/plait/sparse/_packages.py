@@ -12,10 +12,8 @@ import numpy as np
 from plait import _exchange
 from plait.sparse._format import LevelFormat, LevelProperty, TensorFormat
 from plait.sparse._named import NamedFormats, coo_of_rank
-from plait.sparse._packages_export import to_package, with_left_blocks
+from plait.sparse._packages_export import with_left_blocks
 from plait.sparse._tensor import Tensor
-
-__all__ = ["from_package", "from_scipy", "to_package"]
 
 Array = Any
 

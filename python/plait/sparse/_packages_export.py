@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from plait import _exchange
-from plait._files import require
+from plait._extras import require
 from plait.sparse._format import LevelFormat, TensorFormat
 from plait.sparse._named import NamedFormats
 from plait.sparse._tensor import Tensor
@@ -96,7 +96,7 @@ def _as(package: str, array: Array) -> Array:
     if module == "numpy" and isinstance(library, _exchange.PyTorch):
         if array.dtype != library.torch.bfloat16:
             return array.detach().numpy()
-        return array.view(library.torch.int16).numpy().view(require("ml_dtypes", "all").bfloat16)
+        return array.view(library.torch.int16).numpy().view(require("ml_dtypes").bfloat16)
     if module == "numpy":
         return np.asarray(array)
     return _as_jax(array) if module == "jax" else importlib.import_module(module).from_dlpack(array)

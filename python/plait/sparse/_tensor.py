@@ -41,6 +41,7 @@ class Tensor:
     __array_ufunc__ = None  # so that NumPy does not take a tensor for a scalar
     _format: TensorFormat
     _storage: Storage
+    _base: Any = None
     _overwrites = 0  # by copy_, after which a plan is stale
 
     def __init__(self) -> None:
@@ -63,11 +64,14 @@ class Tensor:
         the indices to be in range, sorted and distinct."""
         from plait.sparse._packages import from_package
 
-        return from_package(x, validate)
+        tensor = from_package(x, validate)
+        if tensor is not x:
+            tensor._base = x
+        return tensor
 
     def to_package(self, package: Any = None) -> Any:
         """A view as an array of `package`, by default the library that holds the arrays."""
-        from plait.sparse._packages import to_package
+        from plait.sparse._packages_export import to_package
 
         return to_package(self, package)
 
@@ -248,6 +252,11 @@ class Tensor:
     def val(self) -> Array:
         """The stored values, flat."""
         return self._storage.arrays[-1]
+
+    @property
+    def base(self) -> Any:
+        """What `from_package` was given, or None for a tensor that was made in another way."""
+        return self._base
 
     @property
     def tensor_format(self) -> TensorFormat:

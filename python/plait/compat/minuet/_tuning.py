@@ -6,7 +6,9 @@ from typing import Any
 
 import torch
 
-from plait._files import naming, replacing
+from plait._files import naming
+from plait._outputs import replacing
+from plait.nn._batch_norm import SPARSE_MARK
 
 
 def set_gemm_parallel_level(level: int) -> None:
@@ -17,7 +19,8 @@ def dump_tunable_config(module: torch.nn.Module) -> dict[str, Any]:
     """Nested by the names of child modules."""
     if hasattr(module, "tunable_config"):
         return dict(module.tunable_config)
-    return {name: dump_tunable_config(child) for name, child in module.named_children()}
+    children = module.named_children()
+    return {name: dump_tunable_config(child) for name, child in children if name != SPARSE_MARK}
 
 
 def load_tunable_config(module: torch.nn.Module, config: dict[str, Any]) -> torch.nn.Module:

@@ -10,7 +10,6 @@ from typing import Any
 import torch
 
 from plait._pickled import State, fields_of, state_of
-from plait.nn import _sites
 from plait.nn._arguments import (
     Axes,
     expect_features,
@@ -21,6 +20,7 @@ from plait.nn._arguments import (
     positive,
 )
 from plait.nn._container import Container
+from plait.nn._new_sites import sites_from_indices
 from plait.nn._reductions import dense
 from plait.nn._sites import Sites, Witness, index_work
 from plait.nn._stored import loaded_sites, stored_sites
@@ -222,7 +222,7 @@ class SparseConvTensor(Container):
     @index_work
     def _find_sites(self) -> Sites:
         axes = grid(_NAME, self.indices.shape[1] - 1, 1, self.spatial_shape)
-        sites = _sites.from_indices(_NAME, self.indices, self.batch_size, *axes, self._duplicates)
+        sites = sites_from_indices(_NAME, self.indices, self.batch_size, *axes, self._duplicates)
         self._rows.sites, self._rows.witness = sites, Witness(self.indices)
         return sites
 

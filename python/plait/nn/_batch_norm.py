@@ -1,0 +1,58 @@
+"""Batch normalization over the rows of all clouds.
+
+torch.nn.SyncBatchNorm.convert_sync_batchnorm, which training frameworks call by themselves, puts
+PyTorch's dense layer in the place of any batch norm, and hands it the old layer's children. So ours
+has an idle child, and a hook turns the dense layer that receives it into a sparse one.
+"""
+
+from typing import Any
+
+import torch
+
+from plait.nn._arguments import expect_channels
+from plait.nn._tensor import SparseTensor, expect_sparse
+
+SPARSE_MARK = "_takes_sparse"
+
+
+class _Sparse(torch.nn.Module):
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        self.add_module(SPARSE_MARK, torch.nn.Identity())
+
+    def _has_statistics(self, rows: int) -> bool:
+        return rows >= 2
+
+    def forward(self, x: SparseTensor) -> SparseTensor:
+        expect_sparse(type(self).__name__, x)
+        expect_channels(type(self).__name__, self.num_features, x.F)
+        if self._has_statistics(x.F.shape[0]) or self.running_mean is None:
+            return x._of(super().forward(x.F), x._lineage)
+        arrays = self.running_mean, self.running_var, self.weight, self.bias
+        return x._of(torch.nn.functional.batch_norm(x.F, *arrays, eps=self.eps), x._lineage)
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}({self.extra_repr()})"
+
+
+class BatchNorm(_Sparse, torch.nn.BatchNorm1d):
+    """Fewer than two rows have no statistics, as happens at a network's coarsest level, so they
+    are normalized by the running statistics and leave them be."""
+
+
+class SyncBatchNorm(_Sparse, torch.nn.SyncBatchNorm):
+    """BatchNorm over the rows of every process."""
+
+    def _has_statistics(self, rows: int) -> bool:
+        """The other processes wait for this one, however few its rows."""
+        distributed = torch.distributed
+        joined = distributed.is_available() and distributed.is_initialized()
+        return rows >= 2 or (joined and distributed.get_world_size(self.process_group) > 1)
+
+
+def _keep_sparse(parent: torch.nn.Module, name: str, child: torch.nn.Module) -> None:
+    if name == SPARSE_MARK and type(parent) is torch.nn.SyncBatchNorm:
+        parent.__class__ = SyncBatchNorm
+
+
+torch.nn.modules.module.register_module_module_registration_hook(_keep_sparse)
