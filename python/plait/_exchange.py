@@ -4,8 +4,6 @@ It puts the operation's and the argument's names before each TypeError and Value
 No library is imported: one whose array we are given is already loaded.
 """
 
-import numbers
-import operator
 import sys
 from collections.abc import Callable, Sequence
 from functools import cache
@@ -15,6 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from plait import _core
+from plait._arguments import integer, integers, reals  # noqa: F401  # call.cpp finds them here
 
 HOST = -1
 
@@ -243,33 +242,3 @@ def dtype_name(dtype: Any) -> str:
         return _name(np.dtype(dtype))
     except (SyntaxError, TypeError):  # NumPy parses a name that has commas
         raise TypeError(f"must be a type of NumPy or PyTorch, got {dtype!r}") from None
-
-
-def integer(value: Any) -> int:
-    try:
-        result = operator.index(value)
-    except TypeError:
-        raise TypeError(f"must be an integer, got {value!r}") from None
-    if not -(2**63) <= result < 2**63:
-        raise ValueError(f"must fit int64, got {result}")
-    return result
-
-
-def _listed(values: Any) -> Sequence[Any]:
-    if hasattr(values, "tolist"):
-        values = values.tolist()
-    return values if isinstance(values, list | tuple | range) else [values]
-
-
-def integers(values: Any) -> list[int]:
-    return [integer(value) for value in _listed(values)]
-
-
-def reals(values: Any) -> list[float]:
-    listed = [value.tolist() if hasattr(value, "tolist") else value for value in _listed(values)]
-    if not all(isinstance(value, numbers.Real) for value in listed):
-        raise TypeError(f"must be a number, or a list of numbers, got {values!r}")
-    try:
-        return [float(value) for value in listed]
-    except OverflowError:
-        raise ValueError("must fit float64") from None

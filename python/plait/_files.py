@@ -4,18 +4,8 @@ import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
-
-from plait import _exchange
 
 AnyPath = str | os.PathLike[str]
-
-
-def integer_option(operation: str, name: str, value: Any) -> int:
-    try:
-        return _exchange.integer(value)
-    except (TypeError, ValueError) as error:
-        raise type(error)(f"{operation}: {name} {error}") from None
 
 
 @contextmanager

@@ -75,6 +75,14 @@ def test_being_terminated_leaves_no_partial_file(monkeypatch):
     expect_nothing_lost()
 
 
+@pytest.mark.parametrize("line", [line for line in COMMANDS if "a.npy" in line])
+def test_an_output_is_not_named_as_another_kind_of_file(line, capsys):
+    with pytest.raises(SystemExit, match="2"):
+        main([*line.split()[:-1], "old.mtx.gz"])
+    assert f"writes a {line[-4:]} file, so it cannot be old.mtx.gz" in capsys.readouterr().err
+    expect_nothing_lost()
+
+
 def test_a_link_and_the_permissions_stay():
     Path("old.npz").chmod(0o640)
     Path("link.npz").symlink_to("old.npz")

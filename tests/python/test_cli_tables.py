@@ -148,9 +148,9 @@ def test_knn_of_tables_and_clouds(device):
 def test_bad_input_loses_nothing(line, words, capsys):
     np.save("wide.npy", np.zeros((3, 9)))
     np.savez("later.npz", version=2)
-    assert run("embed a.fcs --grid 3x3 --save-model m -o o.csv") == 0
+    assert run("embed a.fcs --grid 3x3 --save-model m -o o.csv") == run("knn a.fcs -o n.npz") == 0
     before = {path: path.read_bytes() for path in Path().iterdir()}
-    assert run(f"{line} -o o.csv") != 0
+    assert run(f"{line} -o {'n.npz' if line.startswith('knn') else 'o.csv'}") != 0
     message = capsys.readouterr().err
     assert words in message
     assert message.count("\n") == 1

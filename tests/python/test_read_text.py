@@ -60,7 +60,7 @@ def test_thousands_are_read_where_a_value_shows_their_mark(save, header, delimit
 
 def test_no_row_is_taken_for_a_title(save):
     assert read_table(save("a,1.5\n" * 1500)).values.shape == (1500, 1)
-    for first in ("NA,NA,3", ",,3", "NA,NA,NA"):
+    for first in ("NA,NA,3", ",,3", "NA,NA,NA", '1," ",3'):
         for header in ("", "a,b,c\n"):
             assert read_table(save(f"{header}{first}\n4,5,6\n")).values.shape == (2, 3), first
 
@@ -87,6 +87,7 @@ def test_a_wide_table(save):
         ('u,v\n"1,234.5",1\n"1,5",2\n', "line 3 has '1,5'"),
         ("u;v\n1.234,5;1\n12.34;2\n", "line 3 has '12.34'"),
         ("u;v\n1,5;1\n1.020;2\n", "line 2: the comma in '1,5' .* since line 3 has '1.020'"),
+        ("u,v\n1.234,2.345\n1.234.567,3.456\n", "line 3 has '1.234.567'"),
         ("u,v\n1,2\n3,4\x005\n", "line 3 has a null byte"),
         ("u,v\n1,0.5\n2,low\n3,low\n", "line 3 has 'low'"),
         ("u,v\n1,5,2\n3,5,4\n", "line 1: the header names 2 columns, but the rows have 3"),
@@ -95,7 +96,7 @@ def test_a_wide_table(save):
         ('u,name\n1,"a\n2,b\n3,c\n', "line 2 has a quote that is not closed"),
         ("u,v\n1,2\n3,4\n# \xb5m\n".encode("cp1252"), "byte 0xb5; save the file as UTF-8"),
     ],
-    ids=range(16),
+    ids=range(17),
 )
 def test_what_is_ambiguous_is_named(save, text, words):
     with pytest.raises(ValueError, match=words):

@@ -58,7 +58,11 @@ def main(argv: Sequence[str] | None = None) -> int:
             warnings.simplefilter("default", UserWarning)
             arguments.run(arguments)
     except (ValueError, TypeError, MemoryError, OSError, ImportError, RuntimeError) as error:
-        print(name, *_explain(error).splitlines(), file=sys.stderr)
+        print(
+            name,
+            *_explain(error).removeprefix(f"{arguments.command}: ").splitlines(),
+            file=sys.stderr,
+        )
         return 1
     except KeyboardInterrupt:
         print(name, "interrupted", file=sys.stderr)

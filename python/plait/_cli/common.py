@@ -13,6 +13,8 @@ from plait._exchange import DeviceArray
 from plait._extras import require
 from plait._outputs import replacing_all
 
+_DATA_SUFFIXES = {".csv", ".fcs", ".gz", ".mat", ".mtx", ".npy", ".npz", ".ply", ".tsv", ".xlsx"}
+
 
 def add_columns_argument(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--columns", type=int, help="of a .bin; default: 4, or 5 for .pcd.bin")
@@ -50,6 +52,17 @@ def at_least(least: int) -> Callable[[str], int]:
         return int(text)
 
     return integer
+
+
+def file_of(suffix: str) -> Callable[[str], Path]:
+    """The type of an output that is always of one kind. Its name must not promise another."""
+
+    def path(text: str) -> Path:
+        if Path(text).suffix.lower() in _DATA_SUFFIXES - {suffix}:
+            raise argparse.ArgumentTypeError(f"writes a {suffix} file, so it cannot be {text}")
+        return Path(text)
+
+    return path
 
 
 def outputs(

@@ -49,7 +49,7 @@ def parse_format(text: str) -> TensorFormat:
         )
     numbers = [int(number) for number in re.findall(r"-?[0-9]+", call[2] or "")]
     if any(abs(number) >= 2**63 for number in numbers):
-        raise ValueError(f"--to has a number that does not fit int64: {text.strip()}")
+        raise ValueError(f"--to has a number that does not fit int64: {text[:80]!r}")
     return TensorFormat._of(_core.named_format(names[call[1].lower()], numbers))
 
 

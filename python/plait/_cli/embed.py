@@ -40,7 +40,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--model", type=Path, help="use this saved map, and its channel settings")
     parser.add_argument("--save-model", type=Path, metavar="MODEL", help="save the map")
     common.add_device_argument(parser)
-    parser.add_argument("-o", "--output", type=Path, required=True, help="the CSV to write")
+    parser.add_argument(
+        "-o", "--output", type=common.file_of(".csv"), required=True, help="the CSV to write"
+    )
     parser.add_argument("--plot", type=Path, help="draw the events' density")
     parser.add_argument("--color", metavar="CHANNEL", help="add it to the CSV; colour the plot")
 

@@ -21,7 +21,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--kernel-size", type=int, default=3, help="default: 3")
     common.add_columns_argument(parser)
     common.add_device_argument(parser)
-    parser.add_argument("-o", "--output", type=Path, help="write the arrays to this .npz")
+    parser.add_argument(
+        "-o", "--output", type=common.file_of(".npz"), help="write the arrays to this .npz"
+    )
     parser.add_argument("--plot", type=Path, help="draw the voxels from above")
 
 

@@ -33,7 +33,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_channel_arguments(parser, "all")
     common.add_columns_argument(parser)
     common.add_device_argument(parser)
-    parser.add_argument("-o", "--output", type=Path, required=True, help="the .npz to write")
+    parser.add_argument(
+        "-o", "--output", type=common.file_of(".npz"), required=True, help="the .npz to write"
+    )
 
 
 def read(

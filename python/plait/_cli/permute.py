@@ -31,7 +31,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--alpha", type=complex, default=1, help="a factor, applied after --op")
     parser.add_argument("--dtype", help="the result's type; default: the input's")
     common.add_device_argument(parser)
-    parser.add_argument("-o", "--output", type=Path, required=True, help="the .npy file to write")
+    parser.add_argument(
+        "-o", "--output", type=common.file_of(".npy"), required=True, help="the .npy file to write"
+    )
 
 
 def run(arguments: argparse.Namespace) -> None:

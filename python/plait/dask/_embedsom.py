@@ -8,7 +8,8 @@ import dask.array as da
 import numpy as np
 
 import plait
-from plait import _core, _exchange
+from plait import _core
+from plait._arguments import integers, reals
 from plait._embedsom import Som, default_radii
 from plait.dask._graph import Graph, Host, chunk_keys, no_rows, rows
 
@@ -68,10 +69,10 @@ def train_som(
     if radii is None:
         radii = default_radii(shape, epochs)
     if init is None:
-        init = _starting_rows(points, math.prod(_exchange.integers(shape)), seed)
+        init = _starting_rows(points, math.prod(integers(shape)), seed)
     landmarks, layout = plait.train_som(nothing, shape, epochs=0, init=np.asarray(init))
 
-    for radius in _exchange.reals(radii):
+    for radius in reals(radii):
         graph = Graph("train_som", [points], landmarks)
         shared = graph.share(landmarks)
         parts = [graph.add(_totals, chunk, shared) for chunk in chunk_keys(points)]

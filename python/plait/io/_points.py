@@ -8,7 +8,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from plait._files import AnyPath, integer_option, naming
+from plait._arguments import checked, integer
+from plait._files import AnyPath, naming
 from plait.io._arrays import read_bin, read_npy
 from plait.io._columns import Columns, stacked
 from plait.io._las import read_las
@@ -93,7 +94,7 @@ def read_points(path: AnyPath, *, columns: int | None = None) -> PointCloud:
     """
     path = Path(path)
     suffix = path.suffix.lower()
-    columns = None if columns is None else integer_option("read_points", "columns", columns)
+    columns = None if columns is None else checked("read_points: columns", integer, columns)
     with naming("read_points", path):
         size = path.stat().st_size
         if suffix != ".bin" and suffix not in _READERS:

@@ -6,7 +6,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from plait._files import AnyPath, integer_option, naming
+from plait._arguments import checked, integer
+from plait._files import AnyPath, naming
 from plait.io._arrays import read_npy
 from plait.io._columns import stacked
 from plait.io._fcs import read_fcs
@@ -52,7 +53,7 @@ def read_table(path: AnyPath, *, compensate: bool = False, dataset: int | None =
     a name gets its number from 0.
     """
     path = Path(path)
-    dataset = None if dataset is None else integer_option("read_table", "dataset", dataset)
+    dataset = None if dataset is None else checked("read_table: dataset", integer, dataset)
     with naming("read_table", path):
         if dataset is not None and dataset < 0:
             raise ValueError(f"dataset must not be negative, got {dataset}")

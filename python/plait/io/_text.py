@@ -92,19 +92,16 @@ def _check_comments(first: int, lines: list[str], layout: Layout) -> None:
     """Where rows begin with a label, "#1" may be one."""
     for number, line in enumerate(lines, first):
         mark = line[0] in "#%/" and number >= layout.first_line and COMMENT.match(line)
-        if (
-            mark
-            and mark.end(1) == mark.end()
-            and not _fault(_with_plain_numbers(line, layout), layout)
-        ):
+        if mark and mark.end(1) == mark.end() and not _fault(_tidied(line, layout), layout):
             raise ValueError(
                 f"line {number} may be a comment or a row; put a space after its {mark[1]}, "
                 "or quotes around its label"
             )
 
 
-def _with_plain_numbers(row: str, layout: Layout) -> str:
-    if not (layout.grouping or MINUS in row) or _is_open(row):
+def _tidied(row: str, layout: Layout) -> str:
+    """With plain numbers, and no spaces around a quoted value."""
+    if _is_open(row):
         return row
     fields = split(row, layout.delimiter)
     for column, wanted in enumerate(layout.numeric[: len(fields)]):
@@ -142,6 +139,8 @@ def _parse(pandas: Any, numbers: list[int], rows: list[str], layout: Layout) -> 
             raise ValueError("its quotes do not pair up")
     except ValueError as error:
         _check_rows(numbers, rows, layout)
+        if (tidied := [_tidied(row, layout) for row in rows]) != rows:
+            return _parse(pandas, numbers, tidied, layout)
         reason = " ".join(str(error).split())[:200]
         raise ValueError(
             f"lines {numbers[0]} to {numbers[-1]} are not a table of numbers ({reason})"
@@ -191,7 +190,8 @@ def read_text_table(path: Path, is_header: IsHeader | None = None) -> Columns:
             declared += sum(counts.values())
             numbers = [number for number in numbers if number not in counts]
         if numbers:
-            rows = [_with_plain_numbers(lines[n - first], layout) for n in numbers]
+            rows = [lines[n - first] for n in numbers]
+            rows = [_tidied(r, layout) if layout.grouping or MINUS in r else r for r in rows]
             parts.append(_parse(pandas, numbers, rows, layout))
             found, last = found + len(numbers), numbers[-1]
     if layout.counted and declared != found:

@@ -99,6 +99,8 @@ def find_marks(rows: list[Row], numeric: list[bool], delimiter: str) -> tuple[st
     ]
     telling = (_GROUPED.fullmatch(field) for *_, field in cells if not is_number(field))
     grouping = next((found[1] for found in telling if found), "")
+    if grouping == "." and delimiter != ";" and not any("," in field for *_, field in cells):
+        grouping = ""  # 1.234.567 is more likely a slip among decimal points
     if grouping in (",", "."):
         return ("." if grouping == "," else ","), grouping
     cells = [(line, column, plain_number(field, grouping)) for line, column, field in cells]

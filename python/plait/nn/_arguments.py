@@ -5,7 +5,7 @@ from typing import Any
 
 import torch
 
-from plait._exchange import integers
+from plait._arguments import checked, integers
 
 Axes = tuple[int, ...]
 MOST_TAPS = 2**20  # a ConvPlan's limit
@@ -13,10 +13,7 @@ MOST_TAPS = 2**20  # a ConvPlan's limit
 
 def per_axis(owner: str, name: str, value: Any, ndim: int, least: int = 1) -> Axes:
     """From one integer for all axes, or one for each."""
-    try:
-        values = integers(value)
-    except (TypeError, ValueError) as error:
-        raise type(error)(f"{owner}: {name} {error}") from None
+    values = checked(f"{owner}: {name}", integers, value)
     if len(values) not in (1, ndim):
         raise ValueError(
             f"{owner}: {name} must be one number or one for each of the {ndim} axes, got {value}"

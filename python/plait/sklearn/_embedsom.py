@@ -10,7 +10,8 @@ from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils import check_array, check_random_state
 
 import plait
-from plait import _core, _exchange
+from plait import _core
+from plait._arguments import integers
 from plait.sklearn._base import Estimator, Host
 
 
@@ -52,7 +53,7 @@ class EmbedSOM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
         given = isinstance(self.random_state, numbers.Integral)
         seed = self.random_state if given else random.randint(2**31 - 1)
         _core.som_first_radius(self.shape)  # checks the shape
-        count = math.prod(_exchange.integers(self.shape))
+        count = math.prod(integers(self.shape))
         if self.init is not None:
             init = check_array(self.init, dtype=points.dtype, input_name="init")
         elif len(points) < count:

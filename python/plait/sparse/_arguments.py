@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from plait import _exchange
+from plait._arguments import checked
 from plait._extras import require
 from plait.sparse._format import TensorFormat
 
@@ -23,12 +24,10 @@ def expect_format(operation: str, value: Any) -> None:
 def array_of(argument: str, values: Any, empty_type: str = "int64") -> Array:
     """A list counts as a NumPy array. An array whose memory does not hold its values plainly, such
     as a big-endian one or a lazy conjugate, is copied."""
-    try:
-        if isinstance(values, list | tuple):
-            return _exchange.host_array(values) if values else np.empty(0, empty_type)
-        library = _exchange.library_of(values)
-    except (TypeError, ValueError) as error:
-        raise type(error)(f"Tensor.{argument} {error}") from None
+    name = f"Tensor.{argument}"
+    if isinstance(values, list | tuple):
+        return checked(name, _exchange.host_array, values) if values else np.empty(0, empty_type)
+    library = checked(name, _exchange.library_of, values)
     if isinstance(library, _exchange.NumPy):
         return library.describe(np.asarray(values)).owner
     if isinstance(library, _exchange.PyTorch):
@@ -57,10 +56,7 @@ def expect_library_has(like: Array, argument: str, dtype: Any) -> None:
     """Refuses a type that the library of `like` would narrow, or does not know."""
     if dtype is None:
         return
-    try:
-        name = _exchange.dtype_name(dtype)
-    except TypeError as error:
-        raise TypeError(f"Tensor.convert: {argument} {error}") from None
+    name = checked(f"Tensor.convert: {argument}", _exchange.dtype_name, dtype)
     library = _exchange.library_of(like)
     if name == "bfloat16" and isinstance(library, _exchange.NumPy | _exchange.CuPy):
         require("ml_dtypes")

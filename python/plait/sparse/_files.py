@@ -8,7 +8,8 @@ from collections import deque
 from pathlib import Path
 from typing import BinaryIO
 
-from plait._files import AnyPath, integer_option, naming, parsing
+from plait._arguments import checked, integer
+from plait._files import AnyPath, naming, parsing
 from plait._outputs import replacing
 from plait._progress import report
 from plait.sparse import _files_npz, _files_text
@@ -47,7 +48,7 @@ def _contents(path: Path) -> bytes:
 
 def from_file(path: AnyPath, index_base: int = 1) -> Tensor:
     path = Path(path)
-    index_base = integer_option("Tensor.from_file", "index_base", index_base)
+    index_base = checked("Tensor.from_file: index_base", integer, index_base)
     with naming("Tensor.from_file", path):
         if index_base not in (0, 1):
             raise ValueError(f"index_base must be 0 or 1, got {index_base}")

@@ -63,10 +63,10 @@ def _shape(arrays: Arrays) -> tuple[int, ...]:
 
 def read(path: Path) -> Tensor:
     arrays = read_npz(path, ".npz")
-    if "version" not in arrays and "format" not in arrays:
+    if "tensor_format" not in arrays and "format" not in arrays:
         raise ValueError(f"not a sparse tensor of Plait or SciPy: its arrays are {[*arrays][:8]}")
     try:
-        return _read_own(arrays) if "version" in arrays else _read_scipy(arrays)
+        return _read_own(arrays) if "tensor_format" in arrays else _read_scipy(arrays)
     except TypeError as error:
         raise ValueError(str(error)) from None
 

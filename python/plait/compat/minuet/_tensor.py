@@ -6,8 +6,8 @@ from typing import Any
 import torch
 
 import plait.nn
+from plait._arguments import integers
 from plait._coordinates import Integers
-from plait._exchange import integers
 from plait.nn._sites import copied
 
 
