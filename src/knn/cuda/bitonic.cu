@@ -64,17 +64,7 @@ class BitonicList {
   static __device__ __forceinline__ void merge(Entry (&best)[depth], Entry sorted) {
     const Entry reversed = sorted.across(warp_size - 1);
     best[depth - 1] = choose(reversed < best[depth - 1], reversed, best[depth - 1]);
-#pragma unroll
-    for (int step = depth / 2; step > 0; step /= 2) {
-#pragma unroll
-      for (int i = 0; i < depth; ++i) {
-        if ((i & step) != 0) continue;
-        const Entry a = best[i];
-        const Entry b = best[i + step];
-        best[i] = choose(b < a, b, a);
-        best[i + step] = choose(b < a, a, b);
-      }
-    }
+    merge_own<depth>(best);
 #pragma unroll
     for (int i = 0; i < depth; ++i) best[i] = merge_lanes<warp_size>(best[i]);
   }

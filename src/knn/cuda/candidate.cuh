@@ -1,4 +1,4 @@
-// Candidates, and the sorting networks that a warp runs on them, one to a lane.
+// Candidates, and the sorting networks that a warp runs on them, one or a few to a lane.
 #pragma once
 
 #include "core/cuda/launch.cuh"
@@ -66,6 +66,59 @@ template <int Length = warp_size, class T>
 __device__ __forceinline__ Candidate<T> sort_lanes(Candidate<T> own) {
   if constexpr (Length > 2) own = sort_lanes<Length / 2>(own);
   return merge_lanes<Length / 2>(exchange(own, Length - 1, Length / 2));
+}
+
+/// Puts the earlier of the two first.
+template <class T>
+__device__ __forceinline__ void order_pair(Candidate<T>& a, Candidate<T>& b) {
+  const bool swapped = b < a;
+  const Candidate<T> first = choose(swapped, b, a);
+  b = choose(swapped, a, b);
+  a = first;
+}
+
+/// Sorts each run of `Length` among a lane's own, given that it is bitonic.
+template <int Length, class T, int Depth>
+__device__ __forceinline__ void merge_own(Candidate<T> (&own)[Depth]) {
+#pragma unroll
+  for (int step = Length / 2; step > 0; step /= 2) {
+#pragma unroll
+    for (int i = 0; i < Depth; ++i) {
+      if ((i & step) == 0) order_pair(own[i], own[i + step]);
+    }
+  }
+}
+
+template <int Length, class T, int Depth>
+__device__ __forceinline__ void sort_own(Candidate<T> (&own)[Depth]) {
+  if constexpr (Length > 2) sort_own<Length / 2>(own);
+#pragma unroll
+  for (int i = 0; i < Depth; ++i) {
+    if ((i & Length / 2) == 0) order_pair(own[i], own[i ^ (Length - 1)]);
+  }
+  merge_own<Length / 2>(own);
+}
+
+/// Sorts `Depth` candidates of each lane. The first lane ends with the first `Depth`, and so on.
+template <class T, int Depth>
+__device__ __forceinline__ void sort_warp(Candidate<T> (&own)[Depth]) {
+  sort_own<Depth>(own);
+#pragma unroll 1
+  for (int half = 1; half < warp_size; half *= 2) {
+    Candidate<T> mirrored[Depth];
+#pragma unroll
+    for (int i = 0; i < Depth; ++i) mirrored[i] = own[Depth - 1 - i].across(2 * half - 1);
+#pragma unroll
+    for (int i = 0; i < Depth; ++i) {
+      own[i] = choose((mirrored[i] < own[i]) != ((lane_id() & half) != 0), mirrored[i], own[i]);
+    }
+#pragma unroll 1
+    for (int step = half / 2; step > 0; step /= 2) {
+#pragma unroll
+      for (Candidate<T>& candidate : own) candidate = exchange(candidate, step, step);
+    }
+    merge_own<Depth>(own);
+  }
 }
 
 }  // namespace plait::detail::cuda

@@ -23,9 +23,14 @@ class RowList {
     __syncwarp();
   }
 
-  /// Takes in candidates, and returns the k-th distance.
-  __device__ __forceinline__ Bits<T> absorb(const Candidate<T>* staged, int count,
-                                            bool /*empty*/) const {
+  /// Takes in up to 256 candidates, and returns the k-th distance. `staged` has room for that many.
+  __device__ __forceinline__ Bits<T> absorb(Candidate<T>* staged, int count, bool empty) const {
+    if (count > 2 * warp_size) {
+      count > 4 * warp_size ? sort<8>(staged, count) : sort<4>(staged, count);
+      merge(staged, count, empty ? 0 : length_);
+      return last().distance;
+    }
+#pragma unroll 1
     for (int first = 0; first < count; first += warp_size) {
       const int own = first + lane_id();
       insert(own < count ? staged[own] : Candidate<T>::none());
@@ -68,6 +73,42 @@ class RowList {
   }
 
  private:
+  template <int Depth>
+  static __device__ __forceinline__ void sort(Candidate<T>* staged, int count) {
+    Candidate<T> own[Depth];
+#pragma unroll
+    for (int i = 0; i < Depth; ++i) {
+      const int place = i * warp_size + lane_id();
+      own[i] = place < count ? staged[place] : Candidate<T>::none();
+    }
+    sort_warp(own);
+#pragma unroll
+    for (int i = 0; i < Depth; ++i) staged[lane_id() * Depth + i] = own[i];
+    __syncwarp();
+  }
+
+  /// Merges sorted candidates with the first `kept` entries, from the end. The last 32 of both are
+  /// the later of each pair, when the ends of the two lie against each other.
+  __device__ __forceinline__ void merge(const Candidate<T>* sorted, int count, int64_t kept) const {
+    constexpr Candidate<T> least{0, 0};
+#pragma unroll 1
+    while (count > 0) {
+      const int64_t from = kept - warp_size + lane_id();
+      const int64_t to = from + count;
+      const Candidate<T> entry = from >= 0 ? at(from) : least;
+      const Candidate<T> candidate = lane_id() < count ? sorted[count - 1 - lane_id()] : least;
+      const int entries = __popc(__ballot_sync(all_lanes, candidate < entry));
+      if (kept + count - warp_size < length_) {
+        const auto merged = merge_lanes<warp_size>(choose(candidate < entry, entry, candidate));
+        __syncwarp();
+        if (to >= 0 && to < length_) set(to, merged);
+      }
+      kept -= entries;
+      count -= warp_size - entries;
+    }
+    __syncwarp();
+  }
+
   __device__ __forceinline__ T* distances() const {
     return static_cast<T*>(problem_.distances) + query_ * problem_.k;
   }
