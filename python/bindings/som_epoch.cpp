@@ -49,7 +49,7 @@ nb::object sum_points(handle points, handle landmarks) {
     detail::expect_points(op, rows);
     detail::expect_landmarks(op, "landmarks", marks, rows);
     const detail::Packed packed(op, marks);
-    const detail::Points references = detail::one_cloud(
+    const detail::Clouds references = detail::one_cloud(
         packed.data(), marks.dtype(), marks.shape()[0], static_cast<int>(marks.shape()[1]));
 
     Array sums = op.result(DType::float64, shape_of_totals(marks));
@@ -58,7 +58,7 @@ nb::object sum_points(handle points, handle landmarks) {
     detail::Chunks chunks(op, rows, 1, {});
     const Array distances = op.scratch(rows.dtype(), {chunks.most_rows()});
     const auto winners = op.scratch<int32_t>(chunks.most_rows());
-    chunks.for_each([&](int64_t, const detail::Points& chunk) {
+    chunks.for_each([&](int64_t, const detail::Clouds& chunk) {
       detail::search(op, {chunk, references, 1, distances.mutable_data(), {winners.data(), 4}});
       detail::cpu::add_to_totals(op, chunk, winners.data(), totals);
     });

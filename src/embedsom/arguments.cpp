@@ -26,7 +26,7 @@ void expect_landmarks(const Operation& op, const char* name, const View& landmar
   }
 }
 
-void expect_finite(const Operation& op, const char* name, const Points& rows) {
+void expect_finite(const Operation& op, const char* name, const Clouds& rows) {
   const int64_t row = PLAIT_ON_DEVICE(find_non_finite_row, op, rows);
   if (row >= 0) op.fail(name, " must be finite, got NaN or infinity in row ", row);
 }
@@ -44,7 +44,7 @@ Chunks::Chunks(const Operation& op, const View& points, int64_t neighbors,
   most_rows_ = ceil_div(count, ceil_div(count, greater<int64_t>(rows, 1)));
 }
 
-Points Chunks::load(int64_t first) {
+Clouds Chunks::load(int64_t first) {
   const int64_t rows = lesser(most_rows_, points_.shape()[0] - first);
   const int64_t dims = points_.shape()[1];
   if (loaded_ != first) {

@@ -13,7 +13,7 @@ void expect_points(const Operation& op, const View& points);
 void expect_landmarks(const Operation& op, const char* name, const View& landmarks,
                       const View& points);
 /// It waits.
-void expect_finite(const Operation& op, const char* name, const Points& rows);
+void expect_finite(const Operation& op, const char* name, const Clouds& rows);
 
 /// `count` different numbers below `range`: the ranks of the finite rows that training starts from.
 std::vector<int64_t> draw_ranks(int64_t range, int count, uint64_t seed);
@@ -35,7 +35,7 @@ class Chunks {
   }
 
  private:
-  Points load(int64_t first);
+  Clouds load(int64_t first);
 
   const Operation& op_;
   const View& points_;

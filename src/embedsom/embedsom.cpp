@@ -89,7 +89,7 @@ Array embed(const Operation& op, const View& points, const View& landmarks, cons
     problem.layout = converted.data();
   }
   const int count = problem.num_landmarks;
-  const Points references = one_cloud(problem.landmarks, dtype, count, problem.dims);
+  const Clouds references = one_cloud(problem.landmarks, dtype, count, problem.dims);
   if (options.validate) {
     expect_finite(op, "landmarks", references);
     expect_finite(op, "layout", one_cloud(problem.layout, dtype, count, problem.axes));
@@ -115,7 +115,7 @@ Array embed(const Operation& op, const View& points, const View& landmarks, cons
   const int64_t row_bytes = int64_t{problem.axes} * size_of(dtype);
   problem.distances = distances.mutable_data();
   problem.indices = indices.data();
-  chunks.for_each([&](int64_t first, const Points& chunk) {
+  chunks.for_each([&](int64_t first, const Clouds& chunk) {
     void* target = static_cast<char*>(out.mutable_data()) + first * row_bytes;
     problem.count = chunk.count();
     problem.points = chunk.data;

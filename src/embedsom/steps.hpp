@@ -9,9 +9,9 @@
 namespace plait::detail {
 
 /// The first row of packed floating values that is not finite, or -1. It waits.
-PLAIT_PER_DEVICE(int64_t find_non_finite_row(const Operation& op, const Points& rows))
+PLAIT_PER_DEVICE(int64_t find_non_finite_row(const Operation& op, const Clouds& rows))
 /// Sets a byte for each row: 1 if it is finite, and otherwise 0.
-PLAIT_PER_DEVICE(void mark_finite_rows(const Operation& op, const Points& rows, uint8_t* finite))
+PLAIT_PER_DEVICE(void mark_finite_rows(const Operation& op, const Clouds& rows, uint8_t* finite))
 /// Converts `count` packed real values to the floating type of `to`.
 PLAIT_PER_DEVICE(void convert_reals(const Operation& op, const void* from, DType dtype,
                                     const View& to))
@@ -50,7 +50,7 @@ struct Totals {
 PLAIT_PER_DEVICE(void fill_layout(const Operation& op, const MapShape& shape, const View& layout))
 PLAIT_PER_DEVICE(void clear_totals(const Operation& op, const Totals& totals))
 /// Adds each point to its winner's totals, in a fixed order. A winner of -1 is skipped.
-PLAIT_PER_DEVICE(void add_to_totals(const Operation& op, const Points& points,
+PLAIT_PER_DEVICE(void add_to_totals(const Operation& op, const Clouds& points,
                                     const int32_t* winners, const Totals& totals))
 /// Moves each landmark to the mean of the points around it on the map.
 PLAIT_PER_DEVICE(void move_landmarks(const Operation& op, const MapShape& shape, double radius,

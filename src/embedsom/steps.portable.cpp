@@ -37,7 +37,7 @@ PLAIT_INLINE bool is_finite(const T* row, int dims) {
   return faults == 0;
 }
 
-PLAIT_INLINE bool is_finite(const Points& rows, int64_t row) {
+PLAIT_INLINE bool is_finite(const Clouds& rows, int64_t row) {
   return rows.dtype == DType::float64 ? is_finite(rows.rows<double>()[row], rows.dims)
                                       : is_finite(rows.rows<float>()[row], rows.dims);
 }
@@ -68,7 +68,7 @@ void convert(const Operation& op, const T* from, int64_t count, Floats to) {
 
 }  // namespace
 
-int64_t find_non_finite_row(const Operation& op, const Points& rows) {
+int64_t find_non_finite_row(const Operation& op, const Clouds& rows) {
   const Fault fault = first_fault(
       op, rows.count() * rows.dims, PLAIT_LAMBDA(int64_t i) {
         return static_cast<int>(!std::isfinite(float_at(rows.data, rows.dtype, i)));
@@ -76,7 +76,7 @@ int64_t find_non_finite_row(const Operation& op, const Points& rows) {
   return fault ? fault.place() / rows.dims : -1;
 }
 
-void mark_finite_rows(const Operation& op, const Points& rows, uint8_t* finite) {
+void mark_finite_rows(const Operation& op, const Clouds& rows, uint8_t* finite) {
   for_each(op, rows.count(), PLAIT_LAMBDA(int64_t row) { finite[row] = is_finite(rows, row); });
 }
 

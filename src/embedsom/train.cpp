@@ -69,7 +69,7 @@ Array starting_rows(const Operation& op, const View& points, int count, uint64_t
   std::vector<uint8_t> finite(points.shape()[0]);
   Chunks chunks(op, points, 1, limits);
   const auto marks = op.scratch<uint8_t>(chunks.most_rows());
-  chunks.for_each([&](int64_t first, const Points& chunk) {
+  chunks.for_each([&](int64_t first, const Clouds& chunk) {
     PLAIT_ON_DEVICE(mark_finite_rows, op, chunk, marks.data());
     op.read(finite.data() + first, marks.data(), chunk.count());
   });
@@ -132,7 +132,7 @@ Som train(const Operation& op, const View& points, const Dims& shape, const SomO
   Som som{op.result(dtype, {count, dims}), op.result(dtype, {count, map.axes})};
   const Packed start(op, options.init ? *options.init : drawn);
   PLAIT_ON_DEVICE(convert_reals, op, start.data(), dtype, som.landmarks);
-  const Points landmarks = one_cloud(som.landmarks.data(), dtype, count, dims);
+  const Clouds landmarks = one_cloud(som.landmarks.data(), dtype, count, dims);
   if (options.init && options.validate) expect_finite(op, "init", landmarks);
   PLAIT_ON_DEVICE(fill_layout, op, map, som.layout);
 
@@ -146,7 +146,7 @@ Som train(const Operation& op, const View& points, const Dims& shape, const SomO
   const double widest = first_radius(map);
   for (int64_t epoch = 0; epoch < epochs; ++epoch) {
     PLAIT_ON_DEVICE(clear_totals, op, totals);
-    chunks.for_each([&](int64_t, const Points& chunk) {
+    chunks.for_each([&](int64_t, const Clouds& chunk) {
       search(op, {chunk, landmarks, 1, distances.mutable_data(), {winners.data(), 4}});
       PLAIT_ON_DEVICE(add_to_totals, op, chunk, winners.data(), totals);
     });

@@ -50,7 +50,7 @@ struct FilterIndex {
 };
 
 /// With `keep` the index may outlive the operation. On a GPU the references are one cloud.
-PLAIT_PER_DEVICE(FilterIndex build_filter_index(const Operation& op, const Points& references,
+PLAIT_PER_DEVICE(FilterIndex build_filter_index(const Operation& op, const Clouds& references,
                                                 bool keep))
 PLAIT_PER_DEVICE(void search_filter(const Operation& op, const FilterIndex& index,
                                     const SearchProblem& problem))
@@ -82,7 +82,7 @@ inline int64_t slices_of(int64_t references, int64_t k) {
 
 /// The references as [tiles, dims, 2^tile_shift], for tiles of up to 256. They are padded with
 /// infinity, and 2,048 values may be read past their end. Nothing is copied for an empty subset.
-Array transpose_references(const Operation& op, const Points& references, int tile_shift,
+Array transpose_references(const Operation& op, const Clouds& references, int tile_shift,
                            QuerySubset subset = {});
 
 void search_bitonic(const Operation& op, const SearchProblem& problem, QuerySubset subset = {});

@@ -8,7 +8,7 @@ namespace plait::detail {
 struct KnnIndexState {
   Array references;
   std::optional<Array> batch_dims;
-  Points points{};
+  Clouds points{};
   KnnAlgorithm algorithm{};
   ReferenceIndex index;
 

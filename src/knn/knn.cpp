@@ -25,13 +25,13 @@ void expect_references(const Operation& op, const View& references) {
   }
 }
 
-Points points_of(const void* data, const View& points, const Batches& batches) {
+Clouds points_of(const void* data, const View& points, const Batches& batches) {
   return {data, points.dtype(), static_cast<int>(points.shape()[1]), batches};
 }
 
 /// The references of a search, however they came.
 struct Searched {
-  Points points;
+  Clouds points;
   /// The name of the argument that holds their batch_dims.
   const char* batch_name;
   bool batched;
@@ -46,7 +46,7 @@ struct Reach {
   std::optional<double> radius = {};
 };
 
-void expect_alike(const Operation& op, const View& queries, const Points& references) {
+void expect_alike(const Operation& op, const View& queries, const Clouds& references) {
   if (queries.dtype() != references.dtype) {
     op.fail<TypeError>("queries and references must have one type, got ", queries.dtype(), " and ",
                        references.dtype);

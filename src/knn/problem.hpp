@@ -10,22 +10,7 @@ namespace plait::detail {
 
 class Operation;
 
-/// [count, dims], packed float32 or float64 on the operation's device, divided into clouds.
-struct Points {
-  const void* data;
-  DType dtype;
-  /// At least 1.
-  int dims;
-  Batches batches;
-
-  PLAIT_INLINE int64_t count() const { return batches.rows; }
-  template <class T>
-  PLAIT_INLINE Rows<T> rows() const {
-    return {static_cast<const T*>(data), batches.rows, dims};
-  }
-};
-
-PLAIT_INLINE Points one_cloud(const void* data, DType dtype, int64_t count, int dims) {
+PLAIT_INLINE Clouds one_cloud(const void* data, DType dtype, int64_t count, int dims) {
   return {data, dtype, dims, {{nullptr, false}, 1, count}};
 }
 
@@ -62,11 +47,12 @@ PLAIT_INLINE bool comes_before(T distance, Index index, T other_distance, Index 
   return distance < other_distance || (distance == other_distance && index < other_index);
 }
 
-/// Queries and references share their type, dimensions and number of clouds.
+/// Queries and references share their type, float32 or float64, their dimensions, at least 1, and
+/// their number of clouds.
 struct SearchProblem {
-  Points queries;
+  Clouds queries;
   /// At most most_references rows, and perhaps none.
-  Points references;
+  Clouds references;
   /// At least 1. It may exceed the number of references.
   int64_t k;
   /// [queries, k], of the points' type.

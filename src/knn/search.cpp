@@ -9,13 +9,13 @@ namespace {
 
 using enum KnnAlgorithm;
 
-SearchShape shape_of(const Operation& op, int64_t queries, const Points& references, int64_t k) {
+SearchShape shape_of(const Operation& op, int64_t queries, const Clouds& references, int64_t k) {
   return {queries, references.count(), references.batches.clouds, references.dims,
           k,       references.dtype,   op.device().is_cuda()};
 }
 
 /// A GPU's filter takes one cloud at a time.
-bool filters_by_cloud(const Operation& op, const Points& references) {
+bool filters_by_cloud(const Operation& op, const Clouds& references) {
   return op.device().is_cuda() && references.batches.clouds > 1;
 }
 
@@ -30,7 +30,7 @@ std::vector<int64_t> read_boundaries(const Operation& op, const Batches& batches
   return boundaries;
 }
 
-Points slice(const Points& points, int64_t begin, int64_t end) {
+Clouds slice(const Clouds& points, int64_t begin, int64_t end) {
   const char* data = static_cast<const char*>(points.data);
   return one_cloud(data + begin * points.dims * size_of(points.dtype), points.dtype, end - begin,
                    points.dims);
@@ -66,7 +66,7 @@ void run_spatial(const Operation& op, const SearchProblem& problem, const Refere
 
 }  // namespace
 
-ReferenceIndex build_index(const Operation& op, const Points& references, KnnAlgorithm algorithm) {
+ReferenceIndex build_index(const Operation& op, const Clouds& references, KnnAlgorithm algorithm) {
   expect_served(op, algorithm, references.dims, 1);
   ReferenceIndex index;
   if (references.count() == 0) return index;

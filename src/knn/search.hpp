@@ -13,7 +13,7 @@ struct ReferenceIndex {
 };
 
 /// Builds what `algorithm` would use on many queries. It may point into the references.
-ReferenceIndex build_index(const Operation& op, const Points& references, KnnAlgorithm algorithm);
+ReferenceIndex build_index(const Operation& op, const Clouds& references, KnnAlgorithm algorithm);
 
 void search(const Operation& op, const SearchProblem& problem, KnnAlgorithm algorithm,
             const ReferenceIndex& index);

@@ -92,12 +92,12 @@ void expect_direct_result(const Context& context, const Case& c) {
         .data();
   };
   const auto points = [&](const std::vector<T>& values, const Ints& ends) {
-    return Points{upload(values),
+    return Clouds{upload(values),
                   dtype_of<T>(),
                   c.dims,
                   {{upload(ends), true}, std::ssize(ends) - 1, ends.back()}};
   };
-  const Points to = points(references, c.references);
+  const Clouds to = points(references, c.references);
   const Array distances = Array::empty(context, dtype_of<T>(), {boundaries.back(), c.k});
   const Array indices = Array::empty(context, DType::int64, distances.shape());
   const Operation op(context, "test");

@@ -29,7 +29,7 @@ void add_range(const Rows<T>& points, const int32_t* winners, const Totals& tota
 
 }  // namespace
 
-void add_to_totals(const Operation& op, const Points& points, const int32_t* winners,
+void add_to_totals(const Operation& op, const Clouds& points, const int32_t* winners,
                    const Totals& totals) {
   const int64_t share = ceil_div(totals.landmarks, op.threads());
   parallel_for(op.threads(), totals.landmarks, share, [&](int64_t begin, int64_t end) {

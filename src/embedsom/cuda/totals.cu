@@ -59,7 +59,7 @@ void add(const Operation& op, const Rows<T>& points, const int32_t* winners, con
 
 }  // namespace
 
-void add_to_totals(const Operation& op, const Points& points, const int32_t* winners,
+void add_to_totals(const Operation& op, const Clouds& points, const int32_t* winners,
                    const Totals& totals) {
   if (points.dtype == DType::float32) {
     add(op, points.rows<float>(), winners, totals);

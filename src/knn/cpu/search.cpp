@@ -101,7 +101,7 @@ void search_insertion(const Operation& op, const SearchProblem& problem) {
   visit_points(problem.queries.dtype, [&]<class T>(T) { search_direct<T>(op, problem, nullptr); });
 }
 
-FilterIndex build_filter_index(const Operation& op, const Points& references, bool keep) {
+FilterIndex build_filter_index(const Operation& op, const Clouds& references, bool keep) {
   const auto make = [&](DType dtype, int64_t count) {
     return keep ? op.result(dtype, {count}) : op.scratch(dtype, {count});
   };

@@ -215,7 +215,7 @@ void rank_proposals(const Operation& op, const FilterIndex& index, const SearchP
 
 }  // namespace
 
-FilterIndex build_filter_index(const Operation& op, const Points& references, bool keep) {
+FilterIndex build_filter_index(const Operation& op, const Clouds& references, bool keep) {
   const auto make = [&](DType dtype, const Dims& shape) {
     return keep ? op.result(dtype, shape) : op.scratch(dtype, shape);
   };

@@ -45,7 +45,7 @@ template <class T>
 void run_scan_of(const Operation& op, const SearchProblem& problem, QuerySubset subset,
                  ScanKernel kernel, size_t shared_bytes) {
   constexpr int threads = scan_warps * warp_size;
-  const Points& references = problem.references;
+  const Clouds& references = problem.references;
   const int64_t count = problem.queries.count();
   const Array tiles = transpose_references(op, references, bit_length(scan_tile) - 1, subset);
 
@@ -77,7 +77,7 @@ void run_scan_of(const Operation& op, const SearchProblem& problem, QuerySubset 
 
 }  // namespace
 
-Array transpose_references(const Operation& op, const Points& references, int tile_shift,
+Array transpose_references(const Operation& op, const Clouds& references, int tile_shift,
                            QuerySubset subset) {
   static_assert(scan_prefetch + 1 <= 8);
   const int64_t blocks = ceil_div<int64_t>(references.count(), scan_tile);

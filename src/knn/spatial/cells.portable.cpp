@@ -3,7 +3,7 @@
 
 namespace plait::detail::PLAIT_BACKEND {
 
-void find_cells(const Operation& op, const Points& points, const CellGrid* grid,
+void find_cells(const Operation& op, const Clouds& points, const CellGrid* grid,
                 IntegerSink cells) {
   const int dims = points.dims;
   const void* const data = points.data;

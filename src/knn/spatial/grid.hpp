@@ -30,7 +30,7 @@ struct CellGrid {
 
   /// One row from each of some equal parts, jittered so that no period in the rows matters.
   template <class T>
-  PLAIT_INLINE static double sample(const Points& points, int number, int axis) {
+  PLAIT_INLINE static double sample(const Clouds& points, int number, int axis) {
     const int64_t count = lesser<int64_t>(points.count(), size);
     if (number >= count) return infinity<double>;
     const int64_t part = points.count() / count;

@@ -14,10 +14,10 @@ struct CurveOrder {
 };
 
 /// For one point or more.
-PLAIT_PER_DEVICE(void fit_grid(const Operation& op, const Points& points, CellGrid* grid))
+PLAIT_PER_DEVICE(void fit_grid(const Operation& op, const Clouds& points, CellGrid* grid))
 
 /// Writes [count, dims] cells.
-PLAIT_PER_DEVICE(void find_cells(const Operation& op, const Points& points, const CellGrid* grid,
+PLAIT_PER_DEVICE(void find_cells(const Operation& op, const Clouds& points, const CellGrid* grid,
                                  IntegerSink cells))
 
 }  // namespace plait::detail

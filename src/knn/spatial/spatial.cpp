@@ -15,7 +15,7 @@ Array allocate(const Operation& op, bool keep, DType dtype, const Dims& shape) {
   return keep ? op.result(dtype, shape) : op.scratch(dtype, shape);
 }
 
-Array keys_of(const Operation& op, const Points& points, const Array& grid, bool keep) {
+Array keys_of(const Operation& op, const Clouds& points, const Array& grid, bool keep) {
   const auto* const fitted = static_cast<const CellGrid*>(grid.data());
   Array keys = allocate(op, keep, DType::int64, {points.count()});
   if (points.dims == 1) {
@@ -31,7 +31,7 @@ Array keys_of(const Operation& op, const Points& points, const Array& grid, bool
   return keys;
 }
 
-Array rows_by_key(const Operation& op, const Points& points, const Array& keys, bool keep) {
+Array rows_by_key(const Operation& op, const Clouds& points, const Array& keys, bool keep) {
   const DType dtype = points.count() > INT32_MAX ? DType::int64 : DType::int32;
   Array rows = allocate(op, keep, dtype, {points.count()});
   Box bounds{};
@@ -47,7 +47,7 @@ Tree tree_of(const SpatialIndex& index) {
 
 }  // namespace
 
-SpatialIndex build_spatial_index(const Operation& op, const Points& references, bool keep) {
+SpatialIndex build_spatial_index(const Operation& op, const Clouds& references, bool keep) {
   SpatialIndex index;
   if (references.count() == 0) return index;
   index.source = references.data;
@@ -66,7 +66,7 @@ SpatialIndex build_spatial_index(const Operation& op, const Points& references, 
 }
 
 void search_spatial(const Operation& op, const SpatialIndex& index, const SearchProblem& problem) {
-  const Points& queries = problem.queries;
+  const Clouds& queries = problem.queries;
   const auto* const rows = index.references.rows.data<int32_t>();
   const auto* const keys = index.references.keys.data<int64_t>();
   TreeSearch search{problem, tree_of(index), {rows, false}, nullptr, keys, rows};

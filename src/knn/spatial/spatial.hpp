@@ -23,13 +23,13 @@ struct SpatialIndex {
 };
 
 /// With `keep`, the arrays are results and not scratch. Neither function waits for the GPU.
-SpatialIndex build_spatial_index(const Operation& op, const Points& references, bool keep);
+SpatialIndex build_spatial_index(const Operation& op, const Clouds& references, bool keep);
 
 /// For one query or more, and one reference or more.
 void search_spatial(const Operation& op, const SpatialIndex& index, const SearchProblem& problem);
 
 /// `order` lists the references along the curve.
-PLAIT_PER_DEVICE(void build_tree(const Operation& op, const Points& references,
+PLAIT_PER_DEVICE(void build_tree(const Operation& op, const Clouds& references,
                                  const int32_t* order, const Tree& tree))
 
 PLAIT_PER_DEVICE(void search_tree(const Operation& op, const TreeSearch& search))

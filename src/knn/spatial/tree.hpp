@@ -52,7 +52,7 @@ struct Tree {
 
 /// Reads a row, padded to tree_axes, and says whether it is finite.
 template <class T>
-PLAIT_INLINE bool read_point(const Points& points, int64_t row, T (&point)[tree_axes]) {
+PLAIT_INLINE bool read_point(const Clouds& points, int64_t row, T (&point)[tree_axes]) {
   const T* const values = points.rows<T>()[row];
   bool finite = true;
   PLAIT_UNROLL
@@ -113,7 +113,7 @@ namespace cpu {
 
 /// Fills node `node` of a level, and at level 0 the leaves under it.
 template <class Isa, class T>
-void build_node(Isa, const Points& references, const int32_t* order, const Tree& tree, int level,
+void build_node(Isa, const Clouds& references, const int32_t* order, const Tree& tree, int level,
                 int node);
 
 /// Serves the turns [begin, end). `list` has room for 2 * tree_list_capacity values.

@@ -4,7 +4,7 @@
 
 namespace plait::detail::cpu {
 
-void fit_grid(const Operation& /*op*/, const Points& points, CellGrid* grid) {
+void fit_grid(const Operation& /*op*/, const Clouds& points, CellGrid* grid) {
   constexpr int count = CellGrid::size;
   const auto sample =
       points.dtype == DType::float32 ? CellGrid::sample<float> : CellGrid::sample<double>;

@@ -6,7 +6,7 @@ namespace plait::detail::cpu {
 namespace {
 
 template <class T>
-void build(const Operation& op, const Points& references, const int32_t* order, const Tree& tree) {
+void build(const Operation& op, const Clouds& references, const int32_t* order, const Tree& tree) {
   for (int level = 0; level < tree.shape.levels; ++level) {
     parallel_tasks(op.threads(), tree.shape.nodes_at(level), [&](int64_t node, int) {
       visit_isa([&]<class Isa>(Isa isa) {
@@ -33,7 +33,7 @@ void search_all(const Operation& op, const TreeSearch& search) {
 
 }  // namespace
 
-void build_tree(const Operation& op, const Points& references, const int32_t* order,
+void build_tree(const Operation& op, const Clouds& references, const int32_t* order,
                 const Tree& tree) {
   (references.dtype == DType::float32 ? build<float> : build<double>)(op, references, order, tree);
 }

@@ -245,7 +245,7 @@ class Searcher {
 };
 
 template <class T>
-void fill_leaf(const Points& references, const int32_t* order, int64_t first, Leaf<T>& leaf) {
+void fill_leaf(const Clouds& references, const int32_t* order, int64_t first, Leaf<T>& leaf) {
   for (int i = 0; i < fan_out; ++i) {
     T point[tree_axes] = {};
     const bool kept =
@@ -260,7 +260,7 @@ void fill_leaf(const Points& references, const int32_t* order, int64_t first, Le
 }  // namespace
 
 template <class Isa, class T>
-void build_node(Isa, const Points& references, const int32_t* order, const Tree& tree, int level,
+void build_node(Isa, const Clouds& references, const int32_t* order, const Tree& tree, int level,
                 int node) {
   auto* const nodes = static_cast<Node<T>*>(tree.nodes);
   Node<T>& parent = nodes[tree.shape.first_node[level] + node];
@@ -301,9 +301,9 @@ void search_turns(Isa, const TreeSearch& search, int64_t begin, int64_t end, T* 
   }
 }
 
-template void build_node<PLAIT_ISA, float>(PLAIT_ISA, const Points&, const int32_t*, const Tree&,
+template void build_node<PLAIT_ISA, float>(PLAIT_ISA, const Clouds&, const int32_t*, const Tree&,
                                            int, int);
-template void build_node<PLAIT_ISA, double>(PLAIT_ISA, const Points&, const int32_t*, const Tree&,
+template void build_node<PLAIT_ISA, double>(PLAIT_ISA, const Clouds&, const int32_t*, const Tree&,
                                             int, int);
 template void search_turns(PLAIT_ISA, const TreeSearch&, int64_t, int64_t, float*);
 template void search_turns(PLAIT_ISA, const TreeSearch&, int64_t, int64_t, double*);

@@ -37,7 +37,7 @@ __device__ __forceinline__ void sort_axis(double value, int own, double* runs, d
 
 /// One block. A thread has one sample of one axis.
 template <class T>
-__global__ void __launch_bounds__(tree_axes* samples) fit_kernel(Points points, CellGrid* grid) {
+__global__ void __launch_bounds__(tree_axes* samples) fit_kernel(Clouds points, CellGrid* grid) {
   __shared__ double runs[tree_axes][samples];
   __shared__ double sorted[tree_axes][samples];
   __shared__ double totals[tree_axes][axis_warps];
@@ -74,7 +74,7 @@ __global__ void __launch_bounds__(tree_axes* samples) fit_kernel(Points points, 
 
 /// A warp makes one box of a level, and at level 0 the leaf that it bounds.
 template <class T>
-__global__ void level_kernel(Points references, const int32_t* order,
+__global__ void level_kernel(Clouds references, const int32_t* order,
                              const __grid_constant__ Tree tree, int level) {
   const int box = static_cast<int>(blockIdx.x * (blockDim.x / warp_size)) + warp_id();
   auto* const nodes = static_cast<TreeNode<T>*>(tree.nodes);
@@ -113,12 +113,12 @@ __global__ void level_kernel(Points references, const int32_t* order,
 
 }  // namespace
 
-void fit_grid(const Operation& op, const Points& points, CellGrid* grid) {
+void fit_grid(const Operation& op, const Clouds& points, CellGrid* grid) {
   const auto kernel = points.dtype == DType::float32 ? fit_kernel<float> : fit_kernel<double>;
   launch(op, kernel, {1, tree_axes * samples}, points, grid);
 }
 
-void build_tree(const Operation& op, const Points& references, const int32_t* order,
+void build_tree(const Operation& op, const Clouds& references, const int32_t* order,
                 const Tree& tree) {
   constexpr int warps = 8;
   const auto kernel =
