@@ -99,7 +99,7 @@ struct Batches {
   }
 };
 
-/// A batch of int32 or int64 coordinates.
+/// A batch of coordinates: integers to sort or map, or floats to search among.
 struct Clouds {
   const void* data;
   DType dtype;

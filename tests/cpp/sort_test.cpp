@@ -72,6 +72,21 @@ TEST_P(Sort, EqualsAStableSort) {
   }
 }
 
+TEST_P(Sort, KeysThatCrowdWithinTheirRange) {
+  Random random(1);
+  const int64_t rows = brief() ? 5000 : 50000;
+  for (const int64_t crowds : {2, 20, 300, 5000}) {
+    Batch batch = Region{DType::int32, {0, 0}, {1, 1}, 0}.fill(random, rows, 1);
+    for (int64_t row = 0; row < rows; ++row) {
+      batch.values[2 * row] = between(random, 1, crowds) * 100000;
+      batch.values[2 * row + 1] = between(random, 0, 9);
+    }
+    EXPECT_EQ(
+        integers(arg_sort_coordinates(context(), upload(batch.values, batch.dtype, batch.shape()))),
+        reference_order(batch));
+  }
+}
+
 TEST_P(Sort, AnyIntegerTypeThatHoldsTheRows) {
   Ints values(256);
   std::iota(values.rbegin(), values.rend(), 0);
@@ -153,6 +168,7 @@ TEST_P(SortKernel, GivesOneAnswerOnGpusOfAnySize) {
     auto plan = detail::cuda::plan_sort(rows, one_of(random, {1, 2, 7, 14}),
                                         one_of(random, {52, 64, 99}) * 1024);
     plan.group = one_of(random, {1, plan.group, plan.blocks});
+    plan.buckets = one_of(random, {0, 8, 100, plan.most_buckets});
     detail::cuda::sort_rows(op, {argument.clouds(), detail::sink_of(order)}, plan);
     ASSERT_EQ(integers(order), reference_order(batch));
   }

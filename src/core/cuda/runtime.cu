@@ -6,6 +6,7 @@
 
 #include "core/cuda/launch.cuh"
 #include "core/cuda/runtime.hpp"
+#include "core/cuda/streams.hpp"
 
 namespace plait::detail::cuda {
 namespace {
@@ -146,9 +147,7 @@ void release(int device, Stream stream, void* data) noexcept {
 }
 
 void expect_waitable(const char* operation, Stream stream) {
-  cudaStreamCaptureStatus capture = cudaStreamCaptureStatusNone;
-  check(operation, cudaStreamIsCapturing(stream, &capture));
-  if (capture != cudaStreamCaptureStatusNone) {
+  if (is_capturing(operation, stream)) {
     fail(operation,
          "this call waits for the GPU, so a CUDA graph cannot capture it; calls whose result size "
          "is known from their arguments do not wait when validate is false");

@@ -45,6 +45,11 @@ __device__ __forceinline__ void await_all_copies() {
   asm volatile("cp.async.wait_all;" ::: "memory");
 }
 
+/// Brings a line of 128 bytes to the second-level cache.
+__device__ __forceinline__ void prefetch_line(const void* address) {
+  asm volatile("prefetch.global.L2 [%0];" ::"l"(address));
+}
+
 #if __CUDA_ARCH__ >= 900
 #define PLAIT_FROM_SM90(...) asm volatile(__VA_ARGS__)
 #else
@@ -74,6 +79,11 @@ struct CopyBarrier {
         "mbarrier.arrive.expect_tx.shared::cta.b64 _, [%0], %1;" ::"r"(shared_address(this)),
         "r"(bytes) : "memory");
   }
+  /// Arrives when this thread's copies of pieces have ended.
+  __device__ __forceinline__ void arrive_after_copies() {
+    PLAIT_FROM_SM90("cp.async.mbarrier.arrive.noinc.shared::cta.b64 [%0];" ::"r"(
+        shared_address(this)) : "memory");
+  }
   /// Starts a bulk copy of whole pieces, whose bytes count towards the phase.
   __device__ __forceinline__ void copy([[maybe_unused]] uint32_t to,
                                        [[maybe_unused]] const void* from,
@@ -83,7 +93,7 @@ struct CopyBarrier {
             "r"(to),
         "l"(from), "r"(bytes), "r"(shared_address(this)) : "memory");
   }
-  /// Until the given phase, counted from 0, has ended.
+  /// Until the given phase, counted from 0, has ended. In phase 0, phase 1 counts as ended.
   __device__ __forceinline__ void await([[maybe_unused]] uint32_t phase) {
     PLAIT_FROM_SM90(
         "{.reg .pred done; again: mbarrier.try_wait.parity.shared::cta.b64 done, [%0], %1;"

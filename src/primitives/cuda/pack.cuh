@@ -45,4 +45,15 @@ __device__ __forceinline__ Pack<T, Size> stream_pack(const T* from) {
   }
 }
 
+/// For a result in global memory that the kernel does not read again. It is the first to leave the
+/// cache, and stays one access where the compiler would split a store that ends two branches.
+template <int Size, class T>
+__device__ __forceinline__ void stream_out(T* to, const Pack<T, Size>& pack) {
+  if constexpr (Size > 1 && sizeof(pack) == pack_bytes) {
+    __stcs(reinterpret_cast<uint4*>(to), same_bits<uint4>(pack));
+  } else {
+    store_pack(to, pack);
+  }
+}
+
 }  // namespace plait::detail::cuda

@@ -9,7 +9,9 @@ struct SortPlan {
   static constexpr int threads = 512;
   static constexpr int most_items = 16;
   static constexpr int digit_bits = 10;
-  /// Shared memory besides the tile.
+  static constexpr int most_buckets = 2048;
+  static constexpr int most_room = 16384;
+  /// Shared memory besides the items.
   static constexpr int fixed_bytes = 46 * 1024;
 
   /// At most one per multiprocessor.
@@ -20,10 +22,14 @@ struct SortPlan {
   int items;
   /// Blocks that add their digit counts into one table.
   int group;
+  /// How many to split the items into at first, or 0 not to try.
+  int buckets;
+  /// The items that shared memory holds: at least a tile.
+  int room;
 
   PLAIT_INLINE int tile() const { return threads * items; }
   PLAIT_INLINE int groups() const { return ceil_div(blocks, group); }
-  int shared_bytes() const { return fixed_bytes + 8 * tile(); }
+  int shared_bytes() const { return fixed_bytes + 8 * room; }
 };
 
 /// For one row or more.
@@ -38,6 +44,9 @@ inline SortPlan plan_sort(int64_t rows, int multiprocessors, int shared_bytes) {
   plan.items = static_cast<int>(ceil_div(per_thread, tiles));
   plan.group = 1;
   while (plan.group * plan.group < plan.blocks) ++plan.group;
+  plan.room = static_cast<int>(lesser<int64_t>(fitting * SortPlan::threads, SortPlan::most_room));
+  const bool may_fit = rows <= int64_t{SortPlan::most_buckets} * plan.room / 2;
+  plan.buckets = may_fit ? SortPlan::most_buckets : 0;
   return plan;
 }
 

@@ -21,12 +21,15 @@ inline constexpr uint64_t padding = ~uint64_t{0};
 
 using Items = uint64_t[most_items];
 
-struct alignas(16) Shared {
+struct PassTables {
   /// For each warp and digit: first a count, then a place in the ordered tile.
   uint32_t warp_pairs[warps][threads];
   /// For each digit, what turns a place in the ordered tile into a place in the output.
   int64_t shifts[radix];
   uint32_t histogram[radix];
+};
+
+struct alignas(16) Shared : PassTables {
   uint32_t tile_totals[warps];
   int64_t grid_totals[warps];
   Box box;
