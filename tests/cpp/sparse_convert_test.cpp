@@ -110,6 +110,36 @@ TEST_P(SparseConvert, FromCooSortsAndSums) {
   }
 }
 
+// A GPU splits the columns into panels, and cuts a panel of over 20,480 entries into chunks.
+TEST_P(SparseConvert, RowsBecomeColumnsWhereverTheEntriesCrowd) {
+  const Context host = Context::cpu(1);
+  Triples crowded{{70001, 3000}};
+  for (int64_t row = 0; row < 70001; ++row) {
+    crowded.add(row, 1500);
+    crowded.add(row, row * row % (row % 4 == 0 ? 3000 : 1030));
+  }
+  Triples one_row = scattered({5, 90000}, 100);
+  for (int64_t column = 0; column < 90000; column += 2) one_row.add(3, column);
+  const Triples cases[] = {crowded,
+                           one_row,
+                           scattered({1 << 22, 1 << 20}, 40000),
+                           scattered({(1 << 22) + 1, 1 << 19}, 3000),
+                           scattered({(1 << 22) + 1, 1 << 20}, 3000),
+                           scattered({9, 1025}, 1),
+                           banded({16385, 16385}, {-9000, -1, 0, 1, 2, 700})};
+  const DType dtypes[] = {DType::float32, DType::float16, DType::complex128, DType::float64};
+  for (int number = 0; const Triples& triples : cases) {
+    for (const DType index_type : {DType::int32, DType::int64}) {
+      const sparse::ConvertOptions types{index_type, dtypes[number++ % 7 % 4]};
+      if (left_out(14)) continue;
+      const Tensor rows = triples.on(context()).convert(context(), NamedFormats::CSR(), types);
+      EXPECT_TRUE(same(context(), rows.convert(context(), NamedFormats::CSC()),
+                       triples.on(host).convert(host, NamedFormats::CSC(), types)))
+          << number;
+    }
+  }
+}
+
 // From COO on one CPU thread no shortcut applies, so that is the reference for those from rows.
 TEST_P(SparseConvert, ShortcutsGiveTheGeneralResult) {
   const Context host = Context::cpu(1);

@@ -74,6 +74,10 @@ bool convert_rows(const Operation& op, const RowsMatrix& source, int row, Tensor
   if (has_levels(format, {{Expression::plain(row), dense}, {Expression::plain(column), dense}})) {
     return rows_to_dense(op, source, target);
   }
+  if (has_levels(format,
+                 {{Expression::plain(column), dense}, {Expression::plain(row), compressed}})) {
+    return rows_to_columns(op, source, target);
+  }
   if (levels.size() == 2 && levels[0].expression.is_diagonal() && levels[0].is_unique()) {
     return rows_to_diagonals(op, source, row, target);
   }

@@ -1,4 +1,4 @@
-// The GPU's shortcuts from rows to padded formats. Each writes a piece of the result while the
+// The GPU's shortcuts from rows. Those to padded formats write a piece of the result while the
 // entries that belong in it are at hand, so that memory sees the piece once.
 #pragma once
 
@@ -16,6 +16,10 @@ bool rows_to_blocks(const Operation& op, const RowsMatrix& source, int row_dimen
 /// `target` has diagonals and their range. It gives up if there are many.
 bool rows_to_diagonals(const Operation& op, const RowsMatrix& source, int row_dimension,
                        Tensor& target);
+
+/// `target` is dense over the columns and compressed over the rows. It declines unless a column
+/// takes two digits, and its low digit fits a word beside a row.
+bool rows_to_columns(const Operation& op, const RowsMatrix& source, Tensor& target);
 
 /// Visits a type of the size of a value.
 template <class Visit>
