@@ -6,6 +6,7 @@
 #include <random>
 
 #include "backend.hpp"
+#include "sparse/matmul/kernels.hpp"
 #include "sparse/tensor.hpp"
 
 namespace plait::test {
@@ -273,6 +274,47 @@ TEST_P(Products, RefusesWhatDoesNotMultiply) {
   const Matmul plan(context(), a, b);
   EXPECT_TRUE(refuses("as planned", [&] { plan.execute(context(), upload(ones, {3, 1})); }));
 }
+
+#if PLAIT_HAS_CUDA
+PLAIT_TEST_ON_CUDA(ProductKernel);
+
+TEST_P(ProductKernel, SectionsOfAnySize) {
+  Pattern pattern = uneven();
+  // Some runs then span more columns than a word holds.
+  for (size_t i = 1; i < pattern.coordinates.size(); i += 2) {
+    pattern.coordinates[i] += pattern.coordinates[i] / 1000 * 70000;
+  }
+  pattern.columns += 140000;
+  const auto check = [&]<class T>(T, DType index_type) {
+    const auto values = small_numbers<T>(pattern.count(), 3);
+    const auto numbers = small_numbers<T>(pattern.columns, 4);
+    const Tensor a = tensor_of(context(), pattern, values, named_format("CSR"), index_type);
+    const Array b = upload(numbers, {pattern.columns});
+    const bool wide = index_type == DType::int64;
+    const detail::BlockRows rows{
+        {{a.pos(1).data(), wide}}, {{a.crd(1).data(), wide}}, pattern.rows, pattern.count()};
+    const detail::Operation op(context(), "test");
+    for (const int entries : {256, 1280, 12288}) {
+      const Array c = upload(std::vector<T>(pattern.rows, 77), {pattern.rows});
+      const detail::Product product{.dtype = b.dtype(),
+                                    .semiring = Semiring::plus_times,
+                                    .rows = pattern.rows,
+                                    .inner = pattern.columns,
+                                    .columns = 1,
+                                    .values = a.val().data(),
+                                    .b = b.data(),
+                                    .c = c.mutable_data(),
+                                    .backwards = wide};
+      detail::RowPlan plan = detail::cuda::plan_rows(op, product, rows);
+      detail::cuda::cut_sections(op, product, rows, entries, plan);
+      detail::cuda::multiply_rows(op, product, rows, plan);
+      EXPECT_EQ(download<T>(c), slow_product(pattern, values, numbers, 1, {}));
+    }
+  };
+  check(float{}, DType::int32);
+  check(int64_t{}, DType::int64);
+}
+#endif
 
 }  // namespace
 }  // namespace plait::test

@@ -6,6 +6,21 @@
 
 namespace plait::detail {
 
+/// For CSR times a vector on a GPU: stretches of entries, each listed in the order of its columns.
+struct Sections {
+  static constexpr int most_value_bytes = 8;
+  /// Neighbours in that order, which share a base.
+  static constexpr int run = 128;
+
+  /// In each: a multiple of the tile. 0 if there are no sections.
+  int entries = 0;
+  /// An entry's column less its run's base, above 16 bits of its place in the section. A run is
+  /// stored as [32, 4], with its entries down the columns.
+  const uint32_t* words = nullptr;
+  /// -1 for a run whose columns are too far apart.
+  const int32_t* bases = nullptr;
+};
+
 /// What a device works out once for the rows of a product.
 struct RowPlan {
   /// Not scratch, since a Matmul keeps it past the operation.
@@ -16,6 +31,8 @@ struct RowPlan {
   int64_t tile = 0;
   void* heads = nullptr;
   void* tails = nullptr;
+  Array section_memory;
+  Sections sections;
 };
 
 /// It reads the product's type and sizes, and `pos`.
@@ -27,6 +44,16 @@ PLAIT_PER_DEVICE(void multiply_rows(const Operation& op, const Product& product,
 
 PLAIT_PER_DEVICE(void multiply_diagonals(const Operation& op, const Product& product,
                                          const Diagonals& diagonals))
+
+namespace cuda {
+/// Adds sections to a plan that will run many times, if they pay. It may wait, but not in a
+/// capture.
+void plan_sections(const Operation& op, const Product& product, const BlockRows& rows,
+                   RowPlan& plan);
+/// The same, whether they pay or not.
+void cut_sections(const Operation& op, const Product& product, const BlockRows& rows, int entries,
+                  RowPlan& plan);
+}  // namespace cuda
 
 namespace cpu {
 /// For CSC, whose compressed rows are the columns of `a`.

@@ -112,6 +112,16 @@ class MatmulPlan {
     if (shapes.columns > 0) stage_.emplace(op, a, *this);
   }
 
+  /// What only pays over many runs.
+  void prepare_further([[maybe_unused]] const Operation& op) {
+#if PLAIT_HAS_CUDA
+    if (!stage_ || !device_.is_cuda()) return;
+    const Operand& a = stage_->operand;
+    if (a.layout != Operand::Layout::rows || a.summed_from) return;
+    cuda::plan_sections(op, product_, a.rows, stage_->rows);
+#endif
+  }
+
   void check_b(const Operation& op, const View& b) const {
     if (op.device() != device_) op.fail("the plan was made for ", device_, ", got ", op.device());
     op.expect_on_device("b", b);
@@ -263,6 +273,7 @@ Matmul::Matmul(const Context& context, const Tensor& a, const View& b,
   const Operation op(context, "Matmul");
   plan_ = std::make_unique<MatmulPlan>(op, a, b, options);
   plan_->prepare(op, a);
+  plan_->prepare_further(op);
 }
 
 Matmul::Matmul(Matmul&& other) noexcept = default;

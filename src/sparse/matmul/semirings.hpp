@@ -64,14 +64,20 @@ struct PlusTimes {
     return add(sum, times(a, b));
   }
 
-  PLAIT_INLINE static T scaled(Factor factor, T value) {
+  static T value_of(Factor factor) {
     if constexpr (is_complex_number<T>) {
-      using Part = decltype(value.real);
-      const T by{static_cast<Part>(factor.real), static_cast<Part>(factor.imaginary)};
-      return factor.is(1) ? value : times(by, value);
+      using Part = decltype(T::real);
+      return {static_cast<Part>(factor.real), static_cast<Part>(factor.imaginary)};
     } else {
-      return times(static_cast<T>(factor.real), value);
+      return static_cast<T>(factor.real);
     }
+  }
+
+  PLAIT_INLINE static T scaled(T factor, T value) {
+    if constexpr (is_complex_number<T>) {
+      if (factor.real == 1 && factor.imaginary == 0) return value;
+    }
+    return times(factor, value);
   }
 };
 
@@ -100,8 +106,9 @@ struct Picking {
     return add(sum, kind == Semiring::or_and ? static_cast<T>(a != 0 && b != 0) : plus(a, b));
   }
 
-  /// The factor is 1.
-  PLAIT_INLINE T scaled(Factor, T value) const {
+  static T value_of(Factor) { return 1; }
+
+  PLAIT_INLINE T scaled(T, T value) const {
     return kind == Semiring::or_and ? static_cast<T>(value != 0) : value;
   }
 
@@ -121,20 +128,23 @@ struct Picking {
 template <class Ring>
 struct Typed : Product {
   using T = typename Ring::Value;
-  Ring ring;
+  Ring ring{};
+  /// Worked out on the host, since a GPU is slow with doubles.
+  bool reads_c = !beta.is(0);
+  T alpha_value = Ring::value_of(alpha);
+  T beta_value = Ring::value_of(beta);
 
   PLAIT_INLINE const T* a_data() const { return static_cast<const T*>(values); }
   PLAIT_INLINE const T* b_data() const { return static_cast<const T*>(b); }
   PLAIT_INLINE T* c_data() const { return static_cast<T*>(c); }
 
   PLAIT_INLINE bool is_absent(T value) const { return padded && equals_zero(value); }
-  PLAIT_INLINE bool reads_c() const { return !beta.is(0); }
-  PLAIT_INLINE T fresh(T sum) const { return ring.scaled(alpha, sum); }
+  PLAIT_INLINE T fresh(T sum) const { return ring.scaled(alpha_value, sum); }
   PLAIT_INLINE T updated(T sum, T old) const {
-    return ring.add(fresh(sum), ring.scaled(beta, old));
+    return ring.add(fresh(sum), ring.scaled(beta_value, old));
   }
   PLAIT_INLINE void finish(int64_t place, T sum) const {
-    c_data()[place] = reads_c() ? updated(sum, c_data()[place]) : fresh(sum);
+    c_data()[place] = reads_c ? updated(sum, c_data()[place]) : fresh(sum);
   }
 };
 

@@ -1,6 +1,7 @@
 #include "sparse/matmul/steps.hpp"
 
 #include "primitives/loops.hpp"
+#include "primitives/strided.hpp"
 #include "sparse/values.hpp"
 
 namespace plait::detail::PLAIT_BACKEND {
@@ -43,12 +44,6 @@ void cast_as(const Operation& op, const void* from, IndexArray numbers, void* to
             static_cast<To>(static_cast<const From*>(from)[place_of(numbers, i)]);
       });
 }
-
-struct Layout {
-  int rank;
-  int64_t extents[Dims::max_rank];
-  int64_t strides[Dims::max_rank];
-};
 
 }  // namespace
 
@@ -125,21 +120,8 @@ void spread_values(const Operation& op, const void* from, DType from_type, const
   const DType dtype = to.dtype();
   if (to.is_contiguous()) return gather_values(op, from, from_type, {}, data, dtype, to.size());
   const AnyValues values(from, from_type);
-  Layout layout{to.rank(), {}, {}};
-  for (int axis = 0; axis < to.rank(); ++axis) {
-    layout.extents[axis] = to.shape()[axis];
-    layout.strides[axis] = to.strides()[axis];
-  }
-  for_each(
-      op, to.size(), PLAIT_LAMBDA(int64_t i) {
-        int64_t rest = i;
-        int64_t place = 0;
-        for (int axis = layout.rank - 1; axis > 0; --axis) {
-          place += rest % layout.extents[axis] * layout.strides[axis];
-          rest /= layout.extents[axis];
-        }
-        values[i].store(dtype, data, place + rest * layout.strides[0]);
-      });
+  const Strided places(to);
+  for_each(op, to.size(), PLAIT_LAMBDA(int64_t i) { values[i].store(dtype, data, places[i]); });
 }
 
 }  // namespace plait::detail::PLAIT_BACKEND

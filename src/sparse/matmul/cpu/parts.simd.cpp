@@ -22,7 +22,7 @@ struct Sink {
   PLAIT_INLINE void put(int64_t slot, const T* sums, int64_t count) const {
     if (part != nullptr) {
       for (int64_t i = 0; i < count; ++i) part[slot + i] = sums[i];
-    } else if (product.reads_c()) {
+    } else if (product.reads_c) {
       T* c = product.c_data() + first + slot;
       for (int64_t i = 0; i < count; ++i) c[i] = product.updated(sums[i], c[i]);
     } else {

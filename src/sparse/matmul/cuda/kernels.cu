@@ -3,6 +3,7 @@
 
 #include "sparse/matmul/cuda/blocks.cuh"
 #include "sparse/matmul/cuda/diagonals.cuh"
+#include "sparse/matmul/cuda/sections.cuh"
 #include "sparse/matmul/cuda/tuning.hpp"
 #include "sparse/matmul/cuda/vector.cuh"
 
@@ -12,11 +13,16 @@ namespace {
 template <class Ring>
 void multiply_vector(const Operation& op, const Typed<Ring>& product, const BlockRows& rows,
                      const RowPlan& plan) {
-  if constexpr (is_common_ring<Ring>) {
-    if (rows.crd.wide) return launch_vector<int64_t>(op, product, rows, plan);
+  const VectorProduct<Ring> p = vector_product(product, rows, plan);
+  if constexpr (sizeof(typename Ring::Value) <= Sections::most_value_bytes) {
+    if (plan.sections.entries > 0 && p.packed_tiles > 0)
+      return launch_sections(op, p, plan.sections);
   }
-  if (rows.crd.wide) return launch_vector<void>(op, product, rows, plan);
-  launch_vector<int32_t>(op, product, rows, plan);
+  if constexpr (is_common_ring<Ring>) {
+    if (rows.crd.wide) return launch_vector<int64_t>(op, p);
+  }
+  if (rows.crd.wide) return launch_vector<void>(op, p);
+  launch_vector<int32_t>(op, p);
 }
 
 template <class Ring>

@@ -44,7 +44,7 @@ __device__ __forceinline__ void step_pack(const Ring& ring, Pack<T, Size>& sums,
 template <class Ring, class T, int Size>
 __device__ __forceinline__ void finish_pack(const Typed<Ring>& product, int64_t place,
                                             Pack<T, Size> sums) {
-  if (product.reads_c()) {
+  if (product.reads_c) {
     const Pack<T, Size> old = load_pack<Size>(product.c_data() + place);
 #pragma unroll
     for (int i = 0; i < Size; ++i) sums.values[i] = product.updated(sums.values[i], old.values[i]);
@@ -52,7 +52,7 @@ __device__ __forceinline__ void finish_pack(const Typed<Ring>& product, int64_t 
 #pragma unroll
     for (T& sum : sums.values) sum = product.fresh(sum);
   }
-  store_pack(product.c_data() + place, sums);
+  stream_out(product.c_data() + place, sums);
 }
 
 }  // namespace plait::detail::cuda

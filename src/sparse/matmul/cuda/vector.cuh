@@ -10,6 +10,11 @@ namespace plait::detail::cuda {
 
 inline constexpr int lane_entries = 4;
 inline constexpr int chunk_entries = lane_entries * warp_size;
+inline constexpr int tile_chunks = least_tile_entries / chunk_entries;
+
+__device__ __forceinline__ int64_t first_entry(int64_t tile) {
+  return tile * least_tile_entries + lane_id() * lane_entries;
+}
 
 /// Shuffles a value of any size, a word at a time.
 template <class T, class Shuffle>
@@ -45,24 +50,24 @@ struct VectorProduct {
 };
 
 /// A lane's values, and the elements of b that they meet.
-template <class T, int Chunks>
+template <class T>
 struct LaneTerms {
-  Pack<T, lane_entries> a[Chunks];
-  Pack<T, lane_entries> b[Chunks];
+  Pack<T, lane_entries> a[tile_chunks];
+  Pack<T, lane_entries> b[tile_chunks];
 
   template <class Index>
   __device__ __forceinline__ void read_packs(const Index* crd, const T* values, const T* vector) {
-    Pack<Index, lane_entries> columns[Chunks];
+    Pack<Index, lane_entries> columns[tile_chunks];
 #pragma unroll
-    for (int chunk = 0; chunk < Chunks; ++chunk) {
+    for (int chunk = 0; chunk < tile_chunks; ++chunk) {
       columns[chunk] = stream_pack<lane_entries>(crd + chunk * chunk_entries);
     }
 #pragma unroll
-    for (int chunk = 0; chunk < Chunks; ++chunk) {
+    for (int chunk = 0; chunk < tile_chunks; ++chunk) {
       a[chunk] = stream_pack<lane_entries>(values + chunk * chunk_entries);
     }
 #pragma unroll
-    for (int chunk = 0; chunk < Chunks; ++chunk) {
+    for (int chunk = 0; chunk < tile_chunks; ++chunk) {
 #pragma unroll
       for (int i = 0; i < lane_entries; ++i) b[chunk].values[i] = vector[columns[chunk].values[i]];
     }
@@ -72,7 +77,7 @@ struct LaneTerms {
   __device__ __forceinline__ void read_singly(const BlockRows& rows, int64_t first, const T* values,
                                               const T* vector) {
 #pragma unroll
-    for (int chunk = 0; chunk < Chunks; ++chunk) {
+    for (int chunk = 0; chunk < tile_chunks; ++chunk) {
 #pragma unroll
       for (int i = 0; i < lane_entries; ++i) {
         const int64_t entry = lesser(first + chunk * chunk_entries + i, rows.entries - 1);
@@ -96,40 +101,32 @@ __device__ void finish_empty_rows(const VectorProduct<Ring>& p, int64_t warp) {
   }
 }
 
-/// `Index` is that of `crd`, or void for a kernel that reads no packs.
-template <class Ring, class Index, int Chunks>
-__global__ void vector_kernel(const __grid_constant__ VectorProduct<Ring> p) {
-  using T = typename Ring::Value;
-  const Ring& ring = p.product.ring;
-  let_follower_start();
-  const int64_t tile = global_thread(p.product.backwards) / warp_size;
-  if (tile >= p.tiles) return finish_empty_rows(p, tile - p.tiles);
+/// A lane's words of the map.
+struct LaneRows {
+  uint32_t ends[tile_chunks];
+  int64_t first_rows[tile_chunks];
 
-  // Read everything.
-  const int64_t first = tile * (Chunks * chunk_entries) + lane_id() * lane_entries;
-  uint32_t ends[Chunks];
-  int64_t first_rows[Chunks];
+  __device__ __forceinline__ void read(const RowMap& map, int64_t first) {
 #pragma unroll
-  for (int chunk = 0; chunk < Chunks; ++chunk) {
-    const int64_t word = (first >> 5) + chunk * (chunk_entries / RowMap::word_entries);
-    ends[chunk] = p.map.ends[word];
-    first_rows[chunk] = p.map.first_rows[word];
+    for (int chunk = 0; chunk < tile_chunks; ++chunk) {
+      const int64_t word = (first >> 5) + chunk * (chunk_entries / RowMap::word_entries);
+      ends[chunk] = map.ends[word];
+      first_rows[chunk] = map.first_rows[word];
+    }
   }
-  LaneTerms<T, Chunks> terms;
-  if (std::is_void_v<Index> || tile >= p.packed_tiles) {
-    terms.read_singly(p.rows, first, p.product.a_data(), p.product.b_data());
-  } else if constexpr (!std::is_void_v<Index>) {
-    terms.read_packs(static_cast<const Index*>(p.rows.crd.data) + first, p.product.a_data() + first,
-                     p.product.b_data());
-  }
+};
 
+template <class Ring, class T>
+__device__ __forceinline__ void sum_tile(const VectorProduct<Ring>& p, int64_t tile,
+                                         const LaneRows& rows, const LaneTerms<T>& terms) {
+  const Ring& ring = p.product.ring;
   const int shift = lane_id() * lane_entries % RowMap::word_entries;
   T carry = ring.zero();
   bool head_is_open = true;
 #pragma unroll
-  for (int chunk = 0; chunk < Chunks; ++chunk) {
+  for (int chunk = 0; chunk < tile_chunks; ++chunk) {
     // Sum within the lane, starting again after each end.
-    uint32_t own = ends[chunk] >> shift & 15;
+    uint32_t own = rows.ends[chunk] >> shift & 15;
     T sums[lane_entries];
     T open = ring.zero();
 #pragma unroll
@@ -156,7 +153,8 @@ __global__ void vector_kernel(const __grid_constant__ VectorProduct<Ring> p) {
     // Write the rows that end here.
     bool is_head = head_is_open && is_first;
     head_is_open = head_is_open && closing == 0;
-    for (int nth = __popc(ends[chunk] & ((1U << shift) - 1)); own != 0; own &= own - 1, ++nth) {
+    for (int nth = __popc(rows.ends[chunk] & ((1U << shift) - 1)); own != 0;
+         own &= own - 1, ++nth) {
       const T last = (own & 1) != 0   ? sums[0]
                      : (own & 2) != 0 ? sums[1]
                      : (own & 4) != 0 ? sums[2]
@@ -165,13 +163,32 @@ __global__ void vector_kernel(const __grid_constant__ VectorProduct<Ring> p) {
       if (is_head) {
         p.heads[tile] = sum;
       } else {
-        p.product.finish(p.map.row_of_end(first_rows[chunk], nth), sum);
+        p.product.finish(p.map.row_of_end(rows.first_rows[chunk], nth), sum);
       }
       before = ring.zero();
       is_head = false;
     }
   }
   if (lane_id() == 0) p.tails[tile] = carry;
+}
+
+/// `Index` is that of `crd`, or void for a kernel that reads no packs.
+template <class Ring, class Index>
+__global__ void vector_kernel(const __grid_constant__ VectorProduct<Ring> p) {
+  let_follower_start();
+  const int64_t tile = global_thread(p.product.backwards) / warp_size;
+  if (tile >= p.tiles) return finish_empty_rows(p, tile - p.tiles);
+  const int64_t first = first_entry(tile);
+  LaneRows rows;
+  rows.read(p.map, first);
+  LaneTerms<typename Ring::Value> terms;
+  if (std::is_void_v<Index> || tile >= p.packed_tiles) {
+    terms.read_singly(p.rows, first, p.product.a_data(), p.product.b_data());
+  } else if constexpr (!std::is_void_v<Index>) {
+    terms.read_packs(static_cast<const Index*>(p.rows.crd.data) + first, p.product.a_data() + first,
+                     p.product.b_data());
+  }
+  sum_tile(p, tile, rows, terms);
 }
 
 /// A thread owns a tile. The whole warp helps with a row that crosses many.
@@ -214,23 +231,31 @@ __global__ void vector_heads_kernel(const __grid_constant__ VectorProduct<Ring> 
   if (row >= 0) p.product.finish(row, sum);
 }
 
-template <class Index, class Ring>
-void launch_vector(const Operation& op, const Typed<Ring>& product, const BlockRows& rows,
-                   const RowPlan& plan) {
+template <class Ring>
+VectorProduct<Ring> vector_product(const Typed<Ring>& product, const BlockRows& rows,
+                                   const RowPlan& plan) {
   using T = typename Ring::Value;
-  constexpr int64_t tile = least_tile_entries;
   const bool aligned = is_pack_aligned(rows.crd.data) && is_pack_aligned(product.values);
-  const VectorProduct<Ring> p{product,
-                              rows,
-                              plan.map,
-                              ceil_div(rows.entries, tile),
-                              aligned ? rows.entries / tile : 0,
-                              static_cast<T*>(plan.heads),
-                              static_cast<T*>(plan.tails)};
-  launch(op, vector_kernel<Ring, Index, tile / chunk_entries>,
-         grid_for(p.tiles * warp_size + RowMap::words_for(rows.count), product_threads), p);
+  return {product,
+          rows,
+          plan.map,
+          ceil_div(rows.entries, least_tile_entries),
+          aligned ? rows.entries / least_tile_entries : 0,
+          static_cast<T*>(plan.heads),
+          static_cast<T*>(plan.tails)};
+}
+
+template <class Ring>
+void finish_heads(const Operation& op, const VectorProduct<Ring>& p) {
   launch_follower(op, vector_heads_kernel<Ring>, grid_for(p.tiles, product_threads), p,
-                  bit_length(tile - 1));
+                  bit_length(least_tile_entries - 1));
+}
+
+template <class Index, class Ring>
+void launch_vector(const Operation& op, const VectorProduct<Ring>& p) {
+  launch(op, vector_kernel<Ring, Index>,
+         grid_for(p.tiles * warp_size + RowMap::words_for(p.rows.count), product_threads), p);
+  finish_heads(op, p);
 }
 
 }  // namespace plait::detail::cuda

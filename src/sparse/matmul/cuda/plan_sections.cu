@@ -1,0 +1,105 @@
+// Builds Sections, where a sample of the entries shows that they pay.
+#include "core/cuda/streams.hpp"
+#include "primitives/columns.hpp"
+#include "primitives/cuda/loops.cuh"
+#include "primitives/cuda/warp.cuh"
+#include "sparse/matmul/cuda/tuning.hpp"
+#include "sparse/matmul/kernels.hpp"
+
+namespace plait::detail::cuda {
+namespace {
+
+struct Tag {
+  int section;
+  uint32_t* tags;
+
+  __device__ void operator()(int64_t i) const {
+    const auto entry = static_cast<uint32_t>(i);
+    tags[i] = entry / section << 16 | entry % section;
+  }
+};
+
+/// The last run is filled with its last entry.
+struct PackWord {
+  Column columns;
+  Column tags;
+  int64_t entries;
+  uint32_t* words;
+  int32_t* bases;
+
+  __device__ void operator()(int64_t i) const {
+    constexpr int each = Sections::run / warp_size;
+    const int64_t first = i / Sections::run * Sections::run;
+    const auto at = [&](int64_t nth) { return lesser(first + nth, entries - 1); };
+    const int64_t own = at(i % each * warp_size + (i - first) / each);
+    const uint32_t base = columns.unit(first, 0);
+    words[i] = (columns.unit(own, 0) - base) << 16 | (tags.unit(own, 0) & 0xFFFFU);
+    if (i != first) return;
+    const bool fits = columns.unit(at(Sections::run - 1), 0) - base <= 0xFFFFU;
+    bases[i / Sections::run] = fits ? static_cast<int32_t>(base) : -1;
+  }
+};
+
+constexpr int sample_entries = 1024;
+constexpr int samples = 64;
+
+/// A block counts the sectors of b that one stretch of entries meets.
+__global__ void __launch_bounds__(sample_entries)
+    count_sectors(BlockRows rows, int sector_elements, int* total) {
+  __shared__ int64_t sectors[sample_entries];
+  const int64_t first = (rows.entries - sample_entries) / samples * blockIdx.x;
+  const int64_t own = rows.crd[first + thread_id()] / sector_elements;
+  sectors[thread_id()] = own;
+  __syncthreads();
+  bool is_new = true;
+  for (int other = 0; other < thread_id(); ++other) is_new &= sectors[other] != own;
+  const int count = __syncthreads_count(is_new);
+  if (thread_id() == 0) atomicAdd(total, count);
+}
+
+}  // namespace
+
+void cut_sections(const Operation& op, const Product& product, const BlockRows& rows, int entries,
+                  RowPlan& plan) {
+  std::vector<HeldColumn> columns;
+  columns.emplace_back(Column::packed(rows.crd.data, rows.crd.wide ? DType::int64 : DType::int32),
+                       DType::int32);
+  columns.emplace_back(op, DType::int32, rows.entries);
+  for_each(op, rows.entries, Tag{entries, static_cast<uint32_t*>(columns[1].mutable_data())});
+  sort_columns(
+      op, rows.entries, columns, 2,
+      {{1, 16, bit_length((rows.entries - 1) / entries)}, {0, 0, bit_length(product.inner - 1)}});
+  const int64_t runs = ceil_div<int64_t>(rows.entries, Sections::run);
+  plan.section_memory = op.result(DType::int32, {runs * (Sections::run + 1)});
+  auto* words = static_cast<uint32_t*>(plan.section_memory.mutable_data());
+  int32_t* bases = plan.section_memory.mutable_data<int32_t>() + runs * Sections::run;
+  for_each(op, runs * Sections::run, PackWord{columns[0], columns[1], rows.entries, words, bases});
+  plan.sections = {entries, words, bases};
+}
+
+void plan_sections(const Operation& op, const Product& product, const BlockRows& rows,
+                   RowPlan& plan) {
+  const int size = size_of(product.dtype);
+  const DeviceLimits& limits = limits_of(op.device());
+  if (!is_vector_product(product, rows) || size > Sections::most_value_bytes) return;
+  if (rows.entries < 1 << 22 || rows.entries > 1 << 29 || product.inner > INT32_MAX) return;
+  if (is_capturing(op.name(), op.stream())) return;
+
+  const auto total = op.scratch<int>(1);
+  check(op.name(), cudaMemsetAsync(total.data(), 0, sizeof(int), op.stream()));
+  launch(op, count_sectors, {samples, sample_entries}, rows, 32 / size, total.data());
+  const bool is_scattered = op.read(total.data()) > samples * sample_entries / 4;
+  if (!is_scattered) return;
+
+  // The loads in flight need the rest of an H100's shared memory as a cache.
+  const int64_t most =
+      lesser(limits.shared_bytes, 195 << 10) / size / least_tile_entries * least_tile_entries;
+  const int64_t slots = limits.multiprocessors;
+  const int64_t sections = ceil_div(rows.entries, most * slots) * slots;
+  cut_sections(
+      op, product, rows,
+      static_cast<int>(ceil_div(rows.entries, sections * least_tile_entries) * least_tile_entries),
+      plan);
+}
+
+}  // namespace plait::detail::cuda
