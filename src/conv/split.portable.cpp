@@ -1,43 +1,86 @@
 #include "conv/split.hpp"
 
 #include "primitives/loops.hpp"
+#ifdef __CUDACC__
+#include "primitives/cuda/warp.cuh"
+#endif
 
 namespace plait::detail::PLAIT_BACKEND {
 namespace {
 
+// A team shares out one wave: a warp on a GPU, and one thread on the CPU.
+#ifdef __CUDACC__
+constexpr int team = warp_size;
+#else
+constexpr int team = 1;
+#endif
+
+template <class T>
+PLAIT_INLINE T sum_up_to_here(T value) {
+#ifdef __CUDA_ARCH__
+  value = warp_inclusive_sum(value);
+#endif
+  return value;
+}
+
+template <class T>
+PLAIT_INLINE T team_sum(T value) {
+#ifdef __CUDA_ARCH__
+  value = __shfl_sync(all_lanes, warp_inclusive_sum(value), team - 1);
+#endif
+  return value;
+}
+
 void fill_shares(const Operation& op, const HitsView& hits, const PartialsView& partials) {
   const Split split = partials.split;
-  // Several threads write one tap's shares.
-  constexpr int writers = 16;
   for_each(
-      op, int64_t{split.waves} * hits.taps * writers, PLAIT_LAMBDA(int64_t i) {
-        const auto writer = static_cast<int>(i % writers);
-        const auto tap = static_cast<int>(i / writers % hits.taps);
-        const int64_t wave = i / writers / hits.taps;
+      op, int64_t{split.waves} * team, PLAIT_LAMBDA(int64_t i) {
+        const auto member = static_cast<int>(i % team);
+        const auto wave = static_cast<int>(i / team);
         const int64_t low = hits.runs * wave / split.waves;
         const int64_t high = hits.runs * (wave + 1) / split.waves;
-        int64_t before = 0;
+        // A tap has at most one hit for each target, so these fit 32 bits.
+        const auto count = [&](int tap) {
+          return static_cast<uint32_t>(hits.start(tap, high) - hits.start(tap, low));
+        };
+        const auto slots_of = [&](int tap, uint32_t load) {
+          return static_cast<int>((greater(count(tap), 1U) - 1) / load + 1);
+        };
         int64_t total = 0;
-        for (int other = 0; other < hits.taps; ++other) {
-          const int64_t count = hits.start(other, high) - hits.start(other, low);
-          before += other < tap ? count : 0;
-          total += count;
+        for (int tap = member; tap < hits.taps; tap += team) total += count(tap);
+        total = team_sum(total);
+
+        // The least load of a slot, to within 1%, for which there are enough.
+        const auto load_among = [&](int slots) {
+          return static_cast<uint32_t>(lesser<int64_t>(total / greater(slots, 1) + 1, INT32_MAX));
+        };
+        uint32_t load = load_among(split.slots - hits.taps);
+        for (uint32_t less = load_among(split.slots); load - less > load / 128;) {
+          const uint32_t middle = (less + load) / 2;
+          int needed = 0;
+          for (int tap = member; tap < hits.taps; tap += team) needed += slots_of(tap, middle);
+          if (team_sum(needed) <= split.slots) {
+            load = middle;
+          } else {
+            less = middle + 1;
+          }
         }
-        const int64_t begin = hits.start(tap, low);
-        const int64_t end = hits.start(tap, high);
-        const int64_t spare = split.slots - hits.taps;
-        total = greater<int64_t>(total, 1);
-        const auto first = static_cast<int>(tap + spare * before / total);
-        const auto last = tap + 1 == hits.taps
-                              ? split.slots
-                              : static_cast<int>(tap + 1 + spare * (before + end - begin) / total);
-        for (int slot = first + writer; slot < last; slot += writers) {
-          partials.shares[wave * split.slots + slot] = {begin, end, slot - first, last - first};
+
+        int32_t* first_slots = partials.first_slots + int64_t{wave} * (hits.taps + 1);
+        if (member == 0) first_slots[0] = 0;
+        int taken = 0;
+        for (int tap = member; tap - member < hits.taps; tap += team) {
+          const int own = tap < hits.taps ? slots_of(tap, load) : 0;
+          const int first = taken + sum_up_to_here(own) - own;
+          taken += team_sum(own);
+          if (tap >= hits.taps) continue;
+          const int last = tap + 1 == hits.taps ? split.slots : first + own;
+          first_slots[tap + 1] = last;
+          Share share{hits.start(tap, low), hits.start(tap, high), 0, last - first};
+          for (; share.turn < share.turns; ++share.turn) {
+            partials.shares[int64_t{wave} * split.slots + first + share.turn] = share;
+          }
         }
-        if (writer != 0) return;
-        int32_t* first_slots = partials.first_slots + wave * (hits.taps + 1);
-        first_slots[tap + 1] = last;
-        if (tap == 0) first_slots[0] = 0;
       });
 }
 

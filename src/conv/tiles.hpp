@@ -7,8 +7,9 @@
 
 namespace plait::detail {
 
-/// Tiles of 256 were 2 to 25% slower on an H100, at every width.
 inline constexpr int tile_rows = 128;
+/// Tiles 2i and 2i + 1 are neighbours in the order by taps, so they can share weights.
+inline constexpr int pair_rows = 2 * tile_rows;
 inline constexpr int slice_rows = 16;
 inline constexpr int word_bits = 32;
 
@@ -57,12 +58,13 @@ struct TilesView {
   int32_t* places;
   /// [tiles]: how many records each tile has.
   int32_t* counts;
-  /// [tiles, taps]: which of a tile's records holds a tap, if any does.
+  /// [tiles, taps]: which of a tile's records holds a tap, or -1.
   int32_t* slots;
   /// [tiles, taps], by rising tap. Only a tile's first `counts` are written.
   TapRecord* records;
 
   PLAIT_INLINE int64_t tiles() const { return ceil_div<int64_t>(rows, tile_rows); }
+  PLAIT_INLINE int64_t pairs() const { return ceil_div<int64_t>(rows, pair_rows); }
   PLAIT_INLINE int words() const { return ceil_div(taps, word_bits); }
   PLAIT_INLINE TapRecord* records_of(int64_t tile) const { return records + tile * taps; }
 
@@ -91,14 +93,15 @@ struct Tiles {
 /// It waits only to validate, which refuses an entry that is neither a hit nor -1.
 PLAIT_PER_DEVICE(Tiles make_tiles(const Operation& op, const MapView& map, bool validate))
 
-/// Rows sorted by their taps, and which run of tile_rows each tile takes.
+/// Rows sorted by their taps, and which run of pair_rows each pair of tiles takes.
 struct RowOrder {
   const int32_t* sorted;
   /// Null for 0, 1, 2, ...
   const int32_t* schedule;
 
   PLAIT_INLINE int32_t row_at(int64_t tile, int i, int64_t rows) const {
-    const int64_t place = (schedule != nullptr ? schedule[tile] : tile) * tile_rows + i;
+    const int64_t pair = schedule != nullptr ? schedule[tile / 2] : tile / 2;
+    const int64_t place = pair * pair_rows + tile % 2 * tile_rows + i;
     return place < rows ? sorted[place] : -1;
   }
 };

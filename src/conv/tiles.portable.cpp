@@ -119,18 +119,18 @@ void sort_keys(const Operation& op, const int32_t* keys, int64_t count, int bits
   sort_rows(op, {{keys, DType::int32, 1, {{}, 1, count}}, {order, sizeof(int32_t)}, bounds});
 }
 
-/// Orders the tiles by where their rows lie, so that tiles which run at the same time gather the
-/// same features and find them in the cache. The last tile, which may be short, stays last.
+/// Orders the pairs by where their rows lie, so that tiles which run at the same time gather the
+/// same features and find them in the cache. The last pair, which may be short, stays last.
 void schedule_tiles(const Operation& op, const TilesView& tiles, const int32_t* sorted,
                     int32_t* keys, int32_t* schedule) {
   constexpr int bits = 10;
   for_each(
-      op, tiles.tiles(), PLAIT_LAMBDA(int64_t tile) {
+      op, tiles.pairs(), PLAIT_LAMBDA(int64_t pair) {
         const int64_t middle =
-            tile + 1 < tiles.tiles() ? sorted[tile * tile_rows + tile_rows / 2] : tiles.rows;
-        keys[tile] = static_cast<int32_t>(middle * ((1 << bits) - 1) / tiles.rows);
+            pair + 1 < tiles.pairs() ? sorted[pair * pair_rows + tile_rows] : tiles.rows;
+        keys[pair] = static_cast<int32_t>(middle * ((1 << bits) - 1) / tiles.rows);
       });
-  sort_keys(op, keys, tiles.tiles(), bits, schedule);
+  sort_keys(op, keys, tiles.pairs(), bits, schedule);
 }
 
 }  // namespace
@@ -140,11 +140,11 @@ Tiles make_tiles(const Operation& op, const MapView& map, bool validate) {
   if (map.rows == 0) return tiles;
   const int key_bits = lesser(map.taps, +most_key_bits);
   const auto scratch =
-      op.scratch<int32_t>(2 * map.rows + tiles.view.tiles() + map.taps + int64_t{33} * key_bits);
+      op.scratch<int32_t>(2 * map.rows + tiles.view.pairs() + map.taps + int64_t{33} * key_bits);
   int32_t* keys = scratch.data();
   int32_t* sorted = keys + map.rows;
   int32_t* schedule = sorted + map.rows;
-  int32_t* bits = schedule + tiles.view.tiles();
+  int32_t* bits = schedule + tiles.view.pairs();
   assign_key_bits(op, map, key_bits, bits + map.taps, bits);
   visit_index(map.entries.wide ? DType::int64 : DType::int32, [&]<class T>(T) {
     const DescribeRow<T> describe{map, tiles.view.masks, bits, keys};
@@ -156,7 +156,7 @@ Tiles make_tiles(const Operation& op, const MapView& map, bool validate) {
   });
   sort_keys(op, keys, map.rows, key_bits, sorted);
   // Fewer rows than this are all in a GPU's cache anyway.
-  const bool scheduled = map.rows > (op.device().is_cuda() ? 1 << 16 : tile_rows);
+  const bool scheduled = map.rows > (op.device().is_cuda() ? 1 << 16 : pair_rows);
   if (scheduled) schedule_tiles(op, tiles.view, sorted, keys, schedule);
   fill_records(op, map, {sorted, scheduled ? schedule : nullptr}, tiles.view);
   return tiles;

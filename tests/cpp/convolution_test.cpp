@@ -274,6 +274,16 @@ TEST_P(ConvolutionKernel, EveryEngineAndWidth) {
     }
   }
 }
+
+TEST_P(ConvolutionKernel, BlocksThatTakeTileAfterTile) {
+  const int64_t rows = brief() ? 700 : 140000;
+  for (const Case& c : {Case(MapKind::one_to_one, 3, rows / 2, {1, 40, 72}),
+                        Case(MapKind::mirrored, 3, rows, {1, 8, 50}),
+                        Case(MapKind::one_to_one, 3, rows / 2, {1, 65, 66}),
+                        Case(MapKind::mirrored, 27, 300, {1, 64, 64})}) {
+    expect_exact(context(), c, DType::float16);
+  }
+}
 #endif
 
 }  // namespace

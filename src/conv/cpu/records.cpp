@@ -1,3 +1,5 @@
+#include <algorithm>
+
 #include "conv/tiles.hpp"
 #include "primitives/cpu/parallel.hpp"
 
@@ -11,6 +13,7 @@ void fill_tile(const MapView& map, const RowOrder& order, const TilesView& tiles
   for (int i = 0; i < tile_rows; ++i) rows[i] = order.row_at(tile, i, tiles.rows);
   for (int i = 0; i < count; ++i) tiles.places[rows[i]] = static_cast<int32_t>(first + i);
 
+  std::fill_n(tiles.slots + tile * tiles.taps, tiles.taps, -1);
   int slot = 0;
   for (int word = 0; word < tiles.words(); ++word) {
     uint32_t masks[tile_rows] = {};

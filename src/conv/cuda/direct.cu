@@ -43,9 +43,9 @@ struct GatherChannels {
            row = product.input_after(tap, row)) {
 #pragma unroll 1
         for (int in = 0; in < depth; ++in) {
-          const auto a = Pack<T, Width>::at(input + row * channels.all_in() + in);
+          const auto a = load_pack<Width>(input + row * channels.all_in() + in);
           const auto b =
-              Pack<T, Width>::at(weights + tap * strides.tap_stride + in * strides.in_stride);
+              load_pack<Width>(weights + tap * strides.tap_stride + in * strides.in_stride);
 #pragma unroll
           for (int c = 0; c < Width; ++c) {
             sums[c] = fma(widen(a.values[c]), widen(b.values[c]), sums[c]);
@@ -59,8 +59,9 @@ struct GatherChannels {
     for (int c = 0; c < Width; ++c) {
       result.values[c] = narrow<T>(bias != nullptr ? sums[c] + widen(bias[column + c]) : sums[c]);
     }
-    result.store(static_cast<T*>(product.output) + product.tiles.order[place] * channels.all_out() +
-                 column);
+    store_pack(
+        static_cast<T*>(product.output) + product.tiles.order[place] * channels.all_out() + column,
+        result);
   }
 };
 
@@ -88,8 +89,8 @@ struct OuterChannels {
       for (int h = 0; h < chunk; ++h) {
         if (first + h >= share.end) continue;
         const Hit hit = product.hits.list[first + h];
-        a[h] = Pack<T, Width>::at(features + hit.source * channels.all_in());
-        b[h] = Pack<T, Width>::at(gradient + hit.target * channels.all_out());
+        a[h] = load_pack<Width>(features + hit.source * channels.all_in());
+        b[h] = load_pack<Width>(gradient + hit.target * channels.all_out());
       }
 #pragma unroll
       for (int h = 0; h < chunk; ++h) {
@@ -99,7 +100,7 @@ struct OuterChannels {
         }
       }
     }
-    sums.store(static_cast<SumOf<T>*>(partials.sums) + i * Width);
+    store_pack(static_cast<SumOf<T>*>(partials.sums) + i * Width, sums);
   }
 };
 
@@ -108,7 +109,8 @@ constexpr int widest = 16 / sizeof(T);
 
 template <class T>
 bool has_packs(const Channels& channels, const void* a, const void* b) {
-  return channels.depthwise() && channels.groups % widest<T> == 0 && is_aligned(a) && is_aligned(b);
+  return channels.depthwise() && channels.groups % widest<T> == 0 && is_pack_aligned(a) &&
+         is_pack_aligned(b);
 }
 
 template <class T>

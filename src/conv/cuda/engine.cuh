@@ -51,9 +51,7 @@ struct Fragments : Shape {
 /// Makes a step's finished copies visible to the whole block's engine.
 template <class Engine>
 __device__ __forceinline__ void publish_tiles() {
-#if __CUDA_ARCH__ >= 900
-  if constexpr (Engine::asynchronous) asm volatile("fence.proxy.async.shared::cta;" ::: "memory");
-#endif
+  if constexpr (Engine::asynchronous) publish_shared_writes();
   __syncthreads();
 }
 

@@ -10,7 +10,7 @@ using Piece = Pack<T, piece_bytes / sizeof(T)>;
 
 template <class T>
 __device__ __forceinline__ Piece<T> piece_at(const char* address) {
-  return Piece<T>::at(reinterpret_cast<const T*>(address));
+  return load_pack<full_pack<T>>(reinterpret_cast<const T*>(address));
 }
 
 /// For gather products, whose pieces run along the depth.

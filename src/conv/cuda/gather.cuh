@@ -3,23 +3,11 @@
 // copies of the next steps, and of the records that the steps after those need, are under way.
 #pragma once
 
-#include "conv/cuda/bulk.cuh"
 #include "conv/cuda/engine.cuh"
-#include "conv/cuda/operands.cuh"
-#include "core/cuda/launch.cuh"
+#include "conv/cuda/gather_job.cuh"
+#include "primitives/cuda/follower.cuh"
 
 namespace plait::detail::cuda {
-
-struct GatherJob {
-  TilesView tiles;
-  Channels channels;
-  PiecedRows input;
-  const char* weights;
-  WeightImages images;
-  const void* bias;
-  void* output;
-  int64_t first_tile;
-};
 
 template <class Engine>
 struct GatherMemory {
@@ -31,7 +19,7 @@ struct GatherMemory {
   char stages[Engine::stages][Engine::stage_bytes];
   TapRecord records[ring];
   int32_t rows[tile_rows];
-  uint64_t barriers[Engine::stages];
+  CopyBarrier barriers[Engine::stages];
 };
 
 /// A step: which record, which chunk of channels, and which stage holds it.
@@ -55,50 +43,8 @@ struct GatherStep {
 };
 
 template <class Engine>
-__device__ __forceinline__ void write_rows(const GatherJob& job, const Engine& engine,
-                                           const int32_t* rows, int group, int first_column) {
-  using T = typename Engine::Stored;
-  constexpr int count = 8;
-  const int width = job.channels.out;
-#pragma unroll
-  for (int run = 0; run < Engine::width / column_run; ++run) {
-    const int column =
-        first_column + Engine::first_column() + run * column_run + lane_id() % 4 * count;
-    if (column >= width) continue;
-    const int at = group * width + column;
-    SumOf<T> bias[count] = {};
-    if (job.bias != nullptr) {
-#pragma unroll
-      for (int c = 0; c < count; ++c) {
-        if (column + c < width) bias[c] = widen(static_cast<const T*>(job.bias)[at + c]);
-      }
-    }
-#pragma unroll
-    for (int r = 0; r < 2 * Engine::bands; ++r) {
-      const int32_t row = rows[Engine::row_of(r / 2, r % 2)];
-      if (row < 0) continue;
-      Pack<T, count> values;
-#pragma unroll
-      for (int c = 0; c < count; c += 2) {
-        const auto* sums = &engine.sums[r / 2][run * 16 + c * 2 + r % 2 * 2];
-        narrow_pair(sums[0] + bias[c], sums[1] + bias[c + 1], values.values + c);
-      }
-      T* to = static_cast<T*>(job.output) + row * job.channels.all_out() + at;
-      if (width % count == 0) {
-        values.store(to);
-      } else {
-#pragma unroll
-        for (int c = 0; c < count; ++c) {
-          if (column + c < width) to[c] = values.values[c];
-        }
-      }
-    }
-  }
-}
-
-template <class Engine>
 __global__ void __launch_bounds__(Engine::threads, Engine::blocks)
-    gather_kernel(const __grid_constant__ GatherJob job) {
+    gather_kernel(const __grid_constant__ GatherJob job, int64_t first_tile) {
   using Memory = GatherMemory<Engine>;
   using A = typename Engine::A;
   using B = typename Engine::B;
@@ -110,15 +56,13 @@ __global__ void __launch_bounds__(Engine::threads, Engine::blocks)
 
   const int chunks = job.images.chunks;
   const uint32_t blocks = job.channels.groups * job.images.columns;
-  const int64_t tile = job.first_tile + blockIdx.x / blocks;
+  const int64_t tile = first_tile + blockIdx.x / blocks;
   const auto block = static_cast<int>(blockIdx.x % blocks);
   const int group = block / job.images.columns;
   const char* weights = job.weights + int64_t{block} * job.tiles.taps * chunks * b_bytes;
   const auto* records = reinterpret_cast<const char*>(job.tiles.records_of(tile));
-  const auto barrier = [&](int stage) {
-    return BulkBarrier{shared_address(memory.barriers + stage)};
-  };
 
+  wait_for_leader();
   // The first records are fetched before their count is known, which saves a trip to memory.
   for (int i = thread_id(); i < lesser(+Memory::ahead, job.tiles.taps) * record_pieces;
        i += Engine::threads) {
@@ -130,7 +74,8 @@ __global__ void __launch_bounds__(Engine::threads, Engine::blocks)
   }
   commit_copies();
   const int count = __shfl_sync(all_lanes, job.tiles.counts[tile], 0);
-  if (Engine::asynchronous && thread_id() < Engine::stages) barrier(thread_id()).initialise();
+  if (Engine::asynchronous && thread_id() < Engine::stages)
+    memory.barriers[thread_id()].initialise(1);
   await_copies<0>();
   publish_tiles<Engine>();
 
@@ -144,7 +89,10 @@ __global__ void __launch_bounds__(Engine::threads, Engine::blocks)
           stage, job.input, group, next.chunk * A::panel_width,
           [&](int row) { return record.inputs[row]; });
       if constexpr (Engine::asynchronous) {
-        if (thread_id() == 0) barrier(next.stage).start(stage + a_bytes, image, b_bytes);
+        if (thread_id() == 0) {
+          memory.barriers[next.stage].arrive_expecting(b_bytes);
+          memory.barriers[next.stage].copy(stage + a_bytes, image, b_bytes);
+        }
       } else {
 #pragma unroll
         for (int i = 0; i < b_bytes; i += Engine::threads * piece_bytes) {
@@ -172,7 +120,7 @@ __global__ void __launch_bounds__(Engine::threads, Engine::blocks)
     await_copies<Memory::ahead - 1>();
     publish_tiles<Engine>();
     if constexpr (Engine::asynchronous) {
-      barrier(step.stage).await(step.parity);
+      memory.barriers[step.stage].await(step.parity);
       engine.multiply(memory.stages[step.stage], slices);
       start_next();
       engine.settle();
@@ -182,7 +130,14 @@ __global__ void __launch_bounds__(Engine::threads, Engine::blocks)
     }
   }
   engine.finish();
-  write_rows(job, engine, memory.rows, group, (block - group * job.images.columns) * Engine::n);
+  const int column = (block - group * job.images.columns) * Engine::n + Engine::first_column();
+#pragma unroll
+  for (int band = 0; band < Engine::bands; ++band) {
+    write_rows<typename Engine::Stored>(
+        job, engine.sums[band],
+        {memory.rows[Engine::row_of(band, 0)], memory.rows[Engine::row_of(band, 1)]}, group,
+        column);
+  }
 }
 
 template <class Engine>
@@ -190,19 +145,15 @@ void launch_tiled(const Operation& op, const GatherProduct& product) {
   const Channels& channels = product.channels;
   const WeightImages images{Engine::n, Engine::B::panel_width, ceil_div(channels.out, Engine::n),
                             ceil_div(channels.in, Engine::depth), Engine::parts};
-  const Array weights = pack_weights(op, product, images);
-  const PiecedCopy input(op, product.input, product.input_rows, channels.groups,
-                         channels.in * Engine::size, Engine::parts);
-  GatherJob job{
-      product.tiles, channels,     input.rows(),   static_cast<const char*>(weights.data()),
-      images,        product.bias, product.output, 0};
+  const GatherOperands operands(op, product, images);
   const int64_t blocks = int64_t{channels.groups} * images.columns;
   const int64_t most_tiles = Grid::most_blocks / blocks;
   allow_all_shared_memory(op, reinterpret_cast<const void*>(gather_kernel<Engine>));
-  for (; job.first_tile < job.tiles.tiles(); job.first_tile += most_tiles) {
-    const int64_t tiles = lesser(job.tiles.tiles() - job.first_tile, most_tiles);
-    launch(op, gather_kernel<Engine>,
-           {tiles * blocks, Engine::threads, sizeof(GatherMemory<Engine>)}, job);
+  for (int64_t first = 0; first < product.tiles.tiles(); first += most_tiles) {
+    const int64_t tiles = lesser(product.tiles.tiles() - first, most_tiles);
+    launch_follower(op, gather_kernel<Engine>,
+                    {tiles * blocks, Engine::threads, sizeof(GatherMemory<Engine>)}, operands.job,
+                    first);
   }
 }
 

@@ -76,5 +76,7 @@ void multiply_wgmma(const Operation& op, const GatherProduct& product, int width
 void multiply_wgmma(const Operation& op, const OuterProduct& product, int width);
 void multiply_thirds(const Operation& op, const GatherProduct& product, int width);
 void multiply_thirds(const Operation& op, const OuterProduct& product, int width);
+/// What multiply_wgmma runs for the 16-bit types, at widths of 64 and 128.
+void multiply_paired(const Operation& op, const GatherProduct& product, int width);
 
 }  // namespace plait::detail::cuda

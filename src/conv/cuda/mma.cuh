@@ -2,41 +2,9 @@
 #pragma once
 
 #include "conv/cuda/engine.cuh"
+#include "primitives/cuda/tensor_cores.cuh"
 
 namespace plait::detail::cuda {
-
-template <bool Transposed>
-__device__ __forceinline__ void load_matrices(uint32_t (&to)[4], uint32_t address) {
-#define PLAIT_LDMATRIX(how)                                                           \
-  asm volatile("ldmatrix.sync.aligned.m8n8.x4" how ".shared.b16 {%0,%1,%2,%3}, [%4];" \
-               : "=r"(to[0]), "=r"(to[1]), "=r"(to[2]), "=r"(to[3])                   \
-               : "r"(address)                                                         \
-               : "memory")
-  if constexpr (Transposed) {
-    PLAIT_LDMATRIX(".trans");
-  } else {
-    PLAIT_LDMATRIX("");
-  }
-#undef PLAIT_LDMATRIX
-}
-
-/// 16 rows by 8 columns, over two pieces of depth.
-template <class T>
-__device__ __forceinline__ void mma(float* sums, const uint32_t (&a)[4], uint32_t b0, uint32_t b1) {
-#define PLAIT_MMA(shape, type)                                     \
-  asm("mma.sync.aligned." shape ".row.col.f32." type "." type      \
-      ".f32 {%0,%1,%2,%3}, {%4,%5,%6,%7}, {%8,%9}, {%0,%1,%2,%3};" \
-      : "+f"(sums[0]), "+f"(sums[1]), "+f"(sums[2]), "+f"(sums[3]) \
-      : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "r"(b0), "r"(b1))
-  if constexpr (std::is_same_v<T, Float16>) {
-    PLAIT_MMA("m16n8k16", "f16");
-  } else if constexpr (std::is_same_v<T, BFloat16>) {
-    PLAIT_MMA("m16n8k16", "bf16");
-  } else {
-    PLAIT_MMA("m16n8k8", "tf32");
-  }
-#undef PLAIT_MMA
-}
 
 template <class Shape>
 struct MmaEngine : Fragments<Shape> {

@@ -5,22 +5,24 @@
 namespace plait::detail::cuda {
 namespace {
 
+/// `width` counts Units.
+template <class Unit>
 struct PadGroups {
-  const uint16_t* from;
-  uint16_t* to;
+  const Unit* from;
+  Unit* to;
   int width;
   int pieces;
 
   __device__ void operator()(int64_t i) const {
-    constexpr int count = piece_bytes / sizeof(uint16_t);
+    constexpr int count = full_pack<Unit>;
     const int64_t group = i / pieces;
     const auto first = static_cast<int>(i - group * pieces) * count;
-    Pack<uint16_t, count> piece{};
+    Pack<Unit> piece{};
 #pragma unroll
     for (int c = 0; c < count; ++c) {
-      if (first + c < width) piece.values[c] = from[group * width + first + c];
+      if (first + c < width) piece.values[c] = __ldg(from + group * width + first + c);
     }
-    piece.store(to + i * count);
+    store_pack(to + i * count, piece);
   }
 };
 
@@ -35,7 +37,7 @@ __device__ void store_thirds(const float (&values)[8], char* to, int64_t stride)
   }
 #pragma unroll
   for (int part = 0; part < thirds; ++part) {
-    pieces[part].store(reinterpret_cast<BFloat16*>(to + part * stride));
+    store_pack(reinterpret_cast<BFloat16*>(to + part * stride), pieces[part]);
   }
 }
 
@@ -52,7 +54,7 @@ struct CutGroups {
     const float* first = from + group * width + piece * 8;
     Pack<float, 8> floats{};
     if (whole_pieces) {
-      floats = Pack<float, 8>::at(first);
+      floats = load_pack<8>(first);
     } else {
 #pragma unroll
       for (int c = 0; c < 8; ++c) {
@@ -84,25 +86,27 @@ struct PackPiece {
     const int64_t matrix = image / images.chunks;
     const int64_t block = matrix / taps;
     const int64_t group = block / images.columns;
-    const auto in = static_cast<int>((image - matrix * images.chunks) * pieces + piece) * count;
+    const auto first = static_cast<int>((image - matrix * images.chunks) * pieces + piece) * count;
     const int out = static_cast<int>(block - group * images.columns) * images.width +
                     row / column_run * column_run + row % 8 / 2 * 8 + row % column_run / 8 * 2 +
                     row % 2;
     Pack<T, count> values{};
 #pragma unroll
     for (int c = 0; c < count; ++c) {
-      if (in + c < channels.in && out < channels.out) {
-        values.values[c] = weights.at<T>(matrix - block * taps, group, in + c, out);
+      const int in = first + c;
+      if (in < channels.in && out < channels.out) {
+        values.values[c] = weights.at<T>(matrix - block * taps, group, in, out);
       }
     }
     const uint32_t offset = images.chunk_bytes == 64 ? Swizzled<1, 64>::offset(row, piece)
                                                      : Swizzled<1, 128>::offset(row, piece);
     const int image_bytes = images.width * images.chunk_bytes;
-    char* place = to + image * images.parts * image_bytes + offset;
+    if (i == 0) store_pack(to, Pack<char>{});
+    char* place = to + first_image + image * images.parts * image_bytes + offset;
     if constexpr (cuts) {
       store_thirds(values.values, place, image_bytes);
     } else {
-      values.store(reinterpret_cast<T*>(place));
+      store_pack(reinterpret_cast<T*>(place), values);
     }
   }
 };
@@ -117,12 +121,17 @@ PiecedCopy::PiecedCopy(const Operation& op, const void* data, int64_t rows, int 
     copy_ = op.scratch<uint16_t>(rows * groups * parts * padded / 2);
     for_each(op, rows * groups * pieces,
              CutGroups{static_cast<const float*>(data), reinterpret_cast<char*>(copy_.data()),
-                       group_bytes / 2, pieces, padded == group_bytes && is_aligned(data)});
+                       group_bytes / 2, pieces, padded == group_bytes && is_pack_aligned(data)});
     data = copy_.data();
-  } else if (padded != group_bytes || !is_aligned(data)) {
+  } else if (padded != group_bytes || !is_pack_aligned(data)) {
     copy_ = op.scratch<uint16_t>(rows * groups * padded / 2);
-    for_each(op, rows * groups * pieces,
-             PadGroups{static_cast<const uint16_t*>(data), copy_.data(), group_bytes / 2, pieces});
+    const auto pad = [&]<class Unit>(Unit) {
+      for_each(
+          op, rows * groups * pieces,
+          PadGroups<Unit>{static_cast<const Unit*>(data), reinterpret_cast<Unit*>(copy_.data()),
+                          group_bytes / int{sizeof(Unit)}, pieces});
+    };
+    (reinterpret_cast<uintptr_t>(data) | group_bytes) % 4 == 0 ? pad(uint32_t{}) : pad(uint16_t{});
     data = copy_.data();
   }
   rows_ = {static_cast<const char*>(data), groups * parts * padded, padded};
@@ -131,10 +140,10 @@ PiecedCopy::PiecedCopy(const Operation& op, const void* data, int64_t rows, int 
 Array pack_weights(const Operation& op, const GatherProduct& product, const WeightImages& images) {
   const int taps = product.tiles.taps;
   const int64_t count = int64_t{product.channels.groups} * images.columns * taps * images.chunks;
-  Array packed =
-      op.scratch(DType::uint8, {count, images.parts, int64_t{images.width} * images.chunk_bytes});
+  const int64_t pieces = count * images.width * images.chunk_bytes / piece_bytes;
+  Array packed = op.scratch(DType::uint8, {first_image + pieces * images.parts * piece_bytes});
   const auto pack = [&]<class T>(T) {
-    for_each(op, packed.size() / images.parts / piece_bytes,
+    for_each(op, pieces,
              PackPiece<T>{product.weights, product.channels, images, taps,
                           static_cast<char*>(packed.mutable_data())});
   };

@@ -32,6 +32,9 @@ struct WeightImages {
   int parts;
 };
 
+/// The images begin at this byte. The first word is 0, for a kernel to count with.
+inline constexpr int first_image = 128;
+
 Array pack_weights(const Operation& op, const GatherProduct& product, const WeightImages& images);
 
 }  // namespace plait::detail::cuda

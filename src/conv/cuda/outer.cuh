@@ -7,7 +7,7 @@
 #include "conv/cuda/engine.cuh"
 #include "conv/cuda/operands.cuh"
 #include "conv/split.hpp"
-#include "core/cuda/launch.cuh"
+#include "primitives/cuda/follower.cuh"
 
 namespace plait::detail::cuda {
 
@@ -41,6 +41,8 @@ __global__ void __launch_bounds__(Engine::threads, Engine::blocks)
   extern __shared__ __align__(1024) char tiled_memory[];
   auto& memory = *reinterpret_cast<Memory*>(tiled_memory);
 
+  let_follower_start();
+  wait_for_leader();
   const Channels& channels = job.channels;
   const uint32_t per_group = job.down * job.across;
   const int64_t slot = blockIdx.x / (per_group * channels.groups);
@@ -107,7 +109,7 @@ __global__ void __launch_bounds__(Engine::threads, Engine::blocks)
     if (row >= height || column >= width) return;
     Sum* to = sums + row * channels.all_out() + column;
     if (channels.out % 2 == 0) {
-      Pack<Sum, 2>{first, second}.store(to);
+      store_pack(to, Pack<Sum, 2>{first, second});
     } else {
       to[0] = first;
       if (column + 1 < width) to[1] = second;
@@ -116,9 +118,10 @@ __global__ void __launch_bounds__(Engine::threads, Engine::blocks)
 }
 
 template <class Engine>
-void launch_tiled(const Operation& op, const OuterProduct& product, int waves = 0,
-                  int least_steps = 8) {
-  if (waves == 0) waves = clamped<int64_t>(product.hits.count >> 20, 1, 8);
+void launch_tiled(const Operation& op, const OuterProduct& product) {
+  // A wave costs a set of partial sums, and pays by the rows that it then finds in the cache.
+  const int64_t waves = clamped<int64_t>((product.hits.count - 2 * product.targets) >> 20, 1, 8);
+  constexpr int least_steps = 8;
   const Channels& channels = product.channels;
   const int down = ceil_div(channels.in, Engine::m);
   const int across = ceil_div(channels.out, Engine::n);
@@ -135,8 +138,8 @@ void launch_tiled(const Operation& op, const OuterProduct& product, int waves = 
                      partials.view,     down,     across};
   allow_all_shared_memory(op, reinterpret_cast<const void*>(outer_kernel<Engine>));
   // The partial sums fit in memory, so their blocks fit in a grid.
-  launch(op, outer_kernel<Engine>,
-         {split.count() * blocks, Engine::threads, sizeof(OuterMemory<Engine>)}, job);
+  launch_follower(op, outer_kernel<Engine>,
+                  {split.count() * blocks, Engine::threads, sizeof(OuterMemory<Engine>)}, job);
   add_partials(op, product, partials.view);
 }
 

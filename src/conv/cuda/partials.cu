@@ -2,7 +2,7 @@
 // slots, and the first row then adds the rows.
 #include "conv/cuda/values.cuh"
 #include "conv/split.hpp"
-#include "core/cuda/launch.cuh"
+#include "primitives/cuda/follower.cuh"
 #include "primitives/cuda/warp.cuh"
 
 namespace plait::detail::cuda {
@@ -20,6 +20,7 @@ __global__ void __launch_bounds__(threads)
   const int64_t tap = blockIdx.x % taps;
   const int64_t first = (int64_t{blockIdx.x / taps} * columns + thread_id() % columns) * Width;
   const auto* sums = static_cast<const SumOf<T>*>(partials.sums) + first;
+  wait_for_leader();
   Sums total{};
   const auto add = [&total](const Sums& more) {
 #pragma unroll
@@ -32,7 +33,7 @@ __global__ void __launch_bounds__(threads)
       Sums loaded[batch];
 #pragma unroll
       for (int i = 0; i < batch; ++i, slot += rows) {
-        loaded[i] = slot < end ? Sums::at(sums + slot * size) : Sums{};
+        loaded[i] = slot < end ? load_pack<Width>(sums + slot * size) : Sums{};
       }
 #pragma unroll
       for (const Sums& more : loaded) add(more);
@@ -56,8 +57,8 @@ void add_partials(const Operation& op, const OuterProduct& product, const Partia
   visit_floating(product.dtype, [&]<class T>(T) {
     const int width = size % 4 == 0 ? 4 : 1;
     const int64_t blocks = taps * ceil_div<int64_t>(size / width, threads / rows);
-    launch(op, width == 4 ? add_kernel<T, 4> : add_kernel<T, 1>, {blocks, threads}, partials, taps,
-           size, rows, static_cast<T*>(product.output));
+    launch_follower(op, width == 4 ? add_kernel<T, 4> : add_kernel<T, 1>, {blocks, threads},
+                    partials, taps, size, rows, static_cast<T*>(product.output));
   });
 }
 

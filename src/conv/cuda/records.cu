@@ -31,13 +31,16 @@ __global__ void __launch_bounds__(tile_rows)
     uint32_t present = 0;
     for (const uint32_t taps : slice_masks) present |= taps;
 
-    if (warp_id() == 0 && (present >> lane_id() & 1U) != 0) {
-      const int slot = count + count_bits(present & lanes_below());
-      uint32_t active = 0;
-      for (int s = 0; s < slices; ++s) active |= (slice_masks[s] >> lane_id() & 1U) << s;
-      records[slot].tap = word * word_bits + lane_id();
-      records[slot].slices = active;
-      tiles.slots[tile * tiles.taps + word * word_bits + lane_id()] = slot;
+    if (const int tap = word * word_bits + lane_id(); warp_id() == 0 && tap < tiles.taps) {
+      const int slot =
+          (present >> lane_id() & 1U) != 0 ? count + count_bits(present & lanes_below()) : -1;
+      tiles.slots[tile * tiles.taps + tap] = slot;
+      if (slot >= 0) {
+        uint32_t active = 0;
+        for (int s = 0; s < slices; ++s) active |= (slice_masks[s] >> lane_id() & 1U) << s;
+        records[slot].tap = tap;
+        records[slot].slices = active;
+      }
     }
     while (present != 0) {
       const int filled = lesser(count_bits(present), batch);

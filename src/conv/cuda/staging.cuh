@@ -2,12 +2,10 @@
 #pragma once
 
 #include "conv/cuda/values.cuh"
+#include "primitives/cuda/async_copy.cuh"
 #include "primitives/cuda/warp.cuh"
 
 namespace plait::detail::cuda {
-
-/// The unit of every copy.
-inline constexpr int piece_bytes = 16;
 
 /// [Rows, Bytes], cut into panels at most 128 bytes wide. A row's pieces are permuted as the tensor
 /// cores expect, so that a column of pieces spreads over all banks.
@@ -59,34 +57,6 @@ using GatherTiling =
 template <class T, int M, int N, int Depth, int WarpsM, int WarpsN, int Stages, int Blocks>
 using OuterTiling = Tiling<T, true, M, N, Depth, WarpsM, WarpsN, Stages, Blocks>;
 
-__device__ __forceinline__ uint32_t shared_address(const void* pointer) {
-  return static_cast<uint32_t>(__cvta_generic_to_shared(pointer));
-}
-
-/// Starts copying a piece or, if it is not `present`, writing zeros without reading.
-__device__ __forceinline__ void copy_piece(uint32_t to, const void* from, bool present = true) {
-  asm volatile(
-      "{.reg .pred absent; setp.eq.u32 absent, %2, 0;"
-      " cp.async.cg.shared.global [%0], [%1], 16, absent;}" ::"r"(to),
-      "l"(from), "r"(static_cast<uint32_t>(present))
-      : "memory");
-}
-
-/// Starts a copy through the first-level cache.
-template <int Bytes>
-__device__ __forceinline__ void copy_cached(uint32_t to, const void* from) {
-  asm volatile("cp.async.ca.shared.global [%0], [%1], %2;" ::"r"(to), "l"(from), "n"(Bytes)
-               : "memory");
-}
-
-__device__ __forceinline__ void commit_copies() { asm volatile("cp.async.commit_group;"); }
-
-/// Waits for all but this thread's last `Pending` groups of copies.
-template <int Pending>
-__device__ __forceinline__ void await_copies() {
-  asm volatile("cp.async.wait_group %0;" ::"n"(Pending) : "memory");
-}
-
 /// Rows of [groups, parts, width] values, of which each `width` start on a piece and end on one.
 struct PiecedRows {
   const char* data;
@@ -94,33 +64,52 @@ struct PiecedRows {
   int group_bytes;
 };
 
+/// One instruction, where the compiler's own address takes seven.
+__device__ __forceinline__ const char* row_at(const char* first, int32_t row, int32_t row_bytes) {
+  asm("mad.wide.s32 %0, %1, %2, %0;" : "+l"(first) : "r"(row), "r"(row_bytes));
+  return first;
+}
+
 /// A thread's part in gathering `Parts` Tiles: one column of pieces, in every few rows.
 template <class Tile, int Threads, int Parts>
 struct RowGather {
   static constexpr int rows_at_once = Threads / Tile::pieces;
+  static constexpr int count = Tile::rows / rows_at_once;
   static_assert(rows_at_once % 8 == 0 && Tile::rows % rows_at_once == 0);
 
-  __device__ static int first_row() { return static_cast<int>(threadIdx.x / Tile::pieces); }
+  __device__ static int first_row() {
+    return static_cast<int>(threadIdx.x % Threads / Tile::pieces);
+  }
   __device__ static int piece() { return static_cast<int>(threadIdx.x % Tile::pieces); }
+
+  template <class SourceOf>
+  __device__ __forceinline__ static void find(int32_t (&sources)[count],
+                                              const SourceOf& source_of) {
+#pragma unroll
+    for (int i = 0; i < count; ++i) sources[i] = source_of(first_row() + i * rows_at_once);
+  }
 
   /// Row r comes from row source_of(r), or is 0 if that is negative. So is what lies past the
   /// group.
   template <class SourceOf>
   __device__ __forceinline__ static void start(uint32_t tile, const PiecedRows& rows, int group,
                                                int first_byte, const SourceOf& source_of) {
-    constexpr int count = Tile::rows / rows_at_once;
+    int32_t sources[count];
+    find(sources, source_of);
+    copy(tile, rows, group, first_byte, sources);
+  }
+
+  __device__ __forceinline__ static void copy(uint32_t tile, const PiecedRows& rows, int group,
+                                              int first_byte, const int32_t (&sources)[count]) {
     const int byte = first_byte + piece() * piece_bytes;
     const char* column = rows.data + (group * Parts * rows.group_bytes + byte);
     const uint32_t to = tile + Tile::offset(first_row(), piece());
-    int32_t sources[count];
-#pragma unroll
-    for (int i = 0; i < count; ++i) sources[i] = source_of(first_row() + i * rows_at_once);
 #pragma unroll
     for (int i = 0; i < count; ++i) {
 #pragma unroll
       for (int part = 0; part < Parts; ++part) {
         copy_piece(to + part * Tile::bytes + i * rows_at_once * Tile::panel_width,
-                   column + int64_t{sources[i]} * rows.row_bytes + part * rows.group_bytes,
+                   row_at(column, sources[i], rows.row_bytes) + part * rows.group_bytes,
                    sources[i] >= 0 && byte < rows.group_bytes);
       }
     }

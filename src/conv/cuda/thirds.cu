@@ -35,7 +35,7 @@ struct ThirdsEngine : WgmmaEngine<Shape, 0> {
     const uint64_t a = Base::template describe<A>(tile, slice * slice_rows);
     const uint64_t b =
         Base::template describe<B>(tile + parts * A::bytes, warp / Shape::warps_m * Base::width);
-    PLAIT_ON_SM90A("wgmma.fence.sync.aligned;" :: : "memory");
+    open_wgmmas();
 #pragma unroll
     for (int order = parts - 1; order >= 0; --order) {
 #pragma unroll
@@ -52,7 +52,7 @@ struct ThirdsEngine : WgmmaEngine<Shape, 0> {
         }
       }
     }
-    PLAIT_ON_SM90A("wgmma.commit_group.sync.aligned;" :: : "memory");
+    commit_wgmmas();
   }
 
   __device__ __forceinline__ void settle() {
@@ -60,7 +60,7 @@ struct ThirdsEngine : WgmmaEngine<Shape, 0> {
     if (!started) return;
 #pragma unroll
     for (int i = 0; i < Base::width / 2; ++i) {
-      asm volatile("" : "+f"(step[i])::"memory");  // not to be read before the wait
+      cuda::settle(step[i]);
       this->sums[0][i] += step[i];
     }
   }

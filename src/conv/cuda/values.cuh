@@ -2,6 +2,7 @@
 #pragma once
 
 #include "conv/problem.hpp"
+#include "primitives/cuda/pack.cuh"
 
 namespace plait::detail::cuda {
 
@@ -54,19 +55,6 @@ void visit_half_type(DType dtype, const Visit& visit) {
 template <class Visit>
 void visit_tensor_type(DType dtype, const Visit& visit) {
   dtype == DType::float32 ? visit(float{}) : visit_half_type(dtype, visit);
-}
-
-/// Values that move in one access.
-template <class T, int Count>
-struct alignas(lesser<size_t>(sizeof(T) * Count, 16)) Pack {
-  T values[Count];
-
-  __device__ static Pack at(const T* from) { return *reinterpret_cast<const Pack*>(from); }
-  __device__ void store(T* to) const { *reinterpret_cast<Pack*>(to) = *this; }
-};
-
-inline bool is_aligned(const void* data) {
-  return reinterpret_cast<std::uintptr_t>(data) % 16 == 0;
 }
 
 }  // namespace plait::detail::cuda
