@@ -57,6 +57,12 @@ GpuPlan choose_gpu_plan(const Layout& layout) {
                                  [](const Axis& axis) { return axis.from == 0; });
   const bool copies_vectors = layout.rank == 1 && layout.to_size == 16;
   if (fills || copies_vectors || layout.count() <= 1024) return direct_plan(layout);
+  if (!writes_vectors(layout)) {
+    if (const auto tile = choose_scatter_tile(layout, (layout.to_size < 4 ? 32 : 24) << 10);
+        tile && tile->cost < 2) {
+      if (const auto plan = scatter_plan(layout, *tile, {})) return *plan;
+    }
+  }
   // A tile of many short rows may not fit once it is padded.
   for (TileCosts costs = gpu_tile_costs(layout); costs.most_bytes >= 4096; costs.most_bytes /= 2) {
     const Tile tile = choose_tile(layout, costs);

@@ -6,11 +6,6 @@
 namespace plait::detail::permutation {
 namespace {
 
-constexpr int chunk = 16;
-constexpr int warp = 32;
-
-int round_up(int value, int step) { return ceil_div(value, step) * step; }
-
 /// An axis of a tile, or a factor of one. Strides count bytes.
 struct Digit {
   int extent;
@@ -40,7 +35,7 @@ void split(Digits& digits, size_t place, int low) {
 /// Marks the digits of an output row: the run, or an equal part of a long one. Returns its length.
 int mark_write_row(Digits& digits, const Layout& layout, int width, int least) {
   const int64_t step = layout.axes[0].to * layout.to_size;
-  const int sector = greater(32 / layout.to_size, width);
+  const int unit = greater(sector / layout.to_size, width);
   int length = 1;
   for (size_t d = 0; d < digits.size() && digits[d].to == length * step; ++d) {
     if (length >= least && length % width == 0) break;
@@ -49,7 +44,7 @@ int mark_write_row(Digits& digits, const Layout& layout, int width, int least) {
       split(digits, d, width / length);
     } else {
       for (int low = greater(ceil_div(least, length), 2); 2 * low <= extent; ++low) {
-        if (length * low % sector != 0 || extent % low != 0) continue;
+        if (length * low % unit != 0 || extent % low != 0) continue;
         split(digits, d, low);
         break;
       }
@@ -108,21 +103,6 @@ class Lanes {
   int values_[Places::max_digits][warp] = {};
 };
 
-/// The most distinct words that one bank must serve. Lanes that repeat another's word are free.
-int bank_conflicts(const int* addresses, const int* values, int stride) {
-  int words[warp][warp];
-  int counts[warp] = {};
-  int worst = 0;
-  for (int lane = 0; lane < warp; ++lane) {
-    const unsigned word = static_cast<unsigned>(addresses[lane] + values[lane] * stride) / 4;
-    int* seen = words[word % warp];
-    int& count = counts[word % warp];
-    if (std::find(seen, seen + count, word) == seen + count) seen[count++] = static_cast<int>(word);
-    worst = greater(worst, count);
-  }
-  return worst;
-}
-
 /// Gives the digits outside an input row their strides in shared memory, and returns the bytes
 /// used. For chunks, a stride equals the global one modulo 16, so that aligned chunks stay aligned
 /// however the rows begin. Multiples of 16 are added to spread a warp over the banks.
@@ -144,7 +124,10 @@ int lay_out(Digits& digits, const Lanes& lanes, int row_span, bool chunked) {
     if (*std::max_element(values, values + warp) > 0) {
       int fewest = warp + 1;
       for (int stride = least; stride < least + 8 * chunk && fewest > 1; stride += chunk) {
-        const int conflicts = bank_conflicts(addresses, values, stride);
+        int moved[warp];
+        for (int lane = 0; lane < warp; ++lane)
+          moved[lane] = addresses[lane] + values[lane] * stride;
+        const int conflicts = bank_conflicts(moved);
         if (conflicts < fewest) digit.shared = stride;
         fewest = lesser(fewest, conflicts);
       }
@@ -157,17 +140,8 @@ int lay_out(Digits& digits, const Lanes& lanes, int row_span, bool chunked) {
 
 Places places_of(const Selection& digits, int64_t Digit::* global) {
   Places places;
-  Place reached = 0;
   for (const Digit* digit : digits) {
-    const Place stride = (global == nullptr ? 0 : digit->*global) * 0x10000 + digit->shared;
-    if (places.count == 1) {
-      places.stride = stride;
-    } else if (stride != reached) {
-      places.reciprocals[places.digits] = UINT32_MAX / places.count + 1;
-      places.jumps[places.digits++] = stride - reached;
-    }
-    places.count *= digit->extent;
-    reached = stride * digit->extent;
+    places.append(digit->extent, place_of(global == nullptr ? 0 : digit->*global, digit->shared));
   }
   return places;
 }
@@ -176,8 +150,8 @@ Places places_of(const Selection& digits, int64_t Digit::* global) {
 bool reads_are_aligned(const Layout& layout, const TiledPlan& plan, const Selection& rows) {
   uint64_t bits = layout.from_alignment;
   for (const Digit* digit : rows) bits |= digit->from;
-  for (const TiledPlan::GridAxis& axis : std::span(plan.grid, plan.grid_rank)) {
-    bits |= axis.tile_extent * axis.from | axis.last_start * axis.from;
+  for (const GridAxis& axis : std::span(plan.grid, plan.grid_rank)) {
+    bits |= axis.step * axis.from | axis.last_start * axis.from;
   }
   return bits % chunk == 0;
 }
@@ -202,6 +176,7 @@ std::optional<TiledPlan> tiled_plan(const Layout& layout, const Tile& tile,
   TiledPlan plan;
   plan.store = options.store;
   plan.threads = options.threads;
+  plan.bounds = input_bounds(layout);
   plan.resident_blocks = options.resident_blocks;
   for (const TileAxis& axis : tile_axes_of(layout, tile, options.order)) {
     plan.tiles *= axis.tiles;
@@ -253,7 +228,7 @@ std::optional<TiledPlan> tiled_plan(const Layout& layout, const Tile& tile,
   plan.columns_at =
       round_up(plan.writes_at + plan.writes.count * static_cast<int>(sizeof(Place)), chunk);
   plan.shared_bytes = plan.columns_at + columns * static_cast<int>(sizeof(uint16_t));
-  if (plan.shared_bytes > TiledPlan::most_shared_bytes) return std::nullopt;
+  if (plan.shared_bytes > most_shared_bytes) return std::nullopt;
   return plan;
 }
 

@@ -4,65 +4,10 @@
 #include <optional>
 #include <variant>
 
+#include "permute/scatter_plan.hpp"
 #include "permute/tile.hpp"
 
-// These loops run a few times each, so the preamble of an unrolled one would cost more than it
-// saves.
-#ifdef __CUDA_ARCH__
-#define PLAIT_ROLLED _Pragma("unroll 1")
-#else
-#define PLAIT_ROLLED
-#endif
-
 namespace plait::detail::permutation {
-
-PLAIT_INLINE uint32_t high_product(uint32_t a, uint32_t b) {
-#ifdef __CUDA_ARCH__
-  return __umulhi(a, b);
-#else
-  return static_cast<uint32_t>(uint64_t{a} * b >> 32);
-#endif
-}
-
-/// Division of numbers below 2^31 by a multiplication, after Granlund and Montgomery.
-struct Divisor {
-  uint32_t value = 1;
-  uint32_t multiplier = 1;
-  int shift = 0;
-
-  Divisor() = default;
-  explicit Divisor(int64_t divisor) : value(divisor), shift(bit_length(divisor - 1)) {
-    multiplier = (((uint64_t{1} << shift) - value) << 32) / value + 1;
-  }
-  PLAIT_INLINE uint32_t divide(uint32_t n) const {
-    return (high_product(n, multiplier) + n) >> shift;
-  }
-};
-
-/// A byte offset in global memory, above one of 16 bits in shared memory. These add as integers.
-using Place = int64_t;
-PLAIT_INLINE int64_t global_part(Place place) { return place >> 16; }
-PLAIT_INLINE int shared_part(Place place) { return static_cast<int>(place & 0xFFFF); }
-
-/// A list of places that is described by a few axes.
-struct Places {
-  /// A tile has at most 2^15 elements.
-  static constexpr int max_digits = 15;
-
-  int count = 1;
-  int digits = 0;
-  Place stride = 0;
-  /// For each later axis, 2^32 over the count of the earlier ones, and the jump when it advances.
-  uint32_t reciprocals[max_digits] = {};
-  Place jumps[max_digits] = {};
-
-  PLAIT_INLINE Place operator[](uint32_t index) const {
-    Place place = index * stride;
-    PLAIT_ROLLED
-    for (int d = 0; d < digits; ++d) place += high_product(index, reciprocals[d]) * jumps[d];
-    return place;
-  }
-};
 
 /// How a thread writes.
 enum class Store : uint8_t {
@@ -82,16 +27,6 @@ PLAIT_INLINE constexpr int width_of(Store store, int size) {
 /// A block copies a tile's input rows to shared memory, and gathers its output rows from there.
 struct TiledPlan {
   static constexpr int most_threads = 256;
-  static constexpr int most_shared_bytes = 48 << 10;
-  static constexpr int max_grid_axes = 31;
-
-  struct GridAxis {
-    Divisor tiles;
-    uint32_t tile_extent;
-    int64_t last_start;
-    int64_t from;
-    int64_t to;
-  };
 
   Store store = Store::element;
   int threads = most_threads;
@@ -104,6 +39,7 @@ struct TiledPlan {
   int64_t to_step = 0;
   bool chunked = false;
   int read_bytes = 0;
+  Bounds bounds;
   /// The chunks or elements in an input row.
   Divisor loads;
   /// The stores in an output row, and how many threads share them.
@@ -121,7 +57,7 @@ struct TiledPlan {
   Places writes;
   Places columns;
   int grid_rank = 0;
-  GridAxis grid[max_grid_axes] = {};
+  GridAxis grid[GridAxis::most] = {};
 };
 
 /// A thread finds each element's two addresses by division, and there is no shared memory.
@@ -141,7 +77,7 @@ struct DirectPlan {
   Digit digits[max_axes] = {};
 };
 
-using GpuPlan = std::variant<DirectPlan, TiledPlan>;
+using GpuPlan = std::variant<DirectPlan, TiledPlan, ScatterPlan>;
 
 struct TiledOptions {
   Store store;

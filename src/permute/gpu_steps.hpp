@@ -5,46 +5,21 @@
 
 #include <cstring>
 
+#include "permute/gpu_memory.hpp"
 #include "permute/gpu_plan.hpp"
+
+#ifdef __CUDACC__
+#include "primitives/cuda/async_copy.cuh"
+#endif
 
 namespace plait::detail::permutation {
 
-/// What a thread stores with one instruction.
-template <class T, int Width>
-struct alignas(lesser<size_t>(sizeof(T) * Width, 16)) Group {
-  T elements[Width];
-};
-
-/// The first element of a tile.
-struct TileOrigin {
-  int64_t from;
-  int64_t to;
-};
-
-template <class T>
-PLAIT_INLINE T& at(char* address) {
-  return *reinterpret_cast<T*>(address);
-}
-
-template <class T>
-PLAIT_INLINE const T& at(const char* address) {
-  return *reinterpret_cast<const T*>(address);
-}
-
-PLAIT_INLINE int misalignment(const char* address, int bytes) {
-  return static_cast<int>(reinterpret_cast<uintptr_t>(address) & (bytes - 1));
-}
-
-/// Starts to copy the first `bytes` of an aligned chunk of 16 to shared memory.
-PLAIT_INLINE void copy_chunk(char* shared, const char* global, int bytes) {
+/// Starts to copy an aligned chunk to shared memory.
+PLAIT_INLINE void copy_chunk(char* shared, const char* global) {
 #ifdef __CUDA_ARCH__
-  asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"(
-                   static_cast<uint32_t>(__cvta_generic_to_shared(shared))),
-               "l"(global), "r"(bytes)
-               : "memory");
+  cuda::copy_piece(cuda::shared_address(shared), global);
 #else
-  memset(shared, 0, 16);
-  memcpy(shared, global, bytes);
+  memcpy(shared, global, chunk);
 #endif
 }
 
@@ -58,14 +33,7 @@ PLAIT_INLINE void locate_tile(const TiledPlan& plan, uint32_t tile, int thread, 
   if (thread == plan.threads - 1) {
     TileOrigin origin{0, 0};
     PLAIT_ROLLED
-    for (int k = 0; k < plan.grid_rank; ++k) {
-      const TiledPlan::GridAxis& axis = plan.grid[k];
-      const uint32_t rest = axis.tiles.divide(tile);
-      const int64_t start = lesser<int64_t>(
-          uint64_t{tile - rest * axis.tiles.value} * axis.tile_extent, axis.last_start);
-      origin = {origin.from + start * axis.from, origin.to + start * axis.to};
-      tile = rest;
-    }
+    for (int k = 0; k < plan.grid_rank; ++k) plan.grid[k].advance(tile, origin);
     at<TileOrigin>(shared + plan.origin_at) = origin;
   }
   fill_table(plan.reads, shared + plan.reads_at, thread, plan.threads);
@@ -74,10 +42,12 @@ PLAIT_INLINE void locate_tile(const TiledPlan& plan, uint32_t tile, int thread, 
 /// Step 2: consecutive threads load consecutive chunks. The output's tables are made meanwhile.
 template <class From>
 PLAIT_INLINE void load_tile(const TiledPlan& plan, const char* from, int thread, char* shared) {
-  from += at<TileOrigin>(shared + plan.origin_at).from;
+  const int64_t origin = at<TileOrigin>(shared + plan.origin_at).from;
+  from += origin;
   const int loads = plan.reads.count * static_cast<int>(plan.loads.value);
   if (plan.chunked) {
     const int shift = misalignment(from, 16);
+    const Bounds bounds{plan.bounds.lowest - origin, plan.bounds.bytes};
     PLAIT_ROLLED
     for (int i = thread; i < loads; i += plan.threads) {
       const uint32_t row = plan.loads.divide(i);
@@ -85,8 +55,16 @@ PLAIT_INLINE void load_tile(const TiledPlan& plan, const char* from, int thread,
       const int start = shared_part(place) + shift;
       const int offset = static_cast<int>(i - row * plan.loads.value) * 16 - (start & 15);
       if (offset >= plan.read_bytes) continue;
-      copy_chunk(shared + (start + offset), from + global_part(place) + offset,
-                 lesser(plan.read_bytes - offset, 16));
+      char* target = shared + (start + offset);
+      const int64_t source = global_part(place) + offset;
+      if (bounds.hold(source, chunk)) {
+        copy_chunk(target, from + source);
+        continue;
+      }
+      PLAIT_ROLLED
+      for (int byte = 0; byte < chunk; byte += sizeof(From)) {
+        if (bounds.hold(source + byte, 1)) at<From>(target + byte) = at<From>(from + source + byte);
+      }
     }
   } else {
     for (int i = thread; i < loads; i += plan.threads) {
@@ -209,12 +187,5 @@ PLAIT_INLINE void move_directly(const DirectPlan& plan, const char* from, char* 
     at<To>(to + targets[j]) = map(values[j]).elements[0];
   }
 }
-
-struct Unchanged {
-  template <class Values>
-  PLAIT_INLINE Values operator()(const Values& values) const {
-    return values;
-  }
-};
 
 }  // namespace plait::detail::permutation

@@ -11,6 +11,7 @@
 #include "permute/cuda/launch.hpp"
 #include "permute/gpu_steps.hpp"
 #include "permute/operators.hpp"
+#include "permute/scatter_steps.hpp"
 
 namespace plait::test {
 namespace {
@@ -118,18 +119,48 @@ Tile random_tile(Random& random, const Layout& layout) {
   return tiles[random.below(std::ssize(tiles))];
 }
 
-/// Runs a GPU plan's threads one after another, barrier by barrier.
+std::optional<ScatterPlan> random_scatter_plan(Random& random, const Layout& layout) {
+  std::vector<ScatterTile> tiles;
+  if (!choose_scatter_tile(layout, random.among({512, 2048, 16384}), &tiles)) return std::nullopt;
+  return scatter_plan(layout, tiles[random.below(std::ssize(tiles))],
+                      {random.among({64, 256}), random.among({8, 64})});
+}
+
+// These run a GPU plan's threads one after another, barrier by barrier.
+
 template <class T>
-void emulate(const Problem& problem, const GpuPlan& any, uint32_t first_tile = 0) {
-  if (const auto* plan = std::get_if<DirectPlan>(&any)) {
-    for (int64_t block = 0; block * plan->threads * plan->per_thread < plan->count; ++block) {
-      for (int thread = 0; thread < plan->threads; ++thread) {
-        move_directly<T, T>(*plan, problem.from, problem.to, block, thread, Unchanged{});
+void emulate(const Problem& problem, const DirectPlan& plan) {
+  for (int64_t block = 0; block * plan.threads * plan.per_thread < plan.count; ++block) {
+    for (int thread = 0; thread < plan.threads; ++thread) {
+      move_directly<T, T>(plan, problem.from, problem.to, block, thread, Unchanged{});
+    }
+  }
+}
+
+template <class T>
+void emulate(const Problem& problem, const ScatterPlan& plan, uint32_t first_tile = 0) {
+  constexpr int size = sizeof(T);
+  if constexpr (can_scatter(size, size)) {
+    for (uint32_t tile = first_tile; tile < plan.tiles; ++tile) {
+      std::vector<char> shared(plan.shared_bytes, 0x5A);
+      ScatterSite site{};
+      bool near_end = false;
+      for (int t = 0; t < plan.threads; ++t) {
+        site = locate_rows<size>(plan, tile, t, shared.data());
+        near_end |= site.near_end;
+      }
+      for (int t = 0; t < plan.threads; ++t) {
+        scatter_tile<size>(plan, problem.from, near_end, t, shared.data());
+      }
+      for (int t = 0; t < plan.threads; ++t) {
+        write_runs<T>(plan, site, problem.to, t, shared.data(), Unchanged{});
       }
     }
-    return;
   }
-  const auto& plan = std::get<TiledPlan>(any);
+}
+
+template <class T>
+void emulate(const Problem& problem, const TiledPlan& plan, uint32_t first_tile = 0) {
   auto* store = store_tile<T, T, Store::element, Unchanged>;
   if (plan.store == Store::vector) store = store_tile<T, T, Store::vector, Unchanged>;
   if (plan.store == Store::shifted) store = store_tile<T, T, Store::shifted, Unchanged>;
@@ -184,9 +215,10 @@ TEST_P(PermuteKernels, EveryKernelMovesEveryElementAndNothingElse) {
   }
   if (GetParam() != Backend::cuda && GetParam() != Backend::baseline) return;
 
-  force_each(5, [&](const Problem& problem, int variant) {
+  force_each(6, [&](const Problem& problem, int variant) {
     const Layout& layout = problem.layout;
     std::optional<GpuPlan> plan = variant == 3 ? direct_plan(layout) : choose_gpu_plan(layout);
+    if (variant == 5) plan = random_scatter_plan(random, layout);
     if (variant < 3) {
       plan = tiled_plan(layout, random_tile(random, layout),
                         {static_cast<Store>(variant),
@@ -201,7 +233,9 @@ TEST_P(PermuteKernels, EveryKernelMovesEveryElementAndNothingElse) {
       return true;
     }
 #endif
-    visit_bits(layout.to_size, [&]<class T>(T) { emulate<T>(problem, *plan); });
+    visit_bits(layout.to_size, [&]<class T>(T) {
+      std::visit([&](const auto& chosen) { emulate<T>(problem, chosen); }, *plan);
+    });
     return true;
   });
 }
@@ -238,8 +272,8 @@ TEST(PermutePlanner, TiledAddressesPass2To32) {
   const Problem problem =
       problem_of({from, DType::uint8, {side, side}, {1, side}, {}},
                  {to, DType::uint8, {side, side}, {side, 1}, {}}, UnaryOp::identity, 1);
-  const GpuPlan plan = choose_gpu_plan(problem.layout);
-  emulate<uint8_t>(problem, plan, std::get<TiledPlan>(plan).tiles - 1);
+  const auto plan = std::get<ScatterPlan>(choose_gpu_plan(problem.layout));
+  emulate<uint8_t>(problem, plan, plan.tiles - 1);
   for (int i = 0; i < 100; ++i) EXPECT_EQ(to[corner(i % 10, i / 10)], i + 1);
   munmap(from, 2 * count);
 }

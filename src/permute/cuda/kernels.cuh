@@ -1,38 +1,18 @@
-// The two kernels. Their steps are in gpu_steps.hpp.
+// The kernels. Their steps are in gpu_steps.hpp and scatter_steps.hpp.
 #pragma once
 
-#include "core/cuda/launch.cuh"
 #include "permute/gpu_steps.hpp"
 #include "permute/operators.hpp"
+#include "permute/scatter_steps.hpp"
+#include "primitives/cuda/follower.cuh"
 
 namespace plait::detail::permutation {
 
-/// From sm_90 on, these kernels start and find their places while the kernel before them is ending
-/// (programmatic dependent launch). They must call this before they touch global memory.
+/// These kernels find their places while the kernel before them is ending, and call this before
+/// they touch global memory.
 __device__ __forceinline__ void wait_for_earlier_kernels() {
-#if __CUDA_ARCH__ >= 900
-  asm volatile("griddepcontrol.launch_dependents;");
-  asm volatile("griddepcontrol.wait;" ::: "memory");
-#endif
-}
-
-/// Whether the code that the operation's GPU runs has that wait.
-bool starts_early(const Operation& op);
-
-/// What a block needs, or more, so that no more than the plan's resident_blocks fit.
-int shared_bytes_for(const Operation& op, const TiledPlan& plan);
-
-template <class Plan, class Map>
-void launch_early(const Operation& op, void (*kernel)(Plan, const char*, char*, Map),
-                  int64_t blocks, int shared_bytes, const Plan& plan, const Problem& problem,
-                  const Map& map) {
-  cudaLaunchAttribute early{};
-  early.id = cudaLaunchAttributeProgrammaticStreamSerialization;
-  early.val.programmaticStreamSerializationAllowed = 1;
-  const cudaLaunchConfig_t config{
-      dim3(blocks), dim3(plan.threads),        static_cast<size_t>(shared_bytes), op.stream(),
-      &early,       starts_early(op) ? 1U : 0U};
-  cuda::check(op.name(), cudaLaunchKernelEx(&config, kernel, plan, problem.from, problem.to, map));
+  cuda::let_follower_start();
+  cuda::wait_for_leader();
 }
 
 /// A block owns one tile. Several blocks share a multiprocessor, so some load while others store.
@@ -45,9 +25,23 @@ __global__ void __launch_bounds__(TiledPlan::most_threads)
   __syncthreads();
   wait_for_earlier_kernels();
   load_tile<From>(plan, from, thread, tile_memory);
-  asm volatile("cp.async.wait_all;" ::: "memory");
+  cuda::await_all_copies();
   __syncthreads();
   store_tile<From, To, Kind>(plan, from, to, thread, tile_memory, map);
+}
+
+/// The same, for rows that begin anywhere.
+template <class T, class Map>
+__global__ void __launch_bounds__(ScatterPlan::most_threads, 5)
+    scatter_tiles(const __grid_constant__ ScatterPlan plan, const char* from, char* to, Map map) {
+  extern __shared__ __align__(128) char tile_memory[];
+  const int thread = static_cast<int>(threadIdx.x);
+  const ScatterSite site = locate_rows<sizeof(T)>(plan, blockIdx.x, thread, tile_memory);
+  const bool near_end = __syncthreads_or(site.near_end) != 0;
+  wait_for_earlier_kernels();
+  scatter_tile<sizeof(T)>(plan, from, near_end, thread, tile_memory);
+  __syncthreads();
+  write_runs<T>(plan, site, to, thread, tile_memory, map);
 }
 
 /// Consecutive threads own consecutive elements of the output.
@@ -59,13 +53,29 @@ __global__ void __launch_bounds__(DirectPlan::threads)
   move_directly<From, To>(plan, from, to, blockIdx.x, static_cast<int>(threadIdx.x), map);
 }
 
+/// What a block needs, or more, so that no more than the plan's resident_blocks fit.
+inline int shared_bytes_for(const Operation& op, const TiledPlan& plan) {
+  if (plan.resident_blocks == 0) return plan.shared_bytes;
+  constexpr int margin = 2048;  // the system takes 1 kB of each block's share, and rounds up
+  const int share = cuda::limits_of(op.device()).shared_bytes / plan.resident_blocks - margin;
+  return clamped(share, plan.shared_bytes, most_shared_bytes);
+}
+
 template <class From, class To, class Map>
 void launch_plan(const Operation& op, const Problem& problem, const GpuPlan& any, const Map& map) {
+  const auto launch = [&](auto kernel, const auto& plan, int64_t blocks, size_t shared_bytes) {
+    cuda::launch_follower(op, kernel, {blocks, plan.threads, shared_bytes}, plan, problem.from,
+                          problem.to, map);
+  };
   if (const auto* plan = std::get_if<DirectPlan>(&any)) {
     const int64_t blocks =
         ceil_div<int64_t>(plan->count, DirectPlan::threads * DirectPlan::per_thread);
-    launch_early(op, permute_directly<From, To, Map>, blocks, 0, *plan, problem, map);
-    return;
+    return launch(permute_directly<From, To, Map>, *plan, blocks, 0);
+  }
+  if constexpr (can_scatter(sizeof(From), sizeof(To))) {
+    if (const auto* plan = std::get_if<ScatterPlan>(&any)) {
+      return launch(scatter_tiles<From, Map>, *plan, plan->tiles, plan->shared_bytes);
+    }
   }
   const auto& plan = std::get<TiledPlan>(any);
   auto* kernel = permute_tiles<From, To, Store::element, Map>;
@@ -75,7 +85,7 @@ void launch_plan(const Operation& op, const Problem& problem, const GpuPlan& any
   if constexpr (sizeof(To) <= 4) {
     if (plan.store == Store::shifted) kernel = permute_tiles<From, To, Store::shifted, Map>;
   }
-  launch_early(op, kernel, plan.tiles, shared_bytes_for(op, plan), plan, problem, map);
+  launch(kernel, plan, plan.tiles, shared_bytes_for(op, plan));
 }
 
 }  // namespace plait::detail::permutation
