@@ -199,7 +199,8 @@ TEST_P(MapKernel, GivesOneAnswerUnderEveryPlan) {
                                drawn.num_offsets(),
                                {}};
     const Ints expected = reference_map(drawn.sources, drawn.targets, drawn.offsets);
-    for (const int items : {1, 2, 4}) {
+    for (const int items : {1, 2, 4, 6}) {
+      if (items == 6 && !detail::cuda::has_fixed_rows(problem)) continue;
       const Array map =
           upload(Ints(expected.size(), -7), one_of(random, {DType::int32, DType::int64}));
       problem.map = detail::sink_of(map);

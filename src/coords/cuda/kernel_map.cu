@@ -195,6 +195,9 @@ template <class T, int Dims>
 auto kernel_for(const MapProblem& problem, const MapPlan& plan) {
   return visit_index(problem.map.size == 4 ? DType::int32 : DType::int64, [&]<class Index>(Index) {
     if (plan.items == 1) return &map_kernel<T, Dims, 1, Index>;
+    if constexpr (Dims != 0) {
+      if (plan.items == 6) return &map_kernel<T, Dims, 6, Index>;
+    }
     return plan.items == 2 ? &map_kernel<T, Dims, 2, Index> : &map_kernel<T, Dims, 4, Index>;
   });
 }
@@ -205,8 +208,8 @@ auto kernel_for(const MapProblem& problem, const MapPlan& plan) {
 void find_neighbors(const Operation& op, const MapProblem& problem, const MapPlan& plan) {
   const auto kernel = problem.targets.dtype == DType::int64
                           ? mapping::kernel_for<int64_t, 0>(problem, plan)
-                      : problem.targets.dims == 3 ? mapping::kernel_for<int32_t, 3>(problem, plan)
-                                                  : mapping::kernel_for<int32_t, 0>(problem, plan);
+                      : has_fixed_rows(problem) ? mapping::kernel_for<int32_t, 3>(problem, plan)
+                                                : mapping::kernel_for<int32_t, 0>(problem, plan);
   const int64_t tiles = count_tiles(problem.targets.batches, plan.tile());
   const int64_t chunks = ceil_div<int64_t>(problem.num_offsets, plan.offsets);
   for (int64_t tile = 0; tile < tiles; tile += Grid::most_blocks) {

@@ -11,7 +11,7 @@ struct MapPlan {
   /// Blocks on one multiprocessor. With more, the search spills registers and slows by a tenth.
   static constexpr int resident_blocks = 4;
 
-  /// Targets per thread: 1, 2 or 4.
+  /// Targets per thread: 1, 2, 4 or, with fixed rows, 6.
   int items;
   /// Offsets per block.
   int offsets;
@@ -20,6 +20,11 @@ struct MapPlan {
 
   int tile() const { return threads * items; }
 };
+
+/// Whether a kernel is compiled for these rows, which leaves it registers to spare.
+inline bool has_fixed_rows(const MapProblem& problem) {
+  return problem.targets.dtype == DType::int32 && problem.targets.dims == 3;
+}
 
 /// Among how many blocks a tile's offsets are divided, when the GPU has room for `spare` a tile.
 inline int64_t count_chunks(int64_t offsets, int64_t spare) {
@@ -36,12 +41,16 @@ inline int64_t count_chunks(int64_t offsets, int64_t spare) {
 inline MapPlan plan_map(const MapProblem& problem, int multiprocessors) {
   const int64_t targets = problem.targets.count();
   const int64_t density = ceil_div(problem.sources.count(), targets);
+  const int64_t resident = int64_t{MapPlan::resident_blocks} * multiprocessors;
   // A large tile spreads a block's set-up over more targets. It must still give every
-  // multiprocessor a block, be filled by a typical cloud, and have a window that fits.
-  for (MapPlan plan{4, 0, 24 * 1024};; plan.items /= 2) {
+  // multiprocessor a block, be filled by a typical cloud, and have a window that fits. The largest
+  // pays only where blocks would otherwise wait their turn.
+  const bool is_crowded = count_tiles(problem.targets.batches, 4 * MapPlan::threads) > resident;
+  for (MapPlan plan{is_crowded && has_fixed_rows(problem) ? 6 : 4, 0, 0};;
+       plan.items -= plan.items > 2 ? 2 : 1) {
+    plan.window_bytes = (plan.items == 6 && problem.num_offsets > 64 ? 32 : 24) << 10;
     const int64_t tiles = count_tiles(problem.targets.batches, plan.tile());
-    const int64_t chunks = count_chunks(
-        problem.num_offsets, int64_t{MapPlan::resident_blocks} * multiprocessors / tiles);
+    const int64_t chunks = count_chunks(problem.num_offsets, resident / tiles);
     plan.offsets = static_cast<int>(ceil_div(problem.num_offsets, chunks));
     const bool suits = tiles * chunks >= multiprocessors &&
                        targets >= plan.tile() * problem.targets.batches.clouds &&

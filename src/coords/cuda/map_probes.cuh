@@ -22,7 +22,7 @@ struct Probes {
 #pragma unroll
     for (int i = 0; i < Items; ++i) at[i] = pivot <= keys[i] ? rest : first;
     // The steps that windows of about a tile need have constant sizes.
-    constexpr int unrolled = Items == 4 ? 9 : Items == 2 ? 8 : 7;
+    constexpr int unrolled = Items >= 3 ? 9 : Items == 2 ? 8 : 7;
     const int last_looped = levels >= unrolled ? 1 << unrolled : 1;
 #pragma unroll 1
     for (int step = 1 << levels >> 1; step >= last_looped; step >>= 1) advance(step);
