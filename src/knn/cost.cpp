@@ -52,7 +52,7 @@ double time_on_gpu(KnnAlgorithm algorithm, const SearchShape& shape) {
   // With fewer queries than fill the chip, a kernel takes as long as if they did.
   const auto filled = [&](double least) { return greater(w.queries, least); };
   const double wide = w.words / w.dims;
-  const double long_list = 2 + w.k * (0.08 + w.k * 4e-4);
+  const double long_list = 2 + w.k * (shape.k <= 100 ? 0.08 + w.k * 4e-4 : 0.2);
   if (algorithm == spatial) {
     const double list = shape.k <= 256 ? 0.5 + w.k * 0.05 : w.k * w.k * 1e-3;
     return 3e4 + w.unbuilt * (7e4 + w.references * 0.13) + filled(8e3) * list * wide;
@@ -71,8 +71,7 @@ double time_on_gpu(KnnAlgorithm algorithm, const SearchShape& shape) {
     return 1e4 + filled(4e4) * (w.seen * (w.words + 2) * word + lists);
   }
   const auto slices = static_cast<double>(cuda::slices_of(static_cast<int64_t>(w.seen), shape.k));
-  const double lists =
-      algorithm == bitonic ? 0.5 + w.entries * 0.013 : 1 + w.entries * (0.04 + w.k * 2e-4);
+  const double lists = algorithm == bitonic ? 0.5 + w.entries * 0.013 : 3 + w.entries * 0.028;
   return 1.2e4 + w.references * w.words * 5e-3 +
          filled(1e4 / slices) * (std::ceil(w.seen / 256) * 256 * (w.words + 4) * 8e-5 + lists);
 }

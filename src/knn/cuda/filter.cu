@@ -4,6 +4,7 @@
 #include "knn/cuda/rounding.cuh"
 #include "knn/cuda/row_list.cuh"
 #include "knn/cuda/scores.hpp"
+#include "primitives/cuda/async_copy.cuh"
 
 namespace plait::detail::cuda {
 namespace {
@@ -88,7 +89,7 @@ template <class T>
 __device__ __forceinline__ T distance_between(const T* __restrict__ a, const T* __restrict__ b,
                                               int dims, bool aligned) {
   for (int i = 0; i < lesser(dims, 256); i += 128 / sizeof(T)) {
-    asm volatile("prefetch.global.L2 [%0];" ::"l"(b + i));
+    prefetch_line(b + i);
   }
   if (!aligned) return squared_distance(a, b, dims);
   T sum = 0;

@@ -82,6 +82,7 @@ class RowList {
       own[i] = place < count ? staged[place] : Candidate<T>::none();
     }
     sort_warp(own);
+    __syncwarp();
 #pragma unroll
     for (int i = 0; i < Depth; ++i) staged[lane_id() * Depth + i] = own[i];
     __syncwarp();
