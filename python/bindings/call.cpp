@@ -5,6 +5,7 @@
 #include <memory>
 #include <unordered_map>
 
+#include "core/cuda/runtime.hpp"
 #include "primitives/copy.hpp"
 
 namespace plait::python {
@@ -226,6 +227,10 @@ Context Call::context() {
     context = Context::cuda(device_.index(), static_cast<Stream>(stream));
   }
   return library_->empty.is_none() ? context : context.with_allocator(*library_);
+}
+
+void Call::finish() const noexcept {
+  if (library_->empty.is_none()) detail::cuda::synchronize_device(device_.index());
 }
 
 nb::object Call::output(Array result) {

@@ -54,6 +54,7 @@ class Call {
   auto run(const Work& work) {
     const Context ready = context();
     const nb::gil_scoped_release unlocked;
+    const Finish finish(*this);
     return work(ready);
   }
 
@@ -71,6 +72,22 @@ class Call {
   const char* name() const { return name_; }
 
  private:
+  /// Waits for the work, if the library does not share its stream: it could otherwise reuse an
+  /// input's memory as soon as the call has returned or failed.
+  class Finish {
+   public:
+    explicit Finish(const Call& call) : call_(call) {}
+    Finish(const Finish&) = delete;
+    Finish& operator=(const Finish&) = delete;
+    ~Finish() {
+      if (call_.device_.is_cuda()) call_.finish();
+    }
+
+   private:
+    const Call& call_;
+  };
+
+  void finish() const noexcept;
   Library* find_library(const char* argument, nb::handle array) const;
   View describe(const char* argument, const Library& library, nb::handle array);
   View describe_in_python(const char* argument, const Library& library, nb::handle array);

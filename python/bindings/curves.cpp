@@ -12,6 +12,7 @@ using Scan = DynamicSpaceFillingCurve;
 constexpr const char* scan_name = "SpaceFillingCurve";
 
 int small_integer(const Call& call, const char* argument, handle value) {
+  if (int plain = 0; nb::try_cast(value, plain, false)) return plain;
   const int64_t wide = call.integer(argument, value);
   if (wide != static_cast<int>(wide)) {
     detail::fail(call.name(), argument, " is out of range, got ", wide);

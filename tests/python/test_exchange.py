@@ -187,6 +187,15 @@ def test_work_follows_pytorchs_current_stream(cuda):
         assert order.tolist() == np.lexsort(host.T[::-1]).tolist()
 
 
+def test_a_plan_has_read_its_jax_input_before_jax_can_reuse_it(cuda):
+    jax = pytest.importorskip("jax")
+    table = jax.device_put(np.zeros((1, 1000), np.int32), jax.devices("cuda")[0])
+    for _ in range(2):  # loading a kernel waits anyway
+        torch.cuda._sleep(200_000_000)
+        plait.ConvPlan(table, 1, validate=False)
+        assert torch.cuda.default_stream().query()
+
+
 def test_work_follows_cupys_current_stream(cuda):
     cupy = pytest.importorskip("cupy")
     rows = cupy.asarray(ROWS[ORDER])
