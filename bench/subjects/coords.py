@@ -15,7 +15,9 @@ REACH = 40
 KERNELS = {
     "3x3x3 map": plait.kernel_offsets(3, 3),
     "5x5x5 map": plait.kernel_offsets(3, 5),
-    "27 scattered offsets": np.random.RandomState(0).randint(-REACH, REACH, (27, 3), np.int32),
+    "27 scattered offsets": np.random.RandomState(0)
+    .randint(-REACH, REACH, (27, 3))
+    .astype(np.int32),
 }
 
 
