@@ -87,6 +87,25 @@ TEST_P(Sort, KeysThatCrowdWithinTheirRange) {
   }
 }
 
+TEST_P(Sort, LongKeysThatTieOnTheirLeadingBits) {
+  Random random(1);
+  const int64_t rows = brief() ? 3000 : 200000;
+  for (const int64_t ties : {1, 3, 400, 50000}) {
+    for (const int64_t step : Ints{1, 1 << 22, int64_t{1} << 45}) {
+      Batch batch = Region{DType::int64, {0, 0}, {1, 1}, 0}.fill(random, rows, ties == 3 ? 2 : 1);
+      for (int64_t row = 0; row < rows; ++row) {
+        batch.values[2 * row] = between(random, 1, ties) * step + between(random, 0, 1);
+        batch.values[2 * row + 1] = row == 7 && step == 1 ? INT64_MIN : between(random, 0, 999);
+      }
+      const Array boundaries = upload(batch.boundaries);
+      const Array coordinates = upload(batch.values, batch.dtype, batch.shape());
+      ASSERT_EQ(integers(arg_sort_coordinates(context(), coordinates, {.batch_dims = boundaries})),
+                reference_order(batch))
+          << ties << " ties, " << step << " apart";
+    }
+  }
+}
+
 TEST_P(Sort, AnyIntegerTypeThatHoldsTheRows) {
   Ints values(256);
   std::iota(values.rbegin(), values.rend(), 0);

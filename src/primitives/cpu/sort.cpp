@@ -1,196 +1,221 @@
-// Items are split by their leading bits until a bucket fits the cache, and each bucket is then
-// sorted from its lowest digit up. So memory is crossed about once, however long the keys are.
+// Each cloud is sorted by itself, with keys fitted to its own bounds. Where those are too long for
+// an item, their leading bits go first, and rows that tie on them get keys of their own. So a far
+// outlier, which lengthens every key, does not make every row pay for all its bits.
 #include "primitives/sort.hpp"
 
 #include <algorithm>
-#include <array>
 #include <mutex>
 #include <numeric>
-#include <utility>
+#include <vector>
 
 #include "primitives/cpu/box.hpp"
 #include "primitives/cpu/isa.hpp"
 #include "primitives/cpu/parallel.hpp"
+#include "primitives/cpu/radix.hpp"
 #include "primitives/keys.hpp"
 
 namespace plait::detail::cpu {
 namespace {
 
 constexpr int64_t grain = 16384;
-constexpr int64_t cached_items = 16384;  // with their spare, 256 kB
-constexpr int cached_digit_bits = 11;
-constexpr int split_bits = 8;
-constexpr int split_radix = 1 << split_bits;
-using Counts = std::array<int64_t, split_radix>;
 
-/// Items to be sorted by bits [low, high), and as much spare room. The result goes to `goal`,
-/// which is one of the two.
-struct Bucket {
-  uint64_t* items;
-  uint64_t* spare;
-  uint64_t* goal;
-  int64_t count;
-  int low;
-  int high;
+/// Items that are sorted among themselves, and the threads that do it.
+struct Run {
+  int64_t begin;
+  int64_t end;
+  int threads;
+  Counts* tables;
+
+  int64_t size() const { return end - begin; }
+
+  template <class Body>
+  void for_each_range(const Body& body) const {
+    if (size() <= grain) return body(begin, end);
+    parallel_for(threads, size(), grain,
+                 [&](int64_t first, int64_t last) { body(begin + first, begin + last); });
+  }
 };
 
-void sort_by_insertion(const Bucket& bucket) {
-  uint64_t* sorted = bucket.goal;
-  for (int64_t i = 0; i < bucket.count; ++i) {
-    const uint64_t item = bucket.items[i];
-    int64_t place = i;
-    for (; place > 0 && sorted[place - 1] >> bucket.low > item >> bucket.low; --place) {
-      sorted[place] = sorted[place - 1];
-    }
-    sorted[place] = item;
+/// Calls sort(part) on each part. end_of(i, limit) is where the part that holds item i ends, and
+/// reads only items from i up to the limit.
+template <class EndOf, class Sort>
+void for_each_part(const Run& run, const EndOf& end_of, const Sort& sort) {
+  // A task has whole parts. Only its last can be too large for one thread's share.
+  const int64_t large = greater(run.size() / run.threads / 2, 2 * grain);
+  std::vector<Run> tasks;
+  for (int64_t begin = run.begin; begin < run.end; begin = tasks.back().end) {
+    tasks.push_back(
+        {begin, end_of(lesser(begin + grain, run.end) - 1, run.end), run.threads, run.tables});
   }
-}
-
-void sort_in_cache(Bucket bucket) {
-  const int most_bits = lesser(bit_length(bucket.count), cached_digit_bits);
-  uint32_t places[1 << cached_digit_bits];
-  for (int shift = bucket.low; shift < bucket.high;) {
-    const Digit digit = Digit::lowest(shift, bucket.high, most_bits);
-    shift += digit.bits;
-    std::fill_n(places, 1 << digit.bits, 0);
-    const std::span items(bucket.items, bucket.count);
-    for (const uint64_t item : items) ++places[digit(item)];
-    if (places[digit(items[0])] == bucket.count) continue;
-    std::exclusive_scan(places, places + (1 << digit.bits), places, 0U);
-    for (const uint64_t item : items) bucket.spare[places[digit(item)]++] = item;
-    std::swap(bucket.items, bucket.spare);
-  }
-  if (bucket.items != bucket.goal) std::copy_n(bucket.items, bucket.count, bucket.goal);
-}
-
-/// Moves the items to the spare in the order of `digit`, and returns where each value ends.
-/// If all have one value, it moves nothing and returns nothing. `tables` has one entry a thread.
-std::optional<Counts> split(const Bucket& bucket, Digit digit, int threads, Counts* tables) {
-  const int64_t share = ceil_div<int64_t>(bucket.count, threads);
-  const std::span used(tables, ceil_div(bucket.count, share));
-  parallel_for(threads, bucket.count, share, [&](int64_t begin, int64_t end) {
-    Counts counts{};
-    for (const uint64_t item : std::span(bucket.items + begin, end - begin)) ++counts[digit(item)];
-    used[begin / share] = counts;
-  });
-  Counts ends{};
-  int64_t place = 0;
-  for (int value = 0; value < split_radix; ++value) {
-    const int64_t first = place;
-    for (Counts& table : used) place += std::exchange(table[value], place);
-    if (place - first == bucket.count) return std::nullopt;
-    ends[value] = place;
-  }
-  parallel_for(threads, bucket.count, share, [&](int64_t begin, int64_t end) {
-    Counts places = used[begin / share];
-    uint64_t* to = bucket.spare;
-    for (const uint64_t item : std::span(bucket.items + begin, end - begin)) {
-      uint64_t* slot = to + places[digit(item)]++;
-      *slot = item;
-      __builtin_prefetch(slot + 8, 1);  // the hardware follows far fewer streams than these
-    }
-  });
-  return ends;
-}
-
-void sort_bucket(Bucket bucket, int threads, Counts* tables) {
-  if (bucket.count <= 24) {
-    sort_by_insertion(bucket);
-    return;
-  }
-  std::optional<Counts> ends;
-  while (!ends && bucket.count > cached_items && bucket.high > bucket.low) {
-    const int bits = lesser(split_bits, bucket.high - bucket.low);
-    bucket.high -= bits;
-    ends = split(bucket, {bucket.high, bits}, threads, tables);
-  }
-  if (!ends) {
-    sort_in_cache(bucket);
-    return;
-  }
-  const auto part = [&](int64_t value) {
-    const int64_t begin = value > 0 ? (*ends)[value - 1] : 0;
-    return Bucket{bucket.spare + begin,   bucket.items + begin, bucket.goal + begin,
-                  (*ends)[value] - begin, bucket.low,           bucket.high};
-  };
-  // A part too large for one thread's share gets all of them.
-  const int64_t large = greater(bucket.count / threads / 2, 4 * cached_items);
-  parallel_tasks(threads, split_radix, [&](int64_t value, int) {
+  parallel_tasks(run.threads, std::ssize(tasks), [&](int64_t number, int) {
     Counts table;
-    if (part(value).count <= large) sort_bucket(part(value), 1, &table);
+    for (Run& left = tasks[number]; left.size() > 0;) {
+      const Run part{left.begin, end_of(left.begin, left.end), 1, &table};
+      if (part.size() > large) return;
+      sort(part);
+      left.begin = part.end;
+    }
   });
-  for (int value = 0; value < split_radix; ++value) {
-    if (part(value).count > large) sort_bucket(part(value), threads, tables);
+  for (const Run& left : tasks) {
+    if (left.size() > 0) sort(left);
   }
 }
 
-template <class T>
-Box find_bounds(int threads, Rows<T> rows) {
-  const auto box_of = [&](int64_t begin, int64_t end) {
-    const Rows<T> part{rows[begin], end - begin, rows.dims};
-    return visit_isa([&](auto isa) { return bounding_box(isa, part); });
-  };
-  std::mutex mutex;
-  Box all = box_of(0, 1);
-  parallel_for(threads, rows.count, 2 * grain, [&](int64_t begin, int64_t end) {
-    const Box box = box_of(begin, end);
-    const std::scoped_lock lock(mutex);
-    for (int axis = 0; axis < rows.dims; ++axis) {
-      all.low[axis] = lesser(all.low[axis], box.low[axis]);
-      all.high[axis] = greater(all.high[axis], box.high[axis]);
-    }
-  });
-  return all;
-}
-
-/// Gives items [begin, end) their slice of the key. Before the first slice they are in row order.
-template <class T>
-void fill_items(const KeyLayout& layout, const Clouds& clouds, KeySlice slice, uint64_t* items,
-                int64_t begin, int64_t end) {
-  constexpr int batch = 8;
-  const bool first = slice.word == 0 && slice.shift == 0;
-  for (; begin < end; begin += batch) {
-    uint64_t fresh[batch];
-    for (int i = 0; i < batch; ++i) {
-      const int64_t place = lesser(begin + i, end - 1);
-      fresh[i] = first ? place : layout.index_of(items[place]);
-    }
-    layout.make_items<T>(clouds, slice, fresh);
-    for (int i = 0; i < batch; ++i) items[lesser(begin + i, end - 1)] = fresh[i];
-  }
+/// The most significant bits that fit an item.
+KeySlice leading_slice(const KeyLayout& layout) {
+  const int word = layout.num_words - 1;
+  const int bits = lesser(layout.words[word].bits, 64 - layout.index_bits);
+  return {word, layout.words[word].bits - bits, bits};
 }
 
 template <class T>
-void sort_typed(const Operation& op, const SortProblem& problem) {
-  const Clouds& clouds = problem.clouds;
-  const int64_t count = clouds.count();
-  const int threads = op.threads();
-  KeyLayout layout{};
-  layout.fit(problem.bounds ? *problem.bounds : find_bounds(threads, clouds.rows<T>()), clouds,
-             problem.flatten);
-  const auto scratch = op.scratch<uint64_t>(2 * count);
-  const auto tables = op.scratch<Counts>(count > cached_items ? threads : 0);
-  uint64_t* items = scratch.data();
-  for (KeySlice slice = layout.first_slice(); slice.bits > 0; slice = layout.slice_after(slice)) {
-    parallel_for(threads, count, grain, [&](int64_t begin, int64_t end) {
-      fill_items<T>(layout, clouds, slice, items, begin, end);
+class Sorter {
+ public:
+  Sorter(const SortProblem& problem, uint64_t* items)
+      : problem_(problem),
+        all_{problem.clouds.data,
+             problem.clouds.dtype,
+             problem.clouds.dims,
+             {{}, 1, problem.clouds.count()}},
+        rows_(all_.rows<T>()),
+        items_(items),
+        index_mask_(low_bits(fit({}).index_bits)) {}
+
+  void sort_cloud(const Run& run) const {
+    if (run.size() <= few_rows) {
+      std::iota(items_ + run.begin, items_ + run.end, run.begin);
+      sort_by_rows(run);
+    } else {
+      sort_by_keys(run);
+    }
+    run.for_each_range([&](int64_t begin, int64_t end) {
+      const IntegerSink order = problem_.order;
+      const uint64_t mask = index_mask_;
+      const uint64_t* items = items_;
+      for (int64_t i = begin; i < end; ++i) order.set(i, static_cast<int64_t>(items[i] & mask));
     });
-    const int low = layout.index_bits;
-    sort_bucket({items, items + count, items, count, low, low + slice.bits}, threads,
-                tables.data());
   }
-  parallel_for(threads, count, grain, [&](int64_t begin, int64_t end) {
-    const IntegerSink order = problem.order;
-    const uint64_t mask = low_bits(layout.index_bits);
-    for (int64_t i = begin; i < end; ++i) order.set(i, static_cast<int64_t>(items[i] & mask));
-  });
-}
+
+ private:
+  /// Up to so many, comparing rows is faster than making keys.
+  static constexpr int64_t few_rows = 6;
+
+  void sort_by_keys(const Run& run) const {
+    const auto box_of = [&](int64_t begin, int64_t end) {
+      const Rows<T> part{rows_[begin], end - begin, rows_.dims};
+      return visit_isa([&](auto isa) { return bounding_box(isa, part); });
+    };
+    const KeyLayout layout = fit(problem_.bounds ? *problem_.bounds : find_bounds(run, box_of));
+    const KeySlice leading = leading_slice(layout);
+    sort_by_slice(run, layout, leading, [](int64_t place) { return place; });
+    if (leading.word == 0 && leading.shift == 0) return;
+    const auto end_of_tie = [&](int64_t first, int64_t limit) {
+      int64_t end = first + 1;
+      while (end < limit && (items_[end] ^ items_[first]) <= index_mask_) ++end;
+      return end;
+    };
+    for_each_part(run, end_of_tie, [&](const Run& tie) { break_tie(tie); });
+  }
+
+  void break_tie(const Run& run) const {
+    if (run.size() <= few_rows) return sort_by_rows(run);
+    const KeyLayout layout = fit(find_bounds(run, [&](int64_t begin, int64_t end) {
+      Box box{};
+      std::fill_n(box.low, rows_.dims, INT64_MAX);
+      std::fill_n(box.high, rows_.dims, INT64_MIN);
+      for (int64_t place = begin; place < end; ++place) {
+        __builtin_prefetch(row_at(lesser(place + 32, end - 1)));
+        widen(box, row_at(place), row_at(place));
+      }
+      return box;
+    }));
+    for (KeySlice slice = layout.first_slice(); slice.bits > 0; slice = layout.slice_after(slice)) {
+      sort_by_slice(run, layout, slice, [&](int64_t place) { return items_[place] & index_mask_; });
+    }
+  }
+
+  void sort_by_rows(const Run& run) const {
+    for (int64_t next = run.begin + 1; next < run.end; ++next) {
+      for (int64_t i = next;
+           i > run.begin && compare_rows(row_at(i), row_at(i - 1), rows_.dims) < 0; --i) {
+        std::swap(items_[i], items_[i - 1]);
+      }
+    }
+  }
+
+  template <class IndexAt>
+  void sort_by_slice(const Run& run, const KeyLayout& layout, KeySlice slice,
+                     const IndexAt& index_at) const {
+    run.for_each_range([&](int64_t begin, int64_t end) {
+      constexpr int batch = 8;
+      uint64_t* items = items_;
+      for (; begin < end; begin += batch) {
+        uint64_t fresh[batch];
+        for (int i = 0; i < batch; ++i) fresh[i] = index_at(lesser(begin + i, end - 1));
+        layout.make_items<T>(all_, slice, fresh);
+        for (int i = 0; i < batch; ++i) items[lesser(begin + i, end - 1)] = fresh[i];
+      }
+    });
+    uint64_t* first = items_ + run.begin;
+    const int low = layout.index_bits;
+    sort_bucket({first, first + rows_.count, first, run.size(), low, low + slice.bits}, run.threads,
+                run.tables);
+  }
+
+  template <class BoxOf>
+  Box find_bounds(const Run& run, const BoxOf& box_of) const {
+    if (run.size() <= grain) return box_of(run.begin, run.end);
+    std::mutex mutex;
+    Box all = box_of(run.begin, run.begin + 1);
+    run.for_each_range([&](int64_t begin, int64_t end) {
+      const Box box = box_of(begin, end);
+      const std::scoped_lock lock(mutex);
+      widen(all, box.low, box.high);
+    });
+    return all;
+  }
+
+  template <class Value>
+  void widen(Box& box, const Value* low, const Value* high) const {
+    for (int axis = 0; axis < rows_.dims; ++axis) {
+      box.low[axis] = lesser<int64_t>(box.low[axis], low[axis]);
+      box.high[axis] = greater<int64_t>(box.high[axis], high[axis]);
+    }
+  }
+
+  KeyLayout fit(const Box& box) const {
+    KeyLayout layout{};
+    layout.fit(box, all_, problem_.flatten);
+    return layout;
+  }
+
+  const T* row_at(int64_t place) const { return rows_[items_[place] & index_mask_]; }
+
+  const SortProblem& problem_;
+  /// The rows as one cloud, so that keys have no digit for it.
+  Clouds all_;
+  Rows<T> rows_;
+  /// Followed by as many spare ones.
+  uint64_t* items_;
+  uint64_t index_mask_;
+};
 
 }  // namespace
 
 void sort_rows(const Operation& op, const SortProblem& problem) {
-  if (problem.clouds.count() == 0) return;
-  visit_index(problem.clouds.dtype, [&]<class T>(T) { sort_typed<T>(op, problem); });
+  const Batches& batches = problem.clouds.batches;
+  if (batches.rows == 0) return;
+  const auto items = op.scratch<uint64_t>(2 * batches.rows);
+  const auto tables = op.scratch<Counts>(batches.rows > cached_items ? op.threads() : 0);
+  const Run all{0, batches.rows, op.threads(), tables.data()};
+  visit_index(problem.clouds.dtype, [&]<class T>(T) {
+    const Sorter<T> sorter(problem, items.data());
+    if (batches.clouds == 1) return sorter.sort_cloud(all);
+    const auto end_of_cloud = [&](int64_t row, int64_t limit) {
+      return lesser(batches.begin(batches.cloud_of(row) + 1), limit);
+    };
+    for_each_part(all, end_of_cloud, [&](const Run& cloud) { sorter.sort_cloud(cloud); });
+  });
 }
 
 }  // namespace plait::detail::cpu
