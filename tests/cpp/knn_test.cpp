@@ -80,7 +80,7 @@ TEST_P(Knn, EveryKindOfDataGivesTheSameBits) {
 
 TEST_P(Knn, EveryLengthOfList) {
   for (const int k :
-       {1, 2, 4, 5, 8, 9, 16, 17, 24, 25, 32, 33, 64, 65, 128, 129, 256, 257, 513, 1200}) {
+       {1, 2, 4, 5, 8, 9, 16, 17, 24, 25, 32, 33, 48, 49, 64, 65, 128, 129, 256, 257, 513, 1200}) {
     for (const Spread spread : {Spread::uniform, Spread::grid}) {
       expect_exact(drawn<float>(spread, 11, 1100, 3, k));
       expect_exact(drawn<double>(spread, 5, 1100, 4, k));

@@ -30,11 +30,42 @@ void compute_block(const T* const* queries, const T* panels, int64_t dims, int64
   }
 }
 
-/// A value with at least k of the distances below it, or else `bound`. It bisects the minima of
-/// each place in a panel, which are distances of distinct references.
+/// A value with at least k of `size` distances below it, or else `bound`. None is above that.
+template <class T>
+PLAIT_INLINE T bisect(const IntegerLike<T>* words, int64_t size, int rounds, int64_t k, T bound) {
+  using Word = IntegerLike<T>;
+  Word low = words[0];
+  Word high = words[0];
+  for (int64_t i = 0; i < size; ++i) {
+    low = lesser(low, words[i]);
+    high = greater(high, words[i]);
+  }
+  for (int round = 0; round < rounds; ++round) {
+    const Word middle = low + (high - low) / 2;
+    int count = 0;
+    for (int64_t i = 0; i < size; i += lanes<T>) count += count_at_most(load(words + i), middle);
+    const Word enough = -static_cast<Word>(count >= k);
+    high += (middle - high) & enough;
+    low += (middle - low) & ~enough;
+  }
+  ++high;
+  const T past = __builtin_bit_cast(T, high);
+  return past < bound ? past : bound;
+}
+
+/// A value with at least k of the distances below it, or else `bound`. For a small k it bisects
+/// only the minima of each place in a panel, which are distances of distinct references.
 template <class T>
 T first_bound(const T* distances, int64_t size, int64_t k, T bound) {
-  using Word = IntegerLike<T>;
+  if (k > panel_size<T> * 3 / 4) {
+    IntegerLike<T> words[most_block_size];
+    for (int64_t first = 0; first < size; first += lanes<T>) {
+      const Vector<T> values = load(distances + first);
+      const Vector<T> clipped = values < bound ? values : broadcast(bound);
+      memcpy(words + first, &clipped, sizeof clipped);
+    }
+    return bisect(words, size, 12, k, bound);
+  }
   constexpr int vectors = panel_size<T> / lanes<T>;
   Vector<T> minima[vectors];
   for (Vector<T>& least : minima) least = broadcast(bound);
@@ -44,25 +75,9 @@ T first_bound(const T* distances, int64_t size, int64_t k, T bound) {
       minima[v] = values < minima[v] ? values : minima[v];
     }
   }
-  Word words[panel_size<T>];
+  IntegerLike<T> words[panel_size<T>];
   memcpy(words, minima, sizeof words);
-  Word low = words[0];
-  Word high = words[0];
-  for (const Word word : words) {
-    low = lesser(low, word);
-    high = greater(high, word);
-  }
-  for (int round = 0; round < 7; ++round) {
-    const Word middle = low + (high - low) / 2;
-    int count = 0;
-    for (int v = 0; v < vectors; ++v) count += count_at_most(load(words + v * lanes<T>), middle);
-    const Word enough = -static_cast<Word>(count >= k);
-    high += (middle - high) & enough;
-    low += (middle - low) & ~enough;
-  }
-  ++high;
-  const T past = __builtin_bit_cast(T, high);
-  return past < bound ? past : bound;
+  return bisect(words, panel_size<T>, 7, k, bound);
 }
 
 template <class T>
@@ -102,7 +117,7 @@ void scan_direct(Isa /*isa*/, const SearchProblem& problem, const T* panels, con
         const int64_t self = problem.exclude_self ? task.queries[group + q] : -1;
         strike_out(distances[q], first, size, task.references, self, infinity<T>);
         T bound = list.bound();
-        if (first == start && problem.k <= width) {
+        if (first == start && problem.k <= size) {
           bound = first_bound(distances[q], size, problem.k, bound);
         }
         select(distances[q], first, size, bound, list);

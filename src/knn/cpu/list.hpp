@@ -96,7 +96,7 @@ class List {
   /// Only a distance below this can enter.
   PLAIT_INLINE T bound() const { return distances_[is_heap() ? 0 : length_ - 1]; }
 
-  /// A sorted list takes any distance but NaN, with no branch that depends on it.
+  /// A sorted list takes any distance but NaN, with no branch that depends on that.
   PLAIT_INLINE void insert(T distance, Index index) const {
     if (is_heap()) {
       if (distance < bound()) replace_top(distance, index, length_);
@@ -115,6 +115,7 @@ class List {
       const Vector<Index> moved_indices = own < before ? indices_before : broadcast(index);
       store<T>(distances_ + i, moved < old ? moved : old);
       store<Index>(indices_ + i, own < old ? moved_indices : old_indices);
+      if (i >= 4 * lanes<T> && old_indices[lanes<T> - 1] < 0) break;  // the rest is empty
       lower = old;
       lower_indices = old_indices;
     }
