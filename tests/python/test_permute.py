@@ -165,3 +165,13 @@ def test_more_than_2_to_31_and_2_to_32_elements(on, side):
     for line in (0, 1, side // 2, side - 1):
         assert (on.host(result[line]) == (np.arange(side) * side + line) % 251).all()
         assert (on.host(result[:, line]) == (np.arange(side) + line * side) % 251).all()
+
+
+@pytest.mark.parametrize("dtype", [np.uint8, np.int16])
+@pytest.mark.parametrize("length", [16, 17, 19, 33, 1000])
+def test_a_short_axis_is_woven_in_and_out(on, dtype, length):
+    for width in range(2, 18):
+        values = np.random.default_rng(width).integers(256, size=(3, length, width)).astype(dtype)
+        planes = plait.permute(on(values), (0, 2, 1))
+        assert np.array_equal(on.host(planes), values.transpose(0, 2, 1))
+        assert np.array_equal(on.host(plait.permute(planes, (0, 2, 1))), values)

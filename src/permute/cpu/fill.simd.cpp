@@ -62,15 +62,15 @@ PLAIT_INLINE Row zip(Row a, Row b, std::integer_sequence<int, Lane...>) {
 }
 
 /// Zipping the upper rows with the lower ones rotates the bits of (row, lane) by one place, so
-/// log2(Side) rounds exchange row and lane.
-template <class T, int Side>
-PLAIT_INLINE void transpose_square(const char* from, const int64_t* sources, char* to,
-                                   const int64_t* targets) {
+/// log2(Side) rounds exchange row and lane. The first `kept` rows are written, in order.
+template <class T, int Side, class SourceOf, class TargetOf>
+PLAIT_INLINE void transpose_square(const SourceOf& source_of, const TargetOf& target_of,
+                                   int kept = Side) {
   using Row = Vector<T, Side * sizeof(T)>;
   constexpr std::make_integer_sequence<int, Side> lanes;
   Row rows[Side];
 #pragma GCC unroll 16
-  for (int i = 0; i < Side; ++i) rows[i] = read<Row>(from + sources[i]);
+  for (int i = 0; i < Side; ++i) rows[i] = read<Row>(source_of(i));
 #pragma GCC unroll 4
   for (int round = 0; round < __builtin_ctz(Side); ++round) {
     Row zipped[Side];
@@ -83,7 +83,9 @@ PLAIT_INLINE void transpose_square(const char* from, const int64_t* sources, cha
     for (int i = 0; i < Side; ++i) rows[i] = zipped[i];
   }
 #pragma GCC unroll 16
-  for (int i = 0; i < Side; ++i) write(to + targets[i], rows[i]);
+  for (int i = 0; i < Side; ++i) {
+    if (i < kept) write(target_of(i), rows[i]);
+  }
 }
 
 /// A block of Block by Block elements is walked in a snake, so that each square shares its cache
@@ -102,8 +104,9 @@ void transpose_blocks(const FillPlan& plan, const char* from, char* buffer) {
           const auto square = Walk::index(access);
           const int row = first_row + square[0];
           const int column = first_column + square[1];
-          transpose_square<T, Side>(source + column * sizeof(T), sources + row,
-                                    target + row * sizeof(T), targets + column);
+          transpose_square<T, Side>(
+              [=](int i) { return source + column * sizeof(T) + sources[row + i]; },
+              [=](int i) { return target + row * sizeof(T) + targets[column + i]; });
         }
       });
     });
@@ -148,6 +151,40 @@ void weave(const FillPlan& plan, const char* from, char* buffer) {
   }
 }
 
+/// Weaves more rows, but fewer than a square has. A woven group is moved as a whole row of the
+/// square, which reaches into the next groups. So the last few are moved an element at a time.
+template <class T, bool Interleaves>
+void weave_by_squares(const FillPlan& plan, const char* from, char* buffer) {
+  constexpr int64_t size = sizeof(T);
+  constexpr int side = 16 / size;
+  const int width = plan.width;
+  const int length = plan.length;
+  const int inner = length - (side - 1) / width;
+  const int squared = inner >= side ? inner : 0;
+  const int64_t pitch = (Interleaves ? plan.sources : plan.targets).values[1];
+  for_each_move(plan, from, buffer, [=](const char* source, char* target) {
+    for_each_piece<side>(squared, [=](int64_t first) {
+      const auto woven = [=](int i) { return (first + i) * width * size; };
+      const auto apart = [=](int k) { return k * pitch + first * size; };
+      if constexpr (Interleaves) {
+        transpose_square<T, side>([=](int k) { return source + apart(lesser(k, width - 1)); },
+                                  [=](int i) { return target + woven(i); });
+      } else {
+        transpose_square<T, side>([=](int i) { return source + woven(i); },
+                                  [=](int k) { return target + apart(k); }, width);
+      }
+    });
+    for (int64_t i = squared; i < length; ++i) {
+      for (int k = 0; k < width; ++k) {
+        const int64_t woven = (i * width + k) * size;
+        const int64_t apart = k * pitch + i * size;
+        write(target + (Interleaves ? woven : apart),
+              read<T>(source + (Interleaves ? apart : woven)));
+      }
+    }
+  });
+}
+
 template <class T>
 void gather(const FillPlan& plan, const char* from, char* buffer) {
   const Offsets sources = plan.sources;
@@ -165,7 +202,11 @@ void rearrange(const FillPlan& plan, const char* from, char* buffer) {
   if (plan.kind == Fill::transpose) return transpose<T>(plan, from, buffer);
   if (plan.width == 2) return weave<T, 2>(plan, from, buffer);
   if (plan.width == 3) return weave<T, 3>(plan, from, buffer);
-  weave<T, 4>(plan, from, buffer);
+  if (plan.width == 4) return weave<T, 4>(plan, from, buffer);
+  if constexpr (sizeof(T) < 4) {
+    if (plan.kind == Fill::interleave) return weave_by_squares<T, true>(plan, from, buffer);
+    weave_by_squares<T, false>(plan, from, buffer);
+  }
 }
 
 }  // namespace

@@ -91,7 +91,7 @@ bool plan_weave(CpuPlan& plan, Digits& digits, int size) {
   int64_t Digit::* woven = interleaves ? &Digit::buffer : &Digit::from;
   int64_t Digit::* apart = interleaves ? &Digit::from : &Digit::buffer;
   const auto few = take(digits, woven, size);
-  if (!few || few->extent > 4 || size == 16) return false;
+  if (!few || few->extent > greater(4, 16 / size - 1) || size == 16) return false;
   const auto many = take(digits, woven, int64_t{few->extent} * size);
   if (!many || (*many).*apart != size || many->extent < 16) return false;
   plan.fill.width = few->extent;

@@ -16,9 +16,9 @@ enum class Fill : uint8_t {
   runs,
   /// `length` input rows of `width` elements, in square blocks of vector registers.
   transpose,
-  /// `width` input rows, 2 to 4, of `length` elements become one.
+  /// `width` input rows of `length` elements become one: 2 to 4, or too few to fill 16 bytes.
   interleave,
-  /// One input row becomes `width` rows, 2 to 4, of `length` elements.
+  /// One input row becomes as many rows of `length` elements.
   deinterleave,
   /// `length` elements from anywhere.
   gather,
