@@ -103,7 +103,13 @@ def test_from_levels_is_a_view():
         Tensor.from_levels(N.CSR, (2, 2), [None, pos], [None, crd.astype(np.int32)], val)
     with pytest.raises(ValueError, match="each of the 2 levels"):
         Tensor.from_levels(N.CSR, (2, 2), [pos], [crd], val)
-    val.shape = (1, 2)
+
+
+def test_a_resized_array_is_refused():
+    torch = pytest.importorskip("torch")
+    pos, crd, val = torch.tensor([0, 1, 2]), torch.tensor([1, 0]), torch.tensor([5.0, 6.0])
+    tensor = Tensor.from_levels(N.CSR, (2, 2), [None, pos], [None, crd], val)
+    val.unsqueeze_(0)
     with pytest.raises(ValueError, match="resized"):
         tensor.to_dense()
 
