@@ -62,7 +62,9 @@ def sort_case(bench: Bench, name: str, cells: Host, bounds: Host | None) -> Case
     shuffle = np.concatenate([np.random.default_rng(0).permutation(rows) for rows in clouds])
     batch = None if bounds is None else bench.array(bounds)
     call = partial(plait.arg_sort_coordinates, bench.array(cells[shuffle]), batch, validate=False)
-    return Case(name, len(cells), call, lambda order: (np.diff(shuffle[host(order)]) == 1).all())
+    return Case(
+        name, len(cells), call, lambda order: bool((np.diff(shuffle[host(order)]) == 1).all())
+    )
 
 
 def map_case(bench: Bench, name: str, cells: Host, bounds: Host | None, offsets: Host) -> Case:

@@ -96,7 +96,8 @@ def _reply(places: list[Host], firsts: Host, number: int, chunk: int) -> Any:
 
 
 def _renumber(inverse: Host, replies: list[Host]) -> Host:
-    return np.concatenate([*replies, [-1]])[inverse]  # -1 finds the last entry
+    numbers: Host = np.concatenate([*replies, [-1]])
+    return numbers[inverse]  # -1 finds the last entry
 
 
 def _finish(cells: Cells, *, mean: bool, dtype: np.dtype[Any]) -> Any:
