@@ -39,7 +39,7 @@ def test_every_real_file_has_the_figures_of_its_sources(data):
         assert tensor.dtype == types.get(kind.split()[1], "float64")
         if name.endswith(".mtx"):
             assert (tensor.tensor_format == F.COO) == kind.startswith("coordinate")
-            expected = sp.csr_array(scipy.io.mmread(folder / name))
+            expected = sp.csr_array(scipy.io.mmread(folder / name, spmatrix=False))
             assert (tensor.convert(F.CSR).to_package() != expected).nnz == 0
     assert Tensor.from_file(folder / "splatt_med.tns").val.sum() == 376882
 
@@ -153,7 +153,7 @@ def test_text_keeps_every_value_exactly(tmp_path_factory, values, ending):
 @pytest.mark.parametrize("tensor_format", [F.CSC, F.DIAI, F.DenseMatrixLeft], ids=lambda f: f.name)
 def test_scipy_reads_the_entries_that_we_write(kind, tmp_path, tensor_format, dtype):
     Tensor.from_package(kind(DENSE, dtype)).convert(tensor_format).to_file(tmp_path / "a.mtx.gz")
-    matrix = scipy.io.mmread(tmp_path / "a.mtx.gz")
+    matrix = scipy.io.mmread(tmp_path / "a.mtx.gz", spmatrix=False)
     assert (matrix.nnz, matrix.toarray().tolist()) == (4, DENSE.astype(dtype).tolist())
 
 
