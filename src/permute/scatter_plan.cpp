@@ -33,6 +33,7 @@ class Planner {
     cut_read_rows();
     choose_pitch();
     plan_reads();
+    if (plan_.squares) fill_squares();
     plan_grid();
     // The last chunk is realigned from two.
     plan_.reads_at = round_up(plan_.write_rows * plan_.pitch, chunk) + chunk;
@@ -73,6 +74,7 @@ class Planner {
     }
     run_.push_back(cut);
     plan_.write_rows = rows;
+    plan_.squares = size_ < 4 && rows == tile_.read.run() && !tile_.joined;
     plan_.write_bytes = static_cast<int>(tile_.write.run()) * size_;
     plan_.chunks = Divisor(plan_.write_bytes / sector * (sector / chunk));
   }
@@ -104,6 +106,10 @@ class Planner {
 
   /// Runs are padded so that a warp's stores spread over the banks.
   void choose_pitch() {
+    if (plan_.squares) {
+      plan_.pitch = round_up(plan_.write_bytes, 4) | 4;
+      return;
+    }
     // An address is linear in the pitch.
     const Places bytes = columns(0);
     const Places more = columns(1);
@@ -148,6 +154,12 @@ class Planner {
     plan_.shared_per_step = static_cast<int>(tile_.write.inner) * size_;
     plan_.read_rows *= static_cast<int>(tile_.write.extent);
     for (int k = tile_.write.first; k < tile_.write.end; ++k) append(layout_.axes[k]);
+  }
+
+  void fill_squares() {
+    const auto run = static_cast<int>(tile_.write.run());
+    plan_.rows_across = Divisor(plan_.read_rows / run);
+    plan_.read_rows = plan_.read_rows / run * round_up(run, word_length(size_));
   }
 
   void plan_grid() {

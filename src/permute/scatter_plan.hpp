@@ -64,6 +64,12 @@ struct ScatterPlan {
   Divisor row_threads;
   int rows_at_once = 0;
   Bounds bounds;
+  /// Where no axis is in the runs of both sides, a thread loads a square of narrow elements from
+  /// rows that are neighbours in the output, and stores it as words. The table lists those rows
+  /// together, and repeats the last to fill a square.
+  bool squares = false;
+  /// The rows that give each element of an output run.
+  Divisor rows_across;
 
   int write_rows = 0;
   int write_bytes = 0;

@@ -20,6 +20,40 @@ PLAIT_INLINE uint32_t funnel(uint32_t low, uint32_t high, uint32_t shift) {
 #endif
 }
 
+/// Each hexadecimal digit of `choice` picks one of the eight bytes.
+PLAIT_INLINE uint32_t pick_bytes(uint32_t low, uint32_t high, uint32_t choice) {
+  uint32_t word = 0;
+#ifdef __CUDA_ARCH__
+  asm("prmt.b32 %0, %1, %2, %3;" : "=r"(word) : "r"(low), "r"(high), "r"(choice));
+#else
+  for (int i = 0; i < 4; ++i) {
+    word |= ((uint64_t{high} << 32 | low) >> 8 * (choice >> 4 * i & 7) & 0xFF) << 8 * i;
+  }
+#endif
+  return word;
+}
+
+/// Turns the rows of a square into its columns, from column `first` on and round again.
+template <int Length>
+PLAIT_INLINE void transpose_square(uint32_t (&words)[Length], uint32_t first) {
+  if constexpr (Length == 2) {
+    const uint32_t choice = 0x5410 + first % 2 * 0x2222;
+    const uint32_t top = words[0];
+    words[0] = pick_bytes(top, words[1], choice);
+    words[1] = pick_bytes(top, words[1], choice ^ 0x2222);
+  } else if constexpr (Length == 4) {
+    const uint32_t choice = 0x4073625140 >> first % 4 * 8;
+    const uint32_t top[] = {pick_bytes(words[0], words[1], choice),
+                            pick_bytes(words[0], words[1], choice ^ 0x2222)};
+    const uint32_t bottom[] = {pick_bytes(words[2], words[3], choice),
+                               pick_bytes(words[2], words[3], choice ^ 0x2222)};
+    PLAIT_UNROLL
+    for (int j = 0; j < 4; ++j) {
+      words[j] = pick_bytes(top[j / 2], bottom[j / 2], j % 2 == 0 ? 0x5410 : 0x7632);
+    }
+  }
+}
+
 /// What every thread knows of its tile.
 struct ScatterSite {
   /// Whether the tile writes the part of a sector at the start of each run, and at its end.
@@ -44,12 +78,20 @@ PLAIT_INLINE ScatterSite locate_rows(const ScatterPlan& plan, uint32_t tile, int
   const uint32_t first_read = static_cast<uint32_t>(write_start) * plan.reads_per_step;
   const Place base = place_of(origin.from, 0) - write_start * plan.shared_per_step;
   PLAIT_ROLLED
-  for (int i = thread; i < plan.read_rows; i += plan.threads) {
+  for (int listed = thread; listed < plan.read_rows; listed += plan.threads) {
+    uint32_t i = listed;
+    if (Size < 4 && plan.squares) {
+      constexpr uint32_t length = word_length(Size);
+      const uint32_t word = plan.rows_across.divide(i / length);
+      const uint32_t element =
+          lesser<uint32_t>(word * length + i % length, plan.write_bytes / Size - 1);
+      i = i / length + (element - word) * plan.rows_across.value;
+    }
     const uint32_t row = plan.segments.divide(i);
     const Place place =
         base + plan.reads[first_read + row] +
         lesser((i - row * plan.segments.value) * plan.segment_step, plan.last_segment);
-    at<Place>(shared + plan.reads_at + 8 * i) = place;
+    at<Place>(shared + plan.reads_at + 8 * listed) = place;
     if (Size < 4) {
       site.near_end |= !plan.bounds.hold(global_part(place) - 3, plan.read_length * Size + 7);
     }
@@ -62,63 +104,92 @@ PLAIT_INLINE ScatterSite locate_rows(const ScatterPlan& plan, uint32_t tile, int
   return site;
 }
 
-/// Step 2: a thread keeps to one word of the input rows, and scatters its elements. With Words, it
-/// loads the two aligned words that hold them.
-template <class T, bool Words, int Batch>
+/// How a thread moves a word of narrow elements.
+enum class Scatter : uint8_t {
+  elements,
+  /// It loads the two aligned words that hold them.
+  words,
+  /// It also stores words.
+  squares,
+};
+
+/// Step 2: a thread keeps to one word of the input rows, and scatters its elements. It has `Rows`
+/// rows under way.
+template <class T, Scatter Kind, int Rows>
 PLAIT_INLINE void scatter_rows(const ScatterPlan& plan, const char* from, int thread,
                                char* shared) {
   constexpr int size = sizeof(T);
   constexpr int length = word_length(size);
-  const int first_row = static_cast<int>(plan.row_threads.divide(thread));
-  if (first_row >= plan.rows_at_once) return;
-  const int column = lesser<int>((thread - first_row * plan.row_threads.value) * length,
-                                 plan.read_length - length);
+  // The rows that move as one.
+  constexpr int height = Kind == Scatter::squares ? length : 1;
+  const int first = static_cast<int>(plan.row_threads.divide(thread));
+  if (first >= plan.rows_at_once) return;
+  const uint32_t column =
+      lesser<int>((thread - first * plan.row_threads.value) * length, plan.read_length - length);
+  // Lanes that would store their first columns in the same bank begin with different ones.
+  const uint32_t turn = Kind == Scatter::squares ? column / warp - column : 0;
   int columns[length];
   PLAIT_UNROLL
-  for (int j = 0; j < length; ++j) columns[j] = shared_part(plan.columns[column + j]);
+  for (int j = 0; j < length; ++j) {
+    columns[j] = shared_part(plan.columns[column + (j + turn) % length]);
+  }
   from += column * size;
+  const int count = plan.read_rows / height;
 
-  const auto move = [&]<int Count>(int row) {
+  using Loaded = std::conditional_t<(size < 4), uint32_t, T>;
+  const auto move = [&]<int Count>(int nth) {
     int targets[Count];
-    [[maybe_unused]] uint32_t shifts[Count];
-    using Loaded = std::conditional_t < Words || size<4, uint32_t, T>;
-    Loaded loaded[Count][Words ? 2 : length];
+    [[maybe_unused]] uint32_t shifts[Count][height];
+    Loaded loaded[Count][height][Kind == Scatter::elements ? length : 2];
     PLAIT_UNROLL
     for (int k = 0; k < Count; ++k) {
-      const int mine = lesser(row + k * plan.rows_at_once, plan.read_rows - 1);
-      const Place place = at<Place>(shared + plan.reads_at + 8 * mine);
-      const char* source = from + global_part(place);
-      targets[k] = shared_part(place);
-      if constexpr (Words) {
-        shifts[k] = misalignment(source, 4);
-        loaded[k][0] = at<uint32_t>(source - shifts[k]);
-        loaded[k][1] = at<uint32_t>(source - shifts[k] + 4);
-      } else {
-        PLAIT_UNROLL
-        for (int j = 0; j < length; ++j) loaded[k][j] = at<T>(source + j * size);
+      const int mine = lesser(nth + k * plan.rows_at_once, count - 1);
+      const auto places = at<Group<Place, height>>(shared + plan.reads_at + 8 * height * mine);
+      targets[k] = shared_part(places.elements[0]);
+      PLAIT_UNROLL
+      for (int h = 0; h < height; ++h) {
+        const char* source = from + global_part(places.elements[h]);
+        if constexpr (Kind == Scatter::elements) {
+          PLAIT_UNROLL
+          for (int j = 0; j < length; ++j) loaded[k][h][j] = at<T>(source + j * size);
+        } else {
+          shifts[k][h] = misalignment(source, 4);
+          loaded[k][h][0] = at<uint32_t>(source - shifts[k][h]);
+          loaded[k][h][1] = at<uint32_t>(source - shifts[k][h] + 4);
+        }
       }
     }
     PLAIT_UNROLL
     for (int k = 0; k < Count; ++k) {
+      [[maybe_unused]] uint32_t words[height];
+      if constexpr (Kind != Scatter::elements) {
+        PLAIT_UNROLL
+        for (int h = 0; h < height; ++h) {
+          words[h] = funnel(loaded[k][h][0], loaded[k][h][1], shifts[k][h]);
+        }
+        transpose_square(words, turn);
+      }
       PLAIT_UNROLL
       for (int j = 0; j < length; ++j) {
-        T& target = at<T>(shared + (targets[k] + columns[j]));
-        if constexpr (Words) {
-          target = funnel(loaded[k][0], loaded[k][1], shifts[k]) >> 8 * size * j;
+        char* target = shared + (targets[k] + columns[j]);
+        if constexpr (Kind == Scatter::squares) {
+          at<uint32_t>(target) = words[j];
+        } else if constexpr (Kind == Scatter::words) {
+          at<T>(target) = words[0] >> 8 * size * j;
         } else {
-          target = loaded[k][j];
+          at<T>(target) = loaded[k][0][j];
         }
       }
     }
   };
-  int row = first_row;
-  // Rows past the end repeat the last one.
+  constexpr int batch = Rows / height;
+  int nth = first;
+  // Rows past the end repeat the last ones.
   PLAIT_ROLLED
-  for (; row - first_row + Batch / 2 * plan.rows_at_once < plan.read_rows;
-       row += Batch * plan.rows_at_once) {
-    move.template operator()<Batch>(row);
+  for (; nth - first + batch / 2 * plan.rows_at_once < count; nth += batch * plan.rows_at_once) {
+    move.template operator()<batch>(nth);
   }
-  if (row < plan.read_rows) move.template operator()<Batch / 2>(row);
+  if (nth < count) move.template operator()<batch / 2>(nth);
 }
 
 template <int Size>
@@ -126,10 +197,15 @@ PLAIT_INLINE void scatter_tile(const ScatterPlan& plan, const char* from, bool n
                                char* shared) {
   using T =
       std::tuple_element_t<Size / 2 - Size / 8, std::tuple<uint8_t, uint16_t, uint32_t, uint64_t>>;
-  if constexpr (Size < 4) {
-    if (near_end) return scatter_rows<T, false, 4>(plan, from, thread, shared);
+  if constexpr (Size >= 4) {
+    scatter_rows<T, Scatter::elements, 8>(plan, from, thread, shared);
+  } else if (near_end) {
+    scatter_rows<T, Scatter::elements, 4>(plan, from, thread, shared);
+  } else if (plan.squares) {
+    scatter_rows<T, Scatter::squares, 8>(plan, from, thread, shared);
+  } else {
+    scatter_rows<T, Scatter::words, 8>(plan, from, thread, shared);
   }
-  scatter_rows<T, (Size < 4), 8>(plan, from, thread, shared);
 }
 
 /// The 16 bytes at any multiple of Size in shared memory.

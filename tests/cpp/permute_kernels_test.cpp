@@ -72,17 +72,11 @@ struct Case {
   /// The whole output buffer, whose gaps keep the value that `blank` gives them.
   Bytes expected;
 
-  explicit Case(Random& random)
-      : dtype(random.among({DType::uint8, DType::int16, DType::float32, DType::int64,
-                            DType::complex64, DType::complex128})) {
-    const int64_t rank = random.among({1, 2, 2, 2, 3, 3, 4, 6, 14});
-    for (int64_t count = 1; shape.size() < rank && count < 8000; count *= shape[shape.size() - 1]) {
-      const int64_t wanted = rank == 14 ? random.among({1, 2, 2, 2, 3})
-                                        : random.among({2, 3, 4, 5, 16, 17, 48, 64, 83, 128, 301});
-      shape.push_back(lesser(wanted, 20000 / count));
-    }
-    from = place(random, shape, dtype, true);
-    to = place(random, shape, dtype, false);
+  Case(Random& random, DType dtype, const Dims& shape)
+      : dtype(dtype),
+        shape(shape),
+        from(place(random, shape, dtype, true)),
+        to(place(random, shape, dtype, false)) {
     input.resize(from.bytes);
     for (uint8_t& byte : input) byte = random.below(256);
     expected = blank();
@@ -110,6 +104,24 @@ struct Case {
     }
   }
 };
+
+Case any_case(Random& random) {
+  const DType dtype = random.among({DType::uint8, DType::int16, DType::float32, DType::int64,
+                                    DType::complex64, DType::complex128});
+  const int64_t rank = random.among({1, 2, 2, 2, 3, 3, 4, 6, 14});
+  Dims shape;
+  for (int64_t count = 1; shape.size() < rank && count < 8000; count *= shape[shape.size() - 1]) {
+    const int64_t wanted = rank == 14 ? random.among({1, 2, 2, 2, 3})
+                                      : random.among({2, 3, 4, 5, 16, 17, 48, 64, 83, 128, 301});
+    shape.push_back(lesser(wanted, 20000 / count));
+  }
+  return {random, dtype, shape};
+}
+
+Case narrow_case(Random& random) {
+  const DType dtype = random.among({DType::uint8, DType::int16});
+  return {random, dtype, {64 + random.below(90), 4 + random.below(150), random.among({1, 1, 3})}};
+}
 
 Tile random_tile(Random& random, const Layout& layout) {
   TileCosts costs = gpu_tile_costs(layout);
@@ -173,14 +185,24 @@ void emulate(const Problem& problem, const TiledPlan& plan, uint32_t first_tile 
   }
 }
 
+void run_or_emulate([[maybe_unused]] const Operation& op, const Problem& problem,
+                    const GpuPlan& plan) {
+#if PLAIT_HAS_CUDA
+  if (op.device().is_cuda()) return launch_move(op, problem, plan);
+#endif
+  visit_bits(problem.layout.to_size, [&]<class T>(T) {
+    std::visit([&](const auto& chosen) { emulate<T>(problem, chosen); }, plan);
+  });
+}
+
 class PermuteKernels : public OnBackend {
  protected:
   /// Calls attempt(problem, variant), which says whether that variant applied, on random cases.
   template <class Attempt>
-  void force_each(int variants, const Attempt& attempt) {
+  void force_each(int variants, const Attempt& attempt, Case (*make)(Random&) = any_case) {
     std::vector<int> runs(variants);
     for (int number = 0; number < (brief() ? 60 : 500); ++number) {
-      const Case test(random);
+      const Case test = make(random);
       const Array source = upload(test.input, {test.from.bytes});
       for (int variant = 0; variant < variants; ++variant) {
         const Array target = upload(test.blank(), {test.to.bytes});
@@ -227,17 +249,17 @@ TEST_P(PermuteKernels, EveryKernelMovesEveryElementAndNothingElse) {
                          random.among({16, 64, 512})});
     }
     if (!plan) return false;
-#if PLAIT_HAS_CUDA
-    if (op.device().is_cuda()) {
-      launch_move(op, problem, *plan);
-      return true;
-    }
-#endif
-    visit_bits(layout.to_size, [&]<class T>(T) {
-      std::visit([&](const auto& chosen) { emulate<T>(problem, chosen); }, *plan);
-    });
+    run_or_emulate(op, problem, *plan);
     return true;
   });
+
+  const auto in_squares = [&](const Problem& problem, int) {
+    const auto plan = random_scatter_plan(random, problem.layout);
+    if (!plan || !plan->squares) return false;
+    run_or_emulate(op, problem, *plan);
+    return true;
+  };
+  force_each(1, in_squares, narrow_case);
 }
 
 Layout layout_of(DType dtype, const Dims& shape, const Dims& from_strides) {
