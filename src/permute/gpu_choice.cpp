@@ -19,6 +19,19 @@ bool writes_vectors(const Layout& layout) {
          std::all_of(layout.axes, layout.axes + layout.rank, suits);
 }
 
+std::optional<ScatterPlan> choose_scatter_plan(const Layout& layout) {
+  const int bytes = (layout.to_size < 4 ? 32 : 24) << 10;
+  const auto tile = choose_scatter_tile(layout, bytes);
+  if (!tile || tile->cost >= 2) return std::nullopt;
+  // Runs this long lose nothing by being halved, and more blocks hide each other's waits better.
+  if (layout.to_size == 1 && lesser(tile->read.run(), tile->write.run()) >= 2048) {
+    if (const auto half = choose_scatter_tile(layout, bytes / 2)) {
+      if (auto plan = scatter_plan(layout, *half, {ScatterPlan::most_threads / 2})) return plan;
+    }
+  }
+  return scatter_plan(layout, *tile, {});
+}
+
 }  // namespace
 
 TileCosts gpu_tile_costs(const Layout& layout) {
@@ -58,10 +71,7 @@ GpuPlan choose_gpu_plan(const Layout& layout) {
   const bool copies_vectors = layout.rank == 1 && layout.to_size == 16;
   if (fills || copies_vectors || layout.count() <= 1024) return direct_plan(layout);
   if (!writes_vectors(layout)) {
-    if (const auto tile = choose_scatter_tile(layout, (layout.to_size < 4 ? 32 : 24) << 10);
-        tile && tile->cost < 2) {
-      if (const auto plan = scatter_plan(layout, *tile, {})) return *plan;
-    }
+    if (const auto plan = choose_scatter_plan(layout)) return *plan;
   }
   // A tile of many short rows may not fit once it is padded.
   for (TileCosts costs = gpu_tile_costs(layout); costs.most_bytes >= 4096; costs.most_bytes /= 2) {
