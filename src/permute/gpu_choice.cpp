@@ -36,12 +36,13 @@ std::optional<ScatterPlan> choose_scatter_plan(const Layout& layout) {
 
 TileCosts gpu_tile_costs(const Layout& layout) {
   const auto costs = [](double tile, double tile_byte, double read, double write, double split_read,
-                        double split_write) {
-    return TileCosts{32 << 10, 1024, tile, tile_byte, read, write, split_read, split_write, 64};
+                        double split_write, double partial_write = 0) {
+    return TileCosts{32 << 10,   1024,        tile, tile_byte,     read,  write,
+                     split_read, split_write, 64,   partial_write, sector};
   };
   if (!writes_vectors(layout)) return costs(300, 4e-6, 6, 40, 8, 120);
   switch (layout.from_size) {
-    case 1: return costs(125, 8.6e-6, 27, 2, 34, 36);
+    case 1: return costs(125, 8.6e-6, 27, 2, 20, 20, 20);
     case 2: return costs(180, 6.6e-6, 46, 3.7, 66, 98);
     case 16: return costs(155, 2e-6, 6.5, 3.3, 42, 24);
     default: return costs(200, 5.3e-6, 24, 1.5, 25, 40);

@@ -93,10 +93,11 @@ double cost_of(const Layout& layout, const Tile& tile, const TileCosts& costs) {
   const double bytes = volume * layout.from_size;
   const double excess = static_cast<double>(greater<int64_t>(
       tile.volume - costs.most_runs * lesser(tile.read.length, tile.write.length), 0));
+  const double partial = tile.write.alignment < costs.sector_bytes ? costs.per_partial_write : 0;
   return volume * static_cast<double>(tile.count) / static_cast<double>(layout.count()) *
          (1 + costs.per_tile / bytes + costs.per_tile_byte * bytes + excess +
           overhead(tile.read, layout.from_size, costs.per_read, costs.per_split_read) +
-          overhead(tile.write, layout.to_size, costs.per_write, costs.per_split_write));
+          overhead(tile.write, layout.to_size, costs.per_write + partial, costs.per_split_write));
 }
 
 /// Moves axes, or a factor of one, from `rest` to `walk` until a side's runs have `bytes`.

@@ -45,6 +45,9 @@ struct TileCosts {
   double per_split_read;
   double per_split_write;
   int line_bytes;
+  /// Added again for an output run that may begin within a sector, the least that memory writes.
+  double per_partial_write = 0;
+  int sector_bytes = 1;
 };
 
 /// The layout's axes from the input's fastest to its slowest. Broadcast axes come last.
