@@ -1,53 +1,181 @@
-"""Output files, which are written beside their targets and then renamed."""
+"""Output files: which names they may have, which files they may replace, and how.
+
+Each is written beside its target and then renamed, so that a failure leaves the old file whole.
+"""
 
 import errno
 import os
-from collections.abc import Iterator
+import re
+import signal
+import threading
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
+from types import FrameType
 from typing import Any, BinaryIO
 
+# How a file of each ending begins. FCS and point files are here so that they are known under any
+# name. The only CSV that can be told from its contents is the one that `plait embed` writes.
+_SIGNATURES = {
+    ".bz2": rb"BZh[1-9]",
+    ".csv": rb"file,event,",
+    ".e57": rb"ASTM-E57",
+    ".fcs": rb"FCS\d\.\d",
+    ".gz": rb"\x1f\x8b",
+    ".jpg": rb"\xff\xd8\xff",
+    ".las": rb"LASF",
+    ".mtx": rb"%%MatrixMarket",
+    ".npy": rb"\x93NUMPY",
+    ".npz": rb"PK\x03\x04.{26}[^\0]{1,200}\.npy",
+    ".parquet": rb"PAR1",
+    ".pcd": rb"# \.PCD",
+    ".pdf": rb"%PDF-",
+    ".ply": rb"ply[\r\n]",
+    ".png": rb"\x89PNG",
+    ".svg": rb"(<\?xml[^>]*>\s*)?<(!DOCTYPE )?svg",
+}
 
-def _open_beside(path: Path, cleanup: ExitStack) -> BinaryIO:
-    target = path.resolve()
-    if target.exists() and not target.is_file():
-        raise ValueError(f"cannot write {path}: it is not a regular file")
-    if target.exists() and not os.access(target, os.W_OK):  # renaming would not ask
-        raise PermissionError(errno.EACCES, os.strerror(errno.EACCES), str(path))
+
+class Output:
+    """A file to write, whose name agrees with its kind.
+
+    Args:
+        path: The file's name. It has one of the `endings`, in any letter case, or no ending.
+        endings: Those of the kinds that the caller can write, in lower case, such as ".mtx.gz".
+
+    Attributes:
+        path: The file's name.
+        ending: The kind to write: the name's ending, or the first of `endings` if it has none.
+
+    Raises:
+        ValueError: If the name has another ending.
+    """
+
+    def __init__(self, path: str | os.PathLike[str], *endings: str) -> None:
+        self.path = Path(path)
+        named = [ending for ending in endings if self.path.name.lower().endswith(ending)]
+        if self.path.suffix and not named:
+            kinds = " or ".join(filter(None, (", ".join(endings[:-1]), endings[-1])))
+            raise ValueError(f"writes a {kinds} file, so it cannot be {self.path}")
+        self.ending = max(named, key=len, default=endings[0])
+
+    def __fspath__(self) -> str:
+        return str(self.path)
+
+    __str__ = __fspath__
+
+
+def _expect_same_kind(output: Output, target: Path) -> None:
+    """Refuses an existing file unless its first bytes, or else its name, show the output's kind."""
+    with target.open("rb") as file:
+        start = file.read(256)
+    found = next((e for e, mark in _SIGNATURES.items() if re.match(mark, start, re.DOTALL)), None)
+    if found:
+        same = output.ending.replace(".jpeg", ".jpg").replace(".svgz", ".gz").endswith(found)
+    else:
+        same = not start or target.name.lower().endswith(output.ending)
+    if not same:
+        held = f"holds {found} data" if found else "is another kind of file"
+        raise ValueError(
+            f"cannot write {output}: it exists and {held}, which a {output.ending} file must not "
+            "replace; choose another name, or delete it first"
+        )
+
+
+def _open_beside(output: Output, cleanup: ExitStack, partials: list[Path]) -> BinaryIO:
+    """Opens a hidden file in the target's folder, which `cleanup` closes and removes."""
+    target = output.path.resolve()
+    if target.exists():
+        if not target.is_file():
+            raise ValueError(f"cannot write {output}: it is not a regular file")
+        if not os.access(target, os.W_OK):  # renaming would not ask
+            raise PermissionError(errno.EACCES, os.strerror(errno.EACCES), str(output))
+        _expect_same_kind(output, target)
     partial = target.with_name(f".plait-{os.urandom(6).hex()}.part")
+    # A signal can come as soon as the file exists, so its removal is arranged first.
+    partials.append(partial)
+    cleanup.callback(_remove, partial)
     try:
-        file = partial.open("xb")
+        file = cleanup.enter_context(partial.open("xb"))
     except OSError as error:
-        raise OSError(error.errno, error.strerror, str(path)) from None
-    cleanup.callback(partial.unlink, missing_ok=True)
-    cleanup.enter_context(file)
+        raise OSError(error.errno, error.strerror, str(output)) from None
     if target.exists():
         partial.chmod(target.stat().st_mode)
     return file
 
 
+def _remove(partial: Path) -> None:
+    if os.path.lexists(partial):  # unlike unlink, this is silent where it could not be created
+        partial.unlink()
+
+
 @contextmanager
-def replacing_all(*paths: Path | None) -> Iterator[list[Any]]:
-    """A file for each path, and None for None. They take the paths' places only once the block
-    has ended without an error and all of them are on the disk."""
+def handling_termination(handler: Callable[[int, FrameType | None], None]) -> Iterator[None]:
+    """Handles SIGTERM, and the SIGHUP of a closed terminal, where they would end the process.
+
+    A signal that the program handles itself, or that is ignored as under nohup, is left alone.
+
+    Args:
+        handler: Called during the block with the signal's number and the current frame.
+    """
+    with ExitStack() as restore:
+        if threading.current_thread() is threading.main_thread():
+            for number in (signal.SIGTERM, signal.SIGHUP):
+                if signal.getsignal(number) == signal.SIG_DFL:
+                    restore.callback(signal.signal, number, signal.SIG_DFL)
+                    signal.signal(number, handler)
+        yield
+
+
+@contextmanager
+def replacing_all(*outputs: Output | None) -> Iterator[list[Any]]:
+    """Opens files that take the outputs' places once all of them are on the disk.
+
+    Args:
+        outputs: The files to write. None stands for one that was not asked for.
+
+    Yields:
+        A binary file for each output, and None for None. An error in the block discards them all.
+
+    Raises:
+        ValueError: If an output would replace a file of another kind, a folder or a device.
+    """
+    outputs = tuple(
+        o if o is None or isinstance(o, Output) else Output(o, o.suffix.lower() or ".png")
+        for o in outputs
+    )
+    partials: list[Path] = []
+
+    def remove_and_end(number: int, frame: FrameType | None) -> None:
+        for partial in partials:
+            _remove(partial)
+        signal.signal(number, signal.SIG_DFL)
+        signal.raise_signal(number)
+
     try:
-        with ExitStack() as cleanup:
-            files = [None if path is None else _open_beside(path, cleanup) for path in paths]
+        with handling_termination(remove_and_end), ExitStack() as cleanup:
+            files = [output and _open_beside(output, cleanup, partials) for output in outputs]
             yield files
             for file in filter(None, files):
                 file.flush()
                 os.fsync(file.fileno())
-            for path, written in zip(paths, files, strict=True):
-                if path and written:
-                    Path(written.name).replace(path.resolve())
+            for partial, output in zip(partials, filter(None, outputs), strict=True):
+                partial.replace(output.path.resolve())
     except OSError as error:
         if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
-            error.filename = ", ".join(str(path) for path in paths if path)
+            error.filename = ", ".join(str(output) for output in outputs if output)
         raise
 
 
 @contextmanager
-def replacing(path: Path) -> Iterator[BinaryIO]:
-    """A file that takes `path`'s place only if the block ends without an error."""
-    with replacing_all(path) as (file,):
+def replacing(output: Output) -> Iterator[BinaryIO]:
+    """Opens a file that takes the output's place only if the block ends without an error.
+
+    Args:
+        output: The file to write.
+
+    Yields:
+        A binary file.
+    """
+    with replacing_all(output) as (file,):
         yield file

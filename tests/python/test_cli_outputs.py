@@ -68,11 +68,92 @@ def test_ctrl_c_at_the_last_moment(line, monkeypatch, capsys):
     expect_nothing_lost()
 
 
-def test_being_terminated_leaves_no_partial_file(monkeypatch):
-    monkeypatch.setattr(os, "fsync", lambda _: signal.raise_signal(signal.SIGTERM))
-    with pytest.raises(SystemExit, match="143"):
+@pytest.fixture
+def hangup():
+    """Sets what a closed terminal does, since the tests may themselves run under nohup."""
+    usual = signal.signal(signal.SIGHUP, signal.SIG_DFL)
+    yield lambda action: signal.signal(signal.SIGHUP, action)
+    signal.signal(signal.SIGHUP, usual)
+
+
+@pytest.mark.usefixtures("hangup")
+@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGHUP])
+def test_being_terminated_leaves_no_partial_file(number, monkeypatch):
+    monkeypatch.setattr(os, "fsync", lambda _: signal.raise_signal(number))
+    with pytest.raises(SystemExit, match=str(128 + number)):
         main(["convert", "a.mtx", "-o", "old.npz"])
     expect_nothing_lost()
+    assert signal.getsignal(number) == signal.SIG_DFL
+
+
+def test_a_command_under_nohup_outlives_its_terminal(hangup, monkeypatch):
+    hangup(signal.SIG_IGN)
+    monkeypatch.setattr(os, "fsync", lambda _: signal.raise_signal(signal.SIGHUP))
+    assert main(["convert", "a.mtx", "-o", "old.npz"]) == 0
+    assert Tensor.from_file("old.npz").shape == (500, 3)
+
+
+@pytest.mark.usefixtures("hangup")
+def test_a_script_whose_terminal_closes_leaves_no_partial_file():
+    script = (
+        "import os, signal, plait.sparse\n"
+        "os.fsync = lambda _: signal.raise_signal(signal.SIGHUP)\n"
+        "plait.sparse.Tensor.from_file('a.mtx').to_file('old.npz')"
+    )
+    assert subprocess.run([sys.executable, "-B", "-c", script]).returncode == -signal.SIGHUP
+    expect_nothing_lost()
+
+
+WRITERS = [
+    "map a.npy --voxel-size 0.1 -o",
+    "map a.npy --voxel-size 0.1 --plot",
+    "knn a.npy -o",
+    "embed a.npy --grid 3x3 -o",
+    "permute a.npy --axes 1,0 -o",
+    "convert a.mtx -o",
+    "info a.mtx --plot",
+]
+
+
+def status_of(line):
+    try:
+        return main(line.split())
+    except SystemExit as stop:
+        return stop.code
+
+
+@pytest.mark.parametrize("line", WRITERS)
+def test_no_output_takes_another_ending(line, capsys):
+    for name in ("new.las", "new.FCS", "new.001", "new.py", "new.npz.bak"):
+        assert status_of(f"{line} {name}") in (1, 2)
+        assert name in capsys.readouterr().err
+    expect_nothing_lost()
+
+
+@pytest.mark.parametrize("line", WRITERS)
+@pytest.mark.parametrize("held", [b"FCS3.1    ", b"LASF\0\0", b"x,y,z\n1,2,3\n", b"\0\0\x80?"])
+def test_no_output_replaces_data_that_has_no_ending(line, held):
+    Path("data").write_bytes(held)
+    assert status_of(f"{line} data") == 1
+    assert Path("data").read_bytes() == held
+
+
+def test_neither_a_false_name_nor_a_link_exposes_a_scan(capsys):
+    Path("scan.npz").write_bytes(b"LASF")
+    Path("scan.xyz").write_text("1 2 3")
+    Path("link.npz").symlink_to("scan.xyz")
+    for name, cause in (("scan.npz", "holds .las data"), ("link.npz", "another kind of file")):
+        assert status_of(f"{WRITERS[0]} {name}") == 1
+        assert cause in capsys.readouterr().err
+    assert (Path("scan.npz").read_text(), Path("scan.xyz").read_text()) == ("LASF", "1 2 3")
+
+
+@pytest.mark.parametrize("line", [line for line in WRITERS if "convert" not in line])
+def test_an_output_with_no_ending_replaces_its_own_kind(line):
+    pytest.importorskip("matplotlib")
+    Path("out").touch()
+    assert status_of(f"{line} out") == status_of(f"{line} out") == 0
+    assert Path("out").stat().st_size
 
 
 @pytest.mark.parametrize("line", [line for line in COMMANDS if "a.npy" in line])

@@ -10,6 +10,7 @@ from typing import NoReturn
 
 import plait
 from plait._cli import convert, doctor, embed, info, kernel_map, knn, permute
+from plait._outputs import handling_termination
 
 _COMMANDS = {
     "map": kernel_map,
@@ -37,10 +38,19 @@ def _explain(error: Exception) -> str:
 
 def _terminate(number: int, frame: FrameType | None) -> NoReturn:
     """Unwinds, which removes unfinished files."""
+    signal.signal(number, signal.SIG_IGN)  # a closed terminal signals twice
     sys.exit(128 + number)
 
 
 def main(argv: Sequence[str] | None = None) -> int:
+    """Runs one subcommand, and prints its failure as one line.
+
+    Args:
+        argv: The words after `plait`; by default, those of the command line.
+
+    Returns:
+        The exit status: 0, 1 after an error, or 130 after Ctrl-C.
+    """
     parser = _Parser(prog="plait", description=plait.__doc__, allow_abbrev=False)
     parser.add_argument("--version", action="version", version=f"plait {plait.__version__}")
     commands = parser.add_subparsers(dest="command", required=True)
@@ -52,9 +62,8 @@ def main(argv: Sequence[str] | None = None) -> int:
         subparser.set_defaults(run=command.run)
     arguments = parser.parse_args(argv)
     name = f"plait {arguments.command}:"
-    usual = signal.signal(signal.SIGTERM, _terminate)
     try:
-        with warnings.catch_warnings(record=True) as caught:
+        with handling_termination(_terminate), warnings.catch_warnings(record=True) as caught:
             warnings.simplefilter("default", UserWarning)
             arguments.run(arguments)
     except (ValueError, TypeError, MemoryError, OSError, ImportError, RuntimeError) as error:
@@ -67,8 +76,6 @@ def main(argv: Sequence[str] | None = None) -> int:
     except KeyboardInterrupt:
         print(name, "interrupted", file=sys.stderr)
         return 130
-    finally:
-        signal.signal(signal.SIGTERM, usual)
     for warning in caught:
         print(name, "warning:", warning.message, file=sys.stderr)
     return 0

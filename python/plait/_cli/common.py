@@ -11,9 +11,7 @@ from numpy.typing import NDArray
 from plait import _core
 from plait._exchange import DeviceArray
 from plait._extras import require
-from plait._outputs import replacing_all
-
-_DATA_SUFFIXES = {".csv", ".fcs", ".gz", ".mat", ".mtx", ".npy", ".npz", ".ply", ".tsv", ".xlsx"}
+from plait._outputs import Output, replacing_all
 
 
 def add_columns_argument(parser: argparse.ArgumentParser) -> None:
@@ -54,38 +52,68 @@ def at_least(least: int) -> Callable[[str], int]:
     return integer
 
 
-def file_of(suffix: str) -> Callable[[str], Path]:
-    """The type of an output that is always of one kind. Its name must not promise another."""
+def file_of(*endings: str) -> Callable[[str], Output]:
+    """Makes the type of an option that names an output.
 
-    def path(text: str) -> Path:
-        if Path(text).suffix.lower() in _DATA_SUFFIXES - {suffix}:
-            raise argparse.ArgumentTypeError(f"writes a {suffix} file, so it cannot be {text}")
-        return Path(text)
+    Args:
+        endings: Those of the kinds that the option can write. A name with no ending gets the first.
 
-    return path
+    Returns:
+        A function for argparse's `type`, which refuses a name with another ending.
+    """
+
+    def output(text: str) -> Output:
+        try:
+            return Output(text, *endings)
+        except ValueError as error:
+            raise argparse.ArgumentTypeError(str(error)) from None
+
+    return output
 
 
 def outputs(
-    inputs: Sequence[Path | None], *paths: Path | None
+    inputs: Sequence[Path | None], *wanted: Output | None
 ) -> AbstractContextManager[list[Any]]:
-    """As `replacing_all`, but refuses a path that is an input or another output."""
+    """Opens a command's outputs, as `replacing_all` does.
+
+    Args:
+        inputs: The files that the command reads, which no output may replace.
+        wanted: The files to write, all different. None stands for one that was not asked for.
+
+    Returns:
+        A context that gives a binary file for each output, and None for None.
+    """
     taken = {path.resolve() for path in inputs if path}
-    for path in filter(None, paths):
-        if path.resolve() in taken:
-            raise ValueError(f"cannot write {path}: this command already reads or writes it")
-        taken.add(path.resolve())
-    return replacing_all(*paths)
+    for output in filter(None, wanted):
+        if Path(output).resolve() in taken:
+            raise ValueError(f"cannot write {output}: this command already reads or writes it")
+        taken.add(Path(output).resolve())
+    return replacing_all(*wanted)
 
 
-class Picture:
-    """A matplotlib figure, to be saved in the format that `path` asks for."""
+class Picture(Output):
+    """An output that is drawn on a matplotlib figure.
+
+    Args:
+        path: The file's name, whose ending chooses the format. With none it is PNG.
+
+    Attributes:
+        figure: The figure to draw on.
+    """
 
     def __init__(self, path: Path) -> None:
-        self.format = path.suffix.lower().removeprefix(".") or "png"
-        if self.format not in ("png", "jpg", "jpeg", "pdf", "svg"):
-            raise ValueError(f"cannot write {path}: a picture must be .png, .jpg, .pdf or .svg")
+        try:
+            super().__init__(path, ".png", ".jpg", ".jpeg", ".pdf", ".svg")
+        except ValueError:
+            kinds = ".png, .jpg, .pdf or .svg"
+            raise ValueError(f"cannot write {path}: a picture must be {kinds}") from None
         figures = require("matplotlib.figure", "plot")
         self.figure = figures.Figure((9, 7), dpi=150, layout="constrained")
 
     def save(self, file: BinaryIO) -> None:
-        self.figure.savefig(file, format=self.format, bbox_inches="tight")
+        """Writes the figure.
+
+        Args:
+            file: The one that `outputs` opened for this picture.
+        """
+        self.figure.savefig(file, format=self.ending[1:], bbox_inches="tight")

@@ -59,7 +59,7 @@ def run(arguments: argparse.Namespace) -> None:
     offsets = plait.kernel_offsets(3, arguments.kernel_size)
     picture = arguments.plot and common.Picture(arguments.plot)
     step = Steps()
-    with common.outputs([arguments.file], arguments.output, arguments.plot) as (output, plot):
+    with common.outputs([arguments.file], arguments.output, picture) as (output, plot):
         with step("read"):
             points = plait.io.read_points(arguments.file, columns=arguments.columns).points
         if device == "cuda":
