@@ -1,11 +1,23 @@
-"""What readers of files share."""
+"""What readers of files share: their errors, and the way from a file to its text."""
 
+import importlib
+import io
+import math
 import os
+from collections import deque
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+from plait._extras import require
+from plait._progress import report
+
 AnyPath = str | os.PathLike[str]
+
+# The standard library's module for each ending. Python may be built without some of them.
+COMPRESSIONS = {".gz": "gzip", ".bz2": "bz2", ".xz": "lzma"}
+_ENCODINGS = ["utf_8", "utf_16", "cp1252"]  # in order of preference
+_MOST_EXPANSION = 128
 
 
 @contextmanager
@@ -33,5 +45,53 @@ def parsing(kind: str) -> Iterator[None]:
 
 
 def printable(text: str) -> str:
-    """A file's name may hold bytes that are no text."""
+    """Returns `text` fit to print, since a file's name may hold bytes that are no text."""
     return text.encode(errors="replace").decode()
+
+
+def kind_of(path: Path) -> str:
+    """Returns the ending of `path` in lower case and before any compression: .csv for a.CSV.gz."""
+    return (path.with_suffix("") if path.suffix.lower() in COMPRESSIONS else path).suffix.lower()
+
+
+def unpacked(path: Path) -> bytes:
+    """Returns the bytes of the file `path`, decompressed if its name ends in .gz, .bz2 or .xz."""
+    module = COMPRESSIONS.get(path.suffix.lower())
+    if module is None:
+        return path.read_bytes()
+    content, size = io.BytesIO(), path.stat().st_size
+    # The limit holds for each MiB, so the time to a refusal does not grow with the file.
+    places = deque([0], maxlen=_MOST_EXPANSION + 1)
+    with path.open("rb") as file, importlib.import_module(module).open(file) as packed:
+        while len(places) <= _MOST_EXPANSION or places[-1] - places[0] >= 1 << 20:
+            with parsing(module):
+                if not content.write(packed.read(1 << 20)):
+                    return content.getvalue()
+            places.append(file.tell())
+            report(places[-1], size)
+    raise ValueError(
+        f"1 MiB of it unpacks to over {_MOST_EXPANSION} MiB; if that is right, unpack it first"
+    )
+
+
+def as_utf8(content: bytes) -> bytes:
+    """Returns `content`, text in UTF-8, UTF-16 or cp1252, as UTF-8 with no byte-order mark."""
+    if content.isascii():  # nothing to decode, so plain files need no package beyond NumPy
+        return content
+    # Tables are not prose, so the library's scores for tidy language are given no say.
+    matches = require("charset_normalizer", "tables").from_bytes(
+        content, cp_isolation=_ENCODINGS, threshold=math.inf, preemptive_behaviour=False
+    )
+    if not matches:
+        raise ValueError("it is not text in UTF-8, UTF-16 or cp1252; save the file as UTF-8")
+    return str(min(matches, key=lambda match: _ENCODINGS.index(match.encoding))).encode()
+
+
+def unix_lines(text: bytes) -> bytes:
+    """Returns `text` with a line feed for each line end of Windows or of the classic Mac OS."""
+    return text.replace(b"\r\n", b"\n").replace(b"\r", b"\n") if b"\r" in text else text
+
+
+def read_text(path: Path) -> bytes:
+    """Returns the text of the file `path`: decompressed, in UTF-8, and with line feeds."""
+    return unix_lines(as_utf8(unpacked(path)))

@@ -94,9 +94,8 @@ def test_a_wide_table(save):
         ("u,v,w\n1\n4,5,6\n7,8,9\n", "declares 1 rows, but holds 2"),
         ("u,v,w\n1,2\n4,5,6\n7,8,9\n", "line 2 has 2 values, not 3"),
         ('u,name\n1,"a\n2,b\n3,c\n', "line 2 has a quote that is not closed"),
-        ("u,v\n1,2\n3,4\n# \xb5m\n".encode("cp1252"), "byte 0xb5; save the file as UTF-8"),
     ],
-    ids=range(17),
+    ids=range(16),
 )
 def test_what_is_ambiguous_is_named(save, text, words):
     with pytest.raises(ValueError, match=words):

@@ -93,7 +93,7 @@ def read_text_records(
     """
     parts = [np.empty(0, dtype)]
     seen = 0
-    for first, lines in batches(path, errors="replace"):
+    for first, lines in batches(path):
         numbers = [
             n for n, line in enumerate(lines, first) if n > header.lines and not _NO_ROW.match(line)
         ]

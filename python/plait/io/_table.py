@@ -7,18 +7,26 @@ import numpy as np
 from numpy.typing import NDArray
 
 from plait._arguments import checked, integer
-from plait._files import AnyPath, naming
+from plait._files import AnyPath, kind_of, naming
 from plait.io._arrays import read_npy
-from plait.io._columns import stacked
+from plait.io._columns import Columns, stacked
 from plait.io._fcs import read_fcs
 from plait.io._spillover import undo_spillover
-from plait.io._text import read_text_table
+from plait.io._table_files import TABLE_FILE_SUFFIXES, read_columns
 
 FCS_SUFFIXES = (".fcs", ".lmd")
-TABLE_SUFFIXES = (*FCS_SUFFIXES, ".npy", ".csv", ".tsv", ".txt")
+TABLE_SUFFIXES = (*FCS_SUFFIXES, ".npy", *TABLE_FILE_SUFFIXES)
 
 
 class Table(NamedTuple):
+    """What `read_table` returns.
+
+    Attributes:
+        values: The numbers, [N, C].
+        names: The names of the C columns.
+        metadata: An FCS file's keywords, in lower case and without "$". Other files have none.
+    """
+
     values: NDArray[Any]
     names: list[str]
     metadata: dict[str, str]
@@ -32,25 +40,60 @@ def _is_fcs(path: Path) -> bool:
         )
 
 
-def _read_columns(path: Path) -> Table:
-    if path.suffix.lower() not in TABLE_SUFFIXES:
-        raise ValueError(f"unknown file type; the known ones are {', '.join(TABLE_SUFFIXES)}")
-    columns = read_npy(path) if path.suffix.lower() == ".npy" else read_text_table(path)
+def _read_fcs_table(path: Path, dataset: int | None, *, scale: bool, compensate: bool) -> Table:
+    if scale:
+        raise ValueError("the FCS reader gives only stored values")
+    # Stored values may be NaN, or too large for float32.
+    with np.errstate(invalid="ignore", over="ignore"):
+        table = Table(*read_fcs(path, dataset))
+        if compensate:
+            undo_spillover(*table)
+    return table
+
+
+def _numbers_of(columns: Columns) -> Table:
     names = [name for name, values in columns.items() if values.dtype.kind in "biuf"]
     if not names:
         raise ValueError("the table has no column of real numbers")
     return Table(stacked([columns[name] for name in names]), names, {})
 
 
-def read_table(path: AnyPath, *, compensate: bool = False, dataset: int | None = None) -> Table:
-    """Reads an FCS, CSV or npy file as `values`, [N, C], their C `names`, and `metadata`.
+def read_table(
+    path: AnyPath,
+    *,
+    compensate: bool = False,
+    scale: bool = False,
+    dataset: int | None = None,
+    header: int | None = None,
+    separator: str | None = None,
+    decimal: str | None = None,
+) -> Table:
+    """Reads the numbers of an FCS file, a text table, a workbook, a Parquet file or a .npy.
 
-    An FCS file gives its stored values as float32, with no gain or log decoding. Names are $PnN,
-    and `metadata` has its keywords, in lower case and without "$". `compensate` applies its
-    spillover matrix. `dataset` picks one of several data sets, from 0.
+    Args:
+        path: The file. A text table may be compressed, as .gz, .bz2 or .xz.
+        compensate: Whether to apply an FCS file's spillover matrix. It implies `scale`.
+        scale: Whether to turn an FCS file's stored values into scale values, by undoing each
+            channel's logarithm or gain. Other files are not changed by it.
+        dataset: Which of an FCS file's data sets, or of a workbook's sheets, to read, from 0.
+        header: The line of a text table or sheet that holds the names, from 1, or False if none
+            does. By default the file settles this and the next two, or is refused.
+        separator: The character between a text table's values. A space means any run of blanks.
+        decimal: A text table's decimal mark, "." or ",". The other may then group thousands.
 
-    Text gives float64 and npy its stored type. Columns of text are left out, and a column without
-    a name gets its number from 0.
+    Returns:
+        The `values`, [N, C], their C `names`, and `metadata`. FCS gives float32 under the names
+        $PnN, text and workbooks give float64, and other files their stored type. Columns of words
+        are left out, and a column without a name gets its number from 0.
+
+    Examples:
+        >>> import pathlib, tempfile
+        >>> with tempfile.TemporaryDirectory() as folder:
+        ...     path = pathlib.Path(folder, "spectra.csv")
+        ...     _ = path.write_text("sample;400;410\\nfirst;0,1;0,2\\n")
+        ...     table = read_table(path, header=1)
+        >>> table.names, table.values.tolist()
+        (['400', '410'], [[0.1, 0.2]])
     """
     path = Path(path)
     dataset = None if dataset is None else checked("read_table: dataset", integer, dataset)
@@ -59,15 +102,21 @@ def read_table(path: AnyPath, *, compensate: bool = False, dataset: int | None =
             raise ValueError(f"dataset must not be negative, got {dataset}")
         if path.stat().st_size == 0:
             raise ValueError("the file is empty")
-        if not _is_fcs(path):
-            if compensate:
-                raise ValueError("cannot compensate: only an FCS file has a spillover matrix")
-            if dataset:
-                raise ValueError("dataset applies only to FCS files")
-            return _read_columns(path)
-        # Stored values may be NaN, or too large for float32.
-        with np.errstate(invalid="ignore", over="ignore"):
-            table = Table(*read_fcs(path, dataset))
-            if compensate:
-                undo_spillover(*table)
-        return table
+        is_fcs, kind = _is_fcs(path), kind_of(path)
+        if (is_fcs or kind == ".npy") and (header, separator, decimal) != (None, None, None):
+            raise ValueError("header, separator and decimal apply only to text tables")
+        if is_fcs:
+            return _read_fcs_table(path, dataset, scale=scale, compensate=compensate)
+        if kind not in TABLE_SUFFIXES:
+            raise ValueError(f"unknown file type; the known ones are {', '.join(TABLE_SUFFIXES)}")
+        if kind != path.suffix.lower() and kind not in (".csv", ".tsv", ".txt"):
+            raise ValueError("only text tables are read compressed; unpack it first")
+        if compensate:
+            raise ValueError("cannot compensate: only an FCS file has a spillover matrix")
+        if dataset and kind != ".xlsx":
+            raise ValueError("dataset applies only to FCS files and workbooks")
+        if kind == ".npy":
+            return _numbers_of(read_npy(path))
+        return _numbers_of(
+            read_columns(path, header=header, separator=separator, decimal=decimal, sheet=dataset)
+        )
