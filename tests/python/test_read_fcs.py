@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from fcs_writer import VALUES, fcs
+from fcs_writer import VALUES, fcs, integer_fcs
 
 from plait.io import read_table
 
@@ -34,6 +34,14 @@ def test_instruments_files(data, name, shape, first, total):
     assert (metadata["p1n"], metadata["par"]) == (names[0], str(shape[1]))
 
 
+@pytest.mark.parametrize("name", ["100715", "68983", "G11", "data1", "cyflow_cube_8"])
+def test_scale_values_are_flowios(data, name):
+    flowio = pytest.importorskip("flowio")
+    path = data / "cytometry" / f"{name}.fcs"
+    wanted = flowio.FlowData(str(path), ignore_offset_error=True).as_array()
+    np.testing.assert_allclose(read_table(path, scale=True).values, wanted, rtol=1e-7)
+
+
 def integers(widths, order, flags=0):
     rows = (zip(row, widths, strict=True) for row in VALUES.astype(int).tolist())
     body = b"".join((v | flags).to_bytes(width, order) for row in rows for v, width in row)
@@ -55,6 +63,11 @@ QUIRKS = {
     "text begins one early": {"text": (-1, 0)},
     "header begins one late": {"header": (1, 0)},
     "text points into itself": {"text": (-4000, -4000)},
+    "data before text": {"first": 58},
+    "data before text, end one too far": {"first": 58, "header": (0, 1), "text": (0, 1)},
+    "data before text, no count": {"first": 58, "keywords": {"$TOT": None}},
+    "stale offsets in text": {"first": None, "text": (6, 6), "after": bytes(40)},
+    "stale offsets in header": {"first": None, "header": (8, 8), "after": bytes(40)},
     "no offsets in header": {"header": None},
     "header at its limit": {"header": (0, 99_999_999 - 4143)},
     "version 2": {"version": "2.0", "keywords": dict.fromkeys(["$BEGINDATA", "$ENDDATA", "$TOT"])},
@@ -108,6 +121,67 @@ def test_several_data_sets(read):
         read(content, dataset=2)
 
 
+def test_the_second_data_set_of_an_lmd_file(read):
+    second = fcs(2 * VALUES, keywords={"$SPILLOVER": "2,1,2,1,0,0,1"}, version="3.0", first=58)
+    content = fcs(keywords={"$NEXTDATA": 8192}, version="2.0").ljust(8192) + second
+    table = read(content, "a.LMD", dataset=1, compensate=True)
+    np.testing.assert_array_equal(table.values, 2 * VALUES)
+
+
+@pytest.mark.parametrize(
+    ("name", "keywords", "wanted"),
+    [
+        ("A", {"$P1E": "4,1"}, [1, 10, 1000]),
+        ("A", {"$P1E": "4.0,0.0", "$P1G": 8}, [1, 10, 1000]),
+        ("A", {"$P1E": "4,0.1"}, [0.1, 1, 100]),
+        ("A", {"$P1E": "4,0,0,1"}, [0.1, 1, 100]),
+        ("A", {"$P1E": "4", "$P1R": 1000}, [1, 10**1.024, 10**3.072]),
+        ("A", {"$P1G": 8}, [0, 32, 96]),
+        ("A", {"$P1G": "0,5", "$P1E": None}, [0, 512, 1536]),
+        ("A", {"$P1G": 0, "$TIMESTEP": 0.5}, [0, 256, 768]),
+        ("A", {"$P1G": "NA"}, [0, 256, 768]),
+        ("TIME", {"$P1G": 0.01, "$TIMESTEP": 0.5}, [0, 128, 384]),
+        ("Time", {"$P1G": 0.01, "$TIMESTEP": " "}, [0, 256, 768]),
+    ],
+)
+def test_scale_values(read, name, keywords, wanted):
+    content = integer_fcs([[0], [256], [768]], [name], keywords)
+    np.testing.assert_allclose(read(content, scale=True).values[:, 0], wanted, rtol=1e-7)
+    assert read(content).values[:, 0].tolist() == [0, 256, 768]
+
+
+def test_floats_are_linear_whatever_their_amplifier_was(read):
+    content = fcs(keywords={"$P1E": "4,1", "$P2E": "4,1", "$P2G": 2})
+    np.testing.assert_array_equal(read(content, scale=True).values, VALUES / [1, 2, 1])
+
+
+@pytest.mark.parametrize(
+    ("stored", "keywords"),
+    [([768, 512], {"$P1E": "4,1", "$P2E": "4,1"}), ([1000, 400], {"$P2G": 4})],
+    ids=["logarithmic", "unequal gains"],
+)
+def test_compensation_sees_scale_values(read, stored, keywords):
+    """The second channel holds only the tenth of the first that spills into it."""
+    content = integer_fcs([stored], "AB", keywords | {"$SPILLOVER": "2,A,B,1,0.1,0,1"})
+    np.testing.assert_allclose(read(content, compensate=True).values, [[1000, 0]], atol=1e-4)
+
+
+def test_an_identity_matrix_spreads_no_nan(read):
+    content = fcs([[np.nan, 2]], "AB", {"SPILL": "2,A,B,1,0,0,1"})
+    np.testing.assert_array_equal(read(content, compensate=True).values, [[np.nan, 2]])
+
+
+def test_values_that_float32_would_round_stay_whole(read):
+    doubles = np.array([[5_400_000.125, 1e300, 0.1]])
+    content = fcs(doubles, keywords={"$DATATYPE": "D"}, body=doubles.tobytes())
+    np.testing.assert_array_equal(read(content).values, doubles, strict=True)
+    ticks = np.arange(70_000)[:, None] + (2**24 - 69_000)  # only the second block needs more bits
+    content = integer_fcs(ticks, ["Time"], {"$P1R": 2**32}, "<u4")
+    np.testing.assert_array_equal(read(content).values, ticks.astype(float), strict=True)
+    content = fcs(VALUES[:1], **ascii_data("*", b"16777217 0.1 3"))
+    assert read(content).values.tolist() == [[16777217, 0.1, 3]]
+
+
 @pytest.mark.parametrize("spill", [("$SPILLOVER", "C,A"), ("SPILL", "3, 1"), ("SPILL", "CD3,A")])
 def test_compensation_undoes_the_spillover(read, spill):
     mixed = VALUES.copy()
@@ -133,9 +207,18 @@ def test_compensation_undoes_the_spillover(read, spill):
         (fcs(keywords={"$MODE": "U"}), "histograms"),
         (fcs(keywords={"$BYTEORD": "2,4,1,3"}), "byte order"),
         (fcs(text=(-4, -4)), "byte 4096 and TEXT says 4092"),
+        (fcs(first=None, header=(4, 4), body=bytes(48), after=bytes(9)), "nothing shows which"),
+        (fcs(first=58, keywords={"$TOT": 5}), "overlaps its HEADER or TEXT"),
+        (fcs(keywords={"$P2G": "high"}), r"\$P2G must hold a number"),
+        (integer_fcs(VALUES, keywords={"$P1E": "4,1,0"}), r"\$P1E must hold two numbers"),
+        (integer_fcs(VALUES, keywords={"$P1E": "4,1", "$P1R": None}), r"has no \$P1R"),
         (fcs(keywords=TEN_BITS, body=bytes(15)), "packed into 10 bits"),
         (fcs(), "no spillover matrix"),
         (fcs(keywords={"SPILL": "2,A,B,1,0,5,0,1"}), "decimal commas"),
+        (fcs(keywords={"SPILL": "2,A,B"}), "0 numbers, but 2 channels need 4$"),
+        (fcs(keywords={"SPILL": "2,A,B,1,0.5,0,1,0"}), "5 numbers, but 2 channels need 4$"),
+        (fcs(keywords={"SPILL": "A,B,1,0,0,1"}), "not with its size"),
+        (fcs(VALUES, ["Comp-A", "B", "C"], {"$P1S": "A", "SPILL": "1,A,2"}), "compensated already"),
         (fcs(keywords={"SPILL": "2,A,Z,1,0,0,1"}), "names 'Z'"),
         (fcs(keywords={"SPILL": "2,A,B,1,1,1,1"}), "singular"),
     ],

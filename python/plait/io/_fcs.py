@@ -5,22 +5,22 @@ import re
 import warnings
 from itertools import accumulate
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 import numpy as np
 from numpy.typing import NDArray
 
 from plait._progress import pieces
 from plait.io._columns import expect_width
-from plait.io._fcs_text import DataSet, Keywords, number
+from plait.io._fcs_text import DataSet, Keywords, data_sets, data_type, number
 
-Floats = NDArray[np.float32]
+Floats = NDArray[np.floating[Any]]
 
 _BLOCK = 1 << 16  # events converted at a time
 
 
 def _byte_order(keywords: Keywords) -> str:
-    """Little-endian is "<", big-endian is ">", and the PDP-11's order is "pdp"."""
+    """The byte order: "<" for little-endian, ">" for big-endian, or "pdp" for the PDP-11's."""
     digits = re.sub(r"[\s,]", "", keywords.get("byteord", ""))
     if digits and "12345678".startswith(digits):
         return "<"
@@ -32,7 +32,7 @@ def _byte_order(keywords: Keywords) -> str:
 
 
 def _integers(field: NDArray[np.uint8], order: str, limit: str) -> NDArray[Any]:
-    """Bits above the range $PnR, rounded up to a power of two, are flags and not data."""
+    """One channel's integers. Bits above $PnR, rounded up to a power of two, are flags."""
     width = field.shape[1]
     if width in (1, 2, 4, 8):
         values = field.view(f"{order}u{width}")[:, 0]
@@ -46,9 +46,15 @@ def _integers(field: NDArray[np.uint8], order: str, limit: str) -> NDArray[Any]:
     return values & values.dtype.type((1 << bits) - 1) if 1 < bits < 8 * width else values
 
 
+def fits_float32(values: Floats) -> bool:
+    """Returns whether float32 holds each of the `values` exactly."""
+    with np.errstate(over="ignore", invalid="ignore"):
+        return np.array_equal(values.astype(np.float32), values, equal_nan=True)
+
+
 def _text_numbers(fields: Any) -> Floats:
     try:
-        return np.asarray(fields, "S").astype(np.float32)
+        return np.asarray(fields, "S").astype(np.float64)
     except ValueError:
         raise ValueError("DATA is declared as ASCII, but holds something else") from None
 
@@ -62,9 +68,7 @@ class _Layout:
         self.widths: list[int] = []
         self.odd_bits = 0
         for n in range(1, channels + 1):
-            kind = (keywords.get(f"p{n}datatype") or keywords.get("datatype", "")).upper()
-            if kind not in ("I", "F", "D", "A"):
-                raise ValueError(f"$DATATYPE must be I, F, D or A, got {kind[:40]!r}")
+            kind = data_type(keywords, n)
             width = {"F": 4, "D": 8}.get(kind) or number(keywords, f"p{n}b")
             if not 1 <= width <= 64:
                 raise ValueError(f"$P{n}B must be from 1 to 64, got {width}")
@@ -76,11 +80,12 @@ class _Layout:
             self.widths.append(width)
         self.order = "<" if set(self.kinds) == {"A"} else _byte_order(keywords)
 
-    def decode(self, events: NDArray[np.uint8], out: Floats) -> None:
+    def decode(self, events: NDArray[np.uint8]) -> Floats:
+        """Returns the values of `events`, a row of bytes each, as float32 if that holds them."""
         order = "<" if self.order == "pdp" else self.order
         if set(self.kinds) == {"F"} and self.order != "pdp":
-            out[:] = events.view(f"{order}f4")
-            return
+            return events.view(f"{order}f4")
+        out = np.empty((len(self.widths), len(events))).T
         for channel, end in enumerate(accumulate(self.widths)):
             kind, width = self.kinds[channel], self.widths[channel]
             field = events[:, end - width : end]
@@ -96,6 +101,7 @@ class _Layout:
                 out[:, channel] = _text_numbers(field.view(f"S{width}")[:, 0])
             else:
                 out[:, channel] = field.view(f"{order}f{width}")[:, 0]
+        return out.astype(np.float32) if fits_float32(out) else out
 
 
 def _delimited_events(data: DataSet, channels: int, count: int) -> Floats:
@@ -104,7 +110,8 @@ def _delimited_events(data: DataSet, channels: int, count: int) -> Floats:
     fields = re.findall(rb"[^\s,\0]+", data.read(span.first, span.size))
     if len(fields) % channels or count not in (0, len(fields) // channels):
         raise ValueError(f"DATA holds {len(fields)} values, not {count} events of {channels}")
-    return _text_numbers(fields).reshape(-1, channels)
+    values = _text_numbers(fields).reshape(-1, channels)
+    return values.astype(np.float32) if fits_float32(values) else values
 
 
 def _events(data: DataSet, channels: int) -> Floats:
@@ -131,24 +138,43 @@ def _events(data: DataSet, channels: int) -> Floats:
             f"truncated or damaged FCS file: DATA has {span.size} bytes, but {count} events "
             f"need {size}"
         )
-    values = np.empty((count, channels), np.float32)
+    values: Floats = np.empty((count, channels), np.float32)
     for rows in pieces(count, _BLOCK):
-        block = values[rows]
-        raw = data.read(span.first + rows.start * width, len(block) * width)
-        layout.decode(np.frombuffer(raw, np.uint8).reshape(-1, width), block)
+        raw = data.read(span.first + rows.start * width, (rows.stop - rows.start) * width)
+        block = layout.decode(np.frombuffer(raw, np.uint8).reshape(-1, width))
+        if block.itemsize > values.itemsize:
+            earlier, values = values[: rows.start], np.empty(values.shape)
+            values[: rows.start] = earlier
+        values[rows] = block
     return values
 
 
-def read_fcs(path: Path, dataset: int | None) -> tuple[Floats, list[str], Keywords]:
-    with path.open("rb") as file:
-        data = DataSet(file, 0)
+def _chosen_data_set(file: BinaryIO, path: Path, dataset: int | None) -> DataSet:
+    for place, data in enumerate(data_sets(file)):
         if dataset is None and data.next_base():
-            warnings.warn(f"{path} holds several data sets; only the first is read", stacklevel=3)
-        for present in range(1, (dataset or 0) + 1):
-            base = data.next_base()
-            if base is None:
-                raise ValueError(f"dataset must be below {present}, got {dataset}")
-            data = DataSet(file, base)
+            warnings.warn(
+                f"{path} holds several data sets; only the first is read, unless the option "
+                "dataset picks one",
+                stacklevel=5,
+            )
+        if place == (dataset or 0):
+            return data
+    raise ValueError(f"dataset must be below {place + 1}, got {dataset}")
+
+
+def read_fcs(path: Path, dataset: int | None) -> tuple[Floats, list[str], Keywords]:
+    """Reads one data set of an FCS file.
+
+    Args:
+        path: The file.
+        dataset: Which data set, from 0. None gives the first, with a warning if there are more.
+
+    Returns:
+        The stored values, [N, C], the names of the C channels, and the keywords. The values are
+        float32, or float64 if that would round any of them.
+    """
+    with path.open("rb") as file:
+        data = _chosen_data_set(file, path, dataset)
         keywords = data.keywords
         if keywords.get("mode", "L").upper() not in ("L", ""):
             raise ValueError(f"it holds histograms ($MODE {keywords['mode'][:40]!a}), not events")

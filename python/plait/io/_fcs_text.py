@@ -1,27 +1,40 @@
 """The HEADER and TEXT segments of an FCS data set, and where they say its DATA lies."""
 
 import re
+from collections.abc import Iterator
 from typing import BinaryIO, NamedTuple
 
 Keywords = dict[str, str]
 
 _HEADER_BYTES = 58
+_GAP_BYTES = 4096  # how much of a gap after TEXT is read, to see whether it is padding
 _TOO_LARGE = 99_999_999  # what some writers put in the HEADER, in place of 0, past 100 MB
 _STANDARD_KEY = re.compile(r"\$[A-Za-z][A-Za-z0-9]+")
 
 
 class Span(NamedTuple):
-    """The first and last byte, as the standard counts them."""
+    """A segment's first and last byte, as the standard counts them."""
 
     first: int
     last: int
 
     @property
     def size(self) -> int:
+        """The number of bytes."""
         return self.last - self.first + 1
 
 
 def number(keywords: Keywords, key: str, default: int | None = None) -> int:
+    """Reads a keyword that holds a whole number.
+
+    Args:
+        keywords: Those of the data set.
+        key: The keyword, in lower case and without "$".
+        default: What a missing or empty one gives. With None, that is an error.
+
+    Returns:
+        The number.
+    """
     text = keywords.get(key, "")
     if not text and default is not None:
         return default
@@ -33,8 +46,27 @@ def number(keywords: Keywords, key: str, default: int | None = None) -> int:
     return int(found[1])
 
 
+def data_type(keywords: Keywords, channel: int) -> str:
+    """Reads how a channel is stored.
+
+    Args:
+        keywords: Those of the data set.
+        channel: The channel's number, from 1.
+
+    Returns:
+        "I" for integers, "F" for floats, "D" for doubles, or "A" for ASCII.
+    """
+    kind = (keywords.get(f"p{channel}datatype") or keywords.get("datatype", "")).upper()
+    if kind not in ("I", "F", "D", "A"):
+        raise ValueError(f"$DATATYPE must be I, F, D or A, got {kind[:40]!r}")
+    return kind
+
+
 def _parse(segment: bytes) -> Keywords:
-    """Two delimiters are an empty value after a key, and one escaped delimiter within a value."""
+    """The keywords of a TEXT segment.
+
+    Two delimiters are an empty value after a key, and one escaped delimiter within a value.
+    """
     mark = segment[:1]
     pattern = rb"([^D]*)D((?:[^D]|DD)*)(D|\Z)".replace(b"D", b"\\x%02x" % segment[0])
     body = segment[1:].rstrip(b" \0\r\n".replace(mark, b""))
@@ -58,7 +90,12 @@ def _parse(segment: bytes) -> Keywords:
 
 
 class DataSet:
-    """One data set, which begins `base` bytes into the file. Its offsets count from there."""
+    """One data set of an FCS file: its keywords, and the places of its segments.
+
+    Args:
+        file: The open file.
+        base: The byte at which the data set begins. Its offsets count from there.
+    """
 
     def __init__(self, file: BinaryIO, base: int) -> None:
         self.file = file
@@ -87,12 +124,14 @@ class DataSet:
             self.keywords = _parse(self.read(more.first, more.size)) | self.keywords
 
     def read(self, first: int, count: int) -> bytes:
+        """Returns `count` bytes from offset `first`, or as many of them as the file has."""
         if first >= self.size:
             return b""
         self.file.seek(self.base + first)
         return self.file.read(max(min(count, self.size - first), 0))
 
     def expect(self, end: int, segment: str) -> None:
+        """Refuses a file that stops before the offset `end`, which `segment` needs."""
         if end > self.size:
             raise ValueError(
                 f"truncated FCS file: its {segment} segment needs {self.base + end} bytes, "
@@ -104,35 +143,69 @@ class DataSet:
         return int(text) if re.fullmatch("[0-9]{1,30}", text) else 0
 
     def next_base(self) -> int | None:
+        """Returns the byte at which the next data set begins, or None after the last."""
         offset = self._offset("nextdata")
         return self.base + offset if offset and self.read(offset, 3) == b"FCS" else None
 
     def stated_spans(self) -> list[Span]:
-        """Where DATA lies, by the HEADER and by TEXT."""
+        """Returns where DATA lies, by the HEADER and by TEXT."""
         text = Span(self._offset("begindata"), self._offset("enddata"))
         header = self.header_data
         if header.last in (0, _TOO_LARGE) and text.first:
             return [text]
         return list(dict.fromkeys(span for span in (header, text) if span.first))
 
+    def _is_clear(self, first: int, size: int) -> bool:
+        """Whether those bytes lie after TEXT or, as in LMD files, between the HEADER and TEXT."""
+        return first >= self.text.last or _HEADER_BYTES <= first <= self.text.first - size
+
     def locate(self, size: int | None) -> Span:
-        """The DATA segment, which should hold `size` bytes if that is known."""
+        """Returns the DATA segment, which should hold `size` bytes if that is known."""
         spans = [span for span in self.stated_spans() if size or span.size > 0]
         if not spans:
             raise ValueError("not a valid FCS file: neither HEADER nor TEXT says where DATA lies")
 
         def plausibility(span: Span) -> tuple[bool, ...]:
-            """Where the two disagree, the first of these that tells them apart decides."""
-            whole = span.first + (size or span.size - 1) <= self.size
-            return span.first >= self.text.last, span.size == size, span.size - 1 == size, whole
+            """The signs that a span is right. The first that tells two spans apart decides."""
+            needed = size or span.size - 1
+            whole = span.first + needed <= self.size
+            return (
+                self._is_clear(span.first, needed),
+                span.size == size,
+                span.size - 1 == size,
+                whole,
+            )
 
         best = max(map(plausibility, spans))
         spans = [span for span in spans if plausibility(span) == best]
+        early, late = min(spans), max(spans)
+        # Only padding lies between TEXT and DATA, so anything else right after TEXT is DATA.
+        gap = self.read(early.first, min(late.first - early.first, _GAP_BYTES))
+        if early.first == self.text.last + 1 and gap.strip(
+            b" \0\r\n" + self.read(self.text.first, 1)
+        ):
+            spans = [early]
         if len({span.first for span in spans}) > 1:
             raise ValueError(
                 f"HEADER says that DATA begins at byte {spans[0].first} and TEXT says "
                 f"{spans[1].first}, and nothing shows which is right; export the file again"
             )
-        if spans[0].first < self.text.last:
-            raise ValueError("not a valid FCS file: its DATA begins inside its TEXT")
+        if not self._is_clear(spans[0].first, size or spans[0].size - 1):
+            raise ValueError("not a valid FCS file: its DATA overlaps its HEADER or TEXT")
         return spans[0]
+
+
+def data_sets(file: BinaryIO) -> Iterator[DataSet]:
+    """Follows $NEXTDATA through a file.
+
+    Args:
+        file: The open file.
+
+    Yields:
+        Each of its data sets, in order.
+    """
+    base: int | None = 0
+    while base is not None:
+        data = DataSet(file, base)
+        yield data
+        base = data.next_base()

@@ -11,6 +11,7 @@ from plait._files import AnyPath, kind_of, naming
 from plait.io._arrays import read_npy
 from plait.io._columns import Columns, stacked
 from plait.io._fcs import read_fcs
+from plait.io._fcs_scale import to_scale_values
 from plait.io._spillover import undo_spillover
 from plait.io._table_files import TABLE_FILE_SUFFIXES, read_columns
 
@@ -32,8 +33,8 @@ class Table(NamedTuple):
     metadata: dict[str, str]
 
 
-def _is_fcs(path: Path) -> bool:
-    """Some instruments number their files, as in Sample.001."""
+def is_fcs_file(path: Path) -> bool:
+    """Returns whether `path` is an FCS file by its name or, as Sample.001 may be, its header."""
     with path.open("rb") as file:
         return path.suffix.lower() in FCS_SUFFIXES or file.read(10) in (
             b"FCS%b    " % version for version in (b"2.0", b"3.0", b"3.1", b"3.2")
@@ -41,11 +42,11 @@ def _is_fcs(path: Path) -> bool:
 
 
 def _read_fcs_table(path: Path, dataset: int | None, *, scale: bool, compensate: bool) -> Table:
-    if scale:
-        raise ValueError("the FCS reader gives only stored values")
-    # Stored values may be NaN, or too large for float32.
+    # Stored values may be NaN or infinite.
     with np.errstate(invalid="ignore", over="ignore"):
         table = Table(*read_fcs(path, dataset))
+        if scale or compensate:
+            to_scale_values(table.values, table.metadata)
         if compensate:
             undo_spillover(*table)
     return table
@@ -83,8 +84,9 @@ def read_table(
 
     Returns:
         The `values`, [N, C], their C `names`, and `metadata`. FCS gives float32 under the names
-        $PnN, text and workbooks give float64, and other files their stored type. Columns of words
-        are left out, and a column without a name gets its number from 0.
+        $PnN, or float64 if float32 would round a stored value. Text and workbooks give float64,
+        and other files their stored type. Columns of words are left out, and a column without a
+        name gets its number from 0.
 
     Examples:
         >>> import pathlib, tempfile
@@ -102,7 +104,7 @@ def read_table(
             raise ValueError(f"dataset must not be negative, got {dataset}")
         if path.stat().st_size == 0:
             raise ValueError("the file is empty")
-        is_fcs, kind = _is_fcs(path), kind_of(path)
+        is_fcs, kind = is_fcs_file(path), kind_of(path)
         if (is_fcs or kind == ".npy") and (header, separator, decimal) != (None, None, None):
             raise ValueError("header, separator and decimal apply only to text tables")
         if is_fcs:
