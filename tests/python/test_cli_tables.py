@@ -73,13 +73,13 @@ def test_names_stay_text(start):
     plot = "--plot o.png" if start == "=" else ""
     assert run(f'embed ./{start}%s,"$^$.fcs --grid 3x3 --color={start}$^$ -o o.csv {plot}') == 0
     assert rows()[0]["file"] == f"'{start}%s,\"$^$.fcs"
-    np.testing.assert_allclose(numbers(f"'{start}$^$"), EVENTS[:, 3:], rtol=1e-6)
+    np.testing.assert_allclose(numbers(f"'{start}$^$"), np.arcsinh(EVENTS[:, 3:] / 150), rtol=1e-6)
 
 
 @pytest.mark.parametrize("name", ["100715", "68983", "G11", "data1", "cyflow_cube_8"])
 def test_instruments_files_embed(data, device, name):
     path = data / "cytometry" / f"{name}.fcs"
-    assert main(["embed", str(path), "--arcsinh", "150", "-o", "o.csv", "--device", device]) == 0
+    assert main(["embed", str(path), "-o", "o.csv", "--device", device]) == 0
     positions = np.loadtxt("o.csv", delimiter=",", skiprows=1, usecols=(2, 3))
     assert len(positions) == len(plait.io.read_table(path).values)
     assert np.isfinite(positions).all()
@@ -92,6 +92,49 @@ def test_an_empty_column_is_no_channel(capsys):
     assert run("knn t.csv -k 1 --exclude-self -o n.npz") == 0
     assert "without neighbours: 1\ndimensions: 2 (u, v)" in capsys.readouterr().out
     assert np.load("n.npz")["distances"].tolist() == [[25], [25], [np.inf]]
+
+
+def test_float64_is_not_rounded(device):
+    """Two clusters lie far from the origin and from each other, so no shift would help float32."""
+    points = np.random.default_rng(0).random((100, 2)) * 0.4 + 5_400_000
+    points[50:] *= -1
+    np.savetxt("t.csv", points, "%.17g", ",", header="u,v", comments="")
+    line = f"embed t.csv --color u --device {device}"
+    assert run(f"{line} --grid 4x4 --save-model m.npz -o o.csv") == 0
+    som = plait.train_som(points, (4, 4))
+    np.testing.assert_allclose(
+        np.load("m.npz")["landmarks"], som.landmarks, rtol=1e-13, strict=True
+    )
+    np.testing.assert_allclose(numbers("x", "y"), plait.embedsom(points, *som), atol=1e-3)
+    assert len(np.unique(numbers("x", "y"), axis=0)) > 90
+    np.testing.assert_array_equal(numbers("u"), points[:, :1])
+    assert run(f"{line} --model m.npz -o again.csv") == 0
+    assert rows("again.csv") == rows()
+
+
+def test_a_model_and_a_file_may_differ_in_type(device):
+    np.save("narrow.npy", EVENTS)
+    np.save("wide.npy", EVENTS.astype(float))
+    for trained, placed in ("narrow", "wide"), ("wide", "narrow"):
+        assert run(f"embed {trained}.npy --grid 3x3 --save-model m.npz -o o.csv") == 0
+        assert run(f"embed {placed}.npy --model m.npz -o again.csv --device {device}") == 0
+        np.testing.assert_allclose(
+            numbers("x", "y", name="again.csv"), numbers("x", "y"), atol=2e-4
+        )
+
+
+def test_each_colour_has_a_column_and_a_panel():
+    pytest.importorskip("matplotlib")
+    assert (
+        run("embed a.fcs --grid 3x3 --color CD3 --color Time --color C -o o.csv --plot o.svg") == 0
+    )
+    wanted = np.arcsinh(EVENTS[:120] / 150)
+    np.testing.assert_allclose(numbers("CD3", "C"), wanted[:, 1::2], rtol=1e-6)
+    np.testing.assert_array_equal(np.float32(numbers("Time")), EVENTS[:120, :1])
+    picture = Path("o.svg").read_text()
+    assert all(
+        f"<!-- {text} -->" in picture for text in ("arcsinh(CD3 / 150)", "Time", "arcsinh(C / 150)")
+    )
 
 
 def test_the_picture():
@@ -110,22 +153,23 @@ def test_knn_of_tables_and_clouds(device):
             np.testing.assert_array_equal(saved["distances"], wanted.distances, strict=True)
             np.testing.assert_array_equal(saved["indices"], wanted.indices, strict=True)
 
-    expect("a.fcs --queries b.fcs", EVENTS[120:], EVENTS[:120], 5)
-    expect("a.fcs --channels CD3 C", EVENTS[:120, 1::2], EVENTS[:120, 1::2], 130)
+    markers = np.arcsinh(EVENTS[:, 1:] / 150)
+    expect("a.fcs --queries b.fcs", markers[120:], markers[:120], 5)
+    expect("a.fcs --channels CD3 C --arcsinh none", EVENTS[:120, 1::2], EVENTS[:120, 1::2], 130)
     EVENTS.tofile("c.bin")
     cloud = EVENTS[:, :3]
     options = {"exclude_self": True, "metric": "euclidean"}
-    expect("c.bin --exclude-self --metric euclidean", cloud, cloud, 3, **options)
+    expect("c.bin --columns 4 --exclude-self --metric euclidean", cloud, cloud, 3, **options)
     Path("q.csv").write_text(",z,y,x\n0,3,2,1\n")
-    expect("c.bin --queries q.csv", np.array([[1.0, 2, 3]]), cloud.astype(float), 2)
+    expect("c.bin --columns 4 --queries q.csv", np.array([[1.0, 2, 3]]), cloud.astype(float), 2)
 
 
 @pytest.mark.parametrize(
     ("line", "words"),
     [
         ("knn a.fcs -k 0", "must be at least 1"),
-        ("knn a.fcs --queries less.fcs", "less.fcs has no channel 'Time'"),
-        ("knn a.fcs --queries wide.npy", "dimensions differ"),
+        ("knn a.fcs --queries less.fcs", "less.fcs has no channel 'C'"),
+        ("knn a.fcs --queries wide.npy --arcsinh none", "dimensions differ"),
         ("embed cut.fcs", "truncated"),
         ("embed a.fcs less.fcs", "less.fcs has no channel 'C'"),
         ("embed less.fcs a.fcs", "less.fcs has no channel 'C'"),
@@ -138,16 +182,22 @@ def test_knn_of_tables_and_clouds(device):
         ("embed a.fcs --compensate", "no spillover matrix"),
         ("embed less.fcs --model m", "trained on other channels (A, B, C)"),
         ("embed a.fcs --model m --channels A B", "trained on other channels"),
-        ("embed a.fcs --model m --arcsinh 5", "trained without it"),
+        ("embed a.fcs --model m --arcsinh 5", "trained with 150"),
+        ("embed a.fcs --model m --compensate", "trained without compensation"),
+        ("embed a.fcs --model m --exclude CD3", "than --exclude leaves"),
+        ("embed a.fcs --grid 3x3 --exclude CD8", "'CD8', which no file has"),
+        ("knn a.fcs --exclude A,B C", "leaves no channel"),
+        ("knn a.fcs --dataset 1", "dataset must be below 1"),
+        ("embed --save-model b.fcs a.fcs --grid 3x3", "cannot be b.fcs"),
         ("embed a.fcs --model m --grid 4x4", "model's, 3x3"),
         ("embed a.fcs --model b.fcs", "not a valid model file"),
-        ("embed a.fcs --model later.npz", "format version 2"),
-        ("embed a.fcs --save-model a.fcs", "already reads or writes"),
+        ("embed a.fcs --model later.npz", "format version 3"),
+        ("embed a.fcs --model m --save-model m", "already reads or writes"),
     ],
 )
 def test_bad_input_loses_nothing(line, words, capsys):
     np.save("wide.npy", np.zeros((3, 9)))
-    np.savez("later.npz", version=2)
+    np.savez("later.npz", version=3)
     assert run("embed a.fcs --grid 3x3 --save-model m -o o.csv") == run("knn a.fcs -o n.npz") == 0
     before = {path: path.read_bytes() for path in Path().iterdir()}
     assert run(f"{line} -o {'n.npz' if line.startswith('knn') else 'o.csv'}") != 0

@@ -1,7 +1,8 @@
 """A table's channels, chosen by name or label, for the commands that read tables."""
 
-import argparse
 from collections import Counter
+from functools import cached_property
+from itertools import cycle
 from pathlib import Path
 from typing import Any
 
@@ -9,41 +10,53 @@ import numpy as np
 from numpy.typing import NDArray
 
 import plait
+from plait._cli.transforms import Transform
+from plait._files import naming
 from plait._progress import pieces
+from plait.io._fcs import fits_float32
+from plait.io._fcs_channels import Kind, channel_kind, is_mass_cytometry, labels_of
+from plait.io._fcs_scale import scale_of, to_scale_values
+from plait.io._spillover import spillover_of
+
+_LARGEST_TRANSFORMED = 20  # arcsinh(x / 5) stays below this for any count that 30 bits hold
 
 
-def _cofactor(text: str) -> float:
-    try:
-        if 0 < float(text) < np.inf:
-            return float(text)
-    except ValueError:
-        pass
-    raise argparse.ArgumentTypeError(f"the cofactor must be a positive number, got {text}")
+def one_line(text: str) -> str:
+    """Returns a file's `text` without the characters that would steer a terminal."""
+    return "".join(letter if letter.isprintable() else " " for letter in text)
 
 
-def add_channel_arguments(parser: argparse.ArgumentParser, default: str) -> None:
-    parser.add_argument(
-        "--channels",
-        nargs="+",
-        action="extend",
-        metavar="NAME",
-        help=f"names or labels, with spaces or commas between them; default: {default}",
-    )
-    parser.add_argument(
-        "--arcsinh",
-        type=_cofactor,
-        metavar="COFACTOR",
-        help="use arcsinh(value / COFACTOR); 150 is usual for flow and 5 for mass cytometry",
-    )
-    parser.add_argument("--compensate", action="store_true", help="apply the spillover matrix")
+def title(name: str, label: str) -> str:
+    """Returns a channel's `name` for printing, with its `label` if that says more."""
+    return one_line(name if label in ("", name) else f"{name} ({label})")
 
 
 class Channels:
-    def __init__(self, path: Path, compensate: bool) -> None:
+    """One file's table, and what its channels measure.
+
+    Args:
+        path: The file.
+        scale: Whether an FCS file gives scale values, or its stored ones.
+        **options: Those of `read_table`.
+    """
+
+    def __init__(self, path: Path, scale: bool = True, **options: Any) -> None:
         self.path = path
-        self.values, self.names, metadata = plait.io.read_table(path, compensate=compensate)
-        self.labels = [metadata.get(f"p{n + 1}s", "") for n in range(len(self.names))]
+        self.values, self.names, self.keywords = plait.io.read_table(path, **options)
+        self.is_fcs = "par" in self.keywords
+        self.labels = labels_of(self.keywords, len(self.names))
         self.unnamed = all(name.isdecimal() for name in self.names)
+        # Whether each channel needs float64. In an FCS file, often only the clock does.
+        self._wide = [self.values.dtype != np.float32] * len(self.names)
+        if self.is_fcs:
+            self.kinds = list(map(channel_kind, self.names, self.labels))
+            if any(self._wide):
+                self._wide = [not fits_float32(column) for column in self.values.T]
+            if scale:
+                with naming("read_table", path), np.errstate(invalid="ignore", over="ignore"):
+                    to_scale_values(self.values, self.keywords)
+        else:
+            self.kinds = [Kind.CLOCK if n.lower() == "time" else Kind.MARKER for n in self.names]
         # A name comes before a label, and either before the same letters in another case.
         self._places: list[dict[str, list[int]]] = []
         for fold in (str, str.casefold):
@@ -52,56 +65,117 @@ class Channels:
                 for column, name in enumerate(known):
                     self._places[-1].setdefault(fold(name), []).append(column)
 
-    def measured(self) -> list[str]:
-        """Without columns that hold no value, and without a first column that alone has no name:
-        the row numbers of pandas or R."""
+    @cached_property
+    def is_transformed(self) -> bool:
+        """Whether this is an FCS file that was exported after compensation and a transform.
+
+        Its markers are then all linear, and small.
+        """
+        markers = [column for column, kind in enumerate(self.kinds) if kind is Kind.MARKER]
+        if not (self.is_fcs and markers and len(self.values)):
+            return False
+        return not any(
+            (abs(self.values[:, column]) > _LARGEST_TRANSFORMED).any()
+            or scale_of(self.keywords, column + 1).decades
+            for column in markers
+        )
+
+    def usual_transform(self) -> tuple[Transform, str]:
+        """Returns the transform that the file gets by default, and the reason for it."""
+        if not self.is_fcs:
+            return Transform(), "not an FCS file"
+        if self.is_transformed:
+            return (
+                Transform(),
+                f"transformed already: all markers are within {_LARGEST_TRANSFORMED} of 0",
+            )
+        if is_mass_cytometry(self.names, self.keywords):
+            return Transform(5), "mass cytometry"
+        return Transform(150), "flow cytometry"
+
+    def usual_compensation(self) -> tuple[bool, str]:
+        """Returns whether the file is compensated by default, and the reason for it."""
+        if not self.is_fcs or self.is_transformed:
+            return False, self.usual_transform()[1]
+        try:
+            spillover_of(self.names, self.keywords)
+        except ValueError as error:
+            return False, str(error)
+        return True, "the file has a spillover matrix"
+
+    def usual_columns(self) -> list[int]:
+        """Returns the columns that are used by default: the markers, and scatter if they are few.
+
+        Left out are columns that hold no value, and a first column that alone has no name, which
+        is the row numbers of pandas or R.
+        """
         gaps = np.flatnonzero(np.isnan(self.values[:1])).tolist()
         empty = {column for column in gaps if np.isnan(self.values[:, column]).all()}
         if self.names[0] == "0" and not self.unnamed:
             empty.add(0)
-        return [name for n, name in enumerate(self.names) if n not in empty] or self.names
+        filled = [column for column in range(len(self.names)) if column not in empty]
+        markers = [column for column in filled if self.kinds[column] is Kind.MARKER]
+        if len(markers) >= 2:
+            return markers
+        measured = [c for c in filled if self.kinds[c] in (Kind.MARKER, Kind.SCATTER)]
+        return measured or list(range(len(self.names)))
 
     def split(self, words: list[str]) -> list[str]:
-        """The words of --channels, cut at each comma that is not part of a name."""
-        known = {*self.names, *self.labels}
-        parts = (part for word in words for part in ([word] if word in known else word.split(",")))
-        wanted = [part.strip() for part in parts if part.strip()]
-        if not wanted:
-            raise ValueError("--channels names no channel")
-        return wanted
-
-    def column(self, word: str) -> int:
-        for places, key in zip(self._places, [word] * 2 + [word.casefold()] * 2, strict=True):
-            found = places.get(key, [])
-            if len(found) == 1:
-                return found[0]
-            if found:
-                raise ValueError(f"{self.path} has {len(found)} channels called {word!r}")
-        listed = ", ".join(
-            name if label in ("", name) else f"{name} ({label})"
-            for name, label in zip(self.names, self.labels, strict=True)
+        """Returns an option's `words`, cut at each comma that is not part of a name or label."""
+        parts = (
+            part for word in words for part in ([word] if self.find(word) else word.split(","))
         )
-        raise ValueError(f"{self.path} has no channel {word!r}; its channels are {listed[:2000]}")
+        return [part.strip() for part in parts if part.strip()]
+
+    def find(self, word: str) -> list[int]:
+        """Returns the columns, if any, that have `word` as their name or else as their label."""
+        keys = [word] * 2 + [word.casefold()] * 2
+        found = (places.get(key) for places, key in zip(self._places, keys, strict=True))
+        return next(filter(None, found), []) if word else []
 
     def columns(self, words: list[str]) -> list[int]:
-        if words == self.names:
-            return list(range(len(words)))
-        columns = [self.column(word) for word in words]
-        times = Counter(columns)
+        """Returns a different column for each of the `words`.
+
+        A name that several channels share must come as many times, and takes them in order.
+        """
+        times = Counter(words)
+        places = {}
+        for word in times:
+            found = self.find(word)
+            if not found:
+                listed = ", ".join(map(title, self.names, self.labels))
+                raise ValueError(
+                    f"{self.path} has no channel {word!r}; its channels are {listed[:2000]}"
+                )
+            if len(found) not in (1, times[word]):
+                raise ValueError(f"{self.path} has {len(found)} channels called {word!r}")
+            places[word] = cycle(found)
+        columns = [next(places[word]) for word in words]
+        taken = Counter(columns)
         for word, column in zip(words, columns, strict=True):
-            if times[column] > 1:
+            if taken[column] > 1:
                 raise ValueError(f"the channel {word!r} of {self.path} is chosen twice")
         return columns
 
-    def take(self, words: list[str], cofactor: float | None) -> NDArray[Any]:
-        """Those channels, packed, as float32 if that is the table's type and else as float64."""
-        dtype = np.float32 if self.values.dtype == np.float32 else np.float64
-        columns = np.array(self.columns(words))
+    def take(self, columns: list[int], transforms: list[Transform]) -> NDArray[Any]:
+        """Packs some channels.
+
+        Args:
+            columns: Their places in the table.
+            transforms: One for each.
+
+        Returns:
+            Their transformed values: float32 if the file stores no more, and else float64.
+        """
+        dtype = np.float64 if any(self._wide[column] for column in columns) else np.float32
         values = np.empty((len(self.values), len(columns)), dtype)
-        for rows in pieces(len(values), max((1 << 22) // len(columns), 1)):
-            block = values[rows]
-            block[:] = self.values[rows].take(columns, axis=1)
-            if cofactor is not None:
-                with np.errstate(all="ignore"):
-                    np.arcsinh(np.divide(block, cofactor, out=block), out=block)
+        groups: dict[Transform, list[int]] = {}
+        for place, transform in enumerate(transforms):
+            groups.setdefault(transform, []).append(place)
+        for rows in pieces(len(values), max((1 << 18) // len(columns), 1)):
+            for transform, places in groups.items():
+                block = self.values[rows].take(np.take(columns, places), axis=1)
+                values[rows, places if len(groups) > 1 else slice(None)] = transform(
+                    block.astype(dtype, copy=False)
+                )
         return values

@@ -4,18 +4,18 @@ import argparse
 import math
 import re
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
 import plait
 from plait._cli import common
-from plait._cli.channels import add_channel_arguments
-from plait._cli.embed_input import Sample, adopt_settings, read
+from plait._cli.channels import title
+from plait._cli.embed_input import Sample, expect_model_settings, read
 from plait._cli.embed_model import Model
-from plait._cli.embed_output import DensityPicture, PositionTable
+from plait._cli.embed_output import DensityPicture, PositionTable, draw_panels
+from plait._cli.preparation import TableReader, add_table_arguments
 from plait._cli.steps import Steps
-from plait._embedsom import default_radii
+from plait._embedsom import Som, default_radii
 from plait._files import printable
 from plait._progress import report
 
@@ -32,23 +32,43 @@ def _grid(text: str) -> tuple[int, ...]:
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
+    """Adds the command's options to `parser`."""
     parser.add_argument("files", type=Path, nargs="+", metavar="FILE", help="FCS, CSV or npy")
-    add_channel_arguments(parser, "all but Time")
+    add_table_arguments(parser)
     parser.add_argument("--grid", type=_grid, help="the map's shape, 2-D or 3-D; default: 16x16")
     parser.add_argument("--epochs", type=common.at_least(1), help="default: 10")
     parser.add_argument("--seed", type=int, help="picks the starting landmarks; default: 0")
     parser.add_argument("--model", type=Path, help="use this saved map, and its channel settings")
-    parser.add_argument("--save-model", type=Path, metavar="MODEL", help="save the map")
+    parser.add_argument(
+        "--save-model", type=common.file_of(".npz"), metavar="MODEL", help="save the map"
+    )
     common.add_device_argument(parser)
     parser.add_argument(
         "-o", "--output", type=common.file_of(".csv"), required=True, help="the CSV to write"
     )
     parser.add_argument("--plot", type=Path, help="draw the events' density")
-    parser.add_argument("--color", metavar="CHANNEL", help="add it to the CSV; colour the plot")
+    parser.add_argument(
+        "--color",
+        action="append",
+        default=[],
+        metavar="CHANNEL",
+        help="add it to the CSV, and colour a panel of the plot by it; may be repeated",
+    )
 
 
-def train(samples: list[Sample], arguments: argparse.Namespace, device: str) -> Any:
-    grid, epochs, seed = arguments.grid or (16, 16), arguments.epochs or 10, arguments.seed or 0
+def train(samples: list[Sample], grid: tuple[int, ...], epochs: int, seed: int, device: str) -> Som:
+    """Trains a map, an epoch at a time so that progress shows.
+
+    Args:
+        samples: The files, whose events are pooled.
+        grid: The map's shape.
+        epochs: The number of passes over the events.
+        seed: Picks the starting landmarks.
+        device: "cpu" or "cuda".
+
+    Returns:
+        The landmarks and their layout, in float64 if any file needs that.
+    """
     points = np.concatenate([s.points for s in samples]) if len(samples) > 1 else samples[0].points
     if len(points) < math.prod(grid):
         raise ValueError(
@@ -68,23 +88,35 @@ def embed(
     model: Model,
     device: str,
     table: PositionTable,
-    picture: DensityPicture | None,
+    pictures: list[DensityPicture],
 ) -> int:
-    """Returns how many events got no position."""
-    landmarks, layout = (common.to_device(a, device) for a in (model.landmarks, model.layout))
+    """Places every event on the map.
+
+    Args:
+        samples: The files.
+        model: The map.
+        device: "cpu" or "cuda".
+        table: Gets a row for each event.
+        pictures: Get the positions. There is one for each colour, or one for the density, or none.
+
+    Returns:
+        How many events got no position.
+    """
     unplaced, done, total = 0, 0, sum(len(sample.points) for sample in samples)
     for sample in samples:
+        dtype = np.result_type(sample.points, model.landmarks)
+        landmarks, layout = (
+            common.to_device(part.astype(dtype), device) for part in (model.landmarks, model.layout)
+        )
         for first in range(0, len(sample.points), _CHUNK):
             rows = slice(first, first + _CHUNK)
-            points = common.to_device(sample.points[rows], device)
+            points = common.to_device(sample.points[rows].astype(dtype, copy=False), device)
             positions = np.asarray(plait.embedsom(points, landmarks, layout))
             nearest = np.asarray(plait.knn(points, landmarks, 1).indices)
-            colors = None if sample.colors is None else sample.colors[rows]
-            table.write(
-                sample.name, first, positions, nearest, *([] if colors is None else [colors])
-            )
-            if picture:
-                picture.add(positions, colors)
+            colors = [values[rows] for values in sample.colors]
+            table.write(sample.name, first, positions, nearest, colors)
+            for place, picture in enumerate(pictures):
+                picture.add(positions, colors[place] if colors else None)
             unplaced += int(np.isnan(positions[:, 0]).sum())
             done += len(positions)
             report(done, total)
@@ -92,38 +124,41 @@ def embed(
 
 
 def run(arguments: argparse.Namespace) -> None:
+    """Runs the command with its parsed `arguments`."""
     device = common.choose_device(arguments.device)
     picture = arguments.plot and common.Picture(arguments.plot)
     model = Model.load(arguments.model) if arguments.model else None
     if model:
-        adopt_settings(arguments, model)
+        expect_model_settings(arguments, model)
+    reader = TableReader(arguments, arguments.files, model.preparation if model else None)
     step = Steps()
-    paths = arguments.output, arguments.plot, arguments.save_model
-    with common.outputs([*arguments.files, arguments.model], *paths) as (output, plot, saved):
-        samples, channels = read(arguments, model, step)
+    targets = arguments.output, picture, arguments.save_model
+    with common.outputs([*arguments.files, arguments.model], *targets) as (output, plot, saved):
+        samples, channels, colors = read(reader, model, step)
         if model is None:
+            grid = arguments.grid or (16, 16)
             with step("train"):
-                landmarks, layout = train(samples, arguments, device)
-            model = Model(landmarks, layout, channels, arguments.arcsinh, arguments.compensate)
+                som = train(samples, grid, arguments.epochs or 10, arguments.seed or 0, device)
+            model = Model(som.landmarks, som.layout, grid, channels, reader.preparation)
         if saved:
             model.save(saved)
 
         events = sum(len(sample.points) for sample in samples)
-        color = legend = arguments.color and printable(arguments.color)
-        if color and arguments.arcsinh:
-            legend = f"arcsinh({color} / {arguments.arcsinh:g})"
-        density = DensityPicture(model.layout, events, legend) if picture else None
+        legends = [printable(color.transform.formula(color.word)) for color in colors] or [""]
+        panels = [DensityPicture(model.layout, events, text) for text in legends if picture]
         with step("embed and write"):
-            table = PositionTable(output, model.layout.shape[1], color)
-            unplaced = embed(samples, model, device, table, density)
-        if density:
+            names = [printable(color.word) for color in colors]
+            table = PositionTable(output, model.layout.shape[1], names)
+            unplaced = embed(samples, model, device, table, panels)
+        if picture:
             with step("plot"):
                 source = samples[0].name if len(samples) == 1 else f"{len(samples)} files"
-                density.draw(picture.figure, f"{source}: {events:,} events")
+                draw_panels(picture.figure, panels, f"{source}: {events:,} events")
                 picture.save(plot)
 
     print(f"events: {events}")
     print(f"non-finite: {unplaced}")
-    print(f"channels: {printable(', '.join(channels))}")
+    print(f"channels: {', '.join(title(channel.name, channel.label) for channel in channels)}")
+    reader.report()
     print(f"landmarks: {len(model.landmarks)}")
     step.report(device)

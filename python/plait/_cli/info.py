@@ -1,4 +1,4 @@
-"""Describe a sparse tensor file, with the bytes that each common format would take."""
+"""Describe an FCS file's channels, or a sparse tensor and its bytes in each common format."""
 
 import argparse
 import math
@@ -8,17 +8,21 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from plait._cli import common
+from plait._cli import common, info_fcs
 from plait._cli.convert import add_input_arguments, print_heading
+from plait._cli.preparation import add_dataset_argument
 from plait._cli.steps import Steps
+from plait.io._table import is_fcs_file
 from plait.sparse import Tensor, _files
 from plait.sparse._draw import draw_on
 from plait.sparse._entries import entries_of
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
+    """Adds the command's options to `parser`."""
     add_input_arguments(parser)
-    parser.add_argument("--plot", type=Path, help="draw the pattern")
+    add_dataset_argument(parser)
+    parser.add_argument("--plot", type=Path, help="draw a sparse tensor's pattern")
 
 
 def _distinct(*axes: NDArray[Any]) -> int:
@@ -29,7 +33,15 @@ def _distinct(*axes: NDArray[Any]) -> int:
 
 
 def count_elements(shape: tuple[int, ...], axes: list[NDArray[Any]]) -> dict[str, tuple[int, int]]:
-    """How many indices and values each format takes. None is built, since it might not fit."""
+    """Counts what each common format would store. None is built, since it might not fit.
+
+    Args:
+        shape: The tensor's.
+        axes: The entries' coordinates, an array for each axis.
+
+    Returns:
+        The numbers of indices and of values, by the format's name.
+    """
     rank = len(shape)
     if rank == 0:
         return {"Scalar": (0, 1)}
@@ -61,9 +73,17 @@ def count_elements(shape: tuple[int, ...], axes: list[NDArray[Any]]) -> dict[str
 
 
 def run(arguments: argparse.Namespace) -> None:
+    """Runs the command with its parsed `arguments`."""
+    if is_fcs_file(arguments.file):
+        if arguments.plot:
+            raise ValueError("--plot draws a sparse tensor; plait embed draws an FCS file")
+        info_fcs.describe(arguments.file, arguments.dataset)
+        return
+    if arguments.dataset is not None:
+        raise ValueError("--dataset applies only to FCS files")
     picture = arguments.plot and common.Picture(arguments.plot)
     step = Steps()
-    with common.outputs([arguments.file], arguments.plot) as (plot,):
+    with common.outputs([arguments.file], picture) as (plot,):
         with step("read"):
             tensor = _files.from_file(arguments.file, arguments.index_base)
         with step("count"):

@@ -8,9 +8,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 import plait
-from plait._cli import common
-from plait._cli.channels import Channels, add_channel_arguments
+from plait._cli import common, text_options
+from plait._cli.channels import one_line
+from plait._cli.preparation import TableReader, add_table_arguments
 from plait._cli.steps import Steps
+from plait._cli.transforms import Transform
+from plait._files import kind_of
 from plait._progress import pieces
 from plait.io._points import CLOUD_SUFFIXES
 from plait.io._table import TABLE_SUFFIXES
@@ -19,6 +22,7 @@ FORMAT_VERSION = 1
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
+    """Adds the command's options to `parser`."""
     parser.add_argument("file", type=Path, help="the references: FCS, CSV, npy or a point cloud")
     parser.add_argument("-k", type=common.at_least(1), default=16, help="default: 16")
     source = parser.add_mutually_exclusive_group()
@@ -30,7 +34,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         default="sqeuclidean",
         help="default: sqeuclidean, the squared distance",
     )
-    add_channel_arguments(parser, "all")
+    add_table_arguments(parser)
     common.add_columns_argument(parser)
     common.add_device_argument(parser)
     parser.add_argument(
@@ -39,26 +43,49 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def read(
-    path: Path, arguments: argparse.Namespace, like: list[str] | None = None
+    path: Path, reader: TableReader, like: list[str] | None = None
 ) -> tuple[NDArray[Any], list[str]]:
-    """Rows, and their columns' names if they have any. Named columns are matched to `like`."""
-    suffix = path.suffix.lower()
+    """Reads the references or the queries.
+
+    Args:
+        path: A table or a point cloud.
+        reader: What reads and compares tables. It holds the command's options.
+        like: The names of the references' columns, to which named columns are matched.
+
+    Returns:
+        The rows, and their columns' names if they have any.
+    """
+    arguments = reader.arguments
+    suffix = kind_of(path)
     if suffix in CLOUD_SUFFIXES and suffix not in TABLE_SUFFIXES:
-        if arguments.channels or arguments.arcsinh or arguments.compensate:
-            raise ValueError(f"--channels, --arcsinh and --compensate need a table, got {path}")
+        for option in ("channels", "exclude", "arcsinh", "compensate", "dataset"):
+            if getattr(arguments, option) not in (None, False, Transform()):
+                raise ValueError(f"--{option} needs a table, got {path}")
         columns = arguments.columns if suffix == ".bin" else None
-        return plait.io.read_points(path, columns=columns).points, ["x", "y", "z"]
-    table = Channels(path, arguments.compensate)
-    if arguments.channels:
-        names = table.split(arguments.channels)
-    else:
-        names = like if like and not table.unnamed else table.measured()
-    return table.take(names, arguments.arcsinh), [] if table.unnamed else names
+        cloud = plait.io.read_points(path, columns=columns, **text_options.chosen(arguments))
+        return cloud.points, ["x", "y", "z"]
+    table = reader.read(path)
+    named = like and not table.unnamed and not arguments.channels
+    names = like if like and named else reader.choose(table)
+    columns = reader.columns(table, names)
+    rows = table.take(columns, [reader.preparation.transform] * len(columns))
+    return rows, [] if table.unnamed else names
 
 
 def search(
     queries: NDArray[Any], references: NDArray[Any], arguments: argparse.Namespace, device: str
 ) -> list[NDArray[Any]]:
+    """Finds the neighbours, a piece of the queries at a time so that progress shows.
+
+    Args:
+        queries: The rows to find neighbours for.
+        references: The rows to find them among, of the same type.
+        arguments: The command's options.
+        device: "cpu" or "cuda".
+
+    Returns:
+        The distances and the indices, each [len(queries), k].
+    """
     k, metric = arguments.k, arguments.metric
     known = common.to_device(references, device)
     if max(len(queries), 1) * k >= 2**59:
@@ -76,18 +103,21 @@ def search(
 
 
 def run(arguments: argparse.Namespace) -> None:
+    """Runs the command with its parsed `arguments`."""
     inputs = [arguments.file, arguments.queries or arguments.file]
     if arguments.columns is not None and all(path.suffix.lower() != ".bin" for path in inputs):
         raise ValueError("--columns applies only to headerless .bin files")
     device = common.choose_device(arguments.device)
+    reader = TableReader(arguments, inputs)
     step = Steps()
     with common.outputs(inputs, arguments.output) as (output,):
         with step("read"):
-            references, names = read(arguments.file, arguments)
+            references, names = read(arguments.file, reader)
         queries = references
         if arguments.queries:
             with step("read", "queries"):
-                queries, _ = read(arguments.queries, arguments, names)
+                queries, _ = read(arguments.queries, reader, names)
+        reader.finish()
         if queries.shape[1] != references.shape[1]:
             raise ValueError(
                 f"the dimensions differ: {inputs[1]} has {queries.shape[1]} columns, "
@@ -109,7 +139,7 @@ def run(arguments: argparse.Namespace) -> None:
     print(f"references: {len(references)}")
     print(f"queries: {len(queries)}")
     print(f"without neighbours: {np.count_nonzero(indices[:, 0] < 0)}")
-    print(
-        f"dimensions: {references.shape[1]}", *([f"({', '.join(names)[:2000]})"] if names else [])
-    )
+    listed = [f"({one_line(', '.join(names)[:2000])})"] if names else []
+    print(f"dimensions: {references.shape[1]}", *listed)
+    reader.report()
     step.report(device)
