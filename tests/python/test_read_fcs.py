@@ -71,6 +71,11 @@ QUIRKS = {
     "no offsets in header": {"header": None},
     "header at its limit": {"header": (0, 99_999_999 - 4143)},
     "version 2": {"version": "2.0", "keywords": dict.fromkeys(["$BEGINDATA", "$ENDDATA", "$TOT"])},
+    "version 3.2": {
+        "version": "3.2",
+        "body": np.array([*map(tuple, VALUES)], "<u2,<f4,<f8").tobytes(),
+        "keywords": {"$MODE": None, "$P1DATATYPE": "I", "$P1B": 16, "$P3DATATYPE": "D", "$P3B": 64},
+    },
     "padded data": {"header": (0, 80), "text": (0, 80), "after": bytes(80)},
     "checksum": {"after": b"00000000"},
     "empty values": {"keywords": {"$MODE": "", "$P1E": "", "$P2R": "", "LAST": ""}},
@@ -166,6 +171,11 @@ def test_compensation_sees_scale_values(read, stored, keywords):
     np.testing.assert_allclose(read(content, compensate=True).values, [[1000, 0]], atol=1e-4)
 
 
+def test_a_matrix_with_a_decimal_comma_in_every_number(read):
+    content = fcs([[1000, 250]], "AB", {"SPILL": "2,A,B,1,000,0,250,0,000,1,000"})
+    assert read(content, compensate=True).values.tolist() == [[1000, 0]]
+
+
 def test_an_identity_matrix_spreads_no_nan(read):
     content = fcs([[np.nan, 2]], "AB", {"SPILL": "2,A,B,1,0,0,1"})
     np.testing.assert_array_equal(read(content, compensate=True).values, [[np.nan, 2]])
@@ -215,8 +225,8 @@ def test_compensation_undoes_the_spillover(read, spill):
         (fcs(keywords=TEN_BITS, body=bytes(15)), "packed into 10 bits"),
         (fcs(), "no spillover matrix"),
         (fcs(keywords={"SPILL": "2,A,B,1,0,5,0,1"}), "decimal commas"),
-        (fcs(keywords={"SPILL": "2,A,B"}), "0 numbers, but 2 channels need 4$"),
-        (fcs(keywords={"SPILL": "2,A,B,1,0.5,0,1,0"}), "5 numbers, but 2 channels need 4$"),
+        (fcs(keywords={"SPILL": "2,A,B"}), "0 numbers for '2' channels, which need 4$"),
+        (fcs(keywords={"SPILL": "2,A,B,1,0.5,0,1,0"}), "5 numbers for '2' channels, which need 4$"),
         (fcs(keywords={"SPILL": "A,B,1,0,0,1"}), "not with its size"),
         (fcs(VALUES, ["Comp-A", "B", "C"], {"$P1S": "A", "SPILL": "1,A,2"}), "compensated already"),
         (fcs(keywords={"SPILL": "2,A,Z,1,0,0,1"}), "names 'Z'"),

@@ -169,13 +169,14 @@ class Channels:
         """
         dtype = np.float64 if any(self._wide[column] for column in columns) else np.float32
         values = np.empty((len(self.values), len(columns)), dtype)
+        packed = np.array(columns)
         groups: dict[Transform, list[int]] = {}
         for place, transform in enumerate(transforms):
             groups.setdefault(transform, []).append(place)
         for rows in pieces(len(values), max((1 << 18) // len(columns), 1)):
+            block = values[rows]
+            block[:] = self.values[rows].take(packed, axis=1)
             for transform, places in groups.items():
-                block = self.values[rows].take(np.take(columns, places), axis=1)
-                values[rows, places if len(groups) > 1 else slice(None)] = transform(
-                    block.astype(dtype, copy=False)
-                )
+                part = places if len(groups) > 1 else slice(None)
+                block[:, part] = transform(block[:, part])
         return values

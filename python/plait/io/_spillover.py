@@ -74,15 +74,18 @@ def spillover_of(names: list[str], keywords: Keywords) -> Spillover:
     head, *fields = (field.strip() for field in text.rstrip(", ").split(","))
     if head == "0":
         raise ValueError("the file has no spillover matrix")
-    if not re.fullmatch("0*[1-9][0-9]{0,8}", head):
+    if not re.fullmatch("0{0,9}[1-9][0-9]{0,8}", head):
         raise ValueError(f"the spillover matrix begins with {head[:40]!a}, and not with its size")
     count = int(head)
     numbers = fields[count:]
+    commas = len(numbers) > count * count and not any("." in field for field in numbers)
+    if commas and len(numbers) == 2 * count * count:  # each number has its decimal comma
+        numbers = list(map(".".join, zip(numbers[::2], numbers[1::2], strict=True)))
     if len(numbers) != count * count:
-        commas = len(numbers) > count * count and not any("." in field for field in numbers)
+        cause = "; it may have been written with decimal commas" if commas else ""
         raise ValueError(
-            f"the spillover matrix has {len(numbers)} numbers, but {count} channels need "
-            f"{count * count}{'; it may have been written with decimal commas' if commas else ''}"
+            f"the spillover matrix has {len(numbers)} numbers for {head!a} channels, which need "
+            f"{count * count}{cause}"
         )
     columns = _columns(fields[:count], names, keywords)
     try:
