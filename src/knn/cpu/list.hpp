@@ -71,7 +71,7 @@ PLAIT_INLINE uint64_t panel_below(const T* values, T bound) {
 /// The lanes of `values` moved up by one, with the last of `lower` coming in.
 template <class V, size_t... Lane>
 PLAIT_INLINE V shift_in(V lower, V values, std::index_sequence<Lane...> /*lanes*/) {
-  return __builtin_shufflevector(lower, values, (Lane + sizeof...(Lane) - 1)...);
+  return shuffle<(Lane + sizeof...(Lane) - 1)...>(lower, values);
 }
 
 /// Sorted, or a heap with the worst on top if it is long. References must come in order.

@@ -58,7 +58,7 @@ void copy_runs(const FillPlan& plan, const char* from, char* buffer) {
 /// Alternate lanes of a and b, from lane First on.
 template <int First, class Row, int... Lane>
 PLAIT_INLINE Row zip(Row a, Row b, std::integer_sequence<int, Lane...>) {
-  return __builtin_shufflevector(a, b, (First + Lane / 2 + Lane % 2 * sizeof...(Lane))...);
+  return cpu::shuffle<(First + Lane / 2 + Lane % 2 * sizeof...(Lane))...>(a, b);
 }
 
 /// Zipping the upper rows with the lower ones rotates the bits of (row, lane) by one place, so

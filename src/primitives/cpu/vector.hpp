@@ -47,6 +47,16 @@ PLAIT_INLINE Vector<T> broadcast(T value) {
   return Vector<T>{} + value;
 }
 
+/// The lanes of `a` and then `b`, numbered from 0, in the order that `Lane` lists them.
+template <int... Lane, class V>
+PLAIT_INLINE V shuffle(V a, V b) {
+#if __has_builtin(__builtin_shufflevector)
+  return __builtin_shufflevector(a, b, Lane...);
+#else  // GCC 11 takes the numbers as a vector of integers, which is the type of a comparison.
+  return __builtin_shuffle(a, b, decltype(a == b){Lane...});
+#endif
+}
+
 /// How many lanes are at most `limit`, for int32 and int64.
 template <class T>
 PLAIT_INLINE int count_at_most(Vector<T> values, T limit) {
