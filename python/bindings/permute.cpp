@@ -32,9 +32,16 @@ UnaryOp operator_of(const Call& call, nb::handle name) {
 }
 
 std::complex<double> alpha_of(const Call& call, nb::handle value) {
-  const Py_complex alpha = PyComplex_AsCComplex(value.ptr());
-  if (PyErr_Occurred() == nullptr) return {alpha.real, alpha.imag};
-  if (nb::python_error().matches(PyExc_OverflowError)) fail(call.name(), "alpha must fit float64");
+  if (!nb::isinstance<nb::str>(value)) {  // complex() would parse it
+    auto* const complex = reinterpret_cast<PyObject*>(&PyComplex_Type);
+    const nb::object alpha = nb::steal(PyObject_CallFunctionObjArgs(complex, value.ptr(), nullptr));
+    if (alpha.is_valid()) {
+      return {PyComplex_RealAsDouble(alpha.ptr()), PyComplex_ImagAsDouble(alpha.ptr())};
+    }
+    if (nb::python_error().matches(PyExc_OverflowError)) {
+      fail(call.name(), "alpha must fit float64");
+    }
+  }
   fail<TypeError>(call.name(), "alpha must be a number, got ", nb::inst_name(value).c_str());
 }
 
