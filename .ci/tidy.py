@@ -11,9 +11,6 @@ from itertools import pairwise
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
-GCC_HEADERS = subprocess.check_output(["g++", "-print-file-name=include"], text=True).strip()
-# omp.h is GCC's, and has a form of the malloc attribute that clang lacks.
-COMMON_FLAGS = ["-std=c++20", "-idirafter", GCC_HEADERS, "-D__malloc__(...)="]
 
 
 def cuda_flags() -> list[str]:
@@ -35,7 +32,7 @@ def flags_by_file(build: Path) -> dict[Path, list[str]]:
         ):
             continue
         words = shlex.split(entry["command"])
-        flags = [*COMMON_FLAGS, *(cuda_flags() if path.suffix == ".cu" else [])]
+        flags = ["-std=c++20", *(cuda_flags() if path.suffix == ".cu" else [])]
         for word, following in pairwise(words):
             if word == "-isystem":
                 flags += [word, following]

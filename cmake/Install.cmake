@@ -10,7 +10,7 @@ install(EXPORT plait NAMESPACE plait:: FILE plaitTargets.cmake DESTINATION ${pac
 
 file(CONFIGURE OUTPUT ${PROJECT_BINARY_DIR}/plaitConfig.cmake @ONLY CONTENT [[
 include(CMakeFindDependencyMacro)
-find_dependency(OpenMP COMPONENTS CXX)
+find_dependency(Threads)
 set(plait_HAS_CUDA @PLAIT_HAS_CUDA@)
 if(plait_HAS_CUDA)
   find_dependency(CUDAToolkit @CUDAToolkit_VERSION_MAJOR@.@CUDAToolkit_VERSION_MINOR@)

@@ -9,7 +9,7 @@ namespace plait {
 /// Device, stream, allocator and threads. Cheap to copy; it owns none of them.
 class Context {
  public:
-  /// With 0 threads, OpenMP's setting applies (OMP_NUM_THREADS, or else every core).
+  /// With 0 threads: a loaded OpenMP runtime's setting, or OMP_NUM_THREADS, or else every core.
   static Context cpu(int threads = 0);
   /// Throws ValueError, with the reason, if that GPU cannot be used.
   static Context cuda(int device = 0, Stream stream = nullptr);

@@ -1,14 +1,15 @@
 #include "plait/context.hpp"
 
-#include <omp.h>
-
 #include "core/cuda/runtime.hpp"
 #include "core/message.hpp"
+#include "core/threads.hpp"
 
 namespace plait {
 
 Context Context::cpu(int threads) {
   if (threads < 0) detail::fail("Context::cpu", "threads must not be negative, got ", threads);
+  // Scratch is sized by the count, so a runtime that is loaded during a call must not change it.
+  if (threads == 0 && !detail::has_openmp()) threads = detail::threads_without_openmp();
   return {Device::cpu(), nullptr, threads};
 }
 
@@ -29,7 +30,7 @@ Context Context::with_allocator(Allocator& allocator) const {
   return result;
 }
 
-int Context::threads() const { return threads_ > 0 ? threads_ : omp_get_max_threads(); }
+int Context::threads() const { return threads_ > 0 ? threads_ : detail::default_threads(); }
 
 void Context::synchronize() const {
   if (!device_.is_cuda()) return;

@@ -121,7 +121,7 @@ def test_a_long_queue_runs_in_order_on_one_thread():
         for _ in range(100):
             plan.execute_async(a, b, 2)
             plan.execute_async(b, a)
-        assert threads() < before + 3 * _core.threads() + 10  # OpenMP's team comes too
+        assert threads() < before + 3 * _core.threads() + 10  # the pool's threads come too
     assert (a == 2.0**100).all()
 
 

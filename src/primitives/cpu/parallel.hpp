@@ -1,4 +1,4 @@
-// CPU threads. OpenMP appears only behind these two functions. Bodies must not throw.
+// Loops that run on several CPU threads (see pool.hpp). Bodies must not throw.
 #pragma once
 
 #include "core/portable.hpp"
