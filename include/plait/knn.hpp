@@ -54,8 +54,8 @@ struct KnnOptions {
 Neighbors knn(const Context& context, const View& queries, const View& references, std::int64_t k,
               const KnnOptions& options = {});
 
-/// The nearest `max_neighbors` whose squared distance is at most radius * radius, computed in the
-/// data's type. `radius` is a plain length under either metric.
+/// The nearest `max_neighbors` whose Euclidean distance, as `knn` reports it, is at most `radius`.
+/// `radius` is a plain length under either metric, and is rounded to the data's type.
 Neighbors radius_neighbors(const Context& context, const View& queries, const View& references,
                            double radius, std::int64_t max_neighbors,
                            const KnnOptions& options = {});

@@ -58,9 +58,9 @@ def radius_neighbors(
     index_dtype: Any = None,
     validate: bool = True,
 ) -> Neighbors:
-    """As `knn`, keeping only references whose squared distance is at most radius * radius.
+    """As `knn`, keeping only references whose Euclidean distance is at most `radius`.
 
-    `radius` is a plain length under either metric, and is squared in the data's type.
+    `radius` is a plain length under either metric, and is rounded to the data's type.
     """
     settings = metric, bool(exclude_self), query_batch_dims, index_dtype, bool(validate)
     return Neighbors(

@@ -1,4 +1,8 @@
 // The checked entry points.
+#include <algorithm>
+#include <cmath>
+#include <limits>
+
 #include "knn/cost.hpp"
 #include "knn/index.hpp"
 #include "primitives/clouds.hpp"
@@ -83,9 +87,23 @@ void expect_same_clouds(const Operation& op, const BatchArgument& batch, const S
   }
 }
 
-double square_in(DType dtype, double radius) {
-  if (dtype == DType::float64 || radius > FLT_MAX) return radius * radius;
-  return static_cast<float>(radius) * static_cast<float>(radius);
+/// The largest squared distance whose rounded root is at most `radius`. Several squares share one
+/// root, so `radius * radius` could leave out a neighbour whose reported distance is `radius`.
+template <class T>
+T largest_square_within(double radius) {
+  constexpr T largest = std::numeric_limits<T>::max();
+  const T length = static_cast<T>(std::min<double>(radius, largest));
+  T square = std::min(length * length, largest);
+  while (std::sqrt(square) > length) square = std::nextafter(square, T{0});
+  while (square < largest && std::sqrt(std::nextafter(square, largest)) <= length) {
+    square = std::nextafter(square, largest);
+  }
+  return square;
+}
+
+double squared_radius_in(DType dtype, double radius) {
+  return dtype == DType::float64 ? largest_square_within<double>(radius)
+                                 : largest_square_within<float>(radius);
 }
 
 Neighbors find(const Operation& op, const View& queries, const Searched& searched,
@@ -111,7 +129,7 @@ Neighbors find(const Operation& op, const View& queries, const Searched& searche
       .k = reach.k,
       .distances = result.distances.mutable_data(),
       .indices = sink_of(result.indices),
-      .squared_radius = reach.radius ? square_in(queries.dtype(), *reach.radius) : DBL_MAX,
+      .squared_radius = reach.radius ? squared_radius_in(queries.dtype(), *reach.radius) : DBL_MAX,
       .exclude_self = options.exclude_self,
       .root = options.metric == Metric::euclidean};
   search(op, problem, searched.algorithm, searched.index);

@@ -76,7 +76,7 @@ struct SearchCase {
 
   Answer<T> solve() const {
     constexpr T far = std::numeric_limits<T>::infinity();
-    const T limit = radius ? static_cast<T>(*radius) * static_cast<T>(*radius) : far;
+    const T limit = radius ? static_cast<T>(*radius) : far;
     const Ints own = query_batch_dims.empty() ? Ints{0, num_queries()} : query_batch_dims;
     const Ints seen = query_batch_dims.empty() ? Ints{0, num_references()} : reference_batch_dims;
     Answer<T> answer;
@@ -89,7 +89,8 @@ struct SearchCase {
             const T difference = queries[i * dims + axis] - references[j * dims + axis];
             sum = std::fma(difference, difference, sum);
           }
-          if (sum < far && sum <= limit && !(exclude_self && i == j)) row.emplace_back(sum, j);
+          const bool near = sum < far && std::sqrt(sum) <= limit;
+          if (near && !(exclude_self && i == j)) row.emplace_back(sum, j);
         }
         std::partial_sort(row.begin(), row.begin() + std::min(k, std::ssize(row)), row.end());
         row.resize(k, {far, -1});

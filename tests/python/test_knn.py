@@ -87,7 +87,18 @@ def test_the_chain_rounds_once_and_the_root_is_on_request(on, algorithm):
     assert pairs(on, plain) == [[(5, 0)]]
 
 
-def test_radius_is_squared_in_the_type_of_the_data(on, algorithm):
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("scale", [1, 1e-21])  # the second makes float32's squares subnormal
+def test_a_radius_keeps_just_the_neighbours_reported_within_it(on, algorithm, dtype, scale):
+    points = on(np.random.default_rng(0).random((50, 3)) * scale, dtype)
+    options = {"metric": "euclidean", "algorithm": algorithm}
+    distances = on.host(plait.knn(points[:1], points, 50, **options).distances)[0]
+    for radius in [*distances, *np.nextafter(distances, dtype(0))]:
+        found = plait.radius_neighbors(points[:1], points, radius, 50, **options)
+        assert (on.host(found.indices) >= 0).sum() == (distances <= radius).sum()
+
+
+def test_radius_is_rounded_to_the_type_of_the_data(on, algorithm):
     for dtype in (np.float32, np.float64):
         edge = dtype(0.1)
         points = on(column([np.nextafter(edge, dtype(1)), edge]), dtype)

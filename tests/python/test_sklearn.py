@@ -105,6 +105,17 @@ def test_a_radius_includes_its_boundary_and_no_more(dtype):
     assert found(5 - 1e-12) == found(2, "sqeuclidean") == found(2**0.5) == [0, 1]
 
 
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("metric", ["euclidean", "sqeuclidean"])
+def test_a_radius_keeps_just_the_neighbours_reported_within_it(dtype, metric):
+    points = np.random.default_rng(0).random((50, 3)).astype(dtype)
+    search = NearestNeighbors(metric=metric).fit(points)
+    distances = search.kneighbors(points[:1], 50)[0][0]
+    for radius in [*distances, *np.nextafter(distances, 0)]:
+        (found,) = search.radius_neighbors(points[:1], radius, return_distance=False)
+        assert len(found) == (distances <= radius).sum()
+
+
 def test_duplicates_are_neighbours_at_a_stored_zero():
     search = NearestNeighbors(n_neighbors=2).fit(np.ones((4, 3)))
     assert search.kneighbors()[1].tolist() == [[1, 2], [0, 2], [0, 1], [0, 1]]

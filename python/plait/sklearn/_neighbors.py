@@ -175,7 +175,7 @@ class NearestNeighbors(_Search):
         queries, index = self._prepare(X)
         radius = _checked_radius(self.radius if radius is None else radius)
         limit = radius if self.effective_metric_ == "sqeuclidean" else radius * radius
-        # The search squares its radius in the data's type, so it looks a little further.
+        # The search rounds its radius to the data's type, so it looks a little further.
         floats = np.finfo(queries.dtype)
         reach = math.sqrt(limit * (1 + 8 * float(floats.eps)) + float(floats.tiny))
 
@@ -191,18 +191,18 @@ class NearestNeighbors(_Search):
                 if limit > float(floats.max) and not full.all():
                     raise _overflow(queries)
                 full &= width < self.n_samples_fit_
-                squares = squares.astype(np.float64, copy=False)
-                kept = (indices >= 0) & (squares <= limit) & ~full[:, None]
+                distances = self._distances(squares)
+                kept = (indices >= 0) & (distances <= radius) & ~full[:, None]
                 if X is None:
                     kept &= indices != rows[:, None]
-                found.append((np.repeat(rows, kept.sum(axis=1)), squares[kept], indices[kept]))
+                found.append((np.repeat(rows, kept.sum(axis=1)), distances[kept], indices[kept]))
                 unfinished.append(rows[full])
             pending, width = np.concatenate(unfinished), width * 4
 
-        rows, squares, indices = (np.concatenate(parts) for parts in zip(*found, strict=True))
+        rows, distances, indices = (np.concatenate(parts) for parts in zip(*found, strict=True))
         order = np.argsort(rows, kind="stable")
         bounds = np.searchsorted(rows[order], np.arange(len(queries) + 1))
-        return self._distances(squares[order]), indices[order], bounds
+        return distances[order], indices[order], bounds
 
     def radius_neighbors(
         self,
