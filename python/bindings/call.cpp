@@ -19,15 +19,26 @@ class Library final : public Allocator {
       : type(nb::borrow(type)),
         adapter(nb::borrow(adapter)),
         empty(adapter.attr("empty")),
+        eager_probes(adapter.attr("eager_probes")),
         table(exchange_table_of(adapter.attr("exchange_table")(type))) {}
 
   Block allocate(const Request& request) override;
   void release(const Block& block) noexcept override;
 
+  /// False if the library may be tracing or differentiating, which its adapter then looks into.
+  bool is_eager() const {
+    for (const nb::handle probe : eager_probes) {
+      if (!probe[0]().is(probe[1])) return false;
+    }
+    return true;
+  }
+
   nb::object type;
   nb::object adapter;
   /// None if the library has no allocator to lend.
   nb::object empty;
+  /// Pairs of a function and what it returns in plain eager mode.
+  nb::tuple eager_probes;
   /// PyTorch's C table, which saves several microseconds an array.
   const ExchangeTable* table;
 };
@@ -97,7 +108,7 @@ Library* Call::find_library(const char* argument, nb::handle array) const {
 }
 
 View Call::describe(const char* argument, const Library& library, nb::handle array) {
-  if (library.table != nullptr) {
+  if (library.table != nullptr && library.is_eager()) {
     nb::dlpack::dltensor tensor;
     if (library.table->describe(array.ptr(), &tensor) != 0) {
       PyErr_Clear();  // the adapter says it better
@@ -215,6 +226,8 @@ int Call::choice(const char* argument, nb::handle text,
 }
 
 Context Call::context() {
+  // A plan's method may have no input, so the inputs' checks are not enough.
+  if (!library_->is_eager()) ask("this call", library_->adapter.attr("expect_eager"), nb::none());
   Context context = Context::cpu();
   if (device_.is_cuda()) {
     void* stream = nullptr;

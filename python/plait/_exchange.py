@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from plait import _core
+from plait import _core, _tracing
 from plait._arguments import integer, integers, reals  # noqa: F401  # call.cpp finds them here
 
 HOST = -1
@@ -32,6 +32,11 @@ class Library:
     empty: Callable[[list[int], str, int], tuple[Any, int]] | None = None
     """Makes an array from (shape, dtype, device), and gives its address too. Without it, results
     come from Plait's allocator, finished, through `adopt`."""
+    eager_probes: tuple[_tracing.Probe, ...] = ()
+    """While each of these holds, `expect_eager` has nothing to refuse."""
+
+    def expect_eager(self, _: None) -> None:
+        """Refuses a call that the library is tracing."""
 
     def describe(self, array: Any) -> Any:
         """A Description, or a DLPack capsule."""
@@ -107,6 +112,14 @@ class PyTorch(Library):
         self.torch = sys.modules["torch"]
         self.device_of = cache(lambda i: self.torch.device("cpu" if i == HOST else f"cuda:{i}"))
         self.empty = self._empty
+        try:
+            self.eager_probes = _tracing.eager_probes(self.torch)
+        except AttributeError as error:
+            version = self.torch.__version__
+            raise ImportError(f"Plait needs PyTorch 2.4 or later, got {version}") from error
+
+    def expect_eager(self, _: None) -> None:
+        _tracing.expect_eager(self.torch)
 
     def exchange_table(self, kind: type) -> Any:
         plain = kind is self.torch.Tensor
@@ -117,9 +130,10 @@ class PyTorch(Library):
             raise TypeError(f"must be a dense tensor, got the layout {array.layout}")
         if array.device.type not in ("cpu", "cuda"):
             raise ValueError(f"must be on the CPU or a CUDA device, got {array.device}")
-        if array.requires_grad and self.torch.is_grad_enabled():
-            raise ValueError("requires a gradient, which this call would lose; detach() it first")
+        _tracing.expect_plain_values(array)
         array = array.detach().resolve_conj().resolve_neg()
+        if array._is_zerotensor():  # autograd's lazy zeros, which have no memory
+            array = array.clone()
         return Description(
             array,
             array.data_ptr(),
@@ -130,8 +144,8 @@ class PyTorch(Library):
         )
 
     def expect_writable(self, array: Any) -> None:
-        if array.is_neg() or array.is_conj():
-            raise ValueError("must not be a lazily negated or conjugated view, to be written to")
+        if array.is_neg() or array.is_conj() or array._is_zerotensor():
+            raise ValueError("must not be lazily negated, conjugated or zero, to be written to")
 
     def wrote(self, array: Any) -> None:
         """Lets autograd notice if it saved the old values."""
@@ -166,7 +180,8 @@ class CuPy(Library):
         return Description(array, array.data.ptr, name, array.shape, strides, array.device.id)
 
     def stream(self, device: int) -> int:
-        return int(self.cupy.cuda.get_current_stream(device).ptr)
+        with self.cupy.cuda.Device(device):  # before CuPy 13, the function takes no device
+            return int(self.cupy.cuda.get_current_stream().ptr)
 
     def _empty(self, shape: list[int], dtype: str, device: int) -> tuple[Any, int]:
         with self.cupy.cuda.Device(device):

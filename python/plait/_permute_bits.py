@@ -7,6 +7,9 @@ from typing import Any
 
 import numpy as np
 
+from plait._arguments import checked
+from plait._tracing import expect_plain_values
+
 _CARRIERS = {1: "uint8", 2: "int16", 4: "int32", 8: "int64", 16: "complex128"}
 _KNOWN = {"bool", "bfloat16", "float16", "float32", "float64", "complex64", "complex128"} | {
     f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)
@@ -56,8 +59,8 @@ def as_carrier(operation: str, argument: str, array: Any, dtype: Any) -> Any:
     if name_of(found) != name_of(dtype):
         got = type(array).__name__ if found is None else found
         raise TypeError(f"{operation}: {argument} must be {name_of(dtype)}, got {got}")
-    if getattr(array, "requires_grad", False) and sys.modules["torch"].is_grad_enabled():
-        raise ValueError(f"{operation}: {argument} requires a gradient; detach() it first")
+    if type(found).__module__ == "torch":  # a view as integers would hide any derivative
+        checked(f"{operation}: {argument}", expect_plain_values, array)
     # Types of under a byte change the shape, or raise. So do lazy conjugates and other libraries.
     with suppress(AttributeError, RuntimeError, ValueError):
         if (carried := array.view(carrier_of(found))).shape == array.shape:
