@@ -5,7 +5,9 @@
 from plait._extras import require as _require
 from plait._pickled import publish as _publish
 
-_require("torch", "nn")
+_version = _require("torch", "nn").__version__
+if _version < "2.4.0a0":  # PyTorch's version compares by release, not as text
+    raise ImportError(f"plait.nn needs PyTorch 2.4 or later, but {_version} is installed")
 
 from plait.nn import functional
 from plait.nn._batch_norm import BatchNorm, SyncBatchNorm

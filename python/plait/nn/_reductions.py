@@ -61,7 +61,7 @@ def _zeros(owner: str, like: torch.Tensor, *shape: int) -> torch.Tensor:
         return like.new_zeros(shape)
     except RuntimeError as error:
         overflows = math.prod(shape) * like.itemsize >= 2**63
-        if overflows or like.is_cpu or isinstance(error, torch.OutOfMemoryError):
+        if overflows or like.is_cpu or isinstance(error, torch.cuda.OutOfMemoryError):
             raise MemoryError(f"{owner}: a result of shape {shape} does not fit") from error
         raise
 
