@@ -180,9 +180,9 @@ def test_a_checkpoints_shapes_and_keys_are_converted():
     assert model[0].kernel[:, 0, 0].tolist() == [0, 4, 8, 2, 6, 10]
     assert torch.equal(model[1].kernel[0], stored["1.kernel"])
     assert model[2].running_var.tolist() == [2, 2, 2]
-    assert convert_weights(stored, model, "torchsparse")["0.kernel"].ravel().tolist() == list(
-        range(12)
-    )
+    assert convert_weights({"kernel": stored["0.kernel"]}, model[0], "torchsparse")[
+        "kernel"
+    ].ravel().tolist() == list(range(12))
     for layer, source, message in [
         (nn.SparseConv(1, 1, 1, 4), "minkowski", "even kernels"),
         (nn.SparseConv(1, 1, 1, 4, dilation=2), "torchsparse", "TorchSparse ignores"),
@@ -191,3 +191,54 @@ def test_a_checkpoints_shapes_and_keys_are_converted():
     ]:
         with pytest.raises(ValueError, match=message):
             convert_weights({"kernel": torch.ones(4, 1, 1)}, layer, source)
+
+
+@pytest.mark.parametrize(("source", "inner"), [("minkowski", "linear."), ("torchsparse", "")])
+def test_a_converted_layer_loads_into_pointwise(source, inner):
+    model = torch.nn.Sequential(nn.Pointwise(torch.nn.Dropout(0), torch.nn.Linear(1, 1)))
+    stored = {f"0.{inner}weight": torch.tensor([[2.0]]), f"0.{inner}bias": torch.tensor([1.0])}
+    model.load_state_dict(convert_weights(stored, model, source))
+    x = nn.SparseTensor(torch.tensor([[3.0]]), torch.zeros(1, 3, dtype=torch.int32))
+    assert model(x).F.item() == 7
+
+
+def test_a_checkpoint_that_would_not_load_is_refused():
+    model = torch.nn.Sequential(nn.SparseConv(1, 1, 2, 1), nn.BatchNorm(2))
+    names = "weight", "bias", "running_mean", "running_var"
+    stored = {"0.kernel": torch.ones(1, 2)} | {f"1.bn.{name}": torch.ones(2) for name in names}
+    model.load_state_dict(convert_weights(stored, model, "minkowski"))
+    part = {"0.kernel": stored["0.kernel"], "head.weight": torch.ones(1)}
+    for checkpoint, message in [
+        (stored | {"0.bias": torch.ones(1, 2)}, "no place for 0.bias"),
+        (stored | {"1.bn.bias": torch.ones(3)}, r"1.bn.bias has shape \(3,\)"),
+        (stored | {"1.bias": torch.ones(2)}, "second value for 1.bias"),
+        ({"0.kernel": stored["0.kernel"]}, "has no 1.weight"),
+    ]:
+        with pytest.raises(ValueError, match=message):
+            convert_weights(checkpoint, model, "minkowski")
+    assert convert_weights(part, model, "minkowski", strict=False).keys() == part.keys()
+
+
+@pytest.mark.parametrize(
+    ("layer", "source", "refusal"),
+    [
+        (nn.SparseConv3d(1, 1, 2, 2), "torchsparse", None),
+        (nn.SparseConv3d(1, 1, (2, 2, 1), (2, 2, 1)), "torchsparse", None),
+        (nn.SparseConv3d(1, 1, 3, 2), "torchsparse", "other outputs"),
+        (nn.SparseConv3d(1, 1, 3, 3), "torchsparse", "other outputs"),
+        (nn.SparseConv3d(1, 1, 1, 2), "torchsparse", "other outputs"),
+        (nn.SparseConv3d(1, 1, 4), "torchsparse", "even kernel"),
+        (nn.SparseConv3d(1, 1, 3, 2), "minkowski", None),
+        (nn.MaxPool(3, 4), "minkowski", None),
+        (nn.MaxPool(3, 4, 2), "minkowski", "even kernels"),
+        (nn.MaxPool(2, 3, (3, 1)), "minkowski", "whole blocks"),
+    ],
+)
+def test_only_layers_with_the_same_rule_are_converted(layer, source, refusal):
+    if refusal is None:
+        assert (
+            convert_weights(layer.state_dict(), layer, source).keys() == layer.state_dict().keys()
+        )
+    else:
+        with pytest.raises(ValueError, match=refusal):
+            convert_weights(layer.state_dict(), layer, source)
