@@ -207,3 +207,21 @@ def test_a_submanifold_block_compiles_to_one_graph():
 def test_bad_input_is_named(call, message):
     with pytest.raises(ValueError, match=message):
         call(inputs(spconv))
+
+
+def test_indices_edited_through_numpy_get_a_new_map():
+    indices = torch.tensor([[0, 0], [0, 1], [0, 2]], dtype=torch.int32)
+    x = spconv.SparseConvTensor(torch.tensor([[1.0], [2], [3]]), indices, [8], batch_size=1)
+    layer = spconv.SubMConv1d(1, 1, 3, bias=False)
+    torch.nn.init.ones_(layer.weight)
+    assert layer(x).features.ravel().tolist() == [3, 6, 5]
+    indices.numpy()[2, 1] = 7
+    assert layer(x).features.ravel().tolist() == [3, 3, 3]
+
+
+def test_batch_norm_still_takes_a_sparse_tensor_once_synchronized(device):
+    indices = torch.tensor([[0, 0], [0, 1]], dtype=torch.int32, device=device)
+    x = spconv.SparseConvTensor(torch.tensor([[1.0], [3]], device=device), indices, [2], 1)
+    layer = torch.nn.SyncBatchNorm.convert_sync_batchnorm(spconv.SparseBatchNorm(1, eps=1e-12))
+    assert isinstance(layer, torch.nn.SyncBatchNorm)
+    assert copy.deepcopy(layer).to(device)(x).features.ravel().tolist() == pytest.approx([-1, 1])

@@ -137,6 +137,19 @@ def test_local_pools_equal_dense_ones_over_the_occupied_cells(device, size, stri
         assert_same_with_gradients(y.F, at(expected, y), [x.F])
 
 
+@pytest.mark.parametrize("size", [(3, 3, 3), (4, 4, 4), (5, 2, 1)])
+def test_a_pool_whose_size_is_its_stride_reduces_whole_blocks(device, size):
+    x = cloud(device)
+    values = F.pad(x.dense(), [n for k in reversed(size) for n in (0, -SIDE % k)])
+    nn.SparseConv3d(4, 1, size, size).to(device, x.dtype)(x)  # leaves a map of centred windows
+    y = nn.SumPool(3, size)(x)
+    assert_same_with_gradients(y.F, at(F.avg_pool3d(values, size) * math.prod(size), y), [x.F])
+    torch.testing.assert_close(nn.SumPool(3, size)(y).F.sum(0), x.F.sum(0))
+    rows = line(device, [-3, -1, 0, 2, 5], [1, 2, 3, 5, 8])
+    assert listed(nn.MaxPool(1, 3)(rows)) == ([-3, 0, 3], [2, 5, 8])
+    assert listed(nn.AvgPool(1, 3)(rows)) == ([-3, 0, 3], [1.5, 4, 8])
+
+
 def test_a_maximum_keeps_nan_and_minus_infinity(device):
     y = nn.MaxPool(1, 2)(line(device, [1, 2, 3, 4, 5], [-math.inf, math.nan, 1, -3, -2]))
     torch.testing.assert_close(

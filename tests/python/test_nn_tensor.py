@@ -1,5 +1,6 @@
 """Cached maps, PyTorch's machinery, and bad input."""
 
+import contextlib
 import gc
 import subprocess
 import sys
@@ -69,6 +70,40 @@ def test_no_stale_map_is_used(device):
     assert listed(layer(nn.SparseTensor(x.F, x.C))) == ([-5, 1, 2], [1, 5, 5])
 
 
+def test_a_change_that_pytorch_does_not_count_leaves_no_stale_map(device):
+    layer, down = taps(device, [1, 1, 1]), taps(device, [1, 1], stride=2)
+    x = line(device, [0, 1, 2], [1, 2, 3], batch_dims=[0, 3, 3])
+    layer(x)
+    x.C.data[2] = 7
+    again = nn.SparseTensor(x.F, x.C, batch_dims=x.batch_dims)
+    assert listed(layer(again)) == ([0, 1, 7], [3, 3, 3])
+    again.batch_dims.data[1] = 1
+    split = nn.SparseTensor(x.F, again.C, batch_dims=again.batch_dims)
+    assert listed(layer(split)) == ([0, 1, 7], [1, 2, 3])
+    if device == "cpu":  # where comparing values needs no wait
+        for use in (layer, down, nn.SparseTensor.dense):
+            with pytest.raises(ValueError, match="changed in place"):
+                use(x)
+        down(split).C.numpy()[:] = 9
+        assert listed(down(split)) == ([0, 0, 6], [1, 2, 3])
+
+
+def test_kernels_never_read_the_boundaries_that_a_user_can_change(device):
+    x = line(device, [0, 1, 2], [1, 2, 3], batch_dims=[0, 1, 3])
+    x.batch_dims.data[1:] = 2**30
+    with contextlib.suppress(ValueError):
+        assert taps(device, [1, 1, 1])(x).F.ravel().tolist() == [1, 5, 5]
+
+
+def test_an_old_pytorch_is_refused_by_name():
+    version = "2.3.1+cu121"
+    script = (
+        f"import torch; torch.__version__ = type(torch.__version__)({version!r}); import plait.nn"
+    )
+    printed = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True).stderr
+    assert f"ImportError: plait.nn needs PyTorch 2.4 or later, but {version} is" in printed
+
+
 def test_plans_go_with_the_last_tensor_without_the_collector(device):
     model, plans, make = there_and_back(device), [], plait.ConvPlan.__init__
 
@@ -135,7 +170,7 @@ def test_a_block_whose_map_is_ready_compiles_to_one_graph_for_any_cloud(device):
 
     for seed, rows in enumerate([50, 70, 90, 90]):
         x = cloud(device, rows=rows, seed=seed)
-        with torch.compiler.set_stance("default" if seed < 2 else "fail_on_recompile"):
+        with torch._dynamo.config.patch(error_on_recompile=seed >= 2):
             torch.testing.assert_close(results(block, x), results(compiled, x))
     x.C[0] += 1
     with pytest.raises(ValueError, match="changed in place"):

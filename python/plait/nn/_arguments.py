@@ -6,6 +6,7 @@ from typing import Any
 import torch
 
 from plait._arguments import checked, integers
+from plait._tracing import expect_eager
 
 Axes = tuple[int, ...]
 MOST_TAPS = 2**20  # a ConvPlan's limit
@@ -101,6 +102,13 @@ def expect_floating(owner: str, name: str, dtype: torch.dtype) -> None:
         raise TypeError(
             f"{owner}: {name} must be float16, bfloat16, float32 or float64, got {dtype}"
         )
+
+
+def expect_untraced(subject: str) -> None:
+    """Refuses every tracer and transform of PyTorch. The message begins with `subject`."""
+    checked(subject, expect_eager, torch)
+    if torch._C._are_functorch_transforms_active():
+        raise TypeError(f"{subject} cannot be used under vmap; make the clouds one batch instead")
 
 
 def times(a: Axes, b: Axes) -> Axes:

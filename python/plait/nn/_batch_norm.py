@@ -12,14 +12,24 @@ import torch
 from plait.nn._arguments import expect_channels
 from plait.nn._tensor import SparseTensor, expect_sparse
 
-SPARSE_MARK = "_takes_sparse"
+SYNCHRONIZED: dict[str, type] = {}
+"""For the name of an idle child, the class that a dense SyncBatchNorm takes on receiving it."""
 
 
-class _Sparse(torch.nn.Module):
+class MarkedNorm(torch.nn.Module):
+    """The base of a sparse batch norm. Its idle child has the name `_mark`."""
+
+    _mark = "_takes_sparse"
+
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
-        self.add_module(SPARSE_MARK, torch.nn.Identity())
+        self.add_module(self._mark, torch.nn.Identity())
 
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}({self.extra_repr()})"
+
+
+class _Sparse(MarkedNorm):
     def _has_statistics(self, rows: int) -> bool:
         return rows >= 2
 
@@ -30,9 +40,6 @@ class _Sparse(torch.nn.Module):
             return x._of(super().forward(x.F), x._lineage)
         arrays = self.running_mean, self.running_var, self.weight, self.bias
         return x._of(torch.nn.functional.batch_norm(x.F, *arrays, eps=self.eps), x._lineage)
-
-    def __repr__(self) -> str:
-        return f"{type(self).__name__}({self.extra_repr()})"
 
 
 class BatchNorm(_Sparse, torch.nn.BatchNorm1d):
@@ -51,8 +58,9 @@ class SyncBatchNorm(_Sparse, torch.nn.SyncBatchNorm):
 
 
 def _keep_sparse(parent: torch.nn.Module, name: str, child: torch.nn.Module) -> None:
-    if name == SPARSE_MARK and type(parent) is torch.nn.SyncBatchNorm:
-        parent.__class__ = SyncBatchNorm
+    if name in SYNCHRONIZED and type(parent) is torch.nn.SyncBatchNorm:
+        parent.__class__ = SYNCHRONIZED[name]
 
 
+SYNCHRONIZED[SyncBatchNorm._mark] = SyncBatchNorm
 torch.nn.modules.module.register_module_module_registration_hook(_keep_sparse)

@@ -64,10 +64,18 @@ def _offsets(size: Axes, spacing: Axes, layout: Any) -> NDArray[np.int32]:
 
 
 def _map(
-    sources: Sites, targets: Sites, size: Axes, dilation: Axes, layout: str, transposed: bool
+    sources: Sites,
+    targets: Sites,
+    size: Axes,
+    dilation: Axes,
+    layout: str,
+    transposed: bool,
+    shift: Axes | None,
 ) -> torch.Tensor:
     fine = targets if transposed else sources
     offsets = _offsets(size, times(fine.stride, dilation), layout)
+    if shift is not None:
+        offsets = offsets + times(fine.stride, shift)
     return kernel_map(sources, targets, -offsets if transposed else offsets)
 
 
@@ -136,9 +144,11 @@ def follow(
     layout: str = "minuet",
     transposed: bool = False,
     generative: bool = False,
+    shift: Axes | None = None,
 ) -> tuple[Lineage, torch.Tensor]:
-    """The lineage of a layer's output, and its kernel map."""
+    """The lineage of a layer's output, and its kernel map. `shift` moves the centred window."""
     inputs = lineage[-1]
+    inputs.witness.check(values=True)
     if generative:
         rule = size, stride, dilation, transposed
         result = (*lineage, inputs.child(("generated", *rule), _generated, owner, *rule))
@@ -150,6 +160,7 @@ def follow(
         result = lineage
     steps = len(result) - len(lineage)
     keeper = result[-1] if steps > 0 else inputs
-    kernel = size, dilation, layout, transposed
-    result[-1].witness.check()
+    kernel = size, dilation, layout, transposed, shift
+    if steps < 0:
+        result[-1].witness.check(values=True)
     return result, keeper.cached(("map", steps, *kernel), _map, inputs, result[-1], *kernel)

@@ -21,7 +21,8 @@ class _LocalPool(Versioned, torch.nn.Module):
         stride: Integers | None = None,
         dilation: Integers = 1,
     ) -> None:
-        """The taps and outputs are SparseConv's. The stride defaults to the kernel size."""
+        """The outputs are SparseConv's, and the stride defaults to the kernel size. On an axis
+        where the two are equal, a window is its output's block. Otherwise it is SparseConv's."""
         super().__init__()
         name = type(self).__name__
         self.ndim = axis_count(name, ndim)
@@ -33,7 +34,11 @@ class _LocalPool(Versioned, torch.nn.Module):
         name = type(self).__name__
         expect_sparse(name, x)
         expect_axes(name, self.ndim, x.ndim)
-        lineage, table = follow(name, x._lineage, self.kernel_size, self.stride, self.dilation)
+        window = self.kernel_size, self.stride, self.dilation
+        shift = tuple(
+            (k - 1) // 2 if k == s and d == 1 else 0 for k, s, d in zip(*window, strict=True)
+        )
+        lineage, table = follow(name, x._lineage, *window, shift=shift if any(shift) else None)
         return x._of(pool_windows(x.F, table, self._reduce), lineage)
 
     def extra_repr(self) -> str:

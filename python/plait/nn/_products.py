@@ -11,9 +11,11 @@ from dataclasses import dataclass
 from typing import Any
 
 import torch
+from torch.autograd import forward_ad
 
 from plait import _conv
-from plait.nn._arguments import expect_channels
+from plait._tracing import is_eager
+from plait.nn._arguments import expect_channels, expect_untraced
 from plait.nn._sites import Witness
 
 FEATURES, WEIGHTS, OUTPUT = range(3)
@@ -41,6 +43,13 @@ def _plan(table: torch.Tensor, num_sources: int, check: bool) -> Any:
     return companion.plan
 
 
+def _allows_tf32() -> bool:
+    """PyTorch's setting for matrix products. From 2.9 on, reading it by its old name may raise."""
+    matmul = torch.backends.cuda.matmul
+    precision = getattr(matmul, "fp32_precision", None)
+    return bool(matmul.allow_tf32 if precision is None else precision == "tf32")
+
+
 def _product(
     first: torch.Tensor,
     second: torch.Tensor,
@@ -52,11 +61,7 @@ def _product(
 ) -> torch.Tensor:
     """`first` and `second` are the other two arrays, in the order features, weights, output."""
     plan = _plan(table, num_sources, check=missing == OUTPUT)
-    tf32 = (
-        first.is_cuda
-        and first.dtype == torch.float32
-        and torch.backends.cuda.matmul.fp32_precision == "tf32"
-    )
+    tf32 = first.is_cuda and first.dtype == torch.float32 and _allows_tf32()
     first, second = first.detach(), second.detach()
     if missing == FEATURES:
         return _conv.sparse_conv_input_grad(second, first, plan, groups=groups, tf32=tf32)
@@ -119,9 +124,34 @@ class _SparseConv(torch.autograd.Function):
         return _differentiate(_operator(), ctx, grad)
 
 
+class _DualSparseConv(_SparseConv):
+    """The operator with a forward-mode derivative too, which is the product rule."""
+
+    @staticmethod
+    def forward(ctx: Any, *inputs: Any) -> torch.Tensor:
+        ctx.save_for_forward(inputs[0], inputs[1], inputs[3])
+        return _SparseConv.forward(ctx, *inputs)
+
+    @staticmethod
+    def jvp(ctx: Any, *tangents: Any) -> torch.Tensor:
+        first, second, table = (forward_ad.unpack_dual(saved).primal for saved in ctx.saved_tensors)
+        first_tangent, second_tangent, bias_tangent = tangents[:3]
+        by_first = _SparseConv.apply(first_tangent, second, bias_tangent, table, *ctx.settings)
+        return by_first + _SparseConv.apply(first, second_tangent, None, table, *ctx.settings)
+
+
+@torch.compiler.disable  # type: ignore[untyped-decorator]
+def _checked_product(*inputs: Any) -> torch.Tensor:
+    """The operator outside plain eager mode, where it must be right or refuse."""
+    expect_untraced("SparseTensor: a convolution or a pool")
+    return _DualSparseConv.apply(*inputs)
+
+
 def _operator() -> Any:
-    if torch.compiler.is_compiling():
-        return _traced
+    if torch.compiler.is_compiling():  # a custom operator would drop a forward-mode tangent
+        return _traced if forward_ad._current_level < 0 else _checked_product
+    if not is_eager(torch):
+        return _checked_product
     return _SparseConv.apply if torch.is_grad_enabled() else _product
 
 

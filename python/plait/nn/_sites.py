@@ -11,7 +11,7 @@ from typing import Any, ParamSpec, TypeVar
 
 import torch
 
-from plait.nn._arguments import Axes
+from plait.nn._arguments import Axes, expect_untraced
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -22,10 +22,12 @@ _BY_COORDINATES: weakref.WeakValueDictionary[int, "Sites"] = weakref.WeakValueDi
 
 def index_work(function: Callable[P, T]) -> Callable[P, T]:
     """Runs outside torch.compile, and makes tensors that count their changes and may be saved for
-    a later backward pass, even under torch.inference_mode."""
+    a later backward pass, even under torch.inference_mode. It refuses other tracers, which would
+    record its results as constants, or leave their own stand-ins for tensors in a cache."""
 
     @wraps(function)
     def run(*args: P.args, **kwargs: P.kwargs) -> T:
+        expect_untraced("SparseTensor: its coordinates")
         if not torch.is_inference_mode_enabled():
             return function(*args, **kwargs)
         with torch.inference_mode(False):
@@ -36,18 +38,36 @@ def index_work(function: Callable[P, T]) -> Callable[P, T]:
 
 
 class Witness:
-    """Notices a change in place to tensors that users can reach."""
+    """Notices a change in place to tensors that users can reach.
 
-    def __init__(self, *tensors: torch.Tensor | None) -> None:
-        self._seen = [(tensor, tensor._version) for tensor in tensors if tensor is not None]
+    It takes pairs of such a tensor and a private copy. PyTorch counts most changes in a tensor's
+    version. A change through NumPy or `data` shows only when the values are compared.
+    """
+
+    def __init__(self, *pairs: tuple[torch.Tensor | None, torch.Tensor | None]) -> None:
+        self._pairs = [(tensor, copy) for tensor, copy in pairs if tensor is not None]
+        self._seen = [(tensor, tensor._version) for tensor, _ in self._pairs]
+        self.handed_out = False
 
     def changed(self) -> bool:
         if torch.compiler.is_compiling():
             return False  # a graph cannot read versions, so its operators check when they run
         return any(tensor._version != version for tensor, version in self._seen)
 
-    def check(self) -> None:
+    def differs(self, wait: bool = False) -> bool:
+        """As `changed`, and also by value: on the CPU, and with `wait` on a GPU too."""
+        if torch.compiler.is_compiling():
+            return False
         if self.changed():
+            return True
+        if not (wait or (self.handed_out and self._pairs[0][0].is_cpu)):
+            return False
+        if self._pairs[0][0].is_cuda and torch.cuda.is_current_stream_capturing():
+            return False  # a wait would end the capture of a CUDA graph
+        return not all(torch.equal(tensor, copy) for tensor, copy in self._pairs)
+
+    def check(self, values: bool = False) -> None:
+        if self.differs() if values else self.changed():
             raise ValueError(
                 "SparseTensor: its coordinates or batch_dims were changed in place, so its kernel "
                 "maps no longer hold; make a new SparseTensor from them"
@@ -56,7 +76,10 @@ class Witness:
 
 class Sites:
     """`sorted` is in order within the clouds that `boundaries` divides it into. `order` gives the
-    row of `coordinates` for each row of `sorted`, and is None if they are the same."""
+    row of `coordinates` for each row of `sorted`, and is None if they are the same.
+
+    Kernels trust these tensors, so users get copies: `public_coordinates` and `public_boundaries`.
+    """
 
     def __init__(
         self,
@@ -78,10 +101,14 @@ class Sites:
         self.shape = shape
         self.interleaved = interleaved
         self.distinct = distinct
-        self.witness = Witness(coordinates, boundaries)
+        self.public_coordinates = coordinates.clone()
+        self.public_boundaries = None if boundaries is None else boundaries.clone()
+        self.witness = Witness(
+            (self.public_coordinates, coordinates), (self.public_boundaries, boundaries)
+        )
         self.cache: dict[Hashable, Any] = {}
         self.set_parent(parent)
-        _BY_COORDINATES[id(coordinates)] = self
+        _BY_COORDINATES[id(self.public_coordinates)] = self
 
     def __len__(self) -> int:
         return int(self.coordinates.shape[0])
@@ -89,11 +116,16 @@ class Sites:
     @staticmethod
     def owning(coordinates: torch.Tensor) -> "Sites | None":
         sites = _BY_COORDINATES.get(id(coordinates))
-        return None if sites is None or sites.witness.changed() else sites
+        return None if sites is None or sites.witness.differs(wait=True) else sites
 
     @property
     def batch_size(self) -> int:
         return 1 if self.boundaries is None else int(self.boundaries.shape[0]) - 1
+
+    def hand_out(self) -> None:
+        """Notes that a user has the public copies, whose values are worth comparing from now on."""
+        if not torch.compiler.is_compiling():
+            self.witness.handed_out = True
 
     def set_parent(self, parent: "Sites | None") -> None:
         self._parent = None if parent is None else weakref.ref(parent)
@@ -111,7 +143,7 @@ class Sites:
 
     def child(self, key: Hashable, make: Callable[..., "Sites"], *arguments: Any) -> "Sites":
         """As `cached`, for make(self, ...). A set that its user has since changed is made anew."""
-        if key in self.cache and self.cache[key].witness.changed():
+        if key in self.cache and self.cache[key].witness.differs():
             del self.cache[key]
         return self.cached(key, make, self, *arguments)
 
@@ -167,7 +199,7 @@ def copied(lineage: Lineage, device: torch.device) -> Lineage:
     """Without its maps."""
     result: Lineage = ()
     for sites in lineage:
-        sites.witness.check()
+        sites.witness.check(values=True)
         coordinates, boundaries, order = (
             tensor if tensor is None else tensor.to(device, copy=True)
             for tensor in (sites.coordinates, sites.boundaries, sites.order)

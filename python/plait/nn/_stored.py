@@ -7,7 +7,7 @@ from plait.nn._sites import Sites, index_work
 
 
 def stored_sites(sites: Sites) -> State:
-    sites.witness.check()
+    sites.witness.check(values=True)
     rows = sites.indices() if sites.interleaved else sites.coordinates
     state = {
         "rows": rows,

@@ -74,7 +74,7 @@ class SparseTensor(Container):
 
     def with_features(self: Self, features: torch.Tensor) -> Self:
         """Other features, of any width, on the same coordinates and kernel maps."""
-        expect_features(NAME, features, self.C)
+        expect_features(NAME, features, self._lineage[-1].coordinates)
         return self._of(features, self._lineage)
 
     @property
@@ -83,7 +83,7 @@ class SparseTensor(Container):
 
     @F.setter
     def F(self, features: torch.Tensor) -> None:
-        expect_features(NAME, features, self.C)
+        expect_features(NAME, features, self._lineage[-1].coordinates)
         if features.shape != self.shape:
             raise ValueError(
                 f"{NAME}: F must keep its shape, {tuple(self.shape)}, got {tuple(features.shape)}; "
@@ -94,7 +94,8 @@ class SparseTensor(Container):
     @property
     def C(self) -> torch.Tensor:
         """Must not be changed in place."""
-        return self._lineage[-1].coordinates
+        self._lineage[-1].hand_out()
+        return self._lineage[-1].public_coordinates
 
     @property
     def indices(self) -> torch.Tensor:
@@ -105,7 +106,8 @@ class SparseTensor(Container):
     def batch_dims(self) -> torch.Tensor | None:
         if self._lineage[-1].interleaved:
             raise ValueError(f"{NAME}: interleaved clouds have no batch_dims; use indices")
-        return self._lineage[-1].boundaries
+        self._lineage[-1].hand_out()
+        return self._lineage[-1].public_boundaries
 
     @property
     def batch_size(self) -> int:
@@ -184,10 +186,11 @@ class SparseTensor(Container):
         the tensor's own, or else to the least that holds every row.
         """
         name, device = f"{NAME}.dense", self.device
-        self._lineage[-1].witness.check()
+        self._lineage[-1].witness.check(values=True)
+        rows = self._lineage[-1].coordinates
         corner = per_axis(name, "origin", origin, self.ndim, least=-(2**63))
         low = torch.tensor(corner, device=device)
-        moved = torch.where(low > self.C, -1, self.C - low)  # the difference could wrap around
+        moved = torch.where(low > rows, -1, rows - low)  # the difference could wrap around
         steps = torch.tensor(self.stride, device=device)
         if spatial_shape is not None:
             extent = per_axis(name, "spatial_shape", spatial_shape, self.ndim)
@@ -199,7 +202,7 @@ class SparseTensor(Container):
         if bad.any():
             row = int(bad.nonzero()[0, 0])
             raise ValueError(
-                f"{name}: row {row}, {self.C[row].tolist()}, is no cell of the grid with origin "
+                f"{name}: row {row}, {rows[row].tolist()}, is no cell of the grid with origin "
                 f"{corner}, spatial_shape {extent} and stride {self.stride}"
             )
         shape = tuple(-(-n // step) for n, step in zip(extent, self.stride, strict=True))
@@ -264,7 +267,7 @@ def _lineage_of(
     known = Sites.owning(coordinates)
     if (
         known is not None
-        and (known.boundaries is batch_dims and not known.interleaved)
+        and (known.public_boundaries is batch_dims and not known.interleaved)
         and (known.stride == stride and shape in (None, known.shape))
         and (duplicates == "last" or (duplicates == "error" and known.distinct))
     ):

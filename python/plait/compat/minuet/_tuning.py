@@ -8,7 +8,7 @@ import torch
 
 from plait._files import naming
 from plait._outputs import replacing
-from plait.nn._batch_norm import SPARSE_MARK
+from plait.nn._batch_norm import SYNCHRONIZED
 
 
 def set_gemm_parallel_level(level: int) -> None:
@@ -20,7 +20,9 @@ def dump_tunable_config(module: torch.nn.Module) -> dict[str, Any]:
     if hasattr(module, "tunable_config"):
         return dict(module.tunable_config)
     children = module.named_children()
-    return {name: dump_tunable_config(child) for name, child in children if name != SPARSE_MARK}
+    return {
+        name: dump_tunable_config(child) for name, child in children if name not in SYNCHRONIZED
+    }
 
 
 def load_tunable_config(module: torch.nn.Module, config: dict[str, Any]) -> torch.nn.Module:

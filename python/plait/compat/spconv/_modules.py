@@ -8,6 +8,7 @@ import torch
 
 from plait._pickled import Versioned
 from plait.compat.spconv._tensor import SparseConvTensor
+from plait.nn._batch_norm import SYNCHRONIZED, MarkedNorm
 
 __all__ = [
     "SparseBatchNorm",
@@ -15,6 +16,7 @@ __all__ = [
     "SparseModule",
     "SparseReLU",
     "SparseSequential",
+    "SparseSyncBatchNorm",
     "ToDense",
     "is_spconv_module",
 ]
@@ -68,8 +70,19 @@ class _OnFeatures(torch.nn.Module):
         return super().forward(input)
 
 
-class SparseBatchNorm(_OnFeatures, torch.nn.BatchNorm1d):
-    pass
+class _Norm(_OnFeatures, MarkedNorm):
+    _mark = "_takes_spconv"
+
+
+class SparseBatchNorm(_Norm, torch.nn.BatchNorm1d):
+    """`torch.nn.BatchNorm1d`, with its arguments, on a sparse tensor's features."""
+
+
+class SparseSyncBatchNorm(_Norm, torch.nn.SyncBatchNorm):
+    """`torch.nn.SyncBatchNorm`, with its arguments, on a sparse tensor's features."""
+
+
+SYNCHRONIZED[_Norm._mark] = SparseSyncBatchNorm
 
 
 class SparseReLU(_OnFeatures, torch.nn.ReLU):

@@ -60,9 +60,15 @@ class _Rows:
 
     def __init__(self, indices: torch.Tensor, sites: Sites | None = None) -> None:
         self.indices = indices
-        self.sites = sites
-        self.witness = Witness(indices)
+        self.set_sites(sites)
         _BY_INDICES[id(indices)] = self
+
+    def set_sites(self, sites: Sites | None) -> None:
+        """Records that the indices, as they are now, hold these rows."""
+        self.sites = sites
+        compared = sites is not None and self.indices.is_cpu
+        self.witness = Witness((self.indices, self.indices.clone() if compared else None))
+        self.witness.handed_out = compared
 
 
 @index_work
@@ -211,7 +217,7 @@ class SparseConvTensor(Container):
         sites = self._rows.sites
         if (
             sites is None
-            or self._rows.witness.changed()
+            or self._rows.witness.differs()
             or sites.shape != tuple(self.spatial_shape)
             or sites.batch_size != self.batch_size
             or not (sites.distinct or self._duplicates == "last")
@@ -223,7 +229,7 @@ class SparseConvTensor(Container):
     def _find_sites(self) -> Sites:
         axes = grid(_NAME, self.indices.shape[1] - 1, 1, self.spatial_shape)
         sites = sites_from_indices(_NAME, self.indices, self.batch_size, *axes, self._duplicates)
-        self._rows.sites, self._rows.witness = sites, Witness(self.indices)
+        self._rows.set_sites(sites)
         return sites
 
     def _on(self, features: torch.Tensor, sites: Sites) -> "SparseConvTensor":
