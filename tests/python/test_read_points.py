@@ -1,3 +1,4 @@
+import gzip
 import re
 import struct
 import sys
@@ -31,7 +32,7 @@ def test_real_files_match_their_sources(data):
         "SOURCES.md"
     }
     for name, count, *box in entries:
-        points, fields = read_points(folder / name, columns=6 if "scannet" in name else None)
+        points, fields = read_points(folder / name)
         assert points.shape == (int(count), 3), name
         assert points.dtype == ("float32" if name[-3:] in ("bin", "pcd", "ply") else "float64"), (
             name
@@ -192,6 +193,79 @@ def test_las_of_no_chunk_or_several(tmp_path, name, point_format, count):
     assert fields["pair_1"].shape == (count,)
 
 
+@pytest.mark.parametrize("name", ["a.asc", "a.xyzn", "a.XYZRGB", "a.xyz.gz"])
+def test_text_under_its_other_endings(tmp_path, name):
+    text = joined("{} 0 0 1\n").encode()
+    points, fields = read(tmp_path, name, gzip.compress(text) if "gz" in name else text)
+    assert (points.tolist(), [*fields]) == (XYZ, ["3", "4", "5"])
+
+
+@pytest.mark.parametrize(
+    ("names", "axes"), [("", (2, 1, 3)), ("P,N,E,H\n", ["e", "N", "H"]), ("P,x,y,z\n", "yxz")]
+)
+def test_axes_choose_the_columns(tmp_path, names, axes):
+    content = names + "1,50.5,10.5,3\n5,51.5,11.5,4\n"
+    points, fields = read(tmp_path, "a.csv", content, axes=[*axes])
+    assert points.tolist() == [[10.5, 50.5, 3], [11.5, 51.5, 4]]
+    assert [values.tolist() for values in fields.values()] == [[1, 5]]
+
+
+def test_a_grid_of_whole_x_is_not_taken_for_point_numbers(tmp_path):
+    rows = [[x, y + 0.5, 0.25, 7] for x in range(3) for y in range(3)]
+    np.savetxt(tmp_path / "a.xyz", rows)
+    assert read_points(tmp_path / "a.xyz").points.tolist() == [row[:3] for row in rows]
+
+
+@pytest.mark.parametrize(
+    ("name", "options", "words"),
+    [
+        ("a.xyz", {"axes": "xyz"}, "three names or numbers"),
+        ("a.xyz", {"axes": (0, 1, 3)}, "asks for 3, which is not one of the columns 0, 1, 2"),
+        ("a.xyz", {"axes": (0, 1, 1)}, "three different columns"),
+        ("a.las", {"axes": (0, 1, 2)}, "fixes its own"),
+        ("a.ply", {"decimal": ","}, "only to tables"),
+    ],
+)
+def test_options_that_do_not_fit(tmp_path, name, options, words):
+    with pytest.raises(ValueError, match=words):
+        read(tmp_path, name, joined("{}\n"), **options)
+
+
+BINARY_HEADERS = {
+    "a.pcd": PCD.replace("ascii", "binary"),
+    "a.ply": PLY.replace("ascii", "binary_little_endian"),
+}
+
+
+@pytest.mark.parametrize("name", BINARY_HEADERS)
+def test_a_header_that_counts_too_few_points_loses_none(tmp_path, name):
+    header, body = BINARY_HEADERS[name].encode(), np.array(XYZ, "<f8").tobytes()
+    assert read(tmp_path, name, header + body + bytes(4096)).points.tolist() == XYZ
+    assert read(tmp_path, name, header.replace(b" 3\n", b" 0\n") + body).points.tolist() == XYZ
+    with pytest.raises(ValueError, match="header"):
+        read(tmp_path, name, header.replace(b" 3\n", b" 2\n") + body)
+
+
+@pytest.mark.parametrize("sizes", [[3] * 70_000, [3] * 69_999 + [4], [2, 0, 1, 1]], ids=len)
+def test_ply_with_faces_or_a_range_grid_after_its_vertices(tmp_path, sizes):
+    lists = f"element range_grid {len(sizes)}\nproperty list uchar int vertex_indices\n"
+    header = BINARY_HEADERS["a.ply"].replace("end_", f"property bool chosen\n{lists}end_").encode()
+    body = b"".join(struct.pack("<3d?", *row, True) for row in XYZ)
+    body += b"".join(struct.pack(f"<B{n}i", n, *range(1, n + 1)) for n in sizes)
+    points, fields = read(tmp_path, "a.ply", header + body)
+    assert (points.tolist(), fields["chosen"].tolist()) == (XYZ, [1] * 3)
+    with pytest.raises(ValueError, match="not a valid PLY"):
+        read(tmp_path, "a.ply", header.replace(b"vertex 3", b"vertex 2") + body)
+
+
+@pytest.mark.parametrize("data", ["ascii", "binary"])
+def test_a_pcd_field_of_no_values(tmp_path, data):
+    header = f"FIELDS x _ y z\nSIZE 8 1 8 8\nTYPE F U F F\nCOUNT 1 0 1 1\nPOINTS 3\nDATA {data}\n"
+    body = joined("{}\n").encode() if data == "ascii" else np.array(XYZ, "<f8").tobytes()
+    points, fields = read(tmp_path, "a.pcd", header.encode() + body)
+    assert (points.tolist(), fields) == (XYZ, {})
+
+
 def test_npy(tmp_path):
     np.save(tmp_path / "a.npy", np.c_[XYZ, [4, 5, 6]].astype(">f8"))
     points, fields = read_points(tmp_path / "a.npy")
@@ -224,7 +298,9 @@ BAD_FILES = [
     ("a.csv", "x,y,z,X\n1,2,3,4\n", "named x, y and z"),
     ("a.csv", "x,y,z\n1,5,2,5,3,5\n", "names 3 columns, but the rows have 6"),
     ("a.csv", 'x,y,z\n"1,234",5,6\n', "decimals or thousands"),
-    ("a.csv", "x,y,z\n1,2,3\n".encode("utf-16"), "UTF-8"),
+    ("a.asc", "ncols 3\nnrows 1\ncellsize 1\n1 2 3\n", "Esri ASCII grid"),
+    ("a.las.gz", "x", "unpack it first"),
+    ("a.csv", "1,50.5,10.5,3,PIN\n5,51.5,11.5,4,TREE\n", "points' numbers.*--axes.*1,2,3"),
 ]
 
 

@@ -15,10 +15,26 @@ from plait._outputs import Output, replacing_all
 
 
 def add_columns_argument(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--columns", type=int, help="of a .bin; default: 4, or 5 for .pcd.bin")
+    """Adds --columns, the width of a headerless point file, to `parser`."""
+    parser.add_argument("--columns", type=int, help="of a .bin; default: what its values show")
+
+
+def add_axes_argument(parser: argparse.ArgumentParser) -> None:
+    """Adds --axes, the columns that hold a point file's coordinates, to `parser`."""
+
+    def axes(text: str) -> list[str | int]:
+        words = [word.strip() for word in text.split(",")]
+        if len(words) != 3:
+            raise argparse.ArgumentTypeError(f"must be three columns, such as 1,2,3, got {text}")
+        return [int(word) if word.isdecimal() else word for word in words]
+
+    parser.add_argument(
+        "--axes", type=axes, metavar="X,Y,Z", help="the columns, by name or by number from 0"
+    )
 
 
 def add_device_argument(parser: argparse.ArgumentParser) -> None:
+    """Adds --device to `parser`."""
     parser.add_argument(
         "--device",
         choices=("auto", "cpu", "cuda"),
@@ -28,6 +44,7 @@ def add_device_argument(parser: argparse.ArgumentParser) -> None:
 
 
 def choose_device(asked: str) -> str:
+    """Returns "cpu" or "cuda" for `asked`, the value of --device."""
     if asked == "cpu":
         return "cpu"
     reason = _core.cuda_unavailable_reason()
@@ -37,12 +54,12 @@ def choose_device(asked: str) -> str:
 
 
 def to_device(array: NDArray[Any], device: str) -> Any:
-    """An array that Plait's functions take, and that np.asarray brings back."""
+    """Returns `array` on `device`, as Plait's functions take it. np.asarray brings it back."""
     return DeviceArray.of(array) if device == "cuda" else array
 
 
 def at_least(least: int) -> Callable[[str], int]:
-    """The type of an option that takes a whole number."""
+    """Returns the type of an option that takes a whole number of at least `least`."""
 
     def integer(text: str) -> int:
         if int(text) < least:

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 import plait
-from plait._cli import common
+from plait._cli import common, text_options
 from plait._cli.steps import Steps
 from plait._files import printable
 
@@ -16,10 +16,13 @@ FORMAT_VERSION = 1
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("file", type=Path, help=".bin, PCD, PLY, LAS, LAZ, XYZ, PTS, CSV or npy")
+    """Adds the options of `plait map` to `parser`."""
+    parser.add_argument("file", type=Path, help=".bin, PCD, PLY, LAS, E57, PTX, a table or npy")
     parser.add_argument("--voxel-size", type=float, required=True, help="in the file's units")
     parser.add_argument("--kernel-size", type=int, default=3, help="default: 3")
     common.add_columns_argument(parser)
+    common.add_axes_argument(parser)
+    text_options.add_arguments(parser)
     common.add_device_argument(parser)
     parser.add_argument(
         "-o", "--output", type=common.file_of(".npz"), help="write the arrays to this .npz"
@@ -30,7 +33,15 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def draw(
     figure: Any, cells: NDArray[Any], neighbors: NDArray[Any], size: float, title: str
 ) -> None:
-    """Each pixel shows the most neighbours of any voxel under it."""
+    """Draws the voxels from above. Each pixel shows the most neighbours of any voxel under it.
+
+    Args:
+        figure: An empty matplotlib figure.
+        cells: The voxels' [N, 3] coordinates.
+        neighbors: How many neighbours each voxel has.
+        size: A voxel's side, in the file's units.
+        title: The text above the picture.
+    """
     axes = figure.add_subplot(xlabel="x", ylabel="y", facecolor="black")
     axes.set_title(title, parse_math=False)
     if len(cells) == 0:
@@ -55,13 +66,20 @@ def draw(
 
 
 def run(arguments: argparse.Namespace) -> None:
+    """Maps the file that `arguments` names, writes the outputs, and prints the counts."""
     device = common.choose_device(arguments.device)
     offsets = plait.kernel_offsets(3, arguments.kernel_size)
     picture = arguments.plot and common.Picture(arguments.plot)
     step = Steps()
     with common.outputs([arguments.file], arguments.output, picture) as (output, plot):
         with step("read"):
-            points = plait.io.read_points(arguments.file, columns=arguments.columns).points
+            points = plait.io.read_points(
+                arguments.file,
+                columns=arguments.columns,
+                axes=arguments.axes,
+                fields=False,
+                **text_options.chosen(arguments),
+            ).points
         if device == "cuda":
             with step("start-up and upload"):
                 points = common.to_device(points, device)

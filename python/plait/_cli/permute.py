@@ -25,6 +25,7 @@ def _axes(text: str) -> list[int] | str:
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
+    """Adds the options of `plait permute` to `parser`."""
     parser.add_argument("file", type=Path, help="a .npy file")
     parser.add_argument("--axes", type=_axes, required=True, help="0,2,3,1 or 'nchw->nhwc'")
     parser.add_argument("--op", default="identity", help="an operator, such as relu or exp")
@@ -37,6 +38,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
+    """Permutes the file that `arguments` names, writes the result, and prints both shapes."""
     device = common.choose_device(arguments.device)
     step = Steps()
     with common.outputs([arguments.file], arguments.output) as (output,):

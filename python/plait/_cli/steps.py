@@ -44,6 +44,8 @@ def _shown(label: str) -> Iterator[None]:
 
 
 class Steps:
+    """The steps of one run of a command, with the `seconds` that each has taken."""
+
     def __init__(self) -> None:
         self.seconds: dict[str, float] = {}
 
@@ -57,13 +59,14 @@ class Steps:
 
     @contextmanager
     def __call__(self, name: str, detail: str = "") -> Iterator[None]:
-        """Steps of one name add up."""
+        """Times the block as the step `name`, shown with `detail`. Steps of one name add up."""
         with self._progress(f"{name} {detail}".strip()):
             start = time.perf_counter()
             yield
             self.seconds[name] = self.seconds.get(name, 0) + time.perf_counter() - start
 
     def report(self, device: str) -> None:
+        """Prints `device`, where the work ran, and each step's time."""
         print(f"device: {device}")
         for name, seconds in self.seconds.items():
             print(f"{name} time: {seconds * 1e3:.2f} ms")

@@ -4,7 +4,6 @@ trimesh refuses binary lists that differ in length, as in a mesh of triangles an
 records are found here, and NumPy decodes them.
 """
 
-import mmap
 import struct
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -14,6 +13,7 @@ from numpy.typing import NDArray
 
 from plait._files import parsing
 from plait._progress import pieces
+from plait.io._cloud import count_records, is_padding
 from plait.io._columns import Columns, expect_count, expect_distinct, expect_width
 from plait.io._headed import Header, read_header, read_text_records, whole_number
 
@@ -22,6 +22,7 @@ _SIZED = [f"{kind}{bits}" for kind in ("int", "uint") for bits in (8, 16, 32, 64
 _TYPES = {name: name for name in (*_SIZED, "float16", "float32", "float64")} | {
     **{"char": "int8", "uchar": "uint8", "short": "int16", "ushort": "uint16"},
     **{"int": "int32", "uint": "uint32", "float": "float32", "double": "float64"},
+    "bool": "uint8",
 }
 _UNSIGNED = {1: "B", 2: "H", 4: "I", 8: "Q"}  # so that a negative length runs past the end
 
@@ -36,8 +37,7 @@ class _Property(NamedTuple):
 
     @property
     def least_bytes(self) -> int:
-        corners = 3 if self.name.lower() in ("vertex_index", "vertex_indices") else 0
-        return sum(np.dtype(t).itemsize * n for t, n in zip(self.types, (1, corners), strict=False))
+        return np.dtype(self.types[0]).itemsize  # a list may be empty, as in a range grid
 
 
 class _Element(NamedTuple):
@@ -85,8 +85,10 @@ def _read_text(path: Path, header: Header, elements: list[_Element], place: int)
     return read_text_records(path, header, vertex.scalars(), wanted, total, vertex.has_list)
 
 
-def _walk(data: mmap.mmap, at: int, element: _Element, order: str) -> tuple[bytes, int]:
-    """The element's records without their lists, and where they end."""
+def _walk(
+    data: NDArray[np.uint8], at: int, element: _Element, order: str, keep: bool
+) -> tuple[Any, int]:
+    """The bytes of the records without their lists, if kept, and where the element ends."""
     if not element.has_list:
         end = at + element.length * element.least_bytes
         return data[at:end], end
@@ -98,45 +100,63 @@ def _walk(data: mmap.mmap, at: int, element: _Element, order: str) -> tuple[byte
                 (scalar_bytes, struct.Struct(order + _UNSIGNED[length.itemsize]), item.itemsize)
             )
         scalar_bytes = 0 if part.is_list else scalar_bytes + part.least_bytes
-    kept = bytearray()
+    view, kept = data.data, bytearray()
     with parsing("PLY"):
         for piece in pieces(element.length, 1 << 16):
-            for _ in range(piece.start, piece.stop):
+            for left in range(piece.stop - piece.start, 0, -1):
+                start, counters = at, []
                 for before, counter, item_bytes in lists:
-                    kept += data[at : at + before]
-                    (count,) = counter.unpack_from(data, at + before)
-                    at += before + counter.size + count * item_bytes
-                kept += data[at : at + scalar_bytes]
+                    if keep:
+                        kept += view[at : at + before]
+                    at += before
+                    counters.append((at - start, counter.size))
+                    at += counter.size + counter.unpack_from(view, at)[0] * item_bytes
+                if keep:
+                    kept += view[at : at + scalar_bytes]
                 at += scalar_bytes
-    return bytes(kept), at
+                # Most meshes have faces of one size, so a piece's first record often tells all.
+                if not keep and left == piece.stop - piece.start:
+                    end = start + left * (at - start)
+                    if end <= len(data) and _alike(data[start:end].reshape(left, -1), counters):
+                        at = end
+                        break
+    return kept, at
+
+
+def _alike(records: NDArray[np.uint8], spans: list[tuple[int, int]]) -> bool:
+    """Whether all rows of bytes equal the first within each span, given by its start and length."""
+    return all((records[:, at : at + n] == records[0, at : at + n]).all() for at, n in spans)
 
 
 def _read_binary(
     path: Path, header: Header, elements: list[_Element], place: int, order: str
 ) -> NDArray[Any]:
-    room = path.stat().st_size - header.size
+    data, vertex = np.asarray(np.memmap(path, np.uint8, "r")), elements[place]
+    if not (vertex.length or vertex.has_list or header.crlf or any(e.length for e in elements)):
+        count = count_records(0, data[header.size :], vertex.least_bytes)
+        return np.frombuffer(data[header.size :], vertex.scalars(order), count)
+    room = len(data) - header.size
     for element in elements:
         if element.length * element.least_bytes > room:
             expect_count(element.length, room // element.least_bytes, f"of {element.name[:40]!a}")
         room -= element.length * element.least_bytes
-    # Faces after the vertices take long to walk. That is worth it only after a header with CRLF,
-    # where the file's length tells whether line ends were converted in the data too.
-    whole = header.crlf or not any(e.has_list and e.length for e in elements[place + 1 :])
-    with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
-        end = header.size
-        for element in elements if whole else elements[: place + 1]:
-            records, end = _walk(data, end, element, order)
-            if element is elements[place]:
-                vertices = records
-        spare = len(data) - end
-        if spare < 0 or (whole and spare > 2 * (not header.crlf)):  # a last line end may follow
-            raise ValueError(
-                f"truncated, or not a valid PLY file: its elements end at byte {end} of {len(data)}"
-            )
-    return np.frombuffer(vertices, elements[place].scalars(order))
+    # Only the file's end shows that no vertex went uncounted, so the faces are walked too.
+    end = header.size
+    for element in elements:
+        records, end = _walk(data, end, element, order, keep=element is vertex)
+        if element is vertex:
+            vertices = records
+    # After a header with CRLF, spare bytes mean that line ends were converted in the data too.
+    if end > len(data) or (end < len(data) and (header.crlf or not is_padding(data[end:]))):
+        raise ValueError(
+            f"truncated, or not a valid PLY file: by the header's counts its elements end at byte "
+            f"{end} of {len(data)}"
+        )
+    return np.frombuffer(vertices, vertex.scalars(order))
 
 
 def read_ply(path: Path) -> Columns:
+    """Returns the vertices' properties in the PLY file `path` by their names, without lists."""
     header = read_header(path, "PLY", "end_header")
     encoding = next(("".join(w[1:2]).lower() for w in header.words if w[0] == "format"), "")
     if ["ply"] not in header.words or encoding not in _FORMATS:

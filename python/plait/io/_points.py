@@ -1,115 +1,127 @@
-"""Point clouds in any format: a reader gives named columns, and x, y, z are picked here."""
+"""Point clouds in any format. The name's ending picks the reader."""
 
-import re
-from collections.abc import Iterable
+import importlib
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from plait._arguments import checked, integer
-from plait._files import AnyPath, naming
-from plait.io._arrays import read_bin, read_npy
-from plait.io._columns import Columns, stacked
+from plait._files import COMPRESSIONS, AnyPath, kind_of, naming, parsing
+from plait.io._arrays import read_npy
+from plait.io._axes import names_axes, pick_axes
+from plait.io._bin import read_bin
+from plait.io._cloud import PointCloud
+from plait.io._columns import stacked
+from plait.io._e57 import read_e57
 from plait.io._las import read_las
 from plait.io._pcd import read_pcd
 from plait.io._ply import read_ply
-from plait.io._text import read_text_table
+from plait.io._ptx import read_ptx
+from plait.io._table_files import TABLE_FILE_SUFFIXES, read_columns
 
-_AXES = (
-    ("x", "easting", "east"),
-    ("y", "northing", "north"),
-    ("z", "elevation", "height", "altitude"),
-)
+# These formats say which values are the coordinates. The others give columns to choose from.
+_CLOUD_READERS = {".las": read_las, ".laz": read_las, ".e57": read_e57, ".ptx": read_ptx}
+_COLUMN_READERS = {".pcd": read_pcd, ".ply": read_ply, ".npy": read_npy}
+_TABLES = (".xyz", ".xyzn", ".xyzrgb", ".asc", ".pts", *TABLE_FILE_SUFFIXES)
+_TEXT = {".ptx", *_TABLES} - {".xlsx", ".parquet"}
 
-
-class PointCloud(NamedTuple):
-    points: NDArray[Any]
-    fields: dict[str, NDArray[Any]]
+CLOUD_SUFFIXES = (".bin", *_COLUMN_READERS, *_CLOUD_READERS, *_TABLES)
 
 
-def _bare(name: str) -> str:
-    """Without its case, or a unit as in "X (m)"."""
-    return re.sub(r"\s*[(\[].*[)\]]$", "", name.strip()[:80]).lower()
+def _checked_axes(axes: Sequence[str | int]) -> list[str | int]:
+    listed = [] if isinstance(axes, str) or not np.iterable(axes) else [*axes]
+    if len(listed) != 3:
+        raise ValueError(f"read_points: axes must be three names or numbers, got {axes!r:.80}")
+    return [a if isinstance(a, str) else checked("read_points: axes", integer, a) for a in listed]
 
 
-def _named_axes(names: Iterable[str]) -> list[list[str]]:
-    """For each axis, the columns that bear the best of its names."""
-    found: dict[str, list[str]] = {}
-    for name in names:
-        found.setdefault(_bare(name), []).append(name)
-    return [next((found[word] for word in words if word in found), []) for words in _AXES]
+def _refuse_raster(path: Path) -> None:
+    """Refuses an Esri grid, which may be named .asc or .txt and whose rows would pass as points."""
+    opener = importlib.import_module(COMPRESSIONS.get(path.suffix.lower(), "io"))
+    path.open("rb").close()  # a file that cannot be opened is not a malformed one
+    with parsing("compressed"), opener.open(path, "rb") as file:
+        words = file.read(200).lower().split()
+    if words[2:3] == [b"nrows"] and words[0].endswith(b"ncols"):
+        raise ValueError("it is an Esri ASCII grid; export it as points, such as GDAL's XYZ")
 
 
-def _pick_axes(columns: Columns) -> list[str]:
-    named = _named_axes(columns)
-    if all(len(names) == 1 for names in named):
-        return [names[0] for names in named]
-    numeric = [name for name, values in columns.items() if values.dtype.kind in "iuf"]
-    unnamed = all(name == str(number) for number, name in enumerate(columns))
-    if len(numeric) >= 3 and (unnamed or (len(numeric) == 3 and not any(named))):
-        return numeric[:3]
-    if unnamed:
-        raise ValueError(f"points need 3 columns of numbers, got {len(numeric)}")
-    listed = ", ".join(columns)[:200]
-    raise ValueError(f"one column each must be named x, y and z, got {listed}")
+def read_points(
+    path: AnyPath,
+    *,
+    columns: int | None = None,
+    axes: Sequence[str | int] | None = None,
+    fields: bool = True,
+    header: int | None = None,
+    separator: str | None = None,
+    decimal: str | None = None,
+) -> PointCloud:
+    """Reads a point cloud: .bin, npy, PCD, PLY, LAS, LAZ, E57, PTX, or a table such as XYZ or CSV.
 
+    Args:
+        path: The file. Its ending, in any letter case, picks the reader.
+        columns: How many float32 values a row of a headerless .bin has. By default the values
+            tell, and where they do not it is 5 for *.pcd.bin and otherwise 4.
+        axes: The columns that are x, y and z, each by its name or by its number from 0. By default
+            they are those named so, or else the first three. LAS, E57 and PTX fix their own.
+        fields: False leaves out all but the coordinates, which saves memory and time.
+        header: A table's line of names, from 1, or False if it has none.
+        separator: The character between a text table's values.
+        decimal: A text table's decimal mark, "." or ",".
 
-def _read_table(path: Path) -> Columns:
-    columns = read_text_table(path, lambda names: all(_named_axes(names)))
-    if [*columns][:4] == ["0", "1", "2", "3"]:
-        first, *others = [*columns.values()][:4]
-        numbers = all(values.dtype.kind == "f" for values in (first, *others))
-        with np.errstate(invalid="ignore"):
-            counting = numbers and len(first) > 2 and first[0] % 1 == 0 and all(np.diff(first) == 1)
-            if counting and all((values % 1 > 0).any() for values in others):
-                raise ValueError(
-                    "the first column counts the rows, so it may be x or the points' numbers; "
-                    "add a line of names, such as id x y z"
-                )
-    return columns
+    Returns:
+        `points`, [N, 3] with non-finite rows kept, and `fields`, which maps each other column's
+        name, or else its number from 0, to an [N] array. The points have the stored type in .bin,
+        npy, PCD, PLY and Parquet, and are otherwise float64.
 
+    Raises:
+        ValueError: If the file is truncated, ambiguous or of an unknown kind.
 
-_READERS = {
-    ".pcd": read_pcd,
-    ".ply": read_ply,
-    ".las": read_las,
-    ".laz": read_las,
-    ".npy": read_npy,
-    **dict.fromkeys((".xyz", ".pts", ".csv", ".tsv", ".txt"), _read_table),
-}
-
-
-CLOUD_SUFFIXES = (".bin", *_READERS)
-
-
-def read_points(path: AnyPath, *, columns: int | None = None) -> PointCloud:
-    """Reads a .bin, PCD, PLY, LAS, LAZ, XYZ, PTS, CSV or npy file.
-
-    `points` is [N, 3], with non-finite rows kept. It is float64 for text tables, LAS and LAZ, and
-    otherwise of the stored type. `fields` maps each other column's name, or else its number from 0,
-    to an [N] array. A headerless .bin holds float32 rows of `columns` values: by default 5 for
-    *.pcd.bin and otherwise 4.
+    Examples:
+        >>> import pathlib, tempfile, plait
+        >>> with tempfile.TemporaryDirectory() as folder:
+        ...     path = pathlib.Path(folder, "site.csv")
+        ...     _ = path.write_text("id,N,E,H\\n7,20.5,10.5,3\\n")
+        ...     points, fields = plait.io.read_points(path, axes=("E", "N", "H"))
+        >>> points.tolist(), [*fields]
+        ([[10.5, 20.5, 3.0]], ['id'])
     """
     path = Path(path)
-    suffix = path.suffix.lower()
+    kind = kind_of(path)
     columns = None if columns is None else checked("read_points: columns", integer, columns)
+    axes = None if axes is None else _checked_axes(axes)
     with naming("read_points", path):
         size = path.stat().st_size
-        if suffix != ".bin" and suffix not in _READERS:
-            raise ValueError(f"unknown file type; the known ones are .bin, {', '.join(_READERS)}")
-        if suffix != ".bin" and columns is not None:
+        if kind not in CLOUD_SUFFIXES:
+            raise ValueError(f"unknown file type; the known ones are {', '.join(CLOUD_SUFFIXES)}")
+        if kind != path.suffix.lower() and kind not in _TEXT:
+            raise ValueError(f"a compressed {kind} file is not read; unpack it first")
+        if kind != ".bin" and columns is not None:
             raise ValueError("columns applies only to headerless .bin files")
+        if kind not in _TABLES and (header, separator, decimal) != (None, None, None):
+            raise ValueError("header, separator and decimal apply only to tables")
+        if kind in _CLOUD_READERS and axes is not None:
+            raise ValueError(f"axes does not apply to {kind}, which fixes its own")
         if size == 0:
             raise ValueError("the file is empty")
-        table = read_bin(path, columns) if suffix == ".bin" else _READERS[suffix](path)
-        axes = _pick_axes(table)
-        for name in axes:
+
+        if kind in _CLOUD_READERS:
+            return _CLOUD_READERS[kind](path, bool(fields))
+        if kind in _TABLES:
+            _refuse_raster(path)
+            table = read_columns(
+                path,
+                header=header,
+                separator=separator,
+                decimal=decimal,
+                is_header=lambda names: names_axes(names, axes),
+            )
+        else:
+            table = read_bin(path, columns) if kind == ".bin" else _COLUMN_READERS[kind](path)
+        chosen = pick_axes(table, axes, is_table=kind in _TABLES)
+        for name in chosen:
             if table[name].dtype.kind not in "iuf":
                 raise ValueError(f"column {name} must hold numbers")
-        points = stacked([table.pop(name) for name in axes])
-    fields = {
-        name: np.array(values, values.dtype.newbyteorder("=")) for name, values in table.items()
-    }
-    return PointCloud(points, fields)
+        points = stacked([table.pop(name) for name in chosen])
+    kept = table.items() if fields else ()
+    return PointCloud(points, {name: np.array(v, v.dtype.newbyteorder("=")) for name, v in kept})
