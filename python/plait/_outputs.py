@@ -72,13 +72,15 @@ def _expect_same_kind(output: Output, target: Path) -> None:
     found = next((e for e, mark in _SIGNATURES.items() if re.match(mark, start, re.DOTALL)), None)
     if found:
         same = output.ending.replace(".jpeg", ".jpg").replace(".svgz", ".gz").endswith(found)
+    elif output.ending == ".csv" and re.search(rb"[,;\t]|\n\s*\S", start):
+        same = False  # a table of the user's own, as `plait embed -o *.csv` would name
     else:
         same = not start or target.name.lower().endswith(output.ending)
     if not same:
-        held = f"holds {found} data" if found else "is another kind of file"
+        held = f"holds {found} data" if found else "holds another kind of data"
         raise ValueError(
-            f"cannot write {output}: it exists and {held}, which a {output.ending} file must not "
-            "replace; choose another name, or delete it first"
+            f"cannot write {output}: it exists and {held}, which this {output.ending} output must "
+            "not replace; choose another name, or delete it first"
         )
 
 

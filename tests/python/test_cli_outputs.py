@@ -109,6 +109,8 @@ WRITERS = [
     "map a.npy --voxel-size 0.1 --plot",
     "knn a.npy -o",
     "embed a.npy --grid 3x3 -o",
+    "embed a.npy --grid 3x3 -o old.csv --save-model",
+    "embed a.npy --grid 3x3 -o old.csv --plot",
     "permute a.npy --axes 1,0 -o",
     "convert a.mtx -o",
     "info a.mtx --plot",
@@ -138,11 +140,17 @@ def test_no_output_replaces_data_that_has_no_ending(line, held):
     assert Path("data").read_bytes() == held
 
 
+def test_positions_do_not_replace_a_table_of_measurements():
+    Path("first.csv").write_text("CD3,CD4\n1,2\n")
+    assert status_of("embed -o first.csv a.npy --grid 3x3") == 1
+    assert Path("first.csv").read_text() == "CD3,CD4\n1,2\n"
+
+
 def test_neither_a_false_name_nor_a_link_exposes_a_scan(capsys):
     Path("scan.npz").write_bytes(b"LASF")
     Path("scan.xyz").write_text("1 2 3")
     Path("link.npz").symlink_to("scan.xyz")
-    for name, cause in (("scan.npz", "holds .las data"), ("link.npz", "another kind of file")):
+    for name, cause in (("scan.npz", "holds .las data"), ("link.npz", "another kind of data")):
         assert status_of(f"{WRITERS[0]} {name}") == 1
         assert cause in capsys.readouterr().err
     assert (Path("scan.npz").read_text(), Path("scan.xyz").read_text()) == ("LASF", "1 2 3")
