@@ -5,6 +5,9 @@ set(PLAIT_CUDA AUTO CACHE STRING "Build the CUDA back end: ON, OFF, or AUTO if n
 option(PLAIT_PYTHON "Build the Python module" OFF)
 option(PLAIT_TESTS "Build the C++ tests" OFF)
 option(PLAIT_WERROR "Treat warnings as errors" OFF)
+option(PLAIT_NATIVE "Build only this processor's instruction set, which no older one can run" OFF)
+option(PLAIT_PCH "Precompile the common headers, which shortens a first build" OFF)
+set(PLAIT_SIMD_LEVEL -O3 CACHE STRING "Optimisation of the SIMD files, whatever the build type")
 
 if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE)
   set(CMAKE_BUILD_TYPE Release)

@@ -1,5 +1,7 @@
 # make demo [FILE=scan.laz] [VOXEL_SIZE=0.05] [ARGS='--columns 6']
-# make test | test-large | test-sanitized | test-install | lint | format
+# make test | test-large | test-sanitized | test-install | test-cards | lint | format
+# make test-platforms [PLATFORMS='gcc11 clang aarch64 lowest']
+# make wheel [CUDAARCHS=90a-real] [CUDA=OFF] [WHEEL_PYTHON=3.10]
 
 PYTHON ?= python3
 VENV ?= .venv
@@ -9,10 +11,6 @@ LLVM_VERSION ?= 22
 
 BIN := $(abspath $(VENV))/bin
 export PATH := $(BIN):$(PATH)
-# These builds are for this machine: its own GPU, or an H100 if it has none.
-export CUDAARCHS ?= $(shell nvidia-smi --query-gpu=compute_cap --format=csv,noheader 2>/dev/null \
-  | grep -E '^[0-9]+\.[0-9]$$' | awk '$$1 >= 8 { sub(/\./, ""); sub(/^90$$/, "90a"); found = $$1 } \
-  END { print (found ? found : "90a") "-real" }')
 ifneq ($(shell command -v ccache),)
 export CMAKE_CXX_COMPILER_LAUNCHER := ccache
 export CMAKE_CUDA_COMPILER_LAUNCHER := ccache
@@ -22,22 +20,32 @@ endif
 export PLAIT_DEMO_FILE := $(or $(value FILE),$(BUILD)/street.bin)
 unexport FILE
 
-INSTALL = $(BIN)/pip install --quiet --no-build-isolation --editable '.[all]' -Cbuild-dir=$(BUILD)/cmake \
-  -Ccmake.define.CMAKE_EXPORT_COMPILE_COMMANDS=ON
+# The GPUs to build for: those that CUDAARCHS names, or else this machine's. It may be empty.
+GPUS = $(or $(CUDAARCHS),$(shell cmake/local_gpus.sh))
+CUDA_FOR = $(if $(1),-Ccmake.define.PLAIT_CUDA=AUTO '-Ccmake.define.CMAKE_CUDA_ARCHITECTURES=$(1)',\
+  -Ccmake.define.PLAIT_CUDA=OFF)
+INSTALL = $(BIN)/pip install --no-build-isolation --no-compile --editable '.[all]'
+DEVELOP = -Cbuild-dir=$(BUILD)/cmake -Ccmake.define.CMAKE_EXPORT_COMPILE_COMMANDS=ON
 SOURCES = $(shell find include src python tests examples -name '*.[ch]pp' -o -name '*.cu' -o -name '*.cuh')
 
-.PHONY: demo install install-tests test test-large test-sanitized test-install lint format
+.PHONY: demo install install-tests wheel lint format
+.PHONY: test test-large test-sanitized test-install test-cards test-platforms
 
-demo: install
+# The quickest first build of full-speed code. On a first build ccache would only add time.
+demo: $(VENV)/.build
+	CMAKE_CXX_COMPILER_LAUNCHER= $(INSTALL) --verbose -Cbuild-dir=$(BUILD)/demo $(call CUDA_FOR,$(GPUS)) \
+	  -Ccmake.define.PLAIT_NATIVE=ON -Ccmake.define.PLAIT_PCH=ON
 	$(BIN)/python examples/street_scene.py $(BUILD)/street.bin
 	$(BIN)/plait map --voxel-size $(VOXEL_SIZE) -o $(BUILD)/map.npz --plot $(BUILD)/map.png $(ARGS) -- "$$PLAIT_DEMO_FILE"
 	@echo "Wrote $(BUILD)/map.npz and $(BUILD)/map.png"
 
 install: $(VENV)/.build
-	$(INSTALL) -Ccmake.define.PLAIT_TESTS=OFF
+	$(INSTALL) --verbose $(DEVELOP) $(call CUDA_FOR,$(GPUS)) -Ccmake.define.PLAIT_TESTS=OFF
 
+# With nvcc but no GPU, the CUDA code is still compiled, for an H100.
 install-tests: $(VENV)/.build $(VENV)/.test
-	$(INSTALL) -Ccmake.define.PLAIT_TESTS=ON -Ccmake.define.PLAIT_WERROR=$(or $(WERROR),OFF)
+	$(INSTALL) --quiet $(DEVELOP) $(call CUDA_FOR,$(or $(GPUS),90a-real)) \
+	  -Ccmake.define.PLAIT_TESTS=ON -Ccmake.define.PLAIT_WERROR=$(or $(WERROR),OFF)
 
 test: install-tests
 	$(BUILD)/cmake/tests/cpp/plait_tests --gtest_brief=1
@@ -47,14 +55,26 @@ test: install-tests
 test-large: install-tests
 	$(BIN)/pytest -m large
 
+# ccache takes precompiled headers only with this setting.
+test-sanitized: export CCACHE_SLOPPINESS := pch_defines,time_macros
 test-sanitized: $(VENV)/.build
 	cmake -S . -B $(BUILD)/sanitized -G Ninja -DCMAKE_BUILD_TYPE=None -DPLAIT_CUDA=OFF -DPLAIT_TESTS=ON \
+	  -DPLAIT_PCH=ON -DPLAIT_SIMD_LEVEL=-O1 \
 	  -DCMAKE_CXX_FLAGS='-O1 -g1 -fsanitize=address,undefined -fno-sanitize-recover=all'
 	cmake --build $(BUILD)/sanitized -- --quiet
 	$(BUILD)/sanitized/tests/cpp/plait_tests --gtest_brief=1 --gtest_filter='-*/cuda'
 
 test-install: $(VENV)/.build
 	tests/install/run $(or $(CUDA),OFF)
+
+test-cards: $(VENV)/.build $(VENV)/.test
+	tests/cards/run
+
+test-platforms: $(VENV)/.build
+	BUILD=$(BUILD) tests/platforms/run $(PLATFORMS)
+
+wheel:
+	BUILD=$(BUILD) cmake/wheel.sh $(or $(CUDA),ON) $(or $(WHEEL_PYTHON),3.12)
 
 lint: $(VENV)/.lint
 	@clang-format-$(LLVM_VERSION) --dry-run --Werror $(SOURCES)

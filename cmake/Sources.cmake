@@ -4,12 +4,36 @@
 #   *.portable.cpp  as C++ and again as CUDA (see src/primitives/loops.hpp)
 #   *.simd.cpp      once per instruction set (see src/primitives/cpu/isa.hpp)
 
-set(PLAIT_ISAS Baseline)
-if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
-  list(APPEND PLAIT_ISAS Avx2 Avx512)
-endif()
 set(PLAIT_FLAGS_Avx2 -mavx2 -mfma -mbmi -mbmi2)
 set(PLAIT_FLAGS_Avx512 ${PLAIT_FLAGS_Avx2} -mavx512f -mavx512bw -mavx512dq -mavx512vl)
+
+set(PLAIT_ISAS Baseline)
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
+  if(PLAIT_NATIVE)
+    # The one copy has the baseline's tag, and the flags of the best set that this processor has.
+    target_compile_definitions(plait_internal INTERFACE PLAIT_NATIVE)
+    file(STRINGS /proc/cpuinfo features REGEX "^flags" LIMIT_COUNT 1)
+    string(REPLACE "bmi1" "bmi" features "${features}")
+    string(REPLACE " " ";-m" features "${features}")
+    foreach(isa IN ITEMS Avx2 Avx512)
+      set(missing ${PLAIT_FLAGS_${isa}})
+      list(REMOVE_ITEM missing ${features})
+      if(NOT missing)
+        set(PLAIT_FLAGS_Baseline ${PLAIT_FLAGS_${isa}})
+      endif()
+    endforeach()
+  else()
+    list(APPEND PLAIT_ISAS Avx2 Avx512)
+  endif()
+endif()
+
+# Under PLAIT_PCH, parses the given headers once for all the C++ files of a target.
+function(plait_precompile target)
+  if(PLAIT_PCH)
+    list(TRANSFORM ARGN REPLACE "^.+$" "$<$<COMPILE_LANGUAGE:CXX>:<\\0$<ANGLE-R>>")
+    target_precompile_headers(${target} PRIVATE ${ARGN})
+  endif()
+endfunction()
 
 function(plait_add_sources target)
   set(root ${PROJECT_SOURCE_DIR}/src)
@@ -28,17 +52,16 @@ function(plait_add_sources target)
     endforeach()
   endif()
   target_sources(${target} PRIVATE ${plain} ${cuda})
+  plait_precompile(${target} algorithm atomic cmath complex memory mutex numeric optional vector
+    core/operation.hpp)
 
   # Optimised in every build type, so that no small library function is left as a shared copy.
-  set(level -O3)
-  if(CMAKE_CXX_FLAGS MATCHES -fsanitize)
-    set(level -O1)  # instrumented and unrolled, they take four times as long to compile
-  endif()
   foreach(isa IN LISTS PLAIT_ISAS)
     add_library(${target}_${isa} OBJECT ${simd})
     target_link_libraries(${target}_${isa} PRIVATE plait_internal)
     target_compile_definitions(${target}_${isa} PRIVATE PLAIT_ISA=${isa})
-    target_compile_options(${target}_${isa} PRIVATE ${level} -Wno-psabi ${PLAIT_FLAGS_${isa}})
+    target_compile_options(${target}_${isa} PRIVATE
+      ${PLAIT_SIMD_LEVEL} -Wno-psabi ${PLAIT_FLAGS_${isa}})
     target_sources(${target} PRIVATE $<TARGET_OBJECTS:${target}_${isa}>)
   endforeach()
 endfunction()

@@ -10,6 +10,7 @@ file(GLOB sources CONFIGURE_DEPENDS bindings/*.cpp)
 nanobind_add_module(_core STABLE_ABI NB_STATIC NB_SUPPRESS_WARNINGS NOMINSIZE NB_DOMAIN plait
   ${sources})
 target_link_libraries(_core PRIVATE plait plait_internal)
+plait_precompile(_core ${CMAKE_CURRENT_SOURCE_DIR}/bindings/subjects.hpp)
 target_compile_definitions(_core PRIVATE PLAIT_VERSION="${PROJECT_VERSION}")
 if(CMAKE_SYSTEM_NAME STREQUAL "Linux")
   # Our CUDA runtime stays private, so the module loads beside any other version.

@@ -27,7 +27,7 @@ void limit_isa(Isa limit);
 /// Calls visit(Tag{}) with the tag of the set in use.
 template <class Visit>
 decltype(auto) visit_isa(const Visit& visit) {
-#ifdef __x86_64__
+#if defined(__x86_64__) && !defined(PLAIT_NATIVE)  // a native build has one copy (Sources.cmake)
   const Isa isa = current_isa();
   if (isa == Isa::avx512) return visit(Avx512{});
   if (isa == Isa::avx2) return visit(Avx2{});
