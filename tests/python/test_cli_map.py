@@ -43,6 +43,15 @@ def test_outputs(folder, device, capsys):
     assert Path("map.png").read_bytes().startswith(b"\x89PNG")
 
 
+def test_options_settle_a_surveyors_table(folder, capsys):
+    Path("site.txt").write_text("1;5,5;1,250;3\n4;6,5;2,750;3\n")
+    line = "site.txt --voxel-size 1 --header none --separator semicolon --decimal , -o map.npz"
+    assert main(["map", *line.split()]) == 1
+    assert "--axes" in capsys.readouterr().err
+    report(capsys, *line.split(), "--axes", "2,1,3")
+    assert np.load("map.npz")["coordinates"].tolist() == [[1, 5, 3], [2, 6, 3]]
+
+
 def test_the_demo_scene(folder, capsys):
     subprocess.run([sys.executable, EXAMPLES / "street_scene.py", "street.bin"], check=True)
     lines = report(capsys, "street.bin", "--voxel-size", 0.05)

@@ -107,7 +107,10 @@ PLY = (
     b"ply\nformat %b 1.0\nelement vertex 2\nproperty float x\nproperty float y\nproperty int z\n"
     b"element face 1\nproperty list uchar int vertex_indices\nend_header\n"
 )
+POSE = b"1 2 3\n1 0 0\n0 1 0\n0 0 1\n1 0 0 0\n0 1 0 0\n0 0 1 0\n1 2 3 1\n"
 CLOUDS = {
+    "a.bin": [(np.arange(240) % 6 * 1.5).astype("<f4").tobytes(), bytes(16)],
+    "a.ptx": [b"2\n1\n%b1.5 2 3 0.5 7 8 9\n0 0 0 0.5\n1\n1\n%b4 5 6 0.5\n" % (POSE, POSE)],
     "a.csv": TABLES,
     "a.pcd": [PCD + b"ascii\n1 2 3 4 5\n6.5 7 8 9 10\n", PCD + b"binary\n" + bytes(36)],
     "a.ply": [

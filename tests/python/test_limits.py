@@ -76,6 +76,7 @@ def mtx(kind, sizes):
 
 BINARY = "binary_little_endian"
 CORNERS = "element face {}\nproperty list uint int vertex_indices\n"
+POSE = b"0 0 0\n" * 4 + b"1 0 0 0\n0 1 0 0\n0 0 1 0\n0 0 0 1\n"
 BOMB = gzip.compress(b"1 1\n" * 2**20)  # 4 MiB in 4 kB
 TOP = 2**32 - 1
 POINTS, TABLE = "plait.io.read_points(path)", "plait.io.read_table(path)"
@@ -117,6 +118,7 @@ FILES = {
     "pointwise.laz": (POINTS, lambda: las(247, "<Q", HUGE, True, 1), "not a valid LAZ"),
     "chunks.laz": (POINTS, lambda: las(lambda _, at: at + 4, "<I", TOP, True), f"{TOP} chunks"),
     "layer.laz": (POINTS, lambda: las(lambda at, _: at + 42, "<I", TOP, True), "chunks do not"),
+    "grid.ptx": (POINTS, lambda: b"%d\n1\n" % HUGE + POSE, f"declares {HUGE} points"),
     "count.pts": (POINTS, lambda: b"%d\n1 2 3\n" % HUGE, f"declares {HUGE} rows"),
     "wide.csv": (TABLE, lambda: b"1," * 100_000 + b"1\n", "at most 100000 columns"),
     "events.fcs": (TABLE, lambda: fcs(keywords={"$TOT": HUGE}), "truncated"),
@@ -213,7 +215,7 @@ for name, call in pickle.load(sys.stdin.buffer).items():
 @pytest.fixture(scope="module")
 def outcomes(tmp_path_factory):
     """What each case raises. One process runs them all, so each shows that the next call works."""
-    for package in ("laspy", "lazrs", "pandas", "pypcd4"):
+    for package in ("laspy", "laszip", "lazrs", "pandas", "pypcd4"):
         pytest.importorskip(package)
     folder = tmp_path_factory.mktemp("limits")
     for name, (_, content, _) in FILES.items():

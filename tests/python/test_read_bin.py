@@ -64,6 +64,11 @@ def test_lasers_that_fire_in_turn_do_not_double_the_width(tmp_path):
     assert len(read(tmp_path, rows).points) == 6000
 
 
+def test_coloured_points_far_from_the_origin(tmp_path):
+    rows = room(2000, 6) + np.array([500_000, 5_400_000, 800, 0, 300, 600])
+    assert len(read(tmp_path, rows).points) == 2000
+
+
 def test_a_truncated_scan_is_not_given_a_width_that_fits(tmp_path):
     with pytest.raises(ValueError, match="not whole rows of 5 float32"):
         read(tmp_path, room(1000, 5).ravel()[:-8])
