@@ -64,7 +64,7 @@ def _width(values: NDArray[Any], usual: int) -> int:
     # Rows of 6, with colours or normals, look in part like rows of 3. They are known by explaining
     # far more, or by halves that are told apart: up to one bit of information a value.
     bits = (tried[6].information - tried[3].information) / (2 * np.log(2) * len(sample))
-    if {3, 6} <= {*divisors} and (shares[3] < 0.44 * shares[6] or bits > 0.6):
+    if {3, 6} <= {*divisors} and (shares[3] < 0.44 * shares[6] or bits > 0.8):
         divisors.remove(3)
     if shares[divisors[0]] < 0.85:
         raise ValueError(f"a row may have {divisors[0]} or {best} columns; {_ASK}")
