@@ -156,7 +156,7 @@ def replacing_all(*outputs: Output | None) -> Iterator[list[Any]]:
 
     try:
         with handling_termination(remove_and_end), ExitStack() as cleanup:
-            files = [output and _open_beside(output, cleanup, partials) for output in outputs]
+            files = [_open_beside(o, cleanup, partials) if o else None for o in outputs]
             yield files
             for file in filter(None, files):
                 file.flush()

@@ -29,11 +29,11 @@ class _Evidence(NamedTuple):
 
 def _evidence(bins: NDArray[Any], columns: NDArray[Any], width: int) -> _Evidence:
     """Weighs the table that counts the values of each bin in each column."""
-    seen = np.bincount(bins * width + columns, minlength=(bins.max() + 1) * width)
-    seen = seen.reshape(-1, width)
-    expected = np.outer(seen.sum(axis=1), seen.sum(axis=0)) / len(bins)
-    freedom = max((int(seen.any(axis=1).sum()) - 1) * (width - 1), 1)
-    seen, expected = seen[seen > 0], expected[seen > 0]
+    cells = np.bincount(bins * width + columns, minlength=(bins.max() + 1) * width)
+    table = cells.reshape(-1, width)
+    independent = np.outer(table.sum(axis=1), table.sum(axis=0)) / len(bins)
+    freedom = max((int(table.any(axis=1).sum()) - 1) * (width - 1), 1)
+    seen, expected = table[table > 0], independent[table > 0]
     chi_squared = seen @ (seen / expected) - len(bins)
     variance = 2 / (9 * freedom)  # of the cube root, by Wilson and Hilferty's approximation
     significance = (np.cbrt(chi_squared / freedom) - 1 + variance) / np.sqrt(variance)
