@@ -9,7 +9,8 @@ from plait._cli import common
 from plait._cli.steps import Steps
 from plait._exchange import DeviceArray
 from plait._files import naming
-from plait.sparse import NamedFormats, Tensor, TensorFormat, _files
+from plait.sparse import NamedFormats, Tensor, TensorFormat
+from plait.sparse._io import files
 
 _VALUE_TYPES = ("float16", "float32", "float64", "complex64", "complex128", "int32", "int64")
 
@@ -63,11 +64,11 @@ def run(arguments: argparse.Namespace) -> None:
     tensor_format = None if arguments.to is None else parse_format(arguments.to)
     device = common.choose_device(arguments.device)
     with naming("cannot write", arguments.output):
-        ending = _files.ending_of(arguments.output)
+        ending = files.ending_of(arguments.output)
     step = Steps()
     with common.outputs([arguments.file], arguments.output) as (output,):
         with step("read"):
-            tensor = _files.from_file(arguments.file, arguments.index_base)
+            tensor = files.from_file(arguments.file, arguments.index_base)
         if device == "cuda":
             with step("start-up and upload"):
                 tensor = tensor._with_arrays(DeviceArray.of)
@@ -76,7 +77,7 @@ def run(arguments: argparse.Namespace) -> None:
                 tensor_format, arguments.index_type, arguments.dtype, arguments.drop_zeros
             )
         with step("write"), naming("cannot write", arguments.output):
-            _files.write(tensor, output, ending)
+            files.write(tensor, output, ending)
 
     print_heading(tensor)
     print(f"stored: {tensor.nse}")

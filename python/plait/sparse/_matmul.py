@@ -6,7 +6,7 @@ import numbers
 from typing import Any, NoReturn
 
 from plait import _core
-from plait.sparse._packages import from_package
+from plait.sparse._interop.importing import from_package
 from plait.sparse._tensor import Tensor
 
 

@@ -13,10 +13,10 @@ from plait import _core
 from plait._exchange import HOST
 from plait._files import AnyPath
 from plait.sparse._arguments import array_of, by_level, expect_format, expect_library_has, reshaped
-from plait.sparse._devices import device_number, moved
+from plait.sparse._arrays import device_number, moved
 from plait.sparse._format import TensorFormat
+from plait.sparse._io.printing import printed
 from plait.sparse._named import NamedFormats, coo_of_rank
-from plait.sparse._printing import printed
 
 Array = Any
 
@@ -62,7 +62,7 @@ class Tensor:
 
         Unsorted or repeated entries give a sorted, summed copy instead. `validate=False` takes
         the indices to be in range, sorted and distinct."""
-        from plait.sparse._packages import from_package
+        from plait.sparse._interop.importing import from_package
 
         tensor = from_package(x, validate)
         if tensor is not x:
@@ -71,36 +71,36 @@ class Tensor:
 
     def to_package(self, package: Any = None) -> Any:
         """A view as an array of `package`, by default the library that holds the arrays."""
-        from plait.sparse._packages_export import to_package
+        from plait.sparse._interop.exporting import to_package
 
         return to_package(self, package)
 
     @classmethod
     def from_file(cls, path: AnyPath, index_base: int = 1) -> Tensor:
         """Reads .mtx, .tns (whose indices count from `index_base`), either gzipped, or .npz."""
-        from plait.sparse._files import from_file
+        from plait.sparse._io.files import from_file
 
         return from_file(path, index_base)
 
     def to_file(self, path: AnyPath) -> None:
         """Writes the entries as .mtx or .tns, either gzipped, or the whole tensor as .npz."""
-        from plait.sparse._files import to_file
+        from plait.sparse._io.files import to_file
 
         to_file(self, path)
 
     def draw(self, path: AnyPath | None = None) -> Any:
         """A matplotlib figure of the entries, which is also saved if a path is given."""
-        from plait.sparse._draw import draw
+        from plait.sparse._io.draw import draw
 
         return draw(self, path)
 
     def __getstate__(self) -> dict[str, Any]:
-        from plait.sparse._state import state_of_tensor
+        from plait.sparse._io.pickling import state_of_tensor
 
         return state_of_tensor(self)
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        from plait.sparse._state import tensor_of_state
+        from plait.sparse._io.pickling import tensor_of_state
 
         vars(self).update(vars(tensor_of_state(state)))
 

@@ -10,9 +10,9 @@ import numpy as np
 
 from plait._extras import require
 from plait.io._numpy_files import Arrays, array_in, expect_version, read_npz
-from plait.sparse._entries import host_array
 from plait.sparse._format import TensorFormat
-from plait.sparse._packages import from_scipy
+from plait.sparse._interop.importing import from_scipy
+from plait.sparse._io.entries import host_array
 from plait.sparse._tensor import Tensor
 
 VERSION = 1

@@ -11,8 +11,8 @@ import numpy as np
 
 from plait import _exchange
 from plait.sparse._format import LevelFormat, LevelProperty, TensorFormat
+from plait.sparse._interop.exporting import with_left_blocks
 from plait.sparse._named import NamedFormats, coo_of_rank
-from plait.sparse._packages_export import with_left_blocks
 from plait.sparse._tensor import Tensor
 
 Array = Any

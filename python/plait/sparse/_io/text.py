@@ -14,8 +14,8 @@ from numpy.typing import NDArray
 
 from plait import _core
 from plait._progress import pieces
-from plait.sparse._entries import entries_of
-from plait.sparse._packages import from_package
+from plait.sparse._interop.importing import from_package
+from plait.sparse._io.entries import entries_of
 from plait.sparse._tensor import Tensor
 
 _FIELDS = {

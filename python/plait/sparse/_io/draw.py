@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from plait._extras import require
 from plait._files import AnyPath, printable
 from plait._outputs import replacing
-from plait.sparse._entries import entries_of
+from plait.sparse._io.entries import entries_of
 from plait.sparse._tensor import Tensor
 
 _MOST_PANELS = 9

@@ -12,7 +12,7 @@ from plait._arguments import checked, integer
 from plait._files import AnyPath, naming, parsing
 from plait._outputs import replacing
 from plait._progress import report
-from plait.sparse import _files_npz, _files_text
+from plait.sparse._io import npz, text
 from plait.sparse._tensor import Tensor
 
 _ENDINGS = (".mtx", ".tns", ".mtx.gz", ".tns.gz", ".npz")
@@ -54,19 +54,19 @@ def from_file(path: AnyPath, index_base: int = 1) -> Tensor:
             raise ValueError(f"index_base must be 0 or 1, got {index_base}")
         ending = ending_of(path)
         if ending == ".npz":
-            return _files_npz.read(path)
+            return npz.read(path)
         if ending.startswith(".mtx"):
-            return _files_text.read_matrix_market(_contents(path), index_base)
-        return _files_text.read_frostt(_contents(path), index_base)
+            return text.read_matrix_market(_contents(path), index_base)
+        return text.read_frostt(_contents(path), index_base)
 
 
 def write(tensor: Tensor, file: BinaryIO, ending: str) -> None:
     tensor = tensor.to("cpu")
     if ending == ".npz":
-        _files_npz.write(tensor, file)
+        npz.write(tensor, file)
         return
     is_matrix = ending.startswith(".mtx")
-    pieces = (_files_text.matrix_market_text if is_matrix else _files_text.frostt_text)(tensor)
+    pieces = (text.matrix_market_text if is_matrix else text.frostt_text)(tensor)
     if ending.endswith(".gz"):
         with gzip.GzipFile("", "wb", compresslevel=6, fileobj=file, mtime=0) as packed:
             packed.writelines(pieces)
