@@ -27,7 +27,7 @@ def products(bench: Bench, name: str, csr: Tensor, columns: int) -> Iterator[Row
     b = bench.array(np.random.default_rng(0).random(shape, np.float32))
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # PyTorch calls its sparse tensors a beta
-        theirs = csr.to_package()
+        theirs = csr.clone().to_package()  # an export would add a check to each product
     expected = theirs @ b
     c = expected * 0
 

@@ -54,11 +54,13 @@ void check(handle a, handle b, handle c, Complex alpha, Complex beta, bool trans
   });
 }
 
+/// A sparse::Matmul that keeps the Python arrays of `a` alive.
 class ProductPlan {
  public:
   ProductPlan(handle a, handle b, Complex alpha, Complex beta, bool transpose_a, handle semiring)
-      : a_(nb::borrow(a)), plan_([&] {
+      : a_(nb::borrow(a)), val_(a.attr("arrays")[nb::int_(-1)]), plan_([&] {
           const sparse::Tensor left = tensor_input(call_, "a", a);
+          values_ = left.val();
           const View right = call_.input("b", b);
           const auto options = options_of(call_, alpha, beta, transpose_a, semiring);
           return call_.run([&](const Context& context) {
@@ -66,8 +68,15 @@ class ProductPlan {
           });
         }()) {}
 
+  /// The product, or None if the values of `a` have left the memory that was planned for, as
+  /// PyTorch's resize_ and set_ can make them.
   nb::object execute(handle b, handle c) {
     Call call("Matmul.execute", "a", call_.origin());
+    const View values = call.input("a", val_);
+    if (values.data() != values_.data() || values.dtype() != values_.dtype() ||
+        values.shape() != values_.shape() || !values.is_contiguous()) {
+      return nb::none();
+    }
     const View right = call.input("b", b);
     return into(call, c, [&](const Context& context, const auto&... target) {
       const std::scoped_lock lock(mutex_);
@@ -76,9 +85,11 @@ class ProductPlan {
   }
 
  private:
-  /// These two keep alive what the plan borrows.
+  /// These three keep alive what the plan borrows.
   nb::object a_;
+  nb::object val_;
   Call call_{"Matmul"};
+  View values_;
   sparse::Matmul plan_;
   std::mutex mutex_;
 };

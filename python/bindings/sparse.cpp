@@ -1,7 +1,11 @@
 #include "sparse.hpp"
 
+#include <nanobind/stl/optional.h>
 #include <nanobind/stl/string.h>
 
+#include "core/cuda/streams.hpp"
+#include "primitives/copy.hpp"
+#include "sparse/compare.hpp"
 #include "sparse/tensor.hpp"
 #include "sparse/values.hpp"
 #include "subjects.hpp"
@@ -57,7 +61,8 @@ nb::tuple parts_of(const TensorFormat& format) {
   return nb::make_tuple(names, levels);
 }
 
-/// The fields of plait.sparse._tensor.Storage. An array that the tensor does not own is None.
+/// The fields of plait.sparse._storage.Storage that follow its format. An array that the tensor
+/// does not own is None.
 nb::tuple storage_of(Call& call, Tensor tensor) {
   nb::list arrays;
   nb::list shapes;
@@ -161,7 +166,7 @@ void copy(handle tensor, handle other) {
   Tensor target = tensor_input(call, "the tensor", tensor, true);
   const Tensor source = tensor_input(call, "other", other);
   call.run([&](const Context& context) { target.copy_(context, source); });
-  for (const handle array : tensor.attr("_storage")[0]) {
+  for (const handle array : tensor.attr("arrays")) {
     if (!array.is_none()) call.wrote(array);
   }
 }
@@ -173,6 +178,48 @@ nb::object empty_like(handle like, const std::string& index_type) {
   return call.output(call.run([&](const Context& context) {
     return Array::empty(context, index_type == "int32" ? DType::int32 : DType::int64, {0});
   }));
+}
+
+/// A packed copy of an array, in its own library.
+nb::object copy_array(const std::string& operation, handle array) {
+  Call call(operation.c_str());
+  const View view = call.input("an array", array);
+  return call.output(call.run([&](const Context& context) {
+    const detail::Operation op(context, call.name());
+    Array packed = op.result(view.dtype(), view.shape());
+    if (view.size() > 0) {
+      using namespace detail;
+      PLAIT_ON_DEVICE(copy_strided, op, view, packed.mutable_data());
+    }
+    return packed;
+  }));
+}
+
+/// Whether an array still holds the elements of its snapshot, which may belong to another library.
+/// A stream that a CUDA graph is capturing cannot be waited for, so there the answer is None.
+std::optional<bool> is_unchanged(const std::string& operation, handle array, handle snapshot) {
+  Call call(operation.c_str());
+  Call other(operation.c_str());
+  const View now = call.input("a shared array", array);
+  const View then = other.input("a shared array", snapshot);
+  if (now.dtype() != then.dtype() || now.size() != then.size() || now.device() != then.device())
+    return false;
+  if (now.size() == 0) return true;
+  return call.run([&](const Context& context) -> std::optional<bool> {
+    using namespace detail;
+    const Operation op(context, call.name());
+    if (op.device().is_cuda() && cuda::is_capturing(op.name(), op.stream())) return {};
+    const Packed first(op, now);
+    const Packed second(op, then);
+    return PLAIT_ON_DEVICE(equal_bytes, op, first.data(), second.data(),
+                           now.size() * size_of(now.dtype()));
+  });
+}
+
+/// Refuses what any operation on the tensor would refuse, for one that Python does by itself.
+void expect_usable(const std::string& operation, handle storage) {
+  Call call(operation.c_str());
+  tensor_input(call, "the tensor", storage);
 }
 
 void bind_sparse(nb::module_& module) {
@@ -194,6 +241,9 @@ void bind_sparse(nb::module_& module) {
     return detail::named_format(name, Call(name.c_str()).integers("each argument", arguments));
   });
   module.def("sparse_empty_like", empty_like);
+  module.def("sparse_expect_usable", expect_usable);
+  module.def("sparse_copy_array", copy_array);
+  module.def("sparse_is_unchanged", is_unchanged);
   bind(module, "sparse_from_levels", from_levels);
   bind(module, "sparse_from_coo", from_coo);
   bind(module, "sparse_from_kernel_map", from_kernel_map);
@@ -209,27 +259,33 @@ const Subject subject(bind_sparse);
 
 }  // namespace
 
-Tensor tensor_input(Call& call, const char* argument, handle tensor, bool writable) {
-  const nb::object storage = tensor.attr("_storage");
+Tensor tensor_input(Call& call, const char* argument, handle storage, bool writable) {
+  const nb::object arrays = storage.attr("arrays");
+  const nb::object shapes = storage.attr("shapes");
   const auto dims_of = [](handle values) {
     Dims dims;
     for (const handle value : values) dims.push_back(nb::cast<int64_t>(value));
     return dims;
   };
   const auto view_at = [&](int array) {
-    const nb::object object = storage[0][array];
+    const nb::object object = arrays[array];
     const View view = writable ? call.writable(argument, object) : call.input(argument, object);
-    if (!view.is_contiguous() || view.shape() != dims_of(storage[1][array])) {
+    if (!view.is_contiguous() || view.shape() != dims_of(shapes[array])) {
       detail::fail(call.name(), "an array of ", argument, " was resized after the tensor was made");
     }
     return view;
   };
-  const TensorFormat& format = format_of(tensor.attr("_format").attr("_native"));
+  const TensorFormat& format = format_of(storage.attr("tensor_format").attr("_native"));
   const int val = 2 * format.num_levels();
   const View values = view_at(val);
+  if (nb::cast<std::string>(storage.attr("dtype")) != name_of(values.dtype())) {
+    detail::fail(call.name(), "the values of ", argument, " became ", values.dtype(),
+                 " after the tensor was made");
+  }
   const DType index_type =
-      nb::cast<std::string>(storage[3]) == "int32" ? DType::int32 : DType::int64;
-  Tensor result = TensorAccess::blank(format, dims_of(storage[2]), index_type, values.device());
+      nb::cast<std::string>(storage.attr("index_type")) == "int32" ? DType::int32 : DType::int64;
+  Tensor result =
+      TensorAccess::blank(format, dims_of(storage.attr("shape")), index_type, values.device());
   TensorAccess::borrow(result, val, values);
   for (int at = 0; at < format.num_levels(); ++at) {
     const Level& level = format.levels()[at];

@@ -6,8 +6,9 @@
 
 namespace plait::python {
 
-/// A tensor that borrows the arrays of a Python one, which count as inputs of the call.
-sparse::Tensor tensor_input(Call& call, const char* argument, nb::handle tensor,
+/// A tensor that borrows the arrays of a plait.sparse._storage.Storage. They count as inputs of the
+/// call.
+sparse::Tensor tensor_input(Call& call, const char* argument, nb::handle storage,
                             bool writable = false);
 
 }  // namespace plait::python

@@ -1,4 +1,4 @@
-// For plait/sparse/_files_text.py, which passes arrays of the right types, packed.
+// For plait/sparse/_io/text.py, which passes arrays of the right types, packed.
 #include "sparse/files/lines.hpp"
 #include "subjects.hpp"
 

@@ -2,6 +2,7 @@
 #include "sparse/tensor.hpp"
 
 #include "primitives/copy.hpp"
+#include "sparse/memory_range.hpp"
 
 namespace plait::sparse {
 
@@ -12,6 +13,19 @@ namespace {
 void expect_level(const char* name, const TensorFormat& format, int level) {
   if (level >= 0 && level < format.num_levels()) return;
   fail(name, "level must be from 0 to ", format.num_levels() - 1, ", got ", level);
+}
+
+/// Whether copying `from` over `to`, array by array, could overwrite what is still to be read.
+bool overlap(const Tensor& to, const Tensor& from) {
+  for (int i = 0; i <= TensorAccess::val(to); ++i) {
+    for (int j = 0; j <= TensorAccess::val(from); ++j) {
+      const View& written = TensorAccess::view(to, i);
+      const View& read = TensorAccess::view(from, j);
+      const bool is_itself = i == j && written.data() == read.data();
+      if (!is_itself && MemoryRange(written).overlaps(MemoryRange(read))) return true;
+    }
+  }
+  return false;
 }
 
 }  // namespace
@@ -86,8 +100,9 @@ void Tensor::copy_(const Context& context, const Tensor& other) {
     }
     targets.push_back(to.size() > 0 ? to.mutable_data() : nullptr);
   }
+  const auto staged = overlap(*this, other) ? std::optional(other.clone(context)) : std::nullopt;
   for (size_t array = 0; array < arrays_.size(); ++array) {
-    const View& from = other.arrays_[array].view;
+    const View& from = (staged ? *staged : other).arrays_[array].view;
     if (from.size() > 0 && from.data() != targets[array])
       PLAIT_ON_DEVICE(copy_strided, op, from, targets[array]);
   }

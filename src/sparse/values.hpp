@@ -87,8 +87,8 @@ struct TypedColumn {
   }
 };
 
-/// Refuses a value that the type cannot stand for: a complex one in a real type, or one outside an
-/// integer type. It waits if there could be one.
+/// Refuses a value that the type cannot stand for: a complex one in a real type, one outside an
+/// integer type, or a finite one that would become infinite. It waits if there could be one.
 PLAIT_PER_DEVICE(void check_cast(const Operation& op, const TypedColumn& from, int64_t count,
                                  DType dtype))
 

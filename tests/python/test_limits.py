@@ -135,8 +135,8 @@ FILES = {
     "overflow.mtx": (SPARSE, lambda: mtx("array real general", f"{HUGE} {HUGE}"), "no file can"),
     "extent.mtx": (SPARSE, lambda: mtx("coordinate real general", f"{2**63} 1 1"), "expected the"),
     "rank.tns": (SPARSE, lambda: b"1 " * 34, "1 to 32 indices"),
-    "bomb.tns.gz": (SPARSE, lambda: BOMB * 5000, "gunzip it first"),
-    "late.tns.gz": (SPARSE, lambda: gzip.compress(b"#" * 2**25, 0) + BOMB * 999, "gunzip it first"),
+    "bomb.tns.gz": (SPARSE, lambda: BOMB * 5000, "unpack it first"),
+    "late.tns.gz": (SPARSE, lambda: gzip.compress(b"#" * 2**25, 0) + BOMB * 999, "unpack it first"),
     "array.npz": (SPARSE, lambda: npz(version=npy((HUGE,))), "declares float32"),
     "archive.npz": (SPARSE, lambda: npz(2**62, version=npy((HUGE,))), "declares float32"),
     "stripes.npz": (

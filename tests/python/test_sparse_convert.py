@@ -183,7 +183,7 @@ def test_which_zeros_are_entries(on, dtype):
 
 def test_casts(on):
     values = np.array([1e-30, 1 + 2**-11 + 2**-40, -(1 + 2**-11), 65520, -2.7, 2**-25 + 2**-60])
-    halves = dense_tensor(on, values).convert(N.SparseVector, dtype="float16")
+    halves = dense_tensor(on, values).convert(N.SparseVector, dtype="float16", validate=False)
     with np.errstate(over="ignore"):
         assert layout(on, halves)[2] == values.astype(np.float16).tolist()  # an underflow stays
     assert layout(on, dense_tensor(on, values).convert(dtype="int32"))[2] == [

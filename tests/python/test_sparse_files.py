@@ -1,5 +1,7 @@
+import bz2
 import gzip
 import io
+import lzma
 import re
 
 import numpy as np
@@ -75,9 +77,11 @@ def test_a_skew_files_diagonal_is_stored_once(load):
         CLEAN.replace("1500", "+1.5D+03 % Fortran"),
         CLEAN.replace("1 2 0", "1.000e+00 2.0 1e-400"),
         CLEAN.replace("3 3\n1 1 1500", "3 4\n1 1 1000\n1 1 500"),
-        gzip.compress(CLEAN.encode()),
+        CLEAN.replace("comment", "\u884c\u5217").encode("shift_jis"),
+        CLEAN.encode("utf-16"),
+        CLEAN.replace("real", "float"),
     ],
-    ids=range(12),
+    ids=range(14),
 )
 def test_a_file_reads_the_same_however_it_was_saved(load, text):
     tensor = load(text)
@@ -89,7 +93,7 @@ def test_a_file_reads_the_same_however_it_was_saved(load, text):
     [
         ("", "line 1: the file must begin"),
         (CLEAN.replace("real", "quaternion"), "line 1: the field must be one of"),
-        (CLEAN.encode("utf-16"), "save it as UTF-8"),
+        (CLEAN.replace("real", "pattern"), "line 4: every value of a pattern is 1, got '1500'"),
         (BANNER + "% nothing\n", "line 2: the file ends before the line of sizes"),
         (CLEAN.replace("2 3 3", "2 3"), "line 3: expected the numbers of rows, columns, entries"),
         (CLEAN.replace("2 3 3", "2 -3 3"), "line 3: expected the numbers"),
@@ -108,10 +112,9 @@ def test_a_file_reads_the_same_however_it_was_saved(load, text):
         (BANNER.replace("general", "hermitian") + "2 2 2\n2 1 5\n\n1 2 5\n", "line 5: .* has both"),
         (BANNER.replace("general", "skew-symmetric") + "2 2 1\n2 2 5\n", "line 3: .* diagonal"),
         (BANNER.replace("coordinate", "array") + "2 2\n1\n2\n3\n", "line 5: truncated"),
-        (gzip.compress(CLEAN.encode())[:-12], "truncated, or not a valid gzip"),
         (BANNER + "9 9 90000\n" + "1 1 1\n" * 60000 + "x 1 1\n" * 30000, "line 60003: 'x'"),
     ],
-    ids=range(23),
+    ids=range(22),
 )
 def test_a_bad_matrix_market_file_names_its_line(load, text, message):
     with pytest.raises(ValueError, match=f"from_file: .*a.mtx: .*{message}"):
@@ -121,7 +124,62 @@ def test_a_bad_matrix_market_file_names_its_line(load, text, message):
 def test_a_large_gzip_that_packs_as_text_does_is_read(load):
     noise = np.random.default_rng(0).bytes(10_000).hex().encode()
     mebibyte = gzip.compress((b"% " + noise).ljust(2**20 - 1) + b"\n")
-    assert load(gzip.compress(CLEAN.encode()) + mebibyte * 140).nse == 3
+    assert load(gzip.compress(CLEAN.encode()) + mebibyte * 140, "a.mtx.gz").nse == 3
+
+
+@pytest.mark.parametrize(("ending", "module"), [("gz", gzip), ("bz2", bz2), ("xz", lzma)])
+def test_compressed_text_is_read_and_written(load, tmp_path, ending, module):
+    packed = module.compress(CLEAN.encode())
+    load(packed, f"a.mtx.{ending}").to_file(tmp_path / f"b.tns.{ending}")
+    lines = module.decompress((tmp_path / f"b.tns.{ending}").read_bytes()).splitlines()
+    assert lines == [b"# plait tns 1, shape: 2 3", b"1 1 1500", b"1 2 0", b"2 3 -0.25"]
+    with pytest.raises(ValueError, match="truncated, or not a valid"):
+        load(packed[:-12], f"a.mtx.{ending}")
+
+
+def test_a_pattern_may_list_its_ones(load):
+    tensor = load(BANNER.replace("real", "pattern") + "2 2 2\n1 2 1\n2 1 1.0\n")
+    assert tensor.to_dense().tolist() == [[0, 1], [1, 0]]
+
+
+@pytest.mark.parametrize("shape", [(9,), (4, 9), (2, 3, 9), (0, 3)])
+@pytest.mark.parametrize("entries", [0, 1])
+def test_frostt_keeps_its_shape(tmp_path, shape, entries):
+    dense = np.zeros(shape)
+    dense.flat[:entries] = 5
+    Tensor.from_package(dense).to_file(tmp_path / "a.tns")
+    back = Tensor.from_file(tmp_path / "a.tns")
+    np.testing.assert_array_equal(back.to_dense(), dense, strict=True)
+
+
+@pytest.mark.parametrize(
+    ("text", "dense"),
+    [
+        ("# extended FROSTT format\n1 1\n3\n2 5\n", [0, 5, 0]),
+        ("2 1\n2 3\n1 2 5\n", [[0, 5, 0], [0, 0, 0]]),
+        ("3 1\n\n1 1 3 # extents\n1 1 2 5\n", [[[0, 5, 0]]]),
+        ("3 0\n1 1 2\n", [[[0, 0]]]),
+        ("2 1\n3 3\n1 2\n", [2, 1, 3]),  # a plain vector
+    ],
+)
+def test_extended_frostt_gives_its_shape(load, text, dense):
+    assert load(text, "a.tns").to_dense().tolist() == dense
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("2 2\n2 3\n1 2 5\n", "line 3: truncated"),
+        ("2 1\n2 3\n1 4 5\n", "line 3: the index 4 is outside the extent 3"),
+        ("2 1\n2 x\n1 1 5\n", "line 2: expected the extents"),
+        ("# plait tns 1, shape: 2\n3 5\n", "line 2: the index 3 is outside the extent 2"),
+        ("# plait tns 1, shape:\n", "line 1: expected a shape"),
+        ("# plait tns 2, shape: 2\n", "version 2 needs a later release"),
+    ],
+)
+def test_frostt_is_held_to_its_header(load, text, message):
+    with pytest.raises(ValueError, match=message):
+        load(text, "a.tns")
 
 
 def test_frostt_counts_from_1_unless_told(load):
@@ -238,7 +296,8 @@ def test_other_files_are_refused(load, tmp_path):
     [
         (np.ones((2, 2, 2)), "a.mtx", "holds a matrix"),
         (DENSE * 1j, "a.tns", "real values"),
-        (DENSE * 0, "a.tns.gz", "no entries"),
+        (np.array(1.0), "a.tns.gz", "a scalar"),
+        (np.array([2**53 + 1]), "a.tns", "rounds 9007199254740993"),
         (DENSE, "a.csv", "must end in"),
     ],
 )

@@ -187,8 +187,8 @@ def test_bad_sources_are_refused(torch):
         Tensor.from_package(broken)
     with pytest.raises(TypeError, match="got list"):
         Tensor.from_package([[1.0]])
-    with pytest.raises(TypeError, match="bool"):
-        Tensor.from_package(sp.csr_array(DENSE > 0))
+    with pytest.raises(ValueError, match="uint64 value that does not fit int64"):
+        Tensor.from_package(sp.csr_array(np.uint64([[2**63]])))
     with pytest.raises(TypeError, match="masked"):
         Tensor.from_package(np.ma.masked_equal(DENSE, 1))
     with pytest.raises(TypeError, match="layout"):
@@ -226,3 +226,47 @@ def test_bfloat16_crosses_libraries(package):
     theirs = Tensor.from_package(DENSE).convert(dtype="bfloat16")
     back = Tensor.from_package(theirs.to_package(pytest.importorskip(package))).to_package(np)
     assert (back.dtype.name, back.tolist()) == ("bfloat16", DENSE.tolist())
+
+
+@pytest.mark.parametrize("dtype", ["bool", "int8", "int16", "uint8", "uint16", "uint32"])
+def test_booleans_and_short_integers_are_widened(kind, dtype):
+    dense = DENSE.astype(dtype)
+    places = np.argwhere(dense)
+    for tensor in (
+        Tensor.from_package(kind(dense)),
+        Tensor.from_coo(kind(places, np.int32), kind(dense[tuple(places.T)]), dense.shape),
+    ):
+        assert tensor.dtype == ("int32" if kind.library == "jax" else "int64")
+        assert kind.host(tensor.to_dense()).tolist() == dense.tolist()
+
+
+@pytest.mark.parametrize("name", SCIPY)
+def test_an_adjacency_matrix_reads_as_its_file_does(name, tmp_path):
+    matrix = sp.coo_array(DENSE > 0).asformat(name)
+    sp.save_npz(tmp_path / "a.npz", matrix)
+    tensor = Tensor.from_package(matrix)
+    assert repr(tensor) == repr(Tensor.from_file(tmp_path / "a.npz"))
+    assert tensor.to_dense().tolist() == (DENSE > 0).tolist()
+
+
+def test_a_repeated_true_stays_1(torch):
+    rows, flags = [0, 0, 1], np.array([True, True, False])
+    for tensor in (
+        Tensor.from_package(sp.coo_array((flags, (rows, rows)))),
+        Tensor.from_package(torch.sparse_coo_tensor([rows, rows], torch.tensor(flags))),
+        Tensor.from_coo(np.transpose([rows, rows]), flags, (2, 2)),
+    ):
+        assert tensor.val.tolist() == [1, 0]
+
+
+@pytest.mark.parametrize("use", [np.asarray, np.count_nonzero, np.sum, np.mean, np.ndim, np.sqrt])
+def test_numpy_does_not_take_a_tensor_for_one_object(use):
+    with pytest.raises(TypeError, match="Tensor"):
+        use(Tensor.from_package(DENSE))
+
+
+def test_an_old_scipy_is_named_as_what_lacks_rank_3(monkeypatch):
+    tensor = Tensor.from_coo([[0, 0, 0]], [1.0], (2, 2, 2))
+    monkeypatch.setattr("scipy.__version__", "1.13.1")
+    with pytest.raises(TypeError, match="rank 3 needs SciPy 1.15 or later, got 1.13.1"):
+        tensor.to_package()

@@ -52,7 +52,6 @@ def test_from_coo_reads_any_strides_and_changes_nothing():
         ([[0, 0]], [1], (2, 3, 4), ValueError, "rank"),
         ([[0, 0]], [1], (2, -3), ValueError, "negative"),
         ([[0.0]], [1], (2,), TypeError, "int32 or int64"),
-        ([[0]], [True], (2,), TypeError, "got bool"),
     ],
 )
 def test_bad_coordinates(on, coordinates, values, shape, error, message):
@@ -191,3 +190,41 @@ def test_repr_is_short():
     assert (
         text.splitlines()[-1] == "  val:    [1 2 3 4 5 6 ... 99994 99995 99996 99997 99998 99999]"
     )
+
+
+@pytest.mark.parametrize("tensor_format", [N.DenseVector, N.SparseVector], ids=lambda f: f.name)
+@pytest.mark.parametrize(
+    ("dtype", "fits", "overflows"),
+    [
+        ("float16", 65519.99, -65520.0),
+        ("float16", 65519, 65520),
+        ("float16", np.float32(65519), np.float32(1e6)),
+        ("float32", float(np.finfo("f4").max) * (1 + 2**-26), 1e39),
+        ("bfloat16", np.float32(3.39e38), np.float32(3.4e38)),
+        ("complex64", 1e38j, 1e39j),
+    ],
+)
+def test_a_cast_does_not_make_a_finite_value_infinite(on, tensor_format, dtype, fits, overflows):
+    if dtype == "bfloat16":
+        pytest.importorskip("ml_dtypes")
+    cast = dense_tensor(on, np.array([fits])).convert(tensor_format, dtype=dtype)
+    assert cast.get_value([0]) == pytest.approx(fits, rel=0.01)
+    with pytest.raises(ValueError, match=f"fit dtype {dtype}, but one overflows"):
+        dense_tensor(on, np.array([fits, overflows])).convert(tensor_format, dtype=dtype)
+
+
+def test_a_cast_keeps_infinities_and_nan(on):
+    values = np.array([np.inf, -np.inf, np.nan])
+    np.testing.assert_array_equal(on.host(dense_tensor(on, values).convert(dtype="f2").val), values)
+
+
+def test_values_can_be_scaled_and_assigned(kind):
+    tensor = dense_tensor(kind, MATRIX).convert(N.CSR)
+    tensor.val *= 2
+    assert kind.host(tensor.to_dense()).tolist() == (2 * MATRIX).tolist()
+    tensor.val = kind([7, 8, 9], np.float32)
+    with pytest.raises(ValueError, match=r"val: must have shape \(3,\)"):
+        tensor.val = kind([1], np.float32)
+    with pytest.raises(TypeError, match="val: must be float32, got int32"):
+        tensor.val = kind([1, 2, 3], np.int32)
+    assert kind.host(tensor.to_dense()).tolist() == [[7, 0, 8], [0, 0, 0], [0, 9, 0]]

@@ -16,13 +16,15 @@ _VALUE_TYPES = ("float16", "float32", "float64", "complex64", "complex128", "int
 
 
 def add_input_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("file", type=Path, help=".mtx or .tns, also gzipped, or .npz")
+    """Adds to `parser` the arguments that name a sparse file, which `plait info` shares."""
+    parser.add_argument("file", type=Path, help=".mtx or .tns, also as .gz, .bz2 or .xz, or .npz")
     parser.add_argument(
         "--index-base", type=int, choices=(0, 1), default=1, help="of a text file; default: 1"
     )
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
+    """Adds the command's arguments to `parser`."""
     add_input_arguments(parser)
     parser.add_argument(
         "--to",
@@ -39,6 +41,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def parse_format(text: str) -> TensorFormat:
+    """Returns the format that `text`, the value of --to, names or writes out."""
     if text.lstrip().startswith("["):
         return TensorFormat.parse(text)
     call = re.fullmatch(r"([A-Za-z0-9]+)\s*(?:\(([-0-9,()\s]{0,200})\))?", text.strip())
@@ -55,20 +58,22 @@ def parse_format(text: str) -> TensorFormat:
 
 
 def print_heading(tensor: Tensor) -> None:
+    """Prints the shape and the format of `tensor`."""
     name = tensor.tensor_format.name
     print(f"shape: {' x '.join(map(str, tensor.shape))}")
     print(f"format: {name if name.isprintable() else ascii(name)}")
 
 
 def run(arguments: argparse.Namespace) -> None:
+    """Runs the command with its parsed `arguments`."""
     tensor_format = None if arguments.to is None else parse_format(arguments.to)
     device = common.choose_device(arguments.device)
     with naming("cannot write", arguments.output):
-        ending = files.ending_of(arguments.output)
+        target = files.output_of(arguments.output)
     step = Steps()
-    with common.outputs([arguments.file], arguments.output) as (output,):
+    with common.outputs([arguments.file], target) as (output,):
         with step("read"):
-            tensor = files.from_file(arguments.file, arguments.index_base)
+            tensor = Tensor.from_file(arguments.file, arguments.index_base)
         if device == "cuda":
             with step("start-up and upload"):
                 tensor = tensor._with_arrays(DeviceArray.of)
@@ -77,10 +82,10 @@ def run(arguments: argparse.Namespace) -> None:
                 tensor_format, arguments.index_type, arguments.dtype, arguments.drop_zeros
             )
         with step("write"), naming("cannot write", arguments.output):
-            files.write(tensor, output, ending)
+            files.write(tensor, output, target.ending)
 
     print_heading(tensor)
     print(f"stored: {tensor.nse}")
     step.report(device)
-    if tensor_format and ending != ".npz":
-        print(f"note: {ending} holds entries only; write .npz to keep the format")
+    if tensor_format and target.ending != ".npz":
+        print(f"note: {target.ending} holds entries only; write .npz to keep the format")

@@ -14,7 +14,6 @@ from plait._cli.preparation import add_dataset_argument
 from plait._cli.steps import Steps
 from plait.io._table import is_fcs_file
 from plait.sparse import Tensor
-from plait.sparse._io import files
 from plait.sparse._io.draw import draw_on
 from plait.sparse._io.entries import entries_of
 
@@ -86,7 +85,7 @@ def run(arguments: argparse.Namespace) -> None:
     step = Steps()
     with common.outputs([arguments.file], picture) as (plot,):
         with step("read"):
-            tensor = files.from_file(arguments.file, arguments.index_base)
+            tensor = Tensor.from_file(arguments.file, arguments.index_base)
         with step("count"):
             axes, values = entries_of(tensor)
             index_size, value_size = np.dtype(tensor.index_type).itemsize, tensor.val.itemsize

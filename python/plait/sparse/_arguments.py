@@ -1,4 +1,4 @@
-"""A caller's arrays and types, as a tensor holds them."""
+"""Checks of the arguments that a tensor's methods take."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -14,6 +14,7 @@ Array = Any
 
 
 def expect_format(operation: str, value: Any) -> None:
+    """Refuses a `value` that is no TensorFormat."""
     if not isinstance(value, TensorFormat):
         raise TypeError(
             f"Tensor.{operation}: tensor_format must be a TensorFormat, such as NamedFormats.CSR "
@@ -22,8 +23,11 @@ def expect_format(operation: str, value: Any) -> None:
 
 
 def array_of(argument: str, values: Any, empty_type: str = "int64") -> Array:
-    """A list counts as a NumPy array. An array whose memory does not hold its values plainly, such
-    as a big-endian one or a lazy conjugate, is copied."""
+    """Returns `values` as an array that a tensor can hold.
+
+    A list becomes a NumPy array, of `empty_type` if it is empty. An array whose memory does not
+    hold its values plainly, such as a big-endian one or a lazy conjugate, is copied.
+    """
     name = f"Tensor.{argument}"
     if isinstance(values, list | tuple):
         return checked(name, _exchange.host_array, values) if values else np.empty(0, empty_type)
@@ -36,6 +40,7 @@ def array_of(argument: str, values: Any, empty_type: str = "int64") -> Array:
 
 
 def by_level(name: str, arrays: Any, levels: int) -> list[Array]:
+    """Returns the list or dict `arrays` as a list with an array, or None, for each level."""
     if isinstance(arrays, Mapping):
         if not set(arrays) <= set(range(levels)):
             raise ValueError(f"Tensor.from_levels: {name} must have levels below {levels} as keys")
@@ -46,10 +51,6 @@ def by_level(name: str, arrays: Any, levels: int) -> list[Array]:
         None if isinstance(a, list | tuple) and not a else array_of(f"from_levels: {name}", a)
         for a in arrays
     ]
-
-
-def reshaped(array: Array, shape: tuple[int, ...]) -> Array:
-    return array if getattr(array, "shape", shape) == shape else array.reshape(shape)
 
 
 def expect_library_has(like: Array, argument: str, dtype: Any) -> None:

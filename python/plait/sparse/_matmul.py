@@ -6,11 +6,12 @@ import numbers
 from typing import Any, NoReturn
 
 from plait import _core
-from plait.sparse._interop.importing import from_package
-from plait.sparse._tensor import Tensor
+from plait.sparse._interop.importing import borrow, planned_operand
+from plait.sparse._storage import BaseTensor, Storage
 
 
 def _factor(operation: str, name: str, value: Any) -> complex:
+    """Returns `alpha` or `beta` as a complex number."""
     if type(value) not in (int, float):
         number = value.item() if getattr(value, "shape", None) == () else value
         if not isinstance(number, numbers.Complex):
@@ -32,20 +33,38 @@ def matmul(
     semiring: str = "plus_times",
     validate: bool = True,
 ) -> Any:
-    """alpha * a @ b + beta * c, with numpy.matmul's shapes and types. It repeats bit for bit.
+    """Computes alpha * a @ b + beta * c for a sparse `a`. The result repeats bit for bit.
 
-    `a` is a Tensor in any format, or whatever Tensor.from_package takes, and `b` is dense. A given
-    `c` is updated in place and returned; with beta=0 it is never read. `transpose_a` swaps the last
-    two axes. `semiring` is "plus_times", "min_plus", "max_plus" or "or_and". The last three take
-    alpha=1, and beta=0 or 1. `validate` is from_package's.
+    Args:
+        a: A Tensor in any format, or anything that `Tensor.from_package` takes.
+        b: A dense array of the library and device of `a`. Shapes follow `numpy.matmul`.
+        c: An array of the result's shape and type, to update in place. It may be `b` itself.
+        alpha: The factor of the product.
+        beta: The factor of `c`. With 0, `c` is never read.
+        transpose_a: Whether to swap the last two axes of `a`.
+        semiring: "plus_times", "min_plus", "max_plus" or "or_and". The last three take an `alpha`
+            of 1, and a `beta` of 0 or 1.
+        validate: Whether to check the indices of another library's matrix, and to look for changes
+            to indices that a Tensor shares.
+
+    Returns:
+        `c` if it was given, and otherwise a new array. Types promote as in NumPy.
+
+    Examples:
+        >>> import numpy as np
+        >>> from plait.sparse import Tensor, matmul
+        >>> a = Tensor.from_coo([[0, 1], [1, 0]], [2.0, 3.0], (2, 2))
+        >>> matmul(a, np.array([1.0, 10.0])).tolist()
+        [20.0, 3.0]
     """
     factors = _factor("matmul", "alpha", alpha), _factor("matmul", "beta", beta)
-    tensor = from_package(a, validate, "matmul: a")
-    return _core.matmul(tensor, b, c, *factors, bool(transpose_a), semiring)
+    if not isinstance(a, BaseTensor):
+        a = borrow(BaseTensor, a, validate, "matmul: a", keep_order=True)
+    return _core.matmul(a._current("matmul", validate), b, c, *factors, bool(transpose_a), semiring)
 
 
-def rmatmul(tensor: Tensor, left: Any) -> Any:
-    """left @ tensor, as the transpose of a product."""
+def rmatmul(tensor: BaseTensor, left: Any) -> Any:
+    """Returns left @ tensor, as the transpose of a product."""
     if not hasattr(left, "swapaxes"):
         return NotImplemented
     if left.ndim < 2:
@@ -57,8 +76,31 @@ def rmatmul(tensor: Tensor, left: Any) -> Any:
 class Matmul:
     """A `matmul` that is planned once and run many times, one run at a time.
 
-    Each run reads the operands afresh, so their values may change in place. The pattern of `a` may
-    change only through `copy_` or `reset_operands`, after which it is planned anew.
+    Each run reads the operands afresh, so their values may change in place. If the indices of `a`
+    have changed, the run plans again. As a context manager, it frees the plan at the block's end.
+
+    Args:
+        a: A Tensor in any format, or anything that `Tensor.from_package` takes.
+        b: A dense array of the library and device of `a`. Shapes follow `numpy.matmul`.
+        c: An array of the result's shape and type, to update in place. It may be `b` itself.
+        alpha: The factor of the product.
+        beta: The factor of `c`. With 0, `c` is never read.
+        transpose_a: Whether to swap the last two axes of `a`.
+        semiring: "plus_times", "min_plus", "max_plus" or "or_and". The last three take an `alpha`
+            of 1, and a `beta` of 0 or 1.
+        validate: Whether to check the indices of another library's matrix, and to look at each run
+            for changes to indices that `a` shares. With False, call `reset_operands` after one.
+
+    Examples:
+        >>> import numpy as np
+        >>> from plait.sparse import Matmul, Tensor
+        >>> a = Tensor.from_coo([[0, 1], [1, 0]], [2.0, 3.0], (2, 2))
+        >>> product = Matmul(a, np.array([1.0, 10.0]))
+        >>> product.execute().tolist()
+        [20.0, 3.0]
+        >>> a.val *= 2
+        >>> product.execute().tolist()
+        [40.0, 6.0]
     """
 
     def __init__(
@@ -76,40 +118,59 @@ class Matmul:
         factors = _factor("Matmul", "alpha", alpha), _factor("Matmul", "beta", beta)
         self._options = (*factors, bool(transpose_a), semiring)
         self._validate = validate
-        self._a: Tensor | None = from_package(a, validate, "Matmul: a")
+        operand = planned_operand(a, validate, "Matmul: a")
+        _core.check_matmul(operand._current("Matmul", validate=False), b, c, *self._options)
+        self._a: BaseTensor | None = operand
         self._b, self._c = b, c
         self._plan: Any = None
-        self._overwrites = 0  # of a, when it was planned
-        _core.check_matmul(self._a, b, c, *self._options)
+        self._planned: Storage | None = None  # what the plan was made for
 
-    def _open(self, method: str) -> Tensor:
+    def _open(self, operation: str) -> BaseTensor:
         if self._a is None:
-            raise ValueError(f"Matmul.{method}: the plan is closed")
+            raise ValueError(f"{operation}: the plan is closed")
         return self._a
 
+    def _plan_for(self, storage: Storage) -> None:
+        self._plan = _core.MatmulPlan(storage, self._b, *self._options)
+        self._planned = storage
+
     def plan(self) -> None:
-        """Studies the pattern of `a`. The first `execute` does it otherwise."""
-        a = self._open("plan")
-        self._plan = _core.MatmulPlan(a, self._b, *self._options)
-        self._overwrites = a._overwrites
+        """Studies the pattern of `a` now. The first `execute` does it otherwise."""
+        self._plan_for(self._open("Matmul.plan")._current("Matmul.plan", self._validate))
 
     def execute(self) -> Any:
-        """The product: `c` if there is one, and otherwise a new array."""
-        if self._open("execute")._overwrites != self._overwrites or self._plan is None:
-            self.plan()
-        return self._plan.execute(self._b, self._c)
+        """Computes the product from the operands as they are now.
+
+        Returns:
+            `c` if there is one, and otherwise a new array.
+        """
+        storage = self._open("Matmul.execute")._current("Matmul.execute", self._validate)
+        # A plan gives None if the values have moved in memory.
+        result = self._plan.execute(self._b, self._c) if storage is self._planned else None
+        if result is None:
+            self._plan_for(storage)
+            result = self._plan.execute(self._b, self._c)
+        return result
 
     def reset_operands(self, a: Any = None, b: Any = None, c: Any = None) -> None:
-        """Replaces those given. A new `a`, or a `b` of another shape or type, is planned anew."""
-        old_a, old_b = self._open("reset_operands"), self._b
-        new_a = old_a if a is None else from_package(a, self._validate, "Matmul.reset_operands: a")
+        """Replaces the operands that are given. After an error, all stay as they were.
+
+        Args:
+            a: The new sparse operand, which is planned anew.
+            b: The new dense operand, which is planned anew if its shape or type differs.
+            c: The new array to update.
+        """
+        name = "Matmul.reset_operands"
+        old_a, old_b = self._open(name), self._b
+        new_a = old_a if a is None else planned_operand(a, self._validate, f"{name}: a")
         new_b = old_b if b is None else b
         new_c = self._c if c is None else c
-        _core.check_matmul(new_a, new_b, new_c, *self._options)
+        storage = new_a._current(name, validate=a is new_a)  # a Tensor given again has changed
+        _core.check_matmul(storage, new_b, new_c, *self._options)
         if a is not None or any(
-            getattr(new_b, name, None) != getattr(old_b, name, None) for name in ("shape", "dtype")
+            getattr(new_b, key, None) != getattr(old_b, key, None) for key in ("shape", "dtype")
         ):
-            self._plan = None
+            self._plan = self._planned = None
         self._a, self._b, self._c = new_a, new_b, new_c
 
     def __enter__(self) -> Matmul:
@@ -117,7 +178,7 @@ class Matmul:
 
     def __exit__(self, *exception: object) -> None:
         """Lets go of the plan's memory and of the operands."""
-        self._a = self._b = self._c = self._plan = None
+        self._a = self._b = self._c = self._plan = self._planned = None
 
     def __reduce__(self) -> NoReturn:
         raise TypeError("Matmul: a plan cannot be pickled or copied; store its operands instead")

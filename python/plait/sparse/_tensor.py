@@ -1,316 +1,299 @@
-"""The sparse tensor."""
+"""The public sparse tensor: the base class, joined to other libraries, files and products."""
 
 from __future__ import annotations
 
-import math
 import numbers
-from collections.abc import Callable, Mapping, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Sequence
+from typing import Any, NoReturn
 
 import numpy as np
 
-from plait import _core
-from plait._exchange import HOST
+from plait import _core, _exchange
+from plait._arguments import checked
 from plait._files import AnyPath
-from plait.sparse._arguments import array_of, by_level, expect_format, expect_library_has, reshaped
-from plait.sparse._arrays import device_number, moved
-from plait.sparse._format import TensorFormat
-from plait.sparse._io.printing import printed
-from plait.sparse._named import NamedFormats, coo_of_rank
-
-Array = Any
-
-
-class Storage(NamedTuple):
-    """bindings/sparse.cpp reads and writes these fields by position."""
-
-    arrays: list[Array]  # pos and crd of each level, or None, and then val
-    shapes: list[tuple[int, ...]]
-    shape: tuple[int, ...]
-    index_type: str
-    dtype: str
-    device: int
+from plait.sparse._arguments import array_of
+from plait.sparse._arrays import Array, address_of, is_mutable, package_of, reshaped, viewed_as
+from plait.sparse._interop import exporting, importing
+from plait.sparse._io import draw, files, pickling, printing
+from plait.sparse._matmul import matmul, rmatmul
+from plait.sparse._named import NamedFormats
+from plait.sparse._sharing import Snapshot
+from plait.sparse._storage import BaseTensor, Storage
 
 
-class Tensor:
-    """Level arrays and values in some format. Make one with a `from_` method.
+class Tensor(BaseTensor):
+    """A sparse tensor in any format. Make one with a `from_` method.
 
-    The arrays belong to one library on one device, and so do those of every result.
+    Its arrays belong to one library on one device, and so do those of every result.
+
+    Examples:
+        >>> import numpy as np
+        >>> from plait.sparse import NamedFormats, Tensor
+        >>> a = Tensor.from_package(np.array([[1, 0, 2], [0, 3, 0]])).convert(NamedFormats.CSR)
+        >>> a.val.tolist(), (a @ np.array([1, 1, 1])).tolist()
+        ([1, 2, 3], [3, 3])
     """
 
-    __array_ufunc__ = None  # so that NumPy does not take a tensor for a scalar
-    _format: TensorFormat
-    _storage: Storage
+    __array_ufunc__ = None  # NumPy's operators then leave `array @ tensor` to __rmatmul__
     _base: Any = None
-    _overwrites = 0  # by copy_, after which a plan is stale
 
     def __init__(self) -> None:
         raise TypeError("Tensor: use from_package, from_coo, from_levels or another from_ method")
 
     @classmethod
-    def _of(cls, tensor_format: TensorFormat, fields: Sequence[Any]) -> Tensor:
-        self = cls.__new__(cls)
-        self._format = tensor_format
-        self._storage = Storage(*fields)
-        return self
-
-    # These modules build on Tensor, so they are imported on use.
-
-    @classmethod
     def from_package(cls, x: Any, *, validate: bool = True) -> Tensor:
-        """A view of a dense or sparse array of NumPy, SciPy, CuPy or PyTorch.
+        """Views another library's array as a tensor.
 
-        Unsorted or repeated entries give a sorted, summed copy instead. `validate=False` takes
-        the indices to be in range, sorted and distinct."""
-        from plait.sparse._interop.importing import from_package
+        Args:
+            x: A dense array of NumPy, CuPy, PyTorch or JAX, or a sparse one of SciPy, CuPy or
+                PyTorch.
+            validate: Whether to check the indices, now and whenever they change. With False, you
+                promise that they are in range, sorted and distinct, and stay so.
 
-        tensor = from_package(x, validate)
-        if tensor is not x:
-            tensor._base = x
+        Returns:
+            A tensor that shares the values of `x`, and follows it when it changes. It is a copy if
+            `x` is strided, unsorted, repeats a coordinate, or has a type that tensors lack.
+
+        Examples:
+            >>> import numpy as np
+            >>> from plait.sparse import Tensor
+            >>> Tensor.from_package(np.eye(2)).tensor_format.name
+            'DenseMatrixRight'
+        """
+        if isinstance(x, cls):
+            return x
+        tensor = importing.from_package(cls, x, validate)
+        tensor._base = x
         return tensor
 
     def to_package(self, package: Any = None) -> Any:
-        """A view as an array of `package`, by default the library that holds the arrays."""
-        from plait.sparse._interop.exporting import to_package
+        """Views the tensor as another library's array.
 
-        return to_package(self, package)
+        Args:
+            package: "numpy", "scipy", "cupy", "torch" or "jax", or that module. By default it is
+                the library of the tensor's arrays, and SciPy for NumPy's.
+
+        Returns:
+            A dense or sparse array that shares the tensor's values.
+
+        Raises:
+            TypeError: If the library lacks the format. The message lists those that it has.
+        """
+        return exporting.to_package(self, package)
 
     @classmethod
     def from_file(cls, path: AnyPath, index_base: int = 1) -> Tensor:
-        """Reads .mtx, .tns (whose indices count from `index_base`), either gzipped, or .npz."""
-        from plait.sparse._io.files import from_file
+        """Reads a tensor from a file.
 
-        return from_file(path, index_base)
+        Args:
+            path: A .mtx or .tns file, which may be compressed as .gz, .bz2 or .xz, or a .npz file
+                of Plait or SciPy.
+            index_base: The number of the first row in a text file: 1 or 0.
+
+        Returns:
+            A tensor of NumPy arrays.
+        """
+        return files.from_file(cls, path, index_base)
 
     def to_file(self, path: AnyPath) -> None:
-        """Writes the entries as .mtx or .tns, either gzipped, or the whole tensor as .npz."""
-        from plait.sparse._io.files import to_file
+        """Writes the tensor to a file, which is replaced only once the new one is whole.
 
-        to_file(self, path)
+        Args:
+            path: A .mtx or .tns file for the shape and entries, with .gz, .bz2 or .xz after it to
+                compress it, or a .npz file, which keeps the format and types too.
+        """
+        files.to_file(self, path)
 
     def draw(self, path: AnyPath | None = None) -> Any:
-        """A matplotlib figure of the entries, which is also saved if a path is given."""
-        from plait.sparse._io.draw import draw
+        """Draws the values of a small tensor, or the pattern of a large one.
 
-        return draw(self, path)
+        Args:
+            path: Where to save the picture, if anywhere. Its ending chooses the kind of file.
 
-    def __getstate__(self) -> dict[str, Any]:
-        from plait.sparse._io.pickling import state_of_tensor
-
-        return state_of_tensor(self)
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        from plait.sparse._io.pickling import tensor_of_state
-
-        vars(self).update(vars(tensor_of_state(state)))
-
-    def __matmul__(self, other: Array) -> Array:
-        from plait.sparse._matmul import matmul
-
-        return matmul(self, other)
-
-    def __rmatmul__(self, other: Array) -> Array:
-        from plait.sparse._matmul import rmatmul
-
-        return rmatmul(self, other)
-
-    @classmethod
-    def from_levels(
-        cls,
-        tensor_format: TensorFormat,
-        shape: Sequence[int],
-        pos: Sequence[Array] | Mapping[int, Array],
-        crd: Sequence[Array] | Mapping[int, Array],
-        val: Array,
-        *,
-        validate: bool = True,
-    ) -> Tensor:
-        """A view of level arrays. `pos` and `crd` have one item for each level, which is None or
-        empty where the level has no such array. Strided arrays are copied."""
-        expect_format("from_levels", tensor_format)
-        pos = by_level("pos", pos, tensor_format.num_levels)
-        crd = by_level("crd", crd, tensor_format.num_levels)
-        val = array_of("from_levels: val", val, "float64")
-        self = cls._of(
-            tensor_format,
-            _core.sparse_from_levels(tensor_format._native, shape, pos, crd, val, bool(validate)),
-        )
-        given = [array for pair in zip(pos, crd, strict=True) for array in pair] + [val]
-        arrays, shapes = self._storage[:2]
-        for place, array in enumerate(given):
-            if arrays[place] is None and shapes[place] != (0,):
-                arrays[place] = reshaped(array, shapes[place])
-        return self
-
-    @classmethod
-    def from_coo(
-        cls, coordinates: Array, values: Array, shape: Sequence[int], *, validate: bool = True
-    ) -> Tensor:
-        """Sorted COO from [entries, rank] coordinates in any order. Duplicates are summed."""
-        rows = array_of("from_coo: coordinates", coordinates)
-        if isinstance(coordinates, list | tuple) and not coordinates:
-            rows = rows.reshape(0, np.size(shape))
-        values = array_of("from_coo: values", values, "float64")
-        fields = _core.sparse_from_coo(rows, values, shape, bool(validate))
-        return cls._of(coo_of_rank(len(fields[2])), fields)
-
-    @classmethod
-    def from_kernel_map(
-        cls, kernel_map: Array, num_sources: int, *, validate: bool = True
-    ) -> Tensor:
-        """[offsets, targets, sources] in BatchedCSR, with a float32 1 for each hit."""
-        fields = _core.sparse_from_kernel_map(kernel_map, num_sources, bool(validate))
-        return cls._of(NamedFormats.BatchedCSR, fields)
-
-    @classmethod
-    def from_neighbors(
-        cls, neighbors: tuple[Array, Array], num_references: int, *, validate: bool = True
-    ) -> Tensor:
-        """[queries, references] in CSR, from the (distances, indices) that `knn` returns.
-
-        A distance of 0 is an entry, and a missing neighbour is none."""
-        if not isinstance(neighbors, tuple | list) or len(neighbors) != 2:
-            raise TypeError("Tensor.from_neighbors: neighbors must be a pair (distances, indices)")
-        fields = _core.sparse_from_neighbors(*neighbors, num_references, bool(validate))
-        return cls._of(NamedFormats.CSR, fields)
-
-    def convert(
-        self,
-        tensor_format: TensorFormat | None = None,
-        index_type: Any = None,
-        dtype: Any = None,
-        drop_zeros: bool = False,
-        *,
-        validate: bool = True,
-    ) -> Tensor:
-        """A new tensor in any format and types, on the same device. None keeps this tensor's.
-
-        Zeros of a padded format are dropped, and with `drop_zeros` those of any other too.
-        `validate` checks that each value fits `dtype`."""
-        tensor_format = self._format if tensor_format is None else tensor_format
-        expect_format("convert", tensor_format)
-        expect_library_has(self.val, "index_type", index_type)
-        expect_library_has(self.val, "dtype", dtype)
-        fields = _core.sparse_convert(
-            self, tensor_format._native, index_type, dtype, bool(drop_zeros), bool(validate)
-        )
-        return self._of(tensor_format, fields)
+        Returns:
+            A matplotlib figure.
+        """
+        return draw.draw(self, path)
 
     def to_dense(self) -> Array:
-        """A new row-major array."""
-        return reshaped(_core.sparse_to_dense(self), self.shape)
+        """Writes out every element.
+
+        Returns:
+            A new row-major array, of the tensor's library and on its device.
+        """
+        storage = self._current("Tensor.to_dense")
+        return reshaped(_core.sparse_to_dense(storage), storage.shape)
 
     def get_value(self, index: Sequence[int]) -> int | float | complex | None:
-        """One element, or None if it is not stored. Padding gives 0."""
-        value: int | float | complex | None = _core.sparse_get_value(self, index)
+        """Looks up one element.
+
+        Args:
+            index: Its coordinate in each dimension.
+
+        Returns:
+            Its value, which is 0 for padding, or None if the element is not stored.
+        """
+        storage = self._current("Tensor.get_value")
+        value: int | float | complex | None = _core.sparse_get_value(storage, index)
         return value
 
     def clone(self) -> Tensor:
-        """A copy of every array."""
-        return self._of(self._format, _core.sparse_clone(self))
+        """Copies the tensor.
+
+        Returns:
+            A tensor that shares no memory with this one, or with anything that this one views.
+        """
+        storage = self._current("Tensor.clone")
+        return self._of(Storage(storage.tensor_format, *_core.sparse_clone(storage)))
 
     def copy_(self, other: Tensor) -> Tensor:
-        """Overwrites the arrays from a tensor of the same format, shape, types and counts."""
+        """Overwrites the indices and values, also in the matrices that share them.
+
+        Args:
+            other: A tensor of the same format, shape and types, with as many entries at each level.
+
+        Returns:
+            This tensor.
+        """
+        name = "Tensor.copy_"
         if not isinstance(other, Tensor):
-            raise TypeError(f"Tensor.copy_: other must be a Tensor, got {type(other).__name__}")
-        _core.sparse_copy(self, other)
-        self._overwrites += 1
+            raise TypeError(f"{name}: other must be a Tensor, got {type(other).__name__}")
+        storage, new = self._current(name), other._current(name)
+        exported = [item for export in self._exports.values() for item in export.snapshots.items()]
+        shared = [*self._shared.items(), *((place, found.array) for place, found in exported)]
+        shared = [(place, array) for place, array in shared if array is not storage.arrays[place]]
+        for _, array in shared:
+            if library := _exchange.library_of(array):
+                checked(f"{name}: a shared array", library.expect_writable, array)
+        self._expect_source_can_take(new)
+        _core.sparse_copy(storage, new)
+
+        self._storage = storage._replace()  # a plan is stale once the storage is another object
+        for place, array in shared:
+            array[...] = viewed_as(package_of(array), storage.arrays[place]).reshape(array.shape)
+        for place, snapshot in exported:
+            if snapshot.copy is not storage.arrays[place]:
+                snapshot.copy[...] = snapshot.array
+        if self._source is not None and self._source.is_copy:
+            self._source = None
         return self
 
-    def to(self, device_id: int | str) -> Tensor:
-        """The tensor on "cpu" or on a GPU, given by its number: itself if it is already there.
-
-        NumPy arrays become CuPy's, or PyTorch's if only that is installed."""
-        device = device_number(device_id)
-        if device == self._storage.device:
-            return self
-        return self._with_arrays(lambda array: moved(array, device), device)
-
-    def _with_arrays(self, move: Callable[[Array], Array], device: int = 0) -> Tensor:
-        arrays = [None if array is None else move(array) for array in self._storage.arrays]
-        return self._of(self._format, self._storage._replace(arrays=arrays, device=device))
+    def _expect_source_can_take(self, new: Storage) -> None:
+        """Refuses new indices where the viewed matrix would get only the values."""
+        source, own = self._source, self._storage.arrays
+        if source is None or source.is_copy or source.seen is None:
+            return
+        writable = {address_of(array) for array in self._shared.values()}
+        if len(writable) >= len(source.seen.indices) or new.tensor_format != self.tensor_format:
+            return
+        pairs = zip(own[:-1], new.arrays[:-1], strict=True)
+        if not all(Snapshot(a, b).holds("Tensor.copy_") for a, b in pairs if a is not None):
+            raise ValueError(
+                "Tensor.copy_: other must have the same indices, since the tensor shares the "
+                "values of a matrix whose indices it cannot write; copy into a clone() instead"
+            )
 
     def _level_array(self, name: str, level: int) -> Array:
+        """Returns the `pos` or `crd` of a level, in a form that cannot corrupt the tensor."""
+        operation = f"Tensor.{name}"
+        storage = self._current(operation, validate=bool(self._exports))
+        levels = storage.tensor_format.num_levels
         if not isinstance(level, numbers.Integral):
-            raise TypeError(f"Tensor.{name}: level must be an integer, got {level!r}")
-        if not 0 <= int(level) < self.num_levels:
-            raise ValueError(
-                f"Tensor.{name}: level must be one of {[*range(self.num_levels)]}, got {level}"
-            )
-        array = self._storage.arrays[2 * level + (name == "crd")]
-        return _core.sparse_empty_like(self.val, self.index_type) if array is None else array
+            raise TypeError(f"{operation}: level must be an integer, got {level!r}")
+        if not 0 <= int(level) < levels:
+            raise ValueError(f"{operation}: level must be one of {[*range(levels)]}, got {level}")
+        place = 2 * int(level) + (name == "crd")
+        if place in self._shared:
+            return self._shared[place]
+        array = storage.arrays[place]
+        if array is None:
+            return _core.sparse_empty_like(storage.arrays[-1], storage.index_type)
+        if isinstance(array, np.ndarray):  # unlike a flag, a read-only buffer cannot be undone
+            return np.asarray(array.data.toreadonly())
+        return _core.sparse_copy_array(operation, array) if is_mutable(array) else array
 
     def pos(self, level: int) -> Array:
-        """Where each parent's children begin. Empty for a level that has none."""
+        """Gives the offsets at which each parent's children begin in a level.
+
+        Args:
+            level: The level's number, from 0.
+
+        Returns:
+            The array that the tensor views, if there is one. Otherwise it is a read-only view in
+            NumPy, and a copy in PyTorch and CuPy. It is empty for a level without offsets.
+        """
         return self._level_array("pos", level)
 
     def crd(self, level: int) -> Array:
-        """The level's coordinates. Empty for a level that has none."""
+        """Gives the coordinates that a level stores.
+
+        Args:
+            level: The level's number, from 0.
+
+        Returns:
+            An array of the kind that `pos` gives. It is empty for a level without coordinates.
+        """
         return self._level_array("crd", level)
 
     @property
     def val(self) -> Array:
-        """The stored values, flat."""
-        return self._storage.arrays[-1]
+        """The stored values, flat. Write to them, or assign an array of their shape and type."""
+        return self._described.arrays[-1]
+
+    @val.setter
+    def val(self, values: Array) -> None:
+        storage = self._described
+        *levels, val = storage.arrays
+        if values is val:  # the last step of `tensor.val *= 2`
+            return
+        values = array_of("val", values, storage.dtype)
+        shape, library = storage.shapes[-1], package_of(val)
+        if package_of(values) != library:
+            raise TypeError(f"Tensor.val: must be a {library} array, got {type(values).__name__}")
+        if tuple(getattr(values, "shape", shape)) != shape:
+            raise ValueError(f"Tensor.val: must have shape {shape}, got {tuple(values.shape)}")
+        old, new = (
+            self._borrowing(NamedFormats.DenseVector, shape, {}, {}, array)._storage
+            for array in (val, values)
+        )
+        if new.dtype != old.dtype:
+            raise TypeError(f"Tensor.val: must be {old.dtype}, got {new.dtype}")
+        if new.device != old.device:
+            raise ValueError("Tensor.val: must be on the tensor's device")
+        if library == "jax":  # whose arrays are replaced, never written
+            self._storage = storage._replace(arrays=[*levels, new.arrays[-1]])
+            self._exports = {}
+        else:
+            _core.sparse_copy(old, new)
 
     @property
     def base(self) -> Any:
         """What `from_package` was given, or None for a tensor that was made in another way."""
         return self._base
 
-    @property
-    def tensor_format(self) -> TensorFormat:
-        return self._format
+    def __matmul__(self, other: Array) -> Array:
+        return matmul(self, other)
 
-    @property
-    def shape(self) -> tuple[int, ...]:
-        return self._storage.shape
+    def __rmatmul__(self, other: Array) -> Array:
+        return rmatmul(self, other)
 
-    @property
-    def extents(self) -> list[int]:
-        """The shape, as a list."""
-        return list(self.shape)
+    def __array__(self, dtype: Any = None, copy: Any = None) -> NoReturn:
+        """Refuses, since NumPy would otherwise compute with the tensor as one object."""
+        raise TypeError(
+            "Tensor: a sparse tensor is not a NumPy array; use to_dense(), to_package() or val"
+        )
 
-    @property
-    def levels(self) -> list[int]:
-        """The extent of each level."""
-        return list(self._format._native.level_extents(self.shape))
+    def __copy__(self) -> Tensor:
+        """Returns another name for the same arrays, which sees every change of this tensor."""
+        twin = object.__new__(type(self))
+        twin.__dict__ = self.__dict__
+        return twin
 
-    @property
-    def size(self) -> int:
-        """The number of elements, stored or not."""
-        return math.prod(self.shape)
+    def __getstate__(self) -> dict[str, Any]:
+        return pickling.state_of_tensor(self)
 
-    @property
-    def nse(self) -> int:
-        """The number of stored elements, padding included."""
-        return self._storage.shapes[-1][0]
-
-    @property
-    def num_dimensions(self) -> int:
-        return len(self.shape)
-
-    @property
-    def num_levels(self) -> int:
-        return self._format.num_levels
-
-    @property
-    def dtype(self) -> str:
-        return self._storage.dtype
-
-    @property
-    def index_type(self) -> str:
-        return self._storage.index_type
-
-    @property
-    def device(self) -> str:
-        """Either "cpu" or "cuda"."""
-        return "cpu" if self._storage.device == HOST else "cuda"
-
-    @property
-    def device_id(self) -> int | str:
-        """Either "cpu" or the GPU's number."""
-        return "cpu" if self._storage.device == HOST else self._storage.device
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(vars(pickling.tensor_of_state(state)))
 
     def __repr__(self) -> str:
-        return printed(self)
+        return printing.printed(self)

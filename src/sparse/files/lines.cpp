@@ -100,6 +100,11 @@ void parse_line(std::string_view line, int64_t number, const LineLayout& layout,
       if (coordinates[count] >= layout.extents[count]) {
         refuse(number, "the index ", index, " is outside the extent ", layout.extents[count]);
       }
+    } else if (!layout.dtype && count == indices) {
+      if (real_of(field, number) != 1) {
+        refuse(number, "every value of a pattern is 1, got ", quoted(field),
+               "; to keep the values, change pattern to real in the first line");
+      }
     } else if (count >= indices + parts) {
       continue;
     } else if (layout.dtype == DType::int64) {
@@ -108,7 +113,7 @@ void parse_line(std::string_view line, int64_t number, const LineLayout& layout,
       static_cast<double*>(value)[count - indices] = real_of(field, number);
     }
   }
-  if (count != indices + parts) {
+  if (count != indices + parts && (layout.dtype || count != indices + 1)) {
     refuse(number, "an entry has ", indices + parts, " fields, got ", count);
   }
 }

@@ -17,7 +17,7 @@ struct LineLayout {
   Dims extents;
   /// What the first row is called.
   int64_t base;
-  /// int64, float64 or complex128. Without one, lines have no value.
+  /// int64, float64 or complex128. Without one, a line has no value, or the value 1.
   std::optional<DType> dtype;
   /// The number of the text's first line in its file.
   int64_t first_line;

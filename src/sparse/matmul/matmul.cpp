@@ -8,6 +8,7 @@
 #include "sparse/matmul/kernels.hpp"
 #include "sparse/matmul/operand.hpp"
 #include "sparse/matmul/steps.hpp"
+#include "sparse/memory_range.hpp"
 
 namespace plait::detail {
 namespace {
@@ -37,21 +38,6 @@ void expect_semiring_fits(const Operation& op, const Product& product) {
             product.alpha.real, " and ", product.beta.real);
   }
 }
-
-struct Span {
-  const char* begin;
-  const char* end;
-
-  explicit Span(const View& view) : begin(static_cast<const char*>(view.data())), end(begin) {
-    const int size = size_of(view.dtype());
-    end += size;
-    for (int axis = 0; axis < view.rank(); ++axis) {
-      const int64_t reach = (view.shape()[axis] - 1) * view.strides()[axis] * size;
-      (reach < 0 ? begin : end) += reach;
-    }
-  }
-  bool meets(const Span& other) const { return begin < other.end && other.begin < end; }
-};
 
 /// Whether each axis steps past all that the axes with shorter steps reach.
 bool has_distinct_elements(const View& view) {
@@ -106,6 +92,10 @@ class MatmulPlan {
     op.expect_on_device("a", a.val());
     op.expect_on_device("b", b);
     expect_semiring_fits(op, product_);
+    for (int array = 0; array < TensorAccess::val(a); ++array) {
+      const View& indices = TensorAccess::view(a, array);
+      if (indices.size() > 0) indices_.emplace_back(indices);
+    }
   }
 
   void prepare(const Operation& op, const Tensor& a) {
@@ -140,6 +130,10 @@ class MatmulPlan {
     }
     if (c.size() > 0 && !c.is_contiguous() && !has_distinct_elements(c)) {
       op.fail("c must not overlap itself, got the strides ", c.strides());
+    }
+    const MemoryRange written(c);
+    for (const MemoryRange& indices : indices_) {
+      if (written.overlaps(indices)) op.fail("c must not overlap the indices of a in memory");
     }
   }
 
@@ -200,9 +194,9 @@ class MatmulPlan {
     std::optional<View> c_reordered;
     const View& plain_c =
         shapes.c_order.empty() ? c : c_reordered.emplace(reordered(c, shapes.c_order));
-    const Span written(c);
-    if (plain_c.is_contiguous() && dtype == product.dtype && !written.meets(Span(b)) &&
-        !written.meets(Span(a.values))) {
+    const MemoryRange written(c);
+    if (plain_c.is_contiguous() && dtype == product.dtype && !written.overlaps(MemoryRange(b)) &&
+        !written.overlaps(MemoryRange(a.values))) {
       product.c = target;
       return multiply(op, stage, product);
     }
@@ -231,6 +225,8 @@ class MatmulPlan {
   DType b_type_;
   bool transpose_;
   Product product_;
+  /// Where the pos and crd arrays of `a` lie.
+  std::vector<MemoryRange> indices_;
   mutable unsigned runs_ = 0;
   /// Nothing if the result is empty.
   std::optional<Stage> stage_;

@@ -4,18 +4,18 @@ from __future__ import annotations
 
 import importlib
 import sys
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-import numpy as np
-
-from plait import _exchange
+from plait import _core
 from plait._extras import require
+from plait.sparse._arrays import Array, address_of, package_of, type_name, viewed_as
 from plait.sparse._format import LevelFormat, TensorFormat
 from plait.sparse._named import NamedFormats
-from plait.sparse._tensor import Tensor
+from plait.sparse._sharing import Export, Snapshot
+from plait.sparse._storage import BaseTensor
 
-Array = Any
-
+_NAME = "Tensor.to_package"
 _OFFERS = {
     "numpy": "the dense formats",
     "jax": "the dense formats",
@@ -37,17 +37,18 @@ class _Layout(NamedTuple):
 
 
 def _refuse(reason: str) -> TypeError:
-    return TypeError(f"Tensor.to_package: {reason}")
+    return TypeError(f"{_NAME}: {reason}")
 
 
 def with_left_blocks(right: TensorFormat) -> TensorFormat:
-    """Swaps the last two levels."""
+    """Returns the blocked format `right` with column-major blocks: its last two levels swapped."""
     *outer, rows, columns = right.levels.items()
     name = right.name.replace("BSRRight", "BSRLeft").replace("BSCRight", "BSCLeft")
     return TensorFormat(right.dimensions, dict([*outer, columns, rows]), name)
 
 
-def _layout_of(tensor: Tensor) -> _Layout | None:
+def _layout_of(tensor: BaseTensor) -> _Layout | None:
+    """Returns the layout that matches the tensor's format, or None if no library has one."""
     stored, rank = tensor.tensor_format, tensor.num_dimensions
     kinds = [kind[0] if isinstance(kind, tuple) else kind for kind in stored.levels.values()]
     if len(kinds) == rank and set(kinds) <= {LevelFormat.DENSE, LevelFormat.BATCH}:
@@ -75,44 +76,17 @@ def _layout_of(tensor: Tensor) -> _Layout | None:
     return None
 
 
-def _as_jax(array: Array) -> Array:
-    jax = importlib.import_module("jax")
-    if isinstance(array, np.ndarray):  # DLPack would refuse bfloat16
-        return jax.device_put(array, jax.devices("cpu")[0])
-    return jax.numpy.from_dlpack(array)
-
-
-def _as(package: str, array: Array) -> Array:
-    """The same memory, as an array of `package`."""
-    module = "numpy" if package == "scipy" else package
-    library = _exchange.library_of(array)
-    if library and _ALIASES.get(library.name.lower(), library.name.lower()) == module:
-        return array
-    if module == "torch" and isinstance(array, np.ndarray):
-        torch = importlib.import_module("torch")
-        if array.dtype.name == "bfloat16":
-            return torch.from_numpy(array.view(np.int16)).view(torch.bfloat16)
-        return torch.from_numpy(array)
-    if module == "numpy" and isinstance(library, _exchange.PyTorch):
-        if array.dtype != library.torch.bfloat16:
-            return array.detach().numpy()
-        return array.view(library.torch.int16).numpy().view(require("ml_dtypes").bfloat16)
-    if module == "numpy":
-        return np.asarray(array)
-    return _as_jax(array) if module == "jax" else importlib.import_module(module).from_dlpack(array)
-
-
-def _package_named(package: Any, tensor: Tensor) -> str:
+def _package_named(package: Any, tensor: BaseTensor) -> str:
+    """Returns the key of `_OFFERS` that the argument `package` stands for."""
     if package is None:
-        library = _exchange.library_of(tensor.val)
-        package = "scipy" if isinstance(library, _exchange.NumPy) else library and library.name
+        package = package_of(tensor._storage.arrays[-1]).replace("numpy", "scipy")
     name = str(getattr(package, "__name__", package)).lower().partition(".")[0]
     name = _ALIASES.get(name, name)
     if name not in _OFFERS:
-        raise ValueError(f"Tensor.to_package: package must be one of {[*_OFFERS]}, got {package!r}")
+        raise ValueError(f"{_NAME}: package must be one of {[*_OFFERS]}, got {package!r}")
     if tensor.device == {"numpy": "cuda", "scipy": "cuda", "cupy": "cpu"}.get(name):
         raise ValueError(
-            f"Tensor.to_package: {name} cannot view a tensor on {tensor.device}; move it with to()"
+            f"{_NAME}: {name} cannot view a tensor on {tensor.device}; move it with to()"
         )
     return name
 
@@ -125,13 +99,16 @@ def _is_offered(package: str, layout: _Layout, rank: int) -> bool:
     return plain and layout.name in names.get(package, ())
 
 
-def to_package(tensor: Tensor, package: Any = None) -> Any:
+def to_package(tensor: BaseTensor, package: Any = None) -> Any:
+    """Returns the array that `Tensor.to_package` promises."""
+    storage = tensor._current(_NAME)
+    _core.sparse_expect_usable(_NAME, storage)
     package = _package_named(package, tensor)
     layout = _layout_of(tensor)
     if layout is None or not _is_offered(package, layout, tensor.num_dimensions):
         name = tensor.tensor_format.name
         raise _refuse(f"{package} has no {name}; convert to one of {_OFFERS[package]}")
-    shape, val = tensor.shape, _as(package, tensor.val)
+    shape, val = tensor.shape, viewed_as(package, storage.arrays[-1])
     if package == "jax" and val.dtype.name != tensor.dtype:
         raise _refuse(f"jax has {tensor.dtype} only with jax_enable_x64; convert to a 32-bit type")
     if layout.name == "dense":
@@ -144,57 +121,110 @@ def to_package(tensor: Tensor, package: Any = None) -> Any:
             f"{package} needs blocks that divide the shape, got {layout.block} for {shape}; "
             f"convert to one of {_OFFERS[package]}"
         )
+    if package != "torch":
+        _expect_scipy_can_hold(package, tensor)
 
+    export = tensor._exports.get(package) or _export_indices(tensor, package, layout)
+    tensor._exports[package] = export
     slices = shape[len(shape) - layout.dense :]
     if layout.name in ("coo", "dia"):
-        levels_with_crd = range(1 if layout.name == "dia" else len(shape) - layout.dense)
-        indices = [_as(package, tensor.crd(level)) for level in levels_with_crd]
-        val = val.reshape(len(indices[0]), *(shape[1:] if layout.name == "dia" else slices))
+        val = val.reshape(len(export.indices[0]), *(shape[1:] if layout.name == "dia" else slices))
     else:
-        indices = [_as(package, array(layout.batch + 1)) for array in (tensor.crd, tensor.pos)]
         block = layout.block[::-1] if layout.left else layout.block
-        val = val.reshape(*indices[0].shape, *block, *slices)
+        val = val.reshape(*export.indices[0].shape, *block, *slices)
         val = val.swapaxes(-1, -2) if layout.left else val
-    if package == "torch":
-        return _to_torch(layout, shape, indices, val)
-    return _to_scipy(package, tensor, layout.name, indices, val)
+    if package != "torch":
+        return _to_scipy(package, layout.name, shape, export.indices, val)
+    matrix = export.matrix
+    if matrix is None:
+        matrix = _to_torch(layout, shape, export.indices, val)
+        # A GPU would have to wait for each comparison, so there the version counter says when to
+        # compare. On a CPU, a write through numpy() would get past it.
+        if matrix.is_cuda and not matrix.is_inference():
+            export.matrix, export.version = matrix, matrix._version
+    return matrix.detach()
 
 
-def _to_scipy(package: str, tensor: Tensor, name: str, indices: list[Array], val: Array) -> Any:
+def _export_indices(tensor: BaseTensor, package: str, layout: _Layout) -> Export:
+    """Returns index arrays for `package`: those that the tensor views, or else new copies."""
+    own, rank = tensor._storage.arrays, tensor.num_dimensions
+    if layout.name in ("coo", "dia"):  # the crd of each level that has one
+        places = [
+            2 * level + 1 for level in range(1 if layout.name == "dia" else rank - layout.dense)
+        ]
+    else:  # the crd, and then the pos, of the compressed level
+        places = [2 * layout.batch + 3, 2 * layout.batch + 2]
+    viewed = {p: viewed_as(package, tensor._shared[p]) for p in places if p in tensor._shared}
+    indices = [
+        viewed[place]
+        if place in viewed
+        else viewed_as(package, _core.sparse_copy_array(_NAME, own[place]))
+        for place in places
+    ]
+    if package == "cupy":
+        indices = [array.astype("int32", copy=False) for array in indices]
+    if (package, layout.name) == ("torch", "coo"):
+        indices = list(_stacked(indices))
+    snapshots = {
+        place: Snapshot(array, own[place])
+        if type_name(array) == tensor.index_type
+        else Snapshot.of(_NAME, array)
+        for place, array in zip(places, indices, strict=True)
+        if place not in viewed or address_of(array) != address_of(viewed[place])
+    }
+    return Export(indices, snapshots)
+
+
+def _expect_scipy_can_hold(package: str, tensor: BaseTensor) -> None:
+    """Refuses a type, size or rank that the sparse arrays of SciPy or CuPy do not have."""
     if tensor.dtype in ("float16", "bfloat16") or (package == "cupy" and "int" in tensor.dtype):
         raise _refuse(f"{package} has no sparse arrays of {tensor.dtype}; convert to float32")
+    if package == "cupy" and max(*tensor.shape, tensor.nse) >= 2**31:
+        raise ValueError(f"{_NAME}: the tensor overflows CuPy's int32 indices")
+    if package == "scipy" and tensor.num_dimensions > 2:
+        version = require("scipy", "sparse").__version__
+        if [int(number) for number in version.split(".")[:2]] < [1, 15]:
+            raise _refuse(
+                f"COO of rank {tensor.num_dimensions} needs SciPy 1.15 or later, got {version}; "
+                "upgrade it, or export to torch"
+            )
+
+
+def _to_scipy(
+    package: str, name: str, shape: tuple[int, ...], indices: Sequence[Array], val: Array
+) -> Any:
+    """Returns the sparse array of SciPy or CuPy whose format is `name`."""
     if package == "cupy":
-        if max(*tensor.shape, tensor.nse) >= 2**31:
-            raise ValueError("Tensor.to_package: the tensor overflows CuPy's int32 indices")
         kind = getattr(importlib.import_module("cupyx.scipy.sparse"), f"{name}_matrix")
     else:
         kind = getattr(require("scipy.sparse", "sparse"), f"{name}_array")
-    matrix = kind((val, tuple(indices)) if name == "coo" else (val, *indices), shape=tensor.shape)
+    matrix = kind((val, tuple(indices)) if name == "coo" else (val, *indices), shape=shape)
     if name != "dia":
         matrix.has_canonical_format = True
     return matrix
 
 
-def _stacked(torch: Any, rows: list[Array]) -> Array:
-    """PyTorch's int64 [rank, entries], in place if the rows were cut from such an array."""
-    first, count = rows[0], len(rows[0])
+def _stacked(rows: Sequence[Array]) -> Array:
+    """Returns PyTorch's int64 [rank, entries], in place if the rows were cut from such an array."""
+    torch, first, count = sys.modules["torch"], rows[0], len(rows[0])
     if first.dtype == torch.int64 and all(
         row.untyped_storage().data_ptr() == first.untyped_storage().data_ptr()
         and row.storage_offset() == first.storage_offset() + axis * count
         for axis, row in enumerate(rows)
     ):
         return first.as_strided((len(rows), count), (count, 1))
-    return torch.stack(rows).long()
+    return torch.stack(list(rows)).long()
 
 
-def _to_torch(layout: _Layout, shape: tuple[int, ...], indices: list[Array], val: Array) -> Any:
+def _to_torch(layout: _Layout, shape: tuple[int, ...], indices: Sequence[Array], val: Array) -> Any:
+    """Returns the sparse tensor of PyTorch that has this layout."""
     torch = sys.modules["torch"]
     if layout.name != "coo":
         kind = getattr(torch, f"sparse_{layout.name}")
         return torch.sparse_compressed_tensor(
             *indices[::-1], val, shape, layout=kind, device=val.device, check_invariants=False
         )
-    stacked = _stacked(torch, indices)
+    stacked = _stacked(indices)
     repeats = layout.dense and bool((stacked.diff() == 0).all(0).any())
     return torch.sparse_coo_tensor(
         stacked, val, shape, is_coalesced=not repeats, check_invariants=False

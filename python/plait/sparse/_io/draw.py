@@ -3,24 +3,25 @@
 from __future__ import annotations
 
 import math
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from plait._arguments import checked
 from plait._extras import require
 from plait._files import AnyPath, printable
-from plait._outputs import replacing
+from plait._outputs import Output, replacing
 from plait.sparse._io.entries import entries_of
-from plait.sparse._tensor import Tensor
+from plait.sparse._storage import BaseTensor
 
-_MOST_PANELS = 9
-_MOST_LABELLED = 16
-_MOST_PIXELS = 400
+_MAX_PANELS = 9
+_MAX_LABELLED = 16
+_MAX_PIXELS = 400
 
 
 def _draw_values(axes: Any, shape: tuple[int, int], entries: list[NDArray[Any]]) -> None:
+    """Writes each value in its cell."""
     rows, columns, values = entries
     stored = np.zeros(shape)
     stored[rows, columns] = 1
@@ -32,8 +33,8 @@ def _draw_values(axes: Any, shape: tuple[int, int], entries: list[NDArray[Any]])
 
 
 def _draw_pattern(axes: Any, shape: tuple[int, int], entries: list[NDArray[Any]]) -> None:
-    """Each pixel counts the entries under it, so a lone entry still shows."""
-    steps = [max(1, -(-extent // _MOST_PIXELS)) for extent in shape]
+    """Colours each pixel by the number of entries under it, so that a lone entry still shows."""
+    steps = [max(1, -(-extent // _MAX_PIXELS)) for extent in shape]
     height, width = (max(1, -(-extent // step)) for extent, step in zip(shape, steps, strict=True))
     pixels = entries[0].astype(np.int64) // steps[0] * width + entries[1] // steps[1]
     counts = np.bincount(pixels, minlength=height * width).reshape(height, width)
@@ -54,15 +55,15 @@ def _draw_pattern(axes: Any, shape: tuple[int, int], entries: list[NDArray[Any]]
         bar.minorticks_off()
 
 
-def draw_on(figure: Any, tensor: Tensor, title: str) -> None:
-    """The last two axes are rows and columns. Many batches are laid over each other."""
-    coordinates, values = entries_of(tensor)
+def draw_on(figure: Any, tensor: BaseTensor, title: str) -> None:
+    """Draws the last two axes as rows and columns. Many batches are laid over each other."""
+    coordinates, values = entries_of(tensor, "Tensor.draw")
     missing = max(0, 2 - tensor.num_dimensions)
     *batch_shape, height, width = (1,) * missing + tensor.shape
     *batches, rows, columns = [np.zeros(len(values), np.int64)] * missing + coordinates
-    overlaid = not 0 < math.prod(batch_shape) <= _MOST_PANELS
+    overlaid = not 0 < math.prod(batch_shape) <= _MAX_PANELS
     panels = [()] if overlaid else list(np.ndindex(*batch_shape))
-    labelled = not overlaid and min(height, width) > 0 and max(height, width) <= _MOST_LABELLED
+    labelled = not overlaid and min(height, width) > 0 and max(height, width) <= _MAX_LABELLED
     across = math.ceil(math.sqrt(len(panels)))
     for place, panel in enumerate(panels, 1):
         axes = figure.add_subplot(-(-len(panels) // across), across, place)
@@ -78,11 +79,16 @@ def draw_on(figure: Any, tensor: Tensor, title: str) -> None:
     figure.suptitle(f"{printable(title)}: {shape}, {len(values):,} entries", parse_math=False)
 
 
-def draw(tensor: Tensor, path: AnyPath | None = None) -> Any:
+def draw(tensor: BaseTensor, path: AnyPath | None = None) -> Any:
+    """Returns the figure that `Tensor.draw` promises."""
     figure = require("matplotlib.figure", "plot").Figure((8, 7), dpi=120, layout="constrained")
     name = tensor.tensor_format.name
     draw_on(figure, tensor, "Tensor" if name.startswith("{") else name)
     if path is not None:
-        with replacing(Path(path)) as file:
-            figure.savefig(file, format=Path(path).suffix.removeprefix(".") or "png")
+        kinds = sorted(
+            f".{kind}" for kind in figure.canvas.get_supported_filetypes() if kind != "png"
+        )
+        output = checked("Tensor.draw:", lambda p: Output(p, ".png", *kinds), path)
+        with replacing(output) as file:
+            figure.savefig(file, format=output.ending[1:])
     return figure

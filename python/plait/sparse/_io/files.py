@@ -2,81 +2,80 @@
 
 from __future__ import annotations
 
+import codecs
 import gzip
-import io
-from collections import deque
+import importlib
 from pathlib import Path
 from typing import BinaryIO
 
 from plait._arguments import checked, integer
-from plait._files import AnyPath, naming, parsing
-from plait._outputs import replacing
-from plait._progress import report
+from plait._files import COMPRESSIONS, AnyPath, as_utf8, kind_of, naming, unix_lines, unpacked
+from plait._outputs import Output, replacing
 from plait.sparse._io import npz, text
-from plait.sparse._tensor import Tensor
+from plait.sparse._storage import BaseTensor, T
 
-_ENDINGS = (".mtx", ".tns", ".mtx.gz", ".tns.gz", ".npz")
-_STRETCH_MIB = 128
+_TEXT_ENDINGS = [kind + packing for kind in (".mtx", ".tns") for packing in ("", *COMPRESSIONS)]
 
 
 def ending_of(path: Path) -> str:
-    for ending in _ENDINGS:
+    """Returns the ending of `path` in lower case, such as ".mtx.gz". Other kinds are refused."""
+    for ending in (*_TEXT_ENDINGS, ".npz"):
         if path.name.lower().endswith(ending):
             return ending
-    raise ValueError(f"the name must end in {', '.join(_ENDINGS[:-1])} or {_ENDINGS[-1]}")
-
-
-def _contents(path: Path) -> bytes:
-    """Unpacked, if it is gzip, whatever its name says."""
-    with path.open("rb") as file:
-        if not file.peek(2).startswith(b"\x1f\x8b"):
-            return file.read()
-        text, size = io.BytesIO(), path.stat().st_size
-        # The limit holds for each stretch, so the time to a refusal does not grow with the file.
-        places = deque([0], maxlen=_STRETCH_MIB + 1)
-        with gzip.GzipFile(fileobj=file) as packed:
-            while len(places) <= _STRETCH_MIB or places[-1] - places[0] >= 1 << 20:
-                with parsing("gzip"):
-                    if not text.write(packed.read(1 << 20)):
-                        return text.getvalue()
-                places.append(file.tell())
-                report(places[-1], size)
     raise ValueError(
-        f"1 MiB of it unpacks to over {_STRETCH_MIB} MiB; if that is right, gunzip it first"
+        f"the name must end in .mtx or .tns, which {' or '.join(COMPRESSIONS)} may follow, or .npz"
     )
 
 
-def from_file(path: AnyPath, index_base: int = 1) -> Tensor:
+def output_of(path: Path) -> Output:
+    """Returns `path` as an output of the kind that its ending names."""
+    return Output(path, ending_of(path))
+
+
+def _text_of(path: Path) -> bytes:
+    """Returns the file's text, with ASCII's bytes for its numbers and line feeds between lines."""
+    content = unpacked(path)
+    # Comments are skipped unread, so of the usual encodings only UTF-16 has to be decoded.
+    if content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        content = as_utf8(content)
+    return unix_lines(content.removeprefix(codecs.BOM_UTF8))
+
+
+def from_file(cls: type[T], path: AnyPath, index_base: int = 1) -> T:
+    """Returns the tensor that `Tensor.from_file` promises."""
     path = Path(path)
     index_base = checked("Tensor.from_file: index_base", integer, index_base)
     with naming("Tensor.from_file", path):
         if index_base not in (0, 1):
             raise ValueError(f"index_base must be 0 or 1, got {index_base}")
-        ending = ending_of(path)
-        if ending == ".npz":
-            return npz.read(path)
-        if ending.startswith(".mtx"):
-            return text.read_matrix_market(_contents(path), index_base)
-        return text.read_frostt(_contents(path), index_base)
+        if ending_of(path) == ".npz":
+            return npz.read(cls, path)
+        read = text.read_matrix_market if kind_of(path) == ".mtx" else text.read_frostt
+        return read(cls, _text_of(path), index_base)
 
 
-def write(tensor: Tensor, file: BinaryIO, ending: str) -> None:
-    tensor = tensor.to("cpu")
+def write(tensor: BaseTensor, file: BinaryIO, ending: str) -> None:
+    """Writes `tensor` to the open `file`, as the kind that `ending` names."""
     if ending == ".npz":
         npz.write(tensor, file)
         return
-    is_matrix = ending.startswith(".mtx")
-    pieces = (text.matrix_market_text if is_matrix else text.frostt_text)(tensor)
-    if ending.endswith(".gz"):
-        with gzip.GzipFile("", "wb", compresslevel=6, fileobj=file, mtime=0) as packed:
-            packed.writelines(pieces)
-    else:
+    kind, packing = ending[:4], ending[4:]
+    pieces = (text.matrix_market_text if kind == ".mtx" else text.frostt_text)(tensor)
+    if not packing:
         file.writelines(pieces)
+        return
+    with (
+        gzip.GzipFile("", "wb", compresslevel=6, fileobj=file, mtime=0)  # with no name and no date
+        if packing == ".gz"
+        else importlib.import_module(COMPRESSIONS[packing]).open(file, "wb")
+    ) as packed:
+        packed.writelines(pieces)
 
 
-def to_file(tensor: Tensor, path: AnyPath) -> None:
+def to_file(tensor: BaseTensor, path: AnyPath) -> None:
+    """Does what `Tensor.to_file` promises."""
     path = Path(path)
     with naming("Tensor.to_file", path):
-        ending = ending_of(path)
-        with replacing(path) as file:
-            write(tensor, file, ending)
+        output = output_of(path)
+        with replacing(output) as file:
+            write(tensor, file, output.ending)

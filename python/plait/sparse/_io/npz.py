@@ -12,8 +12,8 @@ from plait._extras import require
 from plait.io._numpy_files import Arrays, array_in, expect_version, read_npz
 from plait.sparse._format import TensorFormat
 from plait.sparse._interop.importing import from_scipy
-from plait.sparse._io.entries import host_array
-from plait.sparse._tensor import Tensor
+from plait.sparse._io.entries import host_storage
+from plait.sparse._storage import BaseTensor, T
 
 VERSION = 1
 
@@ -26,19 +26,21 @@ _SCIPY_INDICES = {
 }
 
 
-def write(tensor: Tensor, file: BinaryIO) -> None:
+def write(tensor: BaseTensor, file: BinaryIO) -> None:
+    """Writes `tensor` to `file` as Plait's .npz."""
+    storage = host_storage("Tensor.to_file", tensor)
     arrays: dict[str, Any] = {
         "version": VERSION,
-        "tensor_format": tensor.tensor_format._native.text(),
-        "name": tensor.tensor_format.name,
-        "shape": np.array(tensor.shape, np.int64),
-        "dtype": tensor.dtype,
-        "index_type": tensor.index_type,
-        "val": host_array(tensor.val),
+        "tensor_format": storage.tensor_format._native.text(),
+        "name": storage.tensor_format.name,
+        "shape": np.array(storage.shape, np.int64),
+        "dtype": storage.dtype,
+        "index_type": storage.index_type,
+        "val": storage.arrays[-1],
     }
-    for level in range(tensor.num_levels):
-        arrays[f"pos{level}"] = host_array(tensor.pos(level))
-        arrays[f"crd{level}"] = host_array(tensor.crd(level))
+    for place, array in enumerate(storage.arrays[:-1]):
+        key = f"{('pos', 'crd')[place % 2]}{place // 2}"
+        arrays[key] = np.empty(0, storage.index_type) if array is None else array
     try:
         TensorFormat.parse(arrays["tensor_format"])
     except (ValueError, TypeError):
@@ -61,17 +63,18 @@ def _shape(arrays: Arrays) -> tuple[int, ...]:
     return tuple(extents.tolist())
 
 
-def read(path: Path) -> Tensor:
+def read(cls: type[T], path: Path) -> T:
+    """Returns the tensor in a .npz file of Plait or SciPy."""
     arrays = read_npz(path, ".npz")
     if "tensor_format" not in arrays and "format" not in arrays:
         raise ValueError(f"not a sparse tensor of Plait or SciPy: its arrays are {[*arrays][:8]}")
     try:
-        return _read_own(arrays) if "tensor_format" in arrays else _read_scipy(arrays)
+        return _read_own(cls, arrays) if "tensor_format" in arrays else _read_scipy(cls, arrays)
     except TypeError as error:
         raise ValueError(str(error)) from None
 
 
-def _read_own(arrays: Arrays) -> Tensor:
+def _read_own(cls: type[T], arrays: Arrays) -> T:
     expect_version(arrays, VERSION)
     parsed = TensorFormat.parse(_text(arrays, "tensor_format"))
     tensor_format = TensorFormat(parsed.dimensions, parsed.levels, _text(arrays, "name"))
@@ -84,21 +87,17 @@ def _read_own(arrays: Arrays) -> Tensor:
         raise ValueError(f"the values should be {dtype[:40]!a}, but are {val.dtype}")
     if dtype == "bfloat16":
         val = val.view(require("ml_dtypes").bfloat16)
-    tensor = Tensor.from_levels(tensor_format, _shape(arrays), pos, crd, val)
+    tensor = cls._borrowing(tensor_format, _shape(arrays), pos, crd, val)
     if not any(array.size for array in pos) and _text(arrays, "index_type") == "int64":
-        return Tensor._of(tensor_format, tensor._storage._replace(index_type="int64"))  # dense
+        return cls._of(tensor._storage._replace(index_type="int64"))  # dense
     return tensor
 
 
-def _read_scipy(arrays: Arrays) -> Tensor:
+def _read_scipy(cls: type[T], arrays: Arrays) -> T:
     name = _text(arrays, "format")
     if name not in _SCIPY_INDICES:
         raise ValueError(f"SciPy's format must be one of {[*_SCIPY_INDICES]}, got {name[:40]!a}")
     data = array_in(arrays, "data", "biufc", {"bsr": 3, "dia": 2}.get(name, 1))
-    if data.dtype.kind in "bu" or data.dtype in (np.int8, np.int16):
-        if int(data.max(initial=0)) >= 2**63:
-            raise ValueError(f"the value {data.max()} does not fit int64")
-        data = data.astype(np.int64)
     shape = _shape(arrays)
     matrix = SimpleNamespace(format=name, shape=shape, data=data)
     if name == "coo" and "coords" in arrays:
@@ -110,6 +109,8 @@ def _read_scipy(arrays: Arrays) -> Tensor:
         fits = len(shape) == 2 or (name, len(shape)) == ("csr", 1)
     if not fits or (name == "dia" and len(matrix.offsets) != len(data)):
         raise ValueError(f"the arrays do not make a {name} array of shape {shape}")
-    if name == "dia" and len(data) * shape[1] * data.itemsize > max(1 << 27, 128 * data.nbytes):
+    if name == "dia" and len(data) * shape[1] * max(8, data.itemsize) > max(
+        1 << 27, 128 * data.nbytes
+    ):
         raise ValueError(f"stripes of {data.shape[1]} values are too short for the shape {shape}")
-    return from_scipy(matrix)
+    return from_scipy(cls, matrix)

@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 import math
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-if TYPE_CHECKING:
-    from plait.sparse._tensor import Tensor
+from plait.sparse._storage import BaseTensor
 
 
 def _excerpt(array: Any, size: int) -> str:
-    """The ends of an array, read without moving the rest."""
+    """Returns the ends of an array, read without moving the rest."""
     if not hasattr(array, "reshape"):
         return "..."
     flat = array.reshape(-1)
@@ -21,7 +20,8 @@ def _excerpt(array: Any, size: int) -> str:
     return " ... ".join(" ".join(part) for part in shown)
 
 
-def printed(tensor: Tensor) -> str:
+def printed(tensor: BaseTensor) -> str:
+    """Returns the shape, types and format of `tensor`, and the ends of its arrays."""
     name = tensor.tensor_format.name
     where = "cpu" if tensor.device == "cpu" else f"cuda:{tensor.device_id}"
     lines = [
@@ -31,7 +31,8 @@ def printed(tensor: Tensor) -> str:
         f"  levels: {tensor.levels}",
     ]
     labels = [f"{kind}({level})" for level in range(tensor.num_levels) for kind in ("pos", "crd")]
-    for label, array, shape in zip([*labels, "val"], *tensor._storage[:2], strict=True):
+    arrays = [tensor._shared.get(place, own) for place, own in enumerate(tensor._storage.arrays)]
+    for label, array, shape in zip([*labels, "val"], arrays, tensor._storage.shapes, strict=True):
         if array is not None and (shape != (0,) or label == "val"):
             lines.append(f"  {label + ':':<7} [{_excerpt(array, math.prod(shape))}]")
     return "\n".join(lines)
