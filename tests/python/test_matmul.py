@@ -285,3 +285,36 @@ def test_a_cuda_graph_captures_a_product(cuda, tensor_format):
     b += 2
     graph.replay()
     assert all(torch.equal(product.cpu(), dense.cpu() @ b.cpu()) for product in products)
+
+
+@pytest.mark.filterwarnings("ignore:Sparse.*beta state")
+@pytest.mark.parametrize("operand", ["a", "val", "b", "c", "alpha", "beta"])
+def test_a_derivative_is_refused_and_never_dropped(operand):
+    torch = pytest.importorskip("torch")
+    forward = torch.autograd.forward_ad
+
+    def product(x):
+        a = Tensor.from_package(torch.eye(2)).convert(F.CSR)
+        given = {"a": a, "b": torch.ones(2), "c": torch.ones(2), "beta": 1}
+        if operand == "val":
+            a.val = x
+        else:
+            given[operand] = {"a": x.diag(), "b": x, "c": x}.get(operand, x[0])
+        return matmul(**given)
+
+    with pytest.raises(ValueError, match="gradient"):
+        product(torch.ones(2, requires_grad=True))
+    with forward.dual_level(), pytest.raises(ValueError, match="tangent"):
+        product(forward.make_dual(torch.ones(2), torch.ones(2)))
+
+
+@pytest.mark.filterwarnings("ignore:Sparse.*beta state")
+def test_a_traced_product_is_refused():
+    torch = pytest.importorskip("torch")
+    from torch.fx.experimental.proxy_tensor import make_fx
+
+    matrix = torch.eye(2).to_sparse_csr()
+    view = Tensor.from_package(matrix)
+    for a in (matrix, view, view.clone()):
+        with pytest.raises(TypeError, match="make_fx"):
+            make_fx(lambda b: matmul(a, b))(torch.ones(2))  # noqa: B023

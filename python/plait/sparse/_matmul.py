@@ -5,7 +5,9 @@ from __future__ import annotations
 import numbers
 from typing import Any, NoReturn
 
-from plait import _core
+from plait import _core, _tracing
+from plait._arguments import checked
+from plait.sparse._arrays import package_of
 from plait.sparse._interop.importing import borrow, planned_operand
 from plait.sparse._storage import BaseTensor, Storage
 
@@ -13,6 +15,8 @@ from plait.sparse._storage import BaseTensor, Storage
 def _factor(operation: str, name: str, value: Any) -> complex:
     """Returns `alpha` or `beta` as a complex number."""
     if type(value) not in (int, float):
+        if package_of(value) == "torch":  # whose derivative would be lost with the tensor
+            checked(f"{operation}: {name}", _tracing.expect_plain_values, value)
         number = value.item() if getattr(value, "shape", None) == () else value
         if not isinstance(number, numbers.Complex):
             raise TypeError(f"{operation}: {name} must be a number, got {value!r}")

@@ -10,7 +10,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from plait import _exchange
+from plait import _exchange, _tracing
+from plait._arguments import checked
 from plait.sparse._arrays import Array, is_mutable, type_name
 from plait.sparse._format import LevelFormat, LevelProperty, TensorFormat
 from plait.sparse._interop.exporting import with_left_blocks
@@ -109,6 +110,7 @@ def contents_of(x: Any) -> Contents | None:
         )
     if not hasattr(x, "crow_indices") or x.layout == sys.modules["torch"].strided:
         return Contents(x.shape, [], x)
+    checked("Tensor: a view of a sparse tensor", _tracing.expect_eager, sys.modules["torch"])
     if x.is_sparse:
         return Contents(x.shape, list(x._indices()), x._values())
     return Contents(x.shape, _compressed_indices(x), x.values().detach())
@@ -257,6 +259,7 @@ def _compressed_indices(source: Any) -> list[Array]:
 def _from_torch(cls: type[T], source: Any, validate: bool, keep_order: bool) -> T:
     """As `borrow`, for a sparse tensor of PyTorch."""
     torch, by_rows = sys.modules["torch"], _is_by_rows(source)
+    _tracing.expect_eager(torch)
     if source.requires_grad and torch.is_grad_enabled():
         raise ValueError("the tensor requires a gradient, which would be lost; detach() it first")
     if not by_rows and source.layout not in (torch.sparse_coo, torch.sparse_csc, torch.sparse_bsc):
