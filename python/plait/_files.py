@@ -22,7 +22,7 @@ _MOST_EXPANSION = 128
 
 @contextmanager
 def naming(operation: str, path: Path) -> Iterator[None]:
-    """Puts the operation and the file before the message of a ValueError."""
+    """Puts the `operation` and the file's `path` before the message of a ValueError."""
     try:
         yield
     except ValueError as error:
@@ -31,7 +31,7 @@ def naming(operation: str, path: Path) -> Iterator[None]:
 
 @contextmanager
 def parsing(kind: str) -> Iterator[None]:
-    """Turns whatever another library's reader raises for a bad file into a ValueError.
+    """Turns whatever another library's reader raises for a bad `kind` of file into a ValueError.
 
     Declared sizes are checked before such a reader sees them, so a MemoryError is a true one.
     """

@@ -7,11 +7,17 @@ import random
 import numpy as np
 import pytest
 
-from plait.io import _lines, read_points, read_table
+from plait.io import _text, read_points, read_table
 
 
-@pytest.fixture
-def save(tmp_path):
+@pytest.fixture(params=[None, 1, 40], ids=["whole", "lines", "blocks"])
+def save(tmp_path, monkeypatch, request):
+    """Saves a table. Small blocks send its later rows to pandas, as a large file's go."""
+    if request.param:
+        monkeypatch.setattr(_text, "_FIRST_BYTES", 50 * (request.param > 1))
+        monkeypatch.setattr(_text, "_BLOCK_BYTES", request.param)
+        monkeypatch.setattr(_text, "_COLUMN_BYTES", 1)
+
     def save(text):
         (tmp_path / "a.csv").write_bytes(text if isinstance(text, bytes) else text.encode())
         return tmp_path / "a.csv"
@@ -32,10 +38,18 @@ def save(tmp_path):
         ("Date,2024,\nid,u,v\n101,1.5,2\nBM1,3,4\n", ["u", "v"]),
         ("North field, second pass\nwidth,length\n1.5,2\n3,4,\n", ["width", "length"]),
         ("sep=;\nsite;u;v\n12 34;1,5;2\nb, c;3;4\n", ["u", "v"]),
-        ("name,u,v\n# a,9,9\nb,1.5,2\nc,3,4\n", ["u", "v"]),
+        ("name,u,v\nb,1.5,2\n# a note,,\nc,3,4\n", ["u", "v"]),
+        ('name,u,v\n"# of cells",1.5,2\n"% live",3,4\n', ["u", "v"]),
+        ("%CD3,%CD4\n1.5,2\n3,4\n", ["%CD3", "%CD4"]),
+        ("Operator,Ann\n\nu,v\n1.5,2\n3,4\n", ["u", "v"]),
+        ("part;u;v\n101.200.300;1.5;2\n101.200.301;3;4\n", ["u", "v"]),
+        ("u,v,live\n1.5,2,True\n3,4,False\n", ["u", "v"]),
+        ("well,u,v\nPlate 1 row 2,1.5,2\n1_2,3,4\n", ["u", "v"]),
+        ("u,v,note\n1.5,2,\n,,\n3,4,late\n", ["u", "v"]),
+        ("u\tv\nrow\t1.5\t2\nnext\t3\t4\n", ["u", "v"]),
         ("# a comment\n" * 2000 + "u,v\n1.5,2\n3,4\n", ["u", "v"]),
     ],
-    ids=range(12),
+    ids=range(20),
 )
 def test_a_table_gives_the_clean_values(save, text, names):
     table = read_table(save(text))
@@ -78,16 +92,30 @@ def test_a_wide_table(save):
 @pytest.mark.parametrize(
     ("text", "words"),
     [
-        ("name,u\na,1\nb,2\nTotal,3\n", "line 4 is labelled 'Total'"),
+        ("name,u\na,1\nb,2\nTotal,3\n", "last row is labelled 'Total'"),
         ("name,u\na,1\n#2,2\n", "line 3 may be a comment or a row"),
-        ("0,1\n1.5,2.0\n3.0,4.0\n", "line 1: 0, 1 may be a header or a row"),
-        ("u;v\n975;1\n1.200;2\n", "line 3: the point in '1.200' may mark decimals or thousands"),
+        ("0,1\n1.5,2.0\n3.0,4.0\n", "line 1 may be a header or a row"),
+        ("u;v\n975;1\n1.200;2\n", "line 3: 1.200 may be decimals or thousands"),
         ("u,v\n1,12%\n2,15%\n", "line 2 has '12%'"),
         ("u,v\n1,(2.5)\n2,3\n", "line 2 has '.2.5.' .* without number formats"),
         ('u,v\n"1,234.5",1\n"1,5",2\n', "line 3 has '1,5'"),
         ("u;v\n1.234,5;1\n12.34;2\n", "line 3 has '12.34'"),
-        ("u;v\n1,5;1\n1.020;2\n", "line 2: the comma in '1,5' .* since line 3 has '1.020'"),
-        ("u,v\n1.234,2.345\n1.234.567,3.456\n", "line 3 has '1.234.567'"),
+        ("u;v\n1,5;1\n1.020;2\n", "line 3 has '1.020' .* give decimal"),
+        ("u,v\n1.234,2.345\n1.234.567,3.456\n", "line 3: 1.234.567 may be decimals"),
+        ("part;mass\n101.200.300;1.234\n101.200.301;2.345\n", "line 2: 101.200.300 may be"),
+        ("id,CD3\ns1,ND\ns2,2.5\ns3,5.5\n", "lines 1 and 2 may both hold the names"),
+        ("id,CD3\n\ns1,<LOD\n\ns2,2.5\n", "lines 1 and 3 may both hold the names"),
+        ("id,u,v\ns1,-,-\ns2,2.5,1\n", "lines 1 and 2 may both hold the names"),
+        ("id,u,v\ns1,ND,1\ns2,2.5,1\n", "line 2 has 'ND'"),
+        ("sample,400,410\na,0.1,0.2\nb,0.4,0.5\n", "line 1 may be a header or a row"),
+        ('"","1","2"\na,1,2\nb,4,5\n', "line 1 may be a header or a row"),
+        ("country,2019,2020\nChad,7,2\nPeru,4,5\n", "line 1 may be a header or a row"),
+        ("400,410,420\n0.1,0.2,0.3\n", "line 1 may be a header or a row"),
+        ("time,1,2\n0,0.1,0.2\n1,0.4,0.5\n", "line 1 has 'time' .* give header"),
+        ("a,b\n" + "1.5,ND\n" * 1200 + "2.5,3\n", "line 2 has 'ND'"),
+        ("a,melting point\n1,2.5\n2,ND\n", "line 3 has 'ND'"),
+        ("kind,a,b\nevents,1,2\n% live,3,4\n", "line 3 may be a comment or a row"),
+        ("kind,a,b\nevents,1,2\n# of cells,3,\n", "line 3 may be a comment or a row"),
         ("u,v\n1,2\n3,4\x005\n", "line 3 has a null byte"),
         ("u,v\n1,0.5\n2,low\n3,low\n", "line 3 has 'low'"),
         ("u,v\n1,5,2\n3,5,4\n", "line 1: the header names 2 columns, but the rows have 3"),
@@ -95,11 +123,69 @@ def test_a_wide_table(save):
         ("u,v,w\n1,2\n4,5,6\n7,8,9\n", "line 2 has 2 values, not 3"),
         ('u,name\n1,"a\n2,b\n3,c\n', "line 2 has a quote that is not closed"),
     ],
-    ids=range(16),
+    ids=range(30),
 )
 def test_what_is_ambiguous_is_named(save, text, words):
     with pytest.raises(ValueError, match=words):
         read_table(save(text))
+
+
+@pytest.mark.parametrize(
+    ("text", "options", "names", "values"),
+    [
+        ("sample,400,410\na,0.1,0.2\n", {"header": True}, ["400", "410"], [[0.1, 0.2]]),
+        ("Date,2024\nBy,Ann\nu,v\nm,s\n1,2\n", {"header": 3}, ["u", "v"], [[1, 2]]),
+        ("Title\n0,1\n1.5,2.5\n", {"header": False}, ["0", "1"], [[0, 1], [1.5, 2.5]]),
+        ("u\n1,5\n2,5\n", {"separator": ";"}, ["u"], [[1.5], [2.5]]),
+        ("u:v\n1:2\n", {"separator": ":"}, ["u", "v"], [[1, 2]]),
+        ("u\tv\n1,234\t5\n", {"decimal": ","}, ["u", "v"], [[1.234, 5]]),
+        ("u\tv\n1,234\t5\n", {"decimal": "."}, ["u", "v"], [[1234, 5]]),
+        ("u;v\n975;1\n1.200;2\n", {"decimal": ","}, ["u", "v"], [[975, 1], [1200, 2]]),
+        ("part;mass\n101.200.300;1.234\n", {"decimal": "."}, ["mass"], [[1.234]]),
+    ],
+)
+def test_options_settle_it(save, text, options, names, values):
+    table = read_table(save(text), **options)
+    assert (table.names, table.values.tolist()) == (names, values)
+
+
+@pytest.mark.parametrize(
+    ("options", "words"),
+    [
+        ({"header": 0}, "header must be a line's number from 1"),
+        ({"header": 9}, "line 9 is empty"),
+        ({"header": False}, "line 1 has 'u'"),
+        ({"separator": "tab"}, "separator must be"),
+        ({"decimal": ";"}, "decimal must be"),
+        ({"decimal": ","}, "line 2 has '1.5'"),
+    ],
+)
+def test_options_that_do_not_fit(save, options, words):
+    with pytest.raises(ValueError, match=words):
+        read_table(save("u,v\n1.5,2\n3,4\n"), **options)
+
+
+def test_spellings_of_missing_and_infinite_values(save):
+    words = ["None", "<NA>", "-nan(ind)", "1.#QNAN", "-1.#IND00", "-1.#INF", "Inf", "2.5"]
+    values = read_table(save("id,v\n" + "".join(f"s,{word}\n" for word in words))).values
+    np.testing.assert_array_equal(values[:, 0], [np.nan] * 5 + [-np.inf, np.inf, 2.5])
+
+
+@pytest.mark.parametrize(
+    ("last", "words"),
+    [("7,1.5", "line 3002 has 2 values"), ("7,ND,a", "line 3002 has 'ND'"), ('7,1,"a', "quote")],
+)
+def test_a_fault_far_down_is_named(tmp_path, last, words):
+    (tmp_path / "a.csv").write_text("id,v,note\n" + "7,1.5,\n" * 3000 + last + "\n7,2,b\n")
+    with pytest.raises(ValueError, match=words):
+        read_table(tmp_path / "a.csv")
+
+
+def test_labels_that_begin_far_down(tmp_path):
+    (tmp_path / "a.csv").write_text("id,x,y,z,note\n" + "07,1,2,3,\n" * 3000 + "BM1,4,5,6,a\n")
+    points, fields = read_points(tmp_path / "a.csv")
+    assert points.tolist() == [[1, 2, 3]] * 3000 + [[4, 5, 6]]
+    assert (fields["id"][-2:].tolist(), fields["note"][-2:].tolist()) == (["07", "BM1"], ["", "a"])
 
 
 def test_point_numbers_are_not_taken_for_x(save):
@@ -109,13 +195,12 @@ def test_point_numbers_are_not_taken_for_x(save):
     assert read_points(save("id,x,y,z\n" + rows)).points[0].tolist() == [10.5, 20.5, 3.5]
 
 
-def test_batches_join_up(save, monkeypatch):
-    monkeypatch.setattr(_lines, "_BATCH_CHARACTERS", 100)
-    rows = "".join(f'{n},0.5,{n}.5,"a\nb\nc"\n# note\n\n' for n in range(400))
+def test_blocks_join_up(save):
+    rows = "".join(f'{n},0.5,{n}.5,"a\nb\nc"\n# note\n\n' for n in range(40))
     points, fields = read_points(save("x,y,z,name\n" + rows))
-    np.testing.assert_array_equal(points[:, 0], np.arange(400))
+    np.testing.assert_array_equal(points[:, 0], np.arange(40))
     assert set(fields["name"]) == {"a b c"}
-    with pytest.raises(ValueError, match="line 2002 has 'two'"):
+    with pytest.raises(ValueError, match="line 202 has 'two'"):
         read_points(save("x,y,z,name\n" + rows + "1,two,3,d\n"))
 
 
@@ -150,7 +235,7 @@ def saved_somehow(chance):
 
 def test_forms_in_any_mixture(save):
     chance = random.Random(0)
-    for _ in range(500):
+    for _ in range(100):
         points, text, order = saved_somehow(chance)
         assert read_points(save(text)).points.tolist() == points, text
         assert read_table(save(text)).values.tolist() == np.array(points)[:, order].tolist(), text

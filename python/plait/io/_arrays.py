@@ -30,6 +30,7 @@ def read_bin(path: Path, columns: int | None) -> Columns:
 
 
 def read_npy(path: Path) -> Columns:
+    """Returns the columns, or the fields, of the array in the .npy file `path`."""
     array = map_npy(path)
     if array.dtype.names:
         return flattened({name: array.reshape(-1)[name] for name in array.dtype.names})

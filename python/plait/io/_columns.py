@@ -16,23 +16,36 @@ _MOST_COLUMNS = 100_000
 
 
 def expect_width(columns: int) -> None:
+    """Refuses a number of `columns` past the limit."""
     if columns > _MOST_COLUMNS:
         raise ValueError(f"there can be at most {_MOST_COLUMNS} columns, got {columns}")
 
 
 def expect_count(declared: int, found: int, what: str = "points") -> None:
+    """Refuses a file in which `found` of `what` are not the `declared` ones."""
     if found != declared:
         raise ValueError(f"the header declares {declared} {what}, but the file holds {found}")
 
 
 def expect_distinct(names: list[str]) -> None:
+    """Refuses `names` of columns if two are equal."""
     for name, times in Counter(names).items():
         if times > 1:
             raise ValueError(f"{times} columns are named {name[:40]!r}")
 
 
+def named(names: list[str], columns: list[NDArray[Any]]) -> Columns:
+    """Returns `columns` by their `names`. One with an empty name gets its number from 0, or is
+    left out if it has no value either, as a spreadsheet's margin."""
+    pairs = zip(names, columns, strict=True)
+    kept = [(n, v) for n, v in pairs if n or v.dtype.kind != "f" or not np.isnan(v).all()]
+    names = [name or str(number) for number, (name, _) in enumerate(kept)]
+    expect_distinct(names)
+    return {name: values for name, (_, values) in zip(names, kept, strict=True)}
+
+
 def flattened(columns: Columns) -> Columns:
-    """A column with several values a point becomes name_0, name_1, ..."""
+    """Returns `columns`, with each that has several values a row cut into name_0, name_1, ..."""
     expect_width(sum(math.prod(values.shape[1:]) for values in columns.values()))
     flat = {}
     for name, values in columns.items():
@@ -42,7 +55,7 @@ def flattened(columns: Columns) -> Columns:
 
 
 def stacked(columns: list[NDArray[Any]]) -> NDArray[Any]:
-    """[N, C], filled in blocks of rows, so that a file's pages are visited once."""
+    """Returns `columns` as [N, C], filled in blocks of rows so that a file is read once."""
     rows = np.empty((len(columns[0]), len(columns)), np.result_type(*{c.dtype for c in columns}))
     for block in pieces(len(rows), max((1 << 18) // len(columns), 1024)):
         for place, column in enumerate(columns):

@@ -8,8 +8,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from plait._files import read_text
 from plait.io._columns import expect_count
-from plait.io._lines import batches
+from plait.io._lines import batches, plain_spelling
 
 _MOST_HEADER_BYTES = 1 << 20
 _COMMENT = re.compile(r"(?<!\S)#.*")  # not the mark in Windows' 1.#QNAN
@@ -17,6 +18,8 @@ _NO_ROW = re.compile(r"\s*(#|comment\b|$)", re.IGNORECASE)
 
 
 class Header(NamedTuple):
+    """A header's words, its length in lines and in bytes, and whether its lines end in CR LF."""
+
     words: list[list[str]]  # of each line that has any, the first in lower case
     lines: int
     size: int
@@ -24,14 +27,15 @@ class Header(NamedTuple):
 
 
 def read_header(path: Path, kind: str, last_keyword: str) -> Header:
+    """Returns the header of the `kind` of file at `path`, which ends with `last_keyword`'s line."""
     with path.open("rb") as file:
         start = file.read(_MOST_HEADER_BYTES)
+    if b"\0" in start[:4]:  # binary records lie under plain keywords, so this can only be text
+        start = read_text(path)[:_MOST_HEADER_BYTES]
     end = re.search(rb"(?i)[\r\n][ \t]*%b\b[^\r\n]*(\r*\n|\r|\Z)" % last_keyword.encode(), start)
     if end is None:
         where = f" in its first {len(start)} bytes" if len(start) == _MOST_HEADER_BYTES else ""
-        raise ValueError(
-            f"truncated, or not a {kind} file in UTF-8: it has no {last_keyword} line{where}"
-        )
+        raise ValueError(f"truncated, or not a {kind} file: it has no {last_keyword} line{where}")
     lines = start[: end.end()].removeprefix(codecs.BOM_UTF8).splitlines()
     split = (line.decode(errors="replace").split() for line in lines)
     words = [[first.lower(), *rest] for first, *rest in filter(None, split)]
@@ -39,6 +43,7 @@ def read_header(path: Path, kind: str, last_keyword: str) -> Header:
 
 
 def whole_number(word: str, name: str) -> int:
+    """Returns the whole number in `word`, which is the header's `name`."""
     if not re.fullmatch("[0-9]{1,30}", word):
         raise ValueError(f"the header's {name} must be a whole number, got {word[:40]!a}")
     return int(word)
@@ -87,7 +92,8 @@ def _parse_or_name(
 def read_text_records(
     path: Path, header: Header, dtype: np.dtype[Any], wanted: range, total: int, more: bool = False
 ) -> NDArray[Any]:
-    """The `wanted` ones of the `total` rows after the header. With `more`, a row may go on.
+    """Returns, as records of `dtype`, the `wanted` ones of the `total` rows after the `header` of
+    the file `path`. With `more`, a row may go on.
 
     pypcd4 takes neither comments nor all line ends, and names no line in an error.
     """
@@ -101,7 +107,7 @@ def read_text_records(
         seen += len(numbers)
         rows = [lines[number - first] for number in taken]
         if rows:
-            rows = [_COMMENT.sub("", row) if "#" in row else row for row in rows]
+            rows = [plain_spelling(_COMMENT.sub("", row) if "#" in row else row) for row in rows]
             parts.append(_parse_or_name(rows, taken, dtype, more))
     expect_count(total, seen, "points" if wanted == range(total) else "vertices and other elements")
     return np.concatenate(parts)

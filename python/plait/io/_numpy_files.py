@@ -17,7 +17,7 @@ _npy: Any = np.lib.format
 
 
 def map_npy(path: Path) -> NDArray[Any]:
-    """Mapping checks the file's length, and reads nothing yet."""
+    """Returns the array in `path`, mapped. That checks the file's length, and reads nothing yet."""
     path.open("rb").close()  # a missing file is not a malformed one
     with parsing("npy"), np.errstate(over="raise"):
         array = np.asarray(_npy.open_memmap(path, "r"))
@@ -44,6 +44,7 @@ def _read_member(archive: zipfile.ZipFile, member: zipfile.ZipInfo, room: int) -
 
 
 def read_npz(path: Path, kind: str) -> Arrays:
+    """Returns the arrays in the archive `path` by name. An error calls it a `kind` of file."""
     with path.open("rb") as file, parsing(kind), zipfile.ZipFile(file) as archive:
         members = [member for member in archive.infolist() if member.filename.endswith(".npy")]
         if sum(member.compress_size for member in members) > path.stat().st_size:
@@ -57,7 +58,7 @@ def read_npz(path: Path, kind: str) -> Arrays:
 
 
 def array_in(arrays: Arrays, key: str, kinds: str, *ranks: int) -> NDArray[Any]:
-    """That array, which must be of one of those kinds of type and, if any are given, ranks."""
+    """Returns `arrays[key]`, which must have one of NumPy's `kinds` and of any given `ranks`."""
     if key not in arrays:
         raise ValueError(f"the file has no array {key!r}")
     array = arrays[key]
@@ -67,11 +68,12 @@ def array_in(arrays: Arrays, key: str, kinds: str, *ranks: int) -> NDArray[Any]:
 
 
 def expect_version(arrays: Arrays, known: int) -> None:
+    """Refuses `arrays` whose format version is not the `known` one."""
     version = int(array_in(arrays, "version", "iu", 0))
     if version != known:
         raise ValueError(f"the file has format version {version}, and this Plait reads {known}")
 
 
 def native(array: NDArray[Any]) -> NDArray[Any]:
-    """In this machine's byte order."""
+    """Returns `array` in this machine's byte order."""
     return array.astype(array.dtype.newbyteorder("="), copy=False)

@@ -1,18 +1,38 @@
 """The files that hold tables of named columns: text, Excel workbooks and Parquet."""
 
+import csv
 import re
+import warnings
 from pathlib import Path
 
 import numpy as np
 
 from plait._arguments import checked, integer
 from plait._extras import require
-from plait._files import parsing
+from plait._files import parsing, read_text, unix_lines
 from plait.io._columns import Columns, expect_distinct, expect_width, flattened
-from plait.io._text import read_text_table
+from plait.io._text import parse_table
 from plait.io._text_layout import IsHeader
 
 TABLE_FILE_SUFFIXES = (".csv", ".tsv", ".txt", ".xlsx", ".parquet")
+
+
+def _sheet_as_text(path: Path, sheet: int | None) -> bytes:
+    """One of the sheets that have cells, with tabs between them. People lay a sheet out as they do
+    a text table, so the text reader finds its titles and names."""
+    pandas = require("pandas", "tables")
+    require("openpyxl", "tables")
+    with parsing("xlsx"):
+        book = pandas.read_excel(
+            path, None, header=None, dtype=object, na_filter=False, engine="openpyxl"
+        )
+    names = [name for name, cells in book.items() if cells.size]
+    if (sheet or 0) >= len(names):
+        raise ValueError(f"it has {len(names)} sheets with cells, so no sheet {sheet or 0}")
+    if sheet is None and len(names) > 1:
+        warnings.warn(f"{path} holds several sheets; only {names[0]!r} is read", stacklevel=4)
+    cells = book[names[sheet or 0]].replace(r"\s+", " ", regex=True)
+    return unix_lines(cells.to_csv(sep="\t", header=False, index=False).encode())
 
 
 def _read_parquet(path: Path) -> Columns:
@@ -71,6 +91,13 @@ def read_columns(
         if (header, separator, decimal) != (None, None, None):
             raise ValueError("header, separator and decimal do not apply to Parquet")
         return _read_parquet(path)
-    if suffix == ".xlsx" or (header, separator, decimal, sheet) != (None,) * 4:
-        raise ValueError("the text reader takes neither workbooks nor options")
-    return read_text_table(path, is_header)
+    if suffix == ".xlsx":
+        if separator or decimal:
+            raise ValueError("separator and decimal do not apply to a workbook")
+        text, separator = _sheet_as_text(path, sheet), "\t"
+    else:
+        text = read_text(path)
+    try:
+        return parse_table(text, header, separator, decimal, is_header)
+    except csv.Error as error:  # a cell past its limit
+        raise ValueError(f"not a table of numbers ({error})") from None

@@ -1,202 +1,139 @@
-"""The one reader of text tables. Once the layout is known, pandas parses a batch at a time."""
+"""The reader of text tables. pandas parses clean blocks, and the others go line by line."""
 
 import io
 import re
-from collections.abc import Iterator
-from itertools import chain
-from pathlib import Path
+from itertools import islice
 from typing import Any
 
 import numpy as np
 
 from plait._extras import require
-from plait.io._columns import Columns, expect_distinct
-from plait.io._lines import batches
-from plait.io._text_fields import (
-    COMMENT,
-    COUNT_LINE,
-    IGNORED_LINE,
-    MINUS,
-    MISSING,
-    SPACES,
-    is_like_number,
-    is_number,
-    plain_number,
-    split,
-)
-from plait.io._text_layout import IsHeader, Layout, find_layout
+from plait._progress import report
+from plait.io._columns import Columns, named
+from plait.io._lines import plain_spelling
+from plait.io._text_layout import COMMENT, COUNT, EMPTY, LABEL_NAME, MISSING, NUMBER, Layout, split
 
-_MOST_LINES_IN_A_CELL = 100
-_OPEN_CELL = re.compile(r'(^|[,;|\t ])"([^"]|"")*$')
-_CELL_END = re.compile(r'[^"]*(""[^"]*)*"([,;|\s]|$)')
-_TOTAL = re.compile(r"(grand )?totals?:?|sum:?", re.IGNORECASE)
+_FIRST_BYTES, _BLOCK_BYTES = 1 << 14, 1 << 21
+_COLUMN_BYTES = 1 << 10  # at least, in a block, since pandas costs by the column and call
+# A number with its thousands in groups, and a line that may be a number but is no dotted code.
+_GROUPS = re.compile(r"[-+]?[1-9]\d{0,2}([.,'\u2019\xa0\u202f])\d{3}(\1\d{3})*((?!\1)[.,]\d+)?")
+_NO_WORD = re.compile(r"\n(?![\d.]+\.\d+\.\d+\n)([^\nA-Za-z:/]+|[-+.,\d]+[eE][-+]?\d+)(?=\n)")
+# A quoted cell, and a row that may have some.
+_CELL = rb'(?<![^\s,;|])"(?:[^"]|""){0,131072}"(?![^\s,;|])'
+_ROW = re.compile(rb'(?m)^(?![ \t]*(?:#|//))(?:%b|[^"\n]+|")+' % _CELL)
+_COUNTS = re.compile(b"(?m)^" + COUNT.pattern.encode())
+
+Labels = dict[int, str]  # the columns that have a word, each with a message about its first
 
 
-def _is_open(line: str) -> bool:
-    """Whether the line ends within a quoted cell."""
-    return line.count('"') % 2 == 1 and _OPEN_CELL.search(line[-2000:]) is not None
+def _number(field: str, layout: Layout) -> float | None:
+    """The value of `field`, or None if it is a word."""
+    other = "," if layout.decimal == "." else "."
+    groups = _GROUPS.fullmatch(field := "nan" if field in MISSING else plain_spelling(field))
+    if groups and groups[1] != layout.decimal and (layout.grouped or groups[1] != other):
+        field = field.replace(groups[1], "")
+    try:
+        return None if other in field or "_" in field else float(field.replace(",", "."))
+    except ValueError:
+        return None
 
 
-def _join_cells(lines: list[str]) -> int:
-    """Puts each quoted cell that spans lines on its first, and leaves the others empty. Returns
-    how many lines are settled, which is not all if a cell is still open near the end."""
-    for place, line in enumerate(lines):
-        while '"' in line and _is_open(line) and not COMMENT.match(line):
-            rest = lines[place + 1 : place + _MOST_LINES_IN_A_CELL]
-            count = next((n for n, later in enumerate(rest, 1) if _CELL_END.match(later)), 0)
-            if not count and place + _MOST_LINES_IN_A_CELL > len(lines):
-                return place
-            if not count or any('"' in later.replace('""', "") for later in rest[: count - 1]):
-                break
-            line = " ".join(filter(None, (part.rstrip("\n") for part in [line, *rest[:count]])))
-            lines[place : place + count + 1] = [line, *["\n"] * count]
-    return len(lines)
+def _parse_lines(block: bytes, first: int, layout: Layout, labels: Labels) -> list[Any]:
+    """The columns of `block`, which begins at line `first`. New words are noted in `labels`."""
+    rows, width = [], len(layout.names)
+    for number, line in enumerate(block.decode().split("\n"), first):
+        row = split(line, layout.separator)
+        if COMMENT.match(line):
+            values = [f for c, f in enumerate(row) if f not in MISSING and c not in labels]
+            if 0 in labels and len(row) == width and values and all(map(NUMBER.fullmatch, values)):
+                raise ValueError(f"line {number} may be a comment or a row; quote it, or remove it")
+        elif not (EMPTY.match(line) or (layout.counted and COUNT.match(line))):
+            if "\n" in row[-1]:
+                raise ValueError(f"line {number} has a quote that is not closed")
+            if len(row) < layout.least or any(row[width:]):
+                raise ValueError(f"line {number} has {len(row)} values, not {width}")
+            row = (row + [""] * width)[:width]
+            rows.append([f if c in labels else _number(f, layout) for c, f in enumerate(row)])
+            for place in (c for c, value in enumerate(rows[-1]) if value is None):
+                hint = "; if it is a name, give header" if number == layout.first_line else ""
+                if NUMBER.fullmatch(field := row[place][:40]):
+                    hint = "; give decimal, or save the file without number formats"
+                labels[place] = f"line {number} has {field!r} where a number belongs{hint}"
+    return [np.array([r[c] for r in rows], object if c in labels else float) for c in range(width)]
 
 
-def _whole_rows(path: Path) -> Iterator[tuple[int, list[str]]]:
-    """As `batches`, with each row on one line."""
-    first, lines = 1, list[str]()
-    for start, batch in batches(path):
-        for number, line in enumerate(batch, start):
-            if "\0" in line:  # pandas would end a value there
-                raise ValueError(f"line {number} has a null byte; save the file as UTF-8")
-        if settled := _join_cells(lines):
-            yield first, lines[:settled]
-        first, lines = first + settled, lines[settled:] + batch
-    _join_cells(lines)
-    yield first, lines
-
-
-def _fault(line: str, layout: Layout) -> str | None:
-    """Why a line is no row: it is short or long, or has text in a column of numbers."""
-    fields, width = split(line, layout.delimiter), len(layout.numeric)
-    if _is_open(line):
-        return "has a quote that is not closed"
-    if len(fields) < width or any(fields[width:]):
-        return f"has {len(fields)} values, not {width}"
-    foreign = "," if layout.decimal == "." else "."
-    for field, wanted in zip(fields, layout.numeric, strict=False):
-        if wanted and field not in MISSING and (foreign in field or not is_number(field)):
-            remedy = "; save the file without number formats" if is_like_number(field) else ""
-            return f"has {field[:40]!r} where a number belongs{remedy}"
-    return None
-
-
-def _check_rows(numbers: list[int], rows: list[str], layout: Layout) -> None:
-    for number, row in zip(numbers, rows, strict=True):
-        if fault := _fault(row, layout):
-            raise ValueError(f"line {number} {fault}")
-
-
-def _check_comments(first: int, lines: list[str], layout: Layout) -> None:
-    """Where rows begin with a label, "#1" may be one."""
-    for number, line in enumerate(lines, first):
-        mark = line[0] in "#%/" and number >= layout.first_line and COMMENT.match(line)
-        if mark and mark.end(1) == mark.end() and not _fault(_tidied(line, layout), layout):
-            raise ValueError(
-                f"line {number} may be a comment or a row; put a space after its {mark[1]}, "
-                "or quotes around its label"
-            )
-
-
-def _tidied(row: str, layout: Layout) -> str:
-    """With plain numbers, and no spaces around a quoted value."""
-    if _is_open(row):
-        return row
-    fields = split(row, layout.delimiter)
-    for column, wanted in enumerate(layout.numeric[: len(fields)]):
-        if wanted:
-            fields[column] = plain_number(fields[column], layout.grouping)
-    quoted = ('"{}"'.format(field.replace('"', '""')) for field in fields)
-    if layout.delimiter != SPACES:  # so that empty fields at the end can be stripped
-        quoted = ("" if field == '""' else field for field in quoted)
-    return layout.delimiter.join(quoted)
-
-
-def _parse(pandas: Any, numbers: list[int], rows: list[str], layout: Layout) -> list[Any]:
-    """The columns of numbers as one array, and then each column of labels."""
-    _check_rows(numbers[:1], rows[:1], layout)  # pandas takes a long first row's start for an index
-    ends = f"{layout.delimiter} \t\n"
-    columns = range(len(layout.numeric))
-    numeric = [column for column in columns if layout.numeric[column]]
-    # Before 3.1, its default converter loses a number's last digits.
-    old = tuple(map(int, pandas.__version__.split(".")[:2])) < (3, 1)
+def _parse_clean(block: bytes, layout: Layout, labels: Labels) -> list[Any] | None:
+    """The columns of `block`, or None if it has anything but whole rows of plain values."""
+    pandas, places = require("pandas", "tables"), range(len(layout.names))
+    old = tuple(map(int, pandas.__version__.split(".")[:2])) < (3, 1)  # these lose last digits
     try:
         frame = pandas.read_csv(
-            io.BytesIO("\n".join([row.rstrip(ends) for row in rows]).encode()),
-            sep=r"\s+" if layout.delimiter == SPACES else layout.delimiter,
-            header=None,
-            names=columns,
-            decimal=layout.decimal,
-            skipinitialspace=True,
-            dtype={column: np.float64 if layout.numeric[column] else str for column in columns},
-            keep_default_na=False,
-            na_values=dict.fromkeys(numeric, MISSING | {"\t"}),
-            low_memory=False,
+            io.BytesIO(block), sep=layout.separator.replace(" ", r"\s+"), header=None,
+            dtype={place: object if place in labels else float for place in places},
+            na_values={place: MISSING for place in places if place not in labels},
+            keep_default_na=False, decimal=layout.decimal, skipinitialspace=True, low_memory=False,
             **({"float_precision": "round_trip"} if old else {}),
-        )
-        if len(frame) != len(rows):
-            raise ValueError("its quotes do not pair up")
-    except ValueError as error:
-        _check_rows(numbers, rows, layout)
-        if (tidied := [_tidied(row, layout) for row in rows]) != rows:
-            return _parse(pandas, numbers, tidied, layout)
-        reason = " ".join(str(error).split())[:200]
-        raise ValueError(
-            f"lines {numbers[0]} to {numbers[-1]} are not a table of numbers ({reason})"
-        ) from error
-    last = frame[columns[-1]]
-    for row in np.flatnonzero(last.isna() | (last == "")):  # pandas pads short rows
-        if len(split(rows[row], layout.delimiter)) < len(columns):
-            _check_rows([numbers[row]], [rows[row]], layout)
-    labels = (frame[c].fillna("").to_numpy(object) for c in columns if not layout.numeric[c])
-    return [frame[numeric].to_numpy(np.float64), *labels]
+        )  # fmt: skip
+    except ValueError:
+        return None
+    columns, clean = [frame[place].to_numpy() for place in frame], frame.shape[1] == len(places)
+    gaps = (columns[c] == "" if c in labels else np.isnan(columns[c]) for c in reversed(places))
+    if clean and (last := next(gaps)).any():  # pandas pads short rows, so count the fields
+        bare, mark = b"_".join(block.split(b'"')[::2]), layout.separator.encode()
+        found = len(bare.split()) if mark == b" " else bare.count(mark) + len(frame)
+        clean = found == frame.size and not np.all([last, *gaps], axis=0).any()
+    for place in labels if clean else []:  # it also takes comments and open quotes for labels
+        words = "\n".join(["", *columns[place].tolist(), ""])
+        odd = any(mark in words for mark in (" \n", "\t", "\n#", "\n%", "\n//"))
+        clean = clean and words.count("\n") == len(frame) + 1 and not odd
+    return columns if clean else None
 
 
-def _named(layout: Layout, parts: list[list[Any]]) -> Columns:
-    numbers, *labels = (np.concatenate(column) for column in zip(*parts, strict=True))
-    sources = iter(labels), iter(numbers.T)
-    columns = []
-    for name, numeric, spare in zip(layout.names, layout.numeric, layout.spare, strict=True):
-        values = next(sources[numeric])
-        if not (spare and np.isnan(values).all()):
-            columns.append((name, values))
-    columns = columns[layout.indexed :]
-    names = [name or str(number) for number, (name, _) in enumerate(columns)]
-    expect_distinct(names)
-    return {name: values for name, (_, values) in zip(names, columns, strict=True)}
+def _parse_rows(text: bytes, start: int, layout: Layout, labels: Labels) -> list[Any]:
+    """The columns from the byte `start` on. It begins again when it finds one to hold labels."""
+    parts: list[list[Any]] = []
+    end, line = start, layout.first_line
+    while end < len(text):
+        size = max(_BLOCK_BYTES, _COLUMN_BYTES * len(layout.names)) if parts else _FIRST_BYTES
+        block, known = text[end : text.find(b"\n", end + size) + 1 or None], len(labels)
+        clean = parts and _parse_clean(block, layout, labels)  # the first block finds the labels
+        parts.append(clean or _parse_lines(block, line, layout, labels))
+        for place in [*labels][known:]:
+            numbers = any(not np.isnan(part[place]).all() for part in parts[:-1])
+            if numbers and not LABEL_NAME.fullmatch(layout.names[place]):
+                raise ValueError(labels[place])
+        if len(labels) > known:
+            return _parse_rows(text, start, layout, labels)
+        end, line = end + len(block), line + block.count(b"\n")
+        report(end, len(text))
+    return [np.concatenate(column) for column in zip(*parts, strict=True)]
 
 
-def read_text_table(path: Path, is_header: IsHeader | None = None) -> Columns:
-    """Reads a UTF-8 table with commas, semicolons, tabs or spaces between its values.
+def _is_words(values: list[str]) -> bool:
+    """Whether a column has no number, or mostly words, of several kinds, and no fraction."""
+    numbers = [*filter(NUMBER.fullmatch, _NO_WORD.findall("\n".join(["", *values, ""])))]
+    words = {*values} - {*numbers} - MISSING if numbers else set()
+    most = sum(map(words.__contains__, values if words else [])) > len(numbers)
+    return not numbers or (most and len(words) > 1 and not re.search("[.,]", "".join(numbers)))
 
-    Titles, comments and empty rows are skipped. A column without a name gets its number, and
-    labels come back as strings. `is_header` recognises the line of names, if they are known.
-    """
-    pandas = require("pandas", "points" if is_header else "tables")
-    rest = _whole_rows(path)
-    top = next(rest)
-    layout = find_layout(top[1], is_header)
-    parts = []
-    declared = found = last = 0
-    for first, lines in chain([top], rest):
-        skipped = max(layout.first_line - first, 0)
-        numbered = enumerate(lines[skipped:], first + skipped)
-        numbers = [number for number, line in numbered if not IGNORED_LINE.match(line)]
-        if not layout.numeric[0] and len(numbers) < len(lines):
-            _check_comments(first, lines, layout)
-        if layout.counted:
-            counts = {n: int(c[1]) for n in numbers if (c := COUNT_LINE.match(lines[n - first]))}
-            declared += sum(counts.values())
-            numbers = [number for number in numbers if number not in counts]
-        if numbers:
-            rows = [lines[n - first] for n in numbers]
-            rows = [_tidied(r, layout) if layout.grouping or MINUS in r else r for r in rows]
-            parts.append(_parse(pandas, numbers, rows, layout))
-            found, last = found + len(numbers), numbers[-1]
-    if layout.counted and declared != found:
-        raise ValueError(f"the file declares {declared} rows, but holds {found}")
-    for labels in parts[-1][1:2]:
-        if _TOTAL.fullmatch(labels[-1].strip()):
-            raise ValueError(f"line {last} is labelled {labels[-1]!r}; remove it, or rename it")
-    return _named(layout, parts)
+
+def parse_table(text: bytes, *options: Any) -> Columns:
+    """Returns the columns of `text`, which is UTF-8 with line feeds, given `Layout`'s `options`."""
+    if (null := text.find(b"\0") + 1) > 0:  # pandas would end a value there
+        raise ValueError(f"line {len(text[:null].splitlines())} has a null byte; save it as UTF-8")
+    others = bytes({*range(256)} - {*b'"\n'})
+    if b'"' in text and b'"' in text.translate(None, others).replace(b'""', b""):
+        # A row whose quotes span lines moves to its first, and leaves the others empty.
+        text = _ROW.sub(lambda r: re.sub(b"\n+", b" ", r[0]) + b"\n" * r[0].count(b"\n"), text)
+    layout, labels = Layout(text, *options), Labels()
+    start = sum(map(len, islice(io.BytesIO(text), layout.first_line - 1)))
+    columns = _parse_rows(text, start, layout, labels)
+    counts = _COUNTS.findall(text, start) if layout.counted else []
+    if counts and (declared := sum(map(int, counts))) != len(columns[0]):
+        raise ValueError(f"the file declares {declared} rows, but holds {len(columns[0])}")
+    for place, fault in labels.items():
+        if not (LABEL_NAME.fullmatch(layout.names[place]) or _is_words(columns[place].tolist())):
+            raise ValueError(fault)
+    if labels and re.fullmatch("(?i)((grand )?totals?|sum):?", last := columns[min(labels)][-1]):
+        raise ValueError(f"the last row is labelled {last!r}; remove it, or rename it")
+    return named(layout.names[layout.indexed :], columns[layout.indexed :])

@@ -1,227 +1,197 @@
-"""How a text table is laid out, worked out from its first lines."""
+"""How a text table is laid out, from its first rows. What they leave open is an error."""
 
+import csv
+import io
 import re
 from collections import Counter
-from collections.abc import Callable
-from typing import NamedTuple
+from collections.abc import Callable, Iterable
+from itertools import islice, pairwise, takewhile
 
-from plait.io._columns import expect_distinct
-from plait.io._text_fields import (
-    COMMENT,
-    COUNT_LINE,
-    IGNORED_LINE,
-    MISSING,
-    SPACES,
-    Row,
-    find_delimiter,
-    find_marks,
-    is_like_number,
-    is_number,
-    split,
-)
+from plait.io._columns import expect_width
 
-_SAMPLE_LINES = 1000
-_SAMPLE_CHARACTERS = 1 << 20
-_FRACTION = re.compile(r"[-+]?[0-9]*[.,][0-9]+")
-_UNIT = re.compile(
-    r"-?|[(\[].*[)\]]|[kcmµunp]?[msgl]|met(er|re)s?|f(ee)?t|in|deg|%|°C?|units?|a\.u\.", re.I
+COMMENT = re.compile(r"[ \t]*(#(?!N/A|[A-Z/0]+[!?])|//|%)[ \t]*")  # but not Excel's #DIV/0!
+EMPTY = re.compile(r'[\s,;|"]*$')
+COUNT = re.compile(r"[ \t]*([0-9]{1,18})[\s,;]*$")
+MISSING = {"", "NA", "N/A", "n/a", "#N/A", "<NA>", "null", "NULL", "None", "nan", "NaN"}
+LABEL_NAME = re.compile(r"(?i)(.*[ _])?(id|name|label|code|desc|description)|point|sample")
+NUMBER = re.compile(  # in any style: plain, in groups, or as a spreadsheet formats it
+    r"(?i)([-+\u2212(<>$€£]|[$€£] ){0,2}(\d{1,3}([ \xa0\u202f'\u2019.,]\d{3})+([.,]\d+)?|[.,]\d+"
+    r"|\d+(\.\d*|,\d+)?|inf(inity)?|nan(\(\w*\))?|1\.#[A-Z]+0*)(e[-+]?\d+)?([ \xa0]?[-)%€])?"
 )
-_LABEL_NAME = re.compile(r"(.*[ _])?(id|name|label|code|desc|description|point|sample)", re.I)
+_UNIT = re.compile(r"(?i)[(\[].*[)\]]|[kcmµunp]?[msgl]|met(er|re)s?|f(ee)?t|in|deg|%|°C?|a\.u\.")
 
 IsHeader = Callable[[list[str]], bool]
 
 
-class Layout(NamedTuple):
-    delimiter: str
-    decimal: str
-    grouping: str  # the mark between thousands, if any
-    first_line: int
-    names: list[str]  # empty for a column without one
-    numeric: list[bool]
-    spare: list[bool]  # so far with neither a name nor a value, as a spreadsheet's margin
-    counted: bool  # lone integers declare the rows, as in PTS files
-    indexed: bool  # the first column is pandas' index, beside columns without names
+def split(line: str, separator: str) -> list[str]:
+    """Returns the fields of `line`. The last ends in a line feed if its quote is not closed."""
+    line = line.replace("\t", " ").strip(" ") if separator == " " else line
+    fields = next(csv.reader([line + "\n"], delimiter=separator, skipinitialspace=True))
+    expect_width(len(fields))
+    return [field.strip(" \t") for field in fields] or [""]
 
 
 def _filled(fields: list[str]) -> int:
-    """How many there are, without empty ones at the end."""
-    return next((n for n in range(len(fields), 0, -1) if fields[n - 1]), 1)
+    """How many fields there are, without the empty ones at the end."""
+    return next((count for count in range(len(fields), 0, -1) if fields[count - 1]), 0)
 
 
-def _values(rows: list[Row], column: int) -> list[str]:
-    fields = (row.fields[column] for row in rows if len(row.fields) > column)
-    return [field for field in fields if field not in MISSING]
+def _numbers(fields: Iterable[str]) -> int:
+    return sum(NUMBER.fullmatch(field) is not None for field in fields)
 
 
-def _header_fields(text: str, delimiter: str) -> list[str]:
-    """With spaces for a delimiter, a unit as in "x (m)" would count as a column."""
-    if delimiter == SPACES:
-        text = re.sub(r"(?<=\w) (?=[(\[])", "", " ".join(text.split()))
-    return split(text, delimiter)
+def _separator_in(line: str) -> list[str]:
+    """The first mark, if any, that lays bare a number and leaves no two in one field."""
+    cuts = {mark: split(line[:2000], mark) for mark in ";|\t, "}
+    marks = [mark for mark, cut in cuts.items() if len(cut) > 1 and _numbers(cut)]
+    for mark in marks:
+        rest = (f for f in cuts[mark] if not _numbers([f]) or (mark == "," and " " in f))
+        if all(_numbers(re.split(r"[\s,;|]+", field)) < 2 for field in rest):
+            return [mark]
+    return marks[:1]
 
 
-class _Body:
-    """The shape of the data, from the last lines of the sample, to tell it from what is above."""
+class Layout:
+    """The layout of `text`, given the options that `read_columns` describes.
 
-    def __init__(self, rows: list[Row]) -> None:
-        rows = [row for row in rows if any(map(is_like_number, row.fields))][-50:]
-        if not rows:
+    Attributes:
+        names: Each column's name, or an empty string.
+        first_line: The line, from 1, at which the data begins.
+        least: The fewest fields that a row may have. A spreadsheet may add empty ones.
+        grouped: Whether the one of point and comma that is not `decimal` groups thousands.
+        counted: Whether lone integers declare the number of rows, as in PTS files.
+        indexed: Whether the first column is pandas' index, beside columns without names.
+    """
+
+    def __init__(
+        self, text: bytes, header: int | None, separator: str | None, decimal: str | None,
+        is_header: IsHeader | None,
+    ) -> None:  # fmt: skip
+        self._lines: dict[int, str] = {}  # the first ones that are not empty, by their numbers
+        content: dict[int, str] = {}  # those without the comments
+        for number, raw in islice(enumerate(file := io.BytesIO(text), 1), (header or 1) - 1, None):
+            if not EMPTY.match(line := raw.decode().rstrip("\n")):
+                self._lines[number] = line
+                content |= {} if COMMENT.match(line) or number == header else {number: line}
+            if len(content) == 1000 or (file.tell() > 1 << 21 and len(content) >= 8):
+                break
+        if header and header not in self._lines:
+            raise ValueError(f"line {header} is empty, so it cannot be the header")
+        votes = Counter(m for line in [*content.values()][:-51:-1] for m in _separator_in(line))
+        self.separator = separator or max(votes, key=votes.__getitem__, default="\t")
+        self._rows = {number: split(line, self.separator) for number, line in content.items()}
+        self._measure()
+        self._cut_at(self._find_header(is_header) if header is None else header)
+        self.indexed = header is None and not any(self.names) and self._check_top(is_header)
+        self.decimal, self.grouped = (decimal, True) if decimal else self._find_decimal()
+
+    def _measure(self) -> None:
+        """Takes the table's shape from the sample's last rows, which no title is among."""
+        rows = [row for row in reversed(self._rows.values()) if any(map(NUMBER.fullmatch, row))]
+        rows = ([row for row in rows if _filled(row) > 1] or rows)[:50]
+        self._width = max(Counter(map(len, rows)).items(), key=lambda w: w[1], default=[0])[0]
+        rows = [row for row in rows if len(row) == self._width]
+        seen = [[f for f in column if f not in MISSING] for column in zip(*rows, strict=True)]
+        self._numeric = [c for c, some in enumerate(seen) if 0 < len(some) <= 2 * _numbers(some)]
+        if not self._numeric:
             raise ValueError("the file has no rows of numbers")
-        self.width = Counter(len(row.fields) for row in reversed(rows)).most_common(1)[0][0]
-        rows = [row for row in rows if len(row.fields) == self.width]
-        self.filled = max(_filled(row.fields) for row in rows)
-        columns = enumerate(_values(rows, column) for column in range(self.width))
-        self.numeric = [n for n, v in columns if v and 2 * sum(map(is_like_number, v)) >= len(v)]
+        self.least = max(map(_filled, rows))
 
-    def _cells(self, row: Row) -> list[str]:
-        return [row.fields[column] for column in self.numeric if column < len(row.fields)]
+    def _cells(self, row: list[str]) -> list[str]:
+        """The fields of `row` where numbers belong, without the empty ones."""
+        return [row[place] for place in self._numeric if place < len(row) and row[place]]
 
-    def is_data(self, row: Row) -> bool:
-        numbers = sum(map(is_number, self._cells(row)))
-        whole = len(row.fields) >= self.filled and numbers == len(self.numeric) > 0
-        return whole or all(map(is_number, row.fields)) or bool(COUNT_LINE.match(row.text))
+    def _names_in(self, number: int) -> list[str]:
+        """A header may be a comment, have units as in "x (m)", or leave out R's row names."""
+        mark = COMMENT.match(line := self._lines[number])
+        line = line[mark.end() :] if mark and line.count(mark[1]) == 1 else line
+        line = re.sub(r"(?<=\w)\s+(?=[(\[])", "", line) if self.separator == " " else line
+        names = split(line, self.separator)
+        from_r = line[:1] == '"' or (0 not in self._numeric and self.separator in "\t;")
+        return ["", *names] if from_r and 1 < len(names) == self.least - 1 else names
 
-    def may_be_data(self, row: Row) -> bool:
-        """With values that are missing or wrong."""
-        cells = self._cells(row)
-        if len(row.fields) != self.width and _filled(row.fields) != self.filled:
-            return is_number(row.fields[0]) and 2 * sum(map(is_number, cells)) >= len(cells)
-        absent = [cell for cell in cells if cell in MISSING or re.fullmatch("#.*[!?]", cell)]
-        numbers = sum(map(is_like_number, cells))
-        return (numbers > 0 or any(absent)) and 2 * (numbers + len(absent)) >= len(cells)
+    def _may_be_data(self, row: list[str]) -> bool:
+        values = any(cell in MISSING or NUMBER.fullmatch(cell) for cell in self._cells(row))
+        fits = self.separator != " " or len(row) == self._width
+        return _numbers(row[:1]) > 0 or (values and fits)
 
-    def may_be_names(self, row: Row) -> bool:
-        return _filled(row.fields) >= max(self.filled - 1, min(self.filled, 2))
+    def _is_units(self, row: list[str]) -> bool:
+        units = [bool(_UNIT.fullmatch(cell)) for cell in self._cells(row) if cell != "-"]
+        return 2 * sum(units) > len(units) and not _numbers(row)
 
+    def _find_header(self, is_header: IsHeader | None) -> int:
+        """The line of names, or 0. It lies above the first row that has all of its numbers."""
+        rows, lines = self._rows, self._lines
+        start = max(rows, key=lambda n: _numbers(self._cells(rows[n])) * self._may_be_data(rows[n]))
+        above = {n: self._names_in(n) for n in reversed(lines) if n < start}
+        if known := [n for n in above if is_header and is_header(above[n])]:
+            return max(known, key=rows.__contains__)
+        exact = self.separator == " " or is_header  # then words of another width are a title
+        wide = [n for n in above if len(above[n]) == self._width or (n in rows and not exact)]
+        wide = [n for n in wide if _filled(above[n]) >= min(self.least, 2)]
+        words = [n for n in wide if self._cells(above[n]) and not self._may_be_data(above[n])]
+        if not (named := [n for n in words if n in rows]):  # then the last comment may hold them
+            return next((n for n in islice(above, 1) if n in words and not is_header), 0)
+        header = named[1] if named[1:] and self._is_units(above[named[0]]) else named[0]
+        # A line above is a title if it is narrower, has a sentence's commas, or stands apart.
+        apart = header - 1 not in lines and header + 1 in lines
+        for line in (n for n in wide if n < header and n in rows and not apart):
+            prose = lines[line].count(", ") > lines[start].count(", ")
+            if _filled(above[header]) <= _filled(above[line]) <= self._width and not prose:
+                raise ValueError(f"lines {line} and {header} may both hold the names; give header")
+        return header
 
-def _is_units(row: Row) -> bool:
-    units = sum(_UNIT.fullmatch(field[:40]) is not None for field in row.fields)
-    return 2 * units > len(row.fields) and not any(map(is_like_number, row.fields))
+    def _cut_at(self, header: int) -> None:
+        """Takes the names from that line, and passes over the units below it or the titles."""
+        names, width = self._names_in(header) if header else [""] * self._width, self._width
+        if len(names) < self.least or _filled(names) > width:
+            fault = f"the header names {len(names)} columns, but the rows have {width}"
+            raise ValueError(f"line {header}: {fault}; check them, or give header or separator")
+        self.names, self.least = (names + [""] * width)[:width], max(self.least, _filled(names))
+        rows, below = self._rows, [number for number in self._rows if number > header]
+        titles = takewhile(lambda n: not self._may_be_data(rows[n]), [] if header else below)
+        skipped = [n for n in titles if _filled(rows[n]) != self.least]
+        skipped += [n for n in below[:1] if header and self._is_units(rows[n])]
+        self.first_line = max([header, *skipped]) + 1
+        self._rows = {n: rows[n] for n in below if n >= self.first_line}
+        self.counted = self.least > 1 and bool(COUNT.match(self._lines[min(self._rows)]))
 
-
-def _find_header(
-    rows: list[Row], body: _Body, delimiter: str, is_header: IsHeader
-) -> tuple[Row | None, int]:
-    """The line of names, or else the last title, and how many rows are not data."""
-    header, start, named = None, 0, False
-    for place, row in enumerate(rows):
-        names = row._replace(fields=_header_fields(row.text, delimiter))
-        if is_header(names.fields):
-            return names, place + 1 + any(map(_is_units, rows[place + 1 : place + 2]))
-        if body.is_data(row) or (named and body.may_be_data(row)):
-            break
-        if body.may_be_data(row):
-            continue  # it was a title, if names follow
-        if named and place == start and _is_units(row):
-            start += 1
-        elif body.may_be_names(names):
-            header, start, named = names, place + 1, True
-        elif place == start and not named:
-            header, start = names, place + 1
-        elif place == start and not re.search("[0-9]", row.text):
-            start += 1  # a subtitle
-    return header, start
-
-
-def _fit_names(header: Row | None, width: int, labelled: bool, required: bool) -> list[str]:
-    names = header.fields if header else []
-    names = names[: max(width, _filled(names))]
-    if (
-        header
-        and len(names) == width - 1
-        and (header.text.startswith('"') or (labelled and required))
-    ):
-        names = ["", *names]  # R gives its row names no heading
-    if len(names) == width:
-        expect_distinct([name for name in names if name])
-        return names
-    if header and required:
-        raise ValueError(
-            f"line {header.number}: the header names {len(names)} columns, "
-            f"but the rows have {width}"
-        )
-    return [""] * width  # a title
-
-
-def _is_numeric(name: str, values: list[str]) -> bool:
-    """A column is a label only if it is mostly words and has no fraction, or is named as one."""
-    numbers = sum(map(is_like_number, values))
-    if numbers < len(values) and _LABEL_NAME.fullmatch(name[-40:]):
+    def _check_top(self, is_header: IsHeader | None) -> bool:
+        """Refuses a first row whose numbers may be names. Skips pandas' header, and says so."""
+        (line, top), *rest = self._rows.items()
+        counting, cells = [str(place) for place in range(len(top))], self._cells(top)
+        if rest and top == ["", *counting[:-1]]:
+            self.first_line = line + 1
+            return True
+        # Numbers that serve as names, such as wavelengths or years, are whole and ascend.
+        steps = {int(b) - int(a) for a, b in pairwise(cells if "".join(cells).isdecimal() else [])}
+        whole = [cell.lstrip("-").isdecimal() for _, row in rest for cell in self._cells(row)]
+        unlike = min(steps, default=0) > 0 and 2 * sum(whole) < len(whole)
+        regular = top == counting or (len(steps) == 1 and len(cells) > 2 and not is_header)
+        labelled = 0 not in self._numeric and any(row[0] for _, row in rest) and not is_header
+        heading = not top[0] or LABEL_NAME.fullmatch(top[0]) or steps == {1}
+        if (unlike and (regular or labelled)) or (labelled and heading):
+            raise ValueError(f"line {line} may be a header or a row; give header")
         return False
-    return 2 * numbers >= len(values) or any(map(_FRACTION.fullmatch, values))
 
-
-def _sample(lines: list[str]) -> tuple[list[tuple[int, str]], list[tuple[int, str]]]:
-    """The first lines that have values, and the comments among them, with their numbers."""
-    kept: list[tuple[int, str]] = []
-    comments = []
-    size = 0
-    for number, line in enumerate(lines, 1):
-        if comment := COMMENT.match(line):
-            comments.append((number, line[comment.end() :]))
-        elif not IGNORED_LINE.match(line):
-            kept.append((number, line))
-            size += len(line)
-        if len(kept) == _SAMPLE_LINES or (size > _SAMPLE_CHARACTERS and len(kept) >= 8):
-            break
-    return kept, comments[-_SAMPLE_LINES:]
-
-
-def find_layout(lines: list[str], known_header: IsHeader | None) -> Layout:
-    """`known_header` recognises the line of names, above which everything is a title. Without it,
-    the names are the last line above the data that could be, or else the last comment."""
-    is_header = known_header or (lambda _: False)
-    kept, comments = _sample(lines)
-    delimiter = find_delimiter([line for _, line in kept])
-    rows = [Row(number, line, split(line, delimiter)) for number, line in kept]
-    uncounted = [row for row in rows if not COUNT_LINE.match(row.text)]
-    wide = any(len(row.fields) > 1 and any(map(is_like_number, row.fields)) for row in uncounted)
-    body = _Body(uncounted if wide else rows)
-    header, start = _find_header(rows, body, delimiter, is_header)
-    if start == len(rows):
-        raise ValueError("the file has no rows of numbers")
-    required = header is not None and (
-        is_header(header.fields)
-        or (not known_header and delimiter != SPACES and _filled(header.fields) > 1)
-    )
-    first_line = rows[start - 1].number + 1 if start else 1
-    counted = wide and COUNT_LINE.match(rows[start].text) is not None
-    for number, text in comments:
-        if number < rows[start].number and not (header and is_header(header.fields)):
-            comment = Row(number, text, _header_fields(text, delimiter))
-            named = is_header(comment.fields)
-            if named or not (known_header or start or any(map(is_number, comment.fields))):
-                header, required = comment, named
-    rows = [row for row in rows[start:] if not (counted and COUNT_LINE.match(row.text))]
-    if not rows:
-        raise ValueError("the file has no rows of numbers")
-
-    indexed = False
-    if not required and len(rows) > 1 and delimiter != SPACES:
-        indexed = _skips_pandas_header(rows)
-        first_line, rows = (rows[0].number + 1, rows[1:]) if indexed else (first_line, rows)
-    width = max(_filled(row.fields) for row in rows)
-    if header and required:
-        width = max(width, _filled(header.fields))
-    width = min(width, max(len(rows[0].fields), body.width))
-    labelled = not _is_numeric("", _values(rows, 0))
-    names = _fit_names(header, width, labelled, required)
-    numeric = [_is_numeric(name, _values(rows, column)) for column, name in enumerate(names)]
-    marks = find_marks(rows, numeric, delimiter)
-    spare = [
-        not name and not any("".join(row.fields[column : column + 1]) for row in rows)
-        for column, name in enumerate(names)
-    ]
-    return Layout(delimiter, *marks, first_line, names, numeric, spare, counted, indexed)
-
-
-def _skips_pandas_header(rows: list[Row]) -> bool:
-    """pandas heads unnamed columns 0, 1, 2, ..., after an empty cell if it writes an index."""
-    first = rows[0].fields
-    counting = [str(column) for column in range(len(first))]
-    if first == counting and len(first) > 1 and all("." in row.text for row in rows[1:]):
-        raise ValueError(
-            f"line {rows[0].number}: {', '.join(first[:4])} may be a header or a row; "
-            "remove it, or put a line of names above it"
-        )
-    return first == ["", *counting[:-1]]
+    def _find_decimal(self) -> tuple[str, bool]:
+        """The decimal mark, and whether a value such as 1,234.5 shows that the other one groups."""
+        rows, shown, doubtful, grouping = self._rows.items(), {}, [], set()
+        cells = [(n, c, r[c]) for n, r in rows for c in self._numeric if _numbers(r[c : c + 1])]
+        for line, place, field in cells:
+            marks = re.sub("[^.,]", "", field.replace(".#", ""))
+            if re.fullmatch(r"\D?[1-9]\d{0,2}(,\d{3}|(\.\d{3})+)", field):
+                doubtful.append((line, place, field, marks))
+            elif marks:
+                shown["." if marks.endswith(",,") else marks[-1]] = f"line {line} has {field!r}"
+            grouping.update(marks[:-1])
+        if len(shown) == 2:
+            raise ValueError(f"the decimal marks differ: {shown[',']}, but {shown['.']}")
+        commas = self.separator == ";" and any(marks == "," for *_, marks in doubtful)
+        decimal = next(iter(shown), "," if commas else ".")
+        # A writer that gives 975 without decimals would not give 1.200 with them.
+        whole = {place for _, place, field in cells if field.isdigit() and field != "0"}
+        for line, place, field, marks in [] if shown else doubtful:
+            if marks != decimal or (place in whole and field.endswith("0")):
+                raise ValueError(f"line {line}: {field} may be decimals or thousands; give decimal")
+        return decimal, bool(grouping - {decimal})
