@@ -9,6 +9,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+import numpy as np
+
 from plait._extras import require
 from plait._progress import report
 
@@ -89,9 +91,18 @@ def as_utf8(content: bytes) -> bytes:
 
 def unix_lines(text: bytes) -> bytes:
     """Returns `text` with a line feed for each line end of Windows or of the classic Mac OS."""
-    return text.replace(b"\r\n", b"\n").replace(b"\r", b"\n") if b"\r" in text else text
+    if b"\r" not in text:
+        return text
+    codes = np.frombuffer(text, np.uint8)
+    pieces = (codes[first : first + (1 << 16) + 1] for first in range(0, len(codes), 1 << 16))
+    if not any(((p[:-1] == ord("\r")) & (p[1:] != ord("\n"))).any() for p in pieces):
+        return text.replace(b"\r", b"")  # several times as fast as a search for two bytes
+    return text.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
 
 
 def read_text(path: Path) -> bytes:
     """Returns the text of the file `path`: decompressed, in UTF-8, and with line feeds."""
-    return unix_lines(as_utf8(unpacked(path)))
+    text = unix_lines(as_utf8(unpacked(path)))
+    if null := text.find(b"\0") + 1:  # a parser in C would end a value there
+        raise ValueError(f"line {len(text[:null].splitlines())} has a null byte; save it as UTF-8")
+    return text

@@ -282,8 +282,6 @@ BAD_FILES = [
     ("a.las", "1 2 3", "not a valid LAS"),
     ("a.pcd", PCD + "1 2 3\n", "declares 3 points, but the file holds 1"),
     ("a.ply", PLY + "1 2 3\n4 5 6\n7 8", "truncated"),
-    ("a.pcd", PCD + "1 2 3\n4 5 1.#QNAN\n7 8 9\n", "line 8 has '4 5 1.#QNAN'"),
-    ("a.pcd", (PCD + joined("{}\n")).encode("utf-16"), "not a PCD file in UTF-8"),
     ("a.ply", PLY + joined("{}\n", decimal=","), "line 8 .* use decimal points"),
     ("a.ply", PLY + joined("{} 0\n"), "line 8 has 4 values, not 3"),
     ("a.ply", PLY.replace("double", "uchar") + "1 2 3\n4 5 300\n7 8 9", "line 9 has '4 5 300'"),

@@ -16,7 +16,6 @@ def save(tmp_path, monkeypatch, request):
     if request.param:
         monkeypatch.setattr(_text, "_FIRST_BYTES", 50 * (request.param > 1))
         monkeypatch.setattr(_text, "_BLOCK_BYTES", request.param)
-        monkeypatch.setattr(_text, "_COLUMN_BYTES", 1)
 
     def save(text):
         (tmp_path / "a.csv").write_bytes(text if isinstance(text, bytes) else text.encode())
@@ -190,7 +189,7 @@ def test_labels_that_begin_far_down(tmp_path):
 
 def test_point_numbers_are_not_taken_for_x(save):
     rows = "".join(f"{n},10.5,20.5,3.5\n" for n in (1, 2, 3))
-    with pytest.raises(ValueError, match="counts the rows"):
+    with pytest.raises(ValueError, match="points. numbers"):
         read_points(save(rows))
     assert read_points(save("id,x,y,z\n" + rows)).points[0].tolist() == [10.5, 20.5, 3.5]
 

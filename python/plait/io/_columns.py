@@ -56,6 +56,11 @@ def flattened(columns: Columns) -> Columns:
 
 def stacked(columns: list[NDArray[Any]]) -> NDArray[Any]:
     """Returns `columns` as [N, C], filled in blocks of rows so that a file is read once."""
+    whole = columns[0].base
+    if isinstance(whole, np.ndarray) and whole.flags.owndata and whole.shape[1:] == (len(columns),):
+        views = (view.__array_interface__ for view in whole.T)
+        if whole.flags.c_contiguous and [*views] == [c.__array_interface__ for c in columns]:
+            return native(whole)  # a reader has laid them out so already
     rows = np.empty((len(columns[0]), len(columns)), np.result_type(*{c.dtype for c in columns}))
     for block in pieces(len(rows), max((1 << 18) // len(columns), 1024)):
         for place, column in enumerate(columns):

@@ -2,11 +2,13 @@
 
 import io
 import re
-from itertools import islice
+from concurrent.futures import ThreadPoolExecutor
+from itertools import accumulate, islice, pairwise
 from typing import Any
 
 import numpy as np
 
+from plait import _core
 from plait._extras import require
 from plait._progress import report
 from plait.io._columns import Columns, named
@@ -14,7 +16,6 @@ from plait.io._lines import plain_spelling
 from plait.io._text_layout import COMMENT, COUNT, EMPTY, LABEL_NAME, MISSING, NUMBER, Layout, split
 
 _FIRST_BYTES, _BLOCK_BYTES = 1 << 14, 1 << 21
-_COLUMN_BYTES = 1 << 10  # at least, in a block, since pandas costs by the column and call
 # A number with its thousands in groups, and a line that may be a number but is no dotted code.
 _GROUPS = re.compile(r"[-+]?[1-9]\d{0,2}([.,'\u2019\xa0\u202f])\d{3}(\1\d{3})*((?!\1)[.,]\d+)?")
 _NO_WORD = re.compile(r"\n(?![\d.]+\.\d+\.\d+\n)([^\nA-Za-z:/]+|[-+.,\d]+[eE][-+]?\d+)(?=\n)")
@@ -22,7 +23,6 @@ _NO_WORD = re.compile(r"\n(?![\d.]+\.\d+\.\d+\n)([^\nA-Za-z:/]+|[-+.,\d]+[eE][-+
 _CELL = rb'(?<![^\s,;|])"(?:[^"]|""){0,131072}"(?![^\s,;|])'
 _ROW = re.compile(rb'(?m)^(?![ \t]*(?:#|//))(?:%b|[^"\n]+|")+' % _CELL)
 _COUNTS = re.compile(b"(?m)^" + COUNT.pattern.encode())
-
 Labels = dict[int, str]  # the columns that have a word, each with a message about its first
 
 
@@ -55,10 +55,10 @@ def _parse_lines(block: bytes, first: int, layout: Layout, labels: Labels) -> li
             row = (row + [""] * width)[:width]
             rows.append([f if c in labels else _number(f, layout) for c, f in enumerate(row)])
             for place in (c for c, value in enumerate(rows[-1]) if value is None):
-                hint = "; if it is a name, give header" if number == layout.first_line else ""
+                hint = "put NA for no value" if any(layout.names) else "if a name, give header"
                 if NUMBER.fullmatch(field := row[place][:40]):
-                    hint = "; give decimal, or save the file without number formats"
-                labels[place] = f"line {number} has {field!r} where a number belongs{hint}"
+                    hint = "give decimal, or save the file without number formats"
+                labels[place] = f"line {number} has {field!r} where a number belongs; {hint}"
     return [np.array([r[c] for r in rows], object if c in labels else float) for c in range(width)]
 
 
@@ -71,7 +71,8 @@ def _parse_clean(block: bytes, layout: Layout, labels: Labels) -> list[Any] | No
             io.BytesIO(block), sep=layout.separator.replace(" ", r"\s+"), header=None,
             dtype={place: object if place in labels else float for place in places},
             na_values={place: MISSING for place in places if place not in labels},
-            keep_default_na=False, decimal=layout.decimal, skipinitialspace=True, low_memory=False,
+            keep_default_na=False, decimal=layout.decimal, low_memory=False,
+            skipinitialspace=f"{layout.separator} ".encode() in block[:2000],  # which is slower
             **({"float_precision": "round_trip"} if old else {}),
         )  # fmt: skip
     except ValueError:
@@ -83,54 +84,69 @@ def _parse_clean(block: bytes, layout: Layout, labels: Labels) -> list[Any] | No
         found = len(bare.split()) if mark == b" " else bare.count(mark) + len(frame)
         clean = found == frame.size and not np.all([last, *gaps], axis=0).any()
     for place in labels if clean else []:  # it also takes comments and open quotes for labels
-        words = "\n".join(["", *columns[place].tolist(), ""])
-        odd = any(mark in words for mark in (" \n", "\t", "\n#", "\n%", "\n//"))
-        clean = clean and words.count("\n") == len(frame) + 1 and not odd
+        words = "\n".join(["", *(distinct := set(columns[place].tolist())), ""])
+        odd = any(mark in words for mark in (" \n", "\n ", "\t", "\n#", "\n%", "\n//"))
+        clean = clean and words.count("\n") == len(distinct) + 1 and not odd
     return columns if clean else None
 
 
-def _parse_rows(text: bytes, start: int, layout: Layout, labels: Labels) -> list[Any]:
-    """The columns from the byte `start` on. It begins again when it finds one to hold labels."""
-    parts: list[list[Any]] = []
-    end, line = start, layout.first_line
-    while end < len(text):
-        size = max(_BLOCK_BYTES, _COLUMN_BYTES * len(layout.names)) if parts else _FIRST_BYTES
-        block, known = text[end : text.find(b"\n", end + size) + 1 or None], len(labels)
-        clean = parts and _parse_clean(block, layout, labels)  # the first block finds the labels
-        parts.append(clean or _parse_lines(block, line, layout, labels))
-        for place in [*labels][known:]:
-            numbers = any(not np.isnan(part[place]).all() for part in parts[:-1])
-            if numbers and not LABEL_NAME.fullmatch(layout.names[place]):
-                raise ValueError(labels[place])
-        if len(labels) > known:
-            return _parse_rows(text, start, layout, labels)
-        end, line = end + len(block), line + block.count(b"\n")
-        report(end, len(text))
-    return [np.concatenate(column) for column in zip(*parts, strict=True)]
+def _parse_rows(text: bytes, cuts: list[int], layout: Layout, labels: Labels) -> list[Any]:
+    """All columns. Threads parse the blocks between `cuts`, and put the numbers in one array."""
+    head = _parse_lines(text[cuts[0] : cuts[1]], layout.first_line, layout, labels)
+    numeric = [place for place in range(len(head)) if place not in labels]
+    blocks = (np.frombuffer(text, np.uint8)[start : end - 1] for start, end in pairwise(cuts))
+    tops = [0, *accumulate(int(np.count_nonzero(block == ord("\n"))) + 1 for block in blocks)]
+    numbers, parts = np.empty((tops[-1], len(numeric))), []
+
+    def parse(start: int, end: int, top: int) -> tuple[Labels, list[Any]]:
+        block, found, line = text[start:end], dict(labels), layout.first_line + top
+        columns = _parse_clean(block, layout, labels) or _parse_lines(block, line, layout, found)
+        rows = numbers[top : top + len(columns[0])]
+        rows.T[:] = [columns[place] for place in numeric] if numeric and found == labels else 0
+        return found, [rows, *(columns[place] for place in labels)]
+
+    pool = ThreadPoolExecutor(_core.threads())
+    try:
+        for end, (found, part) in zip(cuts[1:], pool.map(parse, cuts, cuts[1:], tops), strict=True):
+            if found != labels:
+                break
+            parts.append(part)
+            report(end, len(text))
+    finally:
+        pool.shutdown(cancel_futures=True)
+    for place in (place for place in found if place not in labels):
+        if not (np.isnan(head[place]).all() or LABEL_NAME.fullmatch(layout.names[place])):
+            raise ValueError(found[place])
+        labels[place] = found[place]  # it was empty so far, or is named as a label: begin again
+    if len(numeric) + len(labels) > len(head):
+        return _parse_rows(text, cuts, layout, labels)
+    rows, *words = zip(*parts, strict=True)
+    numbers = numbers if sum(map(len, rows)) == len(numbers) else np.concatenate(rows)
+    columns = [*numbers.T, *map(np.concatenate, words)]
+    return [columns[place] for place in np.argsort([*numeric, *labels])]
 
 
 def _is_words(values: list[str]) -> bool:
-    """Whether a column has no number, or mostly words, of several kinds, and no fraction."""
-    numbers = [*filter(NUMBER.fullmatch, _NO_WORD.findall("\n".join(["", *values, ""])))]
-    words = {*values} - {*numbers} - MISSING if numbers else set()
-    most = sum(map(words.__contains__, values if words else [])) > len(numbers)
-    return not numbers or (most and len(words) > 1 and not re.search("[.,]", "".join(numbers)))
+    """Whether a column has no number, or only a few whole ones among various words."""
+    words = set(values) - MISSING
+    numbers = {*filter(NUMBER.fullmatch, _NO_WORD.findall("\n".join(["", *words, ""])))}
+    most = numbers and sum(f in words for f in values) > 2 * sum(f in numbers for f in values)
+    return len(words - numbers) > 1 and all(map(str.isdigit, numbers)) if most else not numbers
 
 
 def parse_table(text: bytes, *options: Any) -> Columns:
-    """Returns the columns of `text`, which is UTF-8 with line feeds, given `Layout`'s `options`."""
-    if (null := text.find(b"\0") + 1) > 0:  # pandas would end a value there
-        raise ValueError(f"line {len(text[:null].splitlines())} has a null byte; save it as UTF-8")
+    """Returns the columns of `text`, as `read_text` gives it, under `Layout`'s `options`."""
     others = bytes({*range(256)} - {*b'"\n'})
     if b'"' in text and b'"' in text.translate(None, others).replace(b'""', b""):
         # A row whose quotes span lines moves to its first, and leaves the others empty.
         text = _ROW.sub(lambda r: re.sub(b"\n+", b" ", r[0]) + b"\n" * r[0].count(b"\n"), text)
     layout, labels = Layout(text, *options), Labels()
     start = sum(map(len, islice(io.BytesIO(text), layout.first_line - 1)))
-    columns = _parse_rows(text, start, layout, labels)
-    counts = _COUNTS.findall(text, start) if layout.counted else []
-    if counts and (declared := sum(map(int, counts))) != len(columns[0]):
-        raise ValueError(f"the file declares {declared} rows, but holds {len(columns[0])}")
+    size = _BLOCK_BYTES * (1 + len(layout.names) // 500)  # pandas costs by the column and call
+    ends = {text.find(b"\n", at) + 1 for at in range(start + _FIRST_BYTES, len(text), size)} - {0}
+    columns = _parse_rows(text, sorted({start, *ends, len(text)}), layout, labels)
+    if layout.counted and (count := sum(map(int, _COUNTS.findall(text, start)))) != len(columns[0]):
+        raise ValueError(f"the file declares {count} rows, but holds {len(columns[0])}")
     for place, fault in labels.items():
         if not (LABEL_NAME.fullmatch(layout.names[place]) or _is_words(columns[place].tolist())):
             raise ValueError(fault)

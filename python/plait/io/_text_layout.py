@@ -54,13 +54,9 @@ def _separator_in(line: str) -> list[str]:
 class Layout:
     """The layout of `text`, given the options that `read_columns` describes.
 
-    Attributes:
-        names: Each column's name, or an empty string.
-        first_line: The line, from 1, at which the data begins.
-        least: The fewest fields that a row may have. A spreadsheet may add empty ones.
-        grouped: Whether the one of point and comma that is not `decimal` groups thousands.
-        counted: Whether lone integers declare the number of rows, as in PTS files.
-        indexed: Whether the first column is pandas' index, beside columns without names.
+    The columns' `names` may be empty. From `first_line` on, a row has at `least` so many fields.
+    If `grouped`, the mark that is not `decimal` groups thousands. If `counted`, lone integers
+    declare the rows, as in PTS files. If `indexed`, the first column is pandas' unnamed index.
     """
 
     def __init__(
@@ -106,7 +102,7 @@ class Layout:
         mark = COMMENT.match(line := self._lines[number])
         line = line[mark.end() :] if mark and line.count(mark[1]) == 1 else line
         line = re.sub(r"(?<=\w)\s+(?=[(\[])", "", line) if self.separator == " " else line
-        names = split(line, self.separator)
+        names = [name.strip() for name in split(line, self.separator)]
         from_r = line[:1] == '"' or (0 not in self._numeric and self.separator in "\t;")
         return ["", *names] if from_r and 1 < len(names) == self.least - 1 else names
 
@@ -164,13 +160,15 @@ class Layout:
             self.first_line = line + 1
             return True
         # Numbers that serve as names, such as wavelengths or years, are whole and ascend.
-        steps = {int(b) - int(a) for a, b in pairwise(cells if "".join(cells).isdecimal() else [])}
+        steps = {
+            float(b) - float(a) for a, b in pairwise(cells if "".join(cells).isdecimal() else [])
+        }
         whole = [cell.lstrip("-").isdecimal() for _, row in rest for cell in self._cells(row)]
         unlike = min(steps, default=0) > 0 and 2 * sum(whole) < len(whole)
         regular = top == counting or (len(steps) == 1 and len(cells) > 2 and not is_header)
         labelled = 0 not in self._numeric and any(row[0] for _, row in rest) and not is_header
-        heading = not top[0] or LABEL_NAME.fullmatch(top[0]) or steps == {1}
-        if (unlike and (regular or labelled)) or (labelled and heading):
+        heading = unlike or steps == {1} or not top[0] or LABEL_NAME.fullmatch(top[0])
+        if (unlike and regular) or (labelled and heading):
             raise ValueError(f"line {line} may be a header or a row; give header")
         return False
 
