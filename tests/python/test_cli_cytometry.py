@@ -161,7 +161,7 @@ def test_the_choices_are_printed(run):
 
 def test_a_text_table_loses_only_time_and_is_not_transformed(run):
     Path("t.csv").write_text("TIME;Width;FSC;Time2\n0;1,5;0;0\n100;50,5;0;0\n9000;4,5;4;0\n")
-    printed = run("knn t.csv -k 1 --exclude-self")
+    printed = run("knn t.csv -k 1 --exclude-self --separator ; --decimal , --header 1")
     assert "dimensions: 3 (Width, FSC, Time2)\ndevice" in printed
     assert np.load("n.npz")["distances"][0].tolist() == [25]
 

@@ -94,6 +94,14 @@ def test_an_empty_column_is_no_channel(capsys):
     assert np.load("n.npz")["distances"].tolist() == [[25], [25], [np.inf]]
 
 
+def test_text_options_reach_only_the_text_files():
+    np.save("r.npy", [[0.0, 0], [1.234, 2]])
+    Path("q.csv").write_text("400;410\n1,234;5\n")
+    assert run("knn r.npy --queries q.csv --header 1 --decimal , -k 1 -o n.npz") == 0
+    assert np.load("n.npz")["distances"].tolist() == [[9]]
+    assert run("knn r.npy --header 1 -o n.npz") == 1
+
+
 def test_float64_is_not_rounded(device):
     """Two clusters lie far from the origin and from each other, so no shift would help float32."""
     points = np.random.default_rng(0).random((100, 2)) * 0.4 + 5_400_000

@@ -1,6 +1,7 @@
 """The functions that compress a channel's values before distances are taken."""
 
 import math
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -29,9 +30,10 @@ class Transform(NamedTuple):
         name, _, cofactor = text.partition(" ")
         if name != "arcsinh":
             raise ValueError(f"this Plait does not know the transform {name[:40]!r}")
-        if not 0 < float(cofactor) < math.inf:
-            raise ValueError(f"a cofactor must be a positive number, got {cofactor[:40]}")
-        return cls(float(cofactor))
+        with suppress(ValueError):
+            if 0 < float(cofactor) < math.inf:
+                return cls(float(cofactor))
+        raise ValueError(f"a cofactor must be a positive number, got {cofactor[:40]!r}")
 
     def formula(self, name: str) -> str:
         """Returns what the transform makes of the channel `name`, for a plot's legend."""
