@@ -102,6 +102,12 @@ def test_text_options_reach_only_the_text_files():
     assert run("knn r.npy --header 1 -o n.npz") == 1
 
 
+def test_knn_takes_a_clouds_axes():
+    Path("r.xyz").write_text("1 0.5 0.5 0.5\n2 3.5 4.5 0.5\n")
+    assert run("knn r.xyz --axes 1,2,3 --exclude-self -k 1 -o n.npz") == 0
+    assert np.load("n.npz")["distances"].tolist() == [[25], [25]]
+
+
 def test_float64_is_not_rounded(device):
     """Two clusters lie far from the origin and from each other, so no shift would help float32."""
     points = np.random.default_rng(0).random((100, 2)) * 0.4 + 5_400_000

@@ -20,6 +20,7 @@ from plait.sparse._io.entries import entries_of
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     """Adds the command's options to `parser`."""
+    parser.epilog = "The file may also be an FCS or LMD file."
     add_input_arguments(parser)
     add_dataset_argument(parser)
     parser.add_argument("--plot", type=Path, help="draw a sparse tensor's pattern")

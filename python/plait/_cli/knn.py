@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 import plait
-from plait._cli import common, text_options
+from plait._cli import common
 from plait._cli.channels import one_line
 from plait._cli.preparation import TableReader, add_table_arguments
 from plait._cli.steps import Steps
@@ -36,6 +36,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     add_table_arguments(parser)
     common.add_columns_argument(parser)
+    common.add_axes_argument(parser)
     common.add_device_argument(parser)
     parser.add_argument(
         "-o", "--output", type=common.file_of(".npz"), required=True, help="the .npz to write"
@@ -57,12 +58,14 @@ def read(
     """
     arguments = reader.arguments
     suffix = kind_of(path)
-    if suffix in CLOUD_SUFFIXES and suffix not in TABLE_SUFFIXES:
+    if arguments.axes or (suffix in CLOUD_SUFFIXES and suffix not in TABLE_SUFFIXES):
         for option in ("channels", "exclude", "arcsinh", "compensate", "dataset"):
             if getattr(arguments, option) not in (None, False, Transform()):
-                raise ValueError(f"--{option} needs a table, got {path}")
+                raise ValueError(f"--{option} needs a table, but {path} is read as points")
         columns = arguments.columns if suffix == ".bin" else None
-        cloud = plait.io.read_points(path, columns=columns, **text_options.chosen(arguments))
+        cloud = plait.io.read_points(
+            path, columns=columns, axes=arguments.axes, fields=False, **reader.text_options(path)
+        )
         return cloud.points, ["x", "y", "z"]
     table = reader.read(path)
     named = like and not table.unnamed and not arguments.channels

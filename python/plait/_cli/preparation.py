@@ -2,6 +2,7 @@
 
 import argparse
 from collections import Counter
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -14,6 +15,8 @@ from plait._cli.transforms import Transform
 from plait._files import kind_of, naming
 from plait.io._spillover import undo_spillover
 from plait.io._table import is_fcs_file
+
+_WITH_LINES = (".csv", ".tsv", ".txt", ".xlsx", ".xyz", ".xyzn", ".xyzrgb", ".asc", ".pts")
 
 
 def _arcsinh(text: str) -> Transform:
@@ -82,7 +85,7 @@ def _has_data_sets(path: Path) -> bool:
 
 
 def _has_lines(path: Path) -> bool:
-    return not is_fcs_file(path) and kind_of(path) in (".csv", ".tsv", ".txt", ".xlsx")
+    return not is_fcs_file(path) and kind_of(path) in _WITH_LINES
 
 
 def _source(table: Channels) -> str:
@@ -122,25 +125,21 @@ class TableReader:
         assert self._preparation
         return self._preparation
 
-    def _options(self, path: Path) -> dict[str, Any]:
-        """The options of `read_table` for one file.
+    def _given(
+        self, path: Path, options: dict[str, Any], takes: Callable[[Path], bool]
+    ) -> dict[str, Any]:
+        """The options, for a file that takes them. If none does, each gets them, and refuses."""
+        return options if takes(path) or not any(map(takes, self._paths)) else {}
 
-        An option goes to the files of the kinds that take it. If there are none, it goes to all,
-        and is refused there.
-        """
-        options: dict[str, Any] = {}
-        for given, takes in (
-            ({"dataset": self.arguments.dataset}, _has_data_sets),
-            (text_options.chosen(self.arguments), _has_lines),
-        ):
-            if takes(path) or not any(map(takes, self._paths)):
-                options |= given
-        return options
+    def text_options(self, path: Path) -> dict[str, Any]:
+        """Returns those of --header, --separator and --decimal that are meant for `path`."""
+        return self._given(path, text_options.chosen(self.arguments), _has_lines)
 
     def read(self, path: Path) -> Channels:
         """Returns the table of `path`, compensated if that is one of the steps."""
         scale = self._preparation is None or self.preparation.scale
-        table = Channels(path, scale, **self._options(path))
+        dataset = self._given(path, {"dataset": self.arguments.dataset}, _has_data_sets)
+        table = Channels(path, scale, **dataset, **self.text_options(path))
         self._has_fcs |= table.is_fcs
         excluded = self.arguments.exclude if self._unmatched is None else self._unmatched
         self._unmatched = [word for word in table.split(excluded or []) if not table.find(word)]
