@@ -5,6 +5,7 @@
 
 #include "permute/operator_names.hpp"
 #include "permute_arguments.hpp"
+#include "real_argument.hpp"
 
 namespace plait::python {
 
@@ -32,6 +33,7 @@ UnaryOp operator_of(const Call& call, nb::handle name) {
 }
 
 std::complex<double> alpha_of(const Call& call, nb::handle value) {
+  expect_constant(call, "alpha", value);
   if (!nb::isinstance<nb::str>(value)) {  // complex() would parse it
     auto* const complex = reinterpret_cast<PyObject*>(&PyComplex_Type);
     const nb::object alpha = nb::steal(PyObject_CallFunctionObjArgs(complex, value.ptr(), nullptr));

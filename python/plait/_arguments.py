@@ -5,6 +5,8 @@ import operator
 from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
+from plait._tracing import expect_constant
+
 T = TypeVar("T")
 
 
@@ -37,6 +39,8 @@ def integers(values: Any) -> list[int]:
 
 
 def reals(values: Any) -> list[float]:
+    for value in values if isinstance(values, list | tuple) else [values]:
+        expect_constant(value)
     listed = [value.tolist() if hasattr(value, "tolist") else value for value in _listed(values)]
     if not all(isinstance(value, numbers.Real) for value in listed):
         raise TypeError(f"must be a number, or a list of numbers, got {values!r}")

@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from plait import _core, _tracing
-from plait._arguments import integer, integers, reals  # noqa: F401  # call.cpp finds them here
+from plait._arguments import checked, integer, integers, reals  # noqa: F401  # for the bindings
 
 HOST = -1
 
@@ -239,6 +239,11 @@ def library_of(array: Any) -> Library | None:
         if _is_a(array, module, name):
             return _LIBRARIES.get(kind) or _LIBRARIES.setdefault(kind, kind())
     return None
+
+
+def expect_constant(argument: str, value: Any) -> None:
+    """Refuses a tensor whose derivative would be lost if it were read as a number."""
+    checked(argument, _tracing.expect_constant, value)
 
 
 def host_array(values: Any) -> NDArray[Any]:

@@ -80,3 +80,9 @@ def expect_plain_values(tensor: Any) -> None:
         raise TypeError(f"must be a tensor that holds its own values, got {type(tensor).__name__}")
     if tensor.requires_grad and torch.is_grad_enabled():
         raise ValueError("requires a gradient, which this call would lose; detach() it first")
+
+
+def expect_constant(value: Any) -> None:
+    """As `expect_plain_values`, for a setting that is read as a number, and may be any object."""
+    if isinstance(value, getattr(sys.modules.get("torch"), "Tensor", ())):
+        expect_plain_values(value)

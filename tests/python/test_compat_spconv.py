@@ -225,3 +225,33 @@ def test_batch_norm_still_takes_a_sparse_tensor_once_synchronized(device):
     layer = torch.nn.SyncBatchNorm.convert_sync_batchnorm(spconv.SparseBatchNorm(1, eps=1e-12))
     assert isinstance(layer, torch.nn.SyncBatchNorm)
     assert copy.deepcopy(layer).to(device)(x).features.ravel().tolist() == pytest.approx([-1, 1])
+
+
+@pytest.mark.parametrize("inside", [False, True])
+def test_a_compiled_block_refuses_indices_edited_in_place(device, inside):
+    indices = torch.tensor([[0, 0], [0, 1], [0, 2]], dtype=torch.int32, device=device)
+    x = spconv.SparseConvTensor(torch.ones(3, 1, device=device), indices, [8], batch_size=1)
+    layer = spconv.SubMConv1d(1, 1, 3, bias=False).to(device)
+
+    def block(x, edit):
+        if edit:
+            x.indices[2, 1] = 7
+        return layer(x).features
+
+    torch.compiler.reset()
+    compiled = torch.compile(block, fullgraph=True, backend="aot_eager")
+    assert torch.equal(block(x, False), compiled(x, False))
+    if not inside:
+        x.indices[2, 1] = 7
+    with pytest.raises(ValueError, match="edited in place"):
+        compiled(x, inside)
+
+
+def test_voxels_pass_a_gradient_to_the_points_that_they_keep(device):
+    points = torch.tensor([[0.5], [0.25], [0.75], [2.5], [9]], device=device, requires_grad=True)
+    voxelizer = spconv.PointToVoxel([1], [0, 4], 1, 4, 2)
+    voxels = voxelizer(points)[0]
+    assert (
+        voxels.tolist() == voxelizer(points.detach())[0].tolist() == [[[0.5], [0.25]], [[2.5], [0]]]
+    )
+    assert torch.autograd.grad(voxels.sum(), points)[0].ravel().tolist() == [1, 1, 0, 1, 0]

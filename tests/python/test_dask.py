@@ -295,3 +295,10 @@ def test_without_dask_the_import_says_what_to_install():
     )
     failed = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
     assert failed.stderr.endswith("[dask], or with pip install dask\n")
+
+
+def test_voxels_ignore_changes_to_the_arguments_after_the_call():
+    points, size = np.array([[0.5], [1.5], [2.5]]), np.ones(1)
+    voxels = plait.dask.voxelize(points, size)
+    points[:], size[:] = 0, 10
+    assert voxels.coordinates.compute(scheduler="sync").ravel().tolist() == [0, 1, 2]

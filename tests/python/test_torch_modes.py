@@ -102,6 +102,19 @@ def test_array_functions_refuse_a_tangent_and_take_a_tensor_without_one(gradient
                 function(forward_ad.make_dual(values(0), values(1)))
 
 
+def test_a_number_that_carries_a_derivative_is_refused():
+    x, layout = values(0), values(1)
+    for call in (
+        lambda number: plait.permute(x, (1, 0), alpha=number),
+        lambda number: plait.embedsom(x, x, layout, k=4, boost=number),
+    ):
+        assert torch.equal(call(torch.tensor(2.0)), call(2))
+        with pytest.raises(ValueError, match="(alpha|boost) requires a gradient"):
+            call(torch.tensor(2.0, requires_grad=True))
+        with forward_ad.dual_level(), pytest.raises(ValueError, match="forward-mode tangent"):
+            call(forward_ad.make_dual(torch.tensor(2.0), torch.tensor(1.0)))
+
+
 def test_a_call_with_no_input_is_refused_too():
     index = plait.KnnIndex(values(0))
     with FakeTensorMode(), pytest.raises(TypeError, match="this call cannot be used under"):

@@ -5,6 +5,7 @@ Samples of the chunks' cells cut the sorted order into as many ranges as there a
 range merges its pieces of all the chunks, and tells each chunk where its cells went.
 """
 
+import copy
 import math
 from operator import getitem
 from typing import Any, Literal, NamedTuple
@@ -135,6 +136,7 @@ def voxelize(
     no_features = None if features is None else no_rows(features)
     like = plait.voxelize(no_rows(points), features=no_features, reduce=reduce, **grid)
 
+    grid = copy.deepcopy(grid)  # the caller may change them before the result is computed
     graph = Graph("voxelize", arrays, grid, reduce)
     numbers = range(points.numblocks[0])
     local = [

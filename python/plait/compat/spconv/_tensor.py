@@ -66,9 +66,28 @@ class _Rows:
     def set_sites(self, sites: Sites | None) -> None:
         """Records that the indices, as they are now, hold these rows."""
         self.sites = sites
-        compared = sites is not None and self.indices.is_cpu
-        self.witness = Witness((self.indices, self.indices.clone() if compared else None))
-        self.witness.handed_out = compared
+        self.snapshot = None if sites is None else self.indices.clone()
+        self.witness = Witness((self.indices, self.snapshot))
+        self.witness.handed_out = sites is not None
+
+
+def _expect_unedited(indices: torch.Tensor, snapshot: torch.Tensor) -> None:
+    """Checks, while a compiled graph runs, that the kernel maps in it still fit the indices."""
+    rows = _BY_INDICES.get(id(indices))
+    if rows is not None and not rows.witness.differs():  # which spares a wait for the GPU
+        return
+    if not torch.equal(indices, snapshot):
+        raise ValueError(
+            f"{_NAME}: indices were edited in place inside or ahead of a compiled block; "
+            "assign a new tensor to indices instead"
+        )
+
+
+# The snapshot is declared as written to, or the compiler would drop an operator with no result.
+_compiled_check = torch.library.custom_op(
+    "plait::expect_unedited", _expect_unedited, mutates_args=("snapshot",)
+)
+_compiled_check.register_fake(lambda indices, snapshot: None)
 
 
 @index_work
@@ -223,6 +242,8 @@ class SparseConvTensor(Container):
             or not (sites.distinct or self._duplicates == "last")
         ):
             return self._find_sites()
+        if torch.compiler.is_compiling():
+            _compiled_check(self.indices, self._rows.snapshot)
         return sites
 
     @index_work

@@ -8,6 +8,7 @@ import torch
 
 import plait
 from plait._pickled import Versioned
+from plait._tracing import is_eager
 from plait.nn._arguments import expect_matrix, positive
 
 
@@ -80,8 +81,14 @@ class PointToVoxel(Versioned):
         options: dict[str, Any] = {"crop": (0, self.grid_size), "max_voxels": self.max_num_voxels}
         if keep_points:
             limit = self.max_num_points_per_voxel
-            options.update(features=pc.detach(), reduce="none", max_points=limit)
-        return plait.voxelize((points - low) / size, 1, **options)
+            options.update(features=pc, reduce="none", max_points=limit)
+        if not keep_points or (is_eager(torch) and not pc.requires_grad):
+            return plait.voxelize((points - low) / size, 1, **options)
+        # PyTorch gathers the points by their numbers, from 1, so that derivatives reach them.
+        options["features"] = torch.arange(1, len(pc) + 1, device=pc.device)[:, None]
+        found = plait.voxelize((points - low) / size, 1, **options)
+        padded = torch.nn.functional.pad(pc, (0, 0, 1, 0))
+        return found._replace(features=padded[found.features[..., 0]])
 
 
 def gather_features_by_pc_voxel_id(
