@@ -210,6 +210,16 @@ def test_axes_choose_the_columns(tmp_path, names, axes):
     assert [values.tolist() for values in fields.values()] == [[1, 5]]
 
 
+def test_a_workbooks_second_sheet(tmp_path):
+    book = pytest.importorskip("openpyxl").Workbook()
+    book.active.append(["Notes"])
+    sheet = book.create_sheet()
+    for row in [["x", "y", "z"], *XYZ]:
+        sheet.append(row)
+    book.save(tmp_path / "a.xlsx")
+    assert read_points(tmp_path / "a.xlsx", dataset=1).points.tolist() == XYZ
+
+
 def test_a_grid_of_whole_x_is_not_taken_for_point_numbers(tmp_path):
     rows = [[x, y + 0.5, 0.25, 7] for x in range(3) for y in range(3)]
     np.savetxt(tmp_path / "a.xyz", rows)

@@ -22,6 +22,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--kernel-size", type=int, default=3, help="default: 3")
     common.add_columns_argument(parser)
     common.add_axes_argument(parser)
+    parser.add_argument("--dataset", type=int, help="a workbook's sheet, from 0")
     text_options.add_arguments(parser)
     common.add_device_argument(parser)
     parser.add_argument(
@@ -78,6 +79,7 @@ def run(arguments: argparse.Namespace) -> None:
                 columns=arguments.columns,
                 axes=arguments.axes,
                 fields=False,
+                dataset=arguments.dataset,
                 **text_options.chosen(arguments),
             ).points
         if device == "cuda":

@@ -52,6 +52,7 @@ def read_points(
     columns: int | None = None,
     axes: Sequence[str | int] | None = None,
     fields: bool = True,
+    dataset: int | None = None,
     header: int | None = None,
     separator: str | None = None,
     decimal: str | None = None,
@@ -65,6 +66,7 @@ def read_points(
         axes: The columns that are x, y and z, each by its name or by its number from 0. By default
             they are those named so, or else the first three. LAS, E57 and PTX fix their own.
         fields: False leaves out all but the coordinates, which saves memory and time.
+        dataset: Which of a workbook's sheets to read, from 0.
         header: A table's line of names, from 1, or False if it has none.
         separator: The character between a text table's values.
         decimal: A text table's decimal mark, "." or ",".
@@ -89,6 +91,7 @@ def read_points(
     path = Path(path)
     kind = kind_of(path)
     columns = None if columns is None else checked("read_points: columns", integer, columns)
+    dataset = None if dataset is None else checked("read_points: dataset", integer, dataset)
     axes = None if axes is None else _checked_axes(axes)
     with naming("read_points", path):
         size = path.stat().st_size
@@ -98,6 +101,8 @@ def read_points(
             raise ValueError(f"a compressed {kind} file is not read; unpack it first")
         if kind != ".bin" and columns is not None:
             raise ValueError("columns applies only to headerless .bin files")
+        if dataset is not None and (kind != ".xlsx" or dataset < 0):
+            raise ValueError(f"dataset applies only to a workbook's sheets, from 0, got {dataset}")
         if kind not in _TABLES and (header, separator, decimal) != (None, None, None):
             raise ValueError("header, separator and decimal apply only to tables")
         if kind in _CLOUD_READERS and axes is not None:
@@ -114,6 +119,7 @@ def read_points(
                 header=header,
                 separator=separator,
                 decimal=decimal,
+                sheet=dataset,
                 is_header=lambda names: names_axes(names, axes),
             )
         else:

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from plait.io._cloud import GrowingCloud, PointCloud
 from plait.io._columns import expect_count
-from plait.io._lines import batches
+from plait.io._lines import batches, plain_spelling
 
 _Line = tuple[int, str]  # its number from 1, and its text
 
@@ -27,7 +27,8 @@ _FIELDS[10] = _FIELDS[7] + _NORMALS
 def _lines(path: Path) -> Iterator[_Line]:
     """The lines that hold more than a comment."""
     for first, lines in batches(path):
-        yield from (line for line in enumerate(lines, first) if line[1].lstrip()[:1] not in "#")
+        plain = enumerate(plain_spelling("".join(lines)).split("\n"), first)
+        yield from ((number, text) for number, text in plain if text.lstrip()[:1] not in ("", "#"))
 
 
 def _numbers(lines: list[_Line], width: int, what: str) -> NDArray[np.float64]:
