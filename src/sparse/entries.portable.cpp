@@ -146,12 +146,14 @@ void sum_duplicates(const Operation& op, Entries& entries) {
         for (int64_t i = 1; i < tile; ++i) sum += from[t * tile + i];
         tile_sums[t] = sum;
       });
-  HeldColumn sums(op, from.dtype, firsts.count);
+  // Ordinary sums outgrow float16, so they are kept wide until they have been checked.
+  const DType sum_type = from.dtype == DType::float16 ? DType::float64 : from.dtype;
+  HeldColumn sums(op, sum_type, firsts.count);
   void* to = sums.mutable_data();
   for_each_selected(
       op, firsts, PLAIT_LAMBDA(int64_t rank, int64_t first) {
         int64_t i = first + 1;
-        if (i == count || starts.has(i)) {
+        if (sum_type == from.dtype && (i == count || starts.has(i))) {
           from.column.copy(first, to, rank);
           return;
         }
@@ -162,8 +164,15 @@ void sum_duplicates(const Operation& op, Entries& entries) {
           sum += whole ? tile_sums[i / tile] : from[i];
           i += whole ? tile : 1;
         }
-        sum.store(from.dtype, to, rank);
+        sum.store(sum_type, to, rank);
       });
+  if (sum_type != from.dtype) {
+    const TypedColumn wide{Column::packed(to, sum_type), sum_type};
+    check_cast(op, wide, firsts.count, from.dtype);
+    HeldColumn narrow(op, from.dtype, firsts.count);
+    cast_values(op, wide, firsts.count, from.dtype, narrow.mutable_data());
+    sums = std::move(narrow);
+  }
   keep_selected(op, entries, firsts, std::move(sums));
 }
 

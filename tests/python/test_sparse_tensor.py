@@ -1,5 +1,7 @@
 """Making, copying and reading tensors."""
 
+import doctest
+
 import numpy as np
 import pytest
 from sparse_reference import dense_tensor, layout
@@ -228,3 +230,18 @@ def test_values_can_be_scaled_and_assigned(kind):
     with pytest.raises(TypeError, match="val: must be float32, got int32"):
         tensor.val = kind([1, 2, 3], np.int32)
     assert kind.host(tensor.to_dense()).tolist() == [[7, 0, 8], [0, 0, 0], [0, 9, 0]]
+
+
+def test_duplicates_whose_sum_overflows_float16_are_refused(on):
+    rows = on([[0], [1], [0], [2], [2]])
+    values = [30000, -0.5, 30000, np.inf, 1]
+    summed = Tensor.from_coo(rows, on(values, np.float16), (3,))
+    assert on.host(summed.val).tolist() == [60000, -0.5, np.inf]
+    with pytest.raises(ValueError, match="fit dtype float16, but one overflows"):
+        Tensor.from_coo(rows, on([40000, *values[1:]], np.float16), (3,))
+
+
+@pytest.mark.parametrize("module", [plait.sparse, plait.sparse._storage], ids=["public", "base"])
+def test_the_examples_in_the_docstrings(module):
+    failed, attempted = doctest.testmod(module)
+    assert failed == 0 < attempted
