@@ -1,4 +1,4 @@
-"""The format language. Its rules and its parser are in C++."""
+"""The language that describes a tensor's format. Its rules and its parser are in C++."""
 
 from __future__ import annotations
 
@@ -15,6 +15,8 @@ from plait._pickled import fields_of, state_of
 
 
 class _Printed(enum.IntEnum):
+    """An enumeration whose members print as they do within a format."""
+
     def __repr__(self) -> str:
         return f"<{type(self).__name__}.{self.name}>"
 
@@ -22,7 +24,16 @@ class _Printed(enum.IntEnum):
 
 
 class LevelFormat(_Printed):
-    """How a level is stored."""
+    """How a level is stored.
+
+    Attributes:
+        DENSE: Every coordinate, with no array.
+        BATCH: As DENSE, but the arrays of later levels have a row for each batch.
+        COMPRESSED: The coordinates that occur, in `crd`, with each parent's range in `pos`.
+        SINGLETON: One coordinate for each parent, in `crd`.
+        RANGE: Every place along a diagonal.
+        DELTA: As COMPRESSED, but `crd` holds the gaps between coordinates.
+    """
 
     DENSE = 0
     BATCH = 1
@@ -33,7 +44,14 @@ class LevelFormat(_Printed):
 
 
 class LevelProperty(_Printed):
-    """A level is unique and ordered unless it says otherwise."""
+    """What holds for the coordinates of a level. By default they are unique and ordered.
+
+    Attributes:
+        UNIQUE: No coordinate repeats under one parent.
+        NONUNIQUE: A coordinate may repeat, as the rows of COO do.
+        ORDERED: The coordinates ascend under each parent.
+        UNORDERED: They may come in any order.
+    """
 
     UNIQUE = 0
     NONUNIQUE = 1
@@ -50,6 +68,8 @@ def _is_integer(value: Any) -> TypeGuard[int]:
 
 
 class _Operand:
+    """What the operators of a level's expression apply to."""
+
     def __floordiv__(self, divisor: int) -> _Expression:
         return _Expression(self, "//", divisor)
 
@@ -65,7 +85,11 @@ class _Operand:
 
 @dataclass(frozen=True, repr=False)
 class Dimension(_Operand):
-    """A logical axis, known by its name."""
+    """An axis of a tensor. `i // 2`, `i % 2`, `i + j` and `i - j` make the expressions of levels.
+
+    Args:
+        name: What the axis is called. Dimensions with the same name are equal.
+    """
 
     name: str
 
@@ -85,7 +109,7 @@ class Dimension(_Operand):
 
 @dataclass(frozen=True, repr=False)
 class _Expression(_Operand):
-    """What `//`, `%`, `+` and `-` make of dimensions. A format checks it."""
+    """A dimension under `//`, `%`, `+` or `-`. It is checked only when a format is made of it."""
 
     _left: Any
     _sign: str
@@ -103,6 +127,8 @@ def _refuse(level: Any, rule: str) -> TypeError:
 
 
 def _encode_expression(level: Any, dimensions: list[Dimension]) -> tuple[int, int, int]:
+    """Returns a level's expression as C++ takes it: its kind, dimension and other operand."""
+
     def number(operand: Any) -> int:
         if isinstance(operand, _Expression):
             raise _refuse(level, "expressions do not nest")
@@ -121,6 +147,7 @@ def _encode_expression(level: Any, dimensions: list[Dimension]) -> tuple[int, in
 
 
 def _encode_kind(level: Any, kind: Any) -> tuple[int, list[int], int]:
+    """Returns a level's format, properties and bits as C++ takes them."""
     stored, extra = kind if isinstance(kind, tuple) and len(kind) == 2 else (kind, [])
     if not isinstance(stored, LevelFormat):
         raise _refuse(level, f"expected a LevelFormat, or one and its property, got {kind!r}")
@@ -133,6 +160,7 @@ def _encode_kind(level: Any, kind: Any) -> tuple[int, list[int], int]:
 
 
 def _decode(parts: Any, dimensions: list[Dimension]) -> tuple[Any, Any]:
+    """Returns an item of `TensorFormat.levels`, from what the two functions above give."""
     kind, left, right, stored, numbers, bits = parts
     level: Any = dimensions[left]
     if sign := _SIGNS[kind]:
@@ -144,11 +172,25 @@ def _decode(parts: Any, dimensions: list[Dimension]) -> tuple[Any, Any]:
 
 
 class TensorFormat:
-    """Dimensions, and the levels that store them, outermost first.
+    """The way a tensor is stored: its dimensions, and the levels that hold them.
 
-    `levels` maps each level's expression to its LevelFormat, or to a pair of that and a
-    LevelProperty, a list of them, or DELTA's count of bits. A broken rule is a TypeError.
-    Formats are equal when their structure is: no name counts.
+    Formats are equal when their structure is, whatever their names and their dimensions' names.
+
+    Args:
+        dimensions: The tensor's axes, in the order of its shape.
+        levels: Outermost first, a map from each level's expression to its LevelFormat, or to a pair
+            of that and a LevelProperty, a list of them, or DELTA's count of bits.
+        name: What to call the format in messages.
+
+    Raises:
+        TypeError: If the levels break a rule of the format language.
+
+    Examples:
+        >>> from plait.sparse import Dimension, LevelFormat, NamedFormats, TensorFormat
+        >>> i, j = Dimension("i"), Dimension("j")
+        >>> rows = TensorFormat([i, j], {i: LevelFormat.DENSE, j: LevelFormat.COMPRESSED})
+        >>> rows == NamedFormats.CSR
+        True
     """
 
     def __init__(
@@ -177,6 +219,7 @@ class TensorFormat:
 
     @classmethod
     def _of(cls, native: Any) -> TensorFormat:
+        """Wraps a format that C++ made."""
         self = cls.__new__(cls)
         names, levels = native.parts()
         self._native = native
@@ -186,7 +229,14 @@ class TensorFormat:
 
     @classmethod
     def parse(cls, text: str) -> TensorFormat:
-        """Reads the printed form, or a short one: `[i, j] -> (i: dense, j: compressed)`."""
+        """Reads a format from text.
+
+        Args:
+            text: What `str` gives for a format, or the short `[i, j] -> (i: dense, j: compressed)`.
+
+        Returns:
+            The format.
+        """
         if not isinstance(text, str):
             raise TypeError(f"TensorFormat.parse: text must be a string, got {text!r}")
         readable = text.encode(errors="replace").decode().replace("\0", "?")
@@ -194,10 +244,12 @@ class TensorFormat:
 
     @property
     def dimensions(self) -> list[Dimension]:
+        """The tensor's axes, in the order of its shape."""
         return list(self._dimensions)
 
     @property
     def levels(self) -> dict[Any, Any]:
+        """A map from each level's expression to the way it is stored, outermost first."""
         return dict(self._levels)
 
     @property
@@ -207,25 +259,27 @@ class TensorFormat:
 
     @property
     def num_dimensions(self) -> int:
+        """The number of dimensions."""
         return len(self._dimensions)
 
     @property
     def num_levels(self) -> int:
+        """The number of levels."""
         return len(self._levels)
 
     @property
     def is_identity(self) -> bool:
-        """The levels are the dimensions, plain and in order."""
+        """Whether the levels are the dimensions, plain and in order."""
         return bool(self._native.is_identity())
 
     @property
     def is_ordered(self) -> bool:
-        """No level is UNORDERED."""
+        """Whether no level is UNORDERED."""
         return bool(self._native.is_ordered())
 
     @property
     def is_unique(self) -> bool:
-        """At least one level is unique."""
+        """Whether at least one level is unique."""
         return bool(self._native.is_unique())
 
     def __eq__(self, other: object) -> bool:

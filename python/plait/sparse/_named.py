@@ -26,7 +26,13 @@ def coo_of_rank(rank: int) -> TensorFormat:
 
 
 class NamedFormats:
-    """Common formats, and builders of them. Right is row-major, and Left column-major."""
+    """Common formats, and functions that build those with parameters.
+
+    In a name, Right means row-major and Left column-major. D before CSR or CSC means that empty
+    rows or columns are left out too. CROW and CCOL store their occupied rows or columns whole. The
+    I or J of a diagonal format says whether a diagonal has a slot for each row or for each column,
+    and Skew formats store anti-diagonals. `i`, `j`, `k` and `b` are the formats' dimensions.
+    """
 
     i = Dimension("i")
     j = Dimension("j")
@@ -55,75 +61,187 @@ class NamedFormats:
 
     @staticmethod
     def BlockVector(blocksize: int) -> TensorFormat:
-        """The occupied blocks of a vector."""
+        """Describes a vector that stores only its occupied blocks.
+
+        Args:
+            blocksize: The length of a block.
+
+        Returns:
+            The format.
+        """
         return _named("BlockVector", blocksize)
 
     @staticmethod
     def BSRRight(blocksize: Sequence[int]) -> TensorFormat:
-        """Rows of row-major blocks."""
+        """Describes block sparse rows (BSR), with row-major blocks.
+
+        Args:
+            blocksize: The height and width of a block.
+
+        Returns:
+            The format.
+        """
         return _blocked("BSRRight", 2, blocksize)
 
     @staticmethod
     def BSRLeft(blocksize: Sequence[int]) -> TensorFormat:
-        """Rows of column-major blocks."""
+        """Describes block sparse rows (BSR), with column-major blocks.
+
+        Args:
+            blocksize: The height and width of a block.
+
+        Returns:
+            The format.
+        """
         return _blocked("BSRLeft", 2, blocksize)
 
     @staticmethod
     def BSCRight(blocksize: Sequence[int]) -> TensorFormat:
-        """Columns of row-major blocks."""
+        """Describes block sparse columns (BSC), with row-major blocks.
+
+        Args:
+            blocksize: The height and width of a block.
+
+        Returns:
+            The format.
+        """
         return _blocked("BSCRight", 2, blocksize)
 
     @staticmethod
     def BSCLeft(blocksize: Sequence[int]) -> TensorFormat:
-        """Columns of column-major blocks."""
+        """Describes block sparse columns (BSC), with column-major blocks.
+
+        Args:
+            blocksize: The height and width of a block.
+
+        Returns:
+            The format.
+        """
         return _blocked("BSCLeft", 2, blocksize)
 
     @staticmethod
     def BSR3(blocksize: Sequence[int]) -> TensorFormat:
-        """Blocks of a tensor of rank 3."""
+        """Describes a tensor of rank 3 that stores only its occupied blocks.
+
+        Args:
+            blocksize: The three extents of a block.
+
+        Returns:
+            The format.
+        """
         return _blocked("BSR3", 3, blocksize)
 
     @staticmethod
     def DELTA(delta: int) -> TensorFormat:
-        """CSR that stores the gaps between columns, in `delta` bits."""
+        """Describes CSR that stores the gaps between columns in place of the columns.
+
+        Args:
+            delta: The bits of each gap, from 1 to 32.
+
+        Returns:
+            The format.
+        """
         return _named("DELTA", delta)
 
     @staticmethod
     def DensedRight(dim: int) -> TensorFormat:
-        """Dense, with the last dimension fastest."""
+        """Describes a dense tensor whose last dimension varies fastest.
+
+        Args:
+            dim: The number of dimensions.
+
+        Returns:
+            The format.
+        """
         return _named("DensedRight", dim)
 
     @staticmethod
     def DensedLeft(dim: int) -> TensorFormat:
-        """Dense, with the first dimension fastest."""
+        """Describes a dense tensor whose first dimension varies fastest.
+
+        Args:
+            dim: The number of dimensions.
+
+        Returns:
+            The format.
+        """
         return _named("DensedLeft", dim)
 
     @staticmethod
     def CSFd(dim: int) -> TensorFormat:
-        """Every level compressed."""
+        """Describes compressed sparse fibres (CSF), in which every level is compressed.
+
+        Args:
+            dim: The number of dimensions.
+
+        Returns:
+            The format.
+        """
         return _named("CSFd", dim)
 
     @staticmethod
     def COOd(sparse_dim: int, dense_dim: int = 0) -> TensorFormat:
-        """Coordinates, each with a dense slice."""
+        """Describes a list of coordinates (COO) of any rank.
+
+        Args:
+            sparse_dim: The number of leading dimensions whose coordinates are stored.
+            dense_dim: The number of trailing dimensions that are stored whole for each entry.
+
+        Returns:
+            The format.
+        """
         return _named("COOd", sparse_dim, dense_dim)
 
     @staticmethod
     def CSRd(batch_dim: int = 0, dense_dim: int = 0) -> TensorFormat:
-        """PyTorch's batched and hybrid CSR."""
+        """Describes PyTorch's CSR, which may have batches and dense slices.
+
+        Args:
+            batch_dim: The number of leading dimensions that count matrices.
+            dense_dim: The number of trailing dimensions that are stored whole for each entry.
+
+        Returns:
+            The format.
+        """
         return _named("CSRd", batch_dim, dense_dim)
 
     @staticmethod
     def CSCd(batch_dim: int = 0, dense_dim: int = 0) -> TensorFormat:
-        """PyTorch's batched and hybrid CSC."""
+        """Describes PyTorch's CSC, which may have batches and dense slices.
+
+        Args:
+            batch_dim: The number of leading dimensions that count matrices.
+            dense_dim: The number of trailing dimensions that are stored whole for each entry.
+
+        Returns:
+            The format.
+        """
         return _named("CSCd", batch_dim, dense_dim)
 
     @staticmethod
     def BSRRightd(blocksize: Sequence[int], batch_dim: int = 0, dense_dim: int = 0) -> TensorFormat:
-        """PyTorch's batched and hybrid BSR."""
+        """Describes PyTorch's BSR, which may have batches and dense slices.
+
+        Args:
+            blocksize: The height and width of a block.
+            batch_dim: The number of leading dimensions that count matrices.
+            dense_dim: The number of trailing dimensions that are stored whole for each entry.
+
+        Returns:
+            The format.
+        """
         return _blocked("BSRRightd", 2, blocksize, batch_dim, dense_dim)
 
     @staticmethod
     def BSCRightd(blocksize: Sequence[int], batch_dim: int = 0, dense_dim: int = 0) -> TensorFormat:
-        """PyTorch's batched and hybrid BSC."""
+        """Describes PyTorch's BSC, which may have batches and dense slices.
+
+        Args:
+            blocksize: The height and width of a block.
+            batch_dim: The number of leading dimensions that count matrices.
+            dense_dim: The number of trailing dimensions that are stored whole for each entry.
+
+        Returns:
+            The format.
+        """
         return _blocked("BSCRightd", 2, blocksize, batch_dim, dense_dim)
