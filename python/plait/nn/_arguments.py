@@ -9,7 +9,7 @@ from plait._arguments import checked, integers
 from plait._tracing import expect_eager
 
 Axes = tuple[int, ...]
-MOST_TAPS = 2**20  # a ConvPlan's limit
+MAX_TAPS = 2**20  # a ConvPlan's limit
 
 
 def per_axis(owner: str, name: str, value: Any, ndim: int, least: int = 1) -> Axes:
@@ -30,8 +30,8 @@ def positive(owner: str, name: str, value: Any) -> int:
 
 def kernel_extent(owner: str, value: Any, ndim: int) -> Axes:
     size = per_axis(owner, "kernel_size", value, ndim)
-    if math.prod(size) > MOST_TAPS:
-        raise ValueError(f"{owner}: kernel_size must have at most {MOST_TAPS} taps, got {size}")
+    if math.prod(size) > MAX_TAPS:
+        raise ValueError(f"{owner}: kernel_size must have at most {MAX_TAPS} taps, got {size}")
     return size
 
 

@@ -37,9 +37,9 @@ class _Sparse(MarkedNorm):
         expect_sparse(type(self).__name__, x)
         expect_channels(type(self).__name__, self.num_features, x.F)
         if self._has_statistics(x.F.shape[0]) or self.running_mean is None:
-            return x._of(super().forward(x.F), x._lineage)
+            return x._of(super().forward(x.F), x._levels)
         arrays = self.running_mean, self.running_var, self.weight, self.bias
-        return x._of(torch.nn.functional.batch_norm(x.F, *arrays, eps=self.eps), x._lineage)
+        return x._of(torch.nn.functional.batch_norm(x.F, *arrays, eps=self.eps), x._levels)
 
 
 class BatchNorm(_Sparse, torch.nn.BatchNorm1d):

@@ -15,7 +15,7 @@ from plait.nn._arguments import (
     kernel_extent,
     per_axis,
 )
-from plait.nn._geometry import follow
+from plait.nn._geometry import layer_map
 from plait.nn._products import convolve
 from plait.nn._tensor import SparseTensor, expect_sparse
 
@@ -82,11 +82,11 @@ class SparseConv(Versioned, torch.nn.Module):
     def forward(self, x: SparseTensor) -> SparseTensor:
         self._check_input(x)
         name = type(self).__name__
-        lineage, table = x._lineage, None
+        levels, kernel_map = x._levels, None
         if max(*self.kernel_size, *self.stride, self.groups) > 1:
             window = self.kernel_size, self.stride, self.dilation, self.layout
-            lineage, table = follow(name, lineage, *window, self.transposed, self.generative)
-        return x._of(convolve(name, x.F, self.kernel, table, self.bias, self.groups), lineage)
+            levels, kernel_map = layer_map(name, levels, *window, self.transposed, self.generative)
+        return x._of(convolve(name, x.F, self.kernel, kernel_map, self.bias, self.groups), levels)
 
     def extra_repr(self) -> str:
         ones = (1,) * self.ndim

@@ -6,7 +6,7 @@ from typing import TypeVar
 import torch
 
 from plait.nn._reductions import pool_clouds
-from plait.nn._tensor import SparseTensor, common_lineage, expect_sparse
+from plait.nn._tensor import SparseTensor, common_levels, expect_sparse
 
 _Sparse = TypeVar("_Sparse", bound=SparseTensor)
 
@@ -18,15 +18,15 @@ def cat(tensors: Iterable[_Sparse]) -> _Sparse:
         raise ValueError("cat: tensors must not be empty")
     for part in parts:
         expect_sparse("cat", part)
-    lineage = common_lineage("cat", parts)
-    return parts[0]._of(torch.cat([part.F for part in parts], dim=1), lineage)
+    levels = common_levels("cat", parts)
+    return parts[0]._of(torch.cat([part.F for part in parts], dim=1), levels)
 
 
 def _global_pool(owner: str, x: SparseTensor, reduce: str) -> torch.Tensor:
     expect_sparse(owner, x)
-    sites = x._lineage[-1]
-    pooled = pool_clouds(x.F, sites, reduce)
-    return pooled[0] if sites.boundaries is None else pooled
+    coordinate_set = x._levels[-1]
+    pooled = pool_clouds(x.F, coordinate_set, reduce)
+    return pooled[0] if coordinate_set.boundaries is None else pooled
 
 
 def global_avg_pool(x: SparseTensor) -> torch.Tensor:

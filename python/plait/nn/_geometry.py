@@ -9,20 +9,20 @@ from numpy.typing import NDArray
 
 import plait
 from plait.nn._arguments import Axes, times
+from plait.nn._coordinate_set import CoordinateSet, Levels
 from plait.nn._products import register_map
-from plait.nn._sites import Lineage, Sites
 
 
-def kernel_map(
-    sources: Sites,
-    targets: Sites,
+def build_kernel_map(
+    sources: CoordinateSet,
+    targets: CoordinateSet,
     offsets: NDArray[Any],
     source_rows: torch.Tensor | None = None,
     target_rows: torch.Tensor | None = None,
 ) -> torch.Tensor:
     """In both sets' own row order. The rows, if given, stand for the sorted ones in other units."""
-    sources.witness.check()
-    table = plait.query_sorted_index_with_offsets(
+    sources.guard.check()
+    kernel_map = plait.query_sorted_index_with_offsets(
         sources.sorted if source_rows is None else source_rows,
         targets.sorted if target_rows is None else target_rows,
         offsets,
@@ -32,11 +32,13 @@ def kernel_map(
         validate=False,
     )
     if targets.order is not None:
-        table = table.index_select(1, targets.rank())
+        kernel_map = kernel_map.index_select(1, targets.rank())
     if sources.order is not None:
-        table = torch.nn.functional.pad(sources.order, (0, 1), value=-1)[table]  # -1 stays -1
-    register_map(table, sources.witness)
-    return table
+        kernel_map = torch.nn.functional.pad(sources.order, (0, 1), value=-1)[
+            kernel_map
+        ]  # -1 stays -1
+    register_map(kernel_map, sources.guard)
+    return kernel_map
 
 
 def within(
@@ -64,8 +66,8 @@ def _offsets(size: Axes, spacing: Axes, layout: Any) -> NDArray[np.int32]:
 
 
 def _map(
-    sources: Sites,
-    targets: Sites,
+    sources: CoordinateSet,
+    targets: CoordinateSet,
     size: Axes,
     dilation: Axes,
     layout: str,
@@ -76,16 +78,16 @@ def _map(
     offsets = _offsets(size, times(fine.stride, dilation), layout)
     if shift is not None:
         offsets = offsets + times(fine.stride, shift)
-    return kernel_map(sources, targets, -offsets if transposed else offsets)
+    return build_kernel_map(sources, targets, -offsets if transposed else offsets)
 
 
-def _coarser(fine: Sites, stride: Axes) -> Sites:
+def _coarser(fine: CoordinateSet, stride: Axes) -> CoordinateSet:
     stride = times(fine.stride, stride)
     cells = plait.downsample(fine.sorted, stride, batch_dims=fine.boundaries, validate=False)
-    return Sites(cells.coordinates, cells.batch_dims, stride, fine.shape, parent=fine)
+    return CoordinateSet(cells.coordinates, cells.batch_dims, stride, fine.shape, parent=fine)
 
 
-def _finer_stride(owner: str, coarse: Sites, stride: Axes) -> Axes:
+def _finer_stride(owner: str, coarse: CoordinateSet, stride: Axes) -> Axes:
     if any(have % step for have, step in zip(coarse.stride, stride, strict=True)):
         raise ValueError(
             f"{owner}: a transposed layer of stride {stride} has nothing to return to from a "
@@ -95,8 +97,8 @@ def _finer_stride(owner: str, coarse: Sites, stride: Axes) -> Axes:
 
 
 def _generated(
-    inputs: Sites, owner: str, size: Axes, stride: Axes, dilation: Axes, transposed: bool
-) -> Sites:
+    inputs: CoordinateSet, owner: str, size: Axes, stride: Axes, dilation: Axes, transposed: bool
+) -> CoordinateSet:
     """Every cell that a tap joins to an input."""
     if transposed:
         new_stride = _finer_stride(owner, inputs, stride)
@@ -121,23 +123,23 @@ def _generated(
             if not all(limits.min <= end <= limits.max for end in times(ends, step)):
                 raise ValueError(f"{owner}: a generated coordinate does not fit {cells.dtype}")
     rows, boundaries = within(scaled(cells, step), boundaries, inputs.shape)
-    return Sites(rows, boundaries, new_stride, inputs.shape, parent=inputs)
+    return CoordinateSet(rows, boundaries, new_stride, inputs.shape, parent=inputs)
 
 
-def _return_to(owner: str, lineage: Lineage, stride: Axes) -> Lineage:
-    wanted = _finer_stride(owner, lineage[-1], stride)
-    for length in range(len(lineage), 0, -1):
-        if lineage[length - 1].stride == wanted:
-            return lineage[:length]
+def _return_to(owner: str, levels: Levels, stride: Axes) -> Levels:
+    wanted = _finer_stride(owner, levels[-1], stride)
+    for length in range(len(levels), 0, -1):
+        if levels[length - 1].stride == wanted:
+            return levels[:length]
     raise ValueError(
         f"{owner}: a transposed layer has nothing to return to: this tensor does not come from "
         f"one of stride {wanted}; run a strided layer first, or pass generative=True"
     )
 
 
-def follow(
+def layer_map(
     owner: str,
-    lineage: Lineage,
+    levels: Levels,
     size: Axes,
     stride: Axes,
     dilation: Axes,
@@ -145,22 +147,22 @@ def follow(
     transposed: bool = False,
     generative: bool = False,
     shift: Axes | None = None,
-) -> tuple[Lineage, torch.Tensor]:
-    """The lineage of a layer's output, and its kernel map. `shift` moves the centred window."""
-    inputs = lineage[-1]
-    inputs.witness.check(values=True)
+) -> tuple[Levels, torch.Tensor]:
+    """The levels of a layer's output, and its kernel map. `shift` moves the centred window."""
+    inputs = levels[-1]
+    inputs.guard.check(values=True)
     if generative:
         rule = size, stride, dilation, transposed
-        result = (*lineage, inputs.child(("generated", *rule), _generated, owner, *rule))
+        result = (*levels, inputs.child(("generated", *rule), _generated, owner, *rule))
     elif transposed:
-        result = _return_to(owner, lineage, stride)
+        result = _return_to(owner, levels, stride)
     elif max(stride) > 1:
-        result = (*lineage, inputs.child(("coarser", stride), _coarser, stride))
+        result = (*levels, inputs.child(("coarser", stride), _coarser, stride))
     else:
-        result = lineage
-    steps = len(result) - len(lineage)
-    keeper = result[-1] if steps > 0 else inputs
+        result = levels
+    steps = len(result) - len(levels)
+    holder = result[-1] if steps > 0 else inputs
     kernel = size, dilation, layout, transposed, shift
     if steps < 0:
-        result[-1].witness.check(values=True)
-    return result, keeper.cached(("map", steps, *kernel), _map, inputs, result[-1], *kernel)
+        result[-1].guard.check(values=True)
+    return result, holder.cached(("map", steps, *kernel), _map, inputs, result[-1], *kernel)

@@ -8,7 +8,7 @@ from plait.nn._tensor import SparseTensor, expect_sparse
 class _OnFeatures(torch.nn.Module):
     def forward(self, x: SparseTensor) -> SparseTensor:
         expect_sparse(type(self).__name__, x)
-        return x._of(super().forward(x.F), x._lineage)
+        return x._of(super().forward(x.F), x._levels)
 
 
 class Pointwise(torch.nn.Sequential):

@@ -6,7 +6,7 @@ from plait._coordinates import Integers
 from plait._pickled import Versioned
 from plait.nn import functional
 from plait.nn._arguments import axis_count, expect_axes, kernel_extent, per_axis
-from plait.nn._geometry import follow
+from plait.nn._geometry import layer_map
 from plait.nn._reductions import pool_windows
 from plait.nn._tensor import SparseTensor, expect_sparse
 
@@ -38,8 +38,10 @@ class _LocalPool(Versioned, torch.nn.Module):
         shift = tuple(
             (k - 1) // 2 if k == s and d == 1 else 0 for k, s, d in zip(*window, strict=True)
         )
-        lineage, table = follow(name, x._lineage, *window, shift=shift if any(shift) else None)
-        return x._of(pool_windows(x.F, table, self._reduce), lineage)
+        levels, kernel_map = layer_map(
+            name, x._levels, *window, shift=shift if any(shift) else None
+        )
+        return x._of(pool_windows(x.F, kernel_map, self._reduce), levels)
 
     def extra_repr(self) -> str:
         return f"kernel_size={self.kernel_size}, stride={self.stride}, dilation={self.dilation}"

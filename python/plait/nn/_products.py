@@ -16,31 +16,31 @@ from torch.autograd import forward_ad
 from plait import _conv
 from plait._tracing import is_eager
 from plait.nn._arguments import expect_channels, expect_untraced
-from plait.nn._sites import Witness
+from plait.nn._coordinate_set import VersionGuard
 
 FEATURES, WEIGHTS, OUTPUT = range(3)
 
 
 @dataclass
-class _Companion:
-    witness: Witness
+class _MapState:
+    guard: VersionGuard
     plan: Any = None
 
 
-def register_map(table: torch.Tensor, witness: Witness) -> None:
+def register_map(kernel_map: torch.Tensor, guard: VersionGuard) -> None:
     """For a map that will never change."""
-    table.untyped_storage()._plait = _Companion(witness)
+    kernel_map.untyped_storage()._plait = _MapState(guard)
 
 
-def _plan(table: torch.Tensor, num_sources: int, check: bool) -> Any:
-    companion = getattr(table.untyped_storage(), "_plait", None)
-    if companion is None:  # a copy, as when saved tensors are offloaded
-        return _conv.ConvPlan(table, num_sources)
+def _plan(kernel_map: torch.Tensor, num_sources: int, check: bool) -> Any:
+    state = getattr(kernel_map.untyped_storage(), "_plait", None)
+    if state is None:  # a copy, as when saved tensors are offloaded
+        return _conv.ConvPlan(kernel_map, num_sources)
     if check:
-        companion.witness.check()
-    if companion.plan is None:
-        companion.plan = _conv.ConvPlan(table, num_sources, validate=False)
-    return companion.plan
+        state.guard.check()
+    if state.plan is None:
+        state.plan = _conv.ConvPlan(kernel_map, num_sources, validate=False)
+    return state.plan
 
 
 def _allows_tf32() -> bool:
@@ -54,13 +54,13 @@ def _product(
     first: torch.Tensor,
     second: torch.Tensor,
     bias: torch.Tensor | None,
-    table: torch.Tensor,
+    kernel_map: torch.Tensor,
     missing: int,
     num_sources: int,
     groups: int,
 ) -> torch.Tensor:
     """`first` and `second` are the other two arrays, in the order features, weights, output."""
-    plan = _plan(table, num_sources, check=missing == OUTPUT)
+    plan = _plan(kernel_map, num_sources, check=missing == OUTPUT)
     tf32 = first.is_cuda and first.dtype == torch.float32 and _allows_tf32()
     first, second = first.detach(), second.detach()
     if missing == FEATURES:
@@ -75,7 +75,7 @@ def _empty_product(
     first: torch.Tensor,
     second: torch.Tensor,
     bias: torch.Tensor | None,
-    table: torch.Tensor,
+    kernel_map: torch.Tensor,
     missing: int,
     num_sources: int,
     groups: int,
@@ -83,23 +83,27 @@ def _empty_product(
     if missing == FEATURES:
         return first.new_empty(num_sources, first.shape[1] * groups)
     if missing == WEIGHTS:
-        return first.new_empty(table.shape[0], first.shape[1] // groups, second.shape[1])
-    return first.new_empty(table.shape[1], second.shape[2])
+        return first.new_empty(kernel_map.shape[0], first.shape[1] // groups, second.shape[1])
+    return first.new_empty(kernel_map.shape[1], second.shape[2])
 
 
 def _save(ctx: Any, inputs: tuple[Any, ...], output: Any) -> None:
-    first, second, _, table, *ctx.settings = inputs
+    first, second, _, kernel_map, *ctx.settings = inputs
     needs_first, needs_second = ctx.needs_input_grad[:2]
-    ctx.save_for_backward(first if needs_second else None, second if needs_first else None, table)
+    ctx.save_for_backward(
+        first if needs_second else None, second if needs_first else None, kernel_map
+    )
 
 
 def _differentiate(product: Any, ctx: Any, grad: torch.Tensor) -> tuple[Any, ...]:
-    *given, table = ctx.saved_tensors
+    *given, kernel_map = ctx.saved_tensors
     missing, *sizes = ctx.settings
     arrays = [*given[:missing], grad, *given[missing:]]
     slots = [slot for slot in range(3) if slot != missing]
     grads = [
-        product(*arrays[:slot], *arrays[slot + 1 :], None, table, slot, *sizes) if needed else None
+        product(*arrays[:slot], *arrays[slot + 1 :], None, kernel_map, slot, *sizes)
+        if needed
+        else None
         for slot, needed in zip(slots, ctx.needs_input_grad, strict=False)
     ]
     bias_grad = grad.sum(dim=0) if any(ctx.needs_input_grad[2:3]) else None
@@ -134,10 +138,12 @@ class _DualSparseConv(_SparseConv):
 
     @staticmethod
     def jvp(ctx: Any, *tangents: Any) -> torch.Tensor:
-        first, second, table = (forward_ad.unpack_dual(saved).primal for saved in ctx.saved_tensors)
+        first, second, kernel_map = (
+            forward_ad.unpack_dual(saved).primal for saved in ctx.saved_tensors
+        )
         first_tangent, second_tangent, bias_tangent = tangents[:3]
-        by_first = _SparseConv.apply(first_tangent, second, bias_tangent, table, *ctx.settings)
-        return by_first + _SparseConv.apply(first, second_tangent, None, table, *ctx.settings)
+        by_first = _SparseConv.apply(first_tangent, second, bias_tangent, kernel_map, *ctx.settings)
+        return by_first + _SparseConv.apply(first, second_tangent, None, kernel_map, *ctx.settings)
 
 
 @torch.compiler.disable  # type: ignore[untyped-decorator]
@@ -158,18 +164,18 @@ def _operator() -> Any:
 def apply_map(
     features: torch.Tensor,
     weights: torch.Tensor,
-    table: torch.Tensor,
+    kernel_map: torch.Tensor,
     bias: torch.Tensor | None = None,
     groups: int = 1,
 ) -> torch.Tensor:
-    return _operator()(features, weights, bias, table, OUTPUT, features.shape[0], groups)
+    return _operator()(features, weights, bias, kernel_map, OUTPUT, features.shape[0], groups)
 
 
 def convolve(
     owner: str,
     features: torch.Tensor,
     weights: torch.Tensor,
-    table: torch.Tensor | None,
+    kernel_map: torch.Tensor | None,
     bias: torch.Tensor | None,
     groups: int,
 ) -> torch.Tensor:
@@ -190,6 +196,6 @@ def convolve(
             "convert one of them, or use torch.autocast"
         )
     bias = None if bias is None else bias.to(weights.dtype)
-    if table is None:
+    if kernel_map is None:
         return torch.nn.functional.linear(features, weights.squeeze(0).T, bias)
-    return apply_map(features, weights, table, bias, groups)
+    return apply_map(features, weights, kernel_map, bias, groups)

@@ -2,27 +2,27 @@
 
 from plait._pickled import State
 from plait.nn._arguments import expect_matrix, grid
-from plait.nn._new_sites import sites_from_batch_dims, sites_from_indices
-from plait.nn._sites import Sites, index_work
+from plait.nn._checked_coordinates import set_from_batch_dims, set_from_indices
+from plait.nn._coordinate_set import CoordinateSet, index_work
 
 
-def stored_sites(sites: Sites) -> State:
-    sites.witness.check(values=True)
-    rows = sites.indices() if sites.interleaved else sites.coordinates
+def stored_set(coordinate_set: CoordinateSet) -> State:
+    coordinate_set.guard.check(values=True)
+    rows = coordinate_set.indices() if coordinate_set.interleaved else coordinate_set.coordinates
     state = {
         "rows": rows,
         "checksum": int(rows.sum()),
-        "stride": sites.stride,
-        "spatial_shape": sites.shape,
-        "duplicates": "error" if sites.distinct else "last",
+        "stride": coordinate_set.stride,
+        "spatial_shape": coordinate_set.shape,
+        "duplicates": "error" if coordinate_set.distinct else "last",
     }
-    if sites.interleaved:
-        return {**state, "batch_size": sites.batch_size}
-    return {**state, "batch_dims": sites.boundaries}
+    if coordinate_set.interleaved:
+        return {**state, "batch_size": coordinate_set.batch_size}
+    return {**state, "batch_dims": coordinate_set.boundaries}
 
 
 @index_work
-def loaded_sites(owner: str, state: State, parent: Sites | None = None) -> Sites:
+def loaded_set(owner: str, state: State, parent: CoordinateSet | None = None) -> CoordinateSet:
     """Checked as any new coordinates are, since the kernels trust them afterwards."""
     rows, interleaved = state["rows"], "batch_size" in state
     expect_matrix(owner, "the stored coordinates", rows, "[N, D]")
@@ -33,8 +33,12 @@ def loaded_sites(owner: str, state: State, parent: Sites | None = None) -> Sites
         )
     axes = grid(owner, rows.shape[1] - interleaved, state["stride"], state["spatial_shape"])
     if interleaved:
-        sites = sites_from_indices(owner, rows, state["batch_size"], *axes, state["duplicates"])
+        coordinate_set = set_from_indices(
+            owner, rows, state["batch_size"], *axes, state["duplicates"]
+        )
     else:
-        sites = sites_from_batch_dims(owner, rows, state["batch_dims"], *axes, state["duplicates"])
-    sites.set_parent(parent)
-    return sites
+        coordinate_set = set_from_batch_dims(
+            owner, rows, state["batch_dims"], *axes, state["duplicates"]
+        )
+    coordinate_set.set_parent(parent)
+    return coordinate_set

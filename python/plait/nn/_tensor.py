@@ -9,11 +9,11 @@ import torch
 from plait._coordinates import Integers
 from plait._pickled import State, fields_of, state_of
 from plait.nn._arguments import Axes, expect_features, expect_matrix, grid, per_axis, positive
+from plait.nn._checked_coordinates import set_from_batch_dims, set_from_indices
 from plait.nn._container import Container
-from plait.nn._new_sites import sites_from_batch_dims, sites_from_indices
+from plait.nn._coordinate_set import CoordinateSet, Levels, copied, index_work
 from plait.nn._reductions import dense
-from plait.nn._sites import Lineage, Sites, copied, index_work
-from plait.nn._stored import loaded_sites, stored_sites
+from plait.nn._stored import loaded_set, stored_set
 
 Self = TypeVar("Self", bound="SparseTensor")
 Duplicates = Literal["error", "last"]
@@ -46,7 +46,7 @@ class SparseTensor(Container):
         expect_features(NAME, features, coordinates)
         axes = grid(NAME, coordinates.shape[1], stride, spatial_shape)
         self._features = features
-        self._lineage: Lineage = _lineage_of(coordinates, batch_dims, *axes, duplicates)
+        self._levels: Levels = _levels_of(coordinates, batch_dims, *axes, duplicates)
 
     @classmethod
     def from_indices(
@@ -64,18 +64,18 @@ class SparseTensor(Container):
         expect_features(NAME, features, indices)
         axes = grid(NAME, indices.shape[1] - 1, stride, spatial_shape)
         size = None if batch_size is None else positive(NAME, "batch_size", batch_size)
-        return cls._of(features, (sites_from_indices(NAME, indices, size, *axes, duplicates),))
+        return cls._of(features, (set_from_indices(NAME, indices, size, *axes, duplicates),))
 
     @classmethod
-    def _of(cls: type[Self], features: torch.Tensor, lineage: Lineage) -> Self:
+    def _of(cls: type[Self], features: torch.Tensor, levels: Levels) -> Self:
         result = object.__new__(cls)
-        result._features, result._lineage = features, lineage
+        result._features, result._levels = features, levels
         return result
 
     def with_features(self: Self, features: torch.Tensor) -> Self:
         """Other features, of any width, on the same coordinates and kernel maps."""
-        expect_features(NAME, features, self._lineage[-1].coordinates)
-        return self._of(features, self._lineage)
+        expect_features(NAME, features, self._levels[-1].coordinates)
+        return self._of(features, self._levels)
 
     @property
     def F(self) -> torch.Tensor:
@@ -83,7 +83,7 @@ class SparseTensor(Container):
 
     @F.setter
     def F(self, features: torch.Tensor) -> None:
-        expect_features(NAME, features, self._lineage[-1].coordinates)
+        expect_features(NAME, features, self._levels[-1].coordinates)
         if features.shape != self.shape:
             raise ValueError(
                 f"{NAME}: F must keep its shape, {tuple(self.shape)}, got {tuple(features.shape)}; "
@@ -94,33 +94,33 @@ class SparseTensor(Container):
     @property
     def C(self) -> torch.Tensor:
         """Must not be changed in place."""
-        self._lineage[-1].hand_out()
-        return self._lineage[-1].public_coordinates
+        self._levels[-1].hand_out()
+        return self._levels[-1].public_coordinates
 
     @property
     def indices(self) -> torch.Tensor:
         """[N, 1 + D], with each row's cloud first."""
-        return self._lineage[-1].indices()
+        return self._levels[-1].indices()
 
     @property
     def batch_dims(self) -> torch.Tensor | None:
-        if self._lineage[-1].interleaved:
+        if self._levels[-1].interleaved:
             raise ValueError(f"{NAME}: interleaved clouds have no batch_dims; use indices")
-        self._lineage[-1].hand_out()
-        return self._lineage[-1].public_boundaries
+        self._levels[-1].hand_out()
+        return self._levels[-1].public_boundaries
 
     @property
     def batch_size(self) -> int:
-        return self._lineage[-1].batch_size
+        return self._levels[-1].batch_size
 
     @property
     def stride(self) -> Axes:
-        return self._lineage[-1].stride
+        return self._levels[-1].stride
 
     @property
     def spatial_shape(self) -> Axes | None:
         """In units of the finest grid, as coordinates are."""
-        return self._lineage[-1].shape
+        return self._levels[-1].shape
 
     @property
     def n(self) -> int:
@@ -156,7 +156,7 @@ class SparseTensor(Container):
 
     def to(self: Self, *args: Any, **kwargs: Any) -> Self:
         """Takes the arguments of torch.Tensor.to. The coordinates keep their type."""
-        return self._unflatten([self.F.to(*args, **kwargs)], self._lineage)
+        return self._unflatten([self.F.to(*args, **kwargs)], self._levels)
 
     def cuda(self: Self, device: Any = None, non_blocking: bool = False) -> Self:
         return self.to("cuda" if device is None else device, non_blocking=non_blocking)
@@ -186,8 +186,8 @@ class SparseTensor(Container):
         the tensor's own, or else to the least that holds every row.
         """
         name, device = f"{NAME}.dense", self.device
-        self._lineage[-1].witness.check(values=True)
-        rows = self._lineage[-1].coordinates
+        self._levels[-1].guard.check(values=True)
+        rows = self._levels[-1].coordinates
         corner = per_axis(name, "origin", origin, self.ndim, least=-(2**63))
         low = torch.tensor(corner, device=device)
         moved = torch.where(low > rows, -1, rows - low)  # the difference could wrap around
@@ -206,23 +206,23 @@ class SparseTensor(Container):
                 f"{corner}, spatial_shape {extent} and stride {self.stride}"
             )
         shape = tuple(-(-n // step) for n, step in zip(extent, self.stride, strict=True))
-        return dense(name, self.F, self._lineage[-1], moved // steps, shape, channels_first)
+        return dense(name, self.F, self._levels[-1], moved // steps, shape, channels_first)
 
     def __add__(self: Self, other: "SparseTensor") -> Self:
         if not isinstance(other, SparseTensor):
             return NotImplemented
-        lineage = common_lineage("+", [self, other])
+        levels = common_levels("+", [self, other])
         if self.F.shape[1] != other.F.shape[1]:
             raise ValueError(
                 f"+: tensors must have equal channels, got {self.F.shape[1]} and {other.F.shape[1]}"
             )
-        return self._of(self.F + other.F, lineage)
+        return self._of(self.F + other.F, levels)
 
-    def _flatten(self) -> tuple[list[Any], Lineage]:
-        return [self._features], self._lineage
+    def _flatten(self) -> tuple[list[Any], Levels]:
+        return [self._features], self._levels
 
     @classmethod
-    def _unflatten(cls: type[Self], leaves: Iterable[Any], rest: Lineage) -> Self:
+    def _unflatten(cls: type[Self], leaves: Iterable[Any], rest: Levels) -> Self:
         (features,) = leaves
         if isinstance(features, torch.Tensor) and features.device != rest[-1].coordinates.device:
             rest = copied(rest, features.device)
@@ -238,17 +238,17 @@ class SparseTensor(Container):
         attributes = dict(self.__dict__)
         return state_of(
             features=attributes.pop("_features"),
-            levels=[stored_sites(sites) for sites in attributes.pop("_lineage")],
+            levels=[stored_set(coordinate_set) for coordinate_set in attributes.pop("_levels")],
             attributes=attributes,
         )
 
     def __setstate__(self, state: State) -> None:
         state = fields_of(NAME, state)
-        lineage: Lineage = ()
+        levels: Levels = ()
         for level in state["levels"]:
-            lineage += (loaded_sites(NAME, level, *lineage[-1:]),)
-        expect_features(NAME, state["features"], lineage[-1].coordinates)
-        self.__dict__.update(state["attributes"], _features=state["features"], _lineage=lineage)
+            levels += (loaded_set(NAME, level, *levels[-1:]),)
+        expect_features(NAME, state["features"], levels[-1].coordinates)
+        self.__dict__.update(state["attributes"], _features=state["features"], _levels=levels)
 
     def __repr__(self) -> str:
         return (
@@ -261,18 +261,18 @@ torch.serialization.add_safe_globals([SparseTensor])
 
 
 @index_work
-def _lineage_of(
+def _levels_of(
     coordinates: torch.Tensor, batch_dims: Any, stride: Axes, shape: Axes | None, duplicates: str
-) -> Lineage:
-    known = Sites.owning(coordinates)
+) -> Levels:
+    known = CoordinateSet.owning(coordinates)
     if (
         known is not None
         and (known.public_boundaries is batch_dims and not known.interleaved)
         and (known.stride == stride and shape in (None, known.shape))
         and (duplicates == "last" or (duplicates == "error" and known.distinct))
     ):
-        return known.lineage()
-    return (sites_from_batch_dims(NAME, coordinates, batch_dims, stride, shape, duplicates),)
+        return known.levels()
+    return (set_from_batch_dims(NAME, coordinates, batch_dims, stride, shape, duplicates),)
 
 
 def expect_sparse(owner: str, value: Any) -> None:
@@ -280,15 +280,15 @@ def expect_sparse(owner: str, value: Any) -> None:
         raise TypeError(f"{owner}: the input must be a SparseTensor, got {type(value).__name__}")
 
 
-def common_lineage(owner: str, tensors: Sequence[SparseTensor]) -> Lineage:
+def common_levels(owner: str, tensors: Sequence[SparseTensor]) -> Levels:
     """Of tensors that must be on the same rows: the one with the most levels to return to."""
-    lineage = tensors[0]._lineage
+    levels = tensors[0]._levels
     for other in tensors[1:]:
-        if not lineage[-1].same_rows(other._lineage[-1]):
+        if not levels[-1].same_rows(other._levels[-1]):
             raise ValueError(
                 f"{owner}: tensors must be on the same coordinates, in the same order, but "
                 f"{tensors[0]} and {other} are on different coordinates"
             )
-        if len(other._lineage) > len(lineage):
-            lineage = other._lineage
-    return lineage
+        if len(other._levels) > len(levels):
+            levels = other._levels
+    return levels

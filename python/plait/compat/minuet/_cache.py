@@ -11,7 +11,7 @@ from plait._pickled import State, Versioned
 from plait.compat.minuet._helpers import as_tuple, generate_kernel_offsets
 from plait.compat.minuet._masks import compute_kernel_map_masks, compute_kernel_map_sizes
 from plait.nn._arguments import Axes, times
-from plait.nn._sites import Lineage
+from plait.nn._coordinate_set import Levels
 
 _Level = tuple[torch.Tensor, Axes, torch.Tensor | None]
 
@@ -36,7 +36,7 @@ class KernelMapCache(Versioned):
         self._layout = layout
         self._reorders = not disable_reordering
         self._finer: dict[tuple[Axes, Axes], _Level] = {}
-        self._latest: dict[tuple[Axes, Axes], Lineage] = {}
+        self._latest: dict[tuple[Axes, Axes], Levels] = {}
 
     def reset(self) -> None:
         self._finer.clear()
@@ -46,10 +46,10 @@ class KernelMapCache(Versioned):
         return {**super().__getstate__(), "_finer": {}, "_latest": {}}
 
     def _with_origin(self, x: plait.nn.SparseTensor, step: Axes) -> plait.nn.SparseTensor:
-        if any(times(sites.stride, step) == x.stride for sites in x._lineage):
+        if any(times(coordinate_set.stride, step) == x.stride for coordinate_set in x._levels):
             return x
         latest = self._latest.get((x.stride, step))
-        if latest is None or not latest[-1].same_rows(x._lineage[-1]):
+        if latest is None or not latest[-1].same_rows(x._levels[-1]):
             return x
         return x._of(x.F, latest)
 
@@ -95,18 +95,18 @@ class KernelMapCache(Versioned):
         offsets = generate_kernel_offsets(
             self._ndim, kernel_size, fine, kernel_dilation, self._layout
         )
-        table = plait.query_sorted_index_with_offsets(
+        kernel_map = plait.query_sorted_index_with_offsets(
             source_coordinates,
             target_coordinates,
             -offsets if transposed else offsets,
             source_batch_dims,
             target_batch_dims,
         )
-        sizes, order = compute_kernel_map_sizes(table), None
+        sizes, order = compute_kernel_map_sizes(kernel_map), None
         if self._reorders and not disable_reordering:
             sizes, order = sizes.sort(stable=True)
-            table, order = table[order], order.to(sizes.dtype)
-        return *compute_kernel_map_masks(len(source_coordinates), table, sizes), order, sizes
+            kernel_map, order = kernel_map[order], order.to(sizes.dtype)
+        return *compute_kernel_map_masks(len(source_coordinates), kernel_map, sizes), order, sizes
 
 
 def set_kernel_map_cache(module: torch.nn.Module, cache: Any) -> torch.nn.Module:

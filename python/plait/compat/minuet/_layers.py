@@ -23,7 +23,7 @@ class SparseConv(plait.nn.SparseConv):
             self._check_input(x)
             return super().forward(self._cache._with_origin(x, self.stride))
         y = super().forward(x)
-        self._cache._latest[y.stride, self.stride] = y._lineage
+        self._cache._latest[y.stride, self.stride] = y._levels
         return y
 
     @property

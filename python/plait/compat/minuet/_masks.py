@@ -62,7 +62,7 @@ def sparse_convolution_forward(
     listed = source_masks.new_full((taps, count + 1), -1)  # the place -1 finds the last column
     tap, row = (source_masks >= 0).nonzero(as_tuple=True)
     listed[tap, source_masks[tap, row]] = row.to(listed.dtype)
-    table = listed[torch.arange(taps, device=listed.device)[:, None], target_masks]
+    kernel_map = listed[torch.arange(taps, device=listed.device)[:, None], target_masks]
     if kernel_map_order is not None:
-        table = table[kernel_map_order.argsort()]
-    return convolve(name, sources, weights, table, None, 1)
+        kernel_map = kernel_map[kernel_map_order.argsort()]
+    return convolve(name, sources, weights, kernel_map, None, 1)

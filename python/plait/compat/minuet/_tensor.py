@@ -8,7 +8,7 @@ import torch
 import plait.nn
 from plait._arguments import integers
 from plait._coordinates import Integers
-from plait.nn._sites import copied
+from plait.nn._coordinate_set import copied
 
 
 class SparseTensor(plait.nn.SparseTensor):
@@ -36,7 +36,7 @@ class SparseTensor(plait.nn.SparseTensor):
         moved = super().to(*args, **kwargs)
         if kwargs.get("copy") or any(args[3:4]):
             return moved._apart_from(self)
-        self._features, self._lineage = moved._features, moved._lineage
+        self._features, self._levels = moved._features, moved._levels
         return self
 
     def clone(self) -> "SparseTensor":
@@ -44,8 +44,8 @@ class SparseTensor(plait.nn.SparseTensor):
 
     def _apart_from(self, other: "SparseTensor") -> "SparseTensor":
         """Minuet's copies own their coordinates."""
-        if self._lineage is other._lineage:
-            self._lineage = copied(self._lineage, self.device)
+        if self._levels is other._levels:
+            self._levels = copied(self._levels, self.device)
         return self
 
     def contiguous(self) -> "SparseTensor":

@@ -90,22 +90,22 @@ class SparseConvolution(SparseModule):
             torch.nn.init.uniform_(parameter, -bound, bound)
 
     def forward(self, input: SparseConvTensor) -> SparseConvTensor:
-        sites = _windows.sites_of(self, input)
-        result, table = input, None
+        coordinate_set = _windows.coordinate_set_of(self, input)
+        result, kernel_map = input, None
         if self.conv1x1 and self.groups == 1:
             # spconv reads this weight's memory as [in, out], so that is what its checkpoints hold.
             kernel = self.weight.reshape(1, self.in_channels, self.out_channels)
         else:
             kernel = self.weight.flatten(1, -2).permute(1, 2, 0)
             if self.subm or self.conv1x1:
-                table = _windows.submanifold(self, sites)
+                kernel_map = _windows.submanifold(self, coordinate_set)
             elif self.inverse:
-                result, table = _windows.inverse(self, input, sites)
+                result, kernel_map = _windows.inverse(self, input, coordinate_set)
             else:
-                result, table = _windows.regular(self, input, sites, self.transposed)
+                result, kernel_map = _windows.regular(self, input, coordinate_set, self.transposed)
         name = type(self).__name__
         return result.replace_feature(
-            convolve(name, input.features, kernel, table, self.bias, self.groups)
+            convolve(name, input.features, kernel, kernel_map, self.bias, self.groups)
         )
 
     def extra_repr(self) -> str:

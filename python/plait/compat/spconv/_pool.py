@@ -44,8 +44,8 @@ class _Pool(SparseModule):
         self.indice_key = indice_key
 
     def forward(self, input: SparseConvTensor) -> SparseConvTensor:
-        result, table = _windows.regular(self, input, _windows.sites_of(self, input))
-        return result.replace_feature(pool_windows(input.features, table, self._reduce))
+        result, kernel_map = _windows.regular(self, input, _windows.coordinate_set_of(self, input))
+        return result.replace_feature(pool_windows(input.features, kernel_map, self._reduce))
 
     def extra_repr(self) -> str:
         return _windows.describe(self)
@@ -61,14 +61,14 @@ class _SparseAvgPool(_Pool):
 
 class SparseGlobalMaxPool(SparseModule):
     def forward(self, input: SparseConvTensor) -> torch.Tensor:
-        sites = _windows.sites_of(self, input)
-        return pool_clouds(input.features, sites, "max")
+        coordinate_set = _windows.coordinate_set_of(self, input)
+        return pool_clouds(input.features, coordinate_set, "max")
 
 
 class SparseGlobalAvgPool(SparseModule):
     def forward(self, input: SparseConvTensor) -> torch.Tensor:
-        sites = _windows.sites_of(self, input)
-        return pool_clouds(input.features, sites, "mean")
+        coordinate_set = _windows.coordinate_set_of(self, input)
+        return pool_clouds(input.features, coordinate_set, "mean")
 
 
 class SparseAvgPool1d(_SparseAvgPool):

@@ -19,14 +19,14 @@ from plait.nn._arguments import (
     per_axis,
     positive,
 )
+from plait.nn._checked_coordinates import set_from_indices
 from plait.nn._container import Container
-from plait.nn._new_sites import sites_from_indices
+from plait.nn._coordinate_set import CoordinateSet, VersionGuard, index_work
 from plait.nn._reductions import dense
-from plait.nn._sites import Sites, Witness, index_work
-from plait.nn._stored import loaded_sites, stored_sites
+from plait.nn._stored import loaded_set, stored_set
 
 _NAME = "SparseConvTensor"
-_BY_INDICES: weakref.WeakValueDictionary[int, "_Rows"] = weakref.WeakValueDictionary()
+_BY_INDICES: weakref.WeakValueDictionary[int, "_TrackedIndices"] = weakref.WeakValueDictionary()
 
 
 class ConvAlgo(Enum):
@@ -40,41 +40,46 @@ class ConvAlgo(Enum):
 class IndiceData:
     """What a layer leaves under its indice_key, for the inverse layer. Its contents are private."""
 
-    def __init__(self, inputs: Sites, outputs: Sites, window: Sequence[Axes], up: bool) -> None:
+    def __init__(
+        self, inputs: CoordinateSet, outputs: CoordinateSet, window: Sequence[Axes], up: bool
+    ) -> None:
         self._inputs, self._outputs, self._window, self._up = inputs, outputs, tuple(window), up
 
     def __getstate__(self) -> State:
-        ends = {"inputs": stored_sites(self._inputs), "outputs": stored_sites(self._outputs)}
+        ends = {"inputs": stored_set(self._inputs), "outputs": stored_set(self._outputs)}
         return state_of(**ends, window=self._window, up=self._up)
 
     def __setstate__(self, state: State) -> None:
         state = fields_of(_NAME, state)
-        self._inputs = loaded_sites(_NAME, state["inputs"])
-        self._outputs = loaded_sites(_NAME, state["outputs"])
+        self._inputs = loaded_set(_NAME, state["inputs"])
+        self._outputs = loaded_set(_NAME, state["outputs"])
         self._window, self._up = state["window"], state["up"]
 
 
-class _Rows:
-    """A tensor of indices and its sites, once known. Models edit indices in place, and pass them
-    from one tensor to a new one, so the sites are found through the indices and checked on use."""
+class _TrackedIndices:
+    """A user's tensor of indices, with its coordinate set once a layer has needed that.
 
-    def __init__(self, indices: torch.Tensor, sites: Sites | None = None) -> None:
+    Models edit indices in place, and pass them from one sparse tensor to a new one. So the set is
+    found through the indices, and is checked against them on each use.
+    """
+
+    def __init__(self, indices: torch.Tensor, coordinate_set: CoordinateSet | None = None) -> None:
         self.indices = indices
-        self.set_sites(sites)
+        self.record(coordinate_set)
         _BY_INDICES[id(indices)] = self
 
-    def set_sites(self, sites: Sites | None) -> None:
+    def record(self, coordinate_set: CoordinateSet | None) -> None:
         """Records that the indices, as they are now, hold these rows."""
-        self.sites = sites
-        self.snapshot = None if sites is None else self.indices.clone()
-        self.witness = Witness((self.indices, self.snapshot))
-        self.witness.handed_out = sites is not None
+        self.coordinate_set = coordinate_set
+        self.snapshot = None if coordinate_set is None else self.indices.clone()
+        self.guard = VersionGuard((self.indices, self.snapshot))
+        self.guard.handed_out = coordinate_set is not None
 
 
 def _expect_unedited(indices: torch.Tensor, snapshot: torch.Tensor) -> None:
     """Checks, while a compiled graph runs, that the kernel maps in it still fit the indices."""
     rows = _BY_INDICES.get(id(indices))
-    if rows is not None and not rows.witness.differs():  # which spares a wait for the GPU
+    if rows is not None and not rows.guard.differs():  # which spares a wait for the GPU
         return
     if not torch.equal(indices, snapshot):
         raise ValueError(
@@ -91,21 +96,23 @@ _compiled_check.register_fake(lambda indices, snapshot: None)
 
 
 @index_work
-def _rows_of(indices: torch.Tensor) -> _Rows:
+def _track(indices: torch.Tensor) -> _TrackedIndices:
     expect_matrix(_NAME, "indices", indices, "[N, 1 + D]")
     expect_integers(_NAME, "indices", indices)
     if indices.is_inference():  # it would not count its changes
         indices = indices.clone()
     known = _BY_INDICES.get(id(indices))
     # By value: a buffer that is refilled through NumPy or `data` does not count its changes.
-    if known is not None and (known.sites is None or torch.equal(known.sites.indices(), indices)):
+    if known is not None and (
+        known.coordinate_set is None or torch.equal(known.coordinate_set.indices(), indices)
+    ):
         return known
-    return _Rows(indices)
+    return _TrackedIndices(indices)
 
 
 @index_work
-def _rows_on(sites: Sites) -> _Rows:
-    return _Rows(sites.indices(), sites)
+def _track_outputs(coordinate_set: CoordinateSet) -> _TrackedIndices:
+    return _TrackedIndices(coordinate_set.indices(), coordinate_set)
 
 
 @dataclass(init=False, repr=False, eq=False, match_args=False)
@@ -153,11 +160,11 @@ class SparseConvTensor(Container):
 
     @property
     def indices(self) -> torch.Tensor:
-        return self._rows.indices
+        return self._tracked.indices
 
     @indices.setter
     def indices(self, indices: torch.Tensor) -> None:
-        self._rows = _rows_of(indices)
+        self._tracked = _track(indices)
 
     @property
     def spatial_size(self) -> int:
@@ -165,7 +172,11 @@ class SparseConvTensor(Container):
 
     def shadow_copy(self) -> "SparseConvTensor":
         copy = object.__new__(type(self))  # member by member: PyTorch 2.11 cannot trace __dict__
-        copy.features, copy._rows, copy._duplicates = self.features, self._rows, self._duplicates
+        copy.features, copy._tracked, copy._duplicates = (
+            self.features,
+            self._tracked,
+            self._duplicates,
+        )
         copy.spatial_shape, copy.batch_size = list(self.spatial_shape), self.batch_size
         copy.grid, copy.voxel_num = self.grid, self.voxel_num
         copy.indice_dict, copy.benchmark = self.indice_dict, self.benchmark
@@ -189,9 +200,11 @@ class SparseConvTensor(Container):
         return self.indice_dict.get(key)
 
     def dense(self, channels_first: bool = True) -> torch.Tensor:
-        sites = self._sites()
+        coordinate_set = self._coordinate_set()
         name, shape = f"{_NAME}.dense", tuple(self.spatial_shape)
-        return dense(name, self.features, sites, sites.coordinates, shape, channels_first)
+        return dense(
+            name, self.features, coordinate_set, coordinate_set.coordinates, shape, channels_first
+        )
 
     def __add__(self, other: "SparseConvTensor | torch.Tensor") -> "SparseConvTensor":
         if isinstance(other, SparseConvTensor):
@@ -205,7 +218,7 @@ class SparseConvTensor(Container):
         return f"{_NAME}(features={tuple(self.features.shape)}, spatial_shape={self.spatial_shape})"
 
     def __getstate__(self) -> State:
-        attributes = {name: value for name, value in self.__dict__.items() if name != "_rows"}
+        attributes = {name: value for name, value in self.__dict__.items() if name != "_tracked"}
         return state_of(indices=self.indices, attributes=attributes)
 
     def __setstate__(self, state: State) -> None:
@@ -225,39 +238,43 @@ class SparseConvTensor(Container):
         return tensor
 
     def _expect_same_rows(self, owner: str, other: "SparseConvTensor") -> None:
-        if self._rows is not other._rows and not self._sites().same_rows(other._sites()):
+        if self._tracked is not other._tracked and not self._coordinate_set().same_rows(
+            other._coordinate_set()
+        ):
             raise ValueError(
                 f"{owner}: tensors must be on the same coordinates, in the same order, but {self} "
                 f"and {other} are on different coordinates"
             )
 
-    def _sites(self) -> Sites:
+    def _coordinate_set(self) -> CoordinateSet:
         expect_features(_NAME, self.features, self.indices)
-        sites = self._rows.sites
+        coordinate_set = self._tracked.coordinate_set
         if (
-            sites is None
-            or self._rows.witness.differs()
-            or sites.shape != tuple(self.spatial_shape)
-            or sites.batch_size != self.batch_size
-            or not (sites.distinct or self._duplicates == "last")
+            coordinate_set is None
+            or self._tracked.guard.differs()
+            or coordinate_set.shape != tuple(self.spatial_shape)
+            or coordinate_set.batch_size != self.batch_size
+            or not (coordinate_set.distinct or self._duplicates == "last")
         ):
-            return self._find_sites()
+            return self._find_coordinate_set()
         if torch.compiler.is_compiling():
-            _compiled_check(self.indices, self._rows.snapshot)
-        return sites
+            _compiled_check(self.indices, self._tracked.snapshot)
+        return coordinate_set
 
     @index_work
-    def _find_sites(self) -> Sites:
+    def _find_coordinate_set(self) -> CoordinateSet:
         axes = grid(_NAME, self.indices.shape[1] - 1, 1, self.spatial_shape)
-        sites = sites_from_indices(_NAME, self.indices, self.batch_size, *axes, self._duplicates)
-        self._rows.set_sites(sites)
-        return sites
+        coordinate_set = set_from_indices(
+            _NAME, self.indices, self.batch_size, *axes, self._duplicates
+        )
+        self._tracked.record(coordinate_set)
+        return coordinate_set
 
-    def _on(self, features: torch.Tensor, sites: Sites) -> "SparseConvTensor":
+    def _on(self, features: torch.Tensor, coordinate_set: CoordinateSet) -> "SparseConvTensor":
         result = self.replace_feature(features)
-        if sites is not self._rows.sites:
-            result._rows = _rows_on(sites)
-            result.spatial_shape = list(sites.shape or ())
+        if coordinate_set is not self._tracked.coordinate_set:
+            result._tracked = _track_outputs(coordinate_set)
+            result.spatial_shape = list(coordinate_set.shape or ())
         return result
 
 

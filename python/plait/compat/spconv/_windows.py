@@ -9,8 +9,8 @@ import torch
 import plait
 from plait.compat.spconv._tensor import IndiceData, SparseConvTensor
 from plait.nn._arguments import Axes, axis_count, expect_axes, kernel_extent, per_axis
-from plait.nn._geometry import follow, kernel_map, scaled, within
-from plait.nn._sites import Sites
+from plait.nn._coordinate_set import CoordinateSet
+from plait.nn._geometry import build_kernel_map, layer_map, scaled, within
 
 _COUNT = "max_num_voxels_during_training"
 
@@ -44,24 +44,28 @@ def window_of(layer: Any) -> Window:
     return Window(*map(tuple, (layer.kernel_size, layer.stride, layer.padding, layer.dilation)))
 
 
-def sites_of(layer: Any, x: SparseConvTensor) -> Sites:
+def coordinate_set_of(layer: Any, x: SparseConvTensor) -> CoordinateSet:
     name = type(layer).__name__
     if not isinstance(x, SparseConvTensor):
         raise TypeError(f"{name}: the input must be a SparseConvTensor, got {type(x).__name__}")
-    sites = x._sites()
-    expect_axes(name, getattr(layer, "ndim", len(sites.stride)), len(sites.stride))
-    return sites
+    coordinate_set = x._coordinate_set()
+    expect_axes(
+        name, getattr(layer, "ndim", len(coordinate_set.stride)), len(coordinate_set.stride)
+    )
+    return coordinate_set
 
 
-def _map(sources: Sites, targets: Sites, window: Window, up: bool) -> torch.Tensor:
+def _map(sources: CoordinateSet, targets: CoordinateSet, window: Window, up: bool) -> torch.Tensor:
     taps = np.indices(window.size).reshape(len(window.size), -1).T
     offsets = taps * window.dilation - window.padding
     if up:
-        return kernel_map(sources, targets, -offsets, scaled(sources.sorted, window.stride))
-    return kernel_map(sources, targets, offsets, None, scaled(targets.sorted, window.stride))
+        return build_kernel_map(sources, targets, -offsets, scaled(sources.sorted, window.stride))
+    return build_kernel_map(sources, targets, offsets, None, scaled(targets.sorted, window.stride))
 
 
-def _check_shape(name: str, inputs: Sites, shape: Axes, coarse: Axes, window: Window) -> None:
+def _check_shape(
+    name: str, inputs: CoordinateSet, shape: Axes, coarse: Axes, window: Window
+) -> None:
     if min(shape) < 1:
         raise ValueError(f"{name}: {window} leaves nothing of spatial_shape {inputs.shape}")
     reach = max((n - 1) * s + (k - 1) * d for n, k, s, _, d in zip(coarse, *window, strict=True))
@@ -69,7 +73,7 @@ def _check_shape(name: str, inputs: Sites, shape: Axes, coarse: Axes, window: Wi
         raise ValueError(f"{name}: {window} reaches {reach}, outside {inputs.sorted.dtype}")
 
 
-def _coarser(fine: Sites, name: str, window: Window) -> Sites:
+def _coarser(fine: CoordinateSet, name: str, window: Window) -> CoordinateSet:
     axes = zip(fine.shape or (), *window, strict=True)
     shape = tuple((n + 2 * p - d * (k - 1) - 1) // s + 1 for n, k, s, p, d in axes)
     _check_shape(name, fine, shape, shape, window)
@@ -83,10 +87,10 @@ def _coarser(fine: Sites, name: str, window: Window) -> Sites:
         batch_dims=fine.boundaries,
         validate=False,
     )
-    return Sites(rows, boundaries, fine.stride, shape)
+    return CoordinateSet(rows, boundaries, fine.stride, shape)
 
 
-def _finer(coarse: Sites, name: str, window: Window, extra: Axes) -> Sites:
+def _finer(coarse: CoordinateSet, name: str, window: Window, extra: Axes) -> CoordinateSet:
     extent = coarse.shape or ()
     axes = zip(extent, *window, extra, strict=True)
     shape = tuple((n - 1) * s - 2 * p + k + e for n, k, s, p, _, e in axes)  # with no dilation
@@ -100,16 +104,18 @@ def _finer(coarse: Sites, name: str, window: Window, extra: Axes) -> Sites:
         batch_dims=coarse.boundaries,
         validate=False,
     )
-    return Sites(*within(rows, boundaries, shape), coarse.stride, shape)
+    return CoordinateSet(*within(rows, boundaries, shape), coarse.stride, shape)
 
 
-def submanifold(layer: Any, sites: Sites) -> torch.Tensor:
+def submanifold(layer: Any, coordinate_set: CoordinateSet) -> torch.Tensor:
     size, dilation = tuple(layer.kernel_size), tuple(layer.dilation)
-    return follow(type(layer).__name__, (sites,), size, sites.stride, dilation)[1]
+    return layer_map(
+        type(layer).__name__, (coordinate_set,), size, coordinate_set.stride, dilation
+    )[1]
 
 
 def regular(
-    layer: Any, x: SparseConvTensor, inputs: Sites, up: bool = False
+    layer: Any, x: SparseConvTensor, inputs: CoordinateSet, up: bool = False
 ) -> tuple[SparseConvTensor, torch.Tensor]:
     """The output, still with the input's features, and the kernel map."""
     name, window = type(layer).__name__, window_of(layer)
@@ -125,7 +131,7 @@ def regular(
 
 
 def inverse(
-    layer: Any, x: SparseConvTensor, inputs: Sites
+    layer: Any, x: SparseConvTensor, inputs: CoordinateSet
 ) -> tuple[SparseConvTensor, torch.Tensor]:
     """As `regular`, back along the step under the layer's indice_key."""
     name, key = type(layer).__name__, layer.indice_key
@@ -142,5 +148,7 @@ def inverse(
         )
     if not inputs.same_rows(step._outputs):
         raise ValueError(f"{name}: the input is not on the outputs of indice_key {key!r}")
-    table = step._outputs.cached("to the parent", _map, step._outputs, step._inputs, window, up)
-    return x._on(x.features, step._inputs), table
+    kernel_map = step._outputs.cached(
+        "to the parent", _map, step._outputs, step._inputs, window, up
+    )
+    return x._on(x.features, step._inputs), kernel_map

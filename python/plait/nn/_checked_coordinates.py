@@ -1,4 +1,4 @@
-"""Sites from a user's coordinates, which are sorted and checked here."""
+"""Makes a CoordinateSet from a user's coordinates, which are sorted and checked here."""
 
 from typing import Any
 
@@ -6,9 +6,9 @@ import torch
 
 import plait
 from plait.nn._arguments import Axes, expect_integers
-from plait.nn._sites import Sites, index_work
+from plait.nn._coordinate_set import CoordinateSet, index_work
 
-MOST_CLOUDS = 2**24  # by number; each takes a boundary, even if it has no row
+MAX_CLOUDS = 2**24  # each cloud number takes a boundary, even if it has no row
 
 
 def _first(flags: torch.Tensor) -> int:
@@ -23,7 +23,7 @@ def _checked(
     stride: Axes,
     shape: Axes | None,
     duplicates: str,
-) -> Sites:
+) -> CoordinateSet:
     if duplicates not in ("error", "last"):
         raise ValueError(f'{owner}: duplicates must be "error" or "last", got {duplicates!r}')
     if shape is not None:
@@ -37,10 +37,12 @@ def _checked(
             )
     in_order = not (order[1:] < order[:-1]).any()
     copy = coordinates.clone(memory_format=torch.contiguous_format)
-    sites = Sites(copy, boundaries, stride, shape, order=None if in_order else order)
-    cells, inverse = plait.unique_coordinates(sites.sorted, boundaries, validate=False)
-    sites.distinct = len(cells) == len(sites)
-    if not sites.distinct and duplicates == "error":
+    coordinate_set = CoordinateSet(
+        copy, boundaries, stride, shape, order=None if in_order else order
+    )
+    cells, inverse = plait.unique_coordinates(coordinate_set.sorted, boundaries, validate=False)
+    coordinate_set.distinct = len(cells) == len(coordinate_set)
+    if not coordinate_set.distinct and duplicates == "error":
         place = _first(inverse.diff() == 0)
         first, second = order[place : place + 2].tolist()
         raise ValueError(
@@ -48,7 +50,7 @@ def _checked(
             f"{coordinates[first].tolist()}; merge them with plait.voxelize, "
             'or pass duplicates="last"'
         )
-    return sites
+    return coordinate_set
 
 
 def _row_type(rows: torch.Tensor) -> torch.dtype:
@@ -56,14 +58,14 @@ def _row_type(rows: torch.Tensor) -> torch.dtype:
 
 
 @index_work
-def sites_from_batch_dims(
+def set_from_batch_dims(
     owner: str,
     coordinates: torch.Tensor,
     batch_dims: Any,
     stride: Axes,
     shape: Axes | None,
     duplicates: str,
-) -> Sites:
+) -> CoordinateSet:
     expect_integers(owner, "coordinates", coordinates)
     order = plait.arg_sort_coordinates(coordinates, batch_dims, _row_type(coordinates))
     if batch_dims is not None:
@@ -72,14 +74,14 @@ def sites_from_batch_dims(
 
 
 @index_work
-def sites_from_indices(
+def set_from_indices(
     owner: str,
     indices: torch.Tensor,
     batch_size: int | None,
     stride: Axes,
     shape: Axes | None,
     duplicates: str,
-) -> Sites:
+) -> CoordinateSet:
     expect_integers(owner, "indices", indices)
     clouds, coordinates = indices[:, 0], indices[:, 1:]
     low, high = torch.stack(clouds.aminmax()).tolist() if len(indices) else (0, 0)
@@ -89,9 +91,9 @@ def sites_from_indices(
             f"got {low if low < 0 else high}"
         )
     batch_size = batch_size or high + 1
-    if batch_size > MOST_CLOUDS:
+    if batch_size > MAX_CLOUDS:
         raise ValueError(
-            f"{owner}: the first column of indices can number at most {MOST_CLOUDS} clouds, "
+            f"{owner}: the first column of indices can number at most {MAX_CLOUDS} clouds, "
             f"got {batch_size}"
         )
     row_type = _row_type(indices)
@@ -99,6 +101,8 @@ def sites_from_indices(
     numbers = torch.arange(batch_size + 1, dtype=clouds.dtype, device=clouds.device)
     boundaries = torch.searchsorted(clouds[by_cloud], numbers).to(row_type)
     order = by_cloud[plait.arg_sort_coordinates(coordinates[by_cloud], boundaries, validate=False)]
-    sites = _checked(owner, coordinates, order, boundaries, stride, shape, duplicates)
-    sites.interleaved = sites.order is not None and bool((clouds[1:] < clouds[:-1]).any())
-    return sites
+    coordinate_set = _checked(owner, coordinates, order, boundaries, stride, shape, duplicates)
+    coordinate_set.interleaved = coordinate_set.order is not None and bool(
+        (clouds[1:] < clouds[:-1]).any()
+    )
+    return coordinate_set

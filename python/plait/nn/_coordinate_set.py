@@ -1,7 +1,8 @@
 """A set of coordinates, which owns everything that was computed from it.
 
 A set holds the sets made from it, and knows the one it came from only weakly. So there is no cycle,
-and GPU memory goes back as soon as the last tensor does. A tensor holds its whole lineage.
+and GPU memory goes back as soon as the last tensor does. A tensor holds its `Levels`: every set
+from the network's input to its own, which comes last. A transposed layer returns to one of them.
 """
 
 import weakref
@@ -15,9 +16,9 @@ from plait.nn._arguments import Axes, expect_untraced
 
 P = ParamSpec("P")
 T = TypeVar("T")
-Lineage = tuple["Sites", ...]
+Levels = tuple["CoordinateSet", ...]
 
-_BY_COORDINATES: weakref.WeakValueDictionary[int, "Sites"] = weakref.WeakValueDictionary()
+_BY_COORDINATES: weakref.WeakValueDictionary[int, "CoordinateSet"] = weakref.WeakValueDictionary()
 
 
 def index_work(function: Callable[P, T]) -> Callable[P, T]:
@@ -37,7 +38,7 @@ def index_work(function: Callable[P, T]) -> Callable[P, T]:
     return eager
 
 
-class Witness:
+class VersionGuard:
     """Notices a change in place to tensors that users can reach.
 
     It takes pairs of such a tensor and a private copy. PyTorch counts most changes in a tensor's
@@ -74,7 +75,7 @@ class Witness:
             )
 
 
-class Sites:
+class CoordinateSet:
     """`sorted` is in order within the clouds that `boundaries` divides it into. `order` gives the
     row of `coordinates` for each row of `sorted`, and is None if they are the same.
 
@@ -91,7 +92,7 @@ class Sites:
         order: torch.Tensor | None = None,
         interleaved: bool = False,
         distinct: bool = True,
-        parent: "Sites | None" = None,
+        parent: "CoordinateSet | None" = None,
     ) -> None:
         self.coordinates = coordinates
         self.sorted = coordinates if order is None else coordinates.index_select(0, order)
@@ -103,7 +104,7 @@ class Sites:
         self.distinct = distinct
         self.public_coordinates = coordinates.clone()
         self.public_boundaries = None if boundaries is None else boundaries.clone()
-        self.witness = Witness(
+        self.guard = VersionGuard(
             (self.public_coordinates, coordinates), (self.public_boundaries, boundaries)
         )
         self.cache: dict[Hashable, Any] = {}
@@ -114,9 +115,13 @@ class Sites:
         return int(self.coordinates.shape[0])
 
     @staticmethod
-    def owning(coordinates: torch.Tensor) -> "Sites | None":
-        sites = _BY_COORDINATES.get(id(coordinates))
-        return None if sites is None or sites.witness.differs(wait=True) else sites
+    def owning(coordinates: torch.Tensor) -> "CoordinateSet | None":
+        coordinate_set = _BY_COORDINATES.get(id(coordinates))
+        return (
+            None
+            if coordinate_set is None or coordinate_set.guard.differs(wait=True)
+            else coordinate_set
+        )
 
     @property
     def batch_size(self) -> int:
@@ -125,25 +130,27 @@ class Sites:
     def hand_out(self) -> None:
         """Notes that a user has the public copies, whose values are worth comparing from now on."""
         if not torch.compiler.is_compiling():
-            self.witness.handed_out = True
+            self.guard.handed_out = True
 
-    def set_parent(self, parent: "Sites | None") -> None:
+    def set_parent(self, parent: "CoordinateSet | None") -> None:
         self._parent = None if parent is None else weakref.ref(parent)
 
-    def lineage(self) -> Lineage:
+    def levels(self) -> Levels:
         parent = self._parent() if self._parent else None
-        return (self,) if parent is None else (*parent.lineage(), self)
+        return (self,) if parent is None else (*parent.levels(), self)
 
     def cached(self, key: Hashable, make: Callable[..., T], *arguments: Any) -> T:
-        self.witness.check()
+        self.guard.check()
         if key not in self.cache:
             _remember(self, key, make, arguments)
         value: T = self.cache[key]
         return value
 
-    def child(self, key: Hashable, make: Callable[..., "Sites"], *arguments: Any) -> "Sites":
+    def child(
+        self, key: Hashable, make: Callable[..., "CoordinateSet"], *arguments: Any
+    ) -> "CoordinateSet":
         """As `cached`, for make(self, ...). A set that its user has since changed is made anew."""
-        if key in self.cache and self.cache[key].witness.differs():
+        if key in self.cache and self.cache[key].guard.differs():
             del self.cache[key]
         return self.cached(key, make, self, *arguments)
 
@@ -162,7 +169,7 @@ class Sites:
     def indices(self) -> torch.Tensor:
         return torch.cat([self.clouds()[:, None], self.coordinates], dim=1)
 
-    def same_rows(self, other: "Sites") -> bool:
+    def same_rows(self, other: "CoordinateSet") -> bool:
         return self is other or (
             self.stride == other.stride
             and self.batch_size == other.batch_size
@@ -172,9 +179,11 @@ class Sites:
 
 
 @index_work
-def _remember(sites: Sites, key: Hashable, make: Callable[..., Any], arguments: Any) -> None:
-    sites.witness.check()
-    sites.cache[key] = make(*arguments)
+def _remember(
+    coordinate_set: CoordinateSet, key: Hashable, make: Callable[..., Any], arguments: Any
+) -> None:
+    coordinate_set.guard.check()
+    coordinate_set.cache[key] = make(*arguments)
 
 
 def _inverse(order: torch.Tensor) -> torch.Tensor:
@@ -183,35 +192,47 @@ def _inverse(order: torch.Tensor) -> torch.Tensor:
     return rank
 
 
-def _counts(sites: Sites) -> list[int]:
-    return [len(sites)] if sites.boundaries is None else list(sites.boundaries.diff().tolist())
+def _counts(coordinate_set: CoordinateSet) -> list[int]:
+    return (
+        [len(coordinate_set)]
+        if coordinate_set.boundaries is None
+        else list(coordinate_set.boundaries.diff().tolist())
+    )
 
 
-def _clouds(sites: Sites) -> torch.Tensor:
-    if sites.boundaries is None:
-        return sites.coordinates.new_zeros(len(sites))
-    clouds = torch.repeat_interleave(sites.boundaries.diff(), output_size=len(sites))
-    return (clouds[sites.rank()] if sites.interleaved else clouds).to(sites.coordinates.dtype)
+def _clouds(coordinate_set: CoordinateSet) -> torch.Tensor:
+    if coordinate_set.boundaries is None:
+        return coordinate_set.coordinates.new_zeros(len(coordinate_set))
+    clouds = torch.repeat_interleave(
+        coordinate_set.boundaries.diff(), output_size=len(coordinate_set)
+    )
+    return (clouds[coordinate_set.rank()] if coordinate_set.interleaved else clouds).to(
+        coordinate_set.coordinates.dtype
+    )
 
 
 @index_work
-def copied(lineage: Lineage, device: torch.device) -> Lineage:
+def copied(levels: Levels, device: torch.device) -> Levels:
     """Without its maps."""
-    result: Lineage = ()
-    for sites in lineage:
-        sites.witness.check(values=True)
+    result: Levels = ()
+    for coordinate_set in levels:
+        coordinate_set.guard.check(values=True)
         coordinates, boundaries, order = (
             tensor if tensor is None else tensor.to(device, copy=True)
-            for tensor in (sites.coordinates, sites.boundaries, sites.order)
+            for tensor in (
+                coordinate_set.coordinates,
+                coordinate_set.boundaries,
+                coordinate_set.order,
+            )
         )
-        copy = Sites(
+        copy = CoordinateSet(
             coordinates,
             boundaries,
-            sites.stride,
-            sites.shape,
+            coordinate_set.stride,
+            coordinate_set.shape,
             order=order,
-            interleaved=sites.interleaved,
-            distinct=sites.distinct,
+            interleaved=coordinate_set.interleaved,
+            distinct=coordinate_set.distinct,
             parent=result[-1] if result else None,
         )
         result += (copy,)
