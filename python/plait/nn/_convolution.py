@@ -18,6 +18,7 @@ from plait.nn._arguments import (
 from plait.nn._geometry import layer_map
 from plait.nn._products import convolve
 from plait.nn._tensor import SparseTensor, expect_sparse
+from plait.nn._window import centred_window
 
 
 class SparseConv(Versioned, torch.nn.Module):
@@ -84,8 +85,10 @@ class SparseConv(Versioned, torch.nn.Module):
         name = type(self).__name__
         levels, kernel_map = x._levels, None
         if max(*self.kernel_size, *self.stride, self.groups) > 1:
-            window = self.kernel_size, self.stride, self.dilation, self.layout
-            levels, kernel_map = layer_map(name, levels, *window, self.transposed, self.generative)
+            window = centred_window(self.kernel_size, self.stride, self.dilation)
+            levels, kernel_map = layer_map(
+                name, levels, window, self.layout, self.transposed, self.generative
+            )
         return x._of(convolve(name, x.F, self.kernel, kernel_map, self.bias, self.groups), levels)
 
     def extra_repr(self) -> str:

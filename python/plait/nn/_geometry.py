@@ -1,9 +1,11 @@
-"""A layer's output coordinates and kernel map. A map is kept by the later of its two sets."""
+"""Finds a layer's output coordinates and its kernel map.
 
-from functools import lru_cache
+A map joins two coordinate sets. It is cached on the set that was made from the other, so it is
+freed with that set.
+"""
+
 from typing import Any
 
-import numpy as np
 import torch
 from numpy.typing import NDArray
 
@@ -11,6 +13,7 @@ import plait
 from plait.nn._arguments import Axes, times
 from plait.nn._coordinate_set import CoordinateSet, Levels
 from plait.nn._products import register_map
+from plait.nn._window import Window
 
 
 def build_kernel_map(
@@ -20,7 +23,10 @@ def build_kernel_map(
     source_rows: torch.Tensor | None = None,
     target_rows: torch.Tensor | None = None,
 ) -> torch.Tensor:
-    """In both sets' own row order. The rows, if given, stand for the sorted ones in other units."""
+    """The kernel map between two sets, with the rows of both in their users' order.
+
+    `source_rows` and `target_rows`, if given, stand for the sets' sorted rows in other units.
+    """
     sources.guard.check()
     kernel_map = plait.query_sorted_index_with_offsets(
         sources.sorted if source_rows is None else source_rows,
@@ -34,9 +40,8 @@ def build_kernel_map(
     if targets.order is not None:
         kernel_map = kernel_map.index_select(1, targets.rank())
     if sources.order is not None:
-        kernel_map = torch.nn.functional.pad(sources.order, (0, 1), value=-1)[
-            kernel_map
-        ]  # -1 stays -1
+        rows = torch.nn.functional.pad(sources.order, (0, 1), value=-1)  # so -1 stays -1
+        kernel_map = rows[kernel_map]
     register_map(kernel_map, sources.guard)
     return kernel_map
 
@@ -54,30 +59,17 @@ def within(
 
 
 def scaled(rows: torch.Tensor, factors: Axes) -> torch.Tensor:
-    """For products that are known to fit."""
+    """The rows times a factor for each axis. The caller knows that the products fit their type."""
     if min(factors) == max(factors):
         return rows if factors[0] == 1 else rows * factors[0]
     return rows * rows.new_tensor(factors)
 
 
-@lru_cache(maxsize=256)
-def _offsets(size: Axes, spacing: Axes, layout: Any) -> NDArray[np.int32]:
-    return plait.kernel_offsets(len(size), size, stride=spacing, layout=layout)
-
-
 def _map(
-    sources: CoordinateSet,
-    targets: CoordinateSet,
-    size: Axes,
-    dilation: Axes,
-    layout: str,
-    transposed: bool,
-    shift: Axes | None,
+    sources: CoordinateSet, targets: CoordinateSet, window: Window, layout: str, transposed: bool
 ) -> torch.Tensor:
     fine = targets if transposed else sources
-    offsets = _offsets(size, times(fine.stride, dilation), layout)
-    if shift is not None:
-        offsets = offsets + times(fine.stride, shift)
+    offsets = window.in_units(fine.stride).offsets(layout)
     return build_kernel_map(sources, targets, -offsets if transposed else offsets)
 
 
@@ -97,26 +89,17 @@ def _finer_stride(owner: str, coarse: CoordinateSet, stride: Axes) -> Axes:
 
 
 def _generated(
-    inputs: CoordinateSet, owner: str, size: Axes, stride: Axes, dilation: Axes, transposed: bool
+    inputs: CoordinateSet, owner: str, window: Window, transposed: bool
 ) -> CoordinateSet:
-    """Every cell that a tap joins to an input."""
+    """The outputs of a generative layer: every cell that a tap joins to an input."""
     if transposed:
-        new_stride = _finer_stride(owner, inputs, stride)
-        spacing, step = times(new_stride, dilation), (1,) * len(size)
-        taps_before = tuple(k // 2 for k in size)
+        new_stride = _finer_stride(owner, inputs, window.stride)
+        window = window.in_units(new_stride).mirrored()
     else:
-        new_stride = step = times(inputs.stride, stride)
-        spacing = times(inputs.stride, dilation)
-        taps_before = tuple((k - 1) // 2 for k in size)
-    cells, boundaries = plait.window_outputs(
-        inputs.sorted,
-        size,
-        step,
-        padding=times(taps_before, spacing),
-        dilation=spacing,
-        batch_dims=inputs.boundaries,
-        validate=False,
-    )
+        window = window.in_units(inputs.stride)
+        new_stride = window.stride
+    cells, boundaries = window.outputs(inputs.sorted, inputs.boundaries)
+    step = window.stride
     if max(step) > 1 and len(cells):
         limits = torch.iinfo(cells.dtype)
         for ends in torch.stack(cells.aminmax(dim=0)).tolist():
@@ -140,29 +123,25 @@ def _return_to(owner: str, levels: Levels, stride: Axes) -> Levels:
 def layer_map(
     owner: str,
     levels: Levels,
-    size: Axes,
-    stride: Axes,
-    dilation: Axes,
+    window: Window,
     layout: str = "minuet",
     transposed: bool = False,
     generative: bool = False,
-    shift: Axes | None = None,
 ) -> tuple[Levels, torch.Tensor]:
-    """The levels of a layer's output, and its kernel map. `shift` moves the centred window."""
-    inputs = levels[-1]
+    """The levels of a layer's output, and its kernel map. Messages call the layer `owner`."""
+    inputs, stride = levels[-1], window.stride
     inputs.guard.check(values=True)
     if generative:
-        rule = size, stride, dilation, transposed
+        rule = window, transposed
         result = (*levels, inputs.child(("generated", *rule), _generated, owner, *rule))
     elif transposed:
         result = _return_to(owner, levels, stride)
+        result[-1].guard.check(values=True)
     elif max(stride) > 1:
         result = (*levels, inputs.child(("coarser", stride), _coarser, stride))
     else:
         result = levels
     steps = len(result) - len(levels)
     holder = result[-1] if steps > 0 else inputs
-    kernel = size, dilation, layout, transposed, shift
-    if steps < 0:
-        result[-1].guard.check(values=True)
-    return result, holder.cached(("map", steps, *kernel), _map, inputs, result[-1], *kernel)
+    taps = window, layout, transposed
+    return result, holder.cached(("map", steps, *taps), _map, inputs, result[-1], *taps)

@@ -4,11 +4,12 @@ import torch
 
 from plait._coordinates import Integers
 from plait._pickled import Versioned
-from plait.nn import functional
 from plait.nn._arguments import axis_count, expect_axes, kernel_extent, per_axis
+from plait.nn._functions import global_avg_pool, global_max_pool, global_sum_pool
 from plait.nn._geometry import layer_map
 from plait.nn._reductions import pool_windows
 from plait.nn._tensor import SparseTensor, expect_sparse
+from plait.nn._window import pooling_window
 
 
 class _LocalPool(Versioned, torch.nn.Module):
@@ -34,13 +35,8 @@ class _LocalPool(Versioned, torch.nn.Module):
         name = type(self).__name__
         expect_sparse(name, x)
         expect_axes(name, self.ndim, x.ndim)
-        window = self.kernel_size, self.stride, self.dilation
-        shift = tuple(
-            (k - 1) // 2 if k == s and d == 1 else 0 for k, s, d in zip(*window, strict=True)
-        )
-        levels, kernel_map = layer_map(
-            name, x._levels, *window, shift=shift if any(shift) else None
-        )
+        window = pooling_window(self.kernel_size, self.stride, self.dilation)
+        levels, kernel_map = layer_map(name, x._levels, window)
         return x._of(pool_windows(x.F, kernel_map, self._reduce), levels)
 
     def extra_repr(self) -> str:
@@ -67,14 +63,14 @@ class SumPool(_LocalPool):
 
 class GlobalAvgPool(torch.nn.Module):
     def forward(self, x: SparseTensor) -> torch.Tensor:
-        return functional.global_avg_pool(x)
+        return global_avg_pool(x)
 
 
 class GlobalMaxPool(torch.nn.Module):
     def forward(self, x: SparseTensor) -> torch.Tensor:
-        return functional.global_max_pool(x)
+        return global_max_pool(x)
 
 
 class GlobalSumPool(torch.nn.Module):
     def forward(self, x: SparseTensor) -> torch.Tensor:
-        return functional.global_sum_pool(x)
+        return global_sum_pool(x)

@@ -1,25 +1,19 @@
-"""spconv's rules for outputs and taps: tap r of coarse cell o is the fine cell
-o * stride - padding + r * dilation. Every set counts in its own units."""
+"""The outputs and kernel maps of spconv's layers.
 
-from typing import Any, NamedTuple
+Unlike plait.nn, spconv divides coordinates by the stride, so every set counts in its own units.
+"""
 
-import numpy as np
+from typing import Any
+
 import torch
 
-import plait
 from plait.compat.spconv._tensor import IndiceData, SparseConvTensor
 from plait.nn._arguments import Axes, axis_count, expect_axes, kernel_extent, per_axis
 from plait.nn._coordinate_set import CoordinateSet
 from plait.nn._geometry import build_kernel_map, layer_map, scaled, within
+from plait.nn._window import Window, centred_window
 
 _COUNT = "max_num_voxels_during_training"
-
-
-class Window(NamedTuple):
-    size: Axes
-    stride: Axes
-    padding: Axes
-    dilation: Axes
 
 
 def set_window(layer: Any, ndim: int, size: Any, stride: Any, padding: Any, dilation: Any) -> None:
@@ -56,8 +50,7 @@ def coordinate_set_of(layer: Any, x: SparseConvTensor) -> CoordinateSet:
 
 
 def _map(sources: CoordinateSet, targets: CoordinateSet, window: Window, up: bool) -> torch.Tensor:
-    taps = np.indices(window.size).reshape(len(window.size), -1).T
-    offsets = taps * window.dilation - window.padding
+    offsets = window.offsets()
     if up:
         return build_kernel_map(sources, targets, -offsets, scaled(sources.sorted, window.stride))
     return build_kernel_map(sources, targets, offsets, None, scaled(targets.sorted, window.stride))
@@ -77,16 +70,7 @@ def _coarser(fine: CoordinateSet, name: str, window: Window) -> CoordinateSet:
     axes = zip(fine.shape or (), *window, strict=True)
     shape = tuple((n + 2 * p - d * (k - 1) - 1) // s + 1 for n, k, s, p, d in axes)
     _check_shape(name, fine, shape, shape, window)
-    rows, boundaries = plait.window_outputs(
-        fine.sorted,
-        window.size,
-        window.stride,
-        padding=window.padding,
-        dilation=window.dilation,
-        shape=fine.shape,
-        batch_dims=fine.boundaries,
-        validate=False,
-    )
+    rows, boundaries = window.outputs(fine.sorted, fine.boundaries, fine.shape)
     return CoordinateSet(rows, boundaries, fine.stride, shape)
 
 
@@ -95,23 +79,17 @@ def _finer(coarse: CoordinateSet, name: str, window: Window, extra: Axes) -> Coo
     axes = zip(extent, *window, extra, strict=True)
     shape = tuple((n - 1) * s - 2 * p + k + e for n, k, s, p, _, e in axes)  # with no dilation
     _check_shape(name, coarse, shape, extent, window)
-    rows, boundaries = plait.window_outputs(
-        scaled(coarse.sorted, window.stride) - coarse.sorted.new_tensor(window.padding),
-        window.size,
-        1,
-        padding=[(k - 1) * d for k, d in zip(window.size, window.dilation, strict=True)],
-        dilation=window.dilation,
-        batch_dims=coarse.boundaries,
-        validate=False,
-    )
+    # The padding moves the rows here, since a mirrored window's own could come out negative.
+    corners = scaled(coarse.sorted, window.stride) - coarse.sorted.new_tensor(window.padding)
+    spread = window._replace(padding=(0,) * len(shape)).mirrored()
+    rows, boundaries = spread.outputs(corners, coarse.boundaries)
     return CoordinateSet(*within(rows, boundaries, shape), coarse.stride, shape)
 
 
 def submanifold(layer: Any, coordinate_set: CoordinateSet) -> torch.Tensor:
-    size, dilation = tuple(layer.kernel_size), tuple(layer.dilation)
-    return layer_map(
-        type(layer).__name__, (coordinate_set,), size, coordinate_set.stride, dilation
-    )[1]
+    """The kernel map of a layer that keeps its input's rows."""
+    window = centred_window(tuple(layer.kernel_size), coordinate_set.stride, tuple(layer.dilation))
+    return layer_map(type(layer).__name__, (coordinate_set,), window)[1]
 
 
 def regular(

@@ -1,0 +1,76 @@
+"""The window of a convolution or a pool, which decides a layer's outputs and its taps."""
+
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+
+from plait._coordinates import kernel_offsets
+from plait._windows import WindowOutputs, window_outputs
+from plait.nn._arguments import Axes, times
+
+
+class Window(NamedTuple):
+    """Tap r of output cell o is the input cell o * stride - padding + r * dilation, on each axis.
+
+    That is the rule of a dense convolution and of spconv. Minuet's has a centred padding.
+    """
+
+    size: Axes
+    stride: Axes
+    padding: Axes
+    dilation: Axes
+
+    def in_units(self, cell: Axes) -> "Window":
+        """The same window, for coordinates that step by `cell` from one input cell to the next."""
+        size, *lengths = self
+        return Window(size, *(times(length, cell) for length in lengths))
+
+    def mirrored(self) -> "Window":
+        """The window of stride 1 whose outputs are the inputs plus each of this one's offsets."""
+        axes = zip(self.size, self.dilation, self.padding, strict=True)
+        padding = tuple((k - 1) * d - p for k, d, p in axes)
+        return Window(self.size, (1,) * len(self.size), padding, self.dilation)
+
+    def offsets(self, layout: str = "minuet") -> NDArray[Any]:
+        """[K, D]: r * dilation - padding for each tap r, in the order of `layout`. Read-only."""
+        return _offsets(self, layout)
+
+    def outputs(
+        self, rows: torch.Tensor, boundaries: torch.Tensor | None, shape: Axes | None = None
+    ) -> WindowOutputs:
+        """Every output cell whose window touches one of `rows`, which were checked before."""
+        return window_outputs(
+            rows,
+            self.size,
+            self.stride,
+            padding=self.padding,
+            dilation=self.dilation,
+            shape=shape,
+            batch_dims=boundaries,
+            validate=False,
+        )
+
+
+def centred_window(size: Axes, stride: Axes, dilation: Axes) -> Window:
+    """The window whose taps are those of `kernel_offsets`."""
+    padding = [(k - 1) // 2 * d for k, d in zip(size, dilation, strict=True)]
+    return Window(size, stride, tuple(padding), dilation)
+
+
+def pooling_window(size: Axes, stride: Axes, dilation: Axes) -> Window:
+    """As `centred_window`, but it is the output's block on an axis where blocks tile the grid."""
+    axes = zip(size, stride, dilation, strict=True)
+    padding = [0 if k == s and d == 1 else (k - 1) // 2 * d for k, s, d in axes]
+    return Window(size, stride, tuple(padding), dilation)
+
+
+@lru_cache(maxsize=256)
+def _offsets(window: Window, layout: Any) -> NDArray[Any]:
+    centred = kernel_offsets(len(window.size), window.size, stride=window.dilation, layout=layout)
+    shift = np.subtract(centred_window(window.size, (), window.dilation).padding, window.padding)
+    offsets: NDArray[Any] = centred + shift if shift.any() else centred
+    offsets.flags.writeable = False  # since the cache shares it
+    return offsets
