@@ -142,10 +142,6 @@ def replacing_all(*outputs: Output | None) -> Iterator[list[Any]]:
     Raises:
         ValueError: If an output would replace a file of another kind, a folder or a device.
     """
-    outputs = tuple(
-        o if o is None or isinstance(o, Output) else Output(o, o.suffix.lower() or ".png")
-        for o in outputs
-    )
     partials: list[Path] = []
 
     def remove_and_end(number: int, frame: FrameType | None) -> None:
@@ -170,14 +166,16 @@ def replacing_all(*outputs: Output | None) -> Iterator[list[Any]]:
 
 
 @contextmanager
-def replacing(output: Output) -> Iterator[BinaryIO]:
+def replacing(output: Output | Path) -> Iterator[BinaryIO]:
     """Opens a file that takes the output's place only if the block ends without an error.
 
     Args:
-        output: The file to write.
+        output: The file to write. A plain path is for a file that may have any ending.
 
     Yields:
         A binary file.
     """
+    if isinstance(output, Path):
+        output = Output(output, output.suffix.lower())
     with replacing_all(output) as (file,):
         yield file

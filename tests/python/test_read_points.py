@@ -276,6 +276,14 @@ def test_a_pcd_field_of_no_values(tmp_path, data):
     assert (points.tolist(), fields) == (XYZ, {})
 
 
+def test_npy_with_a_second_array_is_refused(tmp_path):
+    with (tmp_path / "a.npy").open("wb") as file:
+        np.save(file, XYZ)
+        np.save(file, XYZ)
+    with pytest.raises(ValueError, match=r"shape \[3, 3\], but the file holds more"):
+        read_points(tmp_path / "a.npy")
+
+
 def test_npy(tmp_path):
     np.save(tmp_path / "a.npy", np.c_[XYZ, [4, 5, 6]].astype(">f8"))
     points, fields = read_points(tmp_path / "a.npy")

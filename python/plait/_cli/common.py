@@ -102,9 +102,9 @@ def outputs(
     """
     taken = {path.resolve() for path in inputs if path}
     for output in filter(None, wanted):
-        if Path(output).resolve() in taken:
+        if output.path.resolve() in taken:
             raise ValueError(f"cannot write {output}: this command already reads or writes it")
-        taken.add(Path(output).resolve())
+        taken.add(output.path.resolve())
     return replacing_all(*wanted)
 
 

@@ -11,6 +11,7 @@ from plait._cli import common
 from plait._cli.steps import Steps
 from plait._files import naming
 from plait._permute_bits import carrier_of
+from plait.io._cloud import expect_one_array
 from plait.io._numpy_files import map_npy
 
 
@@ -44,6 +45,7 @@ def run(arguments: argparse.Namespace) -> None:
     with common.outputs([arguments.file], arguments.output) as (output,):
         with naming("read", arguments.file):
             array = map_npy(arguments.file)
+            expect_one_array(arguments.file)
         if carrier_of(array.dtype) is not None and arguments.device == "auto":
             device = "cpu"  # only numeric types can be uploaded
         with step("permute"):

@@ -1,5 +1,6 @@
 """The result of reading points, and what the readers of its formats share."""
 
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -55,6 +56,16 @@ class GrowingCloud:
 def is_padding(data: NDArray[np.uint8]) -> bool:
     """Returns whether the bytes `data` are all zeros or white space, with which writers pad."""
     return all(np.isin(data[piece], _PADDING).all() for piece in pieces(len(data), 1 << 20))
+
+
+def expect_one_array(path: Path) -> None:
+    """Refuses the valid .npy file `path` if more follows its array, as after a second np.save."""
+    array = np.load(path, "r")
+    if not is_padding(np.memmap(path, np.uint8, "r")[array.offset + array.nbytes :]):
+        raise ValueError(
+            f"the header declares the shape {list(array.shape)}, but the file holds more; "
+            "if several arrays were saved in turn, join them and save once"
+        )
 
 
 def count_records(declared: int, body: NDArray[np.uint8], width: int) -> int:
