@@ -15,8 +15,12 @@ Array = TypeVar("Array")
 class ConvPlan:
     """A kernel map, checked and arranged for convolution with any channels and types.
 
-    `kernel_map` is [K, targets], int32 or int64: a source row, or -1 for none. The plan keeps no
-    reference to it. With `validate=False` nothing waits, and an entry out of range counts as -1.
+    Args:
+        kernel_map: [K, targets], int32 or int64: a source row, or -1 for none. The plan keeps no
+            reference to it.
+        num_sources: The number of rows that the features will have.
+        validate: Whether to check the entries. With False nothing waits for a GPU, and an entry out
+            of range counts as -1.
     """
 
     def __init__(self, kernel_map: Any, num_sources: int, *, validate: bool = True) -> None:
@@ -24,14 +28,17 @@ class ConvPlan:
 
     @property
     def kernel_volume(self) -> int:
+        """The number of offsets, K."""
         return int(self._plan.kernel_volume)
 
     @property
     def num_sources(self) -> int:
+        """The number of input rows."""
         return int(self._plan.num_sources)
 
     @property
     def num_targets(self) -> int:
+        """The number of output rows."""
         return int(self._plan.num_targets)
 
     def prepare_gradients(self) -> None:
@@ -69,7 +76,27 @@ def sparse_conv(
     groups: int = 1,
     tf32: bool = False,
 ) -> Array:
-    """[targets, C_out]: row j is bias + the sum over k of features[map[k, j]] @ weights[k]."""
+    """Convolves features over a kernel map.
+
+    Args:
+        features: [sources, C_in].
+        weights: [K, C_in / groups, C_out], of the same type.
+        plan: The `ConvPlan` of the kernel map.
+        bias: [C_out], or None.
+        groups: The number of equal runs of channels that are convolved apart.
+        tf32: Whether a GPU may round float32 operands to 10 bits of mantissa.
+
+    Returns:
+        [targets, C_out]. Row j is `bias` plus the sum over k of `features[kernel_map[k, j]] @
+        weights[k]`.
+
+    Examples:
+        >>> import numpy as np, plait
+        >>> cells, offsets = np.array([[0], [1], [2]]), plait.kernel_offsets(1, 3)
+        >>> plan = plait.ConvPlan(plait.query_sorted_index_with_offsets(cells, cells, offsets), 3)
+        >>> plait.sparse_conv(np.array([[1.0], [2], [3]]), np.ones((3, 1, 1)), plan).tolist()
+        [[3.0], [6.0], [5.0]]
+    """
     native = _native("sparse_conv", plan)
     result: Array = _core.sparse_conv(features, weights, native, bias, groups, bool(tf32))
     return result
@@ -78,7 +105,18 @@ def sparse_conv(
 def sparse_conv_input_grad(
     output_grad: Array, weights: Array, plan: ConvPlan, *, groups: int = 1, tf32: bool = False
 ) -> Array:
-    """The gradient of the features, [sources, C_in], from that of the output, [targets, C_out]."""
+    """Differentiates `sparse_conv` by its features.
+
+    Args:
+        output_grad: The gradient of the output, [targets, C_out].
+        weights: [K, C_in / groups, C_out], of the same type.
+        plan: The `ConvPlan` of the kernel map.
+        groups: The number of equal runs of channels that are convolved apart.
+        tf32: Whether a GPU may round float32 operands to 10 bits of mantissa.
+
+    Returns:
+        The gradient of the features, [sources, C_in].
+    """
     native = _native("sparse_conv_input_grad", plan)
     result: Array = _core.sparse_conv_input_grad(output_grad, weights, native, groups, bool(tf32))
     return result
@@ -87,7 +125,18 @@ def sparse_conv_input_grad(
 def sparse_conv_weight_grad(
     features: Array, output_grad: Array, plan: ConvPlan, *, groups: int = 1, tf32: bool = False
 ) -> Array:
-    """The gradient of the weights, [K, C_in / groups, C_out]."""
+    """Differentiates `sparse_conv` by its weights.
+
+    Args:
+        features: [sources, C_in].
+        output_grad: The gradient of the output, [targets, C_out].
+        plan: The `ConvPlan` of the kernel map.
+        groups: The number of equal runs of channels that are convolved apart.
+        tf32: Accepted as in `sparse_conv`. This gradient keeps its full precision.
+
+    Returns:
+        The gradient of the weights, [K, C_in / groups, C_out].
+    """
     native = _native("sparse_conv_weight_grad", plan)
     result: Array = _core.sparse_conv_weight_grad(features, output_grad, native, groups, bool(tf32))
     return result

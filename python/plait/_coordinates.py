@@ -19,17 +19,43 @@ Reals = float | Sequence[float] | NDArray[Any]
 
 
 class UniqueCoordinates(NamedTuple):
+    """The result of `unique_coordinates`.
+
+    Attributes:
+        coordinates: The distinct rows, sorted.
+        inverse: [N + 1]: each input's output row, and then the number of outputs. So
+            `inverse[batch_dims]` is the result's `batch_dims`.
+    """
+
     coordinates: Any
     inverse: Any
 
 
 class Downsampled(NamedTuple):
+    """The result of `downsample`.
+
+    Attributes:
+        coordinates: The coarser cells, sorted and distinct.
+        inverse: [N]: each input's output row.
+        batch_dims: The row boundaries of the result's clouds, or None if none were given.
+    """
+
     coordinates: Any
     inverse: Any
     batch_dims: Any
 
 
 class Voxels(NamedTuple):
+    """The result of `voxelize`.
+
+    Attributes:
+        coordinates: The occupied cells, int32 [V, D], sorted.
+        features: Each voxel's reduced features, or None if none were given.
+        inverse: [N]: each point's voxel, or -1 if the point was dropped.
+        counts: [V]: the number of points that each voxel kept.
+        batch_dims: The row boundaries of the result's clouds, or None if none were given.
+    """
+
     coordinates: Any
     features: Any
     inverse: Any
@@ -46,10 +72,24 @@ def arg_sort_coordinates(
     bounds: tuple[Integers, Integers] | None = None,
     validate: bool = True,
 ) -> Array:
-    """The stable permutation p for which each cloud of coordinates[p] is in lexicographic order.
+    """Finds the order that sorts each cloud lexicographically, column 0 first.
 
-    Its type is `dtype`, or else that of `batch_dims`, or else int32 where N fits.
-    `bounds=(low, high)`, inclusive, saves a pass. `enable_flattening` affects speed only.
+    Args:
+        coordinates: [N, D], int32 or int64, with D from 1 to 8.
+        batch_dims: The B + 1 row boundaries of B clouds, or None for one cloud.
+        dtype: The result's type. It defaults to that of `batch_dims`, or else to int32 where N
+            fits.
+        enable_flattening: Whether several columns may share one sort key. It affects speed only.
+        bounds: Inclusive `(low, high)` limits of the coordinates, which save the sort one pass.
+        validate: Whether to run the checks that read the data, which wait for a GPU.
+
+    Returns:
+        The stable permutation p, [N], for which `coordinates[p]` is sorted.
+
+    Examples:
+        >>> import numpy as np, plait
+        >>> plait.arg_sort_coordinates(np.array([[1, 0], [0, 5], [0, -2]])).tolist()
+        [2, 1, 0]
     """
     order: Array = _core.arg_sort_coordinates(
         coordinates, batch_dims, dtype, bool(enable_flattening), bounds, bool(validate)
@@ -65,7 +105,18 @@ def build_sorted_index(
     bounds: tuple[Integers, Integers] | None = None,
     validate: bool = True,
 ) -> Array:
-    """`arg_sort_coordinates`, as int64."""
+    """Sorts as `arg_sort_coordinates` does, under Minuet's other name for it.
+
+    Args:
+        coordinates: [N, D], int32 or int64, with D from 1 to 8.
+        batch_dims: The B + 1 row boundaries of B clouds, or None for one cloud.
+        enable_flattening: Whether several columns may share one sort key. It affects speed only.
+        bounds: Inclusive `(low, high)` limits of the coordinates, which save the sort one pass.
+        validate: Whether to run the checks that read the data, which wait for a GPU.
+
+    Returns:
+        The stable permutation that sorts each cloud, int64 [N].
+    """
     order: Array = _core.build_sorted_index(
         coordinates, batch_dims, None, bool(enable_flattening), bounds, bool(validate)
     )
@@ -82,11 +133,27 @@ def query_sorted_index_with_offsets(
     index_dtype: Any = None,
     validate: bool = True,
 ) -> Array:
-    """The kernel map, [K, targets], of sorted sources and targets.
+    """Builds a kernel map: for each offset and target, the source that lies there.
 
-    Entry (k, j) is the last row of target j's cloud in `sources` that equals
-    targets[j] + offsets[k], or -1. Its type is `index_dtype`, or else that of the batch_dims, or
-    else that of the coordinates.
+    Args:
+        sources: The coordinates to search, [sources, D], sorted within each cloud.
+        targets: The coordinates to search from, [targets, D], sorted within each cloud.
+        offsets: [K, D], in any order, such as those of `kernel_offsets`.
+        source_batch_dims: The B + 1 row boundaries of the sources' clouds, or None for one cloud.
+        target_batch_dims: Those of the targets' clouds.
+        index_dtype: The result's type. It defaults to that of the boundaries, or else to that of
+            the coordinates.
+        validate: Whether to run the checks that read the data, which wait for a GPU.
+
+    Returns:
+        [K, targets]. Entry (k, j) is the last row of target j's cloud in `sources` that equals
+        `targets[j] + offsets[k]`, or -1 if there is none.
+
+    Examples:
+        >>> import numpy as np, plait
+        >>> cells = np.array([[0], [1], [3]])
+        >>> plait.query_sorted_index_with_offsets(cells, cells, [[-1], [2]]).tolist()
+        [[-1, 0, -1], [-1, 2, -1]]
     """
     kernel_map: Array = _core.query_sorted_index_with_offsets(
         sources, targets, offsets, source_batch_dims, target_batch_dims, index_dtype, bool(validate)
@@ -102,11 +169,26 @@ def kernel_offsets(
     dilation: Integers = 1,
     layout: Literal["minuet", "minkowski", "torchsparse"] = "minuet",
 ) -> NDArray[np.int32]:
-    """A kernel's offsets, [K, ndim].
+    """Lists the offsets of a convolution's taps.
 
-    An axis of size k has the taps -((k - 1) // 2) to k // 2, times `stride` (that of the input
-    tensor) and `dilation`. The last axis varies fastest under "minuet", and the first under
-    "minkowski". "torchsparse" is "minkowski" for an odd K and "minuet" for an even one.
+    An axis of size k has the taps `-((k - 1) // 2)` to `k // 2`, times `stride` and `dilation`.
+
+    Args:
+        ndim: The number of axes.
+        kernel_size: The number of taps, for all axes or for each.
+        stride: The stride of the input tensor, which is not that of the layer.
+        dilation: The spacing of the taps, for all axes or for each.
+        layout: The order of the taps. The last axis varies fastest under "minuet", and the first
+            under "minkowski". "torchsparse" is "minkowski" for an odd number of taps, and "minuet"
+            for an even one.
+
+    Returns:
+        A NumPy array, int32 [K, ndim].
+
+    Examples:
+        >>> import plait
+        >>> plait.kernel_offsets(1, 3, dilation=2).tolist()
+        [[-2], [0], [2]]
     """
     exported = _core.kernel_offsets(ndim, kernel_size, stride, dilation, layout)
     return np.array(np.from_dlpack(exported), np.int32)
@@ -115,10 +197,15 @@ def kernel_offsets(
 def unique_coordinates(
     coordinates: Any, batch_dims: Any = None, *, validate: bool = True
 ) -> UniqueCoordinates:
-    """The distinct rows of each cloud of sorted coordinates.
+    """Drops the repeated rows of each cloud of sorted coordinates.
 
-    `inverse` has N + 1 entries: each input's output row, then the count. So `inverse[batch_dims]`
-    is the result's batch_dims.
+    Args:
+        coordinates: [N, D], int32 or int64, sorted within each cloud.
+        batch_dims: The B + 1 row boundaries of B clouds, or None for one cloud.
+        validate: Whether to run the checks that read the data, which wait for a GPU.
+
+    Returns:
+        The distinct rows, and each input's place among them.
     """
     return UniqueCoordinates(*_core.unique_coordinates(coordinates, batch_dims, bool(validate)))
 
@@ -126,7 +213,17 @@ def unique_coordinates(
 def downsample(
     coordinates: Any, stride: Integers, *, batch_dims: Any = None, validate: bool = True
 ) -> Downsampled:
-    """The sorted, distinct values of floor(c / stride) * stride. The input needs no order."""
+    """Finds the coarser cells `floor(c / stride) * stride`. The input needs no order.
+
+    Args:
+        coordinates: [N, D], int32 or int64, with D from 1 to 8.
+        stride: The edge of a coarser cell, for all axes or for each.
+        batch_dims: The B + 1 row boundaries of B clouds, or None for one cloud.
+        validate: Whether to run the checks that read the data, which wait for a GPU.
+
+    Returns:
+        The sorted, distinct cells, each input's place among them, and their row boundaries.
+    """
     return Downsampled(*_core.downsample(coordinates, stride, batch_dims, bool(validate)))
 
 
@@ -143,11 +240,32 @@ def voxelize(
     max_voxels: int | None = None,
     validate: bool = True,
 ) -> Voxels:
-    """Groups points, [N, D], by their cell floor((p - origin) / voxel_size), computed in float64.
+    """Groups points by their cell, `floor((p - origin) / voxel_size)`, computed in float64.
 
-    Coordinates come back int32, sorted and distinct. `inverse` is -1 for a point that is not
-    finite, lies outside the half-open `crop=(low, high)`, or comes after `max_points` in its voxel
-    or `max_voxels` in its cloud. `reduce="none"` gives features as [V, max_points, C], 0-padded.
+    A point is dropped if it is not finite, lies outside `crop`, or comes after a limit is reached.
+
+    Args:
+        points: [N, D].
+        voxel_size: A cell's edge, for all axes or for each.
+        features: [N, C], to be reduced over each voxel's points.
+        batch_dims: The B + 1 row boundaries of B clouds, or None for one cloud.
+        origin: The corner of cell 0. It defaults to 0.
+        crop: `(low, high)`, to keep only the points with `low <= p < high`.
+        reduce: How a voxel's features are combined. "none" keeps them all, as [V, max_points, C]
+            padded with 0.
+        max_points: The most points that a voxel keeps, which are the first in the input.
+        max_voxels: The most voxels that a cloud keeps, which are the first that the input reaches.
+        validate: Whether to run the checks that read the data, which wait for a GPU.
+
+    Returns:
+        The occupied cells, their features and counts, and each point's voxel.
+
+    Examples:
+        >>> import numpy as np, plait
+        >>> points = np.array([[0.25], [2.5], [0.75]])
+        >>> voxels = plait.voxelize(points, 1, features=points)
+        >>> voxels.coordinates.tolist(), voxels.features.tolist(), voxels.inverse.tolist()
+        ([[0], [2]], [[0.5], [2.5]], [0, 1, 0])
     """
     settings = origin, crop, reduce, max_points, max_voxels, bool(validate)
     return Voxels(*_core.voxelize(points, voxel_size, features, batch_dims, *settings))

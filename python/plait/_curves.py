@@ -16,9 +16,20 @@ Curve = Literal["morton", "hilbert"]
 class SpaceFillingCurve:
     """An order for visiting a box in equal blocks, called accesses.
 
-    `access_order` lists the dimensions from slowest to fastest; by default the last is the fastest.
-    `scalars_per_access` is a block's shape, and must divide `lengths`. With `snake`, each step
-    moves one block along one dimension. Indices and steps count elements, in tensor order.
+    Indices and steps count elements, and list the dimensions in the order of `lengths`.
+
+    Args:
+        lengths: The box's extent along each dimension.
+        access_order: The dimensions from slowest to fastest. By default the last is the fastest.
+        scalars_per_access: A block's shape, which must divide `lengths`. It defaults to one
+            element.
+        snake: Whether each step moves one block along one dimension. Otherwise the faster
+            dimensions jump back to 0.
+
+    Examples:
+        >>> import plait
+        >>> plait.SpaceFillingCurve((2, 2)).indices().tolist()
+        [[0, 0], [0, 1], [1, 1], [1, 0]]
     """
 
     def __init__(
@@ -33,10 +44,12 @@ class SpaceFillingCurve:
 
     @property
     def ndim(self) -> int:
+        """The number of dimensions."""
         return len(self.access_lengths)
 
     @property
     def num_accesses(self) -> int:
+        """The number of blocks in the box."""
         return int(self._scan.num_accesses())
 
     @property
@@ -51,6 +64,7 @@ class SpaceFillingCurve:
 
     @property
     def dim_access_order(self) -> Index:
+        """The dimensions from slowest to fastest."""
         return tuple(self._scan.dim_access_order())
 
     @property
@@ -59,31 +73,78 @@ class SpaceFillingCurve:
         return tuple(self._scan.ordered_access_lengths())
 
     def index(self, i: int) -> Index:
-        """The lowest corner of access i."""
+        """Locates an access.
+
+        Args:
+            i: The number of an access, from 0.
+
+        Returns:
+            The lowest corner of its block.
+        """
         return tuple(self._scan.index(i))
 
     def indices(self) -> NDArray[np.int64]:
-        """Every access's index, [num_accesses, ndim]."""
+        """Locates every access.
+
+        Returns:
+            Each block's lowest corner, [num_accesses, ndim].
+        """
         return np.array(np.from_dlpack(self._scan.indices()), np.int64)
 
     def position(self, index: Integers) -> int:
-        """The access whose block holds an element."""
+        """Finds the access whose block holds an element.
+
+        Args:
+            index: The element's place along each dimension.
+
+        Returns:
+            The number of that access.
+        """
         return int(self._scan.position(index))
 
     def forward_step(self, i: int) -> Index:
-        """index(i + 1) - index(i)."""
+        """Gives the move to the next access.
+
+        Args:
+            i: The number of an access, from 0.
+
+        Returns:
+            `index(i + 1) - index(i)`.
+        """
         return tuple(self._scan.forward_step(i))
 
     def backward_step(self, i: int) -> Index:
-        """index(i - 1) - index(i)."""
+        """Gives the move to the previous access.
+
+        Args:
+            i: The number of an access, from 0.
+
+        Returns:
+            `index(i - 1) - index(i)`.
+        """
         return tuple(self._scan.backward_step(i))
 
     def step_between(self, a: int, b: int) -> Index:
-        """index(b) - index(a)."""
+        """Gives the move from one access to another.
+
+        Args:
+            a: The access to start from.
+            b: The access to end at.
+
+        Returns:
+            `index(b) - index(a)`.
+        """
         return tuple(self._scan.step_between(a, b))
 
     def to_index_adaptor(self, i: int) -> Index:
-        """The digits of access i, slowest first, before any mirroring."""
+        """Splits an access's number into one digit for each dimension.
+
+        Args:
+            i: The number of an access, from 0.
+
+        Returns:
+            The digits, slowest first, before a snake mirrors any.
+        """
         return tuple(self._scan.to_index_adaptor(i))
 
     def _arguments(self) -> tuple[Index, Index, Index, bool]:
@@ -109,10 +170,23 @@ def curve_keys(
     batch_dims: Any = None,
     validate: bool = True,
 ) -> Array:
-    """The int64 keys of cells, [N, 2] or [N, 3], from 0 to 2**depth - 1.
+    """Gives each cell's place along a Hilbert or Morton curve, as Point Transformer V3 does.
 
-    They equal Point Transformer V3's. With `batch_dims`, a row's cloud number sits directly above
-    its key, and the two must fit 63 bits.
+    Args:
+        coordinates: [N, 2] or [N, 3], int32 or int64, from 0 to 2**depth - 1.
+        depth: The number of bits of each coordinate.
+        curve: "hilbert" or "morton".
+        batch_dims: The B + 1 row boundaries of B clouds. A row's cloud number then sits directly
+            above its key, and the two must fit 63 bits.
+        validate: Whether to run the checks that read the data, which wait for a GPU.
+
+    Returns:
+        The keys, int64 [N].
+
+    Examples:
+        >>> import numpy as np, plait
+        >>> plait.curve_keys(np.array([[0, 1], [1, 0], [1, 1]]), 1, "morton").tolist()
+        [1, 2, 3]
     """
     keys: Array = _core.curve_keys(coordinates, depth, curve, batch_dims, bool(validate))
     return keys
@@ -121,6 +195,17 @@ def curve_keys(
 def curve_coordinates(
     keys: Array, ndim: int, depth: int, curve: Curve = "hilbert", *, validate: bool = True
 ) -> Array:
-    """The inverse of `curve_keys`, int32 [N, ndim]. It ignores the cloud numbers."""
+    """Inverts `curve_keys`. It ignores the cloud numbers.
+
+    Args:
+        keys: [N], not negative.
+        ndim: The number of axes, 2 or 3.
+        depth: The number of bits of each coordinate.
+        curve: "hilbert" or "morton".
+        validate: Whether to run the checks that read the data, which wait for a GPU.
+
+    Returns:
+        The cells, int32 [N, ndim].
+    """
     cells: Array = _core.curve_coordinates(keys, ndim, depth, curve, bool(validate))
     return cells

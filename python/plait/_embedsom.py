@@ -19,6 +19,13 @@ Array = TypeVar("Array")
 
 
 class Som(NamedTuple):
+    """A self-organising map, as `train_som` gives it.
+
+    Attributes:
+        landmarks: [G, D], in the points' space.
+        layout: [G, 2 or 3]: each landmark's grid position from 0, with the first axis fastest.
+    """
+
     landmarks: Any
     layout: Any
 
@@ -40,11 +47,28 @@ def train_som(
     device: Any = None,
     validate: bool = True,
 ) -> Som:
-    """Trains a map of 2 or 3 axes by the batch rule, skipping rows that are not finite.
+    """Trains a self-organising map by the batch rule, skipping rows that are not finite.
 
-    Returns `landmarks`, [G, D], and their `layout`: grid positions from 0, with shape[0] fastest.
-    `radii` has one value for each epoch and overrides `epochs`. Training starts from `init`,
-    [G, D], or else from rows that `seed` picks, the same on every device.
+    Args:
+        points: [N, D], float32 or float64.
+        shape: The number of landmarks along each of the map's 2 or 3 axes.
+        epochs: The number of passes over the points.
+        radii: The neighbourhood's radius in each epoch. It overrides `epochs`.
+        init: The landmarks to start from, [G, D]. By default they are rows that `seed` picks.
+        seed: Picks the starting rows, which are the same on every device.
+        device: A GPU, such as "cuda", that works on host arrays a chunk at a time. By default the
+            work runs where the points are.
+        validate: Whether to run the checks that read the data, which wait for a GPU.
+
+    Returns:
+        The landmarks and their layout.
+
+    Examples:
+        >>> import numpy as np, plait
+        >>> points = np.random.default_rng(0).random((200, 5))
+        >>> landmarks, layout = plait.train_som(points, (4, 4))
+        >>> landmarks.shape, layout.shape
+        ((16, 5), (16, 2))
     """
     worker = device_index("train_som", device)
     return Som(*_core.train_som(points, shape, epochs, radii, init, seed, worker, bool(validate)))
@@ -61,11 +85,29 @@ def embedsom(
     device: Any = None,
     validate: bool = True,
 ) -> Array:
-    """Each point's position in `layout`, [G, 2 or 3], fitted to its k nearest `landmarks`, [G, D].
+    """Places each point in a layout, by a fit to its nearest landmarks.
 
-    `k` defaults to 1 + sqrt(G), is lowered to G, and must be at least the layout's dimensions plus
-    2. A higher `boost` favours the nearest landmarks, and a higher `adjust` discounts pairs that
-    lie far apart in the layout. A point that is not finite gets NaN.
+    Args:
+        points: [N, D], float32 or float64.
+        landmarks: [G, D], such as those of `train_som`.
+        layout: The landmarks' positions, [G, 2 or 3].
+        k: The number of landmarks that place a point. It defaults to 1 + sqrt(G), is lowered to G,
+            and must be at least the layout's dimensions plus 2.
+        boost: A higher value favours the nearest landmarks.
+        adjust: A higher value discounts pairs of landmarks that lie far apart in the layout.
+        device: A GPU, such as "cuda", that works on host arrays a chunk at a time. By default the
+            work runs where the points are.
+        validate: Whether to run the checks that read the data, which wait for a GPU.
+
+    Returns:
+        The positions, [N, 2 or 3]. A point that is not finite gets NaN.
+
+    Examples:
+        >>> import numpy as np, plait
+        >>> points = np.random.default_rng(0).random((200, 5))
+        >>> landmarks, layout = plait.train_som(points, (4, 4))
+        >>> plait.embedsom(points, landmarks, layout).shape
+        (200, 2)
     """
     worker = device_index("embedsom", device)
     positions: Array = _core.embedsom(

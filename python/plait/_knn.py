@@ -15,6 +15,13 @@ Metric = Literal["sqeuclidean", "euclidean"]
 
 
 class Neighbors(NamedTuple):
+    """The result of a search. Each row is in ascending order, and the lower index wins a tie.
+
+    Attributes:
+        distances: [N, k], of the queries' type. A missing neighbour has inf.
+        indices: [N, k], the references' row numbers. A missing neighbour has -1.
+    """
+
     distances: Any
     indices: Any
 
@@ -32,11 +39,29 @@ def knn(
     index_dtype: Any = None,
     validate: bool = True,
 ) -> Neighbors:
-    """The k nearest references of each query, as two [N, k] arrays.
+    """Finds the k nearest references of each query, exactly.
 
-    With batch_dims, the B + 1 row boundaries of B clouds, a query sees only its own cloud; indices
-    stay global. `exclude_self` drops the reference with the query's own row number. Indices are
-    int64 unless `index_dtype` is int32. `algorithm` affects speed only.
+    Args:
+        queries: [N, D], float32 or float64.
+        references: [M, D], of the queries' type.
+        k: The number of neighbours of each query.
+        metric: "sqeuclidean" for squared distances, or "euclidean".
+        algorithm: How to search, which affects speed only. "auto" chooses by the shapes.
+        exclude_self: Whether to drop the reference that has the query's own row number.
+        query_batch_dims: The B + 1 row boundaries of the queries' clouds. A query sees only the
+            references of its own cloud, and indices stay global.
+        reference_batch_dims: The row boundaries of the references' clouds.
+        index_dtype: The type of the indices: int64, the default, or int32.
+        validate: Whether to check row boundaries that lie on a GPU, which waits for it.
+
+    Returns:
+        The distances and indices, each [N, k].
+
+    Examples:
+        >>> import numpy as np, plait
+        >>> distances, indices = plait.knn(np.array([[0.0]]), np.array([[3.0], [1], [2]]), 2)
+        >>> distances.tolist(), indices.tolist()
+        ([[1.0, 4.0]], [[1, 2]])
     """
     settings = metric, bool(exclude_self), query_batch_dims, index_dtype, bool(validate)
     return Neighbors(
@@ -58,9 +83,30 @@ def radius_neighbors(
     index_dtype: Any = None,
     validate: bool = True,
 ) -> Neighbors:
-    """As `knn`, keeping only references whose Euclidean distance is at most `radius`.
+    """Finds the nearest references within a radius of each query, exactly.
 
-    `radius` is a plain length under either metric, and is rounded to the data's type.
+    Args:
+        queries: [N, D], float32 or float64.
+        references: [M, D], of the queries' type.
+        radius: The greatest Euclidean distance, as `knn` reports it. It is a plain length under
+            either metric, and is rounded to the data's type.
+        max_neighbors: The most neighbours of each query. The nearest are kept.
+        metric: "sqeuclidean" for squared distances, or "euclidean".
+        algorithm: How to search, which affects speed only. "auto" chooses by the shapes.
+        exclude_self: Whether to drop the reference that has the query's own row number.
+        query_batch_dims: The B + 1 row boundaries of the queries' clouds. A query sees only the
+            references of its own cloud, and indices stay global.
+        reference_batch_dims: The row boundaries of the references' clouds.
+        index_dtype: The type of the indices: int64, the default, or int32.
+        validate: Whether to check row boundaries that lie on a GPU, which waits for it.
+
+    Returns:
+        The distances and indices, each [N, max_neighbors], padded with inf and -1.
+
+    Examples:
+        >>> import numpy as np, plait
+        >>> plait.radius_neighbors(np.array([[0.0]]), np.array([[3.0], [1]]), 1, 2).indices.tolist()
+        [[1, -1]]
     """
     settings = metric, bool(exclude_self), query_batch_dims, index_dtype, bool(validate)
     return Neighbors(
@@ -80,6 +126,18 @@ class KnnIndex:
     """References prepared once for many searches. It keeps its own copy of them.
 
     A pickle holds the references, in their library's array, and builds the index again.
+
+    Args:
+        references: [M, D], float32 or float64.
+        batch_dims: The B + 1 row boundaries of B clouds, or None for one cloud.
+        algorithm: How to search, which affects speed only. "auto" chooses by the shapes.
+        validate: Whether to check row boundaries that lie on a GPU, which waits for it.
+
+    Examples:
+        >>> import numpy as np, plait
+        >>> index = plait.KnnIndex(np.array([[3.0], [1], [2]]))
+        >>> index.query(np.array([[0.0]]), 2).indices.tolist()
+        [[1, 2]]
     """
 
     def __init__(
@@ -114,7 +172,21 @@ class KnnIndex:
         index_dtype: Any = None,
         validate: bool = True,
     ) -> Neighbors:
-        """`knn` among the index's references."""
+        """Finds the k nearest of the index's references, as `knn` does.
+
+        Args:
+            queries: [N, D], float32 or float64.
+            k: The number of neighbours of each query.
+            metric: "sqeuclidean" for squared distances, or "euclidean".
+            exclude_self: Whether to drop the reference that has the query's own row number.
+            query_batch_dims: The B + 1 row boundaries of the queries' clouds. A query sees only the
+                references of its own cloud, and indices stay global.
+            index_dtype: The type of the indices: int64, the default, or int32.
+            validate: Whether to check row boundaries that lie on a GPU, which waits for it.
+
+        Returns:
+            The distances and indices, each [N, k].
+        """
         settings = metric, bool(exclude_self), query_batch_dims, index_dtype, bool(validate)
         return Neighbors(*_core.search_knn_index(self._index, queries, None, k, *settings))
 
@@ -130,7 +202,23 @@ class KnnIndex:
         index_dtype: Any = None,
         validate: bool = True,
     ) -> Neighbors:
-        """`radius_neighbors` among the index's references."""
+        """Finds the index's references within a radius, as `radius_neighbors` does.
+
+        Args:
+            queries: [N, D], float32 or float64.
+            radius: The greatest Euclidean distance, as `knn` reports it. It is a plain length under
+                either metric, and is rounded to the data's type.
+            max_neighbors: The most neighbours of each query. The nearest are kept.
+            metric: "sqeuclidean" for squared distances, or "euclidean".
+            exclude_self: Whether to drop the reference that has the query's own row number.
+            query_batch_dims: The B + 1 row boundaries of the queries' clouds. A query sees only the
+                references of its own cloud, and indices stay global.
+            index_dtype: The type of the indices: int64, the default, or int32.
+            validate: Whether to check row boundaries that lie on a GPU, which waits for it.
+
+        Returns:
+            The distances and indices, each [N, max_neighbors], padded with inf and -1.
+        """
         settings = metric, bool(exclude_self), query_batch_dims, index_dtype, bool(validate)
         return Neighbors(
             *_core.search_knn_index(self._index, queries, (radius,), max_neighbors, *settings)

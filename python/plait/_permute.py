@@ -27,9 +27,23 @@ def permute(
     dtype: Any = None,
     out: Any = None,
 ) -> Any:
-    """`alpha * op(a.transpose(axes))` as a packed array of type `dtype`, or written to `out`.
+    """Computes `alpha * op(a.transpose(axes))`.
 
-    `axes` is NumPy's, or text such as "nchw->nhwc". `out` may be strided, and must not overlap `a`.
+    Args:
+        a: An array with any strides.
+        axes: The order of the axes, as in NumPy, or text such as "nchw->nhwc".
+        alpha: The factor, which is applied after `op`.
+        op: The name of an operator that is applied to each element, such as "relu".
+        dtype: The result's type. It defaults to that of `out`, or else to that of `a`.
+        out: An array to write to. It may be strided, and must not overlap `a`.
+
+    Returns:
+        `out`, or else a new packed array.
+
+    Examples:
+        >>> import numpy as np, plait
+        >>> plait.permute(np.array([[1.0, 2], [3, 4]]), "ij->ji", alpha=2).tolist()
+        [[2.0, 6.0], [4.0, 8.0]]
     """
     if bits.carrier_of(getattr(a, "dtype", None)) is None:
         result = _core.permute(a, axes, alpha, op, dtype, out)
@@ -52,6 +66,7 @@ class Completion:
         self._arrays = arrays
 
     def wait(self) -> None:
+        """Blocks until the work has finished."""
         self._handle.wait()
         self._arrays = ()
 
@@ -113,13 +128,24 @@ def _address(operand: Any) -> Any:
 
 
 class TensorPermutation:
-    """B = alpha * op(A), planned once. A's axes have the labels `mode_a`, which are integers or
-    letters, and B has the same labels in the order `mode_b`.
+    """B = alpha * op(A) with its axes reordered, planned once for many calls.
 
     An operand is an array of the tensor's shape, which keeps its own strides, or else a flat array
-    or an address, which is laid out by `order`: "F" (column-major, as in cuTENSOR) or "C".
-    With no `stream`, arrays run on their library's current stream, and addresses on the plan's own.
-    With no `device`, the operands decide. A plan that is open and has no `stream` can be pickled.
+    or an address, which is laid out by `order`. A plan that is open and has no `stream` can be
+    pickled.
+
+    Args:
+        extent_a: A's extent along each axis.
+        mode_a: A label for each of A's axes, as integers or letters.
+        mode_b: The same labels in the order of B's axes.
+        dtype: A's type.
+        op: The name of an operator that is applied to each element, such as "relu".
+        out_dtype: B's type. It defaults to A's.
+        order: "F" for column-major, as in cuTENSOR, or "C" for row-major.
+        blocking: Whether `execute` waits for the GPU.
+        stream: A CUDA stream or its handle. By default arrays run on their library's current
+            stream, and addresses on the plan's own.
+        device: Where the plan runs. By default the operands decide.
     """
 
     def __init__(
@@ -173,22 +199,38 @@ class TensorPermutation:
 
     @property
     def extent_a(self) -> tuple[int, ...]:
+        """A's extent along each axis."""
         return tuple(self._plan.extent_a())
 
     @property
     def extent_b(self) -> tuple[int, ...]:
+        """B's extent along each axis."""
         return tuple(self._plan.extent_b())
 
     def execute(self, a: Any, b: Any, alpha: complex = 1) -> None:
-        """Writes `b`. It waits for the GPU if the plan is `blocking`."""
+        """Writes `b`. It waits for the GPU if the plan is `blocking`.
+
+        Args:
+            a: The input: an array or an address.
+            b: The output: an array or an address. It must not overlap `a`.
+            alpha: The factor, which is applied after `op`.
+        """
         self._plan.execute(*self._operands(a, b, alpha), alpha)
 
     def execute_async(
         self, a: Any, b: Any, alpha: complex = 1, *, cancel: threading.Event | None = None
     ) -> Completion:
-        """Checks the arguments, and returns before the work is done.
+        """Checks the arguments, queues the work, and returns before it is done.
 
-        `cancel` is read just before the work is queued. If it is set, `b` is left untouched.
+        Args:
+            a: The input: an array or an address.
+            b: The output: an array or an address. It must not overlap `a`.
+            alpha: The factor, which is applied after `op`.
+            cancel: An event that is read just before the work is queued. If it is set, `b` is left
+                untouched.
+
+        Returns:
+            A `Completion`, to wait for or to await.
         """
         if cancel is not None and not hasattr(cancel, "is_set"):
             raise TypeError(f"{_PLAN}: cancel must be a threading.Event, got {cancel!r}")

@@ -9,6 +9,13 @@ __all__ = ["window_outputs"]
 
 
 class WindowOutputs(NamedTuple):
+    """The result of `window_outputs`.
+
+    Attributes:
+        coordinates: The output cells, sorted and distinct.
+        batch_dims: The row boundaries of the result's clouds, or None if none were given.
+    """
+
     coordinates: Any
     batch_dims: Any
 
@@ -24,11 +31,23 @@ def window_outputs(
     batch_dims: Any = None,
     validate: bool = True,
 ) -> WindowOutputs:
-    """Every output cell whose window touches an input: sorted, in units divided by the stride.
+    """Finds every output cell whose window touches an input. The input needs no order.
 
-    The input needs no order. `shape` is its extent, and clips the outputs to those of a dense
-    convolution. The matching kernel map has the targets `outputs * stride` and the offsets
-    `tap * dilation - padding`.
+    The matching kernel map has the targets `outputs * stride` and the offsets `tap * dilation -
+    padding`.
+
+    Args:
+        coordinates: [N, D], int32 or int64, with D from 1 to 8.
+        kernel_size: The number of taps, for all axes or for each.
+        stride: The step from one window to the next.
+        padding: How far the window of cell 0 starts before coordinate 0.
+        dilation: The spacing of the taps, for all axes or for each.
+        shape: The input's extent. It clips the outputs to those of a dense convolution.
+        batch_dims: The B + 1 row boundaries of B clouds, or None for one cloud.
+        validate: Whether to run the checks that read the data, which wait for a GPU.
+
+    Returns:
+        The sorted cells, in units divided by the stride, and their row boundaries.
     """
     window = kernel_size, stride, padding, dilation, shape
     return WindowOutputs(*_core.window_outputs(coordinates, *window, batch_dims, bool(validate)))

@@ -57,9 +57,19 @@ def train_som(
     init: Any = None,
     seed: int = 0,
 ) -> Som:
-    """`plait.train_som`, from the same starting rows. It computes at once, and gives NumPy arrays.
+    """Runs `plait.train_som` over chunks, from the same starting rows. It computes at once.
 
-    Each epoch evaluates `points` again, so persist an array that is costly to make.
+    Args:
+        points: [N, D], as a Dask or NumPy array. Each epoch evaluates it again, so persist one that
+            is costly to make.
+        shape: The number of landmarks along each of the map's 2 or 3 axes.
+        epochs: The number of passes over the points.
+        radii: The neighbourhood's radius in each epoch. It overrides `epochs`.
+        init: The landmarks to start from, [G, D]. By default they are rows that `seed` picks.
+        seed: Picks the starting rows, which are the same on every device.
+
+    Returns:
+        The landmarks and their layout, as NumPy arrays.
     """
     points = rows("train_som", "points", points)
     _core.som_first_radius(shape)  # checks the shape
@@ -90,7 +100,20 @@ def embedsom(
     boost: float = math.exp(-1),
     adjust: float = 1.0,
 ) -> da.Array:
-    """`plait.embedsom`, as a lazy [N, 2 or 3] array that is chunked like the points."""
+    """Runs `plait.embedsom` on each chunk.
+
+    Args:
+        points: [N, D], as a Dask or NumPy array.
+        landmarks: [G, D], such as those of `train_som`.
+        layout: The landmarks' positions, [G, 2 or 3].
+        k: The number of landmarks that place a point. It defaults to 1 + sqrt(G), is lowered to G,
+            and must be at least the layout's dimensions plus 2.
+        boost: A higher value favours the nearest landmarks.
+        adjust: A higher value discounts pairs of landmarks that lie far apart in the layout.
+
+    Returns:
+        The positions, as a lazy [N, 2 or 3] array that is chunked like the points.
+    """
     points = rows("embedsom", "points", points)
     landmarks, layout = np.array(landmarks), np.array(layout)  # safe from later changes
     settings: dict[str, Any] = {"k": k, "boost": boost, "adjust": adjust}

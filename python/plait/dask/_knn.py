@@ -41,7 +41,20 @@ def knn(
     exclude_self: bool = False,
     index_dtype: Any = None,
 ) -> Neighbors:
-    """`plait.knn`, bit for bit, as two lazy [N, k] arrays that are chunked like the queries."""
+    """Runs `plait.knn` over chunks, with the same bits in the result.
+
+    Args:
+        queries: [N, D], as a Dask or NumPy array.
+        references: [M, D], of the queries' type.
+        k: The number of neighbours of each query.
+        metric: "sqeuclidean" for squared distances, or "euclidean".
+        algorithm: How to search, which affects speed only. "auto" chooses by the shapes.
+        exclude_self: Whether to drop the reference that has the query's own row number.
+        index_dtype: The type of the indices: int64, the default, or int32.
+
+    Returns:
+        The distances and indices, as lazy [N, k] arrays that are chunked like the queries.
+    """
     queries, references = rows("knn", "queries", queries), rows("knn", "references", references)
     settings: dict[str, Any] = {"k": k, "algorithm": algorithm, "index_dtype": index_dtype}
     like = plait.knn(no_rows(queries), no_rows(references), metric=metric, **settings)

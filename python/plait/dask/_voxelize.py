@@ -116,9 +116,19 @@ def voxelize(
     crop: tuple[Reals, Reals] | None = None,
     reduce: Reduce = "mean",
 ) -> Voxels:
-    """`plait.voxelize` of one cloud, as lazy arrays. Cells, counts and `inverse` are the same.
+    """Runs `plait.voxelize` over the chunks of one cloud, with the same cells and counts.
 
-    `inverse` is chunked like the points. The others have as many chunks, of unknown sizes.
+    Args:
+        points: [N, D], as a Dask or NumPy array.
+        voxel_size: A cell's edge, for all axes or for each.
+        features: [N, C], to be reduced over each voxel's points.
+        origin: The corner of cell 0. It defaults to 0.
+        crop: `(low, high)`, to keep only the points with `low <= p < high`.
+        reduce: How a voxel's features are combined.
+
+    Returns:
+        Lazy arrays. `inverse` is chunked like the points, and the others have as many chunks, of
+        unknown sizes.
     """
     points = rows("voxelize", "points", points)
     arrays = [points]

@@ -43,12 +43,15 @@ class _Sparse(MarkedNorm):
 
 
 class BatchNorm(_Sparse, torch.nn.BatchNorm1d):
-    """Fewer than two rows have no statistics, as happens at a network's coarsest level, so they
-    are normalized by the running statistics and leave them be."""
+    """`torch.nn.BatchNorm1d`, with its arguments, over the rows of all of a tensor's clouds.
+
+    Fewer than two rows have no statistics, as happens at a network's coarsest level. They are
+    normalized by the running statistics, and do not change those.
+    """
 
 
 class SyncBatchNorm(_Sparse, torch.nn.SyncBatchNorm):
-    """BatchNorm over the rows of every process."""
+    """`torch.nn.SyncBatchNorm`, with its arguments, over the rows of every process."""
 
     def _has_statistics(self, rows: int) -> bool:
         """The other processes wait for this one, however few its rows."""

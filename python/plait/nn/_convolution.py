@@ -22,12 +22,37 @@ from plait.nn._window import centred_window
 
 
 class SparseConv(Versioned, torch.nn.Module):
-    """out[j] = bias + the sum over taps k of in[at C[j] + offset[k]] @ kernel[k].
+    """A sparse convolution, from a `SparseTensor` to a `SparseTensor`.
 
-    Stride 1 keeps the input's rows. A larger one gives the sorted cells floor(c / T) * T, where T
-    is the new tensor stride. `transposed` returns to the finer tensor that the input came from.
-    `generative` makes every cell that a tap joins to an input, going up or down.
-    `kernel` is [K, in_channels / groups, out_channels], in the tap order of `kernel_offsets`.
+    Output j is the bias plus the sum over the taps k of the input at `C[j] + offset[k]` times
+    `kernel[k]`. `kernel` is [K, in_channels / groups, out_channels], in the order of
+    `kernel_offsets`.
+
+    Args:
+        ndim: The number of spatial axes, from 1 to 8.
+        in_channels: The input's number of channels.
+        out_channels: The output's number of channels.
+        kernel_size: The number of taps, for all axes or for each.
+        stride: The factor by which the output is coarser. 1 keeps the input's rows, and a larger
+            one gives the sorted cells `floor(c / T) * T`, where T is the output's stride.
+        dilation: The spacing of the taps, for all axes or for each.
+        bias: Whether the layer adds a learnt bias.
+        transposed: Whether the layer returns to the finer tensor that the input came from.
+        dtype: The parameters' type.
+        device: The parameters' device.
+        groups: The number of equal runs of channels that are convolved apart.
+        generative: Whether the layer makes every cell that a tap joins to an input.
+        layout: The order of the taps. The last axis varies fastest under "minuet", and the first
+            under "minkowski". "torchsparse" is "minkowski" for an odd number of taps, and "minuet"
+            for an even one.
+
+    Examples:
+        >>> import torch
+        >>> from plait import nn
+        >>> x = nn.SparseTensor(torch.tensor([[1.0], [2], [3]]), torch.tensor([[0], [1], [3]]))
+        >>> y = nn.SparseConv(1, in_channels=1, out_channels=8, kernel_size=2, stride=2)(x)
+        >>> y.C.tolist(), y.F.shape
+        ([[0], [2]], torch.Size([2, 8]))
     """
 
     def __init__(
@@ -71,6 +96,7 @@ class SparseConv(Versioned, torch.nn.Module):
         self.reset_parameters()
 
     def reset_parameters(self) -> None:
+        """Draws the parameters anew, from a uniform distribution."""
         channels = self.out_channels if self.transposed else self.in_channels
         bound = (len(self.kernel) * channels / self.groups) ** -0.5
         for parameter in self.parameters(recurse=False):
@@ -108,7 +134,20 @@ class SparseConv(Versioned, torch.nn.Module):
 
 
 class SparseConv3d(SparseConv):
-    """SparseConv on three axes. `transposed` is a keyword here."""
+    """`SparseConv` on three axes.
+
+    Args:
+        in_channels: The input's number of channels.
+        out_channels: The output's number of channels.
+        kernel_size: The number of taps, for all axes or for each.
+        stride: The factor by which the output is coarser. 1 keeps the input's rows, and a larger
+            one gives the sorted cells `floor(c / T) * T`, where T is the output's stride.
+        dilation: The spacing of the taps, for all axes or for each.
+        bias: Whether the layer adds a learnt bias.
+        dtype: The parameters' type.
+        device: The parameters' device.
+        **options: `transposed`, `groups`, `generative` and `layout`, as in `SparseConv`.
+    """
 
     def __init__(
         self,

@@ -12,7 +12,14 @@ _Sparse = TypeVar("_Sparse", bound=SparseTensor)
 
 
 def cat(tensors: Iterable[_Sparse]) -> _Sparse:
-    """Joins the channels of tensors on the same coordinates."""
+    """Joins the channels of sparse tensors.
+
+    Args:
+        tensors: Tensors on the same coordinates, in the same order.
+
+    Returns:
+        A tensor on the same coordinates.
+    """
     parts = list(tensors)
     if not parts:
         raise ValueError("cat: tensors must not be empty")
@@ -30,15 +37,36 @@ def _global_pool(owner: str, x: SparseTensor, reduce: str) -> torch.Tensor:
 
 
 def global_avg_pool(x: SparseTensor) -> torch.Tensor:
-    """Each cloud's mean: [B, C], or [C] for a tensor that is no batch. An empty cloud gives 0."""
+    """Gives the mean of each cloud's features. An empty cloud gives 0.
+
+    Args:
+        x: A sparse tensor.
+
+    Returns:
+        [B, C], or [C] for a tensor that is no batch.
+    """
     return _global_pool("global_avg_pool", x, "mean")
 
 
 def global_max_pool(x: SparseTensor) -> torch.Tensor:
-    """Each cloud's maximum, shaped as by `global_avg_pool`."""
+    """Gives the maximum of each cloud's features. An empty cloud gives 0.
+
+    Args:
+        x: A sparse tensor.
+
+    Returns:
+        [B, C], or [C] for a tensor that is no batch.
+    """
     return _global_pool("global_max_pool", x, "max")
 
 
 def global_sum_pool(x: SparseTensor) -> torch.Tensor:
-    """Each cloud's sum, shaped as by `global_avg_pool`."""
+    """Gives the sum of each cloud's features. An empty cloud gives 0.
+
+    Args:
+        x: A sparse tensor.
+
+    Returns:
+        [B, C], or [C] for a tensor that is no batch.
+    """
     return _global_pool("global_sum_pool", x, "sum")

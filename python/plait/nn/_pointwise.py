@@ -12,7 +12,10 @@ class _OnFeatures(torch.nn.Module):
 
 
 class Pointwise(torch.nn.Sequential):
-    """Runs any modules that take [N, C] and keep its rows."""
+    """Runs modules on a sparse tensor's features. It takes the arguments of `Sequential`.
+
+    Each module must take [N, C] and keep its rows, as `torch.nn.Linear` and `Dropout` do.
+    """
 
     def forward(self, x: SparseTensor) -> SparseTensor:
         expect_sparse("Pointwise", x)
@@ -20,20 +23,20 @@ class Pointwise(torch.nn.Sequential):
 
 
 class ReLU(_OnFeatures, torch.nn.ReLU):
-    pass
+    """`torch.nn.ReLU`, with its arguments, on a sparse tensor's features."""
 
 
 class ReLU6(_OnFeatures, torch.nn.ReLU6):
-    pass
+    """`torch.nn.ReLU6`, with its arguments, on a sparse tensor's features."""
 
 
 class LeakyReLU(_OnFeatures, torch.nn.LeakyReLU):
-    pass
+    """`torch.nn.LeakyReLU`, with its arguments, on a sparse tensor's features."""
 
 
 class GELU(_OnFeatures, torch.nn.GELU):
-    pass
+    """`torch.nn.GELU`, with its arguments, on a sparse tensor's features."""
 
 
 class SiLU(_OnFeatures, torch.nn.SiLU):
-    pass
+    """`torch.nn.SiLU`, with its arguments, on a sparse tensor's features."""

@@ -44,33 +44,70 @@ class _LocalPool(Versioned, torch.nn.Module):
 
 
 class MaxPool(_LocalPool):
-    """The maximum of the inputs in each window, or 0 if it has none."""
+    """Gives the maximum of the inputs in each window, or 0 if it has none.
+
+    Args:
+        ndim: The number of spatial axes, from 1 to 8.
+        kernel_size: The window's extent, for all axes or for each.
+        stride: The factor by which the output is coarser. It defaults to `kernel_size`, and each
+            row then lies in exactly one window.
+        dilation: The spacing of the taps, for all axes or for each.
+
+    Examples:
+        >>> import torch
+        >>> from plait import nn
+        >>> x = nn.SparseTensor(torch.tensor([[1.0], [2], [3]]), torch.tensor([[0], [1], [3]]))
+        >>> nn.MaxPool(1, 3)(x).F.tolist()
+        [[2.0], [3.0]]
+    """
 
     _reduce = "max"
 
 
 class AvgPool(_LocalPool):
-    """The mean of the inputs in each window. Empty cells are not counted."""
+    """Gives the mean of the inputs in each window. Empty cells are not counted.
+
+    Args:
+        ndim: The number of spatial axes, from 1 to 8.
+        kernel_size: The window's extent, for all axes or for each.
+        stride: The factor by which the output is coarser. It defaults to `kernel_size`, and each
+            row then lies in exactly one window.
+        dilation: The spacing of the taps, for all axes or for each.
+    """
 
     _reduce = "mean"
 
 
 class SumPool(_LocalPool):
-    """The sum of the inputs in each window."""
+    """Gives the sum of the inputs in each window.
+
+    Args:
+        ndim: The number of spatial axes, from 1 to 8.
+        kernel_size: The window's extent, for all axes or for each.
+        stride: The factor by which the output is coarser. It defaults to `kernel_size`, and each
+            row then lies in exactly one window.
+        dilation: The spacing of the taps, for all axes or for each.
+    """
 
     _reduce = "sum"
 
 
 class GlobalAvgPool(torch.nn.Module):
+    """Gives each cloud's mean, as `functional.global_avg_pool` does."""
+
     def forward(self, x: SparseTensor) -> torch.Tensor:
         return global_avg_pool(x)
 
 
 class GlobalMaxPool(torch.nn.Module):
+    """Gives each cloud's maximum, as `functional.global_max_pool` does."""
+
     def forward(self, x: SparseTensor) -> torch.Tensor:
         return global_max_pool(x)
 
 
 class GlobalSumPool(torch.nn.Module):
+    """Gives each cloud's sum, as `functional.global_sum_pool` does."""
+
     def forward(self, x: SparseTensor) -> torch.Tensor:
         return global_sum_pool(x)

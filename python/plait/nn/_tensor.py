@@ -22,12 +22,26 @@ NAME = "SparseTensor"
 
 @dataclass(init=False, repr=False, eq=False, match_args=False)
 class SparseTensor(Container):
-    """Features, [N, C], on coordinates, [N, D], int32 or int64, in units of the finest grid.
+    """Features on integer coordinates. Rows may come in any order, and keep it.
 
-    Rows may come in any order, and keep it. The coordinates are copied and checked, which waits for
-    the GPU. Given another tensor's own `C`, `stride` and `batch_dims`, this one shares its kernel
-    maps instead. `spatial_shape` confines coordinates to [0, spatial_shape). `duplicates="last"`
-    keeps rows with equal coordinates, and lets look-ups find the last of them.
+    The coordinates are copied and checked, which waits for the GPU. Given another tensor's own,
+    unchanged `C`, `stride` and `batch_dims`, this one shares its kernel maps.
+
+    Args:
+        features: [N, C].
+        coordinates: [N, D], int32 or int64, in units of the finest grid.
+        stride: The tensor's stride: the step between its cells, in units of the finest grid.
+        batch_dims: The B + 1 row boundaries of B clouds, or None for one cloud.
+        spatial_shape: An extent that confines the coordinates to [0, spatial_shape).
+        duplicates: "error" refuses rows with equal coordinates. "last" keeps them, and lets
+            look-ups find the last.
+
+    Examples:
+        >>> import torch
+        >>> from plait import nn
+        >>> x = nn.SparseTensor(torch.tensor([[1.0], [2], [3]]), torch.tensor([[0], [1], [3]]))
+        >>> x.dense().tolist()
+        [[[1.0, 2.0, 0.0, 3.0]]]
     """
 
     _features: torch.Tensor
@@ -59,7 +73,20 @@ class SparseTensor(Container):
         spatial_shape: Integers | None = None,
         duplicates: Duplicates = "error",
     ) -> Self:
-        """From [N, 1 + D] with each row's cloud first. Clouds may be interleaved."""
+        """Makes a tensor from coordinates that have each row's cloud as their first column.
+
+        Args:
+            features: [N, C].
+            indices: [N, 1 + D]. The clouds' rows may be interleaved.
+            stride: The tensor's stride: the step between its cells, in units of the finest grid.
+            batch_size: The number of clouds. It defaults to the highest cloud number plus 1.
+            spatial_shape: An extent that confines the coordinates to [0, spatial_shape).
+            duplicates: "error" refuses rows with equal coordinates. "last" keeps them, and lets
+                look-ups find the last.
+
+        Returns:
+            A new tensor.
+        """
         expect_matrix(NAME, "indices", indices, "[N, 1 + D]")
         expect_features(NAME, features, indices)
         axes = grid(NAME, indices.shape[1] - 1, stride, spatial_shape)
@@ -73,12 +100,20 @@ class SparseTensor(Container):
         return result
 
     def with_features(self: Self, features: torch.Tensor) -> Self:
-        """Other features, of any width, on the same coordinates and kernel maps."""
+        """Puts other features on the same coordinates and kernel maps.
+
+        Args:
+            features: [N, C], with any number of channels.
+
+        Returns:
+            A new tensor.
+        """
         expect_features(NAME, features, self._levels[-1].coordinates)
         return self._of(features, self._levels)
 
     @property
     def F(self) -> torch.Tensor:
+        """The features, [N, C]. They can be set, to the same shape."""
         return self._features
 
     @F.setter
@@ -93,7 +128,7 @@ class SparseTensor(Container):
 
     @property
     def C(self) -> torch.Tensor:
-        """Must not be changed in place."""
+        """The coordinates, [N, D]. They must not be changed in place."""
         self._levels[-1].hand_out()
         return self._levels[-1].public_coordinates
 
@@ -104,6 +139,7 @@ class SparseTensor(Container):
 
     @property
     def batch_dims(self) -> torch.Tensor | None:
+        """The B + 1 row boundaries of the clouds, or None if the tensor is no batch."""
         if self._levels[-1].interleaved:
             raise ValueError(f"{NAME}: interleaved clouds have no batch_dims; use indices")
         self._levels[-1].hand_out()
@@ -111,43 +147,52 @@ class SparseTensor(Container):
 
     @property
     def batch_size(self) -> int:
+        """The number of clouds."""
         return self._levels[-1].batch_size
 
     @property
     def stride(self) -> Axes:
+        """The step between cells along each axis, in units of the finest grid."""
         return self._levels[-1].stride
 
     @property
     def spatial_shape(self) -> Axes | None:
-        """In units of the finest grid, as coordinates are."""
+        """The extent that confines the coordinates, in units of the finest grid, or None."""
         return self._levels[-1].shape
 
     @property
     def n(self) -> int:
+        """The number of rows."""
         return int(self.F.shape[0])
 
     @property
     def ndim(self) -> int:
+        """The number of spatial axes."""
         return len(self.stride)
 
     @property
     def num_features(self) -> int:
+        """The number of channels."""
         return int(self.F.shape[1])
 
     @property
     def shape(self) -> torch.Size:
+        """The features' shape."""
         return self.F.shape
 
     @property
     def dtype(self) -> torch.dtype:
+        """The features' type."""
         return self.F.dtype
 
     @property
     def device(self) -> torch.device:
+        """The device of the features and the coordinates."""
         return self.F.device
 
     @property
     def requires_grad(self) -> bool:
+        """Whether autograd tracks the features."""
         return bool(self.F.requires_grad)
 
     @requires_grad.setter
@@ -155,22 +200,43 @@ class SparseTensor(Container):
         self.F.requires_grad = value
 
     def to(self: Self, *args: Any, **kwargs: Any) -> Self:
-        """Takes the arguments of torch.Tensor.to. The coordinates keep their type."""
+        """Converts the features, or moves the tensor. The coordinates keep their type.
+
+        Args:
+            *args: Those of `torch.Tensor.to`.
+            **kwargs: Those of `torch.Tensor.to`.
+
+        Returns:
+            A new tensor.
+        """
         return self._unflatten([self.F.to(*args, **kwargs)], self._levels)
 
     def cuda(self: Self, device: Any = None, non_blocking: bool = False) -> Self:
+        """Moves the tensor to a GPU.
+
+        Args:
+            device: The GPU. It defaults to the current one.
+            non_blocking: As in `torch.Tensor.to`.
+
+        Returns:
+            A new tensor.
+        """
         return self.to("cuda" if device is None else device, non_blocking=non_blocking)
 
     def cpu(self: Self) -> Self:
+        """The tensor on the CPU."""
         return self.to("cpu")
 
     def half(self: Self) -> Self:
+        """The tensor with float16 features."""
         return self.with_features(self.F.half())
 
     def clone(self: Self) -> Self:
+        """A tensor with a copy of the features, on the same coordinates."""
         return self.with_features(self.F.clone())
 
     def detach(self: Self) -> Self:
+        """A tensor with the same features and coordinates, which autograd does not track."""
         return self.with_features(self.F.detach())
 
     def dense(
@@ -180,10 +246,16 @@ class SparseTensor(Container):
         origin: Integers = 0,
         channels_first: bool = True,
     ) -> torch.Tensor:
-        """[B, C, ...], with coordinate c in the cell (c - origin) / stride.
+        """Scatters the features into a grid, with coordinate c in the cell (c - origin) / stride.
 
-        `spatial_shape` is the extent from the origin, in units of the finest grid. It defaults to
-        the tensor's own, or else to the least that holds every row.
+        Args:
+            spatial_shape: The extent from the origin, in units of the finest grid. It defaults to
+                the tensor's own, or else to the least that holds every row.
+            origin: The coordinate of the grid's first cell.
+            channels_first: Whether the channels come before the spatial axes.
+
+        Returns:
+            [B, C, ...] or [B, ..., C], with 0 in the empty cells.
         """
         name, device = f"{NAME}.dense", self.device
         self._levels[-1].guard.check(values=True)

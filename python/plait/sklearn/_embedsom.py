@@ -16,11 +16,22 @@ from plait.sklearn._base import Estimator, Host
 
 
 class EmbedSOM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
-    """`fit` is `plait.train_som`, and `transform` is `plait.embedsom`.
+    """A transformer whose `fit` is `plait.train_som` and whose `transform` is `plait.embedsom`.
 
-    The parameters are theirs, but `n_neighbors` stands for `k` and `random_state` for `seed`.
     With fewer samples than landmarks, some samples start several landmarks. The fitted map is
     `landmarks_`, [G, n_features], and `layout_`, [G, 2 or 3].
+
+    Args:
+        shape: The number of landmarks along each of the map's 2 or 3 axes.
+        epochs: The number of passes over the points.
+        radii: The neighbourhood's radius in each epoch. It overrides `epochs`.
+        init: The landmarks to start from, [G, n_features].
+        n_neighbors: The `k` of `plait.embedsom`.
+        boost: A higher value favours the nearest landmarks.
+        adjust: A higher value discounts pairs of landmarks that lie far apart in the layout.
+        device: A GPU, such as "cuda", that works on host arrays a chunk at a time. By default the
+            work runs where the points are.
+        random_state: Picks the starting rows. An integer is the `seed` of `plait.train_som`.
     """
 
     def __init__(
@@ -47,7 +58,15 @@ class EmbedSOM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
         self.random_state = random_state
 
     def fit(self, X: Any, y: Any = None) -> "EmbedSOM":
-        """Trains the map. `y` is ignored."""
+        """Trains the map.
+
+        Args:
+            X: The samples, [n_samples, n_features].
+            y: Ignored.
+
+        Returns:
+            This estimator.
+        """
         points = self._training_rows(X)
         random = check_random_state(self.random_state)
         given = isinstance(self.random_state, numbers.Integral)
@@ -70,7 +89,14 @@ class EmbedSOM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
         return self
 
     def transform(self, X: Any) -> Host:
-        """Each sample's position on the map, float32 for float32 and otherwise float64."""
+        """Places samples on the map.
+
+        Args:
+            X: The samples, [n_samples, n_features].
+
+        Returns:
+            Their positions, [n_samples, 2 or 3]: float32 for float32, and otherwise float64.
+        """
         points = self._new_rows(X)
         wider = np.result_type(points, self.landmarks_)
         positions = self._embed(

@@ -69,7 +69,15 @@ class _Search(Estimator):
             raise ValueError(f"metric_params must be None or empty, got {self.metric_params!r}")
 
     def fit(self: Fitted, X: Any, y: Any = None) -> Fitted:
-        """Copies and indexes the samples. `y` is ignored."""
+        """Copies and indexes the samples.
+
+        Args:
+            X: The samples, [n_samples, n_features].
+            y: Ignored.
+
+        Returns:
+            This estimator.
+        """
         self._check_parameters()
         samples = self._training_rows(X, copy=True)
         algorithm: Any = self.algorithm if self.algorithm in _OWN_ALGORITHMS else "auto"
@@ -110,9 +118,16 @@ class _Search(Estimator):
     def kneighbors(
         self, X: Any = None, n_neighbors: int | None = None, return_distance: bool = True
     ) -> Any:
-        """(distances, indices), each [n_queries, n_neighbors], or else the indices alone.
+        """Finds the nearest fitted samples of each query.
 
-        Without X the fitted samples are the queries, and none is its own neighbour.
+        Args:
+            X: The queries, [n_queries, n_features]. With None they are the fitted samples, and none
+                is its own neighbour.
+            n_neighbors: The number of neighbours. It defaults to the estimator's.
+            return_distance: Whether to give the distances too.
+
+        Returns:
+            `(distances, indices)`, each [n_queries, n_neighbors], or else the indices alone.
         """
         queries, index = self._prepare(X)
         k = _checked_count(self.n_neighbors if n_neighbors is None else n_neighbors)
@@ -130,7 +145,17 @@ class _Search(Estimator):
     def kneighbors_graph(
         self, X: Any = None, n_neighbors: int | None = None, mode: str = "connectivity"
     ) -> Any:
-        """`kneighbors` as a CSR matrix, [n_queries, n_samples_fit], of ones or of distances."""
+        """Gives the result of `kneighbors` as a graph.
+
+        Args:
+            X: The queries, [n_queries, n_features]. With None they are the fitted samples, and none
+                is its own neighbour.
+            n_neighbors: The number of neighbours. It defaults to the estimator's.
+            mode: "connectivity" for a graph of ones, or "distance" for one of distances.
+
+        Returns:
+            A CSR matrix, [n_queries, n_samples_fit].
+        """
         _expect_one_of("mode", mode, _MODES)
         distances, indices = self.kneighbors(X, n_neighbors)
         bounds = np.arange(0, indices.size + 1, indices.shape[1])
@@ -138,10 +163,17 @@ class _Search(Estimator):
 
 
 class NearestNeighbors(_Search):
-    """Stands in for `sklearn.neighbors.NearestNeighbors` on dense data, with Euclidean distances.
+    """Stands in for `sklearn.neighbors.NearestNeighbors`, on dense data and Euclidean distances.
 
-    `metric` is "minkowski" with p=2, "euclidean", "l2" or "sqeuclidean". `algorithm` is one of
-    `plait.knn`'s, and scikit-learn's names mean "auto". `leaf_size` and `n_jobs` have no effect.
+    Args:
+        n_neighbors: The default for `kneighbors`.
+        radius: The default for `radius_neighbors`.
+        algorithm: One of `plait.knn`'s. scikit-learn's names mean "auto".
+        leaf_size: It has no effect.
+        metric: "minkowski", "euclidean", "l2" or "sqeuclidean".
+        p: The power of "minkowski", which must be 2.
+        metric_params: It must be None or empty.
+        n_jobs: It has no effect.
     """
 
     def __init__(
@@ -211,10 +243,19 @@ class NearestNeighbors(_Search):
         return_distance: bool = True,
         sort_results: bool = False,
     ) -> Any:
-        """(distances, indices), or else the indices alone: object arrays of an array a query.
+        """Finds every fitted sample within a radius of each query.
 
-        The boundary is included, and rows are always sorted by distance. Without X the fitted
-        samples are the queries, and none is its own neighbour.
+        Args:
+            X: The queries, [n_queries, n_features]. With None they are the fitted samples, and none
+                is its own neighbour.
+            radius: The greatest distance, included, in the metric's units. It defaults to the
+                estimator's.
+            return_distance: Whether to give the distances too.
+            sort_results: It has no effect, since rows are always sorted by distance.
+
+        Returns:
+            `(distances, indices)`, or else the indices alone. Each is an object array that holds
+            one array for each query.
         """
         distances, indices, bounds = self._within(X, radius)
         if return_distance:
@@ -228,13 +269,36 @@ class NearestNeighbors(_Search):
         mode: str = "connectivity",
         sort_results: bool = False,
     ) -> Any:
-        """`radius_neighbors` as a CSR matrix, [n_queries, n_samples_fit], of ones or distances."""
+        """Gives the result of `radius_neighbors` as a graph.
+
+        Args:
+            X: The queries, [n_queries, n_features]. With None they are the fitted samples, and none
+                is its own neighbour.
+            radius: The greatest distance, included, in the metric's units. It defaults to the
+                estimator's.
+            mode: "connectivity" for a graph of ones, or "distance" for one of distances.
+            sort_results: It has no effect, since rows are always sorted by distance.
+
+        Returns:
+            A CSR matrix, [n_queries, n_samples_fit].
+        """
         _expect_one_of("mode", mode, _MODES)
         return self._graph(*self._within(X, radius), mode)
 
 
 class KNeighborsTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, _Search):
-    """Stands in for `sklearn.neighbors.KNeighborsTransformer`, with `NearestNeighbors`'s limits."""
+    """Stands in for `sklearn.neighbors.KNeighborsTransformer`, with `NearestNeighbors`'s limits.
+
+    Args:
+        mode: "connectivity" for a graph of ones, or "distance" for one of distances.
+        n_neighbors: The number of neighbours of each sample.
+        algorithm: One of `plait.knn`'s. scikit-learn's names mean "auto".
+        leaf_size: It has no effect.
+        metric: "minkowski", "euclidean", "l2" or "sqeuclidean".
+        p: The power of "minkowski", which must be 2.
+        metric_params: It must be None or empty.
+        n_jobs: It has no effect.
+    """
 
     def __init__(
         self,
@@ -267,5 +331,12 @@ class KNeighborsTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, _
         return self.n_samples_fit_
 
     def transform(self, X: Any) -> Any:
-        """`kneighbors_graph`. Distances get one more neighbour, since a sample finds itself."""
+        """Gives the graph of neighbours. "distance" gives one more, since a sample finds itself.
+
+        Args:
+            X: The queries, [n_queries, n_features].
+
+        Returns:
+            A CSR matrix, [n_queries, n_samples_fit].
+        """
         return self.kneighbors_graph(X, self.n_neighbors + (self.mode == "distance"), self.mode)

@@ -33,9 +33,32 @@ __all__ = [
 
 
 class SparseConvolution(SparseModule):
-    """`weight` is [out_channels, *kernel_size, in_channels / groups].
+    """The base of spconv's convolutions, from a `SparseConvTensor` to a `SparseConvTensor`.
 
-    `algo`, `fp32_accum` and `large_kernel_fast_algo` have no effect.
+    `weight` is [out_channels, *kernel_size, in_channels / groups].
+
+    Args:
+        ndim: The number of spatial axes.
+        in_channels: The input's number of channels.
+        out_channels: The output's number of channels.
+        kernel_size: The number of taps, for all axes or for each.
+        stride: The step from one window to the next.
+        padding: How far the first window starts before cell 0.
+        dilation: The spacing of the taps.
+        groups: The number of equal runs of channels that are convolved apart.
+        bias: Whether the layer adds a learnt bias.
+        subm: Whether the layer keeps its input's rows (submanifold).
+        output_padding: Cells added to a transposed layer's `spatial_shape`.
+        transposed: Whether the layer makes every finer cell that a tap reaches.
+        inverse: Whether the layer returns to the input of the layer with its `indice_key`.
+        indice_key: A name that pairs a strided layer with its inverse.
+        algo: It is accepted, and has no effect.
+        fp32_accum: It is accepted, and has no effect.
+        record_voxel_count: Whether a buffer keeps the largest number of output rows so far.
+        large_kernel_fast_algo: It is accepted, and has no effect.
+        name: A label, which is only stored.
+        device: The parameters' device.
+        dtype: The parameters' type.
     """
 
     def __init__(
@@ -131,6 +154,22 @@ class _SparseConv(SparseConvolution):
         fp32_accum: bool | None = None,
         **options: Any,
     ) -> None:
+        """Makes the layer.
+
+        Args:
+            in_channels: The input's number of channels.
+            out_channels: The output's number of channels.
+            kernel_size: The number of taps, for all axes or for each.
+            stride: The step from one window to the next.
+            padding: How far the first window starts before cell 0.
+            dilation: The spacing of the taps.
+            groups: The number of equal runs of channels that are convolved apart.
+            bias: Whether the layer adds a learnt bias.
+            indice_key: A name that pairs a strided layer with its inverse.
+            algo: It is accepted, and has no effect.
+            fp32_accum: It is accepted, and has no effect.
+            **options: The other keywords of `SparseConvolution`.
+        """
         window = kernel_size, stride, padding, dilation
         options.update(indice_key=indice_key, algo=algo)
         options.update(subm=self._mode == "subm", transposed=self._mode == "transposed")
@@ -159,69 +198,113 @@ class _SparseInverseConv(SparseConvolution):
         fp32_accum: bool | None = None,
         **options: Any,
     ) -> None:
+        """Makes the layer.
+
+        Args:
+            in_channels: The input's number of channels.
+            out_channels: The output's number of channels.
+            kernel_size: That of the layer with the same `indice_key`.
+            indice_key: A name that pairs a strided layer with its inverse.
+            bias: Whether the layer adds a learnt bias.
+            algo: It is accepted, and has no effect.
+            fp32_accum: It is accepted, and has no effect.
+            **options: The other keywords of `SparseConvolution`.
+        """
         options.update(bias=bias, inverse=True, indice_key=indice_key, algo=algo)
         super().__init__(self.ndim, in_channels, out_channels, kernel_size, **options)
 
 
 class SparseConv1d(_SparseConv):
+    """A 1-D convolution with an output wherever a window touches an input."""
+
     ndim = 1
 
 
 class SparseConv2d(_SparseConv):
+    """A 2-D convolution with an output wherever a window touches an input."""
+
     ndim = 2
 
 
 class SparseConv3d(_SparseConv):
+    """A 3-D convolution with an output wherever a window touches an input."""
+
     ndim = 3
 
 
 class SparseConv4d(_SparseConv):
+    """A 4-D convolution with an output wherever a window touches an input."""
+
     ndim = 4
 
 
 class SparseConvTranspose1d(_SparseConvTranspose):
+    """A 1-D transposed convolution, which makes every finer cell that a tap reaches."""
+
     ndim = 1
 
 
 class SparseConvTranspose2d(_SparseConvTranspose):
+    """A 2-D transposed convolution, which makes every finer cell that a tap reaches."""
+
     ndim = 2
 
 
 class SparseConvTranspose3d(_SparseConvTranspose):
+    """A 3-D transposed convolution, which makes every finer cell that a tap reaches."""
+
     ndim = 3
 
 
 class SparseConvTranspose4d(_SparseConvTranspose):
+    """A 4-D transposed convolution, which makes every finer cell that a tap reaches."""
+
     ndim = 4
 
 
 class SparseInverseConv1d(_SparseInverseConv):
+    """A 1-D convolution back to the input of the layer with the same `indice_key`."""
+
     ndim = 1
 
 
 class SparseInverseConv2d(_SparseInverseConv):
+    """A 2-D convolution back to the input of the layer with the same `indice_key`."""
+
     ndim = 2
 
 
 class SparseInverseConv3d(_SparseInverseConv):
+    """A 3-D convolution back to the input of the layer with the same `indice_key`."""
+
     ndim = 3
 
 
 class SparseInverseConv4d(_SparseInverseConv):
+    """A 4-D convolution back to the input of the layer with the same `indice_key`."""
+
     ndim = 4
 
 
 class SubMConv1d(_SubMConv):
+    """A 1-D submanifold convolution, which keeps its input's rows."""
+
     ndim = 1
 
 
 class SubMConv2d(_SubMConv):
+    """A 2-D submanifold convolution, which keeps its input's rows."""
+
     ndim = 2
 
 
 class SubMConv3d(_SubMConv):
+    """A 3-D submanifold convolution, which keeps its input's rows."""
+
     ndim = 3
 
 
 class SubMConv4d(_SubMConv):
+    """A 4-D submanifold convolution, which keeps its input's rows."""
+
     ndim = 4

@@ -23,7 +23,11 @@ __all__ = [
 
 
 class SparseModule(Versioned, torch.nn.Module):
-    """SparseSequential gives these the whole tensor, and any other module its features."""
+    """The base of a module that `SparseSequential` gives the whole tensor, not just its features.
+
+    Args:
+        name: A label, which is only stored.
+    """
 
     def __init__(self, name: str | None = None) -> None:
         super().__init__()
@@ -31,7 +35,12 @@ class SparseModule(Versioned, torch.nn.Module):
 
 
 class SparseSequential(SparseModule):
-    """From modules, an OrderedDict of them, or keywords."""
+    """Runs modules in turn. Those that are not sparse get the tensor's features.
+
+    Args:
+        *args: Modules, or one OrderedDict of them.
+        **kwargs: More modules, under their names.
+    """
 
     def __init__(self, *args: Any, **kwargs: torch.nn.Module) -> None:
         super().__init__()

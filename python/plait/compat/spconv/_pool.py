@@ -37,6 +37,18 @@ class _Pool(SparseModule):
         record_voxel_count: bool = False,
         name: str | None = None,
     ) -> None:
+        """Makes the layer.
+
+        Args:
+            kernel_size: The number of taps, for all axes or for each.
+            stride: The step from one window to the next. It defaults to `kernel_size`.
+            padding: How far the first window starts before cell 0.
+            dilation: The spacing of the taps.
+            indice_key: A name that pairs a strided layer with its inverse.
+            algo: It is accepted, and has no effect.
+            record_voxel_count: Whether a buffer keeps the largest number of output rows so far.
+            name: A label, which is only stored.
+        """
         super().__init__(name)
         stride = kernel_size if stride is None else stride
         _windows.set_window(self, self.ndim, kernel_size, stride, padding, dilation)
@@ -60,40 +72,58 @@ class _SparseAvgPool(_Pool):
 
 
 class SparseGlobalMaxPool(SparseModule):
+    """Gives the maximum of each cloud's features, [B, C]."""
+
     def forward(self, input: SparseConvTensor) -> torch.Tensor:
         coordinate_set = _windows.coordinate_set_of(self, input)
         return pool_clouds(input.features, coordinate_set, "max")
 
 
 class SparseGlobalAvgPool(SparseModule):
+    """Gives the mean of each cloud's features, [B, C]."""
+
     def forward(self, input: SparseConvTensor) -> torch.Tensor:
         coordinate_set = _windows.coordinate_set_of(self, input)
         return pool_clouds(input.features, coordinate_set, "mean")
 
 
 class SparseAvgPool1d(_SparseAvgPool):
+    """Gives the mean of the occupied cells in each 1-D window."""
+
     ndim = 1
 
 
 class SparseAvgPool2d(_SparseAvgPool):
+    """Gives the mean of the occupied cells in each 2-D window."""
+
     ndim = 2
 
 
 class SparseAvgPool3d(_SparseAvgPool):
+    """Gives the mean of the occupied cells in each 3-D window."""
+
     ndim = 3
 
 
 class SparseMaxPool1d(_SparseMaxPool):
+    """Gives the maximum of the occupied cells in each 1-D window."""
+
     ndim = 1
 
 
 class SparseMaxPool2d(_SparseMaxPool):
+    """Gives the maximum of the occupied cells in each 2-D window."""
+
     ndim = 2
 
 
 class SparseMaxPool3d(_SparseMaxPool):
+    """Gives the maximum of the occupied cells in each 3-D window."""
+
     ndim = 3
 
 
 class SparseMaxPool4d(_SparseMaxPool):
+    """Gives the maximum of the occupied cells in each 4-D window."""
+
     ndim = 4

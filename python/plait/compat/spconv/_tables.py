@@ -12,6 +12,8 @@ __all__ = ["AddTable", "ConcatTable", "JoinTable"]
 
 
 class AddTable(SparseModule):
+    """Adds the features of tensors on the same coordinates."""
+
     def forward(self, input: Sequence[SparseConvTensor]) -> SparseConvTensor:
         return sum(input[1:], input[0])
 
@@ -29,6 +31,14 @@ class ConcatTable(SparseModule):
     """Gives one input to each of its modules, and lists their results."""
 
     def add(self, module: torch.nn.Module) -> "ConcatTable":
+        """Appends a module.
+
+        Args:
+            module: A module that takes the table's input.
+
+        Returns:
+            This table.
+        """
         self.add_module(str(len(self._modules)), module)
         return self
 
