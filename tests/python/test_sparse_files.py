@@ -283,6 +283,7 @@ def test_other_files_are_refused(load, tmp_path):
         (file.getvalue(), "a.npz", "not a sparse tensor.*points"),
         (file.getvalue()[:-30], "a.npz", "truncated"),
         (CLEAN, "a.npz", "not a valid .npz"),
+        (gzip.compress(CLEAN.encode()), "a.mtx", "add .gz to its name"),
         (CLEAN, "a.txt", "must end in .mtx"),
     ]:
         with pytest.raises(ValueError, match=message):

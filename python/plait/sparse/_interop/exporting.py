@@ -23,7 +23,7 @@ _OFFERS = {
     "cupy": "COO, CSR, CSC, DIAJ and the dense formats",
     "torch": "COOd, CSRd, CSCd, BSRRightd, BSCRightd, BSRLeft, BSCLeft and the dense formats",
 }
-_ALIASES = {"cupyx": "cupy", "pytorch": "torch"}
+_ALIASES = {"cupyx": "cupy"}
 
 
 class _Layout(NamedTuple):

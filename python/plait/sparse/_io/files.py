@@ -35,6 +35,8 @@ def output_of(path: Path) -> Output:
 def _text_of(path: Path) -> bytes:
     """Returns the file's text, with ASCII's bytes for its numbers and line feeds between lines."""
     content = unpacked(path)
+    if content.startswith(b"\x1f\x8b"):
+        raise ValueError("it is compressed with gzip; add .gz to its name")
     # Comments are skipped unread, so of the usual encodings only UTF-16 has to be decoded.
     if content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
         content = as_utf8(content)
