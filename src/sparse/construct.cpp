@@ -107,7 +107,7 @@ class Intake {
   int64_t positions_ = 1;
 };
 
-/// The type of the first pos, an empty one if need be. Without one, int32 if the extents fit it.
+/// The index type of a new tensor: that of its first pos, or without one int32 if the extents fit.
 DType index_type_of(const TensorFormat& format, const Dims& shape, std::span<const View> pos) {
   for (int at = 0; at < format.num_levels(); ++at) {
     if (format.levels()[at].has_pos() && pos[at].size() > 0) return pos[at].dtype();
@@ -120,7 +120,7 @@ DType index_type_of(const TensorFormat& format, const Dims& shape, std::span<con
   return index_type_for(most);
 }
 
-/// A column of a view, in place if its stride allows.
+/// One column of a 2-D view. It is read in place if its stride allows, and is otherwise copied.
 HeldColumn column_of(const Operation& op, const View& view, int64_t offset, DType dtype) {
   const char* first = static_cast<const char*>(view.data()) + offset * size_of(view.dtype());
   Column column = Column::packed(first, view.dtype());

@@ -1,4 +1,4 @@
-// Chooses the way from one format to another.
+// Conversion between formats: the choice of a shortcut, or else the general path.
 #include <algorithm>
 
 #include "permute/permute.hpp"
@@ -11,7 +11,7 @@ bool is_plain_dense(const TensorFormat& format) {
   return is_dense(format) && format.num_levels() == format.num_dimensions();
 }
 
-/// Between plain dense formats, conversion permutes the axes.
+/// Converts between plain dense formats, which is a permutation of the axes.
 void permute_dense(const Operation& op, const Tensor& source, Tensor& target, DType dtype,
                    bool validate) {
   const Dims source_strides = View::row_major_strides(source.levels());

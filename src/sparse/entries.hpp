@@ -35,7 +35,7 @@ struct Coordinates {
 struct Entries {
   Dims shape;
   int64_t count = 0;
-  /// One for each dimension, then the values.
+  /// A column of coordinates for each dimension, and then the column of values.
   std::vector<HeldColumn> columns = {};
   Order order = {};
 
@@ -71,13 +71,13 @@ PLAIT_PER_DEVICE(Entries entries_of_table(const Operation& op, const Column& ind
                                           const Dims& shape, const TypedColumn* values,
                                           bool validate))
 
-/// Sorts by as few keys as the present order leaves to do. It never waits.
+/// Sorts the entries into the order `wanted`, using only the keys that it needs. It never waits.
 PLAIT_PER_DEVICE(void sort_entries(const Operation& op, Entries& entries, const Order& wanted))
 
-/// Equal coordinates must be neighbours. They are summed in a fixed order. It waits.
+/// Sums entries of equal coordinates, which must be neighbours, in a fixed order. It waits.
 PLAIT_PER_DEVICE(void sum_duplicates(const Operation& op, Entries& entries))
 
-/// It waits.
+/// Removes the entries whose value is zero. It waits.
 PLAIT_PER_DEVICE(void drop_zeros(const Operation& op, Entries& entries))
 
 /// Distinct entries, in the format's needed order, as a tensor, which takes over the columns that
@@ -91,10 +91,10 @@ Tensor assemble(const Operation& op, Entries entries, bool repeats, const Tensor
 
 /// Refuses a count that the index type cannot hold.
 void expect_fits(const Operation& op, const char* what, int64_t count, DType index_type);
-/// The same for the extents of a format that has index arrays.
+/// Refuses a level's extent that the index type cannot hold, if the format has index arrays.
 void expect_extents_fit(const Operation& op, const TensorFormat& format, const Dims& shape,
                         DType index_type);
-/// The positions of a level of `extent` under `parents`. Too many for any memory are refused.
+/// Returns parents * extent, the size of a dense level, and refuses a size that overflows.
 int64_t count_slots(const Operation& op, int64_t parents, int64_t extent, DType dtype);
 
 }  // namespace plait::detail

@@ -16,7 +16,7 @@ inline bool uses(const Expression& expression, int64_t dimension) {
          (expression.is_diagonal() && expression.operand == dimension);
 }
 
-/// Entries ascend by the first expression, then by the second, and so on.
+/// A sort order: entries ascend by the first expression, then by the second, and so on.
 using Order = std::vector<Expression>;
 
 /// A COMPRESSED or DELTA level and the SINGLETON levels after it, which all share their positions.
@@ -26,7 +26,7 @@ struct Chain {
   /// One parent's tuples ascend in the levels before this one. Diagonals never count as ascending,
   /// because SciPy's need not.
   int ordered_end;
-  /// One parent holds no tuple twice.
+  /// Whether no combination of the chain's coordinates repeats under one parent.
   bool distinct;
 };
 

@@ -19,7 +19,7 @@ class Search {
     descend(0, 0);
   }
 
-  /// More than one if the format lets entries repeat.
+  /// The slots that hold the element. There may be several if the format lets entries repeat.
   const std::vector<int64_t>& slots() const { return slots_; }
 
  private:
@@ -62,7 +62,7 @@ class Search {
     }
   }
 
-  /// Among positions that match the chain's levels before `at`.
+  /// Searches level `at` among [begin, end), the positions that match the chain's earlier levels.
   void narrow(const Chain& chain, int at, int64_t begin, int64_t end) {
     if (at == chain.end) {
       for (int64_t q = begin; q < end; ++q) descend(at, q);

@@ -144,7 +144,7 @@ bool includes_strays(const Operation& op, const Reader& reader, const Selection&
 Selection select_slots(const Operation& op, const Reader& reader, const TypedColumn& values,
                        int64_t slots, Zeros zeros) {
   if (zeros == Zeros::drop) {
-    // Strays hold zero unless the tensor is a view, so it pays to look for them afterwards.
+    // Slots outside the tensor hold zero unless it is a view, so look for them only afterwards.
     Selection nonzero = select_nonzero(op, values, slots);
     if (!reader.has_strays || !includes_strays(op, reader, nonzero)) return nonzero;
   }

@@ -80,12 +80,12 @@ struct Reader {
 /// A reader and the arrays that were made for it.
 struct OpenTensor {
   Reader reader{};
-  /// For each level with a pos, but the first.
+  /// Each position's parent, for every level that has a pos, except the first level.
   std::vector<HeldColumn> parents;
   HeldColumn decoded_gaps;
 };
 
-/// The tensor's pos arrays must be valid.
+/// Makes a reader of the tensor, whose pos arrays must be valid.
 PLAIT_PER_DEVICE(OpenTensor open_tensor(const Operation& op, const Tensor& tensor))
 
 inline Integers integers_of(const View& view) {
@@ -93,7 +93,7 @@ inline Integers integers_of(const View& view) {
 }
 inline Integers integers_of(const Column& column) { return {column.data, column.size == 8}; }
 
-/// A DELTA level's crd.
+/// A reader of a DELTA level's crd, which holds the gaps between coordinates.
 struct Gaps {
   Column column;
 
@@ -103,11 +103,11 @@ struct Gaps {
   }
 };
 
-/// A pos array with one row for each batch, or just one.
+/// A reader of a pos array, which has one row for each batch, or a single row.
 struct Offsets {
   Integers raw;
   int64_t batches;
-  /// In each batch.
+  /// The numbers of parents and of children in each batch.
   int64_t parents;
   int64_t children;
 
@@ -118,7 +118,7 @@ struct Offsets {
     batches = pos.size() / (parents + 1);
   }
 
-  /// Counted across batches, for a parent up to and including the end.
+  /// A parent's first child, with both counted across batches. `parent` may be one past the last.
   PLAIT_INLINE int64_t operator[](int64_t parent) const {
     if (batches == 1) return raw[parent];
     if (parent == batches * parents) return batches * children;

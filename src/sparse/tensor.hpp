@@ -36,15 +36,15 @@ struct TensorAccess {
     return tensor.arrays_[array].owner.emplace(std::move(owner)).mutable_data();
   }
   static const View& view(const Tensor& tensor, int array) { return tensor.arrays_[array].view; }
-  /// Nothing if the array is borrowed or absent.
+  /// The memory that an array owns, or nothing if the array is borrowed or absent.
   static std::optional<Array>& owner(Tensor& tensor, int array) {
     return tensor.arrays_[array].owner;
   }
 };
 
-/// It can hold slots that nobody stored, so a zero in it means absent.
+/// Whether the format can have slots that no entry fills, so that a zero in it means no entry.
 bool is_padded(const TensorFormat& format);
-/// No level has arrays.
+/// Whether no level of the format has a pos or a crd.
 bool is_dense(const TensorFormat& format);
 /// The extent of each level, for a tensor of this shape.
 Dims level_extents(const TensorFormat& format, const Dims& shape);

@@ -5,21 +5,21 @@
 
 namespace plait::detail {
 
-/// Holds any value exactly.
+/// A value of any of a tensor's types, held exactly.
 struct Number {
   double real = 0;
   double imaginary = 0;
   int64_t integer = 0;
   bool is_integer = false;
 
-  /// Integers wrap.
+  /// Adds another number. Integers wrap.
   PLAIT_INLINE void operator+=(const Number& other) {
     real += other.real;
     imaginary += other.imaginary;
     integer = static_cast<int64_t>(static_cast<uint64_t>(integer) + other.integer);
   }
 
-  /// Rounded to odd, so that rounding it again to 16 bits gives the nearest value.
+  /// The value as a float, rounded to odd so that a second rounding, to 16 bits, is to nearest.
   PLAIT_INLINE float sticky_float() const {
     // Below 2^53 the double is exact. Above, a low bit stands for those that it would lose.
     const bool is_long = integer >= int64_t{1} << 53 || integer <= -(int64_t{1} << 53);
@@ -36,7 +36,7 @@ struct Number {
     return is_integer ? static_cast<Real>(integer) : static_cast<Real>(real);
   }
 
-  /// A real value is cut towards zero for an integer type, and must fit it.
+  /// Writes the value to to[i] as `dtype`. For an integer type it must fit, and is cut towards 0.
   PLAIT_INLINE void store(DType dtype, void* to, int64_t i) const {
     switch (dtype) {
       case DType::int32: static_cast<int32_t*>(to)[i] = as<int32_t>(); break;
@@ -57,7 +57,7 @@ struct TypedColumn {
   Column column;
   DType dtype;
 
-  /// -0.0 is zero too.
+  /// Whether value i is zero. -0.0 counts as zero.
   PLAIT_INLINE bool is_zero(int64_t i) const {
     if (column.size == 2) return (column.unit(i, 0) & 0x7FFFU) == 0;
     const uint32_t odd = is_index_type() ? ~0U : 0x7FFFFFFFU;

@@ -78,7 +78,7 @@ struct Writer {
   int runs_through = -1;
   Dims batch_shape{};
   int64_t batches = 1;
-  /// In each batch, at the level reached.
+  /// The number of positions in each batch, at the level written last.
   int64_t positions = 1;
 
   const std::vector<Level>& levels() const { return tensor.tensor_format().levels(); }
@@ -89,7 +89,7 @@ struct Writer {
     return TensorAccess::own(tensor, array, op.result(dtype, shape));
   }
 
-  /// Hands a column over if it is exactly the array wanted.
+  /// Gives the tensor a column's memory as an array, if it is exactly the array wanted.
   bool adopt(int array, HeldColumn& column, DType dtype) const {
     if (!column.owner || column.owner->dtype() != dtype) return false;
     TensorAccess::own(tensor, array, std::move(*column.owner));

@@ -75,7 +75,7 @@ double real_of(std::string_view field, int64_t line) {
   return static_cast<double>(wide);
 }
 
-/// It may be written as a real number, as numpy.savetxt does.
+/// Reads an integer, which may be written as a real number, as numpy.savetxt writes it.
 int64_t whole_of(std::string_view field, int64_t line) {
   int64_t value = 0;
   if (read_all(field, value) == std::errc{}) return value;

@@ -13,11 +13,11 @@
 namespace plait::detail {
 
 struct LineLayout {
-  /// One for each index.
+  /// The extent of each dimension. A line has one index for each.
   Dims extents;
-  /// What the first row is called.
+  /// The index of the first row: 0 or 1.
   int64_t base;
-  /// int64, float64 or complex128. Without one, a line has no value, or the value 1.
+  /// The values' type: int64, float64 or complex128. Without one, a line's value is absent or 1.
   std::optional<DType> dtype;
   /// The number of the text's first line in its file.
   int64_t first_line;
@@ -31,10 +31,10 @@ struct ParsedLines {
   std::optional<Array> values;
 };
 
-/// Blank lines are skipped, and # or % begins a comment. Messages name the line, not the operation.
+/// Parses the entries. Blank lines are skipped, and # or % begins a comment. Errors name the line.
 ParsedLines parse_lines(const Operation& op, std::string_view text, const LineLayout& layout);
 
-/// From packed arrays like those above. Indices count from 1, and each number reads back exactly.
+/// Prints packed arrays like those above. Indices count from 1, and numbers read back exactly.
 std::string format_lines(const Operation& op, const View& coordinates, const View& values);
 
 }  // namespace plait::detail

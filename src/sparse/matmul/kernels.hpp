@@ -9,21 +9,21 @@ namespace plait::detail {
 /// For CSR times a vector on a GPU: stretches of entries, each listed in the order of its columns.
 struct Sections {
   static constexpr int most_value_bytes = 8;
-  /// Neighbours in that order, which share a base.
+  /// The length of a run: entries that are neighbours in that order, and share a base column.
   static constexpr int run = 128;
 
-  /// In each: a multiple of the tile. 0 if there are no sections.
+  /// The entries in each section, a multiple of the tile's. It is 0 if there are no sections.
   int entries = 0;
   /// An entry's column less its run's base, above 16 bits of its place in the section. A run is
   /// stored as [32, 4], with its entries down the columns.
   const uint32_t* words = nullptr;
-  /// -1 for a run whose columns are too far apart.
+  /// Each run's base column, or -1 for a run whose columns are too far apart.
   const int32_t* bases = nullptr;
 };
 
 /// What a device works out once for the rows of a product.
 struct RowPlan {
-  /// Not scratch, since a Matmul keeps it past the operation.
+  /// The memory of the tables below. It is not scratch, since a Matmul keeps it between runs.
   Array memory;
   RowMap map{};
   /// A row that is cut into tiles leaves its last part in that tile's `heads`, and each other part
@@ -35,7 +35,7 @@ struct RowPlan {
   Sections sections;
 };
 
-/// It reads the product's type and sizes, and `pos`.
+/// Plans a product by rows. It reads only the product's type and sizes, and `pos`.
 PLAIT_PER_DEVICE(RowPlan plan_rows(const Operation& op, const Product& product,
                                    const BlockRows& rows))
 
@@ -50,13 +50,13 @@ namespace cuda {
 /// capture.
 void plan_sections(const Operation& op, const Product& product, const BlockRows& rows,
                    RowPlan& plan);
-/// The same, whether they pay or not.
+/// Adds sections of `entries` entries to a plan, whether they pay or not.
 void cut_sections(const Operation& op, const Product& product, const BlockRows& rows, int entries,
                   RowPlan& plan);
 }  // namespace cuda
 
 namespace cpu {
-/// For CSC, whose compressed rows are the columns of `a`.
+/// Multiplies a matrix in CSC, which is given as the compressed rows of its transpose.
 void multiply_columns(const Operation& op, const Product& product, const BlockRows& columns);
 }  // namespace cpu
 

@@ -39,7 +39,7 @@ void expect_semiring_fits(const Operation& op, const Product& product) {
   }
 }
 
-/// Whether each axis steps past all that the axes with shorter steps reach.
+/// Whether no two elements share memory: each stride passes all that the shorter strides reach.
 bool has_distinct_elements(const View& view) {
   std::vector<std::pair<int64_t, int64_t>> axes;
   for (int axis = 0; axis < view.rank(); ++axis) {
@@ -102,7 +102,7 @@ class MatmulPlan {
     if (shapes.columns > 0) stage_.emplace(op, a, *this);
   }
 
-  /// What only pays over many runs.
+  /// Does the planning that pays only over many runs.
   void prepare_further([[maybe_unused]] const Operation& op) {
 #if PLAIT_HAS_CUDA
     if (!stage_ || !device_.is_cuda()) return;
@@ -146,7 +146,7 @@ class MatmulPlan {
     return op.result(dtype, shapes.result);
   }
 
-  /// `is_fresh` says that `a` cannot have changed since `prepare`.
+  /// Computes the product into c. `is_fresh` says that `a` cannot have changed since `prepare`.
   void run(const Operation& op, const View& b, const View& c, bool is_fresh) const {
     if (!stage_) return;
     if (stage_->operand.summed_from && !is_fresh) {
@@ -228,7 +228,7 @@ class MatmulPlan {
   /// Where the pos and crd arrays of `a` lie.
   std::vector<MemoryRange> indices_;
   mutable unsigned runs_ = 0;
-  /// Nothing if the result is empty.
+  /// The prepared form of `a`, or nothing if the result is empty.
   std::optional<Stage> stage_;
 };
 

@@ -73,7 +73,7 @@ IndexArray Operand::new_indices(const Operation& op, int64_t count, int64_t larg
   return indices_of(arrays_.emplace_back(op.result(dtype, {count})));
 }
 
-/// CSR under any DENSE or BATCH levels, and a sparse vector.
+/// Uses `a` in place, and says so, if it is CSR under any DENSE or BATCH levels or a sparse vector.
 bool Operand::take_rows(const Operation& op, const Tensor& a, const Axes& axes, int64_t batches) {
   const std::vector<Level>& levels = a.tensor_format().levels();
   const int last = a.shape().size() - 1;
@@ -96,7 +96,7 @@ bool Operand::take_rows(const Operation& op, const Tensor& a, const Axes& axes, 
   return true;
 }
 
-/// COO and DCSR.
+/// Uses `a` in place, with new row offsets, and says so, if it is COO or DCSR.
 bool Operand::take_listed_rows(const Operation& op, const Tensor& a, const Axes& axes) {
   const std::vector<Level>& levels = a.tensor_format().levels();
   if (levels.size() != 2 || !is(levels[0], LevelFormat::compressed, axes.row) ||
@@ -112,7 +112,7 @@ bool Operand::take_listed_rows(const Operation& op, const Tensor& a, const Axes&
   return true;
 }
 
-/// CSC and its like, on a CPU.
+/// Uses `a` in place, and says so, if it is stored by columns, as CSC is, and lies on a CPU.
 bool Operand::take_columns(const Operation& op, const Tensor& a, const Axes& axes) {
   if (op.device().is_cuda()) return false;
   const Axes swapped{axes.inner, axes.row};

@@ -13,7 +13,7 @@ namespace plait::detail {
 struct Operand {
   enum class Layout : std::uint8_t { rows, columns, diagonals };
 
-  /// It borrows what it can from `a`. It waits only if it has to sort the entries.
+  /// Chooses a layout for `a`, and borrows what it can. It waits only if it has to sort entries.
   Operand(const Operation& op, const Tensor& a, const ProductShapes& shapes, bool transpose);
 
   Layout layout = Layout::rows;

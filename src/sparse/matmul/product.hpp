@@ -32,13 +32,13 @@ struct Factor {
 };
 
 struct Product {
-  /// Of the values, b and c. Not a 16-bit type.
+  /// The type of the values, of b and of c. It is never a 16-bit type.
   DType dtype;
   Semiring semiring;
   int64_t rows;
   int64_t inner;
   int64_t columns;
-  /// A zero among the values is absent.
+  /// Whether a zero among the values stands for no entry.
   bool padded = false;
   const void* values = nullptr;
   const void* b = nullptr;

@@ -28,7 +28,7 @@ PLAIT_INLINE bool equals_zero(T value) {
   }
 }
 
-/// Integers wrap, as NumPy's do.
+/// The ordinary sum and product. Integers wrap, as NumPy's do.
 template <class T>
 struct PlusTimes {
   using Value = T;
@@ -56,7 +56,7 @@ struct PlusTimes {
     }
   }
 
-  /// Fused on a GPU only: a baseline CPU has no such instruction, and all CPUs must agree.
+  /// sum + a * b. Only a GPU fuses it, since a baseline CPU cannot and all CPUs must agree.
   PLAIT_INLINE static T step(T sum, T a, T b) {
 #ifdef __CUDA_ARCH__
     if constexpr (std::is_floating_point_v<T>) return fma(a, b, sum);
@@ -124,12 +124,12 @@ struct Picking {
   }
 };
 
-/// A Product with its types put back.
+/// A Product whose arrays and factors have the C++ type of the ring.
 template <class Ring>
 struct Typed : Product {
   using T = typename Ring::Value;
   Ring ring{};
-  /// Worked out on the host, since a GPU is slow with doubles.
+  /// What follows from alpha and beta, worked out on the host since a GPU is slow with doubles.
   bool reads_c = !beta.is(0);
   T alpha_value = Ring::value_of(alpha);
   T beta_value = Ring::value_of(beta);

@@ -19,7 +19,7 @@ PLAIT_PER_DEVICE(void join_offsets(const Operation& op, IndexArray each, int64_t
 PLAIT_PER_DEVICE(void shift_columns(const Operation& op, const BlockRows& rows,
                                     const ProductShapes& shapes, IndexArray crd))
 
-/// 1, 2, 3, ...
+/// Fills `numbers` with 1, 2, 3 and so on.
 PLAIT_PER_DEVICE(void count_from_one(const Operation& op, IndexArray numbers, int64_t count))
 
 /// to[i] = from[numbers[i] - 1], or from[i] without numbers, as `dtype`. Both are packed.
