@@ -12,7 +12,7 @@ import numpy as np
 
 from bench.harness import Bench, Row
 from plait._extras import require
-from plait.io import read_table
+from plait.io import Table, read_table
 
 DISTINCT_ROWS = 100_000
 NAMES = ["x", "y", "z", "intensity"]
@@ -30,7 +30,7 @@ def rows_text(values: Any, labelled: bool) -> str:
 
 def holds(values: Any, repeats: int, table: Any) -> bool:
     """Whether a Table or a DataFrame has `values`, that many times over."""
-    found = table.values if isinstance(table, tuple) else table[NAMES].to_numpy()
+    found = table.values if isinstance(table, Table) else table[NAMES].to_numpy()
     return np.array_equal(found, np.tile(values, (repeats, 1)))
 
 

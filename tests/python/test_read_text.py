@@ -39,6 +39,7 @@ def save(tmp_path, monkeypatch, request):
         ("sep=;\nsite;u;v\n12 34;1,5;2\nb, c;3;4\n", ["u", "v"]),
         ("name,u,v\nb,1.5,2\n# a note,,\nc,3,4\n", ["u", "v"]),
         ('name,u,v\n"# of cells",1.5,2\n"% live",3,4\n', ["u", "v"]),
+        ("id,u,v\n-,-,-\na,1.5,2\nb,3,4\n", ["u", "v"]),
         ("%CD3,%CD4\n1.5,2\n3,4\n", ["%CD3", "%CD4"]),
         ("Operator,Ann\n\nu,v\n1.5,2\n3,4\n", ["u", "v"]),
         ("part;u;v\n101.200.300;1.5;2\n101.200.301;3;4\n", ["u", "v"]),
@@ -48,7 +49,7 @@ def save(tmp_path, monkeypatch, request):
         ("u\tv\nrow\t1.5\t2\nnext\t3\t4\n", ["u", "v"]),
         ("# a comment\n" * 2000 + "u,v\n1.5,2\n3,4\n", ["u", "v"]),
     ],
-    ids=range(20),
+    ids=range(21),
 )
 def test_a_table_gives_the_clean_values(save, text, names):
     table = read_table(save(text))

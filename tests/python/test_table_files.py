@@ -62,6 +62,7 @@ def test_a_bad_file(tmp_path, name, content, words):
 
 def test_a_workbook(tmp_path):
     book = pytest.importorskip("openpyxl").Workbook()
+    book.active.append(["Notes on run 7"])
     first, second = book.create_sheet("Run"), book.create_sheet("Spectra")
     rows = [["Run 7"], [], ["well", "Area\nµm²", "n"], ["A1", 1 / 3, 975], ["A2", None, 1.234]]
     for row in rows:
@@ -75,7 +76,7 @@ def test_a_workbook(tmp_path):
     assert table.names == ["Area µm²", "n"]
     np.testing.assert_array_equal(table.values, [[1 / 3, 975], [np.nan, 1.234]])
     assert read_table(path, dataset=1, header=1).names == ["400", "410"]
-    with pytest.raises(ValueError, match="2 sheets with cells"):
+    with pytest.raises(ValueError, match="2 sheets with numbers"):
         read_table(path, dataset=2)
 
 

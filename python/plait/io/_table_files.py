@@ -12,23 +12,27 @@ from plait._extras import require
 from plait._files import parsing, read_text, unix_lines
 from plait.io._columns import Columns, expect_distinct, expect_width, flattened
 from plait.io._text import parse_table
-from plait.io._text_layout import IsHeader
+from plait.io._text_layout import NUMBER, IsHeader
 
 TABLE_FILE_SUFFIXES = (".csv", ".tsv", ".txt", ".xlsx", ".parquet")
 
 
+def _is_number(cell: object) -> bool:
+    return NUMBER.fullmatch(str(cell).strip()) is not None
+
+
 def _sheet_as_text(path: Path, sheet: int | None) -> bytes:
-    """One of the sheets that have cells, with tabs between them. People lay a sheet out as they do
-    a text table, so the text reader finds its titles and names."""
+    """One of the sheets that have numbers, as a text table with tabs. People lay both out
+    alike, so the text reader finds its titles and names."""
     pandas = require("pandas", "tables")
     require("openpyxl", "tables")
     with parsing("xlsx"):
         book = pandas.read_excel(
             path, None, header=None, dtype=object, na_filter=False, engine="openpyxl"
         )
-    names = [name for name, cells in book.items() if cells.size]
+    names = [name for name, cells in book.items() if any(map(_is_number, cells.to_numpy().flat))]
     if (sheet or 0) >= len(names):
-        raise ValueError(f"it has {len(names)} sheets with cells, so no sheet {sheet or 0}")
+        raise ValueError(f"it has {len(names)} sheets with numbers, so no sheet {sheet or 0}")
     if sheet is None and len(names) > 1:
         warnings.warn(f"{path} holds several sheets; only {names[0]!r} is read", stacklevel=4)
     cells = book[names[sheet or 0]].replace(r"\s+", " ", regex=True)

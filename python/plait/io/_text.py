@@ -19,9 +19,9 @@ _FIRST_BYTES, _BLOCK_BYTES = 1 << 14, 1 << 21
 # A number with its thousands in groups, and a line that may be a number but is no dotted code.
 _GROUPS = re.compile(r"[-+]?[1-9]\d{0,2}([.,'\u2019\xa0\u202f])\d{3}(\1\d{3})*((?!\1)[.,]\d+)?")
 _NO_WORD = re.compile(r"\n(?![\d.]+\.\d+\.\d+\n)([^\nA-Za-z:/]+|[-+.,\d]+[eE][-+]?\d+)(?=\n)")
-# A quoted cell, and a row that may have some.
-_CELL = rb'(?<![^\s,;|])"(?:[^"]|""){0,131072}"(?![^\s,;|])'
+_CELL = rb'(?<![^\s,;|])"(?:[^"]|""){0,131072}"(?![^\s,;|])'  # in quotes, over any lines
 _ROW = re.compile(rb'(?m)^(?![ \t]*(?:#|//))(?:%b|[^"\n]+|")+' % _CELL)
+_NO_ROW = re.compile(f"(?m)^({COMMENT.pattern}.*|[ \t,;|]+)$".encode())
 _COUNTS = re.compile(b"(?m)^" + COUNT.pattern.encode())
 Labels = dict[int, str]  # the columns that have a word, each with a message about its first
 
@@ -100,20 +100,19 @@ def _parse_rows(text: bytes, cuts: list[int], layout: Layout, labels: Labels) ->
 
     def parse(start: int, end: int, top: int) -> tuple[Labels, list[Any]]:
         block, found, line = text[start:end], dict(labels), layout.first_line + top
-        columns = _parse_clean(block, layout, labels) or _parse_lines(block, line, layout, found)
+        if not (columns := _parse_clean(block, layout, labels)) and 0 not in labels:
+            columns = _parse_clean(_NO_ROW.sub(b"", block), layout, labels)
+        columns = columns or _parse_lines(block, line, layout, found)
         rows = numbers[top : top + len(columns[0])]
         rows.T[:] = [columns[place] for place in numeric] if numeric and found == labels else 0
         return found, [rows, *(columns[place] for place in labels)]
 
-    pool = ThreadPoolExecutor(_core.threads())
-    try:
+    with ThreadPoolExecutor(_core.threads()) as pool:  # leaving the loop cancels the other blocks
         for end, (found, part) in zip(cuts[1:], pool.map(parse, cuts, cuts[1:], tops), strict=True):
             if found != labels:
                 break
             parts.append(part)
             report(end, len(text))
-    finally:
-        pool.shutdown(cancel_futures=True)
     for place in (place for place in found if place not in labels):
         if not (np.isnan(head[place]).all() or LABEL_NAME.fullmatch(layout.names[place])):
             raise ValueError(found[place])

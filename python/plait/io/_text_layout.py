@@ -113,7 +113,7 @@ class Layout:
 
     def _is_units(self, row: list[str]) -> bool:
         units = [bool(_UNIT.fullmatch(cell)) for cell in self._cells(row) if cell != "-"]
-        return 2 * sum(units) > len(units) and not _numbers(row)
+        return (2 * sum(units) > len(units) and not _numbers(row)) or set("".join(row)) == {"-"}
 
     def _find_header(self, is_header: IsHeader | None) -> int:
         """The line of names, or 0. It lies above the first row that has all of its numbers."""
@@ -149,7 +149,8 @@ class Layout:
         skipped = [n for n in titles if _filled(rows[n]) != self.least]
         skipped += [n for n in below[:1] if header and self._is_units(rows[n])]
         self.first_line = max([header, *skipped]) + 1
-        self._rows = {n: rows[n] for n in below if n >= self.first_line}
+        kept = [n for n in below if n >= self.first_line][: 2 + 20_000 // width]  # for speed
+        self._rows = {n: rows[n] for n in kept}
         self.counted = self.least > 1 and bool(COUNT.match(self._lines[min(self._rows)]))
 
     def _check_top(self, is_header: IsHeader | None) -> bool:
@@ -174,7 +175,7 @@ class Layout:
 
     def _find_decimal(self) -> tuple[str, bool]:
         """The decimal mark, and whether a value such as 1,234.5 shows that the other one groups."""
-        rows, shown, doubtful, grouping = self._rows.items(), {}, [], set()
+        rows, shown, doubtful, grouping = self._rows.items(), {}, [], set[str]()
         cells = [(n, c, r[c]) for n, r in rows for c in self._numeric if _numbers(r[c : c + 1])]
         for line, place, field in cells:
             marks = re.sub("[^.,]", "", field.replace(".#", ""))
