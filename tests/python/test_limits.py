@@ -1,7 +1,9 @@
 """What docs/limits.md promises: each refusal comes before memory is spent on what was declared."""
 
+import bz2
 import gzip
 import io
+import lzma
 import os
 import pickle
 import re
@@ -137,6 +139,8 @@ FILES = {
     "rank.tns": (SPARSE, lambda: b"1 " * 34, "1 to 32 indices"),
     "bomb.tns.gz": (SPARSE, lambda: BOMB * 5000, "unpack it first"),
     "late.tns.gz": (SPARSE, lambda: gzip.compress(b"#" * 2**25, 0) + BOMB * 999, "unpack it first"),
+    "bomb.csv.xz": (TABLE, lambda: lzma.compress(b"1 1\n" * 2**20, preset=0) * 999, "it first"),
+    "bomb.xyz.bz2": (POINTS, lambda: bz2.compress(b"\n" * 2**22) * 999, "it first"),
     "array.npz": (SPARSE, lambda: npz(version=npy((HUGE,))), "declares float32"),
     "archive.npz": (SPARSE, lambda: npz(2**62, version=npy((HUGE,))), "declares float32"),
     "stripes.npz": (

@@ -212,7 +212,7 @@ def test_axes_choose_the_columns(tmp_path, names, axes):
 
 def test_a_workbooks_second_sheet(tmp_path):
     book = pytest.importorskip("openpyxl").Workbook()
-    book.active.append(["Notes"])
+    book.active.append([1, 2, 3])
     sheet = book.create_sheet()
     for row in [["x", "y", "z"], *XYZ]:
         sheet.append(row)

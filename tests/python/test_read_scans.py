@@ -101,6 +101,7 @@ def e57(path, *scans):
         for columns, pose in scans:
             whole, real = (library.IntegerNode, 0, 0, 65535), (library.FloatNode, 0.0)
             kinds = {n: whole if "color" in n or "State" in n else real for n in columns}
+            kinds |= {n: (library.IntegerNode, 0, 0, 0) for n in columns if not np.any(columns[n])}
             prototype = structure({n: node(file, *more) for n, (node, *more) in kinds.items()})
             points = library.CompressedVectorNode(file, prototype, library.VectorNode(file, True))
             writer.data3d.append(structure({"points": points} | ({"pose": pose} if pose else {})))
@@ -139,6 +140,12 @@ def test_e57_of_several_pieces_whole_or_damaged(tmp_path):
         with pytest.raises(ValueError, match="a.e57: truncated, or not a valid E57"):
             read_points(path)
         assert path.read_bytes() == content
+
+
+def test_e57_that_declares_more_points_than_it_has_bits(tmp_path):
+    e57(tmp_path / "a.e57", (cartesian(np.zeros((100_000, 3))), None))
+    with pytest.raises(ValueError, match="declares 100000 points in"):
+        read_points(tmp_path / "a.e57")
 
 
 TURNED = "10 20 30\n0 1 0\n-1 0 0\n0 0 1\n0 1 0 0\n-1 0 0 0\n0 0 1 0\n10 20 30 1\n"

@@ -66,7 +66,7 @@ def read_points(
         axes: The columns that are x, y and z, each by its name or by its number from 0. By default
             they are those named so, or else the first three. LAS, E57 and PTX fix their own.
         fields: False leaves out all but the coordinates, which saves memory and time.
-        dataset: Which of a workbook's sheets to read, from 0.
+        dataset: Which of a workbook's sheets with numbers to read, from 0.
         header: A table's line of names, from 1, or False if it has none.
         separator: The character between a text table's values.
         decimal: A text table's decimal mark, "." or ",".
