@@ -35,7 +35,7 @@ def _sheet_as_text(path: Path, sheet: int | None) -> bytes:
         raise ValueError(f"it has {len(names)} sheets with numbers, so no sheet {sheet or 0}")
     if sheet is None and len(names) > 1:
         warnings.warn(f"{path} holds several sheets; only {names[0]!r} is read", stacklevel=4)
-    cells = book[names[sheet or 0]].replace(r"\s+", " ", regex=True)
+    cells = book[names[sheet or 0]].map(lambda cell: " ".join(str(cell).split()))
     return unix_lines(cells.to_csv(sep="\t", header=False, index=False).encode())
 
 
