@@ -62,11 +62,16 @@ class Arena final : public Allocator {
   void trim() noexcept;
 
  private:
+  struct Entry {
+    Block block;
+    /// Which thread's stream the block serves, if its handle is cudaStreamPerThread, and else 0.
+    std::uint64_t thread;
+    bool in_use;
+  };
+
   Allocator& upstream_;
   mutable std::mutex mutex_;
-  std::vector<Block> unused_;
-  std::size_t blocks_ = 0;
-  std::size_t reserved_bytes_ = 0;
+  std::vector<Entry> entries_;
 };
 
 }  // namespace plait

@@ -237,12 +237,19 @@ Context Call::context() {
                0) {
       throw nb::python_error();
     }
-    context = Context::cuda(device_.index(), static_cast<Stream>(stream));
+    stream_ = static_cast<Stream>(stream);
+    context = Context::cuda(device_.index(), stream_);
   }
   return library_->empty.is_none() ? context : context.with_allocator(*library_);
 }
 
+Origin Call::origin() const {
+  return {library_, device_,
+          device_.is_cuda() ? std::make_shared<StreamUses>(device_, stream_) : nullptr};
+}
+
 void Call::finish() const noexcept {
+  if (uses_ != nullptr) uses_->record(stream_);
   if (library_->empty.is_none()) detail::cuda::synchronize_device(device_.index());
 }
 

@@ -6,27 +6,37 @@
 //   return call.output(call.run([&](const Context& context) { return name(context, points); }));
 #pragma once
 
+#include <memory>
 #include <vector>
 
 #include "dlpack.hpp"
+#include "stream_uses.hpp"
 
 namespace plait::python {
 
 class Library;
 
-/// The library and device of a call. An object that outlives the call keeps it for its methods.
+/// The library and device of a call. An object that outlives the call keeps it for its methods,
+/// and declares it after its arrays, so that it is destroyed before them.
 struct Origin {
   Library* library = nullptr;
   Device device;
+  /// Null on the CPU.
+  std::shared_ptr<StreamUses> uses;
 };
 
 class Call {
  public:
   explicit Call(const char* name) : name_(name) {}
   /// For a method: inputs must agree with `origin`, which messages call `owner`.
-  Call(const char* name, const char* owner, Origin origin)
-      : name_(name), first_argument_(owner), library_(origin.library), device_(origin.device) {}
-  Origin origin() const { return {library_, device_}; }
+  Call(const char* name, const char* owner, const Origin& origin)
+      : name_(name),
+        first_argument_(owner),
+        library_(origin.library),
+        device_(origin.device),
+        uses_(origin.uses.get()) {}
+  /// For the object that `run` has just made.
+  Origin origin() const;
 
   /// The first input decides the library and device of the call. Later ones must agree with it.
   View input(const char* argument, nb::handle array);
@@ -73,7 +83,7 @@ class Call {
 
  private:
   /// Waits for the work, if the library does not share its stream: it could otherwise reuse an
-  /// input's memory as soon as the call has returned or failed.
+  /// input's memory as soon as the call has returned or failed. It also records a method's stream.
   class Finish {
    public:
     explicit Finish(const Call& call) : call_(call) {}
@@ -101,6 +111,9 @@ class Call {
   const char* first_argument_ = nullptr;
   Library* library_ = nullptr;
   Device device_;
+  /// The stream of the last `run`.
+  Stream stream_ = nullptr;
+  StreamUses* uses_ = nullptr;
   /// Copies and capsules that the views point into.
   std::vector<nb::object> kept_;
 };

@@ -71,7 +71,7 @@ class ProductPlan {
   /// The product, or None if the values of `a` have left the memory that was planned for, as
   /// PyTorch's resize_ and set_ can make them.
   nb::object execute(handle b, handle c) {
-    Call call("Matmul.execute", "a", call_.origin());
+    Call call("Matmul.execute", "a", origin_);
     const View values = call.input("a", val_);
     if (values.data() != values_.data() || values.dtype() != values_.dtype() ||
         values.shape() != values_.shape() || !values.is_contiguous()) {
@@ -91,6 +91,7 @@ class ProductPlan {
   Call call_{"Matmul"};
   View values_;
   sparse::Matmul plan_;
+  Origin origin_ = call_.origin();
   std::mutex mutex_;
 };
 

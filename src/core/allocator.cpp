@@ -1,6 +1,7 @@
 #include "plait/allocator.hpp"
 
 #include <algorithm>
+#include <atomic>
 #include <cstdlib>
 
 #include "core/cuda/runtime.hpp"
@@ -33,6 +34,15 @@ class DefaultAllocator final : public Allocator {
   }
 };
 
+/// cudaStreamPerThread is one handle for a different stream on each thread. This tells them apart.
+std::uint64_t thread_of(Stream stream) {
+  constexpr std::uintptr_t per_thread_handle = 2;
+  if (reinterpret_cast<std::uintptr_t>(stream) != per_thread_handle) return 0;
+  static std::atomic<std::uint64_t> threads = 0;
+  thread_local const std::uint64_t number = ++threads;
+  return number;
+}
+
 }  // namespace
 
 Allocator& default_allocator() {
@@ -45,18 +55,20 @@ Arena::~Arena() { trim(); }
 Block Arena::allocate(const Request& request) {
   // A quarter to spare lets a slightly larger frame reuse the block.
   const std::size_t padded = request.bytes + request.bytes / 4 + 256;
+  const std::uint64_t thread = thread_of(request.stream);
   {
     const std::scoped_lock lock(mutex_);
-    auto best = unused_.end();
-    for (auto block = unused_.begin(); block != unused_.end(); ++block) {
-      const bool fits = block->device == request.device && block->stream == request.stream &&
-                        block->bytes >= request.bytes;
-      if (fits && (best == unused_.end() || block->bytes < best->bytes)) best = block;
+    Entry* best = nullptr;
+    for (Entry& entry : entries_) {
+      const Block& block = entry.block;
+      const bool fits = !entry.in_use && block.device == request.device &&
+                        block.stream == request.stream && entry.thread == thread &&
+                        block.bytes >= request.bytes;
+      if (fits && (best == nullptr || block.bytes < best->block.bytes)) best = &entry;
     }
-    if (best != unused_.end()) {
-      const Block found = *best;
-      unused_.erase(best);
-      return found;
+    if (best != nullptr) {
+      best->in_use = true;
+      return best->block;
     }
   }
   const Dims shape{static_cast<std::int64_t>(padded)};
@@ -69,29 +81,30 @@ Block Arena::allocate(const Request& request) {
     block = upstream_.allocate(larger);
   }
   const std::scoped_lock lock(mutex_);
-  reserved_bytes_ += block.bytes;
-  unused_.reserve(++blocks_);  // so that release cannot fail
+  entries_.push_back({block, thread, true});
   return block;
 }
 
 void Arena::release(const Block& block) noexcept {
   const std::scoped_lock lock(mutex_);
-  unused_.push_back(block);
+  for (Entry& entry : entries_) {
+    if (entry.block.data == block.data && entry.block.device == block.device) entry.in_use = false;
+  }
 }
 
 std::size_t Arena::reserved_bytes() const {
   const std::scoped_lock lock(mutex_);
-  return reserved_bytes_;
+  std::size_t bytes = 0;
+  for (const Entry& entry : entries_) bytes += entry.block.bytes;
+  return bytes;
 }
 
 void Arena::trim() noexcept {
   const std::scoped_lock lock(mutex_);
-  for (const Block& block : unused_) {
-    upstream_.release(block);
-    reserved_bytes_ -= block.bytes;
-    --blocks_;
-  }
-  unused_.clear();
+  std::erase_if(entries_, [&](const Entry& entry) {
+    if (!entry.in_use) upstream_.release(entry.block);
+    return !entry.in_use;
+  });
 }
 
 }  // namespace plait

@@ -14,13 +14,7 @@ Context Context::cpu(int threads) {
 }
 
 Context Context::cuda(int device, Stream stream) {
-  if (const char* reason = detail::cuda::unavailable_reason()) {
-    detail::fail("cannot use a GPU", reason);
-  }
-  if (device < 0 || device >= cuda_device_count()) {
-    detail::fail("cannot use a GPU", "device must be from 0 to ", cuda_device_count() - 1, ", got ",
-                 device);
-  }
+  detail::cuda::expect_supported(device);
   return {Device::cuda(device), stream, 0};
 }
 

@@ -30,6 +30,7 @@ struct Work {
         seen(references / static_cast<double>(shape.clouds)),
         dims(shape.dims),
         words(shape.dtype == DType::float64 ? 2 * dims : dims),
+        terms(shape.dtype == DType::float64 ? greater(shape.float64_ratio, 2) * dims : dims),
         k(lesser(static_cast<double>(shape.k), seen)),
         entries(k * (1 + std::log(seen / k))),
         unbuilt((algorithm == filter ? shape.has_filter : shape.has_spatial) ? 0 : 1) {}
@@ -41,6 +42,8 @@ struct Work {
   double dims;
   /// The 32-bit words of a row.
   double words;
+  /// The arithmetic of one exact distance, counted in float32 terms.
+  double terms;
   double k;
   /// How many references ever enter a list, if they come in no particular order.
   double entries;
@@ -61,19 +64,19 @@ double time_on_gpu(KnnAlgorithm algorithm, const SearchShape& shape) {
     if (shape.clouds > 1) return infinity<double>;
     const double score = w.dims <= 128 ? 2.5e-4 + w.dims * 2e-6 : w.dims * 7e-6;
     return 4.5e4 + w.unbuilt * w.references * w.words * 3e-3 + filled(256) * w.seen * score +
-           filled(2e3) * (0.8 + long_list + w.k * w.words * 1e-3);
+           filled(2e3) * (0.8 + long_list + w.k * w.terms * 1e-3);
   }
   if (algorithm == insertion && shape.k <= most_register_neighbors) {
     const int capacity = cuda::register_capacity(static_cast<int>(shape.k));
     const double word =
         w.words <= 32 ? 8.5e-5 : 1.05e-4;  // longer queries are staged again and again
     const double lists = w.entries * (capacity + 4) * 2.8e-4;
-    return 1e4 + filled(4e4) * (w.seen * (w.words + 2) * word + lists);
+    return 1e4 + filled(4e4) * (w.seen * (w.terms + 2) * word + lists);
   }
   const auto slices = static_cast<double>(cuda::slices_of(static_cast<int64_t>(w.seen), shape.k));
   const double lists = algorithm == bitonic ? 0.5 + w.entries * 0.013 : 3 + w.entries * 0.028;
   return 1.2e4 + w.references * w.words * 5e-3 +
-         filled(1e4 / slices) * (std::ceil(w.seen / 256) * 256 * (w.words + 4) * 8e-5 + lists);
+         filled(1e4 / slices) * (std::ceil(w.seen / 256) * 256 * (w.terms + 4) * 8e-5 + lists);
 }
 
 double time_on_cpu(KnnAlgorithm algorithm, const SearchShape& shape) {

@@ -13,6 +13,8 @@ struct SearchShape {
   int64_t k;
   DType dtype;
   bool on_gpu;
+  /// How many times as fast the device's float32 arithmetic is as its float64.
+  int float64_ratio = 2;
   /// Which indexes are already built.
   bool has_filter = false;
   bool has_spatial = false;

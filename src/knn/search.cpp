@@ -2,6 +2,7 @@
 
 #include <vector>
 
+#include "core/cuda/limits.hpp"
 #include "knn/cost.hpp"
 
 namespace plait::detail {
@@ -10,8 +11,14 @@ namespace {
 using enum KnnAlgorithm;
 
 SearchShape shape_of(const Operation& op, int64_t queries, const Clouds& references, int64_t k) {
-  return {queries, references.count(), references.batches.clouds, references.dims,
-          k,       references.dtype,   op.device().is_cuda()};
+  return {queries,
+          references.count(),
+          references.batches.clouds,
+          references.dims,
+          k,
+          references.dtype,
+          op.device().is_cuda(),
+          op.device().is_cuda() ? cuda::limits_of(op.device()).float64_ratio : 2};
 }
 
 /// A GPU's filter takes one cloud at a time.

@@ -125,6 +125,7 @@ __global__ void __launch_bounds__(Engine::threads, Engine::blocks)
       start_next();
       engine.settle();
     } else {
+      engine.begin_step(memory.stages[step.stage]);
       start_next();
       engine.multiply(memory.stages[step.stage], slices);
     }
@@ -148,12 +149,12 @@ void launch_tiled(const Operation& op, const GatherProduct& product) {
   const GatherOperands operands(op, product, images);
   const int64_t blocks = int64_t{channels.groups} * images.columns;
   const int64_t most_tiles = Grid::most_blocks / blocks;
-  allow_all_shared_memory(op, reinterpret_cast<const void*>(gather_kernel<Engine>));
   for (int64_t first = 0; first < product.tiles.tiles(); first += most_tiles) {
     const int64_t tiles = lesser(product.tiles.tiles() - first, most_tiles);
     launch_follower(op, gather_kernel<Engine>,
-                    {tiles * blocks, Engine::threads, sizeof(GatherMemory<Engine>)}, operands.job,
-                    first);
+                    {tiles * blocks, Engine::threads,
+                     shared_size<GatherMemory<Engine>, Engine::shared_limit>()},
+                    operands.job, first);
   }
 }
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "conv/split.hpp"
+#include "core/cuda/target.hpp"
 
 namespace plait::detail::cuda {
 
@@ -20,9 +21,6 @@ struct ConvKernel {
 
   friend bool operator==(const ConvKernel&, const ConvKernel&) = default;
 };
-
-/// Whether the code that this device runs was built for sm_90a.
-bool has_wgmma(const Operation& op);
 
 /// The narrowest block that holds the channels. Past 256, the widest that pads them no more than
 /// 128 does.

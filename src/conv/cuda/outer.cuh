@@ -93,6 +93,7 @@ __global__ void __launch_bounds__(Engine::threads, Engine::blocks)
   for (uint32_t step = 0; step < steps; ++step) {
     await_copies<Memory::ahead - 1>();
     publish_tiles<Engine>();
+    engine.begin_step(memory.stages[step % Engine::stages]);
     if constexpr (!Engine::asynchronous) start(step + Memory::ahead);
     engine.multiply(memory.stages[step % Engine::stages], 0);
     if constexpr (Engine::asynchronous) start(step + Memory::ahead);
@@ -126,7 +127,8 @@ void launch_tiled(const Operation& op, const OuterProduct& product) {
   const int down = ceil_div(channels.in, Engine::m);
   const int across = ceil_div(channels.out, Engine::n);
   const int64_t blocks = int64_t{channels.groups} * down * across;
-  const int64_t resident = int64_t{limits_of(op.device()).multiprocessors} * Engine::blocks;
+  constexpr size_t shared_bytes = shared_size<OuterMemory<Engine>, Engine::shared_limit>();
+  const int64_t resident = limits_of(op.device()).resident_blocks(Engine::blocks, shared_bytes);
   const Split split =
       split_hits(product.hits, waves, resident / blocks, least_steps * Engine::depth);
   const Partials partials = share_out(op, product, split);
@@ -136,10 +138,9 @@ void launch_tiled(const Operation& op, const OuterProduct& product) {
                             channels.out * Engine::size, Engine::parts);
   const OuterJob job{product.hits.list, channels, features.rows(), gradient.rows(),
                      partials.view,     down,     across};
-  allow_all_shared_memory(op, reinterpret_cast<const void*>(outer_kernel<Engine>));
   // The partial sums fit in memory, so their blocks fit in a grid.
-  launch_follower(op, outer_kernel<Engine>,
-                  {split.count() * blocks, Engine::threads, sizeof(OuterMemory<Engine>)}, job);
+  launch_follower(op, outer_kernel<Engine>, {split.count() * blocks, Engine::threads, shared_bytes},
+                  job);
   add_partials(op, product, partials.view);
 }
 

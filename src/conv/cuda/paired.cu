@@ -235,8 +235,8 @@ void launch_paired(const Operation& op, const GatherProduct& product) {
   const int64_t units = product.tiles.pairs() * channels.groups * images.columns;
   const int64_t blocks = lesser<int64_t>(units, limits_of(op.device()).multiprocessors);
   const auto kernel = paired_kernel<T, Pipe>;
-  allow_all_shared_memory(op, reinterpret_cast<const void*>(kernel));
-  launch_follower(op, kernel, {blocks, Pipe::threads, sizeof(Pipe)}, operands.job);
+  launch_follower(op, kernel, {blocks, Pipe::threads, shared_size<Pipe, hopper_shared_bytes>()},
+                  operands.job);
 }
 
 }  // namespace

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "conv/cuda/values.cuh"
+#include "core/cuda/limits.hpp"
 #include "primitives/cuda/async_copy.cuh"
 #include "primitives/cuda/warp.cuh"
 
@@ -45,10 +46,15 @@ struct Tiling {
   static constexpr int stages = Stages;
   /// Blocks meant to share a multiprocessor.
   static constexpr int blocks = Blocks;
+  /// The shared memory of the smallest GPU that the engine runs on.
+  static constexpr int shared_limit = portable_shared_bytes;
   static constexpr int size = sizeof(T);
   using A = std::conditional_t<Outer, Swizzled<Depth, M * size>, Swizzled<M, Depth * size>>;
   using B = std::conditional_t<Outer, Swizzled<Depth, N * size>, Swizzled<N, Depth * size>>;
   static constexpr int stage_bytes = A::bytes + B::bytes;
+
+  /// What an engine does with a stage before the copies of a later one are started.
+  __device__ void begin_step(const char*) {}
 };
 
 template <class T, int N, int DepthBytes, int WarpsM, int WarpsN, int Stages, int Blocks>

@@ -1,37 +1,11 @@
 // The tilings of wgmma.
 #include "conv/cuda/wgmma.cuh"
 
-#include <array>
-#include <atomic>
-
 #include "conv/cuda/gather.cuh"
 #include "conv/cuda/kernels.hpp"
 #include "conv/cuda/outer.cuh"
 
 namespace plait::detail::cuda {
-namespace {
-
-// An H100 may be running code compiled from plain sm_90 PTX. This kernel's bound tells the host.
-#ifdef __CUDA_ARCH_FEAT_SM90_ALL
-__global__ void __launch_bounds__(2 * warp_size) target_probe() {}
-#else
-__global__ void __launch_bounds__(warp_size) target_probe() {}
-#endif
-
-}  // namespace
-
-bool has_wgmma(const Operation& op) {
-  static std::array<std::atomic<int>, 64> bounds;
-  std::atomic<int> uncached;
-  const auto device = static_cast<size_t>(op.device().index());
-  std::atomic<int>& bound = device < bounds.size() ? bounds[device] : uncached;
-  if (bound == 0) {
-    cudaFuncAttributes attributes{};
-    check(op.name(), cudaFuncGetAttributes(&attributes, target_probe));
-    bound = attributes.maxThreadsPerBlock;
-  }
-  return bound > warp_size;
-}
 
 void multiply_wgmma(const Operation& op, const GatherProduct& product, int width) {
   visit_tensor_type(product.dtype, [&]<class T>(T) {

@@ -12,6 +12,7 @@ struct WgmmaEngine : Fragments<Shape, Shape::warps_m * slice_rows> {
   using Base = Fragments<Shape, Shape::warps_m * slice_rows>;
   static constexpr int lag = Lag;
   static constexpr bool asynchronous = true;
+  static constexpr int shared_limit = hopper_shared_bytes;
   static_assert(Shape::warps_m % 4 == 0);
 
   __device__ WgmmaEngine() { pin(this->sums); }

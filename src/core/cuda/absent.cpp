@@ -1,4 +1,5 @@
 // The runtime of a build without CUDA. Context::cuda refuses, so no GPU work gets this far.
+#include "core/cuda/limits.hpp"
 #include "core/cuda/runtime.hpp"
 #include "core/cuda/streams.hpp"
 #include "core/message.hpp"
@@ -13,7 +14,13 @@ const char* unavailable_reason() {
   return "this build of Plait has no CUDA; install it again with nvcc on the PATH";
 }
 
-int exchange_device(int device) noexcept { return device; }
+void expect_supported(int) { fail("cannot use a GPU", unavailable_reason()); }
+
+const DeviceLimits& limits_of(Device) { fail("device limits", unavailable_reason()); }
+
+bool enter_device(int) noexcept { return false; }
+
+void leave_device() noexcept {}
 
 void* allocate(int, Stream, std::size_t) { fail("allocate", unavailable_reason()); }
 
@@ -40,6 +47,8 @@ Event record_event(const char* operation, Stream) { fail(operation, unavailable_
 bool has_happened(const char*, const Event&) { return true; }
 
 void wait_for(const char*, const Event&) {}
+
+void wait_quietly(const Event&) noexcept {}
 
 Device device_holding(const void*) { return Device::cpu(); }
 

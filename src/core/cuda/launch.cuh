@@ -3,6 +3,7 @@
 
 #include <cuda_runtime.h>
 
+#include "core/cuda/limits.hpp"
 #include "core/operation.hpp"
 
 namespace plait::detail::cuda {
@@ -13,16 +14,27 @@ void check(const char* operation, cudaError_t status);
 /// Refuses a stream that is being captured. Call it before queueing work that will be waited for.
 void expect_waitable(const char* operation, Stream stream);
 
-struct DeviceLimits {
-  int multiprocessors;
-  /// The most shared memory that one block can ask for.
-  int shared_bytes;
-};
+/// The multiprocessors that the operation's stream may use. A green context has only some of the
+/// device's, and a cooperative launch must not count on more.
+int usable_multiprocessors(const Operation& op);
 
-const DeviceLimits& limits_of(Device device);
+/// The size of a kernel's fixed layout of shared memory. A layout that is too large for some GPU on
+/// which the kernel may be launched does not compile.
+template <class Layout, int Limit = portable_shared_bytes>
+constexpr size_t shared_size() {
+  static_assert(sizeof(Layout) <= Limit, "the kernel does not fit the shared memory of a GPU");
+  return sizeof(Layout);
+}
 
-/// Lets `kernel` use all of the device's shared memory. Cheap after the first call.
-void allow_all_shared_memory(const Operation& op, const void* kernel);
+/// For __launch_bounds__: `wanted` blocks of `threads`, or as many as a multiprocessor of the
+/// target has threads for.
+constexpr int launchable_blocks(int threads, int wanted) {
+#if __CUDA_ARCH__ == 800 || __CUDA_ARCH__ == 900 || __CUDA_ARCH__ == 1000
+  return lesser(wanted, 2048 / threads);
+#else
+  return lesser(wanted, 1536 / threads);
+#endif
+}
 
 struct Grid {
   static constexpr int64_t most_blocks = INT32_MAX;
@@ -30,6 +42,7 @@ struct Grid {
 
   int64_t blocks;
   int threads;
+  /// Dynamic shared memory: a shared_size, or a size planned from the device's limits.
   size_t shared_bytes = 0;
   /// All blocks run at once, so that they can wait for each other.
   bool cooperative = false;
@@ -37,19 +50,29 @@ struct Grid {
   int64_t layers = 1;
 };
 
+/// Lets `kernel` have that much dynamic shared memory, or throws a DeviceError that names the GPU.
+void reserve_shared_memory(const Operation& op, const void* kernel, size_t bytes);
+
+/// Launches on the operation's stream, with one launch attribute or none.
+template <class... Parameters, class... Arguments>
+void launch_with(cudaLaunchAttribute* attribute, const Operation& op, void (*kernel)(Parameters...),
+                 const Grid& grid, const Arguments&... arguments) {
+  if (grid.shared_bytes > 0) {
+    reserve_shared_memory(op, reinterpret_cast<const void*>(kernel), grid.shared_bytes);
+  }
+  const cudaLaunchConfig_t config{
+      dim3(grid.blocks, grid.layers), dim3(grid.threads), grid.shared_bytes, op.stream(), attribute,
+      attribute != nullptr ? 1U : 0U};
+  check(op.name(), cudaLaunchKernelEx(&config, kernel, arguments...));
+}
+
 template <class... Parameters, class... Arguments>
 void launch(const Operation& op, void (*kernel)(Parameters...), const Grid& grid,
             const Arguments&... arguments) {
   cudaLaunchAttribute cooperative{};
   cooperative.id = cudaLaunchAttributeCooperative;
   cooperative.val.cooperative = 1;
-  const cudaLaunchConfig_t config{dim3(grid.blocks, grid.layers),
-                                  dim3(grid.threads),
-                                  grid.shared_bytes,
-                                  op.stream(),
-                                  &cooperative,
-                                  grid.cooperative ? 1U : 0U};
-  check(op.name(), cudaLaunchKernelEx(&config, kernel, arguments...));
+  launch_with(grid.cooperative ? &cooperative : nullptr, op, kernel, grid, arguments...);
 }
 
 }  // namespace plait::detail::cuda

@@ -1,9 +1,8 @@
 #include <cstring>
 #include <mutex>
-#include <set>
-#include <utility>
 #include <vector>
 
+#include "core/cuda/inventory.hpp"
 #include "core/cuda/launch.cuh"
 #include "core/cuda/runtime.hpp"
 #include "core/cuda/streams.hpp"
@@ -11,26 +10,12 @@
 namespace plait::detail::cuda {
 namespace {
 
-struct Census {
-  int devices = 0;
-  cudaError_t status = cudaSuccess;
-};
-
-const Census& census() {
-  static const Census result = [] {
-    Census found;
-    found.status = cudaGetDeviceCount(&found.devices);
-    if (found.status != cudaSuccess) found.devices = 0;
-    cudaGetLastError();
-    return found;
-  }();
-  return result;
-}
+bool has_pools(int device) { return limits_of(Device::cuda(device)).memory_pools != 0; }
 
 // CUDA's default pool returns its memory at every synchronisation, so each call would map it anew.
 cudaMemPool_t pool_of(int device) {
   static std::mutex mutex;
-  static std::vector<cudaMemPool_t> pools(census().devices);
+  static std::vector<cudaMemPool_t> pools(cuda_device_count());
   const std::scoped_lock lock(mutex);
   cudaMemPool_t& pool = pools.at(device);
   if (pool == nullptr) {
@@ -81,58 +66,24 @@ void check(const char* operation, cudaError_t status) {
   if (status == cudaSuccess) return;
   cudaGetLastError();
   if (status == cudaErrorMemoryAllocation) fail<MemoryError>(operation, "the GPU is out of memory");
-  fail<DeviceError>(operation, "CUDA failed: ", cudaGetErrorString(status));
-}
-
-const char* unavailable_reason() {
-  if (census().devices > 0) return nullptr;
-  if (census().status == cudaErrorInsufficientDriver) {
-    return "no NVIDIA driver is installed, or it is older than the CUDA of this build";
+  if (int device = 0;
+      status == cudaErrorNoKernelImageForDevice && cudaGetDevice(&device) == cudaSuccess) {
+    fail<DeviceError>(operation, "this build of Plait (CUDA ", describe_build(),
+                      ") has no code for the GPU (", describe_device(device),
+                      "); install it again with CUDAARCHS unset");
   }
-  return cudaGetErrorString(census().status == cudaSuccess ? cudaErrorNoDevice : census().status);
-}
-
-const DeviceLimits& limits_of(Device device) {
-  static const std::vector<DeviceLimits> all = [] {
-    std::vector<DeviceLimits> found(census().devices);
-    for (int index = 0; DeviceLimits& limits : found) {
-      check("device limits",
-            cudaDeviceGetAttribute(&limits.multiprocessors, cudaDevAttrMultiProcessorCount, index));
-      check("device limits",
-            cudaDeviceGetAttribute(&limits.shared_bytes, cudaDevAttrMaxSharedMemoryPerBlockOptin,
-                                   index));
-      ++index;
-    }
-    return found;
-  }();
-  return all.at(device.index());
-}
-
-void allow_all_shared_memory(const Operation& op, const void* kernel) {
-  static std::mutex mutex;
-  static std::set<std::pair<const void*, int>> allowed;
-  const std::scoped_lock lock(mutex);
-  if (allowed.contains({kernel, op.device().index()})) return;
-  cudaFuncAttributes attributes{};
-  check(op.name(), cudaFuncGetAttributes(&attributes, kernel));
-  const int bytes =
-      limits_of(op.device()).shared_bytes - static_cast<int>(attributes.sharedSizeBytes);
-  check(op.name(),
-        cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize, bytes));
-  allowed.emplace(kernel, op.device().index());
-}
-
-int exchange_device(int device) noexcept {
-  int previous = device;
-  cudaGetDevice(&previous);
-  if (previous != device) cudaSetDevice(device);
-  return previous;
+  fail<DeviceError>(operation, "CUDA failed: ", cudaGetErrorString(status));
 }
 
 void* allocate(int device, Stream stream, size_t bytes) {
   const DeviceScope scope(Device::cuda(device));
   void* data = nullptr;
-  const cudaError_t status = cudaMallocFromPoolAsync(&data, bytes, pool_of(device), stream);
+  if (!has_pools(device) && is_capturing("allocate", stream)) {
+    fail("allocate", "this GPU has no memory pools, so a captured call needs a warm Arena");
+  }
+  const cudaError_t status = has_pools(device)
+                                 ? cudaMallocFromPoolAsync(&data, bytes, pool_of(device), stream)
+                                 : cudaMalloc(&data, bytes);
   if (status == cudaErrorMemoryAllocation) {
     cudaGetLastError();
     throw std::bad_alloc();
@@ -143,7 +94,9 @@ void* allocate(int device, Stream stream, size_t bytes) {
 
 void release(int device, Stream stream, void* data) noexcept {
   const DeviceScope scope(Device::cuda(device));
-  if (cudaFreeAsync(data, stream) != cudaSuccess) cudaGetLastError();  // the process is exiting
+  // cudaFree first waits for all of the device's work.
+  const cudaError_t status = has_pools(device) ? cudaFreeAsync(data, stream) : cudaFree(data);
+  if (status != cudaSuccess) cudaGetLastError();  // the process is exiting
 }
 
 void expect_waitable(const char* operation, Stream stream) {
@@ -190,5 +143,3 @@ void download(const char* operation, Stream stream, void* to, const void* from, 
 }
 
 }  // namespace plait::detail::cuda
-
-int plait::cuda_device_count() { return detail::cuda::census().devices; }

@@ -1,5 +1,5 @@
 // The CUDA runtime, for code that is compiled without CUDA's headers.
-// runtime.cu implements it; in a build without CUDA, absent.cpp does.
+// runtime.cu and devices.cu implement it; in a build without CUDA, absent.cpp does.
 #pragma once
 
 #include <cstddef>
@@ -11,8 +11,14 @@ namespace plait::detail::cuda {
 /// Why no GPU can be used, or null if one can.
 const char* unavailable_reason();
 
-/// Makes `device` current on this thread, and returns the one that was.
-int exchange_device(int device) noexcept;
+/// Throws a ValueError, with the reason, unless GPU number `device` exists and is supported.
+void expect_supported(int device);
+
+/// Makes a context of `device` current on this thread. If that changed anything it returns true,
+/// and leave_device must follow.
+bool enter_device(int device) noexcept;
+/// Restores the thread's earlier context, or its lack of one.
+void leave_device() noexcept;
 
 /// Stream-ordered memory. `allocate` throws std::bad_alloc.
 void* allocate(int device, Stream stream, std::size_t bytes);
@@ -32,17 +38,15 @@ void download(const char* operation, Stream stream, void* to, const void* from, 
 class DeviceScope {
  public:
   explicit DeviceScope(Device device)
-      : previous_(device.is_cuda() ? exchange_device(device.index()) : -1),
-        changed_(device.is_cuda() && previous_ != device.index()) {}
+      : entered_(device.is_cuda() && enter_device(device.index())) {}
   DeviceScope(const DeviceScope&) = delete;
   DeviceScope& operator=(const DeviceScope&) = delete;
   ~DeviceScope() {
-    if (changed_) exchange_device(previous_);
+    if (entered_) leave_device();
   }
 
  private:
-  int previous_;
-  bool changed_;
+  bool entered_;
 };
 
 }  // namespace plait::detail::cuda

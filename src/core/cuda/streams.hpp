@@ -6,13 +6,13 @@
 
 #include "plait/device.hpp"
 
-struct CUevent_st;
-
 namespace plait::detail::cuda {
+
+struct RecordedEvent;
 
 /// Dropping either of these does not wait for the work that they stand for.
 using OwnedStream = std::shared_ptr<CUstream_st>;
-using Event = std::shared_ptr<CUevent_st>;
+using Event = std::shared_ptr<RecordedEvent>;
 
 /// A stream of the current device. It is ordered with CUDA's default stream.
 OwnedStream make_stream(const char* operation);
@@ -22,6 +22,8 @@ bool is_capturing(const char* operation, Stream stream);
 Event record_event(const char* operation, Stream stream);
 bool has_happened(const char* operation, const Event& event);
 void wait_for(const char* operation, const Event& event);
+/// As wait_for, for destructors: it ignores errors, and leaves a capture on this thread valid.
+void wait_quietly(const Event& event) noexcept;
 
 /// The GPU whose memory holds this address, or else the CPU.
 Device device_holding(const void* address);

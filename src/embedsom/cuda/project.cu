@@ -284,7 +284,6 @@ void project(const Operation& op, const Projection& problem) {
     const auto kernel = problem.axes == 2
                             ? (plan.resident ? quick_kernel<2, true> : quick_kernel<2, false>)
                             : (plan.resident ? quick_kernel<3, true> : quick_kernel<3, false>);
-    allow_all_shared_memory(op, reinterpret_cast<const void*>(kernel));
     const int64_t blocks = ceil_div<int64_t>(problem.count * plan.team, warp_size);
     const Grid grid{lesser(blocks, multiprocessors), plan.warps * warp_size,
                     static_cast<size_t>(plan.shared_bytes(problem))};

@@ -211,10 +211,11 @@ void search_with_capacity(const Operation& op, const SearchProblem& problem) {
   if constexpr (K < most_register_neighbors) {
     if (problem.k > K) return search_with_capacity<T, register_capacity(K + 1)>(op, problem);
   }
+  static_assert(sizeof(Staging<T>) + sizeof(T) * (threads + warps) * staged_columns<T> <=
+                portable_shared_bytes);
   const size_t query_bytes =
       sizeof(T) * (threads + warps) * lesser(problem.queries.dims, staged_columns<T>);
   const Grid grid{ceil_div<int64_t>(problem.queries.count(), threads), threads, query_bytes};
-  allow_all_shared_memory(op, reinterpret_cast<const void*>(insertion_kernel<T, K>));
   const Array tiles = transpose_references(op, problem.references, tile_shift);
   launch(op, insertion_kernel<T, K>, grid, problem, static_cast<const Pack<T>*>(tiles.data()));
 }

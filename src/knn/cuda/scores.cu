@@ -3,6 +3,7 @@
 // A block's four warps each own 64 queries, whose fragments they read through L1. They share a run
 // of reference tiles, which streams through shared memory. No score is ever stored.
 #include "core/cuda/launch.cuh"
+#include "core/cuda/target.hpp"
 #include "knn/cuda/resident_scores.cuh"
 
 namespace plait::detail::cuda {
@@ -115,35 +116,32 @@ ScoreKernel<typename Consumer::Output> resident_kernel_for(int steps) {
   if constexpr (Steps < most_resident_steps) {
     if (steps > Steps) return resident_kernel_for<Consumer, Steps / 2 * 2 + 2>(steps);
   }
-  return {resident_kernel<Consumer, Steps>, resident_threads, ring_slots * sizeof(RingSlot<Steps>),
-          resident_blocks<Steps>};
+  return {resident_kernel<Consumer, Steps>, resident_threads,
+          shared_size<RingSlot<Steps>[ring_slots], hopper_shared_bytes>(), resident_blocks<Steps>};
 }
 
 template <template <int> class Consumer>
 ScoreKernel<typename Consumer<4>::Output> choose_kernel(const Operation& op, int steps) {
-  if (steps <= most_resident_steps) {
-    // Only where it was compiled for sm_90a does the kernel have its barriers.
-    const auto resident = resident_kernel_for<Consumer<2>>(steps);
-    cudaFuncAttributes attributes{};
-    check(op.name(), cudaFuncGetAttributes(&attributes, resident.function));
-    if (attributes.sharedSizeBytes > 0) return resident;
-  }
-  return {score_kernel<Consumer<4>>, threads, stages * sizeof(Stage), 2};
+  if (steps <= most_resident_steps && has_wgmma(op)) return resident_kernel_for<Consumer<2>>(steps);
+  return {score_kernel<Consumer<4>>, threads, shared_size<Stage[stages]>(), 2};
 }
 
 template <template <int> class Consumer>
 void score(const Operation& op, const ScoreOperands& operands, int64_t runs, int run_shift,
            const typename Consumer<4>::Output& output) {
   const auto kernel = choose_kernel<Consumer>(op, operands.steps);
+  cudaFuncAttributes attributes{};
+  check(op.name(), cudaFuncGetAttributes(&attributes, kernel.function));
   const int64_t blocks = operands.query_count / block_queries;
-  const Sweep sweep = plan_sweep(
-      runs, run_shift, blocks,
-      int64_t{kernel.blocks_per_multiprocessor} * limits_of(op.device()).multiprocessors);
+  const Sweep sweep =
+      plan_sweep(runs, run_shift, blocks,
+                 limits_of(op.device())
+                     .resident_blocks(kernel.blocks_per_multiprocessor,
+                                      kernel.shared_bytes + attributes.sharedSizeBytes));
   const Grid grid{.blocks = blocks,
                   .threads = kernel.threads,
                   .shared_bytes = kernel.shared_bytes,
                   .layers = ceil_div(sweep.end, sweep.tiles)};
-  allow_all_shared_memory(op, reinterpret_cast<const void*>(kernel.function));
   launch(op, kernel.function, grid, operands, sweep, output);
 }
 

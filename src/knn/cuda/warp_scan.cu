@@ -67,7 +67,6 @@ void run_scan_of(const Operation& op, const SearchProblem& problem, QuerySubset 
   // Each slice may end with a warp that is not full.
   const int64_t warps =
       ceil_div<int64_t>(greater(count, job.slice_rows), scan_queries<T>) + job.most_slices;
-  allow_all_shared_memory(op, reinterpret_cast<const void*>(kernel));
   launch(op, kernel, {ceil_div<int64_t>(warps, scan_warps), threads, shared_bytes}, job);
   if (sliced) {
     const int64_t merged = lesser(count, job.slice_rows / 2);

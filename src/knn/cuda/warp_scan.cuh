@@ -284,7 +284,8 @@ __global__ void __launch_bounds__(scan_warps* warp_size, sizeof(T) == 4 ? 4 : 3)
 
 template <class T, class List>
 void launch_scan(const Operation& op, const SearchProblem& problem, QuerySubset subset) {
-  run_scan(op, problem, subset, scan_kernel<T, List>, scan_warps * sizeof(ScanStorage<T, List>));
+  run_scan(op, problem, subset, scan_kernel<T, List>,
+           shared_size<ScanStorage<T, List>[scan_warps]>());
 }
 
 }  // namespace plait::detail::cuda

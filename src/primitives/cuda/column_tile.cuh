@@ -103,7 +103,7 @@ struct Share {
 };
 
 template <class Tiles>
-__global__ void __launch_bounds__(threads, 2)
+__global__ void __launch_bounds__(threads, launchable_blocks(threads, 2))
     count_digits(RadixPass::Lane lane, Tiles tiles, int shift, uint32_t mask, Counts counts) {
   static_assert((Counts::group - 1) * Tiles::items * threads < 1 << 16);
   __shared__ uint2 histogram[pairs];
@@ -145,10 +145,12 @@ void count(const Operation& op, const RadixPass::Lane& keys, const Tiles& tiles,
                   counts);
 }
 
-template <int Items>
+/// A block's shared memory. With two buffers, one column is ordered while the last is written out.
+/// With one, which is all that fits most GPUs, barriers keep the two steps apart.
+template <int Items, int Buffers>
 struct alignas(16) Shared {
-  /// Two tiles of one column. The second first holds each warp's counts of each pair of digits.
-  uint32_t buffers[2][threads * Items];
+  /// Tiles of one column. The last first holds each warp's counts of each pair of digits.
+  uint32_t buffers[Buffers][threads * Items];
   /// For each digit, what turns a place in the ordered tile into a place in the output.
   uint32_t shifts[radix];
   uint64_t totals[warps];
@@ -183,13 +185,13 @@ struct Placement {
   uint2 begins;
 };
 
-/// Fills `shared.shifts`. A barrier must pass before the second buffer is written.
-template <int Items, class DigitOf>
-__device__ __forceinline__ Placement<Items> place_items(Shared<Items>& shared, int used,
+/// Fills `shared.shifts`. A barrier must pass before the last buffer is written.
+template <int Items, int Buffers, class DigitOf>
+__device__ __forceinline__ Placement<Items> place_items(Shared<Items, Buffers>& shared, int used,
                                                         const Stretch& stretch,
                                                         const DigitOf& digit_of) {
   // Each item's rank among its warp's items with the same digit.
-  uint32_t* warp_pairs = shared.buffers[1] + warp_id() * pairs;
+  uint32_t* warp_pairs = shared.buffers[Buffers - 1] + warp_id() * pairs;
   auto* counters = reinterpret_cast<uint16_t*>(warp_pairs);
   for (int i = lane_id(); i < pairs / 4; i += warp_size)
     reinterpret_cast<uint4*>(warp_pairs)[i] = {};
@@ -209,7 +211,7 @@ __device__ __forceinline__ Placement<Items> place_items(Shared<Items>& shared, i
   __syncthreads();
 
   // Counts become places: by digit, then by warp. One scan serves the tile and the stretch.
-  uint32_t* column = shared.buffers[1] + thread_id();
+  uint32_t* column = shared.buffers[Buffers - 1] + thread_id();
   uint32_t total = 0;
   if (thread_id() < pairs) {
 #pragma unroll

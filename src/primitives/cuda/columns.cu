@@ -10,6 +10,8 @@ namespace {
 
 constexpr int items = 16;
 using Tiles = EvenTiles<items>;
+/// A second buffer makes this pass no faster.
+using MoveShared = Shared<items, 1>;
 
 /// A block owns 32 digits, and each of its 32 warps a range of groups.
 __global__ void __launch_bounds__(1024) add_groups_kernel(Counts counts) {
@@ -49,7 +51,7 @@ __device__ __forceinline__ void store(void* column, uint32_t stride, const uint3
 __global__ void __launch_bounds__(threads, 1)
     move_tiles(const __grid_constant__ RadixPass pass, Counts counts) {
   extern __shared__ uint4 shared_memory[];
-  auto& shared = *reinterpret_cast<Shared<items>*>(shared_memory);
+  auto& shared = *reinterpret_cast<MoveShared*>(shared_memory);
   const Tile tile = Tiles{pass.rows}[blockIdx.x];
   const Share<items> share(tile);
   uint32_t units[items];
@@ -62,7 +64,8 @@ __global__ void __launch_bounds__(threads, 1)
 
   uint32_t goals[items] = {};
   for (int l = 0; l < pass.num_lanes; ++l) {
-    uint32_t* ordered = shared.buffers[l % 2];
+    uint32_t* ordered = shared.buffers[0];
+    __syncthreads();
 #pragma unroll
     for (int i = 0; i < items; ++i) ordered[places[i]] = units[i];
     if (l + 1 < pass.num_lanes) share.load(pass.lanes[l + 1], units);
@@ -104,8 +107,7 @@ void radix_pass(const Operation& op, const RadixPass& pass, uint64_t* scratch) {
   const Counts counts(tiles.count(), scratch);
   count(op, pass.lanes[0], tiles, pass.shift, pass.mask, counts);
   add_groups(op, counts);
-  allow_all_shared_memory(op, reinterpret_cast<const void*>(move_tiles));
-  launch_follower(op, move_tiles, {counts.tiles, threads, sizeof(Shared<items>)}, pass, counts);
+  launch_follower(op, move_tiles, {counts.tiles, threads, shared_size<MoveShared>()}, pass, counts);
 }
 
 }  // namespace plait::detail::cuda

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "core/cuda/launch.cuh"
+#include "core/cuda/target.hpp"
 
 namespace plait::detail::cuda {
 
@@ -18,9 +19,6 @@ __device__ __forceinline__ void wait_for_leader() {
 #endif
 }
 
-/// Whether the code that the operation's GPU runs has that wait.
-bool can_follow(const Operation& op);
-
 /// Code that cannot wait is launched in the usual way.
 template <class... Parameters, class... Arguments>
 void launch_follower(const Operation& op, void (*kernel)(Parameters...), const Grid& grid,
@@ -28,10 +26,7 @@ void launch_follower(const Operation& op, void (*kernel)(Parameters...), const G
   cudaLaunchAttribute early{};
   early.id = cudaLaunchAttributeProgrammaticStreamSerialization;
   early.val.programmaticStreamSerializationAllowed = 1;
-  const cudaLaunchConfig_t config{
-      dim3(grid.blocks, grid.layers), dim3(grid.threads), grid.shared_bytes, op.stream(), &early,
-      can_follow(op) ? 1U : 0U};
-  check(op.name(), cudaLaunchKernelEx(&config, kernel, arguments...));
+  launch_with(has_pdl(op) ? &early : nullptr, op, kernel, grid, arguments...);
 }
 
 }  // namespace plait::detail::cuda

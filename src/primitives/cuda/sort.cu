@@ -54,16 +54,14 @@ void sort_rows(const Operation& op, const SortProblem& problem, const SortPlan& 
                          reinterpret_cast<int64_t*>(first_item + items)};
   const auto kernel = problem.clouds.dtype == DType::int32 ? sorting::sort_kernel<int32_t>
                                                            : sorting::sort_kernel<int64_t>;
-  allow_all_shared_memory(op, reinterpret_cast<const void*>(kernel));
   launch(op, kernel,
          {plan.blocks, SortPlan::threads, static_cast<size_t>(plan.shared_bytes()), true}, job);
 }
 
 void sort_rows(const Operation& op, const SortProblem& problem) {
   if (problem.clouds.count() == 0) return;
-  const DeviceLimits& limits = limits_of(op.device());
-  const SortPlan plan =
-      plan_sort(problem.clouds.count(), limits.multiprocessors, limits.shared_bytes);
+  const SortPlan plan = plan_sort(problem.clouds.count(), usable_multiprocessors(op),
+                                  limits_of(op.device()).shared_bytes);
   sort_rows(op, problem, plan);
 }
 

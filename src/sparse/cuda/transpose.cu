@@ -24,21 +24,34 @@ struct Values {
 };
 
 /// Orders and writes the tile's words, which `put(goal, word)` stores, and then its values.
-template <int Items, class DigitAt, class Put>
-__device__ __forceinline__ void move_entries(Shared<Items>& shared, const Share<Items>& share,
-                                             int count, const Halves<Items>& places,
-                                             uint32_t (&units)[Items], const Values& values,
+/// `digit_at(place)` reads a digit of the ordered tile from the first buffer or beside it. With one
+/// buffer the values overwrite those, so each thread keeps the `digits` of its places; `digit_at`
+/// then adds to what they hold.
+template <int Items, int Buffers, class DigitAt, class Put>
+__device__ __forceinline__ void move_entries(Shared<Items, Buffers>& shared,
+                                             const Share<Items>& share, int count,
+                                             const Halves<Items>& places, uint32_t (&units)[Items],
+                                             const Values& values, Halves<Items> digits,
                                              const DigitAt& digit_at, const Put& put) {
   const auto order = [&](uint32_t* ordered) {
+    if constexpr (Buffers == 1) __syncthreads();
 #pragma unroll
     for (int i = 0; i < Items; ++i) {
       if (i < share.used) ordered[places[i]] = units[i];
     }
   };
   const auto write = [&](const uint32_t* ordered, const auto& store) {
+    if constexpr (Buffers == 1) {
+#pragma unroll
+      for (int i = 0; i < Items; ++i) {
+        const int place = i * threads + thread_id();
+        if (place < count) store(shared.shifts[digits[i]] + place, ordered[place]);
+      }
+    } else {
 #pragma unroll 4
-    for (int place = thread_id(); place < count; place += threads) {
-      store(shared.shifts[digit_at(place)] + place, ordered[place]);
+      for (int place = thread_id(); place < count; place += threads) {
+        store(shared.shifts[digit_at(place)] + place, ordered[place]);
+      }
     }
   };
   const int parts = ceil_div(values.size, 4);
@@ -50,19 +63,23 @@ __device__ __forceinline__ void move_entries(Shared<Items>& shared, const Share<
   order(shared.buffers[0]);
   load(0);
   __syncthreads();
+  if constexpr (Buffers == 1) {
+#pragma unroll
+    for (int i = 0; i < Items; ++i) digits.add(i, digit_at(i * threads + thread_id()));
+  }
   write(shared.buffers[0], put);
   for (int part = 0; part < parts; ++part) {
     if (part > 0) {
       load(part);
-      __syncthreads();
+      if constexpr (Buffers == 2) __syncthreads();
     }
-    order(shared.buffers[1]);
+    order(shared.buffers[Buffers - 1]);
     __syncthreads();
     if (values.size == 2) {
-      write(shared.buffers[1],
+      write(shared.buffers[Buffers - 1],
             [&](uint32_t goal, uint32_t unit) { static_cast<uint16_t*>(values.to)[goal] = unit; });
     } else {
-      write(shared.buffers[1], [&](uint32_t goal, uint32_t unit) {
+      write(shared.buffers[Buffers - 1], [&](uint32_t goal, uint32_t unit) {
         static_cast<uint32_t*>(values.to)[goal * parts + part] = unit;
       });
     }
@@ -122,16 +139,19 @@ struct Split {
   int multiprocessors;
 };
 
-struct SplitShared : Shared<EntryTiles::items> {
-  uint16_t panels[EntryTiles::size];
+/// With two buffers there is also room for the panel at each place of the ordered tile.
+template <int Buffers>
+struct SplitShared : Shared<EntryTiles::items, Buffers> {
+  uint16_t panels[Buffers == 2 ? EntryTiles::size : 1];
 };
 
 /// A block owns a tile of entries.
+template <int Buffers>
 __global__ void __launch_bounds__(threads, 1)
     split_into_panels(const __grid_constant__ Split job, Counts counts) {
   constexpr int items = EntryTiles::items;
   extern __shared__ uint4 shared_memory[];
-  auto& shared = *reinterpret_cast<SplitShared*>(shared_memory);
+  auto& shared = *reinterpret_cast<SplitShared<Buffers>*>(shared_memory);
   const Tile tile = EntryTiles{job.source.count}[blockIdx.x];
   const Share<items> share(tile);
   uint32_t units[items];
@@ -164,11 +184,22 @@ __global__ void __launch_bounds__(threads, 1)
 
   const Halves<items> places =
       place_items<items>(shared, items, all, [&](int i) { return panels[i]; }).places;
+  Halves<items> digits;
+  if constexpr (Buffers == 2) {
 #pragma unroll
-  for (int i = 0; i < items; ++i) shared.panels[places[i]] = panels[i];
+    for (int i = 0; i < items; ++i) shared.panels[places[i]] = panels[i];
+  } else {
+    auto* ordered = reinterpret_cast<uint16_t*>(shared.buffers[0]);
+    __syncthreads();
+#pragma unroll
+    for (int i = 0; i < items; ++i) ordered[places[i]] = panels[i];
+    __syncthreads();
+#pragma unroll
+    for (int i = 0; i < items; ++i) digits.add(i, ordered[i * threads + thread_id()]);
+  }
   move_entries<items>(
-      shared, share, tile.count, places, units, job.values,
-      [&](int place) { return shared.panels[place]; },
+      shared, share, tile.count, places, units, job.values, digits,
+      [&](int place) { return Buffers == 2 ? shared.panels[place] : 0; },
       [&](uint32_t goal, uint32_t word) { job.words[goal] = word; });
 }
 
@@ -241,8 +272,8 @@ struct Finish {
 };
 
 /// The counts of this thread's two digits in a tile of words.
-template <int Items>
-__device__ __forceinline__ uint2 count_tile(Shared<Items>& shared, const Lane& words,
+template <int Items, int Buffers>
+__device__ __forceinline__ uint2 count_tile(Shared<Items, Buffers>& shared, const Lane& words,
                                             const Tile& tile, uint32_t mask) {
   const Share<Items> share(tile, ceil_div(tile.count, threads));
   uint32_t keys[Items];
@@ -257,13 +288,16 @@ __device__ __forceinline__ uint2 count_tile(Shared<Items>& shared, const Lane& w
   return reinterpret_cast<const uint2*>(shared.shifts)[thread_id() % pairs];
 }
 
+template <int Buffers>
+using ChunkShared = Shared<Chunks::items, Buffers>;
+
 /// A block owns a chunk.
-template <class Index>
+template <class Index, int Buffers>
 __global__ void __launch_bounds__(threads, 1)
     split_panels(const __grid_constant__ Finish job, Counts counts) {
   constexpr int items = Chunks::items;
   extern __shared__ uint4 shared_memory[];
-  auto& shared = *reinterpret_cast<Shared<items>*>(shared_memory);
+  auto& shared = *reinterpret_cast<ChunkShared<Buffers>*>(shared_memory);
   const Chunk chunk = job.chunks[blockIdx.x];
   const Share<items> share(chunk.tile, ceil_div(chunk.tile.count, threads));
   const Lane words{job.words, nullptr, 1, 0, false};
@@ -297,11 +331,22 @@ __global__ void __launch_bounds__(threads, 1)
     if (column == 0) job.pos.set(job.columns, job.count);
   }
   move_entries(
-      shared, share, chunk.tile.count, places, units, job.values,
+      shared, share, chunk.tile.count, places, units, job.values, {},
       [&](int place) { return shared.buffers[0][place] & mask; },
       [&](uint32_t goal, uint32_t word) {
         static_cast<Index*>(job.crd)[goal] = word >> job.low_bits;
       });
+}
+
+/// Launches `with_two` where Layout<2>, a layout with two buffers, fits the GPU, and else
+/// `with_one`.
+template <template <int> class Layout, class Kernel, class... Arguments>
+void launch_buffered(const Operation& op, Kernel with_one, Kernel with_two, int blocks,
+                     const Arguments&... arguments) {
+  const bool has_room = sizeof(Layout<2>) <= limits_of(op.device()).shared_bytes;
+  launch_follower(op, has_room ? with_two : with_one,
+                  {blocks, threads, has_room ? sizeof(Layout<2>) : shared_size<Layout<1>>()},
+                  arguments...);
 }
 
 }  // namespace
@@ -347,9 +392,8 @@ bool rows_to_columns(const Operation& op, const RowsMatrix& source, Tensor& targ
                     words.data(),
                     {source.val, values.mutable_data(), size},
                     multiprocessors};
-  allow_all_shared_memory(op, reinterpret_cast<const void*>(split_into_panels));
-  launch_follower(op, split_into_panels, {tiles.count(), threads, sizeof(SplitShared)}, split,
-                  of_tiles);
+  launch_buffered<SplitShared>(op, split_into_panels<1>, split_into_panels<2>, tiles.count(), split,
+                               of_tiles);
 
   const Counts of_chunks(chunks + 1, scratch.data());
   count(op, {words.data(), nullptr, 1, 0, false}, Chunks{list.data()}, 0, (1U << low_bits) - 1,
@@ -366,9 +410,10 @@ bool rows_to_columns(const Operation& op, const RowsMatrix& source, Tensor& targ
       {values.data(),
        allocate_array(op, target, TensorAccess::val(target), source.dtype, source.count), size},
       multiprocessors};
-  const auto kernel = finish.pos.size == 4 ? split_panels<int32_t> : split_panels<int64_t>;
-  allow_all_shared_memory(op, reinterpret_cast<const void*>(kernel));
-  launch_follower(op, kernel, {chunks, threads, sizeof(Shared<Chunks::items>)}, finish, of_chunks);
+  visit_index(finish.pos.size == 4 ? DType::int32 : DType::int64, [&]<class Index>(Index) {
+    launch_buffered<ChunkShared>(op, split_panels<Index, 1>, split_panels<Index, 2>, chunks, finish,
+                                 of_chunks);
+  });
   return true;
 }
 

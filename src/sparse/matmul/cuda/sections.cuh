@@ -111,7 +111,6 @@ __global__ void __launch_bounds__(section_threads, 1)
 
 template <class Ring>
 void launch_sections(const Operation& op, const VectorProduct<Ring>& p, const Sections& sections) {
-  allow_all_shared_memory(op, reinterpret_cast<const void*>(sections_kernel<Ring>));
   launch(op, sections_kernel<Ring>,
          {ceil_div<int64_t>(p.rows.entries, sections.entries), section_threads,
           sections.entries * sizeof(typename Ring::Value)},
