@@ -13,8 +13,10 @@ void multiply_mma(const Operation& op, const GatherProduct& product, int width) 
       launch_tiled<MmaEngine<GatherTiling<T, 32, 64, 4, 1, 3, 6>>>(op, product);
     } else if (width == 64) {
       launch_tiled<MmaEngine<GatherTiling<T, 64, 128, 4, 1, 2, 4>>>(op, product);
+    } else if (width == 128) {
+      launch_tiled<PipelinedMmaEngine<GatherTiling<T, 128, 64, 2, 2, 4, 2>>>(op, product);
     } else {
-      launch_tiled<MmaEngine<GatherTiling<T, 128, 64, 4, 2, 4, 2>>>(op, product);
+      launch_tiled<PipelinedMmaEngine<GatherTiling<T, 256, 128, 2, 4, 2, 1>>>(op, product);
     }
   });
 }
@@ -25,8 +27,10 @@ void multiply_mma(const Operation& op, const OuterProduct& product, int width) {
       launch_tiled<MmaEngine<OuterTiling<T, 32, 32, 128, 2, 2, 3, 4>>>(op, product);
     } else if (width == 64) {
       launch_tiled<MmaEngine<OuterTiling<T, 64, 64, 64, 2, 2, 3, 4>>>(op, product);
+    } else if (width == 128) {
+      launch_tiled<MmaEngine<OuterTiling<T, 128, 128, 32, 2, 2, 4, 2>>>(op, product);
     } else {
-      launch_tiled<MmaEngine<OuterTiling<T, 128, 128, 32, 4, 2, 4, 2>>>(op, product);
+      launch_tiled<PipelinedMmaEngine<OuterTiling<T, 128, 256, 64, 2, 4, 2, 1>>>(op, product);
     }
   });
 }

@@ -51,4 +51,69 @@ struct MmaEngine : Fragments<Shape> {
   }
 };
 
+/// mma.sync for wide tiles, where a warp has 64 x 64 sums and few warps share a multiprocessor. The
+/// operands are double-buffered in registers, as in CUTLASS's multistage main loop. A stage's last
+/// products wait until the next stage's first operands are loading, so that the tensor cores have
+/// work right after the barrier.
+template <class Shape>
+struct PipelinedMmaEngine : MmaEngine<Shape> {
+  using Base = MmaEngine<Shape>;
+  /// How many instructions deep a stage is.
+  static constexpr int depths = Shape::depth * Shape::size / (2 * piece_bytes);
+  static_assert(depths % 2 == 0, "a stage's last operands must land in the second buffer");
+
+  __device__ __forceinline__ void begin_step(const char* stage) {
+    load_operands(operands_[0], stage, 0);
+    accumulate(operands_[1]);
+  }
+
+  __device__ __forceinline__ void multiply(const char* stage, uint32_t) {
+#pragma unroll
+    for (int k = 1; k < depths; ++k) {
+      load_operands(operands_[k % 2], stage, k);
+      accumulate(operands_[(k - 1) % 2]);
+    }
+  }
+
+  __device__ __forceinline__ void finish() { accumulate(operands_[1]); }
+
+ private:
+  struct Operands {
+    uint32_t a[Base::bands][4];
+    uint32_t b[Base::width / 16][4];
+  };
+
+  __device__ __forceinline__ static void load_operands(Operands& to, const char* stage, int k) {
+    const uint32_t a_tile = shared_address(stage);
+    const int odd = lane_id() / 8 % 2;
+    const int high = lane_id() / 16;
+#pragma unroll
+    for (int i = 0; i < Base::bands; ++i) {
+      Base::template load<typename Shape::A>(to.a[i], a_tile, Base::first_row() + 16 * i, k, odd,
+                                             high);
+    }
+#pragma unroll
+    for (int i = 0; i < Base::width / 16; ++i) {
+      Base::template load<typename Shape::B>(to.b[i], a_tile + Shape::A::bytes,
+                                             Base::first_column() + 16 * i, k, high, odd);
+    }
+  }
+
+  /// Goes down and up the bands in turn, so that each instruction shares an operand with the last.
+  __device__ __forceinline__ void accumulate(const Operands& from) {
+#pragma unroll
+    for (int column = 0; column < Base::width / 8; ++column) {
+      const uint32_t* b = from.b[column / 2] + column % 2 * 2;
+#pragma unroll
+      for (int i = 0; i < Base::bands; ++i) {
+        const int band = column % 2 == 0 ? i : Base::bands - 1 - i;
+        mma<typename Shape::T>(&this->sums[band][4 * column], from.a[band], b[0], b[1]);
+      }
+    }
+  }
+
+  /// The second starts as zeros, so the first step needs no special case.
+  Operands operands_[2] = {};
+};
+
 }  // namespace plait::detail::cuda
