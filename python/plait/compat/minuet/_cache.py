@@ -19,8 +19,16 @@ _Level = tuple[torch.Tensor, Axes, torch.Tensor | None]
 class KernelMapCache(Versioned):
     """Gives layers their tap order. Their maps live on the coordinates, so they need no `reset`.
 
-    It also holds the latest output coordinates of each strided layer, under their stride and the
-    layer's. So a tensor made from a copy of them can still be transposed, as in Minuet.
+    It also holds the latest output coordinates of each strided layer. So a tensor made from a copy
+    of them can still be transposed, as in Minuet.
+
+    Args:
+        ndim: The number of spatial axes.
+        dtype: It is accepted, and has no effect.
+        device: It is accepted, and has no effect.
+        layout: The order of the taps, as in `plait.kernel_offsets`.
+        disable_reordering: Whether `get_kernel_map` keeps the offsets in order, and does not sort
+            them by their hits.
     """
 
     def __init__(
@@ -39,6 +47,7 @@ class KernelMapCache(Versioned):
         self._latest: dict[tuple[Axes, Axes], Levels] = {}
 
     def reset(self) -> None:
+        """Forgets the coordinates that it holds, which frees their memory."""
         self._finer.clear()
         self._latest.clear()
 
@@ -61,7 +70,20 @@ class KernelMapCache(Versioned):
         kernel_stride: Integers,
         transposed: bool = False,
     ) -> _Level:
-        """(coordinates, stride, batch_dims). `transposed` undoes the latest matching call."""
+        """Finds a layer's output coordinates.
+
+        With `transposed`, it undoes the latest matching call.
+
+        Args:
+            source_coordinates: The input's coordinates, [N, D], sorted.
+            source_batch_dims: The B + 1 row boundaries of the sources' clouds, or None.
+            source_stride: The input tensor's stride.
+            kernel_stride: The layer's stride.
+            transposed: Whether the layer is transposed.
+
+        Returns:
+            The output's coordinates, stride and batch_dims.
+        """
         have = as_tuple(source_stride, size=self._ndim, name="source_stride")
         step = as_tuple(kernel_stride, size=self._ndim, name="kernel_stride")
         if max(step) == 1:
@@ -90,7 +112,25 @@ class KernelMapCache(Versioned):
         disable_reordering: bool = False,
         transposed: bool = False,
     ) -> tuple[torch.Tensor, torch.Tensor, torch.Tensor | None, torch.Tensor]:
-        """(source masks, target masks, offset order, sizes), computed from the arguments alone."""
+        """Builds a kernel map in Minuet's form, from the arguments alone.
+
+        Args:
+            source_coordinates: The input's coordinates, [N, D], sorted.
+            source_stride: The input tensor's stride.
+            source_batch_dims: The B + 1 row boundaries of the sources' clouds, or None.
+            target_coordinates: The output's coordinates, sorted.
+            target_stride: The output tensor's stride.
+            target_batch_dims: The B + 1 row boundaries of the targets' clouds, or None.
+            kernel_size: The number of taps, for all axes or for each.
+            kernel_dilation: The spacing of the taps.
+            disable_reordering: Whether to keep the offsets in order, and not sort them by their
+                hits.
+            transposed: Whether the layer is transposed.
+
+        Returns:
+            The source masks, the target masks, the order of the offsets or None, and each offset's
+            number of hits.
+        """
         fine = target_stride if transposed else source_stride
         offsets = generate_kernel_offsets(
             self._ndim, kernel_size, fine, kernel_dilation, self._layout
@@ -110,6 +150,15 @@ class KernelMapCache(Versioned):
 
 
 def set_kernel_map_cache(module: torch.nn.Module, cache: Any) -> torch.nn.Module:
+    """Gives a cache to every layer of a model that takes one.
+
+    Args:
+        module: A model or a layer.
+        cache: A `KernelMapCache`, or None.
+
+    Returns:
+        `module`.
+    """
     for layer in module.modules():
         if hasattr(layer, "set_kernel_map_cache"):
             layer.set_kernel_map_cache(cache)

@@ -9,7 +9,12 @@ from plait.compat.minuet._cache import KernelMapCache
 
 
 class SparseConv(plait.nn.SparseConv):
-    """Plait chooses its kernels by itself, so the tunable settings are kept and have no effect."""
+    """Minuet's convolution. Its tuning settings are kept, and have no effect.
+
+    Args:
+        *args: Those of `plait.nn.SparseConv`.
+        **kwargs: Those of `plait.nn.SparseConv`.
+    """
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
@@ -28,17 +33,28 @@ class SparseConv(plait.nn.SparseConv):
 
     @property
     def is_trivial(self) -> bool:
+        """Whether the layer is a plain matrix product."""
         return max(*self.kernel_size, *self.stride, *self.dilation) == 1
 
     def set_kernel_map_cache(self, cache: KernelMapCache | None) -> None:
+        """Gives the layer a cache, and with it a tap order.
+
+        Args:
+            cache: A `KernelMapCache`, or None.
+        """
         if cache is not None:
             self.layout = cache._layout  # type: ignore[assignment]
         self._cache = cache
 
     @contextmanager
     def autotune(self, free_buffers: bool = True) -> Iterator[None]:
+        """A context that does nothing, since Plait chooses its kernels by itself.
+
+        Args:
+            free_buffers: It is accepted, and has no effect.
+        """
         yield
 
 
 class SparseConv3d(plait.nn.SparseConv3d, SparseConv):
-    pass
+    """Minuet's convolution on three axes, with the arguments of `plait.nn.SparseConv3d`."""

@@ -7,7 +7,14 @@ from plait.nn._products import convolve
 
 
 def compute_kernel_map_sizes(kernel_map: torch.Tensor) -> torch.Tensor:
-    """[K]: each offset's hits."""
+    """Counts the hits of a kernel map.
+
+    Args:
+        kernel_map: [K, targets]: a source row, or -1.
+
+    Returns:
+        [K]: each offset's number of hits.
+    """
     expect_matrix("compute_kernel_map_sizes", "kernel_map", kernel_map, "[K, targets]")
     return (kernel_map >= 0).sum(dim=1, dtype=kernel_map.dtype)
 
@@ -15,7 +22,17 @@ def compute_kernel_map_sizes(kernel_map: torch.Tensor) -> torch.Tensor:
 def compute_kernel_map_masks(
     num_sources: int, kernel_map: torch.Tensor, kernel_map_sizes: torch.Tensor
 ) -> tuple[torch.Tensor, torch.Tensor]:
-    """[K, sources] and [K, targets], with -1 for a row that is in no pair."""
+    """Gives each pair of a kernel map its place in the list of its offset.
+
+    Args:
+        num_sources: The number of input rows.
+        kernel_map: [K, targets]: a source row, or -1.
+        kernel_map_sizes: [K]: each offset's number of hits.
+
+    Returns:
+        The source masks, [K, sources], and the target masks, [K, targets]. A row that is in no pair
+        has -1.
+    """
     name = "compute_kernel_map_masks"
     expect_matrix(name, "kernel_map", kernel_map, "[K, targets]")
     expect_integers(name, "kernel_map", kernel_map)
@@ -47,9 +64,23 @@ def sparse_convolution_forward(
     parallel: int | None = None,
     threshold: float | None = 0,
 ) -> torch.Tensor:
-    """The output features. Row k of the masks goes with weights[kernel_map_order[k]].
+    """Convolves features over a kernel map in Minuet's form.
 
-    The arguments after that order tune Minuet's kernels, and have no effect.
+    Args:
+        sources: The input features, [sources, C_in].
+        weights: [K, C_in, C_out].
+        source_masks: [K, sources], from `compute_kernel_map_masks`.
+        target_masks: [K, targets], from the same call.
+        kernel_map_order: The tap of each row of the masks, or None if they are in order.
+        kernel_map_sizes: It is accepted, and has no effect.
+        gather_tile_size: It is accepted, and has no effect.
+        scatter_tile_size: It is accepted, and has no effect.
+        allow_shortcut_matmul: It is accepted, and has no effect.
+        parallel: It is accepted, and has no effect.
+        threshold: It is accepted, and has no effect.
+
+    Returns:
+        The output features, [targets, C_out].
     """
     name, (taps, count) = "sparse_convolution_forward", source_masks.shape
     if (len(weights), len(target_masks), len(sources)) != (taps, taps, count):

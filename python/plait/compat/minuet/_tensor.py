@@ -12,7 +12,15 @@ from plait.nn._coordinate_set import copied
 
 
 class SparseTensor(plait.nn.SparseTensor):
-    """As in Minuet, one cloud is no batch, and moving a tensor changes it in place."""
+    """Minuet's tensor. One cloud is no batch, and moving a tensor changes it in place.
+
+    Args:
+        features: [N, C].
+        coordinates: [N, D], int32 or int64, in any order.
+        stride: The step between cells, in units of the finest grid.
+        batch_dims: The B + 1 row boundaries of B clouds, or None for one cloud.
+        **options: The other keywords of `plait.nn.SparseTensor`.
+    """
 
     def __init__(
         self,
@@ -33,6 +41,15 @@ class SparseTensor(plait.nn.SparseTensor):
         super().__init__(features, coordinates, stride=stride, batch_dims=batch_dims, **options)
 
     def to(self, *args: Any, **kwargs: Any) -> "SparseTensor":
+        """Converts the features, or moves the tensor, in place.
+
+        Args:
+            *args: Those of `torch.Tensor.to`.
+            **kwargs: Those of `torch.Tensor.to`.
+
+        Returns:
+            This tensor, or a new one with `copy=True`.
+        """
         moved = super().to(*args, **kwargs)
         if kwargs.get("copy") or any(args[3:4]):
             return moved._apart_from(self)
@@ -40,6 +57,7 @@ class SparseTensor(plait.nn.SparseTensor):
         return self
 
     def clone(self) -> "SparseTensor":
+        """A copy of the features and of the coordinates."""
         return super().clone()._apart_from(self)
 
     def _apart_from(self, other: "SparseTensor") -> "SparseTensor":
@@ -49,14 +67,22 @@ class SparseTensor(plait.nn.SparseTensor):
         return self
 
     def contiguous(self) -> "SparseTensor":
+        """Packs the features in place, and returns this tensor."""
         self.F = self.F.contiguous()
         return self
 
     def detach_(self) -> "SparseTensor":
+        """Detaches the features from autograd in place, and returns this tensor."""
         self.F = self.F.detach()
         return self
 
     def backward(self, *args: Any, **kwargs: Any) -> None:
+        """Runs autograd's backward pass from the features.
+
+        Args:
+            *args: Those of `torch.Tensor.backward`.
+            **kwargs: Those of `torch.Tensor.backward`.
+        """
         self.F.backward(*args, **kwargs)
 
 

@@ -12,11 +12,22 @@ from plait.nn._batch_norm import SYNCHRONIZED
 
 
 def set_gemm_parallel_level(level: int) -> None:
-    """Has no effect: a convolution runs on the current stream alone."""
+    """Does nothing, since a convolution runs on the current stream alone.
+
+    Args:
+        level: It is accepted, and has no effect.
+    """
 
 
 def dump_tunable_config(module: torch.nn.Module) -> dict[str, Any]:
-    """Nested by the names of child modules."""
+    """Collects the tuning settings of a model's layers.
+
+    Args:
+        module: A model or a layer.
+
+    Returns:
+        Dictionaries, nested by the names of the child modules.
+    """
     if hasattr(module, "tunable_config"):
         return dict(module.tunable_config)
     children = module.named_children()
@@ -26,6 +37,15 @@ def dump_tunable_config(module: torch.nn.Module) -> dict[str, Any]:
 
 
 def load_tunable_config(module: torch.nn.Module, config: dict[str, Any]) -> torch.nn.Module:
+    """Stores tuning settings in a model's layers.
+
+    Args:
+        module: A model or a layer.
+        config: Settings as `dump_tunable_config` gives them.
+
+    Returns:
+        `module`.
+    """
     if not isinstance(config, dict):
         raise ValueError(f"load_tunable_config: config must be nested dicts, got {config!r:.40}")
     if hasattr(module, "tunable_config"):
@@ -38,7 +58,17 @@ def load_tunable_config(module: torch.nn.Module, config: dict[str, Any]) -> torc
 def autotune(
     model: torch.nn.Module, model_cache: Any, data: Any, cache_path: str | Path | None = None
 ) -> torch.nn.Module:
-    """Loads `cache_path`, or writes it if it is missing. The model is not run."""
+    """Loads a file of tuning settings, or writes it if it is missing. The model is not run.
+
+    Args:
+        model: A model or a layer.
+        model_cache: It is accepted, and has no effect.
+        data: It is accepted, and has no effect.
+        cache_path: The JSON file, or None to do nothing.
+
+    Returns:
+        `model`.
+    """
     if cache_path is None:
         return model
     path = Path(cache_path)

@@ -49,6 +49,12 @@ class SparseSequential(SparseModule):
             self.add(module, str(name))
 
     def add(self, module: torch.nn.Module, name: str | None = None) -> None:
+        """Appends a module.
+
+        Args:
+            module: The module.
+            name: Its name, which defaults to its position.
+        """
         name = str(len(self)) if name is None else name
         if name in self._modules:
             raise ValueError(f"SparseSequential: it already has a module named {name!r}")
@@ -95,18 +101,27 @@ SYNCHRONIZED[_Norm._mark] = SparseSyncBatchNorm
 
 
 class SparseReLU(_OnFeatures, torch.nn.ReLU):
-    pass
+    """`torch.nn.ReLU`, with its arguments, on a sparse tensor's features."""
 
 
 class SparseIdentity(torch.nn.Identity):
-    pass
+    """Returns its input."""
 
 
 class ToDense(SparseModule):
+    """Gives a sparse tensor's dense form, [B, C, ...]."""
+
     def forward(self, x: SparseConvTensor) -> torch.Tensor:
         return x.dense()
 
 
 def is_spconv_module(module: torch.nn.Module) -> bool:
-    """Whether it takes the whole tensor rather than its features."""
+    """Tells how `SparseSequential` calls a module.
+
+    Args:
+        module: Any module.
+
+    Returns:
+        True if it takes the whole tensor, and False if it takes the features.
+    """
     return isinstance(module, (SparseModule, _OnFeatures))

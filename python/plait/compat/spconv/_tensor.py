@@ -117,9 +117,22 @@ def _track_outputs(coordinate_set: CoordinateSet) -> _TrackedIndices:
 
 @dataclass(init=False, repr=False, eq=False, match_args=False)
 class SparseConvTensor(Container):
-    """Features, [N, C], at indices, [N, 1 + D], with the cloud first and rows in any order.
+    """Features at integer indices, with rows in any order. The first layer checks the indices.
 
-    The first layer checks the indices. `duplicates` is as for plait.nn.SparseTensor.
+    Args:
+        features: [N, C].
+        indices: [N, 1 + D], with each row's cloud first.
+        spatial_shape: The grid's extent along each axis.
+        batch_size: The number of clouds.
+        grid: It is only stored.
+        voxel_num: It is only stored.
+        indice_dict: What earlier layers left under their `indice_key`.
+        benchmark: It is only stored.
+        permanent_thrust_allocator: It is accepted, and has no effect.
+        enable_timer: It is accepted, and has no effect.
+        force_algo: It is accepted, and has no effect.
+        duplicates: "error" refuses rows with equal indices. "last" keeps them, and lets look-ups
+            find the last.
     """
 
     features: torch.Tensor
@@ -154,12 +167,20 @@ class SparseConvTensor(Container):
 
     @classmethod
     def from_dense(cls, x: torch.Tensor) -> "SparseConvTensor":
-        """The cells of [B, ..., C] that are not all zero."""
+        """Makes a sparse tensor from a dense one.
+
+        Args:
+            x: [B, ..., C].
+
+        Returns:
+            The cells that are not all zero.
+        """
         occupied = x.ne(0).any(dim=-1)
         return cls(x[occupied], occupied.nonzero().int(), x.shape[1:-1], x.shape[0])
 
     @property
     def indices(self) -> torch.Tensor:
+        """[N, 1 + D], with each row's cloud first."""
         return self._tracked.indices
 
     @indices.setter
@@ -168,9 +189,11 @@ class SparseConvTensor(Container):
 
     @property
     def spatial_size(self) -> int:
+        """The number of cells in one cloud's grid."""
         return math.prod(self.spatial_shape)
 
     def shadow_copy(self) -> "SparseConvTensor":
+        """A new tensor that shares this one's features, indices and kernel maps."""
         copy = object.__new__(type(self))  # member by member: PyTorch 2.11 cannot trace __dict__
         copy.features, copy._tracked, copy._duplicates = (
             self.features,
@@ -183,23 +206,55 @@ class SparseConvTensor(Container):
         return copy
 
     def replace_feature(self, feature: torch.Tensor) -> "SparseConvTensor":
+        """Puts other features at the same indices.
+
+        Args:
+            feature: [N, C], with any number of channels.
+
+        Returns:
+            A new tensor.
+        """
         copy = self.shadow_copy()
         copy.features = feature
         return copy
 
     def select_by_index(self, valid_indices: torch.Tensor) -> "SparseConvTensor":
-        """Those rows, with nothing to return to."""
+        """Keeps some rows.
+
+        Args:
+            valid_indices: Row numbers, or a mask of the rows.
+
+        Returns:
+            A new tensor, from which an inverse layer has nothing to return to.
+        """
         selected = self.replace_feature(self.features[valid_indices])
         selected.indices, selected.indice_dict = self.indices[valid_indices], {}
         return selected
 
     def minus(self) -> "SparseConvTensor":
+        """The tensor with its features negated."""
         return self.replace_feature(-self.features)
 
     def find_indice_pair(self, key: Any) -> Any:
+        """Looks up what a layer left for its inverse.
+
+        Args:
+            key: That layer's `indice_key`.
+
+        Returns:
+            An opaque value, or None.
+        """
         return self.indice_dict.get(key)
 
     def dense(self, channels_first: bool = True) -> torch.Tensor:
+        """Scatters the features into the grid.
+
+        Args:
+            channels_first: Whether the channels come before the spatial axes.
+
+        Returns:
+            [B, C, ...] or [B, ..., C], with 0 in the empty cells.
+        """
         coordinate_set = self._coordinate_set()
         name, shape = f"{_NAME}.dense", tuple(self.spatial_shape)
         return dense(

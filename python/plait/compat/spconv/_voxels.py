@@ -13,10 +13,18 @@ from plait.nn._arguments import expect_matrix, positive
 
 
 class PointToVoxel(Versioned):
-    """Points, [N, 3 or more], to (voxels, indices, points in each voxel), on the points' device.
+    """Groups points into voxels, which come sorted by their indices.
 
     As in spconv, cells are computed in float32, indices and `grid_size` are z, y, x, and the limits
-    keep what comes first in the input. Voxels come sorted by their indices.
+    keep what comes first in the input.
+
+    Args:
+        vsize_xyz: A voxel's edge along each axis.
+        coors_range_xyz: The low and then the high corner of the box that is kept.
+        num_point_features: The points' number of columns.
+        max_num_voxels: The most voxels to keep.
+        max_num_points_per_voxel: The most points that a voxel keeps.
+        device: It is only stored. The work runs where the points are.
     """
 
     def __init__(
@@ -55,7 +63,17 @@ class PointToVoxel(Versioned):
     def __call__(
         self, pc: torch.Tensor, clear_voxels: bool = True, empty_mean: bool = False
     ) -> tuple[torch.Tensor, torch.Tensor, torch.Tensor]:
-        """Unused places hold 0, or with `empty_mean` the mean of the voxel's points."""
+        """Voxelizes one cloud.
+
+        Args:
+            pc: The points, [N, num_point_features], with x, y and z first.
+            clear_voxels: It is accepted, and has no effect.
+            empty_mean: Whether a voxel's unused places hold the mean of its points, and not 0.
+
+        Returns:
+            Each voxel's points, [V, max_num_points_per_voxel, num_point_features], its indices, and
+            its number of points.
+        """
         found = self._voxelize(pc, keep_points=True)
         voxels, counts = found.features, found.counts[:, None, None]
         if empty_mean:
@@ -66,7 +84,17 @@ class PointToVoxel(Versioned):
     def generate_voxel_with_id(
         self, pc: torch.Tensor, clear_voxels: bool = True, empty_mean: bool = False
     ) -> tuple[torch.Tensor, torch.Tensor, torch.Tensor, torch.Tensor]:
-        """Also each point's voxel or -1. A point that found its voxel full still gets it."""
+        """Voxelizes one cloud, and tells where each point went.
+
+        Args:
+            pc: The points, [N, num_point_features], with x, y and z first.
+            clear_voxels: It is accepted, and has no effect.
+            empty_mean: Whether a voxel's unused places hold the mean of its points, and not 0.
+
+        Returns:
+            The three results of a call, and each point's voxel or -1. A point that found its voxel
+            full still gets that voxel.
+        """
         return *self(pc, clear_voxels, empty_mean), self._voxelize(pc).inverse
 
     def _voxelize(self, pc: torch.Tensor, keep_points: bool = False) -> Any:
@@ -94,6 +122,15 @@ class PointToVoxel(Versioned):
 def gather_features_by_pc_voxel_id(
     seg_res_features: torch.Tensor, pc_voxel_id: torch.Tensor, invalid_value: float = 0
 ) -> torch.Tensor:
-    """Each point's row of a result by voxel, or `invalid_value` if it has no voxel."""
+    """Carries a result for each voxel back to the points.
+
+    Args:
+        seg_res_features: One row for each voxel.
+        pc_voxel_id: Each point's voxel, or -1.
+        invalid_value: What a point with no voxel gets.
+
+    Returns:
+        One row for each point.
+    """
     invalid = seg_res_features.new_full((1, *seg_res_features.shape[1:]), invalid_value)
     return torch.cat([seg_res_features, invalid])[pc_voxel_id.to(invalid.device)]
