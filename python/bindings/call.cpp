@@ -19,16 +19,21 @@ class Library final : public Allocator {
       : type(nb::borrow(type)),
         adapter(nb::borrow(adapter)),
         empty(adapter.attr("empty")),
-        eager_probes(adapter.attr("eager_probes")),
-        table(exchange_table_of(adapter.attr("exchange_table")(type))) {}
+        table(exchange_table_of(adapter.attr("exchange_table")(type))) {
+    for (const nb::handle probe : adapter.attr("eager_probes")) {
+      eager_probes.emplace_back(probe[0], probe[1]);
+    }
+  }
 
   Block allocate(const Request& request) override;
   void release(const Block& block) noexcept override;
 
   /// False if the library may be tracing or differentiating, which its adapter then looks into.
   bool is_eager() const {
-    for (const nb::handle probe : eager_probes) {
-      if (!probe[0]().is(probe[1])) return false;
+    for (const auto& [probe, usual] : eager_probes) {
+      const nb::object answer = nb::steal(PyObject_CallNoArgs(probe.ptr()));
+      if (!answer.is_valid()) throw nb::python_error();
+      if (!answer.is(usual)) return false;
     }
     return true;
   }
@@ -38,7 +43,7 @@ class Library final : public Allocator {
   /// None if the library has no allocator to lend.
   nb::object empty;
   /// Pairs of a function and what it returns in plain eager mode.
-  nb::tuple eager_probes;
+  std::vector<std::pair<nb::object, nb::object>> eager_probes;
   /// PyTorch's C table, which saves several microseconds an array.
   const ExchangeTable* table;
 };

@@ -51,9 +51,13 @@ class VersionGuard:
         self.handed_out = False
 
     def changed(self) -> bool:
+        """Whether PyTorch has counted a change."""
         if torch.compiler.is_compiling():
             return False  # a graph cannot read versions, so its operators check when they run
-        return any(tensor._version != version for tensor, version in self._seen)
+        for tensor, version in self._seen:  # noqa: SIM110  # a generator would double the time
+            if tensor._version != version:
+                return True
+        return False
 
     def differs(self, wait: bool = False) -> bool:
         """As `changed`, and also by value: on the CPU, and with `wait` on a GPU too."""
@@ -68,6 +72,7 @@ class VersionGuard:
         return not all(torch.equal(tensor, copy) for tensor, copy in self._pairs)
 
     def check(self, values: bool = False) -> None:
+        """Raises ValueError after a change: one that `differs` sees, or else a counted one."""
         if self.differs() if values else self.changed():
             raise ValueError(
                 "SparseTensor: its coordinates or batch_dims were changed in place, so its kernel "
@@ -76,8 +81,10 @@ class VersionGuard:
 
 
 class CoordinateSet:
-    """`sorted` is in order within the clouds that `boundaries` divides it into. `order` gives the
-    row of `coordinates` for each row of `sorted`, and is None if they are the same.
+    """The coordinates of a sparse tensor, with their sorted form and a cache of kernel maps.
+
+    `sorted` is in order within the clouds that `boundaries` divides it into. `order` gives the row
+    of `coordinates` for each row of `sorted`, and is None if they are the same.
 
     Kernels trust these tensors, so users get copies: `public_coordinates` and `public_boundaries`.
     """
@@ -116,6 +123,7 @@ class CoordinateSet:
 
     @staticmethod
     def owning(coordinates: torch.Tensor) -> "CoordinateSet | None":
+        """The set whose public coordinates these are, if they still have its values."""
         coordinate_set = _BY_COORDINATES.get(id(coordinates))
         return (
             None
@@ -140,6 +148,7 @@ class CoordinateSet:
         return (self,) if parent is None else (*parent.levels(), self)
 
     def cached(self, key: Hashable, make: Callable[..., T], *arguments: Any) -> T:
+        """make(*arguments), computed once for each `key` and freed with this set."""
         self.guard.check()
         if key not in self.cache:
             _remember(self, key, make, arguments)
@@ -213,7 +222,7 @@ def _clouds(coordinate_set: CoordinateSet) -> torch.Tensor:
 
 @index_work
 def copied(levels: Levels, device: torch.device) -> Levels:
-    """Without its maps."""
+    """A copy of the levels on `device`, without their maps."""
     result: Levels = ()
     for coordinate_set in levels:
         coordinate_set.guard.check(values=True)

@@ -23,12 +23,14 @@ FEATURES, WEIGHTS, OUTPUT = range(3)
 
 @dataclass
 class _MapState:
+    """What a kernel map's storage carries: the guard of its sources, and its plan once made."""
+
     guard: VersionGuard
     plan: Any = None
 
 
 def register_map(kernel_map: torch.Tensor, guard: VersionGuard) -> None:
-    """For a map that will never change."""
+    """Marks a map that will never change, so that its plan is made once and not checked."""
     kernel_map.untyped_storage()._plait = _MapState(guard)
 
 
