@@ -13,6 +13,7 @@ from torch.utils.flop_counter import FlopCounterMode
 import plait
 import plait.compat.spconv.pytorch as spconv
 from plait import nn
+from plait.sparse import Matmul, NamedFormats, Tensor
 
 pytestmark = pytest.mark.filterwarnings("ignore")  # PyTorch warns of its own older tracers
 
@@ -240,3 +241,11 @@ def test_a_compiled_layer_does_not_drop_a_tangent():
     torch.testing.assert_close(compiled(values(0), values(1)), expected)
     with pytest.raises(TypeError, match=REFUSAL):
         torch.compile(by_transform, backend="aot_eager")(values(0))
+
+
+@pytest.mark.parametrize("mode", ["make_fx", "jit", "export", "fake"])
+def test_a_plan_made_in_eager_mode_refuses_to_run_under_a_tracer(mode):
+    plan = Matmul(Tensor.from_package(torch.eye(6)).convert(NamedFormats.CSR), values(0))
+    assert torch.equal(plan.execute(), values(0))
+    with pytest.raises(TypeError, match=REFUSAL):
+        (TRACERS | TRANSFORMS)[mode](lambda x: plan.execute() + x, values(1))
