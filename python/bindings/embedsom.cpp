@@ -1,7 +1,7 @@
 #include "plait/embedsom.hpp"
 
 #include "core/message.hpp"
-#include "embedsom/steps.hpp"
+#include "embedsom/kernels.hpp"
 #include "real_argument.hpp"
 #include "subjects.hpp"
 

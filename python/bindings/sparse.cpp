@@ -5,9 +5,9 @@
 
 #include "core/cuda/streams.hpp"
 #include "primitives/copy.hpp"
-#include "sparse/compare.hpp"
-#include "sparse/tensor.hpp"
-#include "sparse/values.hpp"
+#include "sparse/tensor/compare.hpp"
+#include "sparse/tensor/tensor.hpp"
+#include "sparse/tensor/values.hpp"
 #include "subjects.hpp"
 
 namespace plait::python {

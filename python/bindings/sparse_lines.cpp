@@ -1,5 +1,5 @@
 // For plait/sparse/_io/text.py, which passes arrays of the right types, packed.
-#include "sparse/files/lines.hpp"
+#include "sparse/io/lines.hpp"
 #include "subjects.hpp"
 
 namespace plait::python {

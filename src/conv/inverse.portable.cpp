@@ -2,7 +2,7 @@
 
 #include "primitives/loops.hpp"
 #include "primitives/scan.hpp"
-#include "primitives/sort.hpp"
+#include "primitives/sort/rows.hpp"
 
 namespace plait::detail::PLAIT_BACKEND {
 namespace {

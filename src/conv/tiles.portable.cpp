@@ -1,7 +1,7 @@
 #include "conv/tiles.hpp"
 
 #include "primitives/loops.hpp"
-#include "primitives/sort.hpp"
+#include "primitives/sort/rows.hpp"
 
 namespace plait::detail::PLAIT_BACKEND {
 namespace {

@@ -2,7 +2,7 @@
 #include "coords/cells.hpp"
 
 #include "primitives/loops.hpp"
-#include "primitives/sort.hpp"
+#include "primitives/sort/rows.hpp"
 
 namespace plait::detail::PLAIT_BACKEND {
 namespace {

@@ -1,4 +1,4 @@
-#include "primitives/sort.hpp"
+#include "primitives/sort/rows.hpp"
 
 #include "coords/arguments.hpp"
 #include "plait/coordinates.hpp"

@@ -5,7 +5,7 @@
 #include "coords/cells.hpp"
 #include "primitives/loops.hpp"
 #include "primitives/scan.hpp"
-#include "primitives/sort.hpp"
+#include "primitives/sort/rows.hpp"
 
 namespace plait::detail::PLAIT_BACKEND {
 namespace {

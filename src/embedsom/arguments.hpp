@@ -3,7 +3,7 @@
 
 #include <vector>
 
-#include "embedsom/steps.hpp"
+#include "embedsom/kernels.hpp"
 
 namespace plait::detail {
 

@@ -5,7 +5,7 @@
 #include <mutex>
 
 #include "permute/cpu/plan.hpp"
-#include "permute/gpu_plan.hpp"
+#include "permute/cuda/tiled/plan.hpp"
 
 namespace plait::detail {
 

@@ -2,10 +2,10 @@
 #include <atomic>
 #include <utility>
 
-#include "permute/completion.hpp"
+#include "permute/async/completion.hpp"
 #include "permute/permute.hpp"
 #include "permute/plan.hpp"
-#include "permute/task_queue.hpp"
+#include "permute/async/task_queue.hpp"
 
 namespace plait {
 

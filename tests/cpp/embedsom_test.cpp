@@ -7,7 +7,7 @@
 
 #include "backend.hpp"
 #include "embedsom/cuda/plan.hpp"
-#include "embedsom/steps.hpp"
+#include "embedsom/kernels.hpp"
 
 namespace plait::test {
 namespace {

@@ -7,7 +7,7 @@
 
 #include "backend.hpp"
 #include "sparse/matmul/kernels.hpp"
-#include "sparse/tensor.hpp"
+#include "sparse/tensor/tensor.hpp"
 
 namespace plait::test {
 namespace {

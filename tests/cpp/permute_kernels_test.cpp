@@ -9,9 +9,9 @@
 #include "backend.hpp"
 #include "permute/cpu/plan.hpp"
 #include "permute/cuda/launch.hpp"
-#include "permute/gpu_steps.hpp"
+#include "permute/cuda/tiled/kernels.hpp"
 #include "permute/operators.hpp"
-#include "permute/scatter_steps.hpp"
+#include "permute/cuda/unaligned/kernels.hpp"
 
 namespace plait::test {
 namespace {

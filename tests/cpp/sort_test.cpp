@@ -3,8 +3,8 @@
 
 #include "clouds.hpp"
 #include "primitives/clouds.hpp"
-#include "primitives/cuda/sort_plan.hpp"
-#include "primitives/keys.hpp"
+#include "primitives/sort/cuda/rows_plan.hpp"
+#include "primitives/sort/keys.hpp"
 
 namespace plait::test {
 namespace {

@@ -5,7 +5,7 @@
 
 #include "backend.hpp"
 #include "plait/sparse.hpp"
-#include "sparse/format.hpp"
+#include "sparse/format/format.hpp"
 
 namespace plait::test {
 namespace {

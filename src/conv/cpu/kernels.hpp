@@ -1,7 +1,7 @@
 // The CPU's vector kernels, in float or double.
 #pragma once
 
-#include "conv/split.hpp"
+#include "conv/split_k.hpp"
 
 namespace plait::detail::cpu {
 

@@ -1,7 +1,7 @@
 // The engines of plain fused multiply-adds, for float32 at full precision and for float64.
 #pragma once
 
-#include "conv/cuda/engine.cuh"
+#include "conv/cuda/mma_policy.cuh"
 
 namespace plait::detail::cuda {
 

@@ -1,7 +1,7 @@
 // The GPU's kernels, and the choice among them. It needs no CUDA headers.
 #pragma once
 
-#include "conv/split.hpp"
+#include "conv/split_k.hpp"
 #include "core/cuda/target.hpp"
 
 namespace plait::detail::cuda {

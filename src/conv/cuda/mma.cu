@@ -1,9 +1,9 @@
 // The tilings of mma.sync. Each fits the 99 kB of shared memory that every GPU from sm_80 on has.
 #include "conv/cuda/mma.cuh"
 
-#include "conv/cuda/gather.cuh"
+#include "conv/cuda/implicit_gemm.cuh"
 #include "conv/cuda/kernels.hpp"
-#include "conv/cuda/outer.cuh"
+#include "conv/cuda/wgrad.cuh"
 
 namespace plait::detail::cuda {
 

@@ -1,8 +1,8 @@
 // The engine of mma.sync, for sm_80 and later. A float is multiplied as TF32.
 #pragma once
 
-#include "conv/cuda/engine.cuh"
-#include "primitives/cuda/tensor_cores.cuh"
+#include "conv/cuda/mma_policy.cuh"
+#include "primitives/cuda/ptx/mma.cuh"
 
 namespace plait::detail::cuda {
 

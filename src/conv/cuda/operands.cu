@@ -1,5 +1,5 @@
 #include "conv/cuda/operands.cuh"
-#include "conv/thirds.hpp"
+#include "conv/bf16x3.hpp"
 #include "primitives/cuda/loops.cuh"
 
 namespace plait::detail::cuda {

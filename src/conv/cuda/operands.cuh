@@ -1,7 +1,7 @@
 // Brings the operands of the tiled kernels into the shapes that they copy.
 #pragma once
 
-#include "conv/cuda/staging.cuh"
+#include "conv/cuda/shared_tiles.cuh"
 
 namespace plait::detail::cuda {
 

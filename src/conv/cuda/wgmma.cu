@@ -1,9 +1,9 @@
 // The tilings of wgmma.
 #include "conv/cuda/wgmma.cuh"
 
-#include "conv/cuda/gather.cuh"
+#include "conv/cuda/implicit_gemm.cuh"
 #include "conv/cuda/kernels.hpp"
-#include "conv/cuda/outer.cuh"
+#include "conv/cuda/wgrad.cuh"
 
 namespace plait::detail::cuda {
 

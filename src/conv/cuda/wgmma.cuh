@@ -2,8 +2,8 @@
 // memory. A float is multiplied as TF32.
 #pragma once
 
-#include "conv/cuda/engine.cuh"
-#include "conv/cuda/wgmma_instructions.cuh"
+#include "conv/cuda/mma_policy.cuh"
+#include "primitives/cuda/ptx/wgmma.cuh"
 
 namespace plait::detail::cuda {
 

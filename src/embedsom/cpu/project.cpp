@@ -1,8 +1,8 @@
 #include <bit>
 
-#include "embedsom/careful.hpp"
-#include "embedsom/cpu/quick.hpp"
-#include "embedsom/steps.hpp"
+#include "embedsom/fit_float64.hpp"
+#include "embedsom/cpu/fit_float32.hpp"
+#include "embedsom/kernels.hpp"
 #include "primitives/cpu/isa.hpp"
 #include "primitives/cpu/parallel.hpp"
 

@@ -1,6 +1,6 @@
 // Each worker owns a range of landmarks and adds their points in row order, so the sums are the
 // same at any thread count.
-#include "embedsom/steps.hpp"
+#include "embedsom/kernels.hpp"
 #include "primitives/cpu/parallel.hpp"
 
 namespace plait::detail::cpu {

@@ -3,10 +3,10 @@
 #include <cuda_pipeline.h>
 
 #include "core/cuda/launch.cuh"
-#include "embedsom/careful.hpp"
+#include "embedsom/fit_float64.hpp"
 #include "embedsom/cuda/plan.hpp"
-#include "embedsom/quick.hpp"
-#include "embedsom/steps.hpp"
+#include "embedsom/fit_float32.hpp"
+#include "embedsom/kernels.hpp"
 #include "primitives/cuda/warp.cuh"
 
 namespace plait::detail::cuda {

@@ -1,8 +1,8 @@
 // Points are sorted by winner. Each landmark's run is cut into parts; a thread sums one column of
 // one part, and another then adds the parts in order. No atomics, so the sums repeat bit for bit.
-#include "embedsom/steps.hpp"
+#include "embedsom/kernels.hpp"
 #include "primitives/cuda/loops.cuh"
-#include "primitives/sort.hpp"
+#include "primitives/sort/rows.hpp"
 
 namespace plait::detail::cuda {
 namespace {

@@ -4,7 +4,7 @@
 #include "knn/cuda/rounding.cuh"
 #include "knn/cuda/row_list.cuh"
 #include "knn/cuda/scores.hpp"
-#include "primitives/cuda/async_copy.cuh"
+#include "primitives/cuda/ptx/async_copy.cuh"
 
 namespace plait::detail::cuda {
 namespace {

@@ -3,8 +3,8 @@
 // The block stages references in shared memory, in tiles of 32 stored by column. A thread computes
 // a tile's distances, notes in a mask which are below its k-th, and inserts only those: a warp then
 // takes as many turns as its busiest lane has candidates, and not one for each reference.
-#include "knn/cuda/candidate.cuh"
-#include "primitives/cuda/async_copy.cuh"
+#include "knn/cuda/sorting_networks.cuh"
+#include "primitives/cuda/ptx/async_copy.cuh"
 
 namespace plait::detail::cuda {
 namespace {

@@ -3,7 +3,7 @@
 
 #include <cuda_fp16.h>
 
-#include "knn/cuda/candidate.cuh"
+#include "knn/cuda/sorting_networks.cuh"
 #include "knn/cuda/filter_plan.hpp"
 #include "knn/filter_bound.hpp"
 

@@ -1,7 +1,7 @@
 // A sorted list of any length, which a warp keeps in the query's own row of the result.
 #pragma once
 
-#include "knn/cuda/candidate.cuh"
+#include "knn/cuda/sorting_networks.cuh"
 
 namespace plait::detail::cuda {
 

@@ -4,7 +4,7 @@
 // of reference tiles, which streams through shared memory. No score is ever stored.
 #include "core/cuda/launch.cuh"
 #include "core/cuda/target.hpp"
-#include "knn/cuda/resident_scores.cuh"
+#include "knn/cuda/scores_wgmma.cuh"
 
 namespace plait::detail::cuda {
 namespace {

@@ -8,7 +8,7 @@
 // and their lists are merged afterwards.
 #pragma once
 
-#include "knn/cuda/candidate.cuh"
+#include "knn/cuda/sorting_networks.cuh"
 
 namespace plait::detail::cuda {
 

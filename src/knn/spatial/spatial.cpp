@@ -2,7 +2,7 @@
 
 #include "curve/keys.hpp"
 #include "primitives/copy.hpp"
-#include "primitives/sort.hpp"
+#include "primitives/sort/rows.hpp"
 
 namespace plait::detail {
 namespace {

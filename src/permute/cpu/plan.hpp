@@ -4,7 +4,7 @@
 #include <optional>
 
 #include "core/operation.hpp"
-#include "permute/cpu/steps.hpp"
+#include "permute/cpu/kernels.hpp"
 #include "permute/tile.hpp"
 
 namespace plait::detail::permutation {

@@ -1,10 +1,10 @@
 // The kernels. Their steps are in gpu_steps.hpp and scatter_steps.hpp.
 #pragma once
 
-#include "permute/gpu_steps.hpp"
+#include "permute/cuda/tiled/kernels.hpp"
 #include "permute/operators.hpp"
-#include "permute/scatter_steps.hpp"
-#include "primitives/cuda/follower.cuh"
+#include "permute/cuda/unaligned/kernels.hpp"
+#include "primitives/cuda/ptx/pdl.cuh"
 
 namespace plait::detail::permutation {
 

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "core/operation.hpp"
-#include "permute/gpu_plan.hpp"
+#include "permute/cuda/tiled/plan.hpp"
 
 namespace plait::detail::permutation {
 

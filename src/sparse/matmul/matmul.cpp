@@ -7,8 +7,8 @@
 #include "sparse/matmul/check.hpp"
 #include "sparse/matmul/kernels.hpp"
 #include "sparse/matmul/operand.hpp"
-#include "sparse/matmul/steps.hpp"
-#include "sparse/memory_range.hpp"
+#include "sparse/matmul/operand_kernels.hpp"
+#include "sparse/tensor/memory_range.hpp"
 
 namespace plait::detail {
 namespace {

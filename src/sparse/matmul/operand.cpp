@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <utility>
 
-#include "sparse/format.hpp"
-#include "sparse/matmul/steps.hpp"
+#include "sparse/format/format.hpp"
+#include "sparse/matmul/operand_kernels.hpp"
 
 namespace plait::detail {
 namespace {

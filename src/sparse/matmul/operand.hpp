@@ -6,7 +6,7 @@
 
 #include "sparse/matmul/product.hpp"
 #include "sparse/matmul/shapes.hpp"
-#include "sparse/tensor.hpp"
+#include "sparse/tensor/tensor.hpp"
 
 namespace plait::detail {
 

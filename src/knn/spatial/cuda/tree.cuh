@@ -1,7 +1,7 @@
 // The GPU's layout of the spatial index: a lane reads one point of a leaf, or one box of a node.
 #pragma once
 
-#include "knn/cuda/candidate.cuh"
+#include "knn/cuda/sorting_networks.cuh"
 #include "knn/spatial/spatial.hpp"
 
 namespace plait::detail::cuda {

@@ -7,7 +7,7 @@
 
 #include "primitives/cpu/isa.hpp"
 #include "primitives/cpu/parallel.hpp"
-#include "sparse/matmul/cpu/parts.hpp"
+#include "sparse/matmul/cpu/spmm.hpp"
 #include "sparse/matmul/semirings.hpp"
 
 namespace plait::detail::cpu {

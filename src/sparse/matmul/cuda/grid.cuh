@@ -1,7 +1,7 @@
 // Grids of any size.
 #pragma once
 
-#include "primitives/cuda/follower.cuh"
+#include "primitives/cuda/ptx/pdl.cuh"
 
 namespace plait::detail::cuda {
 

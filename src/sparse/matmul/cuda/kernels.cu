@@ -1,11 +1,11 @@
 // Picks a kernel by the layout, the type and what is aligned.
 #include <bit>
 
-#include "sparse/matmul/cuda/blocks.cuh"
-#include "sparse/matmul/cuda/diagonals.cuh"
-#include "sparse/matmul/cuda/sections.cuh"
+#include "sparse/matmul/cuda/spmm_bsr.cuh"
+#include "sparse/matmul/cuda/spmm_dia.cuh"
+#include "sparse/matmul/cuda/spmv_sections.cuh"
 #include "sparse/matmul/cuda/tuning.hpp"
-#include "sparse/matmul/cuda/vector.cuh"
+#include "sparse/matmul/cuda/spmv.cuh"
 
 namespace plait::detail::cuda {
 namespace {

@@ -1,6 +1,6 @@
 // Builds Sections, where a sample of the entries shows that they pay.
 #include "core/cuda/streams.hpp"
-#include "primitives/columns.hpp"
+#include "primitives/sort/columns.hpp"
 #include "primitives/cuda/loops.cuh"
 #include "primitives/cuda/warp.cuh"
 #include "sparse/matmul/cuda/tuning.hpp"

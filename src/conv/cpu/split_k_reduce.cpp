@@ -1,0 +1,36 @@
+#include "conv/split_k.hpp"
+#include "primitives/cpu/parallel.hpp"
+
+namespace plait::detail::cpu {
+namespace {
+
+template <class T>
+void add_typed(const Operation& op, const OuterProduct& product, const PartialsView& partials) {
+  constexpr int64_t run = 1024;
+  const int64_t size = product.tap_size();
+  const int64_t runs = ceil_div(size, run);
+  const int taps = product.hits.taps;
+  parallel_tasks(op.threads(), taps * runs, [&](int64_t task, int) {
+    const int64_t tap = task / runs;
+    const int64_t first = task % runs * run;
+    const int64_t count = lesser(size - first, run);
+    SumOf<T> totals[run] = {};
+    for (int wave = 0; wave < partials.split.waves; ++wave) {
+      const int64_t end = partials.first_slot(wave, tap + 1, taps);
+      for (int64_t slot = partials.first_slot(wave, tap, taps); slot < end; ++slot) {
+        const auto* sums = static_cast<const SumOf<T>*>(partials.sums) + slot * size + first;
+        for (int64_t i = 0; i < count; ++i) totals[i] += sums[i];
+      }
+    }
+    T* output = static_cast<T*>(product.output) + tap * size + first;
+    for (int64_t i = 0; i < count; ++i) output[i] = static_cast<T>(totals[i]);
+  });
+}
+
+}  // namespace
+
+void add_partials(const Operation& op, const OuterProduct& product, const PartialsView& partials) {
+  visit_floating(product.dtype, [&]<class T>(T) { add_typed<T>(op, product, partials); });
+}
+
+}  // namespace plait::detail::cpu

@@ -1,0 +1,87 @@
+// float32 on sm_90a's tensor cores, as six products of bfloat16 parts (see conv/bf16x3.hpp).
+//
+// Tensor cores truncate as they add, which would bias a long sum. So each step starts from zero,
+// takes its smallest products first, and is then added to the sums with rounding. Ootomo and Yokota
+// describe this remedy in "Recovering single precision accuracy from Tensor Cores" (2022).
+#include "conv/bf16x3.hpp"
+
+#include "conv/cuda/implicit_gemm.cuh"
+#include "conv/cuda/kernels.hpp"
+#include "conv/cuda/wgrad.cuh"
+#include "conv/cuda/wgmma.cuh"
+
+namespace plait::detail::cuda {
+namespace {
+
+template <class Shape>
+struct ThirdsEngine : WgmmaEngine<Shape, 0> {
+  using Base = WgmmaEngine<Shape, 0>;
+  using A = typename Shape::A;
+  using B = typename Shape::B;
+  using Stored = float;
+  static constexpr int parts = thirds;
+  static constexpr int stage_bytes = parts * Shape::stage_bytes;
+  static_assert(Base::bands == 1);
+
+  float step[Base::width / 2] = {};
+  bool started = false;
+
+  __device__ __forceinline__ void multiply(const char* stage, uint32_t slices) {
+    const int warp = __shfl_sync(all_lanes, warp_id(), 0);
+    const int slice = warp % Shape::warps_m / 4 * 4;
+    started = Shape::outer || __any_sync(all_lanes, (slices >> slice & 15U) != 0);
+    if (!started) return;
+    const uint32_t tile = shared_address(stage);
+    const uint64_t a = Base::template describe<A>(tile, slice * slice_rows);
+    const uint64_t b =
+        Base::template describe<B>(tile + parts * A::bytes, warp / Shape::warps_m * Base::width);
+    open_wgmmas();
+#pragma unroll
+    for (int order = parts - 1; order >= 0; --order) {
+#pragma unroll
+      for (int part = 0; part <= order; ++part) {
+#pragma unroll
+        for (int k = 0; k < Shape::depth * Shape::size / (2 * piece_bytes); ++k) {
+          const uint64_t x = a + part * (A::bytes >> 4) + k * Base::template advance<A>;
+          const uint64_t y = b + (order - part) * (B::bytes >> 4) + k * Base::template advance<B>;
+          if (order == parts - 1 && part == 0 && k == 0) {
+            wgmma<BFloat16, Shape::outer, false>(step, x, y);
+          } else {
+            wgmma<BFloat16, Shape::outer>(step, x, y);
+          }
+        }
+      }
+    }
+    commit_wgmmas();
+  }
+
+  __device__ __forceinline__ void settle() {
+    Base::settle();
+    if (!started) return;
+#pragma unroll
+    for (int i = 0; i < Base::width / 2; ++i) {
+      cuda::settle(step[i]);
+      this->sums[0][i] += step[i];
+    }
+  }
+};
+
+}  // namespace
+
+void multiply_thirds(const Operation& op, const GatherProduct& product, int width) {
+  if (width <= 64) {
+    launch_tiled<ThirdsEngine<GatherTiling<BFloat16, 64, 64, 8, 1, 3, 2>>>(op, product);
+  } else {
+    launch_tiled<ThirdsEngine<GatherTiling<BFloat16, 128, 128, 8, 1, 2, 1>>>(op, product);
+  }
+}
+
+void multiply_thirds(const Operation& op, const OuterProduct& product, int width) {
+  if (width <= 64) {
+    launch_tiled<ThirdsEngine<OuterTiling<BFloat16, 64, 64, 64, 4, 1, 2, 2>>>(op, product);
+  } else {
+    launch_tiled<ThirdsEngine<OuterTiling<BFloat16, 128, 128, 32, 8, 1, 4, 1>>>(op, product);
+  }
+}
+
+}  // namespace plait::detail::cuda

@@ -1,0 +1,103 @@
+#include "conv/split_k.hpp"
+
+#include "primitives/loops.hpp"
+#ifdef __CUDACC__
+#include "primitives/cuda/warp.cuh"
+#endif
+
+namespace plait::detail::PLAIT_BACKEND {
+namespace {
+
+// A team shares out one wave: a warp on a GPU, and one thread on the CPU.
+#ifdef __CUDACC__
+constexpr int team = warp_size;
+#else
+constexpr int team = 1;
+#endif
+
+template <class T>
+PLAIT_INLINE T sum_up_to_here(T value) {
+#ifdef __CUDA_ARCH__
+  value = warp_inclusive_sum(value);
+#endif
+  return value;
+}
+
+template <class T>
+PLAIT_INLINE T team_sum(T value) {
+#ifdef __CUDA_ARCH__
+  value = __shfl_sync(all_lanes, warp_inclusive_sum(value), team - 1);
+#endif
+  return value;
+}
+
+void fill_shares(const Operation& op, const HitsView& hits, const PartialsView& partials) {
+  const Split split = partials.split;
+  for_each(
+      op, int64_t{split.waves} * team, PLAIT_LAMBDA(int64_t i) {
+        const auto member = static_cast<int>(i % team);
+        const auto wave = static_cast<int>(i / team);
+        const int64_t low = hits.runs * wave / split.waves;
+        const int64_t high = hits.runs * (wave + 1) / split.waves;
+        // A tap has at most one hit for each target, so these fit 32 bits.
+        const auto count = [&](int tap) {
+          return static_cast<uint32_t>(hits.start(tap, high) - hits.start(tap, low));
+        };
+        const auto slots_of = [&](int tap, uint32_t load) {
+          return static_cast<int>((greater(count(tap), 1U) - 1) / load + 1);
+        };
+        int64_t total = 0;
+        for (int tap = member; tap < hits.taps; tap += team) total += count(tap);
+        total = team_sum(total);
+
+        // The least load of a slot, to within 1%, for which there are enough.
+        const auto load_among = [&](int slots) {
+          return static_cast<uint32_t>(lesser<int64_t>(total / greater(slots, 1) + 1, INT32_MAX));
+        };
+        uint32_t load = load_among(split.slots - hits.taps);
+        for (uint32_t less = load_among(split.slots); load - less > load / 128;) {
+          const uint32_t middle = (less + load) / 2;
+          int needed = 0;
+          for (int tap = member; tap < hits.taps; tap += team) needed += slots_of(tap, middle);
+          if (team_sum(needed) <= split.slots) {
+            load = middle;
+          } else {
+            less = middle + 1;
+          }
+        }
+
+        int32_t* first_slots = partials.first_slots + int64_t{wave} * (hits.taps + 1);
+        if (member == 0) first_slots[0] = 0;
+        int taken = 0;
+        for (int tap = member; tap - member < hits.taps; tap += team) {
+          const int own = tap < hits.taps ? slots_of(tap, load) : 0;
+          const int first = taken + sum_up_to_here(own) - own;
+          taken += team_sum(own);
+          if (tap >= hits.taps) continue;
+          const int last = tap + 1 == hits.taps ? split.slots : first + own;
+          first_slots[tap + 1] = last;
+          Share share{hits.start(tap, low), hits.start(tap, high), 0, last - first};
+          for (; share.turn < share.turns; ++share.turn) {
+            partials.shares[int64_t{wave} * split.slots + first + share.turn] = share;
+          }
+        }
+      });
+}
+
+}  // namespace
+
+Partials share_out(const Operation& op, const OuterProduct& product, Split split) {
+  const int64_t sum_bytes =
+      8 *
+      ceil_div<int64_t>(split.count() * product.tap_size() * size_of(sum_type(product.dtype)), 8);
+  const int64_t share_bytes = split.count() * int64_t{sizeof(Share)};
+  const int64_t slot_bytes = int64_t{sizeof(int32_t)} * split.waves * (product.hits.taps + 1);
+  Array memory = op.scratch(DType::uint8, {sum_bytes + share_bytes + slot_bytes});
+  auto* bytes = memory.mutable_data<uint8_t>();
+  const PartialsView view{split, reinterpret_cast<Share*>(bytes + sum_bytes),
+                          reinterpret_cast<int32_t*>(bytes + sum_bytes + share_bytes), bytes};
+  fill_shares(op, product.hits, view);
+  return {std::move(memory), view};
+}
+
+}  // namespace plait::detail::PLAIT_BACKEND

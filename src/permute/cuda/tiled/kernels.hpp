@@ -1,0 +1,191 @@
+// What one GPU thread does between two barriers. It runs on the host too, where tests check it.
+//
+// `map` turns a Group of input elements into a Group of output elements.
+#pragma once
+
+#include <cstring>
+
+#include "permute/cuda/memory_access.hpp"
+#include "permute/cuda/tiled/plan.hpp"
+
+#ifdef __CUDACC__
+#include "primitives/cuda/ptx/async_copy.cuh"
+#endif
+
+namespace plait::detail::permutation {
+
+/// Starts to copy an aligned chunk to shared memory.
+PLAIT_INLINE void copy_chunk(char* shared, const char* global) {
+#ifdef __CUDA_ARCH__
+  cuda::copy_piece(cuda::shared_address(shared), global);
+#else
+  memcpy(shared, global, chunk);
+#endif
+}
+
+PLAIT_INLINE void fill_table(const Places& places, char* table, int thread, int threads) {
+  PLAIT_ROLLED
+  for (int i = thread; i < places.count; i += threads) at<Place>(table + 8 * i) = places[i];
+}
+
+/// Step 1: where the tile and its input rows are.
+PLAIT_INLINE void locate_tile(const TiledPlan& plan, uint32_t tile, int thread, char* shared) {
+  if (thread == plan.threads - 1) {
+    TileOrigin origin{0, 0};
+    PLAIT_ROLLED
+    for (int k = 0; k < plan.grid_rank; ++k) plan.grid[k].advance(tile, origin);
+    at<TileOrigin>(shared + plan.origin_at) = origin;
+  }
+  fill_table(plan.reads, shared + plan.reads_at, thread, plan.threads);
+}
+
+/// Step 2: consecutive threads load consecutive chunks. The output's tables are made meanwhile.
+template <class From>
+PLAIT_INLINE void load_tile(const TiledPlan& plan, const char* from, int thread, char* shared) {
+  const int64_t origin = at<TileOrigin>(shared + plan.origin_at).from;
+  from += origin;
+  const int loads = plan.reads.count * static_cast<int>(plan.loads.value);
+  if (plan.chunked) {
+    const int shift = misalignment(from, 16);
+    const Bounds bounds{plan.bounds.lowest - origin, plan.bounds.bytes};
+    PLAIT_ROLLED
+    for (int i = thread; i < loads; i += plan.threads) {
+      const uint32_t row = plan.loads.divide(i);
+      const Place place = at<Place>(shared + plan.reads_at + 8 * row);
+      const int start = shared_part(place) + shift;
+      const int offset = static_cast<int>(i - row * plan.loads.value) * 16 - (start & 15);
+      if (offset >= plan.read_bytes) continue;
+      char* target = shared + (start + offset);
+      const int64_t source = global_part(place) + offset;
+      if (bounds.hold(source, chunk)) {
+        copy_chunk(target, from + source);
+        continue;
+      }
+      PLAIT_ROLLED
+      for (int byte = 0; byte < chunk; byte += sizeof(From)) {
+        if (bounds.hold(source + byte, 1)) at<From>(target + byte) = at<From>(from + source + byte);
+      }
+    }
+  } else {
+    for (int i = thread; i < loads; i += plan.threads) {
+      const uint32_t row = plan.loads.divide(i);
+      const uint32_t column = i - row * plan.loads.value;
+      const Place place = at<Place>(shared + plan.reads_at + 8 * row);
+      at<From>(shared + shared_part(place) + column * sizeof(From)) =
+          at<From>(from + global_part(place) + column * plan.from_step);
+    }
+  }
+  fill_table(plan.writes, shared + plan.writes_at, thread, plan.threads);
+  PLAIT_ROLLED
+  for (int i = plan.threads - 1 - thread; i < plan.columns.count; i += plan.threads) {
+    at<uint16_t>(shared + plan.columns_at + 2 * i) = shared_part(plan.columns[i]);
+  }
+}
+
+/// Step 3: a thread keeps to its columns, and gathers them from one output row after another.
+template <class From, class To, Store Kind, class Map>
+PLAIT_INLINE void store_tile(const TiledPlan& plan, const char* from, char* to, int thread,
+                             const char* shared, const Map& map) {
+  constexpr int width = width_of(Kind, sizeof(To));
+  constexpr int size = sizeof(To);
+  using Stored = Group<To, width>;
+  const auto origin = at<TileOrigin>(shared + plan.origin_at);
+  const int shift = plan.chunked ? misalignment(from + origin.from, 16) : 0;
+  const int row_threads = static_cast<int>(plan.row_threads.value);
+  const int first_row = static_cast<int>(plan.row_threads.divide(thread));
+  if (first_row >= plan.rows_at_once) return;
+  to += origin.to;
+  // Only a tile that was moved back can fail this.
+  const bool aligned = Kind != Store::vector || misalignment(to, 16) == 0;
+
+  PLAIT_ROLLED
+  for (int store = thread - first_row * row_threads; store < plan.stores; store += row_threads) {
+    int columns[width];
+    if constexpr (Kind != Store::shifted) {
+      const auto table = at<Group<uint16_t, width>>(shared + plan.columns_at + 2 * width * store);
+      PLAIT_UNROLL
+      for (int j = 0; j < width; ++j) columns[j] = table.elements[j] + shift;
+    }
+    char* first = to + store * (Kind == Store::element ? plan.to_step : width * size);
+    PLAIT_ROLLED
+    for (int row = first_row; row < plan.writes.count; row += plan.rows_at_once) {
+      const Place place = at<Place>(shared + plan.writes_at + 8 * row);
+      char* target = first + global_part(place);
+      int column = store * width;
+      bool whole = aligned;
+      if constexpr (Kind == Store::shifted) {
+        const int early = misalignment(target, width * size);
+        target -= early;
+        column -= early / size;
+        whole = column >= 0 && column + width <= plan.columns.count;
+        PLAIT_UNROLL
+        for (int j = 0; j < width; ++j) {
+          const int inside = clamped(column + j, 0, plan.columns.count - 1);
+          columns[j] = at<uint16_t>(shared + plan.columns_at + 2 * inside) + shift;
+        }
+      }
+      Group<From, width> values;
+      PLAIT_UNROLL
+      for (int j = 0; j < width; ++j) {
+        values.elements[j] = at<From>(shared + (shared_part(place) + columns[j]));
+      }
+      const Stored results = map(values);
+      if (whole) {
+        at<Stored>(target) = results;
+        continue;
+      }
+      PLAIT_UNROLL
+      for (int j = 0; j < width; ++j) {
+        if (Kind == Store::vector || (column + j >= 0 && column + j < plan.columns.count)) {
+          at<To>(target + j * size) = results.elements[j];
+        }
+      }
+    }
+  }
+}
+
+/// Where element `index`, in the output's order, is.
+PLAIT_INLINE TileOrigin locate_element(const DirectPlan& plan, int64_t index) {
+  TileOrigin place{0, 0};
+  int k = 0;
+  PLAIT_ROLLED
+  for (; index > INT32_MAX - 1 && k < plan.rank - 1; ++k) {
+    const DirectPlan::Digit& digit = plan.digits[k];
+    const int64_t value = index % digit.extent;
+    place = {place.from + value * digit.from, place.to + value * digit.to};
+    index /= digit.extent;
+  }
+  PLAIT_ROLLED
+  for (; k < plan.rank - 1; ++k) {
+    const DirectPlan::Digit& digit = plan.digits[k];
+    const uint32_t rest = digit.divisor.divide(index);
+    const uint32_t value = static_cast<uint32_t>(index) - rest * digit.divisor.value;
+    place = {place.from + value * digit.from, place.to + value * digit.to};
+    index = rest;
+  }
+  return {place.from + index * plan.digits[k].from, place.to + index * plan.digits[k].to};
+}
+
+/// The whole of the direct kernel. With no input it writes zeros.
+template <class From, class To, class Map>
+PLAIT_INLINE void move_directly(const DirectPlan& plan, const char* from, char* to, int64_t block,
+                                int thread, const Map& map) {
+  constexpr int count = DirectPlan::per_thread;
+  const int64_t first = block * count * DirectPlan::threads + thread;
+  Group<From, 1> values[count] = {};
+  int64_t targets[count] = {};
+  PLAIT_UNROLL
+  for (int j = 0; j < count; ++j) {
+    if (first + j * DirectPlan::threads >= plan.count) break;
+    const TileOrigin place = locate_element(plan, first + j * DirectPlan::threads);
+    if (from != nullptr) values[j].elements[0] = at<From>(from + place.from);
+    targets[j] = place.to;
+  }
+  PLAIT_UNROLL
+  for (int j = 0; j < count; ++j) {
+    if (first + j * DirectPlan::threads >= plan.count) break;
+    at<To>(to + targets[j]) = map(values[j]).elements[0];
+  }
+}
+
+}  // namespace plait::detail::permutation

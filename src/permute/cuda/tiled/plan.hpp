@@ -1,0 +1,100 @@
+// The GPU's kernels as plain values, made and tested on the host.
+#pragma once
+
+#include <optional>
+#include <variant>
+
+#include "permute/cuda/unaligned/plan.hpp"
+#include "permute/tile.hpp"
+
+namespace plait::detail::permutation {
+
+/// How a thread writes.
+enum class Store : uint8_t {
+  /// One element, at any stride.
+  element,
+  /// 16 bytes, in rows that are aligned to that.
+  vector,
+  /// Four elements, of up to 4 bytes each, at an aligned address, in rows that begin anywhere.
+  shifted,
+};
+
+PLAIT_INLINE constexpr int width_of(Store store, int size) {
+  if (store == Store::element) return 1;
+  return store == Store::vector ? 16 / size : 4;
+}
+
+/// A block copies a tile's input rows to shared memory, and gathers its output rows from there.
+struct TiledPlan {
+  static constexpr int most_threads = 256;
+
+  Store store = Store::element;
+  int threads = most_threads;
+  int shared_bytes = 0;
+  int resident_blocks = 0;
+  uint32_t tiles = 1;
+
+  /// Bytes between the elements of a row. Input without gaps is read in chunks of 16 bytes.
+  int64_t from_step = 0;
+  int64_t to_step = 0;
+  bool chunked = false;
+  int read_bytes = 0;
+  Bounds bounds;
+  /// The chunks or elements in an input row.
+  Divisor loads;
+  /// The stores in an output row, and how many threads share them.
+  int stores = 0;
+  Divisor row_threads;
+  int rows_at_once = 0;
+
+  /// Where the tables lie in shared memory, after the tile.
+  int origin_at = 0;
+  int reads_at = 0;
+  int writes_at = 0;
+  int columns_at = 0;
+
+  Places reads;
+  Places writes;
+  Places columns;
+  int grid_rank = 0;
+  GridAxis grid[GridAxis::most] = {};
+};
+
+/// A thread finds each element's two addresses by division, and there is no shared memory.
+struct DirectPlan {
+  static constexpr int threads = 256;
+  static constexpr int per_thread = 2;
+
+  struct Digit {
+    Divisor divisor;
+    int64_t extent;
+    int64_t from;
+    int64_t to;
+  };
+
+  int64_t count = 1;
+  int rank = 0;
+  Digit digits[max_axes] = {};
+};
+
+using GpuPlan = std::variant<DirectPlan, TiledPlan, ScatterPlan>;
+
+struct TiledOptions {
+  Store store;
+  TileOrder order;
+  int threads;
+  /// The least length that an output run is cut to, to make rows.
+  int row_length;
+  /// The most blocks that should share a multiprocessor, or 0 for as many as fit.
+  int resident_blocks = 0;
+};
+
+TileCosts gpu_tile_costs(const Layout& layout);
+TiledOptions tiled_options(const Layout& layout, const Tile& tile);
+/// Nothing if the tile does not fit, or the layout does not allow that kind of store.
+std::optional<TiledPlan> tiled_plan(const Layout& layout, const Tile& tile,
+                                    const TiledOptions& options);
+DirectPlan direct_plan(const Layout& layout);
+GpuPlan choose_gpu_plan(const Layout& layout);
+
+}  // namespace plait::detail::permutation

@@ -1,0 +1,149 @@
+// The choice of a ScatterTile. The constants are fitted to timings of random tiles on an H100.
+#include <algorithm>
+
+#include "permute/cuda/unaligned/plan.hpp"
+#include "permute/tile.hpp"
+
+namespace plait::detail::permutation {
+namespace {
+
+/// Equal pieces of at most `most`, which overlap by `halo` and begin at multiples of `unit`.
+bool divide(Cut& cut, int64_t most, int64_t halo, int64_t unit) {
+  cut.extent = cut.step = cut.total;
+  if (most >= cut.total) return true;
+  const int64_t longest = (most - halo) / unit * unit;
+  if (longest < 1) return false;
+  const int64_t pieces = ceil_div(cut.total - halo, longest);
+  cut.step = ceil_div(ceil_div(cut.total - halo, pieces), unit) * unit;
+  cut.extent = cut.step + halo;
+  return true;
+}
+
+class Search {
+ public:
+  Search(const Layout& layout, int most_bytes, std::vector<ScatterTile>* all)
+      : layout_(layout),
+        input_(layout),
+        size_(layout.to_size),
+        most_volume_(most_bytes / size_),
+        count_(layout.count()),
+        all_(all) {}
+
+  std::optional<ScatterTile> best() {
+    // Longer runs of axes gain nothing.
+    constexpr int64_t enough = 1 << 16;
+    const int most_axes = lesser(layout_.rank, (Places::max_digits + 1) / 2);
+    const Axis* axes = layout_.axes;
+    int64_t read = 1;
+    for (int p = 0; p < most_axes && axes[input_.axes[p]].from == read && read < enough; ++p) {
+      read *= axes[input_.axes[p]].extent;
+      int64_t written = 1;
+      for (int q = 0; q < most_axes && axes[q].to == written && written < enough; ++q) {
+        written *= axes[q].extent;
+        try_axes(p + 1, q + 1);
+      }
+    }
+    return best_;
+  }
+
+ private:
+  /// Tiles from the input's first `reads` axes and the output's first `writes`. An axis that is
+  /// among both must be whole, unless it is the last of both.
+  void try_axes(int reads, int writes) {
+    ScatterTile tile;
+    tile.read.end = reads;
+    tile.write.end = writes;
+    tile.joined = input_.axes[reads - 1] == writes - 1;
+    for (int place = 0; place < reads; ++place) {
+      if (input_.axes[place] >= writes) continue;
+      tile.read.first = place + (tile.joined ? 0 : 1);
+      tile.write.first = greater(tile.write.first, input_.axes[place] + (tile.joined ? 0 : 1));
+    }
+    int64_t whole = 1;
+    for (int place = 0; place < reads; ++place) {
+      const int k = input_.axes[place];
+      (place < tile.read.first ? tile.read.inner : tile.read.total) *= layout_.axes[k].extent;
+      if (place < tile.read.first && k >= writes) whole *= layout_.axes[k].extent;
+    }
+    for (int k = 0; k < writes; ++k) {
+      (k < tile.write.first ? tile.write.inner : tile.write.total) *= layout_.axes[k].extent;
+    }
+    whole *= tile.write.inner;
+    if (whole > most_volume_) return;
+    if (tile.joined) return try_writes(tile, whole);
+    if (greater(tile.read.total, tile.write.total) > INT32_MAX / whole) return;
+
+    int64_t tried = 0;
+    for (int64_t bytes = 64; tried < tile.read.total; bytes *= 2) {
+      const int64_t most = lesser(bytes / (tile.read.inner * size_), most_volume_ / whole);
+      if (most > tried) {
+        divide(tile.read, most, 0, 1);
+        try_writes(tile, whole * tile.read.extent);
+        tried = most;
+      }
+      if (most == most_volume_ / whole) break;
+    }
+  }
+
+  /// `others` is the tile's volume without the output's cut.
+  void try_writes(ScatterTile tile, int64_t others) {
+    uint64_t starts = layout_.to_alignment | sector;
+    for (int k = tile.write.end; k < layout_.rank; ++k) starts |= layout_.axes[k].to * size_;
+    const int64_t inner_bytes = tile.write.inner * size_;
+    const int64_t most = most_volume_ / others;
+    for (const bool trimmed : {false, true}) {
+      // A step of whole sectors writes nothing twice.
+      int64_t unit = sector / alignment_of(inner_bytes | sector);
+      if (4 * unit > most) unit = 1;
+      const int alignment = alignment_of(starts | unit * inner_bytes);
+      const int64_t halo = trimmed ? ceil_div<int64_t>(sector - alignment, inner_bytes) : 0;
+      if (!divide(tile.write, most, halo, unit)) continue;
+      if (tile.joined) tile.read.extent = tile.read.step = tile.write.extent;
+      tile.trimmed = trimmed || alignment == sector;
+      tile.volume = others * tile.write.extent;
+      weigh(tile);
+      if (tile.trimmed || tile.write.tiles() == 1) return;
+    }
+  }
+
+  void weigh(ScatterTile tile) {
+    if (tile.write.run() * size_ < 2 * sector || tile.read.run() < word_length(size_)) return;
+    const int64_t across = tile.joined ? 1 : tile.read.tiles();
+    const int64_t covered = tile.volume / tile.write.extent / (tile.joined ? 1 : tile.read.extent) *
+                            tile.write.total * (tile.joined ? 1 : tile.read.total);
+    tile.count = count_ / covered * across * tile.write.tiles();
+    const auto per = [&](double bytes, int64_t elements) {
+      return bytes / static_cast<double>(elements * size_);
+    };
+    const double loaded = static_cast<double>(tile.volume) * static_cast<double>(tile.count) /
+                          static_cast<double>(count_);
+    const int64_t unbroken = tile.trimmed ? tile.write.inner * tile.write.total : tile.write.run();
+    // Narrow elements are limited more by instructions, and less by partial sectors.
+    const bool narrow = size_ < 4;
+    tile.cost = 1 + 0.4 * (loaded - 1) + per(narrow ? 2000 : 600, tile.volume) +
+                per(narrow ? 20 : 12, tile.read.run()) + per(8, tile.write.run()) +
+                per(narrow ? 20 : 80, unbroken);
+    if (!best_ || tile.cost < best_->cost) best_ = tile;
+    if (all_ != nullptr) all_->push_back(tile);
+  }
+
+  const Layout& layout_;
+  InputOrder input_;
+  int size_;
+  int64_t most_volume_;
+  int64_t count_;
+  std::vector<ScatterTile>* all_;
+  std::optional<ScatterTile> best_;
+};
+
+}  // namespace
+
+std::optional<ScatterTile> choose_scatter_tile(const Layout& layout, int most_bytes,
+                                               std::vector<ScatterTile>* all) {
+  const int size = layout.to_size;
+  if (!can_scatter(layout.from_size, size)) return std::nullopt;
+  if (layout.from_alignment < size || layout.to_alignment < size) return std::nullopt;
+  return Search(layout, most_bytes, all).best();
+}
+
+}  // namespace plait::detail::permutation

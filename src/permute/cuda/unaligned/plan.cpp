@@ -1,0 +1,227 @@
+#include "permute/cuda/unaligned/plan.hpp"
+
+#include <algorithm>
+
+#include "permute/tile.hpp"
+
+namespace plait::detail::permutation {
+namespace {
+
+/// An axis that a tile holds whole, or a cut. Strides count bytes.
+struct Digit {
+  int extent;
+  int64_t from;
+  int64_t to;
+  /// Its stride in shared memory is so many bytes and so many runs.
+  int bytes;
+  int runs;
+
+  Place read_stride(int pitch) const { return place_of(from, bytes + runs * pitch); }
+};
+
+class Planner {
+ public:
+  Planner(const Layout& layout, const ScatterTile& tile, const ScatterOptions& options)
+      : layout_(layout), tile_(tile), options_(options), input_(layout), size_(layout.to_size) {}
+
+  std::optional<ScatterPlan> plan() {
+    plan_.threads = options_.threads;
+    plan_.tiles = tile_.count;
+    plan_.trimmed = tile_.trimmed;
+    plan_.bounds = input_bounds(layout_);
+    plan_writes();
+    cut_read_rows();
+    choose_pitch();
+    plan_reads();
+    if (plan_.squares) fill_squares();
+    plan_grid();
+    // The last chunk is realigned from two.
+    plan_.reads_at = round_up(plan_.write_rows * plan_.pitch, chunk) + chunk;
+    plan_.writes_at = plan_.reads_at + plan_.read_rows * static_cast<int>(sizeof(Place));
+    plan_.shared_bytes = plan_.writes_at + plan_.write_rows * static_cast<int>(sizeof(Place));
+    if (plan_.shared_bytes > most_shared_bytes) return std::nullopt;
+    return plan_;
+  }
+
+ private:
+  /// Also lists the digits of an input run.
+  void plan_writes() {
+    int rows = 1;
+    for (int place = 0; place < tile_.read.first; ++place) {
+      const int k = input_.axes[place];
+      const Axis& axis = layout_.axes[k];
+      Digit digit{static_cast<int>(axis.extent), axis.from * size_, axis.to * size_, 0, rows};
+      if (k < tile_.write.first) {
+        digit.bytes = static_cast<int>(digit.to);
+        digit.runs = 0;
+      } else {
+        plan_.writes.append(axis.extent, digit.to);
+        rows *= digit.extent;
+      }
+      run_.push_back(digit);
+    }
+    Digit cut{static_cast<int>(tile_.read.extent), tile_.read.inner * size_, 0, 0, rows};
+    if (tile_.joined) {
+      cut.bytes = static_cast<int>(tile_.write.inner) * size_;
+      cut.runs = 0;
+    } else {
+      for (int place = tile_.read.first; place < tile_.read.end; ++place) {
+        const Axis& axis = layout_.axes[input_.axes[place]];
+        plan_.writes.append(axis.extent, axis.to * size_);
+      }
+      plan_.writes_per_step = rows;
+      rows *= cut.extent;
+    }
+    run_.push_back(cut);
+    plan_.write_rows = rows;
+    plan_.squares = size_ < 4 && rows == tile_.read.run() && !tile_.joined;
+    plan_.write_bytes = static_cast<int>(tile_.write.run()) * size_;
+    plan_.chunks = Divisor(plan_.write_bytes / sector * (sector / chunk));
+  }
+
+  /// A row is the run's first digits, and a segment of the next.
+  void cut_read_rows() {
+    const int word = word_length(size_);
+    const int most = options_.row_words * word;
+    int length = 1;
+    while (row_digits_ + 1 < run_.size() && length * run_[row_digits_].extent <= most) {
+      length *= run_[row_digits_++].extent;
+    }
+    const int extent = run_[row_digits_].extent;
+    const int longest = most / length;
+    plan_.segments = Divisor(ceil_div(extent, longest));
+    segment_ = ceil_div<int>(extent, plan_.segments.value);
+    plan_.read_length = length * segment_;
+    plan_.row_threads = Divisor(ceil_div(plan_.read_length, word));
+    plan_.rows_at_once = plan_.threads / static_cast<int>(plan_.row_threads.value);
+  }
+
+  Places columns(int pitch) const {
+    Places places;
+    for (size_t d = 0; d <= row_digits_; ++d) {
+      places.append(d < row_digits_ ? run_[d].extent : segment_, run_[d].read_stride(pitch));
+    }
+    return places;
+  }
+
+  /// Runs are padded so that a warp's stores spread over the banks.
+  void choose_pitch() {
+    if (plan_.squares) {
+      plan_.pitch = round_up(plan_.write_bytes, 4) | 4;
+      return;
+    }
+    // An address is linear in the pitch.
+    const Places bytes = columns(0);
+    const Places more = columns(1);
+    int fixed[warp];
+    int runs[warp];
+    for (int lane = 0; lane < warp; ++lane) {
+      const int column = lesser<int>(lane, plan_.row_threads.value - 1) * word_length(size_);
+      fixed[lane] = shared_part(bytes[column]);
+      runs[lane] = shared_part(more[column]) - fixed[lane];
+    }
+    int fewest = warp + 1;
+    const int most = plan_.write_bytes + plan_.write_bytes / 8;
+    for (int pad = 0; pad < 16 && fewest > greater(size_ / 4, 1); ++pad) {
+      const int pitch = plan_.write_bytes + pad * size_;
+      if (pitch > most) break;
+      int addresses[warp];
+      for (int lane = 0; lane < warp; ++lane) addresses[lane] = fixed[lane] + runs[lane] * pitch;
+      const int conflicts = bank_conflicts(addresses);
+      if (conflicts < fewest) plan_.pitch = pitch;
+      fewest = lesser(fewest, conflicts);
+    }
+  }
+
+  void plan_reads() {
+    const int pitch = plan_.pitch;
+    plan_.columns = columns(pitch);
+    const Digit& segmented = run_[row_digits_];
+    plan_.segment_step = segment_ * segmented.read_stride(pitch);
+    plan_.last_segment = (segmented.extent - segment_) * segmented.read_stride(pitch);
+    for (const Digit& digit : std::span(run_).subspan(row_digits_ + 1)) {
+      plan_.reads.append(digit.extent, digit.read_stride(pitch));
+    }
+    const auto append = [&](const Axis& axis) {
+      plan_.reads.append(axis.extent, place_of(axis.from * size_, 0) + axis.to * size_);
+    };
+    for (int k = 0; k < tile_.write.first; ++k) {
+      if (!is_read(k)) append(layout_.axes[k]);
+    }
+    plan_.read_rows = plan_.reads.count * static_cast<int>(plan_.segments.value);
+    if (tile_.joined) return;
+    plan_.reads_per_step = plan_.reads.count;
+    plan_.shared_per_step = static_cast<int>(tile_.write.inner) * size_;
+    plan_.read_rows *= static_cast<int>(tile_.write.extent);
+    for (int k = tile_.write.first; k < tile_.write.end; ++k) append(layout_.axes[k]);
+  }
+
+  void fill_squares() {
+    const auto run = static_cast<int>(tile_.write.run());
+    plan_.rows_across = Divisor(plan_.read_rows / run);
+    plan_.read_rows = plan_.read_rows / run * round_up(run, word_length(size_));
+  }
+
+  void plan_grid() {
+    const auto axis_of = [&](const Cut& cut, int64_t from, int64_t to) {
+      return GridAxis{Divisor(cut.tiles()), static_cast<uint32_t>(cut.step), cut.total - cut.extent,
+                      from * size_, to * size_};
+    };
+    if (!tile_.joined) plan_.grid[0] = axis_of(tile_.read, tile_.read.inner, 0);
+    plan_.grid[1] = axis_of(tile_.write, tile_.joined ? tile_.read.inner : 0, tile_.write.inner);
+    plan_.grid_rank = 2;
+    for (int k = tile_.write.end; k < layout_.rank; ++k) {
+      const Axis& axis = layout_.axes[k];
+      if (is_read(k)) continue;
+      plan_.grid[plan_.grid_rank++] = axis_of({.total = axis.extent}, axis.from, axis.to);
+    }
+  }
+
+  bool is_read(int axis) const {
+    return std::count(input_.axes, input_.axes + tile_.read.end, axis) > 0;
+  }
+
+  const Layout& layout_;
+  const ScatterTile& tile_;
+  const ScatterOptions& options_;
+  InputOrder input_;
+  int size_;
+  ScatterPlan plan_;
+  std::vector<Digit> run_;
+  size_t row_digits_ = 0;
+  int segment_ = 1;
+};
+
+}  // namespace
+
+std::optional<ScatterPlan> scatter_plan(const Layout& layout, const ScatterTile& tile,
+                                        const ScatterOptions& options) {
+  if (tile.count > INT32_MAX) return std::nullopt;
+  return Planner(layout, tile, options).plan();
+}
+
+Bounds input_bounds(const Layout& layout) {
+  Bounds bounds{0, layout.from_size};
+  for (const Axis& axis : std::span(layout.axes, layout.rank)) {
+    const int64_t reach = (axis.extent - 1) * axis.from * layout.from_size;
+    bounds.lowest += lesser<int64_t>(reach, 0);
+    bounds.bytes += std::abs(reach);
+  }
+  return bounds;
+}
+
+int bank_conflicts(std::span<const int, warp> addresses) {
+  unsigned words[warp][warp];
+  int counts[warp] = {};
+  int worst = 0;
+  for (const int address : addresses) {
+    const unsigned word = static_cast<unsigned>(address) / 4;
+    unsigned* seen = words[word % warp];
+    int& count = counts[word % warp];
+    if (std::find(seen, seen + count, word) == seen + count) seen[count++] = word;
+    worst = greater(worst, count);
+  }
+  return worst;
+}
+
+}  // namespace plait::detail::permutation

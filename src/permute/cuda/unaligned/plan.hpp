@@ -1,0 +1,119 @@
+// The GPU's plan for rows that begin anywhere.
+//
+// A store that fills part of a 32-byte sector costs as much as several whole ones. So tiles overlap
+// by up to a sector along the output, and each writes only the sectors that it holds whole. To make
+// runs long and their ends few, the axes that extend a run are cut as if they were one.
+#pragma once
+
+#include <optional>
+#include <vector>
+
+#include "permute/cuda/indexing.hpp"
+#include "permute/problem.hpp"
+
+namespace plait::detail::permutation {
+
+/// Axes that follow each other without gaps on one side, and are cut as one.
+struct Cut {
+  /// Their places in that side's order. A tile holds all the earlier axes whole.
+  int first = 0;
+  int end = 0;
+  /// The elements of those earlier axes, and of these.
+  int64_t inner = 1;
+  int64_t total = 1;
+  /// What a tile holds of the total, and how far apart tiles begin.
+  int64_t extent = 1;
+  int64_t step = 1;
+
+  int64_t run() const { return inner * extent; }
+  int64_t tiles() const { return ceil_div(total - extent, step) + 1; }
+};
+
+struct ScatterTile {
+  Cut read;
+  Cut write;
+  /// Whether both cuts are the same axis.
+  bool joined = false;
+  /// Whether neighbours overlap enough to leave each other the sectors that they hold in part.
+  bool trimmed = false;
+  int64_t volume = 1;
+  int64_t count = 1;
+  /// The estimated time, where a copy takes 1.
+  double cost = 0;
+};
+
+/// The cheapest tile of at most `most_bytes`, if any suits. `all` receives every one weighed.
+std::optional<ScatterTile> choose_scatter_tile(const Layout& layout, int most_bytes,
+                                               std::vector<ScatterTile>* all = nullptr);
+
+/// A block scatters a tile's input rows over shared memory, which then holds its output runs.
+struct ScatterPlan {
+  static constexpr int most_threads = 256;
+
+  int threads = most_threads;
+  int shared_bytes = 0;
+  uint32_t tiles = 1;
+
+  /// An input row is a segment of a run. The last segment overlaps the one before it.
+  int read_rows = 0;
+  int read_length = 0;
+  Divisor segments;
+  Place segment_step = 0;
+  Place last_segment = 0;
+  /// A thread loads one word of a row.
+  Divisor row_threads;
+  int rows_at_once = 0;
+  Bounds bounds;
+  /// Where no axis is in the runs of both sides, a thread loads a square of narrow elements from
+  /// rows that are neighbours in the output, and stores it as words. The table lists those rows
+  /// together, and repeats the last to fill a square.
+  bool squares = false;
+  /// The rows that give each element of an output run.
+  Divisor rows_across;
+
+  int write_rows = 0;
+  int write_bytes = 0;
+  /// The bytes between two runs in shared memory.
+  int pitch = 0;
+  /// The most chunks that a run's whole sectors have.
+  Divisor chunks;
+  bool trimmed = false;
+
+  /// Where the tables lie in shared memory, after the tile.
+  int reads_at = 0;
+  int writes_at = 0;
+
+  /// These two go on past the tile, to the end of the other side's cut. Each step along that cut
+  /// passes so many rows, and for reads so many bytes of shared memory.
+  Places reads;
+  Places writes;
+  int reads_per_step = 0;
+  int shared_per_step = 0;
+  int writes_per_step = 0;
+  Places columns;
+
+  /// The first two axes of the grid are the input's cut and the output's.
+  int grid_rank = 0;
+  GridAxis grid[GridAxis::most + 2] = {};
+};
+
+struct ScatterOptions {
+  int threads = ScatterPlan::most_threads;
+  /// The most words in an input row.
+  int row_words = 64;
+};
+
+/// Nothing if the tile does not fit.
+std::optional<ScatterPlan> scatter_plan(const Layout& layout, const ScatterTile& tile,
+                                        const ScatterOptions& options);
+
+Bounds input_bounds(const Layout& layout);
+
+constexpr bool can_scatter(int from_size, int to_size) {
+  return from_size == to_size && to_size <= 8;
+}
+
+/// The elements that a thread loads at once.
+PLAIT_INLINE constexpr int word_length(int size) { return greater(4 / size, 1); }
+
+}  // namespace plait::detail::permutation

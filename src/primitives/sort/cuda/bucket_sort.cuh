@@ -1,0 +1,328 @@
+// The sort for keys that spread over their range: one split into buckets, which are then sorted in
+// shared memory. No two items are equal, so no step needs to be stable, and atomics do the ranking.
+#pragma once
+
+#include "primitives/cuda/pack.cuh"
+#include "primitives/sort/cuda/rows_params.cuh"
+
+namespace plait::detail::cuda::sorting {
+
+/// A thread keeps the books for this many neighbouring buckets.
+inline constexpr int own_buckets = SortPlan::most_buckets / threads;
+using Counts = Pack<uint32_t, own_buckets>;
+
+/// These take the place of the PassTables.
+struct BucketTables {
+  /// Each bucket's place in the output, and one more for the end.
+  uint32_t begins[SortPlan::most_buckets + own_buckets];
+  union {
+    struct {
+      uint32_t counts[SortPlan::most_buckets];
+      /// For each bucket, what turns a place in the ordered tile into a place in the output.
+      uint32_t shifts[SortPlan::most_buckets];
+    } split;
+    /// One for every two items, after a 0.
+    uint32_t bins[SortPlan::most_room / 2 + 1];
+  };
+
+  __device__ static BucketTables& in(Shared& shared) {
+    return reinterpret_cast<BucketTables&>(shared);
+  }
+};
+static_assert(sizeof(BucketTables) <= sizeof(PassTables));
+
+/// Spreads the range of items evenly over the buckets, in their order.
+class Spread {
+ public:
+  __device__ Spread(const KeyLayout& layout, int dims, int buckets) {
+    uint64_t volume = 1;
+    for (int column = 0; column <= dims; ++column) volume *= layout.radix[column];
+    const uint64_t last = (volume << layout.index_bits) - 1;
+    lift_ = __clzll(static_cast<int64_t>(last));
+    last_ = last;
+    const auto top = static_cast<float>(last << lift_ >> 32);
+    // Rounded down by more than the floats' error, so that the last item has a bucket.
+    scale_ =
+        static_cast<uint32_t>(0x1.FFFFp31F / top * static_cast<float>(buckets << fraction_bits));
+  }
+
+  __device__ uint32_t bucket(uint64_t item) const { return position(item) >> fraction_bits; }
+
+  /// The item's place in the output, if each bucket's items were evenly spread.
+  __device__ uint32_t estimate(uint64_t item, const uint32_t* begins) const {
+    const uint32_t at = position(item);
+    const uint32_t* begin = begins + (at >> fraction_bits);
+    return begin[0] + __umulhi(at << (32 - fraction_bits), begin[1] - begin[0]);
+  }
+
+ private:
+  static constexpr int fraction_bits = 19;
+
+  /// A row outside unchecked bounds may be past the last.
+  __device__ uint32_t position(uint64_t item) const {
+    return __umulhi(lesser(item, last_) << lift_ >> 32, scale_);
+  }
+
+  uint64_t last_;
+  int lift_;
+  uint32_t scale_;
+};
+
+/// It has one barrier.
+__device__ __forceinline__ Counts exclusive_sums(const Counts& counts, Shared& shared) {
+  Counts sums;
+  uint32_t total = 0;
+#pragma unroll
+  for (int i = 0; i < own_buckets; ++i) {
+    sums.values[i] = total;
+    total += counts.values[i];
+  }
+  const uint32_t before = block_exclusive_sum(total, shared.tile_totals);
+#pragma unroll
+  for (uint32_t& sum : sums.values) sum += before;
+  return sums;
+}
+
+/// Moves a block's chunk into the buckets, a tile at a time.
+template <class T>
+class BucketSplit {
+ public:
+  __device__ BucketSplit(const Job& job, Shared& shared, const Spread& spread)
+      : job_(job), shared_(shared), tables_(BucketTables::in(shared)), spread_(spread) {}
+
+  /// It declines, in every block, if a bucket is too large for shared memory.
+  __device__ __forceinline__ bool run() {
+    // Tiles are counted from the second on, and then the first, which stays in the registers.
+    const int64_t tile = job_.plan.tile();
+    clear_counts();
+    Counts later{};
+    for (int64_t first = job_.begin() + tile; first < job_.end(); first += tile) count(first);
+    if (job_.begin() + tile < job_.end()) {
+      later = read_counts();
+      clear_counts();
+    }
+    Counts cursors{};
+    for (int64_t first = job_.begin(); first < job_.end(); first += tile) {
+      count(first);
+      const Counts counts = read_counts();
+      const bool is_first = first == job_.begin();
+      if (is_first) cursors = reserve(counts, later);
+      const Counts begins = order(counts, job_.share(first).held);
+      if (is_first && !locate(cursors)) return false;
+#pragma unroll
+      for (int i = 0; i < own_buckets; ++i) {
+        own(tables_.split.shifts)[i] = cursors.values[i] - begins.values[i];
+        cursors.values[i] += counts.values[i];
+      }
+      __syncthreads();
+      clear_counts();
+#pragma unroll 4
+      for (int place = thread_id(); place < job_.tile_size(first); place += threads) {
+        const uint64_t item = shared_.tile()[place];
+        job_.items[tables_.split.shifts[spread_.bucket(item)] + place] = item;
+      }
+    }
+    return true;
+  }
+
+ private:
+  __device__ static uint32_t* own(uint32_t* table) { return table + own_buckets * thread_id(); }
+
+  __device__ __forceinline__ void clear_counts() {
+    store_pack(own(tables_.split.counts), Counts{});
+    __syncthreads();
+  }
+
+  __device__ __forceinline__ Counts read_counts() {
+    __syncthreads();
+    return load_pack<own_buckets>(own(tables_.split.counts));
+  }
+
+  __device__ __forceinline__ void count(int64_t first) {
+    const Share share = job_.share(first);
+    prefetch_tile<T>(job_, first + job_.plan.tile());
+    make_items<T>(job_, shared_.layout, share, items_);
+#pragma unroll
+    for (int i = 0; i < most_items; ++i) {
+      if (i < share.held)
+        ranks_[i] = atomicAdd(tables_.split.counts + spread_.bucket(items_[i]), 1);
+    }
+  }
+
+  /// Takes this block's stretch of each bucket, two buckets at a time.
+  __device__ __forceinline__ Counts reserve(Counts counts, const Counts& later) const {
+#pragma unroll
+    for (int i = 0; i < own_buckets; ++i) counts.values[i] += later.values[i];
+    auto pairs = same_bits<Pack<CountPair>>(counts);
+    auto* sizes = reinterpret_cast<CountPair*>(own(job_.bucket_sizes));
+#pragma unroll
+    for (CountPair& pair : pairs.values) {
+      if (pair != 0) pair = atomicAdd(sizes, pair);
+      ++sizes;
+    }
+    return same_bits<Counts>(pairs);
+  }
+
+  /// Orders the tile in shared memory. Returns where this thread's buckets begin in it.
+  __device__ __forceinline__ Counts order(const Counts& counts, int held) {
+    const Counts begins = exclusive_sums(counts, shared_);
+    store_pack(own(tables_.split.counts), begins);
+    __syncthreads();
+#pragma unroll
+    for (int i = 0; i < most_items; ++i) {
+      if (i >= held) break;
+      shared_.tile()[tables_.split.counts[spread_.bucket(items_[i])] + ranks_[i]] = items_[i];
+    }
+    return begins;
+  }
+
+  /// Waits for every block's counts, and adds each bucket's beginning to its cursor.
+  __device__ __forceinline__ bool locate(Counts& cursors) {
+    this_grid().sync();
+    const auto sizes = same_bits<Counts>(__ldcg(reinterpret_cast<uint4*>(own(job_.bucket_sizes))));
+    const Counts begins = exclusive_sums(sizes, shared_);
+    store_pack(own(tables_.begins), begins);
+    if (thread_id() == 0) tables_.begins[SortPlan::most_buckets] = job_.clouds.count();
+    uint32_t largest = 0;
+#pragma unroll
+    for (int i = 0; i < own_buckets; ++i) {
+      cursors.values[i] += begins.values[i];
+      largest = greater(largest, sizes.values[i]);
+    }
+    return __syncthreads_or(largest > job_.plan.room) == 0;
+  }
+
+  const Job& job_;
+  Shared& shared_;
+  BucketTables& tables_;
+  const Spread& spread_;
+  Items items_ = {};
+  uint32_t ranks_[most_items] = {};
+};
+
+/// Batcher's bitonic sort. Every comparison puts the lesser first, so any count will do.
+__device__ __forceinline__ void sort_by_network(uint64_t* items, int count) {
+  for (int half = 1; half < count; half *= 2) {
+    for (int step = half; step > 0; step /= 2) {
+      for (int pair = thread_id(); 2 * pair - (pair & (step - 1)) < count; pair += threads) {
+        const int low = 2 * pair - (pair & (step - 1));
+        const int high = low ^ (step == half ? 2 * half - 1 : step);
+        if (high >= count) continue;
+        const uint64_t a = items[low];
+        const uint64_t b = items[high];
+        items[low] = lesser(a, b);
+        items[high] = greater(a, b);
+      }
+      __syncthreads();
+    }
+  }
+}
+
+/// Sorts the whole buckets at `count` places from `first` on. Items go to bins by their estimated
+/// places, and each then counts the lesser ones in its bin.
+__device__ __forceinline__ void sort_buckets(const Job& job, Shared& shared, const Spread& spread,
+                                             uint32_t first, int count) {
+  /// Past this many comparisons for each item, the network is faster.
+  constexpr int64_t most_comparisons = 256;
+  BucketTables& tables = BucketTables::in(shared);
+  uint32_t* bins = tables.bins + 1;
+  uint64_t* sorted = shared.tile();
+  const auto bin_of = [&](uint64_t item) {
+    return bins + (spread.estimate(item, tables.begins) - first) / 2;
+  };
+  const auto for_each_item = [&](const auto& visit) {
+    constexpr int batch = 8;
+#pragma unroll 1
+    for (int place = thread_id(); place < count; place += batch * threads) {
+      uint64_t items[batch];
+#pragma unroll
+      for (int i = 0; i < batch; ++i)
+        items[i] = job.items[first + lesser(place + i * threads, count - 1)];
+#pragma unroll
+      for (int i = 0; i < batch; ++i) {
+        if (place + i * threads < count) visit(items[i]);
+      }
+    }
+    __syncthreads();
+  };
+  const int num_bins = ceil_div(count, 2);
+  for (int bin = thread_id() - 1; bin < num_bins; bin += threads) bins[bin] = 0;
+  __syncthreads();
+  for_each_item([&](uint64_t item) { atomicAdd(bin_of(item), 1); });
+
+  // An odd number of bins for each thread spreads them over the banks.
+  const int each = ceil_div(num_bins, threads) | 1;
+  const int own = thread_id() * each;
+  const int end = lesser(own + each, num_bins);
+  uint32_t total = 0;
+  uint32_t comparisons = 0;
+  for (int bin = own; bin < end; ++bin) {
+    total += bins[bin];
+    comparisons += bins[bin] * bins[bin];
+  }
+  const int64_t before =
+      block_exclusive_sum(int64_t{comparisons} << 32 | total, shared.grid_totals);
+  total = static_cast<uint32_t>(before);
+  for (int bin = own; bin < end; ++bin) {
+    const uint32_t size = bins[bin];
+    bins[bin] = total;
+    total += size;
+  }
+  const bool crowded =
+      __syncthreads_or((before >> 32) + comparisons > most_comparisons * count) != 0;
+  for_each_item([&](uint64_t item) { sorted[atomicAdd(bin_of(item), 1)] = item; });
+  if (crowded) sort_by_network(sorted, count);
+
+  const uint64_t index_mask = low_bits(shared.layout.index_bits);
+#pragma unroll 2
+  for (int place = thread_id(); place < count; place += threads) {
+    const uint64_t item = sorted[place];
+    const uint32_t* bin = bin_of(item);
+    uint32_t rank = crowded ? place : bin[-1];
+    const uint32_t last = crowded ? place : bin[0];
+#pragma unroll 4
+    for (uint32_t other = rank; other < last; ++other) rank += sorted[other] < item ? 1 : 0;
+    job.order.set(first + rank, static_cast<int64_t>(item & index_mask));
+  }
+  __syncthreads();
+}
+
+/// Whether it has sorted them. All blocks agree.
+template <class T>
+__device__ __forceinline__ bool sort_by_buckets(const Job& job, Shared& shared) {
+  const KeyLayout& layout = shared.layout;
+  const KeySlice slice = layout.first_slice();
+  const bool takes_one_pass = slice.bits <= SortPlan::digit_bits;
+  if (job.plan.buckets == 0 || takes_one_pass || layout.slice_after(slice).bits > 0) return false;
+  const Spread spread(layout, job.clouds.dims, job.plan.buckets);
+  if (!BucketSplit<T>(job, shared, spread).run()) return false;
+
+  // A block takes the buckets that begin in its chunk, as many at a time as fit.
+  __syncthreads();
+  auto arrival = this_grid().barrier_arrive();
+  const uint32_t* begins = BucketTables::in(shared).begins;
+  const auto first_from = [&](uint32_t place) {
+    int bucket = begins[SortPlan::most_buckets - 1] < place ? 1 : 0;
+#pragma unroll
+    for (int step = SortPlan::most_buckets / 2; step > 0; step /= 2) {
+      if (begins[bucket + step - 1] < place) bucket += step;
+    }
+    return bucket;
+  };
+  uint32_t first = begins[first_from(job.begin())];
+  const uint32_t end = begins[first_from(job.end())];
+  this_grid().barrier_wait(decltype(arrival){arrival});
+  while (first < end) {
+    const uint32_t limit = first + job.plan.room;
+    const uint32_t last = end <= limit ? end : begins[first_from(limit + 1) - 1];
+    for (uint32_t next = last + 16 * thread_id(); next < lesser(last + job.plan.room, end);
+         next += 16 * threads) {
+      prefetch_line(job.items + next);
+    }
+    sort_buckets(job, shared, spread, first, static_cast<int>(last - first));
+    first = last;
+  }
+  return true;
+}
+
+}  // namespace plait::detail::cuda::sorting

@@ -1,0 +1,113 @@
+// A radix pass over columns is three launches: count each tile's digits, add the counts up, move.
+//
+// A block moves one tile. Tiles that run together write neighbouring runs of each digit, so the
+// cache joins them into whole lines. The columns go through shared memory one after another.
+#include "primitives/sort/cuda/radix_partition.cuh"
+
+namespace plait::detail::cuda {
+namespace splitting {
+namespace {
+
+constexpr int items = 16;
+using Tiles = EvenTiles<items>;
+/// A second buffer makes this pass no faster.
+using MoveShared = Shared<items, 1>;
+
+/// A block owns 32 digits, and each of its 32 warps a range of groups.
+__global__ void __launch_bounds__(1024) add_groups_kernel(Counts counts) {
+  __shared__ uint32_t sums[32][warp_size];
+  uint32_t* column = counts.of_groups + blockIdx.x * warp_size + lane_id();
+  const int each = ceil_div(counts.groups, 32);
+  const int begin = warp_id() * each;
+  const int end = lesser(begin + each, counts.groups);
+  let_follower_start();
+  wait_for_leader();
+  uint32_t sum = 0;
+#pragma unroll 8
+  for (int g = begin; g < end; ++g) sum += column[g * radix];
+  sums[warp_id()][lane_id()] = sum;
+  __syncthreads();
+  sum = 0;
+  for (int warp = 0; warp < warp_id(); ++warp) sum += sums[warp][lane_id()];
+#pragma unroll 8
+  for (int g = begin; g < end; ++g) {
+    const uint32_t own = column[g * radix];
+    column[g * radix] = sum;
+    sum += own;
+  }
+  if (warp_id() == 31) column[counts.groups * radix] = sum;
+}
+
+template <class Unit>
+__device__ __forceinline__ void store(void* column, uint32_t stride, const uint32_t* ordered,
+                                      const uint32_t (&goals)[items], int count) {
+#pragma unroll
+  for (int i = 0; i < items; ++i) {
+    const int place = i * threads + thread_id();
+    if (place < count) static_cast<Unit*>(column)[uint64_t{goals[i]} * stride] = ordered[place];
+  }
+}
+
+__global__ void __launch_bounds__(threads, 1)
+    move_tiles(const __grid_constant__ RadixPass pass, Counts counts) {
+  extern __shared__ uint4 shared_memory[];
+  auto& shared = *reinterpret_cast<MoveShared*>(shared_memory);
+  const Tile tile = Tiles{pass.rows}[blockIdx.x];
+  const Share<items> share(tile);
+  uint32_t units[items];
+  share.load(pass.lanes[0], units);
+  wait_for_leader();
+  const auto digit_of = [&](int i) { return units[i] >> pass.shift & pass.mask; };
+  const Halves<items> places =
+      place_items(shared, items, {0, false, counts.all(), counts.before(blockIdx.x)}, digit_of)
+          .places;
+
+  uint32_t goals[items] = {};
+  for (int l = 0; l < pass.num_lanes; ++l) {
+    uint32_t* ordered = shared.buffers[0];
+    __syncthreads();
+#pragma unroll
+    for (int i = 0; i < items; ++i) ordered[places[i]] = units[i];
+    if (l + 1 < pass.num_lanes) share.load(pass.lanes[l + 1], units);
+    __syncthreads();
+    if (l == 0) {
+#pragma unroll
+      for (int i = 0; i < items; ++i) {
+        const int place = i * threads + thread_id();
+        goals[i] = shared.shifts[ordered[place] >> pass.shift & pass.mask] + place;
+      }
+    }
+    const RadixPass::Lane& lane = pass.lanes[l];
+    if (lane.half) {
+      store<uint16_t>(lane.to, 1, ordered, goals, tile.count);
+    } else if (lane.to_stride == 1) {
+      store<uint32_t>(lane.to, 1, ordered, goals, tile.count);
+    } else if (lane.to != nullptr) {
+      store<uint32_t>(lane.to, lane.to_stride, ordered, goals, tile.count);
+    }
+  }
+}
+
+}  // namespace
+
+void add_groups(const Operation& op, const Counts& counts) {
+  launch_follower(op, add_groups_kernel, {radix / warp_size, 1024}, counts);
+}
+
+}  // namespace splitting
+
+int64_t radix_scratch_words(const Operation& op, int64_t rows) {
+  if (rows > UINT32_MAX) op.fail("a GPU sorts fewer than 2^32 entries, got ", rows);
+  return splitting::Counts::scratch_words(splitting::Tiles{rows}.count());
+}
+
+void radix_pass(const Operation& op, const RadixPass& pass, uint64_t* scratch) {
+  using namespace splitting;
+  const Tiles tiles{pass.rows};
+  const Counts counts(tiles.count(), scratch);
+  count(op, pass.lanes[0], tiles, pass.shift, pass.mask, counts);
+  add_groups(op, counts);
+  launch_follower(op, move_tiles, {counts.tiles, threads, shared_size<MoveShared>()}, pass, counts);
+}
+
+}  // namespace plait::detail::cuda

@@ -1,0 +1,159 @@
+// The sort for any keys: a stable pass for each digit, least significant first.
+//
+// In each pass a block counts its chunk's digits, publishes the counts, learns from everybody's
+// where its items go, and moves them there tile by tile.
+#pragma once
+
+#include "primitives/sort/cuda/rows_params.cuh"
+
+namespace plait::detail::cuda::sorting {
+
+struct Pass {
+  int number;
+  KeySlice slice;
+  Digit digit;
+  /// The items do not hold this slice yet.
+  bool fresh;
+  bool last;
+  uint64_t* from;
+  uint64_t* to;
+};
+
+/// Counts the chunk's digits. Tiles go from last to first, which leaves the first in `items`.
+template <class T>
+__device__ __forceinline__ void count_digits(const Job& job, Shared& shared, const Pass& pass,
+                                             int64_t last_tile, Items& items) {
+  auto& pair = reinterpret_cast<CountPair*>(shared.histogram)[thread_id()];
+  pair = 0;
+  __syncthreads();
+  for (int64_t first = last_tile; first >= job.begin(); first -= job.plan.tile()) {
+    const Share share = job.share(first);
+    if (pass.number == 0) {
+      make_items<T>(job, shared.layout, share, items);
+    } else {
+      share.load(pass.from, items);
+      if (pass.fresh) remake_items<T>(job, shared.layout, pass.slice, share.held, items);
+    }
+#pragma unroll
+    for (int i = 0; i < most_items; ++i) {
+      if (i >= share.held) continue;
+      atomicAdd(&shared.histogram[pass.digit(items[i])], 1U);
+      if (pass.fresh && first > job.begin()) (pass.from + share.first)[i * warp_size] = items[i];
+    }
+  }
+  __syncthreads();
+  job.clear_groups(pass.number + 1);
+  if (2 * thread_id() >= 1 << pass.digit.bits) return;
+  job.block_counts[blockIdx.x * threads + thread_id()] = pair;
+  if (pair != 0) {
+    atomicAdd(job.group_table(pass.number, static_cast<int>(blockIdx.x) / job.plan.group), pair);
+  }
+}
+
+/// Where this block's next items with this thread's two digits go.
+struct Cursors {
+  int64_t even;
+  int64_t odd;
+
+  __device__ void add(CountPair pair) {
+    even += static_cast<uint32_t>(pair);
+    odd += static_cast<uint32_t>(pair >> 32);
+  }
+};
+
+/// Reads each group's counts, and those of the earlier blocks in this block's group: about twice
+/// the root of the number of blocks, all in flight together.
+__device__ __forceinline__ Cursors find_cursors(const Job& job, Shared& shared, const Pass& pass) {
+  constexpr int batch = 12;
+  const int group = static_cast<int>(blockIdx.x) / job.plan.group;
+  const int earlier = static_cast<int>(blockIdx.x) - group * job.plan.group;
+  const int groups = 2 * thread_id() < 1 << pass.digit.bits ? job.plan.groups() : 0;
+  const CountPair* group_table = job.group_table(pass.number, 0);
+  const CountPair* block_table = job.block_counts + (blockIdx.x - earlier) * threads + thread_id();
+  Cursors all{};
+  Cursors before{};
+  for (int first = 0; groups > 0 && first < greater(groups, earlier); first += batch) {
+    CountPair of_groups[batch];
+    CountPair of_blocks[batch];
+#pragma unroll
+    for (int i = 0; i < batch; ++i) {
+      const int place = (first + i) * threads;
+      of_groups[i] = first + i < groups ? __ldcg(group_table + place) : 0;
+      of_blocks[i] = first + i < earlier ? __ldcg(block_table + place) : 0;
+    }
+#pragma unroll
+    for (int i = 0; i < batch; ++i) {
+      all.add(of_groups[i]);
+      before.add(of_blocks[i]);
+      if (first + i < group) before.add(of_groups[i]);
+    }
+  }
+  const int64_t begin = block_exclusive_sum(all.even + all.odd, shared.grid_totals);
+  return {begin + before.even, begin + all.even + before.odd};
+}
+
+__device__ __forceinline__ void write_tile(const Job& job, Shared& shared, const Pass& pass,
+                                           int count) {
+  const uint64_t index_mask = low_bits(shared.layout.index_bits);
+#pragma unroll 4
+  for (int place = thread_id(); place < count; place += threads) {
+    const uint64_t item = shared.tile()[place];
+    const int64_t goal = shared.shifts[pass.digit(item)] + place;
+    if (pass.last) {
+      job.order.set(goal, static_cast<int64_t>(item & index_mask));
+    } else {
+      pass.to[goal] = item;
+    }
+  }
+}
+
+template <class T>
+__device__ __forceinline__ void run_pass(const Job& job, Shared& shared, const Pass& pass,
+                                         int64_t last_tile) {
+  Items items = {};
+  count_digits<T>(job, shared, pass, last_tile, items);
+  // The first tile is ordered while the other blocks' counts arrive.
+  auto arrival = this_grid().barrier_arrive();
+  Cursors cursors{};
+  for (int64_t first = job.begin(); first <= last_tile; first += job.plan.tile()) {
+    const DigitRuns runs = order_tile(shared, items, job.plan.items, pass.digit);
+    if (first == job.begin()) {
+      this_grid().barrier_wait(decltype(arrival){arrival});
+      cursors = find_cursors(job, shared, pass);
+    }
+    if (first < last_tile) job.share(first + job.plan.tile()).load(pass.from, items);
+    shared.shifts[2 * thread_id()] = cursors.even - runs.begin;
+    shared.shifts[2 * thread_id() + 1] = cursors.odd - runs.middle;
+    cursors.even += runs.middle - runs.begin;
+    cursors.odd += runs.end - runs.middle;
+    __syncthreads();
+    write_tile(job, shared, pass, job.tile_size(first));
+  }
+  if (!pass.last) this_grid().sync();
+}
+
+template <class T>
+__device__ __forceinline__ void sort_by_passes(const Job& job, Shared& shared) {
+  const KeyLayout& layout = shared.layout;
+  const int64_t last_tile = job.last_tile();
+  int number = 0;
+  for (KeySlice slice = layout.first_slice(); slice.bits > 0;) {
+    const KeySlice next = layout.slice_after(slice);
+    const int end = layout.index_bits + slice.bits;
+    for (int shift = layout.index_bits; shift < end; ++number) {
+      const Digit digit = Digit::lowest(shift, end, SortPlan::digit_bits);
+      const Pass pass{number,
+                      slice,
+                      digit,
+                      shift == layout.index_bits,
+                      shift + digit.bits == end && next.bits == 0,
+                      job.items + number % 2 * job.clouds.count(),
+                      job.items + (number + 1) % 2 * job.clouds.count()};
+      run_pass<T>(job, shared, pass, last_tile);
+      shift += digit.bits;
+    }
+    slice = next;
+  }
+}
+
+}  // namespace plait::detail::cuda::sorting

@@ -1,0 +1,248 @@
+// The parts of a stable split of columns by a digit: count each tile's digits, add the counts up,
+// and let a block order a tile in shared memory, from where it writes a run for each digit.
+#pragma once
+
+#include "primitives/sort/columns.hpp"
+#include "primitives/cuda/ptx/pdl.cuh"
+#include "primitives/sort/cuda/rows_tile.cuh"
+
+namespace plait::detail::cuda::splitting {
+
+/// Stores limit a pass, and a larger tile has longer runs: two blocks of 512 take a third longer.
+inline constexpr int threads = 1024;
+inline constexpr int warps = threads / warp_size;
+inline constexpr int radix = 1 << RadixPass::digit_bits;
+/// Thread t, below this, keeps the books for digits 2t and 2t + 1.
+inline constexpr int pairs = radix / 2;
+
+struct Tile {
+  uint32_t first;
+  int count;
+};
+
+template <int Items>
+struct EvenTiles {
+  static constexpr int items = Items;
+  static constexpr int size = threads * Items;
+  int64_t rows;
+
+  int count() const { return static_cast<int>(ceil_div<int64_t>(rows, size)); }
+  __device__ Tile operator[](unsigned number) const {
+    const uint32_t first = number * size;
+    return {first, static_cast<int>(lesser<int64_t>(rows - first, size))};
+  }
+};
+
+struct Counts {
+  /// Tiles counted by one block. The counts before its last tile fit 16 bits.
+  static constexpr int group = 4;
+
+  int tiles;
+  int groups;
+  /// [tiles, pairs]: each digit's count in the earlier tiles of the group.
+  uint32_t* in_group;
+  /// [groups + 1, radix]: first each group's counts, then those of all earlier groups.
+  uint32_t* of_groups;
+
+  static int64_t scratch_words(int64_t tiles) {
+    return (tiles * pairs + (ceil_div<int64_t>(tiles, group) + 1) * radix) / 2;
+  }
+
+  Counts(int tiles, uint64_t* scratch)
+      : tiles(tiles),
+        groups(ceil_div(tiles, group)),
+        in_group(reinterpret_cast<uint32_t*>(scratch)),
+        of_groups(in_group + int64_t{tiles} * pairs) {}
+
+  /// The counts of this thread's digits in the tiles before one.
+  __device__ uint2 before(unsigned tile) const {
+    const uint2 earlier = before_group(tile / group);
+    const uint32_t halves = in_group[tile * pairs + thread_id() % pairs];
+    return {earlier.x + (halves & 0xFFFFU), earlier.y + (halves >> 16)};
+  }
+  __device__ uint2 all() const { return before_group(groups); }
+
+ private:
+  __device__ uint2 before_group(unsigned number) const {
+    return reinterpret_cast<const uint2*>(of_groups)[number * pairs + thread_id() % pairs];
+  }
+};
+
+/// A thread's items of a tile: a warp owns a run of 32 * `used`, and a lane every 32nd of those.
+template <int Items>
+struct Share {
+  int used;
+  uint32_t first;
+  int held;
+
+  __device__ explicit Share(const Tile& tile, int used = Items) : used(used) {
+    const int place = warp_id() * used * warp_size + lane_id();
+    first = tile.first + place;
+    held = lesser((tile.count - place + warp_size - 1) / warp_size, used);
+  }
+
+  /// Items past the end have the largest digit, so they stay at the end.
+  __device__ __forceinline__ void load(const RadixPass::Lane& lane, uint32_t (&to)[Items]) const {
+    if (lane.half) {
+      load_as<uint16_t>(lane.from, lane.from_stride, to);
+    } else if (lane.from_stride == 1) {
+      load_as<uint32_t>(lane.from, 1, to);
+    } else {
+      load_as<uint32_t>(lane.from, lane.from_stride, to);
+    }
+  }
+
+ private:
+  template <class Unit>
+  __device__ __forceinline__ void load_as(const void* column, int64_t stride,
+                                          uint32_t (&to)[Items]) const {
+    const Unit* from = static_cast<const Unit*>(column) + first * stride;
+#pragma unroll
+    for (int i = 0; i < Items; ++i) to[i] = i < held ? __ldg(from + i * warp_size * stride) : ~0U;
+  }
+};
+
+template <class Tiles>
+__global__ void __launch_bounds__(threads, launchable_blocks(threads, 2))
+    count_digits(RadixPass::Lane lane, Tiles tiles, int shift, uint32_t mask, Counts counts) {
+  static_assert((Counts::group - 1) * Tiles::items * threads < 1 << 16);
+  __shared__ uint2 histogram[pairs];
+  // In this order, so that the kernels after it can read what it reads before they wait.
+  wait_for_leader();
+  let_follower_start();
+  const bool keeps_books = thread_id() < pairs;
+  if (keeps_books) histogram[thread_id()] = {};
+  const int first = static_cast<int>(blockIdx.x) * Counts::group;
+  const int end = lesser(first + Counts::group, counts.tiles);
+#pragma unroll 1
+  for (int number = first; number < end; ++number) {
+    const Share<Tiles::items> share(tiles[number]);
+    uint32_t keys[Tiles::items];
+    share.load(lane, keys);
+    __syncthreads();
+    if (keeps_books) {
+      const uint2 before = histogram[thread_id()];
+      counts.in_group[number * pairs + thread_id()] = before.x | before.y << 16;
+    }
+    __syncthreads();
+#pragma unroll
+    for (int i = 0; i < Tiles::items; ++i) {
+      if (i < share.held) atomicAdd(&histogram[0].x + (keys[i] >> shift & mask), 1U);
+    }
+  }
+  __syncthreads();
+  if (!keeps_books) return;
+  reinterpret_cast<uint2*>(counts.of_groups)[blockIdx.x * pairs + thread_id()] =
+      histogram[thread_id()];
+}
+
+void add_groups(const Operation& op, const Counts& counts);
+
+template <class Tiles>
+void count(const Operation& op, const RadixPass::Lane& keys, const Tiles& tiles, int shift,
+           uint32_t mask, const Counts& counts) {
+  launch_follower(op, count_digits<Tiles>, {counts.groups, threads}, keys, tiles, shift, mask,
+                  counts);
+}
+
+/// A block's shared memory. With two buffers, one column is ordered while the last is written out.
+/// With one, which is all that fits most GPUs, barriers keep the two steps apart.
+template <int Items, int Buffers>
+struct alignas(16) Shared {
+  /// Tiles of one column. The last first holds each warp's counts of each pair of digits.
+  uint32_t buffers[Buffers][threads * Items];
+  /// For each digit, what turns a place in the ordered tile into a place in the output.
+  uint32_t shifts[radix];
+  uint64_t totals[warps];
+  static_assert(warps * pairs <= threads * Items);
+};
+
+/// A number below 2^16 for each of a thread's items.
+template <int Items>
+struct Halves {
+  uint32_t words[Items / 2] = {};
+
+  __device__ void add(int i, uint32_t value) { words[i / 2] += value << (i % 2 * 16); }
+  __device__ uint32_t operator[](int i) const { return words[i / 2] >> (i % 2 * 16) & 0xFFFFU; }
+};
+
+/// What is known of this thread's two digits in a stretch of tiles that is split as one.
+struct Stretch {
+  /// The stretch's place in the output.
+  uint32_t first;
+  /// Whether `all` leaves out this tile, which then needs no count beforehand.
+  bool lacks_own;
+  uint2 all;
+  /// In the tiles before this one.
+  uint2 earlier;
+};
+
+template <int Items>
+struct Placement {
+  /// Each item's place in the ordered tile.
+  Halves<Items> places;
+  /// Where this thread's two digits begin in the output.
+  uint2 begins;
+};
+
+/// Fills `shared.shifts`. A barrier must pass before the last buffer is written.
+template <int Items, int Buffers, class DigitOf>
+__device__ __forceinline__ Placement<Items> place_items(Shared<Items, Buffers>& shared, int used,
+                                                        const Stretch& stretch,
+                                                        const DigitOf& digit_of) {
+  // Each item's rank among its warp's items with the same digit.
+  uint32_t* warp_pairs = shared.buffers[Buffers - 1] + warp_id() * pairs;
+  auto* counters = reinterpret_cast<uint16_t*>(warp_pairs);
+  for (int i = lane_id(); i < pairs / 4; i += warp_size)
+    reinterpret_cast<uint4*>(warp_pairs)[i] = {};
+  __syncwarp();
+  Placement<Items> result{};
+#pragma unroll
+  for (int i = 0; i < Items; ++i) {
+    if (i >= used) break;
+    const uint32_t digit = digit_of(i);
+    const unsigned alike = sorting::lanes_alike(digit);
+    const uint32_t rank = counters[digit] + __popc(alike & lanes_below());
+    __syncwarp();
+    if (alike >> lane_id() == 1) counters[digit] = rank + 1;
+    __syncwarp();
+    result.places.add(i, rank);
+  }
+  __syncthreads();
+
+  // Counts become places: by digit, then by warp. One scan serves the tile and the stretch.
+  uint32_t* column = shared.buffers[Buffers - 1] + thread_id();
+  uint32_t total = 0;
+  if (thread_id() < pairs) {
+#pragma unroll
+    for (int warp = 0; warp < warps; ++warp) total += column[warp * pairs];
+  }
+  const uint2 own{total & 0xFFFFU, total >> 16};
+  const uint2 all =
+      stretch.lacks_own ? uint2{stretch.all.x + own.x, stretch.all.y + own.y} : stretch.all;
+  const uint64_t sums =
+      block_exclusive_sum(uint64_t{all.x + all.y} << 32 | (own.x + own.y), shared.totals);
+  result.begins.x = stretch.first + static_cast<uint32_t>(sums >> 32);
+  result.begins.y = result.begins.x + all.x;
+  if (thread_id() < pairs) {
+    const auto begin = static_cast<uint32_t>(sums);
+    reinterpret_cast<uint2*>(shared.shifts)[thread_id()] = {
+        result.begins.x + stretch.earlier.x - begin,
+        result.begins.y + stretch.earlier.y - begin - own.x};
+    uint32_t next = begin | (begin + own.x) << 16;
+#pragma unroll
+    for (int warp = 0; warp < warps; ++warp) {
+      const uint32_t counted = column[warp * pairs];
+      column[warp * pairs] = next;
+      next += counted;
+    }
+  }
+  __syncthreads();
+#pragma unroll
+  for (int i = 0; i < Items; ++i) {
+    if (i < used) result.places.add(i, counters[digit_of(i)]);
+  }
+  return result;
+}
+
+}  // namespace plait::detail::cuda::splitting

@@ -1,0 +1,42 @@
+// Shortcuts for a matrix whose levels are one dense dimension over the other, compressed and in
+// order. The dense one is called its rows here, so CSC counts as well as CSR.
+#pragma once
+
+#include "sparse/tensor/reader.hpp"
+
+namespace plait::detail {
+
+struct RowsMatrix {
+  Integers pos;
+  Integers crd;
+  const void* val;
+  DType dtype;
+  int rows;
+  int columns;
+  int count;
+};
+
+/// Converts without a table of entries, if this device has a way to for the target's levels.
+/// `row_dimension` is the source's dense dimension, and `target` is blank.
+PLAIT_PER_DEVICE(bool convert_rows(const Operation& op, const RowsMatrix& source, int row_dimension,
+                                   Tensor& target))
+
+/// Whether a format's levels are exactly these.
+struct LevelPattern {
+  Expression expression;
+  LevelFormat format;
+};
+bool has_levels(const TensorFormat& format, std::initializer_list<LevelPattern> patterns);
+
+/// Gives a tensor a new flat array.
+inline void* allocate_array(const Operation& op, Tensor& tensor, int array, DType dtype,
+                            int64_t count) {
+  return TensorAccess::own(tensor, array, op.result(dtype, {count}));
+}
+
+inline IntegerSink allocate_indices(const Operation& op, Tensor& tensor, int array, int64_t count) {
+  return {allocate_array(op, tensor, array, tensor.index_type(), count),
+          size_of(tensor.index_type())};
+}
+
+}  // namespace plait::detail

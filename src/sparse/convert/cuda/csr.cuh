@@ -1,0 +1,60 @@
+// The GPU's shortcuts from rows. Those to padded formats write a piece of the result while the
+// entries that belong in it are at hand, so that memory sees the piece once.
+#pragma once
+
+#include "core/cuda/launch.cuh"
+#include "primitives/cuda/warp.cuh"
+#include "sparse/convert/csr.hpp"
+
+namespace plait::detail::cuda {
+
+/// The dense and the compressed level of `target` are blocks of the rows and of the columns, and
+/// their remainders follow. It gives up, after one launch, on a row of very many blocks.
+bool rows_to_blocks(const Operation& op, const RowsMatrix& source, int row_dimension,
+                    Tensor& target);
+
+/// `target` has diagonals and their range. It gives up if there are many.
+bool rows_to_diagonals(const Operation& op, const RowsMatrix& source, int row_dimension,
+                       Tensor& target);
+
+/// `target` is dense over the columns and compressed over the rows. It declines unless a column
+/// takes two digits, and its low digit fits a word beside a row.
+bool rows_to_columns(const Operation& op, const RowsMatrix& source, Tensor& target);
+
+/// Visits a type of the size of a value.
+template <class Visit>
+void visit_value(DType dtype, const Visit& visit) {
+  switch (size_of(dtype)) {
+    case 2: return visit(uint16_t{});
+    case 4: return visit(uint32_t{});
+    case 8: return visit(Pair<uint32_t>{});
+    default: return visit(Pair<uint64_t>{});
+  }
+}
+
+/// An index of a RowsMatrix, all of which fit an int.
+__device__ __forceinline__ int index_at(const Integers& array, int i) {
+  return __ldg(static_cast<const int*>(array.data) + (i << (array.wide ? 1 : 0)));
+}
+
+/// Done by a warp. Its lanes may then write there.
+template <class Value>
+__device__ __forceinline__ void clear(Value* to, int64_t count) {
+  int64_t done = 0;
+  if (reinterpret_cast<uintptr_t>(to) % 16 == 0) {
+    const int64_t lines = count * sizeof(Value) / 16;
+    for (int64_t i = lane_id(); i < lines; i += warp_size) reinterpret_cast<uint4*>(to)[i] = {};
+    done = lines * (16 / sizeof(Value));
+  }
+  for (int64_t i = done + lane_id(); i < count; i += warp_size) to[i] = {};
+  __syncwarp();
+}
+
+/// How many of `count` ascending values are at most `value`, less one. The first must be.
+__device__ __forceinline__ int last_at_most(const int* values, int count, int value) {
+  int place = 0;
+  for (; count > 1; count -= count / 2) place += values[place + count / 2] <= value ? count / 2 : 0;
+  return place;
+}
+
+}  // namespace plait::detail::cuda

@@ -1,0 +1,100 @@
+// Conversion goes through a table of entries: read the source's levels, sort, write the target's.
+#pragma once
+
+#include "sparse/format/format.hpp"
+#include "sparse/tensor/values.hpp"
+
+namespace plait::detail {
+
+/// An expression's value, given a way to get each dimension's coordinate.
+template <class Coordinate>
+PLAIT_INLINE int64_t evaluate(const Expression& e, const Coordinate& coordinate) {
+  const int64_t first = coordinate(e.dimension);
+  switch (e.kind) {
+    case Expression::Kind::plain: return first;
+    case Expression::Kind::quotient: return first / e.operand;
+    case Expression::Kind::remainder: return first % e.operand;
+    case Expression::Kind::sum: return first + coordinate(static_cast<int>(e.operand));
+    default: return first - coordinate(static_cast<int>(e.operand));
+  }
+}
+
+/// The narrower index type that holds `most`.
+inline DType index_type_for(int64_t most) { return most > INT32_MAX ? DType::int64 : DType::int32; }
+
+/// The entries' coordinates, for kernels.
+struct Coordinates {
+  Column columns[max_levels];
+  int rank;
+
+  PLAIT_INLINE int64_t operator()(const Expression& expression, int64_t entry) const {
+    return evaluate(expression, [&](int dimension) { return columns[dimension][entry]; });
+  }
+};
+
+struct Entries {
+  Dims shape;
+  int64_t count = 0;
+  /// A column of coordinates for each dimension, and then the column of values.
+  std::vector<HeldColumn> columns = {};
+  Order order = {};
+
+  TypedColumn values() const { return {columns.back(), columns.back().dtype}; }
+  Coordinates coordinates() const {
+    Coordinates result{{}, shape.size()};
+    for (int d = 0; d < shape.size(); ++d) result.columns[d] = columns[d];
+    return result;
+  }
+};
+
+/// What becomes of slots that hold zero.
+enum class Zeros : std::uint8_t { keep, drop };
+
+/// The elements in a tensor's slots, in their stored order. Columns may borrow from the tensor.
+/// More than `most` of them is an overflow of int32. It waits if zeros are dropped.
+PLAIT_PER_DEVICE(Entries read_entries(const Operation& op, const Tensor& tensor, Zeros zeros,
+                                      int64_t most))
+
+/// Checks the contents of a tensor's arrays, whose sizes agree. It waits.
+PLAIT_PER_DEVICE(void check_levels(const Operation& op, const Tensor& tensor))
+
+/// Copies a DELTA level's gaps from an index type into their own, and checks them. It waits.
+PLAIT_PER_DEVICE(void narrow_gaps(const Operation& op, const Column& from, int bits,
+                                  const Array& to))
+
+/// Refuses a coordinate outside the shape. It waits.
+PLAIT_PER_DEVICE(void check_coordinates(const Operation& op, const Entries& entries))
+
+/// The entries (row, column, index) of a packed table whose negative indices stand for none, with
+/// the values at the same places, or else float32 ones. It waits.
+PLAIT_PER_DEVICE(Entries entries_of_table(const Operation& op, const Column& indices,
+                                          const Dims& shape, const TypedColumn* values,
+                                          bool validate))
+
+/// Sorts the entries into the order `wanted`, using only the keys that it needs. It never waits.
+PLAIT_PER_DEVICE(void sort_entries(const Operation& op, Entries& entries, const Order& wanted))
+
+/// Sums entries of equal coordinates, which must be neighbours, in a fixed order. It waits.
+PLAIT_PER_DEVICE(void sum_duplicates(const Operation& op, Entries& entries))
+
+/// Removes the entries whose value is zero. It waits.
+PLAIT_PER_DEVICE(void drop_zeros(const Operation& op, Entries& entries))
+
+/// Distinct entries, in the format's needed order, as a tensor, which takes over the columns that
+/// it can. It waits unless the entries' count gives the size of every array.
+PLAIT_PER_DEVICE(Tensor write_levels(const Operation& op, Entries entries,
+                                     const TensorFormat& format, DType index_type))
+
+/// Sorts, sums if entries may repeat, casts, and writes. `validate` checks the cast.
+Tensor assemble(const Operation& op, Entries entries, bool repeats, const TensorFormat& format,
+                DType index_type, Zeros zeros, DType dtype, bool validate = true);
+
+/// Refuses a count that the index type cannot hold.
+void expect_fits(const Operation& op, const char* what, int64_t count, DType index_type);
+/// Refuses a level's extent that the index type cannot hold, if the format has index arrays.
+void expect_extents_fit(const Operation& op, const TensorFormat& format, const Dims& shape,
+                        DType index_type);
+/// Returns parents * extent, the size of a dense level, and refuses a size that overflows.
+int64_t count_slots(const Operation& op, int64_t parents, int64_t extent, DType dtype);
+
+}  // namespace plait::detail

@@ -1,0 +1,191 @@
+// Checking, sorting and thinning a table of entries.
+#include "sparse/convert/entries.hpp"
+
+#include "primitives/select.hpp"
+
+namespace plait::detail::PLAIT_BACKEND {
+namespace {
+
+using Kind = Expression::Kind;
+
+/// Copies the selected entries' coordinates, and gives them the values.
+void keep_selected(const Operation& op, Entries& entries, const Selection& chosen,
+                   HeldColumn values) {
+  for (int d = 0; d < entries.shape.size(); ++d) {
+    const Column from = entries.columns[d];
+    HeldColumn kept(op, entries.columns[d].dtype, chosen.count);
+    const IntegerSink to = kept.sink();
+    for_each_selected(op, chosen, PLAIT_LAMBDA(int64_t rank, int64_t i) { to.set(rank, from[i]); });
+    entries.columns[d] = std::move(kept);
+  }
+  entries.columns.back() = std::move(values);
+  entries.count = chosen.count;
+}
+
+/// The key for an expression: bits of a dimension's column, or else a new column.
+SortKey key_for(const Operation& op, Entries& entries, const Expression& e) {
+  const auto last = static_cast<uint64_t>(entries.shape[e.dimension] - 1);
+  const auto divisor = static_cast<uint64_t>(e.operand);
+  if (e.kind == Kind::plain) return {e.dimension, 0, bit_length(last)};
+  if (!e.is_diagonal() && (divisor & (divisor - 1)) == 0) {
+    const int low = lesser(bit_length(divisor - 1), bit_length(last));
+    if (e.kind == Kind::remainder) return {e.dimension, 0, low};
+    return {e.dimension, low, bit_length(last) - low};
+  }
+  uint64_t most = e.kind == Kind::quotient ? last / greater<uint64_t>(divisor, 1) : divisor - 1;
+  if (e.is_diagonal()) most = last + entries.shape[static_cast<int>(e.operand)] - 1;
+  const int64_t bias = e.kind == Kind::difference ? static_cast<int64_t>(most - last) : 0;
+  const Coordinates coordinates = entries.coordinates();
+  const IntegerSink to =
+      entries.columns.emplace_back(op, index_type_for(static_cast<int64_t>(most)), entries.count)
+          .sink();
+  for_each(op, entries.count, PLAIT_LAMBDA(int64_t i) { to.set(i, coordinates(e, i) + bias); });
+  return {static_cast<int>(entries.columns.size()) - 1, 0, bit_length(most)};
+}
+
+struct Extents {
+  uint64_t of[max_levels];
+};
+
+}  // namespace
+
+void check_coordinates(const Operation& op, const Entries& entries) {
+  const Coordinates coordinates = entries.coordinates();
+  Extents extents{};
+  for (int d = 0; d < coordinates.rank; ++d) extents.of[d] = entries.shape[d];
+  const Fault fault = first_fault(
+      op, entries.count, PLAIT_LAMBDA(int64_t i)->int {
+        int outside = 0;
+        for (int d = 0; d < coordinates.rank; ++d) {
+          outside |=
+              static_cast<int>(static_cast<uint64_t>(coordinates.columns[d][i]) >= extents.of[d]);
+        }
+        return outside;
+      });
+  if (!fault) return;
+  Dims found;
+  for (int d = 0; d < coordinates.rank; ++d) {
+    const Column& column = coordinates.columns[d];
+    const auto* element = static_cast<const int32_t*>(column.data) + fault.place() * column.stride;
+    found.push_back(column.size == 4 ? op.read(element)
+                                     : op.read(reinterpret_cast<const int64_t*>(element)));
+  }
+  op.fail("coordinates must lie inside the shape ", entries.shape, ", but entry ", fault.place(),
+          ", ", found, ", is out of range");
+}
+
+Entries entries_of_table(const Operation& op, const Column& indices, const Dims& shape,
+                         const TypedColumn* values, bool validate) {
+  const int64_t width = shape[1];
+  const int64_t limit = shape[2];
+  const auto outside = PLAIT_LAMBDA(int64_t i)->int {
+    return indices[i] < -1 || indices[i] >= limit ? 1 : 0;
+  };
+  if (const Fault fault = validate ? first_fault(op, shape[0] * width, outside) : Fault{}) {
+    op.fail("indices must be -1 or below ", limit, ", but the one at ",
+            Dims{fault.place() / width, fault.place() % width}, " is out of range");
+  }
+  const Selection chosen =
+      select(op, shape[0] * width, PLAIT_LAMBDA(int64_t i) { return indices[i] >= 0; });
+  Entries entries{shape, chosen.count};
+  entries.order = {Expression::plain(0), Expression::plain(1), Expression::plain(2)};
+  for (const int64_t extent : shape)
+    entries.columns.emplace_back(op, index_type_for(extent), chosen.count);
+  const TypedColumn from = values != nullptr ? *values : TypedColumn{{}, DType::float32};
+  void* to = entries.columns.emplace_back(op, from.dtype, chosen.count).mutable_data();
+  const IntegerSink rows = entries.columns[0].sink();
+  const IntegerSink columns = entries.columns[1].sink();
+  const IntegerSink found = entries.columns[2].sink();
+  for_each_selected(
+      op, chosen, PLAIT_LAMBDA(int64_t rank, int64_t i) {
+        rows.set(rank, i / width);
+        columns.set(rank, i % width);
+        found.set(rank, indices[i]);
+        if (from.column.data != nullptr) {
+          from.column.copy(i, to, rank);
+        } else {
+          static_cast<float*>(to)[rank] = 1;
+        }
+      });
+  return entries;
+}
+
+void sort_entries(const Operation& op, Entries& entries, const Order& wanted) {
+  const Order needed = keys_to_sort(entries.order, wanted);
+  entries.order.insert(entries.order.begin(), needed.begin(), needed.end());
+  if (entries.count < 2) return;
+  std::vector<SortKey> keys;
+  keys.reserve(needed.size());
+  for (const Expression& expression : needed) keys.push_back(key_for(op, entries, expression));
+  sort_columns(op, entries.count, entries.columns, entries.shape.size() + 1, keys);
+}
+
+void sum_duplicates(const Operation& op, Entries& entries) {
+  const Coordinates coordinates = entries.coordinates();
+  const int64_t count = entries.count;
+  const Selection firsts = select(
+      op, count, PLAIT_LAMBDA(int64_t i) {
+        bool differs = i == 0;
+        for (int d = coordinates.rank - 1; d >= 0 && !differs; --d) {
+          differs = coordinates.columns[d][i] != coordinates.columns[d][i - 1];
+        }
+        return differs;
+      });
+  if (firsts.count == count) return;
+
+  // A tile that lies wholly inside a run is summed apart, so that no long run is one thread's.
+  constexpr int64_t tile = SelectionView::tile;
+  const SelectionView starts = firsts.view;
+  const TypedColumn from = entries.values();
+  const auto tile_memory = op.scratch<Number>(count / tile);
+  Number* tile_sums = tile_memory.data();
+  for_each(
+      op, count / tile, PLAIT_LAMBDA(int64_t t) {
+        if (starts.before[t + 1] != starts.before[t]) return;
+        Number sum = from[t * tile];
+        for (int64_t i = 1; i < tile; ++i) sum += from[t * tile + i];
+        tile_sums[t] = sum;
+      });
+  // Ordinary sums outgrow float16, so they are kept wide until they have been checked.
+  const DType sum_type = from.dtype == DType::float16 ? DType::float64 : from.dtype;
+  HeldColumn sums(op, sum_type, firsts.count);
+  void* to = sums.mutable_data();
+  for_each_selected(
+      op, firsts, PLAIT_LAMBDA(int64_t rank, int64_t first) {
+        int64_t i = first + 1;
+        if (sum_type == from.dtype && (i == count || starts.has(i))) {
+          from.column.copy(first, to, rank);
+          return;
+        }
+        Number sum = from[first];
+        while (i < count && !starts.has(i)) {
+          const bool whole =
+              i % tile == 0 && i + tile <= count && starts.before[i / tile + 1] == rank + 1;
+          sum += whole ? tile_sums[i / tile] : from[i];
+          i += whole ? tile : 1;
+        }
+        sum.store(sum_type, to, rank);
+      });
+  if (sum_type != from.dtype) {
+    const TypedColumn wide{Column::packed(to, sum_type), sum_type};
+    check_cast(op, wide, firsts.count, from.dtype);
+    HeldColumn narrow(op, from.dtype, firsts.count);
+    cast_values(op, wide, firsts.count, from.dtype, narrow.mutable_data());
+    sums = std::move(narrow);
+  }
+  keep_selected(op, entries, firsts, std::move(sums));
+}
+
+void drop_zeros(const Operation& op, Entries& entries) {
+  const TypedColumn from = entries.values();
+  const Selection chosen =
+      select(op, entries.count, PLAIT_LAMBDA(int64_t i) { return !from.is_zero(i); });
+  if (chosen.count == entries.count) return;
+  HeldColumn values(op, from.dtype, chosen.count);
+  void* to = values.mutable_data();
+  for_each_selected(
+      op, chosen, PLAIT_LAMBDA(int64_t rank, int64_t i) { from.column.copy(i, to, rank); });
+  keep_selected(op, entries, chosen, std::move(values));
+}
+
+}  // namespace plait::detail::PLAIT_BACKEND

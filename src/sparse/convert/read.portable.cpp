@@ -1,0 +1,271 @@
+// From a tensor's levels to a table of entries.
+#include <algorithm>
+
+#include "primitives/select.hpp"
+#include "sparse/tensor/reader.hpp"
+
+namespace plait::detail::PLAIT_BACKEND {
+namespace {
+
+using Kind = Expression::Kind;
+
+template <class Index>
+struct alignas(16) Four {
+  Index values[4];
+};
+
+/// Each tile of children first finds its range of parents, which keeps the other searches short.
+template <class Index, class Pos>
+void find_parents(const Operation& op, const Pos& pos, int64_t parents, int64_t children,
+                  Index* out) {
+  constexpr int64_t tile = 1024;
+  const auto parent_of = PLAIT_LAMBDA(int64_t child, Index low, Index high) {
+    while (low < high) {
+      const Index middle = high - (high - low) / 2;
+      const bool before = pos[middle] <= child;
+      low = before ? middle : low;
+      high = before ? high : middle - 1;
+    }
+    return low;
+  };
+  const int64_t tiles = ceil_div(children, tile);
+  const auto memory = op.scratch<Index>(tiles + 1);
+  Index* firsts = memory.data();
+  for_each(
+      op, tiles + 1, PLAIT_LAMBDA(int64_t t) {
+        firsts[t] = parent_of(lesser(t * tile, children - 1), 0, static_cast<Index>(parents - 1));
+      });
+  for_each(
+      op, ceil_div<int64_t>(children, 4), PLAIT_LAMBDA(int64_t group) {
+        const int64_t first = 4 * group;
+        const Index high = firsts[first / tile + 1];
+        Index parent = parent_of(first, firsts[first / tile], high);
+        Four<Index> found{};
+        int64_t end = pos[parent + 1];
+        PLAIT_UNROLL
+        for (int i = 0; i < 4; ++i) {
+          if (end <= first + i && end < children) {
+            end = pos[++parent + 1];
+            if (end <= first + i) {
+              parent = parent_of(first + i, parent, high);
+              end = pos[parent + 1];
+            }
+          }
+          found.values[i] = parent;
+        }
+        if (first + 4 <= children) {
+          reinterpret_cast<Four<Index>*>(out)[group] = found;
+          return;
+        }
+        PLAIT_UNROLL
+        for (int i = 0; i < 3; ++i) {
+          if (first + i < children) out[first + i] = found.values[i];
+        }
+      });
+}
+
+HeldColumn parents_of(const Operation& op, const Offsets& pos) {
+  const int64_t parents = pos.batches * pos.parents;
+  const int64_t children = pos.batches * pos.children;
+  HeldColumn result(op, index_type_for(parents), children);
+  if (children == 0) return result;
+  if (result.size == 4 && pos.batches == 1 && !pos.raw.wide) {
+    find_parents(op, static_cast<const int32_t*>(pos.raw.data), parents, children,
+                 static_cast<int32_t*>(result.mutable_data()));
+  } else if (result.size == 4) {
+    find_parents(op, pos, parents, children, static_cast<int32_t*>(result.mutable_data()));
+  } else {
+    find_parents(op, pos, parents, children, static_cast<int64_t*>(result.mutable_data()));
+  }
+  return result;
+}
+
+/// Coordinates past the level's extent, which only a bad tensor has, come out as the extent.
+HeldColumn decode_gaps(const Operation& op, const View& crd, const Offsets& pos,
+                       const Reader::Step& step) {
+  const auto memory = op.scratch<int64_t>(crd.size() + 1);
+  int64_t* cursors = memory.data();
+  const Gaps gaps(crd);
+  for_each(op, crd.size(), PLAIT_LAMBDA(int64_t q) { cursors[q] = gaps[q] + 1; });
+  exclusive_scan(op, cursors, crd.size() + 1);
+  HeldColumn result(op, index_type_for(step.extent), crd.size());
+  const IntegerSink to = result.sink();
+  for_each(
+      op, crd.size(), PLAIT_LAMBDA(int64_t q) {
+        const int64_t first = step.parent.data != nullptr ? pos[step.parent[q]] : 0;
+        to.set(q, lesser(cursors[q + 1] - cursors[first] - 1, step.extent));
+      });
+  return result;
+}
+
+/// A dimension is found from a plain level, or else from its blocks, or else from its diagonal.
+void choose_levels(Reader& reader) {
+  const std::span steps(reader.steps, reader.num_levels);
+  for (int d = 0; d < reader.rank; ++d) {
+    const auto cost = [&](const Reader::Step& step) {
+      const Expression& e = step.expression;
+      if (!uses(e, d)) return 3;
+      return e.is_diagonal() ? 2 : static_cast<int>(e.kind != Kind::plain);
+    };
+    const int least = cost(*std::ranges::min_element(steps, {}, cost));
+    for (Reader::Step& step : steps) step.finds = cost(step) == least ? d : step.finds;
+  }
+  reader.has_strays = std::ranges::any_of(steps, [&](const Reader::Step& step) {
+    const Expression& e = step.expression;
+    return step.finds < 0 || e.is_diagonal() ||
+           (e.kind == Kind::quotient && reader.shape[e.dimension] % e.operand != 0);
+  });
+}
+
+Selection select_nonzero(const Operation& op, const TypedColumn& values, int64_t slots) {
+  if (values.column.size != 4) {
+    return select(op, slots, PLAIT_LAMBDA(int64_t slot) { return !values.is_zero(slot); });
+  }
+  const auto* words = static_cast<const uint32_t*>(values.column.data);
+  const uint32_t mask = values.dtype == DType::float32 ? 0x7FFFFFFFU : ~0U;
+  return select(
+      op, slots, PLAIT_LAMBDA(int64_t slot)->uint32_t {
+        const uint32_t word = words[slot];
+        return (word & mask) != 0 ? word : 0;
+      });
+}
+
+bool includes_strays(const Operation& op, const Reader& reader, const Selection& chosen) {
+  const auto memory = op.scratch<int>(1);
+  int* found = memory.data();
+  fill_bytes(op, found, sizeof(int));
+  for_each_selected(
+      op, chosen, PLAIT_LAMBDA(int64_t, int64_t slot) {
+        if (reader.is_stray(slot)) *found = 1;
+      });
+  return op.read(found) != 0;
+}
+
+Selection select_slots(const Operation& op, const Reader& reader, const TypedColumn& values,
+                       int64_t slots, Zeros zeros) {
+  if (zeros == Zeros::drop) {
+    // Slots outside the tensor hold zero unless it is a view, so look for them only afterwards.
+    Selection nonzero = select_nonzero(op, values, slots);
+    if (!reader.has_strays || !includes_strays(op, reader, nonzero)) return nonzero;
+  }
+  return select(
+      op, slots, PLAIT_LAMBDA(int64_t slot) {
+        return (zeros == Zeros::keep || !values.is_zero(slot)) && !reader.is_stray(slot);
+      });
+}
+
+/// Uses the arrays that already hold one coordinate for each slot, as COO's and CSR's do.
+void borrow_columns(const Tensor& tensor, OpenTensor& open, Entries& entries) {
+  const std::vector<Level>& levels = tensor.tensor_format().levels();
+  for (int at = tensor.num_levels() - 1; at >= 0 && levels[at].has_crd(); --at) {
+    const Expression& e = levels[at].expression;
+    const Integers crd = open.reader.steps[at].crd;
+    if (e.kind == Kind::plain && levels[at].format != LevelFormat::delta) {
+      entries.columns[e.dimension] = {Column::packed(crd.data, tensor.index_type()),
+                                      index_type_for(entries.shape[e.dimension])};
+    }
+    if (!levels[at].has_pos()) continue;
+    if (at == 1 && !levels[0].has_crd() && levels[0].expression.kind == Kind::plain) {
+      entries.columns[levels[0].expression.dimension] = std::move(open.parents[1]);
+    }
+    break;
+  }
+}
+
+struct Sinks {
+  IntegerSink of[max_levels];
+};
+
+}  // namespace
+
+OpenTensor open_tensor(const Operation& op, const Tensor& tensor) {
+  const TensorFormat& format = tensor.tensor_format();
+  const Dims extents = tensor.levels();
+  OpenTensor open;
+  Reader& reader = open.reader;
+  reader.num_levels = format.num_levels();
+  reader.rank = format.num_dimensions();
+  std::ranges::copy(tensor.shape(), reader.shape);
+  open.parents.resize(format.num_levels());
+  for (int at = 0; at < format.num_levels(); ++at) {
+    const Level& level = format.levels()[at];
+    Reader::Step& step = reader.steps[at] = {level.expression, extents[at], {}, {}, -1};
+    if (level.has_crd()) step.crd = integers_of(tensor.crd(at));
+    if (level.has_pos() && at > 0) {
+      step.parent = integers_of(open.parents[at] = parents_of(op, {tensor, at}));
+    }
+    if (level.format == LevelFormat::delta) {
+      step.crd =
+          integers_of(open.decoded_gaps = decode_gaps(op, tensor.crd(at), {tensor, at}, step));
+    }
+  }
+  choose_levels(reader);
+  return open;
+}
+
+Entries read_entries(const Operation& op, const Tensor& tensor, Zeros zeros, int64_t most) {
+  OpenTensor open = open_tensor(op, tensor);
+  const Reader& reader = open.reader;
+  const TypedColumn values{Column::packed(tensor.val().data(), tensor.dtype()), tensor.dtype()};
+  const bool filters =
+      zeros == Zeros::drop || (reader.has_strays && is_padded(tensor.tensor_format()));
+  const Selection chosen =
+      filters ? select_slots(op, reader, values, tensor.nse(), zeros) : Selection{};
+  Entries entries{tensor.shape(), filters ? chosen.count : tensor.nse()};
+  if (entries.count > most) expect_fits(op, "the number of entries", entries.count, DType::int32);
+  entries.order = stored_order(tensor.tensor_format());
+  entries.columns.resize(reader.rank + 1);
+  const bool takes_all = entries.count == tensor.nse();
+  if (takes_all) borrow_columns(tensor, open, entries);
+
+  Sinks sinks{};
+  bool complete = true;
+  for (int d = 0; d < reader.rank; ++d) {
+    if (entries.columns[d].data != nullptr) continue;
+    entries.columns[d] = HeldColumn(op, index_type_for(entries.shape[d]), entries.count);
+    sinks.of[d] = entries.columns[d].sink();
+    complete = false;
+  }
+  const auto write = PLAIT_LAMBDA(int64_t entry, int64_t slot) {
+    Reader::Element element;
+    reader.locate(slot, element);
+    for (int d = 0; d < reader.rank; ++d) {
+      if (sinks.of[d].data != nullptr) sinks.of[d].set(entry, element[d]);
+    }
+  };
+  if (takes_all) {
+    entries.columns.back() = {values.column, values.dtype};
+    if (!complete) for_each(op, entries.count, PLAIT_LAMBDA(int64_t slot) { write(slot, slot); });
+    return entries;
+  }
+  void* kept =
+      (entries.columns.back() = HeldColumn(op, values.dtype, entries.count)).mutable_data();
+  const SelectionView tested = chosen.view;
+  const auto copy = PLAIT_LAMBDA(int64_t entry, int64_t slot) {
+    if (const uint32_t* word = tested.kept_at(entry, slot)) {
+      static_cast<uint32_t*>(kept)[entry] = *word;
+    } else {
+      values.column.copy(slot, kept, entry);
+    }
+  };
+  if (is_dense(tensor.tensor_format()) && reader.num_levels == 2 && reader.rank == 2) {
+    const IntegerSink outer = sinks.of[reader.steps[0].finds];
+    const IntegerSink inner = sinks.of[reader.steps[1].finds];
+    const int64_t width = reader.steps[1].extent;
+    for_each_selected(
+        op, chosen, PLAIT_LAMBDA(int64_t entry, int64_t slot) {
+          copy(entry, slot);
+          outer.set(entry, slot / width);
+          inner.set(entry, slot % width);
+        });
+    return entries;
+  }
+  for_each_selected(
+      op, chosen, PLAIT_LAMBDA(int64_t entry, int64_t slot) {
+        copy(entry, slot);
+        write(entry, slot);
+      });
+  return entries;
+}
+
+}  // namespace plait::detail::PLAIT_BACKEND

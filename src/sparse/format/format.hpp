@@ -1,0 +1,46 @@
+// What follows from a format's levels: the order of its entries, and where they may repeat.
+#pragma once
+
+#include <array>
+
+#include "sparse/tensor/tensor.hpp"
+
+namespace plait::detail {
+
+inline constexpr std::array level_format_names{"DENSE",     "BATCH", "COMPRESSED",
+                                               "SINGLETON", "RANGE", "DELTA"};
+inline constexpr std::array level_property_names{"UNIQUE", "NONUNIQUE", "ORDERED", "UNORDERED"};
+
+inline bool uses(const Expression& expression, int64_t dimension) {
+  return expression.dimension == dimension ||
+         (expression.is_diagonal() && expression.operand == dimension);
+}
+
+/// A sort order: entries ascend by the first expression, then by the second, and so on.
+using Order = std::vector<Expression>;
+
+/// A COMPRESSED or DELTA level and the SINGLETON levels after it, which all share their positions.
+struct Chain {
+  int first;
+  int end;
+  /// One parent's tuples ascend in the levels before this one. Diagonals never count as ascending,
+  /// because SciPy's need not.
+  int ordered_end;
+  /// Whether no combination of the chain's coordinates repeats under one parent.
+  bool distinct;
+};
+
+Chain chain_at(const TensorFormat& format, int first);
+
+/// The order that the slots of a tensor in this format are known to have.
+Order stored_order(const TensorFormat& format);
+/// Whether two slots may hold the same element.
+bool may_repeat(const TensorFormat& format);
+/// The order in which entries must come to be written: by the levels down to the last with a crd.
+Order needed_order(const TensorFormat& format);
+/// The leading keys of `wanted` that a stable sort must use, on entries that have the order `have`.
+Order keys_to_sort(const Order& have, const Order& wanted);
+
+int num_batch_levels(const TensorFormat& format);
+
+}  // namespace plait::detail

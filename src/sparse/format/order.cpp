@@ -1,0 +1,133 @@
+#include <algorithm>
+
+#include "sparse/format/format.hpp"
+
+namespace plait::detail {
+namespace {
+
+using Kind = Expression::Kind;
+
+/// Expressions on which a group of entries agrees.
+class Fixed {
+ public:
+  void add(const Expression& expression) { fixed_.push_back(expression); }
+
+  bool determines(const Expression& e) const {
+    return has(e) || (knows(e.dimension) && (!e.is_diagonal() || knows(e.operand)));
+  }
+
+  /// Whether, within the group, `follower` never descends while `leader` ascends.
+  bool rises_with(const Expression& follower, const Expression& leader) const {
+    if (follower == leader) return true;
+    const int dimension = rising_dimension(leader);
+    if (dimension < 0) return false;
+    return rising_dimension(follower) == dimension ||
+           (follower.kind == Kind::quotient && follower.dimension == dimension);
+  }
+
+ private:
+  bool has(const Expression& e) const { return std::ranges::count(fixed_, e) > 0; }
+
+  bool knows_directly(int64_t dimension) const {
+    return std::ranges::any_of(fixed_, [&](const Expression& e) {
+      return e.dimension == dimension &&
+             (e.kind == Kind::plain ||
+              (e.kind == Kind::quotient && has(Expression::remainder(e.dimension, e.operand))));
+    });
+  }
+
+  bool knows(int64_t dimension) const {
+    return knows_directly(dimension) || std::ranges::any_of(fixed_, [&](const Expression& e) {
+             return e.is_diagonal() && uses(e, dimension) &&
+                    knows_directly(e.dimension + e.operand - dimension);
+           });
+  }
+
+  /// The dimension of which the expression is a strictly rising function in the group, or -1.
+  int rising_dimension(const Expression& e) const {
+    const bool rises =
+        e.kind == Kind::plain || (e.is_diagonal() && knows(e.operand)) ||
+        (e.kind == Kind::remainder && has(Expression::quotient(e.dimension, e.operand)));
+    if (rises) return e.dimension;
+    return e.kind == Kind::sum && knows(e.dimension) ? static_cast<int>(e.operand) : -1;
+  }
+
+  Order fixed_;
+};
+
+bool implies(const Order& have, const Order& wanted) {
+  Fixed fixed;
+  auto leader = have.begin();
+  for (const Expression& key : wanted) {
+    while (!fixed.determines(key)) {
+      while (leader != have.end() && fixed.determines(*leader)) ++leader;
+      if (leader == have.end()) return false;
+      if (fixed.rises_with(key, *leader)) {
+        fixed.add(key);
+      } else if (key.kind == Kind::plain && fixed.rises_with(*leader, key)) {
+        fixed.add(*leader);  // a block's number: the rest of the key must follow
+      } else {
+        return false;
+      }
+    }
+  }
+  return true;
+}
+
+}  // namespace
+
+Chain chain_at(const TensorFormat& format, int first) {
+  const std::vector<Level>& levels = format.levels();
+  Chain chain{first, first + 1, first, levels[first].is_unique()};
+  while (chain.end < format.num_levels() && levels[chain.end].format == LevelFormat::singleton) {
+    chain.distinct = levels[chain.end].is_unique() && chain.end + 1 == format.num_levels();
+    ++chain.end;
+  }
+  while (chain.ordered_end < chain.end && levels[chain.ordered_end].is_ordered() &&
+         !levels[chain.ordered_end].expression.is_diagonal()) {
+    ++chain.ordered_end;
+  }
+  return chain;
+}
+
+Order stored_order(const TensorFormat& format) {
+  Order order;
+  int end = format.num_levels();
+  for (int at = 0; at < end; ++at) {
+    if (format.levels()[at].has_pos()) {
+      const Chain chain = chain_at(format, at);
+      if (chain.ordered_end < chain.end || !chain.distinct) end = chain.ordered_end;
+    }
+    if (at < end) order.push_back(format.levels()[at].expression);
+  }
+  return order;
+}
+
+bool may_repeat(const TensorFormat& format) {
+  for (int at = 0; at < format.num_levels(); ++at) {
+    if (format.levels()[at].has_pos() && !chain_at(format, at).distinct) return true;
+  }
+  return false;
+}
+
+Order needed_order(const TensorFormat& format) {
+  int end = format.num_levels();
+  while (end > 0 && !format.levels()[end - 1].has_crd()) --end;
+  Order order(end);
+  for (int at = 0; at < end; ++at) order[at] = format.levels()[at].expression;
+  return order;
+}
+
+Order keys_to_sort(const Order& have, const Order& wanted) {
+  for (Order keys;; keys.push_back(wanted[keys.size()])) {
+    Order result = keys;
+    result.insert(result.end(), have.begin(), have.end());
+    if (keys.size() == wanted.size() || implies(result, wanted)) return keys;
+  }
+}
+
+int num_batch_levels(const TensorFormat& format) {
+  return static_cast<int>(std::ranges::count(format.levels(), LevelFormat::batch, &Level::format));
+}
+
+}  // namespace plait::detail

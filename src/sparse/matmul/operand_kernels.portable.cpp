@@ -1,0 +1,127 @@
+#include "sparse/matmul/operand_kernels.hpp"
+
+#include "primitives/loops.hpp"
+#include "primitives/strided.hpp"
+#include "sparse/tensor/values.hpp"
+
+namespace plait::detail::PLAIT_BACKEND {
+namespace {
+
+/// The elements of a packed array of any type, even one that no tensor can hold.
+struct AnyValues {
+  TypedColumn values;
+
+  AnyValues(const void* data, DType dtype) : values{Column::packed(data, dtype), dtype} {}
+
+  template <class T>
+  PLAIT_INLINE T at(int64_t i) const {
+    return static_cast<const T*>(values.column.data)[i];
+  }
+
+  PLAIT_INLINE Number operator[](int64_t i) const {
+    switch (values.dtype) {
+      case DType::bool_:
+      case DType::uint8: return {0, 0, at<uint8_t>(i), true};
+      case DType::int8: return {0, 0, at<std::int8_t>(i), true};
+      case DType::uint16: return {0, 0, at<uint16_t>(i), true};
+      case DType::int16: return {0, 0, at<std::int16_t>(i), true};
+      case DType::uint32: return {0, 0, at<uint32_t>(i), true};
+      case DType::uint64: return {static_cast<double>(at<uint64_t>(i))};
+      default: return values[i];
+    }
+  }
+};
+
+PLAIT_INLINE int64_t place_of(IndexArray numbers, int64_t i) {
+  return numbers.data == nullptr ? i : numbers[i] - 1;
+}
+
+template <class From, class To>
+void cast_as(const Operation& op, const void* from, IndexArray numbers, void* to, int64_t count) {
+  for_each(
+      op, count, PLAIT_LAMBDA(int64_t i) {
+        static_cast<To*>(to)[i] =
+            static_cast<To>(static_cast<const From*>(from)[place_of(numbers, i)]);
+      });
+}
+
+}  // namespace
+
+void offsets_of_listed(const Operation& op, IndexArray listed, int64_t count, IndexArray starts,
+                       IndexArray pos, int64_t rows) {
+  for_each(
+      op, rows + 1, PLAIT_LAMBDA(int64_t row) {
+        const int64_t before = listed.first_above(0, count, row - 1);
+        pos.set(row, starts.data == nullptr || before == 0 ? before : starts[before]);
+      });
+}
+
+void join_offsets(const Operation& op, IndexArray each, int64_t batches, int64_t height,
+                  IndexArray pos) {
+  for_each(
+      op, batches * height + 1, PLAIT_LAMBDA(int64_t row) {
+        const int64_t batch = lesser(row / height, batches - 1);
+        pos.set(row, batch * each[height] + each[row + batch]);
+      });
+}
+
+void shift_columns(const Operation& op, const BlockRows& rows, const ProductShapes& shapes,
+                   IndexArray crd) {
+  constexpr int64_t run = 8;
+  const SharedBatches shared = shapes.shared;
+  const int64_t batches = shapes.batches;
+  const int64_t height = shapes.height;
+  const int64_t width = shapes.width;
+  for_each(
+      op, ceil_div(rows.entries, run), PLAIT_LAMBDA(int64_t i) {
+        const int64_t end = lesser((i + 1) * run, rows.entries);
+        for (int64_t entry = i * run; entry < end;) {
+          const int64_t next = partition_point(
+              1, batches, [&](int64_t batch) { return rows.pos[batch * height] <= entry; });
+          const int64_t shift = shared.matrix_of(next - 1) * width;
+          const int64_t limit = next == batches ? end : lesser(end, rows.pos[next * height]);
+          do crd.set(entry, rows.crd[entry] + shift);
+          while (++entry < limit);
+        }
+      });
+}
+
+void count_from_one(const Operation& op, IndexArray numbers, int64_t count) {
+  for_each(op, count, PLAIT_LAMBDA(int64_t i) { numbers.set(i, i + 1); });
+}
+
+void gather_values(const Operation& op, const void* from, DType from_type, IndexArray numbers,
+                   void* to, DType dtype, int64_t count) {
+  const auto is = [&](DType source, DType target) {
+    return from_type == source && dtype == target;
+  };
+  if (is(DType::float32, DType::float32))
+    return cast_as<float, float>(op, from, numbers, to, count);
+  if (is(DType::float64, DType::float64)) {
+    return cast_as<double, double>(op, from, numbers, to, count);
+  }
+  if (is(DType::float16, DType::float32)) {
+    return cast_as<Float16, float>(op, from, numbers, to, count);
+  }
+  if (is(DType::bfloat16, DType::float32)) {
+    return cast_as<BFloat16, float>(op, from, numbers, to, count);
+  }
+  if (is(DType::float32, DType::float16))
+    return cast_as<float, Float16>(op, from, numbers, to, count);
+  if (is(DType::float32, DType::bfloat16))
+    return cast_as<float, BFloat16>(op, from, numbers, to, count);
+  const AnyValues values(from, from_type);
+  for_each(
+      op, count, PLAIT_LAMBDA(int64_t i) { values[place_of(numbers, i)].store(dtype, to, i); });
+}
+
+void spread_values(const Operation& op, const void* from, DType from_type, const View& to,
+                   void* data) {
+  const DType dtype = to.dtype();
+  if (to.is_contiguous()) return gather_values(op, from, from_type, {}, data, dtype, to.size());
+  const AnyValues values(from, from_type);
+  const Strided places(to);
+  for_each(op, to.size(), PLAIT_LAMBDA(int64_t i) { values[i].store(dtype, data, places[i]); });
+}
+
+}  // namespace plait::detail::PLAIT_BACKEND
