@@ -56,8 +56,8 @@ nb::object sum_points(handle points, handle landmarks) {
     const Totals totals = totals_in(sums);
     detail::cpu::clear_totals(op, totals);
     detail::Chunks chunks(op, rows, 1, {});
-    const Array distances = op.scratch(rows.dtype(), {chunks.most_rows()});
-    const auto winners = op.scratch<int32_t>(chunks.most_rows());
+    const Array distances = op.scratch(rows.dtype(), {chunks.max_rows()});
+    const auto winners = op.scratch<int32_t>(chunks.max_rows());
     chunks.for_each([&](int64_t, const detail::Clouds& chunk) {
       detail::search(op, {chunk, references, 1, distances.mutable_data(), {winners.data(), 4}});
       detail::cpu::add_to_totals(op, chunk, winners.data(), totals);

@@ -5,14 +5,14 @@
 
 namespace plait::detail {
 
-inline constexpr int thirds = 3;
+inline constexpr int bf16x3_parts = 3;
 
 /// The largest part first. Each is at most 2^-8 of the one before, so the products of parts i and j
 /// with i + j > 2 lie below float32's rounding, and are left out. From 2^-110 up the sum is exact.
-struct Thirds {
-  BFloat16 parts[thirds];
+struct Bf16x3 {
+  BFloat16 parts[bf16x3_parts];
 
-  PLAIT_INLINE explicit Thirds(float value) {
+  PLAIT_INLINE explicit Bf16x3(float value) {
     constexpr uint32_t infinity = 0x7F80U;
     BFloat16 high(value);
     if ((high.bits & 0x7FFFU) == infinity) {

@@ -6,7 +6,7 @@ namespace plait {
 namespace detail {
 namespace {
 
-constexpr int64_t most_channels = 1 << 20;
+constexpr int64_t max_channels = 1 << 20;
 
 /// Checks features, or a gradient, against the plan's count of `kind`.
 void expect_rows(const Operation& op, const char* argument, const View& view, int64_t rows,
@@ -41,11 +41,11 @@ void expect_weights(const Operation& op, const View& weights, int taps) {
 }
 
 int per_group(const Operation& op, int64_t channels, int64_t groups, const char* side) {
-  if (groups < 1 || groups > most_channels) {
-    op.fail("groups must be from 1 to ", most_channels, ", got ", groups);
+  if (groups < 1 || groups > max_channels) {
+    op.fail("groups must be from 1 to ", max_channels, ", got ", groups);
   }
-  if (channels > most_channels) {
-    op.fail("there can be at most ", most_channels, ' ', side, " channels, got ", channels);
+  if (channels > max_channels) {
+    op.fail("there can be at most ", max_channels, ' ', side, " channels, got ", channels);
   }
   if (channels % groups != 0) {
     op.fail("groups must divide the ", channels, ' ', side, " channels, got ", groups);
@@ -94,7 +94,7 @@ Array sparse_conv(const Context& context, const View& features, const View& weig
   Array output = op.result(dtype, {tiles.rows, channels.all_out()});
   if (output.size() == 0) return output;
   const Packed input(op, features);
-  const GatherProduct product{.tiles = tiles,
+  const ImplicitGemm product{.tiles = tiles,
                               .next = nullptr,
                               .dtype = dtype,
                               .tf32 = options.tf32,
@@ -123,7 +123,7 @@ Array sparse_conv_input_grad(const Context& context, const View& output_grad, co
             "] to match output_grad, got ", weights.shape());
   }
   per_group(op, weights.shape()[2], options.groups, "output");  // groups is now safe to multiply by
-  const int64_t inputs = lesser(weights.shape()[1], INT64_MAX / most_channels) * options.groups;
+  const int64_t inputs = min(weights.shape()[1], INT64_MAX / max_channels) * options.groups;
   const Channels channels = channels_of(op, inputs, weights.shape()[2], options.groups);
 
   Array output = op.result(dtype, {tables.sources(), inputs});
@@ -137,7 +137,7 @@ Array sparse_conv_input_grad(const Context& context, const View& output_grad, co
     transposed.tap_stride = -transposed.tap_stride;
   }
   const Packed input(op, output_grad);
-  const GatherProduct product{.tiles = inverse.mirrored ? forward : inverse.tiles.view,
+  const ImplicitGemm product{.tiles = inverse.mirrored ? forward : inverse.tiles.view,
                               .next = static_cast<const int32_t*>(inverse.next.data()),
                               .dtype = dtype,
                               .tf32 = options.tf32,
@@ -168,7 +168,7 @@ Array sparse_conv_weight_grad(const Context& context, const View& features, cons
   const HitsView& hits = tables.inverse(op).hits;
   const Packed left(op, features);
   const Packed right(op, output_grad);
-  const OuterProduct product{.hits = hits,
+  const Wgrad product{.hits = hits,
                              .dtype = features.dtype(),
                              .channels = channels,
                              .features = left.data(),

@@ -36,7 +36,7 @@ void count_hits(const Operation& op, const TilesView& tiles, const HitIndex& ind
         const int64_t run = i / tiles.taps;
         const int64_t tap = i - run * tiles.taps;
         const uint32_t* masks = tiles.masks + tap / word_bits * tiles.rows + run * run_rows;
-        const auto rows = static_cast<int>(lesser<int64_t>(tiles.rows - run * run_rows, run_rows));
+        const auto rows = static_cast<int>(min<int64_t>(tiles.rows - run * run_rows, run_rows));
         const auto bit = static_cast<int>(tap % word_bits);
         uint32_t members = 0;
         for (int row = 0; row < rows; ++row) members |= (masks[row] >> bit & 1U) << row;

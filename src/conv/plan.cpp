@@ -36,19 +36,19 @@ using detail::ConvTables;
 ConvPlan::ConvPlan(const Context& context, const View& kernel_map, std::int64_t num_sources,
                    const ConvPlanOptions& options) {
   using namespace detail;
-  constexpr int64_t most_rows = INT32_MAX - tile_rows;
-  constexpr int64_t most_taps = 1 << 20;
+  constexpr int64_t max_rows = INT32_MAX - tile_rows;
+  constexpr int64_t max_taps = 1 << 20;
   const Operation op(context, "ConvPlan");
   op.expect_index_type("kernel_map", kernel_map.dtype());
   op.expect_rank("kernel_map", kernel_map, 2, "[K, targets]");
   op.expect_on_device("kernel_map", kernel_map);
   const Dims& shape = kernel_map.shape();
-  if (shape[0] < 1 || shape[0] > most_taps || shape[1] > most_rows) {
-    op.fail("kernel_map must have 1 to ", most_taps, " offsets and at most ", most_rows,
+  if (shape[0] < 1 || shape[0] > max_taps || shape[1] > max_rows) {
+    op.fail("kernel_map must have 1 to ", max_taps, " offsets and at most ", max_rows,
             " targets, got shape ", shape);
   }
-  if (num_sources < 0 || num_sources > most_rows) {
-    op.fail("num_sources must be from 0 to ", most_rows, ", got ", num_sources);
+  if (num_sources < 0 || num_sources > max_rows) {
+    op.fail("num_sources must be from 0 to ", max_rows, ", got ", num_sources);
   }
   const Packed packed(op, kernel_map);
   const MapView map{{packed.data(), kernel_map.dtype() == DType::int64},

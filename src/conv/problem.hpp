@@ -41,7 +41,7 @@ struct Weights {
 
 /// Each output row is the bias plus, for each tap, its input row times the tap's weights.
 /// That is the convolution and, over the inverse map, its input gradient.
-struct GatherProduct {
+struct ImplicitGemm {
   TilesView tiles;
   /// Null, or [taps, input_rows]: a further input to add to each one, or -1.
   const int32_t* next;
@@ -61,7 +61,7 @@ struct GatherProduct {
 };
 
 /// For each tap, the sum over its hits of the outer product of a feature row and a gradient row.
-struct OuterProduct {
+struct Wgrad {
   HitsView hits;
   DType dtype;
   Channels channels;
@@ -76,7 +76,7 @@ struct OuterProduct {
 };
 
 /// For an output that is not empty.
-PLAIT_PER_DEVICE(void multiply(const Operation& op, const GatherProduct& product))
-PLAIT_PER_DEVICE(void multiply(const Operation& op, const OuterProduct& product))
+PLAIT_PER_DEVICE(void multiply(const Operation& op, const ImplicitGemm& product))
+PLAIT_PER_DEVICE(void multiply(const Operation& op, const Wgrad& product))
 
 }  // namespace plait::detail

@@ -9,7 +9,7 @@
 
 namespace plait::detail {
 
-struct Split {
+struct SplitK {
   int waves;
   /// At least one for each tap.
   int slots;
@@ -17,16 +17,16 @@ struct Split {
   PLAIT_INLINE int64_t count() const { return int64_t{waves} * slots; }
 };
 
-/// At most about `waves` of `slots`, and fewer where a slot would have under `least_hits`.
-inline Split split_hits(const HitsView& hits, int64_t waves, int64_t slots, int64_t least_hits) {
-  const int64_t useful = hits.count / least_hits;
-  slots = greater<int64_t>(lesser(slots, hits.taps + useful),
-                           hits.taps + lesser<int64_t>(useful, hits.taps));
-  return {static_cast<int>(clamped<int64_t>(useful / slots, 1, waves)), static_cast<int>(slots)};
+/// At most about `waves` of `slots`, and fewer where a slot would have under `min_hits`.
+inline SplitK choose_split_k(const HitsView& hits, int64_t waves, int64_t slots, int64_t min_hits) {
+  const int64_t useful = hits.count / min_hits;
+  slots = max<int64_t>(min(slots, hits.taps + useful),
+                           hits.taps + min<int64_t>(useful, hits.taps));
+  return {static_cast<int>(clamp<int64_t>(useful / slots, 1, waves)), static_cast<int>(slots)};
 }
 
 /// One slot's work: of the chunks of hits from `begin` to `end`, number `turn` of every `turns`.
-struct Share {
+struct SplitKSlice {
   int64_t begin;
   int64_t end;
   int turn;
@@ -37,9 +37,9 @@ struct Share {
 };
 
 struct PartialsView {
-  Split split;
+  SplitK split;
   /// [waves, slots]
-  Share* shares;
+  SplitKSlice* split_slices;
   /// [waves, taps + 1]: each tap's first slot.
   int32_t* first_slots;
   /// [waves, slots, in, groups * out], in the type of sums. Each slot writes all of its own.
@@ -56,10 +56,10 @@ struct Partials {
   PartialsView view;
 };
 
-PLAIT_PER_DEVICE(Partials share_out(const Operation& op, const OuterProduct& product, Split split))
+PLAIT_PER_DEVICE(Partials plan_split_k(const Operation& op, const Wgrad& product, SplitK split))
 
 /// Writes the product's output.
-PLAIT_PER_DEVICE(void add_partials(const Operation& op, const OuterProduct& product,
+PLAIT_PER_DEVICE(void add_partials(const Operation& op, const Wgrad& product,
                                    const PartialsView& partials))
 
 }  // namespace plait::detail

@@ -31,8 +31,8 @@ PLAIT_INLINE T team_sum(T value) {
   return value;
 }
 
-void fill_shares(const Operation& op, const HitsView& hits, const PartialsView& partials) {
-  const Split split = partials.split;
+void fill_slices(const Operation& op, const HitsView& hits, const PartialsView& partials) {
+  const SplitK split = partials.split;
   for_each(
       op, int64_t{split.waves} * team, PLAIT_LAMBDA(int64_t i) {
         const auto member = static_cast<int>(i % team);
@@ -44,7 +44,7 @@ void fill_shares(const Operation& op, const HitsView& hits, const PartialsView& 
           return static_cast<uint32_t>(hits.start(tap, high) - hits.start(tap, low));
         };
         const auto slots_of = [&](int tap, uint32_t load) {
-          return static_cast<int>((greater(count(tap), 1U) - 1) / load + 1);
+          return static_cast<int>((max(count(tap), 1U) - 1) / load + 1);
         };
         int64_t total = 0;
         for (int tap = member; tap < hits.taps; tap += team) total += count(tap);
@@ -52,7 +52,7 @@ void fill_shares(const Operation& op, const HitsView& hits, const PartialsView& 
 
         // The least load of a slot, to within 1%, for which there are enough.
         const auto load_among = [&](int slots) {
-          return static_cast<uint32_t>(lesser<int64_t>(total / greater(slots, 1) + 1, INT32_MAX));
+          return static_cast<uint32_t>(min<int64_t>(total / max(slots, 1) + 1, INT32_MAX));
         };
         uint32_t load = load_among(split.slots - hits.taps);
         for (uint32_t less = load_among(split.slots); load - less > load / 128;) {
@@ -76,9 +76,9 @@ void fill_shares(const Operation& op, const HitsView& hits, const PartialsView& 
           if (tap >= hits.taps) continue;
           const int last = tap + 1 == hits.taps ? split.slots : first + own;
           first_slots[tap + 1] = last;
-          Share share{hits.start(tap, low), hits.start(tap, high), 0, last - first};
-          for (; share.turn < share.turns; ++share.turn) {
-            partials.shares[int64_t{wave} * split.slots + first + share.turn] = share;
+          SplitKSlice slice{hits.start(tap, low), hits.start(tap, high), 0, last - first};
+          for (; slice.turn < slice.turns; ++slice.turn) {
+            partials.split_slices[int64_t{wave} * split.slots + first + slice.turn] = slice;
           }
         }
       });
@@ -86,17 +86,17 @@ void fill_shares(const Operation& op, const HitsView& hits, const PartialsView& 
 
 }  // namespace
 
-Partials share_out(const Operation& op, const OuterProduct& product, Split split) {
+Partials plan_split_k(const Operation& op, const Wgrad& product, SplitK split) {
   const int64_t sum_bytes =
       8 *
       ceil_div<int64_t>(split.count() * product.tap_size() * size_of(sum_type(product.dtype)), 8);
-  const int64_t share_bytes = split.count() * int64_t{sizeof(Share)};
+  const int64_t share_bytes = split.count() * int64_t{sizeof(SplitKSlice)};
   const int64_t slot_bytes = int64_t{sizeof(int32_t)} * split.waves * (product.hits.taps + 1);
   Array memory = op.scratch(DType::uint8, {sum_bytes + share_bytes + slot_bytes});
   auto* bytes = memory.mutable_data<uint8_t>();
-  const PartialsView view{split, reinterpret_cast<Share*>(bytes + sum_bytes),
+  const PartialsView view{split, reinterpret_cast<SplitKSlice*>(bytes + sum_bytes),
                           reinterpret_cast<int32_t*>(bytes + sum_bytes + share_bytes), bytes};
-  fill_shares(op, product.hits, view);
+  fill_slices(op, product.hits, view);
   return {std::move(memory), view};
 }
 

@@ -31,7 +31,7 @@ PLAIT_INLINE int lowest_bit(uint32_t word) {
 }
 
 /// What one tile reads under one tap.
-struct alignas(16) TapRecord {
+struct alignas(16) GatherIndices {
   /// The input of each of the tile's rows, or -1.
   int32_t inputs[tile_rows];
   int32_t tap;
@@ -61,12 +61,12 @@ struct TilesView {
   /// [tiles, taps]: which of a tile's records holds a tap, or -1.
   int32_t* slots;
   /// [tiles, taps], by rising tap. Only a tile's first `counts` are written.
-  TapRecord* records;
+  GatherIndices* records;
 
   PLAIT_INLINE int64_t tiles() const { return ceil_div<int64_t>(rows, tile_rows); }
   PLAIT_INLINE int64_t pairs() const { return ceil_div<int64_t>(rows, pair_rows); }
   PLAIT_INLINE int words() const { return ceil_div(taps, word_bits); }
-  PLAIT_INLINE TapRecord* records_of(int64_t tile) const { return records + tile * taps; }
+  PLAIT_INLINE GatherIndices* records_of(int64_t tile) const { return records + tile * taps; }
 
   /// Calls visit(tap) for each tap that a row has, in order.
   template <class Visit>
@@ -107,7 +107,7 @@ struct RowOrder {
 };
 
 /// The last step of make_tiles: it writes all but `masks`.
-PLAIT_PER_DEVICE(void fill_records(const Operation& op, const MapView& map, const RowOrder& order,
+PLAIT_PER_DEVICE(void fill_gather_indices(const Operation& op, const MapView& map, const RowOrder& order,
                                    const TilesView& tiles))
 
 }  // namespace plait::detail

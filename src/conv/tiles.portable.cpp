@@ -7,17 +7,17 @@ namespace plait::detail::PLAIT_BACKEND {
 namespace {
 
 /// A row's sort key has a bit for each tap or, in a larger kernel, for each run of taps.
-constexpr int most_key_bits = 30;
+constexpr int max_key_bits = 30;
 
 Tiles allocate_tiles(const Operation& op, const MapView& map) {
   TilesView view{};
   view.taps = map.taps;
   view.rows = map.rows;
   const int64_t tiles = view.tiles();
-  const int64_t record_words = tiles * map.taps * int64_t{sizeof(TapRecord) / sizeof(int32_t)};
+  const int64_t record_words = tiles * map.taps * int64_t{sizeof(GatherIndices) / sizeof(int32_t)};
   const int64_t other_words = tiles * (tile_rows + 1 + map.taps) + map.rows * (1 + view.words());
   Array memory = op.result(DType::int32, {record_words + other_words});
-  view.records = static_cast<TapRecord*>(memory.mutable_data());
+  view.records = static_cast<GatherIndices*>(memory.mutable_data());
   view.order = memory.mutable_data<int32_t>() + record_words;
   view.places = view.order + tiles * tile_rows;
   view.counts = view.places + map.rows;
@@ -82,7 +82,7 @@ struct DescribeRow {
     uint32_t code = 0;
     int bad = 0;
     for (int first = 0; first < map.taps; first += word_bits) {
-      const int count = lesser(map.taps - first, word_bits);
+      const int count = min(map.taps - first, word_bits);
       uint32_t mask = 0;
       for (int done = 0; done < count; done += batch) {
         PLAIT_UNROLL
@@ -138,7 +138,7 @@ void schedule_tiles(const Operation& op, const TilesView& tiles, const int32_t* 
 Tiles make_tiles(const Operation& op, const MapView& map, bool validate) {
   Tiles tiles = allocate_tiles(op, map);
   if (map.rows == 0) return tiles;
-  const int key_bits = lesser(map.taps, +most_key_bits);
+  const int key_bits = min(map.taps, +max_key_bits);
   const auto scratch =
       op.scratch<int32_t>(2 * map.rows + tiles.view.pairs() + map.taps + int64_t{33} * key_bits);
   int32_t* keys = scratch.data();
@@ -158,7 +158,7 @@ Tiles make_tiles(const Operation& op, const MapView& map, bool validate) {
   // Fewer rows than this are all in a GPU's cache anyway.
   const bool scheduled = map.rows > (op.device().is_cuda() ? 1 << 16 : pair_rows);
   if (scheduled) schedule_tiles(op, tiles.view, sorted, keys, schedule);
-  fill_records(op, map, {sorted, scheduled ? schedule : nullptr}, tiles.view);
+  fill_gather_indices(op, map, {sorted, scheduled ? schedule : nullptr}, tiles.view);
   return tiles;
 }
 

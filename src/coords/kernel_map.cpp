@@ -66,7 +66,7 @@ Array query_sorted_index_with_offsets(const Context& context, const View& source
                            {packed.data(), offsets.dtype() == DType::int64},
                            offsets.shape()[0],
                            sink_of(map)};
-  PLAIT_ON_DEVICE(find_neighbors, op, problem);
+  PLAIT_ON_DEVICE(build_kernel_map, op, problem);
   return map;
 }
 

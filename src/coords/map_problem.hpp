@@ -23,7 +23,7 @@ struct MapProblem {
 };
 
 /// Never waits. Unsorted rows give wrong entries, but no access outside the arrays.
-PLAIT_PER_DEVICE(void find_neighbors(const Operation& op, const MapProblem& problem))
+PLAIT_PER_DEVICE(void build_kernel_map(const Operation& op, const MapProblem& problem))
 
 /// Rows [begin, end).
 struct Range {
@@ -54,12 +54,12 @@ PLAIT_INLINE MapTile locate_tile(const MapProblem& problem, int size, int64_t nu
       partition_point(1, targets.clouds, [&](int64_t b) { return first_tile(b) <= number; }) - 1;
   const int64_t begin = targets.begin(cloud) + (number - first_tile(cloud)) * size;
   const int64_t first_source = sources.begin(cloud);
-  return {{begin, clamped(targets.begin(cloud + 1), begin, begin + size)},
-          {first_source, greater(first_source, sources.begin(cloud + 1))}};
+  return {{begin, clamp(targets.begin(cloud + 1), begin, begin + size)},
+          {first_source, max(first_source, sources.begin(cloud + 1))}};
 }
 
 /// Offsets form a group when they agree on this many columns.
-PLAIT_INLINE int group_columns(int dims) { return greater(dims - 2, 1); }
+PLAIT_INLINE int group_columns(int dims) { return max(dims - 2, 1); }
 
 __extension__ using Int128 = __int128;
 
@@ -71,7 +71,7 @@ using Probe = std::conditional_t<sizeof(T) == 4, int64_t, Int128>;
 template <class T>
 PLAIT_INLINE int64_t offset_for(int64_t offset) {
   constexpr int64_t reach = int64_t{1} << 33;
-  return sizeof(T) == 4 ? clamped(offset, -reach, reach) : offset;
+  return sizeof(T) == 4 ? clamp(offset, -reach, reach) : offset;
 }
 
 /// compare_rows(source, target + offset), with an exact sum.
@@ -123,7 +123,7 @@ struct TileKeys {
   PLAIT_INLINE Key of_source(const T* row, int dims) const {
     Key key = -static_cast<Key>(origin);
     for (int axis = 0; axis < dims; ++axis) {
-      key += static_cast<Key>(clamped(row[axis], floor[axis], ceiling[axis])) *
+      key += static_cast<Key>(clamp(row[axis], floor[axis], ceiling[axis])) *
              static_cast<Key>(weights[axis]);
     }
     return key;

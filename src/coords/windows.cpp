@@ -9,7 +9,7 @@ namespace {
 
 /// A window is separable, so its axes can be applied in turn, with repeats dropped in between.
 /// Axes share a turn while a row has at most this many outputs: 3x3x3 at stride 2 takes one.
-constexpr int64_t most_outputs_in_a_turn = 9;
+constexpr int64_t max_outputs_in_a_turn = 9;
 
 /// Of coprime numbers, by Euclid's algorithm.
 int64_t modular_inverse(int64_t value, int64_t modulus) {
@@ -24,7 +24,7 @@ int64_t modular_inverse(int64_t value, int64_t modulus) {
 
 AxisWindow checked_axis(const Operation& op, AxisWindow axis, DType dtype) {
   if (axis.padding < 0) op.fail("padding must be at least 0, got ", axis.padding);
-  if (greater(greater(axis.size, axis.stride), greater(axis.padding, axis.dilation)) > INT32_MAX ||
+  if (max(max(axis.size, axis.stride), max(axis.padding, axis.dilation)) > INT32_MAX ||
       (axis.size - 1) * axis.dilation > INT32_MAX) {
     op.fail("a window must fit int32, got kernel_size ", axis.size, ", stride ", axis.stride,
             ", padding ", axis.padding, " and dilation ", axis.dilation);
@@ -91,11 +91,11 @@ WindowOutputs window_outputs(const Context& context, const View& coordinates,
     Window turn{.axes = {}, .clips = window.clips};
     int64_t outputs = 1;
     do {
-      outputs *= window.axes[axis].most_outputs();
+      outputs *= window.axes[axis].max_outputs();
       turn.axes[axis] = window.axes[axis];
       ++axis;
     } while (axis < clouds.dims &&
-             outputs * window.axes[axis].most_outputs() <= most_outputs_in_a_turn);
+             outputs * window.axes[axis].max_outputs() <= max_outputs_in_a_turn);
     result = PLAIT_ON_DEVICE(find_window_outputs, op, clouds, turn, inputs.batch().dtype());
     clouds.data = result.coordinates.data();
     clouds.batches.rows = result.coordinates.shape()[0];

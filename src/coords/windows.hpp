@@ -32,7 +32,7 @@ struct AxisWindow {
   int64_t step = 1;
   int64_t inverse = 0;
 
-  int64_t most_outputs() const { return ceil_div(size, period); }
+  int64_t max_outputs() const { return ceil_div(size, period); }
 
   /// Solves output * stride + tap * dilation == input + padding. Outputs are counted from
   /// input / stride, so that nothing overflows at the ends of int64.
@@ -59,8 +59,8 @@ struct AxisWindow {
  private:
   /// a - b, held to a range that is far wider than any window.
   PLAIT_INLINE static int64_t near_difference(int64_t a, int64_t b) {
-    const uint64_t gap = static_cast<uint64_t>(greater(a, b)) - static_cast<uint64_t>(lesser(a, b));
-    const auto held = static_cast<int64_t>(lesser(gap, uint64_t{1} << 40));
+    const uint64_t gap = static_cast<uint64_t>(max(a, b)) - static_cast<uint64_t>(min(a, b));
+    const auto held = static_cast<int64_t>(min(gap, uint64_t{1} << 40));
     return a < b ? -held : held;
   }
 };

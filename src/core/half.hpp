@@ -31,7 +31,7 @@ struct Float16 {
       result = same_bits<uint32_t>(same_bits<float>(magnitude) + 0.5F) & 0x7FFU;
     } else {
       const uint32_t rounded = magnitude + 0xFFFU + (magnitude >> 13 & 1U);
-      result = lesser((rounded >> 13) - (112U << 10), 0x7C00U);
+      result = min((rounded >> 13) - (112U << 10), 0x7C00U);
     }
     bits = static_cast<uint16_t>(result | (word >> 16 & 0x8000U));
   }

@@ -28,18 +28,18 @@ using std::uint64_t;
 using std::uint8_t;
 
 template <class T>
-PLAIT_INLINE constexpr T lesser(T a, T b) {
+PLAIT_INLINE constexpr T min(T a, T b) {
   return b < a ? b : a;
 }
 
 template <class T>
-PLAIT_INLINE constexpr T greater(T a, T b) {
+PLAIT_INLINE constexpr T max(T a, T b) {
   return a < b ? b : a;
 }
 
 template <class T>
-PLAIT_INLINE constexpr T clamped(T value, T low, T high) {
-  return lesser(greater(value, low), high);
+PLAIT_INLINE constexpr T clamp(T value, T low, T high) {
+  return min(max(value, low), high);
 }
 
 template <class T>

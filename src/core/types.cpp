@@ -36,7 +36,7 @@ const char* name_of(DType dtype) { return type_info.at(static_cast<int>(dtype)).
 
 std::int64_t detail::largest_integer(DType dtype) {
   const int bits = 8 * size_of(dtype) - (dtype <= DType::int64 ? 1 : 0);
-  return static_cast<int64_t>(low_bits(lesser(bits, 63)));
+  return static_cast<int64_t>(low_bits(min(bits, 63)));
 }
 
 }  // namespace plait

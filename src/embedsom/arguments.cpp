@@ -38,14 +38,14 @@ Chunks::Chunks(const Operation& op, const View& points, int64_t neighbors,
   const int64_t suited = op.device().is_cuda() ? int64_t{1} << 25 : int64_t{1} << 20;
   int64_t rows = (limits.neighbors > 0 ? limits.neighbors : suited) / neighbors;
   if (points.device() != op.device() || !points.is_contiguous()) {
-    rows = lesser(rows, limits.point_bytes / (points.shape()[1] * size_of(points.dtype())));
+    rows = min(rows, limits.point_bytes / (points.shape()[1] * size_of(points.dtype())));
   }
-  const int64_t count = greater<int64_t>(points.shape()[0], 1);
-  most_rows_ = ceil_div(count, ceil_div(count, greater<int64_t>(rows, 1)));
+  const int64_t count = max<int64_t>(points.shape()[0], 1);
+  max_rows_ = ceil_div(count, ceil_div(count, max<int64_t>(rows, 1)));
 }
 
 Clouds Chunks::load(int64_t first) {
-  const int64_t rows = lesser(most_rows_, points_.shape()[0] - first);
+  const int64_t rows = min(max_rows_, points_.shape()[0] - first);
   const int64_t dims = points_.shape()[1];
   if (loaded_ != first) {
     const int64_t offset = first * points_.strides()[0] * size_of(points_.dtype());

@@ -24,12 +24,12 @@ class Chunks {
   /// Each row will need `neighbors` entries.
   Chunks(const Operation& op, const View& points, int64_t neighbors, const ChunkLimits& limits);
 
-  int64_t most_rows() const { return most_rows_; }
+  int64_t max_rows() const { return max_rows_; }
 
   /// Calls visit(first_row, chunk) in order. A lone chunk is kept for the next pass.
   template <class Visit>
   void for_each(const Visit& visit) {
-    for (int64_t first = 0; first < points_.shape()[0]; first += most_rows_) {
+    for (int64_t first = 0; first < points_.shape()[0]; first += max_rows_) {
       visit(first, load(first));
     }
   }
@@ -39,7 +39,7 @@ class Chunks {
 
   const Operation& op_;
   const View& points_;
-  int64_t most_rows_;
+  int64_t max_rows_;
   Packed packed_;
   int64_t loaded_ = -1;
 };

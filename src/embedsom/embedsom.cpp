@@ -25,9 +25,9 @@ Projection checked_projection(const Operation& op, const View& points, const Vie
   if (count < least) {
     op.fail("too few landmarks: a ", axes, "-D layout needs at least ", least, ", got ", count);
   }
-  if (count > most_references / 2) op.fail("landmarks must have under 2^30 rows, got ", count);
+  if (count > max_references / 2) op.fail("landmarks must have under 2^30 rows, got ", count);
   const auto usual = static_cast<int64_t>(1 + std::sqrt(static_cast<double>(count)));
-  const int64_t k = lesser(options.k.value_or(greater(usual, least)), count);
+  const int64_t k = min(options.k.value_or(max(usual, least)), count);
   if (k < least) op.fail("k must be at least ", least, " for a ", axes, "-D layout, got ", k);
   if (!std::isfinite(options.boost)) op.fail("boost must be finite, got ", options.boost);
   if (!std::isfinite(options.adjust) || options.adjust < 0) {
@@ -40,8 +40,8 @@ Projection checked_projection(const Operation& op, const View& points, const Vie
   problem.axes = static_cast<int>(axes);
   problem.num_landmarks = static_cast<int>(count);
   problem.k = static_cast<int>(k);
-  problem.m = static_cast<int>(lesser(k + 1, count));
-  problem.boost = greater(options.boost, 1e-5);
+  problem.m = static_cast<int>(min(k + 1, count));
+  problem.boost = max(options.boost, 1e-5);
   problem.adjust = options.adjust;
   for (int i = 1; i <= problem.m; ++i) problem.harmonic += 1.0 / i;
   return problem;
@@ -108,10 +108,10 @@ Array embed(const Operation& op, const View& points, const View& landmarks, cons
   }
 
   Chunks chunks(op, points, problem.m, limits);
-  const Array distances = op.scratch(dtype, {chunks.most_rows(), problem.m});
-  const auto indices = op.scratch<int32_t>(chunks.most_rows() * problem.m);
+  const Array distances = op.scratch(dtype, {chunks.max_rows(), problem.m});
+  const auto indices = op.scratch<int32_t>(chunks.max_rows() * problem.m);
   const bool staged = out.device() != op.device();
-  const Array stage = staged ? op.scratch(dtype, {chunks.most_rows(), problem.axes}) : Array();
+  const Array stage = staged ? op.scratch(dtype, {chunks.max_rows(), problem.axes}) : Array();
   const int64_t row_bytes = int64_t{problem.axes} * size_of(dtype);
   problem.distances = distances.mutable_data();
   problem.indices = indices.data();

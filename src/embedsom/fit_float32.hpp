@@ -14,14 +14,14 @@
 
 namespace plait::detail {
 
-struct QuickParameters {
+struct Float32Parameters {
   /// Times log2 e.
   float boost;
   float adjust;
   float inverse_harmonic;
   bool fades;
 
-  PLAIT_INLINE static QuickParameters of(const Projection& problem) {
+  PLAIT_INLINE static Float32Parameters of(const Projection& problem) {
     return {static_cast<float>(problem.boost * log2_e), static_cast<float>(problem.adjust),
             static_cast<float>(1 / problem.harmonic), problem.m > problem.k};
   }
@@ -40,7 +40,7 @@ struct Scorer {
   Real fade;
   bool fades;
 
-  PLAIT_INLINE Scorer(const QuickParameters& parameters, Real nearest_root, Real farthest_root,
+  PLAIT_INLINE Scorer(const Float32Parameters& parameters, Real nearest_root, Real farthest_root,
                       Real mean_excess, Real variance)
       : nearest(nearest_root),
         mean(mean_excess),
@@ -119,12 +119,12 @@ PLAIT_INLINE Place<float> measure_place(const Projection& problem, int64_t row, 
 }
 
 template <class Math, int Axes>
-struct QuickFit {
+struct Float32Fit {
   using Real = typename Math::Real;
   using Point = Neighbor<Math, Axes>;
 
   /// How many times a rounding error may grow: 512 * 2^-24 is 3e-5.
-  static constexpr float most_growth = 512;
+  static constexpr float max_growth = 512;
 
   System<Real, Axes> system = {};
   /// The sum over the pairs of weight times steepness.
@@ -148,7 +148,7 @@ struct QuickFit {
     for (int axis = 0; axis < Axes; ++axis) h[axis] = j.position[axis] - i.position[axis];
     Real gap = h[0] * h[0];
     for (int axis = 1; axis < Axes; ++axis) gap = Math::fma(h[axis], h[axis], gap);
-    gap = Math::max(gap, Math::splat(static_cast<float>(least_layout_gap)));
+    gap = Math::max(gap, Math::splat(static_cast<float>(min_layout_gap)));
 
     const Real off_centre = place.off_centre;
     const Real power = UnitAdjust ? Real{} : -adjust * Math::log2(1.0F + gap);
@@ -173,7 +173,7 @@ struct QuickFit {
     const Real growth = system.solve(y) * (leverage + system.trace());
     Real reach = Math::splat(0.5F);
     for (int axis = 0; axis < Axes; ++axis) reach += 0.5F * Math::abs(y[axis]);
-    return growth * reach < most_growth && farthest_distance > 1e-30F && farthest_distance < 1e30F;
+    return growth * reach < max_growth && farthest_distance > 1e-30F && farthest_distance < 1e30F;
   }
 };
 

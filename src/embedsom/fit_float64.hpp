@@ -12,9 +12,9 @@
 namespace plait::detail {
 
 template <class T, int Axes, class Team>
-class CarefulFit {
+class Float64Fit {
  public:
-  PLAIT_INLINE CarefulFit(const Projection& problem, int64_t row)
+  PLAIT_INLINE Float64Fit(const Projection& problem, int64_t row)
       : problem_(problem),
         point_(static_cast<const T*>(problem.points) + row * problem.dims),
         indices_(problem.indices + row * problem.m),
@@ -23,7 +23,7 @@ class CarefulFit {
         // Overflowed distances leave a row short.
         m_(static_cast<int>(
             partition_point(0, problem.m, [this](int64_t i) { return indices_[i] >= 0; }))),
-        k_(lesser(problem.k, m_)) {}
+        k_(min(problem.k, m_)) {}
 
   PLAIT_INLINE void run() {
     double y[Axes];
@@ -40,7 +40,7 @@ class CarefulFit {
 
  private:
   /// The least share of the trace that gravity has, which keeps the system regular at any boost.
-  static constexpr double least_gravity = 1e-13;
+  static constexpr double min_gravity = 1e-13;
 
   PLAIT_INLINE double position(int landmark, int axis) const {
     return static_cast<const T*>(problem_.layout)[int64_t{landmark} * Axes + axis];
@@ -94,7 +94,7 @@ class CarefulFit {
     const double mean = weighted_sum(excess) / harmonic;
     const double variance =
         weighted_sum([&](int i) { return (excess(i) - mean) * (excess(i) - mean); }) / harmonic;
-    const double sharpness = lesser(problem_.boost / std::sqrt(variance), 1e30);
+    const double sharpness = min(problem_.boost / std::sqrt(variance), 1e30);
     const auto log_fade = [&](double root) {
       return m_ > k_ ? std::log(-std::expm1(fading * (root - farthest) / farthest)) : 0.0;
     };
@@ -130,7 +130,7 @@ class CarefulFit {
       length += (to[c] - base) * (to[c] - base);
       along += (point_[c] - base) * (to[c] - base);
     }
-    if (length == 0 || gap < least_layout_gap) return;
+    if (length == 0 || gap < min_layout_gap) return;
     const double t = along / length;
     const double exponent = values_[i] + (values_[j] - log_second) - (t - 0.5) * (t - 0.5);
     if (!(exponent > -700)) return;
@@ -160,11 +160,11 @@ class CarefulFit {
     const double pull = gravity * scores * std::exp(-log_first_ - log_second) / trace;
     if (!(trace > 1e-290 && pull < 1e290)) return;
     system.update([&](double entry) { return entry / trace; });
-    for (int axis = 0; axis < Axes; ++axis) system.a[axis][axis] += greater(pull, least_gravity);
+    for (int axis = 0; axis < Axes; ++axis) system.a[axis][axis] += max(pull, min_gravity);
     double step[Axes];
     system.solve(step);
     for (int axis = 0; axis < Axes; ++axis) {
-      y[axis] = clamped<double>(y[axis] + step[axis], -largest_finite<T>, largest_finite<T>);
+      y[axis] = clamp<double>(y[axis] + step[axis], -largest_finite<T>, largest_finite<T>);
     }
   }
 

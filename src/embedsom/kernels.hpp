@@ -30,7 +30,7 @@ struct MapShape {
   int axes;
 
   PLAIT_INLINE int size() const { return extents[0] * extents[1] * extents[2]; }
-  PLAIT_INLINE int longest() const { return greater(greater(extents[0], extents[1]), extents[2]); }
+  PLAIT_INLINE int longest() const { return max(max(extents[0], extents[1]), extents[2]); }
 };
 
 MapShape checked_shape(const Operation& op, const Dims& shape);

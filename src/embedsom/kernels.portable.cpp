@@ -110,7 +110,7 @@ void tabulate_pairs(const Operation& op, const Projection& problem, float* table
   float* columns = scratch.data();
   for_each(
       op, dims * stride, PLAIT_LAMBDA(int64_t i) {
-        columns[i] = landmarks[lesser<int64_t>(i % stride, count - 1) * dims + i / stride];
+        columns[i] = landmarks[min<int64_t>(i % stride, count - 1) * dims + i / stride];
       });
   for_each(
       op, int64_t{count} * stride / width, PLAIT_LAMBDA(int64_t item) {
@@ -127,10 +127,10 @@ void tabulate_pairs(const Operation& op, const Projection& problem, float* table
           float gap = 0;
           for (int axis = 0; axis < axes; ++axis) {
             const float h =
-                layout[lesser(first + j, count - 1) * axes + axis] - layout[i * axes + axis];
+                layout[min(first + j, count - 1) * axes + axis] - layout[i * axes + axis];
             gap += h * h;
           }
-          const bool skipped = lengths[j] == 0 || gap < static_cast<float>(least_layout_gap);
+          const bool skipped = lengths[j] == 0 || gap < static_cast<float>(min_layout_gap);
           table[item * width + j] = skipped ? 0 : 0.5F * root_log2_e / lengths[j];
         }
       });
@@ -156,7 +156,7 @@ void move_landmarks(const Operation& op, const MapShape& shape, double radius, c
                     const View& landmarks) {
   const auto scratch = op.scratch<double>(shape.longest());
   double* weights = scratch.data();
-  const double width = greater(radius, 1e-10);
+  const double width = max(radius, 1e-10);
   for_each(
       op, shape.longest(), PLAIT_LAMBDA(int64_t distance) {
         const double steps = static_cast<double>(distance) / width;
@@ -179,9 +179,9 @@ void move_landmarks(const Operation& op, const MapShape& shape, double radius, c
         const double* row = totals.data;
         for (int z = 0; z < shape.extents[2]; ++z) {
           for (int y = 0; y < shape.extents[1]; ++y) {
-            const int across = greater(std::abs(z - own_z), std::abs(y - own_y));
+            const int across = max(std::abs(z - own_z), std::abs(y - own_y));
             for (int x = 0; x < shape.extents[0]; ++x, row += totals.stride) {
-              const double weight = weights[greater(across, std::abs(x - own_x))];
+              const double weight = weights[max(across, std::abs(x - own_x))];
               mass += weight * row[dims];
               for (int c = 0; c < run; ++c) sums[c] += weight * row[first + c];
             }

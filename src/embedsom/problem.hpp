@@ -9,7 +9,7 @@ namespace plait::detail {
 /// The weight that ties a point to its neighbours' own positions.
 inline constexpr double gravity = 1e-5;
 /// Pairs whose squared distance in the layout is below this are skipped.
-inline constexpr double least_layout_gap = 1e-10;
+inline constexpr double min_layout_gap = 1e-10;
 /// How fast a score falls to 0 as its landmark leaves the neighbourhood.
 inline constexpr double fading = 10;
 

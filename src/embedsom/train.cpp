@@ -12,7 +12,7 @@ namespace plait {
 namespace detail {
 
 /// An epoch takes time in the square of this.
-constexpr int64_t most_landmarks = int64_t{1} << 20;
+constexpr int64_t max_landmarks = int64_t{1} << 20;
 
 MapShape checked_shape(const Operation& op, const Dims& shape) {
   if (shape.size() != 2 && shape.size() != 3) {
@@ -21,8 +21,8 @@ MapShape checked_shape(const Operation& op, const Dims& shape) {
   MapShape map{{1, 1, 1}, shape.size()};
   for (int axis = 0; axis < shape.size(); ++axis) {
     if (shape[axis] < 1) op.fail("shape must be at least 1 on each axis, got ", shape);
-    if (shape[axis] > most_landmarks / map.size()) {
-      op.fail("shape must give at most ", most_landmarks, " landmarks, got ", shape);
+    if (shape[axis] > max_landmarks / map.size()) {
+      op.fail("shape must give at most ", max_landmarks, " landmarks, got ", shape);
     }
     map.extents[axis] = static_cast<int>(shape[axis]);
   }
@@ -33,7 +33,7 @@ double first_radius(const MapShape& map) {
   const auto pairs_within = [&](int64_t radius) {
     int64_t pairs = 1;
     for (const int64_t extent : map.extents) {
-      const int64_t reach = lesser(radius, extent - 1);
+      const int64_t reach = min(radius, extent - 1);
       pairs *= extent + reach * (2 * extent - reach - 1);
     }
     return pairs;
@@ -68,7 +68,7 @@ Array starting_rows(const Operation& op, const View& points, int count, uint64_t
                     const ChunkLimits& limits) {
   std::vector<uint8_t> finite(points.shape()[0]);
   Chunks chunks(op, points, 1, limits);
-  const auto marks = op.scratch<uint8_t>(chunks.most_rows());
+  const auto marks = op.scratch<uint8_t>(chunks.max_rows());
   chunks.for_each([&](int64_t first, const Clouds& chunk) {
     PLAIT_ON_DEVICE(mark_finite_rows, op, chunk, marks.data());
     op.read(finite.data() + first, marks.data(), chunk.count());
@@ -137,8 +137,8 @@ Som train(const Operation& op, const View& points, const Dims& shape, const SomO
   PLAIT_ON_DEVICE(fill_layout, op, map, som.layout);
 
   Chunks chunks(op, points, 1, limits);
-  const Array distances = op.scratch(dtype, {chunks.most_rows()});
-  const auto winners = op.scratch<int32_t>(chunks.most_rows());
+  const Array distances = op.scratch(dtype, {chunks.max_rows()});
+  const auto winners = op.scratch<int32_t>(chunks.max_rows());
   const int64_t stride = ceil_div<int64_t>(dims + 1, Totals::alignment) * Totals::alignment;
   const auto sums = op.scratch<double>(count * stride);
   const Totals totals{sums.data(), stride, count};
@@ -151,7 +151,7 @@ Som train(const Operation& op, const View& points, const Dims& shape, const SomO
       PLAIT_ON_DEVICE(add_to_totals, op, chunk, winners.data(), totals);
     });
     const double progress =
-        static_cast<double>(epoch) / static_cast<double>(greater<int64_t>(epochs - 1, 1));
+        static_cast<double>(epoch) / static_cast<double>(max<int64_t>(epochs - 1, 1));
     const double radius = options.radii ? (*options.radii)[epoch] : widest * (1 - progress);
     PLAIT_ON_DEVICE(move_landmarks, op, map, radius, totals, som.landmarks);
   }

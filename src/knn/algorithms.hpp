@@ -6,11 +6,11 @@
 
 namespace plait::detail {
 
-inline constexpr int most_bitonic_neighbors = 256;
+inline constexpr int max_bitonic_neighbors = 256;
 /// The longest list that a GPU thread keeps in registers.
-inline constexpr int most_register_neighbors = 32;
+inline constexpr int max_register_neighbors = 32;
 /// Beyond this, the filter's error bound is too loose to reject anything.
-inline constexpr int most_filter_dims = 16384;
+inline constexpr int max_filter_dims = 16384;
 
 struct RowRange {
   int64_t begin;
@@ -72,12 +72,12 @@ struct QuerySubset {
   const unsigned long long* count = nullptr;
 };
 
-/// The list that a thread keeps for a k of up to most_register_neighbors.
+/// The list that a thread keeps for a k of up to max_register_neighbors.
 constexpr int register_capacity(int k) { return k == 1 ? 1 : k <= 4 ? 4 : ceil_div(k, 8) * 8; }
 
 /// Into how many slices, at most, the warps' search divides a cloud's references.
 inline int64_t slices_of(int64_t references, int64_t k) {
-  return clamped<int64_t>(references / 16 / greater<int64_t>(k, 64), 1, 512);
+  return clamp<int64_t>(references / 16 / max<int64_t>(k, 64), 1, 512);
 }
 
 /// The references as [tiles, dims, 2^tile_shift], for tiles of up to 256. They are padded with

@@ -16,8 +16,8 @@ struct Limits {
 };
 
 Limits limits_of(KnnAlgorithm algorithm) {
-  if (algorithm == bitonic) return {.k = most_bitonic_neighbors};
-  if (algorithm == filter) return {.dims = most_filter_dims};
+  if (algorithm == bitonic) return {.k = max_bitonic_neighbors};
+  if (algorithm == filter) return {.dims = max_filter_dims};
   if (algorithm == spatial) return {.dims = 3};
   return {};
 }
@@ -30,8 +30,8 @@ struct Work {
         seen(references / static_cast<double>(shape.clouds)),
         dims(shape.dims),
         words(shape.dtype == DType::float64 ? 2 * dims : dims),
-        terms(shape.dtype == DType::float64 ? greater(shape.float64_ratio, 2) * dims : dims),
-        k(lesser(static_cast<double>(shape.k), seen)),
+        terms(shape.dtype == DType::float64 ? max(shape.float64_ratio, 2) * dims : dims),
+        k(min(static_cast<double>(shape.k), seen)),
         entries(k * (1 + std::log(seen / k))),
         unbuilt((algorithm == filter ? shape.has_filter : shape.has_spatial) ? 0 : 1) {}
 
@@ -53,7 +53,7 @@ struct Work {
 double time_on_gpu(KnnAlgorithm algorithm, const SearchShape& shape) {
   const Work w(algorithm, shape);
   // With fewer queries than fill the chip, a kernel takes as long as if they did.
-  const auto filled = [&](double least) { return greater(w.queries, least); };
+  const auto filled = [&](double least) { return max(w.queries, least); };
   const double wide = w.words / w.dims;
   const double long_list = 2 + w.k * (shape.k <= 100 ? 0.08 + w.k * 4e-4 : 0.2);
   if (algorithm == spatial) {
@@ -66,7 +66,7 @@ double time_on_gpu(KnnAlgorithm algorithm, const SearchShape& shape) {
     return 4.5e4 + w.unbuilt * w.references * w.words * 3e-3 + filled(256) * w.seen * score +
            filled(2e3) * (0.8 + long_list + w.k * w.terms * 1e-3);
   }
-  if (algorithm == insertion && shape.k <= most_register_neighbors) {
+  if (algorithm == insertion && shape.k <= max_register_neighbors) {
     const int capacity = cuda::register_capacity(static_cast<int>(shape.k));
     const double word =
         w.words <= 32 ? 8.5e-5 : 1.05e-4;  // longer queries are staged again and again
@@ -84,7 +84,7 @@ double time_on_cpu(KnnAlgorithm algorithm, const SearchShape& shape) {
   if (algorithm == spatial) {
     return 2e4 + w.unbuilt * w.references * 130 + w.queries * (300 + w.k * 35);
   }
-  const double lists = w.entries * (3 + lesser(w.k, 512.0) * 0.1);
+  const double lists = w.entries * (3 + min(w.k, 512.0) * 0.1);
   if (algorithm == filter) {
     return w.dims * 300 + w.unbuilt * w.references * (6 + w.dims * 0.9) +
            w.queries * (w.seen * (w.dims + 4) * 0.013 + w.entries * (25 + w.dims * 0.5) + lists);

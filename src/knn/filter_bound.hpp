@@ -21,7 +21,7 @@ template <class T>
 PLAIT_INLINE T scale_for(double size, double target) {
   if (!(size > 0)) return 1;
   const double most = sizeof(T) == 4 ? 0x1p100 : 0x1p400;
-  const double ratio = clamped(target / size, 1 / most, most);
+  const double ratio = clamp(target / size, 1 / most, most);
   uint64_t bits = 0;
   __builtin_memcpy(&bits, &ratio, sizeof bits);
   bits &= ~low_bits(52);
@@ -59,7 +59,7 @@ class FilterBound {
   /// No reference with at most this score has a larger direct distance.
   PLAIT_INLINE double distance_for(double score) const {
     const double rounded =
-        square_root(greater(0.0, score + 2.25 * gamma_ * squared_norm_) / (1 - 5 * gamma_));
+        square_root(max(0.0, score + 2.25 * gamma_ * squared_norm_) / (1 - 5 * gamma_));
     const double exact = (rounded + slack_) / (1 - eta_) / scale_;
     return (exact * exact * (1 + theta_) + tiny_) * margin;
   }

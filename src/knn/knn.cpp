@@ -24,8 +24,8 @@ void expect_points(const Operation& op, const char* name, const View& points) {
 
 void expect_references(const Operation& op, const View& references) {
   expect_points(op, "references", references);
-  if (references.shape()[0] > most_references) {
-    op.fail("references must have at most ", most_references, " rows, got ", references.shape()[0]);
+  if (references.shape()[0] > max_references) {
+    op.fail("references must have at most ", max_references, " rows, got ", references.shape()[0]);
   }
 }
 

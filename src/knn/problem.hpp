@@ -15,7 +15,7 @@ PLAIT_INLINE Clouds one_cloud(const void* data, DType dtype, int64_t count, int 
 }
 
 /// So that an index fits int32.
-inline constexpr int64_t most_references = INT32_MAX;
+inline constexpr int64_t max_references = INT32_MAX;
 
 template <class T>
 inline constexpr T largest_finite = sizeof(T) == 4 ? FLT_MAX : DBL_MAX;
@@ -51,7 +51,7 @@ PLAIT_INLINE bool comes_before(T distance, Index index, T other_distance, Index 
 /// their number of clouds.
 struct SearchProblem {
   Clouds queries;
-  /// At most most_references rows, and perhaps none.
+  /// At most max_references rows, and perhaps none.
   Clouds references;
   /// At least 1. It may exceed the number of references.
   int64_t k;
@@ -69,7 +69,7 @@ struct SearchProblem {
   /// Finite, so that `distance <= limit<T>()` also rejects infinity and NaN.
   template <class T>
   PLAIT_INLINE T limit() const {
-    return static_cast<T>(lesser<double>(squared_radius, largest_finite<T>));
+    return static_cast<T>(min<double>(squared_radius, largest_finite<T>));
   }
 
   /// Sets one entry of the result. A distance that is not within the limit gives (inf, -1).

@@ -32,7 +32,7 @@ std::vector<int64_t> read_boundaries(const Operation& op, const Batches& batches
   const Batches host{{words.data(), batches.boundaries.wide}, batches.clouds, batches.rows};
   std::vector<int64_t> boundaries(words.size());
   for (int64_t cloud = 1; cloud <= batches.clouds; ++cloud) {
-    boundaries[cloud] = greater(boundaries[cloud - 1], host.begin(cloud));
+    boundaries[cloud] = max(boundaries[cloud - 1], host.begin(cloud));
   }
   return boundaries;
 }

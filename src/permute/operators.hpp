@@ -18,7 +18,7 @@ PLAIT_INLINE double sigmoid(double x) {
 }
 
 PLAIT_INLINE double softplus(double x) {
-  return greater(x, 0.0) + std::log1p(std::exp(-std::fabs(x)));
+  return max(x, 0.0) + std::log1p(std::exp(-std::fabs(x)));
 }
 
 /// x e^x, for an x so low that e^x alone may be subnormal.
@@ -31,7 +31,7 @@ PLAIT_INLINE double swish(double x) { return x < -700 ? times_exp(x) : x * sigmo
 
 PLAIT_INLINE double mish(double x) {
   if (x < -700) return times_exp(x);
-  const double e = std::exp(lesser(x, 40.0));
+  const double e = std::exp(min(x, 40.0));
   const double n = e * (e + 2);  // tanh(ln(1 + e)) = n / (n + 2)
   return x * (n / (n + 2));
 }
@@ -106,7 +106,7 @@ void visit_pair(DType from, DType to, const Visit& visit) {
   };
   if (from == DType::bfloat16) return visit(BFloat16{}, BFloat16{});
   if (from >= DType::complex64) return widths(Pair<float>{}, Pair<double>{}, DType::complex64);
-  if (lesser(from, to) == DType::float16) return widths(Float16{}, float{}, DType::float16);
+  if (min(from, to) == DType::float16) return widths(Float16{}, float{}, DType::float16);
   return widths(float{}, double{}, DType::float32);
 }
 

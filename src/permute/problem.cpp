@@ -15,7 +15,7 @@ void sort_and_fuse(Layout& layout) {
   for (int k = 0; k < layout.rank; ++k) {
     const Axis axis = std::exchange(layout.axes[k], {});
     if (axis.extent == 1) continue;
-    Axis& last = layout.axes[greater(kept - 1, 0)];
+    Axis& last = layout.axes[max(kept - 1, 0)];
     if (kept > 0 && axis.from == last.from * last.extent && axis.to == last.to * last.extent) {
       last.extent *= axis.extent;
     } else {

@@ -23,12 +23,12 @@ struct Layout {
   int rank = 0;
   int from_size = 1;
   int to_size = 1;
-  /// The largest power of two, up to `most_alignment`, that divides each address.
+  /// The largest power of two, up to `max_alignment`, that divides each address.
   int from_alignment = 1;
   int to_alignment = 1;
   Axis axes[max_axes] = {};
 
-  static constexpr int most_alignment = 128;
+  static constexpr int max_alignment = 128;
   int64_t count() const;
   friend bool operator==(const Layout&, const Layout&) = default;
 };
@@ -55,9 +55,9 @@ struct Problem {
 /// up to 16 bytes, that its strides and addresses allow.
 Problem problem_of(const View& from, const View& to, UnaryOp op, std::complex<double> alpha);
 
-/// The largest power of two that divides `bits`, up to Layout::most_alignment.
+/// The largest power of two that divides `bits`, up to Layout::max_alignment.
 PLAIT_INLINE int alignment_of(uint64_t bits) {
-  bits |= Layout::most_alignment;
+  bits |= Layout::max_alignment;
   return static_cast<int>(bits & (0 - bits));
 }
 

@@ -84,7 +84,7 @@ class TensorPermutation::State {
     expect_supported(name, a.dtype, b.dtype, options.op);
     if (a.count == 0) return;
     // Planning never follows a pointer. It expects the alignment that an allocator gives.
-    void* aligned = reinterpret_cast<void*>(uintptr_t{permutation::Layout::most_alignment});
+    void* aligned = reinterpret_cast<void*>(uintptr_t{permutation::Layout::max_alignment});
     const View from(aligned, a.dtype, a.extents, a.packed_strides, device);
     const View to(aligned, b.dtype, b.extents, b.packed_strides, device);
     cache.plan_for(permutation::problem_of(transposed(from, axes), to, options.op, 1).layout,

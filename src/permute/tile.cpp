@@ -33,12 +33,12 @@ int alignment_from(const Layout& layout, const Side& side, int first) {
 }
 
 /// About `wanted` elements, in equal pieces that are as well aligned as little overlap allows.
-int64_t balanced_cut(int64_t extent, int64_t wanted, int64_t inner_bytes, int most_alignment) {
+int64_t balanced_cut(int64_t extent, int64_t wanted, int64_t inner_bytes, int max_alignment) {
   const int64_t even = ceil_div(extent, ceil_div(extent, wanted));
   int64_t cut = even;
-  for (int line = most_alignment; line >= 16; line /= 2) {
-    const int64_t step = greater(line / alignment_of(inner_bytes), 1);
-    cut = lesser(ceil_div(even, step) * step, extent);
+  for (int line = max_alignment; line >= 16; line /= 2) {
+    const int64_t step = max(line / alignment_of(inner_bytes), 1);
+    cut = min(ceil_div(even, step) * step, extent);
     const bool overlaps_little = ceil_div(extent, cut) * cut - extent <= extent / 50;
     if (overlaps_little && cut <= wanted) break;
   }
@@ -46,13 +46,13 @@ int64_t balanced_cut(int64_t extent, int64_t wanted, int64_t inner_bytes, int mo
 }
 
 /// Prefixes of 1, 2, 3, 4, 6, 8, 12, ... times 16 bytes.
-std::vector<Prefix> prefixes_of(const Layout& layout, const Side& side, int64_t most_volume) {
+std::vector<Prefix> prefixes_of(const Layout& layout, const Side& side, int64_t max_volume) {
   std::vector<Prefix> prefixes;
   prefixes.reserve(32);
   Prefix whole;
-  for (int64_t units = 1;; units += greater<int64_t>(1, (int64_t{1} << bit_length(units)) / 4)) {
+  for (int64_t units = 1;; units += max<int64_t>(1, (int64_t{1} << bit_length(units)) / 4)) {
     const int64_t wanted = units * 16 / side.size;
-    if (wanted > most_volume) break;
+    if (wanted > max_volume) break;
     const auto next_extent = [&] { return layout.axes[side.order[whole.whole]].extent; };
     while (whole.whole < layout.rank && next_extent() <= wanted / whole.volume) {
       whole.volume *= next_extent();
@@ -87,12 +87,12 @@ Run run_of(const Layout& layout, const Side& side, const int32_t* extents) {
 double cost_of(const Layout& layout, const Tile& tile, const TileCosts& costs) {
   const auto overhead = [&](const Run& run, int size, double each, double split) {
     const double unaligned = 1 - static_cast<double>(run.alignment) / costs.line_bytes;
-    return (each + split * greater(unaligned, 0.0)) / static_cast<double>(run.length * size);
+    return (each + split * max(unaligned, 0.0)) / static_cast<double>(run.length * size);
   };
   const auto volume = static_cast<double>(tile.volume);
   const double bytes = volume * layout.from_size;
-  const double excess = static_cast<double>(greater<int64_t>(
-      tile.volume - costs.most_runs * lesser(tile.read.length, tile.write.length), 0));
+  const double excess = static_cast<double>(max<int64_t>(
+      tile.volume - costs.max_runs * min(tile.read.length, tile.write.length), 0));
   const double partial = tile.write.alignment < costs.sector_bytes ? costs.per_partial_write : 0;
   return volume * static_cast<double>(tile.count) / static_cast<double>(layout.count()) *
          (1 + costs.per_tile / bytes + costs.per_tile_byte * bytes + excess +
@@ -107,9 +107,9 @@ void extend_runs(std::vector<TileAxis>& walk, std::vector<TileAxis>& rest,
   while (!rest.empty()) {
     const auto next = std::ranges::min_element(rest, {}, step);
     if (step(*next) >= bytes) return;
-    const int64_t wanted = ceil_div(bytes, greater<int64_t>(step(*next), 1));
+    const int64_t wanted = ceil_div(bytes, max<int64_t>(step(*next), 1));
     const int64_t tiles = next->tiles;
-    for (int64_t group = wanted; group <= lesser(tiles / 2, 4 * wanted); ++group) {
+    for (int64_t group = wanted; group <= min(tiles / 2, 4 * wanted); ++group) {
       if (ceil_div(tiles, group) * group - tiles > tiles / 200) continue;
       const int64_t inner_start = (group - 1) * next->tile_extent;
       walk.push_back({group, next->tile_extent, inner_start, next->from, next->to});
@@ -138,8 +138,8 @@ Tile choose_tile(const Layout& layout, const TileCosts& costs, std::vector<Tile>
   std::iota(output_order, output_order + max_axes, 0);
   const Side input{input_order.axes, &Axis::from, layout.from_size, layout.from_alignment};
   const Side output{output_order, &Axis::to, layout.to_size, layout.to_alignment};
-  const int64_t most_volume = costs.most_bytes / layout.from_size;
-  const std::vector<Prefix> writes = prefixes_of(layout, output, most_volume);
+  const int64_t max_volume = costs.max_bytes / layout.from_size;
+  const std::vector<Prefix> writes = prefixes_of(layout, output, max_volume);
 
   Tile best;
   const auto weigh = [&](Tile& tile) {
@@ -164,19 +164,19 @@ Tile choose_tile(const Layout& layout, const TileCosts& costs, std::vector<Tile>
       tile.volume = tile.volume / tile.extents[k] * extent;
       tile.extents[k] = static_cast<int32_t>(extent);
     }
-    return tile.volume <= most_volume;
+    return tile.volume <= max_volume;
   };
 
   Tile single;
   std::fill_n(single.extents, layout.rank, 1);
-  for (const Prefix& read : prefixes_of(layout, input, most_volume)) {
+  for (const Prefix& read : prefixes_of(layout, input, max_volume)) {
     Tile tile = single;
     if (!include(tile, input, read, 0)) break;
     int64_t weighed = 0;
     int done = 0;
     for (const Prefix& write : writes) {
       if (!include(tile, output, write, std::exchange(done, write.whole))) break;
-      const bool small = 8 * tile.volume < lesser(most_volume, layout.count());
+      const bool small = 8 * tile.volume < min(max_volume, layout.count());
       if (best.cost != 0 && (small || tile.volume == weighed)) continue;
       weighed = tile.volume;
       weigh(tile);

@@ -34,8 +34,8 @@ struct Tile {
 
 /// A device's cost model. Each overhead is given as the bytes that a copy moves in the same time.
 struct TileCosts {
-  int64_t most_bytes;
-  int64_t most_runs;
+  int64_t max_bytes;
+  int64_t max_runs;
   double per_tile;
   /// Not in bytes: the share of time that each byte of a tile's size adds.
   double per_tile_byte;

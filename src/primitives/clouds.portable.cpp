@@ -39,7 +39,7 @@ PLAIT_INLINE bool outside(const Box& box, const T* row, int dims) {
 
 template <class T>
 Fault find_fault(const Operation& op, const CloudRules& rules, Extent a, Extent b) {
-  const int64_t count = greater(greater(a.boundaries, a.rows), greater(b.boundaries, b.rows));
+  const int64_t count = max(max(a.boundaries, a.rows), max(b.boundaries, b.rows));
   if (count == 0) return {};
   const bool sorted = rules.sorted;
   const bool bounded = rules.bounds.has_value();

@@ -91,7 +91,7 @@ struct Batches {
   /// boundaries hold, so that unchecked ones cannot send a kernel out of its arrays.
   PLAIT_INLINE int64_t begin(int64_t cloud) const {
     if (cloud == 0) return 0;
-    return cloud == clouds ? rows : clamped<int64_t>(boundaries[cloud], 0, rows);
+    return cloud == clouds ? rows : clamp<int64_t>(boundaries[cloud], 0, rows);
   }
 
   PLAIT_INLINE int64_t cloud_of(int64_t row) const {

@@ -20,7 +20,7 @@ namespace plait::detail {
 
 struct SelectionView {
   static constexpr int tile = 1024;
-  static constexpr int most_kept = 192;
+  static constexpr int max_kept = 192;
 
   struct alignas(8) Word {
     uint32_t bits;
@@ -33,13 +33,13 @@ struct SelectionView {
   int64_t* before = nullptr;
   /// They cover one place more than were tested, so that the end has a rank.
   int64_t tiles = 0;
-  /// [tiles, most_kept], or null.
+  /// [tiles, max_kept], or null.
   uint32_t* kept = nullptr;
 
   /// What the test gave for a selected place, or null if that was not kept.
   PLAIT_INLINE const uint32_t* kept_at(int64_t rank, int64_t i) const {
     const int64_t in_tile = rank - before[i >> 10];
-    return kept != nullptr && in_tile < most_kept ? kept + (i >> 10) * most_kept + in_tile
+    return kept != nullptr && in_tile < max_kept ? kept + (i >> 10) * max_kept + in_tile
                                                   : nullptr;
   }
 
@@ -77,14 +77,14 @@ __global__ void select_kernel(int64_t count, SelectionView out, const __grid_con
   const int64_t tile = int64_t{blockIdx.x} * 8 + warp_id();
   if (tile >= out.tiles) return;
   const int64_t first = tile * SelectionView::tile;
-  const auto left = static_cast<int>(lesser<int64_t>(count - first, SelectionView::tile));
+  const auto left = static_cast<int>(min<int64_t>(count - first, SelectionView::tile));
   uint32_t bits = 0;
   int found = 0;
   for (int word = 0; word * warp_size < left; word += batch) {
     decltype(test(0)) passed[batch];
 #pragma unroll
     for (int i = 0; i < batch; ++i) {
-      passed[i] = test(first + lesser((word + i) * warp_size + lane_id(), left - 1));
+      passed[i] = test(first + min((word + i) * warp_size + lane_id(), left - 1));
     }
 #pragma unroll
     for (int i = 0; i < batch; ++i) {
@@ -93,8 +93,8 @@ __global__ void select_kernel(int64_t count, SelectionView out, const __grid_con
       if (lane_id() == word + i) bits = votes;
       if constexpr (std::is_same_v<decltype(test(0)), uint32_t>) {
         const int rank = found + __popc(votes & lanes_below());
-        if (passed[i] && inside && rank < SelectionView::most_kept)
-          out.kept[tile * SelectionView::most_kept + rank] = passed[i];
+        if (passed[i] && inside && rank < SelectionView::max_kept)
+          out.kept[tile * SelectionView::max_kept + rank] = passed[i];
         found += __popc(votes);
       }
     }
@@ -145,7 +145,7 @@ void mark_tiles(const Operation& op, int64_t count, const SelectionView& out, co
       uint32_t before = 0;
       for (int64_t word = tile * 32; word < tile * 32 + 32; ++word) {
         uint32_t bits = 0;
-        const int64_t size = lesser<int64_t>(count - word * 32, 32);
+        const int64_t size = min<int64_t>(count - word * 32, 32);
         for (int i = 0; i < size; ++i)
           bits |= static_cast<uint32_t>(local(word * 32 + i) != 0) << i;
         out.words[word] = {bits, before};
@@ -177,7 +177,7 @@ Selection select(const Operation& op, int64_t count, const Test& test) {
   const int64_t tiles = count / SelectionView::tile + 1;
   const bool keeps = std::is_same_v<decltype(test(0)), uint32_t> && op.device().is_cuda();
   Selection chosen{
-      op.scratch<int64_t>((keeps ? 33 + SelectionView::most_kept / 2 : 33) * tiles + 1), {}};
+      op.scratch<int64_t>((keeps ? 33 + SelectionView::max_kept / 2 : 33) * tiles + 1), {}};
   chosen.view = {reinterpret_cast<SelectionView::Word*>(chosen.memory.data()),
                  chosen.memory.data() + 32 * tiles, tiles};
   if (keeps) chosen.view.kept = reinterpret_cast<uint32_t*>(chosen.view.before + tiles + 1);

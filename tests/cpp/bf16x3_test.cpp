@@ -11,16 +11,16 @@ namespace {
 
 /// The six products that the GPU takes.
 double product(float a, float b) {
-  const Thirds x(a);
-  const Thirds y(b);
+  const Bf16x3 x(a);
+  const Bf16x3 y(b);
   double sum = 0;
-  for (int i = 0; i < thirds; ++i) {
-    for (int j = 0; i + j < thirds; ++j) sum += static_cast<double>(x.parts[i]) * y.parts[j];
+  for (int i = 0; i < bf16x3_parts; ++i) {
+    for (int j = 0; i + j < bf16x3_parts; ++j) sum += static_cast<double>(x.parts[i]) * y.parts[j];
   }
   return sum;
 }
 
-TEST(Thirds, AddUpToTheValueAndMultiplyToWithinItsRounding) {
+TEST(Bf16x3, AddUpToTheValueAndMultiplyToWithinItsRounding) {
   std::mt19937 random(0);
   float before = 1;
   for (int i = 0; i < 200000; ++i) {
@@ -33,7 +33,7 @@ TEST(Thirds, AddUpToTheValueAndMultiplyToWithinItsRounding) {
   }
 }
 
-TEST(Thirds, MultiplyAsFloatsDoAtTheEndsOfTheRange) {
+TEST(Bf16x3, MultiplyAsFloatsDoAtTheEndsOfTheRange) {
   constexpr float infinity = std::numeric_limits<float>::infinity();
   constexpr float largest = std::numeric_limits<float>::max();
   EXPECT_EQ(product(largest, -1), -largest);

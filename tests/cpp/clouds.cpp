@@ -116,12 +116,12 @@ Ints reference_map(const Batch& sources, const Batch& targets, const Ints& offse
   return map;
 }
 
-MapCase MapCase::draw(Random& random, int64_t most_rows) {
+MapCase MapCase::draw(Random& random, int64_t max_rows) {
   const auto rows = std::min(
-      one_of<int64_t>(random, {1, 31, 257, 1024, 1025, 2049, between(random, 2, most_rows)}),
-      most_rows);
+      one_of<int64_t>(random, {1, 31, 257, 1024, 1025, 2049, between(random, 2, max_rows)}),
+      max_rows);
   const auto source_rows =
-      one_of<int64_t>(random, {rows, rows, rows / 7, std::min(rows * 40, 8 * most_rows)});
+      one_of<int64_t>(random, {rows, rows, rows / 7, std::min(rows * 40, 8 * max_rows)});
   const Region region = Region::draw(random, std::max(rows, source_rows));
   const auto clouds = one_of<int64_t>(random, {1, 1, 2, 5, 300});
   const auto sorted = [&](int64_t count) {

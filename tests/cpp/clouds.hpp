@@ -50,7 +50,7 @@ struct MapCase {
   Batch targets;
   Ints offsets;
 
-  static MapCase draw(Random& random, int64_t most_rows);
+  static MapCase draw(Random& random, int64_t max_rows);
   int64_t num_offsets() const { return static_cast<int64_t>(offsets.size()) / targets.dims; }
 };
 

@@ -214,16 +214,16 @@ TEST(ConvolutionOnCpu, ThreadsChangeNoBit) {
 
 TEST(ConvolutionKernels, Float32IsCutToTf32OnlyOnRequest) {
   using namespace detail::cuda;
-  detail::GatherProduct product{};
+  detail::ImplicitGemm product{};
   product.dtype = DType::float32;
   product.channels = {1, 64, 128};
-  EXPECT_EQ(choose_kernel(product, true).engine, EngineKind::thirds);
-  EXPECT_EQ(choose_kernel(product, false).engine, EngineKind::fma);
+  EXPECT_EQ(choose_kernel(product, true).kind, MmaKind::bf16x3);
+  EXPECT_EQ(choose_kernel(product, false).kind, MmaKind::fma);
   product.tf32 = true;
-  EXPECT_EQ(choose_kernel(product, true).engine, EngineKind::wgmma);
-  EXPECT_EQ(choose_kernel(product, false).engine, EngineKind::mma);
+  EXPECT_EQ(choose_kernel(product, true).kind, MmaKind::wgmma);
+  EXPECT_EQ(choose_kernel(product, false).kind, MmaKind::mma);
   product.dtype = DType::float64;
-  EXPECT_EQ(choose_kernel(product, true).engine, EngineKind::fma);
+  EXPECT_EQ(choose_kernel(product, true).kind, MmaKind::fma);
 }
 
 #if PLAIT_HAS_CUDA
@@ -231,7 +231,7 @@ PLAIT_TEST_ON_CUDA(ConvolutionKernel);
 
 TEST_P(ConvolutionKernel, EveryEngineAndWidth) {
   using namespace detail;
-  using cuda::EngineKind;
+  using cuda::MmaKind;
   const Operation op(context(), "test");
   for (const Case& c : {Case(MapKind::mirrored, brief() ? 7 : 35, scaled(1100), {1, 40, 24}),
                         Case(MapKind::one_to_one, 5, 900, {2, 150, 270})}) {
@@ -243,7 +243,7 @@ TEST_P(ConvolutionKernel, EveryEngineAndWidth) {
       const Weights weights{given.weights.data(), c.channels.in * all_out, c.channels.out, all_out,
                             1};
       const auto expect_exact = [&](cuda::ConvKernel kernel, bool outer_too) {
-        SCOPED_TRACE(testing::Message() << static_cast<int>(kernel.engine) << ' ' << kernel.width);
+        SCOPED_TRACE(testing::Message() << static_cast<int>(kernel.kind) << ' ' << kernel.width);
         const Array y =
             rounded(context(), Reals(c.output.size(), 0.5), dtype, given.gradient.shape());
         cuda::multiply(op,
@@ -256,20 +256,20 @@ TEST_P(ConvolutionKernel, EveryEngineAndWidth) {
             rounded(context(), Reals(c.weights.size(), 0.5), dtype, given.weights.shape());
         cuda::multiply(
             op,
-            OuterProduct{tables.inverse(op).hits, dtype, c.channels, given.features.data(),
+            Wgrad{tables.inverse(op).hits, dtype, c.channels, given.features.data(),
                          c.sources, given.gradient.data(), c.targets, dw.mutable_data()},
             kernel);
         EXPECT_TRUE(holds(context(), dw, c.weight_grad));
       };
       const bool half = size_of(dtype) == 2;
-      expect_exact({EngineKind::direct, 0}, true);
+      expect_exact({MmaKind::direct, 0}, true);
       for (const int width : {32, 64, 128, 256}) {
-        if (!half) expect_exact({EngineKind::fma, width}, true);
+        if (!half) expect_exact({MmaKind::fma, width}, true);
         if (dtype == DType::float64) break;
-        expect_exact({EngineKind::mma, width}, half);
+        expect_exact({MmaKind::mma, width}, half);
         if (!cuda::has_wgmma(op)) continue;
-        expect_exact({EngineKind::wgmma, width}, half);
-        if (!half) expect_exact({EngineKind::thirds, width}, true);
+        expect_exact({MmaKind::wgmma, width}, half);
+        if (!half) expect_exact({MmaKind::bf16x3, width}, true);
       }
     }
   }

@@ -166,7 +166,7 @@ TEST(MapPlan, FillsTheGpuWithinABlocksLimits) {
       problem.num_offsets = offsets;
       const auto plan = detail::cuda::plan_map(problem, 132);
       EXPECT_GE(plan.offsets, 1);
-      EXPECT_LE(plan.offsets, plan.most_offsets);
+      EXPECT_LE(plan.offsets, plan.max_offsets);
       const int64_t blocks = (rows / plan.tile() + 1) * ((offsets - 1) / plan.offsets + 1);
       EXPECT_TRUE(blocks >= 120 || plan.items == 1) << rows << " rows, " << offsets << " offsets";
     }
@@ -204,7 +204,7 @@ TEST_P(MapKernel, GivesOneAnswerUnderEveryPlan) {
       const Array map =
           upload(Ints(expected.size(), -7), one_of(random, {DType::int32, DType::int64}));
       problem.map = detail::sink_of(map);
-      detail::cuda::find_neighbors(
+      detail::cuda::build_kernel_map(
           op, problem,
           {items, one_of(random, {1, 7, 128, 128}), one_of(random, {64, 4096, 32768, 32768})});
       ASSERT_EQ(integers(map), expected) << items << " items";

@@ -113,7 +113,7 @@ Case any_case(Random& random) {
   for (int64_t count = 1; shape.size() < rank && count < 8000; count *= shape[shape.size() - 1]) {
     const int64_t wanted = rank == 14 ? random.among({1, 2, 2, 2, 3})
                                       : random.among({2, 3, 4, 5, 16, 17, 48, 64, 83, 128, 301});
-    shape.push_back(lesser(wanted, 20000 / count));
+    shape.push_back(min(wanted, 20000 / count));
   }
   return {random, dtype, shape};
 }
@@ -125,16 +125,16 @@ Case narrow_case(Random& random) {
 
 Tile random_tile(Random& random, const Layout& layout) {
   TileCosts costs = gpu_tile_costs(layout);
-  costs.most_bytes = random.among({256, 2048, 16384});
+  costs.max_bytes = random.among({256, 2048, 16384});
   std::vector<Tile> tiles;
   choose_tile(layout, costs, &tiles);
   return tiles[random.below(std::ssize(tiles))];
 }
 
-std::optional<ScatterPlan> random_scatter_plan(Random& random, const Layout& layout) {
-  std::vector<ScatterTile> tiles;
-  if (!choose_scatter_tile(layout, random.among({512, 2048, 16384}), &tiles)) return std::nullopt;
-  return scatter_plan(layout, tiles[random.below(std::ssize(tiles))],
+std::optional<UnalignedPlan> random_scatter_plan(Random& random, const Layout& layout) {
+  std::vector<UnalignedTile> tiles;
+  if (!choose_unaligned_tile(layout, random.among({512, 2048, 16384}), &tiles)) return std::nullopt;
+  return unaligned_plan(layout, tiles[random.below(std::ssize(tiles))],
                       {random.among({64, 256}), random.among({8, 64})});
 }
 
@@ -150,12 +150,12 @@ void emulate(const Problem& problem, const DirectPlan& plan) {
 }
 
 template <class T>
-void emulate(const Problem& problem, const ScatterPlan& plan, uint32_t first_tile = 0) {
+void emulate(const Problem& problem, const UnalignedPlan& plan, uint32_t first_tile = 0) {
   constexpr int size = sizeof(T);
-  if constexpr (can_scatter(size, size)) {
+  if constexpr (has_unaligned_kernel(size, size)) {
     for (uint32_t tile = first_tile; tile < plan.tiles; ++tile) {
       std::vector<char> shared(plan.shared_bytes, 0x5A);
-      ScatterSite site{};
+      UnalignedOrigin site{};
       bool near_end = false;
       for (int t = 0; t < plan.threads; ++t) {
         site = locate_rows<size>(plan, tile, t, shared.data());
@@ -228,7 +228,7 @@ TEST_P(PermuteKernels, EveryKernelMovesEveryElementAndNothingElse) {
   if (GetParam() != Backend::cuda) {
     force_each(5, [&](const Problem& problem, int kind) {
       auto plan =
-          cpu_plan(problem.layout, random_tile(random, problem.layout), static_cast<Fill>(kind));
+          cpu_plan(problem.layout, random_tile(random, problem.layout), static_cast<LoadKind>(kind));
       if (!plan) return false;
       plan->streaming = random.below(2) == 0;
       run_on_cpu(op, problem, *plan);
@@ -294,7 +294,7 @@ TEST(PermutePlanner, TiledAddressesPass2To32) {
   const Problem problem =
       problem_of({from, DType::uint8, {side, side}, {1, side}, {}},
                  {to, DType::uint8, {side, side}, {side, 1}, {}}, UnaryOp::identity, 1);
-  const auto plan = std::get<ScatterPlan>(choose_gpu_plan(problem.layout));
+  const auto plan = std::get<UnalignedPlan>(choose_gpu_plan(problem.layout));
   emulate<uint8_t>(problem, plan, plan.tiles - 1);
   for (int i = 0; i < 100; ++i) EXPECT_EQ(to[corner(i % 10, i / 10)], i + 1);
   munmap(from, 2 * count);

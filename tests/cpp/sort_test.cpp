@@ -164,7 +164,7 @@ TEST(SortPlan, CoversItsRowsWithinTheDevice) {
       EXPECT_GE(plan.blocks * plan.chunk, rows);
       EXPECT_LT((plan.blocks - 1) * plan.chunk, rows);
       EXPECT_LE(plan.shared_bytes(), shared_bytes);
-      EXPECT_LE(plan.items, plan.most_items);
+      EXPECT_LE(plan.items, plan.max_items);
       EXPECT_LT(plan.chunk * plan.group, int64_t{1} << 32);
     }
   }
@@ -187,7 +187,7 @@ TEST_P(SortKernel, GivesOneAnswerOnGpusOfAnySize) {
     auto plan = detail::cuda::plan_sort(rows, one_of(random, {1, 2, 7, 14}),
                                         one_of(random, {52, 64, 99}) * 1024);
     plan.group = one_of(random, {1, plan.group, plan.blocks});
-    plan.buckets = one_of(random, {0, 8, 100, plan.most_buckets});
+    plan.buckets = one_of(random, {0, 8, 100, plan.max_buckets});
     detail::cuda::sort_rows(op, {argument.clouds(), detail::sink_of(order)}, plan);
     ASSERT_EQ(integers(order), reference_order(batch));
   }

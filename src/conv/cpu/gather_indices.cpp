@@ -8,7 +8,7 @@ namespace {
 
 void fill_tile(const MapView& map, const RowOrder& order, const TilesView& tiles, int64_t tile) {
   const int64_t first = tile * tile_rows;
-  const auto count = static_cast<int>(lesser<int64_t>(tiles.rows - first, tile_rows));
+  const auto count = static_cast<int>(min<int64_t>(tiles.rows - first, tile_rows));
   int32_t* rows = tiles.order + first;
   for (int i = 0; i < tile_rows; ++i) rows[i] = order.row_at(tile, i, tiles.rows);
   for (int i = 0; i < count; ++i) tiles.places[rows[i]] = static_cast<int32_t>(first + i);
@@ -24,7 +24,7 @@ void fill_tile(const MapView& map, const RowOrder& order, const TilesView& tiles
     }
     for (; present != 0; present &= present - 1) {
       const int bit = lowest_bit(present);
-      TapRecord& record = tiles.records_of(tile)[slot];
+      GatherIndices& record = tiles.records_of(tile)[slot];
       record.tap = word * word_bits + bit;
       record.slices = 0;
       for (int i = 0; i < tile_rows; ++i) {
@@ -41,7 +41,7 @@ void fill_tile(const MapView& map, const RowOrder& order, const TilesView& tiles
 
 }  // namespace
 
-void fill_records(const Operation& op, const MapView& map, const RowOrder& order,
+void fill_gather_indices(const Operation& op, const MapView& map, const RowOrder& order,
                   const TilesView& tiles) {
   parallel_for(op.threads(), tiles.tiles(), 16, [&](int64_t begin, int64_t end) {
     for (int64_t tile = begin; tile < end; ++tile) fill_tile(map, order, tiles, tile);

@@ -7,7 +7,7 @@ namespace plait::detail::cpu {
 
 /// The processor follows a longer row by itself.
 PLAIT_INLINE void prefetch_row(const void* row, size_t bytes) {
-  for (size_t byte = 0; byte < lesser<size_t>(bytes, 256); byte += 64) {
+  for (size_t byte = 0; byte < min<size_t>(bytes, 256); byte += 64) {
     __builtin_prefetch(static_cast<const char*>(row) + byte, 0, 2);
   }
 }

@@ -96,7 +96,7 @@ void add_tap(const Channels& channels, const TapRows<Sum>& rows, const Sum* weig
 /// the tap before still waits, so that they arrive during its products, and `outputs` during the
 /// last.
 template <class Sum>
-void sum_tile(const GatherProduct& product, int64_t tile, const Sum* input, const Sum* weights,
+void sum_tile(const ImplicitGemm& product, int64_t tile, const Sum* input, const Sum* weights,
               Sum* sums, const Upcoming& outputs) {
   const Channels& channels = product.channels;
   const int64_t row_size = int64_t{channels.groups} * padded_width<Sum>(channels);
@@ -111,10 +111,10 @@ void sum_tile(const GatherProduct& product, int64_t tile, const Sum* input, cons
     std::swap(waiting, next);
   };
   for (int slot = 0; slot < product.tiles.counts[tile]; ++slot) {
-    const TapRecord& record = product.tiles.records_of(tile)[slot];
+    const GatherIndices& record = product.tiles.records_of(tile)[slot];
     if (product.next == nullptr) {
       for (int64_t i = 0; i < tile_rows; ++i) {  // with no branch, since hits come at random
-        next->inputs[count] = input + greater(record.inputs[i], 0) * channels.all_in();
+        next->inputs[count] = input + max(record.inputs[i], 0) * channels.all_in();
         next->sums[count] = sums + i * row_size;
         count += record.inputs[i] >= 0;
       }
@@ -133,7 +133,7 @@ void sum_tile(const GatherProduct& product, int64_t tile, const Sum* input, cons
 }
 
 template <class T>
-void gather_typed(const Operation& op, const GatherProduct& product) {
+void implicit_gemm_typed(const Operation& op, const ImplicitGemm& product) {
   using Sum = SumOf<T>;
   const Channels& channels = product.channels;
   const TilesView& tiles = product.tiles;
@@ -155,7 +155,7 @@ void gather_typed(const Operation& op, const GatherProduct& product) {
 
   const Widened<T> input(op, product.input, product.input_rows * channels.all_in());
   const int64_t tile_size = tile_rows * width * channels.groups;
-  const Lines<Sum> buffers(op, lesser<int64_t>(op.threads(), tiles.tiles()), tile_size);
+  const Lines<Sum> buffers(op, min<int64_t>(op.threads(), tiles.tiles()), tile_size);
   // Without padding, the groups of a row are one run.
   const int64_t runs = width == channels.out ? 1 : channels.groups;
   const int64_t run = channels.all_out() / runs;
@@ -186,16 +186,16 @@ void gather_typed(const Operation& op, const GatherProduct& product) {
 
 /// Adds a slot's outer products to `sums`, [groups, in, width].
 template <class Sum>
-void sum_share(const OuterProduct& product, const Share& share, const Sum* features,
+void sum_slice(const Wgrad& product, const SplitKSlice& slice, const Sum* features,
                const Sum* gradient, Sum* sums) {
   constexpr int chunk = 48;  // at 64 channels its rows stay in the first cache
   const Channels& channels = product.channels;
   const int width = padded_width<Sum>(channels);
   const Sum* left[chunk];
   const Sum* right[chunk];
-  for (int64_t first = share.first(chunk); first < share.end; first += share.stride(chunk)) {
+  for (int64_t first = slice.first(chunk); first < slice.end; first += slice.stride(chunk)) {
     const RowPairs<Sum> pairs{left, right,
-                              static_cast<int>(lesser<int64_t>(share.end - first, chunk))};
+                              static_cast<int>(min<int64_t>(slice.end - first, chunk))};
     for (int i = 0; i < pairs.count; ++i) {
       const Hit hit = product.hits.list[first + i];
       left[i] = features + hit.source * channels.all_in();
@@ -217,7 +217,7 @@ void sum_share(const OuterProduct& product, const Share& share, const Sum* featu
 }
 
 template <class T>
-void outer_typed(const Operation& op, const OuterProduct& product) {
+void wgrad_typed(const Operation& op, const Wgrad& product) {
   using Sum = SumOf<T>;
   const Channels& channels = product.channels;
   const int width = padded_width<Sum>(channels);
@@ -225,15 +225,15 @@ void outer_typed(const Operation& op, const OuterProduct& product) {
   const Widened<T> gradient(op, product.gradient, product.targets * channels.all_out(),
                             width - channels.out);
   // The rows of a short wave stay in the cache from one tap to the next.
-  const int64_t waves = clamped<int64_t>((int64_t{1} << 17) / product.tap_size(), 1, 256);
-  const Partials partials = share_out(op, product, split_hits(product.hits, waves, 64, 1024));
+  const int64_t waves = clamp<int64_t>((int64_t{1} << 17) / product.tap_size(), 1, 256);
+  const Partials partials = plan_split_k(op, product, choose_split_k(product.hits, waves, 64, 1024));
   const int64_t slots = partials.view.split.count();
   const int64_t size = channels.all_in() * width;
-  const Lines<Sum> buffers(op, lesser<int64_t>(op.threads(), slots), size);
+  const Lines<Sum> buffers(op, min<int64_t>(op.threads(), slots), size);
   parallel_tasks(op.threads(), slots, [&](int64_t slot, int worker) {
     Sum* sums = buffers[worker];
     std::fill_n(sums, size, 0);
-    sum_share(product, partials.view.shares[slot], features.data(), gradient.data(), sums);
+    sum_slice(product, partials.view.split_slices[slot], features.data(), gradient.data(), sums);
     Sum* to = static_cast<Sum*>(partials.view.sums) + slot * product.tap_size();
     for (int64_t in = 0; in < channels.in; ++in) {
       for (int64_t group = 0; group < channels.groups; ++group) {
@@ -246,12 +246,12 @@ void outer_typed(const Operation& op, const OuterProduct& product) {
 
 }  // namespace
 
-void multiply(const Operation& op, const GatherProduct& product) {
-  visit_floating(product.dtype, [&]<class T>(T) { gather_typed<T>(op, product); });
+void multiply(const Operation& op, const ImplicitGemm& product) {
+  visit_floating(product.dtype, [&]<class T>(T) { implicit_gemm_typed<T>(op, product); });
 }
 
-void multiply(const Operation& op, const OuterProduct& product) {
-  visit_floating(product.dtype, [&]<class T>(T) { outer_typed<T>(op, product); });
+void multiply(const Operation& op, const Wgrad& product) {
+  visit_floating(product.dtype, [&]<class T>(T) { wgrad_typed<T>(op, product); });
 }
 
 }  // namespace plait::detail::cpu

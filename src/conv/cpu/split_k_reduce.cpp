@@ -5,7 +5,7 @@ namespace plait::detail::cpu {
 namespace {
 
 template <class T>
-void add_typed(const Operation& op, const OuterProduct& product, const PartialsView& partials) {
+void add_typed(const Operation& op, const Wgrad& product, const PartialsView& partials) {
   constexpr int64_t run = 1024;
   const int64_t size = product.tap_size();
   const int64_t runs = ceil_div(size, run);
@@ -13,7 +13,7 @@ void add_typed(const Operation& op, const OuterProduct& product, const PartialsV
   parallel_tasks(op.threads(), taps * runs, [&](int64_t task, int) {
     const int64_t tap = task / runs;
     const int64_t first = task % runs * run;
-    const int64_t count = lesser(size - first, run);
+    const int64_t count = min(size - first, run);
     SumOf<T> totals[run] = {};
     for (int wave = 0; wave < partials.split.waves; ++wave) {
       const int64_t end = partials.first_slot(wave, tap + 1, taps);
@@ -29,7 +29,7 @@ void add_typed(const Operation& op, const OuterProduct& product, const PartialsV
 
 }  // namespace
 
-void add_partials(const Operation& op, const OuterProduct& product, const PartialsView& partials) {
+void add_partials(const Operation& op, const Wgrad& product, const PartialsView& partials) {
   visit_floating(product.dtype, [&]<class T>(T) { add_typed<T>(op, product, partials); });
 }
 

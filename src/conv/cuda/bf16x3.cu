@@ -14,12 +14,12 @@ namespace plait::detail::cuda {
 namespace {
 
 template <class Shape>
-struct ThirdsEngine : WgmmaEngine<Shape, 0> {
-  using Base = WgmmaEngine<Shape, 0>;
+struct Bf16x3Policy : WgmmaPolicy<Shape, 0> {
+  using Base = WgmmaPolicy<Shape, 0>;
   using A = typename Shape::A;
   using B = typename Shape::B;
   using Stored = float;
-  static constexpr int parts = thirds;
+  static constexpr int parts = bf16x3_parts;
   static constexpr int stage_bytes = parts * Shape::stage_bytes;
   static_assert(Base::bands == 1);
 
@@ -35,7 +35,7 @@ struct ThirdsEngine : WgmmaEngine<Shape, 0> {
     const uint64_t a = Base::template describe<A>(tile, slice * slice_rows);
     const uint64_t b =
         Base::template describe<B>(tile + parts * A::bytes, warp / Shape::warps_m * Base::width);
-    open_wgmmas();
+    wgmma_fence();
 #pragma unroll
     for (int order = parts - 1; order >= 0; --order) {
 #pragma unroll
@@ -52,7 +52,7 @@ struct ThirdsEngine : WgmmaEngine<Shape, 0> {
         }
       }
     }
-    commit_wgmmas();
+    wgmma_commit();
   }
 
   __device__ __forceinline__ void settle() {
@@ -68,19 +68,19 @@ struct ThirdsEngine : WgmmaEngine<Shape, 0> {
 
 }  // namespace
 
-void multiply_thirds(const Operation& op, const GatherProduct& product, int width) {
+void multiply_bf16x3(const Operation& op, const ImplicitGemm& product, int width) {
   if (width <= 64) {
-    launch_tiled<ThirdsEngine<GatherTiling<BFloat16, 64, 64, 8, 1, 3, 2>>>(op, product);
+    launch_tiled<Bf16x3Policy<ImplicitGemmTiling<BFloat16, 64, 64, 8, 1, 3, 2>>>(op, product);
   } else {
-    launch_tiled<ThirdsEngine<GatherTiling<BFloat16, 128, 128, 8, 1, 2, 1>>>(op, product);
+    launch_tiled<Bf16x3Policy<ImplicitGemmTiling<BFloat16, 128, 128, 8, 1, 2, 1>>>(op, product);
   }
 }
 
-void multiply_thirds(const Operation& op, const OuterProduct& product, int width) {
+void multiply_bf16x3(const Operation& op, const Wgrad& product, int width) {
   if (width <= 64) {
-    launch_tiled<ThirdsEngine<OuterTiling<BFloat16, 64, 64, 64, 4, 1, 2, 2>>>(op, product);
+    launch_tiled<Bf16x3Policy<WgradTiling<BFloat16, 64, 64, 64, 4, 1, 2, 2>>>(op, product);
   } else {
-    launch_tiled<ThirdsEngine<OuterTiling<BFloat16, 128, 128, 32, 8, 1, 4, 1>>>(op, product);
+    launch_tiled<Bf16x3Policy<WgradTiling<BFloat16, 128, 128, 32, 8, 1, 4, 1>>>(op, product);
   }
 }
 

@@ -9,11 +9,11 @@ namespace {
 
 /// With Width > 1 the product is depthwise, and its weights are packed.
 template <class T, int Width>
-struct GatherChannels {
-  GatherProduct product;
+struct DirectGemm {
+  ImplicitGemm product;
   bool only_chained;
 
-  __device__ bool is_chained(const TapRecord* records, int count, int64_t place) const {
+  __device__ bool is_chained(const GatherIndices* records, int count, int64_t place) const {
     for (int slot = 0; slot < count; ++slot) {
       const int32_t row = records[slot].inputs[place % tile_rows];
       if (row >= 0 && product.input_after(records[slot].tap, row) >= 0) return true;
@@ -29,7 +29,7 @@ struct GatherChannels {
     const int group = column / channels.out;
     const int out = column - group * channels.out;
     const int depth = Width > 1 ? 1 : channels.in;
-    const TapRecord* records = product.tiles.records_of(place / tile_rows);
+    const GatherIndices* records = product.tiles.records_of(place / tile_rows);
     const int count = product.tiles.counts[place / tile_rows];
     if (only_chained && !is_chained(records, count, place)) return;
     const T* input = static_cast<const T*>(product.input) + int64_t{group} * depth;
@@ -66,8 +66,8 @@ struct GatherChannels {
 };
 
 template <class T, int Width>
-struct OuterChannels {
-  OuterProduct product;
+struct DirectWgrad {
+  Wgrad product;
   PartialsView partials;
 
   __device__ void operator()(int64_t i) const {
@@ -80,14 +80,14 @@ struct OuterChannels {
     const T* features =
         static_cast<const T*>(product.features) + int64_t{column / channels.out} * channels.in + in;
     const T* gradient = static_cast<const T*>(product.gradient) + column;
-    const Share share = partials.shares[slot];
+    const SplitKSlice slice = partials.split_slices[slot];
     Pack<SumOf<T>, Width> sums{};
-    for (int64_t first = share.first(chunk); first < share.end; first += share.stride(chunk)) {
+    for (int64_t first = slice.first(chunk); first < slice.end; first += slice.stride(chunk)) {
       Pack<T, Width> a[chunk] = {};
       Pack<T, Width> b[chunk] = {};
 #pragma unroll
       for (int h = 0; h < chunk; ++h) {
-        if (first + h >= share.end) continue;
+        if (first + h >= slice.end) continue;
         const Hit hit = product.hits.list[first + h];
         a[h] = load_pack<Width>(features + hit.source * channels.all_in());
         b[h] = load_pack<Width>(gradient + hit.target * channels.all_out());
@@ -114,40 +114,40 @@ bool has_packs(const Channels& channels, const void* a, const void* b) {
 }
 
 template <class T>
-void gather_typed(const Operation& op, const GatherProduct& product, bool only_chained) {
+void implicit_gemm_typed(const Operation& op, const ImplicitGemm& product, bool only_chained) {
   const int64_t count = product.tiles.rows * product.channels.all_out();
   const Weights& weights = product.weights;
   if (has_packs<T>(product.channels, product.input, weights.data) && weights.group_stride == 1 &&
       weights.tap_stride % widest<T> == 0) {
-    for_each(op, count / widest<T>, GatherChannels<T, widest<T>>{product, only_chained});
+    for_each(op, count / widest<T>, DirectGemm<T, widest<T>>{product, only_chained});
   } else {
-    for_each(op, count, GatherChannels<T, 1>{product, only_chained});
+    for_each(op, count, DirectGemm<T, 1>{product, only_chained});
   }
 }
 
 template <class T>
-void outer_typed(const Operation& op, const OuterProduct& product) {
+void wgrad_typed(const Operation& op, const Wgrad& product) {
   const bool packs = has_packs<T>(product.channels, product.features, product.gradient);
   const int64_t per_slot = product.tap_size() / (packs ? widest<T> : 1);
   const int64_t threads = int64_t{1024} * limits_of(op.device()).multiprocessors;
-  const Split split = split_hits(product.hits, 1, lesser<int64_t>(threads / per_slot, 8192), 64);
-  const Partials partials = share_out(op, product, split);
+  const SplitK split = choose_split_k(product.hits, 1, min<int64_t>(threads / per_slot, 8192), 64);
+  const Partials partials = plan_split_k(op, product, split);
   if (packs) {
-    for_each(op, split.count() * per_slot, OuterChannels<T, widest<T>>{product, partials.view});
+    for_each(op, split.count() * per_slot, DirectWgrad<T, widest<T>>{product, partials.view});
   } else {
-    for_each(op, split.count() * per_slot, OuterChannels<T, 1>{product, partials.view});
+    for_each(op, split.count() * per_slot, DirectWgrad<T, 1>{product, partials.view});
   }
   add_partials(op, product, partials.view);
 }
 
 }  // namespace
 
-void multiply_direct(const Operation& op, const GatherProduct& product, bool only_chained) {
-  visit_floating(product.dtype, [&]<class T>(T) { gather_typed<T>(op, product, only_chained); });
+void multiply_direct(const Operation& op, const ImplicitGemm& product, bool only_chained) {
+  visit_floating(product.dtype, [&]<class T>(T) { implicit_gemm_typed<T>(op, product, only_chained); });
 }
 
-void multiply_direct(const Operation& op, const OuterProduct& product) {
-  visit_floating(product.dtype, [&]<class T>(T) { outer_typed<T>(op, product); });
+void multiply_direct(const Operation& op, const Wgrad& product) {
+  visit_floating(product.dtype, [&]<class T>(T) { wgrad_typed<T>(op, product); });
 }
 
 }  // namespace plait::detail::cuda

@@ -7,25 +7,25 @@
 
 namespace plait::detail::cuda {
 
-void multiply_fma(const Operation& op, const GatherProduct& product, int width) {
+void multiply_fma(const Operation& op, const ImplicitGemm& product, int width) {
   if (product.dtype == DType::float64) {
-    launch_tiled<DotEngine<GatherTiling<double, 32, 64, 4, 1, 3, 3>>>(op, product);
+    launch_tiled<FmaDotPolicy<ImplicitGemmTiling<double, 32, 64, 4, 1, 3, 3>>>(op, product);
   } else if (width <= 32) {
-    launch_tiled<DotEngine<GatherTiling<float, 32, 64, 4, 1, 3, 4>>>(op, product);
+    launch_tiled<FmaDotPolicy<ImplicitGemmTiling<float, 32, 64, 4, 1, 3, 4>>>(op, product);
   } else {
-    launch_tiled<DotEngine<GatherTiling<float, 64, 64, 4, 1, 3, 3>>>(op, product);
+    launch_tiled<FmaDotPolicy<ImplicitGemmTiling<float, 64, 64, 4, 1, 3, 3>>>(op, product);
   }
 }
 
-void multiply_fma(const Operation& op, const OuterProduct& product, int width) {
+void multiply_fma(const Operation& op, const Wgrad& product, int width) {
   if (product.dtype == DType::float64) {
-    launch_tiled<OuterEngine<OuterTiling<double, 32, 32, 32, 4, 1, 3, 4>>>(op, product);
+    launch_tiled<FmaOuterPolicy<WgradTiling<double, 32, 32, 32, 4, 1, 3, 4>>>(op, product);
   } else if (width <= 32) {
-    launch_tiled<OuterEngine<OuterTiling<float, 32, 32, 32, 2, 1, 3, 8>>>(op, product);
+    launch_tiled<FmaOuterPolicy<WgradTiling<float, 32, 32, 32, 2, 1, 3, 8>>>(op, product);
   } else if (width == 64) {
-    launch_tiled<OuterEngine<OuterTiling<float, 64, 64, 32, 4, 1, 3, 4>>>(op, product);
+    launch_tiled<FmaOuterPolicy<WgradTiling<float, 64, 64, 32, 4, 1, 3, 4>>>(op, product);
   } else {
-    launch_tiled<OuterEngine<OuterTiling<float, 128, 128, 16, 4, 2, 4, 2>>>(op, product);
+    launch_tiled<FmaOuterPolicy<WgradTiling<float, 128, 128, 16, 4, 2, 4, 2>>>(op, product);
   }
 }
 

@@ -15,7 +15,7 @@ __device__ __forceinline__ Piece<T> piece_at(const char* address) {
 
 /// For gather products, whose pieces run along the depth.
 template <class Shape>
-struct DotEngine : Fragments<Shape> {
+struct FmaDotPolicy : Fragments<Shape> {
   using Base = Fragments<Shape>;
   using T = typename Shape::T;
 
@@ -49,7 +49,7 @@ struct DotEngine : Fragments<Shape> {
 
 /// For outer products, whose pieces run along the sums. A warp's lanes are 4 x 8 pieces.
 template <class Shape>
-struct OuterEngine : Shape {
+struct FmaOuterPolicy : Shape {
   using T = typename Shape::T;
   using A = typename Shape::A;
   using B = typename Shape::B;

@@ -7,7 +7,7 @@ namespace plait::detail::cuda {
 namespace {
 
 __global__ void __launch_bounds__(tile_rows)
-    records_kernel(MapView map, RowOrder order, TilesView tiles) {
+    gather_indices_kernel(MapView map, RowOrder order, TilesView tiles) {
   constexpr int slices = tile_rows / slice_rows;
   constexpr int batch = 8;  // loads in flight together
   __shared__ uint32_t slice_masks[slices];
@@ -17,7 +17,7 @@ __global__ void __launch_bounds__(tile_rows)
   tiles.order[place] = row;
   if (row >= 0) tiles.places[row] = static_cast<int32_t>(place);
 
-  TapRecord* records = tiles.records_of(tile);
+  GatherIndices* records = tiles.records_of(tile);
   int count = 0;
   for (int word = 0; word < tiles.words(); ++word) {
     const uint32_t mask = row >= 0 ? tiles.masks[word * tiles.rows + row] : 0;
@@ -43,7 +43,7 @@ __global__ void __launch_bounds__(tile_rows)
       }
     }
     while (present != 0) {
-      const int filled = lesser(count_bits(present), batch);
+      const int filled = min(count_bits(present), batch);
       int32_t inputs[batch];
 #pragma unroll
       for (int32_t& input : inputs) {
@@ -67,9 +67,9 @@ __global__ void __launch_bounds__(tile_rows)
 
 }  // namespace
 
-void fill_records(const Operation& op, const MapView& map, const RowOrder& order,
+void fill_gather_indices(const Operation& op, const MapView& map, const RowOrder& order,
                   const TilesView& tiles) {
-  launch(op, records_kernel, {tiles.tiles(), tile_rows}, map, order, tiles);
+  launch(op, gather_indices_kernel, {tiles.tiles(), tile_rows}, map, order, tiles);
 }
 
 }  // namespace plait::detail::cuda

@@ -7,30 +7,30 @@
 
 namespace plait::detail::cuda {
 
-void multiply_mma(const Operation& op, const GatherProduct& product, int width) {
+void multiply_mma(const Operation& op, const ImplicitGemm& product, int width) {
   visit_tensor_type(product.dtype, [&]<class T>(T) {
     if (width <= 32) {
-      launch_tiled<MmaEngine<GatherTiling<T, 32, 64, 4, 1, 3, 6>>>(op, product);
+      launch_tiled<MmaSyncPolicy<ImplicitGemmTiling<T, 32, 64, 4, 1, 3, 6>>>(op, product);
     } else if (width == 64) {
-      launch_tiled<MmaEngine<GatherTiling<T, 64, 128, 4, 1, 2, 4>>>(op, product);
+      launch_tiled<MmaSyncPolicy<ImplicitGemmTiling<T, 64, 128, 4, 1, 2, 4>>>(op, product);
     } else if (width == 128) {
-      launch_tiled<PipelinedMmaEngine<GatherTiling<T, 128, 64, 2, 2, 4, 2>>>(op, product);
+      launch_tiled<PipelinedMmaEngine<ImplicitGemmTiling<T, 128, 64, 2, 2, 4, 2>>>(op, product);
     } else {
-      launch_tiled<PipelinedMmaEngine<GatherTiling<T, 256, 128, 2, 4, 2, 1>>>(op, product);
+      launch_tiled<PipelinedMmaEngine<ImplicitGemmTiling<T, 256, 128, 2, 4, 2, 1>>>(op, product);
     }
   });
 }
 
-void multiply_mma(const Operation& op, const OuterProduct& product, int width) {
+void multiply_mma(const Operation& op, const Wgrad& product, int width) {
   visit_half_type(product.dtype, [&]<class T>(T) {
     if (width <= 32) {
-      launch_tiled<MmaEngine<OuterTiling<T, 32, 32, 128, 2, 2, 3, 4>>>(op, product);
+      launch_tiled<MmaSyncPolicy<WgradTiling<T, 32, 32, 128, 2, 2, 3, 4>>>(op, product);
     } else if (width == 64) {
-      launch_tiled<MmaEngine<OuterTiling<T, 64, 64, 64, 2, 2, 3, 4>>>(op, product);
+      launch_tiled<MmaSyncPolicy<WgradTiling<T, 64, 64, 64, 2, 2, 3, 4>>>(op, product);
     } else if (width == 128) {
-      launch_tiled<MmaEngine<OuterTiling<T, 128, 128, 32, 2, 2, 4, 2>>>(op, product);
+      launch_tiled<MmaSyncPolicy<WgradTiling<T, 128, 128, 32, 2, 2, 4, 2>>>(op, product);
     } else {
-      launch_tiled<PipelinedMmaEngine<OuterTiling<T, 128, 256, 64, 2, 4, 2, 1>>>(op, product);
+      launch_tiled<PipelinedMmaEngine<WgradTiling<T, 128, 256, 64, 2, 4, 2, 1>>>(op, product);
     }
   });
 }

@@ -7,7 +7,7 @@
 namespace plait::detail::cuda {
 
 template <class Shape>
-struct MmaEngine : Fragments<Shape> {
+struct MmaSyncPolicy : Fragments<Shape> {
   using Base = Fragments<Shape>;
   static_assert(!Shape::outer || Shape::size == 2, "ldmatrix transposes only 16-bit values");
 
@@ -17,7 +17,7 @@ struct MmaEngine : Fragments<Shape> {
   __device__ __forceinline__ static void load(uint32_t (&to)[4], uint32_t tile, int first, int k,
                                               int upper, int deeper) {
     const int line = lane_id() % 8;
-    load_matrices<Shape::outer>(
+    ldmatrix<Shape::outer>(
         to, tile + (Shape::outer ? Tile::offset(deeper * 8 + line, first / 8 + upper) +
                                        16 * k * Tile::panel_width
                                  : Tile::offset(upper * 8 + line, 2 * k + deeper) +
@@ -56,8 +56,8 @@ struct MmaEngine : Fragments<Shape> {
 /// products wait until the next stage's first operands are loading, so that the tensor cores have
 /// work right after the barrier.
 template <class Shape>
-struct PipelinedMmaEngine : MmaEngine<Shape> {
-  using Base = MmaEngine<Shape>;
+struct PipelinedMmaEngine : MmaSyncPolicy<Shape> {
+  using Base = MmaSyncPolicy<Shape>;
   /// How many instructions deep a stage is.
   static constexpr int depths = Shape::depth * Shape::size / (2 * piece_bytes);
   static_assert(depths % 2 == 0, "a stage's last operands must land in the second buffer");

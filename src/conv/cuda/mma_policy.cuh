@@ -49,9 +49,9 @@ struct Fragments : Shape {
 };
 
 /// Makes a step's finished copies visible to the whole block's engine.
-template <class Engine>
+template <class MmaPolicy>
 __device__ __forceinline__ void publish_tiles() {
-  if constexpr (Engine::asynchronous) publish_shared_writes();
+  if constexpr (MmaPolicy::asynchronous) fence_proxy_async();
   __syncthreads();
 }
 

@@ -27,21 +27,21 @@ struct PadGroups {
 };
 
 /// Writes the parts of a piece's worth of floats, `stride` bytes apart.
-__device__ void store_thirds(const float (&values)[8], char* to, int64_t stride) {
-  Pack<BFloat16, 8> pieces[thirds];
+__device__ void store_bf16x3(const float (&values)[8], char* to, int64_t stride) {
+  Pack<BFloat16, 8> pieces[bf16x3_parts];
 #pragma unroll
   for (int c = 0; c < 8; ++c) {
-    const Thirds cut(values[c]);
+    const Bf16x3 cut(values[c]);
 #pragma unroll
-    for (int part = 0; part < thirds; ++part) pieces[part].values[c] = cut.parts[part];
+    for (int part = 0; part < bf16x3_parts; ++part) pieces[part].values[c] = cut.parts[part];
   }
 #pragma unroll
-  for (int part = 0; part < thirds; ++part) {
+  for (int part = 0; part < bf16x3_parts; ++part) {
     store_pack(reinterpret_cast<BFloat16*>(to + part * stride), pieces[part]);
   }
 }
 
-struct CutGroups {
+struct SplitIntoBf16x3 {
   const float* from;
   char* to;
   int width;
@@ -61,7 +61,7 @@ struct CutGroups {
         if (piece * 8 + c < width) floats.values[c] = first[c];
       }
     }
-    store_thirds(floats.values, to + (group * thirds * pieces + piece) * piece_bytes,
+    store_bf16x3(floats.values, to + (group * bf16x3_parts * pieces + piece) * piece_bytes,
                  pieces * piece_bytes);
   }
 };
@@ -71,23 +71,23 @@ template <class T>
 struct PackPiece {
   Weights weights;
   Channels channels;
-  WeightImages images;
+  PackedWeights packing;
   int taps;
   char* to;
 
   __device__ void operator()(int64_t i) const {
     constexpr bool cuts = std::is_same_v<T, float>;
     constexpr int count = piece_bytes / (cuts ? sizeof(BFloat16) : sizeof(T));
-    const int pieces = images.chunk_bytes / piece_bytes;
-    const int64_t image = i / (images.width * pieces);
-    const auto within = static_cast<int>(i - image * images.width * pieces);
+    const int pieces = packing.chunk_bytes / piece_bytes;
+    const int64_t image = i / (packing.width * pieces);
+    const auto within = static_cast<int>(i - image * packing.width * pieces);
     const int row = within / pieces;
     const int piece = within % pieces;
-    const int64_t matrix = image / images.chunks;
+    const int64_t matrix = image / packing.chunks;
     const int64_t block = matrix / taps;
-    const int64_t group = block / images.columns;
-    const auto first = static_cast<int>((image - matrix * images.chunks) * pieces + piece) * count;
-    const int out = static_cast<int>(block - group * images.columns) * images.width +
+    const int64_t group = block / packing.columns;
+    const auto first = static_cast<int>((image - matrix * packing.chunks) * pieces + piece) * count;
+    const int out = static_cast<int>(block - group * packing.columns) * packing.width +
                     row / column_run * column_run + row % 8 / 2 * 8 + row % column_run / 8 * 2 +
                     row % 2;
     Pack<T, count> values{};
@@ -98,13 +98,13 @@ struct PackPiece {
         values.values[c] = weights.at<T>(matrix - block * taps, group, in, out);
       }
     }
-    const uint32_t offset = images.chunk_bytes == 64 ? Swizzled<1, 64>::offset(row, piece)
+    const uint32_t offset = packing.chunk_bytes == 64 ? Swizzled<1, 64>::offset(row, piece)
                                                      : Swizzled<1, 128>::offset(row, piece);
-    const int image_bytes = images.width * images.chunk_bytes;
+    const int image_bytes = packing.width * packing.chunk_bytes;
     if (i == 0) store_pack(to, Pack<char>{});
-    char* place = to + first_image + image * images.parts * image_bytes + offset;
+    char* place = to + first_weight_tile + image * packing.parts * image_bytes + offset;
     if constexpr (cuts) {
-      store_thirds(values.values, place, image_bytes);
+      store_bf16x3(values.values, place, image_bytes);
     } else {
       store_pack(reinterpret_cast<T*>(place), values);
     }
@@ -113,14 +113,14 @@ struct PackPiece {
 
 }  // namespace
 
-PiecedCopy::PiecedCopy(const Operation& op, const void* data, int64_t rows, int groups,
+AlignedCopy::AlignedCopy(const Operation& op, const void* data, int64_t rows, int groups,
                        int group_bytes, int parts) {
   const int pieces = ceil_div(group_bytes, piece_bytes);
   const int padded = pieces * piece_bytes;
-  if (parts == thirds) {
+  if (parts == bf16x3_parts) {
     copy_ = op.scratch<uint16_t>(rows * groups * parts * padded / 2);
     for_each(op, rows * groups * pieces,
-             CutGroups{static_cast<const float*>(data), reinterpret_cast<char*>(copy_.data()),
+             SplitIntoBf16x3{static_cast<const float*>(data), reinterpret_cast<char*>(copy_.data()),
                        group_bytes / 2, pieces, padded == group_bytes && is_pack_aligned(data)});
     data = copy_.data();
   } else if (padded != group_bytes || !is_pack_aligned(data)) {
@@ -137,19 +137,19 @@ PiecedCopy::PiecedCopy(const Operation& op, const void* data, int64_t rows, int 
   rows_ = {static_cast<const char*>(data), groups * parts * padded, padded};
 }
 
-Array pack_weights(const Operation& op, const GatherProduct& product, const WeightImages& images) {
+Array pack_weights(const Operation& op, const ImplicitGemm& product, const PackedWeights& packing) {
   const int taps = product.tiles.taps;
-  const int64_t count = int64_t{product.channels.groups} * images.columns * taps * images.chunks;
-  const int64_t pieces = count * images.width * images.chunk_bytes / piece_bytes;
-  Array packed = op.scratch(DType::uint8, {first_image + pieces * images.parts * piece_bytes});
+  const int64_t count = int64_t{product.channels.groups} * packing.columns * taps * packing.chunks;
+  const int64_t pieces = count * packing.width * packing.chunk_bytes / piece_bytes;
+  Array packed = op.scratch(DType::uint8, {first_weight_tile + pieces * packing.parts * piece_bytes});
   const auto pack = [&]<class T>(T) {
     for_each(op, pieces,
-             PackPiece<T>{product.weights, product.channels, images, taps,
+             PackPiece<T>{product.weights, product.channels, packing, taps,
                           static_cast<char*>(packed.mutable_data())});
   };
   switch (product.dtype) {
     case DType::float64: pack(uint64_t{}); break;
-    case DType::float32: images.parts == thirds ? pack(float{}) : pack(uint32_t{}); break;
+    case DType::float32: packing.parts == bf16x3_parts ? pack(float{}) : pack(uint32_t{}); break;
     default: pack(uint16_t{});
   }
   return packed;

@@ -7,15 +7,15 @@ namespace plait::detail::cuda {
 
 /// The caller's own rows if they qualify, and otherwise a copy padded with zeros. With three
 /// `parts`, the rows are floats to be cut into Thirds, and `group_bytes` counts one part.
-class PiecedCopy {
+class AlignedCopy {
  public:
-  PiecedCopy(const Operation& op, const void* data, int64_t rows, int groups, int group_bytes,
+  AlignedCopy(const Operation& op, const void* data, int64_t rows, int groups, int group_bytes,
              int parts);
-  const PiecedRows& rows() const { return rows_; }
+  const AlignedRows& rows() const { return rows_; }
 
  private:
   Scratch<uint16_t> copy_;
-  PiecedRows rows_;
+  AlignedRows rows_;
 };
 
 /// A thread's sums hold two neighbouring columns of every eight. Weights are permuted so that those
@@ -24,7 +24,7 @@ inline constexpr int column_run = 32;
 
 /// [groups, columns, taps, chunks, parts] images of a Swizzled<width, chunk_bytes>, padded with
 /// zeros.
-struct WeightImages {
+struct PackedWeights {
   int width;
   int chunk_bytes;
   int columns;
@@ -33,8 +33,8 @@ struct WeightImages {
 };
 
 /// The images begin at this byte. The first word is 0, for a kernel to count with.
-inline constexpr int first_image = 128;
+inline constexpr int first_weight_tile = 128;
 
-Array pack_weights(const Operation& op, const GatherProduct& product, const WeightImages& images);
+Array pack_weights(const Operation& op, const ImplicitGemm& product, const PackedWeights& packing);
 
 }  // namespace plait::detail::cuda

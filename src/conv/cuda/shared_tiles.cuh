@@ -58,13 +58,13 @@ struct Tiling {
 };
 
 template <class T, int N, int DepthBytes, int WarpsM, int WarpsN, int Stages, int Blocks>
-using GatherTiling =
+using ImplicitGemmTiling =
     Tiling<T, false, tile_rows, N, DepthBytes / sizeof(T), WarpsM, WarpsN, Stages, Blocks>;
 template <class T, int M, int N, int Depth, int WarpsM, int WarpsN, int Stages, int Blocks>
-using OuterTiling = Tiling<T, true, M, N, Depth, WarpsM, WarpsN, Stages, Blocks>;
+using WgradTiling = Tiling<T, true, M, N, Depth, WarpsM, WarpsN, Stages, Blocks>;
 
 /// Rows of [groups, parts, width] values, of which each `width` start on a piece and end on one.
-struct PiecedRows {
+struct AlignedRows {
   const char* data;
   int row_bytes;
   int group_bytes;
@@ -98,14 +98,14 @@ struct RowGather {
   /// Row r comes from row source_of(r), or is 0 if that is negative. So is what lies past the
   /// group.
   template <class SourceOf>
-  __device__ __forceinline__ static void start(uint32_t tile, const PiecedRows& rows, int group,
+  __device__ __forceinline__ static void start(uint32_t tile, const AlignedRows& rows, int group,
                                                int first_byte, const SourceOf& source_of) {
     int32_t sources[count];
     find(sources, source_of);
     copy(tile, rows, group, first_byte, sources);
   }
 
-  __device__ __forceinline__ static void copy(uint32_t tile, const PiecedRows& rows, int group,
+  __device__ __forceinline__ static void copy(uint32_t tile, const AlignedRows& rows, int group,
                                               int first_byte, const int32_t (&sources)[count]) {
     const int byte = first_byte + piece() * piece_bytes;
     const char* column = rows.data + (group * Parts * rows.group_bytes + byte);
@@ -114,7 +114,7 @@ struct RowGather {
     for (int i = 0; i < count; ++i) {
 #pragma unroll
       for (int part = 0; part < Parts; ++part) {
-        copy_piece(to + part * Tile::bytes + i * rows_at_once * Tile::panel_width,
+        cp_async(to + part * Tile::bytes + i * rows_at_once * Tile::panel_width,
                    row_at(column, sources[i], rows.row_bytes) + part * rows.group_bytes,
                    sources[i] >= 0 && byte < rows.group_bytes);
       }

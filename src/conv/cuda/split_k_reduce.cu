@@ -20,7 +20,7 @@ __global__ void __launch_bounds__(threads)
   const int64_t tap = blockIdx.x % taps;
   const int64_t first = (int64_t{blockIdx.x / taps} * columns + thread_id() % columns) * Width;
   const auto* sums = static_cast<const SumOf<T>*>(partials.sums) + first;
-  wait_for_leader();
+  pdl_wait();
   Sums total{};
   const auto add = [&total](const Sums& more) {
 #pragma unroll
@@ -49,7 +49,7 @@ __global__ void __launch_bounds__(threads)
 
 }  // namespace
 
-void add_partials(const Operation& op, const OuterProduct& product, const PartialsView& partials) {
+void add_partials(const Operation& op, const Wgrad& product, const PartialsView& partials) {
   const int taps = product.hits.taps;
   const int64_t size = product.tap_size();
   int rows = 1;
@@ -57,7 +57,7 @@ void add_partials(const Operation& op, const OuterProduct& product, const Partia
   visit_floating(product.dtype, [&]<class T>(T) {
     const int width = size % 4 == 0 ? 4 : 1;
     const int64_t blocks = taps * ceil_div<int64_t>(size / width, threads / rows);
-    launch_follower(op, width == 4 ? add_kernel<T, 4> : add_kernel<T, 1>, {blocks, threads},
+    launch_pdl(op, width == 4 ? add_kernel<T, 4> : add_kernel<T, 1>, {blocks, threads},
                     partials, taps, size, rows, static_cast<T*>(product.output));
   });
 }

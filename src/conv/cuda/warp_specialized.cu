@@ -12,8 +12,8 @@
 namespace plait::detail::cuda {
 namespace {
 
-constexpr int team_threads = 128;
-constexpr int team_warps = team_threads / warp_size;
+constexpr int warpgroup_threads = 128;
+constexpr int warpgroup_warps = warpgroup_threads / warp_size;
 constexpr int band_rows = 64;
 constexpr int bands = tile_rows / band_rows;
 
@@ -21,7 +21,7 @@ struct alignas(16) Step {
   /// In place of a tap. The records' inputs are then the tiles' own rows.
   enum : int8_t { write = -1, write_and_end = -2 };
 
-  TapRecord records[2];
+  GatherIndices records[2];
   int tap;
   int block;
   int group;
@@ -35,12 +35,12 @@ struct alignas(16) Step {
 };
 
 template <int Width, int ChunkBytes, int Stages, int Steps>
-struct Pipeline {
+struct WarpSpecializedShared {
   /// Wide sums take registers from the other warpgroups, all of which must then be whole.
   static constexpr bool trades_registers = Width == 128;
   static constexpr int gatherers = trades_registers ? 1 : 2;
   static constexpr int threads =
-      (gatherers + 2) * team_threads + (trades_registers ? team_threads : warp_size);
+      (gatherers + 2) * warpgroup_threads + (trades_registers ? warpgroup_threads : warp_size);
   static constexpr int steps_at_once = Steps / 2;
   static constexpr int width = Width;
   static constexpr int chunk_bytes = ChunkBytes;
@@ -51,14 +51,14 @@ struct Pipeline {
     char image[Image::bytes];
   };
 
-  Ring<Stage, Stages> stages;
-  Ring<Step, Steps> steps;
+  Pipeline<Stage, Stages> stages;
+  Pipeline<Step, Steps> steps;
 };
 
 template <class Pipe>
-__device__ __forceinline__ void list_steps(const GatherJob& job, Pipe& pipe) {
-  const TilesView& tiles = job.tiles;
-  Turn turn(pipe.steps);
+__device__ __forceinline__ void list_steps(const ImplicitGemmParams& params, Pipe& pipe) {
+  const TilesView& tiles = params.tiles;
+  PipelineState state(pipe.steps);
   // Each lane of `lanes` lists a step. A side without data has none of it.
   const auto list = [&](unsigned lanes, int tap, int block, const void* first, const void* second,
                         int bytes) {
@@ -66,12 +66,12 @@ __device__ __forceinline__ void list_steps(const GatherJob& job, Pipe& pipe) {
     for (int left = __popc(lanes); left > 0;
          left -= Pipe::steps_at_once, rank -= Pipe::steps_at_once) {
       if (rank >= 0 && rank < Pipe::steps_at_once) {
-        Turn own = turn;
+        PipelineState own = state;
         own.advance(rank);
         Step& step = own.await_empty();
         step.tap = tap;
         step.block = block;
-        step.group = block / job.images.columns;
+        step.group = block / params.packing.columns;
         step.has[0] = first != nullptr;
         step.has[1] = second != nullptr;
         own.filled().arrive_expecting(bytes * (int{first != nullptr} + int{second != nullptr}));
@@ -79,48 +79,48 @@ __device__ __forceinline__ void list_steps(const GatherJob& job, Pipe& pipe) {
         if (second != nullptr) own.filled().copy(shared_address(step.records + 1), second, bytes);
       }
       __syncwarp();
-      turn.advance(lesser(left, +Pipe::steps_at_once));
+      state.advance(min(left, +Pipe::steps_at_once));
     }
   };
-  const uint32_t blocks = job.channels.groups * job.images.columns;
+  const uint32_t blocks = params.channels.groups * params.packing.columns;
   const int64_t units = tiles.pairs() * blocks;
   for (uint32_t unit = blockIdx.x; unit < units;) {
     const int64_t tile = unit / blocks * 2;
     const auto block = static_cast<int>(unit % blocks);
     const bool is_pair = tile + 1 < tiles.tiles();
     for (int tap = lane_id(); tap - lane_id() < tiles.taps; tap += warp_size) {
-      const auto record = [&](int64_t number) -> const TapRecord* {
+      const auto record = [&](int64_t number) -> const GatherIndices* {
         const int slot = tap < tiles.taps && number < tiles.tiles()
                              ? tiles.slots[number * tiles.taps + tap]
                              : -1;
         return slot >= 0 ? tiles.records_of(number) + slot : nullptr;
       };
-      const TapRecord* records[] = {record(tile), record(tile + 1)};
+      const GatherIndices* records[] = {record(tile), record(tile + 1)};
       list(__ballot_sync(all_lanes, records[0] != nullptr || records[1] != nullptr), tap, block,
-           records[0], records[1], sizeof(TapRecord));
+           records[0], records[1], sizeof(GatherIndices));
     }
-    const uint32_t ticket = lane_id() == 0 ? atomicAdd(job.tickets, 1) : 0;
+    const uint32_t ticket = lane_id() == 0 ? atomicAdd(params.tickets, 1) : 0;
     unit = __shfl_sync(all_lanes, ticket, 0) + gridDim.x;
     const int32_t* rows = tiles.order + tile * tile_rows;
     list(1, unit < units ? Step::write : Step::write_and_end, block, rows,
-         is_pair ? rows + tile_rows : nullptr, sizeof(TapRecord::inputs));
+         is_pair ? rows + tile_rows : nullptr, sizeof(GatherIndices::inputs));
   }
 }
 
 template <class Pipe>
-__device__ __forceinline__ void gather_rows(const GatherJob& job, Pipe& pipe, int first_side) {
+__device__ __forceinline__ void gather_rows(const ImplicitGemmParams& params, Pipe& pipe, int first_side) {
   constexpr int own_bands = 2 * bands / Pipe::gatherers;
-  using Gather = RowGather<typename Pipe::Band, team_threads, 1>;
+  using Gather = RowGather<typename Pipe::Band, warpgroup_threads, 1>;
   constexpr int image_bytes = Pipe::Image::bytes;
-  Turn stages(pipe.stages);
+  PipelineState stages(pipe.stages);
 #pragma unroll 1
-  for (Turn steps(pipe.steps);; steps.release()) {
+  for (PipelineState steps(pipe.steps);; steps.release()) {
     const Step& step = steps.await_full();
     const int tap = step.common_tap();
-    if (tap == Step::write_and_end) return await_all_copies();
+    if (tap == Step::write_and_end) return cp_async_wait_all();
     if (tap == Step::write) continue;
     const int group = step.group;
-    const int64_t first_image = (int64_t{step.block} * job.tiles.taps + tap) * job.images.chunks;
+    const int64_t first_weight_tile = (int64_t{step.block} * params.tiles.taps + tap) * params.packing.chunks;
     bool present[own_bands];
     int32_t sources[own_bands][Gather::count];
 #pragma unroll
@@ -130,20 +130,20 @@ __device__ __forceinline__ void gather_rows(const GatherJob& job, Pipe& pipe, in
       Gather::find(sources[i], [&](int row) { return inputs[row]; });
     }
 #pragma unroll 1
-    for (int chunk = 0; chunk < job.images.chunks; ++chunk, stages.advance()) {
+    for (int chunk = 0; chunk < params.packing.chunks; ++chunk, stages.advance()) {
       auto& stage = stages.await_empty();
       if (thread_id() == 0) {
         stages.filled().arrive_expecting(image_bytes);
         stages.filled().copy(shared_address(stage.image),
-                             job.weights + (first_image + chunk) * image_bytes, image_bytes);
+                             params.weights + (first_weight_tile + chunk) * image_bytes, image_bytes);
       }
 #pragma unroll
       for (int i = 0; i < own_bands; ++i) {
         if (!present[i]) continue;
-        Gather::copy(shared_address(stage.rows[first_side + i / bands][i % bands]), job.input,
+        Gather::copy(shared_address(stage.rows[first_side + i / bands][i % bands]), params.input,
                      group, chunk * Pipe::chunk_bytes, sources[i]);
       }
-      stages.filled().arrive_after_copies();
+      stages.filled().arrive_after_cp_async();
     }
   }
 }
@@ -152,49 +152,49 @@ template <class T, class Pipe>
 __device__ __forceinline__ void multiply_stage(const typename Pipe::Stage& stage, int side,
                                                const bool (&present)[bands],
                                                float (&sums)[bands][Pipe::width / 2]) {
-  publish_shared_writes();
-  const uint64_t b = describe_tile<typename Pipe::Image, false>(shared_address(stage.image));
+  fence_proxy_async();
+  const uint64_t b = wgmma_descriptor<typename Pipe::Image, false>(shared_address(stage.image));
 #pragma unroll
   for (int band = 0; band < bands; ++band) {
     if (!present[band]) continue;
     const uint64_t a =
-        describe_tile<typename Pipe::Band, false>(shared_address(stage.rows[side][band]));
-    open_wgmmas();
+        wgmma_descriptor<typename Pipe::Band, false>(shared_address(stage.rows[side][band]));
+    wgmma_fence();
 #pragma unroll
     for (int piece = 0; piece < Pipe::Band::pieces; piece += 2) {
       wgmma<T, false>(sums[band], a + piece, b + piece);
     }
-    commit_wgmmas();
+    wgmma_commit();
   }
-  await_wgmmas<0>();
+  wgmma_wait<0>();
 }
 
 template <class T, class Pipe>
-__device__ __forceinline__ void multiply_tiles(const GatherJob& job, Pipe& pipe, int side) {
-  Turn stages(pipe.stages);
+__device__ __forceinline__ void multiply_tiles(const ImplicitGemmParams& params, Pipe& pipe, int side) {
+  PipelineState stages(pipe.stages);
 #pragma unroll 1
-  for (Turn steps(pipe.steps);; steps.release()) {
+  for (PipelineState steps(pipe.steps);; steps.release()) {
     float sums[bands][Pipe::width / 2] = {};
     pin(sums);
-    open_wgmmas();
+    wgmma_fence();
     const Step* step = &steps.await_full();
 #pragma unroll 1
     for (; step->common_tap() >= 0; steps.release(), step = &steps.await_full()) {
       const bool present[bands] = {step->has_band(side, 0), step->has_band(side, 1)};
 #pragma unroll 1
-      for (int chunk = 0; chunk < job.images.chunks; ++chunk, stages.release()) {
+      for (int chunk = 0; chunk < params.packing.chunks; ++chunk, stages.release()) {
         multiply_stage<T, Pipe>(stages.await_full(), side, present, sums);
       }
     }
-    await_wgmmas<0>();
+    wgmma_wait<0>();
     pin(sums);
     const int32_t* rows =
-        step->records[side].inputs + warp_id() % team_warps * slice_rows + lane_id() / 4;
+        step->records[side].inputs + warp_id() % warpgroup_warps * slice_rows + lane_id() / 4;
 #pragma unroll
     for (int band = 0; band < bands; ++band, rows += band_rows) {
       if (!step->has[side]) break;
-      write_rows<T>(job, sums[band], {rows[0], rows[8]}, step->group,
-                    (step->block - step->group * job.images.columns) * Pipe::width);
+      write_rows<T>(params, sums[band], {rows[0], rows[8]}, step->group,
+                    (step->block - step->group * params.packing.columns) * Pipe::width);
     }
     if (step->common_tap() == Step::write_and_end) return;
   }
@@ -202,24 +202,24 @@ __device__ __forceinline__ void multiply_tiles(const GatherJob& job, Pipe& pipe,
 
 template <class T, class Pipe>
 __global__ void __launch_bounds__(Pipe::threads, 1)
-    paired_kernel(const __grid_constant__ GatherJob job) {
+    warp_specialized_kernel(const __grid_constant__ ImplicitGemmParams params) {
   extern __shared__ __align__(1024) char pipeline_memory[];
   auto& pipe = *reinterpret_cast<Pipe*>(pipeline_memory);
-  pipe.stages.initialise(Pipe::gatherers * team_threads + 1, 2 * team_warps);
-  pipe.steps.initialise(1, (Pipe::gatherers + 2) * team_warps);
-  publish_shared_writes();
+  pipe.stages.initialise(Pipe::gatherers * warpgroup_threads + 1, 2 * warpgroup_warps);
+  pipe.steps.initialise(1, (Pipe::gatherers + 2) * warpgroup_warps);
+  fence_proxy_async();
   __syncthreads();
-  wait_for_leader();
-  const int team = __shfl_sync(all_lanes, thread_id() / team_threads, 0);
-  if (const int side = team - Pipe::gatherers; side == 0 || side == 1) {
+  pdl_wait();
+  const int warpgroup = __shfl_sync(all_lanes, thread_id() / warpgroup_threads, 0);
+  if (const int side = warpgroup - Pipe::gatherers; side == 0 || side == 1) {
     if constexpr (Pipe::trades_registers) PLAIT_ON_SM90A("setmaxnreg.inc.sync.aligned.u32 176;");
-    multiply_tiles<T>(job, pipe, side);
+    multiply_tiles<T>(params, pipe, side);
   } else {
     if constexpr (Pipe::trades_registers) PLAIT_ON_SM90A("setmaxnreg.dec.sync.aligned.u32 80;");
-    if (team < Pipe::gatherers) {
-      gather_rows(job, pipe, Pipe::gatherers == 1 ? 0 : team);
-    } else if (warp_id() % team_warps == 0) {
-      list_steps(job, pipe);
+    if (warpgroup < Pipe::gatherers) {
+      gather_rows(params, pipe, Pipe::gatherers == 1 ? 0 : warpgroup);
+    } else if (warp_id() % warpgroup_warps == 0) {
+      list_steps(params, pipe);
     }
   }
   // No warp leaves while its copies are under way, or its steps unread.
@@ -227,26 +227,26 @@ __global__ void __launch_bounds__(Pipe::threads, 1)
 }
 
 template <class T, class Pipe>
-void launch_paired(const Operation& op, const GatherProduct& product) {
+void launch_warp_specialized(const Operation& op, const ImplicitGemm& product) {
   const Channels& channels = product.channels;
-  const WeightImages images{Pipe::width, Pipe::chunk_bytes, ceil_div(channels.out, Pipe::width),
+  const PackedWeights packing{Pipe::width, Pipe::chunk_bytes, ceil_div(channels.out, Pipe::width),
                             ceil_div<int>(channels.in * sizeof(T), Pipe::chunk_bytes), 1};
-  const GatherOperands operands(op, product, images);
-  const int64_t units = product.tiles.pairs() * channels.groups * images.columns;
-  const int64_t blocks = lesser<int64_t>(units, limits_of(op.device()).multiprocessors);
-  const auto kernel = paired_kernel<T, Pipe>;
-  launch_follower(op, kernel, {blocks, Pipe::threads, shared_size<Pipe, hopper_shared_bytes>()},
-                  operands.job);
+  const ImplicitGemmOperands operands(op, product, packing);
+  const int64_t units = product.tiles.pairs() * channels.groups * packing.columns;
+  const int64_t blocks = min<int64_t>(units, limits_of(op.device()).multiprocessors);
+  const auto kernel = warp_specialized_kernel<T, Pipe>;
+  launch_pdl(op, kernel, {blocks, Pipe::threads, shared_size<Pipe, hopper_shared_bytes>()},
+                  operands.params);
 }
 
 }  // namespace
 
-void multiply_paired(const Operation& op, const GatherProduct& product, int width) {
+void multiply_warp_specialized(const Operation& op, const ImplicitGemm& product, int width) {
   visit_half_type(product.dtype, [&]<class T>(T) {
-    if (width == 64) return launch_paired<T, Pipeline<64, 128, 5, 10>>(op, product);
+    if (width == 64) return launch_warp_specialized<T, WarpSpecializedShared<64, 128, 5, 10>>(op, product);
     const bool fills_long_chunks = ceil_div(product.channels.in, 32) % 2 == 0;
-    if (fills_long_chunks) return launch_paired<T, Pipeline<128, 128, 4, 8>>(op, product);
-    launch_paired<T, Pipeline<128, 64, 8, 8>>(op, product);
+    if (fills_long_chunks) return launch_warp_specialized<T, WarpSpecializedShared<128, 128, 4, 8>>(op, product);
+    launch_warp_specialized<T, WarpSpecializedShared<128, 64, 8, 8>>(op, product);
   });
 }
 

@@ -8,19 +8,19 @@
 namespace plait::detail::cuda {
 
 template <class Shape, int Lag>
-struct WgmmaEngine : Fragments<Shape, Shape::warps_m * slice_rows> {
+struct WgmmaPolicy : Fragments<Shape, Shape::warps_m * slice_rows> {
   using Base = Fragments<Shape, Shape::warps_m * slice_rows>;
   static constexpr int lag = Lag;
   static constexpr bool asynchronous = true;
   static constexpr int shared_limit = hopper_shared_bytes;
   static_assert(Shape::warps_m % 4 == 0);
 
-  __device__ WgmmaEngine() { pin(this->sums); }
+  __device__ WgmmaPolicy() { pin(this->sums); }
 
   /// Describes a tile from the product's row (or column) `first` on.
   template <class Tile>
   __device__ __forceinline__ static uint64_t describe(uint32_t tile, int first) {
-    return describe_tile<Tile, Shape::outer>(
+    return wgmma_descriptor<Tile, Shape::outer>(
         tile + (Shape::outer ? Tile::offset(0, first * Shape::size / piece_bytes)
                              : first * Tile::panel_width));
   }
@@ -42,22 +42,22 @@ struct WgmmaEngine : Fragments<Shape, Shape::warps_m * slice_rows> {
       if (!Shape::outer && Lag == 0 && !__any_sync(all_lanes, (slices >> slice & 15U) != 0))
         continue;
       const uint64_t a = describe<A>(tile, slice * slice_rows);
-      open_wgmmas();
+      wgmma_fence();
 #pragma unroll
       for (int k = 0; k < Shape::depth * Shape::size / (2 * piece_bytes); ++k) {
         wgmma<typename Shape::T, Shape::outer>(this->sums[band], a + k * advance<A>,
                                                b + k * advance<B>);
       }
       if (Lag == 0 || band + 1 == Base::bands) {
-        commit_wgmmas();
+        wgmma_commit();
       }
     }
   }
 
-  __device__ __forceinline__ void settle() { await_wgmmas<Lag>(); }
+  __device__ __forceinline__ void settle() { wgmma_wait<Lag>(); }
 
   __device__ __forceinline__ void finish() {
-    await_wgmmas<0>();
+    wgmma_wait<0>();
     pin(this->sums);
   }
 };

@@ -11,58 +11,58 @@
 
 namespace plait::detail::cuda {
 
-struct OuterJob {
+struct WgradParams {
   const Hit* hits;
   Channels channels;
-  PiecedRows features;
-  PiecedRows gradient;
+  AlignedRows features;
+  AlignedRows gradient;
   PartialsView partials;
   /// Blocks of a group's matrix.
   int down;
   int across;
 };
 
-template <class Engine>
-struct OuterMemory {
+template <class MmaPolicy>
+struct WgradShared {
   /// Steps whose copies are under way.
-  static constexpr int ahead = Engine::stages - 1 - Engine::lag;
+  static constexpr int ahead = MmaPolicy::stages - 1 - MmaPolicy::lag;
   static constexpr int ring = ahead <= 2 ? 4 : 8;
-  static_assert(2 * ahead <= ring && Engine::depth <= Engine::threads);
+  static_assert(2 * ahead <= ring && MmaPolicy::depth <= MmaPolicy::threads);
 
-  char stages[Engine::stages][Engine::stage_bytes];
-  Hit hits[ring][Engine::depth];
+  char stages[MmaPolicy::stages][MmaPolicy::stage_bytes];
+  Hit hits[ring][MmaPolicy::depth];
 };
 
-template <class Engine>
-__global__ void __launch_bounds__(Engine::threads, Engine::blocks)
-    outer_kernel(const __grid_constant__ OuterJob job) {
-  using Memory = OuterMemory<Engine>;
-  using Sum = SumOf<typename Engine::T>;
+template <class MmaPolicy>
+__global__ void __launch_bounds__(MmaPolicy::threads, MmaPolicy::blocks)
+    wgrad_kernel(const __grid_constant__ WgradParams params) {
+  using Memory = WgradShared<MmaPolicy>;
+  using Sum = SumOf<typename MmaPolicy::T>;
   extern __shared__ __align__(1024) char tiled_memory[];
   auto& memory = *reinterpret_cast<Memory*>(tiled_memory);
 
-  let_follower_start();
-  wait_for_leader();
-  const Channels& channels = job.channels;
-  const uint32_t per_group = job.down * job.across;
+  pdl_launch_dependents();
+  pdl_wait();
+  const Channels& channels = params.channels;
+  const uint32_t per_group = params.down * params.across;
   const int64_t slot = blockIdx.x / (per_group * channels.groups);
   const auto group = static_cast<int>(blockIdx.x / per_group % channels.groups);
-  const int first_in = static_cast<int>(blockIdx.x % per_group / job.across) * Engine::m;
-  const int first_out = static_cast<int>(blockIdx.x % job.across) * Engine::n;
-  const Share share = job.partials.shares[slot];
-  const Hit* hits = job.hits + share.first(Engine::depth);
+  const int first_in = static_cast<int>(blockIdx.x % per_group / params.across) * MmaPolicy::m;
+  const int first_out = static_cast<int>(blockIdx.x % params.across) * MmaPolicy::n;
+  const SplitKSlice slice = params.partials.split_slices[slot];
+  const Hit* hits = params.hits + slice.first(MmaPolicy::depth);
   // A tap has at most one hit for each target, so these fit 32 bits.
   const auto count =
-      static_cast<uint32_t>(greater<int64_t>(share.end - share.first(Engine::depth), 0));
-  const auto stride = static_cast<uint32_t>(share.stride(Engine::depth));
+      static_cast<uint32_t>(max<int64_t>(slice.end - slice.first(MmaPolicy::depth), 0));
+  const auto stride = static_cast<uint32_t>(slice.stride(MmaPolicy::depth));
   const uint32_t steps = __shfl_sync(all_lanes, ceil_div(count, stride), 0);
 
   const auto fetch_hits = [&](uint32_t step) {
-    if (thread_id() >= Engine::depth) return;
+    if (thread_id() >= MmaPolicy::depth) return;
     Hit* to = &memory.hits[step % Memory::ring][thread_id()];
     const uint32_t place = step * stride + thread_id();
     if (place < count) {
-      copy_cached<sizeof(Hit)>(shared_address(to), hits + place);
+      cp_async_cached<sizeof(Hit)>(shared_address(to), hits + place);
     } else {
       *to = {-1, -1};
     }
@@ -70,43 +70,43 @@ __global__ void __launch_bounds__(Engine::threads, Engine::blocks)
   const auto start = [&](uint32_t step) {
     if (step < steps) {
       const Hit* chunk = memory.hits[step % Memory::ring];
-      const uint32_t stage = shared_address(memory.stages[step % Engine::stages]);
-      RowGather<typename Engine::A, Engine::threads, Engine::parts>::start(
-          stage, job.features, group, first_in * Engine::size,
+      const uint32_t stage = shared_address(memory.stages[step % MmaPolicy::stages]);
+      RowGather<typename MmaPolicy::A, MmaPolicy::threads, MmaPolicy::parts>::start(
+          stage, params.features, group, first_in * MmaPolicy::size,
           [&](int row) { return chunk[row].source; });
-      RowGather<typename Engine::B, Engine::threads, Engine::parts>::start(
-          stage + Engine::parts * Engine::A::bytes, job.gradient, group, first_out * Engine::size,
+      RowGather<typename MmaPolicy::B, MmaPolicy::threads, MmaPolicy::parts>::start(
+          stage + MmaPolicy::parts * MmaPolicy::A::bytes, params.gradient, group, first_out * MmaPolicy::size,
           [&](int row) { return chunk[row].target; });
       fetch_hits(step + Memory::ahead);
     }
-    commit_copies();
+    cp_async_commit();
   };
   for (uint32_t step = 0; step < Memory::ahead; ++step) fetch_hits(step);
-  commit_copies();
-  await_copies<0>();
+  cp_async_commit();
+  cp_async_wait<0>();
   __syncthreads();
 #pragma unroll 1
   for (uint32_t step = 0; step < Memory::ahead; ++step) start(step);
 
-  Engine engine;
+  MmaPolicy policy;
 #pragma unroll 1
   for (uint32_t step = 0; step < steps; ++step) {
-    await_copies<Memory::ahead - 1>();
-    publish_tiles<Engine>();
-    engine.begin_step(memory.stages[step % Engine::stages]);
-    if constexpr (!Engine::asynchronous) start(step + Memory::ahead);
-    engine.multiply(memory.stages[step % Engine::stages], 0);
-    if constexpr (Engine::asynchronous) start(step + Memory::ahead);
-    engine.settle();
+    cp_async_wait<Memory::ahead - 1>();
+    publish_tiles<MmaPolicy>();
+    policy.begin_step(memory.stages[step % MmaPolicy::stages]);
+    if constexpr (!MmaPolicy::asynchronous) start(step + Memory::ahead);
+    policy.multiply(memory.stages[step % MmaPolicy::stages], 0);
+    if constexpr (MmaPolicy::asynchronous) start(step + Memory::ahead);
+    policy.settle();
   }
-  engine.finish();
+  policy.finish();
 
-  Sum* sums = static_cast<Sum*>(job.partials.sums) +
+  Sum* sums = static_cast<Sum*>(params.partials.sums) +
               (slot * channels.in + first_in) * channels.all_out() + group * channels.out +
               first_out;
   const int height = channels.in - first_in;
   const int width = channels.out - first_out;
-  engine.for_each_pair([&](int row, int column, Sum first, Sum second) {
+  policy.for_each_pair([&](int row, int column, Sum first, Sum second) {
     if (row >= height || column >= width) return;
     Sum* to = sums + row * channels.all_out() + column;
     if (channels.out % 2 == 0) {
@@ -118,29 +118,29 @@ __global__ void __launch_bounds__(Engine::threads, Engine::blocks)
   });
 }
 
-template <class Engine>
-void launch_tiled(const Operation& op, const OuterProduct& product) {
+template <class MmaPolicy>
+void launch_tiled(const Operation& op, const Wgrad& product) {
   // A wave costs a set of partial sums, and pays by the rows that it then finds in the cache.
-  const int64_t waves = clamped<int64_t>((product.hits.count - 2 * product.targets) >> 20, 1, 8);
-  constexpr int least_steps = 8;
+  const int64_t waves = clamp<int64_t>((product.hits.count - 2 * product.targets) >> 20, 1, 8);
+  constexpr int min_steps = 8;
   const Channels& channels = product.channels;
-  const int down = ceil_div(channels.in, Engine::m);
-  const int across = ceil_div(channels.out, Engine::n);
+  const int down = ceil_div(channels.in, MmaPolicy::m);
+  const int across = ceil_div(channels.out, MmaPolicy::n);
   const int64_t blocks = int64_t{channels.groups} * down * across;
-  constexpr size_t shared_bytes = shared_size<OuterMemory<Engine>, Engine::shared_limit>();
-  const int64_t resident = limits_of(op.device()).resident_blocks(Engine::blocks, shared_bytes);
-  const Split split =
-      split_hits(product.hits, waves, resident / blocks, least_steps * Engine::depth);
-  const Partials partials = share_out(op, product, split);
-  const PiecedCopy features(op, product.features, product.sources, channels.groups,
-                            channels.in * Engine::size, Engine::parts);
-  const PiecedCopy gradient(op, product.gradient, product.targets, channels.groups,
-                            channels.out * Engine::size, Engine::parts);
-  const OuterJob job{product.hits.list, channels, features.rows(), gradient.rows(),
+  constexpr size_t shared_bytes = shared_size<WgradShared<MmaPolicy>, MmaPolicy::shared_limit>();
+  const int64_t resident = limits_of(op.device()).resident_blocks(MmaPolicy::blocks, shared_bytes);
+  const SplitK split =
+      choose_split_k(product.hits, waves, resident / blocks, min_steps * MmaPolicy::depth);
+  const Partials partials = plan_split_k(op, product, split);
+  const AlignedCopy features(op, product.features, product.sources, channels.groups,
+                            channels.in * MmaPolicy::size, MmaPolicy::parts);
+  const AlignedCopy gradient(op, product.gradient, product.targets, channels.groups,
+                            channels.out * MmaPolicy::size, MmaPolicy::parts);
+  const WgradParams params{product.hits.list, channels, features.rows(), gradient.rows(),
                      partials.view,     down,     across};
   // The partial sums fit in memory, so their blocks fit in a grid.
-  launch_follower(op, outer_kernel<Engine>, {split.count() * blocks, Engine::threads, shared_bytes},
-                  job);
+  launch_pdl(op, wgrad_kernel<MmaPolicy>, {split.count() * blocks, MmaPolicy::threads, shared_bytes},
+                  params);
   add_partials(op, product, partials.view);
 }
 

@@ -8,7 +8,7 @@ namespace plait::detail::cpu {
 namespace {
 
 template <class T>
-MapJob make_job(const MapProblem& problem, std::span<Offset> offsets) {
+MapParams make_params(const MapProblem& problem, std::span<Offset> offsets) {
   const int dims = problem.targets.dims;
   Box box{};
   for (int64_t k = 0; k < problem.num_offsets; ++k) {
@@ -16,8 +16,8 @@ MapJob make_job(const MapProblem& problem, std::span<Offset> offsets) {
     for (int axis = 0; axis < dims; ++axis) {
       const int64_t delta = offset_for<T>(problem.offsets[k * dims + axis]);
       offsets[k].delta[axis] = delta;
-      box.low[axis] = k == 0 ? delta : lesser(box.low[axis], delta);
-      box.high[axis] = k == 0 ? delta : greater(box.high[axis], delta);
+      box.low[axis] = k == 0 ? delta : min(box.low[axis], delta);
+      box.high[axis] = k == 0 ? delta : max(box.high[axis], delta);
     }
   }
   std::ranges::sort(offsets, [dims](const Offset& a, const Offset& b) {
@@ -29,25 +29,25 @@ MapJob make_job(const MapProblem& problem, std::span<Offset> offsets) {
 template <class T>
 void map_tiles(const Operation& op, const MapProblem& problem) {
   const auto offsets = op.scratch<Offset>(problem.num_offsets);
-  const MapJob job = make_job<T>(problem, std::span(offsets.data(), problem.num_offsets));
+  const MapParams params = make_params<T>(problem, std::span(offsets.data(), problem.num_offsets));
   const int64_t tiles = count_tiles(problem.targets.batches, map_tile_size);
   const int threads = op.threads();
-  const auto buffers = op.scratch<MapBuffers>(lesser<int64_t>(threads, tiles));
+  const auto buffers = op.scratch<MapBuffers>(min<int64_t>(threads, tiles));
   // Long runs of tiles keep two threads from faulting in the same fresh page.
   const int64_t run = ceil_div(tiles, int64_t{4} * threads);
   parallel_tasks(threads, ceil_div(tiles, run), [&](int64_t task, int worker) {
-    for (int64_t number = task * run; number < lesser(tiles, (task + 1) * run); ++number) {
+    for (int64_t number = task * run; number < min(tiles, (task + 1) * run); ++number) {
       const MapTile tile = locate_tile(problem, map_tile_size, number);
       if (tile.targets.size() == 0) continue;
       visit_isa(
-          [&]<class Isa>(Isa isa) { map_tile<Isa, T>(isa, job, tile, buffers.data()[worker]); });
+          [&]<class Isa>(Isa isa) { map_tile<Isa, T>(isa, params, tile, buffers.data()[worker]); });
     }
   });
 }
 
 }  // namespace
 
-void find_neighbors(const Operation& op, const MapProblem& problem) {
+void build_kernel_map(const Operation& op, const MapProblem& problem) {
   visit_index(problem.targets.dtype, [&]<class T>(T) { map_tiles<T>(op, problem); });
 }
 

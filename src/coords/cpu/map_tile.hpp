@@ -14,7 +14,7 @@ struct Offset {
   int64_t row;
 };
 
-struct MapJob {
+struct MapParams {
   MapProblem problem;
   /// Sorted.
   const Offset* offsets;
@@ -35,6 +35,6 @@ union MapBuffers {
 };
 
 template <class Isa, class T>
-void map_tile(Isa, const MapJob& job, MapTile tile, MapBuffers& buffers);
+void map_tile(Isa, const MapParams& params, MapTile tile, MapBuffers& buffers);
 
 }  // namespace plait::detail::cpu

@@ -10,7 +10,7 @@ namespace plait::detail::cpu {
 namespace {
 
 /// A tile whose keys or window do not fit is halved, down to this many targets.
-constexpr int64_t least_tile = 16;
+constexpr int64_t min_tile = 16;
 
 template <class Key>
 struct Matches {
@@ -68,7 +68,7 @@ void merge(const Key* targets, int count, std::make_unsigned_t<Key> offset, cons
     // Counting, unlike reading the last lane's place, lets the next vector start at once.
     const int passed = count_at_most(load(window + at), last) +
                        count_at_most(load(window + at + lanes<Key>), last);
-    at += greater(passed - 1, 0);
+    at += max(passed - 1, 0);
     const auto places = __builtin_convertvector(found, Entries);
     const Entries entries = (places + static_cast<Index>(first_row - 1)) | (places == 0);
     if (first + lanes<Key> <= count) {
@@ -98,11 +98,11 @@ PLAIT_INLINE void pack(Rows<T> rows, Range range, Key* __restrict to, const KeyO
 template <class T>
 class TileMapper {
  public:
-  TileMapper(const MapJob& job, MapBuffers& buffers)
-      : job_(job),
+  TileMapper(const MapParams& params, MapBuffers& buffers)
+      : job_(params),
         buffers_(buffers),
-        sources_(job.problem.sources.rows<T>()),
-        targets_(job.problem.targets.rows<T>()),
+        sources_(params.problem.sources.rows<T>()),
+        targets_(params.problem.targets.rows<T>()),
         dims_(sources_.dims) {}
 
   /// Answers job.offsets[offsets.begin] up to job.offsets[offsets.end].
@@ -186,7 +186,7 @@ class TileMapper {
   }
 
   void split(MapTile tile, Range offsets) const {
-    if (tile.targets.size() <= least_tile) {
+    if (tile.targets.size() <= min_tile) {
       search_directly(tile, offsets);
       return;
     }
@@ -204,14 +204,14 @@ class TileMapper {
         int64_t step = 1;
         for (; after + step <= tile.sources.end && at_most(after + step - 1); step *= 2)
           after += step;
-        after = partition_point(after, lesser(after + step - 1, tile.sources.end), at_most);
+        after = partition_point(after, min(after + step - 1, tile.sources.end), at_most);
         const bool hit = after > tile.sources.begin && compare(after - 1, target, k) == 0;
         job_.problem.map.set(job_.offsets[k].row * targets_.count + target, hit ? after - 1 : -1);
       }
     }
   }
 
-  const MapJob& job_;
+  const MapParams& job_;
   MapBuffers& buffers_;
   Rows<T> sources_;
   Rows<T> targets_;
@@ -221,11 +221,11 @@ class TileMapper {
 }  // namespace
 
 template <class Isa, class T>
-void map_tile(Isa, const MapJob& job, MapTile tile, MapBuffers& buffers) {
-  TileMapper<T>(job, buffers).run(tile, {0, job.problem.num_offsets});
+void map_tile(Isa, const MapParams& params, MapTile tile, MapBuffers& buffers) {
+  TileMapper<T>(params, buffers).run(tile, {0, params.problem.num_offsets});
 }
 
-template void map_tile<PLAIT_ISA, int32_t>(PLAIT_ISA, const MapJob&, MapTile, MapBuffers&);
-template void map_tile<PLAIT_ISA, int64_t>(PLAIT_ISA, const MapJob&, MapTile, MapBuffers&);
+template void map_tile<PLAIT_ISA, int32_t>(PLAIT_ISA, const MapParams&, MapTile, MapBuffers&);
+template void map_tile<PLAIT_ISA, int64_t>(PLAIT_ISA, const MapParams&, MapTile, MapBuffers&);
 
 }  // namespace plait::detail::cpu

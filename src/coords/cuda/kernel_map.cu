@@ -20,9 +20,9 @@ struct alignas(16) Step {
 template <class T, int Dims>
 struct Shared {
   Setup<T, Dims> setup;
-  Step steps[most_offsets];
+  Step steps[max_offsets];
   /// Where each group's window begins among the staged keys.
-  int slots[most_offsets];
+  int slots[max_offsets];
 };
 
 /// For tiles whose box or window is too large for keys: whole rows are compared in global memory.
@@ -80,7 +80,7 @@ class TileSearch {
     const T* rows = work_.target(work_.tile.targets.begin);
 #pragma unroll
     for (int i = 0; i < Items; ++i) {
-      const int target = lesser(first_target() + i * warp_size, count() - 1);
+      const int target = min(first_target() + i * warp_size, count() - 1);
       targets_[i] = setup_.keys.template of_target<Key>(rows + target * dims, dims);
     }
     const int rank = thread_id();
@@ -102,7 +102,7 @@ class TileSearch {
     int64_t covered = 0;
     for (; group < setup_.num_groups; ++group) {
       const Range window = setup_.windows[group];
-      const int64_t fresh = greater(window.begin, covered);
+      const int64_t fresh = max(window.begin, covered);
       if (window.end - fresh > capacity - used) break;
       const auto size = static_cast<int>(window.end - fresh);
       if (thread_id() == 0) shared_.slots[group] = used - static_cast<int>(fresh - window.begin);
@@ -121,7 +121,7 @@ class TileSearch {
       Key keys[batch];
 #pragma unroll
       for (int i = 0; i < batch; ++i) {
-        const int row = lesser(first + i * threads, size - 1);
+        const int row = min(first + i * threads, size - 1);
         keys[i] = setup_.keys.template of_source<Key>(rows + row * dims, dims);
       }
 #pragma unroll
@@ -174,7 +174,7 @@ __global__ void __launch_bounds__(threads, MapPlan::resident_blocks)
   first_offset += int64_t{blockIdx.y} * plan.offsets;
   const Work<T, Dims> work{
       problem, locate_tile(problem, threads * Items, first_tile + blockIdx.x), first_offset,
-      static_cast<int>(lesser<int64_t>(problem.num_offsets - first_offset, plan.offsets))};
+      static_cast<int>(min<int64_t>(problem.num_offsets - first_offset, plan.offsets))};
   if (work.tile.targets.size() == 0) return;
   set_up<Items>(work, shared.setup);
 
@@ -205,26 +205,26 @@ auto kernel_for(const MapProblem& problem, const MapPlan& plan) {
 }  // namespace
 }  // namespace mapping
 
-void find_neighbors(const Operation& op, const MapProblem& problem, const MapPlan& plan) {
+void build_kernel_map(const Operation& op, const MapProblem& problem, const MapPlan& plan) {
   const auto kernel = problem.targets.dtype == DType::int64
                           ? mapping::kernel_for<int64_t, 0>(problem, plan)
                       : has_fixed_rows(problem) ? mapping::kernel_for<int32_t, 3>(problem, plan)
                                                 : mapping::kernel_for<int32_t, 0>(problem, plan);
   const int64_t tiles = count_tiles(problem.targets.batches, plan.tile());
   const int64_t chunks = ceil_div<int64_t>(problem.num_offsets, plan.offsets);
-  for (int64_t tile = 0; tile < tiles; tile += Grid::most_blocks) {
-    for (int64_t chunk = 0; chunk < chunks; chunk += Grid::most_layers) {
-      const Grid grid{.blocks = lesser(tiles - tile, Grid::most_blocks),
+  for (int64_t tile = 0; tile < tiles; tile += Grid::max_blocks) {
+    for (int64_t chunk = 0; chunk < chunks; chunk += Grid::max_layers) {
+      const Grid grid{.blocks = min(tiles - tile, Grid::max_blocks),
                       .threads = MapPlan::threads,
                       .shared_bytes = static_cast<size_t>(plan.window_bytes),
-                      .layers = lesser(chunks - chunk, Grid::most_layers)};
+                      .layers = min(chunks - chunk, Grid::max_layers)};
       launch(op, kernel, grid, problem, plan, tile, chunk * plan.offsets);
     }
   }
 }
 
-void find_neighbors(const Operation& op, const MapProblem& problem) {
-  find_neighbors(op, problem, plan_map(problem, limits_of(op.device()).multiprocessors));
+void build_kernel_map(const Operation& op, const MapProblem& problem) {
+  build_kernel_map(op, problem, plan_map(problem, limits_of(op.device()).multiprocessors));
 }
 
 }  // namespace plait::detail::cuda

@@ -7,7 +7,7 @@ namespace plait::detail::cuda {
 
 struct MapPlan {
   static constexpr int threads = 256;
-  static constexpr int most_offsets = 128;
+  static constexpr int max_offsets = 128;
   /// Blocks on one multiprocessor. With more, the search spills registers and slows by a tenth.
   static constexpr int resident_blocks = 4;
 
@@ -28,9 +28,9 @@ inline bool has_fixed_rows(const MapProblem& problem) {
 
 /// Among how many blocks a tile's offsets are divided, when the GPU has room for `spare` a tile.
 inline int64_t count_chunks(int64_t offsets, int64_t spare) {
-  constexpr int64_t least_offsets = 8;
-  const int64_t needed = ceil_div<int64_t>(offsets, MapPlan::most_offsets);
-  const int64_t wanted = greater(needed, lesser(spare, offsets / least_offsets));
+  constexpr int64_t min_offsets = 8;
+  const int64_t needed = ceil_div<int64_t>(offsets, MapPlan::max_offsets);
+  const int64_t wanted = max(needed, min(spare, offsets / min_offsets));
   // A divisor cuts a dense kernel between its groups, so that no window is staged twice.
   for (int64_t chunks = wanted; chunks >= needed && 2 * chunks > wanted; --chunks) {
     if (offsets % chunks == 0) return chunks;
@@ -59,6 +59,6 @@ inline MapPlan plan_map(const MapProblem& problem, int multiprocessors) {
   }
 }
 
-void find_neighbors(const Operation& op, const MapProblem& problem, const MapPlan& plan);
+void build_kernel_map(const Operation& op, const MapProblem& problem, const MapPlan& plan);
 
 }  // namespace plait::detail::cuda

@@ -9,8 +9,8 @@ namespace plait::detail::cuda::mapping {
 
 inline constexpr int threads = MapPlan::threads;
 inline constexpr int warps = threads / warp_size;
-inline constexpr int most_offsets = MapPlan::most_offsets;
-static_assert(warps >= max_dims && threads >= most_offsets);
+inline constexpr int max_offsets = MapPlan::max_offsets;
+static_assert(warps >= max_dims && threads >= max_offsets);
 
 /// A block's share of the problem. Dims is the number of dimensions, or 0 to read it at run time.
 template <class T, int Dims>
@@ -33,13 +33,13 @@ struct Work {
 
 template <class T, int Dims>
 struct Setup {
-  int64_t offsets[most_offsets][Work<T, Dims>::widest];
+  int64_t offsets[max_offsets][Work<T, Dims>::widest];
   /// The offsets' numbers, in sorted order. Groups are ranges of this.
-  uint8_t order[most_offsets];
-  uint8_t group_begins[most_offsets + 1];
+  uint8_t order[max_offsets];
+  uint8_t group_begins[max_offsets + 1];
   int num_groups;
   /// Neither end falls from one group to the next.
-  Range windows[most_offsets];
+  Range windows[max_offsets];
   T warp_lows[Work<T, Dims>::widest][warps];
   T warp_highs[Work<T, Dims>::widest][warps];
   Box target_box;
@@ -60,8 +60,8 @@ __device__ __forceinline__ void load_offsets(const Work<T, Dims>& work, Setup<T,
     const int64_t delta =
         offset_for<T>(work.problem.offsets[(work.first_offset + k) * work.dims() + axis]);
     setup.offsets[k][axis] = delta;
-    low = lesser(low, delta);
-    high = greater(high, delta);
+    low = min(low, delta);
+    high = max(high, delta);
   }
   low = warp_min(low);
   high = warp_max(high);
@@ -76,13 +76,13 @@ __device__ __forceinline__ void measure_targets(const Work<T, Dims>& work, Setup
   const T* rows = work.target(work.tile.targets.begin);
   const int last = static_cast<int>(work.tile.targets.size()) - 1;
   for (int axis = 0; axis < work.dims(); ++axis) {
-    T low = __ldg(rows + lesser(thread_id(), last) * work.dims() + axis);
+    T low = __ldg(rows + min(thread_id(), last) * work.dims() + axis);
     T high = low;
 #pragma unroll
     for (int i = 1; i < Items; ++i) {
-      const T value = __ldg(rows + lesser(i * threads + thread_id(), last) * work.dims() + axis);
-      low = lesser(low, value);
-      high = greater(high, value);
+      const T value = __ldg(rows + min(i * threads + thread_id(), last) * work.dims() + axis);
+      low = min(low, value);
+      high = max(high, value);
     }
     low = warp_min(low);
     high = warp_max(high);
@@ -166,8 +166,8 @@ __device__ __forceinline__ void find_windows(const Work<T, Dims>& work, Setup<T,
           row < end && compare_to_probe(work.source(row), target, offset, work.dims()) < side;
       begin += __popc(__ballot_sync(all_lanes, before) >> side * ways & 0xFFFFU) * (size + 1);
     }
-    const int64_t last = __shfl_sync(all_lanes, lesser(begin + size, end), ways);
-    if (lane_id() == 0) setup.windows[group] = {begin, greater(begin, last)};
+    const int64_t last = __shfl_sync(all_lanes, min(begin + size, end), ways);
+    if (lane_id() == 0) setup.windows[group] = {begin, max(begin, last)};
   }
 }
 

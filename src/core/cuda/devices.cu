@@ -118,7 +118,7 @@ int usable_multiprocessors(const Operation& op) {
       driver().green_context_of != nullptr &&
       driver().green_context_of(op.stream(), &green) == CUDA_SUCCESS && green != nullptr &&
       driver().green_context_resource(green, &resource, CU_DEV_RESOURCE_TYPE_SM) == CUDA_SUCCESS;
-  return is_green ? lesser(all, static_cast<int>(resource.sm.smCount)) : all;
+  return is_green ? min(all, static_cast<int>(resource.sm.smCount)) : all;
 }
 
 void reserve_shared_memory(const Operation& op, const void* kernel, size_t bytes) {

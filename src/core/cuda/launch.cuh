@@ -30,15 +30,15 @@ constexpr size_t shared_size() {
 /// target has threads for.
 constexpr int launchable_blocks(int threads, int wanted) {
 #if __CUDA_ARCH__ == 800 || __CUDA_ARCH__ == 900 || __CUDA_ARCH__ == 1000
-  return lesser(wanted, 2048 / threads);
+  return min(wanted, 2048 / threads);
 #else
-  return lesser(wanted, 1536 / threads);
+  return min(wanted, 1536 / threads);
 #endif
 }
 
 struct Grid {
-  static constexpr int64_t most_blocks = INT32_MAX;
-  static constexpr int64_t most_layers = 65535;
+  static constexpr int64_t max_blocks = INT32_MAX;
+  static constexpr int64_t max_layers = 65535;
 
   int64_t blocks;
   int threads;

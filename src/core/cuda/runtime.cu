@@ -40,23 +40,23 @@ cudaMemPool_t pool_of(int device) {
 // Bytes that travel as a kernel's argument. A graph keeps its own copy of those, whereas a captured
 // cudaMemcpyAsync would read the caller's memory again at each replay.
 template <size_t Size>
-struct Parcel {
+struct InlineBytes {
   uint8_t bytes[Size];
 };
 
 template <size_t Size>
-__global__ void unpack_parcel(const __grid_constant__ Parcel<Size> parcel, uint8_t* to, int bytes) {
+__global__ void store_inline_bytes(const __grid_constant__ InlineBytes<Size> parcel, uint8_t* to, int bytes) {
   for (int i = static_cast<int>(threadIdx.x); i < bytes; i += static_cast<int>(blockDim.x)) {
     to[i] = parcel.bytes[i];
   }
 }
 
 template <size_t Size>
-void send_parcel(const char* operation, Stream stream, void* to, const void* from, size_t bytes) {
-  Parcel<Size> parcel{};
+void upload_inline(const char* operation, Stream stream, void* to, const void* from, size_t bytes) {
+  InlineBytes<Size> parcel{};
   std::memcpy(parcel.bytes, from, bytes);
   const cudaLaunchConfig_t config{dim3(1), dim3(512), 0, stream, nullptr, 0};
-  check(operation, cudaLaunchKernelEx(&config, unpack_parcel<Size>, parcel,
+  check(operation, cudaLaunchKernelEx(&config, store_inline_bytes<Size>, parcel,
                                       static_cast<uint8_t*>(to), static_cast<int>(bytes)));
 }
 
@@ -122,11 +122,11 @@ void upload(const char* operation, Stream stream, void* to, const void* from, si
   constexpr size_t large = 4000;
   if (bytes == 0) return;
   if (bytes <= small) {
-    send_parcel<small>(operation, stream, to, from, bytes);
+    upload_inline<small>(operation, stream, to, from, bytes);
   } else if (bytes <= 8 * large) {
     for (size_t done = 0; done < bytes; done += large) {
-      send_parcel<large>(operation, stream, static_cast<uint8_t*>(to) + done,
-                         static_cast<const uint8_t*>(from) + done, lesser(large, bytes - done));
+      upload_inline<large>(operation, stream, static_cast<uint8_t*>(to) + done,
+                         static_cast<const uint8_t*>(from) + done, min(large, bytes - done));
     }
   } else {
     expect_waitable(operation, stream);

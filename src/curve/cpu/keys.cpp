@@ -12,7 +12,7 @@ bool encode_cells(const Operation& op, const EncodeProblem& problem, bool valida
   std::atomic<bool> valid = true;
   parallel_for(op.threads(), batches.rows, loop_grain, [&](int64_t begin, int64_t end) {
     for (int64_t cloud = batches.cloud_of(begin); begin < end; ++cloud) {
-      const int64_t stop = lesser(end, batches.begin(cloud + 1));
+      const int64_t stop = min(end, batches.begin(cloud + 1));
       if (!visit_isa([&](auto isa) { return encode_range(isa, problem, cloud, begin, stop); })) {
         valid = false;
       }

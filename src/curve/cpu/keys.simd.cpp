@@ -44,7 +44,7 @@ bool encode(const EncodeProblem& problem, int64_t cloud, int64_t begin, int64_t 
   alignas(vector_bytes) uint32_t columns[Axes][strip] = {};
   T seen = 0;
   for (; begin < end; begin += strip) {
-    const auto count = static_cast<int>(lesser<int64_t>(strip, end - begin));
+    const auto count = static_cast<int>(min<int64_t>(strip, end - begin));
     const T* const rows = problem.cells.rows<T>()[begin];
     for (int i = 0; i < count; ++i) {
       for (int axis = 0; axis < Axes; ++axis) {
@@ -70,7 +70,7 @@ bool decode(const DecodeProblem& problem, int64_t begin, int64_t end) {
   alignas(vector_bytes) uint32_t columns[Axes][strip] = {};
   T seen = 0;
   for (; begin < end; begin += strip) {
-    const auto count = static_cast<int>(lesser<int64_t>(strip, end - begin));
+    const auto count = static_cast<int>(min<int64_t>(strip, end - begin));
     const T* const keys = static_cast<const T*>(problem.keys.data) + begin;
     for (int i = 0; i < count; ++i) {
       seen |= keys[i];

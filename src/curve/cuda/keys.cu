@@ -32,7 +32,7 @@ template <int Axes, class T>
 __global__ void __launch_bounds__(threads) encode_kernel(EncodeProblem problem, int* fault) {
   const Batches& batches = problem.cells.batches;
   const int64_t first = int64_t{blockIdx.x} * tile_rows + thread_id();
-  const auto left = static_cast<int>(lesser<int64_t>(batches.rows - first, tile_rows));
+  const auto left = static_cast<int>(min<int64_t>(batches.rows - first, tile_rows));
   const T* const rows = static_cast<const T*>(problem.cells.data) + first * Axes;
   uint32_t cells[rows_per_thread][Axes];
   T seen = 0;
@@ -75,12 +75,12 @@ template <int Axes>
 __global__ void __launch_bounds__(threads) decode_kernel(DecodeProblem problem, int* fault) {
   __shared__ uint32_t staged[tile_rows][Axes];
   const int64_t first = int64_t{blockIdx.x} * tile_rows;
-  const auto count = static_cast<int>(lesser<int64_t>(problem.count - first, tile_rows));
+  const auto count = static_cast<int>(min<int64_t>(problem.count - first, tile_rows));
   uint64_t keys[rows_per_thread];
   int64_t seen = 0;
 #pragma unroll
   for (int i = 0; i < rows_per_thread; ++i) {
-    const int64_t key = problem.keys[first + lesser(i * threads + thread_id(), count - 1)];
+    const int64_t key = problem.keys[first + min(i * threads + thread_id(), count - 1)];
     seen |= key;
     keys[i] = static_cast<uint64_t>(key) & low_bits(Axes * problem.depth);
   }

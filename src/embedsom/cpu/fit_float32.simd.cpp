@@ -102,14 +102,14 @@ struct Slot {
 
 /// Fills the slots of the points from `first` on. Lanes past the end repeat the last point.
 template <int Axes>
-void load_neighbors(const Projection& problem, const QuickParameters& parameters, int64_t first,
+void load_neighbors(const Projection& problem, const Float32Parameters& parameters, int64_t first,
                     Slot<Axes>* slots) {
   const int m = problem.m;
   for (int lane = 0; lane < width; ++lane) {
-    const int64_t begin = lesser(first + lane, problem.count - 1) * m;
+    const int64_t begin = min(first + lane, problem.count - 1) * m;
     for (int i = 0; i < m; ++i) {
       slots[i].neighbor.distance[lane] = static_cast<const float*>(problem.distances)[begin + i];
-      slots[i].index[lane] = greater(problem.indices[begin + i], 0);
+      slots[i].index[lane] = max(problem.indices[begin + i], 0);
     }
   }
 
@@ -143,7 +143,7 @@ PLAIT_INLINE void find_place(const Projection& problem, int64_t first, const Slo
        left &= left - 1) {
     const int lane = __builtin_ctz(left);
     const Place<float> place =
-        measure_place(problem, lesser(first + lane, problem.count - 1), i.index[lane],
+        measure_place(problem, min(first + lane, problem.count - 1), i.index[lane],
                       j.index[lane], entry[lane], j.place.steepness[lane]);
     j.place.off_centre[lane] = place.off_centre;
     j.place.steepness[lane] = place.steepness;
@@ -152,7 +152,7 @@ PLAIT_INLINE void find_place(const Projection& problem, int64_t first, const Slo
 
 template <int Axes>
 uint64_t project_vector(const Projection& problem, int64_t first, Slot<Axes>* slots) {
-  const QuickParameters parameters = QuickParameters::of(problem);
+  const Float32Parameters parameters = Float32Parameters::of(problem);
   load_neighbors(problem, parameters, first, slots);
   Real origin[Axes];
   for (int axis = 0; axis < Axes; ++axis) {
@@ -165,7 +165,7 @@ uint64_t project_vector(const Projection& problem, int64_t first, Slot<Axes>* sl
   }
 
   // The farthest pairs come first, so that their small terms are not lost against the large ones.
-  QuickFit<VectorMath, Axes> fit;
+  Float32Fit<VectorMath, Axes> fit;
   for (int i = problem.k - 1; i >= 0; --i) {
     const Slot<Axes> own = slots[i];
     fit.add_neighbor(own.neighbor);
@@ -182,7 +182,7 @@ uint64_t project_vector(const Projection& problem, int64_t first, Slot<Axes>* sl
   Real y[Axes];
   const auto trusted = fit.solve(slots[problem.m - 1].neighbor.distance, y);
   float* out = static_cast<float*>(problem.positions) + first * Axes;
-  const int64_t present = lesser<int64_t>(width, problem.count - first);
+  const int64_t present = min<int64_t>(width, problem.count - first);
   for (int lane = 0; lane < present; ++lane) {
     for (int axis = 0; axis < Axes; ++axis) {
       out[lane * Axes + axis] = origin[axis][lane] + y[axis][lane];
@@ -194,7 +194,7 @@ uint64_t project_vector(const Projection& problem, int64_t first, Slot<Axes>* sl
 }  // namespace
 
 template <class Isa>
-uint64_t project_quickly(Isa, const Projection& problem, int64_t first, void* scratch) {
+uint64_t fit_float32(Isa, const Projection& problem, int64_t first, void* scratch) {
   void* slots = static_cast<char*>(scratch) + (-reinterpret_cast<uintptr_t>(scratch) & 63);
   uint64_t doubtful = 0;
   for (int row = 0; row < quick_rows && first + row < problem.count; row += width) {
@@ -206,6 +206,6 @@ uint64_t project_quickly(Isa, const Projection& problem, int64_t first, void* sc
   return doubtful;
 }
 
-template uint64_t project_quickly(PLAIT_ISA, const Projection&, int64_t, void*);
+template uint64_t fit_float32(PLAIT_ISA, const Projection&, int64_t, void*);
 
 }  // namespace plait::detail::cpu

@@ -20,19 +20,19 @@ struct Alone {
 
 void project(const Operation& op, const Projection& problem) {
   const int64_t tasks = ceil_div<int64_t>(problem.count, quick_rows);
-  const int64_t bytes = quick_scratch_bytes(problem.m);
-  const auto scratch = op.scratch<char>(bytes * lesser<int64_t>(op.threads(), tasks));
+  const int64_t bytes = fit_float32_scratch_bytes(problem.m);
+  const auto scratch = op.scratch<char>(bytes * min<int64_t>(op.threads(), tasks));
   parallel_tasks(op.threads(), tasks, [&](int64_t task, int worker) {
     const int64_t first = task * quick_rows;
-    uint64_t doubtful = ~uint64_t{0} >> greater<int64_t>(first + quick_rows - problem.count, 0);
+    uint64_t doubtful = ~uint64_t{0} >> max<int64_t>(first + quick_rows - problem.count, 0);
     if (problem.table.data != nullptr) {
       doubtful = visit_isa([&](auto isa) {
-        return project_quickly(isa, problem, first, scratch.data() + worker * bytes);
+        return fit_float32(isa, problem, first, scratch.data() + worker * bytes);
       });
     }
     visit_projection(problem, [&]<class T>(T, auto axes) {
       for (; doubtful != 0; doubtful &= doubtful - 1) {
-        CarefulFit<T, axes, Alone>(problem, first + std::countr_zero(doubtful)).run();
+        Float64Fit<T, axes, Alone>(problem, first + std::countr_zero(doubtful)).run();
       }
     });
   });

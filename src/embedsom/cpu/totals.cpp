@@ -13,7 +13,7 @@ void add_range(const Rows<T>& points, const int32_t* winners, const Totals& tota
   int64_t owned[batch];
   for (int64_t first = 0; first < points.count; first += batch) {
     int count = 0;
-    for (int64_t row = first; row < lesser(points.count, first + batch); ++row) {
+    for (int64_t row = first; row < min(points.count, first + batch); ++row) {
       owned[count] = row;  // without a branch, which could not be predicted
       count += static_cast<int>(static_cast<uint64_t>(winners[row] - begin) <
                                 static_cast<uint64_t>(end - begin));

@@ -6,7 +6,7 @@
 namespace plait::detail::cuda {
 
 struct ProjectionPlan {
-  static constexpr int most_warps = 24;
+  static constexpr int max_warps = 24;
 
   /// The threads that share a point: a power of two up to 32.
   int team;
@@ -35,13 +35,13 @@ inline ProjectionPlan plan_projection(const Projection& problem, int shared_byte
   if (words < shared_bytes / 16) {
     // The table is then read through L1, which gets what shared memory leaves.
     plan.resident = false;
-    words = lesser(shared_bytes, 96 << 10) / 4;
+    words = min(shared_bytes, 96 << 10) / 4;
     // Threads that read one row of the table together share its cache lines.
     while (plan.team < 16 && (problem.m < 32 ? 8 : 2) * plan.team <= problem.m) plan.team *= 2;
   }
   while (plan.team < 32 && words / plan.warp_words(problem.m) < 16) plan.team *= 2;
-  const int wanted = plan.resident ? ProjectionPlan::most_warps : 16;
-  plan.warps = static_cast<int>(lesser<int64_t>(words / plan.warp_words(problem.m), wanted));
+  const int wanted = plan.resident ? ProjectionPlan::max_warps : 16;
+  plan.warps = static_cast<int>(min<int64_t>(words / plan.warp_words(problem.m), wanted));
   return plan;
 }
 

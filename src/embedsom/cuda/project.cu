@@ -33,7 +33,7 @@ struct ThreadMath {
 };
 
 /// Rows for the careful path. Without `count`, all of them.
-struct Doubts {
+struct RefitList {
   int* count;
   int* rows;
 };
@@ -49,7 +49,7 @@ struct PointTeam {
   static constexpr int tile = 4;
   /// Pairs to be measured wait until the end, so that a warp's threads measure theirs together.
   /// A map trained on tight clusters gives a point dozens.
-  static constexpr int most_waiting = 128;
+  static constexpr int max_waiting = 128;
 
   struct Entry : Neighbor<ThreadMath, Axes> {
     int index;
@@ -60,7 +60,7 @@ struct PointTeam {
   };
 
   const Projection& problem;
-  const QuickParameters& parameters;
+  const Float32Parameters& parameters;
   int size;
   int rank;
   /// Places in shared memory.
@@ -68,7 +68,7 @@ struct PointTeam {
   int scores;
   int indices;
   float origin[Axes] = {};
-  QuickFit<ThreadMath, Axes> fit = {};
+  Float32Fit<ThreadMath, Axes> fit = {};
   int waiting = 0;
 
   __device__ float sum(float value) const {
@@ -133,11 +133,11 @@ struct PointTeam {
 
   __device__ void add_pairs(int row) {
     const int k = problem.k;
-    int queue[most_waiting];
+    int queue[max_waiting];
     const auto add_pair = [&](const Entry& i, const Entry& j) {
       Place<float> place = place_by_table(i, j, look_up(i, j));
       if (needs_measuring<ThreadMath>(place)) {
-        queue[waiting++ & (most_waiting - 1)] = i.number << 16 | j.number;
+        queue[waiting++ & (max_waiting - 1)] = i.number << 16 | j.number;
         place.steepness = 0;
       }
       fit.add_pair(i, j, place, parameters.adjust);
@@ -165,14 +165,14 @@ struct PointTeam {
         for (int i = 0; i < tile; ++i) add_pair(held[i], later);
       }
     }
-    for (int n = 0; n < ::min(waiting, most_waiting); ++n) {
+    for (int n = 0; n < ::min(waiting, max_waiting); ++n) {
       const Entry i = entry(queue[n] >> 16);
       const Entry j = entry(queue[n] & 0xFFFF);
       const float value = look_up(i, j);
       fit.add_pair(i, j, measure_place(problem, row, i.index, j.index, value, j.distance * value),
                    parameters.adjust);
     }
-    if (waiting > most_waiting) fit.leverage = INFINITY;
+    if (waiting > max_waiting) fit.leverage = INFINITY;
     if (size == 1) return;
     fit.system.update([this](float part) { return sum(part); });
     fit.leverage = sum(fit.leverage);
@@ -198,11 +198,11 @@ __device__ void make_resident(const Projection& problem) {
 
 // One block lives on each multiprocessor. A warp stages the lists of 32 / team points at a time.
 template <int Axes, bool Resident>
-__global__ __launch_bounds__(ProjectionPlan::most_warps* warp_size,
-                             1) void quick_kernel(const __grid_constant__ Projection problem,
+__global__ __launch_bounds__(ProjectionPlan::max_warps* warp_size,
+                             1) void fit_float32_kernel(const __grid_constant__ Projection problem,
                                                   const
-                                                  __grid_constant__ QuickParameters parameters,
-                                                  ProjectionPlan plan, Doubts doubts) {
+                                                  __grid_constant__ Float32Parameters parameters,
+                                                  ProjectionPlan plan, RefitList doubts) {
   if constexpr (Resident) make_resident<Axes>(problem);
   const int m = problem.m;
   const int count = static_cast<int>(problem.count);
@@ -258,15 +258,15 @@ struct WholeWarp {
   }
 };
 
-constexpr int careful_warps = 4;
+constexpr int fit_float64_warps = 4;
 
 template <class T, int Axes>
-__global__ __launch_bounds__(careful_warps* warp_size) void careful_kernel(
-    const __grid_constant__ Projection problem, Doubts doubts) {
+__global__ __launch_bounds__(fit_float64_warps* warp_size) void fit_float64_kernel(
+    const __grid_constant__ Projection problem, RefitList doubts) {
   const int64_t count = doubts.count != nullptr ? *doubts.count : problem.count;
-  for (int64_t i = blockIdx.x * careful_warps + warp_id(); i < count;
-       i += int64_t{gridDim.x} * careful_warps) {
-    CarefulFit<T, Axes, WholeWarp>(problem, doubts.count != nullptr ? doubts.rows[i] : i).run();
+  for (int64_t i = blockIdx.x * fit_float64_warps + warp_id(); i < count;
+       i += int64_t{gridDim.x} * fit_float64_warps) {
+    Float64Fit<T, Axes, WholeWarp>(problem, doubts.count != nullptr ? doubts.rows[i] : i).run();
   }
 }
 
@@ -276,23 +276,23 @@ void project(const Operation& op, const Projection& problem) {
   const ProjectionPlan plan = plan_projection(problem, limits_of(op.device()).shared_bytes);
   const int64_t multiprocessors = limits_of(op.device()).multiprocessors;
   Scratch<int> scratch;
-  Doubts doubts{nullptr, nullptr};
+  RefitList doubts{nullptr, nullptr};
   if (problem.table.data != nullptr && plan.warps > 0) {
     scratch = op.scratch<int>(problem.count + 1);
     doubts = {scratch.data(), scratch.data() + 1};
     check(op.name(), cudaMemsetAsync(doubts.count, 0, sizeof(int), op.stream()));
     const auto kernel = problem.axes == 2
-                            ? (plan.resident ? quick_kernel<2, true> : quick_kernel<2, false>)
-                            : (plan.resident ? quick_kernel<3, true> : quick_kernel<3, false>);
+                            ? (plan.resident ? fit_float32_kernel<2, true> : fit_float32_kernel<2, false>)
+                            : (plan.resident ? fit_float32_kernel<3, true> : fit_float32_kernel<3, false>);
     const int64_t blocks = ceil_div<int64_t>(problem.count * plan.team, warp_size);
-    const Grid grid{lesser(blocks, multiprocessors), plan.warps * warp_size,
+    const Grid grid{min(blocks, multiprocessors), plan.warps * warp_size,
                     static_cast<size_t>(plan.shared_bytes(problem))};
-    launch(op, kernel, grid, problem, QuickParameters::of(problem), plan, doubts);
+    launch(op, kernel, grid, problem, Float32Parameters::of(problem), plan, doubts);
   }
-  const int64_t blocks = ceil_div<int64_t>(problem.count, careful_warps);
-  const Grid grid{lesser(blocks, 8 * multiprocessors), careful_warps * warp_size};
+  const int64_t blocks = ceil_div<int64_t>(problem.count, fit_float64_warps);
+  const Grid grid{min(blocks, 8 * multiprocessors), fit_float64_warps * warp_size};
   visit_projection(problem, [&]<class T, class Axes>(T, Axes) {
-    launch(op, careful_kernel<T, Axes::value>, grid, problem, doubts);
+    launch(op, fit_float64_kernel<T, Axes::value>, grid, problem, doubts);
   });
 }
 

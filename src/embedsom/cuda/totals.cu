@@ -36,7 +36,7 @@ void add(const Operation& op, const Rows<T>& points, const int32_t* winners, con
         1;
     const int64_t first = begins[landmark] + (part - landmark - begins[landmark] / length) * length;
     if (first < begins[landmark]) return;  // among the rows that have no winner
-    const int64_t end = lesser<int64_t>(first + length, begins[landmark + 1]);
+    const int64_t end = min<int64_t>(first + length, begins[landmark + 1]);
     const T* column = points.data + i % dims;
     double sum = 0;
 #pragma unroll 8

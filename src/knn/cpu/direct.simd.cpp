@@ -7,7 +7,7 @@ namespace {
 
 template <class T>
 void compute_block(const T* const* queries, const T* panels, int64_t dims, int64_t size,
-                   T (*distances)[most_block_size]) {
+                   T (*distances)[max_block_size]) {
   constexpr int width = panel_size<T>;
   for (int64_t first = 0; first < size; first += tile_vectors * lanes<T>) {
     const T* column = panels + first / width * width * dims + first % width;
@@ -37,8 +37,8 @@ PLAIT_INLINE T bisect(const IntegerLike<T>* words, int64_t size, int rounds, int
   Word low = words[0];
   Word high = words[0];
   for (int64_t i = 0; i < size; ++i) {
-    low = lesser(low, words[i]);
-    high = greater(high, words[i]);
+    low = min(low, words[i]);
+    high = max(high, words[i]);
   }
   for (int round = 0; round < rounds; ++round) {
     const Word middle = low + (high - low) / 2;
@@ -58,7 +58,7 @@ PLAIT_INLINE T bisect(const IntegerLike<T>* words, int64_t size, int rounds, int
 template <class T>
 T first_bound(const T* distances, int64_t size, int64_t k, T bound) {
   if (k > panel_size<T> * 3 / 4) {
-    IntegerLike<T> words[most_block_size];
+    IntegerLike<T> words[max_block_size];
     for (int64_t first = 0; first < size; first += lanes<T>) {
       const Vector<T> values = load(distances + first);
       const Vector<T> clipped = values < bound ? values : broadcast(bound);
@@ -89,7 +89,7 @@ void select(const T* distances, int64_t first, int64_t size, T bound, List<T> li
       const int64_t place = panel + __builtin_ctzll(near);
       list.insert(distances[place], first + place);
     }
-    bound = lesser(bound, list.bound());
+    bound = min(bound, list.bound());
   }
 }
 
@@ -103,16 +103,16 @@ void scan_direct(Isa /*isa*/, const SearchProblem& problem, const T* panels, con
   const int64_t start = task.references.begin / width * width;
   for (int q = 0; q < task.count; ++q) List<T>(problem, task, q).clear(past_limit<T>(problem));
 
-  alignas(64) T distances[tile_queries][most_block_size];
+  alignas(64) T distances[tile_queries][max_block_size];
   for (int64_t first = start; first < task.references.end; first += block) {
-    const int64_t size = lesser(block, ceil_div(task.references.end - first, width) * width);
+    const int64_t size = min(block, ceil_div(task.references.end - first, width) * width);
     for (int group = 0; group < task.count; group += tile_queries) {
       const T* rows[tile_queries];
       for (int q = 0; q < tile_queries; ++q) {
-        rows[q] = problem.queries.rows<T>()[task.queries[lesser(group + q, task.count - 1)]];
+        rows[q] = problem.queries.rows<T>()[task.queries[min(group + q, task.count - 1)]];
       }
       compute_block(rows, panels + first * dims, dims, size, distances);
-      for (int q = 0; q < lesser(tile_queries, task.count - group); ++q) {
+      for (int q = 0; q < min(tile_queries, task.count - group); ++q) {
         const List<T> list(problem, task, group + q);
         const int64_t self = problem.exclude_self ? task.queries[group + q] : -1;
         strike_out(distances[q], first, size, task.references, self, infinity<T>);

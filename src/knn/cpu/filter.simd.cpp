@@ -34,7 +34,7 @@ PLAIT_INLINE Words multiply_pairs(Words a, Words b) {
 template <class T>
 int32_t round_row(const T* row, const T* frame, int64_t dims, int32_t* pairs) {
   using Short [[gnu::may_alias]] = std::int16_t;
-  constexpr T most = most_rounded_norm + 1;
+  constexpr T most = max_rounded_norm + 1;
   // Adding this leaves the nearest integer in the low bits.
   constexpr T shifter = sizeof(T) == 4 ? 0x1.8p23 : 0x1.8p52;
   auto* rounded = reinterpret_cast<Short*>(pairs);
@@ -49,14 +49,14 @@ int32_t round_row(const T* row, const T* frame, int64_t dims, int32_t* pairs) {
     rounded[axis] = integer;
     norm += static_cast<int64_t>(integer * integer);
   }
-  if (norm <= most_rounded_norm * most_rounded_norm) return static_cast<int32_t>(norm);
+  if (norm <= max_rounded_norm * max_rounded_norm) return static_cast<int32_t>(norm);
   memset(pairs, 0, ceil_div<int64_t>(dims, 2) * sizeof(int32_t));
   return wild_norm;
 }
 
 /// Scores, less the query's own squared norm.
 void compute_block(const int32_t* const* queries, const int32_t* panels, const int32_t* norms,
-                   int64_t columns, int64_t size, int32_t (*scores)[most_block_size]) {
+                   int64_t columns, int64_t size, int32_t (*scores)[max_block_size]) {
   constexpr int step = lanes<int32_t>;
   for (int64_t first = 0; first < size; first += tile_vectors * step) {
     const int32_t* column = panels + first / width * width * columns + first % width;
@@ -97,7 +97,7 @@ struct QueryState {
 
   PLAIT_INLINE void tighten(T distance) {
     threshold =
-        static_cast<int32_t>(lesser<double>(bound.score_for(distance) - norm + 2, INT32_MAX));
+        static_cast<int32_t>(min<double>(bound.score_for(distance) - norm + 2, INT32_MAX));
   }
 };
 
@@ -107,7 +107,7 @@ void rank_waiting(const SearchProblem& problem, int64_t query, QueryState<T>& st
   const T* own = problem.queries.rows<T>()[query];
   const Rows<T> references = problem.references.rows<T>();
   const T* rows[batch];
-  for (int i = 0; i < batch; ++i) rows[i] = references[state.waiting[lesser(i, state.count - 1)]];
+  for (int i = 0; i < batch; ++i) rows[i] = references[state.waiting[min(i, state.count - 1)]];
   T sums[batch] = {};
   for (int axis = 0; axis < references.dims; ++axis) {
 #pragma GCC unroll 8
@@ -143,7 +143,7 @@ void round_panel(Isa /*isa*/, Rows<T> references, int64_t panel, const RoundedPa
   const int64_t columns = ceil_div(references.dims, 2);
   int32_t* to = rounded.pairs + panel * width * columns;
   for (int place = 0; place < width; ++place) {
-    const T* from = references[lesser(panel * width + place, references.count - 1)];
+    const T* from = references[min(panel * width + place, references.count - 1)];
     rounded.norms[panel * width + place] = round_row(from, rounded.frame, references.dims, row);
     for (int64_t pair = 0; pair < columns; ++pair) to[pair * width + place] = row[pair];
   }
@@ -157,7 +157,7 @@ void scan_rounded(Isa /*isa*/, const SearchProblem& problem, const RoundedPanels
   const int64_t block = block_size_for<int32_t>(columns);
   const int64_t budget =
       16 * list_capacity(problem) + (task.references.end - task.references.begin) / 32;
-  QueryState<T> states[most_task_queries];
+  QueryState<T> states[max_task_queries];
   for (int q = 0; q < task.count; ++q) {
     QueryState<T>& state = states[q];
     const T* row = problem.queries.rows<T>()[task.queries[q]];
@@ -170,12 +170,12 @@ void scan_rounded(Isa /*isa*/, const SearchProblem& problem, const RoundedPanels
     List<T>(problem, task, q).clear(past_limit<T>(problem));
   }
 
-  alignas(64) int32_t scores[tile_queries][most_block_size];
+  alignas(64) int32_t scores[tile_queries][max_block_size];
   const int64_t start = task.references.begin / width * width;
   for (int64_t first = start; first < task.references.end; first += block) {
     const int64_t size =
-        lesser(block, ceil_div<int64_t>(task.references.end - first, width) * width);
-    int live[most_task_queries];
+        min(block, ceil_div<int64_t>(task.references.end - first, width) * width);
+    int live[max_task_queries];
     int count = 0;
     for (int q = 0; q < task.count; ++q) {
       if (states[q].budget >= 0) live[count++] = q;
@@ -183,11 +183,11 @@ void scan_rounded(Isa /*isa*/, const SearchProblem& problem, const RoundedPanels
     for (int group = 0; group < count; group += tile_queries) {
       const int32_t* operands[tile_queries];
       for (int i = 0; i < tile_queries; ++i) {
-        operands[i] = rows + live[lesser(group + i, count - 1)] * columns;
+        operands[i] = rows + live[min(group + i, count - 1)] * columns;
       }
       compute_block(operands, rounded.pairs + first * columns, rounded.norms + first, columns, size,
                     scores);
-      for (int i = 0; i < lesser(tile_queries, count - group); ++i) {
+      for (int i = 0; i < min(tile_queries, count - group); ++i) {
         const int q = live[group + i];
         const int64_t self = problem.exclude_self ? task.queries[q] : -1;
         strike_out<int32_t>(scores[i], first, size, task.references, self, INT32_MAX);

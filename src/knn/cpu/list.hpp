@@ -82,7 +82,7 @@ class List {
  public:
   PLAIT_INLINE List(const SearchProblem& problem, const ScanTask& task, int number)
       : capacity_(list_capacity(problem)),
-        length_(lesser(problem.k, problem.references.count())),
+        length_(min(problem.k, problem.references.count())),
         distances_(static_cast<T*>(task.lists) + 2 * capacity_ * number),
         indices_(reinterpret_cast<Index*>(distances_ + capacity_)) {}
 
@@ -135,7 +135,7 @@ class List {
   }
 
  private:
-  PLAIT_INLINE bool is_heap() const { return length_ > most_sorted_neighbors; }
+  PLAIT_INLINE bool is_heap() const { return length_ > max_sorted_neighbors; }
 
   PLAIT_INLINE void replace_top(T distance, Index index, int64_t size) const {
     int64_t hole = 0;
@@ -162,12 +162,12 @@ class List {
 /// A register tile is this many queries by this many vectors of references.
 inline constexpr int tile_queries = 4;
 constexpr int tile_vectors = vector_bytes == 64 ? 4 : 2;
-inline constexpr int most_block_size = 1024;
+inline constexpr int max_block_size = 1024;
 
 /// How many references all of a task's queries see before it moves on. They stay in L2.
 template <class T>
 PLAIT_INLINE int64_t block_size_for(int64_t columns) {
-  return clamped<int64_t>(1024 / columns * panel_size<T>, panel_size<T>, most_block_size);
+  return clamp<int64_t>(1024 / columns * panel_size<T>, panel_size<T>, max_block_size);
 }
 
 /// Overwrites the values of a block's references that a query may not have.

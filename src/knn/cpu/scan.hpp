@@ -10,9 +10,9 @@ namespace plait::detail::cpu {
 template <class T>
 inline constexpr int panel_size = 256 / sizeof(T);
 
-inline constexpr int most_task_queries = 128;
+inline constexpr int max_task_queries = 128;
 /// A longer list is kept as a heap.
-inline constexpr int most_sorted_neighbors = 512;
+inline constexpr int max_sorted_neighbors = 512;
 
 /// Some queries of one cloud, and the memory for their lists.
 struct ScanTask {
@@ -24,7 +24,7 @@ struct ScanTask {
 };
 
 PLAIT_INLINE int64_t list_capacity(const SearchProblem& problem) {
-  return ceil_div<int64_t>(lesser(problem.k, problem.references.count()), 16) * 16;
+  return ceil_div<int64_t>(min(problem.k, problem.references.count()), 16) * 16;
 }
 
 template <class Isa, class T>
@@ -32,7 +32,7 @@ void scan_direct(Isa, const SearchProblem& problem, const T* panels, const ScanT
 
 /// The filter rounds to int16, and a panel's column holds two coordinates of each reference.
 /// Up to this norm no score overflows int32. A longer row is "wild", and is never filtered.
-inline constexpr int64_t most_rounded_norm = 23000;
+inline constexpr int64_t max_rounded_norm = 23000;
 inline constexpr int32_t wild_norm = INT32_MIN;
 
 template <class T>

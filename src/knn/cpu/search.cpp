@@ -26,19 +26,19 @@ void for_each_task(const Operation& op, const SearchProblem& problem, const bool
   const int64_t count = problem.queries.count();
   const int threads = op.threads();
   const int64_t grain =
-      lesser<int64_t>(most_task_queries, 4 * ceil_div<int64_t>(count, int64_t{8} * threads));
+      min<int64_t>(max_task_queries, 4 * ceil_div<int64_t>(count, int64_t{8} * threads));
   const int64_t tasks = ceil_div(count, grain);
-  const int64_t each = 2 * lesser(grain, count) * list_capacity(problem);
+  const int64_t each = 2 * min(grain, count) * list_capacity(problem);
   const Array lists =
-      op.scratch(problem.queries.dtype, {lesser<int64_t>(threads, tasks) * each + line_slack});
+      op.scratch(problem.queries.dtype, {min<int64_t>(threads, tasks) * each + line_slack});
   parallel_tasks(threads, tasks, [&](int64_t number, int worker) {
     const Batches& batches = problem.queries.batches;
-    const int64_t end = lesser(count, (number + 1) * grain);
+    const int64_t end = min(count, (number + 1) * grain);
     for (int64_t query = number * grain; query < end;) {
-      int64_t rows[most_task_queries];
+      int64_t rows[max_task_queries];
       ScanTask task{rows, 0, references_of(problem, query),
                     on_cache_line<T>(lists) + worker * each};
-      for (const int64_t stop = lesser(end, batches.begin(batches.cloud_of(query) + 1));
+      for (const int64_t stop = min(end, batches.begin(batches.cloud_of(query) + 1));
            query < stop; ++query) {
         if (chosen == nullptr || chosen[query]) rows[task.count++] = query;
       }
@@ -56,7 +56,7 @@ void search_direct(const Operation& op, const SearchProblem& problem, const bool
   T* panels = on_cache_line<T>(memory);
   parallel_for(op.threads(), count, 64, [&](int64_t begin, int64_t end) {
     for (int64_t row = begin * width; row < end * width; ++row) {
-      const T* from = references[lesser(row, references.count - 1)];
+      const T* from = references[min(row, references.count - 1)];
       T* to = panels + row / width * width * references.dims + row % width;
       for (int64_t axis = 0; axis < references.dims; ++axis) to[axis * width] = from[axis];
     }
@@ -118,7 +118,7 @@ FilterIndex build_filter_index(const Operation& op, const Clouds& references, bo
     find_frame(references.rows<T>(), index.frame.mutable_data<T>());
     const RoundedPanels<T> rounded = panels_of<T>(index);
     parallel_tasks(op.threads(), ceil_div(panels, grain), [&](int64_t task, int worker) {
-      for (int64_t panel = task * grain; panel < lesser(panels, (task + 1) * grain); ++panel) {
+      for (int64_t panel = task * grain; panel < min(panels, (task + 1) * grain); ++panel) {
         visit_isa([&](auto isa) {
           round_panel(isa, references.rows<T>(), panel, rounded, rows.data() + worker * stride);
         });
@@ -132,7 +132,7 @@ void search_filter(const Operation& op, const FilterIndex& index, const SearchPr
   const int64_t count = problem.queries.count();
   const auto unresolved = op.scratch<bool>(count);
   const int64_t stride =
-      lesser<int64_t>(count, most_task_queries) * ceil_div(problem.queries.dims, 2);
+      min<int64_t>(count, max_task_queries) * ceil_div(problem.queries.dims, 2);
   const auto rows = op.scratch<int32_t>(op.threads() * stride);
   visit_points(problem.queries.dtype, [&]<class T>(T) {
     const RoundedPanels<T> rounded = panels_of<T>(index);

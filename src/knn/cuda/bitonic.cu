@@ -87,7 +87,7 @@ class BitonicList {
 
 template <class T, int K = warp_size>
 void search_with_capacity(const Operation& op, const SearchProblem& problem, QuerySubset subset) {
-  if constexpr (K < most_bitonic_neighbors) {
+  if constexpr (K < max_bitonic_neighbors) {
     if (problem.k > K) return search_with_capacity<T, 2 * K>(op, problem, subset);
   }
   launch_scan<T, BitonicList<T, K>>(op, problem, subset);

@@ -35,8 +35,8 @@ __device__ __forceinline__ float bound_of_kth(int count, int64_t k, const Value&
   int32_t least = INT32_MAX;
   int32_t most = INT32_MIN;
   for (int i = lane_id(); i < count; i += warp_size) {
-    least = lesser(least, key(i));
-    most = greater(most, key(i));
+    least = min(least, key(i));
+    most = max(most, key(i));
   }
   int64_t low = int64_t{warp_min(least)} - 1;
   int64_t high = warp_max(most);
@@ -65,7 +65,7 @@ __device__ __forceinline__ float threshold_from(const SearchProblem& problem, co
   // One of the k best may be the query itself.
   const double kth = bound_of_kth(count, problem.k + (problem.exclude_self ? 1 : 0), value);
   const double reach =
-      lesser<double>(bound.distance_for(2 * (kth + half_norm)), problem.limit<T>());
+      min<double>(bound.distance_for(2 * (kth + half_norm)), problem.limit<T>());
   return nextafterf(__double2float_ru(bound.score_for(reach) / 2 - half_norm), infinity<float>);
 }
 
@@ -88,7 +88,7 @@ __global__ void threshold_kernel(const __grid_constant__ SearchProblem problem, 
 template <class T>
 __device__ __forceinline__ T distance_between(const T* __restrict__ a, const T* __restrict__ b,
                                               int dims, bool aligned) {
-  for (int i = 0; i < lesser(dims, 256); i += 128 / sizeof(T)) {
+  for (int i = 0; i < min(dims, 256); i += 128 / sizeof(T)) {
     prefetch_line(b + i);
   }
   if (!aligned) return squared_distance(a, b, dims);
@@ -142,7 +142,7 @@ __global__ void rank_kernel(const __grid_constant__ SearchProblem problem, Chunk
   uint32_t (&queue)[2 * warp_size] = queues[warp_id()];
   for (int next = 0, waiting = 0; next < count || waiting > 0;) {
     for (; next < count && waiting < warp_size; next += warp_size) {
-      const Proposal proposal = entries[lesser(next + lane_id(), count - 1)];
+      const Proposal proposal = entries[min(next + lane_id(), count - 1)];
       const bool kept = next + lane_id() < count && proposal.accumulator < threshold;
       const unsigned keepers = __ballot_sync(all_lanes, kept);
       if (kept) queue[waiting + __popc(keepers & lanes_below())] = proposal.place;
@@ -157,7 +157,7 @@ __global__ void rank_kernel(const __grid_constant__ SearchProblem problem, Chunk
         candidate = {static_cast<uint32_t>(row), bits_of(distance)};
       }
     }
-    waiting = greater(0, waiting - warp_size);
+    waiting = max(0, waiting - warp_size);
     __syncwarp();
     if (__any_sync(all_lanes, candidate < last)) {
       list.insert(candidate);
@@ -185,13 +185,13 @@ void rank_proposals(const Operation& op, const FilterIndex& index, const SearchP
   const auto minima = op.scratch<float>(plan.chunk * groups);
   const auto thresholds = op.scratch<float>(plan.chunk);
   const auto counts = op.scratch<uint32_t>(plan.chunk);
-  const auto entries = op.scratch<Proposal>(lesser(plan.chunk, queries.count) * plan.capacity);
+  const auto entries = op.scratch<Proposal>(min(plan.chunk, queries.count) * plan.capacity);
   const Proposals proposals{thresholds.data(), counts.data(), entries.data(), plan.capacity};
   const T* frame = index.frame.data<T>();
   constexpr int threads = warps * warp_size;
 
   for (int64_t first = 0; first < queries.count; first += plan.chunk) {
-    const int64_t count = lesser(plan.chunk, queries.count - first);
+    const int64_t count = min(plan.chunk, queries.count - first);
     const int64_t padded = ceil_div<int64_t>(count, block_queries) * block_queries;
     const Chunk chunk{first,
                       count,
@@ -244,7 +244,7 @@ void search_filter(const Operation& op, const FilterIndex& index, const SearchPr
     rank_proposals<T>(op, index, problem, {rows.data(), count.data()});
   });
   const QuerySubset unresolved{rows.data(), count.data()};
-  (problem.k > most_bitonic_neighbors ? search_long_lists : search_bitonic)(op, problem,
+  (problem.k > max_bitonic_neighbors ? search_long_lists : search_bitonic)(op, problem,
                                                                             unresolved);
 }
 

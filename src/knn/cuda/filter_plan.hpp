@@ -14,12 +14,12 @@ inline constexpr int block_queries = 256;
 /// A run of tiles in the first pass leaves each query this many minima.
 inline constexpr int run_groups = 8;
 /// Up to this many steps, Hopper's kernel can hold its queries in registers.
-inline constexpr int most_resident_steps = 8;
+inline constexpr int max_resident_steps = 8;
 
 /// Rounded up to a count for which that kernel is compiled.
 PLAIT_INLINE int steps_of(int dims) {
   const int steps = ceil_div(dims, step_columns);
-  return steps > 1 && steps < most_resident_steps ? steps + steps % 2 : steps;
+  return steps > 1 && steps < max_resident_steps ? steps + steps % 2 : steps;
 }
 
 /// References are scored in a scattered order, so that any run of them is a fair sample.
@@ -54,12 +54,12 @@ inline Sweep plan_sweep(int64_t runs, int shift, int64_t query_blocks, int64_t r
   constexpr int64_t start_up = 8;  // in tiles
   int64_t best = runs;
   int64_t least = INT64_MAX;
-  for (int64_t parts = 1; parts <= lesser(runs, resident_blocks); ++parts) {
+  for (int64_t parts = 1; parts <= min(runs, resident_blocks); ++parts) {
     const int64_t each = ceil_div(runs, parts);
     const int64_t time =
         ceil_div(parts * query_blocks, resident_blocks) * ((each << shift) + start_up);
     if (time < least) best = each;
-    least = lesser(least, time);
+    least = min(least, time);
   }
   return {static_cast<int>(best << shift), static_cast<int>(runs << shift)};
 }
@@ -77,26 +77,26 @@ struct FilterPlan {
 inline FilterPlan plan_filter(int64_t queries, int64_t references, int dims, int64_t k,
                               int multiprocessors, int64_t scratch_bytes = int64_t{1} << 29) {
   const int64_t tiles = tiles_of(references);
-  k = lesser(k, references);
+  k = min(k, references);
   // A sample of S leaves about k * references / S proposals, and each costs as much as 200 scores.
   const double ideal = 14 * square_root(static_cast<double>(k) * static_cast<double>(references));
-  const int64_t sampled = lesser(tiles, static_cast<int64_t>(ideal) / score_tile + 1);
+  const int64_t sampled = min(tiles, static_cast<int64_t>(ideal) / score_tile + 1);
   const int64_t expected = k * tiles / sampled;
 
   FilterPlan plan{};
   plan.capacity =
-      lesser(references, greater(8 * expected, clamped<int64_t>(references / 16, 512, 16384)));
+      min(references, max(8 * expected, clamp<int64_t>(references / 16, 512, 16384)));
   const int64_t query_bytes = 8 * plan.capacity + 24 * k + int64_t{2} * dims + 1024;
   const int64_t query_blocks = ceil_div<int64_t>(queries, block_queries);
   const int64_t chunks =
-      ceil_div(query_blocks, greater<int64_t>(1, scratch_bytes / query_bytes / block_queries));
+      ceil_div(query_blocks, max<int64_t>(1, scratch_bytes / query_bytes / block_queries));
   const int64_t chunk_blocks = ceil_div(query_blocks, chunks);
   plan.chunk = chunk_blocks * block_queries;
 
   const int64_t runs =
-      clamped<int64_t>(ceil_div<int64_t>(3 * k, run_groups),
-                       greater<int64_t>(8, multiprocessors / chunk_blocks), 1 << 14);
-  plan.run_shift = bit_length(greater<int64_t>(1, sampled / runs)) - 1;
+      clamp<int64_t>(ceil_div<int64_t>(3 * k, run_groups),
+                       max<int64_t>(8, multiprocessors / chunk_blocks), 1 << 14);
+  plan.run_shift = bit_length(max<int64_t>(1, sampled / runs)) - 1;
   plan.runs = static_cast<int>(sampled >> plan.run_shift);
   return plan;
 }

@@ -60,7 +60,7 @@ struct RegisterList {
 /// Bit 31 - i says whether reference `first + i` is in [begin, end) and is not `self`.
 __device__ __forceinline__ uint32_t allowed_in_tile(uint32_t first, uint32_t begin, uint32_t end,
                                                     uint32_t self) {
-  const auto from = [&](uint32_t row) { return __funnelshift_rc(~0U, 0, max(row, first) - first); };
+  const auto from = [&](uint32_t row) { return __funnelshift_rc(~0U, 0, ::max(row, first) - first); };
   return from(begin) & ~from(end) & ~__funnelshift_rc(1U << 31, 0, self - first);
 }
 
@@ -70,16 +70,16 @@ __device__ __forceinline__ void copy_queries(Rows<T> queries, int64_t first, int
                                              T (*to)[warp_size + 1]) {
   const int shift = 32 - __clz(count - 1);
   const int own = lane_id() & ((1 << shift) - 1);
-  const int rows = static_cast<int>(lesser<int64_t>(warp_size, queries.count - first));
+  const int rows = static_cast<int>(min<int64_t>(warp_size, queries.count - first));
   const int step = warp_size >> shift;
   const T* from = queries[first + (lane_id() >> shift)] + column + own;
   __syncwarp();
 #pragma unroll 4
   for (int row = lane_id() >> shift; row < rows && own < count; row += step) {
-    copy_cached<sizeof(T)>(shared_address(&to[own][row]), from);
+    cp_async_cached<sizeof(T)>(shared_address(&to[own][row]), from);
     from += int64_t{step} * queries.dims;
   }
-  commit_copies();
+  cp_async_commit();
 }
 
 /// Passes the warp's rows through shared memory, so that neighbouring lanes write neighbours.
@@ -87,7 +87,7 @@ template <class T, int K>
 __device__ __forceinline__ void write_rows(const SearchProblem& problem, int64_t first,
                                            const RegisterList<T, K>& list,
                                            Spill<T> (&buffer)[warp_size]) {
-  constexpr int width = lesser(K & -K, tile_size / 2);  // divides K
+  constexpr int width = min(K & -K, tile_size / 2);  // divides K
 #pragma unroll
   for (int part = 0; part < K; part += width) {
     __syncwarp();
@@ -98,7 +98,7 @@ __device__ __forceinline__ void write_rows(const SearchProblem& problem, int64_t
     }
     __syncwarp();
     const int own = lane_id() % width;
-    const int64_t rows = lesser<int64_t>(warp_size, problem.queries.count() - first);
+    const int64_t rows = min<int64_t>(warp_size, problem.queries.count() - first);
     if (part + own >= problem.k) continue;
 #pragma unroll 2
     for (int row = lane_id() / width; row < rows; row += warp_size / width) {
@@ -117,13 +117,13 @@ __global__ void __launch_bounds__(threads)
   extern __shared__ Pack<char> query_memory[];
   Spill<T>& spill = shared.spills[warp_id()][lane_id()];
   const int dims = problem.queries.dims;
-  const int width = lesser(dims, staged_columns<T>);
+  const int width = min(dims, staged_columns<T>);
   const int staged_tiles = staged_columns<T> / width;
   auto* queries = reinterpret_cast<T(*)[warp_size + 1]>(query_memory) + warp_id() * width;
 
   const int64_t first = int64_t{blockIdx.x} * threads;
-  const int64_t last = lesser(first + threads, problem.queries.count()) - 1;
-  const int64_t query = lesser(first + thread_id(), last);
+  const int64_t last = min(first + threads, problem.queries.count()) - 1;
+  const int64_t query = min(first + thread_id(), last);
   const RowRange own = references_of(problem, query);
   const uint32_t self = problem.exclude_self ? static_cast<uint32_t>(query) : ~0U;
   const auto start =
@@ -142,9 +142,9 @@ __global__ void __launch_bounds__(threads)
   const auto fetch = [&](int buffer) {
 #pragma unroll
     for (int i = 0; i < staged_columns<T> * column_packs; i += threads) {
-      copy_piece(shared_address(&shared.references[buffer][0][0] + i + thread_id()), source + i);
+      cp_async(shared_address(&shared.references[buffer][0][0] + i + thread_id()), source + i);
     }
-    commit_copies();
+    cp_async_commit();
   };
   int buffer = 1;
   fetch(0);
@@ -153,13 +153,13 @@ __global__ void __launch_bounds__(threads)
   for (uint32_t base = start; base < stop; base += tile_size) {
     T sums[tile_size] = {};
     for (int column = 0; column < dims; column += width) {
-      const int count = lesser(width, dims - column);
+      const int count = min(width, dims - column);
       if (tile == 0) {
         if (base == start || dims > width) {
           copy_queries(problem.queries.rows<T>(), first + warp_id() * warp_size, column, count,
                        queries);
         }
-        await_copies<0>();
+        cp_async_wait<0>();
         __syncthreads();
         source += staged_tiles * count * column_packs;
         fetch(buffer);
@@ -202,19 +202,19 @@ __global__ void __launch_bounds__(threads)
       list.insert(spill.values[i], static_cast<int32_t>(base + i));
     }
   }
-  await_copies<0>();
+  cp_async_wait<0>();
   write_rows(problem, first + warp_id() * warp_size, list, shared.spills[warp_id()]);
 }
 
 template <class T, int K = 1>
 void search_with_capacity(const Operation& op, const SearchProblem& problem) {
-  if constexpr (K < most_register_neighbors) {
+  if constexpr (K < max_register_neighbors) {
     if (problem.k > K) return search_with_capacity<T, register_capacity(K + 1)>(op, problem);
   }
   static_assert(sizeof(Staging<T>) + sizeof(T) * (threads + warps) * staged_columns<T> <=
                 portable_shared_bytes);
   const size_t query_bytes =
-      sizeof(T) * (threads + warps) * lesser(problem.queries.dims, staged_columns<T>);
+      sizeof(T) * (threads + warps) * min(problem.queries.dims, staged_columns<T>);
   const Grid grid{ceil_div<int64_t>(problem.queries.count(), threads), threads, query_bytes};
   const Array tiles = transpose_references(op, problem.references, tile_shift);
   launch(op, insertion_kernel<T, K>, grid, problem, static_cast<const Pack<T>*>(tiles.data()));
@@ -223,7 +223,7 @@ void search_with_capacity(const Operation& op, const SearchProblem& problem) {
 }  // namespace
 
 void search_insertion(const Operation& op, const SearchProblem& problem) {
-  if (problem.k > most_register_neighbors) return search_long_lists(op, problem);
+  if (problem.k > max_register_neighbors) return search_long_lists(op, problem);
   visit_points(problem.queries.dtype, [&]<class T>(T) { search_with_capacity<T>(op, problem); });
 }
 

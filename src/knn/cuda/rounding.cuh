@@ -45,12 +45,12 @@ __global__ void __launch_bounds__(frame_threads)
     const T value = isfinite(row[axis]) ? row[axis] : 0;
     const T centre = ranked(value, warp_size / 2);
     if (lane_id() == 0) frame[axis] = centre;
-    width = greater(width, fabs(value - centre));
+    width = max(width, fabs(value - centre));
   }
   widths[warp_id()][lane_id()] = width;
   __syncthreads();
   if (warp_id() > 0) return;
-  for (const auto& others : widths) width = greater(width, others[lane_id()]);
+  for (const auto& others : widths) width = max(width, others[lane_id()]);
   width = ranked(width, warp_size - 2);
   if (lane_id() > 0) return;
   frame[references.dims] = scale_for<T>(width, 16);
@@ -95,7 +95,7 @@ __global__ void __launch_bounds__(rounding_warps* warp_size)
 #pragma unroll
         for (int j = 0; j < 4; ++j) {
           const int axis = step * step_columns + lane_id() % 4 * 4 + j;
-          const int held = lesser(axis, dims - 1);
+          const int held = min(axis, dims - 1);
           const T value = rows[i][held];
           finite[i] &= isfinite(value);
           const T scaled = axis < dims && !blank[i] ? (value - frame[held]) * scale : 0;

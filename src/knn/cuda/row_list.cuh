@@ -14,7 +14,7 @@ class RowList {
   __device__ __forceinline__ RowList(const SearchProblem& problem, int64_t query, Storage& /*none*/)
       : problem_(problem),
         query_(query),
-        length_(lesser(problem.k, problem.references.count() + 1)) {}
+        length_(min(problem.k, problem.references.count() + 1)) {}
 
   __device__ __forceinline__ void clear() const {
     for (int64_t slot = lane_id(); slot < problem_.k; slot += warp_size) {
@@ -47,7 +47,7 @@ class RowList {
     const int64_t lowest = __shfl_sync(all_lanes, place, 0);
     for (int64_t end = length_; end > lowest; end -= warp_size) {
       const int64_t slot = end - 1 - lane_id();
-      const Candidate<T> entry = at(greater(slot, lowest));
+      const Candidate<T> entry = at(max(slot, lowest));
       int shift = 0;
 #pragma unroll
       for (int step = warp_size / 2; step > 0; step /= 2) {

@@ -28,7 +28,7 @@ __global__ void __launch_bounds__(threads, 2)
   extern __shared__ Stage ring[];
   const int steps = operands.steps;
   const int first = static_cast<int>(blockIdx.y) * sweep.tiles;
-  const int end = lesser(first + sweep.tiles, sweep.end);
+  const int end = min(first + sweep.tiles, sweep.end);
 
   int fetch_tile = first;
   int fetch_step = 0;
@@ -36,22 +36,22 @@ __global__ void __launch_bounds__(threads, 2)
                        int64_t{first} * steps * step_pieces + thread_id();
   const auto fetch = [&](int slot) {
     if (fetch_tile < end) {
-      const int count = lesser(stage_steps, steps - fetch_step);
+      const int count = min(stage_steps, steps - fetch_step);
 #pragma unroll
       for (int i = 0; i < stage_steps; ++i) {
         uint4* to = &ring[slot].fragments[i][warp_id()][lane_id()];
-        if (i < count) copy_piece(shared_address(to), source + i * step_pieces);
+        if (i < count) cp_async(shared_address(to), source + i * step_pieces);
       }
       if (thread_id() < score_tile / 4) {
         const float* norms = operands.half_norms + int64_t{fetch_tile} * score_tile;
-        copy_piece(shared_address(ring[slot].half_norms + 2 * thread_id()),
+        cp_async(shared_address(ring[slot].half_norms + 2 * thread_id()),
                    norms + 4 * thread_id());
       }
       source += count * step_pieces;
       fetch_step = fetch_step + count == steps ? 0 : fetch_step + count;
       fetch_tile += fetch_step == 0 ? 1 : 0;
     }
-    commit_copies();
+    cp_async_commit();
   };
   for (int slot = 0; slot < stages - 1; ++slot) fetch(slot);
 
@@ -65,7 +65,7 @@ __global__ void __launch_bounds__(threads, 2)
 
   int slot = stages - 1;
   const auto advance = [&] {
-    await_copies<stages - 2>();
+    cp_async_wait<stages - 2>();
     __syncthreads();
     fetch(slot);
     slot = slot + 1 == stages ? 0 : slot + 1;
@@ -74,7 +74,7 @@ __global__ void __launch_bounds__(threads, 2)
     Accumulators<4> sums = {};
     for (int base = 0; base < steps; base += stage_steps) {
       advance();
-      const int count = lesser(stage_steps, steps - base);
+      const int count = min(stage_steps, steps - base);
 #pragma unroll 2
       for (int step = 0; step < count; ++step) {
         const int next = base + step + 1 == steps ? 0 : base + step + 1;
@@ -87,7 +87,7 @@ __global__ void __launch_bounds__(threads, 2)
 #pragma unroll
         for (int pair = 0; pair < 4; ++pair) {
           uint32_t b[4];
-          load_matrices<false>(b, shared_address(&ring[slot].fragments[step][pair][lane_id()]));
+          ldmatrix<false>(b, shared_address(&ring[slot].fragments[step][pair][lane_id()]));
 #pragma unroll
           for (int m = 0; m < 4; ++m) {
             const uint32_t a[4] = {own[m].x, own[m].y, own[m].z, own[m].w};
@@ -112,17 +112,17 @@ struct ScoreKernel {
 };
 
 template <class Consumer, int Steps = 1>
-ScoreKernel<typename Consumer::Output> resident_kernel_for(int steps) {
-  if constexpr (Steps < most_resident_steps) {
-    if (steps > Steps) return resident_kernel_for<Consumer, Steps / 2 * 2 + 2>(steps);
+ScoreKernel<typename Consumer::Output> score_wgmma_kernel_for(int steps) {
+  if constexpr (Steps < max_resident_steps) {
+    if (steps > Steps) return score_wgmma_kernel_for<Consumer, Steps / 2 * 2 + 2>(steps);
   }
-  return {resident_kernel<Consumer, Steps>, resident_threads,
+  return {score_wgmma_kernel<Consumer, Steps>, resident_threads,
           shared_size<RingSlot<Steps>[ring_slots], hopper_shared_bytes>(), resident_blocks<Steps>};
 }
 
 template <template <int> class Consumer>
 ScoreKernel<typename Consumer<4>::Output> choose_kernel(const Operation& op, int steps) {
-  if (steps <= most_resident_steps && has_wgmma(op)) return resident_kernel_for<Consumer<2>>(steps);
+  if (steps <= max_resident_steps && has_wgmma(op)) return score_wgmma_kernel_for<Consumer<2>>(steps);
   return {score_kernel<Consumer<4>>, threads, shared_size<Stage[stages]>(), 2};
 }
 

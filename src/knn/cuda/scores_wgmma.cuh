@@ -48,7 +48,7 @@ __device__ __forceinline__ void multiply_tile(Accumulators<2>& sums,
                                               const uint4 (&queries)[Steps][2],
                                               const RingSlot<Steps>& slot) {
   const uint32_t references = shared_address(slot.fragments) & 0x3FFFF;
-  open_wgmmas();
+  wgmma_fence();
   start_product<false>(sums[0], queries[0][0], references);
   start_product<false>(sums[1], queries[0][1], references);
 #pragma unroll
@@ -56,11 +56,11 @@ __device__ __forceinline__ void multiply_tile(Accumulators<2>& sums,
     start_product<true>(sums[0], queries[step][0], references + step * sizeof slot.fragments[0]);
     start_product<true>(sums[1], queries[step][1], references + step * sizeof slot.fragments[0]);
   }
-  commit_wgmmas();
+  wgmma_commit();
 }
 
 __device__ __forceinline__ void await_products(Accumulators<2>& sums) {
-  await_wgmmas<0>();
+  wgmma_wait<0>();
 #pragma unroll
   for (int i = 0; i < 64; ++i) settle(sums[i / 32][i / 4 % 8][i % 4]);
 }
@@ -69,20 +69,20 @@ __device__ __forceinline__ void await_products(Accumulators<2>& sums) {
 
 template <class Consumer, int Steps>
 __global__ void __launch_bounds__(resident_threads, resident_blocks<Steps>)
-    resident_kernel(const ScoreOperands operands, Sweep sweep,
+    score_wgmma_kernel(const ScoreOperands operands, Sweep sweep,
                     const __grid_constant__ typename Consumer::Output output) {
 #ifdef __CUDA_ARCH_FEAT_SM90_ALL
   constexpr int warps = resident_threads / warp_size;
   // A slot is refilled this many tiles after its use, by when the other warps have left it too.
   constexpr unsigned lag = 3;
   extern __shared__ __align__(128) char ring_memory[];
-  __shared__ CopyBarrier filled[ring_slots], emptied[ring_slots];
+  __shared__ Mbarrier filled[ring_slots], emptied[ring_slots];
   auto* ring = reinterpret_cast<RingSlot<Steps>*>(ring_memory);
   const int first = static_cast<int>(blockIdx.y) * sweep.tiles;
-  const unsigned count = lesser(sweep.tiles, sweep.end - first);
+  const unsigned count = min(sweep.tiles, sweep.end - first);
   const auto fetch = [&](unsigned i) {
     RingSlot<Steps>& slot = ring[i % ring_slots];
-    CopyBarrier& barrier = filled[i % ring_slots];
+    Mbarrier& barrier = filled[i % ring_slots];
     const int64_t tile = first + i;
     barrier.arrive_expecting(sizeof slot);
     barrier.copy(shared_address(slot.fragments),
@@ -96,9 +96,9 @@ __global__ void __launch_bounds__(resident_threads, resident_blocks<Steps>)
       filled[slot].initialise(1);
       emptied[slot].initialise(warps);
     }
-    publish_shared_writes();
+    fence_proxy_async();
 #pragma unroll 1
-    for (unsigned i = 0; i < lesser(count, ring_slots - lag); ++i) fetch(i);
+    for (unsigned i = 0; i < min(count, ring_slots - lag); ++i) fetch(i);
   }
 
   const int64_t pair = int64_t{blockIdx.x} * warps + warp_id();

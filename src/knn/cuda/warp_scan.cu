@@ -19,15 +19,15 @@ __global__ void transpose_kernel(Rows<T> references, int tile_shift, QuerySubset
 
 // A warp owns a query.
 template <class T>
-__global__ void merge_kernel(const __grid_constant__ ScanJob job) {
+__global__ void merge_kernel(const __grid_constant__ ScanParams params) {
   const int64_t place = int64_t{blockIdx.x} * scan_warps + warp_id();
-  if (place >= job.count() || job.slices_for(job.count()) == 1) return;
-  const SearchProblem& sliced = job.problems[1];
-  const int64_t count = job.slices_for(job.count()) * sliced.k;
+  if (place >= params.count() || params.slices_for(params.count()) == 1) return;
+  const SearchProblem& sliced = params.problems[1];
+  const int64_t count = params.slices_for(params.count()) * sliced.k;
   const T* distances = static_cast<const T*>(sliced.distances) + place * count;
   const uint32_t* indices = static_cast<const uint32_t*>(sliced.indices.data) + place * count;
   typename RowList<T>::Storage none;
-  const RowList<T> list(job.problems[0], job.query_at(place), none);
+  const RowList<T> list(params.problems[0], params.query_at(place), none);
   list.clear();
   Candidate<T> last = Candidate<T>::none();
   for (int64_t first = 0; first < count; first += warp_size) {
@@ -49,28 +49,28 @@ void run_scan_of(const Operation& op, const SearchProblem& problem, QuerySubset 
   const int64_t count = problem.queries.count();
   const Array tiles = transpose_references(op, references, bit_length(scan_tile) - 1, subset);
 
-  ScanJob job{{problem, problem}, tiles.data(), subset, 0, 1};
-  job.most_slices = slices_of(references.count() / references.batches.clouds, problem.k);
-  if (job.most_slices > 1) {
+  ScanParams params{{problem, problem}, tiles.data(), subset, 0, 1};
+  params.max_slices = slices_of(references.count() / references.batches.clouds, problem.k);
+  if (params.max_slices > 1) {
     const int64_t two_waves =
         int64_t{32} * scan_queries<T> * limits_of(op.device()).multiprocessors;
-    job.slice_rows = lesser(lesser(two_waves, (1 << 23) / problem.k), count * job.most_slices);
+    params.slice_rows = min(min(two_waves, (1 << 23) / problem.k), count * params.max_slices);
   }
-  const bool sliced = job.slices_for(subset.rows ? 1 : count) > 1;
-  const auto distances = sliced ? op.scratch<T>(job.slice_rows * problem.k) : Scratch<T>();
+  const bool sliced = params.slices_for(subset.rows ? 1 : count) > 1;
+  const auto distances = sliced ? op.scratch<T>(params.slice_rows * problem.k) : Scratch<T>();
   const auto indices =
-      sliced ? op.scratch<int32_t>(job.slice_rows * problem.k) : Scratch<int32_t>();
-  job.problems[1].distances = distances.data();
-  job.problems[1].indices = {indices.data(), sizeof(int32_t)};
-  job.problems[1].root = false;
+      sliced ? op.scratch<int32_t>(params.slice_rows * problem.k) : Scratch<int32_t>();
+  params.problems[1].distances = distances.data();
+  params.problems[1].indices = {indices.data(), sizeof(int32_t)};
+  params.problems[1].root = false;
 
   // Each slice may end with a warp that is not full.
   const int64_t warps =
-      ceil_div<int64_t>(greater(count, job.slice_rows), scan_queries<T>) + job.most_slices;
-  launch(op, kernel, {ceil_div<int64_t>(warps, scan_warps), threads, shared_bytes}, job);
+      ceil_div<int64_t>(max(count, params.slice_rows), scan_queries<T>) + params.max_slices;
+  launch(op, kernel, {ceil_div<int64_t>(warps, scan_warps), threads, shared_bytes}, params);
   if (sliced) {
-    const int64_t merged = lesser(count, job.slice_rows / 2);
-    launch(op, merge_kernel<T>, {ceil_div<int64_t>(merged, scan_warps), threads}, job);
+    const int64_t merged = min(count, params.slice_rows / 2);
+    launch(op, merge_kernel<T>, {ceil_div<int64_t>(merged, scan_warps), threads}, params);
   }
 }
 

@@ -24,7 +24,7 @@ inline constexpr int scan_queries = 32 / sizeof(T);
 /// How many columns ahead a warp asks for its references.
 inline constexpr int scan_prefetch = 6;
 
-struct ScanJob {
+struct ScanParams {
   /// The search, and a copy whose result has a row for each query and slice.
   SearchProblem problems[2];
   /// From transpose_references.
@@ -32,7 +32,7 @@ struct ScanJob {
   QuerySubset subset;
   /// The rows of the second result.
   int64_t slice_rows;
-  int64_t most_slices;
+  int64_t max_slices;
 
   __device__ __forceinline__ int64_t count() const {
     return subset.rows ? static_cast<int64_t>(*subset.count) : problems[0].queries.count();
@@ -43,12 +43,12 @@ struct ScanJob {
   /// For a count of at least 1.
   PLAIT_INLINE uint32_t slices_for(int64_t count) const {
     if (2 * count > slice_rows) return 1;
-    return lesser<uint32_t>(static_cast<uint32_t>(slice_rows) / static_cast<uint32_t>(count),
-                            most_slices);
+    return min<uint32_t>(static_cast<uint32_t>(slice_rows) / static_cast<uint32_t>(count),
+                            max_slices);
   }
 };
 
-using ScanKernel = void (*)(ScanJob);
+using ScanKernel = void (*)(ScanParams);
 
 /// Lays out the references, runs the kernel, and merges the slices.
 void run_scan(const Operation& op, const SearchProblem& problem, QuerySubset subset,
@@ -91,15 +91,15 @@ __device__ __forceinline__ Word tighten(const Word (&distances)[per_lane], Word 
   using Signed = std::make_signed_t<Word>;
   Word least = bound;
 #pragma unroll
-  for (int i = 0; i < per_lane; ++i) least = lesser(least, distances[i]);
+  for (int i = 0; i < per_lane; ++i) least = min(least, distances[i]);
   // With k up to 32 the answer is no more than the largest of the lanes' minima.
   Word most = least;
   if (k > warp_size) {
 #pragma unroll
-    for (int i = 0; i < per_lane; ++i) most = greater(most, lesser(distances[i], bound));
+    for (int i = 0; i < per_lane; ++i) most = max(most, min(distances[i], bound));
   }
   Word low = warp_min(static_cast<Signed>(least));
-  Word high = lesser<Word>(bound, warp_max(static_cast<Signed>(most)) + 1);
+  Word high = min<Word>(bound, warp_max(static_cast<Signed>(most)) + 1);
   while (high - low > 1) {
     const Word middle = high - (high - low) / 2;
     const int count = __reduce_add_sync(all_lanes, count_below(distances, middle));
@@ -117,7 +117,7 @@ __device__ __forceinline__ Word tighten(const Word (&distances)[per_lane], Word 
 template <class T>
 __device__ __forceinline__ int stage(const Bits<T> (&distances)[per_lane], Bits<T> bound, int k,
                                      uint32_t first, Candidate<T>* staged) {
-  const int enough = greater(warp_size, k + 8);
+  const int enough = max(warp_size, k + 8);
   int own = count_below(distances, bound);
   if (__reduce_add_sync(all_lanes, own) > enough + warp_size / 2) {
     bound = tighten(distances, bound, k, enough);
@@ -185,15 +185,15 @@ __device__ __forceinline__ void take_row(const T (&sums)[Queries][per_lane], int
 
 template <class T, class List>
 __global__ void __launch_bounds__(scan_warps* warp_size, sizeof(T) == 4 ? 4 : 3)
-    scan_kernel(const __grid_constant__ ScanJob job) {
+    scan_kernel(const __grid_constant__ ScanParams params) {
   constexpr int queries = scan_queries<T>;
   extern __shared__ Pack<char> scan_memory[];
   const int warp = __shfl_sync(all_lanes, warp_id(), 0);  // so that it is known to be uniform
   auto& shared = reinterpret_cast<ScanStorage<T, List>*>(scan_memory)[warp];
-  const SearchProblem& problem = job.problems[0];
-  const int64_t total = job.count();
+  const SearchProblem& problem = params.problems[0];
+  const int64_t total = params.count();
   if (total == 0) return;
-  const uint32_t slices = job.slices_for(total);
+  const uint32_t slices = params.slices_for(total);
   int64_t first = (int64_t{blockIdx.x} * scan_warps + warp) * queries;
   uint32_t slice = 0;
   if (slices > 1) {
@@ -202,13 +202,13 @@ __global__ void __launch_bounds__(scan_warps* warp_size, sizeof(T) == 4 ? 4 : 3)
     first -= int64_t{slice} * padded;
   }
   if (first >= total || slice >= slices) return;
-  const int owned = static_cast<int>(lesser<int64_t>(queries, total - first));
+  const int owned = static_cast<int>(min<int64_t>(queries, total - first));
   const int dims = problem.queries.dims;
-  const int k = static_cast<int>(lesser<int64_t>(problem.k, scan_tile));
+  const int k = static_cast<int>(min<int64_t>(problem.k, scan_tile));
 
   // Lane q keeps the state of query q.
-  const int64_t place = first + lesser(lane_id() % queries, owned - 1);
-  const int64_t query = job.query_at(place);
+  const int64_t place = first + min(lane_id() % queries, owned - 1);
+  const int64_t query = params.query_at(place);
   const int64_t row = slices > 1 ? place * slices + slice : query;
   const RowRange range = references_of(problem, query);
   const auto begin = static_cast<uint32_t>(range.begin);
@@ -217,7 +217,7 @@ __global__ void __launch_bounds__(scan_warps* warp_size, sizeof(T) == 4 ? 4 : 3)
   Bits<T> bound = bits_of(past_limit<T>(problem));
   unsigned empty = ~0U;
   const auto list = [&](int q) {
-    return List(job.problems[slices > 1 ? 1 : 0], __shfl_sync(all_lanes, row, q), shared.lists[q]);
+    return List(params.problems[slices > 1 ? 1 : 0], __shfl_sync(all_lanes, row, q), shared.lists[q]);
   };
   for (int q = 0; q < owned; ++q) list(q).clear();
 
@@ -226,12 +226,12 @@ __global__ void __launch_bounds__(scan_warps* warp_size, sizeof(T) == 4 ? 4 : 3)
   if (slices > 1 && start < stop) {
     const uint32_t length = ceil_div(stop - start, slices * scan_tile) * scan_tile;
     start += slice * length;
-    stop = lesser(stop, start + length);
+    stop = min(stop, start + length);
   }
   for (uint32_t tile = start; tile < stop; tile += scan_tile) {
     T sums[queries][per_lane] = {};
     for (int column = 0; column < dims; column += scan_columns) {
-      const int count = lesser(scan_columns, dims - column);
+      const int count = min(scan_columns, dims - column);
       if (tile == start || dims > scan_columns) {
         const T* point = problem.queries.rows<T>()[query] + column;
         __syncwarp();
@@ -241,7 +241,7 @@ __global__ void __launch_bounds__(scan_warps* warp_size, sizeof(T) == 4 ? 4 : 3)
         __syncwarp();
       }
       const T* from =
-          static_cast<const T*>(job.tiles) + int64_t{tile} * dims + int64_t{column} * scan_tile;
+          static_cast<const T*>(params.tiles) + int64_t{tile} * dims + int64_t{column} * scan_tile;
       add_columns(sums, shared.columns, reinterpret_cast<const Pack<T>*>(from) + lane_id(), count);
     }
 
@@ -250,7 +250,7 @@ __global__ void __launch_bounds__(scan_warps* warp_size, sizeof(T) == 4 ? 4 : 3)
     for (int q = 0; q < queries; ++q) {
       Bits<T> least = bits_of(sums[q][0]);
 #pragma unroll
-      for (int i = 1; i < per_lane; ++i) least = lesser(least, bits_of(sums[q][i]));
+      for (int i = 1; i < per_lane; ++i) least = min(least, bits_of(sums[q][i]));
       if (least < __shfl_sync(all_lanes, bound, q)) near |= 1U << q;
     }
     near = __reduce_or_sync(all_lanes, near) & ((1U << owned) - 1);
@@ -274,7 +274,7 @@ __global__ void __launch_bounds__(scan_warps* warp_size, sizeof(T) == 4 ? 4 : 3)
       const int count =
           stage<T>(distances, __shfl_sync(all_lanes, bound, q), k, tile, shared.staged);
       const Bits<T> last = list(q).absorb(shared.staged, count, empty >> q & 1);
-      if (lane_id() == q) bound = lesser(bound, last);
+      if (lane_id() == q) bound = min(bound, last);
       empty &= ~(1U << q);
       __syncwarp();
     }

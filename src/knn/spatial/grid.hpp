@@ -31,7 +31,7 @@ struct CellGrid {
   /// One row from each of some equal parts, jittered so that no period in the rows matters.
   template <class T>
   PLAIT_INLINE static double sample(const Clouds& points, int number, int axis) {
-    const int64_t count = lesser<int64_t>(points.count(), size);
+    const int64_t count = min<int64_t>(points.count(), size);
     if (number >= count) return infinity<double>;
     const int64_t part = points.count() / count;
     const uint32_t jitter = static_cast<uint32_t>(number + 1) * 0x9E3779B9U;
@@ -64,17 +64,17 @@ struct CellGrid {
     for (int step = size / 2; step > 0; step /= 2) {
       lower += step & -static_cast<int>(sorted[lower + step] <= value);
     }
-    lower = lesser(lower, size - 2);
+    lower = min(lower, size - 2);
     const int upper = lower + 1;
     const int nearest = upper - static_cast<int>(sorted[upper] - value >= value - sorted[lower]);
     const double offset = (value - sorted[nearest]) * per_reach;
     const double place =
         places[axis][nearest] + __builtin_copysign(flattened(__builtin_fabs(offset)), offset);
     const double within = (value - sorted[lower]) / (sorted[upper] - sorted[lower]);
-    const double rank = lower + (within > 0 ? lesser(within, 1.0) : 0);
+    const double rank = lower + (within > 0 ? min(within, 1.0) : 0);
     const double share = place * per_length * (1 - even_share) + rank * (even_share / size);
     const auto last = static_cast<double>(low_bits(depth));
-    return static_cast<int32_t>(share < 1 ? greater(share, 0.0) * last : last);
+    return static_cast<int32_t>(share < 1 ? max(share, 0.0) * last : last);
   }
 };
 

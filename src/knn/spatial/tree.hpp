@@ -16,12 +16,12 @@ inline constexpr int32_t no_index = INT32_MAX;
 /// Box i of level 0 bounds leaf i, and box i of a higher level bounds node i of the level below.
 /// All clouds share the tree, so a box at a cloud's end also covers the next cloud's beginning.
 struct TreeShape {
-  static constexpr int most_levels = 6;
+  static constexpr int max_levels = 6;
 
   int leaves;
   int levels;
   /// Each level's first node, and then the number of nodes.
-  int first_node[most_levels + 1];
+  int first_node[max_levels + 1];
 
   static TreeShape of(int64_t references) {
     TreeShape shape{static_cast<int>(ceil_div<int64_t>(references, fan_out)), 0, {}};
@@ -103,7 +103,7 @@ struct TreeSearch {
         return reference_keys[reference_order[place]] < key;
       });
     }
-    query.home = static_cast<int32_t>(clamped<int64_t>(home, query.begin, query.end - 1));
+    query.home = static_cast<int32_t>(clamp<int64_t>(home, query.begin, query.end - 1));
     query.self = problem.exclude_self ? static_cast<int32_t>(query.row) : no_index;
     return query;
   }
@@ -121,7 +121,7 @@ template <class Isa, class T>
 void search_turns(Isa, const TreeSearch& search, int64_t begin, int64_t end, T* list);
 
 PLAIT_INLINE int64_t tree_list_capacity(const SearchProblem& problem) {
-  return ceil_div<int64_t>(lesser(problem.k, problem.references.count()), fan_out) * fan_out;
+  return ceil_div<int64_t>(min(problem.k, problem.references.count()), fan_out) * fan_out;
 }
 
 }  // namespace cpu

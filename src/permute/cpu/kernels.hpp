@@ -11,7 +11,7 @@ namespace plait::detail::permutation {
 inline constexpr int cache_line = 64;
 
 /// What is moved at once.
-enum class Fill : uint8_t {
+enum class LoadKind : uint8_t {
   /// `length` elements that are adjacent on both sides.
   runs,
   /// `length` input rows of `width` elements, in square blocks of vector registers.
@@ -30,8 +30,8 @@ struct Offsets {
   int64_t count;
 };
 
-struct FillPlan {
-  Fill kind;
+struct LoadPlan {
+  LoadKind kind;
   int size;
   int length;
   int width;
@@ -57,12 +57,12 @@ struct Prefetcher {
 };
 
 template <class Isa>
-void fill(const FillPlan& plan, const char* from, char* buffer);
+void load_tile(const LoadPlan& plan, const char* from, char* buffer);
 
 /// Copies `rows.count` rows of `bytes`, which lie `pitch` apart in the buffer.
 /// With `streaming`, whole lines bypass the cache, and `finish_streaming` must follow.
 template <class Isa>
-void drain(const char* buffer, int64_t pitch, char* to, Offsets rows, int64_t bytes, bool streaming,
+void store_tile(const char* buffer, int64_t pitch, char* to, Offsets rows, int64_t bytes, bool streaming,
            Prefetcher& prefetcher);
 
 template <class Isa>

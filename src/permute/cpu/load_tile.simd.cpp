@@ -25,9 +25,9 @@ PLAIT_INLINE void write(char* to, T value) {
 
 /// Calls move(from, to) for each start and repeat.
 template <class Move>
-PLAIT_INLINE void for_each_move(const FillPlan& plan, const char* from, char* buffer,
+PLAIT_INLINE void for_each_move(const LoadPlan& plan, const char* from, char* buffer,
                                 const Move& move) {
-  const FillPlan local = plan;  // no store can change this copy
+  const LoadPlan local = plan;  // no store can change this copy
   for (int64_t start = 0; start < local.start_sources.count; ++start) {
     const char* source = from + local.start_sources.values[start];
     char* target = buffer + local.start_targets.values[start];
@@ -40,11 +40,11 @@ PLAIT_INLINE void for_each_move(const FillPlan& plan, const char* from, char* bu
 /// Calls visit(first) for pieces of Step that cover [0, count). The last may overlap the others.
 template <int Step, class Visit>
 PLAIT_INLINE void for_each_piece(int count, const Visit& visit) {
-  for (int first = 0; first < count; first += Step) visit(lesser(first, count - Step));
+  for (int first = 0; first < count; first += Step) visit(min(first, count - Step));
 }
 
 template <int Bytes>
-void copy_runs(const FillPlan& plan, const char* from, char* buffer) {
+void copy_runs(const LoadPlan& plan, const char* from, char* buffer) {
   const int bytes = plan.length * plan.size;
   if constexpr (Bytes > 2) {
     if (bytes < Bytes) return copy_runs<Bytes / 2>(plan, from, buffer);
@@ -91,7 +91,7 @@ PLAIT_INLINE void transpose_square(const SourceOf& source_of, const TargetOf& ta
 /// A block of Block by Block elements is walked in a snake, so that each square shares its cache
 /// lines, on one side, with the square before it.
 template <class T, int Side, int Block>
-void transpose_blocks(const FillPlan& plan, const char* from, char* buffer) {
+void transpose_blocks(const LoadPlan& plan, const char* from, char* buffer) {
   using Walk = SpaceFillingCurve<Seq<Block, Block>, Seq<0, 1>, Seq<Side, Side>>;
   const int length = plan.length;
   const int width = plan.width;
@@ -114,21 +114,21 @@ void transpose_blocks(const FillPlan& plan, const char* from, char* buffer) {
 }
 
 template <class T>
-void transpose(const FillPlan& plan, const char* from, char* buffer) {
+void transpose(const LoadPlan& plan, const char* from, char* buffer) {
   constexpr int line = cache_line / sizeof(T);
-  constexpr int widest = lesser(cpu::lanes<T>, 16);
+  constexpr int widest = min(cpu::lanes<T>, 16);
   constexpr int narrowest = 16 / sizeof(T);
-  const int side = lesser(plan.length, plan.width);
+  const int side = min(plan.length, plan.width);
   if (side >= line) return transpose_blocks<T, widest, line>(plan, from, buffer);
   transpose_blocks<T, narrowest, narrowest>(plan, from, buffer);
 }
 
 /// The compiler turns these loops into shuffles.
 template <class T, int Width>
-void weave(const FillPlan& plan, const char* from, char* buffer) {
+void interleave_rows(const LoadPlan& plan, const char* from, char* buffer) {
   const int64_t length = plan.length;
   constexpr int size = sizeof(T);
-  if (plan.kind == Fill::interleave) {
+  if (plan.kind == LoadKind::interleave) {
     const int64_t pitch = plan.sources.values[1];
     for_each_move(plan, from, buffer, [=](const char* source, char* target) {
 #pragma GCC ivdep
@@ -154,7 +154,7 @@ void weave(const FillPlan& plan, const char* from, char* buffer) {
 /// Weaves more rows, but fewer than a square has. A woven group is moved as a whole row of the
 /// square, which reaches into the next groups. So the last few are moved an element at a time.
 template <class T, bool Interleaves>
-void weave_by_squares(const FillPlan& plan, const char* from, char* buffer) {
+void interleave_by_squares(const LoadPlan& plan, const char* from, char* buffer) {
   constexpr int64_t size = sizeof(T);
   constexpr int side = 16 / size;
   const int width = plan.width;
@@ -167,7 +167,7 @@ void weave_by_squares(const FillPlan& plan, const char* from, char* buffer) {
       const auto woven = [=](int i) { return (first + i) * width * size; };
       const auto apart = [=](int k) { return k * pitch + first * size; };
       if constexpr (Interleaves) {
-        transpose_square<T, side>([=](int k) { return source + apart(lesser(k, width - 1)); },
+        transpose_square<T, side>([=](int k) { return source + apart(min(k, width - 1)); },
                                   [=](int i) { return target + woven(i); });
       } else {
         transpose_square<T, side>([=](int i) { return source + woven(i); },
@@ -186,7 +186,7 @@ void weave_by_squares(const FillPlan& plan, const char* from, char* buffer) {
 }
 
 template <class T>
-void gather(const FillPlan& plan, const char* from, char* buffer) {
+void gather(const LoadPlan& plan, const char* from, char* buffer) {
   const Offsets sources = plan.sources;
   for_each_move(plan, from, buffer, [=](const char* source, char* target) {
 #pragma GCC unroll 4
@@ -197,23 +197,23 @@ void gather(const FillPlan& plan, const char* from, char* buffer) {
 }
 
 template <class T>
-void rearrange(const FillPlan& plan, const char* from, char* buffer) {
-  if (plan.kind == Fill::gather) return gather<T>(plan, from, buffer);
-  if (plan.kind == Fill::transpose) return transpose<T>(plan, from, buffer);
-  if (plan.width == 2) return weave<T, 2>(plan, from, buffer);
-  if (plan.width == 3) return weave<T, 3>(plan, from, buffer);
-  if (plan.width == 4) return weave<T, 4>(plan, from, buffer);
+void rearrange(const LoadPlan& plan, const char* from, char* buffer) {
+  if (plan.kind == LoadKind::gather) return gather<T>(plan, from, buffer);
+  if (plan.kind == LoadKind::transpose) return transpose<T>(plan, from, buffer);
+  if (plan.width == 2) return interleave_rows<T, 2>(plan, from, buffer);
+  if (plan.width == 3) return interleave_rows<T, 3>(plan, from, buffer);
+  if (plan.width == 4) return interleave_rows<T, 4>(plan, from, buffer);
   if constexpr (sizeof(T) < 4) {
-    if (plan.kind == Fill::interleave) return weave_by_squares<T, true>(plan, from, buffer);
-    weave_by_squares<T, false>(plan, from, buffer);
+    if (plan.kind == LoadKind::interleave) return interleave_by_squares<T, true>(plan, from, buffer);
+    interleave_by_squares<T, false>(plan, from, buffer);
   }
 }
 
 }  // namespace
 
 template <class Isa>
-void fill(const FillPlan& plan, const char* from, char* buffer) {
-  if (plan.kind == Fill::runs) return copy_runs<vector_bytes>(plan, from, buffer);
+void load_tile(const LoadPlan& plan, const char* from, char* buffer) {
+  if (plan.kind == LoadKind::runs) return copy_runs<vector_bytes>(plan, from, buffer);
   switch (plan.size) {
     case 1: return rearrange<uint8_t>(plan, from, buffer);
     case 2: return rearrange<uint16_t>(plan, from, buffer);
@@ -223,6 +223,6 @@ void fill(const FillPlan& plan, const char* from, char* buffer) {
   }
 }
 
-template void fill<cpu::PLAIT_ISA>(const FillPlan&, const char*, char*);
+template void load_tile<cpu::PLAIT_ISA>(const LoadPlan&, const char*, char*);
 
 }  // namespace plait::detail::permutation

@@ -13,7 +13,7 @@ struct CpuPlan {
   using Table = std::vector<int64_t>;
 
   /// Without its offsets, which are the next four tables.
-  FillPlan fill{};
+  LoadPlan load{};
   Table sources;
   Table targets;
   Table start_sources;
@@ -34,7 +34,7 @@ struct CpuPlan {
 
 TileCosts cpu_tile_costs();
 /// Nothing if that kind of fill does not suit the tile. Fill::gather suits any.
-std::optional<CpuPlan> cpu_plan(const Layout& layout, const Tile& tile, Fill kind);
+std::optional<CpuPlan> cpu_plan(const Layout& layout, const Tile& tile, LoadKind kind);
 CpuPlan choose_cpu_plan(const Layout& layout);
 
 void run_on_cpu(const Operation& op, const Problem& problem, const CpuPlan& plan);

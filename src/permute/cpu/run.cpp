@@ -24,7 +24,7 @@ template <class Isa>
 class Worker {
  public:
   Worker(const Problem& problem, const CpuPlan& plan, char* buffer)
-      : problem_(problem), plan_(plan), fill_(plan.fill), buffer_(buffer) {
+      : problem_(problem), plan_(plan), fill_(plan.load), buffer_(buffer) {
     fill_.sources = offsets_of(plan.sources);
     fill_.targets = offsets_of(plan.targets);
     fill_.start_sources = offsets_of(plan.start_sources);
@@ -39,7 +39,7 @@ class Worker {
       const Origin origin = std::exchange(next, origin_of(tile + 1));
       Prefetcher ahead;
       if (reads) {
-        fill<Isa>(fill_, problem_.from + origin.from, buffer_);
+        load_tile<Isa>(fill_, problem_.from + origin.from, buffer_);
         ahead = {problem_.from + next.from, plan_.reads.data(),
                  plan_.reads.data() + (tile + 1 < end ? plan_.reads.size() : 0), plan_.read_bytes};
       }
@@ -57,7 +57,7 @@ class Worker {
   Origin origin_of(int64_t tile) const {
     Origin origin;
     for (const TileAxis& axis : plan_.grid) {
-      const int64_t start = lesser(tile % axis.tiles * axis.tile_extent, axis.last_start);
+      const int64_t start = min(tile % axis.tiles * axis.tile_extent, axis.last_start);
       origin = {origin.from + start * axis.from, origin.to + start * axis.to};
       tile /= axis.tiles;
     }
@@ -70,20 +70,20 @@ class Worker {
     const int64_t step = layout.axes[0].to * size;
     const Offsets rows = offsets_of(plan_.writes);
     if (problem_.transform.plain && step == size) {
-      drain<Isa>(buffer_, plan_.pitch, to, rows, plan_.write_length * size, plan_.streaming, ahead);
+      store_tile<Isa>(buffer_, plan_.pitch, to, rows, plan_.write_length * size, plan_.streaming, ahead);
       return;
     }
     alignas(cache_line) char results[transform_batch * 16];
     for (int64_t row = 0; row < rows.count; ++row) {
       for (int64_t done = 0; done < plan_.write_length; done += transform_batch) {
-        const int count = lesser<int64_t>(plan_.write_length - done, transform_batch);
+        const int count = min<int64_t>(plan_.write_length - done, transform_batch);
         const char* values = buffer_ + row * plan_.pitch + done * layout.from_size;
         if (!problem_.transform.plain) {
           transform_elements(problem_.transform, values, results, count);
           values = results;
         }
         if (step == size) {
-          drain<Isa>(values, 0, to + done * size, {rows.values + row, 1}, int64_t{count} * size,
+          store_tile<Isa>(values, 0, to + done * size, {rows.values + row, 1}, int64_t{count} * size,
                      plan_.streaming, ahead);
         } else {
           scatter(values, to + rows.values[row] + done * step, count, size, step);
@@ -94,7 +94,7 @@ class Worker {
 
   const Problem& problem_;
   const CpuPlan& plan_;
-  FillPlan fill_;
+  LoadPlan fill_;
   char* buffer_;
 };
 
@@ -106,13 +106,13 @@ void run_on_cpu(const Operation& op, const Problem& problem, const CpuPlan& plan
   const int64_t grain = ceil_div(plan.tiles, tasks_per_thread * op.threads());
   const int64_t tasks = ceil_div(plan.tiles, grain);
   const int64_t lines = ceil_div<int64_t>(plan.pitch * std::ssize(plan.writes), cache_line);
-  const int64_t bytes = lesser<int64_t>(op.threads(), tasks) * lines * cache_line;
+  const int64_t bytes = min<int64_t>(op.threads(), tasks) * lines * cache_line;
   const Scratch<char> scratch = op.scratch<char>(bytes + cache_line);
   char* buffers = scratch.data() + (0 - reinterpret_cast<uintptr_t>(scratch.data())) % cache_line;
   cpu::visit_isa([&]<class Isa>(Isa) {
     cpu::parallel_tasks(op.threads(), tasks, [&](int64_t task, int worker) {
       Worker<Isa>(problem, plan, buffers + worker * lines * cache_line)
-          .move(task * grain, lesser((task + 1) * grain, plan.tiles));
+          .move(task * grain, min((task + 1) * grain, plan.tiles));
     });
   });
 }

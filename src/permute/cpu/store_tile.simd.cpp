@@ -82,7 +82,7 @@ PLAIT_INLINE void copy_part_of_line(char* to, const char* from, int64_t bytes) {
 }  // namespace
 
 template <class Isa>
-void drain(const char* buffer, int64_t pitch, char* to, Offsets rows, int64_t bytes, bool streaming,
+void store_tile(const char* buffer, int64_t pitch, char* to, Offsets rows, int64_t bytes, bool streaming,
            Prefetcher& prefetcher) {
   // A line in which a row ends between words has to be read, and stores retire in order.
   constexpr int64_t rows_ahead = 8;
@@ -99,7 +99,7 @@ void drain(const char* buffer, int64_t pitch, char* to, Offsets rows, int64_t by
       if (!in_words(later, 0)) __builtin_prefetch(later, 1);
       if (!in_words(later + bytes, 0)) __builtin_prefetch(later + bytes, 1);
     }
-    int64_t done = lesser((cache_line - within_line(target)) % cache_line, bytes);
+    int64_t done = min((cache_line - within_line(target)) % cache_line, bytes);
     copy_part_of_line(target, source, done);
     for (; done + cache_line <= bytes; done += cache_line) {
       prefetch_next(ahead);
@@ -119,7 +119,7 @@ void finish_streaming() {
 #endif
 }
 
-template void drain<cpu::PLAIT_ISA>(const char*, int64_t, char*, Offsets, int64_t, bool,
+template void store_tile<cpu::PLAIT_ISA>(const char*, int64_t, char*, Offsets, int64_t, bool,
                                     Prefetcher&);
 template void finish_streaming<cpu::PLAIT_ISA>();
 

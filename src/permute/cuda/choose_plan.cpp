@@ -19,17 +19,17 @@ bool writes_vectors(const Layout& layout) {
          std::all_of(layout.axes, layout.axes + layout.rank, suits);
 }
 
-std::optional<ScatterPlan> choose_scatter_plan(const Layout& layout) {
+std::optional<UnalignedPlan> choose_unaligned_plan(const Layout& layout) {
   const int bytes = (layout.to_size < 4 ? 32 : 24) << 10;
-  const auto tile = choose_scatter_tile(layout, bytes);
+  const auto tile = choose_unaligned_tile(layout, bytes);
   if (!tile || tile->cost >= 2) return std::nullopt;
   // Runs this long lose nothing by being halved, and more blocks hide each other's waits better.
-  if (layout.to_size == 1 && lesser(tile->read.run(), tile->write.run()) >= 2048) {
-    if (const auto half = choose_scatter_tile(layout, bytes / 2)) {
-      if (auto plan = scatter_plan(layout, *half, {ScatterPlan::most_threads / 2})) return plan;
+  if (layout.to_size == 1 && min(tile->read.run(), tile->write.run()) >= 2048) {
+    if (const auto half = choose_unaligned_tile(layout, bytes / 2)) {
+      if (auto plan = unaligned_plan(layout, *half, {UnalignedPlan::max_threads / 2})) return plan;
     }
   }
-  return scatter_plan(layout, *tile, {});
+  return unaligned_plan(layout, *tile, {});
 }
 
 }  // namespace
@@ -53,13 +53,13 @@ TiledOptions tiled_options(const Layout& layout, const Tile& tile) {
   const int size = layout.to_size;
   const int64_t bytes = tile.volume * layout.from_size;
   const bool small = bytes < (layout.from_size == 1 ? 10000 : 6000);
-  TiledOptions options{Store::element, {0, 1024}, small ? 128 : TiledPlan::most_threads, 512};
+  TiledOptions options{Store::element, {0, 1024}, small ? 128 : TiledPlan::max_threads, 512};
   if (layout.axes[0].to != 1) return options;
   if (tile.write.alignment >= 16 && tile.write.length * size % 16 == 0) {
     options.store = Store::vector;
     options.row_length = (size < 4 ? 128 : 256) / size;
     // With more than 52 kB under way on a multiprocessor, DRAM is about 1% slower.
-    if (layout.from_size > 1) options.resident_blocks = greater<int64_t>(4, (52 << 10) / bytes);
+    if (layout.from_size > 1) options.resident_blocks = max<int64_t>(4, (52 << 10) / bytes);
   } else if (size <= 4) {
     options.store = Store::shifted;
   }
@@ -72,10 +72,10 @@ GpuPlan choose_gpu_plan(const Layout& layout) {
   const bool copies_vectors = layout.rank == 1 && layout.to_size == 16;
   if (fills || copies_vectors || layout.count() <= 1024) return direct_plan(layout);
   if (!writes_vectors(layout)) {
-    if (const auto plan = choose_scatter_plan(layout)) return *plan;
+    if (const auto plan = choose_unaligned_plan(layout)) return *plan;
   }
   // A tile of many short rows may not fit once it is padded.
-  for (TileCosts costs = gpu_tile_costs(layout); costs.most_bytes >= 4096; costs.most_bytes /= 2) {
+  for (TileCosts costs = gpu_tile_costs(layout); costs.max_bytes >= 4096; costs.max_bytes /= 2) {
     const Tile tile = choose_tile(layout, costs);
     if (const auto plan = tiled_plan(layout, tile, tiled_options(layout, tile))) return *plan;
   }

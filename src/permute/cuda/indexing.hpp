@@ -18,7 +18,7 @@ namespace plait::detail::permutation {
 inline constexpr int chunk = 16;
 inline constexpr int sector = 32;
 inline constexpr int warp = 32;
-inline constexpr int most_shared_bytes = 48 << 10;
+inline constexpr int max_shared_bytes = 48 << 10;
 
 PLAIT_INLINE int round_up(int value, int step) { return ceil_div(value, step) * step; }
 
@@ -103,7 +103,7 @@ struct GridAxis {
   /// Takes this axis's digit off a tile's number, adds it to the origin and returns its start.
   PLAIT_INLINE int64_t advance(uint32_t& tile, TileOrigin& origin) const {
     const uint32_t rest = tiles.divide(tile);
-    const int64_t start = lesser<int64_t>(uint64_t{tile - rest * tiles.value} * step, last_start);
+    const int64_t start = min<int64_t>(uint64_t{tile - rest * tiles.value} * step, last_start);
     origin = {origin.from + start * from, origin.to + start * to};
     tile = rest;
     return start;

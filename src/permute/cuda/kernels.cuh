@@ -11,13 +11,13 @@ namespace plait::detail::permutation {
 /// These kernels find their places while the kernel before them is ending, and call this before
 /// they touch global memory.
 __device__ __forceinline__ void wait_for_earlier_kernels() {
-  cuda::let_follower_start();
-  cuda::wait_for_leader();
+  cuda::pdl_launch_dependents();
+  cuda::pdl_wait();
 }
 
 /// A block owns one tile. Several blocks share a multiprocessor, so some load while others store.
 template <class From, class To, Store Kind, class Map>
-__global__ void __launch_bounds__(TiledPlan::most_threads)
+__global__ void __launch_bounds__(TiledPlan::max_threads)
     permute_tiles(const __grid_constant__ TiledPlan plan, const char* from, char* to, Map map) {
   extern __shared__ __align__(128) char tile_memory[];
   const int thread = static_cast<int>(threadIdx.x);
@@ -25,18 +25,18 @@ __global__ void __launch_bounds__(TiledPlan::most_threads)
   __syncthreads();
   wait_for_earlier_kernels();
   load_tile<From>(plan, from, thread, tile_memory);
-  cuda::await_all_copies();
+  cuda::cp_async_wait_all();
   __syncthreads();
   store_tile<From, To, Kind>(plan, from, to, thread, tile_memory, map);
 }
 
 /// The same, for rows that begin anywhere.
 template <class T, class Map>
-__global__ void __launch_bounds__(ScatterPlan::most_threads, 5)
-    scatter_tiles(const __grid_constant__ ScatterPlan plan, const char* from, char* to, Map map) {
+__global__ void __launch_bounds__(UnalignedPlan::max_threads, 5)
+    permute_unaligned_tiles(const __grid_constant__ UnalignedPlan plan, const char* from, char* to, Map map) {
   extern __shared__ __align__(128) char tile_memory[];
   const int thread = static_cast<int>(threadIdx.x);
-  const ScatterSite site = locate_rows<sizeof(T)>(plan, blockIdx.x, thread, tile_memory);
+  const UnalignedOrigin site = locate_rows<sizeof(T)>(plan, blockIdx.x, thread, tile_memory);
   const bool near_end = __syncthreads_or(site.near_end) != 0;
   wait_for_earlier_kernels();
   scatter_tile<sizeof(T)>(plan, from, near_end, thread, tile_memory);
@@ -58,13 +58,13 @@ inline int shared_bytes_for(const Operation& op, const TiledPlan& plan) {
   if (plan.resident_blocks == 0) return plan.shared_bytes;
   constexpr int margin = 2048;  // the system takes 1 kB of each block's share, and rounds up
   const int share = cuda::limits_of(op.device()).shared_bytes / plan.resident_blocks - margin;
-  return clamped(share, plan.shared_bytes, most_shared_bytes);
+  return clamp(share, plan.shared_bytes, max_shared_bytes);
 }
 
 template <class From, class To, class Map>
 void launch_plan(const Operation& op, const Problem& problem, const GpuPlan& any, const Map& map) {
   const auto launch = [&](auto kernel, const auto& plan, int64_t blocks, size_t shared_bytes) {
-    cuda::launch_follower(op, kernel, {blocks, plan.threads, shared_bytes}, plan, problem.from,
+    cuda::launch_pdl(op, kernel, {blocks, plan.threads, shared_bytes}, plan, problem.from,
                           problem.to, map);
   };
   if (const auto* plan = std::get_if<DirectPlan>(&any)) {
@@ -72,9 +72,9 @@ void launch_plan(const Operation& op, const Problem& problem, const GpuPlan& any
         ceil_div<int64_t>(plan->count, DirectPlan::threads * DirectPlan::per_thread);
     return launch(permute_directly<From, To, Map>, *plan, blocks, 0);
   }
-  if constexpr (can_scatter(sizeof(From), sizeof(To))) {
-    if (const auto* plan = std::get_if<ScatterPlan>(&any)) {
-      return launch(scatter_tiles<From, Map>, *plan, plan->tiles, plan->shared_bytes);
+  if constexpr (has_unaligned_kernel(sizeof(From), sizeof(To))) {
+    if (const auto* plan = std::get_if<UnalignedPlan>(&any)) {
+      return launch(permute_unaligned_tiles<From, Map>, *plan, plan->tiles, plan->shared_bytes);
     }
   }
   const auto& plan = std::get<TiledPlan>(any);

@@ -7,7 +7,7 @@ namespace plait::detail::permutation {
 
 /// What a thread stores with one instruction.
 template <class T, int Width>
-struct alignas(lesser<size_t>(sizeof(T) * Width, 16)) Group {
+struct alignas(min<size_t>(sizeof(T) * Width, 16)) Group {
   T elements[Width];
 };
 

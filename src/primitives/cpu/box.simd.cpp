@@ -11,15 +11,15 @@ Box bounding_box(Isa, Rows<T> rows) {
   Box box{};
   for (int axis = 0; axis < dims; ++axis) box.low[axis] = box.high[axis] = rows[0][axis];
   const auto include = [&box](int axis, T low, T high) {
-    box.low[axis] = lesser<int64_t>(box.low[axis], low);
-    box.high[axis] = greater<int64_t>(box.high[axis], high);
+    box.low[axis] = min<int64_t>(box.low[axis], low);
+    box.high[axis] = max<int64_t>(box.high[axis], high);
   };
 
   // `dims` vectors hold a whole number of rows, so a lane of every dims-th vector keeps its axis.
   constexpr int64_t cached_rows = 1024;
   const int64_t whole = rows.count / lanes<T> * lanes<T>;
   for (int64_t first = 0; first < whole; first += cached_rows) {
-    const int64_t last = lesser(first + cached_rows, whole);
+    const int64_t last = min(first + cached_rows, whole);
     for (int part = 0; part < dims; ++part) {
       const int skip = part * lanes<T>;
       Vector<T> low = load(rows[first] + skip);

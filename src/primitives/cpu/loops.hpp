@@ -27,10 +27,10 @@ Fault first_fault(const Operation& op, int64_t count, const Check& check) {
     const Check local = check;
     uint64_t least = Fault::none;
     for (int64_t i = begin; i < end; ++i) {
-      if (const int kind = local(i)) least = lesser(least, Fault::of(kind, i).word);
+      if (const int kind = local(i)) least = min(least, Fault::of(kind, i).word);
     }
     const std::scoped_lock lock(mutex);
-    first.word = lesser(first.word, least);
+    first.word = min(first.word, least);
   });
   return first;
 }

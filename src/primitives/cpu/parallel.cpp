@@ -55,7 +55,7 @@ void run_tasks(int threads, int64_t tasks, Task task, const void* body) {
     return;
   }
   SharedLoop loop{tasks, task, body};
-  share_work(static_cast<int>(lesser<int64_t>(threads, tasks)) - 1, take_tasks, &loop);
+  share_work(static_cast<int>(min<int64_t>(threads, tasks)) - 1, take_tasks, &loop);
   if (loop.interruption) std::rethrow_exception(loop.interruption);
 }
 

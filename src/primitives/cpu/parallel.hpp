@@ -22,7 +22,7 @@ void parallel_tasks(int threads, int64_t tasks, const Body& body) {
 template <class Body>
 void parallel_for(int threads, int64_t count, int64_t grain, const Body& body) {
   parallel_tasks(threads, ceil_div(count, grain),
-                 [&](int64_t task, int) { body(task * grain, lesser(count, (task + 1) * grain)); });
+                 [&](int64_t task, int) { body(task * grain, min(count, (task + 1) * grain)); });
 }
 
 }  // namespace plait::detail::cpu

@@ -22,7 +22,7 @@ using Clock = std::chrono::steady_clock;
 // call, yet soon leaves the core to other libraries and processes.
 constexpr std::chrono::microseconds spin_time{100};
 // A caller that finds this many others in the pool works alone.
-constexpr int most_callers = 256;
+constexpr int max_callers = 256;
 constexpr size_t cache_line = 64;
 
 /// Spins until `done()` or the deadline, and returns whether it is done.
@@ -118,7 +118,7 @@ class Pool {
 
  private:
   Offer* reserve_offer() {
-    for (int at = 0; at < most_callers; ++at) {
+    for (int at = 0; at < max_callers; ++at) {
       if (!offers_[at].try_reserve()) continue;
       int used = offers_used_;
       while (used <= at && !offers_used_.compare_exchange_weak(used, at + 1)) {
@@ -158,7 +158,7 @@ class Pool {
     }
   }
 
-  Offer offers_[most_callers];
+  Offer offers_[max_callers];
   /// Counts the offers made so far. Idle threads watch it, and sleep on it.
   alignas(cache_line) std::atomic<unsigned> openings_ = 0;
   std::atomic<int> offers_used_ = 0;

@@ -8,9 +8,9 @@
 namespace plait::detail::cpu {
 
 void exclusive_scan(const Operation& op, int64_t* values, int64_t count) {
-  constexpr int64_t most_ranges = 256;
-  const int64_t grain = greater<int64_t>(ceil_div(count, most_ranges), 32768);
-  std::array<int64_t, most_ranges> sums{};
+  constexpr int64_t max_ranges = 256;
+  const int64_t grain = max<int64_t>(ceil_div(count, max_ranges), 32768);
+  std::array<int64_t, max_ranges> sums{};
   parallel_for(op.threads(), count, grain, [&](int64_t begin, int64_t end) {
     if (end < count) sums[begin / grain] = std::reduce(values + begin, values + end);
   });

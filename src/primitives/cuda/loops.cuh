@@ -31,8 +31,8 @@ template <class Body>
 void for_each(const Operation& op, int64_t count, const Body& body) {
   constexpr int threads = 256;
   if (count == 0) return;
-  const int64_t most_blocks = int64_t{64} * limits_of(op.device()).multiprocessors;
-  const Grid grid{lesser(ceil_div<int64_t>(count, threads), most_blocks), threads};
+  const int64_t max_blocks = int64_t{64} * limits_of(op.device()).multiprocessors;
+  const Grid grid{min(ceil_div<int64_t>(count, threads), max_blocks), threads};
   launch(op, for_each_kernel<Body>, grid, count, body);
 }
 

@@ -12,7 +12,7 @@ template <class T>
 inline constexpr int full_pack = pack_bytes / sizeof(T);
 
 template <class T, int Size = full_pack<T>>
-struct alignas(Size == 1 ? alignof(T) : lesser<size_t>(pack_bytes, sizeof(T) * Size)) Pack {
+struct alignas(Size == 1 ? alignof(T) : min<size_t>(pack_bytes, sizeof(T) * Size)) Pack {
   static constexpr int size = Size;
   T values[Size];
 };

@@ -13,14 +13,14 @@ std::vector<SortStep> steps_of(const std::vector<SortKey>& keys) {
   for (auto key = keys.rbegin(); key != keys.rend(); ++key) {
     const int end = key->shift + key->bits;
     for (int shift = key->shift; shift < end; shift += steps.back().digit.bits) {
-      steps.push_back({key->column, Digit::lowest(shift, shift < 32 ? lesser(end, 32) : end,
+      steps.push_back({key->column, RadixDigit::lowest(shift, shift < 32 ? min(end, 32) : end,
                                                   RadixPass::digit_bits)});
     }
   }
   return steps;
 }
 
-RadixPass::Lane lane_of(const Column& from, const HeldColumn* to, int unit) {
+RadixPass::Payload payload_of(const Column& from, const HeldColumn* to, int unit) {
   return {static_cast<const char*>(from.data) + 4 * unit,
           to != nullptr ? static_cast<char*>(to->mutable_data()) + 4 * unit : nullptr, from.stride,
           static_cast<uint8_t>(to != nullptr ? to->stride : 0), from.size == 2};
@@ -36,7 +36,7 @@ void split(const Operation& op, int64_t rows, const SortStep& step,
                  step.digit.shift % 32,
                  (1U << step.digit.bits) - 1,
                  1,
-                 {lane_of(columns[step.column], nullptr, key_unit)}};
+                 {payload_of(columns[step.column], nullptr, key_unit)}};
   for (int c = 0; c < static_cast<int>(columns.size()); ++c) {
     if (!moves(c)) continue;
     if (!spare[c].owner || spare[c].size != size_of(columns[c].dtype)) {
@@ -45,7 +45,7 @@ void split(const Operation& op, int64_t rows, const SortStep& step,
     }
     for (int unit = 0; unit < spare[c].units(); ++unit) {
       const bool is_key = c == step.column && unit == key_unit;
-      pass.lanes[is_key ? 0 : pass.num_lanes++] = lane_of(columns[c], &spare[c], unit);
+      pass.payloads[is_key ? 0 : pass.num_payloads++] = payload_of(columns[c], &spare[c], unit);
     }
     std::swap(columns[c], spare[c]);
   }

@@ -80,7 +80,7 @@ void sort_columns(const Operation& op, int64_t rows, std::vector<HeldColumn>& co
 /// A digit that lies within one unit of a column.
 struct SortStep {
   int column;
-  Digit digit;
+  RadixDigit digit;
 };
 
 namespace cpu {
@@ -93,9 +93,9 @@ bool sort_parts(const Operation& op, int64_t rows, const std::vector<HeldColumn>
 /// One stable split of a table by a digit. Each unit of an element moves as a column of its own.
 struct RadixPass {
   static constexpr int digit_bits = 10;
-  static constexpr int most_lanes = 136;
+  static constexpr int max_payloads = 136;
 
-  struct Lane {
+  struct Payload {
     const void* from;
     void* to;
     int from_stride;
@@ -106,9 +106,9 @@ struct RadixPass {
   int64_t rows;
   int shift;
   uint32_t mask;
-  int num_lanes;
+  int num_payloads;
   /// The digit lies in the first. If its `to` is null, it is not moved.
-  Lane lanes[most_lanes];
+  Payload payloads[max_payloads];
 };
 
 PLAIT_PER_DEVICE(int64_t radix_scratch_words(const Operation& op, int64_t rows))

@@ -35,7 +35,7 @@ struct KeyLayout {
 
   /// Without `flatten`, no two varying columns share a word.
   PLAIT_INLINE void fit(const Box& box, const Clouds& clouds, bool flatten) {
-    index_bits = greater(bit_length(clouds.count() - 1), 1);
+    index_bits = max(bit_length(clouds.count() - 1), 1);
     low[0] = 0;
     radix[0] = clouds.batches.clouds;
     for (int axis = 0; axis < clouds.dims; ++axis) {
@@ -74,7 +74,7 @@ struct KeyLayout {
     const Rows<T> rows = clouds.rows<T>();
     uint64_t keys[Count] = {};
     if (word.first == 0) find_clouds(clouds.batches, items, keys);
-    for (int column = greater(word.first, 1); column <= word.last; ++column) {
+    for (int column = max(word.first, 1); column <= word.last; ++column) {
       const uint64_t base = low[column];
       const uint64_t extent = radix[column];
       PLAIT_UNROLL
@@ -92,7 +92,7 @@ struct KeyLayout {
 
  private:
   PLAIT_INLINE KeySlice slice_at(int word, int shift) const {
-    return {word, shift, lesser(words[word].bits - shift, 64 - index_bits)};
+    return {word, shift, min(words[word].bits - shift, 64 - index_bits)};
   }
 
   template <int Count>
@@ -110,7 +110,7 @@ struct KeyLayout {
 };
 
 /// One digit of an item, as a radix sort sees it.
-struct Digit {
+struct RadixDigit {
   int shift;
   int bits;
 
@@ -120,7 +120,7 @@ struct Digit {
 
   /// The lowest digit of bits [shift, end), when those are split evenly into digits of up to
   /// `most`.
-  PLAIT_INLINE static Digit lowest(int shift, int end, int most) {
+  PLAIT_INLINE static RadixDigit lowest(int shift, int end, int most) {
     return {shift, ceil_div(end - shift, ceil_div(end - shift, most))};
   }
 };

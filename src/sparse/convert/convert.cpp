@@ -36,8 +36,8 @@ void permute_dense(const Operation& op, const Tensor& source, Tensor& target, DT
   PLAIT_ON_DEVICE(cast_values, op, values, source.nse(), dtype, val);
 }
 
-bool convert_as_rows(const Operation& op, const Tensor& source, Tensor& target) {
-  constexpr int64_t most_extent = 1 << 30;  // so that diagonals and padded blocks fit an int too
+bool convert_as_csr(const Operation& op, const Tensor& source, Tensor& target) {
+  constexpr int64_t max_extent = 1 << 30;  // so that diagonals and padded blocks fit an int too
   if (source.shape().size() != 2) return false;
   const int row = source.tensor_format().levels()[0].expression.dimension;
   const int64_t rows = source.shape()[row];
@@ -45,14 +45,14 @@ bool convert_as_rows(const Operation& op, const Tensor& source, Tensor& target) 
   if (!has_levels(source.tensor_format(),
                   {{Expression::plain(row), LevelFormat::dense},
                    {Expression::plain(1 - row), LevelFormat::compressed}}) ||
-      source.nse() == 0 || std::max({rows, columns, source.nse()}) >= most_extent) {
+      source.nse() == 0 || std::max({rows, columns, source.nse()}) >= max_extent) {
     return false;
   }
-  const RowsMatrix matrix{integers_of(source.pos(1)),    integers_of(source.crd(1)),
+  const CsrView matrix{integers_of(source.pos(1)),    integers_of(source.crd(1)),
                           source.val().data(),           source.dtype(),
                           static_cast<int>(rows),        static_cast<int>(columns),
                           static_cast<int>(source.nse())};
-  return PLAIT_ON_DEVICE(convert_rows, op, matrix, row, target);
+  return PLAIT_ON_DEVICE(convert_csr, op, matrix, row, target);
 }
 
 }  // namespace
@@ -135,7 +135,7 @@ Tensor convert(const Operation& op, const Tensor& source, const TensorFormat& fo
       permute_dense(op, source, target, dtype, options.validate);
       return target;
     }
-    if (dtype == source.dtype() && convert_as_rows(op, source, target)) return target;
+    if (dtype == source.dtype() && convert_as_csr(op, source, target)) return target;
   }
 
   const Zeros zeros = drops ? Zeros::drop : Zeros::keep;

@@ -6,7 +6,7 @@
 
 namespace plait::detail {
 
-struct RowsMatrix {
+struct CsrView {
   Integers pos;
   Integers crd;
   const void* val;
@@ -18,7 +18,7 @@ struct RowsMatrix {
 
 /// Converts without a table of entries, if this device has a way to for the target's levels.
 /// `row_dimension` is the source's dense dimension, and `target` is blank.
-PLAIT_PER_DEVICE(bool convert_rows(const Operation& op, const RowsMatrix& source, int row_dimension,
+PLAIT_PER_DEVICE(bool convert_csr(const Operation& op, const CsrView& source, int row_dimension,
                                    Tensor& target))
 
 /// Whether a format's levels are exactly these.

@@ -28,11 +28,11 @@ SortKey key_for(const Operation& op, Entries& entries, const Expression& e) {
   const auto divisor = static_cast<uint64_t>(e.operand);
   if (e.kind == Kind::plain) return {e.dimension, 0, bit_length(last)};
   if (!e.is_diagonal() && (divisor & (divisor - 1)) == 0) {
-    const int low = lesser(bit_length(divisor - 1), bit_length(last));
+    const int low = min(bit_length(divisor - 1), bit_length(last));
     if (e.kind == Kind::remainder) return {e.dimension, 0, low};
     return {e.dimension, low, bit_length(last) - low};
   }
-  uint64_t most = e.kind == Kind::quotient ? last / greater<uint64_t>(divisor, 1) : divisor - 1;
+  uint64_t most = e.kind == Kind::quotient ? last / max<uint64_t>(divisor, 1) : divisor - 1;
   if (e.is_diagonal()) most = last + entries.shape[static_cast<int>(e.operand)] - 1;
   const int64_t bias = e.kind == Kind::difference ? static_cast<int64_t>(most - last) : 0;
   const Coordinates coordinates = entries.coordinates();

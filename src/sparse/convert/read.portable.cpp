@@ -33,7 +33,7 @@ void find_parents(const Operation& op, const Pos& pos, int64_t parents, int64_t 
   Index* firsts = memory.data();
   for_each(
       op, tiles + 1, PLAIT_LAMBDA(int64_t t) {
-        firsts[t] = parent_of(lesser(t * tile, children - 1), 0, static_cast<Index>(parents - 1));
+        firsts[t] = parent_of(min(t * tile, children - 1), 0, static_cast<Index>(parents - 1));
       });
   for_each(
       op, ceil_div<int64_t>(children, 4), PLAIT_LAMBDA(int64_t group) {
@@ -93,7 +93,7 @@ HeldColumn decode_gaps(const Operation& op, const View& crd, const Offsets& pos,
   for_each(
       op, crd.size(), PLAIT_LAMBDA(int64_t q) {
         const int64_t first = step.parent.data != nullptr ? pos[step.parent[q]] : 0;
-        to.set(q, lesser(cursors[q + 1] - cursors[first] - 1, step.extent));
+        to.set(q, min(cursors[q + 1] - cursors[first] - 1, step.extent));
       });
   return result;
 }

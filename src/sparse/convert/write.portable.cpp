@@ -142,7 +142,7 @@ struct Writer {
     const int64_t each = batches > 0 ? children / batches : 0;
     expect_fits(op, "the number of entries", each, tensor.index_type());
     const IntegerSink pos{allocate(TensorAccess::pos(at), tensor.index_type(),
-                                   lesser<int64_t>(parents, INT64_MAX - 1) + 1),
+                                   min<int64_t>(parents, INT64_MAX - 1) + 1),
                           size_of(tensor.index_type())};
     const int64_t count = entries.count;
     const Placer parent_of = placer;
@@ -215,7 +215,7 @@ struct Writer {
     const int64_t too_many = INT64_MAX / (entries.count + 1);
     for_each(
         op, entries.count,
-        PLAIT_LAMBDA(int64_t e) { firsts[e] = lesser((gap_of(e) >> bits) + 1, too_many); });
+        PLAIT_LAMBDA(int64_t e) { firsts[e] = min((gap_of(e) >> bits) + 1, too_many); });
     exclusive_scan(op, firsts, entries.count + 1);
     const int64_t slots = op.read(firsts + entries.count);
     if (slots >= too_many)

@@ -61,7 +61,7 @@ class Builder {
     expect_arguments(1, 1);
     add(1, dense);
     add(1, delta);
-    levels_[1].bits = static_cast<int>(clamped<int64_t>(arguments_[0], 0, 33));
+    levels_[1].bits = static_cast<int>(clamp<int64_t>(arguments_[0], 0, 33));
     return finish("Delta" + to_string(arguments_[0]));
   }
 

@@ -16,7 +16,7 @@ namespace {
 
 using Kind = Expression::Kind;
 
-constexpr size_t most_bytes = size_t{1} << 20;
+constexpr size_t max_bytes = size_t{1} << 20;
 
 class Parser {
  public:
@@ -180,8 +180,8 @@ class Parser {
 }  // namespace
 
 TensorFormat TensorFormat::parse(std::string_view text) {
-  if (text.size() > most_bytes) {
-    detail::fail("TensorFormat.parse", "text must have at most ", most_bytes, " bytes, got ",
+  if (text.size() > max_bytes) {
+    detail::fail("TensorFormat.parse", "text must have at most ", max_bytes, " bytes, got ",
                  text.size());
   }
   return Parser(text).format();

@@ -8,7 +8,7 @@ namespace plait::detail {
 
 /// For CSR times a vector on a GPU: stretches of entries, each listed in the order of its columns.
 struct Sections {
-  static constexpr int most_value_bytes = 8;
+  static constexpr int max_value_bytes = 8;
   /// The length of a run: entries that are neighbours in that order, and share a base column.
   static constexpr int run = 128;
 

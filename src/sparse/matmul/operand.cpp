@@ -14,9 +14,9 @@ using Kind = Expression::Kind;
 // A thread sums a whole row of stripes, or a whole line of a block. Beyond these, the entries are
 // spread more evenly as CSR.
 constexpr int64_t few_diagonals = 1024;
-constexpr int64_t most_block_width = 256;
+constexpr int64_t max_block_width = 256;
 // With more columns of b, sorting the entries costs less than scattering into copies of c.
-constexpr int64_t most_scattered_columns = 8;
+constexpr int64_t max_scattered_columns = 8;
 
 IndexArray indices_of(const View& view) { return {{view.data(), view.dtype() == DType::int64}}; }
 
@@ -55,7 +55,7 @@ Operand::Operand(const Operation& op, const Tensor& a, const ProductShapes& shap
   const bool repeats = may_repeat(a.tensor_format());
   if (rank == 2 && !repeats &&
       (take_blocks(a, axes) || take_diagonals(a, axes) || take_listed_rows(op, a, axes) ||
-       (shapes.columns <= most_scattered_columns && take_columns(op, a, axes)))) {
+       (shapes.columns <= max_scattered_columns && take_columns(op, a, axes)))) {
     return;
   }
   if (repeats || !take_rows(op, a, axes, shapes.batches)) sort_entries(op, a, axes);
@@ -138,7 +138,7 @@ bool Operand::take_blocks(const Tensor& a, const Axes& axes) {
       !has(1, LevelFormat::compressed, Expression::quotient(axes.inner, width)) ||
       !has(column_major ? 3 : 2, LevelFormat::dense, Expression::remainder(axes.row, height)) ||
       !has(column_major ? 2 : 3, LevelFormat::dense, Expression::remainder(axes.inner, width)) ||
-      width > most_block_width) {
+      width > max_block_width) {
     return false;
   }
   rows = {indices_of(a.pos(1)),

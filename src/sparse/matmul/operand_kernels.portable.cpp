@@ -60,7 +60,7 @@ void join_offsets(const Operation& op, IndexArray each, int64_t batches, int64_t
                   IndexArray pos) {
   for_each(
       op, batches * height + 1, PLAIT_LAMBDA(int64_t row) {
-        const int64_t batch = lesser(row / height, batches - 1);
+        const int64_t batch = min(row / height, batches - 1);
         pos.set(row, batch * each[height] + each[row + batch]);
       });
 }
@@ -74,12 +74,12 @@ void shift_columns(const Operation& op, const BlockRows& rows, const ProductShap
   const int64_t width = shapes.width;
   for_each(
       op, ceil_div(rows.entries, run), PLAIT_LAMBDA(int64_t i) {
-        const int64_t end = lesser((i + 1) * run, rows.entries);
+        const int64_t end = min((i + 1) * run, rows.entries);
         for (int64_t entry = i * run; entry < end;) {
           const int64_t next = partition_point(
               1, batches, [&](int64_t batch) { return rows.pos[batch * height] <= entry; });
           const int64_t shift = shared.matrix_of(next - 1) * width;
-          const int64_t limit = next == batches ? end : lesser(end, rows.pos[next * height]);
+          const int64_t limit = next == batches ? end : min(end, rows.pos[next * height]);
           do crd.set(entry, rows.crd[entry] + shift);
           while (++entry < limit);
         }

@@ -125,23 +125,23 @@ struct Picking {
 };
 
 /// A Product whose arrays and factors have the C++ type of the ring.
-template <class Ring>
+template <class SemiringOps>
 struct Typed : Product {
-  using T = typename Ring::Value;
-  Ring ring{};
+  using T = typename SemiringOps::Value;
+  SemiringOps ops{};
   /// What follows from alpha and beta, worked out on the host since a GPU is slow with doubles.
   bool reads_c = !beta.is(0);
-  T alpha_value = Ring::value_of(alpha);
-  T beta_value = Ring::value_of(beta);
+  T alpha_value = SemiringOps::value_of(alpha);
+  T beta_value = SemiringOps::value_of(beta);
 
   PLAIT_INLINE const T* a_data() const { return static_cast<const T*>(values); }
   PLAIT_INLINE const T* b_data() const { return static_cast<const T*>(b); }
   PLAIT_INLINE T* c_data() const { return static_cast<T*>(c); }
 
   PLAIT_INLINE bool is_absent(T value) const { return padded && equals_zero(value); }
-  PLAIT_INLINE T fresh(T sum) const { return ring.scaled(alpha_value, sum); }
+  PLAIT_INLINE T fresh(T sum) const { return ops.scaled(alpha_value, sum); }
   PLAIT_INLINE T updated(T sum, T old) const {
-    return ring.add(fresh(sum), ring.scaled(beta_value, old));
+    return ops.add(fresh(sum), ops.scaled(beta_value, old));
   }
   PLAIT_INLINE void finish(int64_t place, T sum) const {
     c_data()[place] = reads_c ? updated(sum, c_data()[place]) : fresh(sum);
@@ -150,13 +150,13 @@ struct Typed : Product {
 
 /// The rings that get kernels with wide loads. The others share the same designs, with fewer
 /// variants, which keeps the build short.
-template <class Ring>
+template <class SemiringOps>
 inline constexpr bool is_common_ring =
-    std::is_same_v<Ring, PlusTimes<float>> || std::is_same_v<Ring, PlusTimes<double>>;
+    std::is_same_v<SemiringOps, PlusTimes<float>> || std::is_same_v<SemiringOps, PlusTimes<double>>;
 
 /// Calls visit(Typed<Ring>) with the product's ring.
 template <class Visit>
-void visit_ring(const Product& product, const Visit& visit) {
+void visit_semiring(const Product& product, const Visit& visit) {
   const auto real = [&]<class T>(T) {
     if (product.semiring == Semiring::plus_times) return visit(Typed<PlusTimes<T>>{product, {}});
     visit(Typed<Picking<T>>{product, {product.semiring}});

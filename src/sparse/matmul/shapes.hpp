@@ -12,11 +12,11 @@ namespace plait::detail {
 
 /// Says which of b's stacked matrices a batch of `a` meets.
 struct SharedBatches {
-  static constexpr int most_axes = 32;
+  static constexpr int max_axes = 32;
   int axes = 0;
   /// The batch axes of `a`, and the step that each takes through b's matrices.
-  int64_t extents[most_axes] = {};
-  int64_t steps[most_axes] = {};
+  int64_t extents[max_axes] = {};
+  int64_t steps[max_axes] = {};
 
   PLAIT_INLINE int64_t matrix_of(int64_t batch) const {
     int64_t matrix = 0;

@@ -41,7 +41,7 @@ class Intake {
     }
     if (level.has_pos()) {
       take("pos" + of_level, TensorAccess::pos(at), pos, tensor_.index_type(),
-           per_batch(lesser<int64_t>(positions_, INT64_MAX - 1) + 1), positions_ == 0);
+           per_batch(min<int64_t>(positions_, INT64_MAX - 1) + 1), positions_ == 0);
       positions_ = batches_ > 0 ? crd.size() / batches_ : 0;
     }
     if (level.format == LevelFormat::delta && crd.size() > 0 && is_index(crd.dtype()) &&
@@ -116,7 +116,7 @@ DType index_type_of(const TensorFormat& format, const Dims& shape, std::span<con
     if (format.levels()[at].has_pos() && is_index(pos[at].dtype())) return pos[at].dtype();
   }
   int64_t most = 0;
-  for (const int64_t extent : level_extents(format, shape)) most = greater(most, extent);
+  for (const int64_t extent : level_extents(format, shape)) most = max(most, extent);
   return index_type_for(most);
 }
 

@@ -17,7 +17,7 @@ void fit_grid(const Operation& /*op*/, const Clouds& points, CellGrid* grid) {
     for (int i = 0; i < count; ++i) intervals[i] = CellGrid::interval_below(sorted, i);
     const auto finite = count - std::count(intervals, intervals + count, infinity<double>);
     std::nth_element(intervals, intervals + finite / 2, intervals + count);
-    if (finite > 0) extent = greater(extent, intervals[finite / 2] * static_cast<double>(finite));
+    if (finite > 0) extent = max(extent, intervals[finite / 2] * static_cast<double>(finite));
   }
   grid->per_reach = CellGrid::per_reach_of(extent);
 
@@ -28,7 +28,7 @@ void fit_grid(const Operation& /*op*/, const Clouds& points, CellGrid* grid) {
       place += CellGrid::width(CellGrid::interval_below(grid->samples[axis], i), grid->per_reach);
       grid->places[axis][i] = place;
     }
-    length = greater(length, place + 1);
+    length = max(length, place + 1);
   }
   grid->per_length = 1 / length;
 }

@@ -20,12 +20,12 @@ template <class T>
 void search_all(const Operation& op, const TreeSearch& search) {
   const int64_t queries = search.problem.queries.count();
   const int64_t room = 2 * tree_list_capacity(search.problem);
-  const int64_t grain = greater<int64_t>(16384 / room, 1);
+  const int64_t grain = max<int64_t>(16384 / room, 1);
   const int64_t tasks = ceil_div(queries, grain);
-  const auto lists = op.scratch<T>(room * lesser<int64_t>(op.threads(), tasks));
+  const auto lists = op.scratch<T>(room * min<int64_t>(op.threads(), tasks));
   parallel_tasks(op.threads(), tasks, [&](int64_t task, int worker) {
     visit_isa([&](auto isa) {
-      search_turns(isa, search, task * grain, lesser(queries, (task + 1) * grain),
+      search_turns(isa, search, task * grain, min(queries, (task + 1) * grain),
                    lists.data() + room * worker);
     });
   });

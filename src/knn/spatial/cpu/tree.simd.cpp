@@ -19,7 +19,7 @@ template <class T>
 struct Node {
   T low[tree_axes][fan_out];
   T high[tree_axes][fan_out];
-  IntegerLike<T> least_indices[fan_out];
+  IntegerLike<T> min_indices[fan_out];
   T unused[fan_out];
 };
 
@@ -57,8 +57,8 @@ constexpr auto most = [](auto a, auto b) { return a > b ? a : b; };
 
 /// Bit i says whether child i of a parent, each of 2^shift places, meets the places [begin, end).
 PLAIT_INLINE uint32_t children_within(int32_t begin, int32_t end, int parent, int shift) {
-  const int first = greater((begin >> shift) - parent * fan_out, 0);
-  const int last = lesser(((end - 1) >> shift) - parent * fan_out, fan_out - 1);
+  const int first = max((begin >> shift) - parent * fan_out, 0);
+  const int last = min(((end - 1) >> shift) - parent * fan_out, fan_out - 1);
   return static_cast<uint32_t>(low_bits(last + 1) - low_bits(first));
 }
 
@@ -74,7 +74,7 @@ class Searcher {
   Searcher(const TreeSearch& search, T* list)
       : problem_(search.problem),
         tree_(search.tree),
-        length_(lesser(problem_.k, problem_.references.count())),
+        length_(min(problem_.k, problem_.references.count())),
         distances_(list),
         indices_(reinterpret_cast<Index*>(list + tree_list_capacity(problem_))) {}
 
@@ -83,7 +83,7 @@ class Searcher {
     filled_ = 0;
     worst_ = problem_.template limit<T>();
     worst_index_ = no_index;
-    for (int64_t i = 0; i < greater<int64_t>(length_, short_list); i += width) {
+    for (int64_t i = 0; i < max<int64_t>(length_, short_list); i += width) {
       store<T>(distances_ + i, all(worst_));
       store<Index>(indices_ + i, all(worst_index_));
     }
@@ -166,7 +166,7 @@ class Searcher {
       store<T>(distances_ + part * width, list[part + 1]);
       store<Index>(indices_ + part * width, list_indices[part + 1]);
     }
-    filled_ = lesser(filled_ + __builtin_popcount(mask), length_);
+    filled_ = min(filled_ + __builtin_popcount(mask), length_);
     return true;
   }
 
@@ -176,14 +176,14 @@ class Searcher {
     const auto follows = [&](Vector<T> others, Vector<Index> other_indices) {
       return (other_indices < index ? own : own - 1) >= bits_of(others);
     };
-    filled_ = lesser(filled_ + 1, length_);
+    filled_ = min(filled_ + 1, length_);
     for (int64_t i = (filled_ - 1) / width * width; i >= 0; i -= width) {
       const Vector<T> old = load(distances_ + i);
       const Vector<Index> old_indices = load(indices_ + i);
       const Vector<T> lower = i > 0 ? load(distances_ + i - width) : all<T>(-1);
       const Vector<T> before = shift_in(lower, old, sequence);
       const Vector<Index> indices_before =
-          shift_in(load(indices_ + greater<int64_t>(i - width, 0)), old_indices, sequence);
+          shift_in(load(indices_ + max<int64_t>(i - width, 0)), old_indices, sequence);
       const Vector<Index> moved = follows(before, indices_before) ? all(index) : indices_before;
       store<Index>(indices_ + i, follows(old, old_indices) ? old_indices : moved);
       store<T>(distances_ + i, least(most(before, all(distance)), old));
@@ -206,7 +206,7 @@ class Searcher {
       store<T>(distances + i, sum);
     }
     mask &= children_within(query_.begin, query_.end, number, fan_bits * (level + 1));
-    while ((mask &= better(distances, node.least_indices)) != 0) {
+    while ((mask &= better(distances, node.min_indices)) != 0) {
       const int child = nearest_of(distances, mask);
       mask &= ~(1U << child);
       if (level == 0) {
@@ -270,7 +270,7 @@ void build_node(Isa, const Clouds& references, const int32_t* order, const Tree&
         parent.low[axis][box] = fold_row(low[axis], infinity<T>, least);
         parent.high[axis][box] = fold_row(high[axis], -infinity<T>, most);
       }
-      parent.least_indices[box] = fold_row<IntegerLike<T>>(indices, no_index, least);
+      parent.min_indices[box] = fold_row<IntegerLike<T>>(indices, no_index, least);
     };
     const int child = node * fan_out + box;
     if (child >= tree.shape.boxes_at(level)) {
@@ -283,7 +283,7 @@ void build_node(Isa, const Clouds& references, const int32_t* order, const Tree&
       bound(leaf.points, leaf.points, leaf.indices);
     } else {
       const Node<T>& below = nodes[tree.shape.first_node[level - 1] + child];
-      bound(below.low, below.high, below.least_indices);
+      bound(below.low, below.high, below.min_indices);
     }
   }
 }
@@ -295,7 +295,7 @@ void search_turns(Isa, const TreeSearch& search, int64_t begin, int64_t end, T* 
   Searcher<T> searcher(search, list);
   for (; begin < end; begin += group) {
     TreeQuery<T> queries[group];
-    const auto count = static_cast<int>(lesser<int64_t>(group, end - begin));
+    const auto count = static_cast<int>(min<int64_t>(group, end - begin));
     for (int i = 0; i < count; ++i) queries[i] = search.query<T>(begin + i);
     for (int i = 0; i < count; ++i) searcher.serve(queries[i]);
   }

@@ -104,7 +104,7 @@ template <class T, class List>
 struct WarpStorage {
   typename List::Storage list;
   /// The boxes of each node on the way down.
-  Candidate<T> paused[TreeShape::most_levels - 1][warp_size];
+  Candidate<T> paused[TreeShape::max_levels - 1][warp_size];
   TreeQuery<T> queries[warp_size];
 };
 
@@ -116,7 +116,7 @@ __global__ void __launch_bounds__(warps* warp_size, 8)
   const int warp = __shfl_sync(all_lanes, warp_id(), 0);
   WarpStorage<T, List>& storage = storages[warp];
   const int64_t first = (int64_t{blockIdx.x} * warps + warp) * run;
-  const auto count = static_cast<int>(lesser<int64_t>(run, search.problem.queries.count() - first));
+  const auto count = static_cast<int>(min<int64_t>(run, search.problem.queries.count() - first));
   if (lane_id() < count) storage.queries[lane_id()] = search.query<T>(first + lane_id());
   __syncwarp();
   const Candidate<T> limit{no_index, bits_of(search.problem.limit<T>())};
@@ -143,7 +143,7 @@ void search_tree(const Operation& op, const TreeSearch& search) {
   const SearchProblem& problem = search.problem;
   // Enough runs for every multiprocessor to take several rounds of them.
   const int64_t runs = int64_t{256} * limits_of(op.device()).multiprocessors;
-  const auto run = static_cast<int>(clamped<int64_t>(problem.queries.count() / runs, 1, warp_size));
+  const auto run = static_cast<int>(clamp<int64_t>(problem.queries.count() / runs, 1, warp_size));
   const auto kernel = problem.queries.dtype == DType::float32 ? kernel_for<float>(problem)
                                                               : kernel_for<double>(problem);
   const Grid grid{ceil_div<int64_t>(problem.queries.count(), warps * run), warps * warp_size};

@@ -17,7 +17,7 @@ namespace plait::detail::permutation {
 /// Starts to copy an aligned chunk to shared memory.
 PLAIT_INLINE void copy_chunk(char* shared, const char* global) {
 #ifdef __CUDA_ARCH__
-  cuda::copy_piece(cuda::shared_address(shared), global);
+  cuda::cp_async(cuda::shared_address(shared), global);
 #else
   memcpy(shared, global, chunk);
 #endif
@@ -120,7 +120,7 @@ PLAIT_INLINE void store_tile(const TiledPlan& plan, const char* from, char* to, 
         whole = column >= 0 && column + width <= plan.columns.count;
         PLAIT_UNROLL
         for (int j = 0; j < width; ++j) {
-          const int inside = clamped(column + j, 0, plan.columns.count - 1);
+          const int inside = clamp(column + j, 0, plan.columns.count - 1);
           columns[j] = at<uint16_t>(shared + plan.columns_at + 2 * inside) + shift;
         }
       }
@@ -150,14 +150,14 @@ PLAIT_INLINE TileOrigin locate_element(const DirectPlan& plan, int64_t index) {
   int k = 0;
   PLAIT_ROLLED
   for (; index > INT32_MAX - 1 && k < plan.rank - 1; ++k) {
-    const DirectPlan::Digit& digit = plan.digits[k];
+    const DirectPlan::TiledSubaxis& digit = plan.digits[k];
     const int64_t value = index % digit.extent;
     place = {place.from + value * digit.from, place.to + value * digit.to};
     index /= digit.extent;
   }
   PLAIT_ROLLED
   for (; k < plan.rank - 1; ++k) {
-    const DirectPlan::Digit& digit = plan.digits[k];
+    const DirectPlan::TiledSubaxis& digit = plan.digits[k];
     const uint32_t rest = digit.divisor.divide(index);
     const uint32_t value = static_cast<uint32_t>(index) - rest * digit.divisor.value;
     place = {place.from + value * digit.from, place.to + value * digit.to};

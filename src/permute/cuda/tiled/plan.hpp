@@ -26,10 +26,10 @@ PLAIT_INLINE constexpr int width_of(Store store, int size) {
 
 /// A block copies a tile's input rows to shared memory, and gathers its output rows from there.
 struct TiledPlan {
-  static constexpr int most_threads = 256;
+  static constexpr int max_threads = 256;
 
   Store store = Store::element;
-  int threads = most_threads;
+  int threads = max_threads;
   int shared_bytes = 0;
   int resident_blocks = 0;
   uint32_t tiles = 1;
@@ -65,7 +65,7 @@ struct DirectPlan {
   static constexpr int threads = 256;
   static constexpr int per_thread = 2;
 
-  struct Digit {
+  struct TiledSubaxis {
     Divisor divisor;
     int64_t extent;
     int64_t from;
@@ -74,10 +74,10 @@ struct DirectPlan {
 
   int64_t count = 1;
   int rank = 0;
-  Digit digits[max_axes] = {};
+  TiledSubaxis digits[max_axes] = {};
 };
 
-using GpuPlan = std::variant<DirectPlan, TiledPlan, ScatterPlan>;
+using GpuPlan = std::variant<DirectPlan, TiledPlan, UnalignedPlan>;
 
 struct TiledOptions {
   Store store;

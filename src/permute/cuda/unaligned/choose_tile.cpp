@@ -1,4 +1,4 @@
-// The choice of a ScatterTile. The constants are fitted to timings of random tiles on an H100.
+// The choice of a UnalignedTile. The constants are fitted to timings of random tiles on an H100.
 #include <algorithm>
 
 #include "permute/cuda/unaligned/plan.hpp"
@@ -21,24 +21,24 @@ bool divide(Cut& cut, int64_t most, int64_t halo, int64_t unit) {
 
 class Search {
  public:
-  Search(const Layout& layout, int most_bytes, std::vector<ScatterTile>* all)
+  Search(const Layout& layout, int max_bytes, std::vector<UnalignedTile>* all)
       : layout_(layout),
         input_(layout),
         size_(layout.to_size),
-        most_volume_(most_bytes / size_),
+        max_volume_(max_bytes / size_),
         count_(layout.count()),
         all_(all) {}
 
-  std::optional<ScatterTile> best() {
+  std::optional<UnalignedTile> best() {
     // Longer runs of axes gain nothing.
     constexpr int64_t enough = 1 << 16;
-    const int most_axes = lesser(layout_.rank, (Places::max_digits + 1) / 2);
+    const int max_tile_axes = min(layout_.rank, (Places::max_digits + 1) / 2);
     const Axis* axes = layout_.axes;
     int64_t read = 1;
-    for (int p = 0; p < most_axes && axes[input_.axes[p]].from == read && read < enough; ++p) {
+    for (int p = 0; p < max_tile_axes && axes[input_.axes[p]].from == read && read < enough; ++p) {
       read *= axes[input_.axes[p]].extent;
       int64_t written = 1;
-      for (int q = 0; q < most_axes && axes[q].to == written && written < enough; ++q) {
+      for (int q = 0; q < max_tile_axes && axes[q].to == written && written < enough; ++q) {
         written *= axes[q].extent;
         try_axes(p + 1, q + 1);
       }
@@ -50,14 +50,14 @@ class Search {
   /// Tiles from the input's first `reads` axes and the output's first `writes`. An axis that is
   /// among both must be whole, unless it is the last of both.
   void try_axes(int reads, int writes) {
-    ScatterTile tile;
+    UnalignedTile tile;
     tile.read.end = reads;
     tile.write.end = writes;
     tile.joined = input_.axes[reads - 1] == writes - 1;
     for (int place = 0; place < reads; ++place) {
       if (input_.axes[place] >= writes) continue;
       tile.read.first = place + (tile.joined ? 0 : 1);
-      tile.write.first = greater(tile.write.first, input_.axes[place] + (tile.joined ? 0 : 1));
+      tile.write.first = max(tile.write.first, input_.axes[place] + (tile.joined ? 0 : 1));
     }
     int64_t whole = 1;
     for (int place = 0; place < reads; ++place) {
@@ -69,28 +69,28 @@ class Search {
       (k < tile.write.first ? tile.write.inner : tile.write.total) *= layout_.axes[k].extent;
     }
     whole *= tile.write.inner;
-    if (whole > most_volume_) return;
+    if (whole > max_volume_) return;
     if (tile.joined) return try_writes(tile, whole);
-    if (greater(tile.read.total, tile.write.total) > INT32_MAX / whole) return;
+    if (max(tile.read.total, tile.write.total) > INT32_MAX / whole) return;
 
     int64_t tried = 0;
     for (int64_t bytes = 64; tried < tile.read.total; bytes *= 2) {
-      const int64_t most = lesser(bytes / (tile.read.inner * size_), most_volume_ / whole);
+      const int64_t most = min(bytes / (tile.read.inner * size_), max_volume_ / whole);
       if (most > tried) {
         divide(tile.read, most, 0, 1);
         try_writes(tile, whole * tile.read.extent);
         tried = most;
       }
-      if (most == most_volume_ / whole) break;
+      if (most == max_volume_ / whole) break;
     }
   }
 
   /// `others` is the tile's volume without the output's cut.
-  void try_writes(ScatterTile tile, int64_t others) {
+  void try_writes(UnalignedTile tile, int64_t others) {
     uint64_t starts = layout_.to_alignment | sector;
     for (int k = tile.write.end; k < layout_.rank; ++k) starts |= layout_.axes[k].to * size_;
     const int64_t inner_bytes = tile.write.inner * size_;
-    const int64_t most = most_volume_ / others;
+    const int64_t most = max_volume_ / others;
     for (const bool trimmed : {false, true}) {
       // A step of whole sectors writes nothing twice.
       int64_t unit = sector / alignment_of(inner_bytes | sector);
@@ -106,7 +106,7 @@ class Search {
     }
   }
 
-  void weigh(ScatterTile tile) {
+  void weigh(UnalignedTile tile) {
     if (tile.write.run() * size_ < 2 * sector || tile.read.run() < word_length(size_)) return;
     const int64_t across = tile.joined ? 1 : tile.read.tiles();
     const int64_t covered = tile.volume / tile.write.extent / (tile.joined ? 1 : tile.read.extent) *
@@ -130,20 +130,20 @@ class Search {
   const Layout& layout_;
   InputOrder input_;
   int size_;
-  int64_t most_volume_;
+  int64_t max_volume_;
   int64_t count_;
-  std::vector<ScatterTile>* all_;
-  std::optional<ScatterTile> best_;
+  std::vector<UnalignedTile>* all_;
+  std::optional<UnalignedTile> best_;
 };
 
 }  // namespace
 
-std::optional<ScatterTile> choose_scatter_tile(const Layout& layout, int most_bytes,
-                                               std::vector<ScatterTile>* all) {
+std::optional<UnalignedTile> choose_unaligned_tile(const Layout& layout, int max_bytes,
+                                               std::vector<UnalignedTile>* all) {
   const int size = layout.to_size;
-  if (!can_scatter(layout.from_size, size)) return std::nullopt;
+  if (!has_unaligned_kernel(layout.from_size, size)) return std::nullopt;
   if (layout.from_alignment < size || layout.to_alignment < size) return std::nullopt;
-  return Search(layout, most_bytes, all).best();
+  return Search(layout, max_bytes, all).best();
 }
 
 }  // namespace plait::detail::permutation

@@ -1,4 +1,4 @@
-// What one thread does for a ScatterPlan, between two barriers.
+// What one thread does for a UnalignedPlan, between two barriers.
 #pragma once
 
 #include <tuple>
@@ -55,7 +55,7 @@ PLAIT_INLINE void transpose_square(uint32_t (&words)[Length], uint32_t first) {
 }
 
 /// What every thread knows of its tile.
-struct ScatterSite {
+struct UnalignedOrigin {
   /// Whether the tile writes the part of a sector at the start of each run, and at its end.
   bool heads;
   bool tails;
@@ -65,14 +65,14 @@ struct ScatterSite {
 
 /// Step 1: the tables of input rows and output runs.
 template <int Size>
-PLAIT_INLINE ScatterSite locate_rows(const ScatterPlan& plan, uint32_t tile, int thread,
+PLAIT_INLINE UnalignedOrigin locate_rows(const UnalignedPlan& plan, uint32_t tile, int thread,
                                      char* shared) {
   TileOrigin origin{0, 0};
   const int64_t read_start = plan.grid[0].advance(tile, origin);
   const int64_t write_start = plan.grid[1].advance(tile, origin);
   PLAIT_ROLLED
   for (int k = 2; k < plan.grid_rank; ++k) plan.grid[k].advance(tile, origin);
-  ScatterSite site{!plan.trimmed || write_start == 0,
+  UnalignedOrigin site{!plan.trimmed || write_start == 0,
                    !plan.trimmed || write_start == plan.grid[1].last_start, false};
 
   const uint32_t first_read = static_cast<uint32_t>(write_start) * plan.reads_per_step;
@@ -84,13 +84,13 @@ PLAIT_INLINE ScatterSite locate_rows(const ScatterPlan& plan, uint32_t tile, int
       constexpr uint32_t length = word_length(Size);
       const uint32_t word = plan.rows_across.divide(i / length);
       const uint32_t element =
-          lesser<uint32_t>(word * length + i % length, plan.write_bytes / Size - 1);
+          min<uint32_t>(word * length + i % length, plan.write_bytes / Size - 1);
       i = i / length + (element - word) * plan.rows_across.value;
     }
     const uint32_t row = plan.segments.divide(i);
     const Place place =
         base + plan.reads[first_read + row] +
-        lesser((i - row * plan.segments.value) * plan.segment_step, plan.last_segment);
+        min((i - row * plan.segments.value) * plan.segment_step, plan.last_segment);
     at<Place>(shared + plan.reads_at + 8 * listed) = place;
     if (Size < 4) {
       site.near_end |= !plan.bounds.hold(global_part(place) - 3, plan.read_length * Size + 7);
@@ -116,7 +116,7 @@ enum class Scatter : uint8_t {
 /// Step 2: a thread keeps to one word of the input rows, and scatters its elements. It has `Rows`
 /// rows under way.
 template <class T, Scatter Kind, int Rows>
-PLAIT_INLINE void scatter_rows(const ScatterPlan& plan, const char* from, int thread,
+PLAIT_INLINE void scatter_rows(const UnalignedPlan& plan, const char* from, int thread,
                                char* shared) {
   constexpr int size = sizeof(T);
   constexpr int length = word_length(size);
@@ -125,7 +125,7 @@ PLAIT_INLINE void scatter_rows(const ScatterPlan& plan, const char* from, int th
   const int first = static_cast<int>(plan.row_threads.divide(thread));
   if (first >= plan.rows_at_once) return;
   const uint32_t column =
-      lesser<int>((thread - first * plan.row_threads.value) * length, plan.read_length - length);
+      min<int>((thread - first * plan.row_threads.value) * length, plan.read_length - length);
   // Lanes that would store their first columns in the same bank begin with different ones.
   const uint32_t turn = Kind == Scatter::squares ? column / warp - column : 0;
   int columns[length];
@@ -143,7 +143,7 @@ PLAIT_INLINE void scatter_rows(const ScatterPlan& plan, const char* from, int th
     Loaded loaded[Count][height][Kind == Scatter::elements ? length : 2];
     PLAIT_UNROLL
     for (int k = 0; k < Count; ++k) {
-      const int mine = lesser(nth + k * plan.rows_at_once, count - 1);
+      const int mine = min(nth + k * plan.rows_at_once, count - 1);
       const auto places = at<Group<Place, height>>(shared + plan.reads_at + 8 * height * mine);
       targets[k] = shared_part(places.elements[0]);
       PLAIT_UNROLL
@@ -193,7 +193,7 @@ PLAIT_INLINE void scatter_rows(const ScatterPlan& plan, const char* from, int th
 }
 
 template <int Size>
-PLAIT_INLINE void scatter_tile(const ScatterPlan& plan, const char* from, bool near_end, int thread,
+PLAIT_INLINE void scatter_tile(const UnalignedPlan& plan, const char* from, bool near_end, int thread,
                                char* shared) {
   using T =
       std::tuple_element_t<Size / 2 - Size / 8, std::tuple<uint8_t, uint16_t, uint32_t, uint64_t>>;
@@ -234,7 +234,7 @@ PLAIT_INLINE Group<uint32_t, 4> realigned(const char* shared, int offset) {
 /// Step 3: consecutive threads write consecutive chunks of whole sectors, and then the elements
 /// that are left at the ends.
 template <class T, class Map>
-PLAIT_INLINE void write_runs(const ScatterPlan& plan, ScatterSite site, char* to, int thread,
+PLAIT_INLINE void write_runs(const UnalignedPlan& plan, UnalignedOrigin site, char* to, int thread,
                              const char* shared, const Map& map) {
   constexpr int size = sizeof(T);
   using Chunk = Group<T, chunk / size>;

@@ -8,7 +8,7 @@ namespace plait::detail::permutation {
 namespace {
 
 /// An axis that a tile holds whole, or a cut. Strides count bytes.
-struct Digit {
+struct UnalignedSubaxis {
   int extent;
   int64_t from;
   int64_t to;
@@ -21,10 +21,10 @@ struct Digit {
 
 class Planner {
  public:
-  Planner(const Layout& layout, const ScatterTile& tile, const ScatterOptions& options)
+  Planner(const Layout& layout, const UnalignedTile& tile, const UnalignedOptions& options)
       : layout_(layout), tile_(tile), options_(options), input_(layout), size_(layout.to_size) {}
 
-  std::optional<ScatterPlan> plan() {
+  std::optional<UnalignedPlan> plan() {
     plan_.threads = options_.threads;
     plan_.tiles = tile_.count;
     plan_.trimmed = tile_.trimmed;
@@ -39,7 +39,7 @@ class Planner {
     plan_.reads_at = round_up(plan_.write_rows * plan_.pitch, chunk) + chunk;
     plan_.writes_at = plan_.reads_at + plan_.read_rows * static_cast<int>(sizeof(Place));
     plan_.shared_bytes = plan_.writes_at + plan_.write_rows * static_cast<int>(sizeof(Place));
-    if (plan_.shared_bytes > most_shared_bytes) return std::nullopt;
+    if (plan_.shared_bytes > max_shared_bytes) return std::nullopt;
     return plan_;
   }
 
@@ -50,7 +50,7 @@ class Planner {
     for (int place = 0; place < tile_.read.first; ++place) {
       const int k = input_.axes[place];
       const Axis& axis = layout_.axes[k];
-      Digit digit{static_cast<int>(axis.extent), axis.from * size_, axis.to * size_, 0, rows};
+      UnalignedSubaxis digit{static_cast<int>(axis.extent), axis.from * size_, axis.to * size_, 0, rows};
       if (k < tile_.write.first) {
         digit.bytes = static_cast<int>(digit.to);
         digit.runs = 0;
@@ -60,7 +60,7 @@ class Planner {
       }
       run_.push_back(digit);
     }
-    Digit cut{static_cast<int>(tile_.read.extent), tile_.read.inner * size_, 0, 0, rows};
+    UnalignedSubaxis cut{static_cast<int>(tile_.read.extent), tile_.read.inner * size_, 0, 0, rows};
     if (tile_.joined) {
       cut.bytes = static_cast<int>(tile_.write.inner) * size_;
       cut.runs = 0;
@@ -116,30 +116,30 @@ class Planner {
     int fixed[warp];
     int runs[warp];
     for (int lane = 0; lane < warp; ++lane) {
-      const int column = lesser<int>(lane, plan_.row_threads.value - 1) * word_length(size_);
+      const int column = min<int>(lane, plan_.row_threads.value - 1) * word_length(size_);
       fixed[lane] = shared_part(bytes[column]);
       runs[lane] = shared_part(more[column]) - fixed[lane];
     }
     int fewest = warp + 1;
     const int most = plan_.write_bytes + plan_.write_bytes / 8;
-    for (int pad = 0; pad < 16 && fewest > greater(size_ / 4, 1); ++pad) {
+    for (int pad = 0; pad < 16 && fewest > max(size_ / 4, 1); ++pad) {
       const int pitch = plan_.write_bytes + pad * size_;
       if (pitch > most) break;
       int addresses[warp];
       for (int lane = 0; lane < warp; ++lane) addresses[lane] = fixed[lane] + runs[lane] * pitch;
       const int conflicts = bank_conflicts(addresses);
       if (conflicts < fewest) plan_.pitch = pitch;
-      fewest = lesser(fewest, conflicts);
+      fewest = min(fewest, conflicts);
     }
   }
 
   void plan_reads() {
     const int pitch = plan_.pitch;
     plan_.columns = columns(pitch);
-    const Digit& segmented = run_[row_digits_];
+    const UnalignedSubaxis& segmented = run_[row_digits_];
     plan_.segment_step = segment_ * segmented.read_stride(pitch);
     plan_.last_segment = (segmented.extent - segment_) * segmented.read_stride(pitch);
-    for (const Digit& digit : std::span(run_).subspan(row_digits_ + 1)) {
+    for (const UnalignedSubaxis& digit : std::span(run_).subspan(row_digits_ + 1)) {
       plan_.reads.append(digit.extent, digit.read_stride(pitch));
     }
     const auto append = [&](const Axis& axis) {
@@ -182,20 +182,20 @@ class Planner {
   }
 
   const Layout& layout_;
-  const ScatterTile& tile_;
-  const ScatterOptions& options_;
+  const UnalignedTile& tile_;
+  const UnalignedOptions& options_;
   InputOrder input_;
   int size_;
-  ScatterPlan plan_;
-  std::vector<Digit> run_;
+  UnalignedPlan plan_;
+  std::vector<UnalignedSubaxis> run_;
   size_t row_digits_ = 0;
   int segment_ = 1;
 };
 
 }  // namespace
 
-std::optional<ScatterPlan> scatter_plan(const Layout& layout, const ScatterTile& tile,
-                                        const ScatterOptions& options) {
+std::optional<UnalignedPlan> unaligned_plan(const Layout& layout, const UnalignedTile& tile,
+                                        const UnalignedOptions& options) {
   if (tile.count > INT32_MAX) return std::nullopt;
   return Planner(layout, tile, options).plan();
 }
@@ -204,7 +204,7 @@ Bounds input_bounds(const Layout& layout) {
   Bounds bounds{0, layout.from_size};
   for (const Axis& axis : std::span(layout.axes, layout.rank)) {
     const int64_t reach = (axis.extent - 1) * axis.from * layout.from_size;
-    bounds.lowest += lesser<int64_t>(reach, 0);
+    bounds.lowest += min<int64_t>(reach, 0);
     bounds.bytes += std::abs(reach);
   }
   return bounds;
@@ -219,7 +219,7 @@ int bank_conflicts(std::span<const int, warp> addresses) {
     unsigned* seen = words[word % warp];
     int& count = counts[word % warp];
     if (std::find(seen, seen + count, word) == seen + count) seen[count++] = word;
-    worst = greater(worst, count);
+    worst = max(worst, count);
   }
   return worst;
 }

@@ -29,7 +29,7 @@ struct Cut {
   int64_t tiles() const { return ceil_div(total - extent, step) + 1; }
 };
 
-struct ScatterTile {
+struct UnalignedTile {
   Cut read;
   Cut write;
   /// Whether both cuts are the same axis.
@@ -42,15 +42,15 @@ struct ScatterTile {
   double cost = 0;
 };
 
-/// The cheapest tile of at most `most_bytes`, if any suits. `all` receives every one weighed.
-std::optional<ScatterTile> choose_scatter_tile(const Layout& layout, int most_bytes,
-                                               std::vector<ScatterTile>* all = nullptr);
+/// The cheapest tile of at most `max_bytes`, if any suits. `all` receives every one weighed.
+std::optional<UnalignedTile> choose_unaligned_tile(const Layout& layout, int max_bytes,
+                                               std::vector<UnalignedTile>* all = nullptr);
 
 /// A block scatters a tile's input rows over shared memory, which then holds its output runs.
-struct ScatterPlan {
-  static constexpr int most_threads = 256;
+struct UnalignedPlan {
+  static constexpr int max_threads = 256;
 
-  int threads = most_threads;
+  int threads = max_threads;
   int shared_bytes = 0;
   uint32_t tiles = 1;
 
@@ -97,23 +97,23 @@ struct ScatterPlan {
   GridAxis grid[GridAxis::most + 2] = {};
 };
 
-struct ScatterOptions {
-  int threads = ScatterPlan::most_threads;
+struct UnalignedOptions {
+  int threads = UnalignedPlan::max_threads;
   /// The most words in an input row.
   int row_words = 64;
 };
 
 /// Nothing if the tile does not fit.
-std::optional<ScatterPlan> scatter_plan(const Layout& layout, const ScatterTile& tile,
-                                        const ScatterOptions& options);
+std::optional<UnalignedPlan> unaligned_plan(const Layout& layout, const UnalignedTile& tile,
+                                        const UnalignedOptions& options);
 
 Bounds input_bounds(const Layout& layout);
 
-constexpr bool can_scatter(int from_size, int to_size) {
+constexpr bool has_unaligned_kernel(int from_size, int to_size) {
   return from_size == to_size && to_size <= 8;
 }
 
 /// The elements that a thread loads at once.
-PLAIT_INLINE constexpr int word_length(int size) { return greater(4 / size, 1); }
+PLAIT_INLINE constexpr int word_length(int size) { return max(4 / size, 1); }
 
 }  // namespace plait::detail::permutation

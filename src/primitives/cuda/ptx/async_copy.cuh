@@ -12,12 +12,12 @@ __device__ __forceinline__ uint32_t shared_address(const void* pointer) {
   return static_cast<uint32_t>(__cvta_generic_to_shared(pointer));
 }
 
-__device__ __forceinline__ void copy_piece(uint32_t to, const void* from) {
+__device__ __forceinline__ void cp_async(uint32_t to, const void* from) {
   asm volatile("cp.async.cg.shared.global [%0], [%1], 16;" ::"r"(to), "l"(from) : "memory");
 }
 
 /// If the piece is not `present`, it writes zeros without reading.
-__device__ __forceinline__ void copy_piece(uint32_t to, const void* from, bool present) {
+__device__ __forceinline__ void cp_async(uint32_t to, const void* from, bool present) {
   asm volatile(
       "{.reg .pred absent; setp.eq.u32 absent, %2, 0;"
       " cp.async.cg.shared.global [%0], [%1], 16, absent;}" ::"r"(to),
@@ -27,21 +27,21 @@ __device__ __forceinline__ void copy_piece(uint32_t to, const void* from, bool p
 
 /// 4, 8 or 16 bytes, through the first-level cache.
 template <int Bytes>
-__device__ __forceinline__ void copy_cached(uint32_t to, const void* from) {
+__device__ __forceinline__ void cp_async_cached(uint32_t to, const void* from) {
   asm volatile("cp.async.ca.shared.global [%0], [%1], %2;" ::"r"(to), "l"(from), "n"(Bytes)
                : "memory");
 }
 
 /// Makes a group of this thread's copies since the last.
-__device__ __forceinline__ void commit_copies() { asm volatile("cp.async.commit_group;"); }
+__device__ __forceinline__ void cp_async_commit() { asm volatile("cp.async.commit_group;"); }
 
 /// Waits for all but this thread's last `Pending` groups.
 template <int Pending>
-__device__ __forceinline__ void await_copies() {
+__device__ __forceinline__ void cp_async_wait() {
   asm volatile("cp.async.wait_group %0;" ::"n"(Pending) : "memory");
 }
 
-__device__ __forceinline__ void await_all_copies() {
+__device__ __forceinline__ void cp_async_wait_all() {
   asm volatile("cp.async.wait_all;" ::: "memory");
 }
 
@@ -57,13 +57,13 @@ __device__ __forceinline__ void prefetch_line(const void* address) {
 #endif
 
 /// Lets bulk copies and wgmma see what this thread wrote to shared memory.
-__device__ __forceinline__ void publish_shared_writes() {
+__device__ __forceinline__ void fence_proxy_async() {
   PLAIT_FROM_SM90("fence.proxy.async.shared::cta;" :: : "memory");
 }
 
 /// An mbarrier in shared memory, for sm_90 and later: earlier targets compile it to nothing.
 /// A phase ends when all its arrivals have come, and all the bytes that they expect.
-struct CopyBarrier {
+struct Mbarrier {
   uint64_t word;
 
   __device__ __forceinline__ void initialise([[maybe_unused]] int arrivals) {
@@ -80,7 +80,7 @@ struct CopyBarrier {
         "r"(bytes) : "memory");
   }
   /// Arrives when this thread's copies of pieces have ended.
-  __device__ __forceinline__ void arrive_after_copies() {
+  __device__ __forceinline__ void arrive_after_cp_async() {
     PLAIT_FROM_SM90("cp.async.mbarrier.arrive.noinc.shared::cta.b64 [%0];" ::"r"(
         shared_address(this)) : "memory");
   }

@@ -16,7 +16,7 @@ namespace plait::detail::cuda {
 
 /// Four 8 x 8 matrices of 16-bit values. Each lane gives the shared address of one row.
 template <bool Transposed>
-__device__ __forceinline__ void load_matrices(uint32_t (&to)[4], uint32_t address) {
+__device__ __forceinline__ void ldmatrix(uint32_t (&to)[4], uint32_t address) {
 #define PLAIT_LDMATRIX(how)                                                           \
   asm volatile("ldmatrix.sync.aligned.m8n8.x4" how ".shared.b16 {%0,%1,%2,%3}, [%4];" \
                : "=r"(to[0]), "=r"(to[1]), "=r"(to[2]), "=r"(to[3])                   \
@@ -49,18 +49,18 @@ __device__ __forceinline__ void mma(float* sums, const uint32_t (&a)[4], uint32_
 }
 
 /// Comes between other uses of the registers and the wgmmas that take them.
-__device__ __forceinline__ void open_wgmmas() {
+__device__ __forceinline__ void wgmma_fence() {
   PLAIT_ON_SM90A("wgmma.fence.sync.aligned;" :: : "memory");
 }
 
 /// Makes a group of the warpgroup's wgmmas since the last.
-__device__ __forceinline__ void commit_wgmmas() {
+__device__ __forceinline__ void wgmma_commit() {
   PLAIT_ON_SM90A("wgmma.commit_group.sync.aligned;" :: : "memory");
 }
 
 /// Waits for all but the last `Pending` groups.
 template <int Pending>
-__device__ __forceinline__ void await_wgmmas() {
+__device__ __forceinline__ void wgmma_wait() {
   PLAIT_ON_SM90A("wgmma.wait_group.sync.aligned %0;" ::"n"(Pending) : "memory");
 }
 

@@ -6,14 +6,14 @@
 
 namespace plait::detail::cuda {
 
-__device__ __forceinline__ void let_follower_start() {
+__device__ __forceinline__ void pdl_launch_dependents() {
 #if __CUDA_ARCH__ >= 900
   asm volatile("griddepcontrol.launch_dependents;");
 #endif
 }
 
 /// A follower calls it before it reads or overwrites what any earlier kernel touches.
-__device__ __forceinline__ void wait_for_leader() {
+__device__ __forceinline__ void pdl_wait() {
 #if __CUDA_ARCH__ >= 900
   asm volatile("griddepcontrol.wait;" ::: "memory");
 #endif
@@ -21,7 +21,7 @@ __device__ __forceinline__ void wait_for_leader() {
 
 /// Code that cannot wait is launched in the usual way.
 template <class... Parameters, class... Arguments>
-void launch_follower(const Operation& op, void (*kernel)(Parameters...), const Grid& grid,
+void launch_pdl(const Operation& op, void (*kernel)(Parameters...), const Grid& grid,
                      const Arguments&... arguments) {
   cudaLaunchAttribute early{};
   early.id = cudaLaunchAttributeProgrammaticStreamSerialization;

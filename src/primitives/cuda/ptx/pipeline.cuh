@@ -8,10 +8,10 @@ namespace plait::detail::cuda {
 
 /// Slots that are filled and emptied in turn.
 template <class Slot, int Count>
-struct Ring {
+struct Pipeline {
   Slot slots[Count];
-  CopyBarrier filled[Count];
-  CopyBarrier emptied[Count];
+  Mbarrier filled[Count];
+  Mbarrier emptied[Count];
 
   __device__ void initialise(int fillers, int emptying_warps) {
     if (thread_id() >= Count) return;
@@ -22,9 +22,9 @@ struct Ring {
 
 /// A thread's place in a ring.
 template <class Slot, int Count>
-class Turn {
+class PipelineState {
  public:
-  __device__ explicit Turn(Ring<Slot, Count>& ring) : ring_(ring) {}
+  __device__ explicit PipelineState(Pipeline<Slot, Count>& ring) : ring_(ring) {}
 
   __device__ __forceinline__ Slot& await_empty() const {
     ring_.emptied[index_].await(lap_ + 1);
@@ -34,7 +34,7 @@ class Turn {
     filled().await(lap_);
     return ring_.slots[index_];
   }
-  __device__ __forceinline__ CopyBarrier& filled() const { return ring_.filled[index_]; }
+  __device__ __forceinline__ Mbarrier& filled() const { return ring_.filled[index_]; }
   /// By no more than a lap.
   __device__ __forceinline__ void advance(int slots = 1) {
     index_ += slots;
@@ -50,7 +50,7 @@ class Turn {
   }
 
  private:
-  Ring<Slot, Count>& ring_;
+  Pipeline<Slot, Count>& ring_;
   int index_ = 0;
   uint32_t lap_ = 0;
 };

@@ -69,7 +69,7 @@ __device__ __forceinline__ void wgmma([[maybe_unused]] float (&sums)[Count],
 
 /// Describes a Swizzled tile from the shared address `start` on.
 template <class Tile, bool Transposed>
-__device__ __forceinline__ uint64_t describe_tile(uint32_t start) {
+__device__ __forceinline__ uint64_t wgmma_descriptor(uint32_t start) {
   constexpr uint64_t swizzle = Tile::panel_width == 128 ? 1 : 2;
   constexpr uint64_t between_panels = Transposed ? Tile::panel_bytes : piece_bytes;
   constexpr uint64_t between_eight_rows = 8 * Tile::panel_width;

@@ -23,30 +23,30 @@ struct Workspace {
 };
 
 int64_t num_chunks(const Operation& op, int64_t rows) {
-  return lesser<int64_t>(op.threads(), ceil_div<int64_t>(rows, tile));
+  return min<int64_t>(op.threads(), ceil_div<int64_t>(rows, tile));
 }
 
 template <class Visit>
 void visit_digits(const RadixPass& pass, int64_t begin, int64_t end, const Visit& visit) {
-  const auto* keys = static_cast<const uint32_t*>(pass.lanes[0].from);
-  const int64_t stride = pass.lanes[0].from_stride;
+  const auto* keys = static_cast<const uint32_t*>(pass.payloads[0].from);
+  const int64_t stride = pass.payloads[0].from_stride;
   const int shift = pass.shift;
   const uint32_t mask = pass.mask;
   for (int64_t i = begin; i < end; ++i) visit(i - begin, keys[i * stride] >> shift & mask);
 }
 
 template <class Unit>
-void move_lane(const RadixPass::Lane lane, int digits, int64_t first, int count, Workspace& space) {
-  const Unit* from = static_cast<const Unit*>(lane.from) + first * lane.from_stride;
-  for (int64_t i = 0; i < count; ++i) space.ordered[space.places[i]] = from[i * lane.from_stride];
+void move_payload(const RadixPass::Payload payload, int digits, int64_t first, int count, Workspace& space) {
+  const Unit* from = static_cast<const Unit*>(payload.from) + first * payload.from_stride;
+  for (int64_t i = 0; i < count; ++i) space.ordered[space.places[i]] = from[i * payload.from_stride];
   for (int digit = 0; digit < digits; ++digit) {
-    Unit* to = static_cast<Unit*>(lane.to) + space.cursors[digit] * lane.to_stride;
+    Unit* to = static_cast<Unit*>(payload.to) + space.cursors[digit] * payload.to_stride;
     const uint32_t* run = space.ordered.data() + space.begins[digit];
     const int64_t length = space.begins[digit + 1] - space.begins[digit];
-    if (lane.to_stride == 1) {
+    if (payload.to_stride == 1) {
       std::copy_n(run, length, to);
     } else {
-      for (int64_t i = 0; i < length; ++i) to[i * lane.to_stride] = run[i];
+      for (int64_t i = 0; i < length; ++i) to[i * payload.to_stride] = run[i];
     }
   }
 }
@@ -59,10 +59,10 @@ void move_tile(const RadixPass& pass, int64_t first, int count, Workspace& space
   next = space.begins;
   visit_digits(pass, first, first + count,
                [&](int64_t i, uint32_t digit) { space.places[i] = next[digit]++; });
-  for (int i = 0; i < pass.num_lanes; ++i) {
-    const RadixPass::Lane& lane = pass.lanes[i];
-    if (lane.to == nullptr) continue;
-    (lane.half ? move_lane<uint16_t> : move_lane<uint32_t>)(lane, digits, first, count, space);
+  for (int i = 0; i < pass.num_payloads; ++i) {
+    const RadixPass::Payload& payload = pass.payloads[i];
+    if (payload.to == nullptr) continue;
+    (payload.half ? move_payload<uint16_t> : move_payload<uint32_t>)(payload, digits, first, count, space);
   }
   for (int d = 0; d < digits; ++d) space.cursors[d] += space.begins[d + 1] - space.begins[d];
 }
@@ -118,9 +118,9 @@ bool sort_parts(const Operation& op, int64_t rows, const std::vector<HeldColumn>
   for (uint32_t part = 0; part < radix; ++part) {
     begins[part + 1] =
         partition_point(begins[part], rows, [&](int64_t i) { return leading(i) <= part; });
-    largest = greater(largest, begins[part + 1] - begins[part]);
+    largest = max(largest, begins[part + 1] - begins[part]);
   }
-  const int workers = lesser(op.threads(), radix);
+  const int workers = min(op.threads(), radix);
   if (largest > UINT32_MAX || largest * workers > rows) return false;
   const auto memory = op.scratch<uint32_t>(2 * largest * workers);
   parallel_tasks(workers, radix, [&](int64_t part, int worker) {
@@ -151,7 +151,7 @@ void radix_pass(const Operation& op, const RadixPass& pass, uint64_t* scratch) {
   }
   parallel_for(op.threads(), pass.rows, chunk, [&](int64_t begin, int64_t end) {
     for (int64_t first = begin; first < end; first += tile) {
-      move_tile(pass, first, static_cast<int>(lesser<int64_t>(tile, end - first)),
+      move_tile(pass, first, static_cast<int>(min<int64_t>(tile, end - first)),
                 spaces[begin / chunk]);
     }
   });

@@ -28,10 +28,10 @@ void sort_by_insertion(const Bucket& bucket) {
   }
 }
 
-void sort_from_lowest(Bucket bucket, int most_bits) {
+void sort_from_lowest(Bucket bucket, int max_bits) {
   uint32_t places[1 << cached_digit_bits];
   for (int shift = bucket.low; shift < bucket.high;) {
-    const Digit digit = Digit::lowest(shift, bucket.high, most_bits);
+    const RadixDigit digit = RadixDigit::lowest(shift, bucket.high, max_bits);
     shift += digit.bits;
     std::fill_n(places, 1 << digit.bits, 0);
     const std::span items(bucket.items, bucket.count);
@@ -46,7 +46,7 @@ void sort_from_lowest(Bucket bucket, int most_bits) {
 
 /// Two digits tell most items apart, so of a long key only those go first.
 void sort_in_cache(const Bucket& bucket) {
-  const int digit_bits = lesser(bit_length(bucket.count), cached_digit_bits);
+  const int digit_bits = min(bit_length(bucket.count), cached_digit_bits);
   if (bucket.high - bucket.low <= 3 * digit_bits) return sort_from_lowest(bucket, digit_bits);
   Bucket leading = bucket;
   leading.low = bucket.high - 2 * digit_bits;
@@ -65,7 +65,7 @@ void sort_in_cache(const Bucket& bucket) {
 
 /// Moves the items to the spare in the order of `digit`, and returns where each value ends.
 /// If all have one value, it moves nothing and returns nothing.
-std::optional<Counts> split(const Bucket& bucket, Digit digit, int threads, Counts* tables) {
+std::optional<Counts> split(const Bucket& bucket, RadixDigit digit, int threads, Counts* tables) {
   const int64_t share = ceil_div<int64_t>(bucket.count, threads);
   const std::span used(tables, ceil_div(bucket.count, share));
   parallel_for(threads, bucket.count, share, [&](int64_t begin, int64_t end) {
@@ -102,7 +102,7 @@ void sort_bucket(Bucket bucket, int threads, Counts* tables) {
   }
   std::optional<Counts> ends;
   while (!ends && bucket.count > cached_items && bucket.high > bucket.low) {
-    const int bits = lesser(split_bits, bucket.high - bucket.low);
+    const int bits = min(split_bits, bucket.high - bucket.low);
     bucket.high -= bits;
     ends = split(bucket, {bucket.high, bits}, threads, tables);
   }
@@ -116,7 +116,7 @@ void sort_bucket(Bucket bucket, int threads, Counts* tables) {
                   (*ends)[value] - begin, bucket.low,           bucket.high};
   };
   // A part too large for one thread's share gets all of them.
-  const int64_t large = greater(bucket.count / threads / 2, 4 * cached_items);
+  const int64_t large = max(bucket.count / threads / 2, 4 * cached_items);
   parallel_tasks(threads, split_radix, [&](int64_t value, int) {
     Counts table;
     if (part(value).count <= large) sort_bucket(part(value), 1, &table);

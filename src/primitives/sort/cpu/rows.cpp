@@ -41,11 +41,11 @@ struct Run {
 template <class EndOf, class Sort>
 void for_each_part(const Run& run, const EndOf& end_of, const Sort& sort) {
   // A task has whole parts. Only its last can be too large for one thread's share.
-  const int64_t large = greater(run.size() / run.threads / 2, 2 * grain);
+  const int64_t large = max(run.size() / run.threads / 2, 2 * grain);
   std::vector<Run> tasks;
   for (int64_t begin = run.begin; begin < run.end; begin = tasks.back().end) {
     tasks.push_back(
-        {begin, end_of(lesser(begin + grain, run.end) - 1, run.end), run.threads, run.tables});
+        {begin, end_of(min(begin + grain, run.end) - 1, run.end), run.threads, run.tables});
   }
   parallel_tasks(run.threads, std::ssize(tasks), [&](int64_t number, int) {
     Counts table;
@@ -64,7 +64,7 @@ void for_each_part(const Run& run, const EndOf& end_of, const Sort& sort) {
 /// The most significant bits that fit an item.
 KeySlice leading_slice(const KeyLayout& layout) {
   const int word = layout.num_words - 1;
-  const int bits = lesser(layout.words[word].bits, 64 - layout.index_bits);
+  const int bits = min(layout.words[word].bits, 64 - layout.index_bits);
   return {word, layout.words[word].bits - bits, bits};
 }
 
@@ -124,7 +124,7 @@ class Sorter {
       std::fill_n(box.low, rows_.dims, INT64_MAX);
       std::fill_n(box.high, rows_.dims, INT64_MIN);
       for (int64_t place = begin; place < end; ++place) {
-        __builtin_prefetch(row_at(lesser(place + 32, end - 1)));
+        __builtin_prefetch(row_at(min(place + 32, end - 1)));
         widen(box, row_at(place), row_at(place));
       }
       return box;
@@ -151,9 +151,9 @@ class Sorter {
       uint64_t* items = items_;
       for (; begin < end; begin += batch) {
         uint64_t fresh[batch];
-        for (int i = 0; i < batch; ++i) fresh[i] = index_at(lesser(begin + i, end - 1));
+        for (int i = 0; i < batch; ++i) fresh[i] = index_at(min(begin + i, end - 1));
         layout.make_items<T>(all_, slice, fresh);
-        for (int i = 0; i < batch; ++i) items[lesser(begin + i, end - 1)] = fresh[i];
+        for (int i = 0; i < batch; ++i) items[min(begin + i, end - 1)] = fresh[i];
       }
     });
     uint64_t* first = items_ + run.begin;
@@ -178,8 +178,8 @@ class Sorter {
   template <class Value>
   void widen(Box& box, const Value* low, const Value* high) const {
     for (int axis = 0; axis < rows_.dims; ++axis) {
-      box.low[axis] = lesser<int64_t>(box.low[axis], low[axis]);
-      box.high[axis] = greater<int64_t>(box.high[axis], high[axis]);
+      box.low[axis] = min<int64_t>(box.low[axis], low[axis]);
+      box.high[axis] = max<int64_t>(box.high[axis], high[axis]);
     }
   }
 
@@ -212,7 +212,7 @@ void sort_rows(const Operation& op, const SortProblem& problem) {
     const Sorter<T> sorter(problem, items.data());
     if (batches.clouds == 1) return sorter.sort_cloud(all);
     const auto end_of_cloud = [&](int64_t row, int64_t limit) {
-      return lesser(batches.begin(batches.cloud_of(row) + 1), limit);
+      return min(batches.begin(batches.cloud_of(row) + 1), limit);
     };
     for_each_part(all, end_of_cloud, [&](const Run& cloud) { sorter.sort_cloud(cloud); });
   });

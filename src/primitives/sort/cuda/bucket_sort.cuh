@@ -8,21 +8,21 @@
 namespace plait::detail::cuda::sorting {
 
 /// A thread keeps the books for this many neighbouring buckets.
-inline constexpr int own_buckets = SortPlan::most_buckets / threads;
+inline constexpr int own_buckets = SortPlan::max_buckets / threads;
 using Counts = Pack<uint32_t, own_buckets>;
 
 /// These take the place of the PassTables.
 struct BucketTables {
   /// Each bucket's place in the output, and one more for the end.
-  uint32_t begins[SortPlan::most_buckets + own_buckets];
+  uint32_t begins[SortPlan::max_buckets + own_buckets];
   union {
     struct {
-      uint32_t counts[SortPlan::most_buckets];
+      uint32_t counts[SortPlan::max_buckets];
       /// For each bucket, what turns a place in the ordered tile into a place in the output.
-      uint32_t shifts[SortPlan::most_buckets];
+      uint32_t shifts[SortPlan::max_buckets];
     } split;
     /// One for every two items, after a 0.
-    uint32_t bins[SortPlan::most_room / 2 + 1];
+    uint32_t bins[SortPlan::max_room / 2 + 1];
   };
 
   __device__ static BucketTables& in(Shared& shared) {
@@ -60,7 +60,7 @@ class Spread {
 
   /// A row outside unchecked bounds may be past the last.
   __device__ uint32_t position(uint64_t item) const {
-    return __umulhi(lesser(item, last_) << lift_ >> 32, scale_);
+    return __umulhi(min(item, last_) << lift_ >> 32, scale_);
   }
 
   uint64_t last_;
@@ -87,8 +87,8 @@ __device__ __forceinline__ Counts exclusive_sums(const Counts& counts, Shared& s
 template <class T>
 class BucketSplit {
  public:
-  __device__ BucketSplit(const Job& job, Shared& shared, const Spread& spread)
-      : job_(job), shared_(shared), tables_(BucketTables::in(shared)), spread_(spread) {}
+  __device__ BucketSplit(const Params& params, Shared& shared, const Spread& spread)
+      : job_(params), shared_(shared), tables_(BucketTables::in(shared)), spread_(spread) {}
 
   /// It declines, in every block, if a bucket is too large for shared memory.
   __device__ __forceinline__ bool run() {
@@ -139,11 +139,11 @@ class BucketSplit {
   }
 
   __device__ __forceinline__ void count(int64_t first) {
-    const Share share = job_.share(first);
+    const ThreadKeys share = job_.share(first);
     prefetch_tile<T>(job_, first + job_.plan.tile());
     make_items<T>(job_, shared_.layout, share, items_);
 #pragma unroll
-    for (int i = 0; i < most_items; ++i) {
+    for (int i = 0; i < max_items; ++i) {
       if (i < share.held)
         ranks_[i] = atomicAdd(tables_.split.counts + spread_.bucket(items_[i]), 1);
     }
@@ -169,7 +169,7 @@ class BucketSplit {
     store_pack(own(tables_.split.counts), begins);
     __syncthreads();
 #pragma unroll
-    for (int i = 0; i < most_items; ++i) {
+    for (int i = 0; i < max_items; ++i) {
       if (i >= held) break;
       shared_.tile()[tables_.split.counts[spread_.bucket(items_[i])] + ranks_[i]] = items_[i];
     }
@@ -182,22 +182,22 @@ class BucketSplit {
     const auto sizes = same_bits<Counts>(__ldcg(reinterpret_cast<uint4*>(own(job_.bucket_sizes))));
     const Counts begins = exclusive_sums(sizes, shared_);
     store_pack(own(tables_.begins), begins);
-    if (thread_id() == 0) tables_.begins[SortPlan::most_buckets] = job_.clouds.count();
+    if (thread_id() == 0) tables_.begins[SortPlan::max_buckets] = job_.clouds.count();
     uint32_t largest = 0;
 #pragma unroll
     for (int i = 0; i < own_buckets; ++i) {
       cursors.values[i] += begins.values[i];
-      largest = greater(largest, sizes.values[i]);
+      largest = max(largest, sizes.values[i]);
     }
     return __syncthreads_or(largest > job_.plan.room) == 0;
   }
 
-  const Job& job_;
+  const Params& job_;
   Shared& shared_;
   BucketTables& tables_;
   const Spread& spread_;
   Items items_ = {};
-  uint32_t ranks_[most_items] = {};
+  uint32_t ranks_[max_items] = {};
 };
 
 /// Batcher's bitonic sort. Every comparison puts the lesser first, so any count will do.
@@ -210,8 +210,8 @@ __device__ __forceinline__ void sort_by_network(uint64_t* items, int count) {
         if (high >= count) continue;
         const uint64_t a = items[low];
         const uint64_t b = items[high];
-        items[low] = lesser(a, b);
-        items[high] = greater(a, b);
+        items[low] = min(a, b);
+        items[high] = max(a, b);
       }
       __syncthreads();
     }
@@ -220,10 +220,10 @@ __device__ __forceinline__ void sort_by_network(uint64_t* items, int count) {
 
 /// Sorts the whole buckets at `count` places from `first` on. Items go to bins by their estimated
 /// places, and each then counts the lesser ones in its bin.
-__device__ __forceinline__ void sort_buckets(const Job& job, Shared& shared, const Spread& spread,
+__device__ __forceinline__ void sort_buckets(const Params& params, Shared& shared, const Spread& spread,
                                              uint32_t first, int count) {
   /// Past this many comparisons for each item, the network is faster.
-  constexpr int64_t most_comparisons = 256;
+  constexpr int64_t max_comparisons = 256;
   BucketTables& tables = BucketTables::in(shared);
   uint32_t* bins = tables.bins + 1;
   uint64_t* sorted = shared.tile();
@@ -237,7 +237,7 @@ __device__ __forceinline__ void sort_buckets(const Job& job, Shared& shared, con
       uint64_t items[batch];
 #pragma unroll
       for (int i = 0; i < batch; ++i)
-        items[i] = job.items[first + lesser(place + i * threads, count - 1)];
+        items[i] = params.items[first + min(place + i * threads, count - 1)];
 #pragma unroll
       for (int i = 0; i < batch; ++i) {
         if (place + i * threads < count) visit(items[i]);
@@ -253,7 +253,7 @@ __device__ __forceinline__ void sort_buckets(const Job& job, Shared& shared, con
   // An odd number of bins for each thread spreads them over the banks.
   const int each = ceil_div(num_bins, threads) | 1;
   const int own = thread_id() * each;
-  const int end = lesser(own + each, num_bins);
+  const int end = min(own + each, num_bins);
   uint32_t total = 0;
   uint32_t comparisons = 0;
   for (int bin = own; bin < end; ++bin) {
@@ -269,7 +269,7 @@ __device__ __forceinline__ void sort_buckets(const Job& job, Shared& shared, con
     total += size;
   }
   const bool crowded =
-      __syncthreads_or((before >> 32) + comparisons > most_comparisons * count) != 0;
+      __syncthreads_or((before >> 32) + comparisons > max_comparisons * count) != 0;
   for_each_item([&](uint64_t item) { sorted[atomicAdd(bin_of(item), 1)] = item; });
   if (crowded) sort_by_network(sorted, count);
 
@@ -282,44 +282,44 @@ __device__ __forceinline__ void sort_buckets(const Job& job, Shared& shared, con
     const uint32_t last = crowded ? place : bin[0];
 #pragma unroll 4
     for (uint32_t other = rank; other < last; ++other) rank += sorted[other] < item ? 1 : 0;
-    job.order.set(first + rank, static_cast<int64_t>(item & index_mask));
+    params.order.set(first + rank, static_cast<int64_t>(item & index_mask));
   }
   __syncthreads();
 }
 
 /// Whether it has sorted them. All blocks agree.
 template <class T>
-__device__ __forceinline__ bool sort_by_buckets(const Job& job, Shared& shared) {
+__device__ __forceinline__ bool sort_by_buckets(const Params& params, Shared& shared) {
   const KeyLayout& layout = shared.layout;
   const KeySlice slice = layout.first_slice();
   const bool takes_one_pass = slice.bits <= SortPlan::digit_bits;
-  if (job.plan.buckets == 0 || takes_one_pass || layout.slice_after(slice).bits > 0) return false;
-  const Spread spread(layout, job.clouds.dims, job.plan.buckets);
-  if (!BucketSplit<T>(job, shared, spread).run()) return false;
+  if (params.plan.buckets == 0 || takes_one_pass || layout.slice_after(slice).bits > 0) return false;
+  const Spread spread(layout, params.clouds.dims, params.plan.buckets);
+  if (!BucketSplit<T>(params, shared, spread).run()) return false;
 
   // A block takes the buckets that begin in its chunk, as many at a time as fit.
   __syncthreads();
   auto arrival = this_grid().barrier_arrive();
   const uint32_t* begins = BucketTables::in(shared).begins;
   const auto first_from = [&](uint32_t place) {
-    int bucket = begins[SortPlan::most_buckets - 1] < place ? 1 : 0;
+    int bucket = begins[SortPlan::max_buckets - 1] < place ? 1 : 0;
 #pragma unroll
-    for (int step = SortPlan::most_buckets / 2; step > 0; step /= 2) {
+    for (int step = SortPlan::max_buckets / 2; step > 0; step /= 2) {
       if (begins[bucket + step - 1] < place) bucket += step;
     }
     return bucket;
   };
-  uint32_t first = begins[first_from(job.begin())];
-  const uint32_t end = begins[first_from(job.end())];
+  uint32_t first = begins[first_from(params.begin())];
+  const uint32_t end = begins[first_from(params.end())];
   this_grid().barrier_wait(decltype(arrival){arrival});
   while (first < end) {
-    const uint32_t limit = first + job.plan.room;
+    const uint32_t limit = first + params.plan.room;
     const uint32_t last = end <= limit ? end : begins[first_from(limit + 1) - 1];
-    for (uint32_t next = last + 16 * thread_id(); next < lesser(last + job.plan.room, end);
+    for (uint32_t next = last + 16 * thread_id(); next < min(last + params.plan.room, end);
          next += 16 * threads) {
-      prefetch_line(job.items + next);
+      prefetch_line(params.items + next);
     }
-    sort_buckets(job, shared, spread, first, static_cast<int>(last - first));
+    sort_buckets(params, shared, spread, first, static_cast<int>(last - first));
     first = last;
   }
   return true;

@@ -5,7 +5,7 @@
 #include "primitives/sort/cuda/radix_partition.cuh"
 
 namespace plait::detail::cuda {
-namespace splitting {
+namespace radix_partition {
 namespace {
 
 constexpr int items = 16;
@@ -19,9 +19,9 @@ __global__ void __launch_bounds__(1024) add_groups_kernel(Counts counts) {
   uint32_t* column = counts.of_groups + blockIdx.x * warp_size + lane_id();
   const int each = ceil_div(counts.groups, 32);
   const int begin = warp_id() * each;
-  const int end = lesser(begin + each, counts.groups);
-  let_follower_start();
-  wait_for_leader();
+  const int end = min(begin + each, counts.groups);
+  pdl_launch_dependents();
+  pdl_wait();
   uint32_t sum = 0;
 #pragma unroll 8
   for (int g = begin; g < end; ++g) sum += column[g * radix];
@@ -53,22 +53,22 @@ __global__ void __launch_bounds__(threads, 1)
   extern __shared__ uint4 shared_memory[];
   auto& shared = *reinterpret_cast<MoveShared*>(shared_memory);
   const Tile tile = Tiles{pass.rows}[blockIdx.x];
-  const Share<items> share(tile);
+  const ThreadItems<items> share(tile);
   uint32_t units[items];
-  share.load(pass.lanes[0], units);
-  wait_for_leader();
+  share.load(pass.payloads[0], units);
+  pdl_wait();
   const auto digit_of = [&](int i) { return units[i] >> pass.shift & pass.mask; };
-  const Halves<items> places =
+  const PackedUint16<items> places =
       place_items(shared, items, {0, false, counts.all(), counts.before(blockIdx.x)}, digit_of)
           .places;
 
   uint32_t goals[items] = {};
-  for (int l = 0; l < pass.num_lanes; ++l) {
+  for (int l = 0; l < pass.num_payloads; ++l) {
     uint32_t* ordered = shared.buffers[0];
     __syncthreads();
 #pragma unroll
     for (int i = 0; i < items; ++i) ordered[places[i]] = units[i];
-    if (l + 1 < pass.num_lanes) share.load(pass.lanes[l + 1], units);
+    if (l + 1 < pass.num_payloads) share.load(pass.payloads[l + 1], units);
     __syncthreads();
     if (l == 0) {
 #pragma unroll
@@ -77,13 +77,13 @@ __global__ void __launch_bounds__(threads, 1)
         goals[i] = shared.shifts[ordered[place] >> pass.shift & pass.mask] + place;
       }
     }
-    const RadixPass::Lane& lane = pass.lanes[l];
-    if (lane.half) {
-      store<uint16_t>(lane.to, 1, ordered, goals, tile.count);
-    } else if (lane.to_stride == 1) {
-      store<uint32_t>(lane.to, 1, ordered, goals, tile.count);
-    } else if (lane.to != nullptr) {
-      store<uint32_t>(lane.to, lane.to_stride, ordered, goals, tile.count);
+    const RadixPass::Payload& payload = pass.payloads[l];
+    if (payload.half) {
+      store<uint16_t>(payload.to, 1, ordered, goals, tile.count);
+    } else if (payload.to_stride == 1) {
+      store<uint32_t>(payload.to, 1, ordered, goals, tile.count);
+    } else if (payload.to != nullptr) {
+      store<uint32_t>(payload.to, payload.to_stride, ordered, goals, tile.count);
     }
   }
 }
@@ -91,23 +91,23 @@ __global__ void __launch_bounds__(threads, 1)
 }  // namespace
 
 void add_groups(const Operation& op, const Counts& counts) {
-  launch_follower(op, add_groups_kernel, {radix / warp_size, 1024}, counts);
+  launch_pdl(op, add_groups_kernel, {radix / warp_size, 1024}, counts);
 }
 
 }  // namespace splitting
 
 int64_t radix_scratch_words(const Operation& op, int64_t rows) {
   if (rows > UINT32_MAX) op.fail("a GPU sorts fewer than 2^32 entries, got ", rows);
-  return splitting::Counts::scratch_words(splitting::Tiles{rows}.count());
+  return radix_partition::Counts::scratch_words(radix_partition::Tiles{rows}.count());
 }
 
 void radix_pass(const Operation& op, const RadixPass& pass, uint64_t* scratch) {
-  using namespace splitting;
+  using namespace radix_partition;
   const Tiles tiles{pass.rows};
   const Counts counts(tiles.count(), scratch);
-  count(op, pass.lanes[0], tiles, pass.shift, pass.mask, counts);
+  count(op, pass.payloads[0], tiles, pass.shift, pass.mask, counts);
   add_groups(op, counts);
-  launch_follower(op, move_tiles, {counts.tiles, threads, shared_size<MoveShared>()}, pass, counts);
+  launch_pdl(op, move_tiles, {counts.tiles, threads, shared_size<MoveShared>()}, pass, counts);
 }
 
 }  // namespace plait::detail::cuda

@@ -11,7 +11,7 @@ namespace plait::detail::cuda::sorting {
 struct Pass {
   int number;
   KeySlice slice;
-  Digit digit;
+  RadixDigit digit;
   /// The items do not hold this slice yet.
   bool fresh;
   bool last;
@@ -21,32 +21,32 @@ struct Pass {
 
 /// Counts the chunk's digits. Tiles go from last to first, which leaves the first in `items`.
 template <class T>
-__device__ __forceinline__ void count_digits(const Job& job, Shared& shared, const Pass& pass,
+__device__ __forceinline__ void count_digits(const Params& params, Shared& shared, const Pass& pass,
                                              int64_t last_tile, Items& items) {
   auto& pair = reinterpret_cast<CountPair*>(shared.histogram)[thread_id()];
   pair = 0;
   __syncthreads();
-  for (int64_t first = last_tile; first >= job.begin(); first -= job.plan.tile()) {
-    const Share share = job.share(first);
+  for (int64_t first = last_tile; first >= params.begin(); first -= params.plan.tile()) {
+    const ThreadKeys share = params.share(first);
     if (pass.number == 0) {
-      make_items<T>(job, shared.layout, share, items);
+      make_items<T>(params, shared.layout, share, items);
     } else {
       share.load(pass.from, items);
-      if (pass.fresh) remake_items<T>(job, shared.layout, pass.slice, share.held, items);
+      if (pass.fresh) remake_items<T>(params, shared.layout, pass.slice, share.held, items);
     }
 #pragma unroll
-    for (int i = 0; i < most_items; ++i) {
+    for (int i = 0; i < max_items; ++i) {
       if (i >= share.held) continue;
       atomicAdd(&shared.histogram[pass.digit(items[i])], 1U);
-      if (pass.fresh && first > job.begin()) (pass.from + share.first)[i * warp_size] = items[i];
+      if (pass.fresh && first > params.begin()) (pass.from + share.first)[i * warp_size] = items[i];
     }
   }
   __syncthreads();
-  job.clear_groups(pass.number + 1);
+  params.clear_groups(pass.number + 1);
   if (2 * thread_id() >= 1 << pass.digit.bits) return;
-  job.block_counts[blockIdx.x * threads + thread_id()] = pair;
+  params.block_counts[blockIdx.x * threads + thread_id()] = pair;
   if (pair != 0) {
-    atomicAdd(job.group_table(pass.number, static_cast<int>(blockIdx.x) / job.plan.group), pair);
+    atomicAdd(params.group_table(pass.number, static_cast<int>(blockIdx.x) / params.plan.group), pair);
   }
 }
 
@@ -63,16 +63,16 @@ struct Cursors {
 
 /// Reads each group's counts, and those of the earlier blocks in this block's group: about twice
 /// the root of the number of blocks, all in flight together.
-__device__ __forceinline__ Cursors find_cursors(const Job& job, Shared& shared, const Pass& pass) {
+__device__ __forceinline__ Cursors find_cursors(const Params& params, Shared& shared, const Pass& pass) {
   constexpr int batch = 12;
-  const int group = static_cast<int>(blockIdx.x) / job.plan.group;
-  const int earlier = static_cast<int>(blockIdx.x) - group * job.plan.group;
-  const int groups = 2 * thread_id() < 1 << pass.digit.bits ? job.plan.groups() : 0;
-  const CountPair* group_table = job.group_table(pass.number, 0);
-  const CountPair* block_table = job.block_counts + (blockIdx.x - earlier) * threads + thread_id();
+  const int group = static_cast<int>(blockIdx.x) / params.plan.group;
+  const int earlier = static_cast<int>(blockIdx.x) - group * params.plan.group;
+  const int groups = 2 * thread_id() < 1 << pass.digit.bits ? params.plan.groups() : 0;
+  const CountPair* group_table = params.group_table(pass.number, 0);
+  const CountPair* block_table = params.block_counts + (blockIdx.x - earlier) * threads + thread_id();
   Cursors all{};
   Cursors before{};
-  for (int first = 0; groups > 0 && first < greater(groups, earlier); first += batch) {
+  for (int first = 0; groups > 0 && first < max(groups, earlier); first += batch) {
     CountPair of_groups[batch];
     CountPair of_blocks[batch];
 #pragma unroll
@@ -92,7 +92,7 @@ __device__ __forceinline__ Cursors find_cursors(const Job& job, Shared& shared, 
   return {begin + before.even, begin + all.even + before.odd};
 }
 
-__device__ __forceinline__ void write_tile(const Job& job, Shared& shared, const Pass& pass,
+__device__ __forceinline__ void write_tile(const Params& params, Shared& shared, const Pass& pass,
                                            int count) {
   const uint64_t index_mask = low_bits(shared.layout.index_bits);
 #pragma unroll 4
@@ -100,7 +100,7 @@ __device__ __forceinline__ void write_tile(const Job& job, Shared& shared, const
     const uint64_t item = shared.tile()[place];
     const int64_t goal = shared.shifts[pass.digit(item)] + place;
     if (pass.last) {
-      job.order.set(goal, static_cast<int64_t>(item & index_mask));
+      params.order.set(goal, static_cast<int64_t>(item & index_mask));
     } else {
       pass.to[goal] = item;
     }
@@ -108,48 +108,48 @@ __device__ __forceinline__ void write_tile(const Job& job, Shared& shared, const
 }
 
 template <class T>
-__device__ __forceinline__ void run_pass(const Job& job, Shared& shared, const Pass& pass,
+__device__ __forceinline__ void run_pass(const Params& params, Shared& shared, const Pass& pass,
                                          int64_t last_tile) {
   Items items = {};
-  count_digits<T>(job, shared, pass, last_tile, items);
+  count_digits<T>(params, shared, pass, last_tile, items);
   // The first tile is ordered while the other blocks' counts arrive.
   auto arrival = this_grid().barrier_arrive();
   Cursors cursors{};
-  for (int64_t first = job.begin(); first <= last_tile; first += job.plan.tile()) {
-    const DigitRuns runs = order_tile(shared, items, job.plan.items, pass.digit);
-    if (first == job.begin()) {
+  for (int64_t first = params.begin(); first <= last_tile; first += params.plan.tile()) {
+    const DigitRuns runs = order_tile(shared, items, params.plan.items, pass.digit);
+    if (first == params.begin()) {
       this_grid().barrier_wait(decltype(arrival){arrival});
-      cursors = find_cursors(job, shared, pass);
+      cursors = find_cursors(params, shared, pass);
     }
-    if (first < last_tile) job.share(first + job.plan.tile()).load(pass.from, items);
+    if (first < last_tile) params.share(first + params.plan.tile()).load(pass.from, items);
     shared.shifts[2 * thread_id()] = cursors.even - runs.begin;
     shared.shifts[2 * thread_id() + 1] = cursors.odd - runs.middle;
     cursors.even += runs.middle - runs.begin;
     cursors.odd += runs.end - runs.middle;
     __syncthreads();
-    write_tile(job, shared, pass, job.tile_size(first));
+    write_tile(params, shared, pass, params.tile_size(first));
   }
   if (!pass.last) this_grid().sync();
 }
 
 template <class T>
-__device__ __forceinline__ void sort_by_passes(const Job& job, Shared& shared) {
+__device__ __forceinline__ void sort_by_passes(const Params& params, Shared& shared) {
   const KeyLayout& layout = shared.layout;
-  const int64_t last_tile = job.last_tile();
+  const int64_t last_tile = params.last_tile();
   int number = 0;
   for (KeySlice slice = layout.first_slice(); slice.bits > 0;) {
     const KeySlice next = layout.slice_after(slice);
     const int end = layout.index_bits + slice.bits;
     for (int shift = layout.index_bits; shift < end; ++number) {
-      const Digit digit = Digit::lowest(shift, end, SortPlan::digit_bits);
+      const RadixDigit digit = RadixDigit::lowest(shift, end, SortPlan::digit_bits);
       const Pass pass{number,
                       slice,
                       digit,
                       shift == layout.index_bits,
                       shift + digit.bits == end && next.bits == 0,
-                      job.items + number % 2 * job.clouds.count(),
-                      job.items + (number + 1) % 2 * job.clouds.count()};
-      run_pass<T>(job, shared, pass, last_tile);
+                      params.items + number % 2 * params.clouds.count(),
+                      params.items + (number + 1) % 2 * params.clouds.count()};
+      run_pass<T>(params, shared, pass, last_tile);
       shift += digit.bits;
     }
     slice = next;

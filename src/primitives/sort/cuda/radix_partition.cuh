@@ -6,7 +6,7 @@
 #include "primitives/cuda/ptx/pdl.cuh"
 #include "primitives/sort/cuda/rows_tile.cuh"
 
-namespace plait::detail::cuda::splitting {
+namespace plait::detail::cuda::radix_partition {
 
 /// Stores limit a pass, and a larger tile has longer runs: two blocks of 512 take a third longer.
 inline constexpr int threads = 1024;
@@ -29,7 +29,7 @@ struct EvenTiles {
   int count() const { return static_cast<int>(ceil_div<int64_t>(rows, size)); }
   __device__ Tile operator[](unsigned number) const {
     const uint32_t first = number * size;
-    return {first, static_cast<int>(lesser<int64_t>(rows - first, size))};
+    return {first, static_cast<int>(min<int64_t>(rows - first, size))};
   }
 };
 
@@ -70,25 +70,25 @@ struct Counts {
 
 /// A thread's items of a tile: a warp owns a run of 32 * `used`, and a lane every 32nd of those.
 template <int Items>
-struct Share {
+struct ThreadItems {
   int used;
   uint32_t first;
   int held;
 
-  __device__ explicit Share(const Tile& tile, int used = Items) : used(used) {
+  __device__ explicit ThreadItems(const Tile& tile, int used = Items) : used(used) {
     const int place = warp_id() * used * warp_size + lane_id();
     first = tile.first + place;
-    held = lesser((tile.count - place + warp_size - 1) / warp_size, used);
+    held = min((tile.count - place + warp_size - 1) / warp_size, used);
   }
 
   /// Items past the end have the largest digit, so they stay at the end.
-  __device__ __forceinline__ void load(const RadixPass::Lane& lane, uint32_t (&to)[Items]) const {
-    if (lane.half) {
-      load_as<uint16_t>(lane.from, lane.from_stride, to);
-    } else if (lane.from_stride == 1) {
-      load_as<uint32_t>(lane.from, 1, to);
+  __device__ __forceinline__ void load(const RadixPass::Payload& payload, uint32_t (&to)[Items]) const {
+    if (payload.half) {
+      load_as<uint16_t>(payload.from, payload.from_stride, to);
+    } else if (payload.from_stride == 1) {
+      load_as<uint32_t>(payload.from, 1, to);
     } else {
-      load_as<uint32_t>(lane.from, lane.from_stride, to);
+      load_as<uint32_t>(payload.from, payload.from_stride, to);
     }
   }
 
@@ -104,21 +104,21 @@ struct Share {
 
 template <class Tiles>
 __global__ void __launch_bounds__(threads, launchable_blocks(threads, 2))
-    count_digits(RadixPass::Lane lane, Tiles tiles, int shift, uint32_t mask, Counts counts) {
+    count_digits(RadixPass::Payload payload, Tiles tiles, int shift, uint32_t mask, Counts counts) {
   static_assert((Counts::group - 1) * Tiles::items * threads < 1 << 16);
   __shared__ uint2 histogram[pairs];
   // In this order, so that the kernels after it can read what it reads before they wait.
-  wait_for_leader();
-  let_follower_start();
+  pdl_wait();
+  pdl_launch_dependents();
   const bool keeps_books = thread_id() < pairs;
   if (keeps_books) histogram[thread_id()] = {};
   const int first = static_cast<int>(blockIdx.x) * Counts::group;
-  const int end = lesser(first + Counts::group, counts.tiles);
+  const int end = min(first + Counts::group, counts.tiles);
 #pragma unroll 1
   for (int number = first; number < end; ++number) {
-    const Share<Tiles::items> share(tiles[number]);
+    const ThreadItems<Tiles::items> share(tiles[number]);
     uint32_t keys[Tiles::items];
-    share.load(lane, keys);
+    share.load(payload, keys);
     __syncthreads();
     if (keeps_books) {
       const uint2 before = histogram[thread_id()];
@@ -139,9 +139,9 @@ __global__ void __launch_bounds__(threads, launchable_blocks(threads, 2))
 void add_groups(const Operation& op, const Counts& counts);
 
 template <class Tiles>
-void count(const Operation& op, const RadixPass::Lane& keys, const Tiles& tiles, int shift,
+void count(const Operation& op, const RadixPass::Payload& keys, const Tiles& tiles, int shift,
            uint32_t mask, const Counts& counts) {
-  launch_follower(op, count_digits<Tiles>, {counts.groups, threads}, keys, tiles, shift, mask,
+  launch_pdl(op, count_digits<Tiles>, {counts.groups, threads}, keys, tiles, shift, mask,
                   counts);
 }
 
@@ -159,7 +159,7 @@ struct alignas(16) Shared {
 
 /// A number below 2^16 for each of a thread's items.
 template <int Items>
-struct Halves {
+struct PackedUint16 {
   uint32_t words[Items / 2] = {};
 
   __device__ void add(int i, uint32_t value) { words[i / 2] += value << (i % 2 * 16); }
@@ -167,7 +167,7 @@ struct Halves {
 };
 
 /// What is known of this thread's two digits in a stretch of tiles that is split as one.
-struct Stretch {
+struct Segment {
   /// The stretch's place in the output.
   uint32_t first;
   /// Whether `all` leaves out this tile, which then needs no count beforehand.
@@ -180,7 +180,7 @@ struct Stretch {
 template <int Items>
 struct Placement {
   /// Each item's place in the ordered tile.
-  Halves<Items> places;
+  PackedUint16<Items> places;
   /// Where this thread's two digits begin in the output.
   uint2 begins;
 };
@@ -188,7 +188,7 @@ struct Placement {
 /// Fills `shared.shifts`. A barrier must pass before the last buffer is written.
 template <int Items, int Buffers, class DigitOf>
 __device__ __forceinline__ Placement<Items> place_items(Shared<Items, Buffers>& shared, int used,
-                                                        const Stretch& stretch,
+                                                        const Segment& segment,
                                                         const DigitOf& digit_of) {
   // Each item's rank among its warp's items with the same digit.
   uint32_t* warp_pairs = shared.buffers[Buffers - 1] + warp_id() * pairs;
@@ -201,7 +201,7 @@ __device__ __forceinline__ Placement<Items> place_items(Shared<Items, Buffers>& 
   for (int i = 0; i < Items; ++i) {
     if (i >= used) break;
     const uint32_t digit = digit_of(i);
-    const unsigned alike = sorting::lanes_alike(digit);
+    const unsigned alike = sorting::match_any(digit);
     const uint32_t rank = counters[digit] + __popc(alike & lanes_below());
     __syncwarp();
     if (alike >> lane_id() == 1) counters[digit] = rank + 1;
@@ -219,16 +219,16 @@ __device__ __forceinline__ Placement<Items> place_items(Shared<Items, Buffers>& 
   }
   const uint2 own{total & 0xFFFFU, total >> 16};
   const uint2 all =
-      stretch.lacks_own ? uint2{stretch.all.x + own.x, stretch.all.y + own.y} : stretch.all;
+      segment.lacks_own ? uint2{segment.all.x + own.x, segment.all.y + own.y} : segment.all;
   const uint64_t sums =
       block_exclusive_sum(uint64_t{all.x + all.y} << 32 | (own.x + own.y), shared.totals);
-  result.begins.x = stretch.first + static_cast<uint32_t>(sums >> 32);
+  result.begins.x = segment.first + static_cast<uint32_t>(sums >> 32);
   result.begins.y = result.begins.x + all.x;
   if (thread_id() < pairs) {
     const auto begin = static_cast<uint32_t>(sums);
     reinterpret_cast<uint2*>(shared.shifts)[thread_id()] = {
-        result.begins.x + stretch.earlier.x - begin,
-        result.begins.y + stretch.earlier.y - begin - own.x};
+        result.begins.x + segment.earlier.x - begin,
+        result.begins.y + segment.earlier.y - begin - own.x};
     uint32_t next = begin | (begin + own.x) << 16;
 #pragma unroll
     for (int warp = 0; warp < warps; ++warp) {

@@ -10,22 +10,22 @@ namespace sorting {
 namespace {
 
 template <class T>
-__global__ void __launch_bounds__(threads, 1) sort_kernel(const __grid_constant__ Job job) {
+__global__ void __launch_bounds__(threads, 1) sort_kernel(const __grid_constant__ Params params) {
   extern __shared__ uint4 shared_memory[];
   auto& shared = *reinterpret_cast<Shared*>(shared_memory);
 
-  job.clear_groups(0);
-  if (blockIdx.x == 0) store_pack(job.bucket_sizes + own_buckets * thread_id(), Counts{});
-  if (!job.has_bounds) publish_limits<T>(job, shared);
+  params.clear_groups(0);
+  if (blockIdx.x == 0) store_pack(params.bucket_sizes + own_buckets * thread_id(), Counts{});
+  if (!params.has_bounds) publish_limits<T>(params, shared);
   this_grid().sync();
-  if (!job.has_bounds) gather_limits(job, shared.box);
+  if (!params.has_bounds) gather_limits(params, shared.box);
   __syncthreads();
   if (thread_id() == 0) {
-    shared.layout.fit(job.has_bounds ? job.bounds : shared.box, job.clouds, job.flatten);
+    shared.layout.fit(params.has_bounds ? params.bounds : shared.box, params.clouds, params.flatten);
   }
   __syncthreads();
 
-  if (!sort_by_buckets<T>(job, shared)) sort_by_passes<T>(job, shared);
+  if (!sort_by_buckets<T>(params, shared)) sort_by_passes<T>(params, shared);
 }
 
 }  // namespace
@@ -35,13 +35,13 @@ void sort_rows(const Operation& op, const SortProblem& problem, const SortPlan& 
   const int64_t items = 2 * problem.clouds.count();
   const int64_t block_counts = int64_t{plan.blocks} * SortPlan::threads;
   const int64_t group_counts = int64_t{2} * plan.groups() * SortPlan::threads;
-  const int64_t bucket_sizes = SortPlan::most_buckets / 2;
+  const int64_t bucket_sizes = SortPlan::max_buckets / 2;
   const int64_t block_limits = int64_t{2} * max_dims * plan.blocks;
   const auto scratch =
       op.scratch<uint64_t>(block_counts + group_counts + bucket_sizes + items + block_limits);
   auto* counts = reinterpret_cast<sorting::CountPair*>(scratch.data());
   uint64_t* first_item = scratch.data() + block_counts + group_counts + bucket_sizes;
-  const sorting::Job job{problem.clouds,
+  const sorting::Params params{problem.clouds,
                          problem.order,
                          plan,
                          problem.bounds.value_or(Box{}),
@@ -55,7 +55,7 @@ void sort_rows(const Operation& op, const SortProblem& problem, const SortPlan& 
   const auto kernel = problem.clouds.dtype == DType::int32 ? sorting::sort_kernel<int32_t>
                                                            : sorting::sort_kernel<int64_t>;
   launch(op, kernel,
-         {plan.blocks, SortPlan::threads, static_cast<size_t>(plan.shared_bytes()), true}, job);
+         {plan.blocks, SortPlan::threads, static_cast<size_t>(plan.shared_bytes()), true}, params);
 }
 
 void sort_rows(const Operation& op, const SortProblem& problem) {

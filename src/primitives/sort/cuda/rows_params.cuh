@@ -12,7 +12,7 @@ using cooperative_groups::this_grid;
 /// The counts of digits 2t and 2t + 1. A half holds any group of blocks that fits in memory.
 using CountPair = unsigned long long;
 
-struct Job {
+struct Params {
   Clouds clouds;
   IntegerSink order;
   SortPlan plan;
@@ -26,12 +26,12 @@ struct Job {
   int64_t* block_limits;    // [2 * dims, blocks]
 
   __device__ int64_t begin() const { return blockIdx.x * plan.chunk; }
-  __device__ int64_t end() const { return lesser(begin() + plan.chunk, clouds.count()); }
+  __device__ int64_t end() const { return min(begin() + plan.chunk, clouds.count()); }
   __device__ int64_t last_tile() const { return end() - 1 - (end() - 1 - begin()) % plan.tile(); }
   __device__ int tile_size(int64_t first) const {
-    return static_cast<int>(lesser<int64_t>(end() - first, plan.tile()));
+    return static_cast<int>(min<int64_t>(end() - first, plan.tile()));
   }
-  __device__ Share share(int64_t first) const { return {first, tile_size(first), plan.items}; }
+  __device__ ThreadKeys share(int64_t first) const { return {first, tile_size(first), plan.items}; }
   __device__ CountPair* group_table(int pass, int group) const {
     return group_counts + (pass % 2 * plan.groups() + group) * int64_t{threads} + thread_id();
   }
@@ -43,25 +43,25 @@ struct Job {
 
 /// Publishes the limits of this block's rows. Maxima are complemented, so that all are minima.
 template <class T>
-__device__ __forceinline__ void publish_limits(const Job& job, Shared& shared) {
-  const int dims = job.clouds.dims;
+__device__ __forceinline__ void publish_limits(const Params& params, Shared& shared) {
+  const int dims = params.clouds.dims;
   const int stride = threads / dims * dims;  // each thread stays on one axis
-  const T* values = job.clouds.rows<T>()[job.begin()];
-  const int64_t count = (job.end() - job.begin()) * dims;
+  const T* values = params.clouds.rows<T>()[params.begin()];
+  const int64_t count = (params.end() - params.begin()) * dims;
   const int axis = thread_id() % dims;
   T low = values[axis];
   T high = low;
   constexpr int batch = 128 / sizeof(T);
   for (int64_t first = thread_id(); first < count; first += int64_t{batch} * stride) {
-    const auto left = static_cast<int>(lesser<int64_t>(count - first, 1 << 30));
+    const auto left = static_cast<int>(min<int64_t>(count - first, 1 << 30));
     const T* from = values + first;
     T loaded[batch];
 #pragma unroll
     for (int i = 0; i < batch; ++i) loaded[i] = i * stride < left ? from[i * stride] : low;
 #pragma unroll
     for (const T value : loaded) {
-      low = lesser(low, value);
-      high = greater(high, value);
+      low = min(low, value);
+      high = max(high, value);
     }
   }
   shared.shifts[thread_id()] = low;
@@ -71,21 +71,21 @@ __device__ __forceinline__ void publish_limits(const Job& job, Shared& shared) {
   const int64_t* limits = shared.shifts + (warp_id() < dims ? 0 : threads);
   int64_t least = INT64_MAX;
   for (int i = warp_id() % dims + lane_id() * dims; i < threads; i += warp_size * dims) {
-    least = lesser(least, limits[i]);
+    least = min(least, limits[i]);
   }
   least = warp_min(least);
-  if (lane_id() == 0) job.block_limits[warp_id() * gridDim.x + blockIdx.x] = least;
+  if (lane_id() == 0) params.block_limits[warp_id() * gridDim.x + blockIdx.x] = least;
 }
 
-__device__ __forceinline__ void gather_limits(const Job& job, Box& box) {
-  const int dims = job.clouds.dims;
+__device__ __forceinline__ void gather_limits(const Params& params, Box& box) {
+  const int dims = params.clouds.dims;
   if (warp_id() >= 2 * dims) return;
-  const int64_t* limits = job.block_limits + int64_t{warp_id()} * gridDim.x;
+  const int64_t* limits = params.block_limits + int64_t{warp_id()} * gridDim.x;
   int64_t least = INT64_MAX;
-  for (int first = lane_id(); first < job.plan.blocks; first += 5 * warp_size) {
+  for (int first = lane_id(); first < params.plan.blocks; first += 5 * warp_size) {
 #pragma unroll
     for (int i = 0; i < 5; ++i) {
-      least = lesser(least, __ldcg(limits + lesser(first + i * warp_size, job.plan.blocks - 1)));
+      least = min(least, __ldcg(limits + min(first + i * warp_size, params.plan.blocks - 1)));
     }
   }
   least = warp_min(least);
@@ -99,16 +99,16 @@ __device__ __forceinline__ void gather_limits(const Job& job, Box& box) {
 
 /// Gives a thread's items another slice of the key, a few at a time so that they stay in registers.
 template <class T>
-__device__ __forceinline__ void remake_items(const Job& job, const KeyLayout& layout,
+__device__ __forceinline__ void remake_items(const Params& params, const KeyLayout& layout,
                                              KeySlice slice, int held, Items& items) {
   constexpr int batch = 8;
 #pragma unroll
-  for (int first = 0; first < most_items; first += batch) {
+  for (int first = 0; first < max_items; first += batch) {
     uint64_t made[batch];
 #pragma unroll
     for (int i = 0; i < batch; ++i)
       made[i] = first + i < held ? layout.index_of(items[first + i]) : 0;
-    if (first < held) layout.make_items<T>(job.clouds, slice, made);
+    if (first < held) layout.make_items<T>(params.clouds, slice, made);
 #pragma unroll
     for (int i = 0; i < batch; ++i) items[first + i] = first + i < held ? made[i] : padding;
   }
@@ -117,19 +117,19 @@ __device__ __forceinline__ void remake_items(const Job& job, const KeyLayout& la
 /// Makes the first slice's items for the rows at a share's places. These are evenly spaced, so that
 /// loads need little arithmetic, and those of three columns are in flight together.
 template <class T>
-__device__ __forceinline__ void make_items(const Job& job, const KeyLayout& layout,
-                                           const Share& share, Items& items) {
+__device__ __forceinline__ void make_items(const Params& params, const KeyLayout& layout,
+                                           const ThreadKeys& share, Items& items) {
   constexpr int batch = 8;
   constexpr int together = 3;
   const KeyWord word = layout.words[0];
   const uint64_t mask = low_bits(layout.first_slice().bits);
-  const Batches& batches = job.clouds.batches;
-  const int stride = warp_size * job.clouds.dims;
+  const Batches& batches = params.clouds.batches;
+  const int stride = warp_size * params.clouds.dims;
 #pragma unroll
   for (uint64_t& item : items) item = padding;
 #pragma unroll
-  for (int first = 0; first < most_items; first += batch) {
-    const int held = lesser(share.held - first, batch);
+  for (int first = 0; first < max_items; first += batch) {
+    const int held = min(share.held - first, batch);
     if (held <= 0) break;
     const int64_t row = share.first + first * warp_size;
     uint64_t keys[batch] = {};
@@ -146,8 +146,8 @@ __device__ __forceinline__ void make_items(const Job& job, const KeyLayout& layo
       }
     }
 #pragma unroll 1
-    for (int column = greater(word.first, 1); column <= word.last; column += together) {
-      const T* from = job.clouds.rows<T>()[row] + (column - 1);
+    for (int column = max(word.first, 1); column <= word.last; column += together) {
+      const T* from = params.clouds.rows<T>()[row] + (column - 1);
       T values[together][batch];
 #pragma unroll
       for (int i = 0; i < batch; ++i) {
@@ -177,11 +177,11 @@ __device__ __forceinline__ void make_items(const Job& job, const KeyLayout& layo
 
 /// Brings the rows of the tile from `first` on, if the block has one, to the L2 cache.
 template <class T>
-__device__ __forceinline__ void prefetch_tile(const Job& job, int64_t first) {
+__device__ __forceinline__ void prefetch_tile(const Params& params, int64_t first) {
   constexpr int line = 128 / sizeof(T);
-  const int count = job.tile_size(first) * job.clouds.dims;
+  const int count = params.tile_size(first) * params.clouds.dims;
   for (int i = thread_id() * line; i < count; i += threads * line)
-    prefetch_line(job.clouds.rows<T>()[first] + i);
+    prefetch_line(params.clouds.rows<T>()[first] + i);
 }
 
 }  // namespace plait::detail::cuda::sorting

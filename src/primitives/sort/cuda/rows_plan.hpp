@@ -7,10 +7,10 @@ namespace plait::detail::cuda {
 
 struct SortPlan {
   static constexpr int threads = 512;
-  static constexpr int most_items = 16;
+  static constexpr int max_items = 16;
   static constexpr int digit_bits = 10;
-  static constexpr int most_buckets = 2048;
-  static constexpr int most_room = 16384;
+  static constexpr int max_buckets = 2048;
+  static constexpr int max_room = 16384;
   /// Shared memory besides the items.
   static constexpr int fixed_bytes = 46 * 1024;
 
@@ -34,19 +34,19 @@ struct SortPlan {
 
 /// For one row or more.
 inline SortPlan plan_sort(int64_t rows, int multiprocessors, int shared_bytes) {
-  constexpr int64_t least_chunk = 1024;
+  constexpr int64_t min_chunk = 1024;
   SortPlan plan{};
-  plan.chunk = greater(least_chunk, 32 * ceil_div<int64_t>(rows, int64_t{32} * multiprocessors));
+  plan.chunk = max(min_chunk, 32 * ceil_div<int64_t>(rows, int64_t{32} * multiprocessors));
   plan.blocks = static_cast<int>(ceil_div(rows, plan.chunk));
   const int64_t fitting = (shared_bytes - SortPlan::fixed_bytes) / (8 * SortPlan::threads);
   const int64_t per_thread = ceil_div<int64_t>(plan.chunk, SortPlan::threads);
-  const int64_t tiles = ceil_div(per_thread, lesser<int64_t>(fitting, SortPlan::most_items));
+  const int64_t tiles = ceil_div(per_thread, min<int64_t>(fitting, SortPlan::max_items));
   plan.items = static_cast<int>(ceil_div(per_thread, tiles));
   plan.group = 1;
   while (plan.group * plan.group < plan.blocks) ++plan.group;
-  plan.room = static_cast<int>(lesser<int64_t>(fitting * SortPlan::threads, SortPlan::most_room));
-  const bool may_fit = rows <= int64_t{SortPlan::most_buckets} * plan.room / 2;
-  plan.buckets = may_fit ? SortPlan::most_buckets : 0;
+  plan.room = static_cast<int>(min<int64_t>(fitting * SortPlan::threads, SortPlan::max_room));
+  const bool may_fit = rows <= int64_t{SortPlan::max_buckets} * plan.room / 2;
+  plan.buckets = may_fit ? SortPlan::max_buckets : 0;
   return plan;
 }
 

@@ -12,14 +12,14 @@ namespace plait::detail::cuda::sorting {
 
 inline constexpr int threads = SortPlan::threads;
 inline constexpr int warps = threads / warp_size;
-inline constexpr int most_items = SortPlan::most_items;
+inline constexpr int max_items = SortPlan::max_items;
 inline constexpr int radix = 1 << SortPlan::digit_bits;
 static_assert(radix == 2 * threads);
 
 /// Fills a tile past its last item. Its digits are the largest, so it stays at the end.
 inline constexpr uint64_t padding = ~uint64_t{0};
 
-using Items = uint64_t[most_items];
+using Items = uint64_t[max_items];
 
 struct PassTables {
   /// For each warp and digit: first a count, then a place in the ordered tile.
@@ -40,27 +40,27 @@ struct alignas(16) Shared : PassTables {
 static_assert(sizeof(Shared) <= SortPlan::fixed_bytes);
 
 /// A thread's part of a tile: `held` items, at places first, first + 32, ...
-struct Share {
+struct ThreadKeys {
   int64_t first;
   int held;
 
   /// For a tile of `count` items from place `begin`, with room for `items` a thread.
-  __device__ Share(int64_t begin, int count, int items) {
+  __device__ ThreadKeys(int64_t begin, int count, int items) {
     const int place = warp_id() * items * warp_size + lane_id();
     first = begin + place;
-    held = lesser((count - place + warp_size - 1) / warp_size, items);
+    held = min((count - place + warp_size - 1) / warp_size, items);
   }
 
   __device__ void load(const uint64_t* from, Items& to) const {
     from += first;
 #pragma unroll
-    for (int i = 0; i < most_items; ++i) to[i] = i < held ? __ldcg(from + i * warp_size) : padding;
+    for (int i = 0; i < max_items; ++i) to[i] = i < held ? __ldcg(from + i * warp_size) : padding;
   }
 };
 
 /// The lanes whose value equals this lane's, by a vote on each bit as in CUB. The match instruction
 /// is slower when many differ, and so is the same loop in C++.
-__device__ __forceinline__ unsigned lanes_alike(uint32_t value) {
+__device__ __forceinline__ unsigned match_any(uint32_t value) {
   unsigned differing = 0;
 #pragma unroll
   for (int bit = 0; bit < SortPlan::digit_bits; ++bit) {
@@ -84,19 +84,19 @@ struct DigitRuns {
 
 /// Writes the items to shared.tile() in stable order. A barrier must pass before they are read.
 __device__ __forceinline__ DigitRuns order_tile(Shared& shared, const Items& items, int count,
-                                                Digit digit) {
+                                                RadixDigit digit) {
   // Each item's rank among its warp's items with the same digit.
   uint32_t* pairs = shared.warp_pairs[warp_id()];
   auto* counters = reinterpret_cast<uint16_t*>(pairs);
 #pragma unroll
   for (int i = lane_id(); i < threads / 4; i += warp_size) reinterpret_cast<uint4*>(pairs)[i] = {};
   __syncwarp();
-  int ranks[most_items] = {};
+  int ranks[max_items] = {};
 #pragma unroll
-  for (int i = 0; i < most_items; ++i) {
+  for (int i = 0; i < max_items; ++i) {
     if (i >= count) break;
     const uint32_t value = digit(items[i]);
-    const unsigned alike = lanes_alike(value);
+    const unsigned alike = match_any(value);
     ranks[i] = counters[value] + __popc(alike & lanes_below());
     __syncwarp();
     if (alike >> lane_id() == 1) counters[value] = ranks[i] + 1;
@@ -122,7 +122,7 @@ __device__ __forceinline__ DigitRuns order_tile(Shared& shared, const Items& ite
   __syncthreads();
 
 #pragma unroll
-  for (int i = 0; i < most_items; ++i) {
+  for (int i = 0; i < max_items; ++i) {
     if (i < count) shared.tile()[counters[digit(items[i])] + ranks[i]] = items[i];
   }
   return {static_cast<int>(begin), static_cast<int>(begin + even), static_cast<int>(begin + both)};

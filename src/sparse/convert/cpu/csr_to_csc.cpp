@@ -11,7 +11,7 @@ namespace plait::detail::cpu {
 namespace {
 
 template <class Index, class Value>
-void transpose(const Operation& op, const RowsMatrix& source, int parts, Index* pos, Index* crd,
+void transpose(const Operation& op, const CsrView& source, int parts, Index* pos, Index* crd,
                Value* val) {
   const auto* from_pos = static_cast<const Index*>(source.pos.data);
   const auto* from_crd = static_cast<const Index*>(source.crd.data);
@@ -44,7 +44,7 @@ void transpose(const Operation& op, const RowsMatrix& source, int parts, Index* 
     for (int64_t row = first_row(part); row < end_row; ++row) {
       const int64_t end = from_pos[row + 1];
       for (int64_t q = from_pos[row]; q < end; ++q) {
-        const int32_t soon = cursors[from_crd[lesser(q + ahead, last)]];
+        const int32_t soon = cursors[from_crd[min(q + ahead, last)]];
         __builtin_prefetch(crd + soon, 1);
         __builtin_prefetch(val + soon, 1);
         const int32_t place = cursors[from_crd[q]]++;
@@ -57,7 +57,7 @@ void transpose(const Operation& op, const RowsMatrix& source, int parts, Index* 
 
 }  // namespace
 
-bool convert_rows(const Operation& op, const RowsMatrix& source, int row_dimension,
+bool convert_csr(const Operation& op, const CsrView& source, int row_dimension,
                   Tensor& target) {
   if (!has_levels(target.tensor_format(),
                   {{Expression::plain(1 - row_dimension), LevelFormat::dense},
@@ -66,7 +66,7 @@ bool convert_rows(const Operation& op, const RowsMatrix& source, int row_dimensi
     return false;
   }
   // The cursors take at most 4 bytes an entry.
-  const int parts = clamped(source.count / greater(source.columns, 1 << 14), 1, op.threads());
+  const int parts = clamp(source.count / max(source.columns, 1 << 14), 1, op.threads());
   void* pos = allocate_indices(op, target, TensorAccess::pos(1), source.columns + 1).data;
   void* crd = allocate_indices(op, target, TensorAccess::crd(1), source.count).data;
   void* val = allocate_array(op, target, TensorAccess::val(target), source.dtype, source.count);

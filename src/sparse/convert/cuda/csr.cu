@@ -11,13 +11,13 @@ constexpr int piece_bytes = 2048;
 /// A warp owns `span` columns of a row. It clears them a piece at a time, and drops in the entries.
 template <class Value>
 __global__ void __launch_bounds__(warps* warp_size)
-    fill_dense(RowsMatrix source, int span, int spans, Value* out) {
+    fill_dense(CsrView source, int span, int spans, Value* out) {
   constexpr int piece = piece_bytes / sizeof(Value);
   const int64_t task = int64_t{blockIdx.x} * warps + warp_id();
   const auto row = static_cast<int>(task / spans);
   if (row >= source.rows) return;
   int cleared = static_cast<int>(task % spans) * span;
-  const int last = lesser(cleared + span, source.columns);
+  const int last = min(cleared + span, source.columns);
   const int end = index_at(source.pos, row + 1);
   int next = index_at(source.pos, row);
   for (int left = cleared > 0 ? end - next : 0; left > 0;) {  // a search with 32 probes a step
@@ -26,7 +26,7 @@ __global__ void __launch_bounds__(warps* warp_size)
     const bool before = probe < left && index_at(source.crd, next + probe) < cleared;
     const int passed = __popc(__ballot_sync(all_lanes, before)) * step;
     next += passed;
-    left = lesser(left - passed, step - 1);
+    left = min(left - passed, step - 1);
   }
   Value* cells = out + int64_t{row} * source.columns;
   for (bool more = true; more; next += 2 * warp_size) {
@@ -40,7 +40,7 @@ __global__ void __launch_bounds__(warps* warp_size)
     }
     const int reached = __shfl_sync(all_lanes, columns[1], warp_size - 1);
     more = reached < last;
-    const int needed = lesser((reached / piece + 1) * piece, last);
+    const int needed = min((reached / piece + 1) * piece, last);
     clear(cells + cleared, needed - cleared);
     cleared = needed;
 #pragma unroll
@@ -50,7 +50,7 @@ __global__ void __launch_bounds__(warps* warp_size)
   }
 }
 
-bool rows_to_dense(const Operation& op, const RowsMatrix& source, Tensor& target) {
+bool csr_to_dense(const Operation& op, const CsrView& source, Tensor& target) {
   constexpr int span = 2048;
   if (source.columns < 4 * warp_size) return false;
   void* out = allocate_array(op, target, TensorAccess::val(target), source.dtype,
@@ -66,20 +66,20 @@ bool rows_to_dense(const Operation& op, const RowsMatrix& source, Tensor& target
 
 }  // namespace
 
-bool convert_rows(const Operation& op, const RowsMatrix& source, int row, Tensor& target) {
+bool convert_csr(const Operation& op, const CsrView& source, int row, Tensor& target) {
   using enum LevelFormat;
   const TensorFormat& format = target.tensor_format();
   const std::vector<Level>& levels = format.levels();
   const int column = 1 - row;
   if (has_levels(format, {{Expression::plain(row), dense}, {Expression::plain(column), dense}})) {
-    return rows_to_dense(op, source, target);
+    return csr_to_dense(op, source, target);
   }
   if (has_levels(format,
                  {{Expression::plain(column), dense}, {Expression::plain(row), compressed}})) {
-    return rows_to_columns(op, source, target);
+    return csr_to_csc(op, source, target);
   }
   if (levels.size() == 2 && levels[0].expression.is_diagonal() && levels[0].is_unique()) {
-    return rows_to_diagonals(op, source, row, target);
+    return csr_to_dia(op, source, row, target);
   }
   if (levels.size() != 4) return false;
   const bool is_blocked =
@@ -87,7 +87,7 @@ bool convert_rows(const Operation& op, const RowsMatrix& source, int row, Tensor
                           {Expression::quotient(column, levels[1].expression.operand), compressed},
                           {levels[2].expression, dense},
                           {levels[3].expression, dense}});
-  return is_blocked && rows_to_blocks(op, source, row, target);
+  return is_blocked && csr_to_bsr(op, source, row, target);
 }
 
 }  // namespace plait::detail::cuda

@@ -10,16 +10,16 @@ namespace plait::detail::cuda {
 
 /// The dense and the compressed level of `target` are blocks of the rows and of the columns, and
 /// their remainders follow. It gives up, after one launch, on a row of very many blocks.
-bool rows_to_blocks(const Operation& op, const RowsMatrix& source, int row_dimension,
+bool csr_to_bsr(const Operation& op, const CsrView& source, int row_dimension,
                     Tensor& target);
 
 /// `target` has diagonals and their range. It gives up if there are many.
-bool rows_to_diagonals(const Operation& op, const RowsMatrix& source, int row_dimension,
+bool csr_to_dia(const Operation& op, const CsrView& source, int row_dimension,
                        Tensor& target);
 
 /// `target` is dense over the columns and compressed over the rows. It declines unless a column
 /// takes two digits, and its low digit fits a word beside a row.
-bool rows_to_columns(const Operation& op, const RowsMatrix& source, Tensor& target);
+bool csr_to_csc(const Operation& op, const CsrView& source, Tensor& target);
 
 /// Visits a type of the size of a value.
 template <class Visit>
@@ -32,7 +32,7 @@ void visit_value(DType dtype, const Visit& visit) {
   }
 }
 
-/// An index of a RowsMatrix, all of which fit an int.
+/// An index of a CsrView, all of which fit an int.
 __device__ __forceinline__ int index_at(const Integers& array, int i) {
   return __ldg(static_cast<const int*>(array.data) + (i << (array.wide ? 1 : 0)));
 }

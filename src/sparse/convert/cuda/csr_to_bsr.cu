@@ -12,8 +12,8 @@ namespace {
 constexpr int warps = 4;
 constexpr int slots = 256;
 /// Leaves room in the set for one more round of a warp.
-constexpr int most_blocks = slots - warp_size - 1;
-constexpr int most_height = 64;
+constexpr int max_blocks = slots - warp_size - 1;
+constexpr int max_height = 64;
 constexpr int batch = 8;
 
 /// Division of numbers below 2^30, by a multiplication.
@@ -32,7 +32,7 @@ struct Divisor {
 };
 
 struct Blocking {
-  RowsMatrix source;
+  CsrView source;
   int height;
   Divisor width;
   int block_rows;
@@ -45,17 +45,17 @@ struct Blocking {
   int* listed;
 
   __device__ int row_begin(int block_row, int row) const {
-    return index_at(source.pos, lesser(block_row * height + row, source.rows));
+    return index_at(source.pos, min(block_row * height + row, source.rows));
   }
 };
 
-__global__ void __launch_bounds__(warps* warp_size) list_blocks(Blocking job, int* too_many) {
+__global__ void __launch_bounds__(warps* warp_size) list_blocks(Blocking params, int* too_many) {
   __shared__ int sets[warps][slots];
   __shared__ int lists[warps][slots];
   const int block_row = static_cast<int>(blockIdx.x) * warps + warp_id();
-  if (block_row >= job.block_rows) return;
-  const int begin = job.row_begin(block_row, 0);
-  const int end = job.row_begin(block_row, job.height);
+  if (block_row >= params.block_rows) return;
+  const int begin = params.row_begin(block_row, 0);
+  const int end = params.row_begin(block_row, params.height);
   for (int i = lane_id(); i < slots; i += warp_size) sets[warp_id()][i] = -1;
   __syncwarp();
   int count = 0;
@@ -63,11 +63,11 @@ __global__ void __launch_bounds__(warps* warp_size) list_blocks(Blocking job, in
     int columns[batch];
 #pragma unroll
     for (int i = 0; i < batch; ++i) {
-      columns[i] = index_at(job.source.crd, lesser(first + i * warp_size + lane_id(), end - 1));
+      columns[i] = index_at(params.source.crd, min(first + i * warp_size + lane_id(), end - 1));
     }
 #pragma unroll
     for (const int column : columns) {
-      const int block = job.width.quotient(column);
+      const int block = params.width.quotient(column);
       const bool follows = __shfl_up_sync(all_lanes, block, 1) == block && lane_id() > 0;
       int found = block;
       for (uint32_t slot = block * 0x9E3779B1U >> 24; !follows; slot = (slot + 1) % slots) {
@@ -77,7 +77,7 @@ __global__ void __launch_bounds__(warps* warp_size) list_blocks(Blocking job, in
       const unsigned fresh = __ballot_sync(all_lanes, found < 0);
       if (found < 0) lists[warp_id()][count + __popc(fresh & lanes_below())] = block;
       count += __popc(fresh);
-      if (count > most_blocks) {
+      if (count > max_blocks) {
         *too_many = 1;
         return;
       }
@@ -88,28 +88,28 @@ __global__ void __launch_bounds__(warps* warp_size) list_blocks(Blocking job, in
     const int block = lists[warp_id()][i];
     int rank = 0;
     for (int other = 0; other < count; ++other) rank += lists[warp_id()][other] < block ? 1 : 0;
-    job.listed[begin + rank] = block;
+    params.listed[begin + rank] = block;
   }
-  if (lane_id() == 0) job.counts[block_row] = count;
+  if (lane_id() == 0) params.counts[block_row] = count;
 }
 
 template <class Value>
 __global__ void __launch_bounds__(warps* warp_size)
-    fill_blocks(Blocking job, IntegerSink pos, IntegerSink crd, Value* val) {
+    fill_blocks(Blocking params, IntegerSink pos, IntegerSink crd, Value* val) {
   __shared__ int lists[warps][slots];
-  __shared__ int row_begins[warps][most_height];
+  __shared__ int row_begins[warps][max_height];
   const int block_row = static_cast<int>(blockIdx.x) * warps + warp_id();
-  if (block_row >= job.block_rows) return;
-  const int begin = job.row_begin(block_row, 0);
-  const int end = job.row_begin(block_row, job.height);
-  const int64_t before = job.counts[block_row];
-  const auto count = static_cast<int>(job.counts[block_row + 1] - before);
+  if (block_row >= params.block_rows) return;
+  const int begin = params.row_begin(block_row, 0);
+  const int end = params.row_begin(block_row, params.height);
+  const int64_t before = params.counts[block_row];
+  const auto count = static_cast<int>(params.counts[block_row + 1] - before);
   if (lane_id() < 2) pos.set(block_row + lane_id(), before + lane_id() * count);
-  for (int i = lane_id(); i < job.height; i += warp_size)
-    row_begins[warp_id()][i] = job.row_begin(block_row, i);
+  for (int i = lane_id(); i < params.height; i += warp_size)
+    row_begins[warp_id()][i] = params.row_begin(block_row, i);
   for (int i = lane_id(); i < count; i += warp_size)
-    crd.set(before + i, lists[warp_id()][i] = job.listed[begin + i]);
-  const int volume = job.height * job.width.value;
+    crd.set(before + i, lists[warp_id()][i] = params.listed[begin + i]);
+  const int volume = params.height * params.width.value;
   val += before * volume;
   clear(val, end - begin < count * volume ? count * volume : 0);
 
@@ -118,13 +118,13 @@ __global__ void __launch_bounds__(warps* warp_size)
     Value values[batch];
 #pragma unroll
     for (int i = 0; i < batch; ++i) {
-      const int q = lesser(first + i * warp_size, end - 1);
-      columns[i] = index_at(job.source.crd, q);
-      values[i] = static_cast<const Value*>(job.source.val)[q];
+      const int q = min(first + i * warp_size, end - 1);
+      columns[i] = index_at(params.source.crd, q);
+      values[i] = static_cast<const Value*>(params.source.val)[q];
     }
     // The searches of a batch go in step, so that their loads overlap.
     int rows[batch] = {};
-    for (int size = job.height; size > 1; size -= size / 2) {
+    for (int size = params.height; size > 1; size -= size / 2) {
 #pragma unroll
       for (int i = 0; i < batch; ++i) {
         rows[i] +=
@@ -134,7 +134,7 @@ __global__ void __launch_bounds__(warps* warp_size)
     int blocks[batch];
     int places[batch] = {};
 #pragma unroll
-    for (int i = 0; i < batch; ++i) blocks[i] = job.width.quotient(columns[i]);
+    for (int i = 0; i < batch; ++i) blocks[i] = params.width.quotient(columns[i]);
     for (int size = count; size > 1; size -= size / 2) {
 #pragma unroll
       for (int i = 0; i < batch; ++i) {
@@ -143,8 +143,8 @@ __global__ void __launch_bounds__(warps* warp_size)
     }
 #pragma unroll
     for (int i = 0; i < batch; ++i) {
-      const int column = columns[i] - blocks[i] * job.width.value;
-      const int slot = places[i] * volume + rows[i] * job.row_stride + column * job.column_stride;
+      const int column = columns[i] - blocks[i] * params.width.value;
+      const int slot = places[i] * volume + rows[i] * params.row_stride + column * params.column_stride;
       if (first + i * warp_size < end) val[slot] = values[i];
     }
   }
@@ -152,10 +152,10 @@ __global__ void __launch_bounds__(warps* warp_size)
 
 }  // namespace
 
-bool rows_to_blocks(const Operation& op, const RowsMatrix& source, int row_dimension,
+bool csr_to_bsr(const Operation& op, const CsrView& source, int row_dimension,
                     Tensor& target) {
   const std::vector<Level>& levels = target.tensor_format().levels();
-  if (levels[0].expression.operand > most_height || levels[1].expression.operand > 1024)
+  if (levels[0].expression.operand > max_height || levels[1].expression.operand > 1024)
     return false;
   const auto height = static_cast<int>(levels[0].expression.operand);
   const auto width = static_cast<int>(levels[1].expression.operand);
@@ -163,7 +163,7 @@ bool rows_to_blocks(const Operation& op, const RowsMatrix& source, int row_dimen
   const int block_rows = ceil_div(source.rows, height);
   expect_waitable(op.name(), op.stream());
   const auto memory = op.scratch<int64_t>(block_rows + 1 + ceil_div(source.count, 2));
-  const Blocking job{source,
+  const Blocking params{source,
                      height,
                      Divisor(width),
                      block_rows,
@@ -173,17 +173,17 @@ bool rows_to_blocks(const Operation& op, const RowsMatrix& source, int row_dimen
                      reinterpret_cast<int*>(memory.data() + block_rows + 1)};
   const Grid grid{ceil_div(block_rows, warps), warps * warp_size};
   const HostFlag too_many(op);
-  launch(op, list_blocks, grid, job, too_many.data());
-  exclusive_scan(op, job.counts, block_rows + 1);
+  launch(op, list_blocks, grid, params, too_many.data());
+  exclusive_scan(op, params.counts, block_rows + 1);
   const IntegerSink pos = allocate_indices(op, target, TensorAccess::pos(1), block_rows + 1);
-  const int64_t blocks = op.read(job.counts + block_rows);
+  const int64_t blocks = op.read(params.counts + block_rows);
   if (*too_many.data() != 0) return false;
 
   void* val =
       allocate_array(op, target, TensorAccess::val(target), source.dtype, blocks * height * width);
   const IntegerSink crd = allocate_indices(op, target, TensorAccess::crd(1), blocks);
   visit_value(source.dtype, [&]<class Value>(Value) {
-    launch(op, fill_blocks<Value>, grid, job, pos, crd, static_cast<Value*>(val));
+    launch(op, fill_blocks<Value>, grid, params, pos, crd, static_cast<Value*>(val));
   });
   return true;
 }

@@ -9,10 +9,10 @@
 #include "sparse/convert/cuda/csr.cuh"
 
 namespace plait::detail::cuda {
-namespace splitting {
+namespace radix_partition {
 namespace {
 
-using Lane = RadixPass::Lane;
+using Payload = RadixPass::Payload;
 using EntryTiles = EvenTiles<16>;
 constexpr int warp_entries = EntryTiles::items * warp_size;
 
@@ -29,9 +29,9 @@ struct Values {
 /// then adds to what they hold.
 template <int Items, int Buffers, class DigitAt, class Put>
 __device__ __forceinline__ void move_entries(Shared<Items, Buffers>& shared,
-                                             const Share<Items>& share, int count,
-                                             const Halves<Items>& places, uint32_t (&units)[Items],
-                                             const Values& values, Halves<Items> digits,
+                                             const ThreadItems<Items>& share, int count,
+                                             const PackedUint16<Items>& places, uint32_t (&units)[Items],
+                                             const Values& values, PackedUint16<Items> digits,
                                              const DigitAt& digit_at, const Put& put) {
   const auto order = [&](uint32_t* ordered) {
     if constexpr (Buffers == 1) __syncthreads();
@@ -97,13 +97,13 @@ __device__ __forceinline__ int row_holding(const Integers& pos, int entry, int l
 }
 
 /// The row of each warp's first entry. It runs beside the count.
-__global__ void find_first_rows(RowsMatrix source, int count, int* rows) {
-  let_follower_start();
+__global__ void find_first_rows(CsrView source, int count, int* rows) {
+  pdl_launch_dependents();
   const auto warp = static_cast<int>(blockIdx.x * blockDim.x + threadIdx.x);
   const auto entry =
-      static_cast<int>(lesser<int64_t>(int64_t{warp} * warp_entries, source.count - 1));
+      static_cast<int>(min<int64_t>(int64_t{warp} * warp_entries, source.count - 1));
   if (warp < count) rows[warp] = row_holding(source.pos, entry, 0, source.rows - 1);
-  if (warp == 0) wait_for_leader();  // so that this kernel cannot end first
+  if (warp == 0) pdl_wait();  // so that this kernel cannot end first
 }
 
 /// Marks each of a warp's entries that begins a row with that row, and the others with 0.
@@ -129,8 +129,8 @@ __device__ __forceinline__ void prefetch(const void* data, int size, const Tile&
 }
 
 struct Split {
-  RowsMatrix source;
-  Lane columns;
+  CsrView source;
+  Payload columns;
   const int* first_rows;
   int low_bits;
   uint32_t mask;
@@ -148,24 +148,24 @@ struct SplitShared : Shared<EntryTiles::items, Buffers> {
 /// A block owns a tile of entries.
 template <int Buffers>
 __global__ void __launch_bounds__(threads, 1)
-    split_into_panels(const __grid_constant__ Split job, Counts counts) {
+    split_into_panels(const __grid_constant__ Split params, Counts counts) {
   constexpr int items = EntryTiles::items;
   extern __shared__ uint4 shared_memory[];
   auto& shared = *reinterpret_cast<SplitShared<Buffers>*>(shared_memory);
-  const Tile tile = EntryTiles{job.source.count}[blockIdx.x];
-  const Share<items> share(tile);
+  const Tile tile = EntryTiles{params.source.count}[blockIdx.x];
+  const ThreadItems<items> share(tile);
   uint32_t units[items];
-  share.load(job.columns, units);
-  wait_for_leader();
-  let_follower_start();
-  const Stretch all{0, false, counts.all(), counts.before(blockIdx.x)};
+  share.load(params.columns, units);
+  pdl_wait();
+  pdl_launch_dependents();
+  const Segment all{0, false, counts.all(), counts.before(blockIdx.x)};
 
   // Each entry's row is the last mark at or before it.
   const int warp = static_cast<int>(blockIdx.x) * warps + warp_id();
   uint32_t* marks = shared.buffers[0] + warp_id() * warp_entries;
-  int row = job.first_rows[warp];
-  mark_rows(job.source.pos, warp * warp_entries, row, job.first_rows[warp + 1], marks);
-  Halves<items> panels;
+  int row = params.first_rows[warp];
+  mark_rows(params.source.pos, warp * warp_entries, row, params.first_rows[warp + 1], marks);
+  PackedUint16<items> panels;
 #pragma unroll
   for (int i = 0; i < items; ++i) {
     const int mark = static_cast<int>(marks[i * warp_size + lane_id()]);
@@ -173,18 +173,18 @@ __global__ void __launch_bounds__(threads, 1)
     const int last = __shfl_sync(all_lanes, mark, 31 - __clz(static_cast<int>(marked)));
     const int own = marked != 0 ? last : row;
     row = __shfl_sync(all_lanes, own, warp_size - 1);
-    panels.add(i, units[i] >> job.low_bits & job.mask);
-    units[i] = static_cast<uint32_t>(own) << job.low_bits | (units[i] & ((1U << job.low_bits) - 1));
+    panels.add(i, units[i] >> params.low_bits & params.mask);
+    units[i] = static_cast<uint32_t>(own) << params.low_bits | (units[i] & ((1U << params.low_bits) - 1));
   }
   // A multiprocessor has one block, so nothing else would use DRAM while that ranks.
-  prefetch(job.values.from, job.values.size, tile);
-  if (const unsigned next = blockIdx.x + job.multiprocessors; next < gridDim.x) {
-    prefetch(job.columns.from, 4 * job.columns.from_stride, EntryTiles{job.source.count}[next]);
+  prefetch(params.values.from, params.values.size, tile);
+  if (const unsigned next = blockIdx.x + params.multiprocessors; next < gridDim.x) {
+    prefetch(params.columns.from, 4 * params.columns.from_stride, EntryTiles{params.source.count}[next]);
   }
 
-  const Halves<items> places =
+  const PackedUint16<items> places =
       place_items<items>(shared, items, all, [&](int i) { return panels[i]; }).places;
-  Halves<items> digits;
+  PackedUint16<items> digits;
   if constexpr (Buffers == 2) {
 #pragma unroll
     for (int i = 0; i < items; ++i) shared.panels[places[i]] = panels[i];
@@ -198,9 +198,9 @@ __global__ void __launch_bounds__(threads, 1)
     for (int i = 0; i < items; ++i) digits.add(i, ordered[i * threads + thread_id()]);
   }
   move_entries<items>(
-      shared, share, tile.count, places, units, job.values, digits,
+      shared, share, tile.count, places, units, params.values, digits,
       [&](int place) { return Buffers == 2 ? shared.panels[place] : 0; },
-      [&](uint32_t goal, uint32_t word) { job.words[goal] = word; });
+      [&](uint32_t goal, uint32_t word) { params.words[goal] = word; });
 }
 
 /// A panel is cut into equal chunks, one or more, which are numbered through all panels.
@@ -234,10 +234,10 @@ __global__ void __launch_bounds__(radix)
   __shared__ uint64_t totals[radix / warp_size];
   __shared__ int first_chunks[radix];
   __shared__ uint32_t firsts[radix];
-  let_follower_start();
-  wait_for_leader();
+  pdl_launch_dependents();
+  pdl_wait();
   const auto chunks_in = [&](int panel) {
-    return panel < panels ? greater(ceil_div(static_cast<int>(sizes[panel]), Chunks::size), 1) : 0;
+    return panel < panels ? max(ceil_div(static_cast<int>(sizes[panel]), Chunks::size), 1) : 0;
   };
   const uint64_t before = block_exclusive_sum(
       uint64_t{sizes[thread_id()]} << 32 | static_cast<uint32_t>(chunks_in(thread_id())), totals);
@@ -251,7 +251,7 @@ __global__ void __launch_bounds__(radix)
     const auto size = static_cast<int>(sizes[panel]);
     const int each = ceil_div(ceil_div(size, chunks), warp_size) * warp_size;
     const auto tile = [&](int n) {
-      return Tile{firsts[panel] + n * each, lesser(each, size - n * each)};
+      return Tile{firsts[panel] + n * each, min(each, size - n * each)};
     };
     list[number] = nth < chunks ? Chunk{tile(nth),     tile(nth == 0 ? 1 : 0), panel,
                                         firsts[panel], first_chunks[panel],    chunks}
@@ -273,9 +273,9 @@ struct Finish {
 
 /// The counts of this thread's two digits in a tile of words.
 template <int Items, int Buffers>
-__device__ __forceinline__ uint2 count_tile(Shared<Items, Buffers>& shared, const Lane& words,
+__device__ __forceinline__ uint2 count_tile(Shared<Items, Buffers>& shared, const Payload& words,
                                             const Tile& tile, uint32_t mask) {
-  const Share<Items> share(tile, ceil_div(tile.count, threads));
+  const ThreadItems<Items> share(tile, ceil_div(tile.count, threads));
   uint32_t keys[Items];
   share.load(words, keys);
   shared.shifts[thread_id()] = 0;
@@ -294,21 +294,21 @@ using ChunkShared = Shared<Chunks::items, Buffers>;
 /// A block owns a chunk.
 template <class Index, int Buffers>
 __global__ void __launch_bounds__(threads, 1)
-    split_panels(const __grid_constant__ Finish job, Counts counts) {
+    split_panels(const __grid_constant__ Finish params, Counts counts) {
   constexpr int items = Chunks::items;
   extern __shared__ uint4 shared_memory[];
   auto& shared = *reinterpret_cast<ChunkShared<Buffers>*>(shared_memory);
-  const Chunk chunk = job.chunks[blockIdx.x];
-  const Share<items> share(chunk.tile, ceil_div(chunk.tile.count, threads));
-  const Lane words{job.words, nullptr, 1, 0, false};
-  const uint32_t mask = (1U << job.low_bits) - 1;
+  const Chunk chunk = params.chunks[blockIdx.x];
+  const ThreadItems<items> share(chunk.tile, ceil_div(chunk.tile.count, threads));
+  const Payload words{params.words, nullptr, 1, 0, false};
+  const uint32_t mask = (1U << params.low_bits) - 1;
   uint32_t units[items];
   share.load(words, units);
-  const unsigned next = blockIdx.x + job.multiprocessors;
-  const Tile next_tile = next < gridDim.x ? job.chunks[next].tile : Tile{};
-  wait_for_leader();
+  const unsigned next = blockIdx.x + params.multiprocessors;
+  const Tile next_tile = next < gridDim.x ? params.chunks[next].tile : Tile{};
+  pdl_wait();
   if (chunk.chunks == 0) return;
-  Stretch panel{chunk.panel_first, chunk.chunks <= 2, {}, {}};
+  Segment panel{chunk.panel_first, chunk.chunks <= 2, {}, {}};
   if (chunk.chunks == 2) {
     panel.all = count_tile(shared, words, chunk.other, mask);
     if (blockIdx.x != chunk.first_chunk) panel.earlier = panel.all;
@@ -319,22 +319,22 @@ __global__ void __launch_bounds__(threads, 1)
     panel.all = {end.x - first.x, end.y - first.y};
     panel.earlier = {own.x - first.x, own.y - first.y};
   }
-  prefetch(job.values.from, job.values.size, chunk.tile);
-  prefetch(job.words, 4, next_tile);
+  prefetch(params.values.from, params.values.size, chunk.tile);
+  prefetch(params.words, 4, next_tile);
   const auto [places, begins] =
       place_items(shared, share.used, panel, [&](int i) { return units[i] & mask; });
 
   if (blockIdx.x == chunk.first_chunk && 2 * thread_id() < mask) {
-    const int column = (chunk.panel << job.low_bits) + 2 * thread_id();
-    if (column < job.columns) job.pos.set(column, begins.x);
-    if (column + 1 < job.columns) job.pos.set(column + 1, begins.y);
-    if (column == 0) job.pos.set(job.columns, job.count);
+    const int column = (chunk.panel << params.low_bits) + 2 * thread_id();
+    if (column < params.columns) params.pos.set(column, begins.x);
+    if (column + 1 < params.columns) params.pos.set(column + 1, begins.y);
+    if (column == 0) params.pos.set(params.columns, params.count);
   }
   move_entries(
-      shared, share, chunk.tile.count, places, units, job.values, {},
+      shared, share, chunk.tile.count, places, units, params.values, {},
       [&](int place) { return shared.buffers[0][place] & mask; },
       [&](uint32_t goal, uint32_t word) {
-        static_cast<Index*>(job.crd)[goal] = word >> job.low_bits;
+        static_cast<Index*>(params.crd)[goal] = word >> params.low_bits;
       });
 }
 
@@ -344,7 +344,7 @@ template <template <int> class Layout, class Kernel, class... Arguments>
 void launch_buffered(const Operation& op, Kernel with_one, Kernel with_two, int blocks,
                      const Arguments&... arguments) {
   const bool has_room = sizeof(Layout<2>) <= limits_of(op.device()).shared_bytes;
-  launch_follower(op, has_room ? with_two : with_one,
+  launch_pdl(op, has_room ? with_two : with_one,
                   {blocks, threads, has_room ? sizeof(Layout<2>) : shared_size<Layout<1>>()},
                   arguments...);
 }
@@ -352,14 +352,14 @@ void launch_buffered(const Operation& op, Kernel with_one, Kernel with_two, int 
 }  // namespace
 }  // namespace splitting
 
-bool rows_to_columns(const Operation& op, const RowsMatrix& source, Tensor& target) {
-  using namespace splitting;
+bool csr_to_csc(const Operation& op, const CsrView& source, Tensor& target) {
+  using namespace radix_partition;
   constexpr int digit_bits = RadixPass::digit_bits;
   const int column_bits = bit_length(source.columns - 1);
-  const int most_low_bits = lesser(digit_bits, 32 - bit_length(source.rows - 1));
-  if (column_bits <= digit_bits || column_bits > digit_bits + most_low_bits) return false;
-  const int high_bits = clamped(bit_length((source.count - 1) / EntryTiles::size),
-                                column_bits - most_low_bits, digit_bits);
+  const int max_low_bits = min(digit_bits, 32 - bit_length(source.rows - 1));
+  if (column_bits <= digit_bits || column_bits > digit_bits + max_low_bits) return false;
+  const int high_bits = clamp(bit_length((source.count - 1) / EntryTiles::size),
+                                column_bits - max_low_bits, digit_bits);
   const int low_bits = column_bits - high_bits;
   const int panels = 1 << high_bits;
   const EntryTiles tiles{source.count};
@@ -371,15 +371,15 @@ bool rows_to_columns(const Operation& op, const RowsMatrix& source, Tensor& targ
   const int num_warps = tiles.count() * warps + 1;
   const auto first_rows = op.scratch<int>(num_warps);
   const auto scratch =
-      op.scratch<uint64_t>(Counts::scratch_words(greater(tiles.count(), chunks + 1)));
+      op.scratch<uint64_t>(Counts::scratch_words(max(tiles.count(), chunks + 1)));
   const Counts of_tiles(tiles.count(), scratch.data());
-  const Lane columns{source.crd.data, nullptr, source.crd.wide ? 2 : 1, 0, false};
+  const Payload columns{source.crd.data, nullptr, source.crd.wide ? 2 : 1, 0, false};
   count(op, columns, tiles, low_bits, panels - 1, of_tiles);
-  launch_follower(op, find_first_rows, {ceil_div(num_warps, 256), 256}, source, num_warps,
+  launch_pdl(op, find_first_rows, {ceil_div(num_warps, 256), 256}, source, num_warps,
                   first_rows.data());
   add_groups(op, of_tiles);
   const auto list = op.scratch<Chunk>(chunks + 1);
-  launch_follower(op, list_chunks, {1, radix},
+  launch_pdl(op, list_chunks, {1, radix},
                   of_tiles.of_groups + int64_t{of_tiles.groups} * radix, panels, list.data(),
                   chunks + 1);
   const auto words = op.scratch<uint32_t>(source.count);

@@ -14,7 +14,7 @@ constexpr int tile_bytes = 40 * 1024;
 
 /// The diagonal of an entry, counted from the first that the matrix has.
 struct Diagonals {
-  RowsMatrix source;
+  CsrView source;
   int row_sign;
   int column_sign;
   int bias;
@@ -33,10 +33,10 @@ struct Diagonals {
     for (int row = first + (thread_id() >> team_bits) * batch; row < last; row += teams() * batch) {
       int begins[batch + 1];
 #pragma unroll
-      for (int i = 0; i <= batch; ++i) begins[i] = index_at(source.pos, lesser(row + i, last));
+      for (int i = 0; i <= batch; ++i) begins[i] = index_at(source.pos, min(row + i, last));
       int longest = 0;
 #pragma unroll
-      for (int i = 0; i < batch; ++i) longest = greater(longest, begins[i + 1] - begins[i]);
+      for (int i = 0; i < batch; ++i) longest = max(longest, begins[i + 1] - begins[i]);
       for (int k = thread_id() & (team_size - 1); k < longest; k += team_size) {
         int columns[batch];
         Value values[batch] = {};
@@ -55,10 +55,10 @@ struct Diagonals {
   }
 };
 
-__global__ void __launch_bounds__(threads) mark_diagonals(Diagonals job, uint8_t* marks) {
-  const int first = static_cast<int>(blockIdx.x) * job.teams() * batch;
+__global__ void __launch_bounds__(threads) mark_diagonals(Diagonals params, uint8_t* marks) {
+  const int first = static_cast<int>(blockIdx.x) * params.teams() * batch;
   int previous = -1;  // a lane tends to stay on its diagonal from row to row
-  job.visit_rows<int, false>(first, lesser(first + job.teams() * batch, job.source.rows),
+  params.visit_rows<int, false>(first, min(first + params.teams() * batch, params.source.rows),
                              [&](int, int diagonal, int) {
                                if (diagonal != previous && marks[diagonal] == 0)
                                  marks[diagonal] = 1;
@@ -77,7 +77,7 @@ struct Stripes {
 
 template <class Value>
 __global__ void __launch_bounds__(threads)
-    fill_stripes(Diagonals job, Stripes stripes, Value* val) {
+    fill_stripes(Diagonals params, Stripes stripes, Value* val) {
   extern __shared__ uint4 shared_memory[];
   const int pitch = stripes.tile_rows + 1;
   auto* tile = reinterpret_cast<Value*>(shared_memory);
@@ -88,10 +88,10 @@ __global__ void __launch_bounds__(threads)
   for (int d = thread_id(); d < stripes.count; d += threads) diagonals[d] = stripes.diagonals[d];
   __syncthreads();
   const int first = static_cast<int>(blockIdx.x) * stripes.tile_rows;
-  const int last = lesser(first + stripes.tile_rows, job.source.rows);
+  const int last = min(first + stripes.tile_rows, params.source.rows);
   int previous = -1;
   int stripe = 0;
-  job.visit_rows<Value, true>(first, last, [&](int row, int diagonal, const Value& value) {
+  params.visit_rows<Value, true>(first, last, [&](int row, int diagonal, const Value& value) {
     if (diagonal != previous) stripe = last_at_most(diagonals, stripes.count, diagonal);
     previous = diagonal;
     tile[stripe * pitch + row - first] = value;
@@ -100,8 +100,8 @@ __global__ void __launch_bounds__(threads)
   for (int d = warp_id(); d < stripes.count; d += threads / warp_size) {
     Value* out = val + int64_t{d} * stripes.length;
     // The slot of row r is origin + r * step.
-    const int origin = stripes.by_column ? job.column_sign * (diagonals[d] - job.bias) : 0;
-    const int step = stripes.by_column ? -job.column_sign * job.row_sign : 1;
+    const int origin = stripes.by_column ? params.column_sign * (diagonals[d] - params.bias) : 0;
+    const int step = stripes.by_column ? -params.column_sign * params.row_sign : 1;
 #pragma unroll 4
     for (int row = first + lane_id(); row < last; row += warp_size) {
       const int slot = origin + row * step;
@@ -112,24 +112,24 @@ __global__ void __launch_bounds__(threads)
 
 }  // namespace
 
-bool rows_to_diagonals(const Operation& op, const RowsMatrix& source, int row_dimension,
+bool csr_to_dia(const Operation& op, const CsrView& source, int row_dimension,
                        Tensor& target) {
   const std::vector<Level>& levels = target.tensor_format().levels();
   const Expression& expression = levels[0].expression;
   const int possible = source.rows + source.columns - 1;
   if (possible / 16 > source.count) return false;  // the marks would outweigh the entries
-  Diagonals job{source, 1, 1, 0, lesser(bit_length((source.count - 1) / source.rows), 5)};
+  Diagonals params{source, 1, 1, 0, min(bit_length((source.count - 1) / source.rows), 5)};
   if (expression.kind == Expression::Kind::difference) {
     const bool less_row = expression.operand == row_dimension;
-    (less_row ? job.row_sign : job.column_sign) = -1;
-    job.bias = (less_row ? source.rows : source.columns) - 1;
+    (less_row ? params.row_sign : params.column_sign) = -1;
+    params.bias = (less_row ? source.rows : source.columns) - 1;
   }
-  const int block_rows = (threads >> job.team_bits) * batch;
+  const int block_rows = (threads >> params.team_bits) * batch;
   expect_waitable(op.name(), op.stream());
   const auto memory = op.scratch<uint8_t>(possible);
   uint8_t* marks = memory.data();
   fill_bytes(op, marks, possible);
-  launch(op, mark_diagonals, {ceil_div(source.rows, block_rows), threads}, job, marks);
+  launch(op, mark_diagonals, {ceil_div(source.rows, block_rows), threads}, params, marks);
   const IntegerSink pos = allocate_indices(op, target, TensorAccess::pos(0), 2);
   const Selection occupied =
       select(op, possible, PLAIT_LAMBDA(int64_t d) { return marks[d] != 0; });
@@ -143,7 +143,7 @@ bool rows_to_diagonals(const Operation& op, const RowsMatrix& source, int row_di
   void* val =
       allocate_array(op, target, TensorAccess::val(target), source.dtype, int64_t{count} * length);
   const IntegerSink crd = allocate_indices(op, target, TensorAccess::crd(0), count);
-  const int bias = job.bias;
+  const int bias = params.bias;
   const auto listed = op.scratch<int>(count);
   int* diagonals = listed.data();
   for_each_selected(
@@ -156,11 +156,11 @@ bool rows_to_diagonals(const Operation& op, const RowsMatrix& source, int row_di
       });
   if (by_column) fill_bytes(op, val, int64_t{count} * length * size);  // some slots have no row
   const Stripes stripes{diagonals, count, length, by_column,
-                        lesser(1 << (bit_length(fitting) - 1), 2 * block_rows)};
+                        min(1 << (bit_length(fitting) - 1), 2 * block_rows)};
   const size_t shared_bytes = count * ((stripes.tile_rows + 1) * size + 4) + 16;
   visit_value(source.dtype, [&]<class Value>(Value) {
     launch(op, fill_stripes<Value>,
-           {ceil_div(source.rows, stripes.tile_rows), threads, shared_bytes}, job, stripes,
+           {ceil_div(source.rows, stripes.tile_rows), threads, shared_bytes}, params, stripes,
            static_cast<Value*>(val));
   });
   return true;

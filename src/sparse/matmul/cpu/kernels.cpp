@@ -13,10 +13,10 @@
 namespace plait::detail::cpu {
 namespace {
 
-constexpr int64_t most_tasks = 256;
-constexpr int64_t least_task_terms = 32768;
-constexpr int64_t least_task_steps = 64;
-constexpr int64_t most_scattered_parts = 16;
+constexpr int64_t max_tasks = 256;
+constexpr int64_t min_task_terms = 32768;
+constexpr int64_t min_task_steps = 64;
+constexpr int64_t max_scattered_parts = 16;
 
 int64_t steps_of(const BlockRows& rows) { return rows.count + rows.entries; }
 
@@ -26,8 +26,8 @@ RowCursor cursor_at(const BlockRows& rows, int64_t step) {
   return {row, step - row};
 }
 
-template <class Ring, class T = typename Ring::Value>
-void finish_heads(const Typed<Ring>& product, int64_t span, const RowCursor* cursors, int64_t tasks,
+template <class SemiringOps, class T = typename SemiringOps::Value>
+void finish_heads(const Typed<SemiringOps>& product, int64_t span, const RowCursor* cursors, int64_t tasks,
                   T* heads, const T* tails) {
   for (int64_t task = 0, open = 0; task < tasks; ++task) {
     const int64_t row = cursors[task].row;
@@ -35,7 +35,7 @@ void finish_heads(const Typed<Ring>& product, int64_t span, const RowCursor* cur
     const int64_t count = std::min(span, product.rows * product.columns - row * span);
     for (int64_t slot = 0; slot < count; ++slot) {
       T sum = heads[task * span + slot];
-      for (int64_t i = open; i < task; ++i) sum = product.ring.add(sum, tails[i * span + slot]);
+      for (int64_t i = open; i < task; ++i) sum = product.ops.add(sum, tails[i * span + slot]);
       product.finish(row * span + slot, sum);
     }
     open = task;
@@ -43,23 +43,23 @@ void finish_heads(const Typed<Ring>& product, int64_t span, const RowCursor* cur
 }
 
 /// Adds the terms of the entries between the cursors to `sums`, which are laid out as c is.
-template <class Ring, class Index, class T = typename Ring::Value>
-void scatter(const Typed<Ring> product, IndexArray pos, const Index* crd, RowCursor from,
+template <class SemiringOps, class Index, class T = typename SemiringOps::Value>
+void scatter(const Typed<SemiringOps> product, IndexArray pos, const Index* crd, RowCursor from,
              RowCursor to, T* sums) {
   const int64_t width = product.columns;
-  std::fill_n(sums, product.rows * width, product.ring.zero());
+  std::fill_n(sums, product.rows * width, product.ops.zero());
   const T* a = product.a_data();
   for (int64_t column = from.row, entry = from.entry; entry < to.entry; ++column) {
     const int64_t end = std::min(pos[column + 1], to.entry);
     const T* met = product.b_data() + column * width;
     if (width == 1) {
       for (const T only = *met; entry < end; ++entry) {
-        sums[crd[entry]] = product.ring.step(sums[crd[entry]], a[entry], only);
+        sums[crd[entry]] = product.ops.step(sums[crd[entry]], a[entry], only);
       }
     }
     for (; entry < end; ++entry) {
       T* row = sums + crd[entry] * width;
-      for (int64_t i = 0; i < width; ++i) row[i] = product.ring.step(row[i], a[entry], met[i]);
+      for (int64_t i = 0; i < width; ++i) row[i] = product.ops.step(row[i], a[entry], met[i]);
     }
   }
 }
@@ -69,8 +69,8 @@ void scatter(const Typed<Ring> product, IndexArray pos, const Index* crd, RowCur
 RowPlan plan_rows(const Operation& op, const Product& product, const BlockRows& rows) {
   const int64_t span = rows.height * product.columns;
   RowPlan plan;
-  plan.tile = std::max({least_task_steps, least_task_terms / span / rows.width,
-                        ceil_div(steps_of(rows), most_tasks)});
+  plan.tile = std::max({min_task_steps, min_task_terms / span / rows.width,
+                        ceil_div(steps_of(rows), max_tasks)});
   const int64_t tasks = ceil_div(steps_of(rows), plan.tile);
   plan.memory = op.result(product.dtype, {2, tasks, span});
   plan.heads = plan.memory.mutable_data();
@@ -83,7 +83,7 @@ void multiply_rows(const Operation& op, const Product& product, const BlockRows&
   const int64_t span = rows.height * product.columns;
   const int64_t part_bytes = span * size_of(product.dtype);
   const int64_t tasks = ceil_div(steps_of(rows), plan.tile);
-  RowCursor cursors[most_tasks + 1];
+  RowCursor cursors[max_tasks + 1];
   for (int64_t task = 0; task <= tasks; ++task) {
     cursors[task] = cursor_at(rows, std::min(task * plan.tile, steps_of(rows)));
   }
@@ -93,8 +93,8 @@ void multiply_rows(const Operation& op, const Product& product, const BlockRows&
          static_cast<char*>(plan.heads) + task * part_bytes,
          static_cast<char*>(plan.tails) + task * part_bytes);
   });
-  visit_ring(product, [&]<class Ring>(const Typed<Ring>& typed) {
-    using T = typename Ring::Value;
+  visit_semiring(product, [&]<class SemiringOps>(const Typed<SemiringOps>& typed) {
+    using T = typename SemiringOps::Value;
     finish_heads(typed, span, cursors, tasks, static_cast<T*>(plan.heads),
                  static_cast<const T*>(plan.tails));
   });
@@ -109,12 +109,12 @@ void multiply_diagonals(const Operation& op, const Product& product, const Diago
 
 void multiply_columns(const Operation& op, const Product& product, const BlockRows& columns) {
   // Each part clears and adds a copy of c, which a few entries for each row must pay for.
-  const uint64_t worthwhile = columns.entries / std::max(least_task_terms, 6 * product.rows);
-  const auto parts = std::clamp<int64_t>(std::bit_floor(worthwhile), 1, most_scattered_parts);
+  const uint64_t worthwhile = columns.entries / std::max(min_task_terms, 6 * product.rows);
+  const auto parts = std::clamp<int64_t>(std::bit_floor(worthwhile), 1, max_scattered_parts);
   const int64_t size = product.rows * product.columns;
   const Array memory = op.scratch(product.dtype, {parts, size});
-  visit_ring(product, [&]<class Ring>(const Typed<Ring>& typed) {
-    auto* sums = static_cast<typename Ring::Value*>(memory.mutable_data());
+  visit_semiring(product, [&]<class SemiringOps>(const Typed<SemiringOps>& typed) {
+    auto* sums = static_cast<typename SemiringOps::Value*>(memory.mutable_data());
     parallel_tasks(op.threads(), parts, [&](int64_t part, int) {
       const RowCursor from = cursor_at(columns, steps_of(columns) * part / parts);
       const RowCursor to = cursor_at(columns, steps_of(columns) * (part + 1) / parts);
@@ -123,11 +123,11 @@ void multiply_columns(const Operation& op, const Product& product, const BlockRo
         scatter(typed, columns.pos, crd, from, to, sums + part * size);
       });
     });
-    parallel_for(op.threads(), size, least_task_terms, [&](int64_t begin, int64_t end) {
+    parallel_for(op.threads(), size, min_task_terms, [&](int64_t begin, int64_t end) {
       for (int64_t i = begin; i < end; ++i) {
         auto sum = sums[i];
         for (int64_t part = 1; part < parts; ++part)
-          sum = typed.ring.add(sum, sums[part * size + i]);
+          sum = typed.ops.add(sum, sums[part * size + i]);
         typed.finish(i, sum);
       }
     });

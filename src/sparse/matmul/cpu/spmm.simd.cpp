@@ -12,10 +12,10 @@ constexpr int line_bytes = 16;
 constexpr int prefetch_entries = 12;
 
 /// Puts a sum in c, or in a task's head or tail.
-template <class Ring>
+template <class SemiringOps>
 struct Sink {
-  using T = typename Ring::Value;
-  const Typed<Ring>& product;
+  using T = typename SemiringOps::Value;
+  const Typed<SemiringOps>& product;
   T* part;
   int64_t first;
 
@@ -33,39 +33,39 @@ struct Sink {
 };
 
 /// One row of c, a panel of columns at a time. terms(f) calls f(value, column) for each term.
-template <class Ring, class Terms>
-void sum_panels(const Sink<Ring>& sink, int64_t slot, const Terms& terms) {
-  using T = typename Ring::Value;
+template <class SemiringOps, class Terms>
+void sum_panels(const Sink<SemiringOps>& sink, int64_t slot, const Terms& terms) {
+  using T = typename SemiringOps::Value;
   constexpr int64_t panel = panel_bytes / sizeof(T);
-  const Typed<Ring>& product = sink.product;
-  const Ring ring = product.ring;
+  const Typed<SemiringOps>& product = sink.product;
+  const SemiringOps ops = product.ops;
   const int64_t columns = product.columns;
   const auto sum_panel = [&](int64_t first, auto width) {
     T sums[panel];
-    for (int64_t i = 0; i < width; ++i) sums[i] = ring.zero();
+    for (int64_t i = 0; i < width; ++i) sums[i] = ops.zero();
     const T* b = product.b_data() + first;
     terms(b, [&](T a, int64_t column) {
-      for (int64_t i = 0; i < width; ++i) sums[i] = ring.step(sums[i], a, b[column * columns + i]);
+      for (int64_t i = 0; i < width; ++i) sums[i] = ops.step(sums[i], a, b[column * columns + i]);
     });
     sink.put(slot + first, sums, width);
   };
   int64_t first = 0;
-  if constexpr (is_common_ring<Ring>) {  // with a constant width, the sums stay in registers
+  if constexpr (is_common_ring<SemiringOps>) {  // with a constant width, the sums stay in registers
     for (; first + panel <= columns; first += panel) {
       sum_panel(first, std::integral_constant<int64_t, panel>{});
     }
   }
-  for (; first < columns; first += panel) sum_panel(first, lesser(panel, columns - first));
+  for (; first < columns; first += panel) sum_panel(first, min(panel, columns - first));
 }
 
-template <class Ring>
-[[gnu::noinline]] void sum_entries(const Sink<Ring>& sink, const BlockRows& rows, int64_t begin,
+template <class SemiringOps>
+[[gnu::noinline]] void sum_entries(const Sink<SemiringOps>& sink, const BlockRows& rows, int64_t begin,
                                    int64_t end) {
-  const Typed<Ring>& product = sink.product;
-  const int64_t reach = lesser<int64_t>(panel_bytes, product.columns * sizeof(*sink.part));
+  const Typed<SemiringOps>& product = sink.product;
+  const int64_t reach = min<int64_t>(panel_bytes, product.columns * sizeof(*sink.part));
   sum_panels(sink, 0, [&](const auto* b, const auto& add) {
     for (int64_t entry = begin; entry < end; ++entry) {
-      const int64_t later = rows.crd[lesser(entry + prefetch_entries, rows.entries - 1)];
+      const int64_t later = rows.crd[min(entry + prefetch_entries, rows.entries - 1)];
       for (int64_t byte = 0; byte < reach; byte += 64) {
         __builtin_prefetch(reinterpret_cast<const char*>(b + later * product.columns) + byte);
       }
@@ -101,16 +101,16 @@ void sum_lines(const Sink<PlusTimes<T>>& sink, const BlockRows& rows, int64_t li
   sink.put(line, sums, Lines);
 }
 
-template <class Ring>
-[[gnu::noinline]] void sum_blocks(const Sink<Ring>& sink, const BlockRows& rows, int64_t row,
+template <class SemiringOps>
+[[gnu::noinline]] void sum_blocks(const Sink<SemiringOps>& sink, const BlockRows& rows, int64_t row,
                                   int64_t begin, int64_t end) {
-  using T = typename Ring::Value;
-  const Typed<Ring>& product = sink.product;
-  const Ring ring = product.ring;
+  using T = typename SemiringOps::Value;
+  const Typed<SemiringOps>& product = sink.product;
+  const SemiringOps ops = product.ops;
   const int64_t step = rows.column_major ? rows.height : 1;
-  const int64_t lines = lesser(rows.height, product.rows - row * rows.height);
+  const int64_t lines = min(rows.height, product.rows - row * rows.height);
   int64_t line = 0;
-  if constexpr (is_common_ring<Ring>) {
+  if constexpr (is_common_ring<SemiringOps>) {
     if (product.columns == 1 && !rows.column_major && rows.width * sizeof(T) % line_bytes == 0 &&
         product.inner % rows.width == 0) {
       for (; line + 4 <= lines; line += 4) sum_lines<4>(sink, rows, line, begin, end);
@@ -121,7 +121,7 @@ template <class Ring>
     const T* values = product.a_data() + line * (rows.column_major ? 1 : rows.width);
     const auto block_terms = [&](int64_t entry, const auto& add) {
       const int64_t first = rows.crd[entry] * rows.width;
-      const int64_t width = lesser(rows.width, product.inner - first);
+      const int64_t width = min(rows.width, product.inner - first);
       const T* block = values + entry * rows.height * rows.width;
 #pragma GCC unroll 1
       for (int64_t j = 0; j < width; ++j) {
@@ -134,66 +134,66 @@ template <class Ring>
       });
       continue;
     }
-    T sum = ring.zero();
+    T sum = ops.zero();
     for (int64_t entry = begin; entry < end; ++entry) {
-      T part = ring.zero();
-      block_terms(entry, [&](T a, int64_t j) { part = ring.step(part, a, product.b_data()[j]); });
-      sum = ring.add(sum, part);
+      T part = ops.zero();
+      block_terms(entry, [&](T a, int64_t j) { part = ops.step(part, a, product.b_data()[j]); });
+      sum = ops.add(sum, part);
     }
     sink.put(line, &sum, 1);
   }
 }
 
 /// Calls sum(sink, row, begin, end) on each row's share of the walk.
-template <class Ring, class Sum, class T = typename Ring::Value>
-PLAIT_INLINE void walk(const Typed<Ring>& product, const BlockRows& rows, RowCursor from,
+template <class SemiringOps, class Sum, class T = typename SemiringOps::Value>
+PLAIT_INLINE void walk(const Typed<SemiringOps>& product, const BlockRows& rows, RowCursor from,
                        RowCursor to, T* head, T* tail, const Sum& sum) {
   const int64_t span = rows.height * product.columns;
-  const int64_t last = lesser(to.row, rows.count - 1);
+  const int64_t last = min(to.row, rows.count - 1);
   for (int64_t row = from.row, begin = from.entry; row <= last; ++row) {
     const int64_t end = row == to.row ? to.entry : rows.pos[row + 1];
     T* part = row == to.row ? tail : row == from.row ? head : nullptr;
-    sum(Sink<Ring>{product, part, row * span}, row, begin, end);
+    sum(Sink<SemiringOps>{product, part, row * span}, row, begin, end);
     begin = end;
   }
 }
 
 // Gather instructions lose to plain loads here.
-template <bool Padded, class Ring, class Columns, class T = typename Ring::Value>
-[[gnu::noinline]] void walk_vector(const Typed<Ring> product, const BlockRows rows, Columns crd,
+template <bool Padded, class SemiringOps, class Columns, class T = typename SemiringOps::Value>
+[[gnu::noinline]] void walk_vector(const Typed<SemiringOps> product, const BlockRows rows, Columns crd,
                                    RowCursor from, RowCursor to, T* head, T* tail) {
-  const Ring ring = product.ring;
+  const SemiringOps ops = product.ops;
   const T* a = product.a_data();
   const T* b = product.b_data();
   const auto step = [&](T sum, int64_t entry) {
     if (Padded && product.is_absent(a[entry])) return sum;
-    return ring.step(sum, a[entry], b[crd[entry]]);
+    return ops.step(sum, a[entry], b[crd[entry]]);
   };
   walk(product, rows, from, to, head, tail,
-       [&](const Sink<Ring>& sink, int64_t, int64_t entry, int64_t end) {
-         T even = ring.zero();
-         T odd = ring.zero();
+       [&](const Sink<SemiringOps>& sink, int64_t, int64_t entry, int64_t end) {
+         T even = ops.zero();
+         T odd = ops.zero();
          for (; entry + 1 < end; entry += 2) {
            even = step(even, entry);
            odd = step(odd, entry + 1);
            asm("" : "+r"(entry));  // keeps the loop scalar
          }
-         const T sum = ring.add(entry < end ? step(even, entry) : even, odd);
+         const T sum = ops.add(entry < end ? step(even, entry) : even, odd);
          sink.put(0, &sum, 1);
        });
 }
 
-template <class Ring, class T = typename Ring::Value>
-void row_part(const Typed<Ring>& product, const BlockRows& rows, RowCursor from, RowCursor to,
+template <class SemiringOps, class T = typename SemiringOps::Value>
+void row_part(const Typed<SemiringOps>& product, const BlockRows& rows, RowCursor from, RowCursor to,
               T* head, T* tail) {
   if (product.columns > 1 || !rows.is_plain()) {
     return walk(product, rows, from, to, head, tail,
-                [&](const Sink<Ring>& sink, int64_t row, int64_t begin, int64_t end) {
+                [&](const Sink<SemiringOps>& sink, int64_t row, int64_t begin, int64_t end) {
                   if (rows.is_plain()) return sum_entries(sink, rows, begin, end);
                   sum_blocks(sink, rows, row, begin, end);
                 });
   }
-  if constexpr (is_common_ring<Ring>) {
+  if constexpr (is_common_ring<SemiringOps>) {
     const auto with = [&]<class Index>(Index) {
       walk_vector<false>(product, rows, static_cast<const Index*>(rows.crd.data), from, to, head,
                          tail);
@@ -203,13 +203,13 @@ void row_part(const Typed<Ring>& product, const BlockRows& rows, RowCursor from,
   walk_vector<true>(product, rows, rows.crd, from, to, head, tail);
 }
 
-template <class Ring>
-void diagonal_part(const Typed<Ring>& product, const Diagonals& diagonals, int64_t begin,
+template <class SemiringOps>
+void diagonal_part(const Typed<SemiringOps>& product, const Diagonals& diagonals, int64_t begin,
                    int64_t end) {
-  using T = typename Ring::Value;
-  const Ring ring = product.ring;
+  using T = typename SemiringOps::Value;
+  const SemiringOps ops = product.ops;
   const int64_t stripe = diagonals.by_row ? product.rows : product.inner;
-  const Sink<Ring> sink{product, nullptr, 0};
+  const Sink<SemiringOps> sink{product, nullptr, 0};
   if (product.columns > 1 || diagonals.row_sign < 0) {
     for (int64_t row = begin; row < end; ++row) {
       sum_panels(sink, row * product.columns, [&](const T*, const auto& add) {
@@ -225,24 +225,24 @@ void diagonal_part(const Typed<Ring>& product, const Diagonals& diagonals, int64
     return;
   }
   T sums[diagonal_part_rows];
-  for (int64_t i = 0; i < end - begin; ++i) sums[i] = ring.zero();
+  for (int64_t i = 0; i < end - begin; ++i) sums[i] = ops.zero();
   for (int64_t i = 0; i < diagonals.count; ++i) {
     const int64_t shift = diagonals.offset_sign * diagonals.offsets[i];
-    const int64_t first = greater(begin, -shift);
-    const int64_t count = lesser(end, product.inner - shift) - first;
+    const int64_t first = max(begin, -shift);
+    const int64_t count = min(end, product.inner - shift) - first;
     if (count <= 0) continue;
     const T* a = product.a_data() + i * stripe + first + (diagonals.by_row ? 0 : shift);
     const T* b = product.b_data() + first + shift;
     T* to = sums + (first - begin);
     int64_t j = 0;
-    if constexpr (is_common_ring<Ring>) {
+    if constexpr (is_common_ring<SemiringOps>) {
       for (; j + lanes<T> <= count; j += lanes<T>) {
         const Vector<T> values = load(a + j);
         store(to + j, load(to + j) + values * (values == 0 ? Vector<T>{} : load(b + j)));
       }
     }
     for (; j < count; ++j) {
-      if (!equals_zero(a[j])) to[j] = ring.step(to[j], a[j], b[j]);
+      if (!equals_zero(a[j])) to[j] = ops.step(to[j], a[j], b[j]);
     }
   }
   sink.put(begin, sums, end - begin);
@@ -253,8 +253,8 @@ void diagonal_part(const Typed<Ring>& product, const Diagonals& diagonals, int64
 template <class Isa>
 void multiply_row_part(const Product& product, const BlockRows& rows, RowCursor from, RowCursor to,
                        void* head, void* tail) {
-  visit_ring(product, [&]<class Ring>(const Typed<Ring>& typed) {
-    using T = typename Ring::Value;
+  visit_semiring(product, [&]<class SemiringOps>(const Typed<SemiringOps>& typed) {
+    using T = typename SemiringOps::Value;
     row_part(typed, rows, from, to, static_cast<T*>(head), static_cast<T*>(tail));
   });
 }
@@ -262,7 +262,7 @@ void multiply_row_part(const Product& product, const BlockRows& rows, RowCursor 
 template <class Isa>
 void multiply_diagonal_part(const Product& product, const Diagonals& diagonals, int64_t begin,
                             int64_t end) {
-  visit_ring(product, [&](const auto& typed) { diagonal_part(typed, diagonals, begin, end); });
+  visit_semiring(product, [&](const auto& typed) { diagonal_part(typed, diagonals, begin, end); });
 }
 
 template void multiply_row_part<PLAIT_ISA>(const Product&, const BlockRows&, RowCursor, RowCursor,

@@ -7,8 +7,8 @@ namespace plait::detail::cuda {
 
 /// At least `count` threads, and at least one block.
 inline Grid grid_for(int64_t count, int threads) {
-  const int64_t blocks = greater<int64_t>(1, ceil_div<int64_t>(count, threads));
-  const int64_t layers = ceil_div(blocks, Grid::most_blocks);
+  const int64_t blocks = max<int64_t>(1, ceil_div<int64_t>(count, threads));
+  const int64_t layers = ceil_div(blocks, Grid::max_blocks);
   return {.blocks = ceil_div(blocks, layers), .threads = threads, .layers = layers};
 }
 

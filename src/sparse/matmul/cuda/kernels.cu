@@ -10,72 +10,72 @@
 namespace plait::detail::cuda {
 namespace {
 
-template <class Ring>
-void multiply_vector(const Operation& op, const Typed<Ring>& product, const BlockRows& rows,
+template <class SemiringOps>
+void spmv(const Operation& op, const Typed<SemiringOps>& product, const BlockRows& rows,
                      const RowPlan& plan) {
-  const VectorProduct<Ring> p = vector_product(product, rows, plan);
-  if constexpr (sizeof(typename Ring::Value) <= Sections::most_value_bytes) {
+  const SpmvParams<SemiringOps> p = spmv_params(product, rows, plan);
+  if constexpr (sizeof(typename SemiringOps::Value) <= Sections::max_value_bytes) {
     if (plan.sections.entries > 0 && p.packed_tiles > 0)
       return launch_sections(op, p, plan.sections);
   }
-  if constexpr (is_common_ring<Ring>) {
-    if (rows.crd.wide) return launch_vector<int64_t>(op, p);
+  if constexpr (is_common_ring<SemiringOps>) {
+    if (rows.crd.wide) return launch_spmv<int64_t>(op, p);
   }
-  if (rows.crd.wide) return launch_vector<void>(op, p);
-  launch_vector<int32_t>(op, p);
+  if (rows.crd.wide) return launch_spmv<void>(op, p);
+  launch_spmv<int32_t>(op, p);
 }
 
-template <class Ring>
-void multiply_entries(const Operation& op, const Typed<Ring>& product, const BlockRows& rows,
+template <class SemiringOps>
+void multiply_entries(const Operation& op, const Typed<SemiringOps>& product, const BlockRows& rows,
                       const RowPlan& plan) {
-  constexpr int size = full_pack<typename Ring::Value>;
-  if constexpr (is_common_ring<Ring>) {
+  constexpr int size = full_pack<typename SemiringOps::Value>;
+  if constexpr (is_common_ring<SemiringOps>) {
     if (has_packed_columns(product)) {
-      if (rows.crd.wide) return launch_rows<EntryTerms<int64_t, size, 8>>(op, product, rows, plan);
-      return launch_rows<EntryTerms<int32_t, size, 8>>(op, product, rows, plan);
+      if (rows.crd.wide) return launch_spmm<EntryTerms<int64_t, size, 8>>(op, product, rows, plan);
+      return launch_spmm<EntryTerms<int32_t, size, 8>>(op, product, rows, plan);
     }
   }
-  launch_rows<EntryTerms<void, 1, 4>>(op, product, rows, plan);
+  launch_spmm<EntryTerms<void, 1, 4>>(op, product, rows, plan);
 }
 
-template <class Ring>
-void multiply_blocks(const Operation& op, const Typed<Ring>& product, const BlockRows& rows,
+template <class SemiringOps>
+void multiply_blocks(const Operation& op, const Typed<SemiringOps>& product, const BlockRows& rows,
                      const RowPlan& plan) {
-  constexpr int size = full_pack<typename Ring::Value>;
-  if constexpr (is_common_ring<Ring>) {
+  constexpr int size = full_pack<typename SemiringOps::Value>;
+  if constexpr (is_common_ring<SemiringOps>) {
     const bool packed_lines = has_packed_lines(product, rows);
     const uint64_t lanes = rows.width / size;
     if (packed_lines && product.columns == 1 && std::has_single_bit(lanes) && lanes <= warp_size) {
-      return launch_rows<LineTerms<size, 2>>(op, product, rows, plan);
+      return launch_spmm<LineTerms<size, 2>>(op, product, rows, plan);
     }
     if (packed_lines && has_packed_columns(product) && rows.height % 4 == 0) {
-      return launch_rows<PanelTerms<size, 4>>(op, product, rows, plan);
+      return launch_spmm<PanelTerms<size, 4>>(op, product, rows, plan);
     }
-    if (has_packed_columns(product)) return launch_rows<BlockTerms<size>>(op, product, rows, plan);
+    if (has_packed_columns(product)) return launch_spmm<BlockTerms<size>>(op, product, rows, plan);
   }
-  launch_rows<BlockTerms<1>>(op, product, rows, plan);
+  launch_spmm<BlockTerms<1>>(op, product, rows, plan);
 }
 
 }  // namespace
 
 void multiply_rows(const Operation& op, const Product& product, const BlockRows& rows,
                    const RowPlan& plan) {
-  visit_ring(product, [&](const auto& typed) {
-    if (is_vector_product(product, rows)) return multiply_vector(op, typed, rows, plan);
+  visit_semiring(product, [&](const auto& typed) {
+    if (is_spmv(product, rows)) return spmv(op, typed, rows, plan);
     if (rows.is_plain()) return multiply_entries(op, typed, rows, plan);
     multiply_blocks(op, typed, rows, plan);
   });
 }
 
 void multiply_diagonals(const Operation& op, const Product& product, const Diagonals& diagonals) {
-  visit_ring(product, [&]<class Ring>(const Typed<Ring>& typed) {
-    if constexpr (is_common_ring<Ring>) {
+  visit_semiring(product, [&]<class SemiringOps>(const Typed<SemiringOps>& typed) {
+    if constexpr (is_common_ring<SemiringOps>) {
       if (product.columns == 1 && diagonals.row_sign > 0) {
         return launch_stripes<2, 4>(op, typed, diagonals);
       }
-      constexpr int size = full_pack<typename Ring::Value>;
+      constexpr int size = full_pack<typename SemiringOps::Value>;
       const int64_t largest =
-          greater(product.rows, product.inner) * greater(product.columns, diagonals.count);
+          max(product.rows, product.inner) * max(product.columns, diagonals.count);
       const bool narrow = !diagonals.offsets.wide && largest < INT32_MAX / 2;
       if (has_packed_columns(typed)) {
         if (narrow) return launch_diagonals<int32_t, size, 4>(op, typed, diagonals);

@@ -13,13 +13,13 @@ constexpr int word_entries = RowMap::word_entries;
 /// `map.ends` and `*has_empty_rows` start at 0, or are null.
 __global__ void mark_rows_kernel(BlockRows rows, RowMap map, uint32_t* has_empty_rows) {
   constexpr int few = 4;
-  let_follower_start();
+  pdl_launch_dependents();
   const int64_t row = global_thread();
-  const int64_t begin = rows.pos[lesser(row, rows.count)];
-  const int64_t end = rows.pos[lesser(row + 1, rows.count)];
+  const int64_t begin = rows.pos[min(row, rows.count)];
+  const int64_t end = rows.pos[min(row + 1, rows.count)];
   const int64_t first = RowMap::words_for(begin);
   const int64_t limit = RowMap::words_for(end);
-  for (int64_t word = first; word < lesser(limit, first + few); ++word)
+  for (int64_t word = first; word < min(limit, first + few); ++word)
     map.first_rows.set(word, row);
   for (unsigned left = __ballot_sync(all_lanes, limit - first > few); left != 0; left &= left - 1) {
     const int lane = __ffs(static_cast<int>(left)) - 1;
@@ -38,7 +38,7 @@ __global__ void mark_rows_kernel(BlockRows rows, RowMap map, uint32_t* has_empty
 }
 
 __global__ void list_rows_kernel(BlockRows rows, RowMap map, const uint32_t* has_empty_rows) {
-  wait_for_leader();
+  pdl_wait();
   const int64_t row = global_thread();
   if (*has_empty_rows == 0 || row >= rows.count || rows.pos[row] == rows.pos[row + 1]) return;
   const int64_t last = rows.pos[row + 1] - 1;
@@ -52,7 +52,7 @@ __global__ void list_rows_kernel(BlockRows rows, RowMap map, const uint32_t* has
 }  // namespace
 
 RowPlan plan_rows(const Operation& op, const Product& product, const BlockRows& rows) {
-  const bool is_vector = is_vector_product(product, rows);
+  const bool is_vector = is_spmv(product, rows);
   const bool wide = rows.count > INT32_MAX;
   RowPlan plan;
   plan.tile = tile_entries(product, rows);
@@ -87,7 +87,7 @@ RowPlan plan_rows(const Operation& op, const Product& product, const BlockRows& 
   uint32_t* has_empty_rows = is_vector ? plan.map.ends + words : nullptr;
   if (is_vector) check(op.name(), cudaMemsetAsync(plan.map.ends, 0, sizes[3], op.stream()));
   launch(op, mark_rows_kernel, grid, rows, plan.map, has_empty_rows);
-  if (is_vector) launch_follower(op, list_rows_kernel, grid, rows, plan.map, has_empty_rows);
+  if (is_vector) launch_pdl(op, list_rows_kernel, grid, rows, plan.map, has_empty_rows);
   return plan;
 }
 

@@ -30,7 +30,7 @@ struct PackWord {
   __device__ void operator()(int64_t i) const {
     constexpr int each = Sections::run / warp_size;
     const int64_t first = i / Sections::run * Sections::run;
-    const auto at = [&](int64_t nth) { return lesser(first + nth, entries - 1); };
+    const auto at = [&](int64_t nth) { return min(first + nth, entries - 1); };
     const int64_t own = at(i % each * warp_size + (i - first) / each);
     const uint32_t base = columns.unit(first, 0);
     words[i] = (columns.unit(own, 0) - base) << 16 | (tags.unit(own, 0) & 0xFFFFU);
@@ -81,7 +81,7 @@ void plan_sections(const Operation& op, const Product& product, const BlockRows&
                    RowPlan& plan) {
   const int size = size_of(product.dtype);
   const DeviceLimits& limits = limits_of(op.device());
-  if (!is_vector_product(product, rows) || size > Sections::most_value_bytes) return;
+  if (!is_spmv(product, rows) || size > Sections::max_value_bytes) return;
   if (rows.entries < 1 << 22 || rows.entries > 1 << 29 || product.inner > INT32_MAX) return;
   if (is_capturing(op.name(), op.stream())) return;
 
@@ -93,12 +93,12 @@ void plan_sections(const Operation& op, const Product& product, const BlockRows&
 
   // The loads in flight need the rest of an H100's shared memory as a cache.
   const int64_t most =
-      lesser(limits.shared_bytes, 195 << 10) / size / least_tile_entries * least_tile_entries;
+      min(limits.shared_bytes, 195 << 10) / size / min_tile_entries * min_tile_entries;
   const int64_t slots = limits.multiprocessors;
   const int64_t sections = ceil_div(rows.entries, most * slots) * slots;
   cut_sections(
       op, product, rows,
-      static_cast<int>(ceil_div(rows.entries, sections * least_tile_entries) * least_tile_entries),
+      static_cast<int>(ceil_div(rows.entries, sections * min_tile_entries) * min_tile_entries),
       plan);
 }
 

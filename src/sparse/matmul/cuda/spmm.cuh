@@ -12,10 +12,10 @@
 
 namespace plait::detail::cuda {
 
-template <class Ring>
-struct RowProduct {
-  using T = typename Ring::Value;
-  Typed<Ring> product;
+template <class SemiringOps>
+struct SpmmParams {
+  using T = typename SemiringOps::Value;
+  Typed<SemiringOps> product;
   BlockRows rows;
   RowMap map;
   int64_t tile;
@@ -33,13 +33,13 @@ template <class Index, int Size, int Depth>
 struct EntryTerms {
   static int64_t threads(const BlockRows&, int64_t columns) { return columns / Size; }
 
-  template <class Ring, class Put, class T = typename Ring::Value>
-  __device__ __forceinline__ static void sum(const RowProduct<Ring>& p, int64_t begin, int count,
+  template <class SemiringOps, class Put, class T = typename SemiringOps::Value>
+  __device__ __forceinline__ static void sum(const SpmmParams<SemiringOps>& p, int64_t begin, int count,
                                              int64_t thread, const Put& put) {
     const int64_t slot = thread * Size;
     const auto crd = typed_indices<Index>(p.rows.crd);
     const T* b = p.product.b_data() + slot;
-    Pack<T, Size> sums = zero_pack<Size>(p.product.ring);
+    Pack<T, Size> sums = zero_pack<Size>(p.product.ops);
     const auto add = [&]<int Count>(std::integral_constant<int, Count>) {
       T a[Count];
       Pack<T, Size> met[Count];
@@ -50,7 +50,7 @@ struct EntryTerms {
       }
 #pragma unroll
       for (int i = 0; i < Count; ++i) {
-        if (!p.product.is_absent(a[i])) step_pack(p.product.ring, sums, a[i], met[i]);
+        if (!p.product.is_absent(a[i])) step_pack(p.product.ops, sums, a[i], met[i]);
       }
       begin += Count;
     };
@@ -64,10 +64,10 @@ struct EntryTerms {
 };
 
 /// Its items are the head of each tile, the tail of each tile, and then the rows.
-template <class Ring, class Terms>
-__global__ void rows_kernel(const __grid_constant__ RowProduct<Ring> p) {
-  using T = typename Ring::Value;
-  let_follower_start();
+template <class SemiringOps, class Terms>
+__global__ void spmm_kernel(const __grid_constant__ SpmmParams<SemiringOps> p) {
+  using T = typename SemiringOps::Value;
+  pdl_launch_dependents();
   const int64_t number = global_thread(p.product.backwards && p.product.columns == 1);
   const auto item = static_cast<int64_t>(number / p.threads);
   int64_t row = item - 2 * p.tiles;
@@ -88,8 +88,8 @@ __global__ void rows_kernel(const __grid_constant__ RowProduct<Ring> p) {
     begin = p.rows.pos[row];
     end = p.rows.pos[row + 1];
     if (end - begin <= p.tile || (is_tail ? begin >= limit : end > limit)) return;
-    begin = greater(begin, limit - p.tile);
-    end = lesser(end, limit);
+    begin = max(begin, limit - p.tile);
+    end = min(end, limit);
     part = (is_tail ? p.tails : p.heads) + tile * p.span;
   }
   const auto put = [&](int64_t slot, const auto& sums) {
@@ -106,19 +106,19 @@ __global__ void rows_kernel(const __grid_constant__ RowProduct<Ring> p) {
 inline constexpr int64_t stretch_tiles = 128;
 
 /// `sum` plus every `step`-th tail from tile `first` up to `last`.
-template <class Ring, class T>
-__device__ __forceinline__ T add_tails(const RowProduct<Ring>& p, T sum, int64_t slot,
+template <class SemiringOps, class T>
+__device__ __forceinline__ T add_tails(const SpmmParams<SemiringOps>& p, T sum, int64_t slot,
                                        int64_t first, int64_t last, int64_t step = 1) {
 #pragma unroll 8
   for (int64_t i = first; i < last; i += step) {
-    sum = p.product.ring.add(sum, p.tails[i * p.span + slot]);
+    sum = p.product.ops.add(sum, p.tails[i * p.span + slot]);
   }
   return sum;
 }
 
 /// A thread owns one element of a stretch's tails, and leaves their sum in the first.
-template <class Ring>
-__global__ void stretches_kernel(const __grid_constant__ RowProduct<Ring> p) {
+template <class SemiringOps>
+__global__ void spmm_stretches_kernel(const __grid_constant__ SpmmParams<SemiringOps> p) {
   const int64_t first = global_thread() / p.span * stretch_tiles;
   const int64_t last = first + stretch_tiles;
   if (last >= p.tiles) return;
@@ -129,23 +129,23 @@ __global__ void stretches_kernel(const __grid_constant__ RowProduct<Ring> p) {
 }
 
 /// 2^lane_bits threads own the long row that ends in a tile, if there is one.
-template <class Ring>
-__global__ void long_rows_kernel(const __grid_constant__ RowProduct<Ring> p, int lane_bits,
+template <class SemiringOps>
+__global__ void spmm_long_rows_kernel(const __grid_constant__ SpmmParams<SemiringOps> p, int lane_bits,
                                  bool stretches) {
-  using T = typename Ring::Value;
+  using T = typename SemiringOps::Value;
   const int64_t tile = global_thread() >> lane_bits;
-  if (tile == 0) wait_for_leader();  // so that this kernel cannot end first
+  if (tile == 0) pdl_wait();  // so that this kernel cannot end first
   if (tile >= p.tiles) return;
   const int64_t row = p.map.row_at(tile * p.tile);
   const int64_t begin = p.rows.pos[row];
   const int64_t end = p.rows.pos[row + 1];
   if (end - begin <= p.tile || end > (tile + 1) * p.tile) return;
-  wait_for_leader();
-  const int64_t span = lesser(p.span, p.product.rows * p.product.columns - row * p.span);
+  pdl_wait();
+  const int64_t span = min(p.span, p.product.rows * p.product.columns - row * p.span);
   const int64_t first = begin / p.tile;
   const int64_t low =
-      stretches ? lesser(ceil_div(first, stretch_tiles) * stretch_tiles, tile) : tile;
-  const int64_t high = greater(tile / stretch_tiles * stretch_tiles, low);
+      stretches ? min(ceil_div(first, stretch_tiles) * stretch_tiles, tile) : tile;
+  const int64_t high = max(tile / stretch_tiles * stretch_tiles, low);
   for (int64_t slot = global_thread() - (tile << lane_bits); slot < span; slot += 1 << lane_bits) {
     T sum = add_tails(p, p.heads[tile * p.span + slot], slot, first, low);
     sum = add_tails(p, sum, slot, low, high, stretch_tiles);
@@ -154,11 +154,11 @@ __global__ void long_rows_kernel(const __grid_constant__ RowProduct<Ring> p, int
   }
 }
 
-template <class Terms, class Ring>
-void launch_rows(const Operation& op, const Typed<Ring>& product, const BlockRows& rows,
+template <class Terms, class SemiringOps>
+void launch_spmm(const Operation& op, const Typed<SemiringOps>& product, const BlockRows& rows,
                  const RowPlan& plan) {
-  using T = typename Ring::Value;
-  const RowProduct<Ring> p{product,
+  using T = typename SemiringOps::Value;
+  const SpmmParams<SemiringOps> p{product,
                            rows,
                            plan.map,
                            plan.tile,
@@ -167,15 +167,15 @@ void launch_rows(const Operation& op, const Typed<Ring>& product, const BlockRow
                            static_cast<uint64_t>(Terms::threads(rows, product.columns)),
                            static_cast<T*>(plan.heads),
                            static_cast<T*>(plan.tails)};
-  launch(op, rows_kernel<Ring, Terms>,
+  launch(op, spmm_kernel<SemiringOps, Terms>,
          grid_for((2 * p.tiles + rows.count) * p.threads, product_threads), p);
   if (p.tiles == 0) return;
   // For a single column, the launch would cost more than it saves on all but the longest rows.
   const bool stretches = product.columns > 1 && p.tiles > stretch_tiles;
   if (stretches)
-    launch(op, stretches_kernel<Ring>, grid_for(p.tiles / stretch_tiles * p.span, 256), p);
-  const int lane_bits = lesser(bit_length((p.span - 1) / 2), 10);
-  launch_follower(op, long_rows_kernel<Ring>, grid_for(p.tiles << lane_bits, 256), p, lane_bits,
+    launch(op, spmm_stretches_kernel<SemiringOps>, grid_for(p.tiles / stretch_tiles * p.span, 256), p);
+  const int lane_bits = min(bit_length((p.span - 1) / 2), 10);
+  launch_pdl(op, spmm_long_rows_kernel<SemiringOps>, grid_for(p.tiles << lane_bits, 256), p, lane_bits,
                   stretches);
 }
 

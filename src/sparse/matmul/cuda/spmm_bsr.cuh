@@ -12,27 +12,27 @@ struct BlockTerms {
     return rows.height * columns / Size;
   }
 
-  template <class Ring, class Put, class T = typename Ring::Value>
-  __device__ __forceinline__ static void sum(const RowProduct<Ring>& p, int64_t begin, int count,
+  template <class SemiringOps, class Put, class T = typename SemiringOps::Value>
+  __device__ __forceinline__ static void sum(const SpmmParams<SemiringOps>& p, int64_t begin, int count,
                                              int64_t thread, const Put& put) {
-    constexpr int depth = is_common_ring<Ring> ? 4 : 1;
+    constexpr int depth = is_common_ring<SemiringOps> ? 4 : 1;
     const BlockRows& rows = p.rows;
     const int64_t slot = thread * Size;
     const int64_t line = slot / p.product.columns;
     const int64_t step = rows.column_major ? rows.height : 1;
     const T* values = p.product.a_data() + line * (rows.column_major ? 1 : rows.width);
     const T* b = p.product.b_data() + (slot - line * p.product.columns);
-    Pack<T, Size> sums = zero_pack<Size>(p.product.ring);
+    Pack<T, Size> sums = zero_pack<Size>(p.product.ops);
 #pragma unroll 1
     for (int64_t entry = begin; entry < begin + count; ++entry) {
       const int64_t first = rows.crd[entry] * rows.width;
-      const auto width = static_cast<int>(lesser(rows.width, p.product.inner - first));
+      const auto width = static_cast<int>(min(rows.width, p.product.inner - first));
       const T* block = values + entry * rows.height * rows.width;
 #pragma unroll depth
       for (int j = 0; j < width; ++j) {
         const T a = block[j * step];
         const Pack<T, Size> met = load_pack<Size>(b + (first + j) * p.product.columns);
-        if (!equals_zero(a)) step_pack(p.product.ring, sums, a, met);
+        if (!equals_zero(a)) step_pack(p.product.ops, sums, a, met);
       }
     }
     put(slot, sums);
@@ -40,9 +40,9 @@ struct BlockTerms {
 };
 
 /// Whether the blocks are row-major, and their lines made of full packs that meet no edge of b.
-template <class Ring>
-bool has_packed_lines(const Typed<Ring>& product, const BlockRows& rows) {
-  return !rows.column_major && rows.width % full_pack<typename Ring::Value> == 0 &&
+template <class SemiringOps>
+bool has_packed_lines(const Typed<SemiringOps>& product, const BlockRows& rows) {
+  return !rows.column_major && rows.width % full_pack<typename SemiringOps::Value> == 0 &&
          product.inner % rows.width == 0 && is_pack_aligned(product.values) &&
          is_pack_aligned(product.b);
 }
@@ -53,8 +53,8 @@ template <int Size, int Depth>
 struct LineTerms {
   static int64_t threads(const BlockRows& rows, int64_t) { return rows.height * rows.width / Size; }
 
-  template <class Ring, class Put, class T = typename Ring::Value>
-  __device__ __forceinline__ static void sum(const RowProduct<Ring>& p, int64_t begin, int count,
+  template <class SemiringOps, class Put, class T = typename SemiringOps::Value>
+  __device__ __forceinline__ static void sum(const SpmmParams<SemiringOps>& p, int64_t begin, int count,
                                              int64_t thread, const Put& put) {
     const auto width = static_cast<int>(p.rows.width);
     const int lanes = width / Size;
@@ -62,7 +62,7 @@ struct LineTerms {
     const int64_t area = p.threads * Size;
     const T* values = p.product.a_data() + begin * area + thread * Size;
     const T* b = p.product.b_data() + lane * Size;
-    T sum = p.product.ring.zero();
+    T sum = p.product.ops.zero();
 #pragma unroll 1
     for (int done = 0; done < count; done += Depth) {
       Pack<T, Size> a[Depth];
@@ -73,17 +73,17 @@ struct LineTerms {
       }
 #pragma unroll
       for (int i = 0; i < Depth; ++i) {
-        met[i] = load_pack<Size>(b + p.rows.crd[begin + lesser(done + i, count - 1)] * width);
+        met[i] = load_pack<Size>(b + p.rows.crd[begin + min(done + i, count - 1)] * width);
       }
 #pragma unroll
       for (int i = 0; i < Depth * Size; ++i) {
         const T value = a[i / Size].values[i % Size];
-        if (value != 0) sum = p.product.ring.step(sum, value, met[i / Size].values[i % Size]);
+        if (value != 0) sum = p.product.ops.step(sum, value, met[i / Size].values[i % Size]);
       }
     }
     const unsigned sharing = all_lanes >> (warp_size - lanes) << (lane_id() - lane);
     for (int distance = 1; distance < lanes; distance *= 2) {
-      sum = p.product.ring.add(sum, __shfl_xor_sync(sharing, sum, distance));
+      sum = p.product.ops.add(sum, __shfl_xor_sync(sharing, sum, distance));
     }
     if (lane == 0) put(thread >> (__ffs(lanes) - 1), Pack<T, 1>{sum});
   }
@@ -97,8 +97,8 @@ struct PanelTerms {
     return rows.height / Lines * (columns / Size);
   }
 
-  template <class Ring, class Put, class T = typename Ring::Value>
-  __device__ __forceinline__ static void sum(const RowProduct<Ring>& p, int64_t begin, int count,
+  template <class SemiringOps, class Put, class T = typename SemiringOps::Value>
+  __device__ __forceinline__ static void sum(const SpmmParams<SemiringOps>& p, int64_t begin, int count,
                                              int64_t thread, const Put& put) {
     const int64_t columns = p.product.columns;
     const auto width = static_cast<int>(p.rows.width);
@@ -106,7 +106,7 @@ struct PanelTerms {
     const int64_t column = thread * Size - line / Lines * columns;
     Pack<T, Size> sums[Lines];
 #pragma unroll
-    for (auto& pack : sums) pack = zero_pack<Size>(p.product.ring);
+    for (auto& pack : sums) pack = zero_pack<Size>(p.product.ops);
 #pragma unroll 1
     for (int64_t entry = begin; entry < begin + count; ++entry) {
       const T* values = p.product.a_data() + (entry * p.rows.height + line) * width;
@@ -121,7 +121,7 @@ struct PanelTerms {
           const Pack<T, Size> a = load_pack<Size>(values + i * width + j);
 #pragma unroll
           for (int k = 0; k < Size; ++k) {
-            if (a.values[k] != 0) step_pack(p.product.ring, sums[i], a.values[k], met[k]);
+            if (a.values[k] != 0) step_pack(p.product.ops, sums[i], a.values[k], met[k]);
           }
         }
       }

@@ -7,10 +7,10 @@ namespace plait::detail::cuda {
 
 /// A thread owns one pack of c, and reads `Depth` stripes at a time. `Index` holds twice the size
 /// of each array.
-template <class Ring, class Index, int Size, int Depth>
-__global__ void diagonals_kernel(const __grid_constant__ Typed<Ring> product,
+template <class SemiringOps, class Index, int Size, int Depth>
+__global__ void spmm_dia_kernel(const __grid_constant__ Typed<SemiringOps> product,
                                  const __grid_constant__ Diagonals diagonals) {
-  using T = typename Ring::Value;
+  using T = typename SemiringOps::Value;
   using Unsigned = std::make_unsigned_t<Index>;
   if (global_thread() * Size >= product.rows * product.columns) return;
   const auto place = static_cast<Index>(global_thread() * Size);
@@ -22,14 +22,14 @@ __global__ void diagonals_kernel(const __grid_constant__ Typed<Ring> product,
   const auto offsets =
       typed_indices<std::conditional_t<sizeof(Index) == 4, int32_t, void>>(diagonals.offsets);
 
-  Pack<T, Size> sums = zero_pack<Size>(product.ring);
+  Pack<T, Size> sums = zero_pack<Size>(product.ops);
 #pragma unroll 1
   for (Index done = 0; done < count; done += Depth) {
     T a[Depth];
     Pack<T, Size> met[Depth];
 #pragma unroll
     for (int i = 0; i < Depth; ++i) {
-      const Index which = lesser<Index>(done + i, count - 1);
+      const Index which = min<Index>(done + i, count - 1);
       const Index column = diagonals.row_sign * row + diagonals.offset_sign * offsets[which];
       const bool inside =
           done + i < count && static_cast<Unsigned>(column) < static_cast<Unsigned>(product.inner);
@@ -38,7 +38,7 @@ __global__ void diagonals_kernel(const __grid_constant__ Typed<Ring> product,
     }
 #pragma unroll
     for (int i = 0; i < Depth; ++i) {
-      if (!equals_zero(a[i])) step_pack(product.ring, sums, a[i], met[i]);
+      if (!equals_zero(a[i])) step_pack(product.ops, sums, a[i], met[i]);
     }
   }
   finish_pack(product, place, sums);
@@ -60,30 +60,30 @@ __device__ __forceinline__ double load_once(const double* from) {
 /// Diagonals times a vector. A warp owns 32 * `Rows` rows. Each lane works out where one stripe
 /// meets them and tells the others, so that no load waits for another and a term costs one
 /// comparison.
-template <class Ring, int Rows, int Depth, bool ByRow>
-__global__ void __launch_bounds__(product_threads, 48 / sizeof(typename Ring::Value))
-    stripes_kernel(const __grid_constant__ Typed<Ring> product,
+template <class SemiringOps, int Rows, int Depth, bool ByRow>
+__global__ void __launch_bounds__(product_threads, 48 / sizeof(typename SemiringOps::Value))
+    spmv_dia_kernel(const __grid_constant__ Typed<SemiringOps> product,
                    const __grid_constant__ Diagonals diagonals) {
-  using T = typename Ring::Value;
+  using T = typename SemiringOps::Value;
   static_assert(warp_size % Depth == 0);
   constexpr int warp_rows = Rows * warp_size;
   const int64_t first = global_thread(product.backwards) / warp_size * warp_rows;
   if (first >= product.rows) return;
   const int64_t row = first + lane_id();
   const int64_t stripe = ByRow ? product.rows : product.inner;
-  const auto own_rows = static_cast<int>(lesser<int64_t>(warp_rows, product.rows - first));
+  const auto own_rows = static_cast<int>(min<int64_t>(warp_rows, product.rows - first));
 
-  Pack<T, Rows> sums = zero_pack<Rows>(product.ring);
+  Pack<T, Rows> sums = zero_pack<Rows>(product.ops);
 #pragma unroll 1
   for (int64_t done = 0; done < diagonals.count; done += warp_size) {
-    const auto count = static_cast<int>(lesser<int64_t>(warp_size, diagonals.count - done));
+    const auto count = static_cast<int>(min<int64_t>(warp_size, diagonals.count - done));
     int64_t own_shift = 0;
     int own_range = 0;  // the first of the warp's rows that is inside, and how many are
     if (lane_id() < count) {
       own_shift = diagonals.offset_sign * diagonals.offsets[done + lane_id()];
-      const auto begin = static_cast<int>(clamped<int64_t>(-own_shift - first, 0, own_rows));
+      const auto begin = static_cast<int>(clamp<int64_t>(-own_shift - first, 0, own_rows));
       const auto end =
-          static_cast<int>(clamped<int64_t>(product.inner - own_shift - first, 0, own_rows));
+          static_cast<int>(clamp<int64_t>(product.inner - own_shift - first, 0, own_rows));
       own_range = begin << 16 | (end - begin);
     }
     const T* values = product.a_data() + done * stripe + row;
@@ -107,7 +107,7 @@ __global__ void __launch_bounds__(product_threads, 48 / sizeof(typename Ring::Va
       for (int i = 0; i < Depth * Rows; ++i) {
         T& sum = sums.values[i % Rows];
         const T value = a[i / Rows][i % Rows];
-        if (value != 0) sum = product.ring.step(sum, value, met[i / Rows][i % Rows]);
+        if (value != 0) sum = product.ops.step(sum, value, met[i / Rows][i % Rows]);
       }
     }
   }
@@ -117,18 +117,18 @@ __global__ void __launch_bounds__(product_threads, 48 / sizeof(typename Ring::Va
   }
 }
 
-template <class Index, int Size, int Depth, class Ring>
-void launch_diagonals(const Operation& op, const Typed<Ring>& product, const Diagonals& diagonals) {
-  launch(op, diagonals_kernel<Ring, Index, Size, Depth>,
+template <class Index, int Size, int Depth, class SemiringOps>
+void launch_diagonals(const Operation& op, const Typed<SemiringOps>& product, const Diagonals& diagonals) {
+  launch(op, spmm_dia_kernel<SemiringOps, Index, Size, Depth>,
          grid_for(product.rows * product.columns / Size, product_threads), product, diagonals);
 }
 
-template <int Rows, int Depth, class Ring>
-void launch_stripes(const Operation& op, const Typed<Ring>& product, const Diagonals& diagonals) {
+template <int Rows, int Depth, class SemiringOps>
+void launch_stripes(const Operation& op, const Typed<SemiringOps>& product, const Diagonals& diagonals) {
   const int64_t warps = ceil_div<int64_t>(product.rows, Rows * warp_size);
   launch(op,
-         diagonals.by_row ? stripes_kernel<Ring, Rows, Depth, true>
-                          : stripes_kernel<Ring, Rows, Depth, false>,
+         diagonals.by_row ? spmv_dia_kernel<SemiringOps, Rows, Depth, true>
+                          : spmv_dia_kernel<SemiringOps, Rows, Depth, false>,
          grid_for(warps * warp_size, product_threads), product, diagonals);
 }
 

@@ -10,10 +10,10 @@ namespace plait::detail::cuda {
 
 inline constexpr int lane_entries = 4;
 inline constexpr int chunk_entries = lane_entries * warp_size;
-inline constexpr int tile_chunks = least_tile_entries / chunk_entries;
+inline constexpr int tile_chunks = min_tile_entries / chunk_entries;
 
 __device__ __forceinline__ int64_t first_entry(int64_t tile) {
-  return tile * least_tile_entries + lane_id() * lane_entries;
+  return tile * min_tile_entries + lane_id() * lane_entries;
 }
 
 /// Shuffles a value of any size, a word at a time.
@@ -36,10 +36,10 @@ __device__ __forceinline__ T from_lane(T value, int lane) {
   return shuffle_words(value, [=](uint32_t word) { return __shfl_sync(all_lanes, word, lane); });
 }
 
-template <class Ring>
-struct VectorProduct {
-  using T = typename Ring::Value;
-  Typed<Ring> product;
+template <class SemiringOps>
+struct SpmvParams {
+  using T = typename SemiringOps::Value;
+  Typed<SemiringOps> product;
   BlockRows rows;
   RowMap map;
   int64_t tiles;
@@ -80,7 +80,7 @@ struct LaneTerms {
     for (int chunk = 0; chunk < tile_chunks; ++chunk) {
 #pragma unroll
       for (int i = 0; i < lane_entries; ++i) {
-        const int64_t entry = lesser(first + chunk * chunk_entries + i, rows.entries - 1);
+        const int64_t entry = min(first + chunk * chunk_entries + i, rows.entries - 1);
         a[chunk].values[i] = values[entry];
         b[chunk].values[i] = vector[rows.crd[entry]];
       }
@@ -89,14 +89,14 @@ struct LaneTerms {
 };
 
 /// A warp owns 32 words of the map's empty rows.
-template <class Ring>
-__device__ void finish_empty_rows(const VectorProduct<Ring>& p, int64_t warp) {
+template <class SemiringOps>
+__device__ void finish_empty_rows(const SpmvParams<SemiringOps>& p, int64_t warp) {
   const int64_t word = warp * warp_size + lane_id();
   const uint32_t own = word < RowMap::words_for(p.rows.count) ? p.map.empty[word] : 0;
   for (unsigned left = __ballot_sync(all_lanes, own != 0); left != 0; left &= left - 1) {
     const int lane = __ffs(static_cast<int>(left)) - 1;
     if ((from_lane(own, lane) >> lane_id() & 1) != 0) {
-      p.product.finish((warp * warp_size + lane) * warp_size + lane_id(), p.product.ring.zero());
+      p.product.finish((warp * warp_size + lane) * warp_size + lane_id(), p.product.ops.zero());
     }
   }
 }
@@ -116,24 +116,24 @@ struct LaneRows {
   }
 };
 
-template <class Ring, class T>
-__device__ __forceinline__ void sum_tile(const VectorProduct<Ring>& p, int64_t tile,
+template <class SemiringOps, class T>
+__device__ __forceinline__ void sum_tile(const SpmvParams<SemiringOps>& p, int64_t tile,
                                          const LaneRows& rows, const LaneTerms<T>& terms) {
-  const Ring& ring = p.product.ring;
+  const SemiringOps& ops = p.product.ops;
   const int shift = lane_id() * lane_entries % RowMap::word_entries;
-  T carry = ring.zero();
+  T carry = ops.zero();
   bool head_is_open = true;
 #pragma unroll
   for (int chunk = 0; chunk < tile_chunks; ++chunk) {
     // Sum within the lane, starting again after each end.
     uint32_t own = rows.ends[chunk] >> shift & 15;
     T sums[lane_entries];
-    T open = ring.zero();
+    T open = ops.zero();
 #pragma unroll
     for (int i = 0; i < lane_entries; ++i) {
       const T a = terms.a[chunk].values[i];
-      sums[i] = p.product.is_absent(a) ? open : ring.step(open, a, terms.b[chunk].values[i]);
-      open = (own >> i & 1) != 0 ? ring.zero() : sums[i];
+      sums[i] = p.product.is_absent(a) ? open : ops.step(open, a, terms.b[chunk].values[i]);
+      open = (own >> i & 1) != 0 ? ops.zero() : sums[i];
     }
 
     // Sum across lanes, back to the nearest that holds an end.
@@ -142,10 +142,10 @@ __device__ __forceinline__ void sum_tile(const VectorProduct<Ring>& p, int64_t t
 #pragma unroll
     for (int distance = 1; distance < warp_size; distance *= 2) {
       const T below = from_below(open, distance);
-      if (distance <= reach) open = ring.add(below, open);
+      if (distance <= reach) open = ops.add(below, open);
     }
     const bool is_first = (closing & lanes_below()) == 0;
-    if ((closing & (lanes_below() * 2 + 1)) == 0) open = ring.add(carry, open);
+    if ((closing & (lanes_below() * 2 + 1)) == 0) open = ops.add(carry, open);
     T before = from_below(open, 1);
     if (lane_id() == 0) before = carry;
     carry = from_lane(open, warp_size - 1);
@@ -159,13 +159,13 @@ __device__ __forceinline__ void sum_tile(const VectorProduct<Ring>& p, int64_t t
                      : (own & 2) != 0 ? sums[1]
                      : (own & 4) != 0 ? sums[2]
                                       : sums[3];
-      const T sum = ring.add(before, last);
+      const T sum = ops.add(before, last);
       if (is_head) {
         p.heads[tile] = sum;
       } else {
         p.product.finish(p.map.row_of_end(rows.first_rows[chunk], nth), sum);
       }
-      before = ring.zero();
+      before = ops.zero();
       is_head = false;
     }
   }
@@ -173,15 +173,15 @@ __device__ __forceinline__ void sum_tile(const VectorProduct<Ring>& p, int64_t t
 }
 
 /// `Index` is that of `crd`, or void for a kernel that reads no packs.
-template <class Ring, class Index>
-__global__ void vector_kernel(const __grid_constant__ VectorProduct<Ring> p) {
-  let_follower_start();
+template <class SemiringOps, class Index>
+__global__ void spmv_kernel(const __grid_constant__ SpmvParams<SemiringOps> p) {
+  pdl_launch_dependents();
   const int64_t tile = global_thread(p.product.backwards) / warp_size;
   if (tile >= p.tiles) return finish_empty_rows(p, tile - p.tiles);
   const int64_t first = first_entry(tile);
   LaneRows rows;
   rows.read(p.map, first);
-  LaneTerms<typename Ring::Value> terms;
+  LaneTerms<typename SemiringOps::Value> terms;
   if (std::is_void_v<Index> || tile >= p.packed_tiles) {
     terms.read_singly(p.rows, first, p.product.a_data(), p.product.b_data());
   } else if constexpr (!std::is_void_v<Index>) {
@@ -192,68 +192,68 @@ __global__ void vector_kernel(const __grid_constant__ VectorProduct<Ring> p) {
 }
 
 /// A thread owns a tile. The whole warp helps with a row that crosses many.
-template <class Ring>
-__global__ void vector_heads_kernel(const __grid_constant__ VectorProduct<Ring> p, int tile_bits) {
-  using T = typename Ring::Value;
+template <class SemiringOps>
+__global__ void spmv_heads_kernel(const __grid_constant__ SpmvParams<SemiringOps> p, int tile_bits) {
+  using T = typename SemiringOps::Value;
   constexpr int few = 4;
-  const Ring& ring = p.product.ring;
+  const SemiringOps& ops = p.product.ops;
   const int64_t tile = global_thread();
   int64_t row = -1;
   int64_t from = tile;
-  T sum = ring.zero();
+  T sum = ops.zero();
   if (tile < p.tiles) {
     row = p.map.row_at(tile << tile_bits);
     if (p.rows.pos[row + 1] > (tile + 1) << tile_bits) row = -1;
   }
   if (row >= 0) from = p.rows.pos[row] >> tile_bits;
-  wait_for_leader();
+  pdl_wait();
   if (row >= 0) {
     sum = p.heads[tile];
 #pragma unroll
     for (int back = 1; back <= few; ++back) {
-      if (tile - back >= from) sum = ring.add(p.tails[tile - back], sum);
+      if (tile - back >= from) sum = ops.add(p.tails[tile - back], sum);
     }
   }
   for (unsigned left = __ballot_sync(all_lanes, tile - few > from); left != 0; left &= left - 1) {
     const int lane = __ffs(static_cast<int>(left)) - 1;
     const int64_t end = tile - lane_id() + lane - few;
-    T part = ring.zero();
+    T part = ops.zero();
 #pragma unroll 4
     for (int64_t i = from_lane(from, lane) + lane_id(); i < end; i += warp_size) {
-      part = ring.add(part, p.tails[i]);
+      part = ops.add(part, p.tails[i]);
     }
 #pragma unroll
     for (int distance = 1; distance < warp_size; distance *= 2) {
-      part = ring.add(part, from_lane(part, lane_id() ^ distance));
+      part = ops.add(part, from_lane(part, lane_id() ^ distance));
     }
-    if (lane_id() == lane) sum = ring.add(part, sum);
+    if (lane_id() == lane) sum = ops.add(part, sum);
   }
   if (row >= 0) p.product.finish(row, sum);
 }
 
-template <class Ring>
-VectorProduct<Ring> vector_product(const Typed<Ring>& product, const BlockRows& rows,
+template <class SemiringOps>
+SpmvParams<SemiringOps> spmv_params(const Typed<SemiringOps>& product, const BlockRows& rows,
                                    const RowPlan& plan) {
-  using T = typename Ring::Value;
+  using T = typename SemiringOps::Value;
   const bool aligned = is_pack_aligned(rows.crd.data) && is_pack_aligned(product.values);
   return {product,
           rows,
           plan.map,
-          ceil_div(rows.entries, least_tile_entries),
-          aligned ? rows.entries / least_tile_entries : 0,
+          ceil_div(rows.entries, min_tile_entries),
+          aligned ? rows.entries / min_tile_entries : 0,
           static_cast<T*>(plan.heads),
           static_cast<T*>(plan.tails)};
 }
 
-template <class Ring>
-void finish_heads(const Operation& op, const VectorProduct<Ring>& p) {
-  launch_follower(op, vector_heads_kernel<Ring>, grid_for(p.tiles, product_threads), p,
-                  bit_length(least_tile_entries - 1));
+template <class SemiringOps>
+void finish_heads(const Operation& op, const SpmvParams<SemiringOps>& p) {
+  launch_pdl(op, spmv_heads_kernel<SemiringOps>, grid_for(p.tiles, product_threads), p,
+                  bit_length(min_tile_entries - 1));
 }
 
-template <class Index, class Ring>
-void launch_vector(const Operation& op, const VectorProduct<Ring>& p) {
-  launch(op, vector_kernel<Ring, Index>,
+template <class Index, class SemiringOps>
+void launch_spmv(const Operation& op, const SpmvParams<SemiringOps>& p) {
+  launch(op, spmv_kernel<SemiringOps, Index>,
          grid_for(p.tiles * warp_size + RowMap::words_for(p.rows.count), product_threads), p);
   finish_heads(op, p);
 }

@@ -1,6 +1,6 @@
 // CSR times a vector, where the columns are scattered. A block owns a section. It gathers the
 // elements of b in the order of their columns, so that a warp's loads share lines, and puts each at
-// its entry's place in shared memory. Its warps then sum the tiles as vector_kernel does, which
+// its entry's place in shared memory. Its warps then sum the tiles as spmv_kernel does, which
 // gives the same bits.
 #pragma once
 
@@ -10,8 +10,8 @@ namespace plait::detail::cuda {
 
 inline constexpr int section_threads = 1024;
 
-template <class Ring, class T>
-__device__ __forceinline__ void gather_section(const VectorProduct<Ring>& p,
+template <class SemiringOps, class T>
+__device__ __forceinline__ void gather_section(const SpmvParams<SemiringOps>& p,
                                                const Sections& sections, int first, int count,
                                                T* met) {
   constexpr int each = Sections::run / warp_size;
@@ -24,7 +24,7 @@ __device__ __forceinline__ void gather_section(const VectorProduct<Ring>& p,
   };
   // Runs past the end repeat the last one.
   const auto read = [&](int run) {
-    const int number = first / Sections::run + lesser(run, runs - 1);
+    const int number = first / Sections::run + min(run, runs - 1);
     return Run{stream_pack<each>(sections.words + number * Sections::run + lane_id() * each),
                sections.bases[number]};
   };
@@ -59,22 +59,22 @@ __device__ __forceinline__ void gather_section(const VectorProduct<Ring>& p,
   }
 }
 
-template <class Ring>
+template <class SemiringOps>
 __global__ void __launch_bounds__(section_threads, 1)
-    sections_kernel(const __grid_constant__ VectorProduct<Ring> p, Sections sections) {
-  using T = typename Ring::Value;
+    spmv_sections_kernel(const __grid_constant__ SpmvParams<SemiringOps> p, Sections sections) {
+  using T = typename SemiringOps::Value;
   extern __shared__ uint4 section_memory[];
   T* met = reinterpret_cast<T*>(section_memory);
-  let_follower_start();
+  pdl_launch_dependents();
   constexpr int warps = section_threads / warp_size;
   const int64_t section = p.product.backwards ? gridDim.x - 1 - blockIdx.x : blockIdx.x;
   const auto first = static_cast<int>(section * sections.entries);
-  const auto count = static_cast<int>(lesser<int64_t>(p.rows.entries - first, sections.entries));
+  const auto count = static_cast<int>(min<int64_t>(p.rows.entries - first, sections.entries));
   gather_section(p, sections, first, count, met);
 
   // Past the last entry no row ends, so whatever those terms hold is dropped.
-  const int64_t first_tile = first / least_tile_entries;
-  const int tiles = ceil_div<int>(count, least_tile_entries);
+  const int64_t first_tile = first / min_tile_entries;
+  const int tiles = ceil_div<int>(count, min_tile_entries);
   LaneRows next_rows;
   LaneTerms<T> next;
   const auto read = [&](int nth) {
@@ -109,11 +109,11 @@ __global__ void __launch_bounds__(section_threads, 1)
   }
 }
 
-template <class Ring>
-void launch_sections(const Operation& op, const VectorProduct<Ring>& p, const Sections& sections) {
-  launch(op, sections_kernel<Ring>,
+template <class SemiringOps>
+void launch_sections(const Operation& op, const SpmvParams<SemiringOps>& p, const Sections& sections) {
+  launch(op, spmv_sections_kernel<SemiringOps>,
          {ceil_div<int64_t>(p.rows.entries, sections.entries), section_threads,
-          sections.entries * sizeof(typename Ring::Value)},
+          sections.entries * sizeof(typename SemiringOps::Value)},
          p, sections);
   finish_heads(op, p);
 }

@@ -10,9 +10,9 @@
 namespace plait::detail::cuda {
 
 /// Whether the rows of b and c are made of full packs.
-template <class Ring>
-bool has_packed_columns(const Typed<Ring>& product) {
-  return product.columns % full_pack<typename Ring::Value> == 0 && is_pack_aligned(product.b) &&
+template <class SemiringOps>
+bool has_packed_columns(const Typed<SemiringOps>& product) {
+  return product.columns % full_pack<typename SemiringOps::Value> == 0 && is_pack_aligned(product.b) &&
          is_pack_aligned(product.c);
 }
 
@@ -26,23 +26,23 @@ __device__ __forceinline__ auto typed_indices(IndexArray indices) {
   }
 }
 
-template <int Size, class Ring>
-__device__ __forceinline__ auto zero_pack(const Ring& ring) {
-  Pack<typename Ring::Value, Size> pack;
+template <int Size, class SemiringOps>
+__device__ __forceinline__ auto zero_pack(const SemiringOps& ops) {
+  Pack<typename SemiringOps::Value, Size> pack;
 #pragma unroll
-  for (auto& item : pack.values) item = ring.zero();
+  for (auto& item : pack.values) item = ops.zero();
   return pack;
 }
 
-template <class Ring, class T, int Size>
-__device__ __forceinline__ void step_pack(const Ring& ring, Pack<T, Size>& sums, T a,
+template <class SemiringOps, class T, int Size>
+__device__ __forceinline__ void step_pack(const SemiringOps& ops, Pack<T, Size>& sums, T a,
                                           const Pack<T, Size>& b) {
 #pragma unroll
-  for (int i = 0; i < Size; ++i) sums.values[i] = ring.step(sums.values[i], a, b.values[i]);
+  for (int i = 0; i < Size; ++i) sums.values[i] = ops.step(sums.values[i], a, b.values[i]);
 }
 
-template <class Ring, class T, int Size>
-__device__ __forceinline__ void finish_pack(const Typed<Ring>& product, int64_t place,
+template <class SemiringOps, class T, int Size>
+__device__ __forceinline__ void finish_pack(const Typed<SemiringOps>& product, int64_t place,
                                             Pack<T, Size> sums) {
   if (product.reads_c) {
     const Pack<T, Size> old = load_pack<Size>(product.c_data() + place);
