@@ -10,7 +10,7 @@
 
 namespace plait {
 
-namespace detail {
+namespace detail::conv {
 class ConvTables;
 }
 
@@ -39,7 +39,7 @@ class ConvPlan {
   void prepare_gradients(const Context& context) const;
 
  private:
-  friend class detail::ConvTables;
+  friend class detail::conv::ConvTables;
   Array tables_;
 };
 

@@ -14,7 +14,7 @@
 
 namespace plait {
 
-namespace detail {
+namespace detail::neighbors {
 struct KnnIndexState;
 }
 
@@ -90,8 +90,8 @@ class KnnIndex {
                    std::int64_t max_neighbors, const KnnQueryOptions& options = {}) const;
 
  private:
-  friend struct detail::KnnIndexState;
-  std::unique_ptr<detail::KnnIndexState> state_;
+  friend struct detail::neighbors::KnnIndexState;
+  std::unique_ptr<detail::neighbors::KnnIndexState> state_;
 };
 
 }  // namespace plait

@@ -7,7 +7,7 @@
 #include "plait/semiring.hpp"
 #include "plait/sparse.hpp"
 
-namespace plait::detail {
+namespace plait::detail::sparse_ops {
 class MatmulPlan;
 }
 
@@ -48,7 +48,7 @@ class Matmul {
   DType dtype() const;
 
  private:
-  std::unique_ptr<detail::MatmulPlan> plan_;
+  std::unique_ptr<detail::sparse_ops::MatmulPlan> plan_;
 };
 
 }  // namespace plait::sparse

@@ -7,7 +7,7 @@
 #include "plait/array.hpp"
 #include "plait/sparse_format.hpp"
 
-namespace plait::detail {
+namespace plait::detail::sparse_ops {
 struct TensorAccess;
 }
 
@@ -71,7 +71,7 @@ class Tensor {
   Device device() const { return val().device(); }
 
  private:
-  friend struct detail::TensorAccess;
+  friend struct detail::sparse_ops::TensorAccess;
 
   struct Held {
     View view;

@@ -66,8 +66,8 @@ nb::object embed(handle points, handle landmarks, handle layout, handle k, handl
 /// For the command line, which trains an epoch at a time to show its progress.
 double first_radius(handle shape) {
   const Call call("train_som");
-  return detail::first_radius(
-      detail::checked_shape({Context::cpu(), call.name()}, call.integers("shape", shape)));
+  return detail::som::first_radius(
+      detail::som::checked_shape({Context::cpu(), call.name()}, call.integers("shape", shape)));
 }
 
 void bind_embedsom(nb::module_& module) {

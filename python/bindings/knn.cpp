@@ -81,14 +81,14 @@ nb::tuple search_index(const Index& built, handle queries, handle radius, handle
 }
 
 nb::tuple shape_of(const Index& built) {
-  const Dims& shape = detail::KnnIndexState::of(built.index)->references.shape();
+  const Dims& shape = detail::neighbors::KnnIndexState::of(built.index)->references.shape();
   return nb::make_tuple(shape[0], shape[1]);
 }
 
 /// Copies of the references and of their batch_dims.
 nb::tuple arrays_of(const Index& built) {
   Call call("KnnIndex", "the index", built.origin);
-  const detail::KnnIndexState& state = *detail::KnnIndexState::of(built.index);
+  const detail::neighbors::KnnIndexState& state = *detail::neighbors::KnnIndexState::of(built.index);
   std::optional<Array> batch_dims;
   Array references = call.run([&](const Context& context) {
     if (state.batch_dims) batch_dims = Array::copy_of(context, *state.batch_dims);

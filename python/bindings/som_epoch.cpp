@@ -6,7 +6,7 @@ namespace plait::python {
 namespace {
 
 using detail::Operation;
-using detail::Totals;
+using detail::som::Totals;
 using nb::handle;
 
 View host_input(Call& call, const char* argument, handle array) {
@@ -35,7 +35,7 @@ nb::object starting_ranks(int64_t available, int count, handle seed) {
   }
   const auto bits = static_cast<uint64_t>(call.integer("seed", seed));
   nb::list ranks;
-  for (const int64_t rank : detail::draw_ranks(available, count, bits)) ranks.append(rank);
+  for (const int64_t rank : detail::som::draw_ranks(available, count, bits)) ranks.append(rank);
   return ranks;
 }
 
@@ -46,21 +46,21 @@ nb::object sum_points(handle points, handle landmarks) {
   const View marks = call.input("landmarks", landmarks);
   return call.output(call.run([&](const Context& context) {
     const Operation op(context, call.name());
-    detail::expect_points(op, rows);
-    detail::expect_landmarks(op, "landmarks", marks, rows);
+    detail::som::expect_points(op, rows);
+    detail::som::expect_landmarks(op, "landmarks", marks, rows);
     const detail::Packed packed(op, marks);
     const detail::Clouds references = detail::one_cloud(
         packed.data(), marks.dtype(), marks.shape()[0], static_cast<int>(marks.shape()[1]));
 
     Array sums = op.result(DType::float64, shape_of_totals(marks));
     const Totals totals = totals_in(sums);
-    detail::cpu::clear_totals(op, totals);
-    detail::Chunks chunks(op, rows, 1, {});
+    detail::som::cpu::clear_totals(op, totals);
+    detail::som::Chunks chunks(op, rows, 1, {});
     const Array distances = op.scratch(rows.dtype(), {chunks.max_rows()});
     const auto winners = op.scratch<int32_t>(chunks.max_rows());
     chunks.for_each([&](int64_t, const detail::Clouds& chunk) {
-      detail::search(op, {chunk, references, 1, distances.mutable_data(), {winners.data(), 4}});
-      detail::cpu::add_to_totals(op, chunk, winners.data(), totals);
+      detail::neighbors::search(op, {chunk, references, 1, distances.mutable_data(), {winners.data(), 4}});
+      detail::som::cpu::add_to_totals(op, chunk, winners.data(), totals);
     });
     return sums;
   }));
@@ -74,17 +74,17 @@ nb::object move_landmarks(handle landmarks, handle totals, handle shape, double 
   const Dims extents = call.integers("shape", shape);
   return call.output(call.run([&](const Context& context) {
     const Operation op(context, call.name());
-    const detail::MapShape map = detail::checked_shape(op, extents);
-    detail::expect_points(op, marks);
+    const detail::som::MapShape map = detail::som::checked_shape(op, extents);
+    detail::som::expect_points(op, marks);
     if (marks.shape()[0] != map.size() || sums.shape() != shape_of_totals(marks)) {
       op.fail("landmarks ", marks.shape(), " and totals ", sums.shape(), " must fit the map ",
               extents);
     }
     Array moved = op.result(marks.dtype(), marks.shape());
     const detail::Packed packed(op, marks);
-    detail::cpu::convert_reals(op, packed.data(), marks.dtype(), moved);
+    detail::som::cpu::convert_reals(op, packed.data(), marks.dtype(), moved);
     const Array own_sums = Array::copy_of(context, sums);
-    detail::cpu::move_landmarks(op, map, radius, totals_in(own_sums), moved);
+    detail::som::cpu::move_landmarks(op, map, radius, totals_in(own_sums), moved);
     return moved;
   }));
 }

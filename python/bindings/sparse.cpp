@@ -12,7 +12,7 @@
 
 namespace plait::python {
 
-using detail::TensorAccess;
+using detail::sparse_ops::TensorAccess;
 using nb::handle;
 using sparse::Level;
 using sparse::Tensor;
@@ -148,8 +148,8 @@ nb::object get_value(handle tensor, handle index) {
   const std::optional<Array> value =
       call.run([&](const Context& context) { return source.get_value(context, place); });
   if (!value) return nb::none();
-  const detail::Number number =
-      detail::TypedColumn{detail::Column::packed(value->data(), value->dtype()), value->dtype()}[0];
+  const detail::sparse_ops::Number number =
+      detail::sparse_ops::TypedColumn{detail::Column::packed(value->data(), value->dtype()), value->dtype()}[0];
   if (number.is_integer) return nb::int_(number.integer);
   if (value->dtype() < DType::complex64) return nb::float_(number.real);
   return nb::steal(PyComplex_FromDoubles(number.real, number.imaginary));
@@ -188,7 +188,7 @@ nb::object copy_array(const std::string& operation, handle array) {
     const detail::Operation op(context, call.name());
     Array packed = op.result(view.dtype(), view.shape());
     if (view.size() > 0) {
-      using namespace detail;
+      PLAIT_USING_SUBJECT(sparse_ops);
       PLAIT_ON_DEVICE(copy_strided, op, view, packed.mutable_data());
     }
     return packed;
@@ -206,7 +206,7 @@ std::optional<bool> is_unchanged(const std::string& operation, handle array, han
     return false;
   if (now.size() == 0) return true;
   return call.run([&](const Context& context) -> std::optional<bool> {
-    using namespace detail;
+    PLAIT_USING_SUBJECT(sparse_ops);
     const Operation op(context, call.name());
     if (op.device().is_cuda() && cuda::is_capturing(op.name(), op.stream())) return {};
     const Packed first(op, now);
@@ -235,10 +235,10 @@ void bind_sparse(nb::module_& module) {
       .def("is_unique", &TensorFormat::is_unique)
       .def("level_extents", [](const TensorFormat& format, handle shape) {
         return tuple_of(
-            detail::level_extents(format, Call("TensorFormat").integers("shape", shape)));
+            detail::sparse_ops::level_extents(format, Call("TensorFormat").integers("shape", shape)));
       });
   module.def("named_format", [](const std::string& name, handle arguments) {
-    return detail::named_format(name, Call(name.c_str()).integers("each argument", arguments));
+    return detail::sparse_ops::named_format(name, Call(name.c_str()).integers("each argument", arguments));
   });
   module.def("sparse_empty_like", empty_like);
   module.def("sparse_expect_usable", expect_usable);

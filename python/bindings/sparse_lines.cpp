@@ -12,9 +12,9 @@ nb::tuple parse(handle text, handle extents, int64_t base, handle dtype, int64_t
                 int64_t declared) {
   Call call("from_file");
   const View bytes = call.input("text", text);
-  const detail::LineLayout layout{call.integers("extents", extents), base,
+  const detail::sparse_ops::LineLayout layout{call.integers("extents", extents), base,
                                   call.dtype("dtype", dtype), first_line, declared};
-  detail::ParsedLines lines = call.run([&](const Context& context) {
+  detail::sparse_ops::ParsedLines lines = call.run([&](const Context& context) {
     const std::string_view characters(static_cast<const char*>(bytes.data()), bytes.size());
     return parse_lines(Operation(context, call.name()), characters, layout);
   });
@@ -26,7 +26,7 @@ nb::bytes format(handle coordinates, handle values) {
   const View indices = call.input("coordinates", coordinates);
   const View numbers = call.input("values", values);
   const std::string text = call.run([&](const Context& context) {
-    return format_lines(Operation(context, call.name()), indices, numbers);
+    return detail::sparse_ops::format_lines(Operation(context, call.name()), indices, numbers);
   });
   return nb::bytes(text.data(), text.size());
 }

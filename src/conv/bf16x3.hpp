@@ -3,7 +3,7 @@
 
 #include "core/half.hpp"
 
-namespace plait::detail {
+namespace plait::detail::conv {
 
 inline constexpr int bf16x3_parts = 3;
 
@@ -33,4 +33,4 @@ struct Bf16x3 {
   }
 };
 
-}  // namespace plait::detail
+}  // namespace plait::detail::conv

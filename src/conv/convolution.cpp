@@ -3,7 +3,7 @@
 #include "primitives/copy.hpp"
 
 namespace plait {
-namespace detail {
+namespace detail::conv {
 namespace {
 
 constexpr int64_t max_channels = 1 << 20;
@@ -64,11 +64,11 @@ Weights weights_of(const View& weights, const Channels& channels) {
 }
 
 }  // namespace
-}  // namespace detail
+}  // namespace detail::conv
 
 Array sparse_conv(const Context& context, const View& features, const View& weights,
                   const ConvPlan& plan, const ConvOptions& options) {
-  using namespace detail;
+  PLAIT_USING_SUBJECT(conv);
   const Operation op(context, "sparse_conv");
   const ConvTables& tables = ConvTables::of(op, plan);
   const TilesView& tiles = tables.forward();
@@ -110,7 +110,7 @@ Array sparse_conv(const Context& context, const View& features, const View& weig
 
 Array sparse_conv_input_grad(const Context& context, const View& output_grad, const View& weights,
                              const ConvPlan& plan, const ConvGradOptions& options) {
-  using namespace detail;
+  PLAIT_USING_SUBJECT(conv);
   const Operation op(context, "sparse_conv_input_grad");
   const ConvTables& tables = ConvTables::of(op, plan);
   const TilesView& forward = tables.forward();
@@ -153,7 +153,7 @@ Array sparse_conv_input_grad(const Context& context, const View& output_grad, co
 
 Array sparse_conv_weight_grad(const Context& context, const View& features, const View& output_grad,
                               const ConvPlan& plan, const ConvGradOptions& options) {
-  using namespace detail;
+  PLAIT_USING_SUBJECT(conv);
   const Operation op(context, "sparse_conv_weight_grad");
   const ConvTables& tables = ConvTables::of(op, plan);
   const TilesView& forward = tables.forward();

@@ -3,7 +3,7 @@
 
 #include "conv/tiles.hpp"
 
-namespace plait::detail {
+namespace plait::detail::conv {
 
 struct alignas(8) Hit {
   int32_t source;
@@ -42,4 +42,4 @@ struct Inverse {
 /// It waits, and its result is finished.
 PLAIT_PER_DEVICE(Inverse invert(const Operation& op, const TilesView& forward, int64_t sources))
 
-}  // namespace plait::detail
+}  // namespace plait::detail::conv

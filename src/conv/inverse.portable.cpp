@@ -4,7 +4,7 @@
 #include "primitives/scan.hpp"
 #include "primitives/sort/rows.hpp"
 
-namespace plait::detail::PLAIT_BACKEND {
+namespace plait::detail::conv::PLAIT_BACKEND {
 namespace {
 
 constexpr int run_rows = HitsView::run_rows;
@@ -161,4 +161,4 @@ Inverse invert(const Operation& op, const TilesView& forward, int64_t sources) {
   return inverse;
 }
 
-}  // namespace plait::detail::PLAIT_BACKEND
+}  // namespace plait::detail::conv::PLAIT_BACKEND

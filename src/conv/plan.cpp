@@ -4,7 +4,7 @@
 #include "primitives/copy.hpp"
 
 namespace plait {
-namespace detail {
+namespace detail::conv {
 
 const ConvTables& ConvTables::of(const ConvPlan& plan) {
   if (plan.tables_.size() == 0) fail("ConvPlan", "the plan was moved from");
@@ -29,13 +29,13 @@ const Inverse& ConvTables::inverse(const Operation& op) const {
   return *inverse_;
 }
 
-}  // namespace detail
+}  // namespace detail::conv
 
-using detail::ConvTables;
+using detail::conv::ConvTables;
 
 ConvPlan::ConvPlan(const Context& context, const View& kernel_map, std::int64_t num_sources,
                    const ConvPlanOptions& options) {
-  using namespace detail;
+  PLAIT_USING_SUBJECT(conv);
   constexpr int64_t max_rows = INT32_MAX - tile_rows;
   constexpr int64_t max_taps = 1 << 20;
   const Operation op(context, "ConvPlan");

@@ -5,7 +5,7 @@
 
 #include "conv/inverse.hpp"
 
-namespace plait::detail {
+namespace plait::detail::conv {
 
 /// The type in which values of T are summed.
 template <class T>
@@ -79,4 +79,4 @@ struct Wgrad {
 PLAIT_PER_DEVICE(void multiply(const Operation& op, const ImplicitGemm& product))
 PLAIT_PER_DEVICE(void multiply(const Operation& op, const Wgrad& product))
 
-}  // namespace plait::detail
+}  // namespace plait::detail::conv

@@ -7,7 +7,7 @@
 
 #include "conv/problem.hpp"
 
-namespace plait::detail {
+namespace plait::detail::conv {
 
 struct SplitK {
   int waves;
@@ -62,4 +62,4 @@ PLAIT_PER_DEVICE(Partials plan_split_k(const Operation& op, const Wgrad& product
 PLAIT_PER_DEVICE(void add_partials(const Operation& op, const Wgrad& product,
                                    const PartialsView& partials))
 
-}  // namespace plait::detail
+}  // namespace plait::detail::conv

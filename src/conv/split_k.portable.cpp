@@ -5,7 +5,7 @@
 #include "primitives/cuda/warp.cuh"
 #endif
 
-namespace plait::detail::PLAIT_BACKEND {
+namespace plait::detail::conv::PLAIT_BACKEND {
 namespace {
 
 // A team shares out one wave: a warp on a GPU, and one thread on the CPU.
@@ -100,4 +100,4 @@ Partials plan_split_k(const Operation& op, const Wgrad& product, SplitK split) {
   return {std::move(memory), view};
 }
 
-}  // namespace plait::detail::PLAIT_BACKEND
+}  // namespace plait::detail::conv::PLAIT_BACKEND

@@ -6,7 +6,7 @@
 #include "conv/inverse.hpp"
 #include "plait/convolution.hpp"
 
-namespace plait::detail {
+namespace plait::detail::conv {
 
 class ConvTables {
  public:
@@ -31,4 +31,4 @@ class ConvTables {
   mutable std::optional<Inverse> inverse_;
 };
 
-}  // namespace plait::detail
+}  // namespace plait::detail::conv

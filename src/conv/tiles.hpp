@@ -5,7 +5,7 @@
 #include "core/operation.hpp"
 #include "primitives/rows.hpp"
 
-namespace plait::detail {
+namespace plait::detail::conv {
 
 inline constexpr int tile_rows = 128;
 /// Tiles 2i and 2i + 1 are neighbours in the order by taps, so they can share weights.
@@ -110,4 +110,4 @@ struct RowOrder {
 PLAIT_PER_DEVICE(void fill_gather_indices(const Operation& op, const MapView& map, const RowOrder& order,
                                    const TilesView& tiles))
 
-}  // namespace plait::detail
+}  // namespace plait::detail::conv

@@ -3,7 +3,7 @@
 #include "primitives/loops.hpp"
 #include "primitives/sort/rows.hpp"
 
-namespace plait::detail::PLAIT_BACKEND {
+namespace plait::detail::conv::PLAIT_BACKEND {
 namespace {
 
 /// A row's sort key has a bit for each tap or, in a larger kernel, for each run of taps.
@@ -162,4 +162,4 @@ Tiles make_tiles(const Operation& op, const MapView& map, bool validate) {
   return tiles;
 }
 
-}  // namespace plait::detail::PLAIT_BACKEND
+}  // namespace plait::detail::conv::PLAIT_BACKEND

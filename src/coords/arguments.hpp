@@ -4,7 +4,7 @@
 #include "core/operation.hpp"
 #include "primitives/rows.hpp"
 
-namespace plait::detail {
+namespace plait::detail::coords {
 
 /// One value per axis, in a form that kernels take by value.
 template <class T>
@@ -33,4 +33,4 @@ inline AxisValues<int64_t> positive_for_each_axis(const Operation& op, const cha
   return for_each_axis(op, name, given, dims);
 }
 
-}  // namespace plait::detail
+}  // namespace plait::detail::coords

@@ -6,7 +6,7 @@
 #include "primitives/clouds.hpp"
 #include "primitives/groups.hpp"
 
-namespace plait::detail {
+namespace plait::detail::coords {
 
 PLAIT_PER_DEVICE(UniqueCoordinates find_unique(const Operation& op, const CloudsArgument& sorted))
 
@@ -34,4 +34,4 @@ struct VoxelProblem {
 
 PLAIT_PER_DEVICE(Voxels find_voxels(const Operation& op, const VoxelProblem& problem))
 
-}  // namespace plait::detail
+}  // namespace plait::detail::coords

@@ -4,7 +4,7 @@
 #include "primitives/loops.hpp"
 #include "primitives/sort/rows.hpp"
 
-namespace plait::detail::PLAIT_BACKEND {
+namespace plait::detail::coords::PLAIT_BACKEND {
 namespace {
 
 /// Finds the first row that rounds to below T's range.
@@ -74,4 +74,4 @@ Downsampled find_coarse_cells(const Operation& op, const CloudsArgument& fine,
   return result;
 }
 
-}  // namespace plait::detail::PLAIT_BACKEND
+}  // namespace plait::detail::coords::PLAIT_BACKEND

@@ -3,7 +3,7 @@
 #include "primitives/clouds.hpp"
 
 namespace plait {
-namespace detail {
+namespace detail::coords {
 namespace {
 
 void expect_alike(const Operation& op, const CloudsArgument& sources,
@@ -33,12 +33,12 @@ void expect_alike(const Operation& op, const CloudsArgument& sources,
 }
 
 }  // namespace
-}  // namespace detail
+}  // namespace detail::coords
 
 Array query_sorted_index_with_offsets(const Context& context, const View& sources,
                                       const View& targets, const View& offsets,
                                       const QueryOptions& options) {
-  using namespace detail;
+  PLAIT_USING_SUBJECT(coords);
   const Operation op(context, "query_sorted_index_with_offsets");
   const CloudsArgument from(op, "sources", sources, "source_batch_dims", options.source_batch_dims);
   const CloudsArgument to(op, "targets", targets, "target_batch_dims", options.target_batch_dims);

@@ -10,7 +10,7 @@
 #include "core/operation.hpp"
 #include "primitives/rows.hpp"
 
-namespace plait::detail {
+namespace plait::detail::coords {
 
 struct MapProblem {
   Clouds sources;
@@ -145,4 +145,4 @@ struct TileKeys {
   }
 };
 
-}  // namespace plait::detail
+}  // namespace plait::detail::coords

@@ -4,7 +4,7 @@
 namespace plait {
 
 Array kernel_offsets(int ndim, const Dims& kernel_size, const OffsetOptions& options) {
-  using namespace detail;
+  PLAIT_USING_SUBJECT(coords);
   const Operation op(Context::cpu(), "kernel_offsets");
   if (ndim < 1 || ndim > max_dims) op.fail("ndim must be from 1 to ", max_dims, ", got ", ndim);
   const auto sizes = positive_for_each_axis(op, "kernel_size", kernel_size, ndim);

@@ -5,7 +5,7 @@
 #include "primitives/clouds.hpp"
 
 namespace plait {
-namespace detail {
+namespace detail::coords {
 namespace {
 
 std::optional<Box> checked_bounds(const Operation& op, const std::optional<Bounds>& bounds,
@@ -43,17 +43,17 @@ Array sort_coordinates(const Operation& op, const View& coordinates, const SortO
 }
 
 }  // namespace
-}  // namespace detail
+}  // namespace detail::coords
 
 Array arg_sort_coordinates(const Context& context, const View& coordinates,
                            const SortOptions& options) {
-  return detail::sort_coordinates({context, "arg_sort_coordinates"}, coordinates, options,
+  return detail::coords::sort_coordinates({context, "arg_sort_coordinates"}, coordinates, options,
                                   options.dtype);
 }
 
 Array build_sorted_index(const Context& context, const View& coordinates,
                          const SortOptions& options) {
-  return detail::sort_coordinates({context, "build_sorted_index"}, coordinates, options,
+  return detail::coords::sort_coordinates({context, "build_sorted_index"}, coordinates, options,
                                   options.dtype.value_or(DType::int64));
 }
 

@@ -7,7 +7,7 @@
 #include "primitives/scan.hpp"
 #include "primitives/sort/rows.hpp"
 
-namespace plait::detail::PLAIT_BACKEND {
+namespace plait::detail::coords::PLAIT_BACKEND {
 namespace {
 
 /// Writes each point's cell, and to `inverse` -1 if it is left out, or else 0.
@@ -157,4 +157,4 @@ Voxels find_voxels(const Operation& op, const VoxelProblem& problem) {
   return voxels;
 }
 
-}  // namespace plait::detail::PLAIT_BACKEND
+}  // namespace plait::detail::coords::PLAIT_BACKEND

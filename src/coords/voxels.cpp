@@ -4,7 +4,7 @@
 #include "coords/cells.hpp"
 
 namespace plait {
-namespace detail {
+namespace detail::coords {
 namespace {
 
 VoxelGrid checked_grid(const Operation& op, const PerAxis& voxel_size,
@@ -55,7 +55,7 @@ void check_features(const Operation& op, const View& features, int64_t points, R
 }
 
 }  // namespace
-}  // namespace detail
+}  // namespace detail::coords
 
 PerAxis::PerAxis(std::span<const double> values) : size_(static_cast<int>(values.size())) {
   if (values.size() > max_size) {
@@ -66,7 +66,7 @@ PerAxis::PerAxis(std::span<const double> values) : size_(static_cast<int>(values
 
 UniqueCoordinates unique_coordinates(const Context& context, const View& coordinates,
                                      const BatchOptions& options) {
-  using namespace detail;
+  PLAIT_USING_SUBJECT(coords);
   const Operation op(context, "unique_coordinates");
   const CloudsArgument sorted(op, "coordinates", coordinates, "batch_dims", options.batch_dims);
   if (options.validate) PLAIT_ON_DEVICE(check_clouds, op, {.sorted = true}, sorted);
@@ -75,7 +75,7 @@ UniqueCoordinates unique_coordinates(const Context& context, const View& coordin
 
 Downsampled downsample(const Context& context, const View& coordinates, const Dims& stride,
                        const BatchOptions& options) {
-  using namespace detail;
+  PLAIT_USING_SUBJECT(coords);
   const Operation op(context, "downsample");
   const CloudsArgument fine(op, "coordinates", coordinates, "batch_dims", options.batch_dims);
   const auto steps = positive_for_each_axis(op, "stride", stride, fine.clouds().dims);
@@ -85,7 +85,7 @@ Downsampled downsample(const Context& context, const View& coordinates, const Di
 
 Voxels voxelize(const Context& context, const View& points, const PerAxis& voxel_size,
                 const VoxelizeOptions& options) {
-  using namespace detail;
+  PLAIT_USING_SUBJECT(coords);
   const Operation op(context, "voxelize");
   if (!is_real(points.dtype()))
     op.fail<TypeError>("points must be real numbers, got ", points.dtype());

@@ -4,7 +4,7 @@
 #include <utility>
 
 namespace plait {
-namespace detail {
+namespace detail::coords {
 namespace {
 
 /// A window is separable, so its axes can be applied in turn, with repeats dropped in between.
@@ -74,12 +74,12 @@ Window checked_window(const Operation& op, const Clouds& inputs, const Dims& ker
 }
 
 }  // namespace
-}  // namespace detail
+}  // namespace detail::coords
 
 WindowOutputs window_outputs(const Context& context, const View& coordinates,
                              const Dims& kernel_size, const Dims& stride,
                              const WindowOptions& options) {
-  using namespace detail;
+  PLAIT_USING_SUBJECT(coords);
   const Operation op(context, "window_outputs");
   const CloudsArgument inputs(op, "coordinates", coordinates, "batch_dims", options.batch_dims);
   Clouds clouds = inputs.clouds();

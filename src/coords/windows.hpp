@@ -6,7 +6,7 @@
 #include "primitives/clouds.hpp"
 #include "primitives/fault.hpp"
 
-namespace plait::detail {
+namespace plait::detail::coords {
 
 /// The cells first, first + step, ... on one axis.
 struct CellRun {
@@ -80,4 +80,4 @@ PLAIT_PER_DEVICE(WindowOutputs find_window_outputs(const Operation& op, const Cl
                                                    const Window& window,
                                                    std::optional<DType> batch_dtype))
 
-}  // namespace plait::detail
+}  // namespace plait::detail::coords

@@ -5,7 +5,7 @@
 #include "primitives/scan.hpp"
 #include "primitives/sort/rows.hpp"
 
-namespace plait::detail::PLAIT_BACKEND {
+namespace plait::detail::coords::PLAIT_BACKEND {
 namespace {
 
 Integers values_of(const Clouds& clouds) { return {clouds.data, clouds.dtype == DType::int64}; }
@@ -101,4 +101,4 @@ WindowOutputs find_window_outputs(const Operation& op, const Clouds& inputs, con
   return result;
 }
 
-}  // namespace plait::detail::PLAIT_BACKEND
+}  // namespace plait::detail::coords::PLAIT_BACKEND

@@ -1,8 +1,11 @@
 // What code shared by the host, the SIMD files and CUDA kernels is written with.
 #pragma once
 
+#include <cfloat>
 #include <cstddef>
 #include <cstdint>
+
+#include "core/subjects.hpp"
 
 // Always inlined, so that no copy built for AVX-512 can reach a baseline caller via the linker.
 #ifdef __CUDACC__
@@ -65,5 +68,16 @@ PLAIT_INLINE bool product_overflows(uint64_t a, uint64_t b) {
   return __builtin_mul_overflow(a, b, &a);
 #endif
 }
+
+template <class T>
+inline constexpr T largest_finite = sizeof(T) == 4 ? FLT_MAX : DBL_MAX;
+template <class T>
+inline constexpr T infinity = static_cast<T>(__builtin_huge_val());
+
+/// A fused multiply-add, which rounds once.
+PLAIT_INLINE float fused(float a, float b, float c) { return __builtin_fmaf(a, b, c); }
+PLAIT_INLINE double fused(double a, double b, double c) { return __builtin_fma(a, b, c); }
+PLAIT_INLINE float square_root(float a) { return __builtin_sqrtf(a); }
+PLAIT_INLINE double square_root(double a) { return __builtin_sqrt(a); }
 
 }  // namespace plait::detail

@@ -3,7 +3,7 @@
 
 #include "core/portable.hpp"
 
-namespace plait::detail {
+namespace plait::detail::curves {
 
 /// A 64-bit key in two words.
 template <class Word>
@@ -122,4 +122,4 @@ PLAIT_INLINE constexpr void from_hilbert(Word (&cells)[Count][Axes], int depth) 
   }
 }
 
-}  // namespace plait::detail
+}  // namespace plait::detail::curves

@@ -4,7 +4,7 @@
 
 #include "curve/bits.hpp"
 
-namespace plait::detail {
+namespace plait::detail::curves {
 
 template <int Axes>
 struct alignas(16) HilbertTable {
@@ -126,4 +126,4 @@ constexpr HilbertTable<Axes> make_hilbert_table(bool inverse) {
   return table;
 }
 
-}  // namespace plait::detail
+}  // namespace plait::detail::curves

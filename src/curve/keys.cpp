@@ -5,7 +5,7 @@
 namespace plait {
 namespace {
 
-using namespace detail;
+using detail::Operation;
 
 constexpr int key_bits = 63;
 
@@ -23,6 +23,7 @@ void expect_curve(const Operation& op, Curve curve, int dims, int depth) {
 
 Array curve_keys(const Context& context, const View& coordinates, int depth, Curve curve,
                  const CurveOptions& options) {
+  PLAIT_USING_SUBJECT(curves);
   const Operation op(context, "curve_keys");
   op.expect_index_type("coordinates", coordinates.dtype());
   if (coordinates.rank() != 2 || coordinates.shape()[1] < 2 || coordinates.shape()[1] > 3) {
@@ -52,6 +53,7 @@ Array curve_keys(const Context& context, const View& coordinates, int depth, Cur
 
 Array curve_coordinates(const Context& context, const View& keys, int ndim, int depth, Curve curve,
                         bool validate) {
+  PLAIT_USING_SUBJECT(curves);
   const Operation op(context, "curve_coordinates");
   op.expect_index_type("keys", keys.dtype());
   op.expect_rank("keys", keys, 1, "[N]");

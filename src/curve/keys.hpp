@@ -4,9 +4,7 @@
 #include "plait/curves.hpp"
 #include "primitives/rows.hpp"
 
-namespace plait::detail {
-
-class Operation;
+namespace plait::detail::curves {
 
 struct EncodeProblem {
   Clouds cells;
@@ -45,4 +43,4 @@ bool decode_keys(const Operation& op, const DecodeProblem& problem, bool validat
 int64_t first_out_of_range(const Operation& op, Integers values, int64_t count, int bits);
 }  // namespace cuda
 
-}  // namespace plait::detail
+}  // namespace plait::detail::curves

@@ -1,6 +1,6 @@
 #include "embedsom/arguments.hpp"
 
-namespace plait::detail {
+namespace plait::detail::som {
 
 void expect_points(const Operation& op, const View& points) {
   op.expect_on_device_or_host("points", points);
@@ -58,4 +58,4 @@ Clouds Chunks::load(int64_t first) {
   return one_cloud(packed_.data(), points_.dtype(), rows, static_cast<int>(dims));
 }
 
-}  // namespace plait::detail
+}  // namespace plait::detail::som

@@ -5,7 +5,7 @@
 
 #include "embedsom/kernels.hpp"
 
-namespace plait::detail {
+namespace plait::detail::som {
 
 /// Checks for [N, D] of float32 or float64, with D at least 1, on the device or the host.
 void expect_points(const Operation& op, const View& points);
@@ -44,4 +44,4 @@ class Chunks {
   int64_t loaded_ = -1;
 };
 
-}  // namespace plait::detail
+}  // namespace plait::detail::som

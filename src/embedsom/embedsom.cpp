@@ -3,7 +3,7 @@
 #include "embedsom/arguments.hpp"
 
 namespace plait {
-namespace detail {
+namespace detail::som {
 namespace {
 
 /// Checks everything but the arrays' values.
@@ -25,7 +25,7 @@ Projection checked_projection(const Operation& op, const View& points, const Vie
   if (count < least) {
     op.fail("too few landmarks: a ", axes, "-D layout needs at least ", least, ", got ", count);
   }
-  if (count > max_references / 2) op.fail("landmarks must have under 2^30 rows, got ", count);
+  if (count > neighbors::max_references / 2) op.fail("landmarks must have under 2^30 rows, got ", count);
   const auto usual = static_cast<int64_t>(1 + std::sqrt(static_cast<double>(count)));
   const int64_t k = min(options.k.value_or(max(usual, least)), count);
   if (k < least) op.fail("k must be at least ", least, " for a ", axes, "-D layout, got ", k);
@@ -120,23 +120,23 @@ Array embed(const Operation& op, const View& points, const View& landmarks, cons
     problem.count = chunk.count();
     problem.points = chunk.data;
     problem.positions = staged ? stage.mutable_data() : target;
-    search(op, {chunk, references, problem.m, problem.distances, {indices.data(), 4}});
+    neighbors::search(op, {chunk, references, problem.m, problem.distances, {indices.data(), 4}});
     PLAIT_ON_DEVICE(project, op, problem);
     if (staged) op.read(target, stage.data(), chunk.count() * row_bytes);
   });
   return result;
 }
 
-}  // namespace detail
+}  // namespace detail::som
 
 Array embedsom(const Context& context, const View& points, const View& landmarks,
                const View& layout, const EmbedSomOptions& options) {
-  return detail::embed({context, "embedsom"}, points, landmarks, layout, nullptr, options);
+  return detail::som::embed({context, "embedsom"}, points, landmarks, layout, nullptr, options);
 }
 
 void embedsom_into(const Context& context, const View& points, const View& landmarks,
                    const View& layout, const View& positions, const EmbedSomOptions& options) {
-  detail::embed({context, "embedsom"}, points, landmarks, layout, &positions, options);
+  detail::som::embed({context, "embedsom"}, points, landmarks, layout, &positions, options);
 }
 
 }  // namespace plait

@@ -12,7 +12,7 @@
 #include "embedsom/problem.hpp"
 #include "embedsom/normal_equations.hpp"
 
-namespace plait::detail {
+namespace plait::detail::som {
 
 struct Float32Parameters {
   /// Times log2 e.
@@ -177,4 +177,4 @@ struct Float32Fit {
   }
 };
 
-}  // namespace plait::detail
+}  // namespace plait::detail::som

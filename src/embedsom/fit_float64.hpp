@@ -9,7 +9,7 @@
 #include "embedsom/normal_equations.hpp"
 #include "knn/problem.hpp"
 
-namespace plait::detail {
+namespace plait::detail::som {
 
 template <class T, int Axes, class Team>
 class Float64Fit {
@@ -189,4 +189,4 @@ void visit_projection(const Projection& problem, const Visit& visit) {
   return problem.dtype == DType::float32 ? with_type(float{}) : with_type(double{});
 }
 
-}  // namespace plait::detail
+}  // namespace plait::detail::som

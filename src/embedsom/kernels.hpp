@@ -6,7 +6,7 @@
 #include "plait/embedsom.hpp"
 #include "primitives/copy.hpp"
 
-namespace plait::detail {
+namespace plait::detail::som {
 
 /// The first row of packed floating values that is not finite, or -1. It waits.
 PLAIT_PER_DEVICE(int64_t find_non_finite_row(const Operation& op, const Clouds& rows))
@@ -70,4 +70,4 @@ Array embed(const Operation& op, const View& points, const View& landmarks, cons
 Som train(const Operation& op, const View& points, const Dims& shape, const SomOptions& options,
           const ChunkLimits& limits = {});
 
-}  // namespace plait::detail
+}  // namespace plait::detail::som

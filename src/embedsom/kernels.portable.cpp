@@ -5,7 +5,7 @@
 
 #include "primitives/loops.hpp"
 
-namespace plait::detail::PLAIT_BACKEND {
+namespace plait::detail::som::PLAIT_BACKEND {
 namespace {
 
 /// float32 or float64 values, in steps too small to merit a template.
@@ -194,4 +194,4 @@ void move_landmarks(const Operation& op, const MapShape& shape, double radius, c
       });
 }
 
-}  // namespace plait::detail::PLAIT_BACKEND
+}  // namespace plait::detail::som::PLAIT_BACKEND

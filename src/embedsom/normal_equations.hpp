@@ -3,7 +3,7 @@
 
 #include "core/portable.hpp"
 
-namespace plait::detail {
+namespace plait::detail::som {
 
 /// A y = v. Real is a number, or a vector of them with one system in each lane.
 template <class Real, int Axes>
@@ -53,4 +53,4 @@ struct System {
   }
 };
 
-}  // namespace plait::detail
+}  // namespace plait::detail::som

@@ -4,7 +4,7 @@
 #include "core/portable.hpp"
 #include "plait/dtype.hpp"
 
-namespace plait::detail {
+namespace plait::detail::som {
 
 /// The weight that ties a point to its neighbours' own positions.
 inline constexpr double gravity = 1e-5;
@@ -53,4 +53,4 @@ struct Projection {
   void* positions = nullptr;
 };
 
-}  // namespace plait::detail
+}  // namespace plait::detail::som

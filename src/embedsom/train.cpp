@@ -9,7 +9,7 @@
 #include "embedsom/arguments.hpp"
 
 namespace plait {
-namespace detail {
+namespace detail::som {
 
 /// An epoch takes time in the square of this.
 constexpr int64_t max_landmarks = int64_t{1} << 20;
@@ -147,7 +147,7 @@ Som train(const Operation& op, const View& points, const Dims& shape, const SomO
   for (int64_t epoch = 0; epoch < epochs; ++epoch) {
     PLAIT_ON_DEVICE(clear_totals, op, totals);
     chunks.for_each([&](int64_t, const Clouds& chunk) {
-      search(op, {chunk, landmarks, 1, distances.mutable_data(), {winners.data(), 4}});
+      neighbors::search(op, {chunk, landmarks, 1, distances.mutable_data(), {winners.data(), 4}});
       PLAIT_ON_DEVICE(add_to_totals, op, chunk, winners.data(), totals);
     });
     const double progress =
@@ -158,11 +158,11 @@ Som train(const Operation& op, const View& points, const Dims& shape, const SomO
   return som;
 }
 
-}  // namespace detail
+}  // namespace detail::som
 
 Som train_som(const Context& context, const View& points, const Dims& shape,
               const SomOptions& options) {
-  return detail::train({context, "train_som"}, points, shape, options);
+  return detail::som::train({context, "train_som"}, points, shape, options);
 }
 
 }  // namespace plait

@@ -4,7 +4,7 @@
 #include "core/operation.hpp"
 #include "knn/problem.hpp"
 
-namespace plait::detail {
+namespace plait::detail::neighbors {
 
 inline constexpr int max_bitonic_neighbors = 256;
 /// The longest list that a GPU thread keeps in registers.
@@ -90,4 +90,4 @@ void search_bitonic(const Operation& op, const SearchProblem& problem, QuerySubs
 void search_long_lists(const Operation& op, const SearchProblem& problem, QuerySubset subset = {});
 
 }  // namespace cuda
-}  // namespace plait::detail
+}  // namespace plait::detail::neighbors

@@ -5,7 +5,7 @@
 
 #include "knn/algorithms.hpp"
 
-namespace plait::detail {
+namespace plait::detail::neighbors {
 namespace {
 
 using enum KnnAlgorithm;
@@ -122,4 +122,4 @@ KnnAlgorithm choose_algorithm(const SearchShape& shape) {
   return best;
 }
 
-}  // namespace plait::detail
+}  // namespace plait::detail::neighbors

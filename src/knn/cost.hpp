@@ -3,7 +3,7 @@
 
 #include "knn/problem.hpp"
 
-namespace plait::detail {
+namespace plait::detail::neighbors {
 
 struct SearchShape {
   int64_t queries;
@@ -28,4 +28,4 @@ void expect_served(const Operation& op, KnnAlgorithm algorithm, int dims, int64_
 /// The algorithm with the least estimated time. On a GPU it is never one that waits.
 KnnAlgorithm choose_algorithm(const SearchShape& shape);
 
-}  // namespace plait::detail
+}  // namespace plait::detail::neighbors

@@ -6,7 +6,7 @@
 
 #include "knn/problem.hpp"
 
-namespace plait::detail {
+namespace plait::detail::neighbors {
 
 /// The frame comes from this many references, evenly spaced. It affects speed only.
 inline constexpr int frame_samples = 32;
@@ -78,4 +78,4 @@ class FilterBound {
   double eta_, gamma_, theta_, tiny_, scale_, squared_norm_, slack_;
 };
 
-}  // namespace plait::detail
+}  // namespace plait::detail::neighbors

@@ -3,7 +3,7 @@
 
 #include "knn/search.hpp"
 
-namespace plait::detail {
+namespace plait::detail::neighbors {
 
 struct KnnIndexState {
   Array references;
@@ -16,4 +16,4 @@ struct KnnIndexState {
   static const KnnIndexState* of(const KnnIndex& index) { return index.state_.get(); }
 };
 
-}  // namespace plait::detail
+}  // namespace plait::detail::neighbors

@@ -8,7 +8,7 @@
 #include "primitives/clouds.hpp"
 
 namespace plait {
-namespace detail {
+namespace detail::neighbors {
 namespace {
 
 void expect_points(const Operation& op, const char* name, const View& points) {
@@ -161,24 +161,24 @@ Searched searched_in(const Operation& op, const KnnIndex& index) {
 }
 
 }  // namespace
-}  // namespace detail
+}  // namespace detail::neighbors
 
 using detail::Operation;
 
 Neighbors knn(const Context& context, const View& queries, const View& references, std::int64_t k,
               const KnnOptions& options) {
-  return detail::find(Operation(context, "knn"), queries, references, {"k", k}, options);
+  return detail::neighbors::find(Operation(context, "knn"), queries, references, {"k", k}, options);
 }
 
 Neighbors radius_neighbors(const Context& context, const View& queries, const View& references,
                            double radius, std::int64_t max_neighbors, const KnnOptions& options) {
-  return detail::find(Operation(context, "radius_neighbors"), queries, references,
+  return detail::neighbors::find(Operation(context, "radius_neighbors"), queries, references,
                       {"max_neighbors", max_neighbors, radius}, options);
 }
 
 KnnIndex::KnnIndex(const Context& context, const View& references, const KnnIndexOptions& options)
-    : state_(std::make_unique<detail::KnnIndexState>()) {
-  using namespace detail;
+    : state_(std::make_unique<detail::neighbors::KnnIndexState>()) {
+  PLAIT_USING_SUBJECT(neighbors);
   const Operation op(context, "KnnIndex");
   expect_references(op, references);
   const BatchArgument batch(op, "batch_dims", options.batch_dims, references.shape()[0]);
@@ -201,13 +201,13 @@ KnnIndex::~KnnIndex() = default;
 Neighbors KnnIndex::query(const Context& context, const View& queries, std::int64_t k,
                           const KnnQueryOptions& options) const {
   const Operation op(context, "KnnIndex.query");
-  return detail::find(op, queries, detail::searched_in(op, *this), {"k", k}, options);
+  return detail::neighbors::find(op, queries, detail::neighbors::searched_in(op, *this), {"k", k}, options);
 }
 
 Neighbors KnnIndex::radius(const Context& context, const View& queries, double radius,
                            std::int64_t max_neighbors, const KnnQueryOptions& options) const {
   const Operation op(context, "KnnIndex.radius");
-  return detail::find(op, queries, detail::searched_in(op, *this),
+  return detail::neighbors::find(op, queries, detail::neighbors::searched_in(op, *this),
                       {"max_neighbors", max_neighbors, radius}, options);
 }
 

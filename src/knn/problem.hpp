@@ -6,26 +6,10 @@
 #include "plait/knn.hpp"
 #include "primitives/rows.hpp"
 
-namespace plait::detail {
-
-class Operation;
-
-PLAIT_INLINE Clouds one_cloud(const void* data, DType dtype, int64_t count, int dims) {
-  return {data, dtype, dims, {{nullptr, false}, 1, count}};
-}
+namespace plait::detail::neighbors {
 
 /// So that an index fits int32.
 inline constexpr int64_t max_references = INT32_MAX;
-
-template <class T>
-inline constexpr T largest_finite = sizeof(T) == 4 ? FLT_MAX : DBL_MAX;
-template <class T>
-inline constexpr T infinity = static_cast<T>(__builtin_huge_val());
-
-PLAIT_INLINE float fused(float a, float b, float c) { return __builtin_fmaf(a, b, c); }
-PLAIT_INLINE double fused(double a, double b, double c) { return __builtin_fma(a, b, c); }
-PLAIT_INLINE float square_root(float a) { return __builtin_sqrtf(a); }
-PLAIT_INLINE double square_root(double a) { return __builtin_sqrt(a); }
 
 /// One link of the distance's chain, which starts from 0 and takes the columns in order.
 template <class T>
@@ -87,4 +71,4 @@ struct SearchProblem {
 void search(const Operation& op, const SearchProblem& problem,
             KnnAlgorithm algorithm = KnnAlgorithm::automatic);
 
-}  // namespace plait::detail
+}  // namespace plait::detail::neighbors

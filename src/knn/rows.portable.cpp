@@ -1,7 +1,7 @@
 #include "knn/algorithms.hpp"
 #include "primitives/loops.hpp"
 
-namespace plait::detail::PLAIT_BACKEND {
+namespace plait::detail::neighbors::PLAIT_BACKEND {
 
 void fill_missing(const Operation& op, const SearchProblem& problem) {
   for_each(
@@ -28,4 +28,4 @@ void shift_indices(const Operation& op, IntegerSink indices, int64_t count, int6
       });
 }
 
-}  // namespace plait::detail::PLAIT_BACKEND
+}  // namespace plait::detail::neighbors::PLAIT_BACKEND

@@ -5,7 +5,7 @@
 #include "core/cuda/limits.hpp"
 #include "knn/cost.hpp"
 
-namespace plait::detail {
+namespace plait::detail::neighbors {
 namespace {
 
 using enum KnnAlgorithm;
@@ -112,4 +112,4 @@ void search(const Operation& op, const SearchProblem& problem, KnnAlgorithm algo
   search(op, problem, algorithm, {});
 }
 
-}  // namespace plait::detail
+}  // namespace plait::detail::neighbors

@@ -4,7 +4,7 @@
 #include "knn/algorithms.hpp"
 #include "knn/spatial/spatial.hpp"
 
-namespace plait::detail {
+namespace plait::detail::neighbors {
 
 /// What is kept for later searches. A search builds for itself whatever is missing.
 struct ReferenceIndex {
@@ -18,4 +18,4 @@ ReferenceIndex build_index(const Operation& op, const Clouds& references, KnnAlg
 void search(const Operation& op, const SearchProblem& problem, KnnAlgorithm algorithm,
             const ReferenceIndex& index);
 
-}  // namespace plait::detail
+}  // namespace plait::detail::neighbors

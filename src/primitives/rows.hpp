@@ -113,4 +113,9 @@ struct Clouds {
   }
 };
 
+/// Packed rows that are not divided into several clouds.
+PLAIT_INLINE Clouds one_cloud(const void* data, DType dtype, int64_t count, int dims) {
+  return {data, dtype, dims, {{nullptr, false}, 1, count}};
+}
+
 }  // namespace plait::detail

@@ -6,7 +6,7 @@
 #include <limits>
 #include <random>
 
-namespace plait::detail {
+namespace plait::detail::conv {
 namespace {
 
 /// The six products that the GPU takes.
@@ -48,4 +48,4 @@ TEST(Bf16x3, MultiplyAsFloatsDoAtTheEndsOfTheRange) {
 }
 
 }  // namespace
-}  // namespace plait::detail
+}  // namespace plait::detail::conv

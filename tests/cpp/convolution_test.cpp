@@ -9,7 +9,7 @@
 namespace plait::test {
 namespace {
 
-using detail::Channels;
+using detail::conv::Channels;
 using Reals = std::vector<double>;
 constexpr DType floating[] = {DType::float16, DType::bfloat16, DType::float32, DType::float64};
 
@@ -181,7 +181,7 @@ TEST_P(Convolution, AMirroredMapIsItsOwnInverse) {
   const detail::Operation op(context(), "test");
   const Operands operands =
       operands_of(context(), Case(MapKind::mirrored, 27, 300, {1, 1, 1}), DType::float32);
-  EXPECT_TRUE(detail::ConvTables::of(operands.plan).inverse(op).mirrored);
+  EXPECT_TRUE(detail::conv::ConvTables::of(operands.plan).inverse(op).mirrored);
 }
 
 TEST_P(Convolution, APlanMoves) {
@@ -213,8 +213,8 @@ TEST(ConvolutionOnCpu, ThreadsChangeNoBit) {
 }
 
 TEST(ConvolutionKernels, Float32IsCutToTf32OnlyOnRequest) {
-  using namespace detail::cuda;
-  detail::ImplicitGemm product{};
+  using namespace detail::conv::cuda;
+  detail::conv::ImplicitGemm product{};
   product.dtype = DType::float32;
   product.channels = {1, 64, 128};
   EXPECT_EQ(choose_kernel(product, true).kind, MmaKind::bf16x3);
@@ -230,7 +230,7 @@ TEST(ConvolutionKernels, Float32IsCutToTf32OnlyOnRequest) {
 PLAIT_TEST_ON_CUDA(ConvolutionKernel);
 
 TEST_P(ConvolutionKernel, EveryEngineAndWidth) {
-  using namespace detail;
+  PLAIT_USING_SUBJECT(conv);
   using cuda::MmaKind;
   const Operation op(context(), "test");
   for (const Case& c : {Case(MapKind::mirrored, brief() ? 7 : 35, scaled(1100), {1, 40, 24}),

@@ -120,8 +120,8 @@ TEST_P(CurveKeys, RefuseValuesOutOfRange) {
 
 template <int Axes>
 void expect_table_matches_reference() {
-  constexpr auto forward = detail::make_hilbert_table<Axes>(false);
-  constexpr auto inverse = detail::make_hilbert_table<Axes>(true);
+  constexpr auto forward = detail::curves::make_hilbert_table<Axes>(false);
+  constexpr auto inverse = detail::curves::make_hilbert_table<Axes>(true);
   for (int depth = 1; depth <= 63 / Axes; ++depth) {
     const Ints cells = random_cells(200 * Axes, depth);
     const Ints morton = reference_keys(cells, Axes, depth, Curve::morton);

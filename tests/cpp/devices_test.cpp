@@ -36,7 +36,7 @@ TEST(DeviceLimits, SharedMemoryBoundsTheResidentBlocks) {
 }
 
 TEST(KnnCost, SlowFloat64FavoursTheFilter) {
-  detail::SearchShape shape{100'000, 256, 1, 8, 4, DType::float64, true};
+  detail::neighbors::SearchShape shape{100'000, 256, 1, 8, 4, DType::float64, true};
   EXPECT_NE(choose_algorithm(shape), KnnAlgorithm::filter);
   shape.float64_ratio = 64;
   EXPECT_EQ(choose_algorithm(shape), KnnAlgorithm::filter);

@@ -67,7 +67,7 @@ struct Scene {
     const float* x = &points[row * dims];
     std::vector<std::pair<float, int64_t>> near(marks());
     for (int64_t j = 0; j < marks(); ++j) {
-      near[j] = {detail::squared_distance(x, &landmarks[j * dims], int(dims)), j};
+      near[j] = {detail::neighbors::squared_distance(x, &landmarks[j * dims], int(dims)), j};
     }
     std::ranges::sort(near);
     Reals r(std::min<int64_t>(k + 1, marks()));
@@ -239,11 +239,11 @@ TEST_P(EmbedSom, ChunksOfHostPointsChangeNothing) {
   const detail::Operation op(context(), "test");
   Floats parts(whole.size());
   const View out(parts.data(), {1003, 2});
-  detail::embed(op, points, landmarks, layout, &out, {}, {2400, 1000});
+  detail::som::embed(op, points, landmarks, layout, &out, {}, {2400, 1000});
   EXPECT_EQ(parts, whole);
 
   const View reversed(&scene.points[6012], DType::float32, {1003, 6}, {-6, 1}, Device::cpu());
-  parts = download<float>(detail::embed(op, reversed, landmarks, layout, nullptr, {}, {2400}));
+  parts = download<float>(detail::som::embed(op, reversed, landmarks, layout, nullptr, {}, {2400}));
   for (int i = 0; i < 2006; ++i) ASSERT_EQ(parts[i], whole[(1002 - i / 2) * 2 + i % 2]) << i;
   EXPECT_TRUE(refuses("positions must have shape", [&] {
     embedsom_into(context(), points, landmarks, layout, View(parts.data(), {1002, 2}));
@@ -260,7 +260,7 @@ TEST_P(EmbedSom, TrainingIsTheSameOnEveryDeviceAndInChunks) {
     const SomOptions options{.epochs = epochs, .seed = 9};
     const Som wanted = train_som(Context::cpu(1), host, {3, 2, 2}, options);
     for (const Som& som : {train_som(context(), points, {3, 2, 2}, options),
-                           detail::train(op, host, {3, 2, 2}, options, {4000, 700})}) {
+                           detail::som::train(op, host, {3, 2, 2}, options, {4000, 700})}) {
       const Floats got = download<float>(som.landmarks);
       for (int i = 0; i < 60; ++i) ASSERT_NEAR(got[i], wanted.landmarks.data<float>()[i], 1e-7);
       EXPECT_EQ(download<float>(som.layout)[3 * 10 + 2], 1);
@@ -282,11 +282,11 @@ TEST(EmbedSomPlan, FitsSharedMemory) {
   for (const int limit : {99 << 10, 163 << 10, 227 << 10}) {
     for (const int count : {5, 100, 256, 300, 1024, 16384}) {
       for (int m = 5; m <= count; m += 1 + m / 8) {
-        detail::Projection problem{};
+        detail::som::Projection problem{};
         problem.axes = 3;
         problem.num_landmarks = count;
         problem.m = m;
-        const auto plan = detail::cuda::plan_projection(problem, limit);
+        const auto plan = detail::som::cuda::plan_projection(problem, limit);
         EXPECT_LE(plan.shared_bytes(problem), limit);
         EXPECT_GE(plan.stride(m), m);
         EXPECT_TRUE(plan.warps > 0 || m > 4096) << count << " " << m;

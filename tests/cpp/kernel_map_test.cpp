@@ -142,12 +142,12 @@ TEST(MapTiles, CoverEachTargetOnceWithinItsCloud) {
     const int64_t rows = between(random, 1, 3000);
     const Batch batch =
         Region{DType::int32, {0}, {1}, 0}.fill(random, rows, between(random, 1, 40));
-    detail::MapProblem problem{};
+    detail::coords::MapProblem problem{};
     problem.targets.batches = {{batch.boundaries.data(), true}, batch.clouds(), rows};
     problem.sources = problem.targets;
     int64_t covered = 0;
-    for (int64_t number = 0; number < count_tiles(problem.targets.batches, 64); ++number) {
-      const detail::MapTile tile = locate_tile(problem, 64, number);
+    for (int64_t number = 0; number < detail::coords::count_tiles(problem.targets.batches, 64); ++number) {
+      const detail::coords::MapTile tile = locate_tile(problem, 64, number);
       if (tile.targets.size() == 0) continue;
       ASSERT_EQ(tile.targets.begin, covered);
       ASSERT_GE(tile.targets.begin, tile.sources.begin);
@@ -161,10 +161,10 @@ TEST(MapTiles, CoverEachTargetOnceWithinItsCloud) {
 TEST(MapPlan, FillsTheGpuWithinABlocksLimits) {
   for (const int64_t rows : Ints{1, 1000, 90000, 10000000}) {
     for (const int64_t offsets : Ints{1, 27, 125, 131, 343, 100003}) {
-      detail::MapProblem problem{};
+      detail::coords::MapProblem problem{};
       problem.sources.batches = problem.targets.batches = {{}, 1, rows};
       problem.num_offsets = offsets;
-      const auto plan = detail::cuda::plan_map(problem, 132);
+      const auto plan = detail::coords::cuda::plan_map(problem, 132);
       EXPECT_GE(plan.offsets, 1);
       EXPECT_LE(plan.offsets, plan.max_offsets);
       const int64_t blocks = (rows / plan.tile() + 1) * ((offsets - 1) / plan.offsets + 1);
@@ -193,18 +193,18 @@ TEST_P(MapKernel, GivesOneAnswerUnderEveryPlan) {
                             {{arrays.back().data(), false}, batch.clouds(), batch.count()}};
     };
     const Array offsets = upload(drawn.offsets, DType::int64);
-    detail::MapProblem problem{clouds_of(drawn.sources),
+    detail::coords::MapProblem problem{clouds_of(drawn.sources),
                                clouds_of(drawn.targets),
                                {offsets.data(), true},
                                drawn.num_offsets(),
                                {}};
     const Ints expected = reference_map(drawn.sources, drawn.targets, drawn.offsets);
     for (const int items : {1, 2, 4, 6}) {
-      if (items == 6 && !detail::cuda::has_fixed_rows(problem)) continue;
+      if (items == 6 && !detail::coords::cuda::has_fixed_rows(problem)) continue;
       const Array map =
           upload(Ints(expected.size(), -7), one_of(random, {DType::int32, DType::int64}));
       problem.map = detail::sink_of(map);
-      detail::cuda::build_kernel_map(
+      detail::coords::cuda::build_kernel_map(
           op, problem,
           {items, one_of(random, {1, 7, 128, 128}), one_of(random, {64, 4096, 32768, 32768})});
       ASSERT_EQ(integers(map), expected) << items << " items";

@@ -8,14 +8,14 @@ namespace {
 
 // Each pair is moved as far as the model allows, straight together or straight apart.
 TEST(KnnBound, HoldsForTheWorstRounding) {
-  constexpr detail::Rounding rounding{.eta = 0x1p-11, .step = 0x1p-10, .gamma = 0x1p-16};
+  constexpr detail::neighbors::Rounding rounding{.eta = 0x1p-11, .step = 0x1p-10, .gamma = 0x1p-16};
   std::mt19937 random(0);
   std::uniform_real_distribution<float> exponent(-12, 8);
   for (int trial = 0; trial < 20'000; ++trial) {
     const float x = std::exp2(exponent(random));
     const float y = x + std::exp2(exponent(random)) * (trial % 2 == 0 ? 1.0F : -1.0F);
     const double scale = std::exp2(trial % 5 - 2);
-    const double direct = detail::squared_distance(&x, &y, 1);
+    const double direct = detail::neighbors::squared_distance(&x, &y, 1);
     for (const double sign : {-1.0, 1.0}) {
       const auto moved = [&](double value, double way) {
         return value + way * (rounding.eta * std::abs(value) + rounding.step);
@@ -23,7 +23,7 @@ TEST(KnnBound, HoldsForTheWorstRounding) {
       const double a = moved(x * scale, sign);
       const double b = moved(y * scale, -sign);
       const double error = rounding.gamma * (a * a + b * b);
-      const detail::FilterBound<float> bound(rounding, 1, scale, a * a);
+      const detail::neighbors::FilterBound<float> bound(rounding, 1, scale, a * a);
       ASSERT_LE(direct, bound.distance_for((a - b) * (a - b) - error)) << x << ' ' << y;
       ASSERT_LE((a - b) * (a - b) + error, bound.score_for(direct)) << x << ' ' << y;
     }
@@ -35,7 +35,7 @@ PLAIT_TEST_ON_CUDA(KnnTensorCores);
 
 // Products just under a power of two, added to a large accumulator, lose the most to truncation.
 TEST_P(KnnTensorCores, ErrNoMoreThanTheBoundAssumes) {
-  using namespace detail::cuda;
+  using namespace detail::neighbors::cuda;
 
   const detail::Operation op(context(), "test");
   constexpr uint16_t one = 0x3C00;

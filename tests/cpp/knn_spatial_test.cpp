@@ -9,6 +9,7 @@ namespace plait::test {
 namespace {
 
 using namespace detail;
+using namespace detail::neighbors;
 
 PLAIT_TEST_ON_BACKENDS(SpatialSearch);
 

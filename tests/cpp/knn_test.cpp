@@ -23,7 +23,7 @@ class Knn : public OnBackend {
     const Array reference_batch = upload(c.reference_batch_dims, DType::int64);
     for (const KnnAlgorithm algorithm : {insertion, bitonic, filter, spatial, automatic}) {
       if ((algorithm == bitonic && c.k > 256) || (algorithm == spatial && c.dims > 3)) continue;
-      SCOPED_TRACE(testing::Message() << detail::name_of(algorithm) << ", " << 8 * sizeof(T)
+      SCOPED_TRACE(testing::Message() << detail::neighbors::name_of(algorithm) << ", " << 8 * sizeof(T)
                                       << " bits, " << c.num_queries() << " x " << c.num_references()
                                       << " x " << c.dims << ", k = " << c.k);
       const bool indexed = ++calls_ % 3 == 0;
@@ -193,7 +193,7 @@ TEST(KnnIndexMove, TakesTheReferencesAlong) {
 
 TEST(KnnPlan, ScatterVisitsEveryReferenceOnce) {
   for (const int64_t count : {1, 2, 64, 1000, 30030}) {
-    const auto order = detail::cuda::scatter_of(count);
+    const auto order = detail::neighbors::cuda::scatter_of(count);
     std::set<int64_t> rows;
     for (int64_t place = 0; place < count; ++place) rows.insert(order.row_at(place));
     EXPECT_EQ(std::ssize(rows), count);
@@ -201,7 +201,7 @@ TEST(KnnPlan, ScatterVisitsEveryReferenceOnce) {
 }
 
 TEST(KnnPlan, FilterSamplesWholeRunsInBoundedMemory) {
-  using namespace detail::cuda;
+  using namespace detail::neighbors::cuda;
   for (const int64_t queries : {1, 10'000, 2'000'000'000}) {
     for (const int64_t references : {1, 1000, 1'000'000, INT32_MAX}) {
       for (const int64_t k : {1, 100, 1'000'000}) {
@@ -220,14 +220,14 @@ TEST(KnnPlan, FilterSamplesWholeRunsInBoundedMemory) {
 TEST(KnnPlan, AutoFollowsTheShape) {
   for (const bool on_gpu : {false, true}) {
     const auto chosen = [&](int64_t queries, int64_t references, int dims, int64_t k) {
-      return detail::choose_algorithm({queries, references, 1, dims, k, DType::float32, on_gpu});
+      return detail::neighbors::choose_algorithm({queries, references, 1, dims, k, DType::float32, on_gpu});
     };
     EXPECT_EQ(chosen(500'000, 100, 5, 3), insertion);
     EXPECT_EQ(chosen(5000, 400'000, 96, 12), filter);
     EXPECT_EQ(chosen(200'000, 200'000, 3, 12), spatial);
     EXPECT_NE(chosen(5000, 2000, 8, 1000), bitonic);
   }
-  EXPECT_NE(detail::choose_algorithm({5000, 400'000, 2, 96, 12, DType::float32, true}), filter);
+  EXPECT_NE(detail::neighbors::choose_algorithm({5000, 400'000, 2, 96, 12, DType::float32, true}), filter);
 }
 
 }  // namespace

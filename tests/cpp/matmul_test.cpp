@@ -12,7 +12,7 @@
 namespace plait::test {
 namespace {
 
-using detail::named_format;
+using detail::sparse_ops::named_format;
 using sparse::Matmul;
 using sparse::MatmulOptions;
 using sparse::Semiring;
@@ -291,12 +291,12 @@ TEST_P(ProductKernel, SectionsOfAnySize) {
     const Tensor a = tensor_of(context(), pattern, values, named_format("CSR"), index_type);
     const Array b = upload(numbers, {pattern.columns});
     const bool wide = index_type == DType::int64;
-    const detail::BlockRows rows{
+    const detail::sparse_ops::BlockRows rows{
         {{a.pos(1).data(), wide}}, {{a.crd(1).data(), wide}}, pattern.rows, pattern.count()};
     const detail::Operation op(context(), "test");
     for (const int entries : {256, 1280, 12288}) {
       const Array c = upload(std::vector<T>(pattern.rows, 77), {pattern.rows});
-      const detail::Product product{.dtype = b.dtype(),
+      const detail::sparse_ops::Product product{.dtype = b.dtype(),
                                     .semiring = Semiring::plus_times,
                                     .rows = pattern.rows,
                                     .inner = pattern.columns,
@@ -305,9 +305,9 @@ TEST_P(ProductKernel, SectionsOfAnySize) {
                                     .b = b.data(),
                                     .c = c.mutable_data(),
                                     .backwards = wide};
-      detail::RowPlan plan = detail::cuda::plan_rows(op, product, rows);
-      detail::cuda::cut_sections(op, product, rows, entries, plan);
-      detail::cuda::multiply_rows(op, product, rows, plan);
+      detail::sparse_ops::RowPlan plan = detail::sparse_ops::cuda::plan_rows(op, product, rows);
+      detail::sparse_ops::cuda::cut_sections(op, product, rows, entries, plan);
+      detail::sparse_ops::cuda::multiply_rows(op, product, rows, plan);
       EXPECT_EQ(download<T>(c), slow_product(pattern, values, numbers, 1, {}));
     }
   };

@@ -10,7 +10,7 @@
 namespace plait::test {
 namespace {
 
-using detail::named_format;
+using detail::sparse_ops::named_format;
 using sparse::NamedFormats;
 using sparse::Tensor;
 using sparse::TensorFormat;
@@ -258,7 +258,7 @@ TEST_P(SparseConvert, ScratchDoesNotGrowWithTheShape) {
 
 TEST(SparseFormat, SortsOnlyByWhatTheSourceLeavesOpen) {
   const auto keys = [](const TensorFormat& from, const TensorFormat& to) {
-    return detail::keys_to_sort(detail::stored_order(from), detail::needed_order(to)).size();
+    return detail::sparse_ops::keys_to_sort(detail::sparse_ops::stored_order(from), detail::sparse_ops::needed_order(to)).size();
   };
   EXPECT_EQ(keys(NamedFormats::COO(), NamedFormats::DCSR()), 0);
   EXPECT_EQ(keys(NamedFormats::DenseMatrixLeft(), NamedFormats::CSC()), 0);

@@ -3,7 +3,7 @@
 #include "conv/tiles.hpp"
 #include "primitives/cpu/parallel.hpp"
 
-namespace plait::detail::cpu {
+namespace plait::detail::conv::cpu {
 namespace {
 
 void fill_tile(const MapView& map, const RowOrder& order, const TilesView& tiles, int64_t tile) {
@@ -48,4 +48,4 @@ void fill_gather_indices(const Operation& op, const MapView& map, const RowOrder
   });
 }
 
-}  // namespace plait::detail::cpu
+}  // namespace plait::detail::conv::cpu

@@ -3,7 +3,7 @@
 
 #include "conv/split_k.hpp"
 
-namespace plait::detail::cpu {
+namespace plait::detail::conv::cpu {
 
 /// The processor follows a longer row by itself.
 PLAIT_INLINE void prefetch_row(const void* row, size_t bytes) {
@@ -63,4 +63,4 @@ void add_outer_products(Isa, const RowPairs<T>& pairs, int64_t left_column, int6
 template <class Isa, class T>
 void add_elementwise(Isa, const RowPairs<T>& pairs, T* sums, int64_t width);
 
-}  // namespace plait::detail::cpu
+}  // namespace plait::detail::conv::cpu

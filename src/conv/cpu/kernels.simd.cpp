@@ -4,7 +4,7 @@
 #include "primitives/cpu/isa.hpp"
 #include "primitives/cpu/vector.hpp"
 
-namespace plait::detail::cpu {
+namespace plait::detail::conv::cpu {
 namespace {
 
 // 24 of AVX-512's 32 registers, or 12 of the others' 16.
@@ -136,4 +136,4 @@ void add_elementwise(Isa, const RowPairs<T>& pairs, T* sums, int64_t width) {
 PLAIT_INSTANTIATE(float)
 PLAIT_INSTANTIATE(double)
 
-}  // namespace plait::detail::cpu
+}  // namespace plait::detail::conv::cpu

@@ -7,7 +7,7 @@
 #include "primitives/cpu/isa.hpp"
 #include "primitives/cpu/loops.hpp"
 
-namespace plait::detail::cpu {
+namespace plait::detail::conv::cpu {
 namespace {
 
 constexpr int line_bytes = 64;
@@ -254,4 +254,4 @@ void multiply(const Operation& op, const Wgrad& product) {
   visit_floating(product.dtype, [&]<class T>(T) { wgrad_typed<T>(op, product); });
 }
 
-}  // namespace plait::detail::cpu
+}  // namespace plait::detail::conv::cpu

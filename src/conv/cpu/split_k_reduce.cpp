@@ -1,7 +1,7 @@
 #include "conv/split_k.hpp"
 #include "primitives/cpu/parallel.hpp"
 
-namespace plait::detail::cpu {
+namespace plait::detail::conv::cpu {
 namespace {
 
 template <class T>
@@ -33,4 +33,4 @@ void add_partials(const Operation& op, const Wgrad& product, const PartialsView&
   visit_floating(product.dtype, [&]<class T>(T) { add_typed<T>(op, product, partials); });
 }
 
-}  // namespace plait::detail::cpu
+}  // namespace plait::detail::conv::cpu

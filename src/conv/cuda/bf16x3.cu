@@ -10,7 +10,7 @@
 #include "conv/cuda/wgrad.cuh"
 #include "conv/cuda/wgmma.cuh"
 
-namespace plait::detail::cuda {
+namespace plait::detail::conv::cuda {
 namespace {
 
 template <class Shape>
@@ -84,4 +84,4 @@ void multiply_bf16x3(const Operation& op, const Wgrad& product, int width) {
   }
 }
 
-}  // namespace plait::detail::cuda
+}  // namespace plait::detail::conv::cuda

@@ -4,7 +4,7 @@
 #include "conv/cuda/values.cuh"
 #include "primitives/cuda/loops.cuh"
 
-namespace plait::detail::cuda {
+namespace plait::detail::conv::cuda {
 namespace {
 
 /// With Width > 1 the product is depthwise, and its weights are packed.
@@ -150,4 +150,4 @@ void multiply_direct(const Operation& op, const Wgrad& product) {
   visit_floating(product.dtype, [&]<class T>(T) { wgrad_typed<T>(op, product); });
 }
 
-}  // namespace plait::detail::cuda
+}  // namespace plait::detail::conv::cuda

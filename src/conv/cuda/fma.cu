@@ -5,7 +5,7 @@
 #include "conv/cuda/kernels.hpp"
 #include "conv/cuda/wgrad.cuh"
 
-namespace plait::detail::cuda {
+namespace plait::detail::conv::cuda {
 
 void multiply_fma(const Operation& op, const ImplicitGemm& product, int width) {
   if (product.dtype == DType::float64) {
@@ -29,4 +29,4 @@ void multiply_fma(const Operation& op, const Wgrad& product, int width) {
   }
 }
 
-}  // namespace plait::detail::cuda
+}  // namespace plait::detail::conv::cuda

@@ -3,7 +3,7 @@
 
 #include "conv/cuda/mma_policy.cuh"
 
-namespace plait::detail::cuda {
+namespace plait::detail::conv::cuda {
 
 template <class T>
 using Piece = Pack<T, piece_bytes / sizeof(T)>;
@@ -110,4 +110,4 @@ struct FmaOuterPolicy : Shape {
   }
 };
 
-}  // namespace plait::detail::cuda
+}  // namespace plait::detail::conv::cuda

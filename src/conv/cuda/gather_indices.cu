@@ -3,7 +3,7 @@
 #include "core/cuda/launch.cuh"
 #include "primitives/cuda/warp.cuh"
 
-namespace plait::detail::cuda {
+namespace plait::detail::conv::cuda {
 namespace {
 
 __global__ void __launch_bounds__(tile_rows)
@@ -72,4 +72,4 @@ void fill_gather_indices(const Operation& op, const MapView& map, const RowOrder
   launch(op, gather_indices_kernel, {tiles.tiles(), tile_rows}, map, order, tiles);
 }
 
-}  // namespace plait::detail::cuda
+}  // namespace plait::detail::conv::cuda

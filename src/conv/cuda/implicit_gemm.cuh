@@ -7,7 +7,7 @@
 #include "conv/cuda/implicit_gemm_params.cuh"
 #include "primitives/cuda/ptx/pdl.cuh"
 
-namespace plait::detail::cuda {
+namespace plait::detail::conv::cuda {
 
 template <class MmaPolicy>
 struct ImplicitGemmShared {
@@ -158,4 +158,4 @@ void launch_tiled(const Operation& op, const ImplicitGemm& product) {
   }
 }
 
-}  // namespace plait::detail::cuda
+}  // namespace plait::detail::conv::cuda

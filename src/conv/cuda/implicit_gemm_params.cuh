@@ -3,7 +3,7 @@
 
 #include "conv/cuda/operands.cuh"
 
-namespace plait::detail::cuda {
+namespace plait::detail::conv::cuda {
 
 struct ImplicitGemmParams {
   TilesView tiles;
@@ -83,4 +83,4 @@ __device__ __forceinline__ void write_rows(const ImplicitGemmParams& params, con
   write_units<T, 1>(params, sums, rows, group, first_column);
 }
 
-}  // namespace plait::detail::cuda
+}  // namespace plait::detail::conv::cuda

@@ -4,7 +4,7 @@
 #include "conv/split_k.hpp"
 #include "core/cuda/target.hpp"
 
-namespace plait::detail::cuda {
+namespace plait::detail::conv::cuda {
 
 enum class MmaKind : std::uint8_t {
   direct,  ///< no tiles; it serves everything, and suits narrow groups
@@ -77,4 +77,4 @@ void multiply_bf16x3(const Operation& op, const Wgrad& product, int width);
 /// What multiply_wgmma runs for the 16-bit types, at widths of 64 and 128.
 void multiply_warp_specialized(const Operation& op, const ImplicitGemm& product, int width);
 
-}  // namespace plait::detail::cuda
+}  // namespace plait::detail::conv::cuda

@@ -5,7 +5,7 @@
 #include "conv/cuda/kernels.hpp"
 #include "conv/cuda/wgrad.cuh"
 
-namespace plait::detail::cuda {
+namespace plait::detail::conv::cuda {
 
 void multiply_mma(const Operation& op, const ImplicitGemm& product, int width) {
   visit_tensor_type(product.dtype, [&]<class T>(T) {
@@ -35,4 +35,4 @@ void multiply_mma(const Operation& op, const Wgrad& product, int width) {
   });
 }
 
-}  // namespace plait::detail::cuda
+}  // namespace plait::detail::conv::cuda

@@ -4,7 +4,7 @@
 #include "conv/cuda/mma_policy.cuh"
 #include "primitives/cuda/ptx/mma.cuh"
 
-namespace plait::detail::cuda {
+namespace plait::detail::conv::cuda {
 
 template <class Shape>
 struct MmaSyncPolicy : Fragments<Shape> {
@@ -116,4 +116,4 @@ struct PipelinedMmaEngine : MmaSyncPolicy<Shape> {
   Operands operands_[2] = {};
 };
 
-}  // namespace plait::detail::cuda
+}  // namespace plait::detail::conv::cuda

@@ -3,7 +3,7 @@
 
 #include "conv/cuda/shared_tiles.cuh"
 
-namespace plait::detail::cuda {
+namespace plait::detail::conv::cuda {
 
 /// Sums as the tensor cores hold them. A warp has bands of 16 rows, `BandStride` apart; of each
 /// 8 columns of a band, a thread has two neighbours in two rows.
@@ -55,4 +55,4 @@ __device__ __forceinline__ void publish_tiles() {
   __syncthreads();
 }
 
-}  // namespace plait::detail::cuda
+}  // namespace plait::detail::conv::cuda

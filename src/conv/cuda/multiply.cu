@@ -1,6 +1,6 @@
 #include "conv/cuda/kernels.hpp"
 
-namespace plait::detail::cuda {
+namespace plait::detail::conv::cuda {
 namespace {
 
 template <class Product>
@@ -35,4 +35,4 @@ void multiply(const Operation& op, const Wgrad& product) {
   multiply(op, product, choose_kernel(product, has_wgmma(op)));
 }
 
-}  // namespace plait::detail::cuda
+}  // namespace plait::detail::conv::cuda

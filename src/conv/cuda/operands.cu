@@ -2,7 +2,7 @@
 #include "conv/bf16x3.hpp"
 #include "primitives/cuda/loops.cuh"
 
-namespace plait::detail::cuda {
+namespace plait::detail::conv::cuda {
 namespace {
 
 /// `width` counts Units.
@@ -155,4 +155,4 @@ Array pack_weights(const Operation& op, const ImplicitGemm& product, const Packe
   return packed;
 }
 
-}  // namespace plait::detail::cuda
+}  // namespace plait::detail::conv::cuda

@@ -3,7 +3,7 @@
 
 #include "conv/cuda/shared_tiles.cuh"
 
-namespace plait::detail::cuda {
+namespace plait::detail::conv::cuda {
 
 /// The caller's own rows if they qualify, and otherwise a copy padded with zeros. With three
 /// `parts`, the rows are floats to be cut into Thirds, and `group_bytes` counts one part.
@@ -37,4 +37,4 @@ inline constexpr int first_weight_tile = 128;
 
 Array pack_weights(const Operation& op, const ImplicitGemm& product, const PackedWeights& packing);
 
-}  // namespace plait::detail::cuda
+}  // namespace plait::detail::conv::cuda

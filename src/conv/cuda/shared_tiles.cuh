@@ -6,7 +6,7 @@
 #include "primitives/cuda/ptx/async_copy.cuh"
 #include "primitives/cuda/warp.cuh"
 
-namespace plait::detail::cuda {
+namespace plait::detail::conv::cuda {
 
 /// [Rows, Bytes], cut into panels at most 128 bytes wide. A row's pieces are permuted as the tensor
 /// cores expect, so that a column of pieces spreads over all banks.
@@ -122,4 +122,4 @@ struct RowGather {
   }
 };
 
-}  // namespace plait::detail::cuda
+}  // namespace plait::detail::conv::cuda

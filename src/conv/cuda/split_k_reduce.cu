@@ -5,7 +5,7 @@
 #include "primitives/cuda/ptx/pdl.cuh"
 #include "primitives/cuda/warp.cuh"
 
-namespace plait::detail::cuda {
+namespace plait::detail::conv::cuda {
 namespace {
 
 constexpr int threads = 256;
@@ -62,4 +62,4 @@ void add_partials(const Operation& op, const Wgrad& product, const PartialsView&
   });
 }
 
-}  // namespace plait::detail::cuda
+}  // namespace plait::detail::conv::cuda

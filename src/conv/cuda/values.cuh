@@ -4,7 +4,7 @@
 #include "conv/problem.hpp"
 #include "primitives/cuda/pack.cuh"
 
-namespace plait::detail::cuda {
+namespace plait::detail::conv::cuda {
 
 template <class T>
 __device__ __forceinline__ SumOf<T> widen(T value) {
@@ -57,4 +57,4 @@ void visit_tensor_type(DType dtype, const Visit& visit) {
   dtype == DType::float32 ? visit(float{}) : visit_half_type(dtype, visit);
 }
 
-}  // namespace plait::detail::cuda
+}  // namespace plait::detail::conv::cuda

@@ -9,7 +9,7 @@
 #include "primitives/cuda/ptx/pdl.cuh"
 #include "primitives/cuda/ptx/pipeline.cuh"
 
-namespace plait::detail::cuda {
+namespace plait::detail::conv::cuda {
 namespace {
 
 constexpr int warpgroup_threads = 128;
@@ -250,4 +250,4 @@ void multiply_warp_specialized(const Operation& op, const ImplicitGemm& product,
   });
 }
 
-}  // namespace plait::detail::cuda
+}  // namespace plait::detail::conv::cuda

@@ -5,7 +5,7 @@
 #include "conv/cuda/mma_policy.cuh"
 #include "primitives/cuda/ptx/wgmma.cuh"
 
-namespace plait::detail::cuda {
+namespace plait::detail::conv::cuda {
 
 template <class Shape, int Lag>
 struct WgmmaPolicy : Fragments<Shape, Shape::warps_m * slice_rows> {
@@ -62,4 +62,4 @@ struct WgmmaPolicy : Fragments<Shape, Shape::warps_m * slice_rows> {
   }
 };
 
-}  // namespace plait::detail::cuda
+}  // namespace plait::detail::conv::cuda

@@ -9,7 +9,7 @@
 #include "conv/split_k.hpp"
 #include "primitives/cuda/ptx/pdl.cuh"
 
-namespace plait::detail::cuda {
+namespace plait::detail::conv::cuda {
 
 struct WgradParams {
   const Hit* hits;
@@ -144,4 +144,4 @@ void launch_tiled(const Operation& op, const Wgrad& product) {
   add_partials(op, product, partials.view);
 }
 
-}  // namespace plait::detail::cuda
+}  // namespace plait::detail::conv::cuda

@@ -4,7 +4,7 @@
 #include "primitives/cpu/isa.hpp"
 #include "primitives/cpu/parallel.hpp"
 
-namespace plait::detail::cpu {
+namespace plait::detail::coords::cpu {
 namespace {
 
 template <class T>
@@ -51,4 +51,4 @@ void build_kernel_map(const Operation& op, const MapProblem& problem) {
   visit_index(problem.targets.dtype, [&]<class T>(T) { map_tiles<T>(op, problem); });
 }
 
-}  // namespace plait::detail::cpu
+}  // namespace plait::detail::coords::cpu

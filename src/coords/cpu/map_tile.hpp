@@ -3,7 +3,7 @@
 
 #include "coords/map_problem.hpp"
 
-namespace plait::detail::cpu {
+namespace plait::detail::coords::cpu {
 
 inline constexpr int map_tile_size = 2048;
 inline constexpr int map_window_size = 8 * map_tile_size;
@@ -37,4 +37,4 @@ union MapBuffers {
 template <class Isa, class T>
 void map_tile(Isa, const MapParams& params, MapTile tile, MapBuffers& buffers);
 
-}  // namespace plait::detail::cpu
+}  // namespace plait::detail::coords::cpu

@@ -6,7 +6,7 @@
 #include "primitives/cpu/isa.hpp"
 #include "primitives/cpu/vector.hpp"
 
-namespace plait::detail::cpu {
+namespace plait::detail::coords::cpu {
 namespace {
 
 /// A tile whose keys or window do not fit is halved, down to this many targets.
@@ -228,4 +228,4 @@ void map_tile(Isa, const MapParams& params, MapTile tile, MapBuffers& buffers) {
 template void map_tile<PLAIT_ISA, int32_t>(PLAIT_ISA, const MapParams&, MapTile, MapBuffers&);
 template void map_tile<PLAIT_ISA, int64_t>(PLAIT_ISA, const MapParams&, MapTile, MapBuffers&);
 
-}  // namespace plait::detail::cpu
+}  // namespace plait::detail::coords::cpu

@@ -6,7 +6,7 @@
 #include "coords/cuda/map_setup.cuh"
 #include "core/cuda/launch.cuh"
 
-namespace plait::detail::cuda {
+namespace plait::detail::coords::cuda {
 namespace mapping {
 namespace {
 
@@ -227,4 +227,4 @@ void build_kernel_map(const Operation& op, const MapProblem& problem) {
   build_kernel_map(op, problem, plan_map(problem, limits_of(op.device()).multiprocessors));
 }
 
-}  // namespace plait::detail::cuda
+}  // namespace plait::detail::coords::cuda

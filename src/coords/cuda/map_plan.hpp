@@ -3,7 +3,7 @@
 
 #include "coords/map_problem.hpp"
 
-namespace plait::detail::cuda {
+namespace plait::detail::coords::cuda {
 
 struct MapPlan {
   static constexpr int threads = 256;
@@ -61,4 +61,4 @@ inline MapPlan plan_map(const MapProblem& problem, int multiprocessors) {
 
 void build_kernel_map(const Operation& op, const MapProblem& problem, const MapPlan& plan);
 
-}  // namespace plait::detail::cuda
+}  // namespace plait::detail::coords::cuda

@@ -4,7 +4,7 @@
 #include "coords/cuda/map_plan.hpp"
 #include "primitives/cuda/warp.cuh"
 
-namespace plait::detail::cuda::mapping {
+namespace plait::detail::coords::cuda::mapping {
 
 /// For each probe, `at` is the last staged key at most the probe, and `seen` is that key.
 /// Places are 32-bit shared addresses: with pointers, a step takes twice the instructions.
@@ -81,4 +81,4 @@ struct Probes {
   }
 };
 
-}  // namespace plait::detail::cuda::mapping
+}  // namespace plait::detail::coords::cuda::mapping

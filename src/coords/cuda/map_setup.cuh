@@ -5,7 +5,7 @@
 #include "coords/cuda/map_plan.hpp"
 #include "primitives/cuda/warp.cuh"
 
-namespace plait::detail::cuda::mapping {
+namespace plait::detail::coords::cuda::mapping {
 
 inline constexpr int threads = MapPlan::threads;
 inline constexpr int warps = threads / warp_size;
@@ -184,4 +184,4 @@ __device__ __forceinline__ void set_up(const Work<T, Dims>& work, Setup<T, Dims>
   __syncthreads();
 }
 
-}  // namespace plait::detail::cuda::mapping
+}  // namespace plait::detail::coords::cuda::mapping

@@ -5,7 +5,7 @@
 #include "primitives/cpu/isa.hpp"
 #include "primitives/cpu/loops.hpp"
 
-namespace plait::detail::cpu {
+namespace plait::detail::curves::cpu {
 
 bool encode_cells(const Operation& op, const EncodeProblem& problem, bool validate) {
   const Batches& batches = problem.cells.batches;
@@ -30,4 +30,4 @@ bool decode_keys(const Operation& op, const DecodeProblem& problem, bool validat
   return valid || !validate;
 }
 
-}  // namespace plait::detail::cpu
+}  // namespace plait::detail::curves::cpu

@@ -6,7 +6,7 @@
 #include "primitives/cpu/isa.hpp"
 #include "primitives/cpu/vector.hpp"
 
-namespace plait::detail::cpu {
+namespace plait::detail::curves::cpu {
 namespace {
 
 constexpr int strip = 256;
@@ -110,4 +110,4 @@ bool decode_range(Isa, const DecodeProblem& problem, int64_t begin, int64_t end)
 template bool encode_range(PLAIT_ISA, const EncodeProblem&, int64_t, int64_t, int64_t);
 template bool decode_range(PLAIT_ISA, const DecodeProblem&, int64_t, int64_t);
 
-}  // namespace plait::detail::cpu
+}  // namespace plait::detail::curves::cpu

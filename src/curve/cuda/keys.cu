@@ -6,7 +6,7 @@
 #include "primitives/cuda/loops.cuh"
 #include "primitives/cuda/warp.cuh"
 
-namespace plait::detail::cuda {
+namespace plait::detail::curves::cuda {
 namespace {
 
 constexpr int threads = 256;
@@ -128,4 +128,4 @@ bool decode_keys(const Operation& op, const DecodeProblem& problem, bool validat
   return run(op, kernel, problem, problem.count, validate);
 }
 
-}  // namespace plait::detail::cuda
+}  // namespace plait::detail::curves::cuda

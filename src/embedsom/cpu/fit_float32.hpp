@@ -3,7 +3,7 @@
 
 #include "embedsom/problem.hpp"
 
-namespace plait::detail::cpu {
+namespace plait::detail::som::cpu {
 
 inline constexpr int quick_rows = 64;
 
@@ -14,4 +14,4 @@ PLAIT_INLINE int64_t fit_float32_scratch_bytes(int m) { return 64 * (9 * int64_t
 template <class Isa>
 uint64_t fit_float32(Isa, const Projection& problem, int64_t first, void* scratch);
 
-}  // namespace plait::detail::cpu
+}  // namespace plait::detail::som::cpu

@@ -4,7 +4,7 @@
 #include "primitives/cpu/isa.hpp"
 #include "primitives/cpu/vector.hpp"
 
-namespace plait::detail::cpu {
+namespace plait::detail::som::cpu {
 namespace {
 
 constexpr int width = lanes<float>;
@@ -208,4 +208,4 @@ uint64_t fit_float32(Isa, const Projection& problem, int64_t first, void* scratc
 
 template uint64_t fit_float32(PLAIT_ISA, const Projection&, int64_t, void*);
 
-}  // namespace plait::detail::cpu
+}  // namespace plait::detail::som::cpu

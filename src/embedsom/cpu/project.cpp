@@ -6,7 +6,7 @@
 #include "primitives/cpu/isa.hpp"
 #include "primitives/cpu/parallel.hpp"
 
-namespace plait::detail::cpu {
+namespace plait::detail::som::cpu {
 namespace {
 
 struct Alone {
@@ -38,4 +38,4 @@ void project(const Operation& op, const Projection& problem) {
   });
 }
 
-}  // namespace plait::detail::cpu
+}  // namespace plait::detail::som::cpu

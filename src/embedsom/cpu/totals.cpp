@@ -3,7 +3,7 @@
 #include "embedsom/kernels.hpp"
 #include "primitives/cpu/parallel.hpp"
 
-namespace plait::detail::cpu {
+namespace plait::detail::som::cpu {
 namespace {
 
 template <class T>
@@ -41,4 +41,4 @@ void add_to_totals(const Operation& op, const Clouds& points, const int32_t* win
   });
 }
 
-}  // namespace plait::detail::cpu
+}  // namespace plait::detail::som::cpu

@@ -3,7 +3,7 @@
 
 #include "embedsom/problem.hpp"
 
-namespace plait::detail::cuda {
+namespace plait::detail::som::cuda {
 
 struct ProjectionPlan {
   static constexpr int max_warps = 24;
@@ -45,4 +45,4 @@ inline ProjectionPlan plan_projection(const Projection& problem, int shared_byte
   return plan;
 }
 
-}  // namespace plait::detail::cuda
+}  // namespace plait::detail::som::cuda

@@ -9,7 +9,7 @@
 #include "embedsom/kernels.hpp"
 #include "primitives/cuda/warp.cuh"
 
-namespace plait::detail::cuda {
+namespace plait::detail::som::cuda {
 namespace {
 
 #define PLAIT_SPECIAL_FUNCTION(name, instruction)                  \
@@ -296,4 +296,4 @@ void project(const Operation& op, const Projection& problem) {
   });
 }
 
-}  // namespace plait::detail::cuda
+}  // namespace plait::detail::som::cuda

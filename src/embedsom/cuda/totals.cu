@@ -4,7 +4,7 @@
 #include "primitives/cuda/loops.cuh"
 #include "primitives/sort/rows.hpp"
 
-namespace plait::detail::cuda {
+namespace plait::detail::som::cuda {
 namespace {
 
 template <class T>
@@ -68,4 +68,4 @@ void add_to_totals(const Operation& op, const Clouds& points, const int32_t* win
   }
 }
 
-}  // namespace plait::detail::cuda
+}  // namespace plait::detail::som::cuda

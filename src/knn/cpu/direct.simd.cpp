@@ -2,7 +2,7 @@
 #include "knn/cpu/list.hpp"
 #include "primitives/cpu/isa.hpp"
 
-namespace plait::detail::cpu {
+namespace plait::detail::neighbors::cpu {
 namespace {
 
 template <class T>
@@ -130,4 +130,4 @@ void scan_direct(Isa /*isa*/, const SearchProblem& problem, const T* panels, con
 template void scan_direct(PLAIT_ISA, const SearchProblem&, const float*, const ScanTask&);
 template void scan_direct(PLAIT_ISA, const SearchProblem&, const double*, const ScanTask&);
 
-}  // namespace plait::detail::cpu
+}  // namespace plait::detail::neighbors::cpu

@@ -7,7 +7,7 @@
 #include <emmintrin.h>
 #endif
 
-namespace plait::detail::cpu {
+namespace plait::detail::neighbors::cpu {
 namespace {
 
 using Words = Vector<int32_t>;
@@ -210,4 +210,4 @@ template void scan_rounded(PLAIT_ISA, const SearchProblem&, const RoundedPanels<
 template void scan_rounded(PLAIT_ISA, const SearchProblem&, const RoundedPanels<double>&,
                            const ScanTask&, int32_t*, bool*);
 
-}  // namespace plait::detail::cpu
+}  // namespace plait::detail::neighbors::cpu

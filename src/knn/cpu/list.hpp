@@ -6,7 +6,7 @@
 #include "knn/cpu/scan.hpp"
 #include "primitives/cpu/vector.hpp"
 
-namespace plait::detail::cpu {
+namespace plait::detail::neighbors::cpu {
 
 template <class T>
 using IntegerLike = std::conditional_t<sizeof(T) == 4, int32_t, int64_t>;
@@ -179,4 +179,4 @@ PLAIT_INLINE void strike_out(T* values, int64_t first, int64_t size, RowRange ra
   if (self >= first && self < first + size) values[self - first] = never;
 }
 
-}  // namespace plait::detail::cpu
+}  // namespace plait::detail::neighbors::cpu

@@ -4,7 +4,7 @@
 #include "knn/algorithms.hpp"
 #include "knn/filter_bound.hpp"
 
-namespace plait::detail::cpu {
+namespace plait::detail::neighbors::cpu {
 
 /// References are stored in panels: [panels, columns, panel_size], with 256 bytes to a column.
 template <class T>
@@ -54,4 +54,4 @@ template <class Isa, class T>
 void scan_rounded(Isa, const SearchProblem& problem, const RoundedPanels<T>& rounded,
                   const ScanTask& task, int32_t* rows, bool* unresolved);
 
-}  // namespace plait::detail::cpu
+}  // namespace plait::detail::neighbors::cpu

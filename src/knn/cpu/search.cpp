@@ -7,7 +7,7 @@
 #include "primitives/cpu/isa.hpp"
 #include "primitives/cpu/parallel.hpp"
 
-namespace plait::detail::cpu {
+namespace plait::detail::neighbors::cpu {
 namespace {
 
 /// Room to start an array on a cache line.
@@ -147,4 +147,4 @@ void search_filter(const Operation& op, const FilterIndex& index, const SearchPr
   });
 }
 
-}  // namespace plait::detail::cpu
+}  // namespace plait::detail::neighbors::cpu

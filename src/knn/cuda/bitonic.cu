@@ -2,7 +2,7 @@
 // time.
 #include "knn/cuda/warp_scan.cuh"
 
-namespace plait::detail::cuda {
+namespace plait::detail::neighbors::cuda {
 namespace {
 
 /// Entry i is in lane i % 32. Between tiles the list rests in shared memory.
@@ -100,4 +100,4 @@ void search_bitonic(const Operation& op, const SearchProblem& problem, QuerySubs
                [&]<class T>(T) { search_with_capacity<T>(op, problem, subset); });
 }
 
-}  // namespace plait::detail::cuda
+}  // namespace plait::detail::neighbors::cuda

@@ -6,7 +6,7 @@
 #include "knn/cuda/scores.hpp"
 #include "primitives/cuda/ptx/async_copy.cuh"
 
-namespace plait::detail::cuda {
+namespace plait::detail::neighbors::cuda {
 namespace {
 
 constexpr int warps = 4;
@@ -248,4 +248,4 @@ void search_filter(const Operation& op, const FilterIndex& index, const SearchPr
                                                                             unresolved);
 }
 
-}  // namespace plait::detail::cuda
+}  // namespace plait::detail::neighbors::cuda

@@ -5,7 +5,7 @@
 
 #include "knn/problem.hpp"
 
-namespace plait::detail::cuda {
+namespace plait::detail::neighbors::cuda {
 
 /// Points are stored in tiles of 64, and multiplied 16 columns at a step.
 inline constexpr int score_tile = 64;
@@ -101,4 +101,4 @@ inline FilterPlan plan_filter(int64_t queries, int64_t references, int dims, int
   return plan;
 }
 
-}  // namespace plait::detail::cuda
+}  // namespace plait::detail::neighbors::cuda

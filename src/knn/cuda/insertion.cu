@@ -6,7 +6,7 @@
 #include "knn/cuda/sorting_networks.cuh"
 #include "primitives/cuda/ptx/async_copy.cuh"
 
-namespace plait::detail::cuda {
+namespace plait::detail::neighbors::cuda {
 namespace {
 
 constexpr int threads = 128;
@@ -227,4 +227,4 @@ void search_insertion(const Operation& op, const SearchProblem& problem) {
   visit_points(problem.queries.dtype, [&]<class T>(T) { search_with_capacity<T>(op, problem); });
 }
 
-}  // namespace plait::detail::cuda
+}  // namespace plait::detail::neighbors::cuda

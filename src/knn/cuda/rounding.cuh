@@ -7,7 +7,7 @@
 #include "knn/cuda/filter_plan.hpp"
 #include "knn/filter_bound.hpp"
 
-namespace plait::detail::cuda {
+namespace plait::detail::neighbors::cuda {
 
 inline constexpr int frame_threads = 1024;
 inline constexpr int rounding_warps = 4;
@@ -148,4 +148,4 @@ __global__ void __launch_bounds__(rounding_warps* warp_size)
   }
 }
 
-}  // namespace plait::detail::cuda
+}  // namespace plait::detail::neighbors::cuda

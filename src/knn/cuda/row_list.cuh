@@ -3,7 +3,7 @@
 
 #include "knn/cuda/sorting_networks.cuh"
 
-namespace plait::detail::cuda {
+namespace plait::detail::neighbors::cuda {
 
 template <class T>
 class RowList {
@@ -130,4 +130,4 @@ class RowList {
   int64_t length_;
 };
 
-}  // namespace plait::detail::cuda
+}  // namespace plait::detail::neighbors::cuda

@@ -6,7 +6,7 @@
 #include "knn/cuda/scores.hpp"
 #include "primitives/cuda/warp.cuh"
 
-namespace plait::detail::cuda {
+namespace plait::detail::neighbors::cuda {
 
 /// [query fragment][8 references][row and column of the lane's 2 x 2]
 template <int Fragments>
@@ -165,4 +165,4 @@ __device__ __forceinline__ void add_norms(Accumulators<Fragments>& sums,
   }
 }
 
-}  // namespace plait::detail::cuda
+}  // namespace plait::detail::neighbors::cuda

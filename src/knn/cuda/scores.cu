@@ -6,7 +6,7 @@
 #include "core/cuda/target.hpp"
 #include "knn/cuda/scores_wgmma.cuh"
 
-namespace plait::detail::cuda {
+namespace plait::detail::neighbors::cuda {
 namespace {
 
 constexpr int score_warps = block_queries / score_tile;
@@ -155,4 +155,4 @@ void propose(const Operation& op, const ScoreOperands& operands, const Proposals
   score<Proposer>(op, operands, operands.tiles, 0, proposals);
 }
 
-}  // namespace plait::detail::cuda
+}  // namespace plait::detail::neighbors::cuda

@@ -8,7 +8,7 @@
 #include "core/operation.hpp"
 #include "knn/cuda/filter_plan.hpp"
 
-namespace plait::detail::cuda {
+namespace plait::detail::neighbors::cuda {
 
 struct ScoreOperands {
   const void* queries;
@@ -42,4 +42,4 @@ struct Proposals {
 
 void propose(const Operation& op, const ScoreOperands& operands, const Proposals& proposals);
 
-}  // namespace plait::detail::cuda
+}  // namespace plait::detail::neighbors::cuda

@@ -9,7 +9,7 @@
 #include "primitives/cuda/ptx/async_copy.cuh"
 #include "primitives/cuda/ptx/mma.cuh"
 
-namespace plait::detail::cuda {
+namespace plait::detail::neighbors::cuda {
 
 inline constexpr int resident_threads = 256;
 inline constexpr int ring_slots = 8;
@@ -130,4 +130,4 @@ __global__ void __launch_bounds__(resident_threads, resident_blocks<Steps>)
 #endif
 }
 
-}  // namespace plait::detail::cuda
+}  // namespace plait::detail::neighbors::cuda

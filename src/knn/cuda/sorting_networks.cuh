@@ -6,7 +6,7 @@
 #include "primitives/cuda/pack.cuh"
 #include "primitives/cuda/warp.cuh"
 
-namespace plait::detail::cuda {
+namespace plait::detail::neighbors::cuda {
 
 /// A distance's bits. They order as distances do, with every NaN after infinity.
 template <class T>
@@ -121,4 +121,4 @@ __device__ __forceinline__ void sort_warp(Candidate<T> (&own)[Depth]) {
   }
 }
 
-}  // namespace plait::detail::cuda
+}  // namespace plait::detail::neighbors::cuda

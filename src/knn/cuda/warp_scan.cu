@@ -1,7 +1,7 @@
 #include "knn/cuda/row_list.cuh"
 #include "knn/cuda/warp_scan.cuh"
 
-namespace plait::detail::cuda {
+namespace plait::detail::neighbors::cuda {
 namespace {
 
 // A thread owns a reference. Its row stays in L1 from one column to the next.
@@ -99,4 +99,4 @@ void search_long_lists(const Operation& op, const SearchProblem& problem, QueryS
                [&]<class T>(T) { launch_scan<T, RowList<T>>(op, problem, subset); });
 }
 
-}  // namespace plait::detail::cuda
+}  // namespace plait::detail::neighbors::cuda

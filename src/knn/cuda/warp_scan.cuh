@@ -10,7 +10,7 @@
 
 #include "knn/cuda/sorting_networks.cuh"
 
-namespace plait::detail::cuda {
+namespace plait::detail::neighbors::cuda {
 
 inline constexpr int scan_warps = 4;
 inline constexpr int per_lane = 8;
@@ -288,4 +288,4 @@ void launch_scan(const Operation& op, const SearchProblem& problem, QuerySubset 
            shared_size<ScanStorage<T, List>[scan_warps]>());
 }
 
-}  // namespace plait::detail::cuda
+}  // namespace plait::detail::neighbors::cuda

@@ -1,7 +1,7 @@
 #include "knn/spatial/order.hpp"
 #include "primitives/loops.hpp"
 
-namespace plait::detail::PLAIT_BACKEND {
+namespace plait::detail::neighbors::PLAIT_BACKEND {
 
 void find_cells(const Operation& op, const Clouds& points, const CellGrid* grid,
                 IntegerSink cells) {
@@ -19,4 +19,4 @@ void find_cells(const Operation& op, const Clouds& points, const CellGrid* grid,
       });
 }
 
-}  // namespace plait::detail::PLAIT_BACKEND
+}  // namespace plait::detail::neighbors::PLAIT_BACKEND

@@ -8,7 +8,7 @@
 
 #include "knn/spatial/tree.hpp"
 
-namespace plait::detail {
+namespace plait::detail::neighbors {
 
 struct CellGrid {
   static constexpr int size = 256;
@@ -78,4 +78,4 @@ struct CellGrid {
   }
 };
 
-}  // namespace plait::detail
+}  // namespace plait::detail::neighbors

@@ -4,7 +4,7 @@
 #include "core/operation.hpp"
 #include "knn/spatial/grid.hpp"
 
-namespace plait::detail {
+namespace plait::detail::neighbors {
 
 struct CurveOrder {
   /// Each row's int64 key.
@@ -20,4 +20,4 @@ PLAIT_PER_DEVICE(void fit_grid(const Operation& op, const Clouds& points, CellGr
 PLAIT_PER_DEVICE(void find_cells(const Operation& op, const Clouds& points, const CellGrid* grid,
                                  IntegerSink cells))
 
-}  // namespace plait::detail
+}  // namespace plait::detail::neighbors

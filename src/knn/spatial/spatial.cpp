@@ -4,7 +4,7 @@
 #include "primitives/copy.hpp"
 #include "primitives/sort/rows.hpp"
 
-namespace plait::detail {
+namespace plait::detail::neighbors {
 namespace {
 
 /// Below this many queries or references, sorting the queries costs more than the cache misses
@@ -26,6 +26,7 @@ Array keys_of(const Operation& op, const Clouds& points, const Array& grid, bool
   PLAIT_ON_DEVICE(find_cells, op, points, fitted, sink_of(cells));
   const Clouds one{cells.data(), DType::int32, points.dims, {{}, 1, points.count()}};
   const int depth = CellGrid::depth_for(points.dims);
+  PLAIT_USING_SUBJECT(curves);
   PLAIT_ON_DEVICE(encode_cells, op, {one, depth, Curve::hilbert, keys.mutable_data<int64_t>()},
                   false);
   return keys;
@@ -83,4 +84,4 @@ void search_spatial(const Operation& op, const SpatialIndex& index, const Search
   PLAIT_ON_DEVICE(search_tree, op, search);
 }
 
-}  // namespace plait::detail
+}  // namespace plait::detail::neighbors

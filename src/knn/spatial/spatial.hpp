@@ -10,7 +10,7 @@
 #include "knn/spatial/order.hpp"
 #include "knn/spatial/tree.hpp"
 
-namespace plait::detail {
+namespace plait::detail::neighbors {
 
 struct SpatialIndex {
   /// Only compared, to recognise a search of the references among themselves.
@@ -34,4 +34,4 @@ PLAIT_PER_DEVICE(void build_tree(const Operation& op, const Clouds& references,
 
 PLAIT_PER_DEVICE(void search_tree(const Operation& op, const TreeSearch& search))
 
-}  // namespace plait::detail
+}  // namespace plait::detail::neighbors

@@ -3,7 +3,7 @@
 
 #include "knn/problem.hpp"
 
-namespace plait::detail {
+namespace plait::detail::neighbors {
 
 /// Points of fewer dimensions are padded with zeros, which leave a distance's bits alone.
 inline constexpr int tree_axes = 3;
@@ -125,4 +125,4 @@ PLAIT_INLINE int64_t tree_list_capacity(const SearchProblem& problem) {
 }
 
 }  // namespace cpu
-}  // namespace plait::detail
+}  // namespace plait::detail::neighbors

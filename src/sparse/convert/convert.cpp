@@ -4,7 +4,7 @@
 #include "permute/permute.hpp"
 #include "sparse/convert/csr.hpp"
 
-namespace plait::detail {
+namespace plait::detail::sparse_ops {
 namespace {
 
 bool is_plain_dense(const TensorFormat& format) {
@@ -148,4 +148,4 @@ Tensor convert(const Operation& op, const Tensor& source, const TensorFormat& fo
                   options.validate);
 }
 
-}  // namespace plait::detail
+}  // namespace plait::detail::sparse_ops

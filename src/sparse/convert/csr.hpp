@@ -4,7 +4,7 @@
 
 #include "sparse/tensor/reader.hpp"
 
-namespace plait::detail {
+namespace plait::detail::sparse_ops {
 
 struct CsrView {
   Integers pos;
@@ -39,4 +39,4 @@ inline IntegerSink allocate_indices(const Operation& op, Tensor& tensor, int arr
           size_of(tensor.index_type())};
 }
 
-}  // namespace plait::detail
+}  // namespace plait::detail::sparse_ops

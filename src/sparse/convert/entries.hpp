@@ -4,7 +4,7 @@
 #include "sparse/format/format.hpp"
 #include "sparse/tensor/values.hpp"
 
-namespace plait::detail {
+namespace plait::detail::sparse_ops {
 
 /// An expression's value, given a way to get each dimension's coordinate.
 template <class Coordinate>
@@ -97,4 +97,4 @@ void expect_extents_fit(const Operation& op, const TensorFormat& format, const D
 /// Returns parents * extent, the size of a dense level, and refuses a size that overflows.
 int64_t count_slots(const Operation& op, int64_t parents, int64_t extent, DType dtype);
 
-}  // namespace plait::detail
+}  // namespace plait::detail::sparse_ops

@@ -3,7 +3,7 @@
 
 #include "primitives/select.hpp"
 
-namespace plait::detail::PLAIT_BACKEND {
+namespace plait::detail::sparse_ops::PLAIT_BACKEND {
 namespace {
 
 using Kind = Expression::Kind;
@@ -188,4 +188,4 @@ void drop_zeros(const Operation& op, Entries& entries) {
   keep_selected(op, entries, chosen, std::move(values));
 }
 
-}  // namespace plait::detail::PLAIT_BACKEND
+}  // namespace plait::detail::sparse_ops::PLAIT_BACKEND

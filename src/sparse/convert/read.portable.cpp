@@ -4,7 +4,7 @@
 #include "primitives/select.hpp"
 #include "sparse/tensor/reader.hpp"
 
-namespace plait::detail::PLAIT_BACKEND {
+namespace plait::detail::sparse_ops::PLAIT_BACKEND {
 namespace {
 
 using Kind = Expression::Kind;
@@ -268,4 +268,4 @@ Entries read_entries(const Operation& op, const Tensor& tensor, Zeros zeros, int
   return entries;
 }
 
-}  // namespace plait::detail::PLAIT_BACKEND
+}  // namespace plait::detail::sparse_ops::PLAIT_BACKEND

@@ -3,7 +3,7 @@
 #include "primitives/select.hpp"
 #include "sparse/tensor/reader.hpp"
 
-namespace plait::detail::PLAIT_BACKEND {
+namespace plait::detail::sparse_ops::PLAIT_BACKEND {
 namespace writing {
 
 /// Gives each entry its position at the level reached so far: one at the last level with a crd,
@@ -289,4 +289,4 @@ Tensor write_levels(const Operation& op, Entries entries, const TensorFormat& fo
   return tensor;
 }
 
-}  // namespace plait::detail::PLAIT_BACKEND
+}  // namespace plait::detail::sparse_ops::PLAIT_BACKEND

@@ -6,8 +6,8 @@
 
 namespace plait::sparse {
 
-using detail::level_format_names;
-using detail::level_property_names;
+using detail::sparse_ops::level_format_names;
+using detail::sparse_ops::level_property_names;
 using Kind = Expression::Kind;
 using Names = std::vector<std::string>;
 
@@ -100,7 +100,7 @@ class Rules {
     }
     for (int d = 0; d < rank; ++d) {
       require_that(
-          count(0, size(), [&](const Level& l) { return detail::uses(l.expression, d); }) > 0,
+          count(0, size(), [&](const Level& l) { return detail::sparse_ops::uses(l.expression, d); }) > 0,
           "every dimension must be used by a level, but ", names_[d], " is not");
     }
   }
@@ -125,7 +125,7 @@ class Rules {
     const Expression& e = expression(at);
     if (levels_[at].format == LevelFormat::range) {
       const auto opens = [&](const Level& l) {
-        return l.expression.is_diagonal() && detail::uses(l.expression, e.dimension);
+        return l.expression.is_diagonal() && detail::sparse_ops::uses(l.expression, e.dimension);
       };
       require(e.kind == Kind::plain && count(0, at, opens) > 0, at,
               "a RANGE level must be one operand, alone, of an earlier + or - level");
@@ -133,12 +133,12 @@ class Rules {
     if (!e.is_diagonal()) return;
     const auto shares = [&](const Level& l) {
       return l.expression.is_diagonal() &&
-             (detail::uses(l.expression, e.dimension) || detail::uses(l.expression, e.operand));
+             (detail::sparse_ops::uses(l.expression, e.dimension) || detail::sparse_ops::uses(l.expression, e.operand));
     };
     require(e.dimension != e.operand && count(0, size(), shares) == 1, at,
             "a dimension takes part in at most one + or -");
     const auto closes = [&](const Level& l) {
-      return l.format == LevelFormat::range && detail::uses(e, l.expression.dimension);
+      return l.format == LevelFormat::range && detail::sparse_ops::uses(e, l.expression.dimension);
     };
     require(count(at + 1, size(), closes) == 1, at,
             "a + or - level needs exactly one later RANGE level, over one of its operands");
@@ -222,7 +222,7 @@ bool operator==(const TensorFormat& a, const TensorFormat& b) {
 
 }  // namespace plait::sparse
 
-namespace plait::detail {
+namespace plait::detail::sparse_ops {
 
 bool is_dense(const TensorFormat& format) {
   return std::ranges::none_of(format.levels(), &Level::has_crd);
@@ -255,4 +255,4 @@ Dims level_extents(const TensorFormat& format, const Dims& shape) {
   return extents;
 }
 
-}  // namespace plait::detail
+}  // namespace plait::detail::sparse_ops

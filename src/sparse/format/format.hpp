@@ -5,7 +5,7 @@
 
 #include "sparse/tensor/tensor.hpp"
 
-namespace plait::detail {
+namespace plait::detail::sparse_ops {
 
 inline constexpr std::array level_format_names{"DENSE",     "BATCH", "COMPRESSED",
                                                "SINGLETON", "RANGE", "DELTA"};
@@ -43,4 +43,4 @@ Order keys_to_sort(const Order& have, const Order& wanted);
 
 int num_batch_levels(const TensorFormat& format);
 
-}  // namespace plait::detail
+}  // namespace plait::detail::sparse_ops

@@ -3,7 +3,7 @@
 
 #include "sparse/tensor/tensor.hpp"
 
-namespace plait::detail {
+namespace plait::detail::sparse_ops {
 namespace {
 
 using enum LevelFormat;
@@ -172,7 +172,7 @@ TensorFormat named_format(std::string_view name, const Dims& arguments) {
   return found->second;
 }
 
-}  // namespace plait::detail
+}  // namespace plait::detail::sparse_ops
 
 namespace plait::sparse {
 namespace {
@@ -195,7 +195,7 @@ TensorFormat NamedFormats::BSCRightd(const Dims& blocksize, int batch_dim, int d
 }
 
 TensorFormat NamedFormats::named(std::string_view name, const Dims& arguments) {
-  return detail::named_format(name, arguments);
+  return detail::sparse_ops::named_format(name, arguments);
 }
 
 }  // namespace plait::sparse

@@ -2,7 +2,7 @@
 
 #include "sparse/format/format.hpp"
 
-namespace plait::detail {
+namespace plait::detail::sparse_ops {
 namespace {
 
 using Kind = Expression::Kind;
@@ -130,4 +130,4 @@ int num_batch_levels(const TensorFormat& format) {
   return static_cast<int>(std::ranges::count(format.levels(), LevelFormat::batch, &Level::format));
 }
 
-}  // namespace plait::detail
+}  // namespace plait::detail::sparse_ops

@@ -8,7 +8,7 @@
 
 #include "primitives/cpu/parallel.hpp"
 
-namespace plait::detail {
+namespace plait::detail::sparse_ops {
 namespace {
 
 constexpr size_t piece_bytes = size_t{1} << 18;
@@ -215,4 +215,4 @@ std::string format_lines(const Operation& op, const View& coordinates, const Vie
   return text;
 }
 
-}  // namespace plait::detail
+}  // namespace plait::detail::sparse_ops

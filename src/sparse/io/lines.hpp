@@ -10,7 +10,7 @@
 
 #include "core/operation.hpp"
 
-namespace plait::detail {
+namespace plait::detail::sparse_ops {
 
 struct LineLayout {
   /// The extent of each dimension. A line has one index for each.
@@ -37,4 +37,4 @@ ParsedLines parse_lines(const Operation& op, std::string_view text, const LineLa
 /// Prints packed arrays like those above. Indices count from 1, and numbers read back exactly.
 std::string format_lines(const Operation& op, const View& coordinates, const View& values);
 
-}  // namespace plait::detail
+}  // namespace plait::detail::sparse_ops

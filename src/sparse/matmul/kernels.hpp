@@ -4,7 +4,7 @@
 #include "core/operation.hpp"
 #include "sparse/matmul/row_map.hpp"
 
-namespace plait::detail {
+namespace plait::detail::sparse_ops {
 
 /// For CSR times a vector on a GPU: stretches of entries, each listed in the order of its columns.
 struct Sections {
@@ -60,4 +60,4 @@ namespace cpu {
 void multiply_columns(const Operation& op, const Product& product, const BlockRows& columns);
 }  // namespace cpu
 
-}  // namespace plait::detail
+}  // namespace plait::detail::sparse_ops

@@ -10,7 +10,7 @@
 #include "sparse/matmul/operand_kernels.hpp"
 #include "sparse/tensor/memory_range.hpp"
 
-namespace plait::detail {
+namespace plait::detail::sparse_ops {
 namespace {
 
 Factor factor_of(const Operation& op, const char* name, std::complex<double> value, DType dtype) {
@@ -238,11 +238,11 @@ void check_matmul(const Operation& op, const Tensor& a, const View& b, const std
   c ? plan.check_c(op, *c) : plan.check_without_c(op);
 }
 
-}  // namespace plait::detail
+}  // namespace plait::detail::sparse_ops
 
 namespace plait::sparse {
 
-using detail::MatmulPlan;
+using detail::sparse_ops::MatmulPlan;
 using detail::Operation;
 
 Array matmul(const Context& context, const Tensor& a, const View& b, const MatmulOptions& options) {

@@ -6,7 +6,7 @@
 #include "sparse/format/format.hpp"
 #include "sparse/matmul/operand_kernels.hpp"
 
-namespace plait::detail {
+namespace plait::detail::sparse_ops {
 namespace {
 
 using Kind = Expression::Kind;
@@ -194,4 +194,4 @@ void Operand::sort_entries(const Operation& op, const Tensor& a, const Axes& axe
   rows.entries = sorted_->nse();
 }
 
-}  // namespace plait::detail
+}  // namespace plait::detail::sparse_ops

@@ -8,7 +8,7 @@
 #include "sparse/matmul/shapes.hpp"
 #include "sparse/tensor/tensor.hpp"
 
-namespace plait::detail {
+namespace plait::detail::sparse_ops {
 
 struct Operand {
   enum class Layout : std::uint8_t { rows, columns, diagonals };
@@ -42,4 +42,4 @@ struct Operand {
   std::optional<Tensor> sorted_;
 };
 
-}  // namespace plait::detail
+}  // namespace plait::detail::sparse_ops

@@ -4,7 +4,7 @@
 #include "sparse/matmul/product.hpp"
 #include "sparse/matmul/shapes.hpp"
 
-namespace plait::detail {
+namespace plait::detail::sparse_ops {
 
 /// Fills the row offsets `pos` from the ascending row numbers that `listed` has. Without `starts`
 /// there is one for each entry, and otherwise one for each run of entries that `starts` bounds.
@@ -30,4 +30,4 @@ PLAIT_PER_DEVICE(void gather_values(const Operation& op, const void* from, DType
 PLAIT_PER_DEVICE(void spread_values(const Operation& op, const void* from, DType from_type,
                                     const View& to, void* data))
 
-}  // namespace plait::detail
+}  // namespace plait::detail::sparse_ops

@@ -4,7 +4,7 @@
 #include "primitives/strided.hpp"
 #include "sparse/tensor/values.hpp"
 
-namespace plait::detail::PLAIT_BACKEND {
+namespace plait::detail::sparse_ops::PLAIT_BACKEND {
 namespace {
 
 /// The elements of a packed array of any type, even one that no tensor can hold.
@@ -124,4 +124,4 @@ void spread_values(const Operation& op, const void* from, DType from_type, const
   for_each(op, to.size(), PLAIT_LAMBDA(int64_t i) { values[i].store(dtype, data, places[i]); });
 }
 
-}  // namespace plait::detail::PLAIT_BACKEND
+}  // namespace plait::detail::sparse_ops::PLAIT_BACKEND

@@ -5,7 +5,7 @@
 #include "plait/semiring.hpp"
 #include "primitives/rows.hpp"
 
-namespace plait::detail {
+namespace plait::detail::sparse_ops {
 
 using sparse::Semiring;
 
@@ -74,4 +74,4 @@ struct Diagonals {
   bool by_row = true;
 };
 
-}  // namespace plait::detail
+}  // namespace plait::detail::sparse_ops

@@ -4,7 +4,7 @@
 
 #include "sparse/matmul/product.hpp"
 
-namespace plait::detail {
+namespace plait::detail::sparse_ops {
 
 /// Entries come in words of 32. Only CSR times a vector needs more than `first_rows`.
 struct RowMap {
@@ -35,4 +35,4 @@ struct RowMap {
   }
 };
 
-}  // namespace plait::detail
+}  // namespace plait::detail::sparse_ops

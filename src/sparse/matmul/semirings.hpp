@@ -6,7 +6,7 @@
 
 #include "sparse/matmul/product.hpp"
 
-namespace plait::detail {
+namespace plait::detail::sparse_ops {
 
 template <class Part>
 struct ComplexOf {
@@ -171,4 +171,4 @@ void visit_semiring(const Product& product, const Visit& visit) {
   }
 }
 
-}  // namespace plait::detail
+}  // namespace plait::detail::sparse_ops

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-namespace plait::detail {
+namespace plait::detail::sparse_ops {
 namespace {
 
 bool is_complex_type(DType dtype) { return dtype >= DType::complex64; }
@@ -105,4 +105,4 @@ DType promoted(DType a, DType b) {
   return size == 8 ? DType::float64 : DType::float32;
 }
 
-}  // namespace plait::detail
+}  // namespace plait::detail::sparse_ops

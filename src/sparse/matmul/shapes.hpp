@@ -8,7 +8,7 @@
 
 #include "core/operation.hpp"
 
-namespace plait::detail {
+namespace plait::detail::sparse_ops {
 
 /// Says which of b's stacked matrices a batch of `a` meets.
 struct SharedBatches {
@@ -51,4 +51,4 @@ View reordered(const View& view, const std::vector<int>& order);
 /// numpy.result_type, for a tensor's value type and any other. Unlike 16-bit types give float32.
 DType promoted(DType a, DType b);
 
-}  // namespace plait::detail
+}  // namespace plait::detail::sparse_ops

@@ -3,7 +3,7 @@
 #include "primitives/loops.hpp"
 #include "sparse/tensor/reader.hpp"
 
-namespace plait::detail::PLAIT_BACKEND {
+namespace plait::detail::sparse_ops::PLAIT_BACKEND {
 namespace {
 
 void check_pos(const Operation& op, const Tensor& tensor, int level) {
@@ -140,4 +140,4 @@ void check_levels(const Operation& op, const Tensor& tensor) {
   }
 }
 
-}  // namespace plait::detail::PLAIT_BACKEND
+}  // namespace plait::detail::sparse_ops::PLAIT_BACKEND

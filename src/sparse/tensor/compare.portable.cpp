@@ -9,7 +9,7 @@
 #include "primitives/cpu/parallel.hpp"
 #endif
 
-namespace plait::detail::PLAIT_BACKEND {
+namespace plait::detail::sparse_ops::PLAIT_BACKEND {
 
 #ifdef __CUDACC__
 
@@ -60,4 +60,4 @@ bool equal_bytes(const Operation& op, const void* first, const void* second, int
 
 #endif
 
-}  // namespace plait::detail::PLAIT_BACKEND
+}  // namespace plait::detail::sparse_ops::PLAIT_BACKEND

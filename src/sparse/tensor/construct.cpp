@@ -6,7 +6,7 @@
 
 namespace plait::sparse {
 
-using namespace detail;
+PLAIT_USING_SUBJECT(sparse_ops);
 
 namespace {
 

@@ -5,7 +5,7 @@
 
 #include "plait/array.hpp"
 
-namespace plait::detail {
+namespace plait::detail::sparse_ops {
 
 /// The smallest range of addresses that holds every element of a view.
 class MemoryRange {
@@ -32,4 +32,4 @@ class MemoryRange {
   const char* end_;
 };
 
-}  // namespace plait::detail
+}  // namespace plait::detail::sparse_ops

@@ -3,7 +3,7 @@
 
 #include "sparse/convert/entries.hpp"
 
-namespace plait::detail {
+namespace plait::detail::sparse_ops {
 
 struct Reader {
   struct Step {
@@ -127,4 +127,4 @@ struct Offsets {
   }
 };
 
-}  // namespace plait::detail
+}  // namespace plait::detail::sparse_ops

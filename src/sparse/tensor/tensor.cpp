@@ -6,7 +6,7 @@
 
 namespace plait::sparse {
 
-using namespace detail;
+PLAIT_USING_SUBJECT(sparse_ops);
 
 namespace {
 
@@ -51,12 +51,12 @@ const View& Tensor::crd(int level) const {
 
 Tensor Tensor::convert(const Context& context, const TensorFormat& tensor_format,
                        const ConvertOptions& options) const {
-  return detail::convert(Operation(context, "Tensor.convert"), *this, tensor_format, options);
+  return detail::sparse_ops::convert(Operation(context, "Tensor.convert"), *this, tensor_format, options);
 }
 
 Array Tensor::to_dense(const Context& context) const {
   const Operation op(context, "Tensor.to_dense");
-  Tensor dense = detail::convert(op, *this, NamedFormats::DensedRight(shape_.size()));
+  Tensor dense = detail::sparse_ops::convert(op, *this, NamedFormats::DensedRight(shape_.size()));
   Array result = std::move(*dense.arrays_.back().owner);
   static_cast<View&>(result) = {result.mutable_data(), dtype(), shape_,
                                 View::row_major_strides(shape_), device()};

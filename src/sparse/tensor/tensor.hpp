@@ -4,7 +4,7 @@
 #include "core/operation.hpp"
 #include "plait/sparse.hpp"
 
-namespace plait::detail {
+namespace plait::detail::sparse_ops {
 
 using sparse::ConvertOptions;
 using sparse::Expression;
@@ -65,4 +65,4 @@ constexpr DType gap_type(int bits) {
   return bits <= 8 ? DType::uint8 : bits <= 16 ? DType::uint16 : DType::uint32;
 }
 
-}  // namespace plait::detail
+}  // namespace plait::detail::sparse_ops

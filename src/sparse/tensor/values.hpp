@@ -3,7 +3,7 @@
 
 #include "primitives/sort/columns.hpp"
 
-namespace plait::detail {
+namespace plait::detail::sparse_ops {
 
 /// A value of any of a tensor's types, held exactly.
 struct Number {
@@ -99,4 +99,4 @@ PLAIT_PER_DEVICE(void cast_values(const Operation& op, const TypedColumn& from, 
 /// Sets every byte of an array.
 PLAIT_PER_DEVICE(void fill_bytes(const Operation& op, void* to, int64_t bytes, uint8_t byte = 0))
 
-}  // namespace plait::detail
+}  // namespace plait::detail::sparse_ops

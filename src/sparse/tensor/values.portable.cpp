@@ -5,7 +5,7 @@
 
 #include "primitives/loops.hpp"
 
-namespace plait::detail::PLAIT_BACKEND {
+namespace plait::detail::sparse_ops::PLAIT_BACKEND {
 namespace {
 
 struct alignas(16) Line {
@@ -80,4 +80,4 @@ void fill_bytes(const Operation& op, void* to, int64_t bytes, uint8_t byte) {
       });
 }
 
-}  // namespace plait::detail::PLAIT_BACKEND
+}  // namespace plait::detail::sparse_ops::PLAIT_BACKEND

@@ -2,7 +2,7 @@
 
 #include "knn/spatial/order.hpp"
 
-namespace plait::detail::cpu {
+namespace plait::detail::neighbors::cpu {
 
 void fit_grid(const Operation& /*op*/, const Clouds& points, CellGrid* grid) {
   constexpr int count = CellGrid::size;
@@ -33,4 +33,4 @@ void fit_grid(const Operation& /*op*/, const Clouds& points, CellGrid* grid) {
   grid->per_length = 1 / length;
 }
 
-}  // namespace plait::detail::cpu
+}  // namespace plait::detail::neighbors::cpu

@@ -2,7 +2,7 @@
 #include "primitives/cpu/isa.hpp"
 #include "primitives/cpu/parallel.hpp"
 
-namespace plait::detail::cpu {
+namespace plait::detail::neighbors::cpu {
 namespace {
 
 template <class T>
@@ -43,4 +43,4 @@ void search_tree(const Operation& op, const TreeSearch& search) {
   (narrow ? search_all<float> : search_all<double>)(op, search);
 }
 
-}  // namespace plait::detail::cpu
+}  // namespace plait::detail::neighbors::cpu

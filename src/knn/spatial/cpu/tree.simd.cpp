@@ -6,7 +6,7 @@
 #include "knn/cpu/list.hpp"
 #include "primitives/cpu/isa.hpp"
 
-namespace plait::detail::cpu {
+namespace plait::detail::neighbors::cpu {
 namespace {
 
 template <class T>
@@ -308,4 +308,4 @@ template void build_node<PLAIT_ISA, double>(PLAIT_ISA, const Clouds&, const int3
 template void search_turns(PLAIT_ISA, const TreeSearch&, int64_t, int64_t, float*);
 template void search_turns(PLAIT_ISA, const TreeSearch&, int64_t, int64_t, double*);
 
-}  // namespace plait::detail::cpu
+}  // namespace plait::detail::neighbors::cpu

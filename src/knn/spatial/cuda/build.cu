@@ -1,6 +1,6 @@
 #include "knn/spatial/cuda/tree.cuh"
 
-namespace plait::detail::cuda {
+namespace plait::detail::neighbors::cuda {
 namespace {
 
 constexpr int samples = CellGrid::size;
@@ -129,4 +129,4 @@ void build_tree(const Operation& op, const Clouds& references, const int32_t* or
   }
 }
 
-}  // namespace plait::detail::cuda
+}  // namespace plait::detail::neighbors::cuda

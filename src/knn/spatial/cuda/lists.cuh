@@ -4,7 +4,7 @@
 #include "knn/cuda/row_list.cuh"
 #include "knn/spatial/tree.hpp"
 
-namespace plait::detail::cuda {
+namespace plait::detail::neighbors::cuda {
 
 /// A float32 pair orders as the float64 with its bits does. Hopper compares that in one
 /// instruction, and off the integer unit that limits this kernel. Many other GPUs are slow at
@@ -166,4 +166,4 @@ class LongList {
   Candidate<T> worst_;
 };
 
-}  // namespace plait::detail::cuda
+}  // namespace plait::detail::neighbors::cuda

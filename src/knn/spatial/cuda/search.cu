@@ -6,7 +6,7 @@
 #include "knn/spatial/cuda/lists.cuh"
 #include "knn/spatial/cuda/tree.cuh"
 
-namespace plait::detail::cuda {
+namespace plait::detail::neighbors::cuda {
 namespace {
 
 constexpr int warps = 4;
@@ -150,4 +150,4 @@ void search_tree(const Operation& op, const TreeSearch& search) {
   launch(op, kernel, grid, search, run);
 }
 
-}  // namespace plait::detail::cuda
+}  // namespace plait::detail::neighbors::cuda

@@ -4,7 +4,7 @@
 #include "knn/cuda/sorting_networks.cuh"
 #include "knn/spatial/spatial.hpp"
 
-namespace plait::detail::cuda {
+namespace plait::detail::neighbors::cuda {
 
 static_assert(fan_out == warp_size);
 
@@ -35,4 +35,4 @@ __device__ __forceinline__ TreePoint<T> load_point(const TreePoint<T>* from) {
   return point;
 }
 
-}  // namespace plait::detail::cuda
+}  // namespace plait::detail::neighbors::cuda

@@ -7,7 +7,7 @@
 
 #include "primitives/cpu/parallel.hpp"
 
-namespace plait::detail::cpu {
+namespace plait::detail::sparse_ops::cpu {
 namespace {
 
 template <class Index, class Value>
@@ -79,4 +79,4 @@ bool convert_csr(const Operation& op, const CsrView& source, int row_dimension,
   return true;
 }
 
-}  // namespace plait::detail::cpu
+}  // namespace plait::detail::sparse_ops::cpu

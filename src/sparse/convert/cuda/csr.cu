@@ -1,7 +1,7 @@
 // Chooses among the GPU's shortcuts from rows, and has the one to a dense matrix.
 #include "sparse/convert/cuda/csr.cuh"
 
-namespace plait::detail::cuda {
+namespace plait::detail::sparse_ops::cuda {
 namespace {
 
 constexpr int warps = 8;
@@ -90,4 +90,4 @@ bool convert_csr(const Operation& op, const CsrView& source, int row, Tensor& ta
   return is_blocked && csr_to_bsr(op, source, row, target);
 }
 
-}  // namespace plait::detail::cuda
+}  // namespace plait::detail::sparse_ops::cuda

@@ -6,7 +6,7 @@
 #include "primitives/cuda/warp.cuh"
 #include "sparse/convert/csr.hpp"
 
-namespace plait::detail::cuda {
+namespace plait::detail::sparse_ops::cuda {
 
 /// The dense and the compressed level of `target` are blocks of the rows and of the columns, and
 /// their remainders follow. It gives up, after one launch, on a row of very many blocks.
@@ -57,4 +57,4 @@ __device__ __forceinline__ int last_at_most(const int* values, int count, int va
   return place;
 }
 
-}  // namespace plait::detail::cuda
+}  // namespace plait::detail::sparse_ops::cuda

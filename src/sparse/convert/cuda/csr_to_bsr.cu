@@ -6,7 +6,7 @@
 #include "primitives/scan.hpp"
 #include "sparse/convert/cuda/csr.cuh"
 
-namespace plait::detail::cuda {
+namespace plait::detail::sparse_ops::cuda {
 namespace {
 
 constexpr int warps = 4;
@@ -188,4 +188,4 @@ bool csr_to_bsr(const Operation& op, const CsrView& source, int row_dimension,
   return true;
 }
 
-}  // namespace plait::detail::cuda
+}  // namespace plait::detail::sparse_ops::cuda

@@ -8,9 +8,10 @@
 #include "primitives/sort/cuda/radix_partition.cuh"
 #include "sparse/convert/cuda/csr.cuh"
 
-namespace plait::detail::cuda {
-namespace radix_partition {
+namespace plait::detail::sparse_ops::cuda {
 namespace {
+
+using namespace radix_partition;
 
 using Payload = RadixPass::Payload;
 using EntryTiles = EvenTiles<16>;
@@ -350,10 +351,8 @@ void launch_buffered(const Operation& op, Kernel with_one, Kernel with_two, int 
 }
 
 }  // namespace
-}  // namespace splitting
 
 bool csr_to_csc(const Operation& op, const CsrView& source, Tensor& target) {
-  using namespace radix_partition;
   constexpr int digit_bits = RadixPass::digit_bits;
   const int column_bits = bit_length(source.columns - 1);
   const int max_low_bits = min(digit_bits, 32 - bit_length(source.rows - 1));
@@ -417,4 +416,4 @@ bool csr_to_csc(const Operation& op, const CsrView& source, Tensor& target) {
   return true;
 }
 
-}  // namespace plait::detail::cuda
+}  // namespace plait::detail::sparse_ops::cuda

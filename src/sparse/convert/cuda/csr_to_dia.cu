@@ -5,7 +5,7 @@
 #include "primitives/select.hpp"
 #include "sparse/convert/cuda/csr.cuh"
 
-namespace plait::detail::cuda {
+namespace plait::detail::sparse_ops::cuda {
 namespace {
 
 constexpr int threads = 256;
@@ -166,4 +166,4 @@ bool csr_to_dia(const Operation& op, const CsrView& source, int row_dimension,
   return true;
 }
 
-}  // namespace plait::detail::cuda
+}  // namespace plait::detail::sparse_ops::cuda

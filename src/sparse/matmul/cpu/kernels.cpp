@@ -10,7 +10,7 @@
 #include "sparse/matmul/cpu/spmm.hpp"
 #include "sparse/matmul/semirings.hpp"
 
-namespace plait::detail::cpu {
+namespace plait::detail::sparse_ops::cpu {
 namespace {
 
 constexpr int64_t max_tasks = 256;
@@ -134,4 +134,4 @@ void multiply_columns(const Operation& op, const Product& product, const BlockRo
   });
 }
 
-}  // namespace plait::detail::cpu
+}  // namespace plait::detail::sparse_ops::cpu

@@ -4,7 +4,7 @@
 
 #include "sparse/matmul/product.hpp"
 
-namespace plait::detail::cpu {
+namespace plait::detail::sparse_ops::cpu {
 
 /// A point on the walk through the rows, in which each entry and each row's end is one step.
 struct RowCursor {
@@ -25,4 +25,4 @@ template <class Isa>
 void multiply_diagonal_part(const Product& product, const Diagonals& diagonals, int64_t begin,
                             int64_t end);
 
-}  // namespace plait::detail::cpu
+}  // namespace plait::detail::sparse_ops::cpu

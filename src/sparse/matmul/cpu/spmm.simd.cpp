@@ -4,7 +4,7 @@
 #include "primitives/cpu/vector.hpp"
 #include "sparse/matmul/semirings.hpp"
 
-namespace plait::detail::cpu {
+namespace plait::detail::sparse_ops::cpu {
 namespace {
 
 constexpr int panel_bytes = 256;
@@ -269,4 +269,4 @@ template void multiply_row_part<PLAIT_ISA>(const Product&, const BlockRows&, Row
                                            void*, void*);
 template void multiply_diagonal_part<PLAIT_ISA>(const Product&, const Diagonals&, int64_t, int64_t);
 
-}  // namespace plait::detail::cpu
+}  // namespace plait::detail::sparse_ops::cpu

@@ -3,7 +3,7 @@
 
 #include "primitives/cuda/ptx/pdl.cuh"
 
-namespace plait::detail::cuda {
+namespace plait::detail::sparse_ops::cuda {
 
 /// At least `count` threads, and at least one block.
 inline Grid grid_for(int64_t count, int threads) {
@@ -18,4 +18,4 @@ __device__ __forceinline__ int64_t global_thread(bool backwards = false) {
   return (int64_t{blockIdx.y} * gridDim.x + x) * blockDim.x + threadIdx.x;
 }
 
-}  // namespace plait::detail::cuda
+}  // namespace plait::detail::sparse_ops::cuda

@@ -7,7 +7,7 @@
 #include "sparse/matmul/cuda/tuning.hpp"
 #include "sparse/matmul/cuda/spmv.cuh"
 
-namespace plait::detail::cuda {
+namespace plait::detail::sparse_ops::cuda {
 namespace {
 
 template <class SemiringOps>
@@ -87,4 +87,4 @@ void multiply_diagonals(const Operation& op, const Product& product, const Diago
   });
 }
 
-}  // namespace plait::detail::cuda
+}  // namespace plait::detail::sparse_ops::cuda

@@ -4,7 +4,7 @@
 #include "sparse/matmul/cuda/tuning.hpp"
 #include "sparse/matmul/kernels.hpp"
 
-namespace plait::detail::cuda {
+namespace plait::detail::sparse_ops::cuda {
 namespace {
 
 constexpr int word_entries = RowMap::word_entries;
@@ -91,4 +91,4 @@ RowPlan plan_rows(const Operation& op, const Product& product, const BlockRows& 
   return plan;
 }
 
-}  // namespace plait::detail::cuda
+}  // namespace plait::detail::sparse_ops::cuda

@@ -6,7 +6,7 @@
 #include "sparse/matmul/cuda/tuning.hpp"
 #include "sparse/matmul/kernels.hpp"
 
-namespace plait::detail::cuda {
+namespace plait::detail::sparse_ops::cuda {
 namespace {
 
 struct Tag {
@@ -102,4 +102,4 @@ void plan_sections(const Operation& op, const Product& product, const BlockRows&
       plan);
 }
 
-}  // namespace plait::detail::cuda
+}  // namespace plait::detail::sparse_ops::cuda

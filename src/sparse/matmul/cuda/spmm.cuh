@@ -10,7 +10,7 @@
 #include "sparse/matmul/cuda/sums.cuh"
 #include "sparse/matmul/kernels.hpp"
 
-namespace plait::detail::cuda {
+namespace plait::detail::sparse_ops::cuda {
 
 template <class SemiringOps>
 struct SpmmParams {
@@ -179,4 +179,4 @@ void launch_spmm(const Operation& op, const Typed<SemiringOps>& product, const B
                   stretches);
 }
 
-}  // namespace plait::detail::cuda
+}  // namespace plait::detail::sparse_ops::cuda

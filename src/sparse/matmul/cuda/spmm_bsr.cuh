@@ -3,7 +3,7 @@
 
 #include "sparse/matmul/cuda/spmm.cuh"
 
-namespace plait::detail::cuda {
+namespace plait::detail::sparse_ops::cuda {
 
 /// Blocks of any shape and layout. A thread owns one pack of one line.
 template <int Size>
@@ -131,4 +131,4 @@ struct PanelTerms {
   }
 };
 
-}  // namespace plait::detail::cuda
+}  // namespace plait::detail::sparse_ops::cuda

@@ -3,7 +3,7 @@
 
 #include "sparse/matmul/cuda/sums.cuh"
 
-namespace plait::detail::cuda {
+namespace plait::detail::sparse_ops::cuda {
 
 /// A thread owns one pack of c, and reads `Depth` stripes at a time. `Index` holds twice the size
 /// of each array.
@@ -132,4 +132,4 @@ void launch_stripes(const Operation& op, const Typed<SemiringOps>& product, cons
          grid_for(warps * warp_size, product_threads), product, diagonals);
 }
 
-}  // namespace plait::detail::cuda
+}  // namespace plait::detail::sparse_ops::cuda

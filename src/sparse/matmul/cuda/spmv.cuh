@@ -6,7 +6,7 @@
 #include "sparse/matmul/cuda/sums.cuh"
 #include "sparse/matmul/kernels.hpp"
 
-namespace plait::detail::cuda {
+namespace plait::detail::sparse_ops::cuda {
 
 inline constexpr int lane_entries = 4;
 inline constexpr int chunk_entries = lane_entries * warp_size;
@@ -258,4 +258,4 @@ void launch_spmv(const Operation& op, const SpmvParams<SemiringOps>& p) {
   finish_heads(op, p);
 }
 
-}  // namespace plait::detail::cuda
+}  // namespace plait::detail::sparse_ops::cuda

@@ -6,7 +6,7 @@
 
 #include "sparse/matmul/cuda/spmv.cuh"
 
-namespace plait::detail::cuda {
+namespace plait::detail::sparse_ops::cuda {
 
 inline constexpr int section_threads = 1024;
 
@@ -118,4 +118,4 @@ void launch_sections(const Operation& op, const SpmvParams<SemiringOps>& p, cons
   finish_heads(op, p);
 }
 
-}  // namespace plait::detail::cuda
+}  // namespace plait::detail::sparse_ops::cuda

@@ -7,7 +7,7 @@
 #include "sparse/matmul/cuda/tuning.hpp"
 #include "sparse/matmul/semirings.hpp"
 
-namespace plait::detail::cuda {
+namespace plait::detail::sparse_ops::cuda {
 
 /// Whether the rows of b and c are made of full packs.
 template <class SemiringOps>
@@ -55,4 +55,4 @@ __device__ __forceinline__ void finish_pack(const Typed<SemiringOps>& product, i
   stream_out(product.c_data() + place, sums);
 }
 
-}  // namespace plait::detail::cuda
+}  // namespace plait::detail::sparse_ops::cuda

@@ -3,7 +3,7 @@
 
 #include "sparse/matmul/product.hpp"
 
-namespace plait::detail::cuda {
+namespace plait::detail::sparse_ops::cuda {
 
 inline constexpr int product_threads = 128;
 /// The tile of CSR times a vector or a few columns.
@@ -20,4 +20,4 @@ inline int64_t tile_entries(const Product& product, const BlockRows& rows) {
   return 32 * ceil_div(terms, 32 * rows.width);
 }
 
-}  // namespace plait::detail::cuda
+}  // namespace plait::detail::sparse_ops::cuda
