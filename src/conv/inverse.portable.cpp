@@ -21,7 +21,7 @@ struct HitIndex {
   }
   PLAIT_INLINE int64_t place_of(int tap, int32_t target) const {
     const int64_t run = tap * runs + target / run_rows;
-    return starts[run] + count_bits(members[run] & ((1U << target % run_rows) - 1));
+    return starts[run] + popcount(members[run] & ((1U << target % run_rows) - 1));
   }
 };
 
@@ -41,7 +41,7 @@ void count_hits(const Operation& op, const TilesView& tiles, const HitIndex& ind
         uint32_t members = 0;
         for (int row = 0; row < rows; ++row) members |= (masks[row] >> bit & 1U) << row;
         index.members[tap * index.runs + run] = members;
-        index.starts[tap * index.runs + run] = count_bits(members);
+        index.starts[tap * index.runs + run] = popcount(members);
       });
   exclusive_scan(op, index.starts, count + 1);
 }

@@ -13,23 +13,6 @@ inline constexpr int pair_rows = 2 * tile_rows;
 inline constexpr int slice_rows = 16;
 inline constexpr int word_bits = 32;
 
-PLAIT_INLINE int count_bits(uint32_t word) {
-#ifdef __CUDA_ARCH__
-  return __popc(word);
-#else
-  return __builtin_popcount(word);
-#endif
-}
-
-/// For a word that is not 0.
-PLAIT_INLINE int lowest_bit(uint32_t word) {
-#ifdef __CUDA_ARCH__
-  return __ffs(static_cast<int>(word)) - 1;
-#else
-  return __builtin_ctz(word);
-#endif
-}
-
 /// What one tile reads under one tap.
 struct alignas(16) GatherIndices {
   /// The input of each of the tile's rows, or -1.

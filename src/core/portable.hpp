@@ -58,6 +58,23 @@ PLAIT_INLINE int bit_length(uint64_t value) {
 #endif
 }
 
+PLAIT_INLINE int popcount(uint32_t word) {
+#ifdef __CUDA_ARCH__
+  return __popc(word);
+#else
+  return __builtin_popcount(word);
+#endif
+}
+
+/// The place of the lowest set bit of a word that is not 0.
+PLAIT_INLINE int lowest_bit(uint32_t word) {
+#ifdef __CUDA_ARCH__
+  return __ffs(static_cast<int>(word)) - 1;
+#else
+  return __builtin_ctz(word);
+#endif
+}
+
 /// For 0 to 63 bits.
 PLAIT_INLINE constexpr uint64_t low_bits(int bits) { return (uint64_t{1} << bits) - 1; }
 

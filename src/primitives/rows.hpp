@@ -3,6 +3,7 @@
 
 #include "core/portable.hpp"
 #include "plait/dtype.hpp"
+#include "primitives/search.hpp"
 
 namespace plait::detail {
 
@@ -66,20 +67,6 @@ struct IntegerSink {
     }
   }
 };
-
-/// The first i in [begin, end) for which `before(i)` is false, or `end`.
-template <class Before>
-PLAIT_INLINE int64_t partition_point(int64_t begin, int64_t end, const Before& before) {
-  while (begin < end) {
-    const int64_t middle = begin + (end - begin) / 2;
-    if (before(middle)) {
-      begin = middle + 1;
-    } else {
-      end = middle;
-    }
-  }
-  return begin;
-}
 
 /// The division of rows into clouds. With one cloud, `boundaries` is never read.
 struct Batches {

@@ -48,15 +48,7 @@ struct SelectionView {
   /// How many are selected before place i.
   PLAIT_INLINE int64_t rank(int64_t i) const {
     const Word word = words[i >> 5];
-    return before[i >> 10] + word.before + ones(word.bits & ((1U << (i & 31)) - 1));
-  }
-
-  PLAIT_INLINE static int ones(uint32_t bits) {
-#ifdef __CUDA_ARCH__
-    return __popc(bits);
-#else
-    return __builtin_popcount(bits);
-#endif
+    return before[i >> 10] + word.before + popcount(word.bits & ((1U << (i & 31)) - 1));
   }
 };
 
@@ -149,7 +141,7 @@ void mark_tiles(const Operation& op, int64_t count, const SelectionView& out, co
         for (int i = 0; i < size; ++i)
           bits |= static_cast<uint32_t>(local(word * 32 + i) != 0) << i;
         out.words[word] = {bits, before};
-        before += SelectionView::ones(bits);
+        before += popcount(bits);
       }
       out.before[tile] = before;
     }

@@ -11,25 +11,6 @@ namespace {
 constexpr int block_rows = 6;
 constexpr int block_vectors = vector_bytes == 64 ? 4 : 2;
 
-template <class T>
-PLAIT_INLINE Vector<T> multiply_add(Vector<T> a, Vector<T> b, Vector<T> c) {
-#if defined(__AVX512F__)
-  if constexpr (sizeof(T) == 4) {
-    return _mm512_fmadd_ps(a, b, c);
-  } else {
-    return _mm512_fmadd_pd(a, b, c);
-  }
-#elif defined(__AVX2__)
-  if constexpr (sizeof(T) == 4) {
-    return _mm256_fmadd_ps(a, b, c);
-  } else {
-    return _mm256_fmadd_pd(a, b, c);
-  }
-#else
-  return a * b + c;
-#endif
-}
-
 template <class T, int Rows, int Vectors>
 struct Block {
   Vector<T> sums[Rows][Vectors] = {};

@@ -33,7 +33,7 @@ __global__ void __launch_bounds__(tile_rows)
 
     if (const int tap = word * word_bits + lane_id(); warp_id() == 0 && tap < tiles.taps) {
       const int slot =
-          (present >> lane_id() & 1U) != 0 ? count + count_bits(present & lanes_below()) : -1;
+          (present >> lane_id() & 1U) != 0 ? count + popcount(present & lanes_below()) : -1;
       tiles.slots[tile * tiles.taps + tap] = slot;
       if (slot >= 0) {
         uint32_t active = 0;
@@ -43,7 +43,7 @@ __global__ void __launch_bounds__(tile_rows)
       }
     }
     while (present != 0) {
-      const int filled = min(count_bits(present), batch);
+      const int filled = min(popcount(present), batch);
       int32_t inputs[batch];
 #pragma unroll
       for (int32_t& input : inputs) {

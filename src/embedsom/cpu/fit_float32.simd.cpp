@@ -14,6 +14,7 @@ struct VectorMath {
   using Real = Vector<float>;
 
   PLAIT_INLINE static Real splat(float value) { return broadcast(value); }
+  PLAIT_INLINE static Real fma(Real a, Real b, Real c) { return multiply_add<float>(a, b, c); }
   PLAIT_INLINE static Real max(Real a, Real b) { return a > b ? a : b; }
   PLAIT_INLINE static Real abs(Real a) {
     return reinterpret_cast<Real>(reinterpret_cast<Ints>(a) & INT32_MAX);
@@ -22,7 +23,6 @@ struct VectorMath {
 #if defined(__AVX512F__)
   static constexpr __mmask16 all = 0xFFFF;  // the unmasked forms upset g++ 12's warnings
 
-  PLAIT_INLINE static Real fma(Real a, Real b, Real c) { return _mm512_fmadd_ps(a, b, c); }
   PLAIT_INLINE static unsigned bits(Ints a) {
     return _mm512_movepi32_mask(reinterpret_cast<__m512i>(a));
   }
@@ -31,7 +31,6 @@ struct VectorMath {
     return _mm512_mask_i32gather_ps(Real{}, all, reinterpret_cast<__m512i>(at), from, 4);
   }
 #elif defined(__AVX2__)
-  PLAIT_INLINE static Real fma(Real a, Real b, Real c) { return _mm256_fmadd_ps(a, b, c); }
   PLAIT_INLINE static unsigned bits(Ints a) {
     return _mm256_movemask_ps(reinterpret_cast<Real>(a));
   }
@@ -40,7 +39,6 @@ struct VectorMath {
     return _mm256_i32gather_ps(from, reinterpret_cast<__m256i>(at), 4);
   }
 #else
-  PLAIT_INLINE static Real fma(Real a, Real b, Real c) { return a * b + c; }
   PLAIT_INLINE static unsigned bits(Ints a) {
     return (a[0] & 1) | (a[1] & 2) | (a[2] & 4) | (a[3] & 8);
   }

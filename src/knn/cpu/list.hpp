@@ -14,23 +14,9 @@ using IntegerLike = std::conditional_t<sizeof(T) == 4, int32_t, int64_t>;
 /// One link of each lane's chain, given the difference of its coordinates.
 template <class T>
 PLAIT_INLINE Vector<T> add_square(Vector<T> sum, Vector<T> value) {
-#if defined(__AVX512F__)
-  if constexpr (sizeof(T) == 4) {
-    return _mm512_fmadd_ps(value, value, sum);
-  } else {
-    return _mm512_fmadd_pd(value, value, sum);
-  }
-#elif defined(__AVX2__)
-  if constexpr (sizeof(T) == 4) {
-    return _mm256_fmadd_ps(value, value, sum);
-  } else {
-    return _mm256_fmadd_pd(value, value, sum);
-  }
-#else
-  for (int lane = 0; lane < lanes<T>; ++lane)
-    sum[lane] = fused(value[lane], value[lane], sum[lane]);
+  if constexpr (has_fma) return multiply_add<T>(value, value, sum);
+  for (int lane = 0; lane < lanes<T>; ++lane) sum[lane] = fused(value[lane], value[lane], sum[lane]);
   return sum;
-#endif
 }
 
 /// Bit i says whether lane i is below `bound`.

@@ -3,7 +3,7 @@
 
 #include <span>
 
-#include "core/portable.hpp"
+#include "primitives/fast_divmod.hpp"
 
 // These loops run a few times each, so the preamble of an unrolled one would cost more than it
 // saves.
@@ -22,29 +22,6 @@ inline constexpr int max_shared_bytes = 48 << 10;
 
 PLAIT_INLINE int round_up(int value, int step) { return ceil_div(value, step) * step; }
 
-PLAIT_INLINE uint32_t high_product(uint32_t a, uint32_t b) {
-#ifdef __CUDA_ARCH__
-  return __umulhi(a, b);
-#else
-  return static_cast<uint32_t>(uint64_t{a} * b >> 32);
-#endif
-}
-
-/// Division of numbers below 2^31 by a multiplication, after Granlund and Montgomery.
-struct Divisor {
-  uint32_t value = 1;
-  uint32_t multiplier = 1;
-  int shift = 0;
-
-  Divisor() = default;
-  explicit Divisor(int64_t divisor) : value(divisor), shift(bit_length(divisor - 1)) {
-    multiplier = (((uint64_t{1} << shift) - value) << 32) / value + 1;
-  }
-  PLAIT_INLINE uint32_t divide(uint32_t n) const {
-    return (high_product(n, multiplier) + n) >> shift;
-  }
-};
-
 /// A signed byte offset in global memory, above one of 16 bits in shared memory. These add as
 /// integers.
 using Place = uint64_t;
@@ -62,7 +39,7 @@ struct Places {
   int digits = 0;
   Place stride = 0;
   /// For each later axis, the count of the earlier ones, and the jump when it advances.
-  Divisor counts[max_digits] = {};
+  FastDivmod counts[max_digits] = {};
   Place jumps[max_digits] = {};
 
   /// Adds a slower axis.
@@ -70,7 +47,7 @@ struct Places {
     if (count == 1) {
       stride = step;
     } else if (const Place jump = step - (*this)[count]; jump != 0) {
-      counts[digits] = Divisor(count);
+      counts[digits] = FastDivmod(count);
       jumps[digits++] = jump;
     }
     count *= static_cast<int>(extent);
@@ -94,7 +71,7 @@ struct TileOrigin {
 struct GridAxis {
   static constexpr int most = 31;
 
-  Divisor tiles;
+  FastDivmod tiles;
   uint32_t step = 0;
   int64_t last_start = 0;
   int64_t from = 0;

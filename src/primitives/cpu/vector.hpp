@@ -57,6 +57,29 @@ PLAIT_INLINE V shuffle(V a, V b) {
 #endif
 }
 
+/// Whether multiply_add is fused, and so rounds once.
+constexpr bool has_fma = vector_bytes > 16;
+
+/// a * b + c in each lane.
+template <class T>
+PLAIT_INLINE Vector<T> multiply_add(Vector<T> a, Vector<T> b, Vector<T> c) {
+#if defined(__AVX512F__)
+  if constexpr (sizeof(T) == 4) {
+    return _mm512_fmadd_ps(a, b, c);
+  } else {
+    return _mm512_fmadd_pd(a, b, c);
+  }
+#elif defined(__AVX2__)
+  if constexpr (sizeof(T) == 4) {
+    return _mm256_fmadd_ps(a, b, c);
+  } else {
+    return _mm256_fmadd_pd(a, b, c);
+  }
+#else
+  return a * b + c;
+#endif
+}
+
 /// How many lanes are at most `limit`, for int32 and int64.
 template <class T>
 PLAIT_INLINE int count_at_most(Vector<T> values, T limit) {

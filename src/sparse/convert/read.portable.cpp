@@ -20,13 +20,7 @@ void find_parents(const Operation& op, const Pos& pos, int64_t parents, int64_t 
                   Index* out) {
   constexpr int64_t tile = 1024;
   const auto parent_of = PLAIT_LAMBDA(int64_t child, Index low, Index high) {
-    while (low < high) {
-      const Index middle = high - (high - low) / 2;
-      const bool before = pos[middle] <= child;
-      low = before ? middle : low;
-      high = before ? high : middle - 1;
-    }
-    return low;
+    return last_where(low, high, [&](Index parent) { return pos[parent] <= child; });
   };
   const int64_t tiles = ceil_div(children, tile);
   const auto memory = op.scratch<Index>(tiles + 1);

@@ -180,7 +180,7 @@ std::optional<TiledPlan> tiled_plan(const Layout& layout, const Tile& tile,
   plan.resident_blocks = options.resident_blocks;
   for (const TileAxis& axis : tile_axes_of(layout, tile, options.order)) {
     plan.tiles *= axis.tiles;
-    plan.grid[plan.grid_rank++] = {Divisor(axis.tiles), static_cast<uint32_t>(axis.tile_extent),
+    plan.grid[plan.grid_rank++] = {FastDivmod(axis.tiles), static_cast<uint32_t>(axis.tile_extent),
                                    axis.last_start, axis.from, axis.to};
   }
 
@@ -195,7 +195,7 @@ std::optional<TiledPlan> tiled_plan(const Layout& layout, const Tile& tile,
   const int columns = mark_write_row(digits, layout, width, options.row_length);
   plan.to_step = layout.axes[0].to * layout.to_size;
   plan.stores = ceil_div(columns + (options.store == Store::shifted ? width - 1 : 0), width);
-  plan.row_threads = Divisor(min(plan.stores, plan.threads));
+  plan.row_threads = FastDivmod(min(plan.stores, plan.threads));
   plan.rows_at_once = plan.threads / static_cast<int>(plan.row_threads.value);
 
   Selection by_output(digits.size());
@@ -214,7 +214,7 @@ std::optional<TiledPlan> tiled_plan(const Layout& layout, const Tile& tile,
   const Selection column_digits = select(by_output, &TiledSubaxis::in_write_row, true);
   const bool ragged = plan.chunked && !reads_are_aligned(layout, plan, read_rows);
   const int row_span = plan.read_bytes + (ragged ? chunk - layout.from_size : 0);
-  plan.loads = Divisor(plan.chunked ? ceil_div(row_span, chunk) : read_length);
+  plan.loads = FastDivmod(plan.chunked ? ceil_div(row_span, chunk) : read_length);
   const Lanes lanes(digits, column_digits, write_rows, width,
                     static_cast<int>(plan.row_threads.value));
   const int span = lay_out(digits, lanes, row_span, plan.chunked);
@@ -237,7 +237,7 @@ DirectPlan direct_plan(const Layout& layout) {
   plan.count = layout.count();
   plan.rank = layout.rank;
   std::transform(layout.axes, layout.axes + layout.rank, plan.digits, [&](const Axis& axis) {
-    return DirectPlan::TiledSubaxis{Divisor(min<int64_t>(axis.extent, INT32_MAX)), axis.extent,
+    return DirectPlan::TiledSubaxis{FastDivmod(min<int64_t>(axis.extent, INT32_MAX)), axis.extent,
                              axis.from * layout.from_size, axis.to * layout.to_size};
   });
   return plan;

@@ -41,10 +41,10 @@ struct TiledPlan {
   int read_bytes = 0;
   Bounds bounds;
   /// The chunks or elements in an input row.
-  Divisor loads;
+  FastDivmod loads;
   /// The stores in an output row, and how many threads share them.
   int stores = 0;
-  Divisor row_threads;
+  FastDivmod row_threads;
   int rows_at_once = 0;
 
   /// Where the tables lie in shared memory, after the tile.
@@ -66,7 +66,7 @@ struct DirectPlan {
   static constexpr int per_thread = 2;
 
   struct TiledSubaxis {
-    Divisor divisor;
+    FastDivmod divisor;
     int64_t extent;
     int64_t from;
     int64_t to;

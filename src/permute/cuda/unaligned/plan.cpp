@@ -76,7 +76,7 @@ class Planner {
     plan_.write_rows = rows;
     plan_.squares = size_ < 4 && rows == tile_.read.run() && !tile_.joined;
     plan_.write_bytes = static_cast<int>(tile_.write.run()) * size_;
-    plan_.chunks = Divisor(plan_.write_bytes / sector * (sector / chunk));
+    plan_.chunks = FastDivmod(plan_.write_bytes / sector * (sector / chunk));
   }
 
   /// A row is the run's first digits, and a segment of the next.
@@ -89,10 +89,10 @@ class Planner {
     }
     const int extent = run_[row_digits_].extent;
     const int longest = most / length;
-    plan_.segments = Divisor(ceil_div(extent, longest));
+    plan_.segments = FastDivmod(ceil_div(extent, longest));
     segment_ = ceil_div<int>(extent, plan_.segments.value);
     plan_.read_length = length * segment_;
-    plan_.row_threads = Divisor(ceil_div(plan_.read_length, word));
+    plan_.row_threads = FastDivmod(ceil_div(plan_.read_length, word));
     plan_.rows_at_once = plan_.threads / static_cast<int>(plan_.row_threads.value);
   }
 
@@ -158,13 +158,13 @@ class Planner {
 
   void fill_squares() {
     const auto run = static_cast<int>(tile_.write.run());
-    plan_.rows_across = Divisor(plan_.read_rows / run);
+    plan_.rows_across = FastDivmod(plan_.read_rows / run);
     plan_.read_rows = plan_.read_rows / run * round_up(run, word_length(size_));
   }
 
   void plan_grid() {
     const auto axis_of = [&](const Cut& cut, int64_t from, int64_t to) {
-      return GridAxis{Divisor(cut.tiles()), static_cast<uint32_t>(cut.step), cut.total - cut.extent,
+      return GridAxis{FastDivmod(cut.tiles()), static_cast<uint32_t>(cut.step), cut.total - cut.extent,
                       from * size_, to * size_};
     };
     if (!tile_.joined) plan_.grid[0] = axis_of(tile_.read, tile_.read.inner, 0);

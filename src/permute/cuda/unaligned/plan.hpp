@@ -57,11 +57,11 @@ struct UnalignedPlan {
   /// An input row is a segment of a run. The last segment overlaps the one before it.
   int read_rows = 0;
   int read_length = 0;
-  Divisor segments;
+  FastDivmod segments;
   Place segment_step = 0;
   Place last_segment = 0;
   /// A thread loads one word of a row.
-  Divisor row_threads;
+  FastDivmod row_threads;
   int rows_at_once = 0;
   Bounds bounds;
   /// Where no axis is in the runs of both sides, a thread loads a square of narrow elements from
@@ -69,14 +69,14 @@ struct UnalignedPlan {
   /// together, and repeats the last to fill a square.
   bool squares = false;
   /// The rows that give each element of an output run.
-  Divisor rows_across;
+  FastDivmod rows_across;
 
   int write_rows = 0;
   int write_bytes = 0;
   /// The bytes between two runs in shared memory.
   int pitch = 0;
   /// The most chunks that a run's whole sectors have.
-  Divisor chunks;
+  FastDivmod chunks;
   bool trimmed = false;
 
   /// Where the tables lie in shared memory, after the tile.

@@ -5,6 +5,7 @@
 #include "primitives/cuda/loops.cuh"
 #include "primitives/scan.hpp"
 #include "sparse/convert/cuda/csr.cuh"
+#include "primitives/fast_divmod.hpp"
 
 namespace plait::detail::sparse_ops::cuda {
 namespace {
@@ -16,25 +17,10 @@ constexpr int max_blocks = slots - warp_size - 1;
 constexpr int max_height = 64;
 constexpr int batch = 8;
 
-/// Division of numbers below 2^30, by a multiplication.
-struct Divisor {
-  int value;
-  int shift;
-  uint32_t factor;
-
-  explicit Divisor(int divisor)
-      : value(divisor),
-        shift(bit_length(divisor - 1)),
-        factor(static_cast<uint32_t>(ceil_div<uint64_t>(uint64_t{1} << (31 + shift), divisor))) {}
-  __device__ int quotient(int x) const {
-    return static_cast<int>(__umulhi(2 * x, factor) >> shift);
-  }
-};
-
 struct Blocking {
   CsrView source;
   int height;
-  Divisor width;
+  FastDivmod width;
   int block_rows;
   /// Within a block.
   int row_stride;
@@ -67,7 +53,7 @@ __global__ void __launch_bounds__(warps* warp_size) list_blocks(Blocking params,
     }
 #pragma unroll
     for (const int column : columns) {
-      const int block = params.width.quotient(column);
+      const int block = static_cast<int>(params.width.divide(column));
       const bool follows = __shfl_up_sync(all_lanes, block, 1) == block && lane_id() > 0;
       int found = block;
       for (uint32_t slot = block * 0x9E3779B1U >> 24; !follows; slot = (slot + 1) % slots) {
@@ -109,7 +95,7 @@ __global__ void __launch_bounds__(warps* warp_size)
     row_begins[warp_id()][i] = params.row_begin(block_row, i);
   for (int i = lane_id(); i < count; i += warp_size)
     crd.set(before + i, lists[warp_id()][i] = params.listed[begin + i]);
-  const int volume = params.height * params.width.value;
+  const int volume = params.height * static_cast<int>(params.width.value);
   val += before * volume;
   clear(val, end - begin < count * volume ? count * volume : 0);
 
@@ -134,7 +120,7 @@ __global__ void __launch_bounds__(warps* warp_size)
     int blocks[batch];
     int places[batch] = {};
 #pragma unroll
-    for (int i = 0; i < batch; ++i) blocks[i] = params.width.quotient(columns[i]);
+    for (int i = 0; i < batch; ++i) blocks[i] = static_cast<int>(params.width.divide(columns[i]));
     for (int size = count; size > 1; size -= size / 2) {
 #pragma unroll
       for (int i = 0; i < batch; ++i) {
@@ -143,7 +129,7 @@ __global__ void __launch_bounds__(warps* warp_size)
     }
 #pragma unroll
     for (int i = 0; i < batch; ++i) {
-      const int column = columns[i] - blocks[i] * params.width.value;
+      const int column = columns[i] - blocks[i] * static_cast<int>(params.width.value);
       const int slot = places[i] * volume + rows[i] * params.row_stride + column * params.column_stride;
       if (first + i * warp_size < end) val[slot] = values[i];
     }
@@ -165,7 +151,7 @@ bool csr_to_bsr(const Operation& op, const CsrView& source, int row_dimension,
   const auto memory = op.scratch<int64_t>(block_rows + 1 + ceil_div(source.count, 2));
   const Blocking params{source,
                      height,
-                     Divisor(width),
+                     FastDivmod(width),
                      block_rows,
                      row_major ? width : 1,
                      row_major ? 1 : height,

@@ -88,13 +88,7 @@ __device__ __forceinline__ void move_entries(Shared<Items, Buffers>& shared,
 }
 
 __device__ __forceinline__ int row_holding(const Integers& pos, int entry, int low, int high) {
-  while (low < high) {
-    const int middle = high - (high - low) / 2;
-    const bool before = index_at(pos, middle) <= entry;
-    low = before ? middle : low;
-    high = before ? high : middle - 1;
-  }
-  return low;
+  return last_where(low, high, [&](int row) { return index_at(pos, row) <= entry; });
 }
 
 /// The row of each warp's first entry. It runs beside the count.
