@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstring>
+#include <type_traits>
 
 #include "core/portable.hpp"
 
@@ -57,5 +58,58 @@ struct BFloat16 {
 
   PLAIT_INLINE operator float() const { return same_bits<float>(uint32_t{bits} << 16); }
 };
+
+#ifdef __CUDACC__
+
+// The same conversions by the GPU's own instructions, for kernels that convert every value. They
+// differ from those above only in which NaN they give.
+
+/// A 16-bit value as a float. Any other value stays as it is.
+template <class T>
+__device__ __forceinline__ auto upcast(T value) {
+  if constexpr (std::is_same_v<T, Float16>) {
+    float wide = 0;
+    asm("cvt.f32.f16 %0, %1;" : "=f"(wide) : "h"(value.bits));
+    return wide;
+  } else if constexpr (std::is_same_v<T, BFloat16>) {
+    return static_cast<float>(value);
+  } else {
+    return value;
+  }
+}
+
+/// A float or a double, rounded once to the nearest To.
+template <class To, class From>
+__device__ __forceinline__ To downcast(From value) {
+  To result{};
+  if constexpr (std::is_same_v<To, Float16> && std::is_same_v<From, double>) {
+    asm("cvt.rn.f16.f64 %0, %1;" : "=h"(result.bits) : "d"(value));
+  } else if constexpr (std::is_same_v<To, Float16>) {
+    asm("cvt.rn.f16.f32 %0, %1;" : "=h"(result.bits) : "f"(value));
+  } else if constexpr (std::is_same_v<To, BFloat16>) {
+    asm("cvt.rn.bf16.f32 %0, %1;" : "=h"(result.bits) : "f"(value));
+  } else {
+    result = static_cast<To>(value);
+  }
+  return result;
+}
+
+/// Two downcasts at the cost of one. `to` is aligned to both.
+template <class To, class From>
+__device__ __forceinline__ void downcast_pair(From first, From second, To* to) {
+  if constexpr (sizeof(To) == 2) {
+    auto& both = *reinterpret_cast<uint32_t*>(to);
+    if constexpr (std::is_same_v<To, Float16>) {
+      asm("cvt.rn.f16x2.f32 %0, %2, %1;" : "=r"(both) : "f"(first), "f"(second));
+    } else {
+      asm("cvt.rn.bf16x2.f32 %0, %2, %1;" : "=r"(both) : "f"(first), "f"(second));
+    }
+  } else {
+    to[0] = first;
+    to[1] = second;
+  }
+}
+
+#endif
 
 }  // namespace plait::detail

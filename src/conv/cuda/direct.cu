@@ -48,7 +48,7 @@ struct DirectGemm {
               load_pack<Width>(weights + tap * strides.tap_stride + in * strides.in_stride);
 #pragma unroll
           for (int c = 0; c < Width; ++c) {
-            sums[c] = fma(widen(a.values[c]), widen(b.values[c]), sums[c]);
+            sums[c] = fma(upcast(a.values[c]), upcast(b.values[c]), sums[c]);
           }
         }
       }
@@ -57,7 +57,7 @@ struct DirectGemm {
     Pack<T, Width> result;
 #pragma unroll
     for (int c = 0; c < Width; ++c) {
-      result.values[c] = narrow<T>(bias != nullptr ? sums[c] + widen(bias[column + c]) : sums[c]);
+      result.values[c] = downcast<T>(bias != nullptr ? sums[c] + upcast(bias[column + c]) : sums[c]);
     }
     store_pack(
         static_cast<T*>(product.output) + product.tiles.order[place] * channels.all_out() + column,
@@ -96,7 +96,7 @@ struct DirectWgrad {
       for (int h = 0; h < chunk; ++h) {
 #pragma unroll
         for (int c = 0; c < Width; ++c) {
-          sums.values[c] = fma(widen(a[h].values[c]), widen(b[h].values[c]), sums.values[c]);
+          sums.values[c] = fma(upcast(a[h].values[c]), upcast(b[h].values[c]), sums.values[c]);
         }
       }
     }

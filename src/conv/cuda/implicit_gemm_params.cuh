@@ -53,7 +53,7 @@ __device__ __forceinline__ void write_units(const ImplicitGemmParams& params, co
 #pragma unroll
       for (int c = 0; c < count; ++c) {
         if (column + c / Unit * Unit < left)
-          bias[c] = widen(static_cast<const T*>(params.bias)[at + column + c]);
+          bias[c] = upcast(static_cast<const T*>(params.bias)[at + column + c]);
       }
     }
 #pragma unroll
@@ -62,7 +62,7 @@ __device__ __forceinline__ void write_units(const ImplicitGemmParams& params, co
 #pragma unroll
       for (int c = 0; c < count; c += 2) {
         const auto* pair = &sums[run * 16 + c * 2 + r * 2];
-        narrow_pair(pair[0] + bias[c], pair[1] + bias[c + 1], values.values + c);
+        downcast_pair(pair[0] + bias[c], pair[1] + bias[c + 1], values.values + c);
       }
       T* to = static_cast<T*>(params.output) + (numbers[r] * params.channels.all_out() + at) + column;
 #pragma unroll

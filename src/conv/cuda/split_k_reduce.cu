@@ -44,7 +44,7 @@ __global__ void __launch_bounds__(threads)
   if (row > 0 || first >= size) return;
   for (int other = 1; other < rows; ++other) add(of_threads[other * columns + thread_id()]);
 #pragma unroll
-  for (int i = 0; i < Width; ++i) output[tap * size + first + i] = narrow<T>(total.values[i]);
+  for (int i = 0; i < Width; ++i) output[tap * size + first + i] = downcast<T>(total.values[i]);
 }
 
 }  // namespace

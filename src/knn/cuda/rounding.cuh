@@ -1,11 +1,10 @@
 // From points to the float16 operands that scores.hpp describes.
 #pragma once
 
-#include <cuda_fp16.h>
-
 #include "knn/cuda/sorting_networks.cuh"
 #include "knn/cuda/filter_plan.hpp"
 #include "knn/filter_bound.hpp"
+#include "core/half.hpp"
 
 namespace plait::detail::neighbors::cuda {
 
@@ -57,8 +56,6 @@ __global__ void __launch_bounds__(frame_threads)
   *largest_move = 0;
 }
 
-__device__ __forceinline__ __half to_half(float value) { return __float2half_rn(value); }
-__device__ __forceinline__ __half to_half(double value) { return __double2half(value); }
 
 /// A warp rounds 16 rows, and four lanes share a row. Place i holds row `order.row_at(i)`, or is
 /// padding from `order.count` on.
@@ -99,11 +96,11 @@ __global__ void __launch_bounds__(rounding_warps* warp_size)
           const T value = rows[i][held];
           finite[i] &= isfinite(value);
           const T scaled = axis < dims && !blank[i] ? (value - frame[held]) * scale : 0;
-          const __half rounded = to_half(scaled);
-          const auto residue = static_cast<float>(scaled - __half2float(rounded));
+          const auto rounded = downcast<Float16>(scaled);
+          const auto residue = static_cast<float>(scaled - upcast(rounded));
           residues[i] = fused(residue, residue, residues[i]);
-          sums[i] += __half2float(rounded) * __half2float(rounded);  // the square is exact
-          words[i][j / 2] |= uint32_t{__half_as_ushort(rounded)} << (j % 2 * 16);
+          sums[i] += upcast(rounded) * upcast(rounded);  // the square is exact
+          words[i][j / 2] |= uint32_t{rounded.bits} << (j % 2 * 16);
         }
       }
       uint4* piece = to + int64_t{step} * blockDim.x;

@@ -1,6 +1,3 @@
-#include <cuda_bf16.h>
-#include <cuda_fp16.h>
-
 #include "permute/cuda/kernels.cuh"
 #include "permute/cuda/launch.hpp"
 
@@ -31,23 +28,6 @@ __device__ __forceinline__ void apply_to_all(UnaryOp op, T (&values)[Width]) {
   each([&](T value) { return apply(op, value); });
 }
 
-template <class T, class From>
-__device__ T widened(From value) {
-  if constexpr (std::is_same_v<From, Float16>) return __half2float(__ushort_as_half(value.bits));
-  return static_cast<T>(value);
-}
-
-template <class To, class T>
-__device__ To rounded(T value) {
-  if constexpr (std::is_same_v<To, Float16>) {
-    return same_bits<To>(__half_as_ushort(__float2half_rn(value)));
-  } else if constexpr (std::is_same_v<To, BFloat16>) {
-    return same_bits<To>(__bfloat16_as_ushort(__float2bfloat16_rn(value)));
-  } else {
-    return static_cast<To>(value);
-  }
-}
-
 template <class From, class To>
 struct Scaled {
   using T = Compute<From, To>;
@@ -66,10 +46,10 @@ struct Scaled {
     } else {
       T values[Width];
 #pragma unroll
-      for (int j = 0; j < Width; ++j) values[j] = widened<T>(group.elements[j]);
+      for (int j = 0; j < Width; ++j) values[j] = static_cast<T>(upcast(group.elements[j]));
       apply_to_all(op, values);
 #pragma unroll
-      for (int j = 0; j < Width; ++j) results.elements[j] = rounded<To>(real * values[j]);
+      for (int j = 0; j < Width; ++j) results.elements[j] = downcast<To>(real * values[j]);
     }
     return results;
   }
