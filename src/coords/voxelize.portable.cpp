@@ -6,6 +6,7 @@
 #include "primitives/loops.hpp"
 #include "primitives/scan.hpp"
 #include "primitives/sort/rows.hpp"
+#include "primitives/select.hpp"
 
 namespace plait::detail::coords::PLAIT_BACKEND {
 namespace {
@@ -55,22 +56,12 @@ struct Survivors {
 /// Removes the survivors whose `inverse` is -1.
 void remove_dropped(const Operation& op, const int64_t* inverse, Survivors& survivors) {
   const Members members = survivors.members();
-  const auto scratch = op.scratch<int64_t>(members.count + 1);
-  int64_t* places = scratch.data();
-  for_each(
-      op, members.count + 1, PLAIT_LAMBDA(int64_t i) {
-        places[i] = i < members.count && inverse[members[i]] >= 0 ? 1 : 0;
-      });
-  exclusive_scan(op, places, members.count + 1);
-  const int64_t count = op.read(places + members.count);
-  if (count == members.count) return;
-  Scratch<int64_t> kept = op.scratch<int64_t>(count);
-  int64_t* to = kept.data();
-  for_each(
-      op, members.count, PLAIT_LAMBDA(int64_t i) {
-        if (places[i + 1] > places[i]) to[places[i]] = members[i];
-      });
-  survivors = {std::move(kept), count};
+  const Selection kept = select(op, members.count, PLAIT_LAMBDA(int64_t i) { return inverse[members[i]] >= 0; });
+  if (kept.count == members.count) return;
+  Scratch<int64_t> rows = op.scratch<int64_t>(kept.count);
+  int64_t* to = rows.data();
+  for_each_selected(op, kept, PLAIT_LAMBDA(int64_t rank, int64_t i) { to[rank] = members[i]; });
+  survivors = {std::move(rows), kept.count};
 }
 
 void drop_late_points(const Operation& op, const GroupsView& groups, int64_t limit,

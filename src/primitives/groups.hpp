@@ -3,6 +3,7 @@
 
 #include "core/operation.hpp"
 #include "primitives/rows.hpp"
+#include "primitives/selection.hpp"
 
 namespace plait::detail {
 
@@ -19,19 +20,19 @@ struct Members {
 /// Members, divided into runs.
 struct GroupsView {
   Members members;
-  /// [members + 1]: how many groups begin before each place.
-  const int64_t* begun;
+  /// The places at which a group begins.
+  SelectionView heads;
   /// [count + 1]: each group's first place.
   const int64_t* begins;
   int64_t count;
 
-  PLAIT_INLINE int64_t group_at(int64_t place) const { return begun[place + 1] - 1; }
+  PLAIT_INLINE int64_t group_at(int64_t place) const { return heads.rank(place + 1) - 1; }
   PLAIT_INLINE int64_t size_of(int64_t group) const { return begins[group + 1] - begins[group]; }
   PLAIT_INLINE int64_t first_row(int64_t group) const { return members[begins[group]]; }
 };
 
 struct Groups {
-  Scratch<int64_t> begun;
+  Selection heads;
   Scratch<int64_t> begins;
   GroupsView view;
 };

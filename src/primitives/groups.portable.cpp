@@ -1,27 +1,19 @@
 #include "primitives/groups.hpp"
 
 #include "primitives/copy.hpp"
-#include "primitives/loops.hpp"
-#include "primitives/scan.hpp"
+#include "primitives/select.hpp"
 
 namespace plait::detail::PLAIT_BACKEND {
 namespace {
 
 template <class T>
-void mark_heads(const Operation& op, const Clouds& clouds, Members members, int64_t* heads) {
+Selection select_heads(const Operation& op, const Clouds& clouds, Members members) {
   const Rows<T> rows = clouds.rows<T>();
   const Batches batches = clouds.batches;
-  for_each(
-      op, members.count + 1, PLAIT_LAMBDA(int64_t place) {
-        if (place == 0 || place == members.count) {
-          heads[place] = place < members.count ? 1 : 0;
-          return;
-        }
-        const int64_t a = members[place - 1];
+  return select(op, members.count, PLAIT_LAMBDA(int64_t place) {
+        const int64_t a = members[max<int64_t>(place - 1, 0)];
         const int64_t b = members[place];
-        const bool same = compare_rows(rows[a], rows[b], rows.dims) == 0 &&
-                          batches.cloud_of(a) == batches.cloud_of(b);
-        heads[place] = same ? 0 : 1;
+        return place == 0 || compare_rows(rows[a], rows[b], rows.dims) != 0 || batches.cloud_of(a) != batches.cloud_of(b);
       });
 }
 
@@ -37,19 +29,16 @@ void copy_first_rows(const Operation& op, Rows<T> rows, const GroupsView& groups
 }  // namespace
 
 Groups group_equal_rows(const Operation& op, const Clouds& clouds, Members members) {
-  Groups groups{op.scratch<int64_t>(members.count + 1), {}, {}};
-  int64_t* begun = groups.begun.data();
-  visit_index(clouds.dtype, [&]<class T>(T) { mark_heads<T>(op, clouds, members, begun); });
-  exclusive_scan(op, begun, members.count + 1);
-  const int64_t count = op.read(begun + members.count);
-
+  Groups groups{visit_index(clouds.dtype, [&]<class T>(T) { return select_heads<T>(op, clouds, members); }), {}, {}};
+  const int64_t count = groups.heads.count;
   groups.begins = op.scratch<int64_t>(count + 1);
   int64_t* begins = groups.begins.data();
-  for_each(
-      op, members.count + 1, PLAIT_LAMBDA(int64_t place) {
-        if (place == members.count || begun[place + 1] > begun[place]) begins[begun[place]] = place;
-      });
-  groups.view = {members, begun, begins, count};
+  for_each_selected(op, groups.heads, PLAIT_LAMBDA(int64_t group, int64_t place) {
+    begins[group] = place;
+    if (group + 1 == count) begins[count] = members.count;
+  });
+  if (count == 0) for_each(op, 1, PLAIT_LAMBDA(int64_t) { begins[0] = 0; });
+  groups.view = {members, groups.heads.view, begins, count};
   return groups;
 }
 

@@ -11,52 +11,13 @@
 
 #include "primitives/loops.hpp"
 #include "primitives/scan.hpp"
+#include "primitives/selection.hpp"
 
 #ifdef __CUDACC__
 #include "primitives/cuda/warp.cuh"
 #endif
 
 namespace plait::detail {
-
-struct SelectionView {
-  static constexpr int tile = 1024;
-  static constexpr int max_kept = 192;
-
-  struct alignas(8) Word {
-    uint32_t bits;
-    /// How many are selected before this word, in its tile.
-    uint32_t before;
-  };
-
-  Word* words = nullptr;
-  /// [tiles + 1]: how many are selected before each tile.
-  int64_t* before = nullptr;
-  /// They cover one place more than were tested, so that the end has a rank.
-  int64_t tiles = 0;
-  /// [tiles, max_kept], or null.
-  uint32_t* kept = nullptr;
-
-  /// What the test gave for a selected place, or null if that was not kept.
-  PLAIT_INLINE const uint32_t* kept_at(int64_t rank, int64_t i) const {
-    const int64_t in_tile = rank - before[i >> 10];
-    return kept != nullptr && in_tile < max_kept ? kept + (i >> 10) * max_kept + in_tile
-                                                  : nullptr;
-  }
-
-  PLAIT_INLINE bool has(int64_t i) const { return (words[i >> 5].bits >> (i & 31) & 1U) != 0; }
-
-  /// How many are selected before place i.
-  PLAIT_INLINE int64_t rank(int64_t i) const {
-    const Word word = words[i >> 5];
-    return before[i >> 10] + word.before + popcount(word.bits & ((1U << (i & 31)) - 1));
-  }
-};
-
-struct Selection {
-  Scratch<int64_t> memory;
-  SelectionView view;
-  int64_t count = 0;
-};
 
 namespace PLAIT_BACKEND {
 
