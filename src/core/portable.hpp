@@ -16,8 +16,10 @@
 
 #ifdef __CUDA_ARCH__
 #define PLAIT_UNROLL _Pragma("unroll")
+#define PLAIT_UNROLL_BY_8 _Pragma("unroll 8")
 #else
 #define PLAIT_UNROLL
+#define PLAIT_UNROLL_BY_8
 #endif
 
 namespace plait::detail {

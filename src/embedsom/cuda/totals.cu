@@ -1,11 +1,22 @@
-// Points are sorted by winner. Each landmark's run is cut into parts; a thread sums one column of
-// one part, and another then adds the parts in order. No atomics, so the sums repeat bit for bit.
+// The sum of each landmark's points. Points are sorted by their nearest landmark, and each run is a
+// segment of a segmented reduction. There are no atomics, so the sums repeat bit for bit.
 #include "embedsom/kernels.hpp"
-#include "primitives/cuda/loops.cuh"
+#include "primitives/segmented_reduce.hpp"
 #include "primitives/sort/rows.hpp"
 
 namespace plait::detail::som::cuda {
 namespace {
+
+/// The points in the order of their landmarks, as the terms of a segmented sum.
+template <class T>
+struct PointTerms {
+  using Total = double;
+  Rows<T> points;
+  const int32_t* order;
+
+  PLAIT_INLINE double load(int64_t place, int64_t axis) const { return points[order[place]][axis]; }
+  PLAIT_INLINE static double combine(double a, double b) { return a + b; }
+};
 
 template <class T>
 void add(const Operation& op, const Rows<T>& points, const int32_t* winners, const Totals& totals) {
@@ -21,38 +32,17 @@ void add(const Operation& op, const Rows<T>& points, const int32_t* winners, con
         0, points.count, [&](int64_t place) { return winners[order[place]] < landmark; }));
   });
 
-  // Parts have one length, so that a crowded landmark gets many. Landmark l's first part is number
-  // begins[l] / length + l, which leaves room for each landmark's last, partial one.
-  constexpr int length = 128;
+  // A thread adds up to two chunks' points itself, so the chunks are short.
   const int dims = points.dims;
-  const int64_t parts = points.count / length + totals.landmarks;
-  const auto scratch = op.scratch<double>(parts * dims);
-  double* partials = scratch.data();
-  for_each(op, parts * dims, [=] __device__(int64_t i) {
-    const int64_t part = i / dims;
-    const int64_t landmark =
-        partition_point(1, totals.landmarks,
-                        [&](int64_t next) { return begins[next] / length + next <= part; }) -
-        1;
-    const int64_t first = begins[landmark] + (part - landmark - begins[landmark] / length) * length;
-    if (first < begins[landmark]) return;  // among the rows that have no winner
-    const int64_t end = min<int64_t>(first + length, begins[landmark + 1]);
-    const T* column = points.data + i % dims;
-    double sum = 0;
-#pragma unroll 8
-    for (int64_t place = first; place < end; ++place) sum += column[int64_t{order[place]} * dims];
-    partials[i] = sum;
-  });
-
+  const auto chunks = segmented_reduce<64>(op, points.count, dims, PointTerms<T>{points, order},
+      PLAIT_LAMBDA(int64_t first, int64_t last) { return winners[order[first]] == winners[order[last]]; });
+  const auto sum_of = chunks.reducer;
   for_each(op, int64_t{totals.landmarks} * dims, [=] __device__(int64_t i) {
     const int64_t landmark = i / dims;
     const int count = begins[landmark + 1] - begins[landmark];
-    const double* partial = partials + (begins[landmark] / length + landmark) * dims + i % dims;
-    double sum = 0;
-#pragma unroll 8
-    for (int64_t part = 0; part < ceil_div(count, length); ++part) sum += partial[part * dims];
+    if (count == 0) return;
     double* row = totals.data + landmark * totals.stride;
-    row[i % dims] += sum;
+    row[i % dims] += sum_of(begins[landmark], begins[landmark + 1], i % dims);
     if (i % dims == 0) row[dims] += count;
   });
 }

@@ -2,11 +2,24 @@
 #include "sparse/convert/entries.hpp"
 
 #include "primitives/select.hpp"
+#include "primitives/segmented_reduce.hpp"
 
 namespace plait::detail::sparse_ops::PLAIT_BACKEND {
 namespace {
 
 using Kind = Expression::Kind;
+
+/// A column of values, as the terms of a segmented sum.
+struct ValueTerms {
+  using Total = Number;
+  TypedColumn values;
+
+  PLAIT_INLINE Number load(int64_t place, int64_t) const { return values[place]; }
+  PLAIT_INLINE static Number combine(Number a, const Number& b) {
+    a += b;
+    return a;
+  }
+};
 
 /// Copies the selected entries' coordinates, and gives them the values.
 void keep_selected(const Operation& op, Entries& entries, const Selection& chosen,
@@ -133,38 +146,22 @@ void sum_duplicates(const Operation& op, Entries& entries) {
       });
   if (firsts.count == count) return;
 
-  // A tile that lies wholly inside a run is summed apart, so that no long run is one thread's.
-  constexpr int64_t tile = SelectionView::tile;
   const SelectionView starts = firsts.view;
   const TypedColumn from = entries.values();
-  const auto tile_memory = op.scratch<Number>(count / tile);
-  Number* tile_sums = tile_memory.data();
-  for_each(
-      op, count / tile, PLAIT_LAMBDA(int64_t t) {
-        if (starts.before[t + 1] != starts.before[t]) return;
-        Number sum = from[t * tile];
-        for (int64_t i = 1; i < tile; ++i) sum += from[t * tile + i];
-        tile_sums[t] = sum;
-      });
+  const auto chunks = segmented_reduce<1024>(op, count, 1, ValueTerms{from},
+      PLAIT_LAMBDA(int64_t first, int64_t last) { return starts.rank(first + 1) == starts.rank(last + 1); });
+  const auto sum_of = chunks.reducer;
   // Ordinary sums outgrow float16, so they are kept wide until they have been checked.
   const DType sum_type = from.dtype == DType::float16 ? DType::float64 : from.dtype;
   HeldColumn sums(op, sum_type, firsts.count);
   void* to = sums.mutable_data();
   for_each_selected(
       op, firsts, PLAIT_LAMBDA(int64_t rank, int64_t first) {
-        int64_t i = first + 1;
-        if (sum_type == from.dtype && (i == count || starts.has(i))) {
+        if (sum_type == from.dtype && (first + 1 == count || starts.has(first + 1))) {
           from.column.copy(first, to, rank);
           return;
         }
-        Number sum = from[first];
-        while (i < count && !starts.has(i)) {
-          const bool whole =
-              i % tile == 0 && i + tile <= count && starts.before[i / tile + 1] == rank + 1;
-          sum += whole ? tile_sums[i / tile] : from[i];
-          i += whole ? tile : 1;
-        }
-        sum.store(sum_type, to, rank);
+        sum_of(first, starts.next_after(first, count), 0).store(sum_type, to, rank);
       });
   if (sum_type != from.dtype) {
     const TypedColumn wide{Column::packed(to, sum_type), sum_type};

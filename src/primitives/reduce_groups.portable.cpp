@@ -1,12 +1,11 @@
-// The reductions of groups.hpp. One element of a result is one loop, so a huge group would be one
-// long serial chain. Chunks of members that lie wholly inside a group are therefore reduced first.
+// The reductions over groups that groups.hpp declares.
 #include "primitives/groups.hpp"
-#include "primitives/loops.hpp"
+#include "primitives/segmented_reduce.hpp"
 
 namespace plait::detail::PLAIT_BACKEND {
 namespace {
 
-constexpr int64_t chunk = 256;
+constexpr int chunk = 256;
 
 template <class T>
 struct Sum {
@@ -33,44 +32,32 @@ struct Max {
   PLAIT_INLINE T finish(T total, int64_t) const { return total; }
 };
 
+/// The values of the groups' members, as the terms of a segmented reduction.
+template <class Reduction>
+struct MemberTerms : Reduction {
+  const typename Reduction::Value* values;
+  int64_t channels;
+  Members members;
+
+  PLAIT_INLINE typename Reduction::Total load(int64_t place, int64_t channel) const {
+    return values[members[place] * channels + channel];
+  }
+};
+
 template <class Reduction>
 void reduce(const Operation& op, const GroupsView& groups, const Values& values,
             Reduction reduction, void* out) {
   using Value = typename Reduction::Value;
-  using Total = typename Reduction::Total;
-  const auto* from = static_cast<const Value*>(values.data);
   auto* to = static_cast<Value*>(out);
   const int64_t channels = values.channels;
-  const Members members = groups.members;
-
-  const auto scratch = op.scratch<Total>(members.count / chunk * channels);
-  Total* partials = scratch.data();
-  for_each(
-      op, members.count / chunk * channels, PLAIT_LAMBDA(int64_t i) {
-        const int64_t begin = i / channels * chunk;
-        if (groups.group_at(begin) != groups.group_at(begin + chunk - 1)) return;
-        const Value* column = from + i % channels;
-        Total total = column[members[begin] * channels];
-        for (int64_t place = begin + 1; place < begin + chunk; ++place) {
-          total = Reduction::combine(total, column[members[place] * channels]);
-        }
-        partials[i] = total;
-      });
-
+  const MemberTerms<Reduction> terms{reduction, static_cast<const Value*>(values.data), channels, groups.members};
+  const auto chunks = segmented_reduce<chunk>(op, groups.members.count, channels, terms,
+      PLAIT_LAMBDA(int64_t first, int64_t last) { return groups.group_at(first) == groups.group_at(last); });
+  const auto total_of = chunks.reducer;
   for_each(
       op, groups.count * channels, PLAIT_LAMBDA(int64_t i) {
         const int64_t group = i / channels;
-        const int64_t channel = i % channels;
-        const int64_t end = groups.begins[group + 1];
-        Total total = from[groups.first_row(group) * channels + channel];
-        for (int64_t place = groups.begins[group] + 1; place < end;) {
-          if (place % chunk == 0 && place + chunk <= end) {
-            total = Reduction::combine(total, partials[place / chunk * channels + channel]);
-            place += chunk;
-          } else {
-            total = Reduction::combine(total, from[members[place++] * channels + channel]);
-          }
-        }
+        const auto total = total_of(groups.begins[group], groups.begins[group + 1], i % channels);
         to[i] = reduction.finish(total, groups.size_of(group));
       });
 }
