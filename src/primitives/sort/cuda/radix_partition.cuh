@@ -4,7 +4,7 @@
 
 #include "primitives/sort/columns.hpp"
 #include "primitives/cuda/ptx/pdl.cuh"
-#include "primitives/sort/cuda/rows_tile.cuh"
+#include "primitives/sort/cuda/block_radix_rank.cuh"
 
 namespace plait::detail::cuda::radix_partition {
 
@@ -14,6 +14,7 @@ inline constexpr int warps = threads / warp_size;
 inline constexpr int radix = 1 << RadixPass::digit_bits;
 /// Thread t, below this, keeps the books for digits 2t and 2t + 1.
 inline constexpr int pairs = radix / 2;
+static_assert(pairs == digit_pairs);
 
 struct Tile {
   uint32_t first;
@@ -68,18 +69,13 @@ struct Counts {
   }
 };
 
-/// A thread's items of a tile: a warp owns a run of 32 * `used`, and a lane every 32nd of those.
+/// A thread's part of a tile, which has room for `used` items a thread.
 template <int Items>
-struct ThreadItems {
+struct ThreadItems : WarpStripe<uint32_t> {
   int used;
-  uint32_t first;
-  int held;
 
-  __device__ explicit ThreadItems(const Tile& tile, int used = Items) : used(used) {
-    const int place = warp_id() * used * warp_size + lane_id();
-    first = tile.first + place;
-    held = min((tile.count - place + warp_size - 1) / warp_size, used);
-  }
+  __device__ explicit ThreadItems(const Tile& tile, int used = Items)
+      : WarpStripe(tile.first, tile.count, used), used(used) {}
 
   /// Items past the end have the largest digit, so they stay at the end.
   __device__ __forceinline__ void load(const RadixPass::Payload& payload, uint32_t (&to)[Items]) const {
@@ -190,34 +186,17 @@ template <int Items, int Buffers, class DigitOf>
 __device__ __forceinline__ Placement<Items> place_items(Shared<Items, Buffers>& shared, int used,
                                                         const Segment& segment,
                                                         const DigitOf& digit_of) {
-  // Each item's rank among its warp's items with the same digit.
-  uint32_t* warp_pairs = shared.buffers[Buffers - 1] + warp_id() * pairs;
-  auto* counters = reinterpret_cast<uint16_t*>(warp_pairs);
-  for (int i = lane_id(); i < pairs / 4; i += warp_size)
-    reinterpret_cast<uint4*>(warp_pairs)[i] = {};
-  __syncwarp();
+  const BlockRadixRank<warps> ranking(shared.buffers[Buffers - 1]);
   Placement<Items> result{};
 #pragma unroll
   for (int i = 0; i < Items; ++i) {
     if (i >= used) break;
-    const uint32_t digit = digit_of(i);
-    const unsigned alike = sorting::match_any(digit);
-    const uint32_t rank = counters[digit] + __popc(alike & lanes_below());
-    __syncwarp();
-    if (alike >> lane_id() == 1) counters[digit] = rank + 1;
-    __syncwarp();
-    result.places.add(i, rank);
+    result.places.add(i, ranking.rank_in_warp(digit_of(i)));
   }
   __syncthreads();
 
-  // Counts become places: by digit, then by warp. One scan serves the tile and the stretch.
-  uint32_t* column = shared.buffers[Buffers - 1] + thread_id();
-  uint32_t total = 0;
-  if (thread_id() < pairs) {
-#pragma unroll
-    for (int warp = 0; warp < warps; ++warp) total += column[warp * pairs];
-  }
-  const uint2 own{total & 0xFFFFU, total >> 16};
+  // One scan gives each digit's place in the tile and in the segment.
+  const uint2 own = thread_id() < pairs ? ranking.count_pair() : uint2{};
   const uint2 all =
       segment.lacks_own ? uint2{segment.all.x + own.x, segment.all.y + own.y} : segment.all;
   const uint64_t sums =
@@ -229,18 +208,12 @@ __device__ __forceinline__ Placement<Items> place_items(Shared<Items, Buffers>& 
     reinterpret_cast<uint2*>(shared.shifts)[thread_id()] = {
         result.begins.x + segment.earlier.x - begin,
         result.begins.y + segment.earlier.y - begin - own.x};
-    uint32_t next = begin | (begin + own.x) << 16;
-#pragma unroll
-    for (int warp = 0; warp < warps; ++warp) {
-      const uint32_t counted = column[warp * pairs];
-      column[warp * pairs] = next;
-      next += counted;
-    }
+    ranking.place_pair(begin, begin + own.x);
   }
   __syncthreads();
 #pragma unroll
   for (int i = 0; i < Items; ++i) {
-    if (i < used) result.places.add(i, counters[digit_of(i)]);
+    if (i < used) result.places.add(i, ranking.warp_begin(digit_of(i)));
   }
   return result;
 }
