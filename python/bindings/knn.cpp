@@ -88,7 +88,8 @@ nb::tuple shape_of(const Index& built) {
 /// Copies of the references and of their batch_dims.
 nb::tuple arrays_of(const Index& built) {
   Call call("KnnIndex", "the index", built.origin);
-  const detail::neighbors::KnnIndexState& state = *detail::neighbors::KnnIndexState::of(built.index);
+  const detail::neighbors::KnnIndexState& state =
+      *detail::neighbors::KnnIndexState::of(built.index);
   std::optional<Array> batch_dims;
   Array references = call.run([&](const Context& context) {
     if (state.batch_dims) batch_dims = Array::copy_of(context, *state.batch_dims);

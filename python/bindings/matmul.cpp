@@ -50,7 +50,8 @@ void check(handle a, handle b, handle c, Complex alpha, Complex beta, bool trans
   const auto target = c.is_none() ? std::nullopt : std::optional(call.writable("c", c));
   const auto options = options_of(call, alpha, beta, transpose_a, semiring);
   call.run([&](const Context& context) {
-    detail::sparse_ops::check_matmul(detail::Operation(context, call.name()), left, right, target, options);
+    detail::sparse_ops::check_matmul(detail::Operation(context, call.name()), left, right, target,
+                                     options);
   });
 }
 

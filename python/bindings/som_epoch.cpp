@@ -59,7 +59,8 @@ nb::object sum_points(handle points, handle landmarks) {
     const Array distances = op.scratch(rows.dtype(), {chunks.max_rows()});
     const auto winners = op.scratch<int32_t>(chunks.max_rows());
     chunks.for_each([&](int64_t, const detail::Clouds& chunk) {
-      detail::neighbors::search(op, {chunk, references, 1, distances.mutable_data(), {winners.data(), 4}});
+      detail::neighbors::search(
+          op, {chunk, references, 1, distances.mutable_data(), {winners.data(), 4}});
       detail::som::cpu::add_to_totals(op, chunk, winners.data(), totals);
     });
     return sums;

@@ -148,8 +148,8 @@ nb::object get_value(handle tensor, handle index) {
   const std::optional<Array> value =
       call.run([&](const Context& context) { return source.get_value(context, place); });
   if (!value) return nb::none();
-  const detail::sparse_ops::Number number =
-      detail::sparse_ops::TypedColumn{detail::Column::packed(value->data(), value->dtype()), value->dtype()}[0];
+  const detail::sparse_ops::Number number = detail::sparse_ops::TypedColumn{
+      detail::Column::packed(value->data(), value->dtype()), value->dtype()}[0];
   if (number.is_integer) return nb::int_(number.integer);
   if (value->dtype() < DType::complex64) return nb::float_(number.real);
   return nb::steal(PyComplex_FromDoubles(number.real, number.imaginary));
@@ -234,11 +234,12 @@ void bind_sparse(nb::module_& module) {
       .def("is_ordered", &TensorFormat::is_ordered)
       .def("is_unique", &TensorFormat::is_unique)
       .def("level_extents", [](const TensorFormat& format, handle shape) {
-        return tuple_of(
-            detail::sparse_ops::level_extents(format, Call("TensorFormat").integers("shape", shape)));
+        return tuple_of(detail::sparse_ops::level_extents(
+            format, Call("TensorFormat").integers("shape", shape)));
       });
   module.def("named_format", [](const std::string& name, handle arguments) {
-    return detail::sparse_ops::named_format(name, Call(name.c_str()).integers("each argument", arguments));
+    return detail::sparse_ops::named_format(
+        name, Call(name.c_str()).integers("each argument", arguments));
   });
   module.def("sparse_empty_like", empty_like);
   module.def("sparse_expect_usable", expect_usable);

@@ -13,7 +13,7 @@ nb::tuple parse(handle text, handle extents, int64_t base, handle dtype, int64_t
   Call call("from_file");
   const View bytes = call.input("text", text);
   const detail::sparse_ops::LineLayout layout{call.integers("extents", extents), base,
-                                  call.dtype("dtype", dtype), first_line, declared};
+                                              call.dtype("dtype", dtype), first_line, declared};
   detail::sparse_ops::ParsedLines lines = call.run([&](const Context& context) {
     const std::string_view characters(static_cast<const char*>(bytes.data()), bytes.size());
     return parse_lines(Operation(context, call.name()), characters, layout);

@@ -95,15 +95,15 @@ Array sparse_conv(const Context& context, const View& features, const View& weig
   if (output.size() == 0) return output;
   const Packed input(op, features);
   const ImplicitGemm product{.tiles = tiles,
-                              .next = nullptr,
-                              .dtype = dtype,
-                              .tf32 = options.tf32,
-                              .channels = channels,
-                              .input = input.data(),
-                              .input_rows = tables.sources(),
-                              .weights = weights_of(weights, channels),
-                              .bias = bias.data(),
-                              .output = output.mutable_data()};
+                             .next = nullptr,
+                             .dtype = dtype,
+                             .tf32 = options.tf32,
+                             .channels = channels,
+                             .input = input.data(),
+                             .input_rows = tables.sources(),
+                             .weights = weights_of(weights, channels),
+                             .bias = bias.data(),
+                             .output = output.mutable_data()};
   PLAIT_ON_DEVICE(multiply, op, product);
   return output;
 }
@@ -138,15 +138,15 @@ Array sparse_conv_input_grad(const Context& context, const View& output_grad, co
   }
   const Packed input(op, output_grad);
   const ImplicitGemm product{.tiles = inverse.mirrored ? forward : inverse.tiles.view,
-                              .next = static_cast<const int32_t*>(inverse.next.data()),
-                              .dtype = dtype,
-                              .tf32 = options.tf32,
-                              .channels = {channels.groups, channels.out, channels.in},
-                              .input = input.data(),
-                              .input_rows = forward.rows,
-                              .weights = transposed,
-                              .bias = nullptr,
-                              .output = output.mutable_data()};
+                             .next = static_cast<const int32_t*>(inverse.next.data()),
+                             .dtype = dtype,
+                             .tf32 = options.tf32,
+                             .channels = {channels.groups, channels.out, channels.in},
+                             .input = input.data(),
+                             .input_rows = forward.rows,
+                             .weights = transposed,
+                             .bias = nullptr,
+                             .output = output.mutable_data()};
   PLAIT_ON_DEVICE(multiply, op, product);
   return output;
 }
@@ -169,13 +169,13 @@ Array sparse_conv_weight_grad(const Context& context, const View& features, cons
   const Packed left(op, features);
   const Packed right(op, output_grad);
   const Wgrad product{.hits = hits,
-                             .dtype = features.dtype(),
-                             .channels = channels,
-                             .features = left.data(),
-                             .sources = tables.sources(),
-                             .gradient = right.data(),
-                             .targets = forward.rows,
-                             .output = output.mutable_data()};
+                      .dtype = features.dtype(),
+                      .channels = channels,
+                      .features = left.data(),
+                      .sources = tables.sources(),
+                      .gradient = right.data(),
+                      .targets = forward.rows,
+                      .output = output.mutable_data()};
   PLAIT_ON_DEVICE(multiply, op, product);
   return output;
 }

@@ -20,8 +20,7 @@ struct SplitK {
 /// At most about `waves` of `slots`, and fewer where a slot would have under `min_hits`.
 inline SplitK choose_split_k(const HitsView& hits, int64_t waves, int64_t slots, int64_t min_hits) {
   const int64_t useful = hits.count / min_hits;
-  slots = max<int64_t>(min(slots, hits.taps + useful),
-                           hits.taps + min<int64_t>(useful, hits.taps));
+  slots = max<int64_t>(min(slots, hits.taps + useful), hits.taps + min<int64_t>(useful, hits.taps));
   return {static_cast<int>(clamp<int64_t>(useful / slots, 1, waves)), static_cast<int>(slots)};
 }
 

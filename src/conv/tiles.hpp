@@ -90,7 +90,7 @@ struct RowOrder {
 };
 
 /// The last step of make_tiles: it writes all but `masks`.
-PLAIT_PER_DEVICE(void fill_gather_indices(const Operation& op, const MapView& map, const RowOrder& order,
-                                   const TilesView& tiles))
+PLAIT_PER_DEVICE(void fill_gather_indices(const Operation& op, const MapView& map,
+                                          const RowOrder& order, const TilesView& tiles))
 
 }  // namespace plait::detail::conv

@@ -48,13 +48,13 @@ Array sort_coordinates(const Operation& op, const View& coordinates, const SortO
 Array arg_sort_coordinates(const Context& context, const View& coordinates,
                            const SortOptions& options) {
   return detail::coords::sort_coordinates({context, "arg_sort_coordinates"}, coordinates, options,
-                                  options.dtype);
+                                          options.dtype);
 }
 
 Array build_sorted_index(const Context& context, const View& coordinates,
                          const SortOptions& options) {
   return detail::coords::sort_coordinates({context, "build_sorted_index"}, coordinates, options,
-                                  options.dtype.value_or(DType::int64));
+                                          options.dtype.value_or(DType::int64));
 }
 
 }  // namespace plait

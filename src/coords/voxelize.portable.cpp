@@ -5,8 +5,8 @@
 #include "coords/cells.hpp"
 #include "primitives/loops.hpp"
 #include "primitives/scan.hpp"
-#include "primitives/sort/rows.hpp"
 #include "primitives/select.hpp"
+#include "primitives/sort/rows.hpp"
 
 namespace plait::detail::coords::PLAIT_BACKEND {
 namespace {
@@ -56,7 +56,8 @@ struct Survivors {
 /// Removes the survivors whose `inverse` is -1.
 void remove_dropped(const Operation& op, const int64_t* inverse, Survivors& survivors) {
   const Members members = survivors.members();
-  const Selection kept = select(op, members.count, PLAIT_LAMBDA(int64_t i) { return inverse[members[i]] >= 0; });
+  const Selection kept =
+      select(op, members.count, PLAIT_LAMBDA(int64_t i) { return inverse[members[i]] >= 0; });
   if (kept.count == members.count) return;
   Scratch<int64_t> rows = op.scratch<int64_t>(kept.count);
   int64_t* to = rows.data();

@@ -19,10 +19,10 @@ namespace cuda {}
   }
 
 /// Gives an entry point, which lies outside `detail`, the names that its subject's own code sees.
-#define PLAIT_USING_SUBJECT(subject)              \
-  using namespace ::plait::detail;                \
-  using namespace ::plait::detail::subject;       \
-  namespace cpu = ::plait::detail::subject::cpu;  \
+#define PLAIT_USING_SUBJECT(subject)             \
+  using namespace ::plait::detail;               \
+  using namespace ::plait::detail::subject;      \
+  namespace cpu = ::plait::detail::subject::cpu; \
   namespace cuda = ::plait::detail::subject::cuda
 // NOLINTEND(bugprone-macro-parentheses)
 

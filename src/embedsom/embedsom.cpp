@@ -25,7 +25,8 @@ Projection checked_projection(const Operation& op, const View& points, const Vie
   if (count < least) {
     op.fail("too few landmarks: a ", axes, "-D layout needs at least ", least, ", got ", count);
   }
-  if (count > neighbors::max_references / 2) op.fail("landmarks must have under 2^30 rows, got ", count);
+  if (count > neighbors::max_references / 2)
+    op.fail("landmarks must have under 2^30 rows, got ", count);
   const auto usual = static_cast<int64_t>(1 + std::sqrt(static_cast<double>(count)));
   const int64_t k = min(options.k.value_or(max(usual, least)), count);
   if (k < least) op.fail("k must be at least ", least, " for a ", axes, "-D layout, got ", k);

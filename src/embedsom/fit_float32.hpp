@@ -9,8 +9,8 @@
 // Math has the type Real, and splat, fma, abs, max, root, reciprocal, exp2 and log2.
 #pragma once
 
-#include "embedsom/problem.hpp"
 #include "embedsom/normal_equations.hpp"
+#include "embedsom/problem.hpp"
 
 namespace plait::detail::som {
 

@@ -5,8 +5,8 @@
 
 #include <cmath>
 
-#include "embedsom/problem.hpp"
 #include "embedsom/normal_equations.hpp"
+#include "embedsom/problem.hpp"
 #include "knn/problem.hpp"
 
 namespace plait::detail::som {

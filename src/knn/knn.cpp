@@ -173,7 +173,7 @@ Neighbors knn(const Context& context, const View& queries, const View& reference
 Neighbors radius_neighbors(const Context& context, const View& queries, const View& references,
                            double radius, std::int64_t max_neighbors, const KnnOptions& options) {
   return detail::neighbors::find(Operation(context, "radius_neighbors"), queries, references,
-                      {"max_neighbors", max_neighbors, radius}, options);
+                                 {"max_neighbors", max_neighbors, radius}, options);
 }
 
 KnnIndex::KnnIndex(const Context& context, const View& references, const KnnIndexOptions& options)
@@ -201,14 +201,15 @@ KnnIndex::~KnnIndex() = default;
 Neighbors KnnIndex::query(const Context& context, const View& queries, std::int64_t k,
                           const KnnQueryOptions& options) const {
   const Operation op(context, "KnnIndex.query");
-  return detail::neighbors::find(op, queries, detail::neighbors::searched_in(op, *this), {"k", k}, options);
+  return detail::neighbors::find(op, queries, detail::neighbors::searched_in(op, *this), {"k", k},
+                                 options);
 }
 
 Neighbors KnnIndex::radius(const Context& context, const View& queries, double radius,
                            std::int64_t max_neighbors, const KnnQueryOptions& options) const {
   const Operation op(context, "KnnIndex.radius");
   return detail::neighbors::find(op, queries, detail::neighbors::searched_in(op, *this),
-                      {"max_neighbors", max_neighbors, radius}, options);
+                                 {"max_neighbors", max_neighbors, radius}, options);
 }
 
 }  // namespace plait

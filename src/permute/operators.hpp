@@ -17,9 +17,7 @@ PLAIT_INLINE double sigmoid(double x) {
   return (x < 0 ? e : 1) / (1 + e);
 }
 
-PLAIT_INLINE double softplus(double x) {
-  return max(x, 0.0) + std::log1p(std::exp(-std::fabs(x)));
-}
+PLAIT_INLINE double softplus(double x) { return max(x, 0.0) + std::log1p(std::exp(-std::fabs(x))); }
 
 /// x e^x, for an x so low that e^x alone may be subnormal.
 PLAIT_INLINE double times_exp(double x) {

@@ -3,9 +3,9 @@
 #include <utility>
 
 #include "permute/async/completion.hpp"
+#include "permute/async/task_queue.hpp"
 #include "permute/permute.hpp"
 #include "permute/plan.hpp"
-#include "permute/async/task_queue.hpp"
 
 namespace plait {
 

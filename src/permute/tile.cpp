@@ -91,8 +91,8 @@ double cost_of(const Layout& layout, const Tile& tile, const TileCosts& costs) {
   };
   const auto volume = static_cast<double>(tile.volume);
   const double bytes = volume * layout.from_size;
-  const double excess = static_cast<double>(max<int64_t>(
-      tile.volume - costs.max_runs * min(tile.read.length, tile.write.length), 0));
+  const double excess = static_cast<double>(
+      max<int64_t>(tile.volume - costs.max_runs * min(tile.read.length, tile.write.length), 0));
   const double partial = tile.write.alignment < costs.sector_bytes ? costs.per_partial_write : 0;
   return volume * static_cast<double>(tile.count) / static_cast<double>(layout.count()) *
          (1 + costs.per_tile / bytes + costs.per_tile_byte * bytes + excess +

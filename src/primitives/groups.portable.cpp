@@ -10,10 +10,12 @@ template <class T>
 Selection select_heads(const Operation& op, const Clouds& clouds, Members members) {
   const Rows<T> rows = clouds.rows<T>();
   const Batches batches = clouds.batches;
-  return select(op, members.count, PLAIT_LAMBDA(int64_t place) {
+  return select(
+      op, members.count, PLAIT_LAMBDA(int64_t place) {
         const int64_t a = members[max<int64_t>(place - 1, 0)];
         const int64_t b = members[place];
-        return place == 0 || compare_rows(rows[a], rows[b], rows.dims) != 0 || batches.cloud_of(a) != batches.cloud_of(b);
+        return place == 0 || compare_rows(rows[a], rows[b], rows.dims) != 0 ||
+               batches.cloud_of(a) != batches.cloud_of(b);
       });
 }
 
@@ -29,14 +31,18 @@ void copy_first_rows(const Operation& op, Rows<T> rows, const GroupsView& groups
 }  // namespace
 
 Groups group_equal_rows(const Operation& op, const Clouds& clouds, Members members) {
-  Groups groups{visit_index(clouds.dtype, [&]<class T>(T) { return select_heads<T>(op, clouds, members); }), {}, {}};
+  Groups groups{
+      visit_index(clouds.dtype, [&]<class T>(T) { return select_heads<T>(op, clouds, members); }),
+      {},
+      {}};
   const int64_t count = groups.heads.count;
   groups.begins = op.scratch<int64_t>(count + 1);
   int64_t* begins = groups.begins.data();
-  for_each_selected(op, groups.heads, PLAIT_LAMBDA(int64_t group, int64_t place) {
-    begins[group] = place;
-    if (group + 1 == count) begins[count] = members.count;
-  });
+  for_each_selected(
+      op, groups.heads, PLAIT_LAMBDA(int64_t group, int64_t place) {
+        begins[group] = place;
+        if (group + 1 == count) begins[count] = members.count;
+      });
   if (count == 0) for_each(op, 1, PLAIT_LAMBDA(int64_t) { begins[0] = 0; });
   groups.view = {members, groups.heads.view, begins, count};
   return groups;

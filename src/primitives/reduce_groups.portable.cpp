@@ -50,9 +50,12 @@ void reduce(const Operation& op, const GroupsView& groups, const Values& values,
   using Value = typename Reduction::Value;
   auto* to = static_cast<Value*>(out);
   const int64_t channels = values.channels;
-  const MemberTerms<Reduction> terms{reduction, static_cast<const Value*>(values.data), channels, groups.members};
-  const auto chunks = segmented_reduce<chunk>(op, groups.members.count, channels, terms,
-      PLAIT_LAMBDA(int64_t first, int64_t last) { return groups.group_at(first) == groups.group_at(last); });
+  const MemberTerms<Reduction> terms{reduction, static_cast<const Value*>(values.data), channels,
+                                     groups.members};
+  const auto chunks = segmented_reduce<chunk>(
+      op, groups.members.count, channels, terms, PLAIT_LAMBDA(int64_t first, int64_t last) {
+        return groups.group_at(first) == groups.group_at(last);
+      });
   const auto total_of = chunks.reducer;
   for_each(
       op, groups.count * channels, PLAIT_LAMBDA(int64_t i) {

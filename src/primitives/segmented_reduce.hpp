@@ -68,7 +68,9 @@ struct ReduceChunk {
 /// Reduces the chunks of `places` places. `in_one_segment(first, last)` says whether those two
 /// places belong to the same segment.
 template <int Chunk, class Terms, class InOneSegment>
-SegmentedReduction<Terms, Chunk> segmented_reduce(const Operation& op, int64_t places, int64_t channels, const Terms& terms, const InOneSegment& in_one_segment) {
+SegmentedReduction<Terms, Chunk> segmented_reduce(const Operation& op, int64_t places,
+                                                  int64_t channels, const Terms& terms,
+                                                  const InOneSegment& in_one_segment) {
   using Reducer = SegmentReducer<Terms, Chunk>;
   const int64_t totals = places / Chunk * channels;
   auto memory = op.scratch<typename Terms::Total>(totals);

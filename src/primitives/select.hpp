@@ -129,8 +129,8 @@ template <class Test>
 Selection select(const Operation& op, int64_t count, const Test& test) {
   const int64_t tiles = count / SelectionView::tile + 1;
   const bool keeps = std::is_same_v<decltype(test(0)), uint32_t> && op.device().is_cuda();
-  Selection chosen{
-      op.scratch<int64_t>((keeps ? 33 + SelectionView::max_kept / 2 : 33) * tiles + 1), {}};
+  Selection chosen{op.scratch<int64_t>((keeps ? 33 + SelectionView::max_kept / 2 : 33) * tiles + 1),
+                   {}};
   chosen.view = {reinterpret_cast<SelectionView::Word*>(chosen.memory.data()),
                  chosen.memory.data() + 32 * tiles, tiles};
   if (keeps) chosen.view.kept = reinterpret_cast<uint32_t*>(chosen.view.before + tiles + 1);

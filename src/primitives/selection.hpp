@@ -27,15 +27,15 @@ struct SelectionView {
   /// What the test gave for a selected place, or null if that was not kept.
   PLAIT_INLINE const uint32_t* kept_at(int64_t rank, int64_t i) const {
     const int64_t in_tile = rank - before[i >> 10];
-    return kept != nullptr && in_tile < max_kept ? kept + (i >> 10) * max_kept + in_tile
-                                                  : nullptr;
+    return kept != nullptr && in_tile < max_kept ? kept + (i >> 10) * max_kept + in_tile : nullptr;
   }
 
   PLAIT_INLINE bool has(int64_t i) const { return (words[i >> 5].bits >> (i & 31) & 1U) != 0; }
 
   /// The first selected place after i, or `end` if there is none before that.
   PLAIT_INLINE int64_t next_after(int64_t i, int64_t end) const {
-    if (const uint32_t later = words[i >> 5].bits >> (i & 31) >> 1) return i + 1 + lowest_bit(later);
+    if (const uint32_t later = words[i >> 5].bits >> (i & 31) >> 1)
+      return i + 1 + lowest_bit(later);
     const int64_t through = rank(i + 1);
     return partition_point(i + 1, end, [&](int64_t place) { return rank(place + 1) == through; });
   }

@@ -254,11 +254,10 @@ TEST_P(ConvolutionKernel, EveryEngineAndWidth) {
         if (!outer_too) return;
         const Array dw =
             rounded(context(), Reals(c.weights.size(), 0.5), dtype, given.weights.shape());
-        cuda::multiply(
-            op,
-            Wgrad{tables.inverse(op).hits, dtype, c.channels, given.features.data(),
-                         c.sources, given.gradient.data(), c.targets, dw.mutable_data()},
-            kernel);
+        cuda::multiply(op,
+                       Wgrad{tables.inverse(op).hits, dtype, c.channels, given.features.data(),
+                             c.sources, given.gradient.data(), c.targets, dw.mutable_data()},
+                       kernel);
         EXPECT_TRUE(holds(context(), dw, c.weight_grad));
       };
       const bool half = size_of(dtype) == 2;

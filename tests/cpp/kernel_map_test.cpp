@@ -146,7 +146,8 @@ TEST(MapTiles, CoverEachTargetOnceWithinItsCloud) {
     problem.targets.batches = {{batch.boundaries.data(), true}, batch.clouds(), rows};
     problem.sources = problem.targets;
     int64_t covered = 0;
-    for (int64_t number = 0; number < detail::coords::count_tiles(problem.targets.batches, 64); ++number) {
+    for (int64_t number = 0; number < detail::coords::count_tiles(problem.targets.batches, 64);
+         ++number) {
       const detail::coords::MapTile tile = locate_tile(problem, 64, number);
       if (tile.targets.size() == 0) continue;
       ASSERT_EQ(tile.targets.begin, covered);
@@ -194,10 +195,10 @@ TEST_P(MapKernel, GivesOneAnswerUnderEveryPlan) {
     };
     const Array offsets = upload(drawn.offsets, DType::int64);
     detail::coords::MapProblem problem{clouds_of(drawn.sources),
-                               clouds_of(drawn.targets),
-                               {offsets.data(), true},
-                               drawn.num_offsets(),
-                               {}};
+                                       clouds_of(drawn.targets),
+                                       {offsets.data(), true},
+                                       drawn.num_offsets(),
+                                       {}};
     const Ints expected = reference_map(drawn.sources, drawn.targets, drawn.offsets);
     for (const int items : {1, 2, 4, 6}) {
       if (items == 6 && !detail::coords::cuda::has_fixed_rows(problem)) continue;

@@ -23,9 +23,9 @@ class Knn : public OnBackend {
     const Array reference_batch = upload(c.reference_batch_dims, DType::int64);
     for (const KnnAlgorithm algorithm : {insertion, bitonic, filter, spatial, automatic}) {
       if ((algorithm == bitonic && c.k > 256) || (algorithm == spatial && c.dims > 3)) continue;
-      SCOPED_TRACE(testing::Message() << detail::neighbors::name_of(algorithm) << ", " << 8 * sizeof(T)
-                                      << " bits, " << c.num_queries() << " x " << c.num_references()
-                                      << " x " << c.dims << ", k = " << c.k);
+      SCOPED_TRACE(testing::Message() << detail::neighbors::name_of(algorithm) << ", "
+                                      << 8 * sizeof(T) << " bits, " << c.num_queries() << " x "
+                                      << c.num_references() << " x " << c.dims << ", k = " << c.k);
       const bool indexed = ++calls_ % 3 == 0;
       KnnOptions options{c.metric, algorithm, c.exclude_self};
       options.index_dtype = calls_ % 7 < 3 ? DType::int32 : DType::int64;
@@ -220,14 +220,16 @@ TEST(KnnPlan, FilterSamplesWholeRunsInBoundedMemory) {
 TEST(KnnPlan, AutoFollowsTheShape) {
   for (const bool on_gpu : {false, true}) {
     const auto chosen = [&](int64_t queries, int64_t references, int dims, int64_t k) {
-      return detail::neighbors::choose_algorithm({queries, references, 1, dims, k, DType::float32, on_gpu});
+      return detail::neighbors::choose_algorithm(
+          {queries, references, 1, dims, k, DType::float32, on_gpu});
     };
     EXPECT_EQ(chosen(500'000, 100, 5, 3), insertion);
     EXPECT_EQ(chosen(5000, 400'000, 96, 12), filter);
     EXPECT_EQ(chosen(200'000, 200'000, 3, 12), spatial);
     EXPECT_NE(chosen(5000, 2000, 8, 1000), bitonic);
   }
-  EXPECT_NE(detail::neighbors::choose_algorithm({5000, 400'000, 2, 96, 12, DType::float32, true}), filter);
+  EXPECT_NE(detail::neighbors::choose_algorithm({5000, 400'000, 2, 96, 12, DType::float32, true}),
+            filter);
 }
 
 }  // namespace

@@ -297,14 +297,14 @@ TEST_P(ProductKernel, SectionsOfAnySize) {
     for (const int entries : {256, 1280, 12288}) {
       const Array c = upload(std::vector<T>(pattern.rows, 77), {pattern.rows});
       const detail::sparse_ops::Product product{.dtype = b.dtype(),
-                                    .semiring = Semiring::plus_times,
-                                    .rows = pattern.rows,
-                                    .inner = pattern.columns,
-                                    .columns = 1,
-                                    .values = a.val().data(),
-                                    .b = b.data(),
-                                    .c = c.mutable_data(),
-                                    .backwards = wide};
+                                                .semiring = Semiring::plus_times,
+                                                .rows = pattern.rows,
+                                                .inner = pattern.columns,
+                                                .columns = 1,
+                                                .values = a.val().data(),
+                                                .b = b.data(),
+                                                .c = c.mutable_data(),
+                                                .backwards = wide};
       detail::sparse_ops::RowPlan plan = detail::sparse_ops::cuda::plan_rows(op, product, rows);
       detail::sparse_ops::cuda::cut_sections(op, product, rows, entries, plan);
       detail::sparse_ops::cuda::multiply_rows(op, product, rows, plan);

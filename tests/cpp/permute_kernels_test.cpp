@@ -10,8 +10,8 @@
 #include "permute/cpu/plan.hpp"
 #include "permute/cuda/launch.hpp"
 #include "permute/cuda/tiled/kernels.hpp"
-#include "permute/operators.hpp"
 #include "permute/cuda/unaligned/kernels.hpp"
+#include "permute/operators.hpp"
 
 namespace plait::test {
 namespace {
@@ -135,7 +135,7 @@ std::optional<UnalignedPlan> random_scatter_plan(Random& random, const Layout& l
   std::vector<UnalignedTile> tiles;
   if (!choose_unaligned_tile(layout, random.among({512, 2048, 16384}), &tiles)) return std::nullopt;
   return unaligned_plan(layout, tiles[random.below(std::ssize(tiles))],
-                      {random.among({64, 256}), random.among({8, 64})});
+                        {random.among({64, 256}), random.among({8, 64})});
 }
 
 // These run a GPU plan's threads one after another, barrier by barrier.
@@ -227,8 +227,8 @@ TEST_P(PermuteKernels, EveryKernelMovesEveryElementAndNothingElse) {
   const Operation op(context(), "test");
   if (GetParam() != Backend::cuda) {
     force_each(5, [&](const Problem& problem, int kind) {
-      auto plan =
-          cpu_plan(problem.layout, random_tile(random, problem.layout), static_cast<LoadKind>(kind));
+      auto plan = cpu_plan(problem.layout, random_tile(random, problem.layout),
+                           static_cast<LoadKind>(kind));
       if (!plan) return false;
       plan->streaming = random.below(2) == 0;
       run_on_cpu(op, problem, *plan);

@@ -258,7 +258,9 @@ TEST_P(SparseConvert, ScratchDoesNotGrowWithTheShape) {
 
 TEST(SparseFormat, SortsOnlyByWhatTheSourceLeavesOpen) {
   const auto keys = [](const TensorFormat& from, const TensorFormat& to) {
-    return detail::sparse_ops::keys_to_sort(detail::sparse_ops::stored_order(from), detail::sparse_ops::needed_order(to)).size();
+    return detail::sparse_ops::keys_to_sort(detail::sparse_ops::stored_order(from),
+                                            detail::sparse_ops::needed_order(to))
+        .size();
   };
   EXPECT_EQ(keys(NamedFormats::COO(), NamedFormats::DCSR()), 0);
   EXPECT_EQ(keys(NamedFormats::DenseMatrixLeft(), NamedFormats::CSC()), 0);

@@ -42,7 +42,7 @@ void fill_tile(const MapView& map, const RowOrder& order, const TilesView& tiles
 }  // namespace
 
 void fill_gather_indices(const Operation& op, const MapView& map, const RowOrder& order,
-                  const TilesView& tiles) {
+                         const TilesView& tiles) {
   parallel_for(op.threads(), tiles.tiles(), 16, [&](int64_t begin, int64_t end) {
     for (int64_t tile = begin; tile < end; ++tile) fill_tile(map, order, tiles, tile);
   });

@@ -226,7 +226,8 @@ void wgrad_typed(const Operation& op, const Wgrad& product) {
                             width - channels.out);
   // The rows of a short wave stay in the cache from one tap to the next.
   const int64_t waves = clamp<int64_t>((int64_t{1} << 17) / product.tap_size(), 1, 256);
-  const Partials partials = plan_split_k(op, product, choose_split_k(product.hits, waves, 64, 1024));
+  const Partials partials =
+      plan_split_k(op, product, choose_split_k(product.hits, waves, 64, 1024));
   const int64_t slots = partials.view.split.count();
   const int64_t size = channels.all_in() * width;
   const Lines<Sum> buffers(op, min<int64_t>(op.threads(), slots), size);

@@ -7,8 +7,8 @@
 
 #include "conv/cuda/implicit_gemm.cuh"
 #include "conv/cuda/kernels.hpp"
-#include "conv/cuda/wgrad.cuh"
 #include "conv/cuda/wgmma.cuh"
+#include "conv/cuda/wgrad.cuh"
 
 namespace plait::detail::conv::cuda {
 namespace {

@@ -57,7 +57,8 @@ struct DirectGemm {
     Pack<T, Width> result;
 #pragma unroll
     for (int c = 0; c < Width; ++c) {
-      result.values[c] = downcast<T>(bias != nullptr ? sums[c] + upcast(bias[column + c]) : sums[c]);
+      result.values[c] =
+          downcast<T>(bias != nullptr ? sums[c] + upcast(bias[column + c]) : sums[c]);
     }
     store_pack(
         static_cast<T*>(product.output) + product.tiles.order[place] * channels.all_out() + column,
@@ -143,7 +144,8 @@ void wgrad_typed(const Operation& op, const Wgrad& product) {
 }  // namespace
 
 void multiply_direct(const Operation& op, const ImplicitGemm& product, bool only_chained) {
-  visit_floating(product.dtype, [&]<class T>(T) { implicit_gemm_typed<T>(op, product, only_chained); });
+  visit_floating(product.dtype,
+                 [&]<class T>(T) { implicit_gemm_typed<T>(op, product, only_chained); });
 }
 
 void multiply_direct(const Operation& op, const Wgrad& product) {

@@ -68,7 +68,7 @@ __global__ void __launch_bounds__(tile_rows)
 }  // namespace
 
 void fill_gather_indices(const Operation& op, const MapView& map, const RowOrder& order,
-                  const TilesView& tiles) {
+                         const TilesView& tiles) {
   launch(op, gather_indices_kernel, {tiles.tiles(), tile_rows}, map, order, tiles);
 }
 

@@ -3,8 +3,8 @@
 // copies of the next steps, and of the records that the steps after those need, are under way.
 #pragma once
 
-#include "conv/cuda/mma_policy.cuh"
 #include "conv/cuda/implicit_gemm_params.cuh"
+#include "conv/cuda/mma_policy.cuh"
 #include "primitives/cuda/ptx/pdl.cuh"
 
 namespace plait::detail::conv::cuda {
@@ -70,7 +70,7 @@ __global__ void __launch_bounds__(MmaPolicy::threads, MmaPolicy::blocks)
   }
   if (thread_id() < tile_rows / 4) {
     cp_async(shared_address(memory.rows + 4 * thread_id()),
-               params.tiles.order + tile * tile_rows + 4 * thread_id());
+             params.tiles.order + tile * tile_rows + 4 * thread_id());
   }
   cp_async_commit();
   const int count = __shfl_sync(all_lanes, params.tiles.counts[tile], 0);
@@ -104,7 +104,7 @@ __global__ void __launch_bounds__(MmaPolicy::threads, MmaPolicy::blocks)
       if (next.chunk == 0 && later < count && thread_id() < record_pieces) {
         const int byte = thread_id() * piece_bytes;
         cp_async(shared_address(memory.records + (later & (Memory::ring - 1))) + byte,
-                   records + later * int{sizeof(GatherIndices)} + byte);
+                 records + later * int{sizeof(GatherIndices)} + byte);
       }
       next.advance(chunks);
     }
@@ -131,7 +131,8 @@ __global__ void __launch_bounds__(MmaPolicy::threads, MmaPolicy::blocks)
     }
   }
   policy.finish();
-  const int column = (block - group * params.packing.columns) * MmaPolicy::n + MmaPolicy::first_column();
+  const int column =
+      (block - group * params.packing.columns) * MmaPolicy::n + MmaPolicy::first_column();
 #pragma unroll
   for (int band = 0; band < MmaPolicy::bands; ++band) {
     write_rows<typename MmaPolicy::Stored>(
@@ -144,17 +145,18 @@ __global__ void __launch_bounds__(MmaPolicy::threads, MmaPolicy::blocks)
 template <class MmaPolicy>
 void launch_tiled(const Operation& op, const ImplicitGemm& product) {
   const Channels& channels = product.channels;
-  const PackedWeights packing{MmaPolicy::n, MmaPolicy::B::panel_width, ceil_div(channels.out, MmaPolicy::n),
-                            ceil_div(channels.in, MmaPolicy::depth), MmaPolicy::parts};
+  const PackedWeights packing{MmaPolicy::n, MmaPolicy::B::panel_width,
+                              ceil_div(channels.out, MmaPolicy::n),
+                              ceil_div(channels.in, MmaPolicy::depth), MmaPolicy::parts};
   const ImplicitGemmOperands operands(op, product, packing);
   const int64_t blocks = int64_t{channels.groups} * packing.columns;
   const int64_t max_tiles = Grid::max_blocks / blocks;
   for (int64_t first = 0; first < product.tiles.tiles(); first += max_tiles) {
     const int64_t tiles = min(product.tiles.tiles() - first, max_tiles);
     launch_pdl(op, implicit_gemm_kernel<MmaPolicy>,
-                    {tiles * blocks, MmaPolicy::threads,
-                     shared_size<ImplicitGemmShared<MmaPolicy>, MmaPolicy::shared_limit>()},
-                    operands.params, first);
+               {tiles * blocks, MmaPolicy::threads,
+                shared_size<ImplicitGemmShared<MmaPolicy>, MmaPolicy::shared_limit>()},
+               operands.params, first);
   }
 }
 

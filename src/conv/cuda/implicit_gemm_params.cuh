@@ -23,23 +23,25 @@ class ImplicitGemmOperands {
   Array weights_;
 
  public:
-  ImplicitGemmOperands(const Operation& op, const ImplicitGemm& product, const PackedWeights& packing)
+  ImplicitGemmOperands(const Operation& op, const ImplicitGemm& product,
+                       const PackedWeights& packing)
       : input_(op, product.input, product.input_rows, product.channels.groups,
                product.channels.in * (packing.parts == 1 ? size_of(product.dtype) : 2),
                packing.parts),
         weights_(pack_weights(op, product, packing)),
         params{product.tiles,  product.channels,
-            input_.rows(),  static_cast<const char*>(weights_.data()) + first_weight_tile,
-            packing,         product.bias,
-            product.output, static_cast<uint32_t*>(weights_.mutable_data())} {}
+               input_.rows(),  static_cast<const char*>(weights_.data()) + first_weight_tile,
+               packing,        product.bias,
+               product.output, static_cast<uint32_t*>(weights_.mutable_data())} {}
 
   const ImplicitGemmParams params;
 };
 
 /// `Unit` values are stored at a time, and it divides the group's width.
 template <class T, int Unit, int Sums>
-__device__ __forceinline__ void write_units(const ImplicitGemmParams& params, const SumOf<T> (&sums)[Sums],
-                                            int2 rows, int group, int first_column) {
+__device__ __forceinline__ void write_units(const ImplicitGemmParams& params,
+                                            const SumOf<T> (&sums)[Sums], int2 rows, int group,
+                                            int first_column) {
   constexpr int count = 8;
   const int own = first_column + lane_id() % 4 * count;
   const int left = params.channels.out - own;
@@ -64,7 +66,8 @@ __device__ __forceinline__ void write_units(const ImplicitGemmParams& params, co
         const auto* pair = &sums[run * 16 + c * 2 + r * 2];
         downcast_pair(pair[0] + bias[c], pair[1] + bias[c + 1], values.values + c);
       }
-      T* to = static_cast<T*>(params.output) + (numbers[r] * params.channels.all_out() + at) + column;
+      T* to =
+          static_cast<T*>(params.output) + (numbers[r] * params.channels.all_out() + at) + column;
 #pragma unroll
       for (int c = 0; c < count; c += Unit) {
         if (numbers[r] >= 0 && column + c < left)
@@ -76,10 +79,13 @@ __device__ __forceinline__ void write_units(const ImplicitGemmParams& params, co
 
 /// Writes a thread's sums of one band, which belong to two rows. A negative row is left out.
 template <class T, int Sums>
-__device__ __forceinline__ void write_rows(const ImplicitGemmParams& params, const SumOf<T> (&sums)[Sums],
-                                           int2 rows, int group, int first_column) {
-  if (params.channels.out % 8 == 0) return write_units<T, 8>(params, sums, rows, group, first_column);
-  if (params.channels.out % 2 == 0) return write_units<T, 2>(params, sums, rows, group, first_column);
+__device__ __forceinline__ void write_rows(const ImplicitGemmParams& params,
+                                           const SumOf<T> (&sums)[Sums], int2 rows, int group,
+                                           int first_column) {
+  if (params.channels.out % 8 == 0)
+    return write_units<T, 8>(params, sums, rows, group, first_column);
+  if (params.channels.out % 2 == 0)
+    return write_units<T, 2>(params, sums, rows, group, first_column);
   write_units<T, 1>(params, sums, rows, group, first_column);
 }
 

@@ -1,5 +1,5 @@
-#include "conv/cuda/operands.cuh"
 #include "conv/bf16x3.hpp"
+#include "conv/cuda/operands.cuh"
 #include "primitives/cuda/loops.cuh"
 
 namespace plait::detail::conv::cuda {
@@ -99,7 +99,7 @@ struct PackPiece {
       }
     }
     const uint32_t offset = packing.chunk_bytes == 64 ? Swizzled<1, 64>::offset(row, piece)
-                                                     : Swizzled<1, 128>::offset(row, piece);
+                                                      : Swizzled<1, 128>::offset(row, piece);
     const int image_bytes = packing.width * packing.chunk_bytes;
     if (i == 0) store_pack(to, Pack<char>{});
     char* place = to + first_weight_tile + image * packing.parts * image_bytes + offset;
@@ -114,14 +114,15 @@ struct PackPiece {
 }  // namespace
 
 AlignedCopy::AlignedCopy(const Operation& op, const void* data, int64_t rows, int groups,
-                       int group_bytes, int parts) {
+                         int group_bytes, int parts) {
   const int pieces = ceil_div(group_bytes, piece_bytes);
   const int padded = pieces * piece_bytes;
   if (parts == bf16x3_parts) {
     copy_ = op.scratch<uint16_t>(rows * groups * parts * padded / 2);
-    for_each(op, rows * groups * pieces,
-             SplitIntoBf16x3{static_cast<const float*>(data), reinterpret_cast<char*>(copy_.data()),
-                       group_bytes / 2, pieces, padded == group_bytes && is_pack_aligned(data)});
+    for_each(
+        op, rows * groups * pieces,
+        SplitIntoBf16x3{static_cast<const float*>(data), reinterpret_cast<char*>(copy_.data()),
+                        group_bytes / 2, pieces, padded == group_bytes && is_pack_aligned(data)});
     data = copy_.data();
   } else if (padded != group_bytes || !is_pack_aligned(data)) {
     copy_ = op.scratch<uint16_t>(rows * groups * padded / 2);
@@ -141,7 +142,8 @@ Array pack_weights(const Operation& op, const ImplicitGemm& product, const Packe
   const int taps = product.tiles.taps;
   const int64_t count = int64_t{product.channels.groups} * packing.columns * taps * packing.chunks;
   const int64_t pieces = count * packing.width * packing.chunk_bytes / piece_bytes;
-  Array packed = op.scratch(DType::uint8, {first_weight_tile + pieces * packing.parts * piece_bytes});
+  Array packed =
+      op.scratch(DType::uint8, {first_weight_tile + pieces * packing.parts * piece_bytes});
   const auto pack = [&]<class T>(T) {
     for_each(op, pieces,
              PackPiece<T>{product.weights, product.channels, packing, taps,

@@ -10,7 +10,7 @@ namespace plait::detail::conv::cuda {
 class AlignedCopy {
  public:
   AlignedCopy(const Operation& op, const void* data, int64_t rows, int groups, int group_bytes,
-             int parts);
+              int parts);
   const AlignedRows& rows() const { return rows_; }
 
  private:

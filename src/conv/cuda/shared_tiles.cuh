@@ -115,8 +115,8 @@ struct RowGather {
 #pragma unroll
       for (int part = 0; part < Parts; ++part) {
         cp_async(to + part * Tile::bytes + i * rows_at_once * Tile::panel_width,
-                   row_at(column, sources[i], rows.row_bytes) + part * rows.group_bytes,
-                   sources[i] >= 0 && byte < rows.group_bytes);
+                 row_at(column, sources[i], rows.row_bytes) + part * rows.group_bytes,
+                 sources[i] >= 0 && byte < rows.group_bytes);
       }
     }
   }

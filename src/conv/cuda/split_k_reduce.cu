@@ -57,8 +57,8 @@ void add_partials(const Operation& op, const Wgrad& product, const PartialsView&
   visit_floating(product.dtype, [&]<class T>(T) {
     const int width = size % 4 == 0 ? 4 : 1;
     const int64_t blocks = taps * ceil_div<int64_t>(size / width, threads / rows);
-    launch_pdl(op, width == 4 ? add_kernel<T, 4> : add_kernel<T, 1>, {blocks, threads},
-                    partials, taps, size, rows, static_cast<T*>(product.output));
+    launch_pdl(op, width == 4 ? add_kernel<T, 4> : add_kernel<T, 1>, {blocks, threads}, partials,
+               taps, size, rows, static_cast<T*>(product.output));
   });
 }
 

@@ -5,9 +5,9 @@
 // stages, and the next two multiply a tile each. A last warp runs ahead and lists their steps.
 #include "conv/cuda/implicit_gemm_params.cuh"
 #include "conv/cuda/kernels.hpp"
-#include "primitives/cuda/ptx/wgmma.cuh"
 #include "primitives/cuda/ptx/pdl.cuh"
 #include "primitives/cuda/ptx/pipeline.cuh"
+#include "primitives/cuda/ptx/wgmma.cuh"
 
 namespace plait::detail::conv::cuda {
 namespace {
@@ -108,7 +108,8 @@ __device__ __forceinline__ void list_steps(const ImplicitGemmParams& params, Pip
 }
 
 template <class Pipe>
-__device__ __forceinline__ void gather_rows(const ImplicitGemmParams& params, Pipe& pipe, int first_side) {
+__device__ __forceinline__ void gather_rows(const ImplicitGemmParams& params, Pipe& pipe,
+                                            int first_side) {
   constexpr int own_bands = 2 * bands / Pipe::gatherers;
   using Gather = RowGather<typename Pipe::Band, warpgroup_threads, 1>;
   constexpr int image_bytes = Pipe::Image::bytes;
@@ -120,7 +121,8 @@ __device__ __forceinline__ void gather_rows(const ImplicitGemmParams& params, Pi
     if (tap == Step::write_and_end) return cp_async_wait_all();
     if (tap == Step::write) continue;
     const int group = step.group;
-    const int64_t first_weight_tile = (int64_t{step.block} * params.tiles.taps + tap) * params.packing.chunks;
+    const int64_t first_weight_tile =
+        (int64_t{step.block} * params.tiles.taps + tap) * params.packing.chunks;
     bool present[own_bands];
     int32_t sources[own_bands][Gather::count];
 #pragma unroll
@@ -135,7 +137,8 @@ __device__ __forceinline__ void gather_rows(const ImplicitGemmParams& params, Pi
       if (thread_id() == 0) {
         stages.filled().arrive_expecting(image_bytes);
         stages.filled().copy(shared_address(stage.image),
-                             params.weights + (first_weight_tile + chunk) * image_bytes, image_bytes);
+                             params.weights + (first_weight_tile + chunk) * image_bytes,
+                             image_bytes);
       }
 #pragma unroll
       for (int i = 0; i < own_bands; ++i) {
@@ -170,7 +173,8 @@ __device__ __forceinline__ void multiply_stage(const typename Pipe::Stage& stage
 }
 
 template <class T, class Pipe>
-__device__ __forceinline__ void multiply_tiles(const ImplicitGemmParams& params, Pipe& pipe, int side) {
+__device__ __forceinline__ void multiply_tiles(const ImplicitGemmParams& params, Pipe& pipe,
+                                               int side) {
   PipelineState stages(pipe.stages);
 #pragma unroll 1
   for (PipelineState steps(pipe.steps);; steps.release()) {
@@ -230,22 +234,24 @@ template <class T, class Pipe>
 void launch_warp_specialized(const Operation& op, const ImplicitGemm& product) {
   const Channels& channels = product.channels;
   const PackedWeights packing{Pipe::width, Pipe::chunk_bytes, ceil_div(channels.out, Pipe::width),
-                            ceil_div<int>(channels.in * sizeof(T), Pipe::chunk_bytes), 1};
+                              ceil_div<int>(channels.in * sizeof(T), Pipe::chunk_bytes), 1};
   const ImplicitGemmOperands operands(op, product, packing);
   const int64_t units = product.tiles.pairs() * channels.groups * packing.columns;
   const int64_t blocks = min<int64_t>(units, limits_of(op.device()).multiprocessors);
   const auto kernel = warp_specialized_kernel<T, Pipe>;
   launch_pdl(op, kernel, {blocks, Pipe::threads, shared_size<Pipe, hopper_shared_bytes>()},
-                  operands.params);
+             operands.params);
 }
 
 }  // namespace
 
 void multiply_warp_specialized(const Operation& op, const ImplicitGemm& product, int width) {
   visit_half_type(product.dtype, [&]<class T>(T) {
-    if (width == 64) return launch_warp_specialized<T, WarpSpecializedShared<64, 128, 5, 10>>(op, product);
+    if (width == 64)
+      return launch_warp_specialized<T, WarpSpecializedShared<64, 128, 5, 10>>(op, product);
     const bool fills_long_chunks = ceil_div(product.channels.in, 32) % 2 == 0;
-    if (fills_long_chunks) return launch_warp_specialized<T, WarpSpecializedShared<128, 128, 4, 8>>(op, product);
+    if (fills_long_chunks)
+      return launch_warp_specialized<T, WarpSpecializedShared<128, 128, 4, 8>>(op, product);
     launch_warp_specialized<T, WarpSpecializedShared<128, 64, 8, 8>>(op, product);
   });
 }

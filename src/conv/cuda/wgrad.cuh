@@ -75,8 +75,8 @@ __global__ void __launch_bounds__(MmaPolicy::threads, MmaPolicy::blocks)
           stage, params.features, group, first_in * MmaPolicy::size,
           [&](int row) { return chunk[row].source; });
       RowGather<typename MmaPolicy::B, MmaPolicy::threads, MmaPolicy::parts>::start(
-          stage + MmaPolicy::parts * MmaPolicy::A::bytes, params.gradient, group, first_out * MmaPolicy::size,
-          [&](int row) { return chunk[row].target; });
+          stage + MmaPolicy::parts * MmaPolicy::A::bytes, params.gradient, group,
+          first_out * MmaPolicy::size, [&](int row) { return chunk[row].target; });
       fetch_hits(step + Memory::ahead);
     }
     cp_async_commit();
@@ -133,14 +133,14 @@ void launch_tiled(const Operation& op, const Wgrad& product) {
       choose_split_k(product.hits, waves, resident / blocks, min_steps * MmaPolicy::depth);
   const Partials partials = plan_split_k(op, product, split);
   const AlignedCopy features(op, product.features, product.sources, channels.groups,
-                            channels.in * MmaPolicy::size, MmaPolicy::parts);
+                             channels.in * MmaPolicy::size, MmaPolicy::parts);
   const AlignedCopy gradient(op, product.gradient, product.targets, channels.groups,
-                            channels.out * MmaPolicy::size, MmaPolicy::parts);
+                             channels.out * MmaPolicy::size, MmaPolicy::parts);
   const WgradParams params{product.hits.list, channels, features.rows(), gradient.rows(),
-                     partials.view,     down,     across};
+                           partials.view,     down,     across};
   // The partial sums fit in memory, so their blocks fit in a grid.
-  launch_pdl(op, wgrad_kernel<MmaPolicy>, {split.count() * blocks, MmaPolicy::threads, shared_bytes},
-                  params);
+  launch_pdl(op, wgrad_kernel<MmaPolicy>,
+             {split.count() * blocks, MmaPolicy::threads, shared_bytes}, params);
   add_partials(op, product, partials.view);
 }
 

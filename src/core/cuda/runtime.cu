@@ -45,7 +45,8 @@ struct InlineBytes {
 };
 
 template <size_t Size>
-__global__ void store_inline_bytes(const __grid_constant__ InlineBytes<Size> parcel, uint8_t* to, int bytes) {
+__global__ void store_inline_bytes(const __grid_constant__ InlineBytes<Size> parcel, uint8_t* to,
+                                   int bytes) {
   for (int i = static_cast<int>(threadIdx.x); i < bytes; i += static_cast<int>(blockDim.x)) {
     to[i] = parcel.bytes[i];
   }
@@ -126,7 +127,7 @@ void upload(const char* operation, Stream stream, void* to, const void* from, si
   } else if (bytes <= 8 * large) {
     for (size_t done = 0; done < bytes; done += large) {
       upload_inline<large>(operation, stream, static_cast<uint8_t*>(to) + done,
-                         static_cast<const uint8_t*>(from) + done, min(large, bytes - done));
+                           static_cast<const uint8_t*>(from) + done, min(large, bytes - done));
     }
   } else {
     expect_waitable(operation, stream);

@@ -141,8 +141,8 @@ PLAIT_INLINE void find_place(const Projection& problem, int64_t first, const Slo
        left &= left - 1) {
     const int lane = __builtin_ctz(left);
     const Place<float> place =
-        measure_place(problem, min(first + lane, problem.count - 1), i.index[lane],
-                      j.index[lane], entry[lane], j.place.steepness[lane]);
+        measure_place(problem, min(first + lane, problem.count - 1), i.index[lane], j.index[lane],
+                      entry[lane], j.place.steepness[lane]);
     j.place.off_centre[lane] = place.off_centre;
     j.place.steepness[lane] = place.steepness;
   }

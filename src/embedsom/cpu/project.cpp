@@ -1,7 +1,7 @@
 #include <bit>
 
-#include "embedsom/fit_float64.hpp"
 #include "embedsom/cpu/fit_float32.hpp"
+#include "embedsom/fit_float64.hpp"
 #include "embedsom/kernels.hpp"
 #include "primitives/cpu/isa.hpp"
 #include "primitives/cpu/parallel.hpp"

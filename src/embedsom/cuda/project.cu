@@ -3,9 +3,9 @@
 #include <cuda_pipeline.h>
 
 #include "core/cuda/launch.cuh"
-#include "embedsom/fit_float64.hpp"
 #include "embedsom/cuda/plan.hpp"
 #include "embedsom/fit_float32.hpp"
+#include "embedsom/fit_float64.hpp"
 #include "embedsom/kernels.hpp"
 #include "primitives/cuda/warp.cuh"
 
@@ -198,11 +198,9 @@ __device__ void make_resident(const Projection& problem) {
 
 // One block lives on each multiprocessor. A warp stages the lists of 32 / team points at a time.
 template <int Axes, bool Resident>
-__global__ __launch_bounds__(ProjectionPlan::max_warps* warp_size,
-                             1) void fit_float32_kernel(const __grid_constant__ Projection problem,
-                                                  const
-                                                  __grid_constant__ Float32Parameters parameters,
-                                                  ProjectionPlan plan, RefitList doubts) {
+__global__ __launch_bounds__(ProjectionPlan::max_warps* warp_size, 1) void fit_float32_kernel(
+    const __grid_constant__ Projection problem,
+    const __grid_constant__ Float32Parameters parameters, ProjectionPlan plan, RefitList doubts) {
   if constexpr (Resident) make_resident<Axes>(problem);
   const int m = problem.m;
   const int count = static_cast<int>(problem.count);
@@ -281,9 +279,10 @@ void project(const Operation& op, const Projection& problem) {
     scratch = op.scratch<int>(problem.count + 1);
     doubts = {scratch.data(), scratch.data() + 1};
     check(op.name(), cudaMemsetAsync(doubts.count, 0, sizeof(int), op.stream()));
-    const auto kernel = problem.axes == 2
-                            ? (plan.resident ? fit_float32_kernel<2, true> : fit_float32_kernel<2, false>)
-                            : (plan.resident ? fit_float32_kernel<3, true> : fit_float32_kernel<3, false>);
+    const auto kernel =
+        problem.axes == 2
+            ? (plan.resident ? fit_float32_kernel<2, true> : fit_float32_kernel<2, false>)
+            : (plan.resident ? fit_float32_kernel<3, true> : fit_float32_kernel<3, false>);
     const int64_t blocks = ceil_div<int64_t>(problem.count * plan.team, warp_size);
     const Grid grid{min(blocks, multiprocessors), plan.warps * warp_size,
                     static_cast<size_t>(plan.shared_bytes(problem))};

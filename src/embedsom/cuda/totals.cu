@@ -34,8 +34,11 @@ void add(const Operation& op, const Rows<T>& points, const int32_t* winners, con
 
   // A thread adds up to two chunks' points itself, so the chunks are short.
   const int dims = points.dims;
-  const auto chunks = segmented_reduce<64>(op, points.count, dims, PointTerms<T>{points, order},
-      PLAIT_LAMBDA(int64_t first, int64_t last) { return winners[order[first]] == winners[order[last]]; });
+  const auto chunks = segmented_reduce<64>(
+      op, points.count, dims, PointTerms<T>{points, order},
+      PLAIT_LAMBDA(int64_t first, int64_t last) {
+        return winners[order[first]] == winners[order[last]];
+      });
   const auto sum_of = chunks.reducer;
   for_each(op, int64_t{totals.landmarks} * dims, [=] __device__(int64_t i) {
     const int64_t landmark = i / dims;

@@ -96,8 +96,7 @@ struct QueryState {
   int count;
 
   PLAIT_INLINE void tighten(T distance) {
-    threshold =
-        static_cast<int32_t>(min<double>(bound.score_for(distance) - norm + 2, INT32_MAX));
+    threshold = static_cast<int32_t>(min<double>(bound.score_for(distance) - norm + 2, INT32_MAX));
   }
 };
 
@@ -173,8 +172,7 @@ void scan_rounded(Isa /*isa*/, const SearchProblem& problem, const RoundedPanels
   alignas(64) int32_t scores[tile_queries][max_block_size];
   const int64_t start = task.references.begin / width * width;
   for (int64_t first = start; first < task.references.end; first += block) {
-    const int64_t size =
-        min(block, ceil_div<int64_t>(task.references.end - first, width) * width);
+    const int64_t size = min(block, ceil_div<int64_t>(task.references.end - first, width) * width);
     int live[max_task_queries];
     int count = 0;
     for (int q = 0; q < task.count; ++q) {

@@ -15,7 +15,8 @@ using IntegerLike = std::conditional_t<sizeof(T) == 4, int32_t, int64_t>;
 template <class T>
 PLAIT_INLINE Vector<T> add_square(Vector<T> sum, Vector<T> value) {
   if constexpr (has_fma) return multiply_add<T>(value, value, sum);
-  for (int lane = 0; lane < lanes<T>; ++lane) sum[lane] = fused(value[lane], value[lane], sum[lane]);
+  for (int lane = 0; lane < lanes<T>; ++lane)
+    sum[lane] = fused(value[lane], value[lane], sum[lane]);
   return sum;
 }
 

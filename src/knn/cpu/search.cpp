@@ -38,8 +38,8 @@ void for_each_task(const Operation& op, const SearchProblem& problem, const bool
       int64_t rows[max_task_queries];
       ScanTask task{rows, 0, references_of(problem, query),
                     on_cache_line<T>(lists) + worker * each};
-      for (const int64_t stop = min(end, batches.begin(batches.cloud_of(query) + 1));
-           query < stop; ++query) {
+      for (const int64_t stop = min(end, batches.begin(batches.cloud_of(query) + 1)); query < stop;
+           ++query) {
         if (chosen == nullptr || chosen[query]) rows[task.count++] = query;
       }
       if (task.count > 0) scan(task, worker);
@@ -131,8 +131,7 @@ FilterIndex build_filter_index(const Operation& op, const Clouds& references, bo
 void search_filter(const Operation& op, const FilterIndex& index, const SearchProblem& problem) {
   const int64_t count = problem.queries.count();
   const auto unresolved = op.scratch<bool>(count);
-  const int64_t stride =
-      min<int64_t>(count, max_task_queries) * ceil_div(problem.queries.dims, 2);
+  const int64_t stride = min<int64_t>(count, max_task_queries) * ceil_div(problem.queries.dims, 2);
   const auto rows = op.scratch<int32_t>(op.threads() * stride);
   visit_points(problem.queries.dtype, [&]<class T>(T) {
     const RoundedPanels<T> rounded = panels_of<T>(index);

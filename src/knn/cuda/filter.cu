@@ -64,8 +64,7 @@ __device__ __forceinline__ float threshold_from(const SearchProblem& problem, co
                              2.0 * half_norm);
   // One of the k best may be the query itself.
   const double kth = bound_of_kth(count, problem.k + (problem.exclude_self ? 1 : 0), value);
-  const double reach =
-      min<double>(bound.distance_for(2 * (kth + half_norm)), problem.limit<T>());
+  const double reach = min<double>(bound.distance_for(2 * (kth + half_norm)), problem.limit<T>());
   return nextafterf(__double2float_ru(bound.score_for(reach) / 2 - half_norm), infinity<float>);
 }
 
@@ -244,8 +243,7 @@ void search_filter(const Operation& op, const FilterIndex& index, const SearchPr
     rank_proposals<T>(op, index, problem, {rows.data(), count.data()});
   });
   const QuerySubset unresolved{rows.data(), count.data()};
-  (problem.k > max_bitonic_neighbors ? search_long_lists : search_bitonic)(op, problem,
-                                                                            unresolved);
+  (problem.k > max_bitonic_neighbors ? search_long_lists : search_bitonic)(op, problem, unresolved);
 }
 
 }  // namespace plait::detail::neighbors::cuda

@@ -84,8 +84,7 @@ inline FilterPlan plan_filter(int64_t queries, int64_t references, int dims, int
   const int64_t expected = k * tiles / sampled;
 
   FilterPlan plan{};
-  plan.capacity =
-      min(references, max(8 * expected, clamp<int64_t>(references / 16, 512, 16384)));
+  plan.capacity = min(references, max(8 * expected, clamp<int64_t>(references / 16, 512, 16384)));
   const int64_t query_bytes = 8 * plan.capacity + 24 * k + int64_t{2} * dims + 1024;
   const int64_t query_blocks = ceil_div<int64_t>(queries, block_queries);
   const int64_t chunks =
@@ -93,9 +92,8 @@ inline FilterPlan plan_filter(int64_t queries, int64_t references, int dims, int
   const int64_t chunk_blocks = ceil_div(query_blocks, chunks);
   plan.chunk = chunk_blocks * block_queries;
 
-  const int64_t runs =
-      clamp<int64_t>(ceil_div<int64_t>(3 * k, run_groups),
-                       max<int64_t>(8, multiprocessors / chunk_blocks), 1 << 14);
+  const int64_t runs = clamp<int64_t>(ceil_div<int64_t>(3 * k, run_groups),
+                                      max<int64_t>(8, multiprocessors / chunk_blocks), 1 << 14);
   plan.run_shift = bit_length(max<int64_t>(1, sampled / runs)) - 1;
   plan.runs = static_cast<int>(sampled >> plan.run_shift);
   return plan;

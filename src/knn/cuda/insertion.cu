@@ -60,7 +60,9 @@ struct RegisterList {
 /// Bit 31 - i says whether reference `first + i` is in [begin, end) and is not `self`.
 __device__ __forceinline__ uint32_t allowed_in_tile(uint32_t first, uint32_t begin, uint32_t end,
                                                     uint32_t self) {
-  const auto from = [&](uint32_t row) { return __funnelshift_rc(~0U, 0, ::max(row, first) - first); };
+  const auto from = [&](uint32_t row) {
+    return __funnelshift_rc(~0U, 0, ::max(row, first) - first);
+  };
   return from(begin) & ~from(end) & ~__funnelshift_rc(1U << 31, 0, self - first);
 }
 

@@ -1,10 +1,10 @@
 // From points to the float16 operands that scores.hpp describes.
 #pragma once
 
-#include "knn/cuda/sorting_networks.cuh"
-#include "knn/cuda/filter_plan.hpp"
-#include "knn/filter_bound.hpp"
 #include "core/half.hpp"
+#include "knn/cuda/filter_plan.hpp"
+#include "knn/cuda/sorting_networks.cuh"
+#include "knn/filter_bound.hpp"
 
 namespace plait::detail::neighbors::cuda {
 
@@ -55,7 +55,6 @@ __global__ void __launch_bounds__(frame_threads)
   frame[references.dims] = scale_for<T>(width, 16);
   *largest_move = 0;
 }
-
 
 /// A warp rounds 16 rows, and four lanes share a row. Place i holds row `order.row_at(i)`, or is
 /// padding from `order.count` on.

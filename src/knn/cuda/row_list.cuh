@@ -12,9 +12,7 @@ class RowList {
   struct Storage {};
 
   __device__ __forceinline__ RowList(const SearchProblem& problem, int64_t query, Storage& /*none*/)
-      : problem_(problem),
-        query_(query),
-        length_(min(problem.k, problem.references.count() + 1)) {}
+      : problem_(problem), query_(query), length_(min(problem.k, problem.references.count() + 1)) {}
 
   __device__ __forceinline__ void clear() const {
     for (int64_t slot = lane_id(); slot < problem_.k; slot += warp_size) {

@@ -44,8 +44,7 @@ __global__ void __launch_bounds__(threads, 2)
       }
       if (thread_id() < score_tile / 4) {
         const float* norms = operands.half_norms + int64_t{fetch_tile} * score_tile;
-        cp_async(shared_address(ring[slot].half_norms + 2 * thread_id()),
-                   norms + 4 * thread_id());
+        cp_async(shared_address(ring[slot].half_norms + 2 * thread_id()), norms + 4 * thread_id());
       }
       source += count * step_pieces;
       fetch_step = fetch_step + count == steps ? 0 : fetch_step + count;
@@ -122,7 +121,8 @@ ScoreKernel<typename Consumer::Output> score_wgmma_kernel_for(int steps) {
 
 template <template <int> class Consumer>
 ScoreKernel<typename Consumer<4>::Output> choose_kernel(const Operation& op, int steps) {
-  if (steps <= max_resident_steps && has_wgmma(op)) return score_wgmma_kernel_for<Consumer<2>>(steps);
+  if (steps <= max_resident_steps && has_wgmma(op))
+    return score_wgmma_kernel_for<Consumer<2>>(steps);
   return {score_kernel<Consumer<4>>, threads, shared_size<Stage[stages]>(), 2};
 }
 

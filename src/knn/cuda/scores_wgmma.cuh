@@ -70,7 +70,7 @@ __device__ __forceinline__ void await_products(Accumulators<2>& sums) {
 template <class Consumer, int Steps>
 __global__ void __launch_bounds__(resident_threads, resident_blocks<Steps>)
     score_wgmma_kernel(const ScoreOperands operands, Sweep sweep,
-                    const __grid_constant__ typename Consumer::Output output) {
+                       const __grid_constant__ typename Consumer::Output output) {
 #ifdef __CUDA_ARCH_FEAT_SM90_ALL
   constexpr int warps = resident_threads / warp_size;
   // A slot is refilled this many tiles after its use, by when the other warps have left it too.

@@ -44,7 +44,7 @@ struct ScanParams {
   PLAIT_INLINE uint32_t slices_for(int64_t count) const {
     if (2 * count > slice_rows) return 1;
     return min<uint32_t>(static_cast<uint32_t>(slice_rows) / static_cast<uint32_t>(count),
-                            max_slices);
+                         max_slices);
   }
 };
 
@@ -217,7 +217,8 @@ __global__ void __launch_bounds__(scan_warps* warp_size, sizeof(T) == 4 ? 4 : 3)
   Bits<T> bound = bits_of(past_limit<T>(problem));
   unsigned empty = ~0U;
   const auto list = [&](int q) {
-    return List(params.problems[slices > 1 ? 1 : 0], __shfl_sync(all_lanes, row, q), shared.lists[q]);
+    return List(params.problems[slices > 1 ? 1 : 0], __shfl_sync(all_lanes, row, q),
+                shared.lists[q]);
   };
   for (int q = 0; q < owned; ++q) list(q).clear();
 

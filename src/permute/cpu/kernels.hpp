@@ -62,8 +62,8 @@ void load_tile(const LoadPlan& plan, const char* from, char* buffer);
 /// Copies `rows.count` rows of `bytes`, which lie `pitch` apart in the buffer.
 /// With `streaming`, whole lines bypass the cache, and `finish_streaming` must follow.
 template <class Isa>
-void store_tile(const char* buffer, int64_t pitch, char* to, Offsets rows, int64_t bytes, bool streaming,
-           Prefetcher& prefetcher);
+void store_tile(const char* buffer, int64_t pitch, char* to, Offsets rows, int64_t bytes,
+                bool streaming, Prefetcher& prefetcher);
 
 template <class Isa>
 void finish_streaming();

@@ -204,7 +204,8 @@ void rearrange(const LoadPlan& plan, const char* from, char* buffer) {
   if (plan.width == 3) return interleave_rows<T, 3>(plan, from, buffer);
   if (plan.width == 4) return interleave_rows<T, 4>(plan, from, buffer);
   if constexpr (sizeof(T) < 4) {
-    if (plan.kind == LoadKind::interleave) return interleave_by_squares<T, true>(plan, from, buffer);
+    if (plan.kind == LoadKind::interleave)
+      return interleave_by_squares<T, true>(plan, from, buffer);
     interleave_by_squares<T, false>(plan, from, buffer);
   }
 }

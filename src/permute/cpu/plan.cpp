@@ -194,7 +194,8 @@ std::optional<CpuPlan> cpu_plan(const Layout& layout, const Tile& tile, LoadKind
 
 CpuPlan choose_cpu_plan(const Layout& layout) {
   const Tile tile = choose_tile(layout, cpu_tile_costs());
-  for (const LoadKind kind : {LoadKind::runs, LoadKind::interleave, LoadKind::deinterleave, LoadKind::transpose}) {
+  for (const LoadKind kind :
+       {LoadKind::runs, LoadKind::interleave, LoadKind::deinterleave, LoadKind::transpose}) {
     if (auto plan = cpu_plan(layout, tile, kind)) return std::move(*plan);
   }
   return *cpu_plan(layout, tile, LoadKind::gather);

@@ -70,7 +70,8 @@ class Worker {
     const int64_t step = layout.axes[0].to * size;
     const Offsets rows = offsets_of(plan_.writes);
     if (problem_.transform.plain && step == size) {
-      store_tile<Isa>(buffer_, plan_.pitch, to, rows, plan_.write_length * size, plan_.streaming, ahead);
+      store_tile<Isa>(buffer_, plan_.pitch, to, rows, plan_.write_length * size, plan_.streaming,
+                      ahead);
       return;
     }
     alignas(cache_line) char results[transform_batch * 16];
@@ -83,8 +84,8 @@ class Worker {
           values = results;
         }
         if (step == size) {
-          store_tile<Isa>(values, 0, to + done * size, {rows.values + row, 1}, int64_t{count} * size,
-                     plan_.streaming, ahead);
+          store_tile<Isa>(values, 0, to + done * size, {rows.values + row, 1},
+                          int64_t{count} * size, plan_.streaming, ahead);
         } else {
           scatter(values, to + rows.values[row] + done * step, count, size, step);
         }

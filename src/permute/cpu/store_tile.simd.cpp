@@ -82,8 +82,8 @@ PLAIT_INLINE void copy_part_of_line(char* to, const char* from, int64_t bytes) {
 }  // namespace
 
 template <class Isa>
-void store_tile(const char* buffer, int64_t pitch, char* to, Offsets rows, int64_t bytes, bool streaming,
-           Prefetcher& prefetcher) {
+void store_tile(const char* buffer, int64_t pitch, char* to, Offsets rows, int64_t bytes,
+                bool streaming, Prefetcher& prefetcher) {
   // A line in which a row ends between words has to be read, and stores retire in order.
   constexpr int64_t rows_ahead = 8;
   Prefetcher ahead = prefetcher;
@@ -120,7 +120,7 @@ void finish_streaming() {
 }
 
 template void store_tile<cpu::PLAIT_ISA>(const char*, int64_t, char*, Offsets, int64_t, bool,
-                                    Prefetcher&);
+                                         Prefetcher&);
 template void finish_streaming<cpu::PLAIT_ISA>();
 
 }  // namespace plait::detail::permutation

@@ -2,8 +2,8 @@
 #pragma once
 
 #include "permute/cuda/tiled/kernels.hpp"
-#include "permute/operators.hpp"
 #include "permute/cuda/unaligned/kernels.hpp"
+#include "permute/operators.hpp"
 #include "primitives/cuda/ptx/pdl.cuh"
 
 namespace plait::detail::permutation {
@@ -33,7 +33,8 @@ __global__ void __launch_bounds__(TiledPlan::max_threads)
 /// The same, for rows that begin anywhere.
 template <class T, class Map>
 __global__ void __launch_bounds__(UnalignedPlan::max_threads, 5)
-    permute_unaligned_tiles(const __grid_constant__ UnalignedPlan plan, const char* from, char* to, Map map) {
+    permute_unaligned_tiles(const __grid_constant__ UnalignedPlan plan, const char* from, char* to,
+                            Map map) {
   extern __shared__ __align__(128) char tile_memory[];
   const int thread = static_cast<int>(threadIdx.x);
   const UnalignedOrigin site = locate_rows<sizeof(T)>(plan, blockIdx.x, thread, tile_memory);
@@ -65,7 +66,7 @@ template <class From, class To, class Map>
 void launch_plan(const Operation& op, const Problem& problem, const GpuPlan& any, const Map& map) {
   const auto launch = [&](auto kernel, const auto& plan, int64_t blocks, size_t shared_bytes) {
     cuda::launch_pdl(op, kernel, {blocks, plan.threads, shared_bytes}, plan, problem.from,
-                          problem.to, map);
+                     problem.to, map);
   };
   if (const auto* plan = std::get_if<DirectPlan>(&any)) {
     const int64_t blocks =

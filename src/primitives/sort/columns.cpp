@@ -14,7 +14,7 @@ std::vector<SortStep> steps_of(const std::vector<SortKey>& keys) {
     const int end = key->shift + key->bits;
     for (int shift = key->shift; shift < end; shift += steps.back().digit.bits) {
       steps.push_back({key->column, RadixDigit::lowest(shift, shift < 32 ? min(end, 32) : end,
-                                                  RadixPass::digit_bits)});
+                                                       RadixPass::digit_bits)});
     }
   }
   return steps;

@@ -49,9 +49,9 @@ bool convert_as_csr(const Operation& op, const Tensor& source, Tensor& target) {
     return false;
   }
   const CsrView matrix{integers_of(source.pos(1)),    integers_of(source.crd(1)),
-                          source.val().data(),           source.dtype(),
-                          static_cast<int>(rows),        static_cast<int>(columns),
-                          static_cast<int>(source.nse())};
+                       source.val().data(),           source.dtype(),
+                       static_cast<int>(rows),        static_cast<int>(columns),
+                       static_cast<int>(source.nse())};
   return PLAIT_ON_DEVICE(convert_csr, op, matrix, row, target);
 }
 

@@ -19,7 +19,7 @@ struct CsrView {
 /// Converts without a table of entries, if this device has a way to for the target's levels.
 /// `row_dimension` is the source's dense dimension, and `target` is blank.
 PLAIT_PER_DEVICE(bool convert_csr(const Operation& op, const CsrView& source, int row_dimension,
-                                   Tensor& target))
+                                  Tensor& target))
 
 /// Whether a format's levels are exactly these.
 struct LevelPattern {

@@ -1,8 +1,8 @@
 // Checking, sorting and thinning a table of entries.
 #include "sparse/convert/entries.hpp"
 
-#include "primitives/select.hpp"
 #include "primitives/segmented_reduce.hpp"
+#include "primitives/select.hpp"
 
 namespace plait::detail::sparse_ops::PLAIT_BACKEND {
 namespace {
@@ -148,8 +148,10 @@ void sum_duplicates(const Operation& op, Entries& entries) {
 
   const SelectionView starts = firsts.view;
   const TypedColumn from = entries.values();
-  const auto chunks = segmented_reduce<1024>(op, count, 1, ValueTerms{from},
-      PLAIT_LAMBDA(int64_t first, int64_t last) { return starts.rank(first + 1) == starts.rank(last + 1); });
+  const auto chunks = segmented_reduce<1024>(
+      op, count, 1, ValueTerms{from}, PLAIT_LAMBDA(int64_t first, int64_t last) {
+        return starts.rank(first + 1) == starts.rank(last + 1);
+      });
   const auto sum_of = chunks.reducer;
   // Ordinary sums outgrow float16, so they are kept wide until they have been checked.
   const DType sum_type = from.dtype == DType::float16 ? DType::float64 : from.dtype;

@@ -100,7 +100,8 @@ class Rules {
     }
     for (int d = 0; d < rank; ++d) {
       require_that(
-          count(0, size(), [&](const Level& l) { return detail::sparse_ops::uses(l.expression, d); }) > 0,
+          count(0, size(),
+                [&](const Level& l) { return detail::sparse_ops::uses(l.expression, d); }) > 0,
           "every dimension must be used by a level, but ", names_[d], " is not");
     }
   }
@@ -132,8 +133,8 @@ class Rules {
     }
     if (!e.is_diagonal()) return;
     const auto shares = [&](const Level& l) {
-      return l.expression.is_diagonal() &&
-             (detail::sparse_ops::uses(l.expression, e.dimension) || detail::sparse_ops::uses(l.expression, e.operand));
+      return l.expression.is_diagonal() && (detail::sparse_ops::uses(l.expression, e.dimension) ||
+                                            detail::sparse_ops::uses(l.expression, e.operand));
     };
     require(e.dimension != e.operand && count(0, size(), shares) == 1, at,
             "a dimension takes part in at most one + or -");

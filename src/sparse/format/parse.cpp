@@ -151,10 +151,11 @@ class Parser {
     Level level{expression()};
     expect(":");
     const bool paired = accept("(");
-    level.format = static_cast<LevelFormat>(word("LevelFormat", detail::sparse_ops::level_format_names));
+    level.format =
+        static_cast<LevelFormat>(word("LevelFormat", detail::sparse_ops::level_format_names));
     const auto property = [&] {
-      level.properties.push_back(
-          static_cast<LevelProperty>(word("LevelProperty", detail::sparse_ops::level_property_names)));
+      level.properties.push_back(static_cast<LevelProperty>(
+          word("LevelProperty", detail::sparse_ops::level_property_names)));
     };
     if (paired) expect(",");
     if (!paired && !accept("(")) return level;

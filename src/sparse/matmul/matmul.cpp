@@ -242,8 +242,8 @@ void check_matmul(const Operation& op, const Tensor& a, const View& b, const std
 
 namespace plait::sparse {
 
-using detail::sparse_ops::MatmulPlan;
 using detail::Operation;
+using detail::sparse_ops::MatmulPlan;
 
 Array matmul(const Context& context, const Tensor& a, const View& b, const MatmulOptions& options) {
   const Operation op(context, "matmul");

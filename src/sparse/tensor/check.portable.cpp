@@ -93,8 +93,7 @@ void check_order(const Operation& op, const Tensor& tensor, const OpenTensor& op
 
   // The low bits tell a level's coordinates apart, negative ones too.
   std::vector<SortKey> keys(width);
-  for (int c = 0; c < width; ++c)
-    keys[c] = {c, 0, bit_length(max<int64_t>(table.shape[c] - 1, 0))};
+  for (int c = 0; c < width; ++c) keys[c] = {c, 0, bit_length(max<int64_t>(table.shape[c] - 1, 0))};
   sort_columns(op, table.count, table.columns, width, keys);
   const Coordinates sorted = table.coordinates();
   const auto equals_last = PLAIT_LAMBDA(int64_t q)->int {

@@ -51,7 +51,8 @@ const View& Tensor::crd(int level) const {
 
 Tensor Tensor::convert(const Context& context, const TensorFormat& tensor_format,
                        const ConvertOptions& options) const {
-  return detail::sparse_ops::convert(Operation(context, "Tensor.convert"), *this, tensor_format, options);
+  return detail::sparse_ops::convert(Operation(context, "Tensor.convert"), *this, tensor_format,
+                                     options);
 }
 
 Array Tensor::to_dense(const Context& context) const {

@@ -238,7 +238,7 @@ DirectPlan direct_plan(const Layout& layout) {
   plan.rank = layout.rank;
   std::transform(layout.axes, layout.axes + layout.rank, plan.digits, [&](const Axis& axis) {
     return DirectPlan::TiledSubaxis{FastDivmod(min<int64_t>(axis.extent, INT32_MAX)), axis.extent,
-                             axis.from * layout.from_size, axis.to * layout.to_size};
+                                    axis.from * layout.from_size, axis.to * layout.to_size};
   });
   return plan;
 }

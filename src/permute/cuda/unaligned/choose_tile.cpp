@@ -139,7 +139,7 @@ class Search {
 }  // namespace
 
 std::optional<UnalignedTile> choose_unaligned_tile(const Layout& layout, int max_bytes,
-                                               std::vector<UnalignedTile>* all) {
+                                                   std::vector<UnalignedTile>* all) {
   const int size = layout.to_size;
   if (!has_unaligned_kernel(layout.from_size, size)) return std::nullopt;
   if (layout.from_alignment < size || layout.to_alignment < size) return std::nullopt;

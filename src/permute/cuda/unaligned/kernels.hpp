@@ -66,14 +66,14 @@ struct UnalignedOrigin {
 /// Step 1: the tables of input rows and output runs.
 template <int Size>
 PLAIT_INLINE UnalignedOrigin locate_rows(const UnalignedPlan& plan, uint32_t tile, int thread,
-                                     char* shared) {
+                                         char* shared) {
   TileOrigin origin{0, 0};
   const int64_t read_start = plan.grid[0].advance(tile, origin);
   const int64_t write_start = plan.grid[1].advance(tile, origin);
   PLAIT_ROLLED
   for (int k = 2; k < plan.grid_rank; ++k) plan.grid[k].advance(tile, origin);
   UnalignedOrigin site{!plan.trimmed || write_start == 0,
-                   !plan.trimmed || write_start == plan.grid[1].last_start, false};
+                       !plan.trimmed || write_start == plan.grid[1].last_start, false};
 
   const uint32_t first_read = static_cast<uint32_t>(write_start) * plan.reads_per_step;
   const Place base = place_of(origin.from, 0) - write_start * plan.shared_per_step;
@@ -88,9 +88,8 @@ PLAIT_INLINE UnalignedOrigin locate_rows(const UnalignedPlan& plan, uint32_t til
       i = i / length + (element - word) * plan.rows_across.value;
     }
     const uint32_t row = plan.segments.divide(i);
-    const Place place =
-        base + plan.reads[first_read + row] +
-        min((i - row * plan.segments.value) * plan.segment_step, plan.last_segment);
+    const Place place = base + plan.reads[first_read + row] +
+                        min((i - row * plan.segments.value) * plan.segment_step, plan.last_segment);
     at<Place>(shared + plan.reads_at + 8 * listed) = place;
     if (Size < 4) {
       site.near_end |= !plan.bounds.hold(global_part(place) - 3, plan.read_length * Size + 7);
@@ -193,8 +192,8 @@ PLAIT_INLINE void scatter_rows(const UnalignedPlan& plan, const char* from, int 
 }
 
 template <int Size>
-PLAIT_INLINE void scatter_tile(const UnalignedPlan& plan, const char* from, bool near_end, int thread,
-                               char* shared) {
+PLAIT_INLINE void scatter_tile(const UnalignedPlan& plan, const char* from, bool near_end,
+                               int thread, char* shared) {
   using T =
       std::tuple_element_t<Size / 2 - Size / 8, std::tuple<uint8_t, uint16_t, uint32_t, uint64_t>>;
   if constexpr (Size >= 4) {

@@ -50,7 +50,8 @@ class Planner {
     for (int place = 0; place < tile_.read.first; ++place) {
       const int k = input_.axes[place];
       const Axis& axis = layout_.axes[k];
-      UnalignedSubaxis digit{static_cast<int>(axis.extent), axis.from * size_, axis.to * size_, 0, rows};
+      UnalignedSubaxis digit{static_cast<int>(axis.extent), axis.from * size_, axis.to * size_, 0,
+                             rows};
       if (k < tile_.write.first) {
         digit.bytes = static_cast<int>(digit.to);
         digit.runs = 0;
@@ -164,8 +165,8 @@ class Planner {
 
   void plan_grid() {
     const auto axis_of = [&](const Cut& cut, int64_t from, int64_t to) {
-      return GridAxis{FastDivmod(cut.tiles()), static_cast<uint32_t>(cut.step), cut.total - cut.extent,
-                      from * size_, to * size_};
+      return GridAxis{FastDivmod(cut.tiles()), static_cast<uint32_t>(cut.step),
+                      cut.total - cut.extent, from * size_, to * size_};
     };
     if (!tile_.joined) plan_.grid[0] = axis_of(tile_.read, tile_.read.inner, 0);
     plan_.grid[1] = axis_of(tile_.write, tile_.joined ? tile_.read.inner : 0, tile_.write.inner);
@@ -195,7 +196,7 @@ class Planner {
 }  // namespace
 
 std::optional<UnalignedPlan> unaligned_plan(const Layout& layout, const UnalignedTile& tile,
-                                        const UnalignedOptions& options) {
+                                            const UnalignedOptions& options) {
   if (tile.count > INT32_MAX) return std::nullopt;
   return Planner(layout, tile, options).plan();
 }

@@ -44,7 +44,7 @@ struct UnalignedTile {
 
 /// The cheapest tile of at most `max_bytes`, if any suits. `all` receives every one weighed.
 std::optional<UnalignedTile> choose_unaligned_tile(const Layout& layout, int max_bytes,
-                                               std::vector<UnalignedTile>* all = nullptr);
+                                                   std::vector<UnalignedTile>* all = nullptr);
 
 /// A block scatters a tile's input rows over shared memory, which then holds its output runs.
 struct UnalignedPlan {
@@ -105,7 +105,7 @@ struct UnalignedOptions {
 
 /// Nothing if the tile does not fit.
 std::optional<UnalignedPlan> unaligned_plan(const Layout& layout, const UnalignedTile& tile,
-                                        const UnalignedOptions& options);
+                                            const UnalignedOptions& options);
 
 Bounds input_bounds(const Layout& layout);
 

@@ -22,7 +22,7 @@ __device__ __forceinline__ void pdl_wait() {
 /// Code that cannot wait is launched in the usual way.
 template <class... Parameters, class... Arguments>
 void launch_pdl(const Operation& op, void (*kernel)(Parameters...), const Grid& grid,
-                     const Arguments&... arguments) {
+                const Arguments&... arguments) {
   cudaLaunchAttribute early{};
   early.id = cudaLaunchAttributeProgrammaticStreamSerialization;
   early.val.programmaticStreamSerializationAllowed = 1;

@@ -1,8 +1,8 @@
 // The forms of wgmma, for sm_90a. For any other target they compile to nothing.
 #pragma once
 
-#include "primitives/cuda/ptx/async_copy.cuh"
 #include "primitives/cuda/pack.cuh"
+#include "primitives/cuda/ptx/async_copy.cuh"
 #include "primitives/cuda/ptx/mma.cuh"
 
 namespace plait::detail::cuda {

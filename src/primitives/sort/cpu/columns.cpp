@@ -36,9 +36,11 @@ void visit_digits(const RadixPass& pass, int64_t begin, int64_t end, const Visit
 }
 
 template <class Unit>
-void move_payload(const RadixPass::Payload payload, int digits, int64_t first, int count, Workspace& space) {
+void move_payload(const RadixPass::Payload payload, int digits, int64_t first, int count,
+                  Workspace& space) {
   const Unit* from = static_cast<const Unit*>(payload.from) + first * payload.from_stride;
-  for (int64_t i = 0; i < count; ++i) space.ordered[space.places[i]] = from[i * payload.from_stride];
+  for (int64_t i = 0; i < count; ++i)
+    space.ordered[space.places[i]] = from[i * payload.from_stride];
   for (int digit = 0; digit < digits; ++digit) {
     Unit* to = static_cast<Unit*>(payload.to) + space.cursors[digit] * payload.to_stride;
     const uint32_t* run = space.ordered.data() + space.begins[digit];
@@ -62,7 +64,8 @@ void move_tile(const RadixPass& pass, int64_t first, int count, Workspace& space
   for (int i = 0; i < pass.num_payloads; ++i) {
     const RadixPass::Payload& payload = pass.payloads[i];
     if (payload.to == nullptr) continue;
-    (payload.half ? move_payload<uint16_t> : move_payload<uint32_t>)(payload, digits, first, count, space);
+    (payload.half ? move_payload<uint16_t> : move_payload<uint32_t>)(payload, digits, first, count,
+                                                                     space);
   }
   for (int d = 0; d < digits; ++d) space.cursors[d] += space.begins[d + 1] - space.begins[d];
 }

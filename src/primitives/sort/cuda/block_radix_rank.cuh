@@ -53,7 +53,8 @@ class BlockRadixRank {
       : column_(counters + thread_id()),
         own_(reinterpret_cast<uint16_t*>(counters + warp_id() * digit_pairs)) {
 #pragma unroll
-    for (int i = 0; i < digit_pairs / 4; i += warp_size) reinterpret_cast<uint4*>(own_)[i + lane_id()] = {};
+    for (int i = 0; i < digit_pairs / 4; i += warp_size)
+      reinterpret_cast<uint4*>(own_)[i + lane_id()] = {};
     __syncwarp();
   }
 

@@ -220,8 +220,8 @@ __device__ __forceinline__ void sort_by_network(uint64_t* items, int count) {
 
 /// Sorts the whole buckets at `count` places from `first` on. Items go to bins by their estimated
 /// places, and each then counts the lesser ones in its bin.
-__device__ __forceinline__ void sort_buckets(const Params& params, Shared& shared, const Spread& spread,
-                                             uint32_t first, int count) {
+__device__ __forceinline__ void sort_buckets(const Params& params, Shared& shared,
+                                             const Spread& spread, uint32_t first, int count) {
   /// Past this many comparisons for each item, the network is faster.
   constexpr int64_t max_comparisons = 256;
   BucketTables& tables = BucketTables::in(shared);
@@ -293,7 +293,8 @@ __device__ __forceinline__ bool sort_by_buckets(const Params& params, Shared& sh
   const KeyLayout& layout = shared.layout;
   const KeySlice slice = layout.first_slice();
   const bool takes_one_pass = slice.bits <= SortPlan::digit_bits;
-  if (params.plan.buckets == 0 || takes_one_pass || layout.slice_after(slice).bits > 0) return false;
+  if (params.plan.buckets == 0 || takes_one_pass || layout.slice_after(slice).bits > 0)
+    return false;
   const Spread spread(layout, params.clouds.dims, params.plan.buckets);
   if (!BucketSplit<T>(params, shared, spread).run()) return false;
 

@@ -94,7 +94,7 @@ void add_groups(const Operation& op, const Counts& counts) {
   launch_pdl(op, add_groups_kernel, {radix / warp_size, 1024}, counts);
 }
 
-}  // namespace splitting
+}  // namespace radix_partition
 
 int64_t radix_scratch_words(const Operation& op, int64_t rows) {
   if (rows > UINT32_MAX) op.fail("a GPU sorts fewer than 2^32 entries, got ", rows);

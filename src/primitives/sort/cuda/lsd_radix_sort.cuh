@@ -46,7 +46,8 @@ __device__ __forceinline__ void count_digits(const Params& params, Shared& share
   if (2 * thread_id() >= 1 << pass.digit.bits) return;
   params.block_counts[blockIdx.x * threads + thread_id()] = pair;
   if (pair != 0) {
-    atomicAdd(params.group_table(pass.number, static_cast<int>(blockIdx.x) / params.plan.group), pair);
+    atomicAdd(params.group_table(pass.number, static_cast<int>(blockIdx.x) / params.plan.group),
+              pair);
   }
 }
 
@@ -63,13 +64,15 @@ struct Cursors {
 
 /// Reads each group's counts, and those of the earlier blocks in this block's group: about twice
 /// the root of the number of blocks, all in flight together.
-__device__ __forceinline__ Cursors find_cursors(const Params& params, Shared& shared, const Pass& pass) {
+__device__ __forceinline__ Cursors find_cursors(const Params& params, Shared& shared,
+                                                const Pass& pass) {
   constexpr int batch = 12;
   const int group = static_cast<int>(blockIdx.x) / params.plan.group;
   const int earlier = static_cast<int>(blockIdx.x) - group * params.plan.group;
   const int groups = 2 * thread_id() < 1 << pass.digit.bits ? params.plan.groups() : 0;
   const CountPair* group_table = params.group_table(pass.number, 0);
-  const CountPair* block_table = params.block_counts + (blockIdx.x - earlier) * threads + thread_id();
+  const CountPair* block_table =
+      params.block_counts + (blockIdx.x - earlier) * threads + thread_id();
   Cursors all{};
   Cursors before{};
   for (int first = 0; groups > 0 && first < max(groups, earlier); first += batch) {

@@ -2,8 +2,8 @@
 // and let a block order a tile in shared memory, from where it writes a run for each digit.
 #pragma once
 
-#include "primitives/sort/columns.hpp"
 #include "primitives/cuda/ptx/pdl.cuh"
+#include "primitives/sort/columns.hpp"
 #include "primitives/sort/cuda/block_radix_rank.cuh"
 
 namespace plait::detail::cuda::radix_partition {
@@ -78,7 +78,8 @@ struct ThreadItems : WarpStripe<uint32_t> {
       : WarpStripe(tile.first, tile.count, used), used(used) {}
 
   /// Items past the end have the largest digit, so they stay at the end.
-  __device__ __forceinline__ void load(const RadixPass::Payload& payload, uint32_t (&to)[Items]) const {
+  __device__ __forceinline__ void load(const RadixPass::Payload& payload,
+                                       uint32_t (&to)[Items]) const {
     if (payload.half) {
       load_as<uint16_t>(payload.from, payload.from_stride, to);
     } else if (payload.from_stride == 1) {
@@ -137,8 +138,7 @@ void add_groups(const Operation& op, const Counts& counts);
 template <class Tiles>
 void count(const Operation& op, const RadixPass::Payload& keys, const Tiles& tiles, int shift,
            uint32_t mask, const Counts& counts) {
-  launch_pdl(op, count_digits<Tiles>, {counts.groups, threads}, keys, tiles, shift, mask,
-                  counts);
+  launch_pdl(op, count_digits<Tiles>, {counts.groups, threads}, keys, tiles, shift, mask, counts);
 }
 
 /// A block's shared memory. With two buffers, one column is ordered while the last is written out.
@@ -218,4 +218,4 @@ __device__ __forceinline__ Placement<Items> place_items(Shared<Items, Buffers>& 
   return result;
 }
 
-}  // namespace plait::detail::cuda::splitting
+}  // namespace plait::detail::cuda::radix_partition

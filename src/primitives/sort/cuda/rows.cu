@@ -21,7 +21,8 @@ __global__ void __launch_bounds__(threads, 1) sort_kernel(const __grid_constant_
   if (!params.has_bounds) gather_limits(params, shared.box);
   __syncthreads();
   if (thread_id() == 0) {
-    shared.layout.fit(params.has_bounds ? params.bounds : shared.box, params.clouds, params.flatten);
+    shared.layout.fit(params.has_bounds ? params.bounds : shared.box, params.clouds,
+                      params.flatten);
   }
   __syncthreads();
 
@@ -42,16 +43,16 @@ void sort_rows(const Operation& op, const SortProblem& problem, const SortPlan& 
   auto* counts = reinterpret_cast<sorting::CountPair*>(scratch.data());
   uint64_t* first_item = scratch.data() + block_counts + group_counts + bucket_sizes;
   const sorting::Params params{problem.clouds,
-                         problem.order,
-                         plan,
-                         problem.bounds.value_or(Box{}),
-                         problem.bounds.has_value(),
-                         problem.flatten,
-                         first_item,
-                         counts,
-                         counts + block_counts,
-                         reinterpret_cast<uint32_t*>(first_item - bucket_sizes),
-                         reinterpret_cast<int64_t*>(first_item + items)};
+                               problem.order,
+                               plan,
+                               problem.bounds.value_or(Box{}),
+                               problem.bounds.has_value(),
+                               problem.flatten,
+                               first_item,
+                               counts,
+                               counts + block_counts,
+                               reinterpret_cast<uint32_t*>(first_item - bucket_sizes),
+                               reinterpret_cast<int64_t*>(first_item + items)};
   const auto kernel = problem.clouds.dtype == DType::int32 ? sorting::sort_kernel<int32_t>
                                                            : sorting::sort_kernel<int64_t>;
   launch(op, kernel,

@@ -1,8 +1,8 @@
 // Ordering one tile of items by a digit, within a block.
 #pragma once
 
-#include "primitives/sort/cuda/rows_plan.hpp"
 #include "primitives/sort/cuda/block_radix_rank.cuh"
+#include "primitives/sort/cuda/rows_plan.hpp"
 #include "primitives/sort/keys.hpp"
 
 namespace plait::detail::cuda::sorting {
@@ -75,7 +75,8 @@ __device__ __forceinline__ DigitRuns order_tile(Shared& shared, const Items& ite
   for (int i = 0; i < max_items; ++i) {
     if (i < count) shared.tile()[ranking.warp_begin(digit(items[i])) + ranks[i]] = items[i];
   }
-  return {static_cast<int>(begin), static_cast<int>(begin + even), static_cast<int>(begin + even + odd)};
+  return {static_cast<int>(begin), static_cast<int>(begin + even),
+          static_cast<int>(begin + even + odd)};
 }
 
 }  // namespace plait::detail::cuda::sorting

@@ -57,8 +57,7 @@ void transpose(const Operation& op, const CsrView& source, int parts, Index* pos
 
 }  // namespace
 
-bool convert_csr(const Operation& op, const CsrView& source, int row_dimension,
-                  Tensor& target) {
+bool convert_csr(const Operation& op, const CsrView& source, int row_dimension, Tensor& target) {
   if (!has_levels(target.tensor_format(),
                   {{Expression::plain(1 - row_dimension), LevelFormat::dense},
                    {Expression::plain(row_dimension), LevelFormat::compressed}}) ||

@@ -10,12 +10,10 @@ namespace plait::detail::sparse_ops::cuda {
 
 /// The dense and the compressed level of `target` are blocks of the rows and of the columns, and
 /// their remainders follow. It gives up, after one launch, on a row of very many blocks.
-bool csr_to_bsr(const Operation& op, const CsrView& source, int row_dimension,
-                    Tensor& target);
+bool csr_to_bsr(const Operation& op, const CsrView& source, int row_dimension, Tensor& target);
 
 /// `target` has diagonals and their range. It gives up if there are many.
-bool csr_to_dia(const Operation& op, const CsrView& source, int row_dimension,
-                       Tensor& target);
+bool csr_to_dia(const Operation& op, const CsrView& source, int row_dimension, Tensor& target);
 
 /// `target` is dense over the columns and compressed over the rows. It declines unless a column
 /// takes two digits, and its low digit fits a word beside a row.

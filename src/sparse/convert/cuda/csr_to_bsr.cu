@@ -3,9 +3,9 @@
 // One launch lists each row's block columns, by way of a hash set in shared memory. The other, once
 // the result is allocated, puts the values in their blocks.
 #include "primitives/cuda/loops.cuh"
+#include "primitives/fast_divmod.hpp"
 #include "primitives/scan.hpp"
 #include "sparse/convert/cuda/csr.cuh"
-#include "primitives/fast_divmod.hpp"
 
 namespace plait::detail::sparse_ops::cuda {
 namespace {
@@ -130,7 +130,8 @@ __global__ void __launch_bounds__(warps* warp_size)
 #pragma unroll
     for (int i = 0; i < batch; ++i) {
       const int column = columns[i] - blocks[i] * static_cast<int>(params.width.value);
-      const int slot = places[i] * volume + rows[i] * params.row_stride + column * params.column_stride;
+      const int slot =
+          places[i] * volume + rows[i] * params.row_stride + column * params.column_stride;
       if (first + i * warp_size < end) val[slot] = values[i];
     }
   }
@@ -138,8 +139,7 @@ __global__ void __launch_bounds__(warps* warp_size)
 
 }  // namespace
 
-bool csr_to_bsr(const Operation& op, const CsrView& source, int row_dimension,
-                    Tensor& target) {
+bool csr_to_bsr(const Operation& op, const CsrView& source, int row_dimension, Tensor& target) {
   const std::vector<Level>& levels = target.tensor_format().levels();
   if (levels[0].expression.operand > max_height || levels[1].expression.operand > 1024)
     return false;
@@ -150,13 +150,13 @@ bool csr_to_bsr(const Operation& op, const CsrView& source, int row_dimension,
   expect_waitable(op.name(), op.stream());
   const auto memory = op.scratch<int64_t>(block_rows + 1 + ceil_div(source.count, 2));
   const Blocking params{source,
-                     height,
-                     FastDivmod(width),
-                     block_rows,
-                     row_major ? width : 1,
-                     row_major ? 1 : height,
-                     memory.data(),
-                     reinterpret_cast<int*>(memory.data() + block_rows + 1)};
+                        height,
+                        FastDivmod(width),
+                        block_rows,
+                        row_major ? width : 1,
+                        row_major ? 1 : height,
+                        memory.data(),
+                        reinterpret_cast<int*>(memory.data() + block_rows + 1)};
   const Grid grid{ceil_div(block_rows, warps), warps * warp_size};
   const HostFlag too_many(op);
   launch(op, list_blocks, grid, params, too_many.data());

@@ -31,9 +31,10 @@ struct Values {
 template <int Items, int Buffers, class DigitAt, class Put>
 __device__ __forceinline__ void move_entries(Shared<Items, Buffers>& shared,
                                              const ThreadItems<Items>& share, int count,
-                                             const PackedUint16<Items>& places, uint32_t (&units)[Items],
-                                             const Values& values, PackedUint16<Items> digits,
-                                             const DigitAt& digit_at, const Put& put) {
+                                             const PackedUint16<Items>& places,
+                                             uint32_t (&units)[Items], const Values& values,
+                                             PackedUint16<Items> digits, const DigitAt& digit_at,
+                                             const Put& put) {
   const auto order = [&](uint32_t* ordered) {
     if constexpr (Buffers == 1) __syncthreads();
 #pragma unroll
@@ -95,8 +96,7 @@ __device__ __forceinline__ int row_holding(const Integers& pos, int entry, int l
 __global__ void find_first_rows(CsrView source, int count, int* rows) {
   pdl_launch_dependents();
   const auto warp = static_cast<int>(blockIdx.x * blockDim.x + threadIdx.x);
-  const auto entry =
-      static_cast<int>(min<int64_t>(int64_t{warp} * warp_entries, source.count - 1));
+  const auto entry = static_cast<int>(min<int64_t>(int64_t{warp} * warp_entries, source.count - 1));
   if (warp < count) rows[warp] = row_holding(source.pos, entry, 0, source.rows - 1);
   if (warp == 0) pdl_wait();  // so that this kernel cannot end first
 }
@@ -169,12 +169,14 @@ __global__ void __launch_bounds__(threads, 1)
     const int own = marked != 0 ? last : row;
     row = __shfl_sync(all_lanes, own, warp_size - 1);
     panels.add(i, units[i] >> params.low_bits & params.mask);
-    units[i] = static_cast<uint32_t>(own) << params.low_bits | (units[i] & ((1U << params.low_bits) - 1));
+    units[i] =
+        static_cast<uint32_t>(own) << params.low_bits | (units[i] & ((1U << params.low_bits) - 1));
   }
   // A multiprocessor has one block, so nothing else would use DRAM while that ranks.
   prefetch(params.values.from, params.values.size, tile);
   if (const unsigned next = blockIdx.x + params.multiprocessors; next < gridDim.x) {
-    prefetch(params.columns.from, 4 * params.columns.from_stride, EntryTiles{params.source.count}[next]);
+    prefetch(params.columns.from, 4 * params.columns.from_stride,
+             EntryTiles{params.source.count}[next]);
   }
 
   const PackedUint16<items> places =
@@ -340,8 +342,8 @@ void launch_buffered(const Operation& op, Kernel with_one, Kernel with_two, int 
                      const Arguments&... arguments) {
   const bool has_room = sizeof(Layout<2>) <= limits_of(op.device()).shared_bytes;
   launch_pdl(op, has_room ? with_two : with_one,
-                  {blocks, threads, has_room ? sizeof(Layout<2>) : shared_size<Layout<1>>()},
-                  arguments...);
+             {blocks, threads, has_room ? sizeof(Layout<2>) : shared_size<Layout<1>>()},
+             arguments...);
 }
 
 }  // namespace
@@ -352,7 +354,7 @@ bool csr_to_csc(const Operation& op, const CsrView& source, Tensor& target) {
   const int max_low_bits = min(digit_bits, 32 - bit_length(source.rows - 1));
   if (column_bits <= digit_bits || column_bits > digit_bits + max_low_bits) return false;
   const int high_bits = clamp(bit_length((source.count - 1) / EntryTiles::size),
-                                column_bits - max_low_bits, digit_bits);
+                              column_bits - max_low_bits, digit_bits);
   const int low_bits = column_bits - high_bits;
   const int panels = 1 << high_bits;
   const EntryTiles tiles{source.count};
@@ -363,18 +365,16 @@ bool csr_to_csc(const Operation& op, const CsrView& source, Tensor& target) {
 
   const int num_warps = tiles.count() * warps + 1;
   const auto first_rows = op.scratch<int>(num_warps);
-  const auto scratch =
-      op.scratch<uint64_t>(Counts::scratch_words(max(tiles.count(), chunks + 1)));
+  const auto scratch = op.scratch<uint64_t>(Counts::scratch_words(max(tiles.count(), chunks + 1)));
   const Counts of_tiles(tiles.count(), scratch.data());
   const Payload columns{source.crd.data, nullptr, source.crd.wide ? 2 : 1, 0, false};
   count(op, columns, tiles, low_bits, panels - 1, of_tiles);
   launch_pdl(op, find_first_rows, {ceil_div(num_warps, 256), 256}, source, num_warps,
-                  first_rows.data());
+             first_rows.data());
   add_groups(op, of_tiles);
   const auto list = op.scratch<Chunk>(chunks + 1);
-  launch_pdl(op, list_chunks, {1, radix},
-                  of_tiles.of_groups + int64_t{of_tiles.groups} * radix, panels, list.data(),
-                  chunks + 1);
+  launch_pdl(op, list_chunks, {1, radix}, of_tiles.of_groups + int64_t{of_tiles.groups} * radix,
+             panels, list.data(), chunks + 1);
   const auto words = op.scratch<uint32_t>(source.count);
   const Array values = op.scratch(source.dtype, {source.count});
   const Split split{source,

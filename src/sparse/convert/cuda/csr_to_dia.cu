@@ -59,11 +59,11 @@ __global__ void __launch_bounds__(threads) mark_diagonals(Diagonals params, uint
   const int first = static_cast<int>(blockIdx.x) * params.teams() * batch;
   int previous = -1;  // a lane tends to stay on its diagonal from row to row
   params.visit_rows<int, false>(first, min(first + params.teams() * batch, params.source.rows),
-                             [&](int, int diagonal, int) {
-                               if (diagonal != previous && marks[diagonal] == 0)
-                                 marks[diagonal] = 1;
-                               previous = diagonal;
-                             });
+                                [&](int, int diagonal, int) {
+                                  if (diagonal != previous && marks[diagonal] == 0)
+                                    marks[diagonal] = 1;
+                                  previous = diagonal;
+                                });
 }
 
 struct Stripes {
@@ -112,8 +112,7 @@ __global__ void __launch_bounds__(threads)
 
 }  // namespace
 
-bool csr_to_dia(const Operation& op, const CsrView& source, int row_dimension,
-                       Tensor& target) {
+bool csr_to_dia(const Operation& op, const CsrView& source, int row_dimension, Tensor& target) {
   const std::vector<Level>& levels = target.tensor_format().levels();
   const Expression& expression = levels[0].expression;
   const int possible = source.rows + source.columns - 1;

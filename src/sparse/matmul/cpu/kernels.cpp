@@ -27,8 +27,8 @@ RowCursor cursor_at(const BlockRows& rows, int64_t step) {
 }
 
 template <class SemiringOps, class T = typename SemiringOps::Value>
-void finish_heads(const Typed<SemiringOps>& product, int64_t span, const RowCursor* cursors, int64_t tasks,
-                  T* heads, const T* tails) {
+void finish_heads(const Typed<SemiringOps>& product, int64_t span, const RowCursor* cursors,
+                  int64_t tasks, T* heads, const T* tails) {
   for (int64_t task = 0, open = 0; task < tasks; ++task) {
     const int64_t row = cursors[task].row;
     if (cursors[task + 1].row == row) continue;
@@ -69,8 +69,8 @@ void scatter(const Typed<SemiringOps> product, IndexArray pos, const Index* crd,
 RowPlan plan_rows(const Operation& op, const Product& product, const BlockRows& rows) {
   const int64_t span = rows.height * product.columns;
   RowPlan plan;
-  plan.tile = std::max({min_task_steps, min_task_terms / span / rows.width,
-                        ceil_div(steps_of(rows), max_tasks)});
+  plan.tile = std::max(
+      {min_task_steps, min_task_terms / span / rows.width, ceil_div(steps_of(rows), max_tasks)});
   const int64_t tasks = ceil_div(steps_of(rows), plan.tile);
   plan.memory = op.result(product.dtype, {2, tasks, span});
   plan.heads = plan.memory.mutable_data();

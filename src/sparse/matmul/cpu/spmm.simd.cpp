@@ -59,8 +59,8 @@ void sum_panels(const Sink<SemiringOps>& sink, int64_t slot, const Terms& terms)
 }
 
 template <class SemiringOps>
-[[gnu::noinline]] void sum_entries(const Sink<SemiringOps>& sink, const BlockRows& rows, int64_t begin,
-                                   int64_t end) {
+[[gnu::noinline]] void sum_entries(const Sink<SemiringOps>& sink, const BlockRows& rows,
+                                   int64_t begin, int64_t end) {
   const Typed<SemiringOps>& product = sink.product;
   const int64_t reach = min<int64_t>(panel_bytes, product.columns * sizeof(*sink.part));
   sum_panels(sink, 0, [&](const auto* b, const auto& add) {
@@ -160,8 +160,8 @@ PLAIT_INLINE void walk(const Typed<SemiringOps>& product, const BlockRows& rows,
 
 // Gather instructions lose to plain loads here.
 template <bool Padded, class SemiringOps, class Columns, class T = typename SemiringOps::Value>
-[[gnu::noinline]] void walk_vector(const Typed<SemiringOps> product, const BlockRows rows, Columns crd,
-                                   RowCursor from, RowCursor to, T* head, T* tail) {
+[[gnu::noinline]] void walk_vector(const Typed<SemiringOps> product, const BlockRows rows,
+                                   Columns crd, RowCursor from, RowCursor to, T* head, T* tail) {
   const SemiringOps ops = product.ops;
   const T* a = product.a_data();
   const T* b = product.b_data();
@@ -184,8 +184,8 @@ template <bool Padded, class SemiringOps, class Columns, class T = typename Semi
 }
 
 template <class SemiringOps, class T = typename SemiringOps::Value>
-void row_part(const Typed<SemiringOps>& product, const BlockRows& rows, RowCursor from, RowCursor to,
-              T* head, T* tail) {
+void row_part(const Typed<SemiringOps>& product, const BlockRows& rows, RowCursor from,
+              RowCursor to, T* head, T* tail) {
   if (product.columns > 1 || !rows.is_plain()) {
     return walk(product, rows, from, to, head, tail,
                 [&](const Sink<SemiringOps>& sink, int64_t row, int64_t begin, int64_t end) {

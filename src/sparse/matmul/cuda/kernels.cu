@@ -3,16 +3,16 @@
 
 #include "sparse/matmul/cuda/spmm_bsr.cuh"
 #include "sparse/matmul/cuda/spmm_dia.cuh"
+#include "sparse/matmul/cuda/spmv.cuh"
 #include "sparse/matmul/cuda/spmv_sections.cuh"
 #include "sparse/matmul/cuda/tuning.hpp"
-#include "sparse/matmul/cuda/spmv.cuh"
 
 namespace plait::detail::sparse_ops::cuda {
 namespace {
 
 template <class SemiringOps>
 void spmv(const Operation& op, const Typed<SemiringOps>& product, const BlockRows& rows,
-                     const RowPlan& plan) {
+          const RowPlan& plan) {
   const SpmvParams<SemiringOps> p = spmv_params(product, rows, plan);
   if constexpr (sizeof(typename SemiringOps::Value) <= Sections::max_value_bytes) {
     if (plan.sections.entries > 0 && p.packed_tiles > 0)

@@ -19,8 +19,7 @@ __global__ void mark_rows_kernel(BlockRows rows, RowMap map, uint32_t* has_empty
   const int64_t end = rows.pos[min(row + 1, rows.count)];
   const int64_t first = RowMap::words_for(begin);
   const int64_t limit = RowMap::words_for(end);
-  for (int64_t word = first; word < min(limit, first + few); ++word)
-    map.first_rows.set(word, row);
+  for (int64_t word = first; word < min(limit, first + few); ++word) map.first_rows.set(word, row);
   for (unsigned left = __ballot_sync(all_lanes, limit - first > few); left != 0; left &= left - 1) {
     const int lane = __ffs(static_cast<int>(left)) - 1;
     const int64_t stop = __shfl_sync(all_lanes, limit, lane);

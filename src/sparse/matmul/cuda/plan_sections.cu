@@ -1,8 +1,8 @@
 // Builds Sections, where a sample of the entries shows that they pay.
 #include "core/cuda/streams.hpp"
-#include "primitives/sort/columns.hpp"
 #include "primitives/cuda/loops.cuh"
 #include "primitives/cuda/warp.cuh"
+#include "primitives/sort/columns.hpp"
 #include "sparse/matmul/cuda/tuning.hpp"
 #include "sparse/matmul/kernels.hpp"
 

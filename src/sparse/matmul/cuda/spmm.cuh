@@ -34,8 +34,8 @@ struct EntryTerms {
   static int64_t threads(const BlockRows&, int64_t columns) { return columns / Size; }
 
   template <class SemiringOps, class Put, class T = typename SemiringOps::Value>
-  __device__ __forceinline__ static void sum(const SpmmParams<SemiringOps>& p, int64_t begin, int count,
-                                             int64_t thread, const Put& put) {
+  __device__ __forceinline__ static void sum(const SpmmParams<SemiringOps>& p, int64_t begin,
+                                             int count, int64_t thread, const Put& put) {
     const int64_t slot = thread * Size;
     const auto crd = typed_indices<Index>(p.rows.crd);
     const T* b = p.product.b_data() + slot;
@@ -130,8 +130,8 @@ __global__ void spmm_stretches_kernel(const __grid_constant__ SpmmParams<Semirin
 
 /// 2^lane_bits threads own the long row that ends in a tile, if there is one.
 template <class SemiringOps>
-__global__ void spmm_long_rows_kernel(const __grid_constant__ SpmmParams<SemiringOps> p, int lane_bits,
-                                 bool stretches) {
+__global__ void spmm_long_rows_kernel(const __grid_constant__ SpmmParams<SemiringOps> p,
+                                      int lane_bits, bool stretches) {
   using T = typename SemiringOps::Value;
   const int64_t tile = global_thread() >> lane_bits;
   if (tile == 0) pdl_wait();  // so that this kernel cannot end first
@@ -143,8 +143,7 @@ __global__ void spmm_long_rows_kernel(const __grid_constant__ SpmmParams<Semirin
   pdl_wait();
   const int64_t span = min(p.span, p.product.rows * p.product.columns - row * p.span);
   const int64_t first = begin / p.tile;
-  const int64_t low =
-      stretches ? min(ceil_div(first, stretch_tiles) * stretch_tiles, tile) : tile;
+  const int64_t low = stretches ? min(ceil_div(first, stretch_tiles) * stretch_tiles, tile) : tile;
   const int64_t high = max(tile / stretch_tiles * stretch_tiles, low);
   for (int64_t slot = global_thread() - (tile << lane_bits); slot < span; slot += 1 << lane_bits) {
     T sum = add_tails(p, p.heads[tile * p.span + slot], slot, first, low);
@@ -159,24 +158,25 @@ void launch_spmm(const Operation& op, const Typed<SemiringOps>& product, const B
                  const RowPlan& plan) {
   using T = typename SemiringOps::Value;
   const SpmmParams<SemiringOps> p{product,
-                           rows,
-                           plan.map,
-                           plan.tile,
-                           rows.entries > plan.tile ? ceil_div(rows.entries, plan.tile) : 0,
-                           rows.height * product.columns,
-                           static_cast<uint64_t>(Terms::threads(rows, product.columns)),
-                           static_cast<T*>(plan.heads),
-                           static_cast<T*>(plan.tails)};
+                                  rows,
+                                  plan.map,
+                                  plan.tile,
+                                  rows.entries > plan.tile ? ceil_div(rows.entries, plan.tile) : 0,
+                                  rows.height * product.columns,
+                                  static_cast<uint64_t>(Terms::threads(rows, product.columns)),
+                                  static_cast<T*>(plan.heads),
+                                  static_cast<T*>(plan.tails)};
   launch(op, spmm_kernel<SemiringOps, Terms>,
          grid_for((2 * p.tiles + rows.count) * p.threads, product_threads), p);
   if (p.tiles == 0) return;
   // For a single column, the launch would cost more than it saves on all but the longest rows.
   const bool stretches = product.columns > 1 && p.tiles > stretch_tiles;
   if (stretches)
-    launch(op, spmm_stretches_kernel<SemiringOps>, grid_for(p.tiles / stretch_tiles * p.span, 256), p);
+    launch(op, spmm_stretches_kernel<SemiringOps>, grid_for(p.tiles / stretch_tiles * p.span, 256),
+           p);
   const int lane_bits = min(bit_length((p.span - 1) / 2), 10);
-  launch_pdl(op, spmm_long_rows_kernel<SemiringOps>, grid_for(p.tiles << lane_bits, 256), p, lane_bits,
-                  stretches);
+  launch_pdl(op, spmm_long_rows_kernel<SemiringOps>, grid_for(p.tiles << lane_bits, 256), p,
+             lane_bits, stretches);
 }
 
 }  // namespace plait::detail::sparse_ops::cuda

@@ -13,8 +13,8 @@ struct BlockTerms {
   }
 
   template <class SemiringOps, class Put, class T = typename SemiringOps::Value>
-  __device__ __forceinline__ static void sum(const SpmmParams<SemiringOps>& p, int64_t begin, int count,
-                                             int64_t thread, const Put& put) {
+  __device__ __forceinline__ static void sum(const SpmmParams<SemiringOps>& p, int64_t begin,
+                                             int count, int64_t thread, const Put& put) {
     constexpr int depth = is_common_ring<SemiringOps> ? 4 : 1;
     const BlockRows& rows = p.rows;
     const int64_t slot = thread * Size;
@@ -54,8 +54,8 @@ struct LineTerms {
   static int64_t threads(const BlockRows& rows, int64_t) { return rows.height * rows.width / Size; }
 
   template <class SemiringOps, class Put, class T = typename SemiringOps::Value>
-  __device__ __forceinline__ static void sum(const SpmmParams<SemiringOps>& p, int64_t begin, int count,
-                                             int64_t thread, const Put& put) {
+  __device__ __forceinline__ static void sum(const SpmmParams<SemiringOps>& p, int64_t begin,
+                                             int count, int64_t thread, const Put& put) {
     const auto width = static_cast<int>(p.rows.width);
     const int lanes = width / Size;
     const int lane = static_cast<int>(thread) & (lanes - 1);
@@ -98,8 +98,8 @@ struct PanelTerms {
   }
 
   template <class SemiringOps, class Put, class T = typename SemiringOps::Value>
-  __device__ __forceinline__ static void sum(const SpmmParams<SemiringOps>& p, int64_t begin, int count,
-                                             int64_t thread, const Put& put) {
+  __device__ __forceinline__ static void sum(const SpmmParams<SemiringOps>& p, int64_t begin,
+                                             int count, int64_t thread, const Put& put) {
     const int64_t columns = p.product.columns;
     const auto width = static_cast<int>(p.rows.width);
     const int64_t line = thread * Size / columns * Lines;

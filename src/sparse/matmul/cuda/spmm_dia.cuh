@@ -9,7 +9,7 @@ namespace plait::detail::sparse_ops::cuda {
 /// of each array.
 template <class SemiringOps, class Index, int Size, int Depth>
 __global__ void spmm_dia_kernel(const __grid_constant__ Typed<SemiringOps> product,
-                                 const __grid_constant__ Diagonals diagonals) {
+                                const __grid_constant__ Diagonals diagonals) {
   using T = typename SemiringOps::Value;
   using Unsigned = std::make_unsigned_t<Index>;
   if (global_thread() * Size >= product.rows * product.columns) return;
@@ -63,7 +63,7 @@ __device__ __forceinline__ double load_once(const double* from) {
 template <class SemiringOps, int Rows, int Depth, bool ByRow>
 __global__ void __launch_bounds__(product_threads, 48 / sizeof(typename SemiringOps::Value))
     spmv_dia_kernel(const __grid_constant__ Typed<SemiringOps> product,
-                   const __grid_constant__ Diagonals diagonals) {
+                    const __grid_constant__ Diagonals diagonals) {
   using T = typename SemiringOps::Value;
   static_assert(warp_size % Depth == 0);
   constexpr int warp_rows = Rows * warp_size;
@@ -118,13 +118,15 @@ __global__ void __launch_bounds__(product_threads, 48 / sizeof(typename Semiring
 }
 
 template <class Index, int Size, int Depth, class SemiringOps>
-void launch_diagonals(const Operation& op, const Typed<SemiringOps>& product, const Diagonals& diagonals) {
+void launch_diagonals(const Operation& op, const Typed<SemiringOps>& product,
+                      const Diagonals& diagonals) {
   launch(op, spmm_dia_kernel<SemiringOps, Index, Size, Depth>,
          grid_for(product.rows * product.columns / Size, product_threads), product, diagonals);
 }
 
 template <int Rows, int Depth, class SemiringOps>
-void launch_stripes(const Operation& op, const Typed<SemiringOps>& product, const Diagonals& diagonals) {
+void launch_stripes(const Operation& op, const Typed<SemiringOps>& product,
+                    const Diagonals& diagonals) {
   const int64_t warps = ceil_div<int64_t>(product.rows, Rows * warp_size);
   launch(op,
          diagonals.by_row ? spmv_dia_kernel<SemiringOps, Rows, Depth, true>

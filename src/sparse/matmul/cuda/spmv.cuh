@@ -193,7 +193,8 @@ __global__ void spmv_kernel(const __grid_constant__ SpmvParams<SemiringOps> p) {
 
 /// A thread owns a tile. The whole warp helps with a row that crosses many.
 template <class SemiringOps>
-__global__ void spmv_heads_kernel(const __grid_constant__ SpmvParams<SemiringOps> p, int tile_bits) {
+__global__ void spmv_heads_kernel(const __grid_constant__ SpmvParams<SemiringOps> p,
+                                  int tile_bits) {
   using T = typename SemiringOps::Value;
   constexpr int few = 4;
   const SemiringOps& ops = p.product.ops;
@@ -233,7 +234,7 @@ __global__ void spmv_heads_kernel(const __grid_constant__ SpmvParams<SemiringOps
 
 template <class SemiringOps>
 SpmvParams<SemiringOps> spmv_params(const Typed<SemiringOps>& product, const BlockRows& rows,
-                                   const RowPlan& plan) {
+                                    const RowPlan& plan) {
   using T = typename SemiringOps::Value;
   const bool aligned = is_pack_aligned(rows.crd.data) && is_pack_aligned(product.values);
   return {product,
@@ -248,7 +249,7 @@ SpmvParams<SemiringOps> spmv_params(const Typed<SemiringOps>& product, const Blo
 template <class SemiringOps>
 void finish_heads(const Operation& op, const SpmvParams<SemiringOps>& p) {
   launch_pdl(op, spmv_heads_kernel<SemiringOps>, grid_for(p.tiles, product_threads), p,
-                  bit_length(min_tile_entries - 1));
+             bit_length(min_tile_entries - 1));
 }
 
 template <class Index, class SemiringOps>

@@ -110,7 +110,8 @@ __global__ void __launch_bounds__(section_threads, 1)
 }
 
 template <class SemiringOps>
-void launch_sections(const Operation& op, const SpmvParams<SemiringOps>& p, const Sections& sections) {
+void launch_sections(const Operation& op, const SpmvParams<SemiringOps>& p,
+                     const Sections& sections) {
   launch(op, spmv_sections_kernel<SemiringOps>,
          {ceil_div<int64_t>(p.rows.entries, sections.entries), section_threads,
           sections.entries * sizeof(typename SemiringOps::Value)},

@@ -12,8 +12,8 @@ namespace plait::detail::sparse_ops::cuda {
 /// Whether the rows of b and c are made of full packs.
 template <class SemiringOps>
 bool has_packed_columns(const Typed<SemiringOps>& product) {
-  return product.columns % full_pack<typename SemiringOps::Value> == 0 && is_pack_aligned(product.b) &&
-         is_pack_aligned(product.c);
+  return product.columns % full_pack<typename SemiringOps::Value> == 0 &&
+         is_pack_aligned(product.b) && is_pack_aligned(product.c);
 }
 
 /// A plain pointer, unless `Index` is void.
