@@ -1,8 +1,6 @@
 // The arguments that training and projection share.
 #pragma once
 
-#include <vector>
-
 #include "embedsom/kernels.hpp"
 
 namespace plait::detail::som {
@@ -14,9 +12,6 @@ void expect_landmarks(const Operation& op, const char* name, const View& landmar
                       const View& points);
 /// It waits.
 void expect_finite(const Operation& op, const char* name, const Clouds& rows);
-
-/// `count` different numbers below `range`: the ranks of the finite rows that training starts from.
-std::vector<int64_t> draw_ranks(int64_t range, int count, uint64_t seed);
 
 /// Points that reach the device a chunk of rows at a time.
 class Chunks {

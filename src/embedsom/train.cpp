@@ -7,6 +7,7 @@
 #include <unordered_map>
 
 #include "embedsom/arguments.hpp"
+#include "embedsom/epoch.hpp"
 
 namespace plait {
 namespace detail::som {
@@ -47,14 +48,18 @@ double first_radius(const MapShape& map) {
   return std::lerp(ranked(below), ranked(below + 1), place - std::floor(place));
 }
 
-// The start of a shuffle that stores only what it moves.
-std::vector<int64_t> draw_ranks(int64_t range, int count, uint64_t seed) {
+// The first `count` steps of a Fisher-Yates shuffle, which stores only the entries that it moves.
+std::vector<int64_t> starting_ranks(const Operation& op, int64_t available, int count,
+                                    uint64_t seed) {
+  if (available < count) {
+    op.fail("points must have a finite row for each of the ", count, " landmarks, got ", available);
+  }
   std::mt19937_64 random(seed);  // its sequence is fixed by the standard, unlike a distribution's
   std::unordered_map<int64_t, int64_t> moved;
   const auto at = [&](int64_t i) -> int64_t& { return moved.try_emplace(i, i).first->second; };
   std::vector<int64_t> drawn(count);
   for (int i = 0; i < count; ++i) {
-    std::swap(at(i), at(i + static_cast<int64_t>(random() % static_cast<uint64_t>(range - i))));
+    std::swap(at(i), at(i + static_cast<int64_t>(random() % static_cast<uint64_t>(available - i))));
     drawn[i] = at(i);
   }
   return drawn;
@@ -74,11 +79,8 @@ Array starting_rows(const Operation& op, const View& points, int count, uint64_t
     op.read(finite.data() + first, marks.data(), chunk.count());
   });
   const int64_t available = std::reduce(finite.begin(), finite.end(), int64_t{0});
-  if (available < count) {
-    op.fail("points must have a finite row for each of the ", count, " landmarks, got ", available);
-  }
 
-  std::vector<int64_t> rows = draw_ranks(available, count, seed);
+  std::vector<int64_t> rows = starting_ranks(op, available, count, seed);
   if (available < points.shape()[0]) {
     std::vector<int> order(count);
     std::iota(order.begin(), order.end(), 0);
@@ -112,7 +114,70 @@ void check_options(const Operation& op, const View& points, int count, const Som
   }
 }
 
+/// The shape of the float64 array that holds the `Totals` of [G, D] landmarks.
+Dims totals_shape(const View& landmarks) {
+  const int64_t padded = ceil_div<int64_t>(landmarks.shape()[1] + 1, Totals::alignment);
+  return {landmarks.shape()[0], padded * Totals::alignment};
+}
+
+Totals totals_in(const Array& sums) {
+  return {sums.mutable_data<double>(), sums.shape()[1], static_cast<int>(sums.shape()[0])};
+}
+
+/// The pass over the points that each epoch makes, with the scratch memory that epochs share.
+class EpochPass {
+ public:
+  EpochPass(const Operation& op, const View& points, const ChunkLimits& limits)
+      : op_(op),
+        chunks_(op, points, 1, limits),
+        distances_(op.scratch(points.dtype(), {chunks_.max_rows()})),
+        winners_(op.scratch<int32_t>(chunks_.max_rows())) {}
+
+  /// Sets `totals` to the sum and count of the points that are nearest to each landmark.
+  void sum_by_nearest(const Clouds& landmarks, const Totals& totals) {
+    PLAIT_ON_DEVICE(clear_totals, op_, totals);
+    chunks_.for_each([&](int64_t, const Clouds& chunk) {
+      neighbors::search(op_,
+                        {chunk, landmarks, 1, distances_.mutable_data(), {winners_.data(), 4}});
+      PLAIT_ON_DEVICE(add_to_totals, op_, chunk, winners_.data(), totals);
+    });
+  }
+
+ private:
+  const Operation& op_;
+  Chunks chunks_;
+  Array distances_;
+  Scratch<int32_t> winners_;
+};
+
 }  // namespace
+
+Array epoch_totals(const Operation& op, const View& points, const View& landmarks) {
+  expect_points(op, points);
+  expect_landmarks(op, "landmarks", landmarks, points);
+  const Packed packed(op, landmarks);
+  const Clouds references = one_cloud(packed.data(), landmarks.dtype(), landmarks.shape()[0],
+                                      static_cast<int>(landmarks.shape()[1]));
+  Array sums = op.result(DType::float64, totals_shape(landmarks));
+  EpochPass(op, points, {}).sum_by_nearest(references, totals_in(sums));
+  return sums;
+}
+
+Array moved_landmarks(const Operation& op, const View& landmarks, const View& totals,
+                      const Dims& shape, double radius) {
+  const MapShape map = checked_shape(op, shape);
+  expect_points(op, landmarks);
+  if (landmarks.shape()[0] != map.size() || totals.shape() != totals_shape(landmarks)) {
+    op.fail("landmarks ", landmarks.shape(), " and totals ", totals.shape(), " must fit the map ",
+            shape);
+  }
+  Array moved = op.result(landmarks.dtype(), landmarks.shape());
+  const Packed packed(op, landmarks);
+  PLAIT_ON_DEVICE(convert_reals, op, packed.data(), landmarks.dtype(), moved);
+  const Array sums = Array::copy_of(op.context(), totals);
+  PLAIT_ON_DEVICE(move_landmarks, op, map, radius, totals_in(sums), moved);
+  return moved;
+}
 
 Som train(const Operation& op, const View& points, const Dims& shape, const SomOptions& options,
           const ChunkLimits& limits) {
@@ -136,20 +201,13 @@ Som train(const Operation& op, const View& points, const Dims& shape, const SomO
   if (options.init && options.validate) expect_finite(op, "init", landmarks);
   PLAIT_ON_DEVICE(fill_layout, op, map, som.layout);
 
-  Chunks chunks(op, points, 1, limits);
-  const Array distances = op.scratch(dtype, {chunks.max_rows()});
-  const auto winners = op.scratch<int32_t>(chunks.max_rows());
-  const int64_t stride = ceil_div<int64_t>(dims + 1, Totals::alignment) * Totals::alignment;
-  const auto sums = op.scratch<double>(count * stride);
-  const Totals totals{sums.data(), stride, count};
+  EpochPass pass(op, points, limits);
+  const Array sums = op.scratch(DType::float64, totals_shape(som.landmarks));
+  const Totals totals = totals_in(sums);
   const int64_t epochs = options.radii ? std::ssize(*options.radii) : options.epochs;
   const double widest = first_radius(map);
   for (int64_t epoch = 0; epoch < epochs; ++epoch) {
-    PLAIT_ON_DEVICE(clear_totals, op, totals);
-    chunks.for_each([&](int64_t, const Clouds& chunk) {
-      neighbors::search(op, {chunk, landmarks, 1, distances.mutable_data(), {winners.data(), 4}});
-      PLAIT_ON_DEVICE(add_to_totals, op, chunk, winners.data(), totals);
-    });
+    pass.sum_by_nearest(landmarks, totals);
     const double progress =
         static_cast<double>(epoch) / static_cast<double>(max<int64_t>(epochs - 1, 1));
     const double radius = options.radii ? (*options.radii)[epoch] : widest * (1 - progress);
