@@ -5,6 +5,13 @@
 #include "primitives/cpu/isa.hpp"
 #include "primitives/cpu/vector.hpp"
 
+// Tells GCC that a loop's reads and writes do not overlap. Clang checks that as the loop runs.
+#ifdef __clang__
+#define PLAIT_IVDEP
+#else
+#define PLAIT_IVDEP _Pragma("GCC ivdep")
+#endif
+
 namespace plait::detail::permutation {
 namespace {
 
@@ -131,7 +138,7 @@ void interleave_rows(const LoadPlan& plan, const char* from, char* buffer) {
   if (plan.kind == LoadKind::interleave) {
     const int64_t pitch = plan.sources.values[1];
     for_each_move(plan, from, buffer, [=](const char* source, char* target) {
-#pragma GCC ivdep
+      PLAIT_IVDEP
       for (int64_t i = 0; i < length; ++i) {
         for (int k = 0; k < Width; ++k) {
           write(target + (i * Width + k) * size, read<T>(source + k * pitch + i * size));
@@ -141,7 +148,7 @@ void interleave_rows(const LoadPlan& plan, const char* from, char* buffer) {
   } else {
     const int64_t pitch = plan.targets.values[1];
     for_each_move(plan, from, buffer, [=](const char* source, char* target) {
-#pragma GCC ivdep
+      PLAIT_IVDEP
       for (int64_t i = 0; i < length; ++i) {
         for (int k = 0; k < Width; ++k) {
           write(target + k * pitch + i * size, read<T>(source + (i * Width + k) * size));
