@@ -56,6 +56,11 @@ function(plait_add_sources target)
     core/operation.hpp)
 
   # Optimised in every build type, so that no small library function is left as a shared copy.
+  if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU" AND NOT PLAIT_SIMD_LEVEL STREQUAL "-O3")
+    # With less optimisation GCC cannot see that this file's loops fill their arrays.
+    set_source_files_properties(${root}/knn/cpu/direct.simd.cpp PROPERTIES
+      COMPILE_OPTIONS -Wno-maybe-uninitialized)
+  endif()
   foreach(isa IN LISTS PLAIT_ISAS)
     add_library(${target}_${isa} OBJECT ${simd})
     target_link_libraries(${target}_${isa} PRIVATE plait_internal)

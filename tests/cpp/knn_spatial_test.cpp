@@ -180,7 +180,8 @@ TEST_P(SpatialSearch, ItsGridSeparatesPointsDespiteOutliersAndGaps) {
         build_spatial_index(op, one_cloud(values.data(), DType::float64, 5000, 3), true);
     Ints keys = integers(index.references.keys);
     std::ranges::sort(keys);
-    EXPECT_LT(std::ranges::unique(keys).size(), 50U) << static_cast<int>(layout);
+    // NOLINTNEXTLINE(modernize-use-ranges): Clang 14 cannot compile libstdc++'s subrange
+    EXPECT_LT(keys.end() - std::unique(keys.begin(), keys.end()), 50) << static_cast<int>(layout);
   }
 }
 
