@@ -46,6 +46,14 @@ def test_one_column_of_whole_numbers(read):
     assert read("count\n2\n5\n7\n", "a.csv").values.tolist() == [[2], [5], [7]]
 
 
+def test_npy_with_a_second_array_is_refused(tmp_path):
+    with (tmp_path / "a.npy").open("wb") as file:
+        np.save(file, VALUES)
+        np.save(file, VALUES)
+    with pytest.raises(ValueError, match="holds more"):
+        read_table(tmp_path / "a.npy")
+
+
 def test_npy(tmp_path):
     np.save(tmp_path / "a.npy", np.asfortranarray(VALUES.astype(">f4")))
     values, names, _ = read_table(tmp_path / "a.npy")

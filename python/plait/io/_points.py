@@ -11,7 +11,7 @@ from plait._files import COMPRESSIONS, AnyPath, kind_of, naming, parsing
 from plait.io._arrays import read_npy
 from plait.io._axes import names_axes, pick_axes
 from plait.io._bin import read_bin
-from plait.io._cloud import PointCloud, expect_one_array
+from plait.io._cloud import PointCloud
 from plait.io._columns import stacked
 from plait.io._e57 import read_e57
 from plait.io._las import read_las
@@ -124,8 +124,6 @@ def read_points(
             )
         else:
             table = read_bin(path, columns) if kind == ".bin" else _COLUMN_READERS[kind](path)
-        if kind == ".npy":
-            expect_one_array(path)
         chosen = pick_axes(table, axes, is_table=kind in _TABLES)
         for name in chosen:
             if table[name].dtype.kind not in "iuf":
