@@ -16,6 +16,13 @@ settings.register_profile("seeded", derandomize=True, deadline=None, database=No
 settings.load_profile("seeded")
 
 
+def pytest_collection_modifyitems(items):
+    """Marks the tests that use a GPU, so that `-m gpu` selects them."""
+    for item in items:
+        if "cuda" in item.fixturenames or "cuda" in item.name.partition("[")[2]:
+            item.add_marker(pytest.mark.gpu)
+
+
 def need(what, missing):
     if not missing:
         return
