@@ -49,6 +49,19 @@ def device(request):
     return request.param
 
 
+@pytest.fixture
+def jax_x64():
+    """A context manager in which JAX has 64-bit types. Its place depends on JAX's version."""
+    jax = pytest.importorskip("jax")
+    return (getattr(jax, "enable_x64", None) or jax.experimental.enable_x64)(True)
+
+
+@pytest.fixture
+def fullgraph():
+    """Skips unless PyTorch can compile a block of layers to one graph."""
+    pytest.importorskip("torch", minversion="2.11")
+
+
 @dataclass
 class Kind:
     """An array library on a device."""

@@ -116,9 +116,9 @@ def test_float64_is_not_rounded(device):
     line = f"embed t.csv --color u --device {device}"
     assert run(f"{line} --grid 4x4 --save-model m.npz -o o.csv") == 0
     som = plait.train_som(points, (4, 4))
-    np.testing.assert_allclose(
-        np.load("m.npz")["landmarks"], som.landmarks, rtol=1e-13, strict=True
-    )
+    landmarks = np.load("m.npz")["landmarks"]
+    assert (landmarks.dtype, landmarks.shape) == (som.landmarks.dtype, som.landmarks.shape)
+    np.testing.assert_allclose(landmarks, som.landmarks, rtol=1e-13)
     np.testing.assert_allclose(numbers("x", "y"), plait.embedsom(points, *som), atol=1e-3)
     assert len(np.unique(numbers("x", "y"), axis=0)) > 90
     np.testing.assert_array_equal(numbers("u"), points[:, :1])

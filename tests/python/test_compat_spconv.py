@@ -178,6 +178,7 @@ def test_an_empty_cloud_passes_through(device):
     assert not any(p.grad.any() for p in model.parameters())
 
 
+@pytest.mark.usefixtures("fullgraph")
 def test_a_submanifold_block_compiles_to_one_graph():
     torch.compiler.reset()
     x, block = inputs(spconv), spconv.SparseSequential(spconv.SubMConv3d(4, 4, 3), torch.nn.ReLU())
@@ -228,6 +229,7 @@ def test_batch_norm_still_takes_a_sparse_tensor_once_synchronized(device):
 
 
 @pytest.mark.parametrize("inside", [False, True])
+@pytest.mark.usefixtures("fullgraph")
 def test_a_compiled_block_refuses_indices_edited_in_place(device, inside):
     indices = torch.tensor([[0, 0], [0, 1], [0, 2]], dtype=torch.int32, device=device)
     x = spconv.SparseConvTensor(torch.ones(3, 1, device=device), indices, [8], batch_size=1)

@@ -107,11 +107,11 @@ def test_tensors_without_plain_memory_are_refused():
         plait.arg_sort_coordinates(torch.from_numpy(ROWS).to("meta"))
 
 
-def test_jax_gets_the_integers_that_it_has(device):
+def test_jax_gets_the_integers_that_it_has(device, jax_x64):
     rows = jax.device_put(ROWS, jax.devices(device)[0])
     narrow = plait.build_sorted_index(rows)
     assert (narrow.dtype, narrow.tolist()) == (np.int32, ORDER)
-    with jax.enable_x64(True):
+    with jax_x64:
         assert plait.build_sorted_index(rows).dtype == np.int64
         far = rows.astype(np.int64) + 2**40
     with pytest.raises(ValueError, match="jax_enable_x64"):

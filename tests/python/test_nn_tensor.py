@@ -159,6 +159,7 @@ def test_autocast_lowers_the_arithmetic_and_not_the_gradients(device, dtype):
     )
 
 
+@pytest.mark.usefixtures("fullgraph")
 def test_a_block_whose_map_is_ready_compiles_to_one_graph_for_any_cloud(device):
     torch.compiler.reset()
     block = Block().to(device, torch.float64)

@@ -68,7 +68,8 @@ def test_kneighbors_is_scikit_learns(metric, dtype, queries):
     theirs = neighbors.NearestNeighbors(metric=metric).fit(SAMPLES.astype(dtype))
     queries = None if queries is None else queries.astype(dtype)
     for got, wanted in zip(ours.kneighbors(queries), theirs.kneighbors(queries), strict=True):
-        np.testing.assert_allclose(got, wanted, rtol=1e-6, strict=True)
+        assert (got.dtype, got.shape) == (wanted.dtype, wanted.shape)
+        np.testing.assert_allclose(got, wanted, rtol=1e-6)
     assert np.array_equal(ours.kneighbors(queries, 9, False), theirs.kneighbors(queries, 9, False))
     for mode in "connectivity", "distance":
         expect_same_graph(*(e.kneighbors_graph(queries, 3, mode) for e in (ours, theirs)))
@@ -86,7 +87,9 @@ def test_radius_neighbors_is_scikit_learns(metric, radius, queries, monkeypatch)
     for rows, wanted_rows in zip(got, [*wanted, wanted[1]], strict=True):
         assert (rows.dtype, rows.shape) == (object, wanted_rows.shape)
         assert list(map(len, rows)) == list(map(len, wanted_rows))
-        np.testing.assert_allclose(np.concatenate(rows), np.concatenate(wanted_rows), strict=True)
+        values, wanted_values = np.concatenate(rows), np.concatenate(wanted_rows)
+        assert values.dtype == wanted_values.dtype
+        np.testing.assert_allclose(values, wanted_values)
     graphs = [e.radius_neighbors_graph(queries, None, "distance", True) for e in (ours, theirs)]
     expect_same_graph(*graphs)
     graphs = [e.radius_neighbors_graph(queries).sorted_indices() for e in (ours, theirs)]

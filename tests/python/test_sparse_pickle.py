@@ -102,9 +102,9 @@ def test_a_later_version_is_refused(value):
         object.__new__(type(value)).__setstate__({**value.__getstate__(), "version": 2})
 
 
-def test_a_pickle_that_jax_would_narrow_is_refused():
+def test_a_pickle_that_jax_would_narrow_is_refused(jax_x64):
     jax = pytest.importorskip("jax")
-    with jax.enable_x64(True):
+    with jax_x64:
         stored = pickle.dumps(Tensor.from_package(jax.numpy.ones(2, "float64")))
     with pytest.raises(ValueError, match="float64 values.*jax_enable_x64"):
         pickle.loads(stored)
