@@ -10,7 +10,7 @@ namespace {
 /// Finds the first row that rounds to below T's range.
 template <class T>
 Fault round_down(const Operation& op, Rows<T> rows, const AxisValues<int64_t>& stride, T* to) {
-  constexpr int64_t least = sizeof(T) == 4 ? INT32_MIN : INT64_MIN;
+  constexpr int64_t lowest = sizeof(T) == 4 ? INT32_MIN : INT64_MIN;
   return first_fault(
       op, rows.count, PLAIT_LAMBDA(int64_t row) {
         bool all_fit = true;
@@ -19,7 +19,7 @@ Fault round_down(const Operation& op, Rows<T> rows, const AxisValues<int64_t>& s
           const int64_t step = stride[axis];
           int64_t excess = (step & (step - 1)) == 0 ? value & (step - 1) : value % step;
           if (excess < 0) excess += step;
-          const bool fits = value >= least + excess;
+          const bool fits = value >= lowest + excess;
           to[row * rows.dims + axis] = fits ? static_cast<T>(value - excess) : 0;
           all_fit &= fits;
         }

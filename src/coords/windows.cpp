@@ -1,4 +1,5 @@
 #include "coords/windows.hpp"
+#include "coords/tuning.hpp"
 
 #include <numeric>
 #include <utility>
@@ -6,10 +7,6 @@
 namespace plait {
 namespace detail::coords {
 namespace {
-
-/// A window is separable, so its axes can be applied in turn, with repeats dropped in between.
-/// Axes share a turn while a row has at most this many outputs: 3x3x3 at stride 2 takes one.
-constexpr int64_t max_outputs_in_a_turn = 9;
 
 /// Of coprime numbers, by Euclid's algorithm.
 int64_t modular_inverse(int64_t value, int64_t modulus) {
@@ -88,15 +85,15 @@ WindowOutputs window_outputs(const Context& context, const View& coordinates,
 
   WindowOutputs result;
   for (int axis = 0; axis < clouds.dims;) {
-    Window turn{.axes = {}, .clips = window.clips};
+    Window pass{.axes = {}, .clips = window.clips};
     int64_t outputs = 1;
     do {
       outputs *= window.axes[axis].max_outputs();
-      turn.axes[axis] = window.axes[axis];
+      pass.axes[axis] = window.axes[axis];
       ++axis;
-    } while (axis < clouds.dims &&
-             outputs * window.axes[axis].max_outputs() <= max_outputs_in_a_turn);
-    result = PLAIT_ON_DEVICE(find_window_outputs, op, clouds, turn, inputs.batch().dtype());
+    } while (axis < clouds.dims && outputs * window.axes[axis].max_outputs() <=
+                                       detail::coords::tuning::max_outputs_per_pass);
+    result = PLAIT_ON_DEVICE(find_window_outputs, op, clouds, pass, inputs.batch().dtype());
     clouds.data = result.coordinates.data();
     clouds.batches.rows = result.coordinates.shape()[0];
     if (const std::optional<Array>& boundaries = result.batch_dims) {

@@ -83,7 +83,7 @@ PLAIT_INLINE constexpr void deinterleave(Halves<Word> key, Word (&c)[Axes]) {
 /// One step of Skilling's transform, and its own inverse: below `level`, it inverts axis 0 if
 /// `axis` has that bit, and otherwise exchanges the two axes.
 template <int Axes, class Word>
-PLAIT_INLINE constexpr void turn(Word (&c)[Axes], int axis, int level) {
+PLAIT_INLINE constexpr void skilling_step(Word (&c)[Axes], int axis, int level) {
   const uint32_t below = (1U << level) - 1;
   const auto clear = (c[axis] & 1U << level) == 0;
   const Word change = (clear ? c[0] ^ c[axis] : ~Word{}) & below;
@@ -96,7 +96,7 @@ template <int Count, int Axes, class Word>
 PLAIT_INLINE constexpr void to_hilbert(Word (&cells)[Count][Axes], int depth) {
   for (int level = depth - 1; level > 0; --level) {
     for (int axis = 0; axis < Axes; ++axis) {
-      for (auto& c : cells) turn(c, axis, level);
+      for (auto& c : cells) skilling_step(c, axis, level);
     }
   }
   // Each bit of the interleaved key becomes the parity of itself and those above it.
@@ -117,7 +117,7 @@ PLAIT_INLINE constexpr void from_hilbert(Word (&cells)[Count][Axes], int depth) 
   }
   for (int level = 1; level < depth; ++level) {
     for (int axis = Axes - 1; axis >= 0; --axis) {
-      for (auto& c : cells) turn(c, axis, level);
+      for (auto& c : cells) skilling_step(c, axis, level);
     }
   }
 }

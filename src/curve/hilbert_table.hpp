@@ -1,5 +1,5 @@
 // Skilling's transform as a state machine that rewrites a Morton key, six bits at a time.
-// The table is derived from `turn` at compile time.
+// The table is derived from `skilling_step` at compile time.
 #pragma once
 
 #include "curve/bits.hpp"
@@ -59,8 +59,8 @@ struct HilbertState {
 
   /// Takes one level's Morton digit, and gives its Hilbert digit.
   constexpr uint32_t advance(uint32_t digit) {
-    // Below the level's bit, each axis has a probe that `turn` moves and inverts: bit 0 tells an
-    // inversion, and the next two the place that the probe came from.
+    // Below the level's bit, each axis has a probe that `skilling_step` moves and inverts: bit 0
+    // tells an inversion, and the next two the place that the probe came from.
     constexpr int level = 3;
     uint32_t probes[Axes] = {};
     uint32_t result = 0;
@@ -70,7 +70,7 @@ struct HilbertState {
       parity ^= bit;
       result = 2 * result + parity;
     }
-    for (int axis = 0; axis < Axes; ++axis) turn(probes, axis, level);
+    for (int axis = 0; axis < Axes; ++axis) skilling_step(probes, axis, level);
     const HilbertState before = *this;
     for (int axis = 0; axis < Axes; ++axis) {
       const uint32_t inverted = probes[axis] & 1;

@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include "core/operation.hpp"
+#include "curve/tuning.hpp"
 #include "plait/curves.hpp"
 #include "primitives/cpu/parallel.hpp"
 
@@ -85,7 +86,7 @@ Dims DynamicSpaceFillingCurve::index(int64_t access) const {
 }
 
 Array DynamicSpaceFillingCurve::indices() const {
-  constexpr int64_t grain = 8192;
+  constexpr int64_t grain = detail::curves::tuning::cpu_task_accesses;
   const detail::Operation op(Context::cpu(), name);
   Array corners = op.result(DType::int64, {num_accesses_, ndim()});
   auto* const rows = corners.mutable_data<int64_t>();

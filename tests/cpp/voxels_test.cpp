@@ -72,15 +72,15 @@ Doubles reduced(const std::map<Cell, Ints>& cells, const Doubles& features,
     const int64_t slots = options.reduce == Reduce::none ? options.max_points.value_or(0) : 1;
     for (int64_t i = 0; i < 2 * slots; ++i) {
       double sum = 0;
-      double most = -HUGE_VAL;
+      double maximum = -HUGE_VAL;
       for (const int64_t row : rows) {
         sum += features[2 * row + i % 2];
-        most = std::max(most, features[2 * row + i % 2]);
+        maximum = std::max(maximum, features[2 * row + i % 2]);
       }
       switch (options.reduce) {
         case Reduce::sum: result.push_back(sum); break;
         case Reduce::mean: result.push_back(sum / static_cast<double>(rows.size())); break;
-        case Reduce::max: result.push_back(most); break;
+        case Reduce::max: result.push_back(maximum); break;
         default: result.push_back(i / 2 < std::ssize(rows) ? features[2 * rows[i / 2] + i % 2] : 0);
       }
     }
@@ -115,8 +115,8 @@ TEST_P(Cells, DownsampleEqualsADictionary) {
     Random random(seed);
     Batch batch = draw_batch(random);
     const auto stride = one_of<int64_t>(random, {1, 2, 3, 8});
-    const int64_t least = (batch.dtype == DType::int32 ? INT32_MIN : INT64_MIN) + 3;
-    for (int64_t& value : batch.values) value = std::max(value, least);
+    const int64_t lowest = (batch.dtype == DType::int32 ? INT32_MIN : INT64_MIN) + 3;
+    for (int64_t& value : batch.values) value = std::max(value, lowest);
     const Array boundaries = upload(batch.boundaries);
     const Downsampled coarse =
         downsample(context(), upload(batch.values, batch.dtype, batch.shape()), {stride},

@@ -30,14 +30,13 @@ template <class T>
 void map_tiles(const Operation& op, const MapProblem& problem) {
   const auto offsets = op.scratch<Offset>(problem.num_offsets);
   const MapParams params = make_params<T>(problem, std::span(offsets.data(), problem.num_offsets));
-  const int64_t tiles = count_tiles(problem.targets.batches, map_tile_size);
+  const int64_t tiles = count_tiles(problem.targets.batches, tuning::cpu_tile_targets);
   const int threads = op.threads();
   const auto buffers = op.scratch<MapBuffers>(min<int64_t>(threads, tiles));
-  // Long runs of tiles keep two threads from faulting in the same fresh page.
-  const int64_t run = ceil_div(tiles, int64_t{4} * threads);
+  const int64_t run = ceil_div(tiles, tuning::cpu_tasks_per_thread * threads);
   parallel_tasks(threads, ceil_div(tiles, run), [&](int64_t task, int worker) {
     for (int64_t number = task * run; number < min(tiles, (task + 1) * run); ++number) {
-      const MapTile tile = locate_tile(problem, map_tile_size, number);
+      const MapTile tile = locate_tile(problem, tuning::cpu_tile_targets, number);
       if (tile.targets.size() == 0) continue;
       visit_isa(
           [&]<class Isa>(Isa isa) { map_tile<Isa, T>(isa, params, tile, buffers.data()[worker]); });

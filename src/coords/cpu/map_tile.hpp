@@ -2,11 +2,9 @@
 #pragma once
 
 #include "coords/map_problem.hpp"
+#include "coords/tuning.hpp"
 
 namespace plait::detail::coords::cpu {
-
-inline constexpr int map_tile_size = 2048;
-inline constexpr int map_window_size = 8 * map_tile_size;
 
 struct Offset {
   int64_t delta[max_dims];
@@ -25,8 +23,8 @@ struct MapParams {
 template <class Key>
 struct TileBuffers {
   static constexpr int slack = 64;
-  Key targets[map_tile_size + slack];
-  Key window[map_window_size + slack];
+  Key targets[tuning::cpu_tile_targets + slack];
+  Key window[tuning::cpu_window_sources + slack];
 };
 
 union MapBuffers {

@@ -9,9 +9,6 @@
 namespace plait::detail::coords::cpu {
 namespace {
 
-/// A tile whose keys or window do not fit is halved, down to this many targets.
-constexpr int64_t min_tile = 16;
-
 template <class Key>
 struct Matches {
   /// The last place, of the two vectors at `keys`, with a key at most the probe's.
@@ -99,7 +96,7 @@ template <class T>
 class TileMapper {
  public:
   TileMapper(const MapParams& params, MapBuffers& buffers)
-      : job_(params),
+      : params_(params),
         buffers_(buffers),
         sources_(params.problem.sources.rows<T>()),
         targets_(params.problem.targets.rows<T>()),
@@ -109,7 +106,7 @@ class TileMapper {
   void run(MapTile tile, Range offsets) const {
     const Rows<T> rows{targets_[tile.targets.begin], tile.targets.size(), dims_};
     TileKeys<T> keys{};
-    keys.fit(bounding_box(PLAIT_ISA{}, rows), job_.offset_box, dims_);
+    keys.fit(bounding_box(PLAIT_ISA{}, rows), params_.offset_box, dims_);
     if (keys.volume == 0) {
       search_directly(tile, offsets);
     } else if (keys.volume < INT32_MAX) {
@@ -121,13 +118,14 @@ class TileMapper {
 
  private:
   int compare(int64_t source, int64_t target, int64_t offset) const {
-    return compare_to_probe(sources_[source], targets_[target], job_.offsets[offset].delta, dims_);
+    return compare_to_probe(sources_[source], targets_[target], params_.offsets[offset].delta,
+                            dims_);
   }
 
   Range group_at(int64_t first, int64_t limit) const {
     const auto in_group = [&](int64_t k) {
-      return compare_rows(job_.offsets[k].delta, job_.offsets[first].delta, group_columns(dims_)) ==
-             0;
+      return compare_rows(params_.offsets[k].delta, params_.offsets[first].delta,
+                          group_columns(dims_)) == 0;
     };
     return {first, partition_point(first + 1, limit, in_group)};
   }
@@ -150,7 +148,7 @@ class TileMapper {
     for (Range group{0, offsets.begin}; group.end < offsets.end;) {
       group = group_at(group.end, offsets.end);
       const Range window = window_of(tile, group);
-      if (window.size() >= map_window_size) {
+      if (window.size() >= tuning::cpu_window_sources) {
         split({tile.targets, window}, group);
         targets_packed = false;
         continue;
@@ -170,23 +168,23 @@ class TileMapper {
       for (int i = 0; i < 2 * lanes<Key>; ++i) buffers.window[size + i] = ~Unsigned{0} >> 1;
 
       for (int64_t k = group.begin; k < group.end; ++k) {
-        const Offset& offset = job_.offsets[k];
+        const Offset& offset = params_.offsets[k];
         const auto merge_into = [&](auto* map) {
           merge(buffers.targets, count, keys.template of_offset<Unsigned>(offset.delta, dims_),
                 buffers.window, size, window.begin,
                 map + offset.row * targets_.count + tile.targets.begin);
         };
-        if (job_.problem.map.size == 4) {
-          merge_into(static_cast<int32_t*>(job_.problem.map.data));
+        if (params_.problem.map.size == 4) {
+          merge_into(static_cast<int32_t*>(params_.problem.map.data));
         } else {
-          merge_into(static_cast<int64_t*>(job_.problem.map.data));
+          merge_into(static_cast<int64_t*>(params_.problem.map.data));
         }
       }
     }
   }
 
   void split(MapTile tile, Range offsets) const {
-    if (tile.targets.size() <= min_tile) {
+    if (tile.targets.size() <= tuning::cpu_min_tile_targets) {
       search_directly(tile, offsets);
       return;
     }
@@ -206,12 +204,13 @@ class TileMapper {
           after += step;
         after = partition_point(after, min(after + step - 1, tile.sources.end), at_most);
         const bool hit = after > tile.sources.begin && compare(after - 1, target, k) == 0;
-        job_.problem.map.set(job_.offsets[k].row * targets_.count + target, hit ? after - 1 : -1);
+        params_.problem.map.set(params_.offsets[k].row * targets_.count + target,
+                                hit ? after - 1 : -1);
       }
     }
   }
 
-  const MapParams& job_;
+  const MapParams& params_;
   MapBuffers& buffers_;
   Rows<T> sources_;
   Rows<T> targets_;

@@ -2,14 +2,14 @@
 #pragma once
 
 #include "coords/map_problem.hpp"
+#include "coords/tuning.hpp"
 
 namespace plait::detail::coords::cuda {
 
 struct MapPlan {
-  static constexpr int threads = 256;
-  static constexpr int max_offsets = 128;
-  /// Blocks on one multiprocessor. With more, the search spills registers and slows by a tenth.
-  static constexpr int resident_blocks = 4;
+  static constexpr int threads = tuning::gpu_threads;
+  static constexpr int max_offsets = tuning::gpu_max_offsets;
+  static constexpr int resident_blocks = tuning::gpu_resident_blocks;
 
   /// Targets per thread: 1, 2, 4 or, with fixed rows, 6.
   int items;
@@ -28,9 +28,8 @@ inline bool has_fixed_rows(const MapProblem& problem) {
 
 /// Among how many blocks a tile's offsets are divided, when the GPU has room for `spare` a tile.
 inline int64_t count_chunks(int64_t offsets, int64_t spare) {
-  constexpr int64_t min_offsets = 8;
   const int64_t needed = ceil_div<int64_t>(offsets, MapPlan::max_offsets);
-  const int64_t wanted = max(needed, min(spare, offsets / min_offsets));
+  const int64_t wanted = max(needed, min(spare, offsets / tuning::gpu_min_offsets));
   // A divisor cuts a dense kernel between its groups, so that no window is staged twice.
   for (int64_t chunks = wanted; chunks >= needed && 2 * chunks > wanted; --chunks) {
     if (offsets % chunks == 0) return chunks;
@@ -48,7 +47,9 @@ inline MapPlan plan_map(const MapProblem& problem, int multiprocessors) {
   const bool is_crowded = count_tiles(problem.targets.batches, 4 * MapPlan::threads) > resident;
   for (MapPlan plan{is_crowded && has_fixed_rows(problem) ? 6 : 4, 0, 0};;
        plan.items -= plan.items > 2 ? 2 : 1) {
-    plan.window_bytes = (plan.items == 6 && problem.num_offsets > 64 ? 32 : 24) << 10;
+    plan.window_bytes = plan.items == 6 && problem.num_offsets > tuning::gpu_many_offsets
+                            ? tuning::gpu_large_window_bytes
+                            : tuning::gpu_window_bytes;
     const int64_t tiles = count_tiles(problem.targets.batches, plan.tile());
     const int64_t chunks = count_chunks(problem.num_offsets, resident / tiles);
     plan.offsets = static_cast<int>(ceil_div(problem.num_offsets, chunks));

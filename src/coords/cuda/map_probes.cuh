@@ -36,9 +36,8 @@ struct Probes {
 
   /// After the probes fell a little: steps back, and says whether that settled the whole warp.
   __device__ __forceinline__ bool step_back() {
-    constexpr int max_steps = 4;
 #pragma unroll 1
-    for (int step = 0; step < max_steps; ++step) {
+    for (int step = 0; step < tuning::gpu_max_back_steps; ++step) {
       bool unsettled = false;
 #pragma unroll
       for (int i = 0; i < Items; ++i) {

@@ -151,7 +151,6 @@ __device__ __forceinline__ void find_groups(const Work<T, Dims>& work, Setup<T, 
 template <class T, int Dims>
 __device__ __forceinline__ void find_windows(const Work<T, Dims>& work, Setup<T, Dims>& setup) {
   constexpr int ways = warp_size / 2;
-  constexpr int spare = 32;
   const int side = lane_id() / ways;
   const T* target = work.target(side == 0 ? work.tile.targets.begin : work.tile.targets.end - 1);
   for (int group = warp_id(); group < setup.num_groups; group += warps) {
@@ -159,7 +158,7 @@ __device__ __forceinline__ void find_windows(const Work<T, Dims>& work, Setup<T,
     int64_t begin = work.tile.sources.begin;
     const int64_t end = work.tile.sources.end;
     int64_t size = end - begin;
-    while (size > spare) {
+    while (size > tuning::gpu_spare_sources) {
       size = size / ways;
       const int64_t row = begin + (lane_id() % ways + 1) * (size + 1) - 1;
       const bool before =

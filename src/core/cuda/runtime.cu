@@ -45,19 +45,19 @@ struct InlineBytes {
 };
 
 template <size_t Size>
-__global__ void store_inline_bytes(const __grid_constant__ InlineBytes<Size> parcel, uint8_t* to,
+__global__ void store_inline_bytes(const __grid_constant__ InlineBytes<Size> argument, uint8_t* to,
                                    int bytes) {
   for (int i = static_cast<int>(threadIdx.x); i < bytes; i += static_cast<int>(blockDim.x)) {
-    to[i] = parcel.bytes[i];
+    to[i] = argument.bytes[i];
   }
 }
 
 template <size_t Size>
 void upload_inline(const char* operation, Stream stream, void* to, const void* from, size_t bytes) {
-  InlineBytes<Size> parcel{};
-  std::memcpy(parcel.bytes, from, bytes);
+  InlineBytes<Size> argument{};
+  std::memcpy(argument.bytes, from, bytes);
   const cudaLaunchConfig_t config{dim3(1), dim3(512), 0, stream, nullptr, 0};
-  check(operation, cudaLaunchKernelEx(&config, store_inline_bytes<Size>, parcel,
+  check(operation, cudaLaunchKernelEx(&config, store_inline_bytes<Size>, argument,
                                       static_cast<uint8_t*>(to), static_cast<int>(bytes)));
 }
 

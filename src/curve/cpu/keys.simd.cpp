@@ -3,15 +3,15 @@
 #include "curve/keys.hpp"
 
 #include "curve/bits.hpp"
+#include "curve/tuning.hpp"
 #include "primitives/cpu/isa.hpp"
 #include "primitives/cpu/vector.hpp"
 
 namespace plait::detail::curves::cpu {
 namespace {
 
-constexpr int strip = 256;
-/// Several registers, so that the long chain of Skilling's steps has company.
-constexpr int word_registers = 4;
+constexpr int strip = tuning::cpu_strip_rows;
+constexpr int word_registers = tuning::cpu_registers;
 constexpr int word_lanes = word_registers * lanes<uint32_t>;
 
 template <int Axes, bool Inverse>

@@ -3,14 +3,15 @@
 #include "curve/keys.hpp"
 
 #include "curve/hilbert_table.hpp"
+#include "curve/tuning.hpp"
 #include "primitives/cuda/loops.cuh"
 #include "primitives/cuda/warp.cuh"
 
 namespace plait::detail::curves::cuda {
 namespace {
 
-constexpr int threads = 256;
-constexpr int rows_per_thread = 4;
+constexpr int threads = tuning::gpu_threads;
+constexpr int rows_per_thread = tuning::gpu_rows_per_thread;
 constexpr int tile_rows = threads * rows_per_thread;
 
 template <int Axes, bool Inverse>

@@ -25,12 +25,12 @@ Fault first_fault(const Operation& op, int64_t count, const Check& check) {
   Fault first;
   parallel_for(op.threads(), count, loop_grain, [&](int64_t begin, int64_t end) {
     const Check local = check;
-    uint64_t least = Fault::none;
+    uint64_t first_word = Fault::none;
     for (int64_t i = begin; i < end; ++i) {
-      if (const int kind = local(i)) least = min(least, Fault::of(kind, i).word);
+      if (const int kind = local(i)) first_word = min(first_word, Fault::of(kind, i).word);
     }
     const std::scoped_lock lock(mutex);
-    first.word = min(first.word, least);
+    first.word = min(first.word, first_word);
   });
   return first;
 }

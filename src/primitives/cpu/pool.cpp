@@ -28,8 +28,8 @@ constexpr size_t cache_line = 64;
 /// Spins until `done()` or the deadline, and returns whether it is done.
 template <class Done>
 bool spin_until(Clock::time_point deadline, const Done& done) {
-  for (int turn = 1; !done(); ++turn) {
-    if (turn % 16 == 0 && Clock::now() > deadline) return false;
+  for (int spins = 1; !done(); ++spins) {
+    if (spins % 16 == 0 && Clock::now() > deadline) return false;
 #if defined(__x86_64__)
     __builtin_ia32_pause();
 #elif defined(__aarch64__)
@@ -142,19 +142,20 @@ class Pool {
 
   [[noreturn]] void serve() {
     pthread_setname_np(pthread_self(), "plait");
-    Clock::time_point bedtime = Clock::now();
+    Clock::time_point spin_deadline = Clock::now();
     for (;;) {
       const unsigned seen = openings_;
       bool helped = false;
       for (int at = 0; at < offers_used_; ++at) helped |= offers_[at].try_help();
-      if (helped) bedtime = Clock::now() + spin_time;
-      if (Clock::now() < bedtime && spin_until(bedtime, [&] { return openings_ != seen; }))
+      if (helped) spin_deadline = Clock::now() + spin_time;
+      if (Clock::now() < spin_deadline &&
+          spin_until(spin_deadline, [&] { return openings_ != seen; }))
         continue;
       ++sleepers_;
       sleep_while_equal(openings_, seen);
       --sleepers_;
       // A thread that wakes too late for one loop is in time for the call's next.
-      bedtime = Clock::now() + spin_time;
+      spin_deadline = Clock::now() + spin_time;
     }
   }
 

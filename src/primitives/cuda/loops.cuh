@@ -40,15 +40,15 @@ template <class Check>
 struct FaultFinder {
   Check check;
   int* flag;
-  unsigned long long* least;
+  unsigned long long* first_word;
 
   __device__ void operator()(int64_t i) const {
     const int kind = check(i);
     if (kind == 0) return;
-    if (least == nullptr) {
+    if (first_word == nullptr) {
       *flag = 1;
     } else {
-      atomicMin(least, Fault::of(kind, i).word);
+      atomicMin(first_word, Fault::of(kind, i).word);
     }
   }
 };
@@ -61,11 +61,11 @@ Fault first_fault(const Operation& op, int64_t count, const Check& check) {
   synchronize(op.name(), op.stream());
   if (*flag.data() == 0) return {};
 
-  const auto least = op.scratch<unsigned long long>(1);
+  const auto first_word = op.scratch<unsigned long long>(1);
   const Fault none;
-  upload(op.name(), op.stream(), least.data(), &none.word, sizeof none.word);
-  for_each(op, count, FaultFinder<Check>{check, nullptr, least.data()});
-  return {op.read(least.data())};
+  upload(op.name(), op.stream(), first_word.data(), &none.word, sizeof none.word);
+  for_each(op, count, FaultFinder<Check>{check, nullptr, first_word.data()});
+  return {op.read(first_word.data())};
 }
 
 }  // namespace plait::detail::cuda

@@ -19,9 +19,9 @@ __device__ __forceinline__ int32_t warp_min(int32_t value) {
 
 __device__ __forceinline__ int64_t warp_min(int64_t value) {
   const auto high = static_cast<int32_t>(value >> 32);
-  const int32_t least = warp_min(high);
-  const uint32_t low = high == least ? static_cast<uint32_t>(value) : ~0U;
-  return static_cast<int64_t>(static_cast<uint64_t>(least) << 32 |
+  const int32_t min_high = warp_min(high);
+  const uint32_t low = high == min_high ? static_cast<uint32_t>(value) : ~0U;
+  return static_cast<int64_t>(static_cast<uint64_t>(min_high) << 32 |
                               __reduce_min_sync(all_lanes, low));
 }
 

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <bit>
 
+#include "primitives/sort/tuning.hpp"
+
 namespace plait::detail {
 namespace {
 
@@ -57,8 +59,8 @@ void run_steps(const Operation& op, int64_t rows, std::vector<HeldColumn>& colum
   std::vector<HeldColumn> spare(columns.size());
   const auto scratch = op.scratch<uint64_t>(PLAIT_ON_DEVICE(radix_scratch_words, op, rows));
   // A CPU does better to split by the leading digit, and to sort each part in its cache.
-  if (!op.device().is_cuda() && rows >= 1 << 17 && steps.size() > 1 &&
-      steps.back().digit.bits >= 5) {
+  if (!op.device().is_cuda() && rows >= sort_tuning::cpu_min_msd_rows && steps.size() > 1 &&
+      steps.back().digit.bits >= sort_tuning::cpu_min_msd_bits) {
     split(op, rows, steps.back(), columns, spare, scratch.data(), [](int) { return true; });
     spare = std::vector<HeldColumn>(columns.size());
     if (cpu::sort_parts(op, rows, columns, kept, steps)) return;

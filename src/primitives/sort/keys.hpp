@@ -120,8 +120,8 @@ struct RadixDigit {
 
   /// The lowest digit of bits [shift, end), when those are split evenly into digits of up to
   /// `most`.
-  PLAIT_INLINE static RadixDigit lowest(int shift, int end, int most) {
-    return {shift, ceil_div(end - shift, ceil_div(end - shift, most))};
+  PLAIT_INLINE static RadixDigit lowest(int shift, int end, int max_bits) {
+    return {shift, ceil_div(end - shift, ceil_div(end - shift, max_bits))};
   }
 };
 

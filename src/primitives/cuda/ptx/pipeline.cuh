@@ -13,10 +13,10 @@ struct Pipeline {
   Mbarrier filled[Count];
   Mbarrier emptied[Count];
 
-  __device__ void initialise(int fillers, int emptying_warps) {
+  __device__ void initialise(int producer_threads, int consumer_warps) {
     if (thread_id() >= Count) return;
-    filled[thread_id()].initialise(fillers);
-    emptied[thread_id()].initialise(emptying_warps);
+    filled[thread_id()].initialise(producer_threads);
+    emptied[thread_id()].initialise(consumer_warps);
   }
 };
 
@@ -24,35 +24,35 @@ struct Pipeline {
 template <class Slot, int Count>
 class PipelineState {
  public:
-  __device__ explicit PipelineState(Pipeline<Slot, Count>& ring) : ring_(ring) {}
+  __device__ explicit PipelineState(Pipeline<Slot, Count>& pipeline) : pipeline_(pipeline) {}
 
   __device__ __forceinline__ Slot& await_empty() const {
-    ring_.emptied[index_].await(lap_ + 1);
-    return ring_.slots[index_];
+    pipeline_.emptied[index_].await(phase_ + 1);
+    return pipeline_.slots[index_];
   }
   __device__ __forceinline__ const Slot& await_full() const {
-    filled().await(lap_);
-    return ring_.slots[index_];
+    filled().await(phase_);
+    return pipeline_.slots[index_];
   }
-  __device__ __forceinline__ Mbarrier& filled() const { return ring_.filled[index_]; }
+  __device__ __forceinline__ Mbarrier& filled() const { return pipeline_.filled[index_]; }
   /// By no more than a lap.
   __device__ __forceinline__ void advance(int slots = 1) {
     index_ += slots;
     if (index_ < Count) return;
     index_ -= Count;
-    ++lap_;
+    ++phase_;
   }
   /// For a whole warp.
   __device__ __forceinline__ void release() {
     __syncwarp();
-    if (lane_id() == 0) ring_.emptied[index_].arrive();
+    if (lane_id() == 0) pipeline_.emptied[index_].arrive();
     advance();
   }
 
  private:
-  Pipeline<Slot, Count>& ring_;
+  Pipeline<Slot, Count>& pipeline_;
   int index_ = 0;
-  uint32_t lap_ = 0;
+  uint32_t phase_ = 0;
 };
 
 }  // namespace plait::detail::cuda

@@ -8,12 +8,13 @@
 #include <utility>
 
 #include "primitives/cpu/parallel.hpp"
+#include "primitives/sort/tuning.hpp"
 
 namespace plait::detail::cpu {
 namespace {
 
 constexpr int radix = 1 << RadixPass::digit_bits;
-constexpr int tile = 1 << 16;
+constexpr int tile = sort_tuning::cpu_column_tile_rows;
 
 struct Workspace {
   std::array<int64_t, radix> cursors;

@@ -14,10 +14,8 @@
 namespace plait::detail::cpu {
 namespace {
 
-constexpr int cached_digit_bits = 11;
-
 void sort_by_insertion(const Bucket& bucket) {
-  uint64_t* sorted = bucket.goal;
+  uint64_t* sorted = bucket.output;
   for (int64_t i = 0; i < bucket.count; ++i) {
     const uint64_t item = bucket.items[i];
     int64_t place = i;
@@ -28,8 +26,8 @@ void sort_by_insertion(const Bucket& bucket) {
   }
 }
 
-void sort_from_lowest(Bucket bucket, int max_bits) {
-  uint32_t places[1 << cached_digit_bits];
+void lsd_radix_sort(Bucket bucket, int max_bits) {
+  uint32_t places[1 << sort_tuning::cpu_lsd_digit_bits];
   for (int shift = bucket.low; shift < bucket.high;) {
     const RadixDigit digit = RadixDigit::lowest(shift, bucket.high, max_bits);
     shift += digit.bits;
@@ -41,17 +39,17 @@ void sort_from_lowest(Bucket bucket, int max_bits) {
     for (const uint64_t item : items) bucket.spare[places[digit(item)]++] = item;
     std::swap(bucket.items, bucket.spare);
   }
-  if (bucket.items != bucket.goal) std::copy_n(bucket.items, bucket.count, bucket.goal);
+  if (bucket.items != bucket.output) std::copy_n(bucket.items, bucket.count, bucket.output);
 }
 
 /// Two digits tell most items apart, so of a long key only those go first.
 void sort_in_cache(const Bucket& bucket) {
-  const int digit_bits = min(bit_length(bucket.count), cached_digit_bits);
-  if (bucket.high - bucket.low <= 3 * digit_bits) return sort_from_lowest(bucket, digit_bits);
+  const int digit_bits = min(bit_length(bucket.count), sort_tuning::cpu_lsd_digit_bits);
+  if (bucket.high - bucket.low <= 3 * digit_bits) return lsd_radix_sort(bucket, digit_bits);
   Bucket leading = bucket;
   leading.low = bucket.high - 2 * digit_bits;
-  sort_from_lowest(leading, digit_bits);
-  uint64_t* sorted = bucket.goal;
+  lsd_radix_sort(leading, digit_bits);
+  uint64_t* sorted = bucket.output;
   uint64_t* spare = sorted == bucket.items ? bucket.spare : bucket.items;
   for (int64_t begin = 0, end = 0; begin < bucket.count; begin = end) {
     end = begin + 1;
@@ -96,13 +94,13 @@ std::optional<Counts> split(const Bucket& bucket, RadixDigit digit, int threads,
 }  // namespace
 
 void sort_bucket(Bucket bucket, int threads, Counts* tables) {
-  if (bucket.count <= 24) {
+  if (bucket.count <= sort_tuning::cpu_max_insertion_items) {
     sort_by_insertion(bucket);
     return;
   }
   std::optional<Counts> ends;
-  while (!ends && bucket.count > cached_items && bucket.high > bucket.low) {
-    const int bits = min(split_bits, bucket.high - bucket.low);
+  while (!ends && bucket.count > sort_tuning::cpu_cached_items && bucket.high > bucket.low) {
+    const int bits = min(sort_tuning::cpu_msd_digit_bits, bucket.high - bucket.low);
     bucket.high -= bits;
     ends = split(bucket, {bucket.high, bits}, threads, tables);
   }
@@ -112,11 +110,11 @@ void sort_bucket(Bucket bucket, int threads, Counts* tables) {
   }
   const auto part = [&](int64_t value) {
     const int64_t begin = value > 0 ? (*ends)[value - 1] : 0;
-    return Bucket{bucket.spare + begin,   bucket.items + begin, bucket.goal + begin,
+    return Bucket{bucket.spare + begin,   bucket.items + begin, bucket.output + begin,
                   (*ends)[value] - begin, bucket.low,           bucket.high};
   };
   // A part too large for one thread's share gets all of them.
-  const int64_t large = max(bucket.count / threads / 2, 4 * cached_items);
+  const int64_t large = max(bucket.count / threads / 2, 4 * sort_tuning::cpu_cached_items);
   parallel_tasks(threads, split_radix, [&](int64_t value, int) {
     Counts table;
     if (part(value).count <= large) sort_bucket(part(value), 1, &table);

@@ -17,7 +17,7 @@
 namespace plait::detail::cpu {
 namespace {
 
-constexpr int64_t grain = 16384;
+constexpr int64_t grain = sort_tuning::cpu_task_rows;
 
 /// Items that are sorted among themselves, and the threads that do it.
 struct Run {
@@ -82,7 +82,7 @@ class Sorter {
         index_mask_(low_bits(fit({}).index_bits)) {}
 
   void sort_cloud(const Run& run) const {
-    if (run.size() <= few_rows) {
+    if (run.size() <= sort_tuning::cpu_max_compared_rows) {
       std::iota(items_ + run.begin, items_ + run.end, run.begin);
       sort_by_rows(run);
     } else {
@@ -97,9 +97,6 @@ class Sorter {
   }
 
  private:
-  /// Up to so many, comparing rows is faster than making keys.
-  static constexpr int64_t few_rows = 6;
-
   void sort_by_keys(const Run& run) const {
     const auto box_of = [&](int64_t begin, int64_t end) {
       const Rows<T> part{rows_[begin], end - begin, rows_.dims};
@@ -118,7 +115,7 @@ class Sorter {
   }
 
   void break_tie(const Run& run) const {
-    if (run.size() <= few_rows) return sort_by_rows(run);
+    if (run.size() <= sort_tuning::cpu_max_compared_rows) return sort_by_rows(run);
     const KeyLayout layout = fit(find_bounds(run, [&](int64_t begin, int64_t end) {
       Box box{};
       std::fill_n(box.low, rows_.dims, INT64_MAX);
@@ -206,7 +203,8 @@ void sort_rows(const Operation& op, const SortProblem& problem) {
   const Batches& batches = problem.clouds.batches;
   if (batches.rows == 0) return;
   const auto items = op.scratch<uint64_t>(2 * batches.rows);
-  const auto tables = op.scratch<Counts>(batches.rows > cached_items ? op.threads() : 0);
+  const auto tables =
+      op.scratch<Counts>(batches.rows > sort_tuning::cpu_cached_items ? op.threads() : 0);
   const Run all{0, batches.rows, op.threads(), tables.data()};
   visit_index(problem.clouds.dtype, [&]<class T>(T) {
     const Sorter<T> sorter(problem, items.data());

@@ -8,13 +8,13 @@
 namespace plait::detail::cuda::sorting {
 
 /// A thread keeps the books for this many neighbouring buckets.
-inline constexpr int own_buckets = SortPlan::max_buckets / threads;
-using Counts = Pack<uint32_t, own_buckets>;
+inline constexpr int buckets_per_thread = SortPlan::max_buckets / threads;
+using Counts = Pack<uint32_t, buckets_per_thread>;
 
 /// These take the place of the PassTables.
 struct BucketTables {
   /// Each bucket's place in the output, and one more for the end.
-  uint32_t begins[SortPlan::max_buckets + own_buckets];
+  uint32_t begins[SortPlan::max_buckets + buckets_per_thread];
   union {
     struct {
       uint32_t counts[SortPlan::max_buckets];
@@ -32,15 +32,15 @@ struct BucketTables {
 static_assert(sizeof(BucketTables) <= sizeof(PassTables));
 
 /// Spreads the range of items evenly over the buckets, in their order.
-class Spread {
+class BucketMap {
  public:
-  __device__ Spread(const KeyLayout& layout, int dims, int buckets) {
+  __device__ BucketMap(const KeyLayout& layout, int dims, int buckets) {
     uint64_t volume = 1;
     for (int column = 0; column <= dims; ++column) volume *= layout.radix[column];
     const uint64_t last = (volume << layout.index_bits) - 1;
-    lift_ = __clzll(static_cast<int64_t>(last));
+    leading_zeros_ = __clzll(static_cast<int64_t>(last));
     last_ = last;
-    const auto top = static_cast<float>(last << lift_ >> 32);
+    const auto top = static_cast<float>(last << leading_zeros_ >> 32);
     // Rounded down by more than the floats' error, so that the last item has a bucket.
     scale_ =
         static_cast<uint32_t>(0x1.FFFFp31F / top * static_cast<float>(buckets << fraction_bits));
@@ -60,11 +60,11 @@ class Spread {
 
   /// A row outside unchecked bounds may be past the last.
   __device__ uint32_t position(uint64_t item) const {
-    return __umulhi(min(item, last_) << lift_ >> 32, scale_);
+    return __umulhi(min(item, last_) << leading_zeros_ >> 32, scale_);
   }
 
   uint64_t last_;
-  int lift_;
+  int leading_zeros_;
   uint32_t scale_;
 };
 
@@ -73,7 +73,7 @@ __device__ __forceinline__ Counts exclusive_sums(const Counts& counts, Shared& s
   Counts sums;
   uint32_t total = 0;
 #pragma unroll
-  for (int i = 0; i < own_buckets; ++i) {
+  for (int i = 0; i < buckets_per_thread; ++i) {
     sums.values[i] = total;
     total += counts.values[i];
   }
@@ -87,46 +87,51 @@ __device__ __forceinline__ Counts exclusive_sums(const Counts& counts, Shared& s
 template <class T>
 class BucketSplit {
  public:
-  __device__ BucketSplit(const Params& params, Shared& shared, const Spread& spread)
-      : job_(params), shared_(shared), tables_(BucketTables::in(shared)), spread_(spread) {}
+  __device__ BucketSplit(const Params& params, Shared& shared, const BucketMap& bucket_map)
+      : params_(params),
+        shared_(shared),
+        tables_(BucketTables::in(shared)),
+        bucket_map_(bucket_map) {}
 
   /// It declines, in every block, if a bucket is too large for shared memory.
   __device__ __forceinline__ bool run() {
     // Tiles are counted from the second on, and then the first, which stays in the registers.
-    const int64_t tile = job_.plan.tile();
+    const int64_t tile = params_.plan.tile();
     clear_counts();
     Counts later{};
-    for (int64_t first = job_.begin() + tile; first < job_.end(); first += tile) count(first);
-    if (job_.begin() + tile < job_.end()) {
+    for (int64_t first = params_.begin() + tile; first < params_.end(); first += tile) count(first);
+    if (params_.begin() + tile < params_.end()) {
       later = read_counts();
       clear_counts();
     }
     Counts cursors{};
-    for (int64_t first = job_.begin(); first < job_.end(); first += tile) {
+    for (int64_t first = params_.begin(); first < params_.end(); first += tile) {
       count(first);
       const Counts counts = read_counts();
-      const bool is_first = first == job_.begin();
+      const bool is_first = first == params_.begin();
       if (is_first) cursors = reserve(counts, later);
-      const Counts begins = order(counts, job_.share(first).held);
+      const Counts begins = order(counts, params_.stripe(first).held);
       if (is_first && !locate(cursors)) return false;
 #pragma unroll
-      for (int i = 0; i < own_buckets; ++i) {
+      for (int i = 0; i < buckets_per_thread; ++i) {
         own(tables_.split.shifts)[i] = cursors.values[i] - begins.values[i];
         cursors.values[i] += counts.values[i];
       }
       __syncthreads();
       clear_counts();
 #pragma unroll 4
-      for (int place = thread_id(); place < job_.tile_size(first); place += threads) {
+      for (int place = thread_id(); place < params_.tile_size(first); place += threads) {
         const uint64_t item = shared_.tile()[place];
-        job_.items[tables_.split.shifts[spread_.bucket(item)] + place] = item;
+        params_.items[tables_.split.shifts[bucket_map_.bucket(item)] + place] = item;
       }
     }
     return true;
   }
 
  private:
-  __device__ static uint32_t* own(uint32_t* table) { return table + own_buckets * thread_id(); }
+  __device__ static uint32_t* own(uint32_t* table) {
+    return table + buckets_per_thread * thread_id();
+  }
 
   __device__ __forceinline__ void clear_counts() {
     store_pack(own(tables_.split.counts), Counts{});
@@ -135,26 +140,26 @@ class BucketSplit {
 
   __device__ __forceinline__ Counts read_counts() {
     __syncthreads();
-    return load_pack<own_buckets>(own(tables_.split.counts));
+    return load_pack<buckets_per_thread>(own(tables_.split.counts));
   }
 
   __device__ __forceinline__ void count(int64_t first) {
-    const ThreadKeys share = job_.share(first);
-    prefetch_tile<T>(job_, first + job_.plan.tile());
-    make_items<T>(job_, shared_.layout, share, items_);
+    const ThreadKeys stripe = params_.stripe(first);
+    prefetch_tile<T>(params_, first + params_.plan.tile());
+    make_items<T>(params_, shared_.layout, stripe, items_);
 #pragma unroll
     for (int i = 0; i < max_items; ++i) {
-      if (i < share.held)
-        ranks_[i] = atomicAdd(tables_.split.counts + spread_.bucket(items_[i]), 1);
+      if (i < stripe.held)
+        ranks_[i] = atomicAdd(tables_.split.counts + bucket_map_.bucket(items_[i]), 1);
     }
   }
 
   /// Takes this block's stretch of each bucket, two buckets at a time.
   __device__ __forceinline__ Counts reserve(Counts counts, const Counts& later) const {
 #pragma unroll
-    for (int i = 0; i < own_buckets; ++i) counts.values[i] += later.values[i];
+    for (int i = 0; i < buckets_per_thread; ++i) counts.values[i] += later.values[i];
     auto pairs = same_bits<Pack<CountPair>>(counts);
-    auto* sizes = reinterpret_cast<CountPair*>(own(job_.bucket_sizes));
+    auto* sizes = reinterpret_cast<CountPair*>(own(params_.bucket_sizes));
 #pragma unroll
     for (CountPair& pair : pairs.values) {
       if (pair != 0) pair = atomicAdd(sizes, pair);
@@ -171,7 +176,7 @@ class BucketSplit {
 #pragma unroll
     for (int i = 0; i < max_items; ++i) {
       if (i >= held) break;
-      shared_.tile()[tables_.split.counts[spread_.bucket(items_[i])] + ranks_[i]] = items_[i];
+      shared_.tile()[tables_.split.counts[bucket_map_.bucket(items_[i])] + ranks_[i]] = items_[i];
     }
     return begins;
   }
@@ -179,29 +184,30 @@ class BucketSplit {
   /// Waits for every block's counts, and adds each bucket's beginning to its cursor.
   __device__ __forceinline__ bool locate(Counts& cursors) {
     this_grid().sync();
-    const auto sizes = same_bits<Counts>(__ldcg(reinterpret_cast<uint4*>(own(job_.bucket_sizes))));
+    const auto sizes =
+        same_bits<Counts>(__ldcg(reinterpret_cast<uint4*>(own(params_.bucket_sizes))));
     const Counts begins = exclusive_sums(sizes, shared_);
     store_pack(own(tables_.begins), begins);
-    if (thread_id() == 0) tables_.begins[SortPlan::max_buckets] = job_.clouds.count();
+    if (thread_id() == 0) tables_.begins[SortPlan::max_buckets] = params_.clouds.count();
     uint32_t largest = 0;
 #pragma unroll
-    for (int i = 0; i < own_buckets; ++i) {
+    for (int i = 0; i < buckets_per_thread; ++i) {
       cursors.values[i] += begins.values[i];
       largest = max(largest, sizes.values[i]);
     }
-    return __syncthreads_or(largest > job_.plan.room) == 0;
+    return __syncthreads_or(largest > params_.plan.room) == 0;
   }
 
-  const Params& job_;
+  const Params& params_;
   Shared& shared_;
   BucketTables& tables_;
-  const Spread& spread_;
+  const BucketMap& bucket_map_;
   Items items_ = {};
   uint32_t ranks_[max_items] = {};
 };
 
 /// Batcher's bitonic sort. Every comparison puts the lesser first, so any count will do.
-__device__ __forceinline__ void sort_by_network(uint64_t* items, int count) {
+__device__ __forceinline__ void bitonic_sort(uint64_t* items, int count) {
   for (int half = 1; half < count; half *= 2) {
     for (int step = half; step > 0; step /= 2) {
       for (int pair = thread_id(); 2 * pair - (pair & (step - 1)) < count; pair += threads) {
@@ -221,14 +227,13 @@ __device__ __forceinline__ void sort_by_network(uint64_t* items, int count) {
 /// Sorts the whole buckets at `count` places from `first` on. Items go to bins by their estimated
 /// places, and each then counts the lesser ones in its bin.
 __device__ __forceinline__ void sort_buckets(const Params& params, Shared& shared,
-                                             const Spread& spread, uint32_t first, int count) {
-  /// Past this many comparisons for each item, the network is faster.
-  constexpr int64_t max_comparisons = 256;
+                                             const BucketMap& bucket_map, uint32_t first,
+                                             int count) {
   BucketTables& tables = BucketTables::in(shared);
   uint32_t* bins = tables.bins + 1;
   uint64_t* sorted = shared.tile();
   const auto bin_of = [&](uint64_t item) {
-    return bins + (spread.estimate(item, tables.begins) - first) / 2;
+    return bins + (bucket_map.estimate(item, tables.begins) - first) / 2;
   };
   const auto for_each_item = [&](const auto& visit) {
     constexpr int batch = 8;
@@ -268,10 +273,10 @@ __device__ __forceinline__ void sort_buckets(const Params& params, Shared& share
     bins[bin] = total;
     total += size;
   }
-  const bool crowded =
-      __syncthreads_or((before >> 32) + comparisons > max_comparisons * count) != 0;
+  const bool crowded = __syncthreads_or((before >> 32) + comparisons >
+                                        sort_tuning::gpu_max_bin_comparisons * count) != 0;
   for_each_item([&](uint64_t item) { sorted[atomicAdd(bin_of(item), 1)] = item; });
-  if (crowded) sort_by_network(sorted, count);
+  if (crowded) bitonic_sort(sorted, count);
 
   const uint64_t index_mask = low_bits(shared.layout.index_bits);
 #pragma unroll 2
@@ -289,14 +294,14 @@ __device__ __forceinline__ void sort_buckets(const Params& params, Shared& share
 
 /// Whether it has sorted them. All blocks agree.
 template <class T>
-__device__ __forceinline__ bool sort_by_buckets(const Params& params, Shared& shared) {
+__device__ __forceinline__ bool try_bucket_sort(const Params& params, Shared& shared) {
   const KeyLayout& layout = shared.layout;
   const KeySlice slice = layout.first_slice();
   const bool takes_one_pass = slice.bits <= SortPlan::digit_bits;
   if (params.plan.buckets == 0 || takes_one_pass || layout.slice_after(slice).bits > 0)
     return false;
-  const Spread spread(layout, params.clouds.dims, params.plan.buckets);
-  if (!BucketSplit<T>(params, shared, spread).run()) return false;
+  const BucketMap bucket_map(layout, params.clouds.dims, params.plan.buckets);
+  if (!BucketSplit<T>(params, shared, bucket_map).run()) return false;
 
   // A block takes the buckets that begin in its chunk, as many at a time as fit.
   __syncthreads();
@@ -320,7 +325,7 @@ __device__ __forceinline__ bool sort_by_buckets(const Params& params, Shared& sh
          next += 16 * threads) {
       prefetch_line(params.items + next);
     }
-    sort_buckets(params, shared, spread, first, static_cast<int>(last - first));
+    sort_buckets(params, shared, bucket_map, first, static_cast<int>(last - first));
     first = last;
   }
   return true;

@@ -8,7 +8,7 @@ namespace plait::detail::cuda {
 namespace radix_partition {
 namespace {
 
-constexpr int items = 16;
+constexpr int items = sort_tuning::gpu_column_items;
 using Tiles = EvenTiles<items>;
 /// A second buffer makes this pass no faster.
 using MoveShared = Shared<items, 1>;
@@ -40,11 +40,12 @@ __global__ void __launch_bounds__(1024) add_groups_kernel(Counts counts) {
 
 template <class Unit>
 __device__ __forceinline__ void store(void* column, uint32_t stride, const uint32_t* ordered,
-                                      const uint32_t (&goals)[items], int count) {
+                                      const uint32_t (&destinations)[items], int count) {
 #pragma unroll
   for (int i = 0; i < items; ++i) {
     const int place = i * threads + thread_id();
-    if (place < count) static_cast<Unit*>(column)[uint64_t{goals[i]} * stride] = ordered[place];
+    if (place < count)
+      static_cast<Unit*>(column)[uint64_t{destinations[i]} * stride] = ordered[place];
   }
 }
 
@@ -53,37 +54,37 @@ __global__ void __launch_bounds__(threads, 1)
   extern __shared__ uint4 shared_memory[];
   auto& shared = *reinterpret_cast<MoveShared*>(shared_memory);
   const Tile tile = Tiles{pass.rows}[blockIdx.x];
-  const ThreadItems<items> share(tile);
+  const ThreadItems<items> stripe(tile);
   uint32_t units[items];
-  share.load(pass.payloads[0], units);
+  stripe.load(pass.payloads[0], units);
   pdl_wait();
   const auto digit_of = [&](int i) { return units[i] >> pass.shift & pass.mask; };
   const PackedUint16<items> places =
       place_items(shared, items, {0, false, counts.all(), counts.before(blockIdx.x)}, digit_of)
           .places;
 
-  uint32_t goals[items] = {};
+  uint32_t destinations[items] = {};
   for (int l = 0; l < pass.num_payloads; ++l) {
     uint32_t* ordered = shared.buffers[0];
     __syncthreads();
 #pragma unroll
     for (int i = 0; i < items; ++i) ordered[places[i]] = units[i];
-    if (l + 1 < pass.num_payloads) share.load(pass.payloads[l + 1], units);
+    if (l + 1 < pass.num_payloads) stripe.load(pass.payloads[l + 1], units);
     __syncthreads();
     if (l == 0) {
 #pragma unroll
       for (int i = 0; i < items; ++i) {
         const int place = i * threads + thread_id();
-        goals[i] = shared.shifts[ordered[place] >> pass.shift & pass.mask] + place;
+        destinations[i] = shared.shifts[ordered[place] >> pass.shift & pass.mask] + place;
       }
     }
     const RadixPass::Payload& payload = pass.payloads[l];
     if (payload.half) {
-      store<uint16_t>(payload.to, 1, ordered, goals, tile.count);
+      store<uint16_t>(payload.to, 1, ordered, destinations, tile.count);
     } else if (payload.to_stride == 1) {
-      store<uint32_t>(payload.to, 1, ordered, goals, tile.count);
+      store<uint32_t>(payload.to, 1, ordered, destinations, tile.count);
     } else if (payload.to != nullptr) {
-      store<uint32_t>(payload.to, payload.to_stride, ordered, goals, tile.count);
+      store<uint32_t>(payload.to, payload.to_stride, ordered, destinations, tile.count);
     }
   }
 }

@@ -27,18 +27,19 @@ __device__ __forceinline__ void count_digits(const Params& params, Shared& share
   pair = 0;
   __syncthreads();
   for (int64_t first = last_tile; first >= params.begin(); first -= params.plan.tile()) {
-    const ThreadKeys share = params.share(first);
+    const ThreadKeys stripe = params.stripe(first);
     if (pass.number == 0) {
-      make_items<T>(params, shared.layout, share, items);
+      make_items<T>(params, shared.layout, stripe, items);
     } else {
-      share.load(pass.from, items);
-      if (pass.fresh) remake_items<T>(params, shared.layout, pass.slice, share.held, items);
+      stripe.load(pass.from, items);
+      if (pass.fresh) remake_items<T>(params, shared.layout, pass.slice, stripe.held, items);
     }
 #pragma unroll
     for (int i = 0; i < max_items; ++i) {
-      if (i >= share.held) continue;
+      if (i >= stripe.held) continue;
       atomicAdd(&shared.histogram[pass.digit(items[i])], 1U);
-      if (pass.fresh && first > params.begin()) (pass.from + share.first)[i * warp_size] = items[i];
+      if (pass.fresh && first > params.begin())
+        (pass.from + stripe.first)[i * warp_size] = items[i];
     }
   }
   __syncthreads();
@@ -101,11 +102,11 @@ __device__ __forceinline__ void write_tile(const Params& params, Shared& shared,
 #pragma unroll 4
   for (int place = thread_id(); place < count; place += threads) {
     const uint64_t item = shared.tile()[place];
-    const int64_t goal = shared.shifts[pass.digit(item)] + place;
+    const int64_t destination = shared.shifts[pass.digit(item)] + place;
     if (pass.last) {
-      params.order.set(goal, static_cast<int64_t>(item & index_mask));
+      params.order.set(destination, static_cast<int64_t>(item & index_mask));
     } else {
-      pass.to[goal] = item;
+      pass.to[destination] = item;
     }
   }
 }
@@ -124,7 +125,7 @@ __device__ __forceinline__ void run_pass(const Params& params, Shared& shared, c
       this_grid().barrier_wait(decltype(arrival){arrival});
       cursors = find_cursors(params, shared, pass);
     }
-    if (first < last_tile) params.share(first + params.plan.tile()).load(pass.from, items);
+    if (first < last_tile) params.stripe(first + params.plan.tile()).load(pass.from, items);
     shared.shifts[2 * thread_id()] = cursors.even - runs.begin;
     shared.shifts[2 * thread_id() + 1] = cursors.odd - runs.middle;
     cursors.even += runs.middle - runs.begin;
@@ -136,7 +137,7 @@ __device__ __forceinline__ void run_pass(const Params& params, Shared& shared, c
 }
 
 template <class T>
-__device__ __forceinline__ void sort_by_passes(const Params& params, Shared& shared) {
+__device__ __forceinline__ void lsd_radix_sort(const Params& params, Shared& shared) {
   const KeyLayout& layout = shared.layout;
   const int64_t last_tile = params.last_tile();
   int number = 0;

@@ -5,11 +5,11 @@
 #include "primitives/cuda/ptx/pdl.cuh"
 #include "primitives/sort/columns.hpp"
 #include "primitives/sort/cuda/block_radix_rank.cuh"
+#include "primitives/sort/tuning.hpp"
 
 namespace plait::detail::cuda::radix_partition {
 
-/// Stores limit a pass, and a larger tile has longer runs: two blocks of 512 take a third longer.
-inline constexpr int threads = 1024;
+inline constexpr int threads = sort_tuning::gpu_column_threads;
 inline constexpr int warps = threads / warp_size;
 inline constexpr int radix = 1 << RadixPass::digit_bits;
 /// Thread t, below this, keeps the books for digits 2t and 2t + 1.
@@ -107,28 +107,28 @@ __global__ void __launch_bounds__(threads, launchable_blocks(threads, 2))
   // In this order, so that the kernels after it can read what it reads before they wait.
   pdl_wait();
   pdl_launch_dependents();
-  const bool keeps_books = thread_id() < pairs;
-  if (keeps_books) histogram[thread_id()] = {};
+  const bool owns_digits = thread_id() < pairs;
+  if (owns_digits) histogram[thread_id()] = {};
   const int first = static_cast<int>(blockIdx.x) * Counts::group;
   const int end = min(first + Counts::group, counts.tiles);
 #pragma unroll 1
   for (int number = first; number < end; ++number) {
-    const ThreadItems<Tiles::items> share(tiles[number]);
+    const ThreadItems<Tiles::items> stripe(tiles[number]);
     uint32_t keys[Tiles::items];
-    share.load(payload, keys);
+    stripe.load(payload, keys);
     __syncthreads();
-    if (keeps_books) {
+    if (owns_digits) {
       const uint2 before = histogram[thread_id()];
       counts.in_group[number * pairs + thread_id()] = before.x | before.y << 16;
     }
     __syncthreads();
 #pragma unroll
     for (int i = 0; i < Tiles::items; ++i) {
-      if (i < share.held) atomicAdd(&histogram[0].x + (keys[i] >> shift & mask), 1U);
+      if (i < stripe.held) atomicAdd(&histogram[0].x + (keys[i] >> shift & mask), 1U);
     }
   }
   __syncthreads();
-  if (!keeps_books) return;
+  if (!owns_digits) return;
   reinterpret_cast<uint2*>(counts.of_groups)[blockIdx.x * pairs + thread_id()] =
       histogram[thread_id()];
 }

@@ -15,7 +15,7 @@ __global__ void __launch_bounds__(threads, 1) sort_kernel(const __grid_constant_
   auto& shared = *reinterpret_cast<Shared*>(shared_memory);
 
   params.clear_groups(0);
-  if (blockIdx.x == 0) store_pack(params.bucket_sizes + own_buckets * thread_id(), Counts{});
+  if (blockIdx.x == 0) store_pack(params.bucket_sizes + buckets_per_thread * thread_id(), Counts{});
   if (!params.has_bounds) publish_limits<T>(params, shared);
   this_grid().sync();
   if (!params.has_bounds) gather_limits(params, shared.box);
@@ -26,7 +26,7 @@ __global__ void __launch_bounds__(threads, 1) sort_kernel(const __grid_constant_
   }
   __syncthreads();
 
-  if (!sort_by_buckets<T>(params, shared)) sort_by_passes<T>(params, shared);
+  if (!try_bucket_sort<T>(params, shared)) lsd_radix_sort<T>(params, shared);
 }
 
 }  // namespace

@@ -22,7 +22,7 @@ struct Params {
   uint64_t* items;          // [2, rows]
   CountPair* block_counts;  // [blocks, threads]
   CountPair* group_counts;  // [2, groups, threads]; a pass uses one and clears the other
-  uint32_t* bucket_sizes;   // [most_buckets]
+  uint32_t* bucket_sizes;   // [max_buckets]
   int64_t* block_limits;    // [2 * dims, blocks]
 
   __device__ int64_t begin() const { return blockIdx.x * plan.chunk; }
@@ -31,7 +31,9 @@ struct Params {
   __device__ int tile_size(int64_t first) const {
     return static_cast<int>(min<int64_t>(end() - first, plan.tile()));
   }
-  __device__ ThreadKeys share(int64_t first) const { return {first, tile_size(first), plan.items}; }
+  __device__ ThreadKeys stripe(int64_t first) const {
+    return {first, tile_size(first), plan.items};
+  }
   __device__ CountPair* group_table(int pass, int group) const {
     return group_counts + (pass % 2 * plan.groups() + group) * int64_t{threads} + thread_id();
   }
@@ -69,31 +71,31 @@ __device__ __forceinline__ void publish_limits(const Params& params, Shared& sha
   __syncthreads();
   if (warp_id() >= 2 * dims) return;
   const int64_t* limits = shared.shifts + (warp_id() < dims ? 0 : threads);
-  int64_t least = INT64_MAX;
+  int64_t minimum = INT64_MAX;
   for (int i = warp_id() % dims + lane_id() * dims; i < threads; i += warp_size * dims) {
-    least = min(least, limits[i]);
+    minimum = min(minimum, limits[i]);
   }
-  least = warp_min(least);
-  if (lane_id() == 0) params.block_limits[warp_id() * gridDim.x + blockIdx.x] = least;
+  minimum = warp_min(minimum);
+  if (lane_id() == 0) params.block_limits[warp_id() * gridDim.x + blockIdx.x] = minimum;
 }
 
 __device__ __forceinline__ void gather_limits(const Params& params, Box& box) {
   const int dims = params.clouds.dims;
   if (warp_id() >= 2 * dims) return;
   const int64_t* limits = params.block_limits + int64_t{warp_id()} * gridDim.x;
-  int64_t least = INT64_MAX;
+  int64_t minimum = INT64_MAX;
   for (int first = lane_id(); first < params.plan.blocks; first += 5 * warp_size) {
 #pragma unroll
     for (int i = 0; i < 5; ++i) {
-      least = min(least, __ldcg(limits + min(first + i * warp_size, params.plan.blocks - 1)));
+      minimum = min(minimum, __ldcg(limits + min(first + i * warp_size, params.plan.blocks - 1)));
     }
   }
-  least = warp_min(least);
+  minimum = warp_min(minimum);
   if (lane_id() != 0) return;
   if (warp_id() < dims) {
-    box.low[warp_id()] = least;
+    box.low[warp_id()] = minimum;
   } else {
-    box.high[warp_id() - dims] = ~least;
+    box.high[warp_id() - dims] = ~minimum;
   }
 }
 
@@ -118,7 +120,7 @@ __device__ __forceinline__ void remake_items(const Params& params, const KeyLayo
 /// loads need little arithmetic, and those of three columns are in flight together.
 template <class T>
 __device__ __forceinline__ void make_items(const Params& params, const KeyLayout& layout,
-                                           const ThreadKeys& share, Items& items) {
+                                           const ThreadKeys& stripe, Items& items) {
   constexpr int batch = 8;
   constexpr int together = 3;
   const KeyWord word = layout.words[0];
@@ -129,9 +131,9 @@ __device__ __forceinline__ void make_items(const Params& params, const KeyLayout
   for (uint64_t& item : items) item = padding;
 #pragma unroll
   for (int first = 0; first < max_items; first += batch) {
-    const int held = min(share.held - first, batch);
+    const int held = min(stripe.held - first, batch);
     if (held <= 0) break;
-    const int64_t row = share.first + first * warp_size;
+    const int64_t row = stripe.first + first * warp_size;
     uint64_t keys[batch] = {};
     if (word.first == 0) {
       int64_t cloud = batches.cloud_of(row);

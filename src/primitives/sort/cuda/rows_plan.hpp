@@ -2,15 +2,16 @@
 #pragma once
 
 #include "primitives/sort/rows.hpp"
+#include "primitives/sort/tuning.hpp"
 
 namespace plait::detail::cuda {
 
 struct SortPlan {
-  static constexpr int threads = 512;
-  static constexpr int max_items = 16;
+  static constexpr int threads = sort_tuning::gpu_row_threads;
+  static constexpr int max_items = sort_tuning::gpu_row_items;
   static constexpr int digit_bits = 10;
-  static constexpr int max_buckets = 2048;
-  static constexpr int max_room = 16384;
+  static constexpr int max_buckets = sort_tuning::gpu_buckets;
+  static constexpr int max_room = sort_tuning::gpu_max_shared_items;
   /// Shared memory besides the items.
   static constexpr int fixed_bytes = 46 * 1024;
 
@@ -34,9 +35,9 @@ struct SortPlan {
 
 /// For one row or more.
 inline SortPlan plan_sort(int64_t rows, int multiprocessors, int shared_bytes) {
-  constexpr int64_t min_chunk = 1024;
   SortPlan plan{};
-  plan.chunk = max(min_chunk, 32 * ceil_div<int64_t>(rows, int64_t{32} * multiprocessors));
+  plan.chunk = max(sort_tuning::gpu_min_block_rows,
+                   32 * ceil_div<int64_t>(rows, int64_t{32} * multiprocessors));
   plan.blocks = static_cast<int>(ceil_div(rows, plan.chunk));
   const int64_t fitting = (shared_bytes - SortPlan::fixed_bytes) / (8 * SortPlan::threads);
   const int64_t per_thread = ceil_div<int64_t>(plan.chunk, SortPlan::threads);
