@@ -1,4 +1,4 @@
-// Owning arrays.
+// Array, the owning array that operations return.
 #pragma once
 
 #include "plait/context.hpp"
@@ -10,20 +10,25 @@ namespace detail {
 class Operation;
 }
 
-/// A packed row-major array that owns its memory. It moves, and passes wherever a View does.
+/// A packed row-major array that owns its memory. It can be moved but not copied, and is accepted
+/// wherever a View is.
 class Array : public View {
  public:
+  /// Makes an array with no elements.
   Array() = default;
+  /// Takes over the memory of `other`, which is left empty.
   Array(Array&& other) noexcept;
+  /// Releases this array's memory and takes over that of `other`. Returns this array.
   Array& operator=(Array&& other) noexcept;
   ~Array();
 
-  /// An uninitialised array on the context's device.
+  /// Returns an uninitialised array of `dtype` and `shape` on the device of `context`.
   static Array empty(const Context& context, DType dtype, const Dims& shape);
-  /// A packed copy on the context's device. The source lies there or in host memory.
+  /// Returns a packed copy of `source` on the device of `context`. The source lies on that device
+  /// or in host memory.
   static Array copy_of(const Context& context, const View& source);
 
-  /// What the allocator returned.
+  /// Returns the block that the allocator gave for this array.
   const Block& block() const { return block_; }
 
  private:
@@ -34,7 +39,8 @@ class Array : public View {
   Block block_;
 };
 
-/// A finished, packed copy in host memory of an array on the context's device.
+/// Returns a packed copy of `source` in host memory. The source lies on the device of `context`.
+/// This waits for the stream, so the copy can be read at once.
 Array to_host(const Context& context, const View& source);
 
 }  // namespace plait

@@ -1,4 +1,4 @@
-// Element types.
+// The element types of arrays.
 #pragma once
 
 #include <complex>
@@ -7,6 +7,7 @@
 
 namespace plait {
 
+/// An array's element type. The names are NumPy's, with bfloat16 added.
 enum class DType : std::uint8_t {
   bool_,
   int8,
@@ -25,13 +26,13 @@ enum class DType : std::uint8_t {
   complex128,
 };
 
-/// Bytes in one element.
+/// Returns the bytes in one element of `dtype`.
 int size_of(DType dtype);
 
-/// NumPy's name for the type, such as "int32".
+/// Returns NumPy's name for `dtype`, such as "int32".
 const char* name_of(DType dtype);
 
-/// The DType of a C++ type.
+/// Returns the DType of the C++ type `T`. A type that has none does not compile.
 template <class T>
 constexpr DType dtype_of() {
   using U = std::remove_cv_t<T>;

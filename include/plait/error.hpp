@@ -5,30 +5,31 @@
 
 namespace plait {
 
+/// The base class of Plait's exceptions.
 class Error : public std::runtime_error {
  public:
   using std::runtime_error::runtime_error;
 };
 
-/// An argument has a wrong shape, value or device.
+/// Thrown when an argument has a wrong shape, value or device.
 class ValueError : public Error {
  public:
   using Error::Error;
 };
 
-/// An array has a wrong element type.
+/// Thrown when an array has a wrong element type.
 class TypeError : public Error {
  public:
   using Error::Error;
 };
 
-/// A result or scratch array does not fit in memory.
+/// Thrown when a result or scratch array does not fit in memory.
 class MemoryError : public Error {
  public:
   using Error::Error;
 };
 
-/// The CUDA runtime reported a failure.
+/// Thrown when the CUDA runtime reports a failure.
 class DeviceError : public Error {
  public:
   using Error::Error;

@@ -1,4 +1,4 @@
-// All of Plait.
+// Includes every public header of Plait.
 #pragma once
 
 #include "plait/allocator.hpp"

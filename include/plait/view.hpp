@@ -1,4 +1,4 @@
-// Non-owning descriptions of arrays.
+// View and Dims, which describe an array without owning its memory.
 #pragma once
 
 #include <array>
@@ -12,22 +12,34 @@
 
 namespace plait {
 
-/// A shape or strides, stored inline so that no call allocates for it.
+/// A short list of integers, such as a shape or strides. It is stored inline, so it never
+/// allocates.
 class Dims {
  public:
+  /// The most values that a Dims holds. Adding more throws ValueError.
   static constexpr int max_rank = 64;
 
+  /// Makes an empty list.
   Dims() = default;
+  /// Makes a list of `values`.
   Dims(std::initializer_list<std::int64_t> values)
       : Dims(std::span(values.begin(), values.size())) {}
+  /// Makes a list of `values`.
   explicit Dims(std::span<const std::int64_t> values);
 
+  /// Appends `value`.
   void push_back(std::int64_t value);
+  /// Returns the number of values.
   int size() const { return size_; }
+  /// Returns the value of `axis`, which is not checked.
   std::int64_t operator[](int axis) const { return values_[axis]; }
+  /// Returns a reference to the value of `axis`, which is not checked.
   std::int64_t& operator[](int axis) { return values_[axis]; }
+  /// Returns a pointer to the first value.
   const std::int64_t* begin() const { return values_.data(); }
+  /// Returns a pointer past the last value.
   const std::int64_t* end() const { return values_.data() + size_; }
+  /// Returns whether two lists hold the same values.
   friend bool operator==(const Dims&, const Dims&) = default;
 
  private:
@@ -35,45 +47,63 @@ class Dims {
   int size_ = 0;
 };
 
-/// Somebody else's memory. Strides count elements, and may be zero or negative.
+/// An array in memory that someone else owns. Strides count elements, and may be zero or negative.
 class View {
  public:
+  /// Makes a view of no elements.
   View() = default;
 
-  /// A packed row-major array. A pointer to const gives a read-only view.
+  /// Views the packed row-major array of `shape` at `data`, which lies on `device`. A pointer to
+  /// const gives a read-only view.
   template <class T>
   View(T* data, const Dims& shape, Device device = Device::cpu())
       : View(data, dtype_of<T>(), shape, row_major_strides(shape), device) {}
 
+  /// Makes a read-only view of any strides. Throws ValueError if the arguments describe no array.
+  /// @param data The address of the element whose indices are all 0, aligned for its type.
+  /// @param dtype The element type.
+  /// @param shape The extent of each axis.
+  /// @param strides The distance between neighbours along each axis, in elements.
+  /// @param device The device on which the memory lies.
   View(const void* data, DType dtype, const Dims& shape, const Dims& strides, Device device);
+  /// Makes a writable view, from the same `data`, `dtype`, `shape`, `strides` and `device`.
   View(void* data, DType dtype, const Dims& shape, const Dims& strides, Device device);
 
+  /// Returns the strides of a packed row-major array of `shape`.
   static Dims row_major_strides(const Dims& shape);
 
+  /// Returns the address of the first element.
   const void* data() const { return data_; }
-  /// Throws ValueError for a read-only view.
+  /// Returns the address of the first element, for writing. Throws ValueError for a read-only view.
   void* mutable_data() const;
 
-  /// These throw TypeError unless T is the element type.
+  /// Returns the address of the first element. Throws TypeError unless `T` is the element type.
   template <class T>
   const T* data() const {
     expect(dtype_of<T>());
     return static_cast<const T*>(data());
   }
+  /// Returns the address of the first element, for writing. Throws TypeError unless `T` is the
+  /// element type, and ValueError for a read-only view.
   template <class T>
   T* mutable_data() const {
     expect(dtype_of<T>());
     return static_cast<T*>(mutable_data());
   }
 
+  /// Returns the element type.
   DType dtype() const { return dtype_; }
+  /// Returns the device on which the memory lies.
   Device device() const { return device_; }
+  /// Returns the number of axes.
   int rank() const { return shape_.size(); }
+  /// Returns the extent of each axis.
   const Dims& shape() const { return shape_; }
+  /// Returns the stride of each axis, in elements.
   const Dims& strides() const { return strides_; }
-  /// The number of elements.
+  /// Returns the number of elements.
   std::int64_t size() const { return size_; }
-  /// Whether the elements are packed in row-major order.
+  /// Returns whether the elements are packed in row-major order.
   bool is_contiguous() const;
 
  private:

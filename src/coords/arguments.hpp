@@ -1,4 +1,4 @@
-// Checks that several coordinate functions share.
+// Per-axis arguments, such as a stride, and the checks of them that the coordinate functions share.
 #pragma once
 
 #include "core/operation.hpp"
@@ -14,7 +14,7 @@ struct AxisValues {
   PLAIT_INLINE T operator[](int axis) const { return values[axis]; }
 };
 
-/// From Dims or PerAxis, which hold one value for all axes or one for each.
+/// Expands a Dims or PerAxis argument, which holds one value for all axes or one for each.
 template <class Given>
 auto for_each_axis(const Operation& op, const char* name, const Given& given, int dims) {
   if (given.size() != 1 && given.size() != dims) {
@@ -25,6 +25,7 @@ auto for_each_axis(const Operation& op, const char* name, const Given& given, in
   return result;
 }
 
+/// As for_each_axis, and refuses a value below 1.
 inline AxisValues<int64_t> positive_for_each_axis(const Operation& op, const char* name,
                                                   const Dims& given, int dims) {
   for (const int64_t value : given) {

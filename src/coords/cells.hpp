@@ -1,4 +1,4 @@
-// The device side of voxels.hpp. Arguments have been checked.
+// The per-device functions behind plait/voxels.hpp. Their arguments have already been checked.
 #pragma once
 
 #include "coords/arguments.hpp"
@@ -8,21 +8,25 @@
 
 namespace plait::detail::coords {
 
+/// Implements unique_coordinates.
 PLAIT_PER_DEVICE(UniqueCoordinates find_unique(const Operation& op, const CloudsArgument& sorted))
 
+/// Implements downsample.
 PLAIT_PER_DEVICE(Downsampled find_coarse_cells(const Operation& op, const CloudsArgument& fine,
                                                const AxisValues<int64_t>& stride))
 
+/// The grid that points are binned into, in the points' units.
 struct VoxelGrid {
   AxisValues<double> origin;
   AxisValues<double> size;
-  /// The crop. Without one these are infinite.
+  /// The limits of the crop. Without a crop they are infinite.
   AxisValues<double> low;
   AxisValues<double> high;
 };
 
+/// The checked arguments of voxelize.
 struct VoxelProblem {
-  /// The channels are the axes.
+  /// The points, with one channel for each axis.
   Values points;
   const BatchArgument& batch;
   VoxelGrid grid;
@@ -32,6 +36,7 @@ struct VoxelProblem {
   std::optional<int64_t> max_voxels;
 };
 
+/// Implements voxelize.
 PLAIT_PER_DEVICE(Voxels find_voxels(const Operation& op, const VoxelProblem& problem))
 
 }  // namespace plait::detail::coords

@@ -1,4 +1,4 @@
-// Distinct cells of integer coordinates.
+// unique_coordinates and downsample on both devices: sort if needed, then group equal rows.
 #include "coords/cells.hpp"
 
 #include "primitives/loops.hpp"
@@ -7,7 +7,8 @@
 namespace plait::detail::coords::PLAIT_BACKEND {
 namespace {
 
-/// Finds the first row that rounds to below T's range.
+/// Rounds each coordinate down to a multiple of its stride. Returns the first row, if any, that
+/// would fall below T's range.
 template <class T>
 Fault round_down(const Operation& op, Rows<T> rows, const AxisValues<int64_t>& stride, T* to) {
   constexpr int64_t lowest = sizeof(T) == 4 ? INT32_MIN : INT64_MIN;

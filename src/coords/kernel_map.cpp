@@ -1,3 +1,4 @@
+// The entry points query_sorted_index_with_offsets and kernel_offsets.
 #include "coords/arguments.hpp"
 #include "coords/map_problem.hpp"
 #include "plait/coordinates.hpp"
@@ -7,6 +8,7 @@ namespace plait {
 namespace detail::coords {
 namespace {
 
+/// Checks that sources and targets agree in type, dimensions and number of clouds.
 void expect_alike(const Operation& op, const CloudsArgument& sources,
                   const CloudsArgument& targets) {
   const Clouds& a = sources.clouds();

@@ -1,8 +1,9 @@
-// A kernel map, as both devices see it.
+// The kernel map's arguments, tiling and keys, which the CPU and the GPU share.
 //
-// Sorted targets plus one offset are still sorted. So the probes of a tile of targets, under a
-// group of offsets that share their leading columns, all land in one narrow window of sources.
-// The window is packed into short keys relative to the tile's own box, and searched there.
+// A probe is a target plus an offset: the cell to look for among the sources. Sorted targets plus
+// one offset are still sorted. So the probes of a tile of consecutive targets, under a group of
+// offsets that share their leading columns, all land in one narrow range of sources, called the
+// window. The window is packed into short keys relative to the tile's own box, and searched there.
 #pragma once
 
 #include <type_traits>
@@ -12,17 +13,19 @@
 
 namespace plait::detail::coords {
 
+/// The checked arguments of a kernel map.
 struct MapProblem {
   Clouds sources;
   Clouds targets;
   /// [num_offsets, dims]
   Integers offsets;
   int64_t num_offsets;
-  /// [num_offsets, targets], int32 or int64, and not empty.
+  /// The result: [num_offsets, targets], int32 or int64, and not empty.
   IntegerSink map;
 };
 
-/// Never waits. Unsorted rows give wrong entries, but no access outside the arrays.
+/// Fills `problem.map` without waiting for the stream. Unsorted rows give wrong entries, but no
+/// access outside the arrays.
 PLAIT_PER_DEVICE(void build_kernel_map(const Operation& op, const MapProblem& problem))
 
 /// Rows [begin, end).
@@ -39,13 +42,14 @@ struct MapTile {
   Range sources;
 };
 
-/// Tiles never cross clouds. Cloud b's are numbered from begin(b) / size + b, which needs no scan
-/// and leaves at most one number a cloud unused.
+/// Returns how many tile numbers there are, for tiles of `size` targets. Tiles never cross clouds.
+/// Those of cloud b are numbered from begin(b) / size + b, which needs no prefix sum and leaves at
+/// most one number per cloud unused.
 PLAIT_INLINE int64_t count_tiles(const Batches& targets, int size) {
   return (targets.rows - 1) / size + targets.clouds;
 }
 
-/// An unused number gives a tile with no targets.
+/// Returns the tile with this number. An unused number gives a tile with no targets.
 PLAIT_INLINE MapTile locate_tile(const MapProblem& problem, int size, int64_t number) {
   const Batches& targets = problem.targets.batches;
   const Batches& sources = problem.sources.batches;
@@ -58,16 +62,17 @@ PLAIT_INLINE MapTile locate_tile(const MapProblem& problem, int size, int64_t nu
           {first_source, max(first_source, sources.begin(cloud + 1))}};
 }
 
-/// Offsets form a group when they agree on this many columns.
+/// Returns the number of leading columns on which the offsets of one group agree.
 PLAIT_INLINE int group_columns(int dims) { return max(dims - 2, 1); }
 
 __extension__ using Int128 = __int128;
 
-/// Holds a coordinate plus an offset from `offset_for`.
+/// An integer wide enough for a coordinate of type T plus an offset from `offset_for`.
 template <class T>
 using Probe = std::conditional_t<sizeof(T) == 4, int64_t, Int128>;
 
-/// An offset that leaves int32 behind misses whatever its size, so it can be cut short.
+/// Clamps an offset so that it fits a Probe. For int32 coordinates, every offset beyond 2^33 misses
+/// alike, so clamping changes no result.
 template <class T>
 PLAIT_INLINE int64_t offset_for(int64_t offset) {
   constexpr int64_t reach = int64_t{1} << 33;
@@ -86,19 +91,20 @@ PLAIT_INLINE int compare_to_probe(const T* source, const T* target, const int64_
   return order;
 }
 
-/// Keys for the box that one tile's probes lie in, with a margin of one cell. A source outside the
-/// box is moved onto the margin: it then matches no probe, and still falls on the same side of
-/// each.
+/// Packs rows into mixed-radix keys within the box that one tile's probes lie in, plus a margin of
+/// one cell. A source outside the box is clamped onto the margin: it then matches no probe, and
+/// still falls on the same side of each.
 template <class T>
 struct TileKeys {
   T floor[max_dims];
   T ceiling[max_dims];
   uint64_t weights[max_dims];
   uint64_t origin;
-  /// Keys are below this, and those of probes are above 0. It is 0 if 63 bits do not hold the box,
-  /// or if its margin leaves T.
+  /// The number of cells in the box. Keys are below it, and those of probes are above 0. It is 0,
+  /// and keys cannot be used, if 63 bits do not hold the box or its margin leaves T's range.
   uint64_t volume;
 
+  /// Lays out the keys, given the bounding boxes of the targets and of the offsets.
   PLAIT_INLINE void fit(const Box& targets, const Box& offsets, int dims) {
     uint64_t weight = 1;
     uint64_t corner = 0;

@@ -1,3 +1,4 @@
+// The entry points arg_sort_coordinates and build_sorted_index. The sort is in primitives/sort.
 #include "primitives/sort/rows.hpp"
 
 #include "coords/arguments.hpp"

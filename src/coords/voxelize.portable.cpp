@@ -1,3 +1,5 @@
+// Sort-based voxelization, on both devices.
+//
 // Points are given cells, sorted by cell, and grouped. The sort is stable, so a group lists its
 // points in input order, which is what the limits and Reduce::first go by.
 #include <cmath>
@@ -11,8 +13,8 @@
 namespace plait::detail::coords::PLAIT_BACKEND {
 namespace {
 
-/// Writes each point's cell, and to `inverse` -1 if it is left out, or else 0.
-/// Finds the first point whose cell leaves int32.
+/// Writes each point's cell. `inverse` gets -1 for a point that is cropped or not finite, and 0
+/// otherwise. Returns the first point, if any, whose cell does not fit int32.
 template <class T>
 Fault find_cells(const Operation& op, Rows<T> points, const VoxelGrid& grid, int32_t* cells,
                  int64_t* inverse) {
@@ -33,6 +35,7 @@ Fault find_cells(const Operation& op, Rows<T> points, const VoxelGrid& grid, int
       });
 }
 
+/// Throws the error for a point whose cell does not fit int32.
 template <class T>
 [[noreturn]] void report_cell(const Operation& op, Rows<T> points, const VoxelGrid& grid,
                               int64_t row) {
@@ -45,7 +48,7 @@ template <class T>
           "], does not fit int32; use a larger voxel_size, or an origin near the points");
 }
 
-/// The sorted points that are still in play.
+/// The row numbers of the points that have not been dropped, sorted by cell.
 struct Survivors {
   Scratch<int64_t> rows;
   int64_t count;
@@ -65,6 +68,7 @@ void remove_dropped(const Operation& op, const int64_t* inverse, Survivors& surv
   survivors = {std::move(rows), kept.count};
 }
 
+/// Marks each voxel's points after its first `limit` as dropped.
 void drop_late_points(const Operation& op, const GroupsView& groups, int64_t limit,
                       int64_t* inverse) {
   for_each(
@@ -74,6 +78,8 @@ void drop_late_points(const Operation& op, const GroupsView& groups, int64_t lim
       });
 }
 
+/// Marks as dropped the points of each cloud's voxels after the first `limit` to appear in the
+/// input.
 void drop_late_voxels(const Operation& op, const GroupsView& groups, const Batches& batches,
                       int64_t limit, int64_t* inverse) {
   const auto scratch = op.scratch<int64_t>(batches.rows + 1);
@@ -89,6 +95,7 @@ void drop_late_voxels(const Operation& op, const GroupsView& groups, const Batch
       });
 }
 
+/// Returns each voxel's features, combined as `problem.reduce` says.
 Array reduce_features(const Operation& op, const VoxelProblem& problem, const Values& features,
                       const GroupsView& groups) {
   const bool listed = problem.reduce == Reduce::none;

@@ -1,3 +1,4 @@
+// The entry points unique_coordinates, downsample and voxelize, with the checks of their arguments.
 #include <algorithm>
 #include <cmath>
 

@@ -1,3 +1,4 @@
+// The entry point window_outputs. It checks the window, and applies it a few axes at a time.
 #include "coords/windows.hpp"
 #include "coords/tuning.hpp"
 
@@ -8,7 +9,7 @@ namespace plait {
 namespace detail::coords {
 namespace {
 
-/// Of coprime numbers, by Euclid's algorithm.
+/// Returns the inverse of `value` modulo a coprime `modulus`, by the extended Euclidean algorithm.
 int64_t modular_inverse(int64_t value, int64_t modulus) {
   int64_t inverse = 0;
   int64_t next = 1;
@@ -19,6 +20,7 @@ int64_t modular_inverse(int64_t value, int64_t modulus) {
   return (inverse % modulus + modulus) % modulus;
 }
 
+/// Checks one axis of a window, and fills in its derived members.
 AxisWindow checked_axis(const Operation& op, AxisWindow axis, DType dtype) {
   if (axis.padding < 0) op.fail("padding must be at least 0, got ", axis.padding);
   if (max(max(axis.size, axis.stride), max(axis.padding, axis.dilation)) > INT32_MAX ||
@@ -35,6 +37,7 @@ AxisWindow checked_axis(const Operation& op, AxisWindow axis, DType dtype) {
   return axis;
 }
 
+/// Limits an axis's outputs to those of a dense convolution over `extent` cells.
 void clip_to_dense_outputs(const Operation& op, AxisWindow& axis, int64_t extent, DType dtype) {
   int64_t slack = 2 * axis.padding - (axis.size - 1) * axis.dilation - 1;
   if (__builtin_add_overflow(extent, slack, &slack) || slack / axis.stride > axis.high) {

@@ -1,4 +1,4 @@
-// The device side of plait/windows.hpp. Arguments have been checked.
+// The per-device functions behind plait/windows.hpp. Their arguments have already been checked.
 #pragma once
 
 #include "coords/arguments.hpp"
@@ -8,15 +8,16 @@
 
 namespace plait::detail::coords {
 
-/// The cells first, first + step, ... on one axis.
+/// The `count` output cells first, first + step, ... that one input reaches on one axis.
 struct CellRun {
   int64_t first;
   int64_t count;
-  /// Whether the limits removed any.
+  /// Whether the axis's limits removed any cell.
   bool clipped;
 };
 
-/// A window on one axis. Sizes and the reach fit int32. The default leaves the axis as it is.
+/// A convolution's window on one axis. Its sizes and its dilated extent fit int32. The default is
+/// the identity.
 struct AxisWindow {
   int64_t size = 1;
   int64_t stride = 1;
@@ -25,8 +26,8 @@ struct AxisWindow {
   /// Inclusive limits of the outputs.
   int64_t low = INT64_MIN;
   int64_t high = INT64_MAX;
-  /// The taps that land on one input are `period` apart, and their outputs `step` apart.
-  /// `common` is gcd(stride, dilation), and `inverse` that of `step` modulo `period`.
+  /// The taps that land on one input are `period` apart, and their outputs are `step` apart.
+  /// `common` is gcd(stride, dilation), and `inverse` is the inverse of `step` modulo `period`.
   int64_t common = 1;
   int64_t period = 1;
   int64_t step = 1;
@@ -34,8 +35,9 @@ struct AxisWindow {
 
   int64_t max_outputs() const { return ceil_div(size, period); }
 
-  /// Solves output * stride + tap * dilation == input + padding. Outputs are counted from
-  /// input / stride, so that nothing overflows at the ends of int64.
+  /// Returns the outputs whose window covers `input`. Solves output * stride + tap * dilation ==
+  /// input + padding. Outputs are counted from input / stride, so that nothing overflows at the
+  /// ends of int64.
   PLAIT_INLINE CellRun outputs_of(int64_t input) const {
     const int64_t base = stride == 1 ? input : input / stride;
     const int64_t rest = input - base * stride + padding;
@@ -57,7 +59,7 @@ struct AxisWindow {
   }
 
  private:
-  /// a - b, held to a range that is far wider than any window.
+  /// Returns a - b, saturated at 2^40, which is far wider than any window.
   PLAIT_INLINE static int64_t near_difference(int64_t a, int64_t b) {
     const uint64_t gap = static_cast<uint64_t>(max(a, b)) - static_cast<uint64_t>(min(a, b));
     const auto held = static_cast<int64_t>(min(gap, uint64_t{1} << 40));
@@ -65,13 +67,15 @@ struct AxisWindow {
   }
 };
 
+/// A convolution's window on every axis.
 struct Window {
   AxisWindow axes[max_dims];
-  /// If not, the limits are those of the coordinates' type, and to pass them is an error.
+  /// Whether outputs beyond the limits are dropped. If not, the limits are those of the
+  /// coordinates' type, and to pass them is an error.
   bool clips = false;
 };
 
-/// The first row outside [0, shape).
+/// Returns the first row, if any, that lies outside [0, shape).
 PLAIT_PER_DEVICE(Fault find_row_outside(const Operation& op, const Clouds& clouds,
                                         const AxisValues<int64_t>& shape))
 

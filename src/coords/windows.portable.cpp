@@ -1,3 +1,5 @@
+// One pass of window_outputs, on both devices: count each row's outputs, scan the counts, list the
+// outputs, sort them and drop the repeats.
 #include "coords/windows.hpp"
 
 #include "primitives/groups.hpp"
@@ -10,7 +12,8 @@ namespace {
 
 Integers values_of(const Clouds& clouds) { return {clouds.data, clouds.dtype == DType::int64}; }
 
-/// Writes each row's number of outputs, and a 0 after them. Finds a row that lost any.
+/// Writes each row's number of outputs, and a 0 after them. Returns the first row, if any, with an
+/// output that does not fit the coordinates' type.
 Fault count_outputs(const Operation& op, const Clouds& inputs, const Window& window,
                     int64_t* counts) {
   const Integers values = values_of(inputs);
@@ -28,6 +31,7 @@ Fault count_outputs(const Operation& op, const Clouds& inputs, const Window& win
       });
 }
 
+/// Writes each row's outputs from starts[row] on: the Cartesian product of its runs on the axes.
 void list_outputs(const Operation& op, const Clouds& inputs, const Window& window,
                   const int64_t* starts, IntegerSink cells) {
   const Integers values = values_of(inputs);

@@ -1,3 +1,4 @@
+// The default allocator and Arena.
 #include "plait/allocator.hpp"
 
 #include <algorithm>
@@ -34,7 +35,8 @@ class DefaultAllocator final : public Allocator {
   }
 };
 
-/// cudaStreamPerThread is one handle for a different stream on each thread. This tells them apart.
+/// Returns a number for the calling thread if `stream` is cudaStreamPerThread, and otherwise 0.
+/// That one handle stands for a different stream on each thread.
 std::uint64_t thread_of(Stream stream) {
   constexpr std::uintptr_t per_thread_handle = 2;
   if (reinterpret_cast<std::uintptr_t>(stream) != per_thread_handle) return 0;

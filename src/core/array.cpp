@@ -1,3 +1,4 @@
+// Array's ownership of its memory. The functions that copy arrays are in primitives/copy.cpp.
 #include "plait/array.hpp"
 
 #include <utility>

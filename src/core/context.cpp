@@ -1,3 +1,4 @@
+// The members of Context.
 #include "plait/context.hpp"
 
 #include "core/cuda/runtime.hpp"

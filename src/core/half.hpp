@@ -8,6 +8,7 @@
 
 namespace plait::detail {
 
+/// Reinterprets a value's bits as another type, like std::bit_cast but also in device code.
 template <class To, class From>
 PLAIT_INLINE To same_bits(From value) {
   static_assert(sizeof(To) == sizeof(From));
@@ -16,6 +17,7 @@ PLAIT_INLINE To same_bits(From value) {
   return result;
 }
 
+/// An IEEE 754 half-precision number.
 struct Float16 {
   uint16_t bits;
 
@@ -45,6 +47,7 @@ struct Float16 {
   }
 };
 
+/// A bfloat16 number: the upper 16 bits of a float.
 struct BFloat16 {
   uint16_t bits;
 
@@ -94,7 +97,7 @@ __device__ __forceinline__ To downcast(From value) {
   return result;
 }
 
-/// Two downcasts at the cost of one. `to` is aligned to both.
+/// Converts two values in one instruction, and stores them at `to`, which is aligned for the pair.
 template <class To, class From>
 __device__ __forceinline__ void downcast_pair(From first, From second, To* to) {
   if constexpr (sizeof(To) == 2) {

@@ -1,3 +1,4 @@
+// How types, devices, shapes and sizes are printed in error messages.
 #include "core/message.hpp"
 
 #include <array>

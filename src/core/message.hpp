@@ -19,6 +19,7 @@ std::ostream& operator<<(std::ostream& out, Device device);
 std::ostream& operator<<(std::ostream& out, const Dims& dims);
 std::ostream& operator<<(std::ostream& out, Bytes bytes);
 
+/// Throws `Exception`, with the operation's name and then `parts` as its message.
 template <class Exception = ValueError, class... Parts>
 [[noreturn, gnu::cold]] void fail(const char* operation, const Parts&... parts) {
   std::ostringstream out;

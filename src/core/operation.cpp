@@ -1,3 +1,4 @@
+// Operation's checks of arguments, and its allocation of results and scratch.
 #include "core/operation.hpp"
 
 #include <sys/mman.h>
@@ -9,14 +10,16 @@
 namespace plait::detail {
 namespace {
 
-// A system that overcommits grants more than this, and kills the process once the pages are used.
+// Returns the machine's physical memory, which bounds an allocation. A system that overcommits
+// would grant more, and kill the process once the pages are used.
 double host_memory_bytes() {
   static const double bytes =
       static_cast<double>(sysconf(_SC_PHYS_PAGES)) * static_cast<double>(sysconf(_SC_PAGESIZE));
   return bytes;
 }
 
-// Faulting in fresh 4 kB pages costs more than the sort or search that fills them.
+// Asks for transparent huge pages. Faulting in fresh 4 kB pages costs more than the sort or search
+// that fills them.
 void ask_for_huge_pages([[maybe_unused]] const Block& block) {
 #ifdef MADV_HUGEPAGE
   constexpr size_t huge_page = size_t{2} << 20;

@@ -38,6 +38,7 @@ class Scratch {
   Array bytes_;
 };
 
+/// One call of a public function. Internal functions take it as their first argument.
 class Operation {
  public:
   /// Selects the context's GPU while it lives.
@@ -50,17 +51,20 @@ class Operation {
   Stream stream() const { return context_.stream(); }
   int threads() const { return context_.threads(); }
 
+  /// Throws `Exception` with a message that begins with the operation's name.
   template <class Exception = ValueError, class... Parts>
   [[noreturn]] void fail(const Parts&... parts) const {
     detail::fail<Exception>(name_, parts...);
   }
 
+  /// Each of these checks one argument, and throws an error that names it.
   void expect_on_device(const char* argument, const View& view) const;
   void expect_on_device_or_host(const char* argument, const View& view) const;
   void expect_index_type(const char* argument, DType dtype) const;
-  /// `form` is the shape in words, such as "[N, D]".
+  /// Checks an argument's number of axes. `form` is the expected shape in words, such as "[N, D]".
   void expect_rank(const char* argument, const View& view, int rank, const char* form) const;
 
+  /// Allocate uninitialised arrays: a result for the caller, or scratch that the call releases.
   Array result(DType dtype, const Dims& shape) const { return allocate(dtype, shape, false); }
   Array scratch(DType dtype, const Dims& shape) const { return allocate(dtype, shape, true); }
   template <class T>

@@ -1,4 +1,4 @@
-// What code shared by the host, the SIMD files and CUDA kernels is written with.
+// Macros and small arithmetic functions that work in host code, SIMD files and CUDA kernels alike.
 #pragma once
 
 #include <cfloat>
@@ -52,6 +52,7 @@ PLAIT_INLINE constexpr T ceil_div(T a, T b) {
   return (a + b - 1) / b;
 }
 
+/// Returns the number of bits that a value needs, which is 0 for 0.
 PLAIT_INLINE int bit_length(uint64_t value) {
 #ifdef __CUDA_ARCH__
   return 64 - __clzll(static_cast<long long>(value));
@@ -68,7 +69,7 @@ PLAIT_INLINE int popcount(uint32_t word) {
 #endif
 }
 
-/// The place of the lowest set bit of a word that is not 0.
+/// Returns the index of the lowest set bit of a word that is not 0.
 PLAIT_INLINE int lowest_bit(uint32_t word) {
 #ifdef __CUDA_ARCH__
   return __ffs(static_cast<int>(word)) - 1;
@@ -77,7 +78,7 @@ PLAIT_INLINE int lowest_bit(uint32_t word) {
 #endif
 }
 
-/// For 0 to 63 bits.
+/// Returns a mask of the lowest `bits` bits, for 0 to 63.
 PLAIT_INLINE constexpr uint64_t low_bits(int bits) { return (uint64_t{1} << bits) - 1; }
 
 PLAIT_INLINE bool product_overflows(uint64_t a, uint64_t b) {

@@ -1,3 +1,4 @@
+// The default number of threads, and the look-up of an OpenMP runtime that the process has loaded.
 #include "core/threads.hpp"
 
 #include <dlfcn.h>
@@ -17,8 +18,9 @@ Function* find_function(const char* name) {
   return reinterpret_cast<Function*>(dlsym(RTLD_DEFAULT, name));
 }
 
-// The runtime may be loaded after Plait, so only a find is remembered. dlsym keeps the library of
-// a symbol that it returns from being unloaded.
+// The OpenMP runtime's functions, once found. The runtime may be loaded after Plait, so a failed
+// look-up is not remembered. dlsym keeps the library of a symbol that it returns from being
+// unloaded.
 std::atomic<int (*)()> omp_get_max_threads = nullptr;
 std::atomic<int (*)()> omp_in_parallel = nullptr;
 

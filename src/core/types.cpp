@@ -1,3 +1,4 @@
+// The name, size and range of each DType.
 #include "core/types.hpp"
 
 #include <array>

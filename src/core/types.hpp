@@ -1,4 +1,5 @@
-// From a run-time DType to a C++ type: `visit(T{})` is called with the matching T.
+// Classes of DType, and dispatch from a run-time DType to a C++ type. Each visit_* function calls
+// `visit(T{})` with the matching T, for a type that the caller has checked.
 #pragma once
 
 #include "core/half.hpp"
@@ -49,7 +50,7 @@ decltype(auto) visit_real(DType dtype, const Visit& visit) {
   }
 }
 
-/// A complex element, for moves. It is aligned only as its parts are.
+/// Stands for a complex element in code that only copies it. It is aligned only as its parts are.
 template <class Part>
 struct Pair {
   Part parts[2];

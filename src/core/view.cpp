@@ -1,3 +1,4 @@
+// The members of Dims and View.
 #include "plait/view.hpp"
 
 #include <algorithm>

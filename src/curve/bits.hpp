@@ -20,8 +20,9 @@ PLAIT_INLINE constexpr Halves<uint32_t> halves_of(uint64_t key) {
   return {static_cast<uint32_t>(key), static_cast<uint32_t>(key >> 32)};
 }
 
-/// Moves bit b to bit Axes * b, for as many bits as fit. The copies never overlap, so they are
-/// added: a GPU does that in its multiplier, which is otherwise idle here.
+/// Moves bit b to bit Axes * b, for as many bits as fit. In three dimensions the shifted copies
+/// never overlap, so they are added instead of ORed: a GPU does that in its multiplier, which is
+/// otherwise idle here.
 template <int Axes, class Word>
 PLAIT_INLINE constexpr Word spread(Word v) {
   if constexpr (Axes == 2) {
@@ -68,6 +69,7 @@ PLAIT_INLINE constexpr Halves<Word> interleave(const Word (&c)[Axes]) {
   }
 }
 
+/// The cell of a Morton key.
 template <int Axes, class Word>
 PLAIT_INLINE constexpr void deinterleave(Halves<Word> key, Word (&c)[Axes]) {
   if constexpr (Axes == 2) {
@@ -91,7 +93,7 @@ PLAIT_INLINE constexpr void skilling_step(Word (&c)[Axes], int axis, int level) 
   if (axis != 0) c[axis] = clear ? c[axis] ^ change : c[axis];
 }
 
-/// Turns cells into those whose Morton keys are their Hilbert keys.
+/// Skilling's transform. Turns cells into those whose Morton keys are their Hilbert keys.
 template <int Count, int Axes, class Word>
 PLAIT_INLINE constexpr void to_hilbert(Word (&cells)[Count][Axes], int depth) {
   for (int level = depth - 1; level > 0; --level) {
@@ -108,6 +110,7 @@ PLAIT_INLINE constexpr void to_hilbert(Word (&cells)[Count][Axes], int depth) {
   }
 }
 
+/// The inverse of to_hilbert.
 template <int Count, int Axes, class Word>
 PLAIT_INLINE constexpr void from_hilbert(Word (&cells)[Count][Axes], int depth) {
   for (auto& c : cells) {

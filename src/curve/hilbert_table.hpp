@@ -1,11 +1,12 @@
-// Skilling's transform as a state machine that rewrites a Morton key, six bits at a time.
-// The table is derived from `skilling_step` at compile time.
+// Skilling's transform as a state machine that rewrites a Morton key into a Hilbert key, six bits
+// at a time. The table is derived from `skilling_step` at compile time.
 #pragma once
 
 #include "curve/bits.hpp"
 
 namespace plait::detail::curves {
 
+/// The state machine's transitions. A chunk is six bits of a key, and a state is an orientation.
 template <int Axes>
 struct alignas(16) HilbertTable {
   static constexpr int chunk_bits = 6;
@@ -13,13 +14,13 @@ struct alignas(16) HilbertTable {
   static constexpr int chunk_levels = chunk_bits / Axes;
   static constexpr int states = Axes == 2 ? 4 : 24;
 
-  /// At state * chunk_values + chunk: the next state, likewise, and the rewritten chunk.
+  /// Entry state * chunk_values + chunk holds next state * chunk_values + rewritten chunk.
   uint16_t entries[states * chunk_values];
-  /// By the number of levels that pad the depth to whole chunks, the entry at which to begin: its
-  /// state becomes the first state after that many levels of zeros.
+  /// The entry at which to begin, for each number of zero levels that pad the depth to whole
+  /// chunks. Its state becomes the first state after that many levels of zeros.
   uint16_t starts[chunk_levels];
 
-  /// Rewrites several keys, whose look-ups then overlap.
+  /// Rewrites keys of `depth` levels in place. It takes several, so that their look-ups overlap.
   template <int Count>
   PLAIT_INLINE void rewrite(uint64_t (&keys)[Count], int depth) const {
     constexpr uint32_t chunk_mask = chunk_values - 1;
@@ -41,14 +42,16 @@ struct alignas(16) HilbertTable {
   }
 };
 
-/// What the levels above have done to the bits below them.
+/// The curve's orientation inside a cell: how the levels above have exchanged and inverted the
+/// axes.
 template <int Axes>
 struct HilbertState {
   /// For each axis, 2 * the axis that it now holds, plus 1 if inverted.
   int holds[Axes];
   uint32_t parity;
 
-  /// The order of a cell's children fixes the whole curve inside it, so it identifies a state.
+  /// Returns the Hilbert digits of the cell's children, packed into a word. The order of a cell's
+  /// children fixes the whole curve inside it, so it identifies a state.
   constexpr uint32_t order() const {
     uint32_t digits = 0;
     for (uint32_t digit = 0; digit < 1 << Axes; ++digit) {
@@ -81,7 +84,8 @@ struct HilbertState {
   }
 };
 
-/// From Morton to Hilbert, or with `inverse` back.
+/// Builds the table from Morton to Hilbert keys, or with `inverse` the other way. It finds the
+/// states by a breadth-first search.
 template <int Axes>
 constexpr HilbertTable<Axes> make_hilbert_table(bool inverse) {
   using Table = HilbertTable<Axes>;

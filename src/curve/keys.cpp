@@ -1,3 +1,4 @@
+// The entry points curve_keys and curve_coordinates, with the checks of their arguments.
 #include "curve/keys.hpp"
 
 #include "primitives/clouds.hpp"

@@ -1,3 +1,4 @@
+// Finds the value to name in the error message, after a range check has failed.
 #include "curve/keys.hpp"
 #include "primitives/loops.hpp"
 

@@ -1,3 +1,4 @@
+// DynamicSpaceFillingCurve: the raster or snake scan of a box, with run-time parameters.
 #include <algorithm>
 
 #include "core/operation.hpp"

@@ -1,3 +1,4 @@
+// The host's checks of coordinates and batch_dims arguments, and their error messages.
 #include "primitives/clouds.hpp"
 
 namespace plait::detail {

@@ -1,4 +1,4 @@
-// Checked batch_dims and coordinates arguments.
+// Wrappers that check the coordinates and batch_dims arguments of an entry point, and pack them.
 #pragma once
 
 #include <optional>
@@ -17,8 +17,10 @@ class BatchArgument {
   const Batches& batches() const { return batches_; }
   /// The type of the batch_dims, if any were given.
   std::optional<DType> dtype() const { return dtype_; }
+  /// Whether the values lie on a GPU, so that the constructor did not check them.
   bool unchecked() const { return unchecked_; }
 
+  /// Checks values that lie on a GPU, which waits for the stream.
   void check(const Operation& op) const;
   /// Throws the error for a boundary at which bad_boundary is true.
   [[noreturn]] void report(const Operation& op, int64_t boundary) const;
@@ -31,7 +33,8 @@ class BatchArgument {
   bool unchecked_ = false;
 };
 
-/// For a boundary from 0 to `batches.clouds`.
+/// Whether a boundary, from 0 to `batches.clouds`, breaks the rule that they start at 0, never
+/// decrease, and end at the number of rows.
 PLAIT_INLINE bool bad_boundary(const Batches& batches, int64_t boundary) {
   const int64_t value = batches.boundaries[boundary];
   if (boundary == 0) return value != 0;
@@ -59,6 +62,7 @@ class CloudsArgument {
   Clouds clouds_;
 };
 
+/// What check_clouds requires of the rows.
 struct CloudRules {
   bool sorted = false;
   std::optional<Box> bounds = {};
@@ -70,7 +74,7 @@ PLAIT_PER_DEVICE(void check_clouds(const Operation& op, const CloudRules& rules,
                                    const CloudsArgument& first,
                                    const CloudsArgument* second = nullptr))
 
-/// The first bad boundary, or -1.
+/// Returns the index of the first bad boundary, or -1.
 PLAIT_PER_DEVICE(int64_t find_bad_boundary(const Operation& op, const Batches& batches))
 
 /// Reads one row back, for a message.

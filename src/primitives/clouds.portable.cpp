@@ -1,3 +1,4 @@
+// The checks that read the values of coordinates and batch_dims, on both devices.
 #include "primitives/clouds.hpp"
 
 #include "primitives/loops.hpp"
@@ -5,10 +6,11 @@
 namespace plait::detail::PLAIT_BACKEND {
 namespace {
 
-// Boundaries come first, since bad ones can make rows look unsorted.
+// The kinds of fault, in the first or the second argument. Boundaries come first, since bad ones
+// can make rows look unsorted.
 enum Kind : uint8_t { first_boundary = 1, second_boundary, first_row, second_row };
 
-/// How many boundaries and rows of one argument need a look.
+/// How many boundaries and rows of one argument must be checked.
 struct Extent {
   Clouds clouds{};
   int64_t boundaries = 0;

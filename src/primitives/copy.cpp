@@ -1,3 +1,4 @@
+// Packed, Array::copy_of and to_host: copies within a device, and between the host and a GPU.
 #include "primitives/copy.hpp"
 
 namespace plait {

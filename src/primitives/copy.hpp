@@ -1,4 +1,4 @@
-// From any view to a packed array on the operation's device.
+// Copies of any view into a packed array on the operation's device.
 #pragma once
 
 #include "core/operation.hpp"
@@ -27,6 +27,7 @@ class Packed {
   const void* data_ = nullptr;
 };
 
+/// Returns a writer for an array of any integer type.
 inline IntegerSink sink_of(const Array& array) {
   return {array.mutable_data(), size_of(array.dtype())};
 }

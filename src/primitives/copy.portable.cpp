@@ -1,3 +1,4 @@
+// Element-wise copies on both devices: from strided to packed, and from int64 to int32.
 #include "primitives/copy.hpp"
 
 #include "primitives/loops.hpp"

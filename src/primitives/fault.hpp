@@ -1,11 +1,12 @@
-// What a check over many elements found.
+// Fault, the result of a check over many elements (see first_fault in loops.hpp).
 #pragma once
 
 #include "core/portable.hpp"
 
 namespace plait::detail {
 
-/// A kind and a place in one word, so that the least word is the fault to report.
+/// The kind of a failed check and the index of its element, or nothing. They share one word, so
+/// that the smallest word is the fault to report.
 struct Fault {
   static constexpr int place_bits = 56;
   static constexpr uint64_t none = ~uint64_t{0};

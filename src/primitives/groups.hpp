@@ -1,4 +1,5 @@
-// Runs of equal rows, and reductions over them.
+// Grouping of sorted rows into runs of equal ones (run-length encoding), and reductions over the
+// groups. A "place" is an index into the list of members.
 #pragma once
 
 #include "core/operation.hpp"
@@ -17,7 +18,7 @@ struct Members {
   }
 };
 
-/// Members, divided into runs.
+/// A list of members, divided into groups of consecutive ones. Kernels take it by value.
 struct GroupsView {
   Members members;
   /// The places at which a group begins.
@@ -31,6 +32,7 @@ struct GroupsView {
   PLAIT_INLINE int64_t first_row(int64_t group) const { return members[begins[group]]; }
 };
 
+/// A GroupsView together with the memory that it points into.
 struct Groups {
   Selection heads;
   Scratch<int64_t> begins;

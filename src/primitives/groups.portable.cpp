@@ -1,3 +1,4 @@
+// The grouping of groups.hpp, on both devices.
 #include "primitives/groups.hpp"
 
 #include "primitives/copy.hpp"
@@ -6,6 +7,7 @@
 namespace plait::detail::PLAIT_BACKEND {
 namespace {
 
+/// Selects each member that differs from the one before it, and so begins a group.
 template <class T>
 Selection select_heads(const Operation& op, const Clouds& clouds, Members members) {
   const Rows<T> rows = clouds.rows<T>();

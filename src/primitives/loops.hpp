@@ -1,3 +1,5 @@
+// Parallel loops over elements, written once for both devices.
+//
 // What a *.portable.cpp file is written with. Such a file is compiled once as C++, into
 // detail::cpu, and once as CUDA, into detail::cuda. Both namespaces have:
 //

@@ -5,6 +5,7 @@
 namespace plait::detail::PLAIT_BACKEND {
 namespace {
 
+/// The members in a chunk of the segmented reduction. It fixes the order of a sum, and so its bits.
 constexpr int chunk = 256;
 
 template <class T>

@@ -7,9 +7,10 @@
 
 namespace plait::detail {
 
+/// The most axes that coordinates may have.
 inline constexpr int max_dims = 8;
 
-/// [count, dims], row-major.
+/// A packed row-major array, [count, dims].
 template <class T>
 struct Rows {
   const T* data;
@@ -40,7 +41,8 @@ struct Box {
   int64_t high[max_dims];
 };
 
-/// int32 or int64 values, where reading them is too small a part of the work to merit a template.
+/// Reads an array of int32 or int64, chosen at run time. It serves where reading is too small a
+/// part of the work to merit a template.
 struct Integers {
   const void* data;
   bool wide;
@@ -50,7 +52,7 @@ struct Integers {
   }
 };
 
-/// A result of any integer type, whose values are known to fit.
+/// Writes to an array of integers of `size` bytes each. The values must be known to fit.
 struct IntegerSink {
   void* data;
   int size;
@@ -81,6 +83,7 @@ struct Batches {
     return cloud == clouds ? rows : clamp<int64_t>(boundaries[cloud], 0, rows);
   }
 
+  /// The cloud that holds a row, by binary search.
   PLAIT_INLINE int64_t cloud_of(int64_t row) const {
     return partition_point(1, clouds, [&](int64_t cloud) { return boundaries[cloud] <= row; }) - 1;
   }

@@ -47,12 +47,14 @@ struct SegmentReducer {
   }
 };
 
+/// A SegmentReducer together with the memory of its chunk totals.
 template <class Terms, int Chunk>
 struct SegmentedReduction {
   Scratch<typename Terms::Total> memory;
   SegmentReducer<Terms, Chunk> reducer;
 };
 
+/// The loop body that reduces one channel of one chunk beforehand.
 template <class Reducer, class InOneSegment, int Chunk>
 struct ReduceChunk {
   Reducer reducer;

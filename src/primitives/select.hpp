@@ -1,10 +1,11 @@
-// The places that pass a test, as a bitmap with ranks. For *.portable.cpp files, which get:
+// Stream compaction: finds the indices that pass a test, as a bitmap with ranks. It is for
+// *.portable.cpp files, which get:
 //
 //   Selection chosen = select(op, count, PLAIT_LAMBDA(int64_t i) -> bool { ... });  // waits
 //   for_each_selected(op, chosen, PLAIT_LAMBDA(int64_t rank, int64_t i) { ... });
 //
-// A test may give a uint32_t, which passes unless it is 0. The GPU then keeps each tile's first
-// few, which spares a sparse selection from reading its input again.
+// A test may return a uint32_t, which passes unless it is 0. The GPU then keeps each tile's first
+// few results, which spares a sparse selection from reading its input again.
 #pragma once
 
 #include <type_traits>
@@ -23,7 +24,8 @@ namespace PLAIT_BACKEND {
 
 #ifdef __CUDACC__
 
-/// A warp owns a tile, and lane w its word w.
+/// Runs the test and writes the bitmap and each tile's count. A warp owns a tile of 1,024 indices,
+/// and lane w writes the tile's word w.
 template <class Test>
 __global__ void select_kernel(int64_t count, SelectionView out, const __grid_constant__ Test test) {
   constexpr int batch = 8;
@@ -63,8 +65,9 @@ void mark_tiles(const Operation& op, int64_t count, const SelectionView& out, co
   launch(op, select_kernel<Test>, {ceil_div<int64_t>(out.tiles, 8), 256}, count, out, test);
 }
 
-/// A warp lists its tile's places first, so that all lanes then have work. Tiles go from last to
-/// first: what the test read last may still be in the cache.
+/// Calls the body for each selected index. A warp owns a tile, and first lists its indices in
+/// shared memory, so that all lanes then have work. Tiles go from last to first, because what the
+/// test read last may still be in the cache.
 template <class Body>
 __global__ void selected_kernel(SelectionView chosen, const __grid_constant__ Body body) {
   __shared__ uint16_t lists[8][SelectionView::tile];
@@ -124,7 +127,8 @@ void for_each_selected(const Operation& op, const Selection& chosen, const Body&
 
 #endif
 
-/// The test may run twice for the same place.
+/// Returns the indices below `count` that pass `test`. It waits for their number, and may run the
+/// test twice for the same index.
 template <class Test>
 Selection select(const Operation& op, int64_t count, const Test& test) {
   const int64_t tiles = count / SelectionView::tile + 1;

@@ -1,4 +1,5 @@
-// A set of places, as a bitmap that can also give the rank of each. select.hpp makes one.
+// A set of indices, called places, as a bitmap that can also give the rank of each: the number of
+// selected places before it. select.hpp makes one.
 #pragma once
 
 #include "core/operation.hpp"
@@ -6,6 +7,7 @@
 
 namespace plait::detail {
 
+/// The bitmap and its counts, which kernels take by value.
 struct SelectionView {
   static constexpr int tile = 1024;
   static constexpr int max_kept = 192;
@@ -19,9 +21,9 @@ struct SelectionView {
   Word* words = nullptr;
   /// [tiles + 1]: how many are selected before each tile.
   int64_t* before = nullptr;
-  /// They cover one place more than were tested, so that the end has a rank.
+  /// The number of tiles. They cover one place more than were tested, so that the end has a rank.
   int64_t tiles = 0;
-  /// [tiles, max_kept], or null.
+  /// [tiles, max_kept]: what the test returned for each tile's first selected places, or null.
   uint32_t* kept = nullptr;
 
   /// What the test gave for a selected place, or null if that was not kept.
@@ -47,6 +49,7 @@ struct SelectionView {
   }
 };
 
+/// A SelectionView together with its memory and the number of selected places.
 struct Selection {
   Scratch<int64_t> memory;
   SelectionView view;

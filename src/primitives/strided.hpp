@@ -1,4 +1,4 @@
-// The place of each element of a view of any strides.
+// Index arithmetic for a view of any strides.
 #pragma once
 
 #include "core/portable.hpp"
@@ -6,7 +6,8 @@
 
 namespace plait::detail {
 
-/// The axes, slowest first, with unit axes dropped and evenly spaced neighbours fused.
+/// Maps an element's number to its offset in memory. It keeps the axes slowest first, with unit
+/// axes dropped and evenly spaced neighbours fused.
 class Strided {
  public:
   explicit Strided(const View& view) {
@@ -23,7 +24,7 @@ class Strided {
     }
   }
 
-  /// For an element's number in row-major order.
+  /// Returns the offset, in elements, of the element with this number in row-major order.
   PLAIT_INLINE int64_t operator[](int64_t number) const {
     int64_t place = 0;
     for (int axis = rank_ - 1; axis > 0; --axis) {

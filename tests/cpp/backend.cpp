@@ -1,3 +1,4 @@
+// The fixture of backend.hpp.
 #include "backend.hpp"
 
 #include <cstdlib>

@@ -1,3 +1,4 @@
+// The generators and reference answers of clouds.hpp.
 #include "clouds.hpp"
 
 #include <algorithm>

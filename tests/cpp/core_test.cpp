@@ -1,3 +1,4 @@
+// Tests of views, contexts, 16-bit floats, copies, prefix sums and allocators.
 #include <array>
 #include <cmath>
 #include <numeric>

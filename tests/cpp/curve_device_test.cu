@@ -1,3 +1,4 @@
+// Tests that SpaceFillingCurve works in device code.
 #include "backend.hpp"
 #include "plait/curves.hpp"
 

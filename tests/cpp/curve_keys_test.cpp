@@ -1,3 +1,4 @@
+// Tests of Morton and Hilbert keys, against a reference that takes one bit at a time.
 #include <random>
 
 #include "backend.hpp"

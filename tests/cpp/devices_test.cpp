@@ -1,4 +1,4 @@
-// GPUs other than the one at hand: their limits, and the streams that users run on.
+// Tests of how Plait adapts to other GPUs' limits, and to the streams that users run on.
 #include <thread>
 
 #include "backend.hpp"

@@ -1,3 +1,4 @@
+// Tests of the kernel map against a dictionary, and of the GPU's plans for it.
 #include <algorithm>
 
 #include "clouds.hpp"

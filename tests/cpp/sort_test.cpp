@@ -1,3 +1,4 @@
+// Tests of the row sort against a stable comparison sort, and of its keys and GPU plans.
 #include <algorithm>
 #include <numeric>
 

@@ -1,3 +1,4 @@
+// Tests of the functions in plait/voxels.hpp, against a dictionary from cells to their rows.
 #include <algorithm>
 #include <cmath>
 #include <map>

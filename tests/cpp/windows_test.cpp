@@ -1,3 +1,4 @@
+// Tests of window_outputs.
 #include "plait/windows.hpp"
 
 #include "backend.hpp"

@@ -1,3 +1,4 @@
+// The kernel map on the CPU: sorts the offsets, and gives each thread runs of tiles of targets.
 #include <algorithm>
 
 #include "coords/cpu/map_tile.hpp"

@@ -1,5 +1,8 @@
-// For each offset, a vector of probes at a time is merged with the window: two vectors of source
-// keys are held in registers, and every lane searches them at once.
+// The kernel map of one tile, as a SIMD merge join (map_problem.hpp explains tiles and windows).
+//
+// One thread owns the tile, and a lane one probe. For each offset, a vector of probes at a time is
+// merged with the window: two vectors of source keys are held in registers, and every lane searches
+// them at once.
 #include "coords/cpu/map_tile.hpp"
 
 #include "primitives/cpu/box.hpp"
@@ -9,14 +12,16 @@
 namespace plait::detail::coords::cpu {
 namespace {
 
+/// What each lane's probe found among two vectors of source keys.
 template <class Key>
 struct Matches {
-  /// The last place, of the two vectors at `keys`, with a key at most the probe's.
+  /// The index of the last key that is at most the probe.
   Vector<Key> place;
   /// All ones where that key equals the probe's.
   Vector<Key> equal;
 };
 
+/// Searches the two vectors of sorted `keys` for each probe.
 template <class Key>
 PLAIT_INLINE Matches<Key> match(const Key* keys, Vector<Key> probes) {
   Vector<Key> place{};
@@ -41,7 +46,8 @@ PLAIT_INLINE Matches<Key> match(const Key* keys, Vector<Key> probes) {
   }
 }
 
-/// window[0] is below every probe, and window[1] is the key of source row `first_row`.
+/// Writes one offset's entries for `count` targets to `out`. window[0] is a sentinel below every
+/// probe, and window[1] is the key of source row `first_row`.
 template <class Key, class Index>
 void merge(const Key* targets, int count, std::make_unsigned_t<Key> offset, const Key* window,
            int window_size, int64_t first_row, Index* out) {
@@ -62,7 +68,8 @@ void merge(const Key* targets, int count, std::make_unsigned_t<Key> offset, cons
       found = matches.equal ? matches.place + static_cast<Key>(at) : found;
       if (window[at + span - 1] > last) break;
     }
-    // Counting, unlike reading the last lane's place, lets the next vector start at once.
+    // Advance the window. Counting the keys passed, unlike reading the last lane's match, does not
+    // depend on the search, so the next vector can start at once.
     const int passed = count_at_most(load(window + at), last) +
                        count_at_most(load(window + at + lanes<Key>), last);
     at += max(passed - 1, 0);
@@ -76,7 +83,8 @@ void merge(const Key* targets, int count, std::make_unsigned_t<Key> offset, cons
   }
 }
 
-/// Writes key_of(row, dims) for each row. The usual widths get a constant, and so vector code.
+/// Writes key_of(row, dims) for each row. For 2, 3 or 4 dimensions `dims` is a compile-time
+/// constant, so that the loop vectorises.
 template <class T, class Key, class KeyOf>
 PLAIT_INLINE void pack(Rows<T> rows, Range range, Key* __restrict to, const KeyOf key_of) {
   const T* from = rows[range.begin];
@@ -92,6 +100,7 @@ PLAIT_INLINE void pack(Rows<T> rows, Range range, Key* __restrict to, const KeyO
   }
 }
 
+/// Computes a tile with 32-bit keys, 64-bit keys or whole rows, whichever its bounding box allows.
 template <class T>
 class TileMapper {
  public:
@@ -102,7 +111,7 @@ class TileMapper {
         targets_(params.problem.targets.rows<T>()),
         dims_(sources_.dims) {}
 
-  /// Answers job.offsets[offsets.begin] up to job.offsets[offsets.end].
+  /// Writes the tile's entries for a range of the sorted offsets.
   void run(MapTile tile, Range offsets) const {
     const Rows<T> rows{targets_[tile.targets.begin], tile.targets.size(), dims_};
     TileKeys<T> keys{};
@@ -122,6 +131,7 @@ class TileMapper {
                             dims_);
   }
 
+  /// Returns the offsets from `first` on that share their leading columns.
   Range group_at(int64_t first, int64_t limit) const {
     const auto in_group = [&](int64_t k) {
       return compare_rows(params_.offsets[k].delta, params_.offsets[first].delta,
@@ -130,6 +140,7 @@ class TileMapper {
     return {first, partition_point(first + 1, limit, in_group)};
   }
 
+  /// Returns the sources between the tile's first and last probe under a group of offsets.
   Range window_of(MapTile tile, Range group) const {
     const int64_t begin = partition_point(tile.sources.begin, tile.sources.end, [&](int64_t i) {
       return compare(i, tile.targets.begin, group.begin) < 0;
@@ -139,6 +150,7 @@ class TileMapper {
             })};
   }
 
+  /// For each group of offsets, packs the window into keys and merges the targets with it.
   template <class Key>
   void search_packed(MapTile tile, Range offsets, const TileKeys<T>& keys,
                      TileBuffers<Key>& buffers) const {
@@ -183,6 +195,7 @@ class TileMapper {
     }
   }
 
+  /// Halves a tile whose window does not fit the buffer.
   void split(MapTile tile, Range offsets) const {
     if (tile.targets.size() <= tuning::cpu_min_tile_targets) {
       search_directly(tile, offsets);
@@ -193,7 +206,8 @@ class TileMapper {
     run({{middle, tile.targets.end}, tile.sources}, offsets);
   }
 
-  /// Compares whole rows, galloping on from each target's place to the next one's.
+  /// The fallback that needs no keys: it compares whole rows, in a galloping search from each
+  /// target's match to the next one's.
   void search_directly(MapTile tile, Range offsets) const {
     for (int64_t k = offsets.begin; k < offsets.end; ++k) {
       int64_t after = tile.sources.begin;

@@ -1,7 +1,11 @@
+// The kernel map on the GPU, by binary search of sorted keys in shared memory (map_problem.hpp
+// explains tiles, groups and windows).
+//
 // A block owns a tile of targets and up to 128 offsets. A warp owns 32 * Items consecutive targets,
-// and a lane every 32nd of those. As many windows as fit are staged in shared memory as keys, the
-// rows that they share only once. A thread then answers each group's offsets from last to first: it
-// searches for the end of each run along the last axis, and steps back from there.
+// and a lane every 32nd of those. As many windows as fit are staged in shared memory as keys, and
+// rows that they share are staged only once. A thread then takes each group's offsets from last to
+// first. Offsets that differ only on the last axis form a run: one binary search finds the run's
+// last probe, and the others step back from there.
 #include "coords/cuda/map_probes.cuh"
 #include "coords/cuda/map_setup.cuh"
 #include "core/cuda/launch.cuh"
@@ -25,7 +29,8 @@ struct Shared {
   int slots[max_offsets];
 };
 
-/// For tiles whose box or window is too large for keys: whole rows are compared in global memory.
+/// The fallback for a tile whose box or window is too large for keys. It compares whole rows, in a
+/// binary search of global memory.
 template <class T, int Dims>
 __device__ __forceinline__ void search_directly(const Work<T, Dims>& work,
                                                 const Setup<T, Dims>& setup, int group) {
@@ -48,6 +53,7 @@ __device__ __forceinline__ void search_directly(const Work<T, Dims>& work,
   }
 }
 
+/// A block's search with packed keys. `Index` is the type of the map's entries.
 template <class T, int Dims, int Items, class Key, class Index>
 class TileSearch {
  public:
@@ -55,6 +61,7 @@ class TileSearch {
                                         Key* staged)
       : work_(work), shared_(shared), setup_(shared.setup), staged_(staged) {}
 
+  /// Stages and searches every group's window. Shared memory has room for `capacity` keys.
   __device__ __forceinline__ void run(int capacity) {
     prepare();
     for (int group = 0; group < setup_.num_groups;) {
@@ -75,6 +82,7 @@ class TileSearch {
   __device__ int count() const { return static_cast<int>(work_.tile.targets.size()); }
   __device__ static int first_target() { return warp_id() * Items * warp_size + lane_id(); }
 
+  /// Packs this thread's targets into registers, and the offsets into `shared_.steps`.
   __device__ __forceinline__ void prepare() {
     const int dims = work_.dims();
     const T* rows = work_.target(work_.tile.targets.begin);
@@ -113,6 +121,7 @@ class TileSearch {
     return group;
   }
 
+  /// Packs `size` source rows into keys in shared memory.
   __device__ __forceinline__ void stage_rows(const T* rows, int size, Key* to) {
     constexpr int batch = Items + 1;  // a window is usually a little longer than the tile
     const int dims = work_.dims();
@@ -131,6 +140,7 @@ class TileSearch {
     }
   }
 
+  /// Writes the entries of this thread's targets for each offset of a staged group.
   __device__ __forceinline__ void answer(int group) {
     const Range window = setup_.windows[group];
     constexpr uint32_t key_bytes = sizeof(Key);
@@ -191,6 +201,7 @@ __global__ void __launch_bounds__(threads, MapPlan::resident_blocks)
   }
 }
 
+/// Returns the instance of map_kernel for the plan's tile and the map's type.
 template <class T, int Dims>
 auto kernel_for(const MapProblem& problem, const MapPlan& plan) {
   return visit_index(problem.map.size == 4 ? DType::int32 : DType::int64, [&]<class Index>(Index) {

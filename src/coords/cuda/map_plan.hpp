@@ -6,12 +6,13 @@
 
 namespace plait::detail::coords::cuda {
 
+/// The tiling of one kernel map. Tests can force any plan.
 struct MapPlan {
   static constexpr int threads = tuning::gpu_threads;
   static constexpr int max_offsets = tuning::gpu_max_offsets;
   static constexpr int resident_blocks = tuning::gpu_resident_blocks;
 
-  /// Targets per thread: 1, 2, 4 or, with fixed rows, 6.
+  /// Targets per thread: 1, 2, 4 or, where has_fixed_rows is true, 6.
   int items;
   /// Offsets per block.
   int offsets;
@@ -21,12 +22,14 @@ struct MapPlan {
   int tile() const { return threads * items; }
 };
 
-/// Whether a kernel is compiled for these rows, which leaves it registers to spare.
+/// Whether the rows are 3-D int32. Their kernel has the number of dimensions compiled in, which
+/// leaves it registers to spare.
 inline bool has_fixed_rows(const MapProblem& problem) {
   return problem.targets.dtype == DType::int32 && problem.targets.dims == 3;
 }
 
-/// Among how many blocks a tile's offsets are divided, when the GPU has room for `spare` a tile.
+/// Returns the number of blocks among which a tile's offsets are divided, when the GPU has room to
+/// run `spare` blocks for each tile.
 inline int64_t count_chunks(int64_t offsets, int64_t spare) {
   const int64_t needed = ceil_div<int64_t>(offsets, MapPlan::max_offsets);
   const int64_t wanted = max(needed, min(spare, offsets / tuning::gpu_min_offsets));
@@ -37,6 +40,7 @@ inline int64_t count_chunks(int64_t offsets, int64_t spare) {
   return wanted;
 }
 
+/// Chooses the largest tile that suits the problem and the GPU.
 inline MapPlan plan_map(const MapProblem& problem, int multiprocessors) {
   const int64_t targets = problem.targets.count();
   const int64_t density = ceil_div(problem.sources.count(), targets);
@@ -60,6 +64,7 @@ inline MapPlan plan_map(const MapProblem& problem, int multiprocessors) {
   }
 }
 
+/// Builds the map with a given plan.
 void build_kernel_map(const Operation& op, const MapProblem& problem, const MapPlan& plan);
 
 }  // namespace plait::detail::coords::cuda

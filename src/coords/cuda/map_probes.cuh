@@ -1,4 +1,4 @@
-// A thread's probes, searching keys that are staged in shared memory.
+// The inner loop of the GPU's kernel map: one thread's binary searches of keys in shared memory.
 #pragma once
 
 #include "coords/cuda/map_plan.hpp"
@@ -6,22 +6,23 @@
 
 namespace plait::detail::coords::cuda::mapping {
 
-/// For each probe, `at` is the last staged key at most the probe, and `seen` is that key.
-/// Places are 32-bit shared addresses: with pointers, a step takes twice the instructions.
+/// The `Items` keys that one thread looks for. For each, `at` is the address of the last staged key
+/// that is at most the probe, and `seen` is that key. Addresses are 32-bit offsets into shared
+/// memory: with pointers, a step takes twice the instructions.
 template <class Key, int Items>
 struct Probes {
   Key keys[Items];
   uint32_t at[Items];
   Key seen[Items];
 
-  /// Searches `size` keys, of which the first is below every probe.
+  /// Searches the `size` keys at address `first`, of which the first is below every probe.
   __device__ __forceinline__ void search(uint32_t first, int size) {
     const int levels = 31 - __clz(size);
     const uint32_t rest = first + (size - (1 << levels)) * key_bytes;
     const Key pivot = *key_at(rest);
 #pragma unroll
     for (int i = 0; i < Items; ++i) at[i] = pivot <= keys[i] ? rest : first;
-    // The steps that windows of about a tile need have constant sizes.
+    // The last levels are unrolled with constant steps. They cover a window of about a tile.
     constexpr int unrolled = Items >= 3 ? 9 : Items == 2 ? 8 : 7;
     const int last_looped = levels >= unrolled ? 1 << unrolled : 1;
 #pragma unroll 1
@@ -34,7 +35,8 @@ struct Probes {
     for (int i = 0; i < Items; ++i) seen[i] = *key_at(at[i]);
   }
 
-  /// After the probes fell a little: steps back, and says whether that settled the whole warp.
+  /// Updates the matches by a few linear steps, after the probes have become slightly smaller.
+  /// Returns whether that settled every lane of the warp.
   __device__ __forceinline__ bool step_back() {
 #pragma unroll 1
     for (int step = 0; step < tuning::gpu_max_back_steps; ++step) {
@@ -65,7 +67,8 @@ struct Probes {
       add_if_at_most(at[i], step * key_bytes, key_at(at[i])[step], keys[i]);
   }
 
-  // The compiler would add and then select, which is one instruction more in the innermost loop.
+  // Adds `step` to `sum` if a <= b, as one predicated instruction. The compiler would add and then
+  // select, which is one instruction more in the innermost loop.
   __device__ __forceinline__ static void add_if_at_most(uint32_t& sum, uint32_t step, Key a,
                                                         Key b) {
     if constexpr (sizeof(Key) == 4) {

@@ -1,5 +1,6 @@
-// What a block learns before it searches: its offsets' order and groups, each group's window of
-// sources, and the tile's keys. Doing this in every block costs less than a launch of its own.
+// The prologue of the GPU's kernel map. A block sorts and groups its offsets, finds each group's
+// window of sources, and lays out the tile's keys. Doing this in every block costs less than a
+// launch of its own.
 #pragma once
 
 #include "coords/cuda/map_plan.hpp"
@@ -31,6 +32,7 @@ struct Work {
   }
 };
 
+/// The prologue's results, in shared memory.
 template <class T, int Dims>
 struct Setup {
   int64_t offsets[max_offsets][Work<T, Dims>::widest];
@@ -38,7 +40,7 @@ struct Setup {
   uint8_t order[max_offsets];
   uint8_t group_begins[max_offsets + 1];
   int num_groups;
-  /// Neither end falls from one group to the next.
+  /// Each group's window of sources. Neither end decreases from one group to the next.
   Range windows[max_offsets];
   T warp_lows[Work<T, Dims>::widest][warps];
   T warp_highs[Work<T, Dims>::widest][warps];
@@ -49,7 +51,7 @@ struct Setup {
   __device__ const int64_t* sorted(int rank) const { return offsets[order[rank]]; }
 };
 
-/// Warp a loads axis a of the offsets.
+/// Loads the block's offsets and finds their bounding box. Warp a takes axis a.
 template <class T, int Dims>
 __device__ __forceinline__ void load_offsets(const Work<T, Dims>& work, Setup<T, Dims>& setup) {
   const int axis = warp_id();
@@ -71,6 +73,7 @@ __device__ __forceinline__ void load_offsets(const Work<T, Dims>& work, Setup<T,
   }
 }
 
+/// Finds the bounding box of each warp's targets.
 template <int Items, class T, int Dims>
 __device__ __forceinline__ void measure_targets(const Work<T, Dims>& work, Setup<T, Dims>& setup) {
   const T* rows = work.target(work.tile.targets.begin);
@@ -93,7 +96,7 @@ __device__ __forceinline__ void measure_targets(const Work<T, Dims>& work, Setup
   }
 }
 
-/// By one warp.
+/// Joins the warps' boxes, and lays out the tile's keys. One warp calls it.
 template <class T, int Dims>
 __device__ __forceinline__ void fit_keys(const Work<T, Dims>& work, Setup<T, Dims>& setup) {
   for (int axis = 0; axis < work.dims(); ++axis) {
@@ -107,6 +110,7 @@ __device__ __forceinline__ void fit_keys(const Work<T, Dims>& work, Setup<T, Dim
   if (lane_id() == 0) setup.keys.fit(setup.target_box, setup.offset_box, work.dims());
 }
 
+/// Fills `setup.order`, by a rank sort unless the offsets are already in order.
 template <class T, int Dims>
 __device__ __forceinline__ void sort_offsets(const Work<T, Dims>& work, Setup<T, Dims>& setup) {
   const int k = thread_id();
@@ -127,7 +131,7 @@ __device__ __forceinline__ void sort_offsets(const Work<T, Dims>& work, Setup<T,
   __syncthreads();
 }
 
-/// By one warp.
+/// Divides the sorted offsets into groups that share their leading columns. One warp calls it.
 template <class T, int Dims>
 __device__ __forceinline__ void find_groups(const Work<T, Dims>& work, Setup<T, Dims>& setup) {
   int groups = 0;
@@ -146,8 +150,8 @@ __device__ __forceinline__ void find_groups(const Work<T, Dims>& work, Setup<T, 
   }
 }
 
-/// A warp takes a group. One half seeks its first probe and the other its last, sixteen ways at a
-/// time, and they stop short: a few spare sources cost less than another trip to memory.
+/// Finds each group's window by a 16-ary search. A warp takes a group: one half of it seeks the
+/// first probe and the other half the last. Both stop early, and leave the window a little wide.
 template <class T, int Dims>
 __device__ __forceinline__ void find_windows(const Work<T, Dims>& work, Setup<T, Dims>& setup) {
   constexpr int ways = warp_size / 2;
@@ -170,6 +174,7 @@ __device__ __forceinline__ void find_windows(const Work<T, Dims>& work, Setup<T,
   }
 }
 
+/// Runs the whole prologue. Every thread of the block calls it.
 template <int Items, class T, int Dims>
 __device__ __forceinline__ void set_up(const Work<T, Dims>& work, Setup<T, Dims>& setup) {
   load_offsets(work, setup);

@@ -35,8 +35,8 @@ const DeviceCount& device_count() {
   return result;
 }
 
-/// The driver's functions that the runtime has no equal of. They are looked up, not linked, so that
-/// Plait loads without a driver. Only an old driver lacks those of green contexts.
+/// The driver API's functions that the runtime API lacks. They are looked up, not linked, so that
+/// Plait loads without a driver. Those of green contexts are null with an old driver.
 struct Driver {
   void* library = dlopen("libcuda.so.1", RTLD_LAZY);
 

@@ -1,14 +1,14 @@
-// What this build and this machine offer, in words. Only a build with CUDA has these.
+// Descriptions of the build and of the GPUs, for messages. Only a build with CUDA has these.
 #pragma once
 
 #include <string>
 
 namespace plait::detail::cuda {
 
-/// Such as "13.0, for sm_80, sm_90".
+/// Returns the CUDA version and the architectures built, such as "13.0, for sm_80, sm_90".
 std::string describe_build();
 
-/// Such as "NVIDIA H100 80GB HBM3, sm_90, 85.0 GB".
+/// Returns a GPU's name, architecture and memory, such as "NVIDIA H100 80GB HBM3, sm_90, 85.0 GB".
 std::string describe_device(int device);
 
 }  // namespace plait::detail::cuda

@@ -8,7 +8,7 @@
 
 namespace plait::detail::cuda {
 
-/// Throws for an error, after clearing it so that the next call starts clean.
+/// Throws if `status` is an error, after clearing it so that the next call starts clean.
 void check(const char* operation, cudaError_t status);
 
 /// Refuses a stream that is being captured. Call it before queueing work that will be waited for.
@@ -36,6 +36,7 @@ constexpr int launchable_blocks(int threads, int wanted) {
 #endif
 }
 
+/// The configuration of one kernel launch.
 struct Grid {
   static constexpr int64_t max_blocks = INT32_MAX;
   static constexpr int64_t max_layers = 65535;
@@ -44,7 +45,7 @@ struct Grid {
   int threads;
   /// Dynamic shared memory: a shared_size, or a size planned from the device's limits.
   size_t shared_bytes = 0;
-  /// All blocks run at once, so that they can wait for each other.
+  /// Whether the launch is cooperative: all blocks run at once, so they can wait for each other.
   bool cooperative = false;
   /// The grid's second dimension.
   int64_t layers = 1;
@@ -66,6 +67,7 @@ void launch_with(cudaLaunchAttribute* attribute, const Operation& op, void (*ker
   check(op.name(), cudaLaunchKernelEx(&config, kernel, arguments...));
 }
 
+/// Launches `kernel` on the operation's stream, and throws if that fails.
 template <class... Parameters, class... Arguments>
 void launch(const Operation& op, void (*kernel)(Parameters...), const Grid& grid,
             const Arguments&... arguments) {

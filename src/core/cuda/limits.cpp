@@ -1,3 +1,4 @@
+// The occupancy estimate of DeviceLimits, and the parser of PLAIT_DEVICE_LIMITS.
 #include "core/cuda/limits.hpp"
 
 #include <algorithm>

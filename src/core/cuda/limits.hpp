@@ -14,6 +14,7 @@ inline constexpr int portable_shared_bytes = 101376;
 /// The shared memory that a block can have on every GPU that runs sm_90a code.
 inline constexpr int hopper_shared_bytes = 232448;
 
+/// The properties of a GPU from which kernels are planned.
 struct DeviceLimits {
   int multiprocessors;
   /// The most shared memory that one block can ask for.

@@ -1,3 +1,4 @@
+// GPU memory, copies between host and GPU, and the translation of CUDA's errors into exceptions.
 #include <cstring>
 #include <mutex>
 #include <vector>
@@ -12,7 +13,8 @@ namespace {
 
 bool has_pools(int device) { return limits_of(Device::cuda(device)).memory_pools != 0; }
 
-// CUDA's default pool returns its memory at every synchronisation, so each call would map it anew.
+// Returns Plait's own memory pool for a device, which keeps up to 512 MB. CUDA's default pool
+// returns its memory at every synchronisation, so each call would map it anew.
 cudaMemPool_t pool_of(int device) {
   static std::mutex mutex;
   static std::vector<cudaMemPool_t> pools(cuda_device_count());

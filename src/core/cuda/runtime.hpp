@@ -20,7 +20,7 @@ bool enter_device(int device) noexcept;
 /// Restores the thread's earlier context, or its lack of one.
 void leave_device() noexcept;
 
-/// Stream-ordered memory. `allocate` throws std::bad_alloc.
+/// Allocates and releases GPU memory in stream order. `allocate` throws std::bad_alloc.
 void* allocate(int device, Stream stream, std::size_t bytes);
 void release(int device, Stream stream, void* data) noexcept;
 
@@ -29,9 +29,10 @@ void synchronize(const char* operation, Stream stream);
 /// Waits for every stream of the device.
 void synchronize_device(int device) noexcept;
 
-/// The host memory may be reused on return. Up to 32 kB go without waiting and can be captured.
+/// Copies from the host to the GPU. The host memory may be reused on return. Up to 32 kB are sent
+/// without waiting, and can be captured in a graph.
 void upload(const char* operation, Stream stream, void* to, const void* from, std::size_t bytes);
-/// Finished on return.
+/// Copies from the GPU to the host, and waits until the copy has finished.
 void download(const char* operation, Stream stream, void* to, const void* from, std::size_t bytes);
 
 /// Selects a GPU for a scope. For the CPU it does nothing.

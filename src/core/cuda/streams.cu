@@ -1,10 +1,11 @@
+// The streams and events of streams.hpp, on the CUDA runtime.
 #include "core/cuda/launch.cuh"
 #include "core/cuda/streams.hpp"
 
 namespace plait::detail::cuda {
 namespace {
 
-/// For errors that nobody can act on, such as the runtime's having shut down.
+/// Clears an error that nobody can act on, such as the runtime's having shut down.
 void ignore(cudaError_t status) {
   if (status != cudaSuccess) cudaGetLastError();
 }
@@ -17,7 +18,7 @@ Device current_device(const char* operation) {
 
 }  // namespace
 
-/// An event remembers its device, since any thread may be the one to wait for it.
+/// A CUDA event. It remembers its device, since any thread may be the one to wait for it.
 struct RecordedEvent {
   Device device;
   cudaEvent_t handle = nullptr;

@@ -10,12 +10,13 @@ namespace plait::detail::cuda {
 
 struct RecordedEvent;
 
-/// Dropping either of these does not wait for the work that they stand for.
+/// Shared handles of a stream and of an event. Dropping one does not wait for its work.
 using OwnedStream = std::shared_ptr<CUstream_st>;
 using Event = std::shared_ptr<RecordedEvent>;
 
-/// A stream of the current device. It is ordered with CUDA's default stream.
+/// Creates a stream on the current device. It is ordered with CUDA's default stream.
 OwnedStream make_stream(const char* operation);
+/// Whether the stream is being captured into a CUDA graph.
 bool is_capturing(const char* operation, Stream stream);
 
 /// Marks the work queued so far on a stream of the current device.

@@ -1,3 +1,4 @@
+// Finds out which architecture's code a GPU runs, from the attributes of an empty probe kernel.
 #include <atomic>
 #include <vector>
 

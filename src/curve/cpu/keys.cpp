@@ -1,3 +1,4 @@
+// Morton and Hilbert keys on the CPU: divides the rows among threads for keys.simd.cpp.
 #include "curve/keys.hpp"
 
 #include <atomic>

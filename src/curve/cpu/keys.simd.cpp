@@ -1,5 +1,8 @@
-// Rows are taken a strip at a time: split into a column for each axis, transformed in 32-bit lanes,
-// and joined again. The compiler vectorises the splitting and joining.
+// Morton and Hilbert keys with SIMD, by bit interleaving and Skilling's transform.
+//
+// A thread takes a strip of rows at a time. It splits them into a column for each axis, transforms
+// those with one row in each 32-bit lane, and joins them again. The compiler vectorises the
+// splitting and joining.
 #include "curve/keys.hpp"
 
 #include "curve/bits.hpp"
@@ -14,6 +17,7 @@ constexpr int strip = tuning::cpu_strip_rows;
 constexpr int word_registers = tuning::cpu_registers;
 constexpr int word_lanes = word_registers * lanes<uint32_t>;
 
+/// Applies Skilling's transform, or its inverse, to a strip in place.
 template <int Axes, bool Inverse>
 void transform_columns(uint32_t (&columns)[Axes][strip], int count, int depth) {
   for (int first = 0; first < count; first += word_lanes) {

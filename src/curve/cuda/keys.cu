@@ -1,5 +1,7 @@
-// A block takes a tile of rows, and a thread every `threads`-th row of it, so that any alignment
-// loads and stores well. The range check rides along, and costs no second pass.
+// Morton and Hilbert keys on the GPU, by bit interleaving and a table-driven state machine.
+//
+// A block owns a tile of rows, and a thread every `threads`-th row of it, so that loads and stores
+// coalesce at any alignment. The same kernel checks the values' range, which saves a second pass.
 #include "curve/keys.hpp"
 
 #include "curve/hilbert_table.hpp"
@@ -17,6 +19,8 @@ constexpr int tile_rows = threads * rows_per_thread;
 template <int Axes, bool Inverse>
 __device__ const HilbertTable<Axes> stored_table = make_hilbert_table<Axes>(Inverse);
 
+/// Turns Morton keys into Hilbert keys, or back. The whole block calls it, and first copies the
+/// table into shared memory.
 template <int Axes, bool Inverse>
 __device__ __forceinline__ void rewrite(uint64_t (&keys)[rows_per_thread], int depth) {
   __shared__ HilbertTable<Axes> table;
@@ -71,7 +75,7 @@ __global__ void __launch_bounds__(threads) encode_kernel(EncodeProblem problem, 
   }
 }
 
-/// Cells leave through shared memory, so that each store fills whole sectors.
+/// Turns keys into cells. They are staged in shared memory, so that each store fills whole sectors.
 template <int Axes>
 __global__ void __launch_bounds__(threads) decode_kernel(DecodeProblem problem, int* fault) {
   __shared__ uint32_t staged[tile_rows][Axes];
@@ -100,6 +104,7 @@ __global__ void __launch_bounds__(threads) decode_kernel(DecodeProblem problem, 
   }
 }
 
+/// Launches a kernel over `rows`. With `validate` it waits, and returns whether all were in range.
 template <class Problem>
 bool run(const Operation& op, void (*kernel)(Problem, int*), const Problem& problem, int64_t rows,
          bool validate) {

@@ -5,7 +5,7 @@
 
 namespace plait::detail::cpu {
 
-/// The limits of one or more rows, on one thread.
+/// Returns the bounding box of one or more rows. It runs on the calling thread.
 template <class Isa, class T>
 Box bounding_box(Isa, Rows<T> rows);
 

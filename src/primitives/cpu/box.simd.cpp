@@ -1,3 +1,4 @@
+// The bounding box of packed rows, as a SIMD reduction to minima and maxima.
 #include "primitives/cpu/box.hpp"
 
 #include "primitives/cpu/isa.hpp"

@@ -1,3 +1,4 @@
+// Detection of the processor's instruction set.
 #include "primitives/cpu/isa.hpp"
 
 #include <algorithm>

@@ -21,7 +21,7 @@ const char* name_of(Isa isa);
 Isa best_isa();
 /// The set in use: the best, unless limit_isa lowered it.
 Isa current_isa();
-/// For tests and benchmarks. It applies to the whole process.
+/// Caps the instruction set of the whole process, for tests and benchmarks.
 void limit_isa(Isa limit);
 
 /// Calls visit(Tag{}) with the tag of the set in use.

@@ -1,4 +1,4 @@
-// The CPU's side of primitives/loops.hpp.
+// for_each and first_fault of primitives/loops.hpp on the CPU.
 #pragma once
 
 #include <mutex>
@@ -9,6 +9,7 @@
 
 namespace plait::detail::cpu {
 
+/// The elements in one task of an element-wise loop.
 inline constexpr int64_t loop_grain = 8192;
 
 template <class Body>

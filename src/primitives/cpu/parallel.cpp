@@ -1,3 +1,4 @@
+// Parallel loops with dynamic scheduling: threads draw task numbers from one atomic counter.
 #include "primitives/cpu/parallel.hpp"
 
 #include <atomic>

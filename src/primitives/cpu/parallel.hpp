@@ -5,6 +5,7 @@
 
 namespace plait::detail::cpu {
 
+/// The type-erased form of parallel_tasks, which keeps the scheduler out of this header.
 using Task = void (*)(const void* body, int64_t task, int worker);
 void run_tasks(int threads, int64_t tasks, Task task, const void* body);
 

@@ -1,3 +1,5 @@
+// The thread pool. A caller publishes an offer of work with a number of seats, one for each worker
+// that it wants. Idle workers spin briefly and then sleep on a futex until the next offer.
 #include "primitives/cpu/pool.hpp"
 
 #include <linux/futex.h>
@@ -39,8 +41,8 @@ bool spin_until(Clock::time_point deadline, const Done& done) {
   return true;
 }
 
-// These are bare futexes: std::atomic's wait cannot wake a chosen number of threads, and keeps a
-// table of waiters that a fork would leave wrong.
+// This and `wake` are bare futex calls: std::atomic's wait cannot wake a chosen number of threads,
+// and keeps a table of waiters that a fork would leave wrong.
 template <class T>
 void sleep_while_equal(std::atomic<T>& word, T value) {
   syscall(SYS_futex, &word, FUTEX_WAIT_PRIVATE, value, nullptr, nullptr, 0);
@@ -51,7 +53,8 @@ void wake(std::atomic<T>& word, int threads) {
   syscall(SYS_futex, &word, FUTEX_WAKE_PRIVATE, threads, nullptr, nullptr, 0);
 }
 
-/// One caller's work, and the seats that it offers. A helper reads the work only once seated.
+/// One caller's work, and the seats that it offers. A worker reads the work only after it has taken
+/// a seat.
 class alignas(cache_line) Offer {
  public:
   bool try_reserve() { return !reserved_.exchange(true); }
@@ -128,7 +131,8 @@ class Pool {
     return nullptr;
   }
 
-  // If the system refuses a thread, the work is done by fewer.
+  // Starts threads until there are `wanted`. If the system refuses a thread, the work is done by
+  // fewer.
   void grow(int wanted) {
     const auto cores = openmp_cores();
     const auto start = [](void* pool) -> void* { static_cast<Pool*>(pool)->serve(); };
@@ -140,6 +144,7 @@ class Pool {
     }
   }
 
+  // A worker's main loop.
   [[noreturn]] void serve() {
     pthread_setname_np(pthread_self(), "plait");
     Clock::time_point spin_deadline = Clock::now();

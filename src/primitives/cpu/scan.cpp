@@ -1,3 +1,4 @@
+// The prefix sum on the CPU, as reduce-then-scan. A task owns one range of the values.
 #include "primitives/scan.hpp"
 
 #include <array>

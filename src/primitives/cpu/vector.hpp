@@ -99,7 +99,8 @@ PLAIT_INLINE int count_at_most(Vector<T> values, T limit) {
 #endif
 }
 
-/// Whether `look_up` is an instruction or three, and not a trip through memory.
+/// Whether `look_up` takes one to three instructions. Otherwise it would go through memory, and is
+/// not offered.
 template <class T>
 constexpr bool has_look_up = lanes<T> >= 8;
 

@@ -1,3 +1,4 @@
+// HostFlag, and the pool of mapped, pinned host memory behind it.
 #include "primitives/cuda/loops.cuh"
 
 #include <mutex>

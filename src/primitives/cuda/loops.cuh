@@ -1,4 +1,4 @@
-// The GPU's side of primitives/loops.hpp: one thread per element.
+// for_each and first_fault of primitives/loops.hpp on the GPU, as a grid-stride loop.
 #pragma once
 
 #include "core/cuda/launch.cuh"
@@ -36,6 +36,8 @@ void for_each(const Operation& op, int64_t count, const Body& body) {
   launch(op, for_each_kernel<Body>, grid, count, body);
 }
 
+/// The loop body of first_fault. The first run only sets `flag`. If that found a fault, a second
+/// run finds the first one with an atomic minimum.
 template <class Check>
 struct FaultFinder {
   Check check;

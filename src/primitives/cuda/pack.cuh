@@ -1,16 +1,18 @@
-// Neighbouring values that a thread moves in one access.
+// Vectorised loads and stores: neighbouring values that a thread moves in one access.
 #pragma once
 
 #include "core/half.hpp"
 
 namespace plait::detail::cuda {
 
-/// The widest access.
+/// The bytes in a thread's widest access.
 inline constexpr int pack_bytes = 16;
 
+/// The number of values of T in the widest access.
 template <class T>
 inline constexpr int full_pack = pack_bytes / sizeof(T);
 
+/// `Size` values, aligned so that they move in as few accesses as possible.
 template <class T, int Size = full_pack<T>>
 struct alignas(Size == 1 ? alignof(T) : min<size_t>(pack_bytes, sizeof(T) * Size)) Pack {
   static constexpr int size = Size;
@@ -31,7 +33,8 @@ __device__ __forceinline__ void store_pack(T* to, const Pack<T, Size>& pack) {
   *reinterpret_cast<Pack<T, Size>*>(to) = pack;
 }
 
-/// For data that is read once, and that the kernel does not write. It spares the L1 cache.
+/// Loads a pack without allocating in the L1 cache. It is for data that is read once, and that the
+/// kernel does not write.
 template <int Size, class T>
 __device__ __forceinline__ Pack<T, Size> stream_pack(const T* from) {
   if constexpr (sizeof(T) * Size != pack_bytes) {
@@ -45,8 +48,9 @@ __device__ __forceinline__ Pack<T, Size> stream_pack(const T* from) {
   }
 }
 
-/// For a result in global memory that the kernel does not read again. It is the first to leave the
-/// cache, and stays one access where the compiler would split a store that ends two branches.
+/// Stores a pack to global memory with the evict-first policy, for a result that the kernel does
+/// not read again. It also stays one access where the compiler would split a store that ends two
+/// branches.
 template <int Size, class T>
 __device__ __forceinline__ void stream_out(T* to, const Pack<T, Size>& pack) {
   if constexpr (Size > 1 && sizeof(pack) == pack_bytes) {

@@ -1,3 +1,4 @@
+// The prefix sum on the GPU, by CUB's DeviceScan.
 #include "primitives/scan.hpp"
 
 #include <cub/device/device_scan.cuh>

@@ -1,4 +1,5 @@
-// Sums and limits across a warp or a block. Every lane takes part.
+// Thread indices, and reductions and prefix sums across a warp or a block. Every lane must take
+// part in the latter.
 #pragma once
 
 #include "core/portable.hpp"
@@ -11,6 +12,7 @@ inline constexpr unsigned all_lanes = 0xFFFFFFFFU;
 __device__ __forceinline__ int thread_id() { return static_cast<int>(threadIdx.x); }
 __device__ __forceinline__ int lane_id() { return static_cast<int>(threadIdx.x % warp_size); }
 __device__ __forceinline__ int warp_id() { return static_cast<int>(threadIdx.x / warp_size); }
+/// The mask of the lanes before this one.
 __device__ __forceinline__ unsigned lanes_below() { return (1U << lane_id()) - 1; }
 
 __device__ __forceinline__ int32_t warp_min(int32_t value) {
@@ -40,7 +42,8 @@ __device__ __forceinline__ T warp_inclusive_sum(T value) {
   return value;
 }
 
-/// It has one barrier. Another must pass before `totals` is used again.
+/// Returns the sum of `value` over the block's earlier threads. `totals` is scratch in shared
+/// memory. This contains one barrier, and another must pass before `totals` is used again.
 template <class T, int Warps>
 __device__ __forceinline__ T block_exclusive_sum(T value, T (&totals)[Warps]) {
   const T inclusive = warp_inclusive_sum(value);

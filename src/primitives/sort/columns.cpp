@@ -1,3 +1,5 @@
+// The driver of the column sort, an LSD radix sort: it cuts the keys into digits, and runs one
+// stable partition for each.
 #include "primitives/sort/columns.hpp"
 
 #include <algorithm>
@@ -10,6 +12,7 @@ namespace {
 
 static_assert(std::endian::native == std::endian::little, "an int64's first unit is its low half");
 
+/// Cuts the keys into digits, least significant first. No digit crosses a 32-bit unit.
 std::vector<SortStep> steps_of(const std::vector<SortKey>& keys) {
   std::vector<SortStep> steps;
   for (auto key = keys.rbegin(); key != keys.rend(); ++key) {
@@ -28,7 +31,8 @@ RadixPass::Payload payload_of(const Column& from, const HeldColumn* to, int unit
           static_cast<uint8_t>(to != nullptr ? to->stride : 0), from.size == 2};
 }
 
-/// Splits the columns for which `moves` is true, which trade places with their spares.
+/// Partitions the columns for which `moves` is true by the step's digit. Each is written to its
+/// spare, and the two are then swapped.
 template <class Moves>
 void split(const Operation& op, int64_t rows, const SortStep& step,
            std::vector<HeldColumn>& columns, std::vector<HeldColumn>& spare, uint64_t* scratch,
@@ -54,6 +58,7 @@ void split(const Operation& op, int64_t rows, const SortStep& step,
   PLAIT_ON_DEVICE(radix_pass, op, pass, scratch);
 }
 
+/// Runs every step. A column that is not kept stops moving once no later step reads it.
 void run_steps(const Operation& op, int64_t rows, std::vector<HeldColumn>& columns, int kept,
                const std::vector<SortStep>& steps) {
   std::vector<HeldColumn> spare(columns.size());

@@ -1,4 +1,5 @@
-// Tables kept as one array for each column, and their sort.
+// The column sort: a stable radix sort of a table that has one array for each column, as a sparse
+// tensor's entries do. It moves the columns themselves, whereas rows.hpp returns a permutation.
 #pragma once
 
 #include <optional>
@@ -9,11 +10,11 @@
 
 namespace plait::detail {
 
-/// Elements of 2, 4, 8 or 16 bytes. The wider ones need only be aligned to 4.
+/// A strided column of elements of 2, 4, 8 or 16 bytes. The wider ones need only be aligned to 4.
 struct Column {
   const void* data = nullptr;
   int size = 4;
-  /// In units: words of 4 bytes, or elements if those are smaller.
+  /// The distance between elements, in units. A unit is 4 bytes, or an element if that is smaller.
   int stride = 1;
 
   PLAIT_INLINE int units() const { return (size + 3) / 4; }
@@ -24,7 +25,7 @@ struct Column {
     return static_cast<const uint32_t*>(data)[i * stride + part];
   }
 
-  /// For int32 and int64 elements.
+  /// Reads element i of a column of int32 or int64.
   PLAIT_INLINE int64_t operator[](int64_t i) const {
     const int32_t* element = static_cast<const int32_t*>(data) + i * stride;
     return size == 4 ? *element : *reinterpret_cast<const int64_t*>(element);
@@ -77,24 +78,27 @@ struct SortKey {
 void sort_columns(const Operation& op, int64_t rows, std::vector<HeldColumn>& columns, int kept,
                   const std::vector<SortKey>& keys);
 
-/// A digit that lies within one unit of a column.
+/// The digit of one radix pass. It lies within one unit of a column.
 struct SortStep {
   int column;
   RadixDigit digit;
 };
 
 namespace cpu {
-/// For a table that the last step has split and that owns its columns: runs the other steps within
-/// each part, in place. It declines if one part has much of the table.
+/// Finishes the sort of a table that the last step has partitioned and that owns its columns: it
+/// runs the other steps within each part, in place. It returns false, with nothing changed, if one
+/// part holds too much of the table.
 bool sort_parts(const Operation& op, int64_t rows, const std::vector<HeldColumn>& columns, int kept,
                 const std::vector<SortStep>& steps);
 }  // namespace cpu
 
-/// One stable split of a table by a digit. Each unit of an element moves as a column of its own.
+/// One stable partition of a table by a digit. Each unit of an element moves as a column of its
+/// own.
 struct RadixPass {
   static constexpr int digit_bits = 10;
   static constexpr int max_payloads = 136;
 
+  /// One such column of units. Strides count units, which have 2 bytes if `half` and otherwise 4.
   struct Payload {
     const void* from;
     void* to;
@@ -107,11 +111,13 @@ struct RadixPass {
   int shift;
   uint32_t mask;
   int num_payloads;
-  /// The digit lies in the first. If its `to` is null, it is not moved.
+  /// The columns to move. The digit lies in the first, which is not moved if its `to` is null.
   Payload payloads[max_payloads];
 };
 
+/// Returns the number of 64-bit words of scratch that radix_pass needs.
 PLAIT_PER_DEVICE(int64_t radix_scratch_words(const Operation& op, int64_t rows))
+/// Runs one pass, without waiting for the stream.
 PLAIT_PER_DEVICE(void radix_pass(const Operation& op, const RadixPass& pass, uint64_t* scratch))
 
 }  // namespace plait::detail

@@ -10,7 +10,7 @@
 
 namespace plait::detail {
 
-/// The columns from `first` to `last`, in `bits` bits.
+/// One 64-bit word of a key. It holds the columns from `first` to `last`, in `bits` bits.
 struct KeyWord {
   int first;
   int last;
@@ -24,16 +24,19 @@ struct KeySlice {
   int bits;
 };
 
+/// How a row's columns are packed into the words of its key.
 struct KeyLayout {
+  /// Each column's smallest value.
   uint64_t low[max_dims + 1];
-  /// 0 stands for 2^64.
+  /// Each column's number of values. 0 stands for 2^64.
   uint64_t radix[max_dims + 1];
-  /// The least significant comes first. There is at least one, of at least one bit.
+  /// The key's words, least significant first. There is at least one, of at least one bit.
   KeyWord words[max_dims + 1];
   int num_words;
   int index_bits;
 
-  /// Without `flatten`, no two varying columns share a word.
+  /// Lays out the keys of rows within `box`. Without `flatten`, no two varying columns share a
+  /// word.
   PLAIT_INLINE void fit(const Box& box, const Clouds& clouds, bool flatten) {
     index_bits = max(bit_length(clouds.count() - 1), 1);
     low[0] = 0;
@@ -95,6 +98,7 @@ struct KeyLayout {
     return {word, shift, min(words[word].bits - shift, 64 - index_bits)};
   }
 
+  /// Finds each row's cloud, by branch-free binary searches in lockstep. `clouds` starts at 0.
   template <int Count>
   PLAIT_INLINE static void find_clouds(const Batches& batches, const uint64_t (&rows)[Count],
                                        uint64_t (&clouds)[Count]) {
@@ -119,7 +123,7 @@ struct RadixDigit {
   }
 
   /// The lowest digit of bits [shift, end), when those are split evenly into digits of up to
-  /// `most`.
+  /// `max_bits`.
   PLAIT_INLINE static RadixDigit lowest(int shift, int end, int max_bits) {
     return {shift, ceil_div(end - shift, ceil_div(end - shift, max_bits))};
   }

@@ -1,22 +1,25 @@
-// Copies from global into shared memory that run while the thread goes on.
+// Wrappers of PTX for asynchronous copies from global to shared memory: cp.async, bulk copies (TMA)
+// and mbarrier.
 #pragma once
 
 #include "core/portable.hpp"
 
 namespace plait::detail::cuda {
 
-/// The unit of a copy. Both of its addresses are aligned to it.
+/// The bytes in a piece, which is what one cp.async copies. Both addresses are aligned to it.
 inline constexpr int piece_bytes = 16;
 
+/// Converts a pointer into shared memory to the 32-bit address that PTX takes.
 __device__ __forceinline__ uint32_t shared_address(const void* pointer) {
   return static_cast<uint32_t>(__cvta_generic_to_shared(pointer));
 }
 
+/// Starts copying one piece to the shared address `to`, past the L1 cache.
 __device__ __forceinline__ void cp_async(uint32_t to, const void* from) {
   asm volatile("cp.async.cg.shared.global [%0], [%1], 16;" ::"r"(to), "l"(from) : "memory");
 }
 
-/// If the piece is not `present`, it writes zeros without reading.
+/// As above, but if the piece is not `present`, it writes zeros without reading.
 __device__ __forceinline__ void cp_async(uint32_t to, const void* from, bool present) {
   asm volatile(
       "{.reg .pred absent; setp.eq.u32 absent, %2, 0;"
@@ -25,14 +28,14 @@ __device__ __forceinline__ void cp_async(uint32_t to, const void* from, bool pre
       : "memory");
 }
 
-/// 4, 8 or 16 bytes, through the first-level cache.
+/// Starts copying 4, 8 or 16 bytes, through the L1 cache.
 template <int Bytes>
 __device__ __forceinline__ void cp_async_cached(uint32_t to, const void* from) {
   asm volatile("cp.async.ca.shared.global [%0], [%1], %2;" ::"r"(to), "l"(from), "n"(Bytes)
                : "memory");
 }
 
-/// Makes a group of this thread's copies since the last.
+/// Commits this thread's copies since the last commit as one group.
 __device__ __forceinline__ void cp_async_commit() { asm volatile("cp.async.commit_group;"); }
 
 /// Waits for all but this thread's last `Pending` groups.
@@ -41,6 +44,7 @@ __device__ __forceinline__ void cp_async_wait() {
   asm volatile("cp.async.wait_group %0;" ::"n"(Pending) : "memory");
 }
 
+/// Waits for all of this thread's copies.
 __device__ __forceinline__ void cp_async_wait_all() {
   asm volatile("cp.async.wait_all;" ::: "memory");
 }
@@ -66,6 +70,7 @@ __device__ __forceinline__ void fence_proxy_async() {
 struct Mbarrier {
   uint64_t word;
 
+  /// Sets the number of arrivals that end each phase.
   __device__ __forceinline__ void initialise([[maybe_unused]] int arrivals) {
     PLAIT_FROM_SM90("mbarrier.init.shared::cta.b64 [%0], %1;" ::"r"(shared_address(this)),
                     "r"(arrivals) : "memory");
@@ -74,12 +79,13 @@ struct Mbarrier {
     PLAIT_FROM_SM90(
         "mbarrier.arrive.shared::cta.b64 _, [%0];" ::"r"(shared_address(this)) : "memory");
   }
+  /// Arrives, and makes the phase also wait for `bytes` of bulk copies.
   __device__ __forceinline__ void arrive_expecting([[maybe_unused]] uint32_t bytes) {
     PLAIT_FROM_SM90(
         "mbarrier.arrive.expect_tx.shared::cta.b64 _, [%0], %1;" ::"r"(shared_address(this)),
         "r"(bytes) : "memory");
   }
-  /// Arrives when this thread's copies of pieces have ended.
+  /// Arrives once this thread's earlier cp.async copies have finished.
   __device__ __forceinline__ void arrive_after_cp_async() {
     PLAIT_FROM_SM90("cp.async.mbarrier.arrive.noinc.shared::cta.b64 [%0];" ::"r"(
         shared_address(this)) : "memory");
@@ -93,7 +99,8 @@ struct Mbarrier {
             "r"(to),
         "l"(from), "r"(bytes), "r"(shared_address(this)) : "memory");
   }
-  /// Until the given phase, counted from 0, has ended. In phase 0, phase 1 counts as ended.
+  /// Waits until `phase`, counted from 0, has ended. Only its parity counts, so during phase 0,
+  /// phase 1 counts as ended.
   __device__ __forceinline__ void await([[maybe_unused]] uint32_t phase) {
     PLAIT_FROM_SM90(
         "{.reg .pred done; again: mbarrier.try_wait.parity.shared::cta.b64 done, [%0], %1;"

@@ -1,11 +1,12 @@
-// mma.sync for sm_80 and later, and the fences of wgmma for sm_90a.
+// Wrappers of PTX for tensor cores: ldmatrix and mma.sync for sm_80 and later, and the fences of
+// wgmma for sm_90a.
 #pragma once
 
 #include <type_traits>
 
 #include "core/half.hpp"
 
-/// Assembly that other targets leave out.
+/// Emits inline assembly for sm_90a, and nothing for other targets.
 #ifdef __CUDA_ARCH_FEAT_SM90_ALL
 #define PLAIT_ON_SM90A(...) asm volatile(__VA_ARGS__)
 #else
@@ -14,7 +15,7 @@
 
 namespace plait::detail::cuda {
 
-/// Four 8 x 8 matrices of 16-bit values. Each lane gives the shared address of one row.
+/// Loads four 8 x 8 matrices of 16-bit values. Each lane gives the shared address of one row.
 template <bool Transposed>
 __device__ __forceinline__ void ldmatrix(uint32_t (&to)[4], uint32_t address) {
 #define PLAIT_LDMATRIX(how)                                                           \
@@ -30,7 +31,8 @@ __device__ __forceinline__ void ldmatrix(uint32_t (&to)[4], uint32_t address) {
 #undef PLAIT_LDMATRIX
 }
 
-/// Adds 16 rows by 8 columns, over 32 bytes of depth. A float is multiplied as TF32.
+/// One warp's mma.sync: adds a product of 16 rows by 8 columns, over 32 bytes of the K dimension,
+/// to `sums`. A float is multiplied as TF32.
 template <class T>
 __device__ __forceinline__ void mma(float* sums, const uint32_t (&a)[4], uint32_t b0, uint32_t b1) {
 #define PLAIT_MMA(shape, type)                                     \
@@ -48,12 +50,12 @@ __device__ __forceinline__ void mma(float* sums, const uint32_t (&a)[4], uint32_
 #undef PLAIT_MMA
 }
 
-/// Comes between other uses of the registers and the wgmmas that take them.
+/// The fence that must separate other uses of registers from the wgmmas that take them.
 __device__ __forceinline__ void wgmma_fence() {
   PLAIT_ON_SM90A("wgmma.fence.sync.aligned;" :: : "memory");
 }
 
-/// Makes a group of the warpgroup's wgmmas since the last.
+/// Commits the warpgroup's wgmmas since the last commit as one group.
 __device__ __forceinline__ void wgmma_commit() {
   PLAIT_ON_SM90A("wgmma.commit_group.sync.aligned;" :: : "memory");
 }
@@ -64,7 +66,7 @@ __device__ __forceinline__ void wgmma_wait() {
   PLAIT_ON_SM90A("wgmma.wait_group.sync.aligned %0;" ::"n"(Pending) : "memory");
 }
 
-/// Keeps the compiler from reading a sum before the wait that precedes this.
+/// A compiler barrier for one accumulator. It keeps a read from moving above the wait before it.
 __device__ __forceinline__ void settle(float& sum) { asm volatile("" : "+f"(sum)::"memory"); }
 
 }  // namespace plait::detail::cuda

@@ -1,4 +1,5 @@
-// The forms of wgmma, for sm_90a. For any other target they compile to nothing.
+// Wrappers of wgmma, the asynchronous warpgroup matrix multiplication of sm_90a. For any other
+// target they compile to nothing.
 #pragma once
 
 #include "primitives/cuda/pack.cuh"
@@ -42,8 +43,9 @@ namespace plait::detail::cuda {
     PLAIT_WGMMA(256, k, type, flags);  \
   }
 
-/// Starts adding 64 rows by 2 * Count columns, over two pieces of depth. Without `Adds`, the
-/// product replaces the sums. The flags are that choice, two signs, and two transpositions.
+/// Starts adding a product of 64 rows by 2 * Count columns, over 32 bytes of the K dimension, to
+/// `sums`. `a` and `b` are descriptors of tiles in shared memory. Without `Adds`, the product
+/// replaces the sums. The instruction's flags are that choice, two signs, and two transpositions.
 template <class T, bool Transposed, bool Adds = true, int Count>
 __device__ __forceinline__ void wgmma([[maybe_unused]] float (&sums)[Count],
                                       [[maybe_unused]] uint64_t a, [[maybe_unused]] uint64_t b) {
@@ -67,7 +69,7 @@ __device__ __forceinline__ void wgmma([[maybe_unused]] float (&sums)[Count],
   }
 }
 
-/// Describes a Swizzled tile from the shared address `start` on.
+/// Returns the matrix descriptor of a swizzled tile that begins at the shared address `start`.
 template <class Tile, bool Transposed>
 __device__ __forceinline__ uint64_t wgmma_descriptor(uint32_t start) {
   constexpr uint64_t swizzle = Tile::panel_width == 128 ? 1 : 2;

@@ -1,3 +1,5 @@
+// The radix passes of the column sort on the CPU, as a counting sort with write combining.
+//
 // A worker owns a chunk of rows. It orders one tile at a time in its cache, then copies each
 // digit's run to where it belongs, so that memory sees runs and no single elements.
 #include "primitives/sort/columns.hpp"
@@ -16,6 +18,8 @@ namespace {
 constexpr int radix = 1 << RadixPass::digit_bits;
 constexpr int tile = sort_tuning::cpu_column_tile_rows;
 
+/// One worker's memory. For each digit, `cursors` is the next place in the output and `begins` the
+/// first in the ordered tile. `places` is each row's place in the tile, which `ordered` holds.
 struct Workspace {
   std::array<int64_t, radix> cursors;
   std::array<uint32_t, radix + 1> begins;
@@ -71,7 +75,7 @@ void move_tile(const RadixPass& pass, int64_t first, int count, Workspace& space
   for (int d = 0; d < digits; ++d) space.cursors[d] += space.begins[d + 1] - space.begins[d];
 }
 
-/// A step's digit of each row from `first` on.
+/// Returns a function from i to the step's digit of row `first + i`.
 auto digits_of(const std::vector<HeldColumn>& columns, const SortStep& step, int64_t first) {
   const int64_t stride = columns[step.column].stride;
   const uint32_t* units = static_cast<const uint32_t*>(columns[step.column].data) + first * stride +

@@ -1,5 +1,6 @@
-// Items are split by their leading bits until a bucket fits the cache, and each bucket is then
-// sorted from its lowest digit up. So memory is crossed about once, however long the keys are.
+// A hybrid MSD and LSD radix sort. Items are partitioned by their leading bits until a bucket fits
+// the cache, and each bucket is then sorted from its lowest digit up. So memory is crossed about
+// once, however long the keys are. Threads share a large bucket, and own the smaller ones.
 #include "primitives/sort/cpu/radix.hpp"
 
 #include <algorithm>
@@ -26,6 +27,7 @@ void sort_by_insertion(const Bucket& bucket) {
   }
 }
 
+/// Sorts with digits of up to `max_bits`, and skips a digit that all items share.
 void lsd_radix_sort(Bucket bucket, int max_bits) {
   uint32_t places[1 << sort_tuning::cpu_lsd_digit_bits];
   for (int shift = bucket.low; shift < bucket.high;) {
@@ -42,7 +44,8 @@ void lsd_radix_sort(Bucket bucket, int max_bits) {
   if (bucket.items != bucket.output) std::copy_n(bucket.items, bucket.count, bucket.output);
 }
 
-/// Two digits tell most items apart, so of a long key only those go first.
+/// Sorts a bucket that fits the cache. Two digits tell most items apart, so a long key is sorted by
+/// its leading two first, and only the ties by the rest.
 void sort_in_cache(const Bucket& bucket) {
   const int digit_bits = min(bit_length(bucket.count), sort_tuning::cpu_lsd_digit_bits);
   if (bucket.high - bucket.low <= 3 * digit_bits) return lsd_radix_sort(bucket, digit_bits);

@@ -9,10 +9,11 @@
 namespace plait::detail::cpu {
 
 inline constexpr int split_radix = 1 << sort_tuning::cpu_msd_digit_bits;
+/// The histogram of one MSD digit.
 using Counts = std::array<int64_t, split_radix>;
 
-/// Items to be sorted by bits [low, high), and as much spare room. The result goes to `goal`,
-/// which is one of the two.
+/// Items to be sorted by bits [low, high), and a spare buffer of the same size. The result goes to
+/// `output`, which is one of the two.
 struct Bucket {
   uint64_t* items;
   uint64_t* spare;
@@ -22,7 +23,8 @@ struct Bucket {
   int high;
 };
 
-/// `tables` has one entry a thread, and is not used up to `sort_tuning::cpu_cached_items`.
+/// Sorts a bucket on up to `threads` threads. `tables` is scratch with one entry for each thread.
+/// It may be null for a bucket that fits the cache.
 void sort_bucket(Bucket bucket, int threads, Counts* tables);
 
 }  // namespace plait::detail::cpu

@@ -1,3 +1,5 @@
+// The row sort on the CPU: packs rows into items (keys.hpp), and radix-sorts those (radix.hpp).
+//
 // Each cloud is sorted by itself, with keys fitted to its own bounds. Where those are too long for
 // an item, their leading bits go first, and rows that tie on them get keys of their own. So a far
 // outlier, which lengthens every key, does not make every row pay for all its bits.
@@ -68,6 +70,7 @@ KeySlice leading_slice(const KeyLayout& layout) {
   return {word, layout.words[word].bits - bits, bits};
 }
 
+/// Sorts clouds whose coordinates have type T.
 template <class T>
 class Sorter {
  public:
@@ -97,6 +100,7 @@ class Sorter {
   }
 
  private:
+  /// Sorts by the key's leading slice, and then breaks the ties that are left.
   void sort_by_keys(const Run& run) const {
     const auto box_of = [&](int64_t begin, int64_t end) {
       const Rows<T> part{rows_[begin], end - begin, rows_.dims};
@@ -114,6 +118,7 @@ class Sorter {
     for_each_part(run, end_of_tie, [&](const Run& tie) { break_tie(tie); });
   }
 
+  /// Sorts rows that tie on the leading slice, with keys fitted to their own bounds.
   void break_tie(const Run& run) const {
     if (run.size() <= sort_tuning::cpu_max_compared_rows) return sort_by_rows(run);
     const KeyLayout layout = fit(find_bounds(run, [&](int64_t begin, int64_t end) {
@@ -131,6 +136,7 @@ class Sorter {
     }
   }
 
+  /// An insertion sort that compares whole rows, for very few of them.
   void sort_by_rows(const Run& run) const {
     for (int64_t next = run.begin + 1; next < run.end; ++next) {
       for (int64_t i = next;
@@ -140,6 +146,7 @@ class Sorter {
     }
   }
 
+  /// Makes items of one slice of the key and sorts them. index_at(place) is the row at a place.
   template <class IndexAt>
   void sort_by_slice(const Run& run, const KeyLayout& layout, KeySlice slice,
                      const IndexAt& index_at) const {
@@ -192,7 +199,7 @@ class Sorter {
   /// The rows as one cloud, so that keys have no digit for it.
   Clouds all_;
   Rows<T> rows_;
-  /// Followed by as many spare ones.
+  /// One item for each row, followed by a spare buffer of as many.
   uint64_t* items_;
   uint64_t index_mask_;
 };

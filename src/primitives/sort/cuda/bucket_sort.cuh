@@ -1,5 +1,9 @@
-// The sort for keys that spread over their range: one split into buckets, which are then sorted in
-// shared memory. No two items are equal, so no step needs to be stable, and atomics do the ranking.
+// Bucket sort, the GPU's row sort for keys that spread over their range: one MSD partition into
+// buckets, which are then sorted in shared memory.
+//
+// A block partitions its own chunk of rows, and then sorts the buckets that begin in that chunk. A
+// thread owns the counters of a few neighbouring buckets. No two items are equal, so no step needs
+// to be stable, and atomics do the ranking.
 #pragma once
 
 #include "primitives/cuda/pack.cuh"
@@ -7,11 +11,11 @@
 
 namespace plait::detail::cuda::sorting {
 
-/// A thread keeps the books for this many neighbouring buckets.
+/// The number of neighbouring buckets whose counters one thread owns.
 inline constexpr int buckets_per_thread = SortPlan::max_buckets / threads;
 using Counts = Pack<uint32_t, buckets_per_thread>;
 
-/// These take the place of the PassTables.
+/// The bucket sort's tables in shared memory. They overlay the PassTables.
 struct BucketTables {
   /// Each bucket's place in the output, and one more for the end.
   uint32_t begins[SortPlan::max_buckets + buckets_per_thread];
@@ -21,7 +25,7 @@ struct BucketTables {
       /// For each bucket, what turns a place in the ordered tile into a place in the output.
       uint32_t shifts[SortPlan::max_buckets];
     } split;
-    /// One for every two items, after a 0.
+    /// The counters of the bins in sort_buckets: a 0, and then one for every two items.
     uint32_t bins[SortPlan::max_room / 2 + 1];
   };
 
@@ -31,7 +35,7 @@ struct BucketTables {
 };
 static_assert(sizeof(BucketTables) <= sizeof(PassTables));
 
-/// Spreads the range of items evenly over the buckets, in their order.
+/// Maps an item to its bucket. It scales the range of items linearly, so buckets are in order.
 class BucketMap {
  public:
   __device__ BucketMap(const KeyLayout& layout, int dims, int buckets) {
@@ -58,7 +62,8 @@ class BucketMap {
  private:
   static constexpr int fraction_bits = 19;
 
-  /// A row outside unchecked bounds may be past the last.
+  /// The item's bucket as a fixed-point number. The item is clamped, because a row outside
+  /// unchecked bounds may lie past the last.
   __device__ uint32_t position(uint64_t item) const {
     return __umulhi(min(item, last_) << leading_zeros_ >> 32, scale_);
   }
@@ -68,7 +73,7 @@ class BucketMap {
   uint32_t scale_;
 };
 
-/// It has one barrier.
+/// The exclusive prefix sum of all buckets' counts, across the block. It contains one barrier.
 __device__ __forceinline__ Counts exclusive_sums(const Counts& counts, Shared& shared) {
   Counts sums;
   uint32_t total = 0;
@@ -93,7 +98,7 @@ class BucketSplit {
         tables_(BucketTables::in(shared)),
         bucket_map_(bucket_map) {}
 
-  /// It declines, in every block, if a bucket is too large for shared memory.
+  /// Runs the partition. Every block returns false if a bucket is too large for shared memory.
   __device__ __forceinline__ bool run() {
     // Tiles are counted from the second on, and then the first, which stays in the registers.
     const int64_t tile = params_.plan.tile();
@@ -143,6 +148,7 @@ class BucketSplit {
     return load_pack<buckets_per_thread>(own(tables_.split.counts));
   }
 
+  /// Makes the items of the tile at `first`, counts them by bucket, and keeps each one's rank.
   __device__ __forceinline__ void count(int64_t first) {
     const ThreadKeys stripe = params_.stripe(first);
     prefetch_tile<T>(params_, first + params_.plan.tile());
@@ -154,7 +160,8 @@ class BucketSplit {
     }
   }
 
-  /// Takes this block's stretch of each bucket, two buckets at a time.
+  /// Reserves this block's range of each bucket, with one atomic for two buckets. Returns where
+  /// those ranges begin within their buckets.
   __device__ __forceinline__ Counts reserve(Counts counts, const Counts& later) const {
 #pragma unroll
     for (int i = 0; i < buckets_per_thread; ++i) counts.values[i] += later.values[i];
@@ -206,7 +213,8 @@ class BucketSplit {
   uint32_t ranks_[max_items] = {};
 };
 
-/// Batcher's bitonic sort. Every comparison puts the lesser first, so any count will do.
+/// Batcher's bitonic sort, by the whole block. Every comparison puts the smaller item first, so the
+/// count need not be a power of two.
 __device__ __forceinline__ void bitonic_sort(uint64_t* items, int count) {
   for (int half = 1; half < count; half *= 2) {
     for (int step = half; step > 0; step /= 2) {
@@ -224,8 +232,8 @@ __device__ __forceinline__ void bitonic_sort(uint64_t* items, int count) {
   }
 }
 
-/// Sorts the whole buckets at `count` places from `first` on. Items go to bins by their estimated
-/// places, and each then counts the lesser ones in its bin.
+/// Sorts the whole buckets at `count` places from `first` on, and writes their part of the result.
+/// Items go to bins by their estimated places, and each then counts the smaller ones in its bin.
 __device__ __forceinline__ void sort_buckets(const Params& params, Shared& shared,
                                              const BucketMap& bucket_map, uint32_t first,
                                              int count) {
@@ -292,7 +300,7 @@ __device__ __forceinline__ void sort_buckets(const Params& params, Shared& share
   __syncthreads();
 }
 
-/// Whether it has sorted them. All blocks agree.
+/// Runs the bucket sort if the keys suit it, and returns whether it did. All blocks agree.
 template <class T>
 __device__ __forceinline__ bool try_bucket_sort(const Params& params, Shared& shared) {
   const KeyLayout& layout = shared.layout;

@@ -1,7 +1,9 @@
-// A radix pass over columns is three launches: count each tile's digits, add the counts up, move.
+// One radix pass of the column sort on the GPU, in three launches: count each tile's digits
+// (upsweep), scan the counts, and scatter (downsweep).
 //
-// A block moves one tile. Tiles that run together write neighbouring runs of each digit, so the
-// cache joins them into whole lines. The columns go through shared memory one after another.
+// In the scatter a block owns one tile, and a warp a run of its rows. Tiles that run together write
+// neighbouring runs of each digit, so the cache joins them into whole lines. The columns go through
+// shared memory one after another.
 #include "primitives/sort/cuda/radix_partition.cuh"
 
 namespace plait::detail::cuda {
@@ -10,10 +12,11 @@ namespace {
 
 constexpr int items = sort_tuning::gpu_column_items;
 using Tiles = EvenTiles<items>;
-/// A second buffer makes this pass no faster.
+/// The scatter's shared memory. It has one buffer, since a second makes this pass no faster.
 using MoveShared = Shared<items, 1>;
 
-/// A block owns 32 digits, and each of its 32 warps a range of groups.
+/// Scans each digit's counts over the groups of tiles. A block owns 32 digits, and each of its 32
+/// warps a range of groups.
 __global__ void __launch_bounds__(1024) add_groups_kernel(Counts counts) {
   __shared__ uint32_t sums[32][warp_size];
   uint32_t* column = counts.of_groups + blockIdx.x * warp_size + lane_id();
@@ -49,6 +52,7 @@ __device__ __forceinline__ void store(void* column, uint32_t stride, const uint3
   }
 }
 
+/// The scatter: ranks a tile's rows by their digit once, and then moves each column.
 __global__ void __launch_bounds__(threads, 1)
     move_tiles(const __grid_constant__ RadixPass pass, Counts counts) {
   extern __shared__ uint4 shared_memory[];

@@ -1,18 +1,21 @@
-// The sort for any keys: a stable pass for each digit, least significant first.
+// LSD radix sort, the GPU's row sort for any keys: a stable pass for each digit, least significant
+// first.
 //
-// In each pass a block counts its chunk's digits, publishes the counts, learns from everybody's
-// where its items go, and moves them there tile by tile.
+// A block owns a chunk of places, and thread t the counters of digits 2t and 2t + 1. In each pass a
+// block counts its chunk's digits, publishes the counts, learns from those of all blocks where its
+// items go, and moves them there tile by tile.
 #pragma once
 
 #include "primitives/sort/cuda/rows_params.cuh"
 
 namespace plait::detail::cuda::sorting {
 
+/// One pass over one digit.
 struct Pass {
   int number;
   KeySlice slice;
   RadixDigit digit;
-  /// The items do not hold this slice yet.
+  /// Whether this is a slice's first pass, so that the items must be made anew.
   bool fresh;
   bool last;
   uint64_t* from;
@@ -63,8 +66,8 @@ struct Cursors {
   }
 };
 
-/// Reads each group's counts, and those of the earlier blocks in this block's group: about twice
-/// the root of the number of blocks, all in flight together.
+/// Computes the block's first cursors. Reads each group's counts, and those of the earlier blocks
+/// in this block's group: about twice the root of the number of blocks, all in flight together.
 __device__ __forceinline__ Cursors find_cursors(const Params& params, Shared& shared,
                                                 const Pass& pass) {
   constexpr int batch = 12;
@@ -96,6 +99,7 @@ __device__ __forceinline__ Cursors find_cursors(const Params& params, Shared& sh
   return {begin + before.even, begin + all.even + before.odd};
 }
 
+/// Writes the ordered tile to its places in the output. The last pass writes only row numbers.
 __device__ __forceinline__ void write_tile(const Params& params, Shared& shared, const Pass& pass,
                                            int count) {
   const uint64_t index_mask = low_bits(shared.layout.index_bits);

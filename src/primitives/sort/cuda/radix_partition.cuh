@@ -1,5 +1,9 @@
-// The parts of a stable split of columns by a digit: count each tile's digits, add the counts up,
-// and let a block order a tile in shared memory, from where it writes a run for each digit.
+// The building blocks of a stable radix partition of columns, which the column sort and the
+// conversion from CSR to CSC share: count each tile's digits, scan the counts, and rank a tile's
+// items in shared memory, from where a run is written for each digit.
+//
+// A block owns a tile, a warp a run of its items, and thread t the counters of digits 2t and 2t +
+// 1.
 #pragma once
 
 #include "primitives/cuda/ptx/pdl.cuh"
@@ -12,15 +16,17 @@ namespace plait::detail::cuda::radix_partition {
 inline constexpr int threads = sort_tuning::gpu_column_threads;
 inline constexpr int warps = threads / warp_size;
 inline constexpr int radix = 1 << RadixPass::digit_bits;
-/// Thread t, below this, keeps the books for digits 2t and 2t + 1.
+/// The number of pairs of digits, and so of threads that own counters.
 inline constexpr int pairs = radix / 2;
 static_assert(pairs == digit_pairs);
 
+/// The consecutive rows that one block ranks.
 struct Tile {
   uint32_t first;
   int count;
 };
 
+/// Divides rows into tiles of equal size.
 template <int Items>
 struct EvenTiles {
   static constexpr int items = Items;
@@ -34,6 +40,7 @@ struct EvenTiles {
   }
 };
 
+/// The digit histograms of all tiles, in global memory. Tiles are counted in groups.
 struct Counts {
   /// Tiles counted by one block. The counts before its last tile fit 16 bits.
   static constexpr int group = 4;
@@ -77,7 +84,8 @@ struct ThreadItems : WarpStripe<uint32_t> {
   __device__ explicit ThreadItems(const Tile& tile, int used = Items)
       : WarpStripe(tile.first, tile.count, used), used(used) {}
 
-  /// Items past the end have the largest digit, so they stay at the end.
+  /// Loads this thread's units of one column. Items past the tile's end get the largest digit, so
+  /// they stay at the end.
   __device__ __forceinline__ void load(const RadixPass::Payload& payload,
                                        uint32_t (&to)[Items]) const {
     if (payload.half) {
@@ -99,12 +107,13 @@ struct ThreadItems : WarpStripe<uint32_t> {
   }
 };
 
+/// The upsweep: a block computes the digit histograms of one group of tiles.
 template <class Tiles>
 __global__ void __launch_bounds__(threads, launchable_blocks(threads, 2))
     count_digits(RadixPass::Payload payload, Tiles tiles, int shift, uint32_t mask, Counts counts) {
   static_assert((Counts::group - 1) * Tiles::items * threads < 1 << 16);
   __shared__ uint2 histogram[pairs];
-  // In this order, so that the kernels after it can read what it reads before they wait.
+  // Waiting comes first, so that later kernels can read this one's input before they wait.
   pdl_wait();
   pdl_launch_dependents();
   const bool owns_digits = thread_id() < pairs;
@@ -133,8 +142,10 @@ __global__ void __launch_bounds__(threads, launchable_blocks(threads, 2))
       histogram[thread_id()];
 }
 
+/// Launches the scan that turns each group's counts into those of all earlier groups.
 void add_groups(const Operation& op, const Counts& counts);
 
+/// Launches count_digits.
 template <class Tiles>
 void count(const Operation& op, const RadixPass::Payload& keys, const Tiles& tiles, int shift,
            uint32_t mask, const Counts& counts) {
@@ -145,7 +156,7 @@ void count(const Operation& op, const RadixPass::Payload& keys, const Tiles& til
 /// With one, which is all that fits most GPUs, barriers keep the two steps apart.
 template <int Items, int Buffers>
 struct alignas(16) Shared {
-  /// Tiles of one column. The last first holds each warp's counts of each pair of digits.
+  /// Each buffer holds a tile of one column. The last also serves for BlockRadixRank's counters.
   uint32_t buffers[Buffers][threads * Items];
   /// For each digit, what turns a place in the ordered tile into a place in the output.
   uint32_t shifts[radix];
@@ -162,17 +173,19 @@ struct PackedUint16 {
   __device__ uint32_t operator[](int i) const { return words[i / 2] >> (i % 2 * 16) & 0xFFFFU; }
 };
 
-/// What is known of this thread's two digits in a stretch of tiles that is split as one.
+/// The counts of this thread's two digits in a segment: a run of tiles that is partitioned as one.
 struct Segment {
-  /// The stretch's place in the output.
+  /// The segment's place in the output.
   uint32_t first;
-  /// Whether `all` leaves out this tile, which then needs no count beforehand.
+  /// Whether `all` leaves out this tile, which then need not have been counted beforehand.
   bool lacks_own;
+  /// The counts in the whole segment.
   uint2 all;
-  /// In the tiles before this one.
+  /// The counts in the segment's tiles before this one.
   uint2 earlier;
 };
 
+/// The result of place_items for one thread.
 template <int Items>
 struct Placement {
   /// Each item's place in the ordered tile.
@@ -181,7 +194,9 @@ struct Placement {
   uint2 begins;
 };
 
-/// Fills `shared.shifts`. A barrier must pass before the last buffer is written.
+/// Ranks a tile's items by their digits, and fills `shared.shifts`. A barrier must pass before the
+/// last buffer is written. It is order_tile's counterpart for columns: both rank with
+/// BlockRadixRank.
 template <int Items, int Buffers, class DigitOf>
 __device__ __forceinline__ Placement<Items> place_items(Shared<Items, Buffers>& shared, int used,
                                                         const Segment& segment,

@@ -1,6 +1,9 @@
-// The whole sort is one cooperative launch: it finds the bounds, lays out the keys and picks a
+// The row sort on the GPU: a bucket sort where the keys allow it, and otherwise an LSD radix sort.
+//
+// The whole sort is one cooperative launch. It finds the bounds, lays out the keys and picks a
 // method, so the host neither waits for the bounds nor pays for a launch per pass. A block owns a
-// chunk of consecutive places.
+// chunk of consecutive places, which it takes a tile at a time. A warp owns a run of a tile, and a
+// lane every 32nd item of that.
 #include "core/cuda/launch.cuh"
 #include "primitives/sort/cuda/bucket_sort.cuh"
 #include "primitives/sort/cuda/lsd_radix_sort.cuh"

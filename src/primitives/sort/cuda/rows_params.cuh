@@ -1,4 +1,5 @@
-// What every block of the sort knows, and how it finds the bounds and makes its items.
+// The arguments of the GPU's row sort, and the steps that both its methods share: finding the
+// bounds, and packing rows into items.
 #pragma once
 
 #include <cooperative_groups.h>
@@ -9,9 +10,11 @@
 namespace plait::detail::cuda::sorting {
 
 using cooperative_groups::this_grid;
-/// The counts of digits 2t and 2t + 1. A half holds any group of blocks that fits in memory.
+/// The counts of digits 2t and 2t + 1, in 32 bits each. That is enough for any group of blocks
+/// whose rows fit in memory.
 using CountPair = unsigned long long;
 
+/// The kernel's arguments. The pointers are scratch in global memory.
 struct Params {
   Clouds clouds;
   IntegerSink order;
@@ -79,6 +82,7 @@ __device__ __forceinline__ void publish_limits(const Params& params, Shared& sha
   if (lane_id() == 0) params.block_limits[warp_id() * gridDim.x + blockIdx.x] = minimum;
 }
 
+/// Reduces the limits that all blocks published to one bounding box.
 __device__ __forceinline__ void gather_limits(const Params& params, Box& box) {
   const int dims = params.clouds.dims;
   if (warp_id() >= 2 * dims) return;
@@ -116,8 +120,9 @@ __device__ __forceinline__ void remake_items(const Params& params, const KeyLayo
   }
 }
 
-/// Makes the first slice's items for the rows at a share's places. These are evenly spaced, so that
-/// loads need little arithmetic, and those of three columns are in flight together.
+/// Makes the first slice's items for a thread's rows. It repeats KeyLayout::make_items for speed:
+/// these rows are evenly spaced, so loads need little arithmetic, and those of three columns are in
+/// flight together.
 template <class T>
 __device__ __forceinline__ void make_items(const Params& params, const KeyLayout& layout,
                                            const ThreadKeys& stripe, Items& items) {

@@ -6,6 +6,7 @@
 
 namespace plait::detail::cuda {
 
+/// The tiling of one sort. Tests can force any plan.
 struct SortPlan {
   static constexpr int threads = sort_tuning::gpu_row_threads;
   static constexpr int max_items = sort_tuning::gpu_row_items;
@@ -15,7 +16,7 @@ struct SortPlan {
   /// Shared memory besides the items.
   static constexpr int fixed_bytes = 46 * 1024;
 
-  /// At most one per multiprocessor.
+  /// The number of blocks, which is at most one per multiprocessor.
   int blocks;
   /// Rows per block.
   int64_t chunk;
@@ -23,7 +24,7 @@ struct SortPlan {
   int items;
   /// Blocks that add their digit counts into one table.
   int group;
-  /// How many to split the items into at first, or 0 not to try.
+  /// The number of buckets, or 0 to skip the bucket sort.
   int buckets;
   /// The items that shared memory holds: at least a tile.
   int room;
@@ -33,7 +34,7 @@ struct SortPlan {
   int shared_bytes() const { return fixed_bytes + 8 * room; }
 };
 
-/// For one row or more.
+/// Chooses the plan for one row or more, on a GPU with these limits.
 inline SortPlan plan_sort(int64_t rows, int multiprocessors, int shared_bytes) {
   SortPlan plan{};
   plan.chunk = max(sort_tuning::gpu_min_block_rows,
@@ -51,6 +52,7 @@ inline SortPlan plan_sort(int64_t rows, int multiprocessors, int shared_bytes) {
   return plan;
 }
 
+/// Sorts with a given plan.
 void sort_rows(const Operation& op, const SortProblem& problem, const SortPlan& plan);
 
 }  // namespace plait::detail::cuda

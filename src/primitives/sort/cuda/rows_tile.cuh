@@ -1,4 +1,4 @@
-// Ordering one tile of items by a digit, within a block.
+// The shared memory of the GPU's row sort, and a block's stable ordering of one tile by a digit.
 #pragma once
 
 #include "primitives/sort/cuda/block_radix_rank.cuh"
@@ -13,11 +13,12 @@ inline constexpr int max_items = SortPlan::max_items;
 inline constexpr int radix = 1 << SortPlan::digit_bits;
 static_assert(radix == 2 * digit_pairs && threads == digit_pairs);
 
-/// Fills a tile past its last item. Its digits are the largest, so it stays at the end.
+/// The item that fills a tile past its end. Its digits are the largest, so it stays at the end.
 inline constexpr uint64_t padding = ~uint64_t{0};
 
 using Items = uint64_t[max_items];
 
+/// The LSD radix sort's tables in shared memory.
 struct PassTables {
   /// For each warp and digit: first a count, then a place in the ordered tile.
   uint32_t warp_pairs[warps][threads];
@@ -26,6 +27,7 @@ struct PassTables {
   uint32_t histogram[radix];
 };
 
+/// A block's shared memory. The tile's items follow directly after it.
 struct alignas(16) Shared : PassTables {
   uint32_t tile_totals[warps];
   int64_t grid_totals[warps];
