@@ -19,6 +19,12 @@ CLEAN = BANNER + "% a comment\n2 3 3\n1 1 1500\n2 3 -0.25\n1 2 0\n"
 DENSE = np.array([[1.5, 0, 2, 0], [0, 0, 0, 0], [0, -3, 0, 4]])
 
 
+def mmread(path):
+    """SciPy's reader. From 1.15 it can be asked for a sparse array, and later it must be."""
+    asks = np.lib.NumpyVersion(scipy.__version__) >= "1.15.0"
+    return scipy.io.mmread(path, **({"spmatrix": False} if asks else {}))
+
+
 @pytest.fixture
 def load(tmp_path):
     def from_text(text, name="a.mtx", **options):
@@ -41,7 +47,7 @@ def test_every_real_file_has_the_figures_of_its_sources(data):
         assert tensor.dtype == types.get(kind.split()[1], "float64")
         if name.endswith(".mtx"):
             assert (tensor.tensor_format == F.COO) == kind.startswith("coordinate")
-            expected = sp.csr_array(scipy.io.mmread(folder / name, spmatrix=False))
+            expected = sp.csr_array(mmread(folder / name))
             assert (tensor.convert(F.CSR).to_package() != expected).nnz == 0
     assert Tensor.from_file(folder / "splatt_med.tns").val.sum() == 376882
 
@@ -211,7 +217,7 @@ def test_text_keeps_every_value_exactly(tmp_path_factory, values, ending):
 @pytest.mark.parametrize("tensor_format", [F.CSC, F.DIAI, F.DenseMatrixLeft], ids=lambda f: f.name)
 def test_scipy_reads_the_entries_that_we_write(kind, tmp_path, tensor_format, dtype):
     Tensor.from_package(kind(DENSE, dtype)).convert(tensor_format).to_file(tmp_path / "a.mtx.gz")
-    matrix = scipy.io.mmread(tmp_path / "a.mtx.gz", spmatrix=False)
+    matrix = mmread(tmp_path / "a.mtx.gz")
     assert (matrix.nnz, matrix.toarray().tolist()) == (4, DENSE.astype(dtype).tolist())
 
 

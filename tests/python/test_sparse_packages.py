@@ -46,10 +46,15 @@ def test_other_scipy_types_are_read(kind):
 
 
 @pytest.mark.parametrize(
-    ("kind", "dense"),
-    [(sp.coo_array, DENSE[1]), (sp.csr_array, DENSE[1]), (sp.coo_array, DENSE.reshape(2, 2, 6))],
+    ("kind", "dense", "since"),
+    [
+        (sp.coo_array, DENSE[1], "1.13"),
+        (sp.csr_array, DENSE[1], "1.14"),
+        (sp.coo_array, DENSE.reshape(2, 2, 6), "1.15"),
+    ],
 )
-def test_scipy_arrays_of_other_ranks(kind, dense):
+def test_scipy_arrays_of_other_ranks(kind, dense, since):
+    pytest.importorskip("scipy", minversion=since)
     np.testing.assert_array_equal(Tensor.from_package(kind(dense)).to_package().toarray(), dense)
 
 
