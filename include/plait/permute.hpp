@@ -8,8 +8,8 @@
 
 namespace plait {
 
-/// cuTENSOR's unary operators, with its numbers. Complex data takes identity, conj and neg.
-/// Integers and bool take identity.
+/// An operator that is applied to each element. The names and numbers are cuTENSOR's. Complex data
+/// takes identity, conj and neg. Integers and bool take only identity.
 enum class UnaryOp : std::uint8_t {
   identity = 1,
   sqrt = 2,
@@ -41,20 +41,33 @@ enum class UnaryOp : std::uint8_t {
   softsign = 42,
 };
 
+/// What `permute` does to each element as it moves it.
 struct PermuteOptions {
-  /// Applied after the operator. With 0, the input is not read and the result is zero.
+  /// The factor, which is applied after the operator. With 0, the input is not read and the result
+  /// is zero.
   std::complex<double> alpha = 1;
+  /// The operator that is applied to each element.
   UnaryOp op = UnaryOp::identity;
   /// The result's type. By default that of `out`, or else of the input.
   std::optional<DType> dtype = std::nullopt;
 };
 
-/// Axis i of the result is axis axes[i] of `a`, as in NumPy; negative axes count from the end.
-/// It does not wait for the GPU.
+/// Reorders the axes of an array into a new one. It does not wait for the GPU.
+/// @param context The device, stream and allocator to use.
+/// @param a The input, with any strides.
+/// @param axes Axis i of the result is axis `axes[i]` of `a`, as in NumPy. Negative axes count from
+///   the end.
+/// @param options The operator, the factor and the result's type.
+/// @return A packed row-major array that holds `alpha * op(a)`.
 Array permute(const Context& context, const View& a, const Dims& axes,
               const PermuteOptions& options = {});
 
-/// The same into `out`, which may be strided and must not overlap `a`.
+/// Reorders the axes of an array into an existing one. It does not wait for the GPU.
+/// @param context The device, stream and allocator to use.
+/// @param a The input, with any strides.
+/// @param axes Axis i of `out` is axis `axes[i]` of `a`. Negative axes count from the end.
+/// @param out The result, which may be strided and must not overlap `a`.
+/// @param options The operator and the factor. A `dtype`, if given, must be that of `out`.
 void permute(const Context& context, const View& a, const Dims& axes, const View& out,
              const PermuteOptions& options = {});
 

@@ -1,3 +1,4 @@
+// The checks of a permutation's arguments: types, operators, overlap and axis labels.
 #include <algorithm>
 #include <cctype>
 #include <utility>
@@ -30,7 +31,7 @@ Range range_of(const Operation& op, const char* argument, const View& view) {
   return range;
 }
 
-/// Each axis must step over all the faster ones.
+/// Refuses a view whose elements may share memory. Each axis must step over all the faster ones.
 void expect_distinct_elements(const Operation& op, const char* argument, const View& view) {
   std::pair<int64_t, int64_t> axes[Dims::max_rank];
   int count = 0;

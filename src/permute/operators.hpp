@@ -1,4 +1,4 @@
-// The operators and the conversions around them, for every device.
+// The unary operators and the type conversions around them, for every device.
 #pragma once
 
 #include <cmath>
@@ -19,7 +19,7 @@ PLAIT_INLINE double sigmoid(double x) {
 
 PLAIT_INLINE double softplus(double x) { return max(x, 0.0) + std::log1p(std::exp(-std::fabs(x))); }
 
-/// x e^x, for an x so low that e^x alone may be subnormal.
+/// Returns x e^x, for an x so low that e^x alone may be subnormal.
 PLAIT_INLINE double times_exp(double x) {
   const double root = std::exp(x / 2);
   return x * root * root;
@@ -84,7 +84,8 @@ inline constexpr bool is_double = std::is_same_v<T, double> || std::is_same_v<T,
 template <class From, class To>
 using Compute = std::conditional_t<is_double<From> || is_double<To>, double, float>;
 
-/// A real alpha scales each part alone, so that an infinite part does not make the other NaN.
+/// Computes alpha * op(value) for a complex value. A real alpha scales each part alone, so that an
+/// infinite part does not make the other NaN.
 template <class To, class From, class T>
 PLAIT_INLINE To transform_complex(From value, UnaryOp op, T real, T imaginary) {
   using Part = std::remove_reference_t<decltype(To{}.parts[0])>;
@@ -108,7 +109,7 @@ void visit_pair(DType from, DType to, const Visit& visit) {
   return widths(float{}, double{}, DType::float32);
 }
 
-/// An element of a plain move.
+/// An element that is moved without being interpreted.
 template <int Bytes>
 struct alignas(Bytes) Bits {
   using Word =
@@ -116,6 +117,7 @@ struct alignas(Bytes) Bits {
   Word words[Bytes / sizeof(Word)];
 };
 
+/// Calls visit(Bits<bytes>{}).
 template <class Visit>
 void visit_bits(int bytes, const Visit& visit) {
   switch (bytes) {

@@ -1,3 +1,4 @@
+// The entry points of `permute`, and the names of its operators.
 #include "permute/permute.hpp"
 
 #include <algorithm>

@@ -14,18 +14,18 @@ class PlanCache;
 void copy_elements(const Operation& op, const View& from, const View& to,
                    UnaryOp unary = UnaryOp::identity, std::complex<double> alpha = 1);
 
-/// The checks of copy_elements alone. `target` is the name of `to` in messages.
+/// Does only the checks of copy_elements. `target` is the name of `to` in messages.
 void expect_copyable(const Operation& op, const View& from, const View& to, const char* target,
                      UnaryOp unary, std::complex<double> alpha);
 
-/// The work of copy_elements alone. Without a cache, it uses one that the thread has.
+/// Does only the work of copy_elements. Without a cache, it uses the calling thread's own.
 void copy_unchecked(const Operation& op, const View& from, const View& to, UnaryOp unary,
                     std::complex<double> alpha, PlanCache* cache = nullptr);
 
 /// Refuses a pair of types, or an operator, that Plait lacks.
 void expect_supported(const char* operation, DType from, DType to, UnaryOp unary);
 
-/// values[axes[0]], values[axes[1]], ...
+/// Returns values[axes[0]], values[axes[1]] and so on.
 Dims reordered(const Dims& values, const Dims& axes);
 
 /// The read-only view whose axis i is axis axes[i] of `view`. `axes` must be a permutation.

@@ -1,3 +1,4 @@
+// Runs a checked permutation: finds or makes its plan, and hands that to the device.
 #include "permute/plan.hpp"
 
 #include "permute/cuda/launch.hpp"

@@ -1,4 +1,4 @@
-// A plan for either device, and running it.
+// The cache of a permutation's plan, for either device.
 #pragma once
 
 #include <memory>
@@ -9,7 +9,8 @@
 
 namespace plait::detail {
 
-/// The plan that was last used. It serves again while strides, alignment and device stay the same.
+/// A cache of the plan that was last used. That serves again while the layout and the kind of
+/// device stay the same.
 class PlanCache {
  public:
   struct Entry {

@@ -1,3 +1,4 @@
+// Simplifies a permutation: drops axes of extent 1, fuses neighbours and widens the elements.
 #include "permute/problem.hpp"
 
 #include <algorithm>
@@ -8,6 +9,7 @@ namespace {
 
 int alignment_at(const void* address) { return alignment_of(reinterpret_cast<uintptr_t>(address)); }
 
+/// Sorts the axes by output stride, and fuses neighbours that are evenly spaced on both sides.
 void sort_and_fuse(Layout& layout) {
   std::sort(layout.axes, layout.axes + layout.rank,
             [](const Axis& a, const Axis& b) { return a.to < b.to; });
@@ -26,7 +28,8 @@ void sort_and_fuse(Layout& layout) {
   layout.rank = kept;
 }
 
-/// Makes the bytes of an element an axis, and takes as many of that axis as it can for an element.
+/// Gives a plain move the widest elements that it allows. It makes the bytes of an element an axis,
+/// fuses again, and takes up to 16 bytes of the fastest axis as the new element.
 void widen(Layout& layout, bool reads) {
   const int64_t size = layout.to_size;
   for (Axis& axis : std::span(layout.axes, layout.rank)) {

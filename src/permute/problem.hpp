@@ -6,10 +6,11 @@
 
 namespace plait::detail::permutation {
 
-/// Axes of extent 1 are dropped, so there are at most 62, and one more for the parts of an element.
+/// The most axes in a layout. Those of extent 1 are dropped, which leaves at most 62, and one more
+/// is needed for the bytes of an element.
 inline constexpr int max_axes = 64;
 
-/// Strides count elements.
+/// An axis, with its strides in the input (`from`) and in the output (`to`), counted in elements.
 struct Axis {
   int64_t extent;
   int64_t from;
@@ -17,8 +18,9 @@ struct Axis {
   friend bool operator==(const Axis&, const Axis&) = default;
 };
 
-/// All that a plan depends on. Axes are sorted by their output stride, which is positive, and
-/// neighbours that are evenly spaced on both sides are fused. There is at least one.
+/// The axes, element sizes and alignments of a permutation, which are all that a plan depends on.
+/// Axes are sorted by their output stride, which is positive, and neighbours that are evenly spaced
+/// on both sides are fused. There is at least one.
 struct Layout {
   int rank = 0;
   int from_size = 1;
@@ -33,8 +35,10 @@ struct Layout {
   friend bool operator==(const Layout&, const Layout&) = default;
 };
 
+/// What is done to each element. `real` and `imaginary` are the parts of alpha.
 struct Transform {
-  /// Bits are moved, in elements of the layout's size, and the other members do not matter.
+  /// Whether bits are only moved, in elements of the layout's size. The other members then do not
+  /// matter.
   bool plain = true;
   DType from = DType::uint8;
   DType to = DType::uint8;
@@ -43,6 +47,7 @@ struct Transform {
   double imaginary = 0;
 };
 
+/// One call of a permutation.
 struct Problem {
   Layout layout;
   Transform transform;
@@ -51,8 +56,8 @@ struct Problem {
   char* to = nullptr;
 };
 
-/// For two checked views of one shape, which is not empty. A plain move gets the widest elements,
-/// up to 16 bytes, that its strides and addresses allow.
+/// Returns the problem for two checked views of one shape, which is not empty. A plain move gets
+/// the widest elements, up to 16 bytes, that its strides and addresses allow.
 Problem problem_of(const View& from, const View& to, UnaryOp op, std::complex<double> alpha);
 
 /// The largest power of two that divides `bits`, up to Layout::max_alignment.

@@ -1,3 +1,4 @@
+// TensorPermutation: a permutation that is planned once, with blocking and asynchronous calls.
 #include <algorithm>
 #include <atomic>
 #include <utility>
@@ -15,7 +16,7 @@ namespace {
 
 constexpr const char* name = "TensorPermutation";
 
-/// A or B, as the plan describes it.
+/// The input A or the output B, as the plan describes it.
 struct Tensor {
   const char* argument;
   DType dtype;
@@ -63,7 +64,7 @@ struct Tensor {
   }
 };
 
-/// Two views of B's shape.
+/// The input and the output of one call, both as views of B's shape.
 struct Operands {
   View from;
   View to;
@@ -91,7 +92,8 @@ class TensorPermutation::State {
                    device);
   }
 
-  /// The stream is made at its first use, since that costs as much as planning.
+  /// Returns the plan's context. Its stream is made at the first use, since that costs as much as
+  /// planning.
   Context context() {
     const std::scoped_lock lock(mutex_);
     expect_open();
@@ -153,7 +155,8 @@ class TensorPermutation::State {
   std::atomic<bool> closed_ = false;
   Context context_;
   cuda::OwnedStream stream_;
-  /// Last, so that its tasks end before what they use.
+  /// The queue of CPU calls. It is the last member, so that its tasks end before what they use is
+  /// destroyed.
   TaskQueue tasks_;
 };
 

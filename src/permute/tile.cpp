@@ -1,3 +1,5 @@
+// The search for the cheapest tile under a device's cost model, and the order in which tiles are
+// visited.
 #include "permute/tile.hpp"
 
 #include <algorithm>
@@ -23,7 +25,8 @@ struct Prefix {
   int64_t volume = 1;
 };
 
-/// What divides a side's address, and its strides from this place in its order on.
+/// Returns the power of two that divides a side's address, and its strides from place `first` in
+/// its order on.
 int alignment_from(const Layout& layout, const Side& side, int first) {
   uint64_t strides = 0;
   for (int place = first; place < layout.rank; ++place) {
@@ -32,7 +35,8 @@ int alignment_from(const Layout& layout, const Side& side, int first) {
   return alignment_of(strides * side.size | side.alignment);
 }
 
-/// About `wanted` elements, in equal pieces that are as well aligned as little overlap allows.
+/// Returns the length of equal pieces of an axis: about `wanted` elements, and as well aligned as
+/// is possible with little overlap.
 int64_t balanced_cut(int64_t extent, int64_t wanted, int64_t inner_bytes, int max_alignment) {
   const int64_t even = ceil_div(extent, ceil_div(extent, wanted));
   int64_t cut = even;
@@ -45,7 +49,7 @@ int64_t balanced_cut(int64_t extent, int64_t wanted, int64_t inner_bytes, int ma
   return cut;
 }
 
-/// Prefixes of 1, 2, 3, 4, 6, 8, 12, ... times 16 bytes.
+/// Lists the candidate prefixes of a side, of about 1, 2, 3, 4, 6, 8, 12, ... times 16 bytes.
 std::vector<Prefix> prefixes_of(const Layout& layout, const Side& side, int64_t max_volume) {
   std::vector<Prefix> prefixes;
   prefixes.reserve(32);
@@ -84,6 +88,7 @@ Run run_of(const Layout& layout, const Side& side, const int32_t* extents) {
   return run;
 }
 
+/// Returns a tile's estimated time, where a copy takes 1.
 double cost_of(const Layout& layout, const Tile& tile, const TileCosts& costs) {
   const auto overhead = [&](const Run& run, int size, double each, double split) {
     const double unaligned = 1 - static_cast<double>(run.alignment) / costs.line_bytes;

@@ -12,17 +12,20 @@
 
 namespace plait::detail::permutation {
 
-/// Evenly spaced elements of a tile, on one side.
+/// A run: the longest stretch of a tile's elements that are evenly spaced in the input, or in the
+/// output.
 struct Run {
   int64_t length = 1;
   /// How many axes, in that side's order, it spans.
   int axes = 0;
-  /// What divides the address of every run, leaving aside tiles that were moved back.
+  /// The power of two that divides the address of every run, leaving aside tiles that were moved
+  /// back.
   int alignment = 1;
 };
 
+/// The shape of a tile, with its number of elements (`volume`) and the number of tiles (`count`).
 struct Tile {
-  /// For each axis of the layout.
+  /// The tile's extent along each axis of the layout.
   int32_t extents[max_axes] = {};
   int64_t volume = 1;
   int64_t count = 1;
@@ -34,18 +37,23 @@ struct Tile {
 
 /// A device's cost model. Each overhead is given as the bytes that a copy moves in the same time.
 struct TileCosts {
+  /// The size of the largest tile.
   int64_t max_bytes;
+  /// The most runs that a tile should have on either side.
   int64_t max_runs;
+  /// The overhead of a tile.
   double per_tile;
-  /// Not in bytes: the share of time that each byte of a tile's size adds.
+  /// The share of time that each byte of a tile's size adds. This term alone is not in bytes.
   double per_tile_byte;
+  /// The overheads of an input run and of an output run.
   double per_read;
   double per_write;
-  /// Added for a run that may begin within a line.
+  /// The further overheads of a run that may begin within a line of `line_bytes`.
   double per_split_read;
   double per_split_write;
   int line_bytes;
-  /// Added again for an output run that may begin within a sector, the least that memory writes.
+  /// The further overhead of an output run that may begin within a sector, the smallest unit that
+  /// memory writes.
   double per_partial_write = 0;
   int sector_bytes = 1;
 };
@@ -56,7 +64,7 @@ struct InputOrder {
   int axes[max_axes] = {};
 };
 
-/// The cheapest tile. `all` receives every tile that was weighed.
+/// Returns the cheapest tile. `all` receives every tile that was considered.
 Tile choose_tile(const Layout& layout, const TileCosts& costs, std::vector<Tile>* all = nullptr);
 
 /// An axis along which there are several tiles. Strides count bytes.
@@ -68,8 +76,8 @@ struct TileAxis {
   int64_t to;
 };
 
-/// Consecutive tiles first extend the output's runs to `write_bytes`, then the input's runs to
-/// `read_bytes`, and from there follow the output.
+/// The order in which tiles are visited. Consecutive tiles first extend the output's runs to
+/// `write_bytes`, then the input's runs to `read_bytes`, and from there follow the output.
 struct TileOrder {
   int64_t write_bytes = 0;
   int64_t read_bytes = 0;

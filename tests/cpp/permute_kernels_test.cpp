@@ -12,6 +12,7 @@
 #include "permute/cuda/tiled/kernels.hpp"
 #include "permute/cuda/unaligned/kernels.hpp"
 #include "permute/operators.hpp"
+#include "permute/tuning.hpp"
 
 namespace plait::test {
 namespace {
@@ -131,7 +132,7 @@ Tile random_tile(Random& random, const Layout& layout) {
   return tiles[random.below(std::ssize(tiles))];
 }
 
-std::optional<UnalignedPlan> random_scatter_plan(Random& random, const Layout& layout) {
+std::optional<UnalignedPlan> random_unaligned_plan(Random& random, const Layout& layout) {
   std::vector<UnalignedTile> tiles;
   if (!choose_unaligned_tile(layout, random.among({512, 2048, 16384}), &tiles)) return std::nullopt;
   return unaligned_plan(layout, tiles[random.below(std::ssize(tiles))],
@@ -155,17 +156,17 @@ void emulate(const Problem& problem, const UnalignedPlan& plan, uint32_t first_t
   if constexpr (has_unaligned_kernel(size, size)) {
     for (uint32_t tile = first_tile; tile < plan.tiles; ++tile) {
       std::vector<char> shared(plan.shared_bytes, 0x5A);
-      UnalignedOrigin site{};
+      TileEdges edges{};
       bool near_end = false;
       for (int t = 0; t < plan.threads; ++t) {
-        site = locate_rows<size>(plan, tile, t, shared.data());
-        near_end |= site.near_end;
+        edges = locate_rows<size>(plan, tile, t, shared.data());
+        near_end |= edges.near_end;
       }
       for (int t = 0; t < plan.threads; ++t) {
-        scatter_tile<size>(plan, problem.from, near_end, t, shared.data());
+        load_unaligned_tile<size>(plan, problem.from, near_end, t, shared.data());
       }
       for (int t = 0; t < plan.threads; ++t) {
-        write_runs<T>(plan, site, problem.to, t, shared.data(), Unchanged{});
+        store_runs<T>(plan, edges, problem.to, t, shared.data(), Unchanged{});
       }
     }
   }
@@ -240,7 +241,7 @@ TEST_P(PermuteKernels, EveryKernelMovesEveryElementAndNothingElse) {
   force_each(6, [&](const Problem& problem, int variant) {
     const Layout& layout = problem.layout;
     std::optional<GpuPlan> plan = variant == 3 ? direct_plan(layout) : choose_gpu_plan(layout);
-    if (variant == 5) plan = random_scatter_plan(random, layout);
+    if (variant == 5) plan = random_unaligned_plan(random, layout);
     if (variant < 3) {
       plan = tiled_plan(layout, random_tile(random, layout),
                         {static_cast<Store>(variant),
@@ -254,7 +255,7 @@ TEST_P(PermuteKernels, EveryKernelMovesEveryElementAndNothingElse) {
   });
 
   const auto in_squares = [&](const Problem& problem, int) {
-    const auto plan = random_scatter_plan(random, problem.layout);
+    const auto plan = random_unaligned_plan(random, problem.layout);
     if (!plan || !plan->squares) return false;
     run_or_emulate(op, problem, *plan);
     return true;

@@ -1,3 +1,4 @@
+// Waiting for an asynchronous permutation, through a CUDA event or the future of a CPU task.
 #include "permute/async/completion.hpp"
 
 #include <thread>

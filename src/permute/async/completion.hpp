@@ -1,4 +1,4 @@
-// What a Completion refers to.
+// The state that the copies of a Completion share.
 #pragma once
 
 #include <future>
@@ -8,10 +8,11 @@
 
 namespace plait {
 
-/// With neither member, the call was cancelled before it returned.
+/// The GPU event or the CPU task to wait for. With neither, the call was cancelled before it
+/// returned.
 struct Completion::State {
   detail::cuda::Event event;
-  /// CPU work, which gives whether it was launched.
+  /// The CPU task. Its result says whether it was launched, rather than cancelled.
   std::shared_future<bool> task;
 };
 

@@ -1,3 +1,4 @@
+// The thread that works through a TaskQueue.
 #include "permute/async/task_queue.hpp"
 
 #include <thread>
@@ -11,7 +12,7 @@ std::shared_future<bool> TaskQueue::push(std::function<bool()> work) {
     try {
       std::thread([this, before = last_] {
         if (before.valid()) before.wait();  // the previous thread may not have reported yet
-        drain();
+        run_tasks();
       }).detach();
     } catch (...) {
       tasks_.clear();
@@ -28,7 +29,7 @@ void TaskQueue::wait() {
   if (last.valid()) last.wait();
 }
 
-void TaskQueue::drain() {
+void TaskQueue::run_tasks() {
   for (bool more = true; more;) {
     std::unique_lock lock(mutex_);
     Task task = std::move(tasks_.front());

@@ -1,4 +1,4 @@
-// Asynchronous calls on the CPU.
+// The queue on which a plan's asynchronous CPU calls run.
 #pragma once
 
 #include <deque>
@@ -17,7 +17,7 @@ class TaskQueue {
   TaskQueue& operator=(const TaskQueue&) = delete;
   ~TaskQueue() { wait(); }
 
-  /// Gives what `work` returns or throws.
+  /// Queues `work`. The future gives what it returns or throws.
   std::shared_future<bool> push(std::function<bool()> work);
   /// Waits for the tasks that were pushed so far.
   void wait();
@@ -28,10 +28,10 @@ class TaskQueue {
     std::promise<bool> result;
   };
 
-  void drain();
+  void run_tasks();
 
   std::mutex mutex_;
-  /// The first is running.
+  /// The unfinished tasks, of which the first is running.
   std::deque<Task> tasks_;
   std::shared_future<bool> last_;
 };

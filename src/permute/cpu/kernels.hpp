@@ -1,7 +1,8 @@
-// The two steps that move one tile, built for each instruction set.
+// The CPU's tiled transpose: the two steps that move one tile, built for each instruction set.
 //
-// `fill` rearranges the tile into a buffer that has the output's order. `drain` writes the buffer's
-// rows out, and meanwhile prefetches the next tile's input, so that memory is busy both ways.
+// `load_tile` rearranges the tile into a buffer that has the output's order. `store_tile` writes
+// the buffer's rows out, and meanwhile prefetches the next tile's input, so that memory is busy
+// both ways.
 #pragma once
 
 #include "core/portable.hpp"
@@ -10,26 +11,29 @@ namespace plait::detail::permutation {
 
 inline constexpr int cache_line = 64;
 
-/// What is moved at once.
+/// The unit in which `load_tile` rearranges a tile. Moving one such unit is called a move.
 enum class LoadKind : uint8_t {
-  /// `length` elements that are adjacent on both sides.
+  /// A copy of `length` elements that are adjacent in both the input and the output.
   runs,
-  /// `length` input rows of `width` elements, in square blocks of vector registers.
+  /// A transpose of `length` input rows of `width` elements, in square blocks of vector registers.
   transpose,
-  /// `width` input rows of `length` elements become one: 2 to 4, or too few to fill 16 bytes.
+  /// `width` input rows of `length` elements become one row. There are 2 to 4 of them, or too few
+  /// for one element of each to fill 16 bytes.
   interleave,
-  /// One input row becomes as many rows of `length` elements.
+  /// The reverse: one input row becomes `width` rows of `length` elements.
   deinterleave,
-  /// `length` elements from anywhere.
+  /// A gather of `length` elements from anywhere.
   gather,
 };
 
-/// Offsets count bytes.
+/// A table of byte offsets.
 struct Offsets {
   const int64_t* values;
   int64_t count;
 };
 
+/// How to load one tile. `size` is the bytes in an element, and LoadKind explains `length` and
+/// `width`.
 struct LoadPlan {
   LoadKind kind;
   int size;
@@ -46,7 +50,7 @@ struct LoadPlan {
   int64_t repeat_target;
 };
 
-/// Walks the lines of a tile's input.
+/// A cursor over the cache lines of the next tile's input.
 struct Prefetcher {
   const char* tile = nullptr;
   const int64_t* row = nullptr;
@@ -56,6 +60,7 @@ struct Prefetcher {
   const char* row_end = nullptr;
 };
 
+/// Rearranges the tile that begins at `from` into `buffer`, in the output's order.
 template <class Isa>
 void load_tile(const LoadPlan& plan, const char* from, char* buffer);
 
@@ -65,6 +70,7 @@ template <class Isa>
 void store_tile(const char* buffer, int64_t pitch, char* to, Offsets rows, int64_t bytes,
                 bool streaming, Prefetcher& prefetcher);
 
+/// Orders this thread's streaming stores before its later stores.
 template <class Isa>
 void finish_streaming();
 

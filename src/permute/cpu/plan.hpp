@@ -9,10 +9,11 @@
 
 namespace plait::detail::permutation {
 
+/// A layout's plan on the CPU. All of its offsets count bytes.
 struct CpuPlan {
   using Table = std::vector<int64_t>;
 
-  /// Without its offsets, which are the next four tables.
+  /// How a tile is loaded. Its own offsets are unset: they are kept in the next four tables.
   LoadPlan load{};
   Table sources;
   Table targets;
@@ -22,7 +23,7 @@ struct CpuPlan {
   /// The input runs of a tile. None if they are too scattered to prefetch.
   Table reads;
   int64_t read_bytes = 0;
-  /// Its output runs, which lie `pitch` bytes apart in the buffer.
+  /// The output runs of a tile, which lie `pitch` bytes apart in the buffer.
   Table writes;
   int64_t write_length = 0;
   int64_t pitch = 0;
@@ -32,15 +33,18 @@ struct CpuPlan {
   std::vector<TileAxis> grid;
 };
 
-TileCosts cpu_tile_costs();
-/// Nothing if that kind of fill does not suit the tile. Fill::gather suits any.
+/// Plans a tile with one kind of load, or gives nothing if that kind does not suit it.
+/// LoadKind::gather suits any tile.
 std::optional<CpuPlan> cpu_plan(const Layout& layout, const Tile& tile, LoadKind kind);
+/// Plans the cheapest tile, with the first kind of load that suits it.
 CpuPlan choose_cpu_plan(const Layout& layout);
 
+/// Runs a plan on the operation's threads.
 void run_on_cpu(const Operation& op, const Problem& problem, const CpuPlan& plan);
 
-/// Transforms `count` adjacent elements, at most `transform_batch`.
+/// The most elements that `transform_elements` takes in one call.
 inline constexpr int transform_batch = 512;
+/// Applies the operator, alpha and the change of type to `count` adjacent elements.
 void transform_elements(const Transform& transform, const char* from, char* to, int count);
 
 }  // namespace plait::detail::permutation

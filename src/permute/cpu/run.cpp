@@ -1,8 +1,10 @@
+// The CPU's tiled transpose. A task owns a range of tiles, and each thread has one tile buffer.
 #include <cstring>
 #include <utility>
 
 #include "permute/cpu/plan.hpp"
 #include "permute/operators.hpp"
+#include "permute/tuning.hpp"
 #include "primitives/cpu/isa.hpp"
 #include "primitives/cpu/parallel.hpp"
 
@@ -13,7 +15,8 @@ Offsets offsets_of(const CpuPlan::Table& table) {
   return {table.data(), static_cast<int64_t>(table.size())};
 }
 
-void scatter(const char* from, char* to, int64_t count, int size, int64_t step) {
+/// Writes `count` packed elements of `size` bytes to places that lie `step` bytes apart.
+void store_strided(const char* from, char* to, int64_t count, int size, int64_t step) {
   visit_bits(size, [=]<class T>(T) {
     for (int64_t i = 0; i < count; ++i) std::memcpy(to + i * step, from + i * sizeof(T), sizeof(T));
   });
@@ -24,11 +27,11 @@ template <class Isa>
 class Worker {
  public:
   Worker(const Problem& problem, const CpuPlan& plan, char* buffer)
-      : problem_(problem), plan_(plan), fill_(plan.load), buffer_(buffer) {
-    fill_.sources = offsets_of(plan.sources);
-    fill_.targets = offsets_of(plan.targets);
-    fill_.start_sources = offsets_of(plan.start_sources);
-    fill_.start_targets = offsets_of(plan.start_targets);
+      : problem_(problem), plan_(plan), load_(plan.load), buffer_(buffer) {
+    load_.sources = offsets_of(plan.sources);
+    load_.targets = offsets_of(plan.targets);
+    load_.start_sources = offsets_of(plan.start_sources);
+    load_.start_targets = offsets_of(plan.start_targets);
   }
 
   void move(int64_t first, int64_t end) {
@@ -39,7 +42,7 @@ class Worker {
       const Origin origin = std::exchange(next, origin_of(tile + 1));
       Prefetcher ahead;
       if (reads) {
-        load_tile<Isa>(fill_, problem_.from + origin.from, buffer_);
+        load_tile<Isa>(load_, problem_.from + origin.from, buffer_);
         ahead = {problem_.from + next.from, plan_.reads.data(),
                  plan_.reads.data() + (tile + 1 < end ? plan_.reads.size() : 0), plan_.read_bytes};
       }
@@ -87,7 +90,7 @@ class Worker {
           store_tile<Isa>(values, 0, to + done * size, {rows.values + row, 1},
                           int64_t{count} * size, plan_.streaming, ahead);
         } else {
-          scatter(values, to + rows.values[row] + done * step, count, size, step);
+          store_strided(values, to + rows.values[row] + done * step, count, size, step);
         }
       }
     }
@@ -95,16 +98,14 @@ class Worker {
 
   const Problem& problem_;
   const CpuPlan& plan_;
-  LoadPlan fill_;
+  LoadPlan load_;
   char* buffer_;
 };
 
 }  // namespace
 
 void run_on_cpu(const Operation& op, const Problem& problem, const CpuPlan& plan) {
-  // Tasks are few, since the first tile of each is not prefetched.
-  constexpr int64_t tasks_per_thread = 8;
-  const int64_t grain = ceil_div(plan.tiles, tasks_per_thread * op.threads());
+  const int64_t grain = ceil_div(plan.tiles, cpu_tasks_per_thread * op.threads());
   const int64_t tasks = ceil_div(plan.tiles, grain);
   const int64_t lines = ceil_div<int64_t>(plan.pitch * std::ssize(plan.writes), cache_line);
   const int64_t bytes = min<int64_t>(op.threads(), tasks) * lines * cache_line;

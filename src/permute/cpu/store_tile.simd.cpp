@@ -1,3 +1,5 @@
+// The second step of the CPU's tiled transpose: writing a tile's rows out, with streaming
+// (non-temporal) stores if the result is large.
 #include "permute/cpu/kernels.hpp"
 #include "primitives/cpu/isa.hpp"
 #include "primitives/cpu/vector.hpp"
@@ -48,8 +50,8 @@ PLAIT_INLINE bool in_words([[maybe_unused]] const char* to, [[maybe_unused]] int
 #endif
 }
 
-/// A cached store would first read the line. On Zen 4 that costs a third of the speed for 1 kB
-/// rows.
+/// Streams part of a cache line. A cached store would first read the line, which on Zen 4 costs a
+/// third of the speed for rows of 1 kB.
 PLAIT_INLINE void stream_words(char* to, const char* from, int64_t bytes) {
 #ifdef __x86_64__
   if ((within_line(to) | bytes) % 16 == 0) {
@@ -84,7 +86,8 @@ PLAIT_INLINE void copy_part_of_line(char* to, const char* from, int64_t bytes) {
 template <class Isa>
 void store_tile(const char* buffer, int64_t pitch, char* to, Offsets rows, int64_t bytes,
                 bool streaming, Prefetcher& prefetcher) {
-  // A line in which a row ends between words has to be read, and stores retire in order.
+  // A row that ends inside a 4-byte word needs a cached store, which reads its line and holds up
+  // the stores behind it. So such lines are prefetched this many rows ahead.
   constexpr int64_t rows_ahead = 8;
   Prefetcher ahead = prefetcher;
   for (int64_t row = 0; row < rows.count; ++row) {

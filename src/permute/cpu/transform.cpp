@@ -1,3 +1,4 @@
+// The CPU's elementwise part of a permutation: the operator, alpha and the change of type.
 #include "permute/cpu/plan.hpp"
 #include "permute/operators.hpp"
 

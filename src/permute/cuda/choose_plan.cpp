@@ -1,10 +1,9 @@
-// The choice among the GPU's plans. The constants are fitted to timings of random tiles on an H100.
-//
-// Small tiles do best, since the blocks that run together then touch few DRAM pages. Aligned output
-// runs may be short, for the L2 cache joins them; unaligned ones cost a partial sector at each end.
+// Chooses among the GPU's three kernels (direct, tiled and unaligned), and their settings.
 #include <algorithm>
 
 #include "permute/cuda/tiled/plan.hpp"
+
+#include "permute/tuning.hpp"
 
 namespace plait::detail::permutation {
 namespace {
@@ -20,11 +19,10 @@ bool writes_vectors(const Layout& layout) {
 }
 
 std::optional<UnalignedPlan> choose_unaligned_plan(const Layout& layout) {
-  const int bytes = (layout.to_size < 4 ? 32 : 24) << 10;
+  const int bytes = layout.to_size < 4 ? unaligned_narrow_tile_bytes : unaligned_wide_tile_bytes;
   const auto tile = choose_unaligned_tile(layout, bytes);
-  if (!tile || tile->cost >= 2) return std::nullopt;
-  // Runs this long lose nothing by being halved, and more blocks hide each other's waits better.
-  if (layout.to_size == 1 && min(tile->read.run(), tile->write.run()) >= 2048) {
+  if (!tile || tile->cost >= unaligned_max_cost) return std::nullopt;
+  if (layout.to_size == 1 && min(tile->read.run(), tile->write.run()) >= unaligned_halving_run) {
     if (const auto half = choose_unaligned_tile(layout, bytes / 2)) {
       if (auto plan = unaligned_plan(layout, *half, {UnalignedPlan::max_threads / 2})) return plan;
     }
@@ -35,31 +33,27 @@ std::optional<UnalignedPlan> choose_unaligned_plan(const Layout& layout) {
 }  // namespace
 
 TileCosts gpu_tile_costs(const Layout& layout) {
-  const auto costs = [](double tile, double tile_byte, double read, double write, double split_read,
-                        double split_write, double partial_write = 0) {
-    return TileCosts{32 << 10,   1024,        tile, tile_byte,     read,  write,
-                     split_read, split_write, 64,   partial_write, sector};
-  };
-  if (!writes_vectors(layout)) return costs(300, 4e-6, 6, 40, 8, 120);
+  if (!writes_vectors(layout)) return gpu_costs_unaligned;
   switch (layout.from_size) {
-    case 1: return costs(125, 8.6e-6, 27, 2, 20, 20, 20);
-    case 2: return costs(180, 6.6e-6, 46, 3.7, 66, 98);
-    case 16: return costs(155, 2e-6, 6.5, 3.3, 42, 24);
-    default: return costs(200, 5.3e-6, 24, 1.5, 25, 40);
+    case 1: return gpu_costs_1_byte;
+    case 2: return gpu_costs_2_bytes;
+    case 16: return gpu_costs_16_bytes;
+    default: return gpu_costs_4_or_8_bytes;
   }
 }
 
 TiledOptions tiled_options(const Layout& layout, const Tile& tile) {
   const int size = layout.to_size;
   const int64_t bytes = tile.volume * layout.from_size;
-  const bool small = bytes < (layout.from_size == 1 ? 10000 : 6000);
-  TiledOptions options{Store::element, {0, 1024}, small ? 128 : TiledPlan::max_threads, 512};
+  const bool small = bytes < (layout.from_size == 1 ? small_tile_bytes_1_byte : small_tile_bytes);
+  TiledOptions options{Store::element, gpu_tile_order,
+                       small ? small_tile_threads : TiledPlan::max_threads, output_row_length};
   if (layout.axes[0].to != 1) return options;
   if (tile.write.alignment >= 16 && tile.write.length * size % 16 == 0) {
     options.store = Store::vector;
-    options.row_length = (size < 4 ? 128 : 256) / size;
-    // With more than 52 kB under way on a multiprocessor, DRAM is about 1% slower.
-    if (layout.from_size > 1) options.resident_blocks = max<int64_t>(4, (52 << 10) / bytes);
+    options.row_length = (size < 4 ? narrow_vector_row_bytes : wide_vector_row_bytes) / size;
+    if (layout.from_size > 1)
+      options.resident_blocks = max<int64_t>(min_resident_blocks, max_resident_bytes / bytes);
   } else if (size <= 4) {
     options.store = Store::shifted;
   }
@@ -67,10 +61,11 @@ TiledOptions tiled_options(const Layout& layout, const Tile& tile) {
 }
 
 GpuPlan choose_gpu_plan(const Layout& layout) {
-  const bool fills = std::all_of(layout.axes, layout.axes + layout.rank,
-                                 [](const Axis& axis) { return axis.from == 0; });
+  const bool broadcasts = std::all_of(layout.axes, layout.axes + layout.rank,
+                                      [](const Axis& axis) { return axis.from == 0; });
   const bool copies_vectors = layout.rank == 1 && layout.to_size == 16;
-  if (fills || copies_vectors || layout.count() <= 1024) return direct_plan(layout);
+  if (broadcasts || copies_vectors || layout.count() <= max_direct_elements)
+    return direct_plan(layout);
   if (!writes_vectors(layout)) {
     if (const auto plan = choose_unaligned_plan(layout)) return *plan;
   }

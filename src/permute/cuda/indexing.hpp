@@ -1,12 +1,13 @@
-// The index arithmetic that the GPU's plans are written in.
+// The index arithmetic and the memory accesses that the GPU's kernels share. They run on the host
+// too, where tests check them.
 #pragma once
 
 #include <span>
 
 #include "primitives/fast_divmod.hpp"
 
-// These loops run a few times each, so the preamble of an unrolled one would cost more than it
-// saves.
+// Keeps a loop from being unrolled. These loops run a few times each, so the preamble of an
+// unrolled one would cost more than it saves.
 #ifdef __CUDA_ARCH__
 #define PLAIT_ROLLED _Pragma("unroll 1")
 #else
@@ -15,15 +16,18 @@
 
 namespace plait::detail::permutation {
 
+/// The bytes of the widest load or store of one thread.
 inline constexpr int chunk = 16;
+/// The bytes of a sector, the smallest unit in which a GPU reads and writes its memory.
 inline constexpr int sector = 32;
 inline constexpr int warp = 32;
+/// The shared memory that a block can have without asking for more.
 inline constexpr int max_shared_bytes = 48 << 10;
 
 PLAIT_INLINE int round_up(int value, int step) { return ceil_div(value, step) * step; }
 
-/// A signed byte offset in global memory, above one of 16 bits in shared memory. These add as
-/// integers.
+/// Two byte offsets in one integer: a signed one in global memory in the high 48 bits, and one in
+/// shared memory in the low 16. Adding two places adds both parts.
 using Place = uint64_t;
 PLAIT_INLINE Place place_of(int64_t global, int shared) {
   return (static_cast<Place>(global) << 16) + shared;
@@ -31,24 +35,24 @@ PLAIT_INLINE Place place_of(int64_t global, int shared) {
 PLAIT_INLINE int64_t global_part(Place place) { return static_cast<int64_t>(place) >> 16; }
 PLAIT_INLINE int shared_part(Place place) { return static_cast<int>(place & 0xFFFF); }
 
-/// A list of places that is described by a few axes.
+/// A list of places that is computed from a few strided axes, and not stored.
 struct Places {
-  static constexpr int max_digits = 15;
+  static constexpr int max_subaxes = 15;
 
   int count = 1;
-  int digits = 0;
+  int subaxes = 0;
   Place stride = 0;
   /// For each later axis, the count of the earlier ones, and the jump when it advances.
-  FastDivmod counts[max_digits] = {};
-  Place jumps[max_digits] = {};
+  FastDivmod counts[max_subaxes] = {};
+  Place jumps[max_subaxes] = {};
 
   /// Adds a slower axis.
   void append(int64_t extent, Place step) {
     if (count == 1) {
       stride = step;
     } else if (const Place jump = step - (*this)[count]; jump != 0) {
-      counts[digits] = FastDivmod(count);
-      jumps[digits++] = jump;
+      counts[subaxes] = FastDivmod(count);
+      jumps[subaxes++] = jump;
     }
     count *= static_cast<int>(extent);
   }
@@ -56,12 +60,12 @@ struct Places {
   PLAIT_INLINE Place operator[](uint32_t index) const {
     Place place = index * stride;
     PLAIT_ROLLED
-    for (int d = 0; d < digits; ++d) place += counts[d].divide(index) * jumps[d];
+    for (int d = 0; d < subaxes; ++d) place += counts[d].divide(index) * jumps[d];
     return place;
   }
 };
 
-/// The first element of a tile.
+/// The byte offsets of a tile's first element, in the input and in the output.
 struct TileOrigin {
   int64_t from;
   int64_t to;
@@ -69,7 +73,7 @@ struct TileOrigin {
 
 /// An axis along which there are several tiles. Strides count bytes.
 struct GridAxis {
-  static constexpr int most = 31;
+  static constexpr int max_count = 31;
 
   FastDivmod tiles;
   uint32_t step = 0;
@@ -77,7 +81,8 @@ struct GridAxis {
   int64_t from = 0;
   int64_t to = 0;
 
-  /// Takes this axis's digit off a tile's number, adds it to the origin and returns its start.
+  /// Takes this axis's index off a tile's number, moves the origin by it, and returns the tile's
+  /// start along the axis.
   PLAIT_INLINE int64_t advance(uint32_t& tile, TileOrigin& origin) const {
     const uint32_t rest = tiles.divide(tile);
     const int64_t start = min<int64_t>(uint64_t{tile - rest * tiles.value} * step, last_start);
@@ -98,7 +103,37 @@ struct Bounds {
   }
 };
 
-/// The most distinct words that one bank must serve. Lanes that repeat another's word are free.
+/// Returns the most distinct words that one bank of shared memory must serve for a warp. Lanes that
+/// read the same word count once.
 int bank_conflicts(std::span<const int, warp> addresses);
+
+/// The adjacent elements that a thread stores with one instruction.
+template <class T, int Width>
+struct alignas(min<size_t>(sizeof(T) * Width, 16)) Group {
+  T elements[Width];
+};
+
+template <class T>
+PLAIT_INLINE T& at(char* address) {
+  return *reinterpret_cast<T*>(address);
+}
+
+template <class T>
+PLAIT_INLINE const T& at(const char* address) {
+  return *reinterpret_cast<const T*>(address);
+}
+
+PLAIT_INLINE int misalignment(const char* address, int bytes) {
+  return static_cast<int>(reinterpret_cast<uintptr_t>(address) & (bytes - 1));
+}
+
+/// The map that changes nothing. A map turns a Group of input elements into a Group of output
+/// elements.
+struct Unchanged {
+  template <class Values>
+  PLAIT_INLINE Values operator()(const Values& values) const {
+    return values;
+  }
+};
 
 }  // namespace plait::detail::permutation

@@ -1,4 +1,6 @@
-// The kernels. Their steps are in gpu_steps.hpp and scatter_steps.hpp.
+// The GPU's permutation kernels: a tiled transpose through shared memory, one for unaligned rows,
+// and a direct copy. In the first two a block owns a tile. In the third a thread owns a few
+// elements. What a thread does between barriers is in tiled/kernels.hpp and unaligned/kernels.hpp.
 #pragma once
 
 #include "permute/cuda/tiled/kernels.hpp"
@@ -8,14 +10,15 @@
 
 namespace plait::detail::permutation {
 
-/// These kernels find their places while the kernel before them is ending, and call this before
-/// they touch global memory.
+/// The wait of a programmatic dependent launch. These kernels compute their offsets while the
+/// kernel before them is ending, and call this before they touch global memory.
 __device__ __forceinline__ void wait_for_earlier_kernels() {
   cuda::pdl_launch_dependents();
   cuda::pdl_wait();
 }
 
-/// A block owns one tile. Several blocks share a multiprocessor, so some load while others store.
+/// The tiled transpose. A block owns one tile. Several blocks share a multiprocessor, so some load
+/// while others store.
 template <class From, class To, Store Kind, class Map>
 __global__ void __launch_bounds__(TiledPlan::max_threads)
     permute_tiles(const __grid_constant__ TiledPlan plan, const char* from, char* to, Map map) {
@@ -30,22 +33,22 @@ __global__ void __launch_bounds__(TiledPlan::max_threads)
   store_tile<From, To, Kind>(plan, from, to, thread, tile_memory, map);
 }
 
-/// The same, for rows that begin anywhere.
+/// The tiled transpose for rows that begin at any address. A block owns one tile.
 template <class T, class Map>
 __global__ void __launch_bounds__(UnalignedPlan::max_threads, 5)
     permute_unaligned_tiles(const __grid_constant__ UnalignedPlan plan, const char* from, char* to,
                             Map map) {
   extern __shared__ __align__(128) char tile_memory[];
   const int thread = static_cast<int>(threadIdx.x);
-  const UnalignedOrigin site = locate_rows<sizeof(T)>(plan, blockIdx.x, thread, tile_memory);
-  const bool near_end = __syncthreads_or(site.near_end) != 0;
+  const TileEdges edges = locate_rows<sizeof(T)>(plan, blockIdx.x, thread, tile_memory);
+  const bool near_end = __syncthreads_or(edges.near_end) != 0;
   wait_for_earlier_kernels();
-  scatter_tile<sizeof(T)>(plan, from, near_end, thread, tile_memory);
+  load_unaligned_tile<sizeof(T)>(plan, from, near_end, thread, tile_memory);
   __syncthreads();
-  write_runs<T>(plan, site, to, thread, tile_memory, map);
+  store_runs<T>(plan, edges, to, thread, tile_memory, map);
 }
 
-/// Consecutive threads own consecutive elements of the output.
+/// The direct copy. Consecutive threads own consecutive elements of the output.
 template <class From, class To, class Map>
 __global__ void __launch_bounds__(DirectPlan::threads)
     permute_directly(const __grid_constant__ DirectPlan plan, const char* from, char* to, Map map) {
@@ -54,7 +57,8 @@ __global__ void __launch_bounds__(DirectPlan::threads)
   move_directly<From, To>(plan, from, to, blockIdx.x, static_cast<int>(threadIdx.x), map);
 }
 
-/// What a block needs, or more, so that no more than the plan's resident_blocks fit.
+/// Returns the shared memory to ask for: what a block needs, or more, so that at most the plan's
+/// `resident_blocks` fit a multiprocessor.
 inline int shared_bytes_for(const Operation& op, const TiledPlan& plan) {
   if (plan.resident_blocks == 0) return plan.shared_bytes;
   constexpr int margin = 2048;  // the system takes 1 kB of each block's share, and rounds up
@@ -62,6 +66,7 @@ inline int shared_bytes_for(const Operation& op, const TiledPlan& plan) {
   return clamp(share, plan.shared_bytes, max_shared_bytes);
 }
 
+/// Launches the kernel that a plan is for. `map` is applied to the elements on their way.
 template <class From, class To, class Map>
 void launch_plan(const Operation& op, const Problem& problem, const GpuPlan& any, const Map& map) {
   const auto launch = [&](auto kernel, const auto& plan, int64_t blocks, size_t shared_bytes) {

@@ -6,9 +6,9 @@
 
 namespace plait::detail::permutation {
 
-/// For a plain transform.
+/// Launches a permutation that only moves bits.
 void launch_move(const Operation& op, const Problem& problem, const GpuPlan& plan);
-/// For any other.
+/// Launches a permutation that applies an operator, a factor or a change of type.
 void launch_transform(const Operation& op, const Problem& problem, const GpuPlan& plan);
 
 }  // namespace plait::detail::permutation

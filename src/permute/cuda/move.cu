@@ -1,3 +1,4 @@
+// The GPU's kernels for a permutation that only moves bits, built for each size of element.
 #include "permute/cuda/kernels.cuh"
 #include "permute/cuda/launch.hpp"
 

@@ -1,17 +1,19 @@
+// The GPU's kernels for a permutation with an operator, a factor or a change of type. They are
+// apart from move.cu so that the two compile side by side.
 #include "permute/cuda/kernels.cuh"
 #include "permute/cuda/launch.hpp"
 
 namespace plait::detail::permutation {
 namespace {
 
-/// Not inlined, so that all kernels share one copy of the 26 formulas.
+/// Applies any operator. It is not inlined, so that all kernels share one copy of the 26 formulas.
 template <class T>
 __device__ __noinline__ T apply(UnaryOp op, T value) {
   visit_operator<T>(op, [&](auto function) { value = function(value); });
   return value;
 }
 
-/// The operators that cost less than the call are inlined.
+/// Applies an operator to each value. The operators that cost less than a call are inlined.
 template <class T, int Width>
 __device__ __forceinline__ void apply_to_all(UnaryOp op, T (&values)[Width]) {
   const auto each = [&](auto function) {
@@ -28,6 +30,7 @@ __device__ __forceinline__ void apply_to_all(UnaryOp op, T (&values)[Width]) {
   each([&](T value) { return apply(op, value); });
 }
 
+/// The map that computes alpha * op(x) and converts it. `real` and `imaginary` are alpha's parts.
 template <class From, class To>
 struct Scaled {
   using T = Compute<From, To>;

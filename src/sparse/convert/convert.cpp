@@ -1,4 +1,5 @@
-// Conversion between formats: the choice of a shortcut, or else the general path.
+// Conversion between formats. It takes a shortcut for dense or CSR sources where there is one, and
+// otherwise goes through a sorted table of entries.
 #include <algorithm>
 
 #include "permute/permute.hpp"
@@ -36,6 +37,7 @@ void permute_dense(const Operation& op, const Tensor& source, Tensor& target, DT
   PLAIT_ON_DEVICE(cast_values, op, values, source.nse(), dtype, val);
 }
 
+/// Converts a CSR or CSC matrix by one of the device's shortcuts, and returns whether one applied.
 bool convert_as_csr(const Operation& op, const Tensor& source, Tensor& target) {
   constexpr int64_t max_extent = 1 << 30;  // so that diagonals and padded blocks fit an int too
   if (source.shape().size() != 2) return false;
@@ -141,8 +143,9 @@ Tensor convert(const Operation& op, const Tensor& source, const TensorFormat& fo
   const Zeros zeros = drops ? Zeros::drop : Zeros::keep;
   const bool repeats = may_repeat(source.tensor_format());
   const bool counts_entries = !is_padded(format) && num_batch_levels(format) == 0 && !repeats;
-  const int64_t most = counts_entries && !may_widen ? largest_integer(index_type) : INT64_MAX;
-  Entries entries = PLAIT_ON_DEVICE(read_entries, op, source, zeros, most);
+  const int64_t max_entries =
+      counts_entries && !may_widen ? largest_integer(index_type) : INT64_MAX;
+  Entries entries = PLAIT_ON_DEVICE(read_entries, op, source, zeros, max_entries);
   if (may_widen && entries.count > INT32_MAX) index_type = DType::int64;
   return assemble(op, std::move(entries), repeats, format, index_type, zeros, dtype,
                   options.validate);

@@ -6,6 +6,7 @@
 
 namespace plait::detail::sparse_ops {
 
+/// The arrays and sizes of a CSR matrix with `count` entries.
 struct CsrView {
   Integers pos;
   Integers crd;
@@ -16,16 +17,18 @@ struct CsrView {
   int count;
 };
 
-/// Converts without a table of entries, if this device has a way to for the target's levels.
-/// `row_dimension` is the source's dense dimension, and `target` is blank.
+/// Converts without a table of entries if this device has a shortcut to the target's format, and
+/// returns whether it did. `row_dimension` is the source's dense dimension. `target` has no arrays
+/// yet.
 PLAIT_PER_DEVICE(bool convert_csr(const Operation& op, const CsrView& source, int row_dimension,
                                   Tensor& target))
 
-/// Whether a format's levels are exactly these.
+/// The expression and the format that a level is expected to have.
 struct LevelPattern {
   Expression expression;
   LevelFormat format;
 };
+/// Returns whether a format's levels are exactly these, all unique and ordered.
 bool has_levels(const TensorFormat& format, std::initializer_list<LevelPattern> patterns);
 
 /// Gives a tensor a new flat array.

@@ -1,4 +1,5 @@
-// Conversion goes through a table of entries: read the source's levels, sort, write the target's.
+// The general conversion, which goes through a table of entries: it reads the source's levels,
+// sorts the entries, and writes the target's levels.
 #pragma once
 
 #include "sparse/format/format.hpp"
@@ -19,8 +20,10 @@ PLAIT_INLINE int64_t evaluate(const Expression& e, const Coordinate& coordinate)
   }
 }
 
-/// The narrower index type that holds `most`.
-inline DType index_type_for(int64_t most) { return most > INT32_MAX ? DType::int64 : DType::int32; }
+/// Returns the narrower index type that holds `largest`.
+inline DType index_type_for(int64_t largest) {
+  return largest > INT32_MAX ? DType::int64 : DType::int32;
+}
 
 /// The entries' coordinates, for kernels.
 struct Coordinates {
@@ -32,6 +35,7 @@ struct Coordinates {
   }
 };
 
+/// A table of a tensor's entries, as in COO. `order` is how they are known to be sorted.
 struct Entries {
   Dims shape;
   int64_t count = 0;
@@ -50,10 +54,11 @@ struct Entries {
 /// What becomes of slots that hold zero.
 enum class Zeros : std::uint8_t { keep, drop };
 
-/// The elements in a tensor's slots, in their stored order. Columns may borrow from the tensor.
-/// More than `most` of them is an overflow of int32. It waits if zeros are dropped.
+/// Lists the elements in a tensor's slots, in their stored order. Columns may borrow from the
+/// tensor. More than `max_entries` of them are refused as an overflow of int32. It waits if zeros
+/// are dropped.
 PLAIT_PER_DEVICE(Entries read_entries(const Operation& op, const Tensor& tensor, Zeros zeros,
-                                      int64_t most))
+                                      int64_t max_entries))
 
 /// Checks the contents of a tensor's arrays, whose sizes agree. It waits.
 PLAIT_PER_DEVICE(void check_levels(const Operation& op, const Tensor& tensor))
@@ -65,8 +70,9 @@ PLAIT_PER_DEVICE(void narrow_gaps(const Operation& op, const Column& from, int b
 /// Refuses a coordinate outside the shape. It waits.
 PLAIT_PER_DEVICE(void check_coordinates(const Operation& op, const Entries& entries))
 
-/// The entries (row, column, index) of a packed table whose negative indices stand for none, with
-/// the values at the same places, or else float32 ones. It waits.
+/// Lists the entries (row, column, index) of a packed table of indices, in which a negative index
+/// stands for none. Their values are those at the same places in `values`, or else float32 ones. It
+/// waits.
 PLAIT_PER_DEVICE(Entries entries_of_table(const Operation& op, const Column& indices,
                                           const Dims& shape, const TypedColumn* values,
                                           bool validate))
@@ -80,12 +86,13 @@ PLAIT_PER_DEVICE(void sum_duplicates(const Operation& op, Entries& entries))
 /// Removes the entries whose value is zero. It waits.
 PLAIT_PER_DEVICE(void drop_zeros(const Operation& op, Entries& entries))
 
-/// Distinct entries, in the format's needed order, as a tensor, which takes over the columns that
-/// it can. It waits unless the entries' count gives the size of every array.
+/// Builds a tensor from distinct entries that are in the format's `needed_order`. The tensor takes
+/// over the columns that it can. It waits unless the entries' count gives the size of every array.
 PLAIT_PER_DEVICE(Tensor write_levels(const Operation& op, Entries entries,
                                      const TensorFormat& format, DType index_type))
 
-/// Sorts, sums if entries may repeat, casts, and writes. `validate` checks the cast.
+/// Builds a tensor from entries in any order: it sorts them, sums them if they may repeat, casts
+/// the values and writes the levels. `validate` checks the cast.
 Tensor assemble(const Operation& op, Entries entries, bool repeats, const TensorFormat& format,
                 DType index_type, Zeros zeros, DType dtype, bool validate = true);
 

@@ -1,4 +1,4 @@
-// Checking, sorting and thinning a table of entries.
+// Operations on a table of entries: checking, sorting, summing duplicates and dropping zeros.
 #include "sparse/convert/entries.hpp"
 
 #include "primitives/segmented_reduce.hpp"
@@ -35,7 +35,7 @@ void keep_selected(const Operation& op, Entries& entries, const Selection& chose
   entries.count = chosen.count;
 }
 
-/// The key for an expression: bits of a dimension's column, or else a new column.
+/// Returns the sort key for an expression: some bits of a dimension's column, or else a new column.
 SortKey key_for(const Operation& op, Entries& entries, const Expression& e) {
   const auto last = static_cast<uint64_t>(entries.shape[e.dimension] - 1);
   const auto divisor = static_cast<uint64_t>(e.operand);
@@ -45,15 +45,15 @@ SortKey key_for(const Operation& op, Entries& entries, const Expression& e) {
     if (e.kind == Kind::remainder) return {e.dimension, 0, low};
     return {e.dimension, low, bit_length(last) - low};
   }
-  uint64_t most = e.kind == Kind::quotient ? last / max<uint64_t>(divisor, 1) : divisor - 1;
-  if (e.is_diagonal()) most = last + entries.shape[static_cast<int>(e.operand)] - 1;
-  const int64_t bias = e.kind == Kind::difference ? static_cast<int64_t>(most - last) : 0;
+  uint64_t largest = e.kind == Kind::quotient ? last / max<uint64_t>(divisor, 1) : divisor - 1;
+  if (e.is_diagonal()) largest = last + entries.shape[static_cast<int>(e.operand)] - 1;
+  const int64_t bias = e.kind == Kind::difference ? static_cast<int64_t>(largest - last) : 0;
   const Coordinates coordinates = entries.coordinates();
   const IntegerSink to =
-      entries.columns.emplace_back(op, index_type_for(static_cast<int64_t>(most)), entries.count)
+      entries.columns.emplace_back(op, index_type_for(static_cast<int64_t>(largest)), entries.count)
           .sink();
   for_each(op, entries.count, PLAIT_LAMBDA(int64_t i) { to.set(i, coordinates(e, i) + bias); });
-  return {static_cast<int>(entries.columns.size()) - 1, 0, bit_length(most)};
+  return {static_cast<int>(entries.columns.size()) - 1, 0, bit_length(largest)};
 }
 
 struct Extents {

@@ -1,4 +1,4 @@
-// From a tensor's levels to a table of entries.
+// Reading a tensor's levels into a table of entries: any format to COO.
 #include <algorithm>
 
 #include "primitives/select.hpp"
@@ -14,7 +14,8 @@ struct alignas(16) Four {
   Index values[4];
 };
 
-/// Each tile of children first finds its range of parents, which keeps the other searches short.
+/// Expands `pos` into the parent of each child, as CSR to COO does for rows. Each tile of children
+/// first finds its range of parents, which keeps the other searches short.
 template <class Index, class Pos>
 void find_parents(const Operation& op, const Pos& pos, int64_t parents, int64_t children,
                   Index* out) {
@@ -74,7 +75,8 @@ HeldColumn parents_of(const Operation& op, const Offsets& pos) {
   return result;
 }
 
-/// Coordinates past the level's extent, which only a bad tensor has, come out as the extent.
+/// Decodes a DELTA level's gaps into coordinates, with a prefix sum. Coordinates past the level's
+/// extent, which only a bad tensor has, come out as the extent.
 HeldColumn decode_gaps(const Operation& op, const View& crd, const Offsets& pos,
                        const Reader::Step& step) {
   const auto memory = op.scratch<int64_t>(crd.size() + 1);
@@ -92,7 +94,8 @@ HeldColumn decode_gaps(const Operation& op, const View& crd, const Offsets& pos,
   return result;
 }
 
-/// A dimension is found from a plain level, or else from its blocks, or else from its diagonal.
+/// Chooses the levels from which each dimension's coordinate is found: a plain level, or else its
+/// blocks, or else its diagonal.
 void choose_levels(Reader& reader) {
   const std::span steps(reader.steps, reader.num_levels);
   for (int d = 0; d < reader.rank; ++d) {
@@ -101,8 +104,8 @@ void choose_levels(Reader& reader) {
       if (!uses(e, d)) return 3;
       return e.is_diagonal() ? 2 : static_cast<int>(e.kind != Kind::plain);
     };
-    const int least = cost(*std::ranges::min_element(steps, {}, cost));
-    for (Reader::Step& step : steps) step.finds = cost(step) == least ? d : step.finds;
+    const int min_cost = cost(*std::ranges::min_element(steps, {}, cost));
+    for (Reader::Step& step : steps) step.finds = cost(step) == min_cost ? d : step.finds;
   }
   reader.has_strays = std::ranges::any_of(steps, [&](const Reader::Step& step) {
     const Expression& e = step.expression;
@@ -124,6 +127,7 @@ Selection select_nonzero(const Operation& op, const TypedColumn& values, int64_t
       });
 }
 
+/// Returns whether any chosen slot is a stray, which stands for no element of the tensor.
 bool includes_strays(const Operation& op, const Reader& reader, const Selection& chosen) {
   const auto memory = op.scratch<int>(1);
   int* found = memory.data();
@@ -197,7 +201,7 @@ OpenTensor open_tensor(const Operation& op, const Tensor& tensor) {
   return open;
 }
 
-Entries read_entries(const Operation& op, const Tensor& tensor, Zeros zeros, int64_t most) {
+Entries read_entries(const Operation& op, const Tensor& tensor, Zeros zeros, int64_t max_entries) {
   OpenTensor open = open_tensor(op, tensor);
   const Reader& reader = open.reader;
   const TypedColumn values{Column::packed(tensor.val().data(), tensor.dtype()), tensor.dtype()};
@@ -206,7 +210,8 @@ Entries read_entries(const Operation& op, const Tensor& tensor, Zeros zeros, int
   const Selection chosen =
       filters ? select_slots(op, reader, values, tensor.nse(), zeros) : Selection{};
   Entries entries{tensor.shape(), filters ? chosen.count : tensor.nse()};
-  if (entries.count > most) expect_fits(op, "the number of entries", entries.count, DType::int32);
+  if (entries.count > max_entries)
+    expect_fits(op, "the number of entries", entries.count, DType::int32);
   entries.order = stored_order(tensor.tensor_format());
   entries.columns.resize(reader.rank + 1);
   const bool takes_all = entries.count == tensor.nse();

@@ -1,4 +1,4 @@
-// From sorted entries to a tensor's levels, outermost first.
+// Writing sorted entries into a tensor's levels, outermost first: COO to any format.
 #include "permute/permute.hpp"
 #include "primitives/select.hpp"
 #include "sparse/tensor/reader.hpp"
@@ -30,7 +30,7 @@ struct Placer {
   }
 };
 
-/// How many positions of a new level come before an entry's.
+/// Gives the number of a new level's positions that come before an entry's position.
 struct Ranks {
   SelectionView starts;
   const int64_t* listed;
@@ -41,8 +41,9 @@ struct Ranks {
   }
 };
 
-/// The pos of a level whose parents are an ascending column. Where there are many, every 256th is
-/// found first, which keeps the other searches short.
+/// Writes the `pos` of a level whose parents are an ascending column, by binary search, as COO to
+/// CSR does. Where there are many parents, every 256th is found first, which keeps the other
+/// searches short.
 inline void find_rows(const Operation& op, const Column rows, int64_t count, int64_t parents,
                       const Ranks& ranks, const IntegerSink pos) {
   constexpr int64_t spacing = 256;
@@ -67,7 +68,8 @@ inline void find_rows(const Operation& op, const Column rows, int64_t count, int
       });
 }
 
-// Its members are public because nvcc allows no device lambda in a private function.
+// Writes the levels one after another. Its members are public because nvcc allows no device lambda
+// in a private function.
 struct Writer {
   const Operation& op;
   Entries& entries;
@@ -199,7 +201,8 @@ struct Writer {
     return val;
   }
 
-  /// A gap too wide for the bits is bridged by fillers: the widest gap, and the value 0.
+  /// Writes a DELTA level and the values. A gap too wide for the bits is bridged by filler entries,
+  /// which have the widest gap and the value 0.
   void write_gaps(int at) {
     const int bits = levels()[at].bits;
     const Placer parent_of = placer;

@@ -50,6 +50,7 @@ std::string text_of(const std::vector<Level>& levels, const Names& names) {
   return out.str();
 }
 
+/// Checks a format's levels, and throws TypeError for the first rule that they break.
 class Rules {
  public:
   Rules(const Names& names, const std::vector<Level>& levels) : names_(names), levels_(levels) {}

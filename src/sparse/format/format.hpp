@@ -23,13 +23,14 @@ using Order = std::vector<Expression>;
 struct Chain {
   int first;
   int end;
-  /// One parent's tuples ascend in the levels before this one. Diagonals never count as ascending,
-  /// because SciPy's need not.
+  /// The end of the chain's leading levels by which one parent's coordinates are sorted. Diagonals
+  /// never count as sorted, because SciPy's need not be.
   int ordered_end;
   /// Whether no combination of the chain's coordinates repeats under one parent.
   bool distinct;
 };
 
+/// Returns the chain that begins at level `first`.
 Chain chain_at(const TensorFormat& format, int first);
 
 /// The order that the slots of a tensor in this format are known to have.

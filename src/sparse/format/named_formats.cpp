@@ -42,6 +42,7 @@ const std::map<std::string_view, TensorFormat>& fixed_formats() {
   return formats;
 }
 
+/// Builds a named format that takes arguments, such as a block size or a count of dimensions.
 class Builder {
  public:
   Builder(std::string_view name, const Dims& arguments) : name_(name), arguments_(arguments) {}
@@ -66,17 +67,18 @@ class Builder {
   }
 
  private:
-  void expect_arguments(int least, int most) const {
-    if (arguments_.size() >= least && arguments_.size() <= most) return;
-    fail<TypeError>(name_.c_str(), "takes ", least, least < most ? " to " + to_string(most) : "",
-                    " integers, got ", arguments_);
+  void expect_arguments(int min_count, int max_count) const {
+    if (arguments_.size() >= min_count && arguments_.size() <= max_count) return;
+    fail<TypeError>(name_.c_str(), "takes ", min_count,
+                    min_count < max_count ? " to " + to_string(max_count) : "", " integers, got ",
+                    arguments_);
   }
 
-  /// An argument that counts dimensions, by default 0.
-  int count(int place, int least = 0) const {
+  /// Returns an argument that counts dimensions, or 0 if it was left out.
+  int count(int place, int min_value = 0) const {
     const int64_t value = place < arguments_.size() ? arguments_[place] : 0;
-    if (value < least || value > TensorFormat::max_levels) {
-      fail<TypeError>(name_.c_str(), "a count of dimensions must be from ", least, " to ",
+    if (value < min_value || value > TensorFormat::max_levels) {
+      fail<TypeError>(name_.c_str(), "a count of dimensions must be from ", min_value, " to ",
                       TensorFormat::max_levels, ", got ", value);
     }
     return static_cast<int>(value);

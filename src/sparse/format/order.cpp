@@ -1,3 +1,5 @@
+// Reasoning about sort orders: the order that a format stores, the order that it needs, and the
+// keys that must be sorted to get from one to the other.
 #include <algorithm>
 
 #include "sparse/format/format.hpp"
@@ -7,7 +9,7 @@ namespace {
 
 using Kind = Expression::Kind;
 
-/// Expressions on which a group of entries agrees.
+/// The expressions on which a group of entries agrees, and what follows from them.
 class Fixed {
  public:
   void add(const Expression& expression) { fixed_.push_back(expression); }
@@ -16,13 +18,13 @@ class Fixed {
     return has(e) || (knows(e.dimension) && (!e.is_diagonal() || knows(e.operand)));
   }
 
-  /// Whether, within the group, `follower` never descends while `leader` ascends.
-  bool rises_with(const Expression& follower, const Expression& leader) const {
-    if (follower == leader) return true;
-    const int dimension = rising_dimension(leader);
+  /// Whether, within the group, `other_key` never descends while `sorted_key` ascends.
+  bool rises_with(const Expression& other_key, const Expression& sorted_key) const {
+    if (other_key == sorted_key) return true;
+    const int dimension = rising_dimension(sorted_key);
     if (dimension < 0) return false;
-    return rising_dimension(follower) == dimension ||
-           (follower.kind == Kind::quotient && follower.dimension == dimension);
+    return rising_dimension(other_key) == dimension ||
+           (other_key.kind == Kind::quotient && other_key.dimension == dimension);
   }
 
  private:
@@ -55,17 +57,18 @@ class Fixed {
   Order fixed_;
 };
 
+/// Returns whether entries that are sorted by `have` are also sorted by `wanted`.
 bool implies(const Order& have, const Order& wanted) {
   Fixed fixed;
-  auto leader = have.begin();
+  auto sorted_key = have.begin();
   for (const Expression& key : wanted) {
     while (!fixed.determines(key)) {
-      while (leader != have.end() && fixed.determines(*leader)) ++leader;
-      if (leader == have.end()) return false;
-      if (fixed.rises_with(key, *leader)) {
+      while (sorted_key != have.end() && fixed.determines(*sorted_key)) ++sorted_key;
+      if (sorted_key == have.end()) return false;
+      if (fixed.rises_with(key, *sorted_key)) {
         fixed.add(key);
-      } else if (key.kind == Kind::plain && fixed.rises_with(*leader, key)) {
-        fixed.add(*leader);  // a block's number: the rest of the key must follow
+      } else if (key.kind == Kind::plain && fixed.rises_with(*sorted_key, key)) {
+        fixed.add(*sorted_key);  // a block's number: the rest of the key must follow
       } else {
         return false;
       }

@@ -1,3 +1,4 @@
+// Parsing and printing the entries of Matrix Market and FROSTT files, in pieces on all threads.
 #include "sparse/io/lines.hpp"
 
 #include <algorithm>
@@ -27,8 +28,8 @@ std::string quoted(std::string_view field) {
   return "'" + text + "'";
 }
 
-/// Takes the first field off a line. It is empty at the line's end or at a comment. A mark within a
-/// field, as in "50%" or Windows' "1.#INF", begins none.
+/// Takes the first field off a line. It is empty at the line's end or at a comment. A # or % within
+/// a field, as in "50%" or Windows' "1.#INF", does not begin a comment.
 std::string_view next_field(std::string_view& line) {
   const auto is_blank = [](char c) { return c == ' ' || c == '\t' || c == '\r'; };
   size_t begin = 0;
@@ -52,7 +53,7 @@ int64_t for_each_line(std::string_view text, int64_t number, const Visit& visit)
   return number;
 }
 
-/// Whether the whole field is one number.
+/// Parses a field as one number, and returns an error unless the whole field is that number.
 template <class T>
 std::errc read_all(std::string_view field, T& value) {
   if (field.size() > 1 && field[0] == '+' && field[1] != '-') field.remove_prefix(1);

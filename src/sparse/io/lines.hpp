@@ -12,6 +12,7 @@
 
 namespace plait::detail::sparse_ops {
 
+/// What the lines of a file are expected to hold.
 struct LineLayout {
   /// The extent of each dimension. A line has one index for each.
   Dims extents;
@@ -25,6 +26,7 @@ struct LineLayout {
   int64_t declared;
 };
 
+/// The entries that were read. There are no values if the layout has no type.
 struct ParsedLines {
   /// int64 [entries, indices], counting from 0.
   Array coordinates;
@@ -34,7 +36,8 @@ struct ParsedLines {
 /// Parses the entries. Blank lines are skipped, and # or % begins a comment. Errors name the line.
 ParsedLines parse_lines(const Operation& op, std::string_view text, const LineLayout& layout);
 
-/// Prints packed arrays like those above. Indices count from 1, and numbers read back exactly.
+/// Prints one line for each entry, from packed arrays like those of ParsedLines. Indices count from
+/// 1, and numbers read back exactly.
 std::string format_lines(const Operation& op, const View& coordinates, const View& values);
 
 }  // namespace plait::detail::sparse_ops

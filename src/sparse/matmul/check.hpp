@@ -1,4 +1,4 @@
-// For Python's Matmul, which takes its operands before it plans.
+// The checks of a product alone, for Python's Matmul, which takes its operands before it plans.
 #pragma once
 
 #include "core/operation.hpp"

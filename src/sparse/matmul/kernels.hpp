@@ -1,12 +1,44 @@
-// The product kernels of each device. None waits, and each adds its terms in a fixed order.
+// The SpMV and SpMM kernels of each device, and their plans. No kernel waits, and each adds its
+// terms in a fixed order.
 #pragma once
 
 #include "core/operation.hpp"
-#include "sparse/matmul/row_map.hpp"
+#include "sparse/matmul/product.hpp"
 
 namespace plait::detail::sparse_ops {
 
-/// For CSR times a vector on a GPU: stretches of entries, each listed in the order of its columns.
+/// Where the rows lie among the entries, so that a GPU thread can start at any entry without a
+/// search. Entries are grouped into words of 32. Only CSR SpMV needs more than `first_rows`.
+struct RowMap {
+  static constexpr int word_entries = 32;
+
+  /// For each word, a bit for each entry that is the last of its row.
+  uint32_t* ends;
+  /// For each word, the row of its first entry. It is complemented if the word skips empty rows,
+  /// and then the rows that end in the word are listed in `listed`, from that row's place on.
+  IndexArray first_rows;
+  IndexArray listed;
+  /// A bit for each empty row.
+  uint32_t* empty;
+
+  PLAIT_INLINE static int64_t words_for(int64_t count) {
+    return ceil_div<int64_t>(count, word_entries);
+  }
+
+  /// The row of the first entry in the word that holds `entry`.
+  PLAIT_INLINE int64_t row_at(int64_t entry) const {
+    const int64_t first = first_rows[entry / word_entries];
+    return first < 0 ? ~first : first;
+  }
+
+  /// The row of a word's `nth` end, given the word's element of `first_rows`.
+  PLAIT_INLINE int64_t row_of_end(int64_t first, int nth) const {
+    return first < 0 ? listed[~first + nth] : first + nth;
+  }
+};
+
+/// A GPU's plan for SpMV with scattered columns. The entries are cut into sections, and each
+/// section is listed in the order of its columns.
 struct Sections {
   static constexpr int max_value_bytes = 8;
   /// The length of a run: entries that are neighbours in that order, and share a base column.
@@ -14,8 +46,8 @@ struct Sections {
 
   /// The entries in each section, a multiple of the tile's. It is 0 if there are no sections.
   int entries = 0;
-  /// An entry's column less its run's base, above 16 bits of its place in the section. A run is
-  /// stored as [32, 4], with its entries down the columns.
+  /// One word for each entry: its column less its run's base in the high 16 bits, and its place in
+  /// the section in the low 16. A run is stored as [32, 4], with its entries down the columns.
   const uint32_t* words = nullptr;
   /// Each run's base column, or -1 for a run whose columns are too far apart.
   const int32_t* bases = nullptr;
@@ -26,8 +58,8 @@ struct RowPlan {
   /// The memory of the tables below. It is not scratch, since a Matmul keeps it between runs.
   Array memory;
   RowMap map{};
-  /// A row that is cut into tiles leaves its last part in that tile's `heads`, and each other part
-  /// in its tile's `tails`.
+  /// The entries in a tile, or on the CPU the steps in a task. A row that crosses tiles leaves its
+  /// last partial sum in that tile's `heads`, and each other one in its tile's `tails`.
   int64_t tile = 0;
   void* heads = nullptr;
   void* tails = nullptr;
@@ -39,15 +71,17 @@ struct RowPlan {
 PLAIT_PER_DEVICE(RowPlan plan_rows(const Operation& op, const Product& product,
                                    const BlockRows& rows))
 
+/// Multiplies a matrix in CSR or BSR.
 PLAIT_PER_DEVICE(void multiply_rows(const Operation& op, const Product& product,
                                     const BlockRows& rows, const RowPlan& plan))
 
+/// Multiplies a matrix in DIA.
 PLAIT_PER_DEVICE(void multiply_diagonals(const Operation& op, const Product& product,
                                          const Diagonals& diagonals))
 
 namespace cuda {
-/// Adds sections to a plan that will run many times, if they pay. It may wait, but not in a
-/// capture.
+/// Adds sections to a plan that will run many times, if they pay. It may wait for the GPU, and so
+/// does nothing while a CUDA graph is being captured.
 void plan_sections(const Operation& op, const Product& product, const BlockRows& rows,
                    RowPlan& plan);
 /// Adds sections of `entries` entries to a plan, whether they pay or not.

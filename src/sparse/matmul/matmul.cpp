@@ -1,3 +1,5 @@
+// The entry points of sparse products: the checks, and the copies that bring b and c into the form
+// that the kernels take.
 #include "plait/matmul.hpp"
 
 #include <algorithm>
@@ -55,7 +57,8 @@ bool has_distinct_elements(const View& view) {
   return true;
 }
 
-/// Packed elements of the type that the kernels compute in: the view's own, if they qualify.
+/// Returns a view's elements, packed and in the type that the kernels compute in. They are put in
+/// `copy` unless they are so already.
 const void* prepared(const Operation& op, const View& view, DType dtype,
                      std::optional<Array>& copy) {
   if (view.dtype() == dtype && view.is_contiguous()) return view.data();
@@ -71,6 +74,7 @@ const void* prepared(const Operation& op, const View& view, DType dtype,
 
 }  // namespace
 
+/// A checked product, which both `matmul` and `Matmul` run.
 class MatmulPlan {
  public:
   /// Checks the arguments. `prepare` then does the work.
@@ -159,6 +163,7 @@ class MatmulPlan {
   const DType dtype;
 
  private:
+  /// The sparse operand in a layout that has kernels, with its plan.
   struct Stage {
     Operand operand;
     RowPlan rows;

@@ -1,3 +1,5 @@
+// Recognises the formats that the product kernels can read in place, and converts the others to
+// CSR.
 #include "sparse/matmul/operand.hpp"
 
 #include <algorithm>
@@ -6,17 +8,12 @@
 #include "sparse/format/format.hpp"
 #include "sparse/matmul/operand_kernels.hpp"
 
+#include "sparse/tuning.hpp"
+
 namespace plait::detail::sparse_ops {
 namespace {
 
 using Kind = Expression::Kind;
-
-// A thread sums a whole row of stripes, or a whole line of a block. Beyond these, the entries are
-// spread more evenly as CSR.
-constexpr int64_t few_diagonals = 1024;
-constexpr int64_t max_block_width = 256;
-// With more columns of b, sorting the entries costs less than scattering into copies of c.
-constexpr int64_t max_scattered_columns = 8;
 
 IndexArray indices_of(const View& view) { return {{view.data(), view.dtype() == DType::int64}}; }
 
@@ -73,7 +70,8 @@ IndexArray Operand::new_indices(const Operation& op, int64_t count, int64_t larg
   return indices_of(arrays_.emplace_back(op.result(dtype, {count})));
 }
 
-/// Uses `a` in place, and says so, if it is CSR under any DENSE or BATCH levels or a sparse vector.
+/// Uses `a` in place, and returns true, if it is a sparse vector, or CSR under any DENSE or BATCH
+/// levels.
 bool Operand::take_rows(const Operation& op, const Tensor& a, const Axes& axes, int64_t batches) {
   const std::vector<Level>& levels = a.tensor_format().levels();
   const int last = a.shape().size() - 1;
@@ -96,7 +94,7 @@ bool Operand::take_rows(const Operation& op, const Tensor& a, const Axes& axes, 
   return true;
 }
 
-/// Uses `a` in place, with new row offsets, and says so, if it is COO or DCSR.
+/// Uses `a` in place, with new row offsets, and returns true, if it is COO or DCSR.
 bool Operand::take_listed_rows(const Operation& op, const Tensor& a, const Axes& axes) {
   const std::vector<Level>& levels = a.tensor_format().levels();
   if (levels.size() != 2 || !is(levels[0], LevelFormat::compressed, axes.row) ||
@@ -112,7 +110,7 @@ bool Operand::take_listed_rows(const Operation& op, const Tensor& a, const Axes&
   return true;
 }
 
-/// Uses `a` in place, and says so, if it is stored by columns, as CSC is, and lies on a CPU.
+/// Uses `a` in place, and returns true, if it is stored by columns, as CSC is, and lies on a CPU.
 bool Operand::take_columns(const Operation& op, const Tensor& a, const Axes& axes) {
   if (op.device().is_cuda()) return false;
   const Axes swapped{axes.inner, axes.row};
@@ -125,6 +123,7 @@ bool Operand::take_columns(const Operation& op, const Tensor& a, const Axes& axe
   return false;
 }
 
+/// Uses `a` in place, and returns true, if it is BSR with blocks that are not too wide.
 bool Operand::take_blocks(const Tensor& a, const Axes& axes) {
   const std::vector<Level>& levels = a.tensor_format().levels();
   if (levels.size() != 4) return false;
@@ -151,6 +150,7 @@ bool Operand::take_blocks(const Tensor& a, const Axes& axes) {
   return true;
 }
 
+/// Uses `a` in place, and returns true, if it is DIA with few enough diagonals.
 bool Operand::take_diagonals(const Tensor& a, const Axes& axes) {
   const std::vector<Level>& levels = a.tensor_format().levels();
   const Expression& outer = levels[0].expression;
@@ -165,7 +165,8 @@ bool Operand::take_diagonals(const Tensor& a, const Axes& axes) {
   return true;
 }
 
-/// Converts the slots' numbers, not their values, so that a plan sees values that change later.
+/// Converts `a` to CSR. Unless entries may repeat, it converts the slots' numbers and not their
+/// values, so that a plan sees values that change later.
 void Operand::sort_entries(const Operation& op, const Tensor& a, const Axes& axes) {
   const int last = a.shape().size() - 1;
   std::vector<Level> levels(last + 1);

@@ -1,4 +1,4 @@
-// A tensor of any format, as one of the layouts that have kernels. The levels decide which.
+// The sparse operand of a product, brought from any format into a layout that has kernels.
 #pragma once
 
 #include <optional>
@@ -10,6 +10,7 @@
 
 namespace plait::detail::sparse_ops {
 
+/// A sparse tensor as CSR or BSR (`rows`), as CSC (`columns`) or as DIA (`diagonals`).
 struct Operand {
   enum class Layout : std::uint8_t { rows, columns, diagonals };
 
@@ -21,10 +22,10 @@ struct Operand {
   Diagonals diagonals;
   View values;
   bool padded;
-  /// If the entries were sorted: where each finds its value, counting from 1.
+  /// If the entries were sorted, the place of each one's value in `values`, counting from 1.
   IndexArray numbers{};
-  /// Set if repeated coordinates had to be summed, which leaves `values` a copy. It borrows from
-  /// `a`.
+  /// The original tensor, if repeated coordinates had to be summed, which leaves `values` a copy.
+  /// It borrows from `a`.
   std::optional<Tensor> summed_from;
 
  private:

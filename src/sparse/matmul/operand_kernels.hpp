@@ -22,7 +22,7 @@ PLAIT_PER_DEVICE(void shift_columns(const Operation& op, const BlockRows& rows,
 /// Fills `numbers` with 1, 2, 3 and so on.
 PLAIT_PER_DEVICE(void count_from_one(const Operation& op, IndexArray numbers, int64_t count))
 
-/// to[i] = from[numbers[i] - 1], or from[i] without numbers, as `dtype`. Both are packed.
+/// Sets to[i] = from[numbers[i] - 1], or from[i] without numbers, as `dtype`. Both are packed.
 PLAIT_PER_DEVICE(void gather_values(const Operation& op, const void* from, DType from_type,
                                     IndexArray numbers, void* to, DType dtype, int64_t count))
 

@@ -1,3 +1,4 @@
+// The elementwise loops around a product: row offsets, batches and changes of type.
 #include "sparse/matmul/operand_kernels.hpp"
 
 #include "primitives/loops.hpp"

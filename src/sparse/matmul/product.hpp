@@ -24,6 +24,7 @@ struct IndexArray : Integers {
   }
 };
 
+/// The factor alpha or beta.
 struct Factor {
   double real;
   double imaginary = 0;
@@ -31,6 +32,7 @@ struct Factor {
   PLAIT_INLINE bool is(double value) const { return real == value && imaginary == 0; }
 };
 
+/// One product, c = alpha * a @ b + beta * c, apart from the pattern of `a`.
 struct Product {
   /// The type of the values, of b and of c. It is never a 16-bit type.
   DType dtype;
@@ -45,12 +47,13 @@ struct Product {
   void* c = nullptr;
   Factor alpha{1};
   Factor beta{0};
-  /// Asks a GPU to take the rows from last to first, which changes no sum. A plan alternates, so
+  /// Whether a GPU takes the rows from last to first, which changes no sum. A plan alternates, so
   /// that each run starts on the part of `a` that the last one left in the L2 cache.
   bool backwards = false;
 };
 
-/// Compressed rows of blocks. CSR has blocks of 1 x 1. The last blocks may overhang the matrix.
+/// The pattern of a BSR matrix: `count` rows of blocks, with `entries` blocks of `height` x `width`
+/// in all. CSR has blocks of 1 x 1. The last blocks may overhang the matrix.
 struct BlockRows {
   IndexArray pos{};
   IndexArray crd{};
@@ -63,7 +66,12 @@ struct BlockRows {
   PLAIT_INLINE bool is_plain() const { return height == 1 && width == 1; }
 };
 
-/// Stripes along diagonals or antidiagonals.
+/// Returns whether a product is CSR times a vector.
+inline bool is_spmv(const Product& product, const BlockRows& rows) {
+  return product.columns == 1 && rows.is_plain();
+}
+
+/// The pattern of a DIA matrix. Each diagonal or antidiagonal is stored as one stripe of slots.
 struct Diagonals {
   IndexArray offsets{};
   int64_t count = 0;

@@ -1,4 +1,4 @@
-// The arithmetic of products. A ring has zero(), add(x, y), and step(sum, a, b) = sum + a * b.
+// The semirings of products. Each has zero(), add(x, y), and step(sum, a, b) = sum + a * b.
 #pragma once
 
 #include <limits>
@@ -56,7 +56,8 @@ struct PlusTimes {
     }
   }
 
-  /// sum + a * b. Only a GPU fuses it, since a baseline CPU cannot and all CPUs must agree.
+  /// Returns sum + a * b. Only a GPU fuses the two, since a baseline CPU cannot and all CPUs must
+  /// agree.
   PLAIT_INLINE static T step(T sum, T a, T b) {
 #ifdef __CUDA_ARCH__
     if constexpr (std::is_floating_point_v<T>) return fma(a, b, sum);
@@ -81,10 +82,10 @@ struct PlusTimes {
   }
 };
 
-/// min_plus, max_plus and or_and, whose sums pick one of their terms. A NaN is always picked.
-/// The ends of an integer type stand for the infinities, so sums stop there.
+/// The semirings min_plus, max_plus and or_and, whose sums pick one of their terms. A NaN is always
+/// picked. The ends of an integer type stand for the infinities, so integer sums saturate.
 template <class T>
-struct Picking {
+struct MinMaxSemiring {
   using Value = T;
   using Limits = std::numeric_limits<T>;
   static constexpr T top = Limits::has_infinity ? Limits::infinity() : Limits::max();
@@ -124,9 +125,9 @@ struct Picking {
   }
 };
 
-/// A Product whose arrays and factors have the C++ type of the ring.
+/// A Product whose arrays and factors have the C++ type of the semiring.
 template <class SemiringOps>
-struct Typed : Product {
+struct TypedProduct : Product {
   using T = typename SemiringOps::Value;
   SemiringOps ops{};
   /// What follows from alpha and beta, worked out on the host since a GPU is slow with doubles.
@@ -148,26 +149,27 @@ struct Typed : Product {
   }
 };
 
-/// The rings that get kernels with wide loads. The others share the same designs, with fewer
-/// variants, which keeps the build short.
+/// Whether a semiring gets the kernels with wide loads. The others share the same designs, with
+/// fewer variants, which keeps the build short.
 template <class SemiringOps>
-inline constexpr bool is_common_ring =
+inline constexpr bool is_common_semiring =
     std::is_same_v<SemiringOps, PlusTimes<float>> || std::is_same_v<SemiringOps, PlusTimes<double>>;
 
-/// Calls visit(Typed<Ring>) with the product's ring.
+/// Calls visit(TypedProduct<SemiringOps>) with the product's semiring and type.
 template <class Visit>
 void visit_semiring(const Product& product, const Visit& visit) {
   const auto real = [&]<class T>(T) {
-    if (product.semiring == Semiring::plus_times) return visit(Typed<PlusTimes<T>>{product, {}});
-    visit(Typed<Picking<T>>{product, {product.semiring}});
+    if (product.semiring == Semiring::plus_times)
+      return visit(TypedProduct<PlusTimes<T>>{product, {}});
+    visit(TypedProduct<MinMaxSemiring<T>>{product, {product.semiring}});
   };
   switch (product.dtype) {
     case DType::int32: return real(int32_t{});
     case DType::int64: return real(int64_t{});
     case DType::float32: return real(float{});
     case DType::float64: return real(double{});
-    case DType::complex64: return visit(Typed<PlusTimes<ComplexOf<float>>>{product, {}});
-    default: return visit(Typed<PlusTimes<ComplexOf<double>>>{product, {}});
+    case DType::complex64: return visit(TypedProduct<PlusTimes<ComplexOf<float>>>{product, {}});
+    default: return visit(TypedProduct<PlusTimes<ComplexOf<double>>>{product, {}});
   }
 }
 

@@ -1,3 +1,4 @@
+// The shape and the type of a product, by the rules of numpy.matmul.
 #include "sparse/matmul/shapes.hpp"
 
 #include <algorithm>
@@ -7,7 +8,8 @@ namespace {
 
 bool is_complex_type(DType dtype) { return dtype >= DType::complex64; }
 
-/// The size of the least floating type that NumPy lets hold the type's values, or their parts.
+/// Returns the size of the smallest floating type that NumPy lets hold the type's values, or their
+/// parts.
 int floating_size(DType dtype) {
   if (is_complex_type(dtype)) return size_of(dtype) / 2;
   return is_floating(dtype) ? size_of(dtype) : std::min(8, 2 * size_of(dtype));

@@ -28,11 +28,12 @@ struct SharedBatches {
   }
 };
 
+/// The shape of a product's result, and the sizes of the plain product that computes it.
 struct ProductShapes {
   ProductShapes(const Operation& op, const Dims& a, const Dims& b, bool transpose_a);
 
   Dims result;
-  /// One matrix of `a`, after transposition.
+  /// The shape of one matrix of `a`, after transposition.
   int64_t height = 1;
   int64_t width = 1;
   /// How many matrices `a` has, and how many of b's are stacked.
@@ -48,7 +49,8 @@ struct ProductShapes {
 /// The view with its axes in that order. It is read-only.
 View reordered(const View& view, const std::vector<int>& order);
 
-/// numpy.result_type, for a tensor's value type and any other. Unlike 16-bit types give float32.
+/// Returns numpy.result_type of a tensor's value type and any other. Two different 16-bit floating
+/// types give float32.
 DType promoted(DType a, DType b);
 
 }  // namespace plait::detail::sparse_ops

@@ -56,7 +56,8 @@ void check_range(const Operation& op, const Tensor& tensor, const Reader::Step& 
           ", but is out of range at place ", fault.place());
 }
 
-/// Compares each position's parent and tuple, which are the first `width` columns, with the last's.
+/// Finds the first position that descends from the one before it, or repeats it if they must be
+/// `distinct`. It compares the first `width` columns: the parent, and then the coordinates.
 Fault compare_neighbours(const Operation& op, const Coordinates& tuples, int width, int64_t count,
                          bool distinct) {
   return first_fault(

@@ -1,3 +1,4 @@
+// A bytewise comparison of two arrays, on either device.
 #include "sparse/tensor/compare.hpp"
 
 #include "primitives/loops.hpp"

@@ -1,4 +1,5 @@
-// The ways to make a tensor.
+// The constructors of a tensor: from level arrays, from COO entries, from a kernel map and from
+// neighbours.
 #include <algorithm>
 
 #include "primitives/copy.hpp"
@@ -115,9 +116,9 @@ DType index_type_of(const TensorFormat& format, const Dims& shape, std::span<con
   for (int at = 0; at < format.num_levels(); ++at) {
     if (format.levels()[at].has_pos() && is_index(pos[at].dtype())) return pos[at].dtype();
   }
-  int64_t most = 0;
-  for (const int64_t extent : level_extents(format, shape)) most = max(most, extent);
-  return index_type_for(most);
+  int64_t largest = 0;
+  for (const int64_t extent : level_extents(format, shape)) largest = max(largest, extent);
+  return index_type_for(largest);
 }
 
 /// One column of a 2-D view. It is read in place if its stride allows, and is otherwise copied.
@@ -136,6 +137,7 @@ HeldColumn column_of(const Operation& op, const View& view, int64_t offset, DTyp
   return packed;
 }
 
+/// Checks a kernel map or a table of neighbours, and lists its entries.
 Entries read_table(const Operation& op, const char* name, const View& indices, int64_t limit,
                    const TypedColumn* values, bool validate) {
   op.expect_on_device(name, indices);

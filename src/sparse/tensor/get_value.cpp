@@ -9,6 +9,7 @@ PLAIT_USING_SUBJECT(sparse_ops);
 
 namespace {
 
+/// A search down a tensor's levels for one element.
 class Search {
  public:
   Search(const Operation& op, const Tensor& tensor, const Dims& index)
@@ -67,9 +68,9 @@ class Search {
     if (at == chain.end) {
       for (int64_t q = begin; q < end; ++q) descend(at, q);
     } else if (at < chain.ordered_end) {
-      const auto first_from = [&](int64_t least) {
+      const auto first_from = [&](int64_t lowest) {
         return partition_point(
-            begin, end, [&](int64_t q) { return read(tensor_.crd(at), q, q + 1)[0] < least; });
+            begin, end, [&](int64_t q) { return read(tensor_.crd(at), q, q + 1)[0] < lowest; });
       };
       narrow(chain, at + 1, first_from(wanted_[at]), first_from(wanted_[at] + 1));
     } else {

@@ -1,11 +1,14 @@
-// From a slot of a tensor up through its levels to the element that it stands for.
+// Finding the coordinates of a stored value, by walking from its slot in `val` up through the
+// levels.
 #pragma once
 
 #include "sparse/convert/entries.hpp"
 
 namespace plait::detail::sparse_ops {
 
+/// A tensor's levels as a plain value that kernels can read.
 struct Reader {
+  /// One level.
   struct Step {
     Expression expression;
     int64_t extent;
@@ -21,7 +24,7 @@ struct Reader {
   int64_t shape[max_levels];
   int num_levels;
   int rank;
-  /// Some slots may lie outside the tensor, or have levels that disagree.
+  /// Whether there may be strays: slots that lie outside the tensor, or whose levels disagree.
   bool has_strays;
 
   using Element = int64_t[max_levels];
@@ -42,6 +45,7 @@ struct Reader {
     }
   }
 
+  /// Writes the coordinates of a slot to `element`.
   PLAIT_INLINE void locate(int64_t slot, Element& element) const {
     walk(slot, [&](const Step& step, int64_t coordinate) {
       using Kind = Expression::Kind;

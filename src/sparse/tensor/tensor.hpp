@@ -1,4 +1,4 @@
-// What the library's own code may do with a tensor.
+// The library's own access to a tensor's arrays, and the properties of formats that it shares.
 #pragma once
 
 #include "core/operation.hpp"
@@ -52,8 +52,8 @@ Dims level_extents(const TensorFormat& format, const Dims& shape);
 /// A member of NamedFormats, such as "CSR" or ("BSRRight", {4, 4}). Block sizes come first.
 TensorFormat named_format(std::string_view name, const Dims& arguments = {});
 
-/// Tensor::convert, within another operation. With CSR or COOd it turns
-/// any tensor into sorted rows or coordinates, without duplicates or padding. It may wait.
+/// Does Tensor::convert within another operation. With CSR or COOd it turns any tensor into sorted
+/// rows or coordinates, without duplicates or padding. It may wait.
 Tensor convert(const Operation& op, const Tensor& source, const TensorFormat& format,
                const ConvertOptions& options = {});
 

@@ -53,6 +53,7 @@ struct Number {
   }
 };
 
+/// A column of values together with their type.
 struct TypedColumn {
   Column column;
   DType dtype;

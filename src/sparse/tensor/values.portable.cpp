@@ -1,3 +1,4 @@
+// Casting and filling the values of a tensor, on either device.
 #include "sparse/tensor/values.hpp"
 
 #include <cfloat>

@@ -1,11 +1,13 @@
-// What one GPU thread does between two barriers. It runs on the host too, where tests check it.
+// The steps of the GPU's tiled transpose, and the direct copy. A block owns a tile, which it copies
+// to shared memory by input rows and writes by output rows. Each step is what one thread does
+// between two barriers. The steps run on the host too, where tests check them.
 //
 // `map` turns a Group of input elements into a Group of output elements.
 #pragma once
 
 #include <cstring>
 
-#include "permute/cuda/memory_access.hpp"
+#include "permute/cuda/indexing.hpp"
 #include "permute/cuda/tiled/plan.hpp"
 
 #ifdef __CUDACC__
@@ -28,7 +30,7 @@ PLAIT_INLINE void fill_table(const Places& places, char* table, int thread, int 
   for (int i = thread; i < places.count; i += threads) at<Place>(table + 8 * i) = places[i];
 }
 
-/// Step 1: where the tile and its input rows are.
+/// Step 1: writes the tile's origin, and the table of its input rows, to shared memory.
 PLAIT_INLINE void locate_tile(const TiledPlan& plan, uint32_t tile, int thread, char* shared) {
   if (thread == plan.threads - 1) {
     TileOrigin origin{0, 0};
@@ -82,7 +84,7 @@ PLAIT_INLINE void load_tile(const TiledPlan& plan, const char* from, int thread,
   }
 }
 
-/// Step 3: a thread keeps to its columns, and gathers them from one output row after another.
+/// Step 3: a thread owns a few columns, and gathers them for one output row after another.
 template <class From, class To, Store Kind, class Map>
 PLAIT_INLINE void store_tile(const TiledPlan& plan, const char* from, char* to, int thread,
                              const char* shared, const Map& map) {
@@ -95,7 +97,7 @@ PLAIT_INLINE void store_tile(const TiledPlan& plan, const char* from, char* to, 
   const int first_row = static_cast<int>(plan.row_threads.divide(thread));
   if (first_row >= plan.rows_at_once) return;
   to += origin.to;
-  // Only a tile that was moved back can fail this.
+  // Only a last tile, which was moved back to overlap its neighbour, can be unaligned.
   const bool aligned = Kind != Store::vector || misalignment(to, 16) == 0;
 
   PLAIT_ROLLED
@@ -144,29 +146,29 @@ PLAIT_INLINE void store_tile(const TiledPlan& plan, const char* from, char* to, 
   }
 }
 
-/// Where element `index`, in the output's order, is.
+/// Returns the input and output offsets of element `index`, counted in the output's order.
 PLAIT_INLINE TileOrigin locate_element(const DirectPlan& plan, int64_t index) {
   TileOrigin place{0, 0};
   int k = 0;
   PLAIT_ROLLED
   for (; index > INT32_MAX - 1 && k < plan.rank - 1; ++k) {
-    const DirectPlan::TiledSubaxis& digit = plan.digits[k];
-    const int64_t value = index % digit.extent;
-    place = {place.from + value * digit.from, place.to + value * digit.to};
-    index /= digit.extent;
+    const DirectPlan::Subaxis& subaxis = plan.subaxes[k];
+    const int64_t value = index % subaxis.extent;
+    place = {place.from + value * subaxis.from, place.to + value * subaxis.to};
+    index /= subaxis.extent;
   }
   PLAIT_ROLLED
   for (; k < plan.rank - 1; ++k) {
-    const DirectPlan::TiledSubaxis& digit = plan.digits[k];
-    const uint32_t rest = digit.divisor.divide(index);
-    const uint32_t value = static_cast<uint32_t>(index) - rest * digit.divisor.value;
-    place = {place.from + value * digit.from, place.to + value * digit.to};
+    const DirectPlan::Subaxis& subaxis = plan.subaxes[k];
+    const uint32_t rest = subaxis.divisor.divide(index);
+    const uint32_t value = static_cast<uint32_t>(index) - rest * subaxis.divisor.value;
+    place = {place.from + value * subaxis.from, place.to + value * subaxis.to};
     index = rest;
   }
-  return {place.from + index * plan.digits[k].from, place.to + index * plan.digits[k].to};
+  return {place.from + index * plan.subaxes[k].from, place.to + index * plan.subaxes[k].to};
 }
 
-/// The whole of the direct kernel. With no input it writes zeros.
+/// One thread's work in the direct copy. With no input it writes zeros.
 template <class From, class To, class Map>
 PLAIT_INLINE void move_directly(const DirectPlan& plan, const char* from, char* to, int64_t block,
                                 int thread, const Map& map) {

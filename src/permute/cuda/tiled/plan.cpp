@@ -1,3 +1,5 @@
+// Plans the GPU's tiled transpose: divides a tile into input rows and output rows, and pads it in
+// shared memory against bank conflicts.
 #include "permute/cuda/tiled/plan.hpp"
 
 #include <algorithm>
@@ -6,7 +8,7 @@
 namespace plait::detail::permutation {
 namespace {
 
-/// An axis of a tile, or a factor of one. Strides count bytes.
+/// The part of one axis that lies within a tile, or a factor of that part. Strides count bytes.
 struct TiledSubaxis {
   int extent;
   int64_t from;
@@ -21,127 +23,131 @@ struct TiledSubaxis {
 using TiledSubaxes = std::vector<TiledSubaxis>;
 using Selection = std::vector<TiledSubaxis*>;
 
-void split(TiledSubaxes& digits, size_t place, int low) {
-  TiledSubaxis& digit = digits[place];
-  if (low == 1 || low == digit.extent) return;
-  TiledSubaxis high = digit;
+/// Splits a subaxis into two, of which the faster has the extent `low`.
+void split(TiledSubaxes& subaxes, size_t place, int low) {
+  TiledSubaxis& subaxis = subaxes[place];
+  if (low == 1 || low == subaxis.extent) return;
+  TiledSubaxis high = subaxis;
   high.extent /= low;
   high.from *= low;
   high.to *= low;
-  digit.extent = low;
-  digits.insert(digits.begin() + static_cast<int>(place) + 1, high);
+  subaxis.extent = low;
+  subaxes.insert(subaxes.begin() + static_cast<int>(place) + 1, high);
 }
 
-/// Marks the digits of an output row: the run, or an equal part of a long one. Returns its length.
-int mark_write_row(TiledSubaxes& digits, const Layout& layout, int width, int least) {
+/// Marks the subaxes of an output row: the run, or an equal part of a long one. Returns its length.
+int mark_write_row(TiledSubaxes& subaxes, const Layout& layout, int width, int min_length) {
   const int64_t step = layout.axes[0].to * layout.to_size;
   const int unit = max(sector / layout.to_size, width);
   int length = 1;
-  for (size_t d = 0; d < digits.size() && digits[d].to == length * step; ++d) {
-    if (length >= least && length % width == 0) break;
-    const int extent = digits[d].extent;
+  for (size_t d = 0; d < subaxes.size() && subaxes[d].to == length * step; ++d) {
+    if (length >= min_length && length % width == 0) break;
+    const int extent = subaxes[d].extent;
     if (length < width && width % length == 0 && extent % (width / length) == 0) {
-      split(digits, d, width / length);
+      split(subaxes, d, width / length);
     } else {
-      for (int low = max(ceil_div(least, length), 2); 2 * low <= extent; ++low) {
+      for (int low = max(ceil_div(min_length, length), 2); 2 * low <= extent; ++low) {
         if (length * low % unit != 0 || extent % low != 0) continue;
-        split(digits, d, low);
+        split(subaxes, d, low);
         break;
       }
     }
-    length *= digits[d].extent;
-    digits[d].in_write_row = true;
-    digits[d].across_lanes = length > width;
+    length *= subaxes[d].extent;
+    subaxes[d].in_write_row = true;
+    subaxes[d].across_lanes = length > width;
   }
   return length;
 }
 
-/// Marks the digits of an input row, which is packed in shared memory. It ends early where padding
+/// Marks the subaxes of an input row, which is packed in shared memory. It ends early where padding
 /// may be needed. Returns its length.
 int mark_read_row(const Selection& by_input, int64_t step, int size) {
   int length = 1;
-  for (TiledSubaxis* digit : by_input) {
-    if (digit->from != length * step) break;
-    if (length * size >= 64 && digit->across_lanes) break;
-    digit->in_read_row = true;
-    digit->shared = length * size;
-    length *= digit->extent;
+  for (TiledSubaxis* subaxis : by_input) {
+    if (subaxis->from != length * step) break;
+    if (length * size >= 64 && subaxis->across_lanes) break;
+    subaxis->in_read_row = true;
+    subaxis->shared = length * size;
+    length *= subaxis->extent;
   }
   return length;
 }
 
-Selection select(const Selection& digits, bool TiledSubaxis::* flag, bool wanted) {
-  Selection chosen = digits;
-  std::erase_if(chosen, [&](const TiledSubaxis* digit) { return digit->*flag != wanted; });
+Selection select(const Selection& subaxes, bool TiledSubaxis::* flag, bool wanted) {
+  Selection chosen = subaxes;
+  std::erase_if(chosen, [&](const TiledSubaxis* subaxis) { return subaxis->*flag != wanted; });
   return chosen;
 }
 
-/// The digit that each lane of a warp has, in its first read of shared memory.
+/// Each lane's index along each subaxis, in a warp's first read of shared memory.
 class Lanes {
  public:
-  Lanes(const TiledSubaxes& digits, const Selection& columns, const Selection& rows, int width,
+  Lanes(const TiledSubaxes& subaxes, const Selection& columns, const Selection& rows, int width,
         int row_threads)
-      : first_(digits.data()) {
+      : first_(subaxes.data()) {
     for (int lane = 0; lane < warp; ++lane) {
       spread(lane, lane % row_threads * width, columns);
       spread(lane, lane / row_threads, rows);
     }
   }
 
-  const int* values(const TiledSubaxis& digit) const { return values_[&digit - first_]; }
+  const int* values(const TiledSubaxis& subaxis) const { return values_[&subaxis - first_]; }
 
  private:
-  void spread(int lane, int index, const Selection& digits) {
-    for (const TiledSubaxis* digit : digits) {
+  void spread(int lane, int index, const Selection& subaxes) {
+    for (const TiledSubaxis* subaxis : subaxes) {
       if (index == 0) return;
-      values_[digit - first_][lane] = index % digit->extent;
-      index /= digit->extent;
+      values_[subaxis - first_][lane] = index % subaxis->extent;
+      index /= subaxis->extent;
     }
   }
 
   const TiledSubaxis* first_;
-  int values_[Places::max_digits][warp] = {};
+  int values_[Places::max_subaxes][warp] = {};
 };
 
-/// Gives the digits outside an input row their strides in shared memory, and returns the bytes
+/// Gives the subaxes outside an input row their strides in shared memory, and returns the bytes
 /// used. For chunks, a stride equals the global one modulo 16, so that aligned chunks stay aligned
 /// however the rows begin. Multiples of 16 are added to spread a warp over the banks.
-int lay_out(TiledSubaxes& digits, const Lanes& lanes, int row_span, bool chunked) {
+int lay_out(TiledSubaxes& subaxes, const Lanes& lanes, int row_span, bool chunked) {
   int addresses[warp] = {};
-  const auto add = [&](const TiledSubaxis& digit) {
-    const int* values = lanes.values(digit);
-    for (int lane = 0; lane < warp; ++lane) addresses[lane] += values[lane] * digit.shared;
+  const auto add = [&](const TiledSubaxis& subaxis) {
+    const int* values = lanes.values(subaxis);
+    for (int lane = 0; lane < warp; ++lane) addresses[lane] += values[lane] * subaxis.shared;
   };
-  for (const TiledSubaxis& digit : digits) {
-    if (digit.in_read_row) add(digit);
+  for (const TiledSubaxis& subaxis : subaxes) {
+    if (subaxis.in_read_row) add(subaxis);
   }
   int span = row_span;
-  for (TiledSubaxis& digit : digits) {
-    if (digit.in_read_row) continue;
-    const int least = span + static_cast<int>(((chunked ? digit.from : 0) - span) & (chunk - 1));
-    const int* values = lanes.values(digit);
-    digit.shared = least;
+  for (TiledSubaxis& subaxis : subaxes) {
+    if (subaxis.in_read_row) continue;
+    const int min_stride =
+        span + static_cast<int>(((chunked ? subaxis.from : 0) - span) & (chunk - 1));
+    const int* values = lanes.values(subaxis);
+    subaxis.shared = min_stride;
     if (*std::max_element(values, values + warp) > 0) {
       int fewest = warp + 1;
-      for (int stride = least; stride < least + 8 * chunk && fewest > 1; stride += chunk) {
+      for (int stride = min_stride; stride < min_stride + 8 * chunk && fewest > 1;
+           stride += chunk) {
         int moved[warp];
         for (int lane = 0; lane < warp; ++lane)
           moved[lane] = addresses[lane] + values[lane] * stride;
         const int conflicts = bank_conflicts(moved);
-        if (conflicts < fewest) digit.shared = stride;
+        if (conflicts < fewest) subaxis.shared = stride;
         fewest = min(fewest, conflicts);
       }
     }
-    add(digit);
-    span += (digit.extent - 1) * digit.shared;
+    add(subaxis);
+    span += (subaxis.extent - 1) * subaxis.shared;
   }
   return span;
 }
 
-Places places_of(const Selection& digits, int64_t TiledSubaxis::* global) {
+Places places_of(const Selection& subaxes, int64_t TiledSubaxis::* global) {
   Places places;
-  for (const TiledSubaxis* digit : digits) {
-    places.append(digit->extent, place_of(global == nullptr ? 0 : digit->*global, digit->shared));
+  for (const TiledSubaxis* subaxis : subaxes) {
+    places.append(subaxis->extent,
+                  place_of(global == nullptr ? 0 : subaxis->*global, subaxis->shared));
   }
   return places;
 }
@@ -149,7 +155,7 @@ Places places_of(const Selection& digits, int64_t TiledSubaxis::* global) {
 /// Whether every tile begins at a multiple of 16 bytes, and so does every input row in it.
 bool reads_are_aligned(const Layout& layout, const TiledPlan& plan, const Selection& rows) {
   uint64_t bits = layout.from_alignment;
-  for (const TiledSubaxis* digit : rows) bits |= digit->from;
+  for (const TiledSubaxis* subaxis : rows) bits |= subaxis->from;
   for (const GridAxis& axis : std::span(plan.grid, plan.grid_rank)) {
     bits |= axis.step * axis.from | axis.last_start * axis.from;
   }
@@ -169,7 +175,7 @@ std::optional<TiledPlan> tiled_plan(const Layout& layout, const Tile& tile,
                                     const TiledOptions& options) {
   const bool whole_elements =
       layout.from_alignment >= layout.from_size && layout.to_alignment >= layout.to_size;
-  if (!whole_elements || tile.count > INT32_MAX / 2 || tile.volume > 1 << Places::max_digits ||
+  if (!whole_elements || tile.count > INT32_MAX / 2 || tile.volume > 1 << Places::max_subaxes ||
       !allows(layout, tile, options.store)) {
     return std::nullopt;
   }
@@ -184,25 +190,26 @@ std::optional<TiledPlan> tiled_plan(const Layout& layout, const Tile& tile,
                                    axis.last_start, axis.from, axis.to};
   }
 
-  TiledSubaxes digits;
-  digits.reserve(Places::max_digits);
+  TiledSubaxes subaxes;
+  subaxes.reserve(Places::max_subaxes);
   for (int k = 0; k < layout.rank; ++k) {
     const Axis& axis = layout.axes[k];
     if (tile.extents[k] == 1) continue;
-    digits.push_back({tile.extents[k], axis.from * layout.from_size, axis.to * layout.to_size});
+    subaxes.push_back({tile.extents[k], axis.from * layout.from_size, axis.to * layout.to_size});
   }
   const int width = width_of(options.store, layout.to_size);
-  const int columns = mark_write_row(digits, layout, width, options.row_length);
+  const int columns = mark_write_row(subaxes, layout, width, options.row_length);
   plan.to_step = layout.axes[0].to * layout.to_size;
   plan.stores = ceil_div(columns + (options.store == Store::shifted ? width - 1 : 0), width);
   plan.row_threads = FastDivmod(min(plan.stores, plan.threads));
   plan.rows_at_once = plan.threads / static_cast<int>(plan.row_threads.value);
 
-  Selection by_output(digits.size());
-  std::ranges::transform(digits, by_output.begin(), [](TiledSubaxis& digit) { return &digit; });
+  Selection by_output(subaxes.size());
+  std::ranges::transform(subaxes, by_output.begin(),
+                         [](TiledSubaxis& subaxis) { return &subaxis; });
   Selection by_input = by_output;
-  std::ranges::sort(by_input, {}, [](const TiledSubaxis* digit) {
-    return static_cast<uint64_t>(std::abs(digit->from) - 1);
+  std::ranges::sort(by_input, {}, [](const TiledSubaxis* subaxis) {
+    return static_cast<uint64_t>(std::abs(subaxis->from) - 1);
   });
   plan.from_step = by_input.empty() ? layout.from_size : by_input[0]->from;
   plan.chunked = plan.from_step == layout.from_size;
@@ -211,17 +218,17 @@ std::optional<TiledPlan> tiled_plan(const Layout& layout, const Tile& tile,
 
   const Selection read_rows = select(by_input, &TiledSubaxis::in_read_row, false);
   const Selection write_rows = select(by_input, &TiledSubaxis::in_write_row, false);
-  const Selection column_digits = select(by_output, &TiledSubaxis::in_write_row, true);
+  const Selection column_subaxes = select(by_output, &TiledSubaxis::in_write_row, true);
   const bool ragged = plan.chunked && !reads_are_aligned(layout, plan, read_rows);
   const int row_span = plan.read_bytes + (ragged ? chunk - layout.from_size : 0);
   plan.loads = FastDivmod(plan.chunked ? ceil_div(row_span, chunk) : read_length);
-  const Lanes lanes(digits, column_digits, write_rows, width,
+  const Lanes lanes(subaxes, column_subaxes, write_rows, width,
                     static_cast<int>(plan.row_threads.value));
-  const int span = lay_out(digits, lanes, row_span, plan.chunked);
+  const int span = lay_out(subaxes, lanes, row_span, plan.chunked);
 
   plan.reads = places_of(read_rows, &TiledSubaxis::from);
   plan.writes = places_of(write_rows, &TiledSubaxis::to);
-  plan.columns = places_of(column_digits, nullptr);
+  plan.columns = places_of(column_subaxes, nullptr);
   plan.origin_at = round_up(span, chunk);
   plan.reads_at = plan.origin_at + chunk;
   plan.writes_at = plan.reads_at + plan.reads.count * static_cast<int>(sizeof(Place));
@@ -236,9 +243,9 @@ DirectPlan direct_plan(const Layout& layout) {
   DirectPlan plan;
   plan.count = layout.count();
   plan.rank = layout.rank;
-  std::transform(layout.axes, layout.axes + layout.rank, plan.digits, [&](const Axis& axis) {
-    return DirectPlan::TiledSubaxis{FastDivmod(min<int64_t>(axis.extent, INT32_MAX)), axis.extent,
-                                    axis.from * layout.from_size, axis.to * layout.to_size};
+  std::transform(layout.axes, layout.axes + layout.rank, plan.subaxes, [&](const Axis& axis) {
+    return DirectPlan::Subaxis{FastDivmod(min<int64_t>(axis.extent, INT32_MAX)), axis.extent,
+                               axis.from * layout.from_size, axis.to * layout.to_size};
   });
   return plan;
 }

@@ -1,4 +1,5 @@
-// The GPU's kernels as plain values, made and tested on the host.
+// The plans of the GPU's tiled transpose and direct copy. They are plain values, which are made and
+// tested on the host.
 #pragma once
 
 #include <optional>
@@ -9,7 +10,7 @@
 
 namespace plait::detail::permutation {
 
-/// How a thread writes.
+/// What a thread writes with one store.
 enum class Store : uint8_t {
   /// One element, at any stride.
   element,
@@ -19,12 +20,14 @@ enum class Store : uint8_t {
   shifted,
 };
 
+/// Returns the elements in one store, for elements of `size` bytes.
 PLAIT_INLINE constexpr int width_of(Store store, int size) {
   if (store == Store::element) return 1;
   return store == Store::vector ? 16 / size : 4;
 }
 
-/// A block copies a tile's input rows to shared memory, and gathers its output rows from there.
+/// The plan of the tiled transpose. A block copies a tile's input rows to shared memory, and
+/// gathers its output rows from there.
 struct TiledPlan {
   static constexpr int max_threads = 256;
 
@@ -53,19 +56,22 @@ struct TiledPlan {
   int writes_at = 0;
   int columns_at = 0;
 
+  /// Where the tile's input rows and output rows begin, and where the columns of an output row lie
+  /// in shared memory.
   Places reads;
   Places writes;
   Places columns;
   int grid_rank = 0;
-  GridAxis grid[GridAxis::most] = {};
+  GridAxis grid[GridAxis::max_count] = {};
 };
 
-/// A thread finds each element's two addresses by division, and there is no shared memory.
+/// The plan of the direct copy. A thread finds each element's two addresses by division, and uses
+/// no shared memory.
 struct DirectPlan {
   static constexpr int threads = 256;
   static constexpr int per_thread = 2;
 
-  struct TiledSubaxis {
+  struct Subaxis {
     FastDivmod divisor;
     int64_t extent;
     int64_t from;
@@ -74,27 +80,33 @@ struct DirectPlan {
 
   int64_t count = 1;
   int rank = 0;
-  TiledSubaxis digits[max_axes] = {};
+  Subaxis subaxes[max_axes] = {};
 };
 
 using GpuPlan = std::variant<DirectPlan, TiledPlan, UnalignedPlan>;
 
+/// The settings of a tiled plan, apart from its tile.
 struct TiledOptions {
   Store store;
   TileOrder order;
   int threads;
-  /// The least length that an output run is cut to, to make rows.
+  /// A long output run is cut into rows of at least this many elements.
   int row_length;
   /// The most blocks that should share a multiprocessor, or 0 for as many as fit.
   int resident_blocks = 0;
 };
 
+/// Returns the cost model that suits a layout's element size and alignment.
 TileCosts gpu_tile_costs(const Layout& layout);
+/// Returns the settings that suit a tile.
 TiledOptions tiled_options(const Layout& layout, const Tile& tile);
-/// Nothing if the tile does not fit, or the layout does not allow that kind of store.
+/// Plans a tiled transpose. It gives nothing if the tile does not fit shared memory, or if the
+/// layout does not allow that kind of store.
 std::optional<TiledPlan> tiled_plan(const Layout& layout, const Tile& tile,
                                     const TiledOptions& options);
+/// Plans a direct copy, which suits any layout.
 DirectPlan direct_plan(const Layout& layout);
+/// Plans the kernel that is expected to be fastest.
 GpuPlan choose_gpu_plan(const Layout& layout);
 
 }  // namespace plait::detail::permutation

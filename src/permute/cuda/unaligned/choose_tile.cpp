@@ -1,17 +1,20 @@
-// The choice of a UnalignedTile. The constants are fitted to timings of random tiles on an H100.
+// The search for the cheapest tile of the GPU's unaligned transpose.
 #include <algorithm>
 
 #include "permute/cuda/unaligned/plan.hpp"
 #include "permute/tile.hpp"
 
+#include "permute/tuning.hpp"
+
 namespace plait::detail::permutation {
 namespace {
 
-/// Equal pieces of at most `most`, which overlap by `halo` and begin at multiples of `unit`.
-bool divide(Cut& cut, int64_t most, int64_t halo, int64_t unit) {
+/// Divides a cut into equal pieces of at most `max_extent`, which overlap by `halo` and begin at
+/// multiples of `unit`. Returns whether that is possible.
+bool divide(Cut& cut, int64_t max_extent, int64_t halo, int64_t unit) {
   cut.extent = cut.step = cut.total;
-  if (most >= cut.total) return true;
-  const int64_t longest = (most - halo) / unit * unit;
+  if (max_extent >= cut.total) return true;
+  const int64_t longest = (max_extent - halo) / unit * unit;
   if (longest < 1) return false;
   const int64_t pieces = ceil_div(cut.total - halo, longest);
   cut.step = ceil_div(ceil_div(cut.total - halo, pieces), unit) * unit;
@@ -30,15 +33,15 @@ class Search {
         all_(all) {}
 
   std::optional<UnalignedTile> best() {
-    // Longer runs of axes gain nothing.
-    constexpr int64_t enough = 1 << 16;
-    const int max_tile_axes = min(layout_.rank, (Places::max_digits + 1) / 2);
+    const int max_tile_axes = min(layout_.rank, (Places::max_subaxes + 1) / 2);
     const Axis* axes = layout_.axes;
     int64_t read = 1;
-    for (int p = 0; p < max_tile_axes && axes[input_.axes[p]].from == read && read < enough; ++p) {
+    for (int p = 0;
+         p < max_tile_axes && axes[input_.axes[p]].from == read && read < unaligned_max_run; ++p) {
       read *= axes[input_.axes[p]].extent;
       int64_t written = 1;
-      for (int q = 0; q < max_tile_axes && axes[q].to == written && written < enough; ++q) {
+      for (int q = 0; q < max_tile_axes && axes[q].to == written && written < unaligned_max_run;
+           ++q) {
         written *= axes[q].extent;
         try_axes(p + 1, q + 1);
       }
@@ -47,8 +50,8 @@ class Search {
   }
 
  private:
-  /// Tiles from the input's first `reads` axes and the output's first `writes`. An axis that is
-  /// among both must be whole, unless it is the last of both.
+  /// Tries the tiles that span the input's first `reads` axes and the output's first `writes`. An
+  /// axis that is among both must be whole, unless it is the last of both.
   void try_axes(int reads, int writes) {
     UnalignedTile tile;
     tile.read.end = reads;
@@ -75,29 +78,29 @@ class Search {
 
     int64_t tried = 0;
     for (int64_t bytes = 64; tried < tile.read.total; bytes *= 2) {
-      const int64_t most = min(bytes / (tile.read.inner * size_), max_volume_ / whole);
-      if (most > tried) {
-        divide(tile.read, most, 0, 1);
+      const int64_t max_extent = min(bytes / (tile.read.inner * size_), max_volume_ / whole);
+      if (max_extent > tried) {
+        divide(tile.read, max_extent, 0, 1);
         try_writes(tile, whole * tile.read.extent);
-        tried = most;
+        tried = max_extent;
       }
-      if (most == max_volume_ / whole) break;
+      if (max_extent == max_volume_ / whole) break;
     }
   }
 
-  /// `others` is the tile's volume without the output's cut.
+  /// Tries the ways to cut the output's axes. `others` is the tile's volume without that cut.
   void try_writes(UnalignedTile tile, int64_t others) {
     uint64_t starts = layout_.to_alignment | sector;
     for (int k = tile.write.end; k < layout_.rank; ++k) starts |= layout_.axes[k].to * size_;
     const int64_t inner_bytes = tile.write.inner * size_;
-    const int64_t most = max_volume_ / others;
+    const int64_t max_extent = max_volume_ / others;
     for (const bool trimmed : {false, true}) {
       // A step of whole sectors writes nothing twice.
       int64_t unit = sector / alignment_of(inner_bytes | sector);
-      if (4 * unit > most) unit = 1;
+      if (4 * unit > max_extent) unit = 1;
       const int alignment = alignment_of(starts | unit * inner_bytes);
       const int64_t halo = trimmed ? ceil_div<int64_t>(sector - alignment, inner_bytes) : 0;
-      if (!divide(tile.write, most, halo, unit)) continue;
+      if (!divide(tile.write, max_extent, halo, unit)) continue;
       if (tile.joined) tile.read.extent = tile.read.step = tile.write.extent;
       tile.trimmed = trimmed || alignment == sector;
       tile.volume = others * tile.write.extent;
@@ -106,6 +109,7 @@ class Search {
     }
   }
 
+  /// Estimates a tile's cost, and keeps the tile if it is the cheapest so far.
   void weigh(UnalignedTile tile) {
     if (tile.write.run() * size_ < 2 * sector || tile.read.run() < word_length(size_)) return;
     const int64_t across = tile.joined ? 1 : tile.read.tiles();
@@ -118,11 +122,10 @@ class Search {
     const double loaded = static_cast<double>(tile.volume) * static_cast<double>(tile.count) /
                           static_cast<double>(count_);
     const int64_t unbroken = tile.trimmed ? tile.write.inner * tile.write.total : tile.write.run();
-    // Narrow elements are limited more by instructions, and less by partial sectors.
-    const bool narrow = size_ < 4;
-    tile.cost = 1 + 0.4 * (loaded - 1) + per(narrow ? 2000 : 600, tile.volume) +
-                per(narrow ? 20 : 12, tile.read.run()) + per(8, tile.write.run()) +
-                per(narrow ? 20 : 80, unbroken);
+    const UnalignedCosts& costs = size_ < 4 ? unaligned_narrow_costs : unaligned_wide_costs;
+    tile.cost = 1 + costs.per_reload * (loaded - 1) + per(costs.per_tile, tile.volume) +
+                per(costs.per_read, tile.read.run()) + per(costs.per_write, tile.write.run()) +
+                per(costs.per_partial_write, unbroken);
     if (!best_ || tile.cost < best_->cost) best_ = tile;
     if (all_ != nullptr) all_->push_back(tile);
   }

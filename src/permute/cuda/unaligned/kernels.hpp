@@ -1,15 +1,17 @@
-// What one thread does for a UnalignedPlan, between two barriers.
+// The steps of the GPU's tiled transpose for unaligned rows. A block owns a tile. Its threads load
+// words of the input rows and store them to shared memory in the output's order, and then write
+// whole sectors from there. Each step is what one thread does between two barriers.
 #pragma once
 
 #include <tuple>
 
 #include "core/half.hpp"
-#include "permute/cuda/memory_access.hpp"
+#include "permute/cuda/indexing.hpp"
 #include "permute/cuda/unaligned/plan.hpp"
 
 namespace plait::detail::permutation {
 
-/// The four bytes from byte `shift` % 4 of `low` on.
+/// A funnel shift: returns the four bytes from byte `shift` % 4 of `low` on, continued in `high`.
 PLAIT_INLINE uint32_t funnel(uint32_t low, uint32_t high, uint32_t shift) {
 #ifdef __CUDA_ARCH__
   uint32_t word;
@@ -20,7 +22,7 @@ PLAIT_INLINE uint32_t funnel(uint32_t low, uint32_t high, uint32_t shift) {
 #endif
 }
 
-/// Each hexadecimal digit of `choice` picks one of the eight bytes.
+/// A byte permute: each nibble of `choice` picks one of the eight bytes of `low` and `high`.
 PLAIT_INLINE uint32_t pick_bytes(uint32_t low, uint32_t high, uint32_t choice) {
   uint32_t word = 0;
 #ifdef __CUDA_ARCH__
@@ -33,7 +35,8 @@ PLAIT_INLINE uint32_t pick_bytes(uint32_t low, uint32_t high, uint32_t choice) {
   return word;
 }
 
-/// Turns the rows of a square into its columns, from column `first` on and round again.
+/// Transposes a square of narrow elements, with one row in each word. The columns come out rotated,
+/// beginning with column `first`.
 template <int Length>
 PLAIT_INLINE void transpose_square(uint32_t (&words)[Length], uint32_t first) {
   if constexpr (Length == 2) {
@@ -54,8 +57,8 @@ PLAIT_INLINE void transpose_square(uint32_t (&words)[Length], uint32_t first) {
   }
 }
 
-/// What every thread knows of its tile.
-struct UnalignedOrigin {
+/// What a thread must know about the edges of its tile.
+struct TileEdges {
   /// Whether the tile writes the part of a sector at the start of each run, and at its end.
   bool heads;
   bool tails;
@@ -63,17 +66,17 @@ struct UnalignedOrigin {
   bool near_end;
 };
 
-/// Step 1: the tables of input rows and output runs.
+/// Step 1: writes the tables of input rows and output runs to shared memory.
 template <int Size>
-PLAIT_INLINE UnalignedOrigin locate_rows(const UnalignedPlan& plan, uint32_t tile, int thread,
-                                         char* shared) {
+PLAIT_INLINE TileEdges locate_rows(const UnalignedPlan& plan, uint32_t tile, int thread,
+                                   char* shared) {
   TileOrigin origin{0, 0};
   const int64_t read_start = plan.grid[0].advance(tile, origin);
   const int64_t write_start = plan.grid[1].advance(tile, origin);
   PLAIT_ROLLED
   for (int k = 2; k < plan.grid_rank; ++k) plan.grid[k].advance(tile, origin);
-  UnalignedOrigin site{!plan.trimmed || write_start == 0,
-                       !plan.trimmed || write_start == plan.grid[1].last_start, false};
+  TileEdges edges{!plan.trimmed || write_start == 0,
+                  !plan.trimmed || write_start == plan.grid[1].last_start, false};
 
   const uint32_t first_read = static_cast<uint32_t>(write_start) * plan.reads_per_step;
   const Place base = place_of(origin.from, 0) - write_start * plan.shared_per_step;
@@ -92,7 +95,7 @@ PLAIT_INLINE UnalignedOrigin locate_rows(const UnalignedPlan& plan, uint32_t til
                         min((i - row * plan.segments.value) * plan.segment_step, plan.last_segment);
     at<Place>(shared + plan.reads_at + 8 * listed) = place;
     if (Size < 4) {
-      site.near_end |= !plan.bounds.hold(global_part(place) - 3, plan.read_length * Size + 7);
+      edges.near_end |= !plan.bounds.hold(global_part(place) - 3, plan.read_length * Size + 7);
     }
   }
   const uint32_t first_write = static_cast<uint32_t>(read_start) * plan.writes_per_step;
@@ -100,33 +103,33 @@ PLAIT_INLINE UnalignedOrigin locate_rows(const UnalignedPlan& plan, uint32_t til
   for (int i = plan.threads - 1 - thread; i < plan.write_rows; i += plan.threads) {
     at<int64_t>(shared + plan.writes_at + 8 * i) = origin.to + plan.writes[first_write + i];
   }
-  return site;
+  return edges;
 }
 
-/// How a thread moves a word of narrow elements.
-enum class Scatter : uint8_t {
+/// How a thread moves a word of the input to shared memory.
+enum class WordLoad : uint8_t {
+  /// It loads and stores each element alone.
   elements,
-  /// It loads the two aligned words that hold them.
+  /// It loads the two aligned words that hold the elements, and stores each element alone.
   words,
-  /// It also stores words.
+  /// It loads words from several rows, transposes them in registers, and stores words.
   squares,
 };
 
-/// Step 2: a thread keeps to one word of the input rows, and scatters its elements. It has `Rows`
-/// rows under way.
-template <class T, Scatter Kind, int Rows>
-PLAIT_INLINE void scatter_rows(const UnalignedPlan& plan, const char* from, int thread,
-                               char* shared) {
+/// Loads a tile. A thread owns one word of the input rows, and stores its elements at their places
+/// in the output's order. It has the loads of `Rows` rows in flight.
+template <class T, WordLoad Kind, int Rows>
+PLAIT_INLINE void load_rows(const UnalignedPlan& plan, const char* from, int thread, char* shared) {
   constexpr int size = sizeof(T);
   constexpr int length = word_length(size);
   // The rows that move as one.
-  constexpr int height = Kind == Scatter::squares ? length : 1;
+  constexpr int height = Kind == WordLoad::squares ? length : 1;
   const int first = static_cast<int>(plan.row_threads.divide(thread));
   if (first >= plan.rows_at_once) return;
   const uint32_t column =
       min<int>((thread - first * plan.row_threads.value) * length, plan.read_length - length);
   // Lanes that would store their first columns in the same bank begin with different ones.
-  const uint32_t turn = Kind == Scatter::squares ? column / warp - column : 0;
+  const uint32_t turn = Kind == WordLoad::squares ? column / warp - column : 0;
   int columns[length];
   PLAIT_UNROLL
   for (int j = 0; j < length; ++j) {
@@ -139,7 +142,7 @@ PLAIT_INLINE void scatter_rows(const UnalignedPlan& plan, const char* from, int 
   const auto move = [&]<int Count>(int nth) {
     int targets[Count];
     [[maybe_unused]] uint32_t shifts[Count][height];
-    Loaded loaded[Count][height][Kind == Scatter::elements ? length : 2];
+    Loaded loaded[Count][height][Kind == WordLoad::elements ? length : 2];
     PLAIT_UNROLL
     for (int k = 0; k < Count; ++k) {
       const int mine = min(nth + k * plan.rows_at_once, count - 1);
@@ -148,7 +151,7 @@ PLAIT_INLINE void scatter_rows(const UnalignedPlan& plan, const char* from, int 
       PLAIT_UNROLL
       for (int h = 0; h < height; ++h) {
         const char* source = from + global_part(places.elements[h]);
-        if constexpr (Kind == Scatter::elements) {
+        if constexpr (Kind == WordLoad::elements) {
           PLAIT_UNROLL
           for (int j = 0; j < length; ++j) loaded[k][h][j] = at<T>(source + j * size);
         } else {
@@ -161,7 +164,7 @@ PLAIT_INLINE void scatter_rows(const UnalignedPlan& plan, const char* from, int 
     PLAIT_UNROLL
     for (int k = 0; k < Count; ++k) {
       [[maybe_unused]] uint32_t words[height];
-      if constexpr (Kind != Scatter::elements) {
+      if constexpr (Kind != WordLoad::elements) {
         PLAIT_UNROLL
         for (int h = 0; h < height; ++h) {
           words[h] = funnel(loaded[k][h][0], loaded[k][h][1], shifts[k][h]);
@@ -171,9 +174,9 @@ PLAIT_INLINE void scatter_rows(const UnalignedPlan& plan, const char* from, int 
       PLAIT_UNROLL
       for (int j = 0; j < length; ++j) {
         char* target = shared + (targets[k] + columns[j]);
-        if constexpr (Kind == Scatter::squares) {
+        if constexpr (Kind == WordLoad::squares) {
           at<uint32_t>(target) = words[j];
-        } else if constexpr (Kind == Scatter::words) {
+        } else if constexpr (Kind == WordLoad::words) {
           at<T>(target) = words[0] >> 8 * size * j;
         } else {
           at<T>(target) = loaded[k][0][j];
@@ -191,23 +194,24 @@ PLAIT_INLINE void scatter_rows(const UnalignedPlan& plan, const char* from, int 
   if (nth < count) move.template operator()<batch / 2>(nth);
 }
 
+/// Step 2: loads the tile in the way that suits its element size and its place in the input.
 template <int Size>
-PLAIT_INLINE void scatter_tile(const UnalignedPlan& plan, const char* from, bool near_end,
-                               int thread, char* shared) {
+PLAIT_INLINE void load_unaligned_tile(const UnalignedPlan& plan, const char* from, bool near_end,
+                                      int thread, char* shared) {
   using T =
       std::tuple_element_t<Size / 2 - Size / 8, std::tuple<uint8_t, uint16_t, uint32_t, uint64_t>>;
   if constexpr (Size >= 4) {
-    scatter_rows<T, Scatter::elements, 8>(plan, from, thread, shared);
+    load_rows<T, WordLoad::elements, 8>(plan, from, thread, shared);
   } else if (near_end) {
-    scatter_rows<T, Scatter::elements, 4>(plan, from, thread, shared);
+    load_rows<T, WordLoad::elements, 4>(plan, from, thread, shared);
   } else if (plan.squares) {
-    scatter_rows<T, Scatter::squares, 8>(plan, from, thread, shared);
+    load_rows<T, WordLoad::squares, 8>(plan, from, thread, shared);
   } else {
-    scatter_rows<T, Scatter::words, 8>(plan, from, thread, shared);
+    load_rows<T, WordLoad::words, 8>(plan, from, thread, shared);
   }
 }
 
-/// The 16 bytes at any multiple of Size in shared memory.
+/// Reads the 16 bytes at any multiple of `Size` in shared memory, with two aligned loads.
 template <int Size>
 PLAIT_INLINE Group<uint32_t, 4> realigned(const char* shared, int offset) {
   const auto low = at<Group<uint32_t, 4>>(shared + (offset & -chunk));
@@ -233,7 +237,7 @@ PLAIT_INLINE Group<uint32_t, 4> realigned(const char* shared, int offset) {
 /// Step 3: consecutive threads write consecutive chunks of whole sectors, and then the elements
 /// that are left at the ends.
 template <class T, class Map>
-PLAIT_INLINE void write_runs(const UnalignedPlan& plan, UnalignedOrigin site, char* to, int thread,
+PLAIT_INLINE void store_runs(const UnalignedPlan& plan, TileEdges edges, char* to, int thread,
                              const char* shared, const Map& map) {
   constexpr int size = sizeof(T);
   using Chunk = Group<T, chunk / size>;
@@ -252,14 +256,14 @@ PLAIT_INLINE void write_runs(const UnalignedPlan& plan, UnalignedOrigin site, ch
   }
 
   constexpr int lanes = sector / size;
-  const int both = site.heads && site.tails ? 1 : 0;
-  const int parts = site.heads || site.tails ? plan.write_rows << both : 0;
+  const int both = edges.heads && edges.tails ? 1 : 0;
+  const int parts = edges.heads || edges.tails ? plan.write_rows << both : 0;
   const int within = thread % lanes * size;
   PLAIT_ROLLED
   for (int part = thread / lanes; part < parts; part += plan.threads / lanes) {
     const int row = part >> both;
     char* run = run_at(row);
-    const bool tail = site.tails && (part & both) == both;
+    const bool tail = edges.tails && (part & both) == both;
     const int offset =
         within + (tail ? plan.write_bytes - misalignment(run + plan.write_bytes, sector)
                        : head_of(run) - sector);

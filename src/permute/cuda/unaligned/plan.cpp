@@ -1,3 +1,4 @@
+// Plans the GPU's tiled transpose for unaligned rows, once the tile is chosen.
 #include "permute/cuda/unaligned/plan.hpp"
 
 #include <algorithm>
@@ -7,12 +8,12 @@
 namespace plait::detail::permutation {
 namespace {
 
-/// An axis that a tile holds whole, or a cut. Strides count bytes.
+/// An axis that a tile holds whole, or its part of a Cut. Strides count bytes.
 struct UnalignedSubaxis {
   int extent;
   int64_t from;
   int64_t to;
-  /// Its stride in shared memory is so many bytes and so many runs.
+  /// Its stride in shared memory is `bytes` plus `runs` times the pitch of the output runs.
   int bytes;
   int runs;
 
@@ -33,7 +34,7 @@ class Planner {
     cut_read_rows();
     choose_pitch();
     plan_reads();
-    if (plan_.squares) fill_squares();
+    if (plan_.squares) pad_to_squares();
     plan_grid();
     // The last chunk is realigned from two.
     plan_.reads_at = round_up(plan_.write_rows * plan_.pitch, chunk) + chunk;
@@ -44,22 +45,22 @@ class Planner {
   }
 
  private:
-  /// Also lists the digits of an input run.
+  /// Plans the output runs, and lists the subaxes of an input run in `run_`.
   void plan_writes() {
     int rows = 1;
     for (int place = 0; place < tile_.read.first; ++place) {
       const int k = input_.axes[place];
       const Axis& axis = layout_.axes[k];
-      UnalignedSubaxis digit{static_cast<int>(axis.extent), axis.from * size_, axis.to * size_, 0,
-                             rows};
+      UnalignedSubaxis subaxis{static_cast<int>(axis.extent), axis.from * size_, axis.to * size_, 0,
+                               rows};
       if (k < tile_.write.first) {
-        digit.bytes = static_cast<int>(digit.to);
-        digit.runs = 0;
+        subaxis.bytes = static_cast<int>(subaxis.to);
+        subaxis.runs = 0;
       } else {
-        plan_.writes.append(axis.extent, digit.to);
-        rows *= digit.extent;
+        plan_.writes.append(axis.extent, subaxis.to);
+        rows *= subaxis.extent;
       }
-      run_.push_back(digit);
+      run_.push_back(subaxis);
     }
     UnalignedSubaxis cut{static_cast<int>(tile_.read.extent), tile_.read.inner * size_, 0, 0, rows};
     if (tile_.joined) {
@@ -80,16 +81,16 @@ class Planner {
     plan_.chunks = FastDivmod(plan_.write_bytes / sector * (sector / chunk));
   }
 
-  /// A row is the run's first digits, and a segment of the next.
+  /// Cuts an input run into rows. A row is the run's first subaxes, and a segment of the next.
   void cut_read_rows() {
     const int word = word_length(size_);
-    const int most = options_.row_words * word;
+    const int max_length = options_.row_words * word;
     int length = 1;
-    while (row_digits_ + 1 < run_.size() && length * run_[row_digits_].extent <= most) {
-      length *= run_[row_digits_++].extent;
+    while (row_subaxes_ + 1 < run_.size() && length * run_[row_subaxes_].extent <= max_length) {
+      length *= run_[row_subaxes_++].extent;
     }
-    const int extent = run_[row_digits_].extent;
-    const int longest = most / length;
+    const int extent = run_[row_subaxes_].extent;
+    const int longest = max_length / length;
     plan_.segments = FastDivmod(ceil_div(extent, longest));
     segment_ = ceil_div<int>(extent, plan_.segments.value);
     plan_.read_length = length * segment_;
@@ -99,13 +100,14 @@ class Planner {
 
   Places columns(int pitch) const {
     Places places;
-    for (size_t d = 0; d <= row_digits_; ++d) {
-      places.append(d < row_digits_ ? run_[d].extent : segment_, run_[d].read_stride(pitch));
+    for (size_t d = 0; d <= row_subaxes_; ++d) {
+      places.append(d < row_subaxes_ ? run_[d].extent : segment_, run_[d].read_stride(pitch));
     }
     return places;
   }
 
-  /// Runs are padded so that a warp's stores spread over the banks.
+  /// Chooses the padding of the runs in shared memory, so that a warp's stores spread over the
+  /// banks.
   void choose_pitch() {
     if (plan_.squares) {
       plan_.pitch = round_up(plan_.write_bytes, 4) | 4;
@@ -122,10 +124,10 @@ class Planner {
       runs[lane] = shared_part(more[column]) - fixed[lane];
     }
     int fewest = warp + 1;
-    const int most = plan_.write_bytes + plan_.write_bytes / 8;
+    const int max_pitch = plan_.write_bytes + plan_.write_bytes / 8;
     for (int pad = 0; pad < 16 && fewest > max(size_ / 4, 1); ++pad) {
       const int pitch = plan_.write_bytes + pad * size_;
-      if (pitch > most) break;
+      if (pitch > max_pitch) break;
       int addresses[warp];
       for (int lane = 0; lane < warp; ++lane) addresses[lane] = fixed[lane] + runs[lane] * pitch;
       const int conflicts = bank_conflicts(addresses);
@@ -137,11 +139,11 @@ class Planner {
   void plan_reads() {
     const int pitch = plan_.pitch;
     plan_.columns = columns(pitch);
-    const UnalignedSubaxis& segmented = run_[row_digits_];
+    const UnalignedSubaxis& segmented = run_[row_subaxes_];
     plan_.segment_step = segment_ * segmented.read_stride(pitch);
     plan_.last_segment = (segmented.extent - segment_) * segmented.read_stride(pitch);
-    for (const UnalignedSubaxis& digit : std::span(run_).subspan(row_digits_ + 1)) {
-      plan_.reads.append(digit.extent, digit.read_stride(pitch));
+    for (const UnalignedSubaxis& subaxis : std::span(run_).subspan(row_subaxes_ + 1)) {
+      plan_.reads.append(subaxis.extent, subaxis.read_stride(pitch));
     }
     const auto append = [&](const Axis& axis) {
       plan_.reads.append(axis.extent, place_of(axis.from * size_, 0) + axis.to * size_);
@@ -157,7 +159,8 @@ class Planner {
     for (int k = tile_.write.first; k < tile_.write.end; ++k) append(layout_.axes[k]);
   }
 
-  void fill_squares() {
+  /// Rounds the number of input rows up to whole squares.
+  void pad_to_squares() {
     const auto run = static_cast<int>(tile_.write.run());
     plan_.rows_across = FastDivmod(plan_.read_rows / run);
     plan_.read_rows = plan_.read_rows / run * round_up(run, word_length(size_));
@@ -189,7 +192,7 @@ class Planner {
   int size_;
   UnalignedPlan plan_;
   std::vector<UnalignedSubaxis> run_;
-  size_t row_digits_ = 0;
+  size_t row_subaxes_ = 0;
   int segment_ = 1;
 };
 

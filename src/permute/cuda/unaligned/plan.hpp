@@ -1,4 +1,4 @@
-// The GPU's plan for rows that begin anywhere.
+// The plan of the GPU's tiled transpose for rows that begin at any address.
 //
 // A store that fills part of a 32-byte sector costs as much as several whole ones. So tiles overlap
 // by up to a sector along the output, and each writes only the sectors that it holds whole. To make
@@ -15,7 +15,7 @@ namespace plait::detail::permutation {
 
 /// Axes that follow each other without gaps on one side, and are cut as one.
 struct Cut {
-  /// Their places in that side's order. A tile holds all the earlier axes whole.
+  /// The range of these axes in that side's order. A tile holds all the earlier axes whole.
   int first = 0;
   int end = 0;
   /// The elements of those earlier axes, and of these.
@@ -29,12 +29,14 @@ struct Cut {
   int64_t tiles() const { return ceil_div(total - extent, step) + 1; }
 };
 
+/// A tile, given by how it cuts the input's axes and the output's.
 struct UnalignedTile {
   Cut read;
   Cut write;
   /// Whether both cuts are the same axis.
   bool joined = false;
-  /// Whether neighbours overlap enough to leave each other the sectors that they hold in part.
+  /// Whether neighbouring tiles overlap enough that each can skip the sectors that it holds only in
+  /// part.
   bool trimmed = false;
   int64_t volume = 1;
   int64_t count = 1;
@@ -42,11 +44,13 @@ struct UnalignedTile {
   double cost = 0;
 };
 
-/// The cheapest tile of at most `max_bytes`, if any suits. `all` receives every one weighed.
+/// Returns the cheapest tile of at most `max_bytes`, if any suits. `all` receives every tile that
+/// was considered.
 std::optional<UnalignedTile> choose_unaligned_tile(const Layout& layout, int max_bytes,
                                                    std::vector<UnalignedTile>* all = nullptr);
 
-/// A block scatters a tile's input rows over shared memory, which then holds its output runs.
+/// The plan of the unaligned transpose. A block spreads a tile's input rows over shared memory,
+/// which then holds its output runs.
 struct UnalignedPlan {
   static constexpr int max_threads = 256;
 
@@ -60,7 +64,7 @@ struct UnalignedPlan {
   FastDivmod segments;
   Place segment_step = 0;
   Place last_segment = 0;
-  /// A thread loads one word of a row.
+  /// The threads that share an input row, each of which loads one word of it.
   FastDivmod row_threads;
   int rows_at_once = 0;
   Bounds bounds;
@@ -83,8 +87,9 @@ struct UnalignedPlan {
   int reads_at = 0;
   int writes_at = 0;
 
-  /// These two go on past the tile, to the end of the other side's cut. Each step along that cut
-  /// passes so many rows, and for reads so many bytes of shared memory.
+  /// The places of the input rows and of the output runs. Both lists go on past the tile, to the
+  /// end of the other side's cut. Each step along that cut passes `reads_per_step` rows and
+  /// `shared_per_step` bytes of shared memory, or `writes_per_step` runs.
   Places reads;
   Places writes;
   int reads_per_step = 0;
@@ -94,19 +99,21 @@ struct UnalignedPlan {
 
   /// The first two axes of the grid are the input's cut and the output's.
   int grid_rank = 0;
-  GridAxis grid[GridAxis::most + 2] = {};
+  GridAxis grid[GridAxis::max_count + 2] = {};
 };
 
+/// The settings of an unaligned plan, apart from its tile.
 struct UnalignedOptions {
   int threads = UnalignedPlan::max_threads;
   /// The most words in an input row.
   int row_words = 64;
 };
 
-/// Nothing if the tile does not fit.
+/// Plans an unaligned transpose. It gives nothing if the tile does not fit shared memory.
 std::optional<UnalignedPlan> unaligned_plan(const Layout& layout, const UnalignedTile& tile,
                                             const UnalignedOptions& options);
 
+/// Returns the range of bytes that a layout's input spans.
 Bounds input_bounds(const Layout& layout);
 
 constexpr bool has_unaligned_kernel(int from_size, int to_size) {

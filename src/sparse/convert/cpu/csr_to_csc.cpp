@@ -1,5 +1,5 @@
-// The CPU's transposition: a counting sort, in which each worker owns a range of rows and has its
-// own cursor for every column.
+// CSR to CSC on the CPU: a counting sort, in which each task owns a range of rows and has its own
+// cursor for every column.
 #include "sparse/convert/csr.hpp"
 
 #include <algorithm>

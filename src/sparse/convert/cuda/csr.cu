@@ -1,18 +1,19 @@
-// Chooses among the GPU's shortcuts from rows, and has the one to a dense matrix.
+// CSR to a dense matrix on the GPU, in which a warp owns a span of one row, and the choice among
+// the GPU's conversions from CSR.
 #include "sparse/convert/cuda/csr.cuh"
+
+#include "sparse/tuning.hpp"
 
 namespace plait::detail::sparse_ops::cuda {
 namespace {
 
 constexpr int warps = 8;
-/// The pieces of all resident warps must fit the L2 cache together.
-constexpr int piece_bytes = 2048;
 
 /// A warp owns `span` columns of a row. It clears them a piece at a time, and drops in the entries.
 template <class Value>
 __global__ void __launch_bounds__(warps* warp_size)
     fill_dense(CsrView source, int span, int spans, Value* out) {
-  constexpr int piece = piece_bytes / sizeof(Value);
+  constexpr int piece = dense_piece_bytes / sizeof(Value);
   const int64_t task = int64_t{blockIdx.x} * warps + warp_id();
   const auto row = static_cast<int>(task / spans);
   if (row >= source.rows) return;
@@ -51,7 +52,7 @@ __global__ void __launch_bounds__(warps* warp_size)
 }
 
 bool csr_to_dense(const Operation& op, const CsrView& source, Tensor& target) {
-  constexpr int span = 2048;
+  constexpr int span = dense_warp_columns;
   if (source.columns < 4 * warp_size) return false;
   void* out = allocate_array(op, target, TensorAccess::val(target), source.dtype,
                              int64_t{source.rows} * source.columns);

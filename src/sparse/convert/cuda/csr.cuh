@@ -1,5 +1,6 @@
-// The GPU's shortcuts from rows. Those to padded formats write a piece of the result while the
-// entries that belong in it are at hand, so that memory sees the piece once.
+// The GPU's conversions from CSR, and the helpers that they share. Each returns whether it applied.
+// Those to padded formats write a piece of the result while the entries that belong in it are at
+// hand, so that each piece goes to memory once.
 #pragma once
 
 #include "core/cuda/launch.cuh"
@@ -8,15 +9,16 @@
 
 namespace plait::detail::sparse_ops::cuda {
 
-/// The dense and the compressed level of `target` are blocks of the rows and of the columns, and
-/// their remainders follow. It gives up, after one launch, on a row of very many blocks.
+/// CSR to BSR. The dense and the compressed level of `target` are blocks of the rows and of the
+/// columns, and their remainders follow. It gives up, after one launch, on a row of very many
+/// blocks.
 bool csr_to_bsr(const Operation& op, const CsrView& source, int row_dimension, Tensor& target);
 
-/// `target` has diagonals and their range. It gives up if there are many.
+/// CSR to DIA. It gives up if there are many diagonals.
 bool csr_to_dia(const Operation& op, const CsrView& source, int row_dimension, Tensor& target);
 
-/// `target` is dense over the columns and compressed over the rows. It declines unless a column
-/// takes two digits, and its low digit fits a word beside a row.
+/// CSR to CSC. It applies only if a column number takes two radix digits, and the low digit fits
+/// one 32-bit word together with a row number.
 bool csr_to_csc(const Operation& op, const CsrView& source, Tensor& target);
 
 /// Visits a type of the size of a value.
@@ -30,12 +32,12 @@ void visit_value(DType dtype, const Visit& visit) {
   }
 }
 
-/// An index of a CsrView, all of which fit an int.
+/// Reads an element of a CsrView's `pos` or `crd`, all of which fit an int.
 __device__ __forceinline__ int index_at(const Integers& array, int i) {
   return __ldg(static_cast<const int*>(array.data) + (i << (array.wide ? 1 : 0)));
 }
 
-/// Done by a warp. Its lanes may then write there.
+/// Sets `count` values to zero. A whole warp calls it, and any of its lanes may then write there.
 template <class Value>
 __device__ __forceinline__ void clear(Value* to, int64_t count) {
   int64_t done = 0;
@@ -48,7 +50,8 @@ __device__ __forceinline__ void clear(Value* to, int64_t count) {
   __syncwarp();
 }
 
-/// How many of `count` ascending values are at most `value`, less one. The first must be.
+/// Returns the place of the last of `count` ascending values that is at most `value`. The first
+/// must be.
 __device__ __forceinline__ int last_at_most(const int* values, int count, int value) {
   int place = 0;
   for (; count > 1; count -= count / 2) place += values[place + count / 2] <= value ? count / 2 : 0;

@@ -1,4 +1,4 @@
-// From rows to rows of blocks. A warp owns a row of blocks, whose entries are consecutive.
+// CSR to BSR on the GPU. A warp owns a row of blocks, whose entries are consecutive.
 //
 // One launch lists each row's block columns, by way of a hash set in shared memory. The other, once
 // the result is allocated, puts the values in their blocks.
@@ -11,18 +11,20 @@ namespace plait::detail::sparse_ops::cuda {
 namespace {
 
 constexpr int warps = 4;
+/// The size of a warp's hash set.
 constexpr int slots = 256;
-/// Leaves room in the set for one more round of a warp.
+/// The most blocks in a row of blocks. It leaves room in the set for one more key from each lane.
 constexpr int max_blocks = slots - warp_size - 1;
 constexpr int max_height = 64;
+/// The entries that a lane has in flight.
 constexpr int batch = 8;
 
-struct Blocking {
+struct BsrParams {
   CsrView source;
   int height;
   FastDivmod width;
   int block_rows;
-  /// Within a block.
+  /// The strides within a block.
   int row_stride;
   int column_stride;
   /// [block_rows + 1]: first each row's number of blocks, then of those before it.
@@ -35,7 +37,8 @@ struct Blocking {
   }
 };
 
-__global__ void __launch_bounds__(warps* warp_size) list_blocks(Blocking params, int* too_many) {
+/// Lists and counts the block columns of each row of blocks, in ascending order.
+__global__ void __launch_bounds__(warps* warp_size) list_blocks(BsrParams params, int* too_many) {
   __shared__ int sets[warps][slots];
   __shared__ int lists[warps][slots];
   const int block_row = static_cast<int>(blockIdx.x) * warps + warp_id();
@@ -79,9 +82,10 @@ __global__ void __launch_bounds__(warps* warp_size) list_blocks(Blocking params,
   if (lane_id() == 0) params.counts[block_row] = count;
 }
 
+/// Writes the result's `pos` and `crd`, and puts each value in its block.
 template <class Value>
 __global__ void __launch_bounds__(warps* warp_size)
-    fill_blocks(Blocking params, IntegerSink pos, IntegerSink crd, Value* val) {
+    fill_blocks(BsrParams params, IntegerSink pos, IntegerSink crd, Value* val) {
   __shared__ int lists[warps][slots];
   __shared__ int row_begins[warps][max_height];
   const int block_row = static_cast<int>(blockIdx.x) * warps + warp_id();
@@ -149,14 +153,14 @@ bool csr_to_bsr(const Operation& op, const CsrView& source, int row_dimension, T
   const int block_rows = ceil_div(source.rows, height);
   expect_waitable(op.name(), op.stream());
   const auto memory = op.scratch<int64_t>(block_rows + 1 + ceil_div(source.count, 2));
-  const Blocking params{source,
-                        height,
-                        FastDivmod(width),
-                        block_rows,
-                        row_major ? width : 1,
-                        row_major ? 1 : height,
-                        memory.data(),
-                        reinterpret_cast<int*>(memory.data() + block_rows + 1)};
+  const BsrParams params{source,
+                         height,
+                         FastDivmod(width),
+                         block_rows,
+                         row_major ? width : 1,
+                         row_major ? 1 : height,
+                         memory.data(),
+                         reinterpret_cast<int*>(memory.data() + block_rows + 1)};
   const Grid grid{ceil_div(block_rows, warps), warps * warp_size};
   const HostFlag too_many(op);
   launch(op, list_blocks, grid, params, too_many.data());

@@ -1,9 +1,11 @@
-// Rows to columns in two stable splits, each of which moves one word and a value for each entry.
+// CSR to CSC on the GPU, as a most-significant-digit radix sort by column. There are two stable
+// partitions, each of which moves one word and a value for each entry. A block owns a tile of
+// entries in the first, and a chunk of a panel in the second.
 //
-// The first goes by a column's high bits, into panels of neighbouring columns. The word then holds
-// the row and the column's low bits. The second splits each panel by those, and its counts are the
-// new `pos`. High bits go first so that the first split of a banded matrix writes long runs, and
-// the second writes within a small stretch whatever the matrix.
+// The first partition goes by a column's high bits, into panels of neighbouring columns. The word
+// then holds the row and the column's low bits. The second partitions each panel by those, and its
+// counts are the new `pos`. High bits go first so that the first pass over a banded matrix writes
+// long runs, and the second writes within a small stretch whatever the matrix.
 #include "primitives/cuda/ptx/async_copy.cuh"
 #include "primitives/sort/cuda/radix_partition.cuh"
 #include "sparse/convert/cuda/csr.cuh"
@@ -17,20 +19,21 @@ using Payload = RadixPass::Payload;
 using EntryTiles = EvenTiles<16>;
 constexpr int warp_entries = EntryTiles::items * warp_size;
 
-/// Packed values, which move a unit at a time.
+/// The source and the destination of packed values of `size` bytes, which move up to 4 bytes at a
+/// time.
 struct Values {
   const void* from;
   void* to;
   int size;
 };
 
-/// Orders and writes the tile's words, which `put(goal, word)` stores, and then its values.
+/// Orders and writes the tile's words, which `put(destination, word)` stores, and then its values.
 /// `digit_at(place)` reads a digit of the ordered tile from the first buffer or beside it. With one
 /// buffer the values overwrite those, so each thread keeps the `digits` of its places; `digit_at`
 /// then adds to what they hold.
 template <int Items, int Buffers, class DigitAt, class Put>
 __device__ __forceinline__ void move_entries(Shared<Items, Buffers>& shared,
-                                             const ThreadItems<Items>& share, int count,
+                                             const ThreadItems<Items>& owned, int count,
                                              const PackedUint16<Items>& places,
                                              uint32_t (&units)[Items], const Values& values,
                                              PackedUint16<Items> digits, const DigitAt& digit_at,
@@ -39,7 +42,7 @@ __device__ __forceinline__ void move_entries(Shared<Items, Buffers>& shared,
     if constexpr (Buffers == 1) __syncthreads();
 #pragma unroll
     for (int i = 0; i < Items; ++i) {
-      if (i < share.used) ordered[places[i]] = units[i];
+      if (i < owned.used) ordered[places[i]] = units[i];
     }
   };
   const auto write = [&](const uint32_t* ordered, const auto& store) {
@@ -58,7 +61,7 @@ __device__ __forceinline__ void move_entries(Shared<Items, Buffers>& shared,
   };
   const int parts = ceil_div(values.size, 4);
   const auto load = [&](int part) {
-    share.load(
+    owned.load(
         {static_cast<const uint32_t*>(values.from) + part, nullptr, parts, 0, values.size == 2},
         units);
   };
@@ -78,11 +81,12 @@ __device__ __forceinline__ void move_entries(Shared<Items, Buffers>& shared,
     order(shared.buffers[Buffers - 1]);
     __syncthreads();
     if (values.size == 2) {
-      write(shared.buffers[Buffers - 1],
-            [&](uint32_t goal, uint32_t unit) { static_cast<uint16_t*>(values.to)[goal] = unit; });
+      write(shared.buffers[Buffers - 1], [&](uint32_t destination, uint32_t unit) {
+        static_cast<uint16_t*>(values.to)[destination] = unit;
+      });
     } else {
-      write(shared.buffers[Buffers - 1], [&](uint32_t goal, uint32_t unit) {
-        static_cast<uint32_t*>(values.to)[goal * parts + part] = unit;
+      write(shared.buffers[Buffers - 1], [&](uint32_t destination, uint32_t unit) {
+        static_cast<uint32_t*>(values.to)[destination * parts + part] = unit;
       });
     }
   }
@@ -92,7 +96,8 @@ __device__ __forceinline__ int row_holding(const Integers& pos, int entry, int l
   return last_where(low, high, [&](int row) { return index_at(pos, row) <= entry; });
 }
 
-/// The row of each warp's first entry. It runs beside the count.
+/// Finds the row of each warp's first entry. It runs at the same time as the kernel that counts the
+/// panels.
 __global__ void find_first_rows(CsrView source, int count, int* rows) {
   pdl_launch_dependents();
   const auto warp = static_cast<int>(blockIdx.x * blockDim.x + threadIdx.x);
@@ -123,7 +128,8 @@ __device__ __forceinline__ void prefetch(const void* data, int size, const Tile&
   prefetch_line(static_cast<const char*>(data) + int64_t{tile.first} * size + thread_id() * 128);
 }
 
-struct Split {
+/// The arguments of the first partition.
+struct PanelParams {
   CsrView source;
   Payload columns;
   const int* first_rows;
@@ -134,23 +140,24 @@ struct Split {
   int multiprocessors;
 };
 
-/// With two buffers there is also room for the panel at each place of the ordered tile.
+/// The shared memory of the first partition. With two buffers there is also room for the panel at
+/// each place of the ordered tile.
 template <int Buffers>
-struct SplitShared : Shared<EntryTiles::items, Buffers> {
+struct PanelShared : Shared<EntryTiles::items, Buffers> {
   uint16_t panels[Buffers == 2 ? EntryTiles::size : 1];
 };
 
-/// A block owns a tile of entries.
+/// The first partition, into panels. A block owns a tile of entries.
 template <int Buffers>
 __global__ void __launch_bounds__(threads, 1)
-    split_into_panels(const __grid_constant__ Split params, Counts counts) {
+    partition_into_panels(const __grid_constant__ PanelParams params, Counts counts) {
   constexpr int items = EntryTiles::items;
   extern __shared__ uint4 shared_memory[];
-  auto& shared = *reinterpret_cast<SplitShared<Buffers>*>(shared_memory);
+  auto& shared = *reinterpret_cast<PanelShared<Buffers>*>(shared_memory);
   const Tile tile = EntryTiles{params.source.count}[blockIdx.x];
-  const ThreadItems<items> share(tile);
+  const ThreadItems<items> owned(tile);
   uint32_t units[items];
-  share.load(params.columns, units);
+  owned.load(params.columns, units);
   pdl_wait();
   pdl_launch_dependents();
   const Segment all{0, false, counts.all(), counts.before(blockIdx.x)};
@@ -172,7 +179,8 @@ __global__ void __launch_bounds__(threads, 1)
     units[i] =
         static_cast<uint32_t>(own) << params.low_bits | (units[i] & ((1U << params.low_bits) - 1));
   }
-  // A multiprocessor has one block, so nothing else would use DRAM while that ranks.
+  // A multiprocessor holds one block, so without these prefetches DRAM would be idle while the
+  // block ranks its digits.
   prefetch(params.values.from, params.values.size, tile);
   if (const unsigned next = blockIdx.x + params.multiprocessors; next < gridDim.x) {
     prefetch(params.columns.from, 4 * params.columns.from_stride,
@@ -195,26 +203,30 @@ __global__ void __launch_bounds__(threads, 1)
     for (int i = 0; i < items; ++i) digits.add(i, ordered[i * threads + thread_id()]);
   }
   move_entries<items>(
-      shared, share, tile.count, places, units, params.values, digits,
+      shared, owned, tile.count, places, units, params.values, digits,
       [&](int place) { return Buffers == 2 ? shared.panels[place] : 0; },
-      [&](uint32_t goal, uint32_t word) { params.words[goal] = word; });
+      [&](uint32_t destination, uint32_t word) { params.words[destination] = word; });
 }
 
-/// A panel is cut into equal chunks, one or more, which are numbered through all panels.
+/// One block's part of the second partition. A panel is cut into one or more equal chunks, which
+/// are numbered through all panels.
 struct alignas(16) Chunk {
   Tile tile;
-  /// In a panel of two chunks, the other.
+  /// In a panel of two chunks, the entries of the other chunk.
   Tile other;
   int panel;
   uint32_t panel_first;
   int first_chunk;
-  /// 0 past the last chunk.
+  /// The number of chunks in the panel, or 0 if this is past the last chunk.
   int chunks;
 };
 
-/// The count sees a panel of one or two chunks as empty, since their blocks count for themselves.
+/// The list of chunks, as the tiles of the kernel that counts digits. A panel of one or two chunks
+/// is given to that kernel as empty, because the second partition's blocks count such a panel
+/// themselves.
 struct Chunks {
-  /// A quarter more than the panels are made for, so that their scatter seldom cuts one in two.
+  /// The entries of each thread. A chunk holds a quarter more than a panel is meant to, so that a
+  /// panel a little over the mean size is seldom cut in two.
   static constexpr int items = 20;
   static constexpr int size = items * threads;
   Chunk* list;
@@ -225,7 +237,8 @@ struct Chunks {
   }
 };
 
-/// One block. A thread owns a panel, and then every 1,024th chunk.
+/// Cuts the panels into chunks. It runs as one block, in which a thread owns a panel, and then
+/// every 1,024th chunk.
 __global__ void __launch_bounds__(radix)
     list_chunks(const uint32_t* sizes, int panels, Chunk* list, int count) {
   __shared__ uint64_t totals[radix / warp_size];
@@ -256,7 +269,8 @@ __global__ void __launch_bounds__(radix)
   }
 }
 
-struct Finish {
+/// The arguments of the second partition.
+struct ColumnParams {
   const Chunk* chunks;
   const uint32_t* words;
   int low_bits;
@@ -272,14 +286,14 @@ struct Finish {
 template <int Items, int Buffers>
 __device__ __forceinline__ uint2 count_tile(Shared<Items, Buffers>& shared, const Payload& words,
                                             const Tile& tile, uint32_t mask) {
-  const ThreadItems<Items> share(tile, ceil_div(tile.count, threads));
+  const ThreadItems<Items> owned(tile, ceil_div(tile.count, threads));
   uint32_t keys[Items];
-  share.load(words, keys);
+  owned.load(words, keys);
   shared.shifts[thread_id()] = 0;
   __syncthreads();
 #pragma unroll
   for (int i = 0; i < Items; ++i) {
-    if (i < share.held) atomicAdd(shared.shifts + (keys[i] & mask), 1U);
+    if (i < owned.held) atomicAdd(shared.shifts + (keys[i] & mask), 1U);
   }
   __syncthreads();
   return reinterpret_cast<const uint2*>(shared.shifts)[thread_id() % pairs];
@@ -288,19 +302,19 @@ __device__ __forceinline__ uint2 count_tile(Shared<Items, Buffers>& shared, cons
 template <int Buffers>
 using ChunkShared = Shared<Chunks::items, Buffers>;
 
-/// A block owns a chunk.
+/// The second partition, of each panel into columns, which writes the result. A block owns a chunk.
 template <class Index, int Buffers>
 __global__ void __launch_bounds__(threads, 1)
-    split_panels(const __grid_constant__ Finish params, Counts counts) {
+    partition_into_columns(const __grid_constant__ ColumnParams params, Counts counts) {
   constexpr int items = Chunks::items;
   extern __shared__ uint4 shared_memory[];
   auto& shared = *reinterpret_cast<ChunkShared<Buffers>*>(shared_memory);
   const Chunk chunk = params.chunks[blockIdx.x];
-  const ThreadItems<items> share(chunk.tile, ceil_div(chunk.tile.count, threads));
+  const ThreadItems<items> owned(chunk.tile, ceil_div(chunk.tile.count, threads));
   const Payload words{params.words, nullptr, 1, 0, false};
   const uint32_t mask = (1U << params.low_bits) - 1;
   uint32_t units[items];
-  share.load(words, units);
+  owned.load(words, units);
   const unsigned next = blockIdx.x + params.multiprocessors;
   const Tile next_tile = next < gridDim.x ? params.chunks[next].tile : Tile{};
   pdl_wait();
@@ -319,7 +333,7 @@ __global__ void __launch_bounds__(threads, 1)
   prefetch(params.values.from, params.values.size, chunk.tile);
   prefetch(params.words, 4, next_tile);
   const auto [places, begins] =
-      place_items(shared, share.used, panel, [&](int i) { return units[i] & mask; });
+      place_items(shared, owned.used, panel, [&](int i) { return units[i] & mask; });
 
   if (blockIdx.x == chunk.first_chunk && 2 * thread_id() < mask) {
     const int column = (chunk.panel << params.low_bits) + 2 * thread_id();
@@ -328,10 +342,10 @@ __global__ void __launch_bounds__(threads, 1)
     if (column == 0) params.pos.set(params.columns, params.count);
   }
   move_entries(
-      shared, share, chunk.tile.count, places, units, params.values, {},
+      shared, owned, chunk.tile.count, places, units, params.values, {},
       [&](int place) { return shared.buffers[0][place] & mask; },
-      [&](uint32_t goal, uint32_t word) {
-        static_cast<Index*>(params.crd)[goal] = word >> params.low_bits;
+      [&](uint32_t destination, uint32_t word) {
+        static_cast<Index*>(params.crd)[destination] = word >> params.low_bits;
       });
 }
 
@@ -377,22 +391,22 @@ bool csr_to_csc(const Operation& op, const CsrView& source, Tensor& target) {
              panels, list.data(), chunks + 1);
   const auto words = op.scratch<uint32_t>(source.count);
   const Array values = op.scratch(source.dtype, {source.count});
-  const Split split{source,
-                    columns,
-                    first_rows.data(),
-                    low_bits,
-                    panels - 1U,
-                    words.data(),
-                    {source.val, values.mutable_data(), size},
-                    multiprocessors};
-  launch_buffered<SplitShared>(op, split_into_panels<1>, split_into_panels<2>, tiles.count(), split,
-                               of_tiles);
+  const PanelParams panel_params{source,
+                                 columns,
+                                 first_rows.data(),
+                                 low_bits,
+                                 panels - 1U,
+                                 words.data(),
+                                 {source.val, values.mutable_data(), size},
+                                 multiprocessors};
+  launch_buffered<PanelShared>(op, partition_into_panels<1>, partition_into_panels<2>,
+                               tiles.count(), panel_params, of_tiles);
 
   const Counts of_chunks(chunks + 1, scratch.data());
   count(op, {words.data(), nullptr, 1, 0, false}, Chunks{list.data()}, 0, (1U << low_bits) - 1,
         of_chunks);
   add_groups(op, of_chunks);
-  const Finish finish{
+  const ColumnParams column_params{
       list.data(),
       words.data(),
       low_bits,
@@ -403,8 +417,9 @@ bool csr_to_csc(const Operation& op, const CsrView& source, Tensor& target) {
       {values.data(),
        allocate_array(op, target, TensorAccess::val(target), source.dtype, source.count), size},
       multiprocessors};
-  visit_index(finish.pos.size == 4 ? DType::int32 : DType::int64, [&]<class Index>(Index) {
-    launch_buffered<ChunkShared>(op, split_panels<Index, 1>, split_panels<Index, 2>, chunks, finish,
+  visit_index(column_params.pos.size == 4 ? DType::int32 : DType::int64, [&]<class Index>(Index) {
+    launch_buffered<ChunkShared>(op, partition_into_columns<Index, 1>,
+                                 partition_into_columns<Index, 2>, chunks, column_params,
                                  of_chunks);
   });
   return true;

@@ -1,24 +1,28 @@
-// From rows to a few diagonals. One launch marks the occupied diagonals. Another turns tiles of
-// rows over in shared memory, so that both its reads and its writes are consecutive.
+// CSR to DIA on the GPU, for a few diagonals. One launch marks the occupied diagonals. Another
+// transposes tiles of rows in shared memory, so that both its reads and its writes are consecutive.
 //
-// In both, a team of lanes owns a row, and has a batch of rows in flight.
+// In both, a block owns a range of rows. A team of lanes owns a row, and has a batch of rows in
+// flight.
 #include "primitives/select.hpp"
 #include "sparse/convert/cuda/csr.cuh"
+
+#include "sparse/tuning.hpp"
 
 namespace plait::detail::sparse_ops::cuda {
 namespace {
 
 constexpr int threads = 256;
 constexpr int batch = 8;
-constexpr int tile_bytes = 40 * 1024;
 
-/// The diagonal of an entry, counted from the first that the matrix has.
-struct Diagonals {
+/// The source, and how an entry's diagonal is numbered, from 0 for the first that the matrix could
+/// have.
+struct DiaParams {
   CsrView source;
   int row_sign;
   int column_sign;
   int bias;
-  /// A power of two near the mean length of a row, up to a warp.
+  /// The base-2 logarithm of the lanes in a team, which are about as many as a row has entries, up
+  /// to a warp.
   int team_bits;
 
   __device__ int of(int row, int column) const {
@@ -55,7 +59,7 @@ struct Diagonals {
   }
 };
 
-__global__ void __launch_bounds__(threads) mark_diagonals(Diagonals params, uint8_t* marks) {
+__global__ void __launch_bounds__(threads) mark_diagonals(DiaParams params, uint8_t* marks) {
   const int first = static_cast<int>(blockIdx.x) * params.teams() * batch;
   int previous = -1;  // a lane tends to stay on its diagonal from row to row
   params.visit_rows<int, false>(first, min(first + params.teams() * batch, params.source.rows),
@@ -66,18 +70,19 @@ __global__ void __launch_bounds__(threads) mark_diagonals(Diagonals params, uint
                                 });
 }
 
+/// The result's layout. A stripe is the `length` slots that store one occupied diagonal.
 struct Stripes {
   const int* diagonals;
   int count;
   int length;
-  /// The stripes run over the columns, and not over the rows.
+  /// Whether a stripe has a slot for each column, and not for each row.
   bool by_column;
   int tile_rows;
 };
 
 template <class Value>
 __global__ void __launch_bounds__(threads)
-    fill_stripes(Diagonals params, Stripes stripes, Value* val) {
+    fill_stripes(DiaParams params, Stripes stripes, Value* val) {
   extern __shared__ uint4 shared_memory[];
   const int pitch = stripes.tile_rows + 1;
   auto* tile = reinterpret_cast<Value*>(shared_memory);
@@ -117,7 +122,7 @@ bool csr_to_dia(const Operation& op, const CsrView& source, int row_dimension, T
   const Expression& expression = levels[0].expression;
   const int possible = source.rows + source.columns - 1;
   if (possible / 16 > source.count) return false;  // the marks would outweigh the entries
-  Diagonals params{source, 1, 1, 0, min(bit_length((source.count - 1) / source.rows), 5)};
+  DiaParams params{source, 1, 1, 0, min(bit_length((source.count - 1) / source.rows), 5)};
   if (expression.kind == Expression::Kind::difference) {
     const bool less_row = expression.operand == row_dimension;
     (less_row ? params.row_sign : params.column_sign) = -1;
@@ -135,7 +140,7 @@ bool csr_to_dia(const Operation& op, const CsrView& source, int row_dimension, T
 
   const auto count = static_cast<int>(occupied.count);
   const int size = size_of(source.dtype);
-  const int fitting = (tile_bytes / count - 4) / size - 1;
+  const int fitting = (dia_tile_bytes / count - 4) / size - 1;
   if (fitting < 8) return false;
   const bool by_column = levels[1].expression.dimension != row_dimension;
   const int length = by_column ? source.columns : source.rows;

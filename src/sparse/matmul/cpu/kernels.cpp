@@ -1,5 +1,6 @@
-// Tasks are equal stretches of the walk through entries and rows, as in Merrill and Garland's
-// merge-based product. They follow from the sizes alone, so the number of threads changes no bit.
+// SpMV and SpMM on the CPU: how the work is divided into tasks. A task owns an equal stretch of the
+// merge path through the entries and the rows' ends, as in Merrill and Garland's merge-based SpMV.
+// The tasks follow from the sizes alone, so the number of threads changes no bit.
 #include "sparse/matmul/kernels.hpp"
 
 #include <algorithm>
@@ -10,24 +11,23 @@
 #include "sparse/matmul/cpu/spmm.hpp"
 #include "sparse/matmul/semirings.hpp"
 
+#include "sparse/tuning.hpp"
+
 namespace plait::detail::sparse_ops::cpu {
 namespace {
 
-constexpr int64_t max_tasks = 256;
-constexpr int64_t min_task_terms = 32768;
-constexpr int64_t min_task_steps = 64;
-constexpr int64_t max_scattered_parts = 16;
-
 int64_t steps_of(const BlockRows& rows) { return rows.count + rows.entries; }
 
+/// Returns the point that the merge path reaches after `step` steps.
 RowCursor cursor_at(const BlockRows& rows, int64_t step) {
   const int64_t row =
       partition_point(0, rows.count, [&](int64_t i) { return rows.pos[i + 1] + i < step; });
   return {row, step - row};
 }
 
+/// Finishes the rows that cross tasks, by adding the earlier tasks' tails to each task's head.
 template <class SemiringOps, class T = typename SemiringOps::Value>
-void finish_heads(const Typed<SemiringOps>& product, int64_t span, const RowCursor* cursors,
+void finish_heads(const TypedProduct<SemiringOps>& product, int64_t span, const RowCursor* cursors,
                   int64_t tasks, T* heads, const T* tails) {
   for (int64_t task = 0, open = 0; task < tasks; ++task) {
     const int64_t row = cursors[task].row;
@@ -44,22 +44,22 @@ void finish_heads(const Typed<SemiringOps>& product, int64_t span, const RowCurs
 
 /// Adds the terms of the entries between the cursors to `sums`, which are laid out as c is.
 template <class SemiringOps, class Index, class T = typename SemiringOps::Value>
-void scatter(const Typed<SemiringOps> product, IndexArray pos, const Index* crd, RowCursor from,
-             RowCursor to, T* sums) {
+void scatter(const TypedProduct<SemiringOps> product, IndexArray pos, const Index* crd,
+             RowCursor from, RowCursor to, T* sums) {
   const int64_t width = product.columns;
   std::fill_n(sums, product.rows * width, product.ops.zero());
   const T* a = product.a_data();
   for (int64_t column = from.row, entry = from.entry; entry < to.entry; ++column) {
     const int64_t end = std::min(pos[column + 1], to.entry);
-    const T* met = product.b_data() + column * width;
+    const T* gathered = product.b_data() + column * width;
     if (width == 1) {
-      for (const T only = *met; entry < end; ++entry) {
+      for (const T only = *gathered; entry < end; ++entry) {
         sums[crd[entry]] = product.ops.step(sums[crd[entry]], a[entry], only);
       }
     }
     for (; entry < end; ++entry) {
       T* row = sums + crd[entry] * width;
-      for (int64_t i = 0; i < width; ++i) row[i] = product.ops.step(row[i], a[entry], met[i]);
+      for (int64_t i = 0; i < width; ++i) row[i] = product.ops.step(row[i], a[entry], gathered[i]);
     }
   }
 }
@@ -93,7 +93,7 @@ void multiply_rows(const Operation& op, const Product& product, const BlockRows&
          static_cast<char*>(plan.heads) + task * part_bytes,
          static_cast<char*>(plan.tails) + task * part_bytes);
   });
-  visit_semiring(product, [&]<class SemiringOps>(const Typed<SemiringOps>& typed) {
+  visit_semiring(product, [&]<class SemiringOps>(const TypedProduct<SemiringOps>& typed) {
     using T = typename SemiringOps::Value;
     finish_heads(typed, span, cursors, tasks, static_cast<T*>(plan.heads),
                  static_cast<const T*>(plan.tails));
@@ -113,7 +113,7 @@ void multiply_columns(const Operation& op, const Product& product, const BlockRo
   const auto parts = std::clamp<int64_t>(std::bit_floor(worthwhile), 1, max_scattered_parts);
   const int64_t size = product.rows * product.columns;
   const Array memory = op.scratch(product.dtype, {parts, size});
-  visit_semiring(product, [&]<class SemiringOps>(const Typed<SemiringOps>& typed) {
+  visit_semiring(product, [&]<class SemiringOps>(const TypedProduct<SemiringOps>& typed) {
     auto* sums = static_cast<typename SemiringOps::Value*>(memory.mutable_data());
     parallel_tasks(op.threads(), parts, [&](int64_t part, int) {
       const RowCursor from = cursor_at(columns, steps_of(columns) * part / parts);

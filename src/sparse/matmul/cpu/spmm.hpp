@@ -1,12 +1,13 @@
-// One task's part of a product. A vector that runs along a sum has a fixed width, so every
-// instruction set gives the same bits.
+// One task's part of SpMV or SpMM on the CPU, built for each instruction set. A SIMD vector that
+// runs along a sum has a fixed width, so every instruction set gives the same bits.
 #pragma once
 
 #include "sparse/matmul/product.hpp"
 
 namespace plait::detail::sparse_ops::cpu {
 
-/// A point on the walk through the rows, in which each entry and each row's end is one step.
+/// A point on the merge path: the walk through the rows in which each entry and each row's end is
+/// one step.
 struct RowCursor {
   int64_t row;
   int64_t entry;
@@ -18,9 +19,10 @@ template <class Isa>
 void multiply_row_part(const Product& product, const BlockRows& rows, RowCursor from, RowCursor to,
                        void* head, void* tail);
 
+/// The most rows in one task of a DIA product.
 inline constexpr int64_t diagonal_part_rows = 2048;
 
-/// Finishes up to `diagonal_part_rows` rows.
+/// Computes the rows of a DIA product from `begin` to `end`, at most `diagonal_part_rows` of them.
 template <class Isa>
 void multiply_diagonal_part(const Product& product, const Diagonals& diagonals, int64_t begin,
                             int64_t end);

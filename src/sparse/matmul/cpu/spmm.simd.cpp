@@ -1,21 +1,24 @@
+// The CPU's SpMV and SpMM kernels for CSR, BSR and DIA. Each call computes one task's rows.
 #include "sparse/matmul/cpu/spmm.hpp"
 
 #include "primitives/cpu/isa.hpp"
 #include "primitives/cpu/vector.hpp"
 #include "sparse/matmul/semirings.hpp"
 
+#include "sparse/tuning.hpp"
+
 namespace plait::detail::sparse_ops::cpu {
 namespace {
 
-constexpr int panel_bytes = 256;
+/// The width of the vectors that run along a line of a block, which is the same for every
+/// instruction set.
 constexpr int line_bytes = 16;
-constexpr int prefetch_entries = 12;
 
-/// Puts a sum in c, or in a task's head or tail.
+/// Where a row's sums go: into c, or into `part`, a task's head or tail, if that is set.
 template <class SemiringOps>
 struct Sink {
   using T = typename SemiringOps::Value;
-  const Typed<SemiringOps>& product;
+  const TypedProduct<SemiringOps>& product;
   T* part;
   int64_t first;
 
@@ -32,12 +35,13 @@ struct Sink {
   }
 };
 
-/// One row of c, a panel of columns at a time. terms(f) calls f(value, column) for each term.
+/// Computes one row of c, a panel of columns at a time. terms(b, f) calls f(value, column) for each
+/// entry of the row of `a`.
 template <class SemiringOps, class Terms>
 void sum_panels(const Sink<SemiringOps>& sink, int64_t slot, const Terms& terms) {
   using T = typename SemiringOps::Value;
   constexpr int64_t panel = panel_bytes / sizeof(T);
-  const Typed<SemiringOps>& product = sink.product;
+  const TypedProduct<SemiringOps>& product = sink.product;
   const SemiringOps ops = product.ops;
   const int64_t columns = product.columns;
   const auto sum_panel = [&](int64_t first, auto width) {
@@ -50,7 +54,8 @@ void sum_panels(const Sink<SemiringOps>& sink, int64_t slot, const Terms& terms)
     sink.put(slot + first, sums, width);
   };
   int64_t first = 0;
-  if constexpr (is_common_ring<SemiringOps>) {  // with a constant width, the sums stay in registers
+  if constexpr (is_common_semiring<SemiringOps>) {  // with a constant width, the sums stay in
+                                                    // registers
     for (; first + panel <= columns; first += panel) {
       sum_panel(first, std::integral_constant<int64_t, panel>{});
     }
@@ -58,10 +63,11 @@ void sum_panels(const Sink<SemiringOps>& sink, int64_t slot, const Terms& terms)
   for (; first < columns; first += panel) sum_panel(first, min(panel, columns - first));
 }
 
+/// CSR SpMM for the entries of one row.
 template <class SemiringOps>
 [[gnu::noinline]] void sum_entries(const Sink<SemiringOps>& sink, const BlockRows& rows,
                                    int64_t begin, int64_t end) {
-  const Typed<SemiringOps>& product = sink.product;
+  const TypedProduct<SemiringOps>& product = sink.product;
   const int64_t reach = min<int64_t>(panel_bytes, product.columns * sizeof(*sink.part));
   sum_panels(sink, 0, [&](const auto* b, const auto& add) {
     for (int64_t entry = begin; entry < end; ++entry) {
@@ -75,7 +81,8 @@ template <class SemiringOps>
   });
 }
 
-/// Row-major blocks times a vector, if their lines are whole short vectors, `Lines` at a time.
+/// BSR SpMV for `Lines` lines of one row of blocks. A line is one row within a block. The blocks
+/// are row-major, and their lines are whole short vectors.
 template <int Lines, class T>
 void sum_lines(const Sink<PlusTimes<T>>& sink, const BlockRows& rows, int64_t line, int64_t begin,
                int64_t end) {
@@ -87,12 +94,12 @@ void sum_lines(const Sink<PlusTimes<T>>& sink, const BlockRows& rows, int64_t li
     const T* values = sink.product.a_data() + (entry * rows.height + line) * width;
     const T* b = sink.product.b_data() + rows.crd[entry] * width;
     for (int64_t j = 0; j < width; j += size) {
-      Short met;
-      memcpy(&met, b + j, sizeof met);
+      Short gathered;
+      memcpy(&gathered, b + j, sizeof gathered);
       for (int i = 0; i < Lines; ++i) {
         Short a;
         memcpy(&a, values + i * width + j, sizeof a);
-        parts[i] += a * (a == 0 ? Short{} : met);
+        parts[i] += a * (a == 0 ? Short{} : gathered);
       }
     }
   }
@@ -101,16 +108,17 @@ void sum_lines(const Sink<PlusTimes<T>>& sink, const BlockRows& rows, int64_t li
   sink.put(line, sums, Lines);
 }
 
+/// BSR SpMV or SpMM for one row of blocks, of any shape and layout.
 template <class SemiringOps>
 [[gnu::noinline]] void sum_blocks(const Sink<SemiringOps>& sink, const BlockRows& rows, int64_t row,
                                   int64_t begin, int64_t end) {
   using T = typename SemiringOps::Value;
-  const Typed<SemiringOps>& product = sink.product;
+  const TypedProduct<SemiringOps>& product = sink.product;
   const SemiringOps ops = product.ops;
   const int64_t step = rows.column_major ? rows.height : 1;
   const int64_t lines = min(rows.height, product.rows - row * rows.height);
   int64_t line = 0;
-  if constexpr (is_common_ring<SemiringOps>) {
+  if constexpr (is_common_semiring<SemiringOps>) {
     if (product.columns == 1 && !rows.column_major && rows.width * sizeof(T) % line_bytes == 0 &&
         product.inner % rows.width == 0) {
       for (; line + 4 <= lines; line += 4) sum_lines<4>(sink, rows, line, begin, end);
@@ -144,10 +152,10 @@ template <class SemiringOps>
   }
 }
 
-/// Calls sum(sink, row, begin, end) on each row's share of the walk.
+/// Calls sum(sink, row, begin, end) on each row's entries between the cursors.
 template <class SemiringOps, class Sum, class T = typename SemiringOps::Value>
-PLAIT_INLINE void walk(const Typed<SemiringOps>& product, const BlockRows& rows, RowCursor from,
-                       RowCursor to, T* head, T* tail, const Sum& sum) {
+PLAIT_INLINE void walk(const TypedProduct<SemiringOps>& product, const BlockRows& rows,
+                       RowCursor from, RowCursor to, T* head, T* tail, const Sum& sum) {
   const int64_t span = rows.height * product.columns;
   const int64_t last = min(to.row, rows.count - 1);
   for (int64_t row = from.row, begin = from.entry; row <= last; ++row) {
@@ -158,10 +166,10 @@ PLAIT_INLINE void walk(const Typed<SemiringOps>& product, const BlockRows& rows,
   }
 }
 
-// Gather instructions lose to plain loads here.
+/// CSR SpMV between the cursors. It uses plain loads, since gather instructions are slower here.
 template <bool Padded, class SemiringOps, class Columns, class T = typename SemiringOps::Value>
-[[gnu::noinline]] void walk_vector(const Typed<SemiringOps> product, const BlockRows rows,
-                                   Columns crd, RowCursor from, RowCursor to, T* head, T* tail) {
+[[gnu::noinline]] void spmv_part(const TypedProduct<SemiringOps> product, const BlockRows rows,
+                                 Columns crd, RowCursor from, RowCursor to, T* head, T* tail) {
   const SemiringOps ops = product.ops;
   const T* a = product.a_data();
   const T* b = product.b_data();
@@ -184,7 +192,7 @@ template <bool Padded, class SemiringOps, class Columns, class T = typename Semi
 }
 
 template <class SemiringOps, class T = typename SemiringOps::Value>
-void row_part(const Typed<SemiringOps>& product, const BlockRows& rows, RowCursor from,
+void row_part(const TypedProduct<SemiringOps>& product, const BlockRows& rows, RowCursor from,
               RowCursor to, T* head, T* tail) {
   if (product.columns > 1 || !rows.is_plain()) {
     return walk(product, rows, from, to, head, tail,
@@ -193,19 +201,20 @@ void row_part(const Typed<SemiringOps>& product, const BlockRows& rows, RowCurso
                   sum_blocks(sink, rows, row, begin, end);
                 });
   }
-  if constexpr (is_common_ring<SemiringOps>) {
+  if constexpr (is_common_semiring<SemiringOps>) {
     const auto with = [&]<class Index>(Index) {
-      walk_vector<false>(product, rows, static_cast<const Index*>(rows.crd.data), from, to, head,
-                         tail);
+      spmv_part<false>(product, rows, static_cast<const Index*>(rows.crd.data), from, to, head,
+                       tail);
     };
     if (!product.padded) return rows.crd.wide ? with(int64_t{}) : with(int32_t{});
   }
-  walk_vector<true>(product, rows, rows.crd, from, to, head, tail);
+  spmv_part<true>(product, rows, rows.crd, from, to, head, tail);
 }
 
+/// DIA SpMV or SpMM for a range of rows.
 template <class SemiringOps>
-void diagonal_part(const Typed<SemiringOps>& product, const Diagonals& diagonals, int64_t begin,
-                   int64_t end) {
+void diagonal_part(const TypedProduct<SemiringOps>& product, const Diagonals& diagonals,
+                   int64_t begin, int64_t end) {
   using T = typename SemiringOps::Value;
   const SemiringOps ops = product.ops;
   const int64_t stripe = diagonals.by_row ? product.rows : product.inner;
@@ -235,7 +244,7 @@ void diagonal_part(const Typed<SemiringOps>& product, const Diagonals& diagonals
     const T* b = product.b_data() + first + shift;
     T* to = sums + (first - begin);
     int64_t j = 0;
-    if constexpr (is_common_ring<SemiringOps>) {
+    if constexpr (is_common_semiring<SemiringOps>) {
       for (; j + lanes<T> <= count; j += lanes<T>) {
         const Vector<T> values = load(a + j);
         store(to + j, load(to + j) + values * (values == 0 ? Vector<T>{} : load(b + j)));
@@ -253,7 +262,7 @@ void diagonal_part(const Typed<SemiringOps>& product, const Diagonals& diagonals
 template <class Isa>
 void multiply_row_part(const Product& product, const BlockRows& rows, RowCursor from, RowCursor to,
                        void* head, void* tail) {
-  visit_semiring(product, [&]<class SemiringOps>(const Typed<SemiringOps>& typed) {
+  visit_semiring(product, [&]<class SemiringOps>(const TypedProduct<SemiringOps>& typed) {
     using T = typename SemiringOps::Value;
     row_part(typed, rows, from, to, static_cast<T*>(head), static_cast<T*>(tail));
   });

@@ -1,11 +1,11 @@
-// Grids of any size.
+// Grids that may have more blocks than CUDA allows along one axis.
 #pragma once
 
 #include "primitives/cuda/ptx/pdl.cuh"
 
 namespace plait::detail::sparse_ops::cuda {
 
-/// At least `count` threads, and at least one block.
+/// Returns a grid of at least `count` threads, and of at least one block.
 inline Grid grid_for(int64_t count, int threads) {
   const int64_t blocks = max<int64_t>(1, ceil_div<int64_t>(count, threads));
   const int64_t layers = ceil_div(blocks, Grid::max_blocks);

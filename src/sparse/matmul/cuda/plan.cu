@@ -1,13 +1,20 @@
-// Builds a RowMap, with a thread for each row.
+// Plans the GPU's SpMV and SpMM by rows: builds the RowMap, with a thread for each row.
 #include "primitives/cuda/warp.cuh"
 #include "sparse/matmul/cuda/grid.cuh"
-#include "sparse/matmul/cuda/tuning.hpp"
 #include "sparse/matmul/kernels.hpp"
+#include "sparse/tuning.hpp"
 
 namespace plait::detail::sparse_ops::cuda {
 namespace {
 
 constexpr int word_entries = RowMap::word_entries;
+
+/// Returns the entries in a tile, a multiple of 32. It grows with the part of c that a row covers,
+/// so that the parts of long rows never take more than two elements for each stored value.
+int64_t tile_entries(const Product& product, const BlockRows& rows) {
+  const int64_t terms = clamp<int64_t>(product.columns, min_tile_entries, int64_t{1} << 30);
+  return 32 * ceil_div(terms, 32 * rows.width);
+}
 
 /// Marks the words that begin in each row. The whole warp helps with a row that has many.
 /// `map.ends` and `*has_empty_rows` start at 0, or are null.
@@ -36,6 +43,7 @@ __global__ void mark_rows_kernel(BlockRows rows, RowMap map, uint32_t* has_empty
   if (__syncthreads_or(static_cast<int>(empty != 0)) != 0 && thread_id() == 0) *has_empty_rows = 1;
 }
 
+/// Fills `map.listed`, which is needed only if there are empty rows.
 __global__ void list_rows_kernel(BlockRows rows, RowMap map, const uint32_t* has_empty_rows) {
   pdl_wait();
   const int64_t row = global_thread();

@@ -1,14 +1,16 @@
-// Builds Sections, where a sample of the entries shows that they pay.
+// Plans the GPU's SpMV for scattered columns: builds Sections, if a sample of the entries shows
+// that they pay.
 #include "core/cuda/streams.hpp"
 #include "primitives/cuda/loops.cuh"
 #include "primitives/cuda/warp.cuh"
 #include "primitives/sort/columns.hpp"
-#include "sparse/matmul/cuda/tuning.hpp"
 #include "sparse/matmul/kernels.hpp"
+#include "sparse/tuning.hpp"
 
 namespace plait::detail::sparse_ops::cuda {
 namespace {
 
+/// Tags each entry with its section, above 16 bits of its place in the section.
 struct Tag {
   int section;
   uint32_t* tags;
@@ -19,7 +21,8 @@ struct Tag {
   }
 };
 
-/// The last run is filled with its last entry.
+/// Writes the words and bases of Sections from the sorted entries. The last run is padded with its
+/// last entry.
 struct PackWord {
   Column columns;
   Column tags;
@@ -40,14 +43,12 @@ struct PackWord {
   }
 };
 
-constexpr int sample_entries = 1024;
-constexpr int samples = 64;
-
-/// A block counts the sectors of b that one stretch of entries meets.
+/// Counts the distinct 32-byte sectors of b that a sample of the entries reads. A block owns one
+/// stretch of entries.
 __global__ void __launch_bounds__(sample_entries)
     count_sectors(BlockRows rows, int sector_elements, int* total) {
   __shared__ int64_t sectors[sample_entries];
-  const int64_t first = (rows.entries - sample_entries) / samples * blockIdx.x;
+  const int64_t first = (rows.entries - sample_entries) / column_samples * blockIdx.x;
   const int64_t own = rows.crd[first + thread_id()] / sector_elements;
   sectors[thread_id()] = own;
   __syncthreads();
@@ -82,20 +83,21 @@ void plan_sections(const Operation& op, const Product& product, const BlockRows&
   const int size = size_of(product.dtype);
   const DeviceLimits& limits = limits_of(op.device());
   if (!is_spmv(product, rows) || size > Sections::max_value_bytes) return;
-  if (rows.entries < 1 << 22 || rows.entries > 1 << 29 || product.inner > INT32_MAX) return;
+  if (rows.entries < min_sectioned_entries || rows.entries > 1 << 29 || product.inner > INT32_MAX) {
+    return;
+  }
   if (is_capturing(op.name(), op.stream())) return;
 
   const auto total = op.scratch<int>(1);
   check(op.name(), cudaMemsetAsync(total.data(), 0, sizeof(int), op.stream()));
-  launch(op, count_sectors, {samples, sample_entries}, rows, 32 / size, total.data());
-  const bool is_scattered = op.read(total.data()) > samples * sample_entries / 4;
+  launch(op, count_sectors, {column_samples, sample_entries}, rows, 32 / size, total.data());
+  const bool is_scattered = op.read(total.data()) > column_samples * sample_entries / 4;
   if (!is_scattered) return;
 
-  // The loads in flight need the rest of an H100's shared memory as a cache.
-  const int64_t most =
-      min(limits.shared_bytes, 195 << 10) / size / min_tile_entries * min_tile_entries;
+  const int64_t max_entries =
+      min(limits.shared_bytes, max_section_bytes) / size / min_tile_entries * min_tile_entries;
   const int64_t slots = limits.multiprocessors;
-  const int64_t sections = ceil_div(rows.entries, most * slots) * slots;
+  const int64_t sections = ceil_div(rows.entries, max_entries * slots) * slots;
   cut_sections(
       op, product, rows,
       static_cast<int>(ceil_div(rows.entries, sections * min_tile_entries) * min_tile_entries),

@@ -1,7 +1,7 @@
-// CSR times a matrix, and BSR times anything. A thread owns one pack of c and sums its whole row,
-// so that neighbouring rows meet the same rows of b at the same time, in the L1 cache. A row longer
-// than a tile is left to threads that own a tile of entries each, and later kernels add their
-// parts.
+// SpMM on the GPU: CSR times a matrix, and BSR times a vector or a matrix. A thread owns one pack
+// of c (up to 16 bytes of adjacent elements) and sums its whole row, so that neighbouring rows read
+// the same rows of b at the same time, from the L1 cache. A row longer than a tile is left to
+// threads that own a tile of entries each, and later kernels add their parts.
 //
 // A `Terms` type divides the part of c that a row of blocks covers among `threads` threads. Its
 // `sum` adds up a run of entries, and calls put(slot, pack) with the pack's place in that part.
@@ -12,10 +12,11 @@
 
 namespace plait::detail::sparse_ops::cuda {
 
+/// The arguments of the SpMM kernels. RowPlan explains `tile`, `heads` and `tails`.
 template <class SemiringOps>
 struct SpmmParams {
   using T = typename SemiringOps::Value;
-  Typed<SemiringOps> product;
+  TypedProduct<SemiringOps> product;
   BlockRows rows;
   RowMap map;
   int64_t tile;
@@ -28,7 +29,7 @@ struct SpmmParams {
   T* tails;
 };
 
-/// Blocks of 1 x 1. `Depth` rows of b are in flight at a time.
+/// The Terms of CSR. A thread owns `Size` columns, and has `Depth` rows of b in flight.
 template <class Index, int Size, int Depth>
 struct EntryTerms {
   static int64_t threads(const BlockRows&, int64_t columns) { return columns / Size; }
@@ -42,15 +43,15 @@ struct EntryTerms {
     Pack<T, Size> sums = zero_pack<Size>(p.product.ops);
     const auto add = [&]<int Count>(std::integral_constant<int, Count>) {
       T a[Count];
-      Pack<T, Size> met[Count];
+      Pack<T, Size> gathered[Count];
 #pragma unroll
       for (int i = 0; i < Count; ++i) {
-        met[i] = load_pack<Size>(b + crd[begin + i] * p.product.columns);
+        gathered[i] = load_pack<Size>(b + crd[begin + i] * p.product.columns);
         a[i] = p.product.a_data()[begin + i];
       }
 #pragma unroll
       for (int i = 0; i < Count; ++i) {
-        if (!p.product.is_absent(a[i])) step_pack(p.product.ops, sums, a[i], met[i]);
+        if (!p.product.is_absent(a[i])) step_pack(p.product.ops, sums, a[i], gathered[i]);
       }
       begin += Count;
     };
@@ -63,7 +64,8 @@ struct EntryTerms {
   }
 };
 
-/// Its items are the head of each tile, the tail of each tile, and then the rows.
+/// The main SpMM kernel. Each item of work has `p.threads` threads. The items are the head of each
+/// tile, the tail of each tile, and then the rows.
 template <class SemiringOps, class Terms>
 __global__ void spmm_kernel(const __grid_constant__ SpmmParams<SemiringOps> p) {
   using T = typename SemiringOps::Value;
@@ -102,7 +104,8 @@ __global__ void spmm_kernel(const __grid_constant__ SpmmParams<SemiringOps> p) {
   Terms::sum(p, begin, static_cast<int>(end - begin), number - item * p.threads, put);
 }
 
-/// Tiles whose tails are added beforehand, where one row passes through them all.
+/// The tiles in a stretch. Where one row passes through a whole stretch, its tails are added
+/// beforehand.
 inline constexpr int64_t stretch_tiles = 128;
 
 /// `sum` plus every `step`-th tail from tile `first` up to `last`.
@@ -116,7 +119,8 @@ __device__ __forceinline__ T add_tails(const SpmmParams<SemiringOps>& p, T sum, 
   return sum;
 }
 
-/// A thread owns one element of a stretch's tails, and leaves their sum in the first.
+/// Adds up the tails of each stretch. A thread owns one element of them, and leaves the sum in the
+/// first tail.
 template <class SemiringOps>
 __global__ void spmm_stretches_kernel(const __grid_constant__ SpmmParams<SemiringOps> p) {
   const int64_t first = global_thread() / p.span * stretch_tiles;
@@ -128,7 +132,8 @@ __global__ void spmm_stretches_kernel(const __grid_constant__ SpmmParams<Semirin
   sum = add_tails(p, sum, slot, first + 1, last);
 }
 
-/// 2^lane_bits threads own the long row that ends in a tile, if there is one.
+/// Adds the parts of the long rows into c. 2^lane_bits threads own the long row that ends in a
+/// tile, if there is one.
 template <class SemiringOps>
 __global__ void spmm_long_rows_kernel(const __grid_constant__ SpmmParams<SemiringOps> p,
                                       int lane_bits, bool stretches) {
@@ -154,8 +159,8 @@ __global__ void spmm_long_rows_kernel(const __grid_constant__ SpmmParams<Semirin
 }
 
 template <class Terms, class SemiringOps>
-void launch_spmm(const Operation& op, const Typed<SemiringOps>& product, const BlockRows& rows,
-                 const RowPlan& plan) {
+void launch_spmm(const Operation& op, const TypedProduct<SemiringOps>& product,
+                 const BlockRows& rows, const RowPlan& plan) {
   using T = typename SemiringOps::Value;
   const SpmmParams<SemiringOps> p{product,
                                   rows,

@@ -1,11 +1,13 @@
-// The terms of BSR, for the kernels of rows.cuh.
+// BSR SpMV and SpMM on the GPU: the Terms types for the kernels of spmm.cuh. A line is one row
+// within a block. BlockTerms serves every case. The other two repeat its sum for speed, with wide
+// loads of aligned row-major blocks.
 #pragma once
 
 #include "sparse/matmul/cuda/spmm.cuh"
 
 namespace plait::detail::sparse_ops::cuda {
 
-/// Blocks of any shape and layout. A thread owns one pack of one line.
+/// The Terms for blocks of any shape and layout. A thread owns one pack of c in one line.
 template <int Size>
 struct BlockTerms {
   static int64_t threads(const BlockRows& rows, int64_t columns) {
@@ -15,7 +17,7 @@ struct BlockTerms {
   template <class SemiringOps, class Put, class T = typename SemiringOps::Value>
   __device__ __forceinline__ static void sum(const SpmmParams<SemiringOps>& p, int64_t begin,
                                              int count, int64_t thread, const Put& put) {
-    constexpr int depth = is_common_ring<SemiringOps> ? 4 : 1;
+    constexpr int depth = is_common_semiring<SemiringOps> ? 4 : 1;
     const BlockRows& rows = p.rows;
     const int64_t slot = thread * Size;
     const int64_t line = slot / p.product.columns;
@@ -31,8 +33,8 @@ struct BlockTerms {
 #pragma unroll depth
       for (int j = 0; j < width; ++j) {
         const T a = block[j * step];
-        const Pack<T, Size> met = load_pack<Size>(b + (first + j) * p.product.columns);
-        if (!equals_zero(a)) step_pack(p.product.ops, sums, a, met);
+        const Pack<T, Size> gathered = load_pack<Size>(b + (first + j) * p.product.columns);
+        if (!equals_zero(a)) step_pack(p.product.ops, sums, a, gathered);
       }
     }
     put(slot, sums);
@@ -41,14 +43,15 @@ struct BlockTerms {
 
 /// Whether the blocks are row-major, and their lines made of full packs that meet no edge of b.
 template <class SemiringOps>
-bool has_packed_lines(const Typed<SemiringOps>& product, const BlockRows& rows) {
+bool has_packed_lines(const TypedProduct<SemiringOps>& product, const BlockRows& rows) {
   return !rows.column_major && rows.width % full_pack<typename SemiringOps::Value> == 0 &&
          product.inner % rows.width == 0 && is_pack_aligned(product.values) &&
          is_pack_aligned(product.b);
 }
 
-/// Packed lines times a vector. A thread owns one pack of each block, so that a warp reads whole
-/// blocks at once. The lanes that share a line, a power of two up to 32, add their sums at the end.
+/// The Terms of SpMV with packed lines. A thread owns one pack of each block, so that a warp reads
+/// whole blocks at once. The lanes that share a line, a power of two up to 32, add their sums at
+/// the end.
 template <int Size, int Depth>
 struct LineTerms {
   static int64_t threads(const BlockRows& rows, int64_t) { return rows.height * rows.width / Size; }
@@ -66,19 +69,19 @@ struct LineTerms {
 #pragma unroll 1
     for (int done = 0; done < count; done += Depth) {
       Pack<T, Size> a[Depth];
-      Pack<T, Size> met[Depth];
+      Pack<T, Size> gathered[Depth];
 #pragma unroll
       for (int i = 0; i < Depth; ++i) {
         a[i] = done + i < count ? stream_pack<Size>(values + (done + i) * area) : Pack<T, Size>{};
       }
 #pragma unroll
       for (int i = 0; i < Depth; ++i) {
-        met[i] = load_pack<Size>(b + p.rows.crd[begin + min(done + i, count - 1)] * width);
+        gathered[i] = load_pack<Size>(b + p.rows.crd[begin + min(done + i, count - 1)] * width);
       }
 #pragma unroll
       for (int i = 0; i < Depth * Size; ++i) {
         const T value = a[i / Size].values[i % Size];
-        if (value != 0) sum = p.product.ops.step(sum, value, met[i / Size].values[i % Size]);
+        if (value != 0) sum = p.product.ops.step(sum, value, gathered[i / Size].values[i % Size]);
       }
     }
     const unsigned sharing = all_lanes >> (warp_size - lanes) << (lane_id() - lane);
@@ -89,8 +92,8 @@ struct LineTerms {
   }
 };
 
-/// Packed lines times packed columns. A thread owns one pack of `Lines` lines, which share each
-/// pack of b that it reads.
+/// The Terms of SpMM with packed lines and columns. A thread owns one pack of c in each of `Lines`
+/// lines, which share each pack of b that it reads.
 template <int Size, int Lines>
 struct PanelTerms {
   static int64_t threads(const BlockRows& rows, int64_t columns) {
@@ -113,15 +116,15 @@ struct PanelTerms {
       const T* b = p.product.b_data() + p.rows.crd[entry] * width * columns + column;
 #pragma unroll 1
       for (int j = 0; j < width; j += Size) {
-        Pack<T, Size> met[Size];
+        Pack<T, Size> gathered[Size];
 #pragma unroll
-        for (int k = 0; k < Size; ++k) met[k] = load_pack<Size>(b + (j + k) * columns);
+        for (int k = 0; k < Size; ++k) gathered[k] = load_pack<Size>(b + (j + k) * columns);
 #pragma unroll
         for (int i = 0; i < Lines; ++i) {
           const Pack<T, Size> a = load_pack<Size>(values + i * width + j);
 #pragma unroll
           for (int k = 0; k < Size; ++k) {
-            if (a.values[k] != 0) step_pack(p.product.ops, sums[i], a.values[k], met[k]);
+            if (a.values[k] != 0) step_pack(p.product.ops, sums[i], a.values[k], gathered[k]);
           }
         }
       }

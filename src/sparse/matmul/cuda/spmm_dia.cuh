@@ -1,14 +1,16 @@
-// DIA times anything. No slot that lies outside the matrix is read.
+// DIA SpMM and SpMV on the GPU. A thread owns a pack of c in the first, and a warp owns a range of
+// rows in the second. A stripe is the slots that store one diagonal. No slot that lies outside the
+// matrix is read.
 #pragma once
 
 #include "sparse/matmul/cuda/sums.cuh"
 
 namespace plait::detail::sparse_ops::cuda {
 
-/// A thread owns one pack of c, and reads `Depth` stripes at a time. `Index` holds twice the size
-/// of each array.
+/// DIA SpMM. A thread owns one pack of c, and reads `Depth` stripes at a time. `Index` must hold
+/// twice the size of each array.
 template <class SemiringOps, class Index, int Size, int Depth>
-__global__ void spmm_dia_kernel(const __grid_constant__ Typed<SemiringOps> product,
+__global__ void spmm_dia_kernel(const __grid_constant__ TypedProduct<SemiringOps> product,
                                 const __grid_constant__ Diagonals diagonals) {
   using T = typename SemiringOps::Value;
   using Unsigned = std::make_unsigned_t<Index>;
@@ -26,7 +28,7 @@ __global__ void spmm_dia_kernel(const __grid_constant__ Typed<SemiringOps> produ
 #pragma unroll 1
   for (Index done = 0; done < count; done += Depth) {
     T a[Depth];
-    Pack<T, Size> met[Depth];
+    Pack<T, Size> gathered[Depth];
 #pragma unroll
     for (int i = 0; i < Depth; ++i) {
       const Index which = min<Index>(done + i, count - 1);
@@ -34,17 +36,17 @@ __global__ void spmm_dia_kernel(const __grid_constant__ Typed<SemiringOps> produ
       const bool inside =
           done + i < count && static_cast<Unsigned>(column) < static_cast<Unsigned>(product.inner);
       a[i] = inside ? product.a_data()[which * stripe + (diagonals.by_row ? row : column)] : T{};
-      met[i] = load_pack<Size>(b + (inside ? column * columns : 0));
+      gathered[i] = load_pack<Size>(b + (inside ? column * columns : 0));
     }
 #pragma unroll
     for (int i = 0; i < Depth; ++i) {
-      if (!equals_zero(a[i])) step_pack(product.ops, sums, a[i], met[i]);
+      if (!equals_zero(a[i])) step_pack(product.ops, sums, a[i], gathered[i]);
     }
   }
   finish_pack(product, place, sums);
 }
 
-/// For a value that is read once. It leaves the L1 cache to b, which saves 5%.
+/// Loads a value that is read only once. It leaves the L1 cache to b, which saves 5%.
 __device__ __forceinline__ float load_once(const float* from) {
   float value;
   asm volatile("ld.global.nc.L1::evict_first.f32 %0, [%1];" : "=f"(value) : "l"(from));
@@ -57,12 +59,12 @@ __device__ __forceinline__ double load_once(const double* from) {
   return value;
 }
 
-/// Diagonals times a vector. A warp owns 32 * `Rows` rows. Each lane works out where one stripe
-/// meets them and tells the others, so that no load waits for another and a term costs one
-/// comparison.
+/// DIA SpMV, which is kept beside the general kernel for speed. A warp owns 32 * `Rows` rows. Each
+/// lane works out where one stripe meets them and tells the others, so that no load waits for
+/// another and a term costs one comparison.
 template <class SemiringOps, int Rows, int Depth, bool ByRow>
 __global__ void __launch_bounds__(product_threads, 48 / sizeof(typename SemiringOps::Value))
-    spmv_dia_kernel(const __grid_constant__ Typed<SemiringOps> product,
+    spmv_dia_kernel(const __grid_constant__ TypedProduct<SemiringOps> product,
                     const __grid_constant__ Diagonals diagonals) {
   using T = typename SemiringOps::Value;
   static_assert(warp_size % Depth == 0);
@@ -90,7 +92,7 @@ __global__ void __launch_bounds__(product_threads, 48 / sizeof(typename Semiring
 #pragma unroll 1
     for (int next = 0; next < count; next += Depth) {
       T a[Depth][Rows];
-      T met[Depth][Rows];
+      T gathered[Depth][Rows];
 #pragma unroll
       for (int i = 0; i < Depth; ++i, values += stripe) {
         const int64_t shift = __shfl_sync(all_lanes, own_shift, next + i);
@@ -100,14 +102,14 @@ __global__ void __launch_bounds__(product_threads, 48 / sizeof(typename Semiring
           const bool inside =
               static_cast<unsigned>(lane_id() + j * warp_size - (range >> 16)) < (range & 0xFFFFU);
           a[i][j] = inside ? load_once(values + (ByRow ? 0 : shift) + j * warp_size) : 0;
-          met[i][j] = inside ? __ldg(product.b_data() + row + shift + j * warp_size) : 0;
+          gathered[i][j] = inside ? __ldg(product.b_data() + row + shift + j * warp_size) : 0;
         }
       }
 #pragma unroll
       for (int i = 0; i < Depth * Rows; ++i) {
         T& sum = sums.values[i % Rows];
         const T value = a[i / Rows][i % Rows];
-        if (value != 0) sum = product.ops.step(sum, value, met[i / Rows][i % Rows]);
+        if (value != 0) sum = product.ops.step(sum, value, gathered[i / Rows][i % Rows]);
       }
     }
   }
@@ -118,15 +120,15 @@ __global__ void __launch_bounds__(product_threads, 48 / sizeof(typename Semiring
 }
 
 template <class Index, int Size, int Depth, class SemiringOps>
-void launch_diagonals(const Operation& op, const Typed<SemiringOps>& product,
-                      const Diagonals& diagonals) {
+void launch_spmm_dia(const Operation& op, const TypedProduct<SemiringOps>& product,
+                     const Diagonals& diagonals) {
   launch(op, spmm_dia_kernel<SemiringOps, Index, Size, Depth>,
          grid_for(product.rows * product.columns / Size, product_threads), product, diagonals);
 }
 
 template <int Rows, int Depth, class SemiringOps>
-void launch_stripes(const Operation& op, const Typed<SemiringOps>& product,
-                    const Diagonals& diagonals) {
+void launch_spmv_dia(const Operation& op, const TypedProduct<SemiringOps>& product,
+                     const Diagonals& diagonals) {
   const int64_t warps = ceil_div<int64_t>(product.rows, Rows * warp_size);
   launch(op,
          diagonals.by_row ? spmv_dia_kernel<SemiringOps, Rows, Depth, true>

@@ -1,6 +1,7 @@
-// CSR times a vector. A warp owns a tile of entries, wherever the rows lie, and a lane owns four
-// neighbours in each chunk of 128. A segmented scan joins the lanes' sums. No shared memory is
-// used, so all of it serves as a cache for b. A second kernel finishes the first row of each tile.
+// CSR SpMV on the GPU, balanced by entries. A warp owns a tile of entries, wherever the rows lie,
+// and a lane owns four neighbours in each chunk of 128. A segmented scan joins the lanes' sums. No
+// shared memory is used, so all of it serves as a cache for b. A second kernel finishes the first
+// row of each tile.
 #pragma once
 
 #include "sparse/matmul/cuda/sums.cuh"
@@ -36,10 +37,11 @@ __device__ __forceinline__ T from_lane(T value, int lane) {
   return shuffle_words(value, [=](uint32_t word) { return __shfl_sync(all_lanes, word, lane); });
 }
 
+/// The arguments of the SpMV kernels. RowPlan explains `heads` and `tails`.
 template <class SemiringOps>
 struct SpmvParams {
   using T = typename SemiringOps::Value;
-  Typed<SemiringOps> product;
+  TypedProduct<SemiringOps> product;
   BlockRows rows;
   RowMap map;
   int64_t tiles;
@@ -49,7 +51,7 @@ struct SpmvParams {
   T* tails;
 };
 
-/// A lane's values, and the elements of b that they meet.
+/// A lane's values of `a` in one tile, and the elements of b that they multiply.
 template <class T>
 struct LaneTerms {
   Pack<T, lane_entries> a[tile_chunks];
@@ -73,7 +75,8 @@ struct LaneTerms {
     }
   }
 
-  /// Past the last entry it repeats that one. No row ends there, so those terms are dropped.
+  /// Reads the terms one at a time. Past the last entry it repeats that one. No row ends there, so
+  /// those terms are dropped.
   __device__ __forceinline__ void read_singly(const BlockRows& rows, int64_t first, const T* values,
                                               const T* vector) {
 #pragma unroll
@@ -88,7 +91,7 @@ struct LaneTerms {
   }
 };
 
-/// A warp owns 32 words of the map's empty rows.
+/// Writes the results of the empty rows. A warp owns 32 words of the map's `empty` bits.
 template <class SemiringOps>
 __device__ void finish_empty_rows(const SpmvParams<SemiringOps>& p, int64_t warp) {
   const int64_t word = warp * warp_size + lane_id();
@@ -101,7 +104,7 @@ __device__ void finish_empty_rows(const SpmvParams<SemiringOps>& p, int64_t warp
   }
 }
 
-/// A lane's words of the map.
+/// The words of the RowMap that cover a lane's entries in one tile.
 struct LaneRows {
   uint32_t ends[tile_chunks];
   int64_t first_rows[tile_chunks];
@@ -116,6 +119,8 @@ struct LaneRows {
   }
 };
 
+/// A warp's segmented sum over one tile. The first row that ends in the tile goes to `heads`, the
+/// later ones to c, and the unfinished one to `tails`.
 template <class SemiringOps, class T>
 __device__ __forceinline__ void sum_tile(const SpmvParams<SemiringOps>& p, int64_t tile,
                                          const LaneRows& rows, const LaneTerms<T>& terms) {
@@ -172,7 +177,8 @@ __device__ __forceinline__ void sum_tile(const SpmvParams<SemiringOps>& p, int64
   if (lane_id() == 0) p.tails[tile] = carry;
 }
 
-/// `Index` is that of `crd`, or void for a kernel that reads no packs.
+/// The main SpMV kernel. A warp owns a tile, or some empty rows. `Index` is the type of `crd`, or
+/// void for a kernel that reads no packs.
 template <class SemiringOps, class Index>
 __global__ void spmv_kernel(const __grid_constant__ SpmvParams<SemiringOps> p) {
   pdl_launch_dependents();
@@ -191,7 +197,8 @@ __global__ void spmv_kernel(const __grid_constant__ SpmvParams<SemiringOps> p) {
   sum_tile(p, tile, rows, terms);
 }
 
-/// A thread owns a tile. The whole warp helps with a row that crosses many.
+/// Finishes the first row that ends in each tile, from its head and the earlier tails. A thread
+/// owns a tile, and the whole warp helps with a row that crosses many.
 template <class SemiringOps>
 __global__ void spmv_heads_kernel(const __grid_constant__ SpmvParams<SemiringOps> p,
                                   int tile_bits) {
@@ -233,7 +240,7 @@ __global__ void spmv_heads_kernel(const __grid_constant__ SpmvParams<SemiringOps
 }
 
 template <class SemiringOps>
-SpmvParams<SemiringOps> spmv_params(const Typed<SemiringOps>& product, const BlockRows& rows,
+SpmvParams<SemiringOps> spmv_params(const TypedProduct<SemiringOps>& product, const BlockRows& rows,
                                     const RowPlan& plan) {
   using T = typename SemiringOps::Value;
   const bool aligned = is_pack_aligned(rows.crd.data) && is_pack_aligned(product.values);

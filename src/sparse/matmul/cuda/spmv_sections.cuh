@@ -1,19 +1,18 @@
-// CSR times a vector, where the columns are scattered. A block owns a section. It gathers the
+// CSR SpMV on the GPU, for scattered columns. A block owns a section of the entries. It gathers the
 // elements of b in the order of their columns, so that a warp's loads share lines, and puts each at
-// its entry's place in shared memory. Its warps then sum the tiles as spmv_kernel does, which
-// gives the same bits.
+// its entry's place in shared memory. Its warps then sum the tiles as spmv_kernel does, which gives
+// the same bits.
 #pragma once
 
 #include "sparse/matmul/cuda/spmv.cuh"
 
 namespace plait::detail::sparse_ops::cuda {
 
-inline constexpr int section_threads = 1024;
-
+/// Gathers the element of b for each of a section's entries into shared memory.
 template <class SemiringOps, class T>
 __device__ __forceinline__ void gather_section(const SpmvParams<SemiringOps>& p,
                                                const Sections& sections, int first, int count,
-                                               T* met) {
+                                               T* gathered) {
   constexpr int each = Sections::run / warp_size;
   constexpr int warps = section_threads / warp_size;
   constexpr int batch = 2;
@@ -54,7 +53,7 @@ __device__ __forceinline__ void gather_section(const SpmvParams<SemiringOps>& p,
     for (int k = 0; k < batch; ++k) next[k] = read(run + (batch + k) * warps);
 #pragma unroll
     for (int i = 0; i < batch * each; ++i) {
-      if (run + i / each * warps < runs) met[places[i]] = values[i];
+      if (run + i / each * warps < runs) gathered[places[i]] = values[i];
     }
   }
 }
@@ -64,13 +63,13 @@ __global__ void __launch_bounds__(section_threads, 1)
     spmv_sections_kernel(const __grid_constant__ SpmvParams<SemiringOps> p, Sections sections) {
   using T = typename SemiringOps::Value;
   extern __shared__ uint4 section_memory[];
-  T* met = reinterpret_cast<T*>(section_memory);
+  T* gathered = reinterpret_cast<T*>(section_memory);
   pdl_launch_dependents();
   constexpr int warps = section_threads / warp_size;
   const int64_t section = p.product.backwards ? gridDim.x - 1 - blockIdx.x : blockIdx.x;
   const auto first = static_cast<int>(section * sections.entries);
   const auto count = static_cast<int>(min<int64_t>(p.rows.entries - first, sections.entries));
-  gather_section(p, sections, first, count, met);
+  gather_section(p, sections, first, count, gathered);
 
   // Past the last entry no row ends, so whatever those terms hold is dropped.
   const int64_t first_tile = first / min_tile_entries;
@@ -98,7 +97,7 @@ __global__ void __launch_bounds__(section_threads, 1)
     read(nth + warps);
 #pragma unroll
     for (int chunk = 0; chunk < tile_chunks; ++chunk) {
-      terms.b[chunk] = load_pack<lane_entries>(met + first_entry(nth) + chunk * chunk_entries);
+      terms.b[chunk] = load_pack<lane_entries>(gathered + first_entry(nth) + chunk * chunk_entries);
     }
     sum_tile(p, first_tile + nth, rows, terms);
   }
