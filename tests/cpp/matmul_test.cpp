@@ -1,3 +1,4 @@
+// Tests of SpMV and SpMM in every layout and semiring, against a slow reference.
 #include "plait/matmul.hpp"
 
 #include <algorithm>
@@ -117,7 +118,7 @@ Tensor tensor_of(const Context& context, const Pattern& pattern, const std::vect
       .convert(context, format, {index_type});
 }
 
-/// A plan's first and second runs, which go opposite ways, into a c that holds rubbish.
+/// Checks a plan's first and second runs, which go opposite ways, into a c that holds rubbish.
 template <class T>
 void expect_right(const Context& context, const Pattern& pattern, const TensorFormat& format,
                   const Ints& widths, const MatmulOptions& options = {},
@@ -154,7 +155,8 @@ TEST_P(Products, CompressedRowsOfEveryLength) {
   }
 }
 
-// On a GPU, stretches of 128 tiles of 256 entries are added apart. Rows begin and end around those.
+// A GPU first adds up each stretch of 128 tiles of 256 entries. These rows begin and end around the
+// edges of the stretches.
 TEST_P(Products, RowsThatSpanManyTiles) {
   constexpr int64_t stretch = int64_t{128} * 256;
   for (const int64_t before : {0, 1, 255, 256, 20000}) {

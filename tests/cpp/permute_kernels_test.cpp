@@ -1,4 +1,5 @@
-// Every kernel, forced in turn, on random shapes, strides, addresses and tiles.
+// Tests of every permutation kernel, forced in turn, on random shapes, strides, addresses and
+// tiles.
 #include <sys/mman.h>
 
 #include <algorithm>

@@ -1,3 +1,4 @@
+// Tests of the public interface of permute and TensorPermutation.
 #include <future>
 #include <numeric>
 

@@ -1,4 +1,5 @@
-// Sizes that pass the tiles of every kernel. tests/python has the layouts, against a slow builder.
+// Tests of conversions, at sizes that pass the tiles of every kernel. tests/python checks the
+// layouts against a slow builder.
 #include <map>
 #include <numeric>
 #include <random>
@@ -111,7 +112,7 @@ TEST_P(SparseConvert, FromCooSortsAndSums) {
 }
 
 // A GPU splits the columns into panels, and cuts a panel of over 20,480 entries into chunks.
-TEST_P(SparseConvert, RowsBecomeColumnsWhereverTheEntriesCrowd) {
+TEST_P(SparseConvert, CsrBecomesCscWhereverTheEntriesCrowd) {
   const Context host = Context::cpu(1);
   Triples crowded{{70001, 3000}};
   for (int64_t row = 0; row < 70001; ++row) {
@@ -140,7 +141,8 @@ TEST_P(SparseConvert, RowsBecomeColumnsWhereverTheEntriesCrowd) {
   }
 }
 
-// From COO on one CPU thread no shortcut applies, so that is the reference for those from rows.
+// No shortcut applies to COO on one CPU thread, so that is the reference for the shortcuts from
+// CSR.
 TEST_P(SparseConvert, ShortcutsGiveTheGeneralResult) {
   const Context host = Context::cpu(1);
   Ints wide(45);

@@ -1,3 +1,5 @@
+// The first step of the CPU's tiled transpose: rearranging a tile into a buffer in the output's
+// order, by copies, transposes in vector registers, interleaving or a gather.
 #include <utility>
 
 #include "permute/cpu/kernels.hpp"
@@ -62,14 +64,15 @@ void copy_runs(const LoadPlan& plan, const char* from, char* buffer) {
   });
 }
 
-/// Alternate lanes of a and b, from lane First on.
+/// Returns alternate lanes of a and b, from lane First on.
 template <int First, class Row, int... Lane>
 PLAIT_INLINE Row zip(Row a, Row b, std::integer_sequence<int, Lane...>) {
   return cpu::shuffle<(First + Lane / 2 + Lane % 2 * sizeof...(Lane))...>(a, b);
 }
 
-/// Zipping the upper rows with the lower ones rotates the bits of (row, lane) by one place, so
-/// log2(Side) rounds exchange row and lane. The first `kept` rows are written, in order.
+/// Transposes a square in registers. Zipping the upper rows with the lower ones rotates the bits of
+/// (row, lane) by one place, so log2(Side) rounds exchange row and lane. The first `kept` rows are
+/// written, in order.
 template <class T, int Side, class SourceOf, class TargetOf>
 PLAIT_INLINE void transpose_square(const SourceOf& source_of, const TargetOf& target_of,
                                    int kept = Side) {
@@ -95,8 +98,8 @@ PLAIT_INLINE void transpose_square(const SourceOf& source_of, const TargetOf& ta
   }
 }
 
-/// A block of Block by Block elements is walked in a snake, so that each square shares its cache
-/// lines, on one side, with the square before it.
+/// Transposes blocks of Block by Block elements, a square at a time. A block is walked in a snake,
+/// so that each square shares its cache lines, on one side, with the square before it.
 template <class T, int Side, int Block>
 void transpose_blocks(const LoadPlan& plan, const char* from, char* buffer) {
   using Walk = SpaceFillingCurve<Seq<Block, Block>, Seq<0, 1>, Seq<Side, Side>>;
@@ -130,7 +133,7 @@ void transpose(const LoadPlan& plan, const char* from, char* buffer) {
   transpose_blocks<T, narrowest, narrowest>(plan, from, buffer);
 }
 
-/// The compiler turns these loops into shuffles.
+/// Interleaves or deinterleaves `Width` rows. The compiler turns these loops into shuffles.
 template <class T, int Width>
 void interleave_rows(const LoadPlan& plan, const char* from, char* buffer) {
   const int64_t length = plan.length;
@@ -158,8 +161,9 @@ void interleave_rows(const LoadPlan& plan, const char* from, char* buffer) {
   }
 }
 
-/// Weaves more rows, but fewer than a square has. A woven group is moved as a whole row of the
-/// square, which reaches into the next groups. So the last few are moved an element at a time.
+/// Interleaves or deinterleaves more than 4 rows, but fewer than a square has, by transposing
+/// squares. Each interleaved group is moved as a whole row of the square, which reaches into the
+/// next groups. So the last few groups are moved an element at a time.
 template <class T, bool Interleaves>
 void interleave_by_squares(const LoadPlan& plan, const char* from, char* buffer) {
   constexpr int64_t size = sizeof(T);
@@ -171,22 +175,22 @@ void interleave_by_squares(const LoadPlan& plan, const char* from, char* buffer)
   const int64_t pitch = (Interleaves ? plan.sources : plan.targets).values[1];
   for_each_move(plan, from, buffer, [=](const char* source, char* target) {
     for_each_piece<side>(squared, [=](int64_t first) {
-      const auto woven = [=](int i) { return (first + i) * width * size; };
+      const auto interleaved = [=](int i) { return (first + i) * width * size; };
       const auto apart = [=](int k) { return k * pitch + first * size; };
       if constexpr (Interleaves) {
         transpose_square<T, side>([=](int k) { return source + apart(min(k, width - 1)); },
-                                  [=](int i) { return target + woven(i); });
+                                  [=](int i) { return target + interleaved(i); });
       } else {
-        transpose_square<T, side>([=](int i) { return source + woven(i); },
+        transpose_square<T, side>([=](int i) { return source + interleaved(i); },
                                   [=](int k) { return target + apart(k); }, width);
       }
     });
     for (int64_t i = squared; i < length; ++i) {
       for (int k = 0; k < width; ++k) {
-        const int64_t woven = (i * width + k) * size;
+        const int64_t interleaved = (i * width + k) * size;
         const int64_t apart = k * pitch + i * size;
-        write(target + (Interleaves ? woven : apart),
-              read<T>(source + (Interleaves ? apart : woven)));
+        write(target + (Interleaves ? interleaved : apart),
+              read<T>(source + (Interleaves ? apart : interleaved)));
       }
     }
   });
