@@ -1,10 +1,10 @@
 // Exact nearest neighbours.
 //
 // Queries are [N, D] and references [M, D], both float32 or both float64, with M below 2^31. The
-// squared distance is the chain s = fma(x[c] - y[c], x[c] - y[c], s) over the columns in order. A
-// row of the result holds the k smallest pairs (distance, index) in ascending order, and is padded
-// with (inf, -1). A distance that is infinite or NaN is no neighbour. Every algorithm, device and
-// instruction set gives the same bits.
+// squared distance starts from s = 0 and takes s = fma(x[c] - y[c], x[c] - y[c], s) over the
+// columns in order. A row of the result holds the k smallest pairs (distance, index) in ascending
+// order, and is padded with (inf, -1). A reference whose distance is infinite or NaN is no
+// neighbour. Every algorithm, device and instruction set gives the same bits.
 #pragma once
 
 #include <memory>
@@ -18,74 +18,127 @@ namespace detail::neighbors {
 struct KnnIndexState;
 }
 
+/// The distance that a search reports. Both rank the neighbours alike.
 enum class Metric : std::uint8_t {
-  sqeuclidean,
-  euclidean,  ///< the root is taken after ranking
+  sqeuclidean,  ///< the squared Euclidean distance
+  euclidean,    ///< its square root, which is taken after ranking
 };
 
-/// It affects speed only. One that cannot serve a shape throws ValueError.
+/// The algorithm of a search, which affects speed only. Forcing one that cannot serve the shape
+/// throws ValueError.
 enum class KnnAlgorithm : std::uint8_t {
-  automatic,
+  automatic,  ///< the one with the least estimated time for the shape
   insertion,  ///< a sorted list for each query; any shape
   bitonic,    ///< sorting networks; k up to 256
   filter,     ///< a matrix product proposes candidates, and the direct distance ranks them
   spatial,    ///< a curve-ordered index; 1 to 3 dimensions
 };
 
+/// The result of a search: each query's neighbours, nearest first.
 struct Neighbors {
   Array distances;  ///< [N, k], of the queries' type
   Array indices;    ///< [N, k], rows of the references
 };
 
+/// The options of knn and radius_neighbors.
 struct KnnOptions {
+  /// The distance to report.
   Metric metric = Metric::sqeuclidean;
+  /// The algorithm to use.
   KnnAlgorithm algorithm = KnnAlgorithm::automatic;
-  /// Drops the reference with the query's own row number. Each cloud needs equal counts.
+  /// Whether query i skips reference i. Each cloud then needs as many queries as references.
   bool exclude_self = false;
-  /// The B + 1 row boundaries of B clouds, both or neither. A query sees only its own cloud.
+  /// The B + 1 row boundaries of B clouds of queries. A query sees only the references of its own
+  /// cloud.
   std::optional<View> query_batch_dims = {};
+  /// The B + 1 row boundaries of the references' clouds. Give both boundaries or neither.
   std::optional<View> reference_batch_dims = {};
-  /// int32 or int64.
+  /// The type of the result's indices: int32 or int64.
   DType index_dtype = DType::int64;
   /// Whether batch_dims that lie on a GPU are checked, which waits for it.
   bool validate = true;
 };
 
+/// Finds the k nearest references of each query.
+/// @param context The device, stream and allocator.
+/// @param queries [N, D], float32 or float64.
+/// @param references [M, D], of the queries' type.
+/// @param k The number of neighbours, at least 1. It may exceed M.
+/// @param options The metric, algorithm, clouds and index type.
+/// @return Distances and indices, each [N, k].
 Neighbors knn(const Context& context, const View& queries, const View& references, std::int64_t k,
               const KnnOptions& options = {});
 
-/// The nearest `max_neighbors` whose Euclidean distance, as `knn` reports it, is at most `radius`.
-/// `radius` is a plain length under either metric, and is rounded to the data's type.
+/// Finds the nearest references within a radius of each query.
+/// @param context The device, stream and allocator.
+/// @param queries [N, D], float32 or float64.
+/// @param references [M, D], of the queries' type.
+/// @param radius The largest Euclidean distance to keep, as `knn` would report it. It is a plain
+///   length under either metric, and is rounded to the data's type.
+/// @param max_neighbors The most neighbours to keep for a query, at least 1.
+/// @param options The metric, algorithm, clouds and index type.
+/// @return Distances and indices, each [N, max_neighbors] and padded with (inf, -1).
 Neighbors radius_neighbors(const Context& context, const View& queries, const View& references,
                            double radius, std::int64_t max_neighbors,
                            const KnnOptions& options = {});
 
+/// The options of KnnIndex's constructor.
 struct KnnIndexOptions {
+  /// The B + 1 row boundaries of B clouds of references.
   std::optional<View> batch_dims = {};
+  /// The algorithm that every search of the index uses.
   KnnAlgorithm algorithm = KnnAlgorithm::automatic;
+  /// Whether batch_dims that lie on a GPU are checked, which waits for it.
   bool validate = true;
 };
 
-/// As the members of KnnOptions with these names.
+/// The options of a search of a KnnIndex.
 struct KnnQueryOptions {
+  /// The distance to report.
   Metric metric = Metric::sqeuclidean;
+  /// Whether query i skips reference i. Each cloud then needs as many queries as references.
   bool exclude_self = false;
+  /// The row boundaries of the queries' clouds. Give them if, and only if, the index has clouds.
   std::optional<View> query_batch_dims = {};
+  /// The type of the result's indices: int32 or int64.
   DType index_dtype = DType::int64;
+  /// Whether batch_dims that lie on a GPU are checked, which waits for it.
   bool validate = true;
 };
 
-/// References prepared once for many searches. It holds its own copy, drawn from the context's
-/// allocator. Searches may run from several threads, on streams ordered after the building one.
+/// References that are prepared once for many searches.
+///
+/// The index holds its own copy of them, drawn from the context's allocator. Searches may run from
+/// several threads, on streams that are ordered after the one that built it.
 class KnnIndex {
  public:
+  /// Builds an index.
+  /// @param context The device, stream and allocator.
+  /// @param references [M, D], float32 or float64.
+  /// @param options The clouds and the algorithm.
   KnnIndex(const Context& context, const View& references, const KnnIndexOptions& options = {});
+  /// Takes over the references of `other`, which can no longer be searched.
   KnnIndex(KnnIndex&& other) noexcept;
+  /// Takes over the references of `other`, and returns this index.
   KnnIndex& operator=(KnnIndex&& other) noexcept;
+  /// Returns the index's memory to its allocator.
   ~KnnIndex();
 
+  /// Finds the k nearest references of each query, as plait::knn does.
+  /// @param context A context on the index's device.
+  /// @param queries [N, D], of the references' type.
+  /// @param k The number of neighbours, at least 1.
+  /// @param options The metric, clouds and index type.
+  /// @return Distances and indices, each [N, k].
   Neighbors query(const Context& context, const View& queries, std::int64_t k,
                   const KnnQueryOptions& options = {}) const;
+  /// Finds the nearest references within a radius, as plait::radius_neighbors does.
+  /// @param context A context on the index's device.
+  /// @param queries [N, D], of the references' type.
+  /// @param radius The largest Euclidean distance to keep.
+  /// @param max_neighbors The most neighbours to keep for a query, at least 1.
+  /// @param options The metric, clouds and index type.
+  /// @return Distances and indices, each [N, max_neighbors] and padded with (inf, -1).
   Neighbors radius(const Context& context, const View& queries, double radius,
                    std::int64_t max_neighbors, const KnnQueryOptions& options = {}) const;
 

@@ -1,3 +1,5 @@
+// The entry points of sparse convolution: they check the arguments, and pose an implicit GEMM or a
+// weight gradient (see conv/problem.hpp).
 #include "conv/problem.hpp"
 #include "conv/tables.hpp"
 #include "primitives/copy.hpp"
@@ -8,7 +10,8 @@ namespace {
 
 constexpr int64_t max_channels = 1 << 20;
 
-/// Checks features, or a gradient, against the plan's count of `kind`.
+/// Checks that features, or a gradient, have a row for each of the plan's sources or targets.
+/// `kind` says which, for the message.
 void expect_rows(const Operation& op, const char* argument, const View& view, int64_t rows,
                  const char* kind) {
   if (!is_floating(view.dtype())) {
@@ -40,6 +43,7 @@ void expect_weights(const Operation& op, const View& weights, int taps) {
   }
 }
 
+/// Returns the channels in one group, after checking that `groups` divides them.
 int per_group(const Operation& op, int64_t channels, int64_t groups, const char* side) {
   if (groups < 1 || groups > max_channels) {
     op.fail("groups must be from 1 to ", max_channels, ", got ", groups);

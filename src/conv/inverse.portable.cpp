@@ -1,3 +1,4 @@
+// Lists the hits of a kernel map by tap, and inverts the map for the input gradient.
 #include "conv/inverse.hpp"
 
 #include "primitives/loops.hpp"
@@ -13,7 +14,7 @@ constexpr int run_rows = HitsView::run_rows;
 struct HitIndex {
   int64_t runs;
   int64_t* starts;
-  /// [taps, runs]: the targets of a run that have a tap.
+  /// [taps, runs]: a bit for each target of the run that has the tap.
   uint32_t* members;
 
   PLAIT_INLINE bool has(int tap, int32_t target) const {
@@ -62,8 +63,8 @@ PLAIT_INLINE int tap_of(const HitsView& hits, int64_t place) {
   return static_cast<int>(partition_point(1, hits.taps, begun)) - 1;
 }
 
-/// Whether each hit has its opposite under the opposite tap. If the first half of the list does,
-/// those opposites are the second half.
+/// Whether each hit (source, target) of tap k has the hit (target, source) in tap K - 1 - k. It
+/// checks the first half of the list, whose opposites are then the second half.
 bool is_mirrored(const Operation& op, const HitsView& hits, const HitIndex& index) {
   return !first_fault(
       op, (hits.count + 1) / 2, PLAIT_LAMBDA(int64_t place)->int {
@@ -89,7 +90,7 @@ void clear(const Operation& op, int32_t* entries, int64_t count) {
   for_each(op, count, PLAIT_LAMBDA(int64_t i) { entries[i] = -1; });
 }
 
-/// Writes some target of each source and tap, and says whether there was a choice.
+/// Writes any one target of each source and tap to `map`. Returns whether some had several.
 bool scatter_targets(const Operation& op, const HitsView& hits, int64_t sources, int32_t* map) {
   for_each(
       op, hits.count, PLAIT_LAMBDA(int64_t place) {

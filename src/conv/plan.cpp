@@ -1,3 +1,4 @@
+// ConvPlan: it checks a kernel map, arranges it in tiles, and inverts it when a gradient asks.
 #include <new>
 
 #include "conv/tables.hpp"

@@ -1,4 +1,4 @@
-// The two products behind a convolution and its gradients.
+// The two products behind a convolution and its gradients: the implicit GEMM, and wgrad.
 #pragma once
 
 #include <type_traits>
@@ -15,7 +15,7 @@ constexpr DType sum_type(DType dtype) { return dtype == DType::float64 ? dtype :
 
 struct Channels {
   int groups;
-  /// In one group.
+  /// The input and output channels of one group.
   int in;
   int out;
 
@@ -24,7 +24,8 @@ struct Channels {
   PLAIT_INLINE bool depthwise() const { return in == 1 && out == 1; }
 };
 
-/// An [in, out] matrix for each tap and group. Strides can transpose them and reverse the taps.
+/// A view of the weights: an [in, out] matrix for each tap and group. The strides can transpose the
+/// matrices and reverse the taps.
 struct Weights {
   const void* data;
   int64_t tap_stride;
@@ -39,11 +40,12 @@ struct Weights {
   }
 };
 
-/// Each output row is the bias plus, for each tap, its input row times the tap's weights.
-/// That is the convolution and, over the inverse map, its input gradient.
+/// An implicit GEMM: each output row is the bias plus, for each tap, its input row times the tap's
+/// weights. That is the convolution and, over the inverse map, its input gradient.
 struct ImplicitGemm {
   TilesView tiles;
-  /// Null, or [taps, input_rows]: a further input to add to each one, or -1.
+  /// [taps, input_rows]: the next input that the same output row has under the tap, or -1. It is
+  /// null if no row has several, which only an inverse map can cause.
   const int32_t* next;
   DType dtype;
   bool tf32;
@@ -51,7 +53,7 @@ struct ImplicitGemm {
   const void* input;
   int64_t input_rows;
   Weights weights;
-  /// May be null.
+  /// [groups * out], or null for no bias.
   const void* bias;
   void* output;
 
@@ -60,7 +62,8 @@ struct ImplicitGemm {
   }
 };
 
-/// For each tap, the sum over its hits of the outer product of a feature row and a gradient row.
+/// The weight gradient: for each tap, the sum over its hits of the outer product of a feature row
+/// and a gradient row.
 struct Wgrad {
   HitsView hits;
   DType dtype;
@@ -75,7 +78,7 @@ struct Wgrad {
   PLAIT_INLINE int64_t tap_size() const { return channels.in * channels.all_out(); }
 };
 
-/// For an output that is not empty.
+/// Computes a product, whose output must not be empty.
 PLAIT_PER_DEVICE(void multiply(const Operation& op, const ImplicitGemm& product))
 PLAIT_PER_DEVICE(void multiply(const Operation& op, const Wgrad& product))
 

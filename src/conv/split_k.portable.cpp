@@ -1,3 +1,4 @@
+// Plans split-K: it shares each wave's slots among the taps, in proportion to their hits.
 #include "conv/split_k.hpp"
 
 #include "primitives/loops.hpp"
@@ -8,7 +9,7 @@
 namespace plait::detail::conv::PLAIT_BACKEND {
 namespace {
 
-// A team shares out one wave: a warp on a GPU, and one thread on the CPU.
+// A team plans one wave. It is a warp on a GPU, and one thread on the CPU.
 #ifdef __CUDACC__
 constexpr int team = warp_size;
 #else
@@ -16,7 +17,7 @@ constexpr int team = 1;
 #endif
 
 template <class T>
-PLAIT_INLINE T sum_up_to_here(T value) {
+PLAIT_INLINE T team_inclusive_sum(T value) {
 #ifdef __CUDA_ARCH__
   value = warp_inclusive_sum(value);
 #endif
@@ -50,7 +51,7 @@ void fill_slices(const Operation& op, const HitsView& hits, const PartialsView& 
         for (int tap = member; tap < hits.taps; tap += team) total += count(tap);
         total = team_sum(total);
 
-        // The least load of a slot, to within 1%, for which there are enough.
+        // Bisect for the fewest hits in a slot, to within 1%, for which the slots suffice.
         const auto load_among = [&](int slots) {
           return static_cast<uint32_t>(min<int64_t>(total / max(slots, 1) + 1, INT32_MAX));
         };
@@ -71,7 +72,7 @@ void fill_slices(const Operation& op, const HitsView& hits, const PartialsView& 
         int taken = 0;
         for (int tap = member; tap - member < hits.taps; tap += team) {
           const int own = tap < hits.taps ? slots_of(tap, load) : 0;
-          const int first = taken + sum_up_to_here(own) - own;
+          const int first = taken + team_inclusive_sum(own) - own;
           taken += team_sum(own);
           if (tap >= hits.taps) continue;
           const int last = tap + 1 == hits.taps ? split.slots : first + own;
@@ -90,12 +91,12 @@ Partials plan_split_k(const Operation& op, const Wgrad& product, SplitK split) {
   const int64_t sum_bytes =
       8 *
       ceil_div<int64_t>(split.count() * product.tap_size() * size_of(sum_type(product.dtype)), 8);
-  const int64_t share_bytes = split.count() * int64_t{sizeof(SplitKSlice)};
+  const int64_t slice_bytes = split.count() * int64_t{sizeof(SplitKSlice)};
   const int64_t slot_bytes = int64_t{sizeof(int32_t)} * split.waves * (product.hits.taps + 1);
-  Array memory = op.scratch(DType::uint8, {sum_bytes + share_bytes + slot_bytes});
+  Array memory = op.scratch(DType::uint8, {sum_bytes + slice_bytes + slot_bytes});
   auto* bytes = memory.mutable_data<uint8_t>();
   const PartialsView view{split, reinterpret_cast<SplitKSlice*>(bytes + sum_bytes),
-                          reinterpret_cast<int32_t*>(bytes + sum_bytes + share_bytes), bytes};
+                          reinterpret_cast<int32_t*>(bytes + sum_bytes + slice_bytes), bytes};
   fill_slices(op, product.hits, view);
   return {std::move(memory), view};
 }

@@ -1,4 +1,4 @@
-// The inside of a ConvPlan.
+// What a ConvPlan holds: the map in tiles and, once a gradient has asked, its inverse.
 #pragma once
 
 #include <mutex>
@@ -14,13 +14,14 @@ class ConvTables {
       : context_(context), forward_(std::move(forward)), sources_(sources) {}
 
   static const ConvTables& of(const ConvPlan& plan);
-  /// Also refuses a plan from another device than the operation's.
+  /// Returns the plan's tables, and refuses a plan from another device than the operation's.
   static const ConvTables& of(const Operation& op, const ConvPlan& plan);
 
   Device device() const { return context_.device(); }
   int64_t sources() const { return sources_; }
   const TilesView& forward() const { return forward_.view; }
-  /// Made by the first call, on its stream but from the plan's allocator.
+  /// Returns the inverse. The first call builds it, on its own stream but from the plan's
+  /// allocator.
   const Inverse& inverse(const Operation& op) const;
 
  private:

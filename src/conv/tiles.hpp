@@ -1,5 +1,8 @@
-// A kernel map arranged for an output-stationary product: its rows are ordered by the taps that
-// they have and cut into tiles, and a tile lists only the taps that some row of it has.
+// A kernel map arranged for an output-stationary implicit GEMM.
+//
+// A tap is one offset of the kernel, and a hit is an entry of the map that names an input row. The
+// output rows are sorted by the taps under which they have hits, and cut into tiles. A tile lists
+// only the taps that some row of it has, so the product skips the others.
 #pragma once
 
 #include "core/operation.hpp"
@@ -8,12 +11,14 @@
 namespace plait::detail::conv {
 
 inline constexpr int tile_rows = 128;
-/// Tiles 2i and 2i + 1 are neighbours in the order by taps, so they can share weights.
+/// The rows of a pair of tiles. Tiles 2i and 2i + 1 are neighbours in the order by taps, so they
+/// can share weights.
 inline constexpr int pair_rows = 2 * tile_rows;
+/// A tile is cut into slices of this many rows, the height of one MMA instruction.
 inline constexpr int slice_rows = 16;
 inline constexpr int word_bits = 32;
 
-/// What one tile reads under one tap.
+/// The input rows that one tile gathers under one tap.
 struct alignas(16) GatherIndices {
   /// The input of each of the tile's rows, or -1.
   int32_t inputs[tile_rows];
@@ -22,7 +27,7 @@ struct alignas(16) GatherIndices {
   uint32_t slices;
 };
 
-/// Packed [taps, rows] entries. Those from 0 to `inputs` - 1 are hits.
+/// A contiguous kernel map, [taps, rows]. Its entries from 0 to `inputs` - 1 are hits.
 struct MapView {
   Integers entries;
   int taps;
@@ -30,26 +35,29 @@ struct MapView {
   int64_t inputs;
 };
 
+/// The tiles of a kernel map. A row's place is its position in the sorted order.
 struct TilesView {
   int taps;
   int64_t rows;
-  /// [words, rows]: the taps that each row has.
+  /// [words, rows]: a bit for each tap that a row has.
   uint32_t* masks;
   /// [tiles * tile_rows]: the row at each place, or -1 past the last.
   int32_t* order;
   /// [rows]: the inverse of `order`.
   int32_t* places;
-  /// [tiles]: how many records each tile has.
+  /// [tiles]: how many taps each tile has.
   int32_t* counts;
-  /// [tiles, taps]: which of a tile's records holds a tap, or -1.
+  /// [tiles, taps]: which of a tile's gather indices belong to a tap, or -1.
   int32_t* slots;
-  /// [tiles, taps], by rising tap. Only a tile's first `counts` are written.
-  GatherIndices* records;
+  /// [tiles, taps]: each tile's gather indices, by rising tap. Only its first `counts` are written.
+  GatherIndices* gather_indices;
 
   PLAIT_INLINE int64_t tiles() const { return ceil_div<int64_t>(rows, tile_rows); }
   PLAIT_INLINE int64_t pairs() const { return ceil_div<int64_t>(rows, pair_rows); }
   PLAIT_INLINE int words() const { return ceil_div(taps, word_bits); }
-  PLAIT_INLINE GatherIndices* records_of(int64_t tile) const { return records + tile * taps; }
+  PLAIT_INLINE GatherIndices* gather_indices_of(int64_t tile) const {
+    return gather_indices + tile * taps;
+  }
 
   /// Calls visit(tap) for each tap that a row has, in order.
   template <class Visit>
@@ -61,10 +69,10 @@ struct TilesView {
     }
   }
 
-  /// For a tap that the row at `place` has.
+  /// Returns the input of the row at `place`, under a tap that the row has.
   PLAIT_INLINE int32_t input_at(int32_t place, int tap) const {
     const int64_t tile = place / tile_rows;
-    return records_of(tile)[slots[tile * taps + tap]].inputs[place % tile_rows];
+    return gather_indices_of(tile)[slots[tile * taps + tap]].inputs[place % tile_rows];
   }
 };
 
@@ -73,13 +81,15 @@ struct Tiles {
   TilesView view{};
 };
 
-/// It waits only to validate, which refuses an entry that is neither a hit nor -1.
+/// Arranges a map in tiles. It waits only to validate, which refuses an entry that is neither a hit
+/// nor -1.
 PLAIT_PER_DEVICE(Tiles make_tiles(const Operation& op, const MapView& map, bool validate))
 
-/// Rows sorted by their taps, and which run of pair_rows each pair of tiles takes.
+/// The order of the rows: sorted by their taps, and then dealt to the pairs of tiles in runs of
+/// pair_rows.
 struct RowOrder {
   const int32_t* sorted;
-  /// Null for 0, 1, 2, ...
+  /// The run that each pair of tiles takes, or null for 0, 1, 2, ...
   const int32_t* schedule;
 
   PLAIT_INLINE int32_t row_at(int64_t tile, int i, int64_t rows) const {
@@ -89,7 +99,7 @@ struct RowOrder {
   }
 };
 
-/// The last step of make_tiles: it writes all but `masks`.
+/// Writes everything in `tiles` but `masks`, as the last step of make_tiles.
 PLAIT_PER_DEVICE(void fill_gather_indices(const Operation& op, const MapView& map,
                                           const RowOrder& order, const TilesView& tiles))
 

@@ -1,5 +1,8 @@
+// Builds the tiles of a kernel map. Rows are sorted by the bit mask of their taps, in Gray code
+// order, so that the rows of a tile have similar taps.
 #include "conv/tiles.hpp"
 
+#include "conv/tuning.hpp"
 #include "primitives/loops.hpp"
 #include "primitives/sort/rows.hpp"
 
@@ -14,11 +17,11 @@ Tiles allocate_tiles(const Operation& op, const MapView& map) {
   view.taps = map.taps;
   view.rows = map.rows;
   const int64_t tiles = view.tiles();
-  const int64_t record_words = tiles * map.taps * int64_t{sizeof(GatherIndices) / sizeof(int32_t)};
+  const int64_t index_words = tiles * map.taps * int64_t{sizeof(GatherIndices) / sizeof(int32_t)};
   const int64_t other_words = tiles * (tile_rows + 1 + map.taps) + map.rows * (1 + view.words());
-  Array memory = op.result(DType::int32, {record_words + other_words});
-  view.records = static_cast<GatherIndices*>(memory.mutable_data());
-  view.order = memory.mutable_data<int32_t>() + record_words;
+  Array memory = op.result(DType::int32, {index_words + other_words});
+  view.gather_indices = static_cast<GatherIndices*>(memory.mutable_data());
+  view.order = memory.mutable_data<int32_t>() + index_words;
   view.places = view.order + tiles * tile_rows;
   view.counts = view.places + map.rows;
   view.slots = view.counts + tiles;
@@ -32,8 +35,9 @@ PLAIT_INLINE uint32_t gray_rank(uint32_t code) {
   return code;
 }
 
-/// Gives each tap its bit of the key, [taps]. The rarest, by a sample of rows, come first: on a
-/// LiDAR scan that wastes a tenth less work than the taps' own order. `tallies` is [33, key_bits].
+/// Gives each tap its bit of the sort key, in `bits`. The taps that are rarest in a sample of rows
+/// get the highest bits: on a LiDAR scan that wastes a tenth less work than the taps' own order.
+/// `tallies` is scratch for 33 * key_bits values.
 void assign_key_bits(const Operation& op, const MapView& map, int key_bits, int32_t* tallies,
                      int32_t* bits) {
   constexpr int samplers = 32;
@@ -67,7 +71,7 @@ void assign_key_bits(const Operation& op, const MapView& map, int key_bits, int3
       });
 }
 
-/// Writes a row's masks and its sort key. Gives 1 for a bad entry.
+/// Writes a row's masks and its sort key. It returns 1 if the row has an entry out of range.
 template <class T>
 struct DescribeRow {
   MapView map;
@@ -155,8 +159,7 @@ Tiles make_tiles(const Operation& op, const MapView& map, bool validate) {
     }
   });
   sort_keys(op, keys, map.rows, key_bits, sorted);
-  // Fewer rows than this are all in a GPU's cache anyway.
-  const bool scheduled = map.rows > (op.device().is_cuda() ? 1 << 16 : pair_rows);
+  const bool scheduled = map.rows > (op.device().is_cuda() ? gpu_unscheduled_rows : pair_rows);
   if (scheduled) schedule_tiles(op, tiles.view, sorted, keys, schedule);
   fill_gather_indices(op, map, {sorted, scheduled ? schedule : nullptr}, tiles.view);
   return tiles;

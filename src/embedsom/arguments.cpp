@@ -1,4 +1,6 @@
+// Checks points and landmarks, and brings the points to the device in chunks.
 #include "embedsom/arguments.hpp"
+#include "embedsom/tuning.hpp"
 
 namespace plait::detail::som {
 
@@ -34,8 +36,7 @@ void expect_finite(const Operation& op, const char* name, const Clouds& rows) {
 Chunks::Chunks(const Operation& op, const View& points, int64_t neighbors,
                const ChunkLimits& limits)
     : op_(op), points_(points) {
-  // At 8 bytes an entry, a GPU gets long launches, and a CPU keeps the lists in its cache.
-  const int64_t suited = op.device().is_cuda() ? int64_t{1} << 25 : int64_t{1} << 20;
+  const int64_t suited = op.device().is_cuda() ? gpu_chunk_neighbors : cpu_chunk_neighbors;
   int64_t rows = (limits.neighbors > 0 ? limits.neighbors : suited) / neighbors;
   if (points.device() != op.device() || !points.is_contiguous()) {
     rows = min(rows, limits.point_bytes / (points.shape()[1] * size_of(points.dtype())));

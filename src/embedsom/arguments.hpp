@@ -1,22 +1,23 @@
-// The arguments that training and projection share.
+// The argument checks that training and projection share, and their pass over the points in chunks.
 #pragma once
 
 #include "embedsom/kernels.hpp"
 
 namespace plait::detail::som {
 
-/// Checks for [N, D] of float32 or float64, with D at least 1, on the device or the host.
+/// Checks that points are [N, D] of float32 or float64, with D at least 1, on the device or the
+/// host.
 void expect_points(const Operation& op, const View& points);
-/// Checks for [G, D] with the type and columns of `points`.
+/// Checks that landmarks are [G, D], with the type and columns of `points`.
 void expect_landmarks(const Operation& op, const char* name, const View& landmarks,
                       const View& points);
-/// It waits.
+/// Checks that every value is finite. It waits for the GPU.
 void expect_finite(const Operation& op, const char* name, const Clouds& rows);
 
 /// Points that reach the device a chunk of rows at a time.
 class Chunks {
  public:
-  /// Each row will need `neighbors` entries.
+  /// Sizes the chunks for rows that will each need `neighbors` entries of neighbour lists.
   Chunks(const Operation& op, const View& points, int64_t neighbors, const ChunkLimits& limits);
 
   int64_t max_rows() const { return max_rows_; }

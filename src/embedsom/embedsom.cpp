@@ -1,6 +1,9 @@
+// The entry points of the EmbedSOM projection. They check the arguments and, for each chunk of
+// points, find the nearest landmarks and fit the positions.
 #include <cmath>
 
 #include "embedsom/arguments.hpp"
+#include "embedsom/tuning.hpp"
 
 namespace plait {
 namespace detail::som {
@@ -21,15 +24,15 @@ Projection checked_projection(const Operation& op, const View& points, const Vie
     op.fail("layout must have a row for each of the ", count, " landmarks, got ",
             layout.shape()[0]);
   }
-  const int64_t least = axes + 2;
-  if (count < least) {
-    op.fail("too few landmarks: a ", axes, "-D layout needs at least ", least, ", got ", count);
+  const int64_t min_k = axes + 2;
+  if (count < min_k) {
+    op.fail("too few landmarks: a ", axes, "-D layout needs at least ", min_k, ", got ", count);
   }
   if (count > neighbors::max_references / 2)
     op.fail("landmarks must have under 2^30 rows, got ", count);
   const auto usual = static_cast<int64_t>(1 + std::sqrt(static_cast<double>(count)));
-  const int64_t k = min(options.k.value_or(max(usual, least)), count);
-  if (k < least) op.fail("k must be at least ", least, " for a ", axes, "-D layout, got ", k);
+  const int64_t k = min(options.k.value_or(max(usual, min_k)), count);
+  if (k < min_k) op.fail("k must be at least ", min_k, " for a ", axes, "-D layout, got ", k);
   if (!std::isfinite(options.boost)) op.fail("boost must be finite, got ", options.boost);
   if (!std::isfinite(options.adjust) || options.adjust < 0) {
     op.fail("adjust must be finite and not negative, got ", options.adjust);
@@ -61,13 +64,13 @@ void expect_positions(const Operation& op, const View& positions, DType dtype, c
   }
 }
 
-/// A table of up to 16 MB is always made. One of up to 1 GB is, if it has fewer pairs than the
-/// points have.
+/// Whether the table of pairs, which the float32 fit needs, is worth making.
 bool merits_table(const Projection& problem, int64_t points) {
   const double landmarks = problem.num_landmarks;
   const double pairs = 0.5 * static_cast<double>(points) * problem.k * problem.k;
   return problem.dtype == DType::float32 &&
-         (landmarks <= 2048 || (landmarks <= 16384 && pairs >= landmarks * landmarks));
+         (landmarks <= small_table_landmarks ||
+          (landmarks <= max_table_landmarks && pairs >= landmarks * landmarks));
 }
 
 }  // namespace

@@ -1,12 +1,13 @@
-// The projection in float32, for a GPU thread or for a CPU vector with one point in each lane.
+// The fast EmbedSOM fit of one point, in float32, for a GPU thread or a lane of a CPU vector. It is
+// a weighted least-squares fit over the pairs of the point's nearest landmarks.
 //
 // A point's place along a pair of landmarks is t = 1/2 + (D_i - D_j) / (2 |L_i - L_j|^2), where D
 // is a squared distance. With a table of the divisors, no pair needs the data's columns. But the
 // difference cancels for landmarks that nearly coincide, so those pairs are measured directly. The
 // system can be nearly singular too, so a fit estimates its own error. A point whose fit is not
-// trusted goes to careful.hpp.
+// trusted goes to fit_float64.hpp.
 //
-// Math has the type Real, and splat, fma, abs, max, root, reciprocal, exp2 and log2.
+// `Math` supplies the type Real, and splat, fma, abs, max, root, reciprocal, exp2 and log2.
 #pragma once
 
 #include "embedsom/normal_equations.hpp"
@@ -15,7 +16,7 @@
 namespace plait::detail::som {
 
 struct Float32Parameters {
-  /// Times log2 e.
+  /// The boost times log2 e, for use with exp2.
   float boost;
   float adjust;
   float inverse_harmonic;
@@ -27,8 +28,8 @@ struct Float32Parameters {
   }
 };
 
-/// Turns a neighbour's plain distance into its score. Distances count from the nearest one's, so
-/// that the deviation of equal ones is exactly 0.
+/// Turns a neighbour's Euclidean distance into its score. Distances count from the nearest one's,
+/// so that the deviation of equal ones is exactly 0.
 template <class Math>
 struct Scorer {
   using Real = typename Math::Real;
@@ -61,7 +62,7 @@ struct Neighbor {
 
   Real distance;
   Real score;
-  /// From the nearest landmark's.
+  /// The position in the layout, relative to the nearest landmark's.
   Real position[Axes];
 };
 
@@ -70,11 +71,12 @@ template <class Real>
 struct Place {
   /// (t - 1/2) sqrt(log2 e).
   Real off_centre;
-  /// The error of `off_centre`, in rounding errors.
+  /// The error of `off_centre`, as a multiple of one rounding error.
   Real steepness;
 };
 
-/// j is the farther neighbour, and `entry` is the pair's in the table.
+/// Returns a point's place from its squared distances. j is the farther neighbour, and `entry` is
+/// the pair's entry in the table.
 template <class Point, class Real>
 PLAIT_INLINE Place<Real> place_by_table(const Point& i, const Point& j, Real entry) {
   return {(i.distance - j.distance) * entry, j.distance * entry};
@@ -123,7 +125,7 @@ struct Float32Fit {
   using Real = typename Math::Real;
   using Point = Neighbor<Math, Axes>;
 
-  /// How many times a rounding error may grow: 512 * 2^-24 is 3e-5.
+  /// How many times a rounding error may grow in a trusted fit: 512 * 2^-24 is 3e-5.
   static constexpr float max_growth = 512;
 
   System<Real, Axes> system = {};
@@ -138,9 +140,9 @@ struct Float32Fit {
     }
   }
 
-  /// A pair whose steepness is 0 has no weight. It is skipped, or else the point lies on both
-  /// landmarks, which then coincide. UnitAdjust promises that `adjust` is 1, which needs no
-  /// logarithm.
+  /// Adds a pair to the system. A pair whose steepness is 0 has no weight: either the table skips
+  /// it, or the point lies on both landmarks, which then coincide. UnitAdjust promises that
+  /// `adjust` is 1, which needs no logarithm.
   template <bool UnitAdjust = false>
   PLAIT_INLINE void add_pair(const Point& i, const Point& j, const Place<Real>& place,
                              float adjust) {
@@ -168,7 +170,8 @@ struct Float32Fit {
     }
   }
 
-  /// Returns whether y can be trusted. Any NaN or overflow on the way makes that false.
+  /// Solves for the position y, and returns whether it can be trusted. Any NaN or overflow on the
+  /// way makes that false.
   PLAIT_INLINE auto solve(Real farthest_distance, Real (&y)[Axes]) const {
     const Real growth = system.solve(y) * (leverage + system.trace());
     Real reach = Math::splat(0.5F);

@@ -1,6 +1,8 @@
-// The projection by its definition, in float64, with every degenerate case.
+// The EmbedSOM fit of one point by its definition, in float64, with every degenerate case. It
+// serves float64 data, and the points that fit_float32.hpp does not trust.
 //
-// A Team places one point together. It has `size`, `rank()`, `sum(x)` and `sync()`.
+// A `Team` is the threads that place one point together. It has `size`, `rank()`, `sum(x)` and
+// `sync()`.
 #pragma once
 
 #include <cmath>
@@ -20,7 +22,7 @@ class Float64Fit {
         indices_(problem.indices + row * problem.m),
         values_(static_cast<T*>(problem.distances) + row * problem.m),
         out_(static_cast<T*>(problem.positions) + row * Axes),
-        // Overflowed distances leave a row short.
+        // A landmark whose distance overflowed is no neighbour, so the list may be short.
         m_(static_cast<int>(
             partition_point(0, problem.m, [this](int64_t i) { return indices_[i] >= 0; }))),
         k_(min(problem.k, m_)) {}
@@ -50,7 +52,8 @@ class Float64Fit {
     return static_cast<const T*>(problem_.landmarks) + int64_t{indices_[i]} * problem_.dims;
   }
 
-  /// NaN, unless the point is finite. Then all its distances overflowed, so the first k tie.
+  /// Places a point that has no neighbours. If it is not finite, it gets NaN. Otherwise all its
+  /// distances overflowed, so the first k landmarks tie and it gets their mean.
   PLAIT_INLINE void place_unreachable(double (&y)[Axes]) const {
     bool finite = true;
     for (int c = 0; c < problem_.dims; ++c) finite = finite && std::isfinite(point_[c]);
@@ -75,8 +78,8 @@ class Float64Fit {
     return total;
   }
 
-  /// Replaces each distance by the logarithm of its score over the first, which is the largest.
-  /// False if the distances are all equal, and so give no scores.
+  /// Replaces each distance by the logarithm of its score divided by the first score, which is the
+  /// largest. Returns false if the distances are all equal, and so give no scores.
   PLAIT_INLINE bool score() {
     const double nearest = square_root(values_[0]);
     const double farthest = square_root(values_[m_ - 1]);
@@ -109,7 +112,8 @@ class Float64Fit {
     return true;
   }
 
-  /// Adds a pair, with its scores over the first two, for a solution that counts from `origin`.
+  /// Adds a pair to a system whose solution counts from `origin`. The pair's weight is relative to
+  /// that of the two nearest landmarks.
   PLAIT_INLINE void add_pair(System<double, Axes>& system, int i, int j,
                              const double (&origin)[Axes], double log_second) const {
     double h[Axes];
@@ -143,7 +147,8 @@ class Float64Fit {
     }
   }
 
-  /// Gravity pulls towards the mean of the positions by score, so the solution counts from there.
+  /// Solves for the position. Gravity pulls towards the mean of the neighbours' positions, weighted
+  /// by score, so the solution counts from there.
   PLAIT_INLINE void fit(double (&y)[Axes]) const {
     const double scores = average(y, [&](int i) { return std::exp(double{values_[i]}); });
     if (k_ < 2) return;

@@ -1,4 +1,4 @@
-// The steps of steps.hpp that are one loop over elements.
+// The kernels of kernels.hpp that are plain loops over elements, for both devices.
 #include "embedsom/kernels.hpp"
 
 #include <cmath>
@@ -8,7 +8,7 @@
 namespace plait::detail::som::PLAIT_BACKEND {
 namespace {
 
-/// float32 or float64 values, in steps too small to merit a template.
+/// An array of float32 or float64, for loops too small to merit a template.
 struct Floats {
   void* data;
   bool wide;

@@ -1,11 +1,12 @@
-// The small symmetric system whose solution is a point's position.
+// The normal equations of the least-squares fit: a 2 x 2 or 3 x 3 symmetric system whose solution
+// is a point's position.
 #pragma once
 
 #include "core/portable.hpp"
 
 namespace plait::detail::som {
 
-/// A y = v. Real is a number, or a vector of them with one system in each lane.
+/// The system A y = v. Real is a number, or a vector of them with one system in each lane.
 template <class Real, int Axes>
 struct System {
   /// Only the lower triangle is used.
@@ -36,7 +37,7 @@ struct System {
     const Real z1 = v[1] - l10 * v[0];
     y[0] = v[0] * inverse0;
     y[1] = z1 * inverse1;
-    Real softness = inverse0 + (1 + l10 * l10) * (inverse1 < 0 ? -inverse1 : inverse1);
+    Real inverse_trace = inverse0 + (1 + l10 * l10) * (inverse1 < 0 ? -inverse1 : inverse1);
     if constexpr (Axes == 3) {
       const Real l20 = a[2][0] * inverse0;
       const Real rest = a[2][1] - l20 * a[1][0];
@@ -46,10 +47,10 @@ struct System {
       y[1] -= l21 * y[2];
       y[0] -= l20 * y[2];
       const Real corner = l10 * l21 - l20;
-      softness += (1 + l21 * l21 + corner * corner) * (inverse2 < 0 ? -inverse2 : inverse2);
+      inverse_trace += (1 + l21 * l21 + corner * corner) * (inverse2 < 0 ? -inverse2 : inverse2);
     }
     y[0] -= l10 * y[1];
-    return softness;
+    return inverse_trace;
   }
 };
 

@@ -1,4 +1,5 @@
-// A checked projection of one chunk of points whose nearest landmarks are known.
+// The constants of the EmbedSOM method, and the checked projection of one chunk of points whose
+// nearest landmarks are known.
 #pragma once
 
 #include "core/portable.hpp"
@@ -16,7 +17,8 @@ inline constexpr double fading = 10;
 inline constexpr float log2_e = 1.44269504F;
 inline constexpr float root_log2_e = 1.20112241F;
 
-/// For each pair of landmarks, sqrt(log2 e) / (2 |L_i - L_j|^2), or 0 if the pair is skipped.
+/// A table that has, for each pair of landmarks L_i and L_j, sqrt(log2 e) / (2 |L_i - L_j|^2), or 0
+/// if the pair is skipped.
 struct PairTable {
   /// Rows are padded to a multiple of this.
   static constexpr int alignment = 8;
@@ -26,27 +28,28 @@ struct PairTable {
 };
 
 struct Projection {
-  /// Of the points, landmarks, layout, distances and positions.
+  /// The type of the points, landmarks, layout, distances and positions.
   DType dtype;
   int dims;
-  /// Of the layout: 2 or 3.
+  /// The layout's dimensions: 2 or 3.
   int axes;
   int num_landmarks;
-  /// The neighbours that get a score, and those that were found: k + 1, or all the landmarks.
+  /// k neighbours get a score. m were found, which is k + 1, or all the landmarks if those are
+  /// fewer.
   int k;
   int m;
   double boost;
   double adjust;
-  /// 1 + 1/2 + ... + 1/m.
+  /// The sum 1 + 1/2 + ... + 1/m.
   double harmonic;
   const void* landmarks;
   const void* layout;
-  /// Without data, every point takes the careful path.
+  /// The table for the float32 fit. If it has no data, every point is fitted in float64.
   PairTable table = {};
 
   int64_t count = 0;
   const void* points = nullptr;
-  /// [count, m], squared. The careful path overwrites them.
+  /// [count, m]: the squared distances to the nearest landmarks. The float64 fit overwrites them.
   void* distances = nullptr;
   const int32_t* indices = nullptr;
   /// [count, axes].

@@ -1,5 +1,5 @@
-// The batch rule: each epoch sums the points by nearest landmark, and smooths the sums over the
-// map.
+// Trains a self-organising map by the batch rule: each epoch sums the points by nearest landmark,
+// and smooths the sums over the map.
 #include <algorithm>
 #include <cmath>
 #include <numeric>
@@ -12,7 +12,7 @@
 namespace plait {
 namespace detail::som {
 
-/// An epoch takes time in the square of this.
+/// The limit on a map's size. An epoch takes time in the square of the number of landmarks.
 constexpr int64_t max_landmarks = int64_t{1} << 20;
 
 MapShape checked_shape(const Operation& op, const Dims& shape) {
@@ -67,8 +67,8 @@ std::vector<int64_t> starting_ranks(const Operation& op, int64_t available, int 
 
 namespace {
 
-/// Random finite rows. They are drawn by rank among the finite ones, so the others change nothing.
-/// `op` runs where the points lie.
+/// Returns `count` random finite rows. They are drawn by their rank among the finite rows, so the
+/// other rows change nothing. `op` must run where the points lie.
 Array starting_rows(const Operation& op, const View& points, int count, uint64_t seed,
                     const ChunkLimits& limits) {
   std::vector<uint8_t> finite(points.shape()[0]);

@@ -1,4 +1,5 @@
-// The algorithms behind `search`. None is called without queries or without references.
+// The algorithms behind `search`, and their limits. Each needs at least one query and one
+// reference.
 #pragma once
 
 #include "core/operation.hpp"
@@ -23,7 +24,8 @@ PLAIT_INLINE RowRange references_of(const SearchProblem& problem, int64_t query)
   return {problem.references.batches.begin(cloud), problem.references.batches.begin(cloud + 1)};
 }
 
-/// The least value past the limit, which may be infinity. A list starts out full of it.
+/// Returns the least value above the search's limit, which may be infinity. A list starts out full
+/// of it.
 template <class T>
 PLAIT_INLINE T past_limit(const SearchProblem& problem) {
   std::conditional_t<sizeof(T) == 4, uint32_t, uint64_t> bits = 0;
@@ -42,14 +44,16 @@ decltype(auto) visit_points(DType dtype, const Visit& visit) {
 
 /// References rounded to 16 bits, laid out as one device's matrix product reads them.
 struct FilterIndex {
-  /// The centre and scale that were applied before rounding.
+  /// The frame: the centre and scale that were applied before rounding.
   Array frame;
   Array operands;
-  /// On a GPU, one more value follows: how far rounding moved any reference.
+  /// Each reference's squared norm. A GPU stores half of it, and then one more value: the farthest
+  /// that rounding moved any reference, relative to its length.
   Array norms;
 };
 
-/// With `keep` the index may outlive the operation. On a GPU the references are one cloud.
+/// Rounds the references for the filter. With `keep` the index may outlive the operation. On a GPU
+/// the references must be one cloud.
 PLAIT_PER_DEVICE(FilterIndex build_filter_index(const Operation& op, const Clouds& references,
                                                 bool keep))
 PLAIT_PER_DEVICE(void search_filter(const Operation& op, const FilterIndex& index,
@@ -58,7 +62,8 @@ PLAIT_PER_DEVICE(void search_insertion(const Operation& op, const SearchProblem&
 
 /// Gives every query a row of (inf, -1).
 PLAIT_PER_DEVICE(void fill_missing(const Operation& op, const SearchProblem& problem))
-/// The first boundary at which two batches of equally many clouds differ, or -1. It waits.
+/// Returns the first boundary at which two batches of equally many clouds differ, or -1. It waits
+/// for the GPU.
 PLAIT_PER_DEVICE(int64_t first_difference(const Operation& op, const Batches& a, const Batches& b))
 /// Adds `offset` to each index that is not -1.
 PLAIT_PER_DEVICE(void shift_indices(const Operation& op, IntegerSink indices, int64_t count,
@@ -66,27 +71,28 @@ PLAIT_PER_DEVICE(void shift_indices(const Operation& op, IntegerSink indices, in
 
 namespace cuda {
 
-/// Some of the queries, listed on the device. With no list it means all of them.
+/// Some of the queries, listed on the device. A null `rows` means all of them.
 struct QuerySubset {
   const int64_t* rows = nullptr;
   const unsigned long long* count = nullptr;
 };
 
-/// The list that a thread keeps for a k of up to max_register_neighbors.
+/// Returns the length of the list that a thread keeps, for a k of up to max_register_neighbors.
 constexpr int register_capacity(int k) { return k == 1 ? 1 : k <= 4 ? 4 : ceil_div(k, 8) * 8; }
 
-/// Into how many slices, at most, the warps' search divides a cloud's references.
+/// Returns the most slices into which the search by warps divides a cloud's references.
 inline int64_t slices_of(int64_t references, int64_t k) {
   return clamp<int64_t>(references / 16 / max<int64_t>(k, 64), 1, 512);
 }
 
-/// The references as [tiles, dims, 2^tile_shift], for tiles of up to 256. They are padded with
-/// infinity, and 2,048 values may be read past their end. Nothing is copied for an empty subset.
+/// Returns the references as [tiles, dims, 2^tile_shift], for tiles of up to 256. They are padded
+/// with infinity, and 2,048 values may be read past their end. Nothing is copied for an empty
+/// subset.
 Array transpose_references(const Operation& op, const Clouds& references, int tile_shift,
                            QuerySubset subset = {});
 
 void search_bitonic(const Operation& op, const SearchProblem& problem, QuerySubset subset = {});
-/// Insertion into the result's own rows, for any k.
+/// Searches by insertion into the result's own rows, which serves any k.
 void search_long_lists(const Operation& op, const SearchProblem& problem, QuerySubset subset = {});
 
 }  // namespace cuda

@@ -1,9 +1,10 @@
-// Times are in nanoseconds, fitted to an H100 and to one Zen 4 core. Only their ratios matter.
+// The cost model that chooses a search's algorithm. Its terms are in tuning.hpp.
 #include "knn/cost.hpp"
 
 #include <cmath>
 
 #include "knn/algorithms.hpp"
+#include "knn/tuning.hpp"
 
 namespace plait::detail::neighbors {
 namespace {
@@ -22,23 +23,23 @@ Limits limits_of(KnnAlgorithm algorithm) {
   return {};
 }
 
-/// A shape as the formulas use it.
+/// The quantities of a search that the time estimates use.
 struct Work {
   Work(KnnAlgorithm algorithm, const SearchShape& shape)
       : queries(static_cast<double>(shape.queries)),
         references(static_cast<double>(shape.references)),
-        seen(references / static_cast<double>(shape.clouds)),
+        cloud_size(references / static_cast<double>(shape.clouds)),
         dims(shape.dims),
         words(shape.dtype == DType::float64 ? 2 * dims : dims),
         terms(shape.dtype == DType::float64 ? max(shape.float64_ratio, 2) * dims : dims),
-        k(min(static_cast<double>(shape.k), seen)),
-        entries(k * (1 + std::log(seen / k))),
+        k(min(static_cast<double>(shape.k), cloud_size)),
+        entries(k * (1 + std::log(cloud_size / k))),
         unbuilt((algorithm == filter ? shape.has_filter : shape.has_spatial) ? 0 : 1) {}
 
   double queries;
   double references;
-  /// The references of one query's cloud.
-  double seen;
+  /// The number of references in one query's cloud.
+  double cloud_size;
   double dims;
   /// The 32-bit words of a row.
   double words;
@@ -47,49 +48,91 @@ struct Work {
   double k;
   /// How many references ever enter a list, if they come in no particular order.
   double entries;
+  /// 1 if the algorithm must first build its index, and otherwise 0.
   double unbuilt;
 };
 
+double gpu_spatial_time(const Work& w, int64_t k) {
+  using namespace gpu_spatial_cost;
+  const double words_per_dim = w.words / w.dims;
+  const double query = k <= max_linear_k ? query_ns + w.k * neighbor_ns : w.k * w.k * squared_k_ns;
+  return call_ns + w.unbuilt * (build_ns + w.references * build_reference_ns) +
+         max(w.queries, full_queries) * query * words_per_dim;
+}
+
+double gpu_filter_time(const Work& w, int64_t k) {
+  using namespace gpu_filter_cost;
+  const double score = w.dims <= max_narrow_dims ? narrow_pair_ns + w.dims * narrow_pair_dim_ns
+                                                 : w.dims * wide_pair_dim_ns;
+  const double list =
+      list_ns +
+      w.k * (k <= max_short_k ? short_neighbor_ns + w.k * short_squared_k_ns : long_neighbor_ns);
+  return call_ns + w.unbuilt * w.references * w.words * build_word_ns +
+         max(w.queries, scoring_full_queries) * w.cloud_size * score +
+         max(w.queries, ranking_full_queries) *
+             (query_ns + list + w.k * w.terms * neighbor_term_ns);
+}
+
+double gpu_insertion_time(const Work& w, int64_t k) {
+  using namespace gpu_insertion_cost;
+  const int capacity = cuda::register_capacity(static_cast<int>(k));
+  const double term = w.words <= max_narrow_words ? narrow_term_ns : wide_term_ns;
+  const double list = w.entries * (capacity + entry_slots) * slot_ns;
+  return call_ns +
+         max(w.queries, full_queries) * (w.cloud_size * (w.terms + pair_terms) * term + list);
+}
+
+double gpu_warp_scan_time(const Work& w, int64_t k, KnnAlgorithm algorithm) {
+  using namespace gpu_warp_scan_cost;
+  const auto slices = static_cast<double>(cuda::slices_of(static_cast<int64_t>(w.cloud_size), k));
+  const double padded = std::ceil(w.cloud_size / tile_references) * tile_references;
+  const double list = algorithm == bitonic ? bitonic_query_ns + w.entries * bitonic_entry_ns
+                                           : long_list_query_ns + w.entries * long_list_entry_ns;
+  return call_ns + w.references * w.words * transpose_word_ns +
+         max(w.queries, full_queries / slices) * (padded * (w.terms + pair_terms) * term_ns + list);
+}
+
 double time_on_gpu(KnnAlgorithm algorithm, const SearchShape& shape) {
   const Work w(algorithm, shape);
-  // With fewer queries than fill the chip, a kernel takes as long as if they did.
-  const auto filled = [&](double least) { return max(w.queries, least); };
-  const double wide = w.words / w.dims;
-  const double long_list = 2 + w.k * (shape.k <= 100 ? 0.08 + w.k * 4e-4 : 0.2);
-  if (algorithm == spatial) {
-    const double list = shape.k <= 256 ? 0.5 + w.k * 0.05 : w.k * w.k * 1e-3;
-    return 3e4 + w.unbuilt * (7e4 + w.references * 0.13) + filled(8e3) * list * wide;
-  }
-  if (algorithm == filter) {
-    if (shape.clouds > 1) return infinity<double>;
-    const double score = w.dims <= 128 ? 2.5e-4 + w.dims * 2e-6 : w.dims * 7e-6;
-    return 4.5e4 + w.unbuilt * w.references * w.words * 3e-3 + filled(256) * w.seen * score +
-           filled(2e3) * (0.8 + long_list + w.k * w.terms * 1e-3);
-  }
+  if (algorithm == spatial) return gpu_spatial_time(w, shape.k);
+  // On several clouds the filter would wait for the GPU, to read their boundaries.
+  if (algorithm == filter) return shape.clouds > 1 ? infinity<double> : gpu_filter_time(w, shape.k);
   if (algorithm == insertion && shape.k <= max_register_neighbors) {
-    const int capacity = cuda::register_capacity(static_cast<int>(shape.k));
-    const double word =
-        w.words <= 32 ? 8.5e-5 : 1.05e-4;  // longer queries are staged again and again
-    const double lists = w.entries * (capacity + 4) * 2.8e-4;
-    return 1e4 + filled(4e4) * (w.seen * (w.terms + 2) * word + lists);
+    return gpu_insertion_time(w, shape.k);
   }
-  const auto slices = static_cast<double>(cuda::slices_of(static_cast<int64_t>(w.seen), shape.k));
-  const double lists = algorithm == bitonic ? 0.5 + w.entries * 0.013 : 3 + w.entries * 0.028;
-  return 1.2e4 + w.references * w.words * 5e-3 +
-         filled(1e4 / slices) * (std::ceil(w.seen / 256) * 256 * (w.terms + 4) * 8e-5 + lists);
+  return gpu_warp_scan_time(w, shape.k, algorithm);
+}
+
+double cpu_spatial_time(const Work& w) {
+  using namespace cpu_spatial_cost;
+  return call_ns + w.unbuilt * w.references * build_reference_ns +
+         w.queries * (query_ns + w.k * neighbor_ns);
+}
+
+/// The time of one query's list.
+double cpu_list_time(const Work& w) {
+  using namespace cpu_list_cost;
+  return w.entries * (entry_ns + min<double>(w.k, max_sorted_neighbors) * slot_ns);
+}
+
+double cpu_filter_time(const Work& w) {
+  using namespace cpu_filter_cost;
+  return w.dims * call_dim_ns +
+         w.unbuilt * w.references * (build_reference_ns + w.dims * build_reference_dim_ns) +
+         w.queries * (w.cloud_size * (w.dims + pair_dims) * pair_dim_ns +
+                      w.entries * (entry_ns + w.dims * entry_dim_ns) + cpu_list_time(w));
+}
+
+double cpu_direct_time(const Work& w) {
+  using namespace cpu_direct_cost;
+  return w.references * w.words * layout_word_ns +
+         w.queries * (w.cloud_size * (w.words + pair_words) * pair_word_ns + cpu_list_time(w));
 }
 
 double time_on_cpu(KnnAlgorithm algorithm, const SearchShape& shape) {
   const Work w(algorithm, shape);
-  if (algorithm == spatial) {
-    return 2e4 + w.unbuilt * w.references * 130 + w.queries * (300 + w.k * 35);
-  }
-  const double lists = w.entries * (3 + min(w.k, 512.0) * 0.1);
-  if (algorithm == filter) {
-    return w.dims * 300 + w.unbuilt * w.references * (6 + w.dims * 0.9) +
-           w.queries * (w.seen * (w.dims + 4) * 0.013 + w.entries * (25 + w.dims * 0.5) + lists);
-  }
-  return w.references * w.words + w.queries * (w.seen * (w.words + 2) * 0.025 + lists);
+  if (algorithm == spatial) return cpu_spatial_time(w);
+  return algorithm == filter ? cpu_filter_time(w) : cpu_direct_time(w);
 }
 
 }  // namespace

@@ -25,7 +25,8 @@ const char* name_of(KnnAlgorithm algorithm);
 /// Throws ValueError if a forced algorithm cannot serve these dimensions and this k.
 void expect_served(const Operation& op, KnnAlgorithm algorithm, int dims, int64_t k);
 
-/// The algorithm with the least estimated time. On a GPU it is never one that waits.
+/// Returns the algorithm with the least estimated time. It never picks one that would wait for the
+/// GPU.
 KnnAlgorithm choose_algorithm(const SearchShape& shape);
 
 }  // namespace plait::detail::neighbors

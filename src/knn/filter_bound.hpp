@@ -8,7 +8,8 @@
 
 namespace plait::detail::neighbors {
 
-/// The frame comes from this many references, evenly spaced. It affects speed only.
+/// The frame, which is the centre and the scale, comes from this many evenly spaced references. It
+/// affects speed only.
 inline constexpr int frame_samples = 32;
 
 PLAIT_INLINE int64_t frame_sample(int sample, int64_t count) {
@@ -20,8 +21,8 @@ PLAIT_INLINE int64_t frame_sample(int sample, int64_t count) {
 template <class T>
 PLAIT_INLINE T scale_for(double size, double target) {
   if (!(size > 0)) return 1;
-  const double most = sizeof(T) == 4 ? 0x1p100 : 0x1p400;
-  const double ratio = clamp(target / size, 1 / most, most);
+  const double max_scale = sizeof(T) == 4 ? 0x1p100 : 0x1p400;
+  const double ratio = clamp(target / size, 1 / max_scale, max_scale);
   uint64_t bits = 0;
   __builtin_memcpy(&bits, &ratio, sizeof bits);
   bits &= ~low_bits(52);
@@ -30,7 +31,7 @@ PLAIT_INLINE T scale_for(double size, double target) {
   return static_cast<T>(power);
 }
 
-/// How a device rounds.
+/// The error model of a device's rounding and matrix product.
 struct Rounding {
   /// A point X moves by at most eta |X| + step sqrt(dims).
   double eta;
@@ -39,12 +40,12 @@ struct Rounding {
   double gamma;
 };
 
-/// The bound for one query.
+/// The error bound for one query, which converts between scores and exact distances.
 template <class T>
 class FilterBound {
  public:
   FilterBound() = default;
-  /// `squared_norm` is that of the rounded query, as computed.
+  /// Makes the bound. `squared_norm` is that of the rounded query, as computed.
   PLAIT_INLINE FilterBound(const Rounding& rounding, int dims, double scale, double squared_norm)
       : eta_(rounding.eta),
         gamma_(rounding.gamma),
@@ -56,7 +57,7 @@ class FilterBound {
     slack_ = 2 * eta_ * (square_root(squared_norm_) + step) / (1 - eta_) + 2 * step;
   }
 
-  /// No reference with at most this score has a larger direct distance.
+  /// Returns an exact squared distance that no reference with at most this score exceeds.
   PLAIT_INLINE double distance_for(double score) const {
     const double rounded =
         square_root(max(0.0, score + 2.25 * gamma_ * squared_norm_) / (1 - 5 * gamma_));
@@ -64,7 +65,7 @@ class FilterBound {
     return (exact * exact * (1 + theta_) + tiny_) * margin;
   }
 
-  /// No reference with at most this direct distance has a larger score.
+  /// Returns a score that no reference with at most this exact squared distance exceeds.
   PLAIT_INLINE double score_for(double distance) const {
     const double exact = square_root((distance + tiny_) / (1 - theta_)) * scale_;
     const double rounded = exact * (1 + eta_) + slack_;

@@ -12,7 +12,7 @@ struct KnnIndexState {
   KnnAlgorithm algorithm{};
   ReferenceIndex index;
 
-  /// Null for an index that was moved from.
+  /// Returns an index's state, or null if it was moved from.
   static const KnnIndexState* of(const KnnIndex& index) { return index.state_.get(); }
 };
 

@@ -1,4 +1,4 @@
-// The checked entry points.
+// The entry points of the neighbour search: they check the arguments, and pose a SearchProblem.
 #include <algorithm>
 #include <cmath>
 #include <limits>
@@ -33,7 +33,7 @@ Clouds points_of(const void* data, const View& points, const Batches& batches) {
   return {data, points.dtype(), static_cast<int>(points.shape()[1]), batches};
 }
 
-/// The references of a search, however they came.
+/// The references of a search, whether they came as an array or in a KnnIndex.
 struct Searched {
   Clouds points;
   /// The name of the argument that holds their batch_dims.
@@ -43,7 +43,7 @@ struct Searched {
   const ReferenceIndex& index;
 };
 
-/// How many neighbours, and how far away.
+/// How many neighbours to find, and how far away. `name` is the argument that gave k.
 struct Reach {
   const char* name;
   int64_t k;

@@ -8,10 +8,10 @@
 
 namespace plait::detail::neighbors {
 
-/// So that an index fits int32.
+/// The limit on the references, so that an index fits int32.
 inline constexpr int64_t max_references = INT32_MAX;
 
-/// One link of the distance's chain, which starts from 0 and takes the columns in order.
+/// Adds one column to a squared distance, which starts from 0 and takes the columns in order.
 template <class T>
 PLAIT_INLINE T add_column(T sum, T query, T reference) {
   const T difference = query - reference;
@@ -31,13 +31,13 @@ PLAIT_INLINE bool comes_before(T distance, Index index, T other_distance, Index 
   return distance < other_distance || (distance == other_distance && index < other_index);
 }
 
-/// Queries and references share their type, float32 or float64, their dimensions, at least 1, and
-/// their number of clouds.
+/// One search. Queries and references have the same type (float32 or float64), the same dimensions
+/// (at least 1) and the same number of clouds.
 struct SearchProblem {
   Clouds queries;
   /// At most max_references rows, and perhaps none.
   Clouds references;
-  /// At least 1. It may exceed the number of references.
+  /// The neighbours to find: at least 1, and perhaps more than there are references.
   int64_t k;
   /// [queries, k], of the points' type.
   void* distances;
@@ -45,12 +45,13 @@ struct SearchProblem {
   IntegerSink indices;
   /// The largest squared distance that is kept. Read it through `limit`.
   double squared_radius = DBL_MAX;
-  /// Query i never gets reference i.
+  /// Whether query i skips reference i.
   bool exclude_self = false;
   /// Whether `write` takes the root.
   bool root = false;
 
-  /// Finite, so that `distance <= limit<T>()` also rejects infinity and NaN.
+  /// Returns the largest squared distance that is kept. It is finite, so that `distance <=
+  /// limit<T>()` also rejects infinity and NaN.
   template <class T>
   PLAIT_INLINE T limit() const {
     return static_cast<T>(min<double>(squared_radius, largest_finite<T>));
@@ -66,8 +67,8 @@ struct SearchProblem {
   }
 };
 
-/// Fills the whole result. Only a forced filter on several clouds waits for the GPU. It throws
-/// ValueError if a forced algorithm cannot serve the shape.
+/// Runs a search, and fills the whole result. Only a forced filter on several clouds waits for the
+/// GPU. It throws ValueError if a forced algorithm cannot serve the shape.
 void search(const Operation& op, const SearchProblem& problem,
             KnnAlgorithm algorithm = KnnAlgorithm::automatic);
 

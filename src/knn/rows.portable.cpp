@@ -1,3 +1,4 @@
+// The small loops over a search's result and boundaries, for both devices.
 #include "knn/algorithms.hpp"
 #include "primitives/loops.hpp"
 

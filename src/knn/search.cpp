@@ -1,9 +1,11 @@
+// Chooses a search's algorithm, builds whatever index it lacks, and runs it.
 #include "knn/search.hpp"
 
 #include <vector>
 
 #include "core/cuda/limits.hpp"
 #include "knn/cost.hpp"
+#include "knn/tuning.hpp"
 
 namespace plait::detail::neighbors {
 namespace {
@@ -21,7 +23,7 @@ SearchShape shape_of(const Operation& op, int64_t queries, const Clouds& referen
           op.device().is_cuda() ? cuda::limits_of(op.device()).float64_ratio : 2};
 }
 
-/// A GPU's filter takes one cloud at a time.
+/// Whether the filter must take one cloud at a time, as it does on a GPU.
 bool filters_by_cloud(const Operation& op, const Clouds& references) {
   return op.device().is_cuda() && references.batches.clouds > 1;
 }
@@ -78,7 +80,7 @@ ReferenceIndex build_index(const Operation& op, const Clouds& references, KnnAlg
   ReferenceIndex index;
   if (references.count() == 0) return index;
   if (algorithm == automatic) {
-    SearchShape typical = shape_of(op, 10'000, references, 10);
+    SearchShape typical = shape_of(op, typical_queries, references, typical_k);
     typical.has_filter = typical.has_spatial = true;
     algorithm = choose_algorithm(typical);
   }

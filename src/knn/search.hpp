@@ -1,4 +1,4 @@
-// Searching references whose index may already be built.
+// The search of references whose index may already be built.
 #pragma once
 
 #include "knn/algorithms.hpp"
@@ -6,7 +6,7 @@
 
 namespace plait::detail::neighbors {
 
-/// What is kept for later searches. A search builds for itself whatever is missing.
+/// The indexes that are kept for later searches. A search builds for itself whatever is missing.
 struct ReferenceIndex {
   std::optional<FilterIndex> filter;
   std::optional<SpatialIndex> spatial;

@@ -229,7 +229,7 @@ TEST(ConvolutionKernels, Float32IsCutToTf32OnlyOnRequest) {
 #if PLAIT_HAS_CUDA
 PLAIT_TEST_ON_CUDA(ConvolutionKernel);
 
-TEST_P(ConvolutionKernel, EveryEngineAndWidth) {
+TEST_P(ConvolutionKernel, EveryMmaKindAndWidth) {
   PLAIT_USING_SUBJECT(conv);
   using cuda::MmaKind;
   const Operation op(context(), "test");
@@ -274,7 +274,7 @@ TEST_P(ConvolutionKernel, EveryEngineAndWidth) {
   }
 }
 
-TEST_P(ConvolutionKernel, BlocksThatTakeTileAfterTile) {
+TEST_P(ConvolutionKernel, PersistentBlocksTakeTileAfterTile) {
   const int64_t rows = brief() ? 700 : 140000;
   for (const Case& c : {Case(MapKind::one_to_one, 3, rows / 2, {1, 40, 72}),
                         Case(MapKind::mirrored, 3, rows, {1, 8, 50}),

@@ -191,9 +191,9 @@ TEST(KnnIndexMove, TakesTheReferencesAlong) {
   EXPECT_TRUE(refuses("moved from", [&] { first.query(context, points, 1); }));
 }
 
-TEST(KnnPlan, ScatterVisitsEveryReferenceOnce) {
+TEST(KnnPlan, StridedOrderVisitsEveryReferenceOnce) {
   for (const int64_t count : {1, 2, 64, 1000, 30030}) {
-    const auto order = detail::neighbors::cuda::scatter_of(count);
+    const auto order = detail::neighbors::cuda::strided_order(count);
     std::set<int64_t> rows;
     for (int64_t place = 0; place < count; ++place) rows.insert(order.row_at(place));
     EXPECT_EQ(std::ssize(rows), count);

@@ -1,3 +1,4 @@
+// Writes the gather indices of each tile on the CPU. A task takes whole tiles.
 #include <algorithm>
 
 #include "conv/tiles.hpp"
@@ -24,16 +25,16 @@ void fill_tile(const MapView& map, const RowOrder& order, const TilesView& tiles
     }
     for (; present != 0; present &= present - 1) {
       const int bit = lowest_bit(present);
-      GatherIndices& record = tiles.records_of(tile)[slot];
-      record.tap = word * word_bits + bit;
-      record.slices = 0;
+      GatherIndices& indices = tiles.gather_indices_of(tile)[slot];
+      indices.tap = word * word_bits + bit;
+      indices.slices = 0;
       for (int i = 0; i < tile_rows; ++i) {
         const uint32_t hit = masks[i] >> bit & 1U;
-        record.inputs[i] =
-            hit != 0 ? static_cast<int32_t>(map.entries[record.tap * map.rows + rows[i]]) : -1;
-        record.slices |= hit << i / slice_rows;
+        indices.inputs[i] =
+            hit != 0 ? static_cast<int32_t>(map.entries[indices.tap * map.rows + rows[i]]) : -1;
+        indices.slices |= hit << i / slice_rows;
       }
-      tiles.slots[tile * tiles.taps + record.tap] = slot++;
+      tiles.slots[tile * tiles.taps + indices.tap] = slot++;
     }
   }
   tiles.counts[tile] = slot;

@@ -1,4 +1,5 @@
-// Both products keep a block of sums in registers: a few rows by a few vectors.
+// Register-blocked GEMM micro-kernels for the convolution and its weight gradient. Both keep a
+// block of sums in registers, a few rows by a few vectors.
 #include "conv/cpu/kernels.hpp"
 
 #include "primitives/cpu/isa.hpp"
@@ -7,7 +8,7 @@
 namespace plait::detail::conv::cpu {
 namespace {
 
-// 24 of AVX-512's 32 registers, or 12 of the others' 16.
+// A block's sums take 24 of AVX-512's 32 registers, or 12 of the other instruction sets' 16.
 constexpr int block_rows = 6;
 constexpr int block_vectors = vector_bytes == 64 ? 4 : 2;
 
@@ -69,7 +70,7 @@ PLAIT_INLINE void add_row_product(const T* a, const T* b, T* sums, int64_t width
 
 template <class Isa, class T>
 void add_products(Isa, const RowProducts<T>& products, int64_t input_column, int64_t sum_column,
-                  Upcoming& upcoming) {
+                  PrefetchQueue& upcoming) {
   const auto work = [&]<int Rows, int Vectors>(Block<T, Rows, Vectors> block, int row, int column) {
     upcoming.prefetch(Rows);
     const T* inputs[Rows];
@@ -107,12 +108,12 @@ void add_elementwise(Isa, const RowPairs<T>& pairs, T* sums, int64_t width) {
   for (int i = 0; i < pairs.count; ++i) add_row_product(pairs.left[i], pairs.right[i], sums, width);
 }
 
-#define PLAIT_INSTANTIATE(T)                                                                    \
-  template void add_products(PLAIT_ISA, const RowProducts<T>&, int64_t, int64_t, Upcoming&);    \
-  template void add_scaled<PLAIT_ISA, T>(PLAIT_ISA, std::add_pointer_t<const T> const*,         \
-                                         std::add_pointer_t<T> const*, int, const T*, int64_t); \
-  template void add_outer_products(PLAIT_ISA, const RowPairs<T>&, int64_t, int64_t,             \
-                                   std::add_pointer_t<T>, int, int);                            \
+#define PLAIT_INSTANTIATE(T)                                                                      \
+  template void add_products(PLAIT_ISA, const RowProducts<T>&, int64_t, int64_t, PrefetchQueue&); \
+  template void add_scaled<PLAIT_ISA, T>(PLAIT_ISA, std::add_pointer_t<const T> const*,           \
+                                         std::add_pointer_t<T> const*, int, const T*, int64_t);   \
+  template void add_outer_products(PLAIT_ISA, const RowPairs<T>&, int64_t, int64_t,               \
+                                   std::add_pointer_t<T>, int, int);                              \
   template void add_elementwise(PLAIT_ISA, const RowPairs<T>&, std::add_pointer_t<T>, int64_t);
 PLAIT_INSTANTIATE(float)
 PLAIT_INSTANTIATE(double)

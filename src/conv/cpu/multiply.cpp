@@ -1,9 +1,13 @@
-// A task is a tile of output rows, or a slot of the weight gradient. It sums into a buffer whose
-// groups are padded to whole vectors. No task depends on the number of threads.
+// The implicit GEMM and the split-K weight gradient (wgrad) on the CPU.
+//
+// A task is a tile of output rows, or a split-K slot of the weight gradient. It sums into a buffer
+// whose groups are padded to whole vectors. No task depends on the number of threads, so neither do
+// the results.
 #include <algorithm>
 #include <utility>
 
 #include "conv/cpu/kernels.hpp"
+#include "conv/tuning.hpp"
 #include "primitives/cpu/isa.hpp"
 #include "primitives/cpu/loops.hpp"
 
@@ -12,18 +16,18 @@ namespace {
 
 constexpr int line_bytes = 64;
 
-/// The output channels of a group, padded.
+/// Returns a group's output channels, rounded up to whole cache lines.
 template <class Sum>
 int padded_width(const Channels& channels) {
   constexpr int line = line_bytes / sizeof(Sum);
   return channels.depthwise() ? 1 : ceil_div(channels.out, line) * line;
 }
 
-/// Scratch that starts on a cache line, as does each of its `parts`.
+/// Scratch memory in `parts` of `size` values, each of which starts on a cache line.
 template <class Sum>
-class Lines {
+class AlignedBuffers {
  public:
-  Lines(const Operation& op, int64_t parts, int64_t size)
+  AlignedBuffers(const Operation& op, int64_t parts, int64_t size)
       : stride_(ceil_div(size, line) * line), memory_(op.scratch<Sum>(parts * stride_ + line)) {}
 
   Sum* operator[](int64_t part) const {
@@ -37,7 +41,8 @@ class Lines {
   Scratch<Sum> memory_;
 };
 
-/// Values in the type of sums, followed by `slack` readable ones: the caller's own if they qualify.
+/// An array in the type of the sums, followed by `slack` readable values. It is the caller's own
+/// array if that qualifies, and otherwise a converted copy.
 template <class T>
 class Widened {
  public:
@@ -59,11 +64,11 @@ class Widened {
 };
 
 template <class T>
-Upcoming upcoming_rows(const T* const* rows, int count, int64_t width) {
+PrefetchQueue upcoming_rows(const T* const* rows, int count, int64_t width) {
   return {reinterpret_cast<const void* const*>(rows), count, width * sizeof(T)};
 }
 
-/// Some of a tile's hits under one tap.
+/// The input rows and sum rows of up to tile_rows hits of one tap.
 template <class Sum>
 struct TapRows {
   const Sum* inputs[tile_rows];
@@ -74,7 +79,7 @@ struct TapRows {
 
 template <class Sum>
 void add_tap(const Channels& channels, const TapRows<Sum>& rows, const Sum* weights,
-             Upcoming upcoming) {
+             PrefetchQueue upcoming) {
   const int width = padded_width<Sum>(channels);
   const int64_t matrix_size = int64_t{channels.in} * width;
   const Sum* matrices = weights + rows.tap * matrix_size * channels.groups;
@@ -92,12 +97,12 @@ void add_tap(const Channels& channels, const TapRows<Sum>& rows, const Sum* weig
   upcoming.prefetch(upcoming.count);
 }
 
-/// Adds a tile's products to `sums`, [tile_rows, groups, width]. Each tap's rows are listed while
-/// the tap before still waits, so that they arrive during its products, and `outputs` during the
-/// last.
+/// Adds a tile's products to `sums`, [tile_rows, groups, width]. Each tap's rows are listed before
+/// the previous tap is multiplied, so that they are prefetched during its products. `outputs` are
+/// prefetched during the last tap's.
 template <class Sum>
 void sum_tile(const ImplicitGemm& product, int64_t tile, const Sum* input, const Sum* weights,
-              Sum* sums, const Upcoming& outputs) {
+              Sum* sums, const PrefetchQueue& outputs) {
   const Channels& channels = product.channels;
   const int64_t row_size = int64_t{channels.groups} * padded_width<Sum>(channels);
   TapRows<Sum> lists[2];
@@ -111,23 +116,24 @@ void sum_tile(const ImplicitGemm& product, int64_t tile, const Sum* input, const
     std::swap(waiting, next);
   };
   for (int slot = 0; slot < product.tiles.counts[tile]; ++slot) {
-    const GatherIndices& record = product.tiles.records_of(tile)[slot];
+    const GatherIndices& indices = product.tiles.gather_indices_of(tile)[slot];
     if (product.next == nullptr) {
       for (int64_t i = 0; i < tile_rows; ++i) {  // with no branch, since hits come at random
-        next->inputs[count] = input + max(record.inputs[i], 0) * channels.all_in();
+        next->inputs[count] = input + max(indices.inputs[i], 0) * channels.all_in();
         next->sums[count] = sums + i * row_size;
-        count += record.inputs[i] >= 0;
+        count += indices.inputs[i] >= 0;
       }
     } else {
       for (int64_t i = 0; i < tile_rows; ++i) {
-        for (int32_t row = record.inputs[i]; row >= 0; row = product.input_after(record.tap, row)) {
-          if (count == tile_rows) advance(record.tap);
+        for (int32_t row = indices.inputs[i]; row >= 0;
+             row = product.input_after(indices.tap, row)) {
+          if (count == tile_rows) advance(indices.tap);
           next->inputs[count] = input + row * channels.all_in();
           next->sums[count++] = sums + i * row_size;
         }
       }
     }
-    advance(record.tap);
+    advance(indices.tap);
   }
   add_tap(channels, *waiting, weights, outputs);
 }
@@ -139,7 +145,7 @@ void implicit_gemm_typed(const Operation& op, const ImplicitGemm& product) {
   const TilesView& tiles = product.tiles;
   const int64_t width = padded_width<Sum>(channels);
   const int64_t matrices = int64_t{tiles.taps} * channels.groups;
-  const Lines<Sum> weights(op, 1, matrices * channels.in * width);
+  const AlignedBuffers<Sum> weights(op, 1, matrices * channels.in * width);
   parallel_for(op.threads(), matrices * channels.in, 512, [&](int64_t begin, int64_t end) {
     for (int64_t row = begin; row < end; ++row) {
       const int64_t matrix = row / channels.in;
@@ -155,8 +161,8 @@ void implicit_gemm_typed(const Operation& op, const ImplicitGemm& product) {
 
   const Widened<T> input(op, product.input, product.input_rows * channels.all_in());
   const int64_t tile_size = tile_rows * width * channels.groups;
-  const Lines<Sum> buffers(op, min<int64_t>(op.threads(), tiles.tiles()), tile_size);
-  // Without padding, the groups of a row are one run.
+  const AlignedBuffers<Sum> buffers(op, min<int64_t>(op.threads(), tiles.tiles()), tile_size);
+  // If the groups need no padding, a whole row is copied as one run.
   const int64_t runs = width == channels.out ? 1 : channels.groups;
   const int64_t run = channels.all_out() / runs;
   parallel_tasks(op.threads(), tiles.tiles(), [&](int64_t tile, int worker) {
@@ -184,11 +190,11 @@ void implicit_gemm_typed(const Operation& op, const ImplicitGemm& product) {
   });
 }
 
-/// Adds a slot's outer products to `sums`, [groups, in, width].
+/// Adds the outer products of one split-K slice to `sums`, [groups, in, width].
 template <class Sum>
 void sum_slice(const Wgrad& product, const SplitKSlice& slice, const Sum* features,
                const Sum* gradient, Sum* sums) {
-  constexpr int chunk = 48;  // at 64 channels its rows stay in the first cache
+  constexpr int chunk = cpu_wgrad_chunk_hits;
   const Channels& channels = product.channels;
   const int width = padded_width<Sum>(channels);
   const Sum* left[chunk];
@@ -224,13 +230,13 @@ void wgrad_typed(const Operation& op, const Wgrad& product) {
   const Widened<T> features(op, product.features, product.sources * channels.all_in());
   const Widened<T> gradient(op, product.gradient, product.targets * channels.all_out(),
                             width - channels.out);
-  // The rows of a short wave stay in the cache from one tap to the next.
-  const int64_t waves = clamp<int64_t>((int64_t{1} << 17) / product.tap_size(), 1, 256);
-  const Partials partials =
-      plan_split_k(op, product, choose_split_k(product.hits, waves, 64, 1024));
+  const int64_t waves =
+      clamp<int64_t>(cpu_wgrad_partial_sums / product.tap_size(), 1, cpu_wgrad_max_waves);
+  const Partials partials = plan_split_k(
+      op, product, choose_split_k(product.hits, waves, cpu_wgrad_slots, cpu_wgrad_min_hits));
   const int64_t slots = partials.view.split.count();
   const int64_t size = channels.all_in() * width;
-  const Lines<Sum> buffers(op, min<int64_t>(op.threads(), slots), size);
+  const AlignedBuffers<Sum> buffers(op, min<int64_t>(op.threads(), slots), size);
   parallel_tasks(op.threads(), slots, [&](int64_t slot, int worker) {
     Sum* sums = buffers[worker];
     std::fill_n(sums, size, 0);

@@ -1,3 +1,4 @@
+// The split-K reduction on the CPU. A task adds up a run of one tap's partial sums, in slot order.
 #include "conv/split_k.hpp"
 #include "primitives/cpu/parallel.hpp"
 

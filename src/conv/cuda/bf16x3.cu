@@ -1,8 +1,13 @@
-// float32 on sm_90a's tensor cores, as six products of bfloat16 parts (see conv/bf16x3.hpp).
+// bf16x3: a float32 GEMM on sm_90a's tensor cores, as six products of bfloat16 parts (see
+// conv/bf16x3.hpp). It is an MMA policy for implicit_gemm.cuh and wgrad.cuh, in which a warpgroup
+// owns 64 rows of the block's sums.
 //
 // Tensor cores truncate as they add, which would bias a long sum. So each step starts from zero,
 // takes its smallest products first, and is then added to the sums with rounding. Ootomo and Yokota
 // describe this remedy in "Recovering single precision accuracy from Tensor Cores" (2022).
+//
+// The tilings are ImplicitGemmTiling<T, N, DepthBytes, WarpsM, WarpsN, Stages, Blocks> and
+// WgradTiling<T, M, N, Depth, WarpsM, WarpsN, Stages, Blocks> (see shared_tiles.cuh).
 #include "conv/bf16x3.hpp"
 
 #include "conv/cuda/implicit_gemm.cuh"
@@ -29,7 +34,7 @@ struct Bf16x3Policy : WgmmaPolicy<Shape, 0> {
   __device__ __forceinline__ void multiply(const char* stage, uint32_t slices) {
     const int warp = __shfl_sync(all_lanes, warp_id(), 0);
     const int slice = warp % Shape::warps_m / 4 * 4;
-    started = Shape::outer || __any_sync(all_lanes, (slices >> slice & 15U) != 0);
+    started = Shape::transposed || __any_sync(all_lanes, (slices >> slice & 15U) != 0);
     if (!started) return;
     const uint32_t tile = shared_address(stage);
     const uint64_t a = Base::template describe<A>(tile, slice * slice_rows);
@@ -45,9 +50,9 @@ struct Bf16x3Policy : WgmmaPolicy<Shape, 0> {
           const uint64_t x = a + part * (A::bytes >> 4) + k * Base::template advance<A>;
           const uint64_t y = b + (order - part) * (B::bytes >> 4) + k * Base::template advance<B>;
           if (order == parts - 1 && part == 0 && k == 0) {
-            wgmma<BFloat16, Shape::outer, false>(step, x, y);
+            wgmma<BFloat16, Shape::transposed, false>(step, x, y);
           } else {
-            wgmma<BFloat16, Shape::outer>(step, x, y);
+            wgmma<BFloat16, Shape::transposed>(step, x, y);
           }
         }
       }

@@ -1,22 +1,26 @@
-// Kernels without shared tiles, for groups too narrow to fill one. A thread owns one channel, or
-// for a depthwise product as many as fit in 16 bytes.
+// Direct convolution and its weight gradient (wgrad), with no tiles in shared memory, for groups
+// too narrow to fill a tile. A thread owns one channel of one output row, or one weight of one
+// split-K slot. In a depthwise convolution it owns as many as fit in 16 bytes.
 #include "conv/cuda/kernels.hpp"
-#include "conv/cuda/values.cuh"
+#include "conv/tuning.hpp"
 #include "primitives/cuda/loops.cuh"
+#include "primitives/cuda/pack.cuh"
 
 namespace plait::detail::conv::cuda {
 namespace {
 
-/// With Width > 1 the product is depthwise, and its weights are packed.
+/// Computes `Width` channels of one output row. With Width > 1 the convolution is depthwise, and
+/// its weights are contiguous.
 template <class T, int Width>
 struct DirectGemm {
   ImplicitGemm product;
   bool only_chained;
 
-  __device__ bool is_chained(const GatherIndices* records, int count, int64_t place) const {
+  /// Whether the row at `place` has several inputs under one tap.
+  __device__ bool is_chained(const GatherIndices* indices, int count, int64_t place) const {
     for (int slot = 0; slot < count; ++slot) {
-      const int32_t row = records[slot].inputs[place % tile_rows];
-      if (row >= 0 && product.input_after(records[slot].tap, row) >= 0) return true;
+      const int32_t row = indices[slot].inputs[place % tile_rows];
+      if (row >= 0 && product.input_after(indices[slot].tap, row) >= 0) return true;
     }
     return false;
   }
@@ -29,17 +33,17 @@ struct DirectGemm {
     const int group = column / channels.out;
     const int out = column - group * channels.out;
     const int depth = Width > 1 ? 1 : channels.in;
-    const GatherIndices* records = product.tiles.records_of(place / tile_rows);
+    const GatherIndices* indices = product.tiles.gather_indices_of(place / tile_rows);
     const int count = product.tiles.counts[place / tile_rows];
-    if (only_chained && !is_chained(records, count, place)) return;
+    if (only_chained && !is_chained(indices, count, place)) return;
     const T* input = static_cast<const T*>(product.input) + int64_t{group} * depth;
     const Weights& strides = product.weights;
     const T* weights = static_cast<const T*>(strides.data) + group * strides.group_stride +
                        out * strides.out_stride;
     SumOf<T> sums[Width] = {};
     for (int slot = 0; slot < count; ++slot) {
-      const int tap = records[slot].tap;
-      for (int32_t row = records[slot].inputs[place % tile_rows]; row >= 0;
+      const int tap = indices[slot].tap;
+      for (int32_t row = indices[slot].inputs[place % tile_rows]; row >= 0;
            row = product.input_after(tap, row)) {
 #pragma unroll 1
         for (int in = 0; in < depth; ++in) {
@@ -66,6 +70,7 @@ struct DirectGemm {
   }
 };
 
+/// Computes `Width` partial sums of one split-K slot.
 template <class T, int Width>
 struct DirectWgrad {
   Wgrad product;
@@ -108,6 +113,7 @@ struct DirectWgrad {
 template <class T>
 constexpr int widest = 16 / sizeof(T);
 
+/// Whether a convolution is depthwise and can read both operands 16 bytes at a time.
 template <class T>
 bool has_packs(const Channels& channels, const void* a, const void* b) {
   return channels.depthwise() && channels.groups % widest<T> == 0 && is_pack_aligned(a) &&
@@ -130,8 +136,10 @@ template <class T>
 void wgrad_typed(const Operation& op, const Wgrad& product) {
   const bool packs = has_packs<T>(product.channels, product.features, product.gradient);
   const int64_t per_slot = product.tap_size() / (packs ? widest<T> : 1);
-  const int64_t threads = int64_t{1024} * limits_of(op.device()).multiprocessors;
-  const SplitK split = choose_split_k(product.hits, 1, min<int64_t>(threads / per_slot, 8192), 64);
+  const int64_t threads = direct_wgrad_threads * limits_of(op.device()).multiprocessors;
+  const SplitK split =
+      choose_split_k(product.hits, 1, min<int64_t>(threads / per_slot, direct_wgrad_max_slots),
+                     direct_wgrad_min_hits);
   const Partials partials = plan_split_k(op, product, split);
   if (packs) {
     for_each(op, split.count() * per_slot, DirectWgrad<T, widest<T>>{product, partials.view});

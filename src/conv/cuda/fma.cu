@@ -1,4 +1,7 @@
-// The tilings of plain multiply-adds.
+// The tilings of the implicit GEMM and wgrad on plain fused multiply-adds (SIMT), by block width.
+//
+// They are ImplicitGemmTiling<T, N, DepthBytes, WarpsM, WarpsN, Stages, Blocks> and WgradTiling<T,
+// M, N, Depth, WarpsM, WarpsN, Stages, Blocks> (see shared_tiles.cuh).
 #include "conv/cuda/fma.cuh"
 
 #include "conv/cuda/implicit_gemm.cuh"

@@ -1,10 +1,12 @@
-// The engines of plain fused multiply-adds, for float32 at full precision and for float64.
+// The MMA policies of plain fused multiply-adds (a SIMT GEMM), for float32 at full precision and
+// for float64. A thread owns a small block of the sums, and reads its operands 16 bytes at a time.
 #pragma once
 
 #include "conv/cuda/mma_policy.cuh"
 
 namespace plait::detail::conv::cuda {
 
+/// A piece: the 16 bytes that one load or asynchronous copy moves.
 template <class T>
 using Piece = Pack<T, piece_bytes / sizeof(T)>;
 
@@ -13,7 +15,7 @@ __device__ __forceinline__ Piece<T> piece_at(const char* address) {
   return load_pack<full_pack<T>>(reinterpret_cast<const T*>(address));
 }
 
-/// For gather products, whose pieces run along the depth.
+/// The policy for the implicit GEMM, where a piece runs along the depth and so gives a dot product.
 template <class Shape>
 struct FmaDotPolicy : Fragments<Shape> {
   using Base = Fragments<Shape>;
@@ -47,7 +49,8 @@ struct FmaDotPolicy : Fragments<Shape> {
   }
 };
 
-/// For outer products, whose pieces run along the sums. A warp's lanes are 4 x 8 pieces.
+/// The policy for wgrad, where a piece runs along a side of the sums and two give an outer product.
+/// A warp's lanes cover 4 x 8 pieces.
 template <class Shape>
 struct FmaOuterPolicy : Shape {
   using T = typename Shape::T;

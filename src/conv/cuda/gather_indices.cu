@@ -1,4 +1,4 @@
-// A block fills the records of one tile, and a thread the entries of one row.
+// Writes the gather indices of each tile on the GPU. A block owns one tile, and a thread one row.
 #include "conv/tiles.hpp"
 #include "core/cuda/launch.cuh"
 #include "primitives/cuda/warp.cuh"
@@ -17,7 +17,7 @@ __global__ void __launch_bounds__(tile_rows)
   tiles.order[place] = row;
   if (row >= 0) tiles.places[row] = static_cast<int32_t>(place);
 
-  GatherIndices* records = tiles.records_of(tile);
+  GatherIndices* indices = tiles.gather_indices_of(tile);
   int count = 0;
   for (int word = 0; word < tiles.words(); ++word) {
     const uint32_t mask = row >= 0 ? tiles.masks[word * tiles.rows + row] : 0;
@@ -38,8 +38,8 @@ __global__ void __launch_bounds__(tile_rows)
       if (slot >= 0) {
         uint32_t active = 0;
         for (int s = 0; s < slices; ++s) active |= (slice_masks[s] >> lane_id() & 1U) << s;
-        records[slot].tap = tap;
-        records[slot].slices = active;
+        indices[slot].tap = tap;
+        indices[slot].slices = active;
       }
     }
     while (present != 0) {
@@ -57,7 +57,7 @@ __global__ void __launch_bounds__(tile_rows)
       }
 #pragma unroll
       for (int i = 0; i < batch; ++i) {
-        if (i < filled) records[count + i].inputs[thread_id()] = inputs[i];
+        if (i < filled) indices[count + i].inputs[thread_id()] = inputs[i];
       }
       count += filled;
     }

@@ -1,6 +1,9 @@
-// The masked implicit matrix product. A block owns one tile of rows and one block of a group's
-// columns. A step multiplies one chunk of input channels under one of the tile's taps, while the
-// copies of the next steps, and of the records that the steps after those need, are under way.
+// The masked implicit GEMM of a convolution, with a multistage cp.async main loop.
+//
+// A block owns one tile of rows and one block of a group's columns; the MMA policy divides those
+// among its warps. A step multiplies one chunk of input channels under one of the tile's taps.
+// Meanwhile the operands of the next steps are being copied, and so are the gather indices of the
+// steps after those.
 #pragma once
 
 #include "conv/cuda/implicit_gemm_params.cuh"
@@ -9,23 +12,25 @@
 
 namespace plait::detail::conv::cuda {
 
+/// A block's shared memory.
 template <class MmaPolicy>
 struct ImplicitGemmShared {
-  /// Steps whose copies are under way.
+  /// How many steps ahead of the multiplication the copies run.
   static constexpr int ahead = MmaPolicy::stages - 1 - MmaPolicy::lag;
   static constexpr int ring = ahead < 2 ? 4 : 8;
   static_assert(2 * ahead < ring && MmaPolicy::m == tile_rows);
 
   char stages[MmaPolicy::stages][MmaPolicy::stage_bytes];
-  GatherIndices records[ring];
+  GatherIndices gather_indices[ring];
   int32_t rows[tile_rows];
   Mbarrier barriers[MmaPolicy::stages];
 };
 
-/// A step: which record, which chunk of channels, and which stage holds it.
+/// A step of the main loop: which of the tile's taps (its slot), which chunk of channels, and which
+/// stage of shared memory holds the operands.
 template <int Stages>
 struct MainloopStep {
-  int record = 0;
+  int slot = 0;
   int chunk = 0;
   int stage = 0;
   uint32_t parity = 0;
@@ -33,7 +38,7 @@ struct MainloopStep {
   __device__ void advance(int chunks) {
     if (++chunk == chunks) {
       chunk = 0;
-      ++record;
+      ++slot;
     }
     if (++stage == Stages) {
       stage = 0;
@@ -50,7 +55,7 @@ __global__ void __launch_bounds__(MmaPolicy::threads, MmaPolicy::blocks)
   using B = typename MmaPolicy::B;
   constexpr int a_bytes = MmaPolicy::parts * A::bytes;
   constexpr int b_bytes = MmaPolicy::parts * B::bytes;
-  constexpr int record_pieces = sizeof(GatherIndices) / piece_bytes;
+  constexpr int index_pieces = sizeof(GatherIndices) / piece_bytes;
   extern __shared__ __align__(1024) char tiled_memory[];
   auto& memory = *reinterpret_cast<Memory*>(tiled_memory);
 
@@ -60,13 +65,14 @@ __global__ void __launch_bounds__(MmaPolicy::threads, MmaPolicy::blocks)
   const auto block = static_cast<int>(blockIdx.x % blocks);
   const int group = block / params.packing.columns;
   const char* weights = params.weights + int64_t{block} * params.tiles.taps * chunks * b_bytes;
-  const auto* records = reinterpret_cast<const char*>(params.tiles.records_of(tile));
+  const auto* gather_indices = reinterpret_cast<const char*>(params.tiles.gather_indices_of(tile));
 
   pdl_wait();
-  // The first records are fetched before their count is known, which saves a trip to memory.
-  for (int i = thread_id(); i < min(+Memory::ahead, params.tiles.taps) * record_pieces;
+  // The first gather indices are fetched before their count is known, which saves a trip to memory.
+  for (int i = thread_id(); i < min(+Memory::ahead, params.tiles.taps) * index_pieces;
        i += MmaPolicy::threads) {
-    cp_async(shared_address(memory.records) + i * piece_bytes, records + i * piece_bytes);
+    cp_async(shared_address(memory.gather_indices) + i * piece_bytes,
+             gather_indices + i * piece_bytes);
   }
   if (thread_id() < tile_rows / 4) {
     cp_async(shared_address(memory.rows + 4 * thread_id()),
@@ -81,30 +87,31 @@ __global__ void __launch_bounds__(MmaPolicy::threads, MmaPolicy::blocks)
 
   MainloopStep<MmaPolicy::stages> next;
   const auto start_next = [&] {
-    if (next.record < count) {
-      const GatherIndices& record = memory.records[next.record & (Memory::ring - 1)];
+    if (next.slot < count) {
+      const GatherIndices& indices = memory.gather_indices[next.slot & (Memory::ring - 1)];
       const uint32_t stage = shared_address(memory.stages[next.stage]);
-      const char* image = weights + (int64_t{record.tap} * chunks + next.chunk) * b_bytes;
+      const char* weight_tile = weights + (int64_t{indices.tap} * chunks + next.chunk) * b_bytes;
       RowGather<A, MmaPolicy::threads, MmaPolicy::parts>::start(
           stage, params.input, group, next.chunk * A::panel_width,
-          [&](int row) { return record.inputs[row]; });
+          [&](int row) { return indices.inputs[row]; });
       if constexpr (MmaPolicy::asynchronous) {
         if (thread_id() == 0) {
           memory.barriers[next.stage].arrive_expecting(b_bytes);
-          memory.barriers[next.stage].copy(stage + a_bytes, image, b_bytes);
+          memory.barriers[next.stage].copy(stage + a_bytes, weight_tile, b_bytes);
         }
       } else {
 #pragma unroll
         for (int i = 0; i < b_bytes; i += MmaPolicy::threads * piece_bytes) {
           const int byte = i + thread_id() * piece_bytes;
-          if (byte < b_bytes) cp_async_cached<piece_bytes>(stage + a_bytes + byte, image + byte);
+          if (byte < b_bytes)
+            cp_async_cached<piece_bytes>(stage + a_bytes + byte, weight_tile + byte);
         }
       }
-      const int later = next.record + Memory::ahead;
-      if (next.chunk == 0 && later < count && thread_id() < record_pieces) {
+      const int later = next.slot + Memory::ahead;
+      if (next.chunk == 0 && later < count && thread_id() < index_pieces) {
         const int byte = thread_id() * piece_bytes;
-        cp_async(shared_address(memory.records + (later & (Memory::ring - 1))) + byte,
-                 records + later * int{sizeof(GatherIndices)} + byte);
+        cp_async(shared_address(memory.gather_indices + (later & (Memory::ring - 1))) + byte,
+                 gather_indices + later * int{sizeof(GatherIndices)} + byte);
       }
       next.advance(chunks);
     }
@@ -115,8 +122,8 @@ __global__ void __launch_bounds__(MmaPolicy::threads, MmaPolicy::blocks)
 
   MmaPolicy policy;
 #pragma unroll 1
-  for (MainloopStep<MmaPolicy::stages> step; step.record < count; step.advance(chunks)) {
-    const uint32_t slices = memory.records[step.record & (Memory::ring - 1)].slices;
+  for (MainloopStep<MmaPolicy::stages> step; step.slot < count; step.advance(chunks)) {
+    const uint32_t slices = memory.gather_indices[step.slot & (Memory::ring - 1)].slices;
     cp_async_wait<Memory::ahead - 1>();
     publish_tiles<MmaPolicy>();
     if constexpr (MmaPolicy::asynchronous) {
@@ -142,6 +149,7 @@ __global__ void __launch_bounds__(MmaPolicy::threads, MmaPolicy::blocks)
   }
 }
 
+/// Packs the operands, and launches the implicit GEMM with this policy.
 template <class MmaPolicy>
 void launch_tiled(const Operation& op, const ImplicitGemm& product) {
   const Channels& channels = product.channels;

@@ -1,4 +1,4 @@
-// What the kernels of a gather product are given, and how they write its rows.
+// The parameters of the implicit GEMM's kernels, and the epilogue that writes their output rows.
 #pragma once
 
 #include "conv/cuda/operands.cuh"
@@ -13,11 +13,12 @@ struct ImplicitGemmParams {
   PackedWeights packing;
   const void* bias;
   void* output;
-  /// Starts at 0. A kernel whose blocks stay takes its work by these numbers.
+  /// A work counter that starts at 0. The blocks of a persistent kernel take their next work from
+  /// it.
   uint32_t* tickets;
 };
 
-/// A job and its memory.
+/// The parameters of one launch, with the scratch memory that they point to.
 class ImplicitGemmOperands {
   AlignedCopy input_;
   Array weights_;
@@ -37,7 +38,7 @@ class ImplicitGemmOperands {
   const ImplicitGemmParams params;
 };
 
-/// `Unit` values are stored at a time, and it divides the group's width.
+/// Adds the bias and stores `Unit` values at a time. `Unit` must divide a group's output channels.
 template <class T, int Unit, int Sums>
 __device__ __forceinline__ void write_units(const ImplicitGemmParams& params,
                                             const SumOf<T> (&sums)[Sums], int2 rows, int group,

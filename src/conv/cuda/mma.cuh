@@ -1,4 +1,5 @@
-// The engine of mma.sync, for sm_80 and later. A float is multiplied as TF32.
+// The MMA policies of mma.sync, for the tensor cores of sm_80 and later. A warp owns a rectangle of
+// the block's sums, and loads its operands with ldmatrix. A float is multiplied as TF32.
 #pragma once
 
 #include "conv/cuda/mma_policy.cuh"
@@ -9,19 +10,19 @@ namespace plait::detail::conv::cuda {
 template <class Shape>
 struct MmaSyncPolicy : Fragments<Shape> {
   using Base = Fragments<Shape>;
-  static_assert(!Shape::outer || Shape::size == 2, "ldmatrix transposes only 16-bit values");
+  static_assert(!Shape::transposed || Shape::size == 2, "ldmatrix transposes only 16-bit values");
 
-  /// Loads 16 rows (or columns) of the product from `first` on, over step `k` of the depth.
-  /// `upper` and `deeper` say which 8 x 8 quarter this lane addresses.
+  /// Loads the operand fragment for 16 rows (or columns) of the product from `first` on, at step
+  /// `k` of the depth. `upper` and `deeper` say which 8 x 8 quarter this lane addresses.
   template <class Tile>
   __device__ __forceinline__ static void load(uint32_t (&to)[4], uint32_t tile, int first, int k,
                                               int upper, int deeper) {
     const int line = lane_id() % 8;
-    ldmatrix<Shape::outer>(
-        to, tile + (Shape::outer ? Tile::offset(deeper * 8 + line, first / 8 + upper) +
-                                       16 * k * Tile::panel_width
-                                 : Tile::offset(upper * 8 + line, 2 * k + deeper) +
-                                       first * Tile::panel_width));
+    ldmatrix<Shape::transposed>(
+        to, tile + (Shape::transposed ? Tile::offset(deeper * 8 + line, first / 8 + upper) +
+                                            16 * k * Tile::panel_width
+                                      : Tile::offset(upper * 8 + line, 2 * k + deeper) +
+                                            first * Tile::panel_width));
   }
 
   __device__ __forceinline__ void multiply(const char* stage, uint32_t slices) {
@@ -112,7 +113,7 @@ struct PipelinedMmaEngine : MmaSyncPolicy<Shape> {
     }
   }
 
-  /// The second starts as zeros, so the first step needs no special case.
+  /// The two register buffers. The second starts as zeros, so the first step needs no special case.
   Operands operands_[2] = {};
 };
 

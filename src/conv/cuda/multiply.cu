@@ -1,3 +1,4 @@
+// Dispatches an implicit GEMM or a weight gradient to the chosen GPU kernel.
 #include "conv/cuda/kernels.hpp"
 
 namespace plait::detail::conv::cuda {

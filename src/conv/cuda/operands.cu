@@ -1,3 +1,5 @@
+// The kernels that pad rows, split them into bf16x3 and pack weights. A thread writes one piece of
+// 16 bytes, or its three bf16x3 parts.
 #include "conv/bf16x3.hpp"
 #include "conv/cuda/operands.cuh"
 #include "primitives/cuda/loops.cuh"
@@ -5,7 +7,7 @@
 namespace plait::detail::conv::cuda {
 namespace {
 
-/// `width` counts Units.
+/// Copies each group of `width` Units, padded with zeros to whole pieces.
 template <class Unit>
 struct PadGroups {
   const Unit* from;
@@ -26,14 +28,14 @@ struct PadGroups {
   }
 };
 
-/// Writes the parts of a piece's worth of floats, `stride` bytes apart.
+/// Writes the bf16x3 parts of eight floats as three pieces, `stride` bytes apart.
 __device__ void store_bf16x3(const float (&values)[8], char* to, int64_t stride) {
   Pack<BFloat16, 8> pieces[bf16x3_parts];
 #pragma unroll
   for (int c = 0; c < 8; ++c) {
-    const Bf16x3 cut(values[c]);
+    const Bf16x3 split(values[c]);
 #pragma unroll
-    for (int part = 0; part < bf16x3_parts; ++part) pieces[part].values[c] = cut.parts[part];
+    for (int part = 0; part < bf16x3_parts; ++part) pieces[part].values[c] = split.parts[part];
   }
 #pragma unroll
   for (int part = 0; part < bf16x3_parts; ++part) {
@@ -41,6 +43,7 @@ __device__ void store_bf16x3(const float (&values)[8], char* to, int64_t stride)
   }
 }
 
+/// Splits each group of `width` floats into three padded runs of bfloat16.
 struct SplitIntoBf16x3 {
   const float* from;
   char* to;
@@ -66,7 +69,8 @@ struct SplitIntoBf16x3 {
   }
 };
 
-/// One piece. T is an integer of the weights' size, or float to cut them into Thirds.
+/// Writes one piece of the packed weights. T is an integer of the weights' size, or float to split
+/// them into bf16x3.
 template <class T>
 struct PackPiece {
   Weights weights;
@@ -76,17 +80,17 @@ struct PackPiece {
   char* to;
 
   __device__ void operator()(int64_t i) const {
-    constexpr bool cuts = std::is_same_v<T, float>;
-    constexpr int count = piece_bytes / (cuts ? sizeof(BFloat16) : sizeof(T));
+    constexpr bool splits = std::is_same_v<T, float>;
+    constexpr int count = piece_bytes / (splits ? sizeof(BFloat16) : sizeof(T));
     const int pieces = packing.chunk_bytes / piece_bytes;
-    const int64_t image = i / (packing.width * pieces);
-    const auto within = static_cast<int>(i - image * packing.width * pieces);
+    const int64_t tile = i / (packing.width * pieces);
+    const auto within = static_cast<int>(i - tile * packing.width * pieces);
     const int row = within / pieces;
     const int piece = within % pieces;
-    const int64_t matrix = image / packing.chunks;
+    const int64_t matrix = tile / packing.chunks;
     const int64_t block = matrix / taps;
     const int64_t group = block / packing.columns;
-    const auto first = static_cast<int>((image - matrix * packing.chunks) * pieces + piece) * count;
+    const auto first = static_cast<int>((tile - matrix * packing.chunks) * pieces + piece) * count;
     const int out = static_cast<int>(block - group * packing.columns) * packing.width +
                     row / column_run * column_run + row % 8 / 2 * 8 + row % column_run / 8 * 2 +
                     row % 2;
@@ -100,11 +104,11 @@ struct PackPiece {
     }
     const uint32_t offset = packing.chunk_bytes == 64 ? Swizzled<1, 64>::offset(row, piece)
                                                       : Swizzled<1, 128>::offset(row, piece);
-    const int image_bytes = packing.width * packing.chunk_bytes;
+    const int tile_bytes = packing.width * packing.chunk_bytes;
     if (i == 0) store_pack(to, Pack<char>{});
-    char* place = to + first_weight_tile + image * packing.parts * image_bytes + offset;
-    if constexpr (cuts) {
-      store_bf16x3(values.values, place, image_bytes);
+    char* place = to + first_weight_tile + tile * packing.parts * tile_bytes + offset;
+    if constexpr (splits) {
+      store_bf16x3(values.values, place, tile_bytes);
     } else {
       store_pack(reinterpret_cast<T*>(place), values);
     }

@@ -1,12 +1,13 @@
-// Brings the operands of the tiled kernels into the shapes that they copy.
+// Prepares the operands of the tiled kernels: rows aligned for cp.async, and packed weights.
 #pragma once
 
 #include "conv/cuda/shared_tiles.cuh"
 
 namespace plait::detail::conv::cuda {
 
-/// The caller's own rows if they qualify, and otherwise a copy padded with zeros. With three
-/// `parts`, the rows are floats to be cut into Thirds, and `group_bytes` counts one part.
+/// Rows whose groups are aligned to 16 bytes: the caller's own if they qualify, and otherwise a
+/// copy padded with zeros. With three `parts`, the rows are floats to be split into bf16x3, and
+/// `group_bytes` counts one part.
 class AlignedCopy {
  public:
   AlignedCopy(const Operation& op, const void* data, int64_t rows, int groups, int group_bytes,
@@ -18,12 +19,12 @@ class AlignedCopy {
   AlignedRows rows_;
 };
 
-/// A thread's sums hold two neighbouring columns of every eight. Weights are permuted so that those
-/// of 32 columns are eight neighbours in the output.
+/// The weights' columns are permuted within runs of this many. A thread's sums hold two adjacent
+/// columns of every eight, and the permutation makes its eight of a run adjacent in the output.
 inline constexpr int column_run = 32;
 
-/// [groups, columns, taps, chunks, parts] images of a Swizzled<width, chunk_bytes>, padded with
-/// zeros.
+/// The layout of packed weights: [groups, columns, taps, chunks, parts] tiles, padded with zeros.
+/// Each is a Swizzled<width, chunk_bytes>, so it is copied to shared memory as it is.
 struct PackedWeights {
   int width;
   int chunk_bytes;
@@ -32,7 +33,8 @@ struct PackedWeights {
   int parts;
 };
 
-/// The images begin at this byte. The first word is 0, for a kernel to count with.
+/// The byte at which the packed tiles begin. The first word before them is 0, and serves as a
+/// persistent kernel's work counter.
 inline constexpr int first_weight_tile = 128;
 
 Array pack_weights(const Operation& op, const ImplicitGemm& product, const PackedWeights& packing);

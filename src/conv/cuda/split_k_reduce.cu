@@ -1,7 +1,9 @@
+// The split-K reduction, which adds up the weight gradient's partial sums in a fixed order.
+//
 // A block owns a run of one tap's sums. Its threads form rows: each row adds every few of the tap's
 // slots, and the first row then adds the rows.
-#include "conv/cuda/values.cuh"
 #include "conv/split_k.hpp"
+#include "primitives/cuda/pack.cuh"
 #include "primitives/cuda/ptx/pdl.cuh"
 #include "primitives/cuda/warp.cuh"
 

@@ -1,8 +1,10 @@
-// A gather product in which two tiles share each copy of the weights, since the L2 cache limits it.
+// A persistent, warp-specialized implicit GEMM for sm_90a. The L2 cache limits this product, so two
+// tiles share each copy of the weights.
 //
-// A multiprocessor has one block, which takes one unit after another: a pair of tiles and a block
-// of columns. Its warpgroups meet only at barriers. The first one or two gather rows into a ring of
-// stages, and the next two multiply a tile each. A last warp runs ahead and lists their steps.
+// A multiprocessor has one block, which takes one unit of work after another: a pair of tiles and a
+// block of columns. Its warpgroups meet only at barriers. The first one or two are producers, which
+// gather rows into a pipeline of stages. The next two are consumers, which multiply a tile each. A
+// last warp is the scheduler, which runs ahead and lists their steps.
 #include "conv/cuda/implicit_gemm_params.cuh"
 #include "conv/cuda/kernels.hpp"
 #include "primitives/cuda/ptx/pdl.cuh"
@@ -17,49 +19,56 @@ constexpr int warpgroup_warps = warpgroup_threads / warp_size;
 constexpr int band_rows = 64;
 constexpr int bands = tile_rows / band_rows;
 
+/// One entry of the schedule: a tap to multiply, or an order to write. A side is one tile of the
+/// pair.
 struct alignas(16) Step {
-  /// In place of a tap. The records' inputs are then the tiles' own rows.
+  /// Orders that stand in place of a tap. The gather indices then hold the tiles' output rows.
   enum : int8_t { write = -1, write_and_end = -2 };
 
-  GatherIndices records[2];
+  GatherIndices gather_indices[2];
   int tap;
   int block;
   int group;
   bool has[2];
 
-  // Every lane of a warp gets the same answers, and the compiler knows it.
+  // The shuffle and the vote tell the compiler that every lane of a warp gets the same answer.
   __device__ __forceinline__ int common_tap() const { return __shfl_sync(all_lanes, tap, 0); }
   __device__ __forceinline__ bool has_band(int side, int band) const {
-    return __any_sync(all_lanes, has[side] && (records[side].slices >> 4 * band & 15U) != 0) != 0;
+    return __any_sync(all_lanes,
+                      has[side] && (gather_indices[side].slices >> 4 * band & 15U) != 0) != 0;
   }
 };
 
+/// A block's shared memory, for `Width` output channels, `ChunkBytes` of input channels in a stage,
+/// `Stages` operand buffers and `Steps` entries of the schedule.
 template <int Width, int ChunkBytes, int Stages, int Steps>
 struct WarpSpecializedShared {
-  /// Wide sums take registers from the other warpgroups, all of which must then be whole.
+  /// Whether consumers take registers from the other warpgroups (setmaxnreg), as wide sums need.
+  /// All warpgroups must then be whole.
   static constexpr bool trades_registers = Width == 128;
-  static constexpr int gatherers = trades_registers ? 1 : 2;
+  static constexpr int producers = trades_registers ? 1 : 2;
   static constexpr int threads =
-      (gatherers + 2) * warpgroup_threads + (trades_registers ? warpgroup_threads : warp_size);
+      (producers + 2) * warpgroup_threads + (trades_registers ? warpgroup_threads : warp_size);
   static constexpr int steps_at_once = Steps / 2;
   static constexpr int width = Width;
   static constexpr int chunk_bytes = ChunkBytes;
   using Band = Swizzled<band_rows, ChunkBytes>;
-  using Image = Swizzled<Width, ChunkBytes>;
+  using WeightTile = Swizzled<Width, ChunkBytes>;
   struct Stage {
     char rows[2][bands][Band::bytes];
-    char image[Image::bytes];
+    char weight_tile[WeightTile::bytes];
   };
 
   Pipeline<Stage, Stages> stages;
   Pipeline<Step, Steps> steps;
 };
 
+/// The scheduler warp's loop.
 template <class Pipe>
 __device__ __forceinline__ void list_steps(const ImplicitGemmParams& params, Pipe& pipe) {
   const TilesView& tiles = params.tiles;
   PipelineState state(pipe.steps);
-  // Each lane of `lanes` lists a step. A side without data has none of it.
+  // Each lane in `lanes` lists a step. A null `first` or `second` leaves that tile out of it.
   const auto list = [&](unsigned lanes, int tap, int block, const void* first, const void* second,
                         int bytes) {
     int rank = (lanes >> lane_id() & 1U) != 0 ? __popc(lanes & lanes_below()) : -1;
@@ -75,8 +84,9 @@ __device__ __forceinline__ void list_steps(const ImplicitGemmParams& params, Pip
         step.has[0] = first != nullptr;
         step.has[1] = second != nullptr;
         own.filled().arrive_expecting(bytes * (int{first != nullptr} + int{second != nullptr}));
-        if (first != nullptr) own.filled().copy(shared_address(step.records), first, bytes);
-        if (second != nullptr) own.filled().copy(shared_address(step.records + 1), second, bytes);
+        if (first != nullptr) own.filled().copy(shared_address(step.gather_indices), first, bytes);
+        if (second != nullptr)
+          own.filled().copy(shared_address(step.gather_indices + 1), second, bytes);
       }
       __syncwarp();
       state.advance(min(left, +Pipe::steps_at_once));
@@ -89,15 +99,15 @@ __device__ __forceinline__ void list_steps(const ImplicitGemmParams& params, Pip
     const auto block = static_cast<int>(unit % blocks);
     const bool is_pair = tile + 1 < tiles.tiles();
     for (int tap = lane_id(); tap - lane_id() < tiles.taps; tap += warp_size) {
-      const auto record = [&](int64_t number) -> const GatherIndices* {
+      const auto indices_of = [&](int64_t number) -> const GatherIndices* {
         const int slot = tap < tiles.taps && number < tiles.tiles()
                              ? tiles.slots[number * tiles.taps + tap]
                              : -1;
-        return slot >= 0 ? tiles.records_of(number) + slot : nullptr;
+        return slot >= 0 ? tiles.gather_indices_of(number) + slot : nullptr;
       };
-      const GatherIndices* records[] = {record(tile), record(tile + 1)};
-      list(__ballot_sync(all_lanes, records[0] != nullptr || records[1] != nullptr), tap, block,
-           records[0], records[1], sizeof(GatherIndices));
+      const GatherIndices* gather_indices[] = {indices_of(tile), indices_of(tile + 1)};
+      list(__ballot_sync(all_lanes, gather_indices[0] != nullptr || gather_indices[1] != nullptr),
+           tap, block, gather_indices[0], gather_indices[1], sizeof(GatherIndices));
     }
     const uint32_t ticket = lane_id() == 0 ? atomicAdd(params.tickets, 1) : 0;
     unit = __shfl_sync(all_lanes, ticket, 0) + gridDim.x;
@@ -107,12 +117,13 @@ __device__ __forceinline__ void list_steps(const ImplicitGemmParams& params, Pip
   }
 }
 
+/// A producer warpgroup's loop.
 template <class Pipe>
 __device__ __forceinline__ void gather_rows(const ImplicitGemmParams& params, Pipe& pipe,
                                             int first_side) {
-  constexpr int own_bands = 2 * bands / Pipe::gatherers;
+  constexpr int own_bands = 2 * bands / Pipe::producers;
   using Gather = RowGather<typename Pipe::Band, warpgroup_threads, 1>;
-  constexpr int image_bytes = Pipe::Image::bytes;
+  constexpr int weight_tile_bytes = Pipe::WeightTile::bytes;
   PipelineState stages(pipe.stages);
 #pragma unroll 1
   for (PipelineState steps(pipe.steps);; steps.release()) {
@@ -121,24 +132,25 @@ __device__ __forceinline__ void gather_rows(const ImplicitGemmParams& params, Pi
     if (tap == Step::write_and_end) return cp_async_wait_all();
     if (tap == Step::write) continue;
     const int group = step.group;
-    const int64_t first_weight_tile =
+    const int64_t first_chunk =
         (int64_t{step.block} * params.tiles.taps + tap) * params.packing.chunks;
     bool present[own_bands];
     int32_t sources[own_bands][Gather::count];
 #pragma unroll
     for (int i = 0; i < own_bands; ++i) {
       present[i] = step.has_band(first_side + i / bands, i % bands);
-      const int32_t* inputs = step.records[first_side + i / bands].inputs + i % bands * band_rows;
+      const int32_t* inputs =
+          step.gather_indices[first_side + i / bands].inputs + i % bands * band_rows;
       Gather::find(sources[i], [&](int row) { return inputs[row]; });
     }
 #pragma unroll 1
     for (int chunk = 0; chunk < params.packing.chunks; ++chunk, stages.advance()) {
       auto& stage = stages.await_empty();
       if (thread_id() == 0) {
-        stages.filled().arrive_expecting(image_bytes);
-        stages.filled().copy(shared_address(stage.image),
-                             params.weights + (first_weight_tile + chunk) * image_bytes,
-                             image_bytes);
+        stages.filled().arrive_expecting(weight_tile_bytes);
+        stages.filled().copy(shared_address(stage.weight_tile),
+                             params.weights + (first_chunk + chunk) * weight_tile_bytes,
+                             weight_tile_bytes);
       }
 #pragma unroll
       for (int i = 0; i < own_bands; ++i) {
@@ -156,7 +168,8 @@ __device__ __forceinline__ void multiply_stage(const typename Pipe::Stage& stage
                                                const bool (&present)[bands],
                                                float (&sums)[bands][Pipe::width / 2]) {
   fence_proxy_async();
-  const uint64_t b = wgmma_descriptor<typename Pipe::Image, false>(shared_address(stage.image));
+  const uint64_t b =
+      wgmma_descriptor<typename Pipe::WeightTile, false>(shared_address(stage.weight_tile));
 #pragma unroll
   for (int band = 0; band < bands; ++band) {
     if (!present[band]) continue;
@@ -172,6 +185,7 @@ __device__ __forceinline__ void multiply_stage(const typename Pipe::Stage& stage
   wgmma_wait<0>();
 }
 
+/// A consumer warpgroup's loop.
 template <class T, class Pipe>
 __device__ __forceinline__ void multiply_tiles(const ImplicitGemmParams& params, Pipe& pipe,
                                                int side) {
@@ -192,8 +206,8 @@ __device__ __forceinline__ void multiply_tiles(const ImplicitGemmParams& params,
     }
     wgmma_wait<0>();
     pin(sums);
-    const int32_t* rows =
-        step->records[side].inputs + warp_id() % warpgroup_warps * slice_rows + lane_id() / 4;
+    const int32_t* rows = step->gather_indices[side].inputs +
+                          warp_id() % warpgroup_warps * slice_rows + lane_id() / 4;
 #pragma unroll
     for (int band = 0; band < bands; ++band, rows += band_rows) {
       if (!step->has[side]) break;
@@ -209,19 +223,19 @@ __global__ void __launch_bounds__(Pipe::threads, 1)
     warp_specialized_kernel(const __grid_constant__ ImplicitGemmParams params) {
   extern __shared__ __align__(1024) char pipeline_memory[];
   auto& pipe = *reinterpret_cast<Pipe*>(pipeline_memory);
-  pipe.stages.initialise(Pipe::gatherers * warpgroup_threads + 1, 2 * warpgroup_warps);
-  pipe.steps.initialise(1, (Pipe::gatherers + 2) * warpgroup_warps);
+  pipe.stages.initialise(Pipe::producers * warpgroup_threads + 1, 2 * warpgroup_warps);
+  pipe.steps.initialise(1, (Pipe::producers + 2) * warpgroup_warps);
   fence_proxy_async();
   __syncthreads();
   pdl_wait();
   const int warpgroup = __shfl_sync(all_lanes, thread_id() / warpgroup_threads, 0);
-  if (const int side = warpgroup - Pipe::gatherers; side == 0 || side == 1) {
+  if (const int side = warpgroup - Pipe::producers; side == 0 || side == 1) {
     if constexpr (Pipe::trades_registers) PLAIT_ON_SM90A("setmaxnreg.inc.sync.aligned.u32 176;");
     multiply_tiles<T>(params, pipe, side);
   } else {
     if constexpr (Pipe::trades_registers) PLAIT_ON_SM90A("setmaxnreg.dec.sync.aligned.u32 80;");
-    if (warpgroup < Pipe::gatherers) {
-      gather_rows(params, pipe, Pipe::gatherers == 1 ? 0 : warpgroup);
+    if (warpgroup < Pipe::producers) {
+      gather_rows(params, pipe, Pipe::producers == 1 ? 0 : warpgroup);
     } else if (warp_id() % warpgroup_warps == 0) {
       list_steps(params, pipe);
     }

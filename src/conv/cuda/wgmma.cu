@@ -1,4 +1,8 @@
-// The tilings of wgmma.
+// The tilings of the implicit GEMM and wgrad on wgmma, by block width.
+//
+// They are ImplicitGemmTiling<T, N, DepthBytes, WarpsM, WarpsN, Stages, Blocks> and WgradTiling<T,
+// M, N, Depth, WarpsM, WarpsN, Stages, Blocks> (see shared_tiles.cuh). WgmmaPolicy's last argument
+// is how many multiplications may stay in flight.
 #include "conv/cuda/wgmma.cuh"
 
 #include "conv/cuda/implicit_gemm.cuh"

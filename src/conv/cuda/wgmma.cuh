@@ -1,5 +1,5 @@
-// The engine of wgmma, for sm_90a. Four warps multiply 64 rows together, straight from shared
-// memory. A float is multiplied as TF32.
+// The MMA policy of wgmma, for sm_90a. A warpgroup of four warps multiplies 64 rows together,
+// straight from shared memory. A float is multiplied as TF32.
 #pragma once
 
 #include "conv/cuda/mma_policy.cuh"
@@ -17,17 +17,17 @@ struct WgmmaPolicy : Fragments<Shape, Shape::warps_m * slice_rows> {
 
   __device__ WgmmaPolicy() { pin(this->sums); }
 
-  /// Describes a tile from the product's row (or column) `first` on.
+  /// Returns the wgmma descriptor of a tile, from the product's row (or column) `first` on.
   template <class Tile>
   __device__ __forceinline__ static uint64_t describe(uint32_t tile, int first) {
-    return wgmma_descriptor<Tile, Shape::outer>(
-        tile + (Shape::outer ? Tile::offset(0, first * Shape::size / piece_bytes)
-                             : first * Tile::panel_width));
+    return wgmma_descriptor<Tile, Shape::transposed>(
+        tile + (Shape::transposed ? Tile::offset(0, first * Shape::size / piece_bytes)
+                                  : first * Tile::panel_width));
   }
 
   /// What one instruction's depth adds to a descriptor.
   template <class Tile>
-  static constexpr int advance = Shape::outer ? Tile::panel_width : 2;
+  static constexpr int advance = Shape::transposed ? Tile::panel_width : 2;
 
   __device__ __forceinline__ void multiply(const char* stage, uint32_t slices) {
     using A = typename Shape::A;
@@ -39,14 +39,14 @@ struct WgmmaPolicy : Fragments<Shape, Shape::warps_m * slice_rows> {
 #pragma unroll
     for (int band = 0; band < Base::bands; ++band) {
       const int slice = warp % Shape::warps_m / 4 * 4 + band * Shape::warps_m;
-      if (!Shape::outer && Lag == 0 && !__any_sync(all_lanes, (slices >> slice & 15U) != 0))
+      if (!Shape::transposed && Lag == 0 && !__any_sync(all_lanes, (slices >> slice & 15U) != 0))
         continue;
       const uint64_t a = describe<A>(tile, slice * slice_rows);
       wgmma_fence();
 #pragma unroll
       for (int k = 0; k < Shape::depth * Shape::size / (2 * piece_bytes); ++k) {
-        wgmma<typename Shape::T, Shape::outer>(this->sums[band], a + k * advance<A>,
-                                               b + k * advance<B>);
+        wgmma<typename Shape::T, Shape::transposed>(this->sums[band], a + k * advance<A>,
+                                                    b + k * advance<B>);
       }
       if (Lag == 0 || band + 1 == Base::bands) {
         wgmma_commit();

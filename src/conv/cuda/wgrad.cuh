@@ -1,12 +1,17 @@
-// The weight gradient. A block owns one slot (see conv/split_k.hpp) and one block of a group's
-// matrix. A step multiplies the rows of one chunk of hits, while the copies of the next steps, and
-// of the hits that the steps after those need, are under way. Only hits are multiplied, so no work
-// is wasted.
+// The weight gradient (wgrad) as a split-K GEMM, with a multistage cp.async main loop.
+//
+// A block owns one slot (see conv/split_k.hpp) and one block of a group's matrix; the MMA policy
+// divides that among its warps. A step multiplies the rows of one chunk of hits. Meanwhile the rows
+// of the next steps are being copied, and so are the hits of the steps after those. Only hits are
+// multiplied, so no work is wasted.
+//
+// The loop resembles that of implicit_gemm.cuh, but gathers both operands.
 #pragma once
 
 #include "conv/cuda/mma_policy.cuh"
 #include "conv/cuda/operands.cuh"
 #include "conv/split_k.hpp"
+#include "conv/tuning.hpp"
 #include "primitives/cuda/ptx/pdl.cuh"
 
 namespace plait::detail::conv::cuda {
@@ -17,14 +22,15 @@ struct WgradParams {
   AlignedRows features;
   AlignedRows gradient;
   PartialsView partials;
-  /// Blocks of a group's matrix.
+  /// How many blocks cover a group's matrix, down its input and across its output channels.
   int down;
   int across;
 };
 
+/// A block's shared memory.
 template <class MmaPolicy>
 struct WgradShared {
-  /// Steps whose copies are under way.
+  /// How many steps ahead of the multiplication the copies run.
   static constexpr int ahead = MmaPolicy::stages - 1 - MmaPolicy::lag;
   static constexpr int ring = ahead <= 2 ? 4 : 8;
   static_assert(2 * ahead <= ring && MmaPolicy::depth <= MmaPolicy::threads);
@@ -118,11 +124,11 @@ __global__ void __launch_bounds__(MmaPolicy::threads, MmaPolicy::blocks)
   });
 }
 
+/// Plans the split, launches wgrad with this policy, and reduces the partial sums.
 template <class MmaPolicy>
 void launch_tiled(const Operation& op, const Wgrad& product) {
-  // A wave costs a set of partial sums, and pays by the rows that it then finds in the cache.
-  const int64_t waves = clamp<int64_t>((product.hits.count - 2 * product.targets) >> 20, 1, 8);
-  constexpr int min_steps = 8;
+  const int64_t waves = clamp<int64_t>(
+      (product.hits.count - 2 * product.targets) >> wgrad_wave_hits_log2, 1, wgrad_max_waves);
   const Channels& channels = product.channels;
   const int down = ceil_div(channels.in, MmaPolicy::m);
   const int across = ceil_div(channels.out, MmaPolicy::n);
@@ -130,7 +136,7 @@ void launch_tiled(const Operation& op, const Wgrad& product) {
   constexpr size_t shared_bytes = shared_size<WgradShared<MmaPolicy>, MmaPolicy::shared_limit>();
   const int64_t resident = limits_of(op.device()).resident_blocks(MmaPolicy::blocks, shared_bytes);
   const SplitK split =
-      choose_split_k(product.hits, waves, resident / blocks, min_steps * MmaPolicy::depth);
+      choose_split_k(product.hits, waves, resident / blocks, wgrad_min_steps * MmaPolicy::depth);
   const Partials partials = plan_split_k(op, product, split);
   const AlignedCopy features(op, product.features, product.sources, channels.groups,
                              channels.in * MmaPolicy::size, MmaPolicy::parts);

@@ -1,16 +1,19 @@
-// The float32 projection on the CPU, with one point in each lane.
+// The CPU's float32 fit, which has one point in each SIMD lane.
 #pragma once
 
 #include "embedsom/problem.hpp"
 
 namespace plait::detail::som::cpu {
 
-inline constexpr int quick_rows = 64;
+/// The points in one call: one for each bit of its result.
+inline constexpr int fit_float32_rows = 64;
 
-/// The scratch that one call needs: 9 vectors of 64 bytes for each neighbour, and room to align.
+/// Returns the scratch that one call needs: 9 vectors of 64 bytes for each of `m` neighbours, and
+/// room to align them.
 PLAIT_INLINE int64_t fit_float32_scratch_bytes(int m) { return 64 * (9 * int64_t{m} + 1); }
 
-/// Places up to quick_rows points from `first` on. Returns a bit for each that is not trusted.
+/// Places up to fit_float32_rows points from `first` on. Returns a bit for each point whose fit is
+/// not trusted, and must be repeated in float64.
 template <class Isa>
 uint64_t fit_float32(Isa, const Projection& problem, int64_t first, void* scratch);
 

@@ -1,3 +1,4 @@
+// The float32 fit of embedsom/fit_float32.hpp in SIMD vectors. A lane owns one point.
 #include "embedsom/cpu/fit_float32.hpp"
 
 #include "embedsom/fit_float32.hpp"
@@ -10,6 +11,7 @@ namespace {
 constexpr int width = lanes<float>;
 using Ints = Vector<int32_t>;
 
+/// The `Math` of the float32 fit, on vectors.
 struct VectorMath {
   using Real = Vector<float>;
 
@@ -60,8 +62,8 @@ struct VectorMath {
     return sum;
   }
 
-  /// Within 2e-7 of the value, and exact at 0. Below 2^-80 it gives 0, which keeps later products
-  /// out of the slow subnormal range. It passes NaN on, and overflows to infinity.
+  /// Returns 2^x, within 2e-7 of its value, and exactly at 0. Below 2^-80 it gives 0, which keeps
+  /// later products out of the slow subnormal range. It passes NaN on, and overflows to infinity.
   PLAIT_INLINE static Real exp2(Real x) {
     constexpr float rounder = 0x1.8p23F + 127;
     const Real limited = max(splat(-80), x > 128.0F ? splat(128) : x);
@@ -74,7 +76,7 @@ struct VectorMath {
     return x < -80.0F ? Real{} : value;
   }
 
-  /// For x of at least 1, within 2e-7.
+  /// Returns log2(x) to within 2e-7, for x of at least 1.
   PLAIT_INLINE static Real log2(Real x) {
     constexpr int32_t root_of_half = 0x3F3504F3;
     const Ints exponent = (reinterpret_cast<Ints>(x) - root_of_half) >> 23;
@@ -88,13 +90,14 @@ struct VectorMath {
 
 using Real = VectorMath::Real;
 
+/// The i-th nearest landmark of each lane's point.
 template <int Axes>
 struct Slot {
   Neighbor<VectorMath, Axes> neighbor;
   Ints index;
   /// Where the landmark's row of the table begins.
   Ints row;
-  /// Along the pair that this neighbour makes with the one in hand.
+  /// The point's place along the pair of this neighbour and the one that the outer loop holds.
   Place<Real> place;
 };
 
@@ -194,14 +197,14 @@ uint64_t project_vector(const Projection& problem, int64_t first, Slot<Axes>* sl
 template <class Isa>
 uint64_t fit_float32(Isa, const Projection& problem, int64_t first, void* scratch) {
   void* slots = static_cast<char*>(scratch) + (-reinterpret_cast<uintptr_t>(scratch) & 63);
-  uint64_t doubtful = 0;
-  for (int row = 0; row < quick_rows && first + row < problem.count; row += width) {
+  uint64_t untrusted = 0;
+  for (int row = 0; row < fit_float32_rows && first + row < problem.count; row += width) {
     const uint64_t bits = problem.axes == 2
                               ? project_vector(problem, first + row, static_cast<Slot<2>*>(slots))
                               : project_vector(problem, first + row, static_cast<Slot<3>*>(slots));
-    doubtful |= bits << row;
+    untrusted |= bits << row;
   }
-  return doubtful;
+  return untrusted;
 }
 
 template uint64_t fit_float32(PLAIT_ISA, const Projection&, int64_t, void*);

@@ -1,5 +1,5 @@
-// Each worker owns a range of landmarks and adds their points in row order, so the sums are the
-// same at any thread count.
+// Sums the points by nearest landmark on the CPU. Each worker owns a range of landmarks and adds
+// their points in row order, so the sums are the same at any thread count.
 #include "embedsom/kernels.hpp"
 #include "primitives/cpu/parallel.hpp"
 

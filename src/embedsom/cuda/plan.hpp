@@ -2,6 +2,7 @@
 #pragma once
 
 #include "embedsom/problem.hpp"
+#include "embedsom/tuning.hpp"
 
 namespace plait::detail::som::cuda {
 
@@ -10,13 +11,14 @@ struct ProjectionPlan {
 
   /// The threads that share a point: a power of two up to 32.
   int team;
-  /// 0 if not even one warp's lists fit. Every point then takes the careful path.
+  /// The warps in a block. It is 0 if not even one warp's lists fit, and every point is then fitted
+  /// in float64.
   int warps;
   /// Whether half of the pair table, and the layout, are copied to shared memory.
   bool resident;
 
-  /// Words between the lists of two points. An odd multiple of `team` spreads a warp over the
-  /// banks.
+  /// Returns the words between the lists of two points. An odd multiple of `team` spreads a warp
+  /// over the banks.
   PLAIT_INLINE int stride(int m) const { return team * (ceil_div(m, team) | 1); }
   /// A warp has three lists for each of its points: distances, scores and indices.
   PLAIT_INLINE int64_t warp_words(int m) const { return int64_t{3} * (32 / team) * stride(m); }
@@ -33,9 +35,8 @@ inline ProjectionPlan plan_projection(const Projection& problem, int shared_byte
   ProjectionPlan plan{1, 0, true};
   int64_t words = shared_bytes / 4 - plan.resident_words(problem);
   if (words < shared_bytes / 16) {
-    // The table is then read through L1, which gets what shared memory leaves.
     plan.resident = false;
-    words = min(shared_bytes, 96 << 10) / 4;
+    words = min(shared_bytes, max_list_shared_bytes) / 4;
     // Threads that read one row of the table together share its cache lines.
     while (plan.team < 16 && (problem.m < 32 ? 8 : 2) * plan.team <= problem.m) plan.team *= 2;
   }

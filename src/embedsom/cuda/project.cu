@@ -1,5 +1,6 @@
-// The projection in two launches. The first fits every point in float32, and lists those whose fit
-// it does not trust. In the second, a warp places each of those by the definition.
+// The EmbedSOM projection on the GPU, in two launches. In the first, a team of 1 to 32 threads fits
+// each point in float32, and lists the points whose fit it does not trust. In the second, a warp
+// fits each of those in float64.
 #include <cuda_pipeline.h>
 
 #include "core/cuda/launch.cuh"
@@ -7,6 +8,7 @@
 #include "embedsom/fit_float32.hpp"
 #include "embedsom/fit_float64.hpp"
 #include "embedsom/kernels.hpp"
+#include "embedsom/tuning.hpp"
 #include "primitives/cuda/warp.cuh"
 
 namespace plait::detail::som::cuda {
@@ -19,6 +21,7 @@ namespace {
     return y;                                                      \
   }
 
+/// The `Math` of the float32 fit, on the GPU's approximate instructions.
 struct ThreadMath {
   using Real = float;
 
@@ -32,7 +35,7 @@ struct ThreadMath {
   PLAIT_SPECIAL_FUNCTION(log2, "lg2")
 };
 
-/// Rows for the careful path. Without `count`, all of them.
+/// The rows to fit in float64. If `count` is null, that is all of them.
 struct RefitList {
   int* count;
   int* rows;
@@ -47,15 +50,15 @@ extern __shared__ float shared[];
 template <int Axes, bool Resident>
 struct PointTeam {
   static constexpr int tile = 4;
-  /// Pairs to be measured wait until the end, so that a warp's threads measure theirs together.
-  /// A map trained on tight clusters gives a point dozens.
+  /// The most pairs that a thread can queue for measuring. They wait until the end, so that a
+  /// warp's threads measure theirs together. A map trained on tight clusters gives a point dozens.
   static constexpr int max_waiting = 128;
 
   struct Entry : Neighbor<ThreadMath, Axes> {
     int index;
     /// Where the landmark's row of the table begins.
     int row;
-    /// In the point's list.
+    /// The neighbour's rank in the point's list.
     int number;
   };
 
@@ -63,7 +66,7 @@ struct PointTeam {
   const Float32Parameters& parameters;
   int size;
   int rank;
-  /// Places in shared memory.
+  /// Where the point's three lists begin in shared memory.
   int distances;
   int scores;
   int indices;
@@ -104,7 +107,7 @@ struct PointTeam {
   }
 
   __device__ float look_up(const Entry& i, const Entry& j) const {
-    // In a triangle, the larger of the two places is the one in the larger index's row.
+    // The triangle holds a pair in the row of its larger index, which gives the larger address.
     return Resident ? shared[::max(i.row + j.index, j.row + i.index)]
                     : __ldg(problem.table.data + (i.row + j.index));
   }
@@ -196,11 +199,12 @@ __device__ void make_resident(const Projection& problem) {
   __syncthreads();
 }
 
-// One block lives on each multiprocessor. A warp stages the lists of 32 / team points at a time.
+// The float32 fit, as a persistent kernel with one block on each multiprocessor. A warp copies the
+// lists of 32 / team points at a time to shared memory.
 template <int Axes, bool Resident>
 __global__ __launch_bounds__(ProjectionPlan::max_warps* warp_size, 1) void fit_float32_kernel(
     const __grid_constant__ Projection problem,
-    const __grid_constant__ Float32Parameters parameters, ProjectionPlan plan, RefitList doubts) {
+    const __grid_constant__ Float32Parameters parameters, ProjectionPlan plan, RefitList refits) {
   if constexpr (Resident) make_resident<Axes>(problem);
   const int m = problem.m;
   const int count = static_cast<int>(problem.count);
@@ -241,11 +245,12 @@ __global__ __launch_bounds__(ProjectionPlan::max_warps* warp_size, 1) void fit_f
     if (team.rank == 0 && own < present) {
       float* out = static_cast<float*>(problem.positions) + int64_t{first + own} * Axes;
       for (int axis = 0; axis < Axes; ++axis) out[axis] = team.origin[axis] + y[axis];
-      if (!trusted) doubts.rows[atomicAdd(doubts.count, 1)] = first + own;
+      if (!trusted) refits.rows[atomicAdd(refits.count, 1)] = first + own;
     }
   }
 }
 
+/// The `Team` of the float64 fit: a warp.
 struct WholeWarp {
   static constexpr int size = warp_size;
   __device__ static int rank() { return lane_id(); }
@@ -260,11 +265,11 @@ constexpr int fit_float64_warps = 4;
 
 template <class T, int Axes>
 __global__ __launch_bounds__(fit_float64_warps* warp_size) void fit_float64_kernel(
-    const __grid_constant__ Projection problem, RefitList doubts) {
-  const int64_t count = doubts.count != nullptr ? *doubts.count : problem.count;
+    const __grid_constant__ Projection problem, RefitList refits) {
+  const int64_t count = refits.count != nullptr ? *refits.count : problem.count;
   for (int64_t i = blockIdx.x * fit_float64_warps + warp_id(); i < count;
        i += int64_t{gridDim.x} * fit_float64_warps) {
-    Float64Fit<T, Axes, WholeWarp>(problem, doubts.count != nullptr ? doubts.rows[i] : i).run();
+    Float64Fit<T, Axes, WholeWarp>(problem, refits.count != nullptr ? refits.rows[i] : i).run();
   }
 }
 
@@ -274,11 +279,11 @@ void project(const Operation& op, const Projection& problem) {
   const ProjectionPlan plan = plan_projection(problem, limits_of(op.device()).shared_bytes);
   const int64_t multiprocessors = limits_of(op.device()).multiprocessors;
   Scratch<int> scratch;
-  RefitList doubts{nullptr, nullptr};
+  RefitList refits{nullptr, nullptr};
   if (problem.table.data != nullptr && plan.warps > 0) {
     scratch = op.scratch<int>(problem.count + 1);
-    doubts = {scratch.data(), scratch.data() + 1};
-    check(op.name(), cudaMemsetAsync(doubts.count, 0, sizeof(int), op.stream()));
+    refits = {scratch.data(), scratch.data() + 1};
+    check(op.name(), cudaMemsetAsync(refits.count, 0, sizeof(int), op.stream()));
     const auto kernel =
         problem.axes == 2
             ? (plan.resident ? fit_float32_kernel<2, true> : fit_float32_kernel<2, false>)
@@ -286,12 +291,12 @@ void project(const Operation& op, const Projection& problem) {
     const int64_t blocks = ceil_div<int64_t>(problem.count * plan.team, warp_size);
     const Grid grid{min(blocks, multiprocessors), plan.warps * warp_size,
                     static_cast<size_t>(plan.shared_bytes(problem))};
-    launch(op, kernel, grid, problem, Float32Parameters::of(problem), plan, doubts);
+    launch(op, kernel, grid, problem, Float32Parameters::of(problem), plan, refits);
   }
   const int64_t blocks = ceil_div<int64_t>(problem.count, fit_float64_warps);
-  const Grid grid{min(blocks, 8 * multiprocessors), fit_float64_warps * warp_size};
+  const Grid grid{min(blocks, fit_float64_blocks * multiprocessors), fit_float64_warps * warp_size};
   visit_projection(problem, [&]<class T, class Axes>(T, Axes) {
-    launch(op, fit_float64_kernel<T, Axes::value>, grid, problem, doubts);
+    launch(op, fit_float64_kernel<T, Axes::value>, grid, problem, refits);
   });
 }
 

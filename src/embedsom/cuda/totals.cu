@@ -1,6 +1,7 @@
 // The sum of each landmark's points. Points are sorted by their nearest landmark, and each run is a
 // segment of a segmented reduction. There are no atomics, so the sums repeat bit for bit.
 #include "embedsom/kernels.hpp"
+#include "embedsom/tuning.hpp"
 #include "primitives/segmented_reduce.hpp"
 #include "primitives/sort/rows.hpp"
 
@@ -32,9 +33,8 @@ void add(const Operation& op, const Rows<T>& points, const int32_t* winners, con
         0, points.count, [&](int64_t place) { return winners[order[place]] < landmark; }));
   });
 
-  // A thread adds up to two chunks' points itself, so the chunks are short.
   const int dims = points.dims;
-  const auto chunks = segmented_reduce<64>(
+  const auto chunks = segmented_reduce<totals_chunk_points>(
       op, points.count, dims, PointTerms<T>{points, order},
       PLAIT_LAMBDA(int64_t first, int64_t last) {
         return winners[order[first]] == winners[order[last]];

@@ -1,10 +1,12 @@
-// The direct search. Lanes are references, so each lane runs one distance's chain.
+// The brute-force search on the CPU. A SIMD lane owns one reference, and sums its distance over the
+// columns in order.
 #include "knn/cpu/list.hpp"
 #include "primitives/cpu/isa.hpp"
 
 namespace plait::detail::neighbors::cpu {
 namespace {
 
+/// Computes the distances from tile_queries queries to `size` references.
 template <class T>
 void compute_block(const T* const* queries, const T* panels, int64_t dims, int64_t size,
                    T (*distances)[max_block_size]) {
@@ -30,7 +32,8 @@ void compute_block(const T* const* queries, const T* panels, int64_t dims, int64
   }
 }
 
-/// A value with at least k of `size` distances below it, or else `bound`. None is above that.
+/// Bisects the bits of `size` distances for a value that has at least k of them below it. It
+/// returns `bound` if that is less.
 template <class T>
 PLAIT_INLINE T bisect(const IntegerLike<T>* words, int64_t size, int rounds, int64_t k, T bound) {
   using Word = IntegerLike<T>;
@@ -53,8 +56,9 @@ PLAIT_INLINE T bisect(const IntegerLike<T>* words, int64_t size, int rounds, int
   return past < bound ? past : bound;
 }
 
-/// A value with at least k of the distances below it, or else `bound`. For a small k it bisects
-/// only the minima of each place in a panel, which are distances of distinct references.
+/// Returns a value that has at least k of the distances below it, or `bound` if that is less. For a
+/// small k it bisects only the minima of each place in a panel, which are the distances of distinct
+/// references.
 template <class T>
 T first_bound(const T* distances, int64_t size, int64_t k, T bound) {
   if (k > panel_size<T> * 3 / 4) {
@@ -68,7 +72,7 @@ T first_bound(const T* distances, int64_t size, int64_t k, T bound) {
   }
   constexpr int vectors = panel_size<T> / lanes<T>;
   Vector<T> minima[vectors];
-  for (Vector<T>& least : minima) least = broadcast(bound);
+  for (Vector<T>& minimum : minima) minimum = broadcast(bound);
   for (int64_t first = 0; first < size; first += panel_size<T>) {
     for (int v = 0; v < vectors; ++v) {
       const Vector<T> values = load(distances + first + v * lanes<T>);
@@ -115,7 +119,7 @@ void scan_direct(Isa /*isa*/, const SearchProblem& problem, const T* panels, con
       for (int q = 0; q < min(tile_queries, task.count - group); ++q) {
         const List<T> list(problem, task, group + q);
         const int64_t self = problem.exclude_self ? task.queries[group + q] : -1;
-        strike_out(distances[q], first, size, task.references, self, infinity<T>);
+        mask_excluded(distances[q], first, size, task.references, self, infinity<T>);
         T bound = list.bound();
         if (first == start && problem.k <= size) {
           bound = first_bound(distances[q], size, problem.k, bound);

@@ -1,5 +1,6 @@
-// The filter: an exact int16 matrix product scores every reference, and those that the bound cannot
-// reject get their direct distance. The k-th of those so far tightens the bound.
+// The filter on the CPU. An exact int16 GEMM scores every reference, with one in each SIMD lane.
+// Those that the error bound cannot reject get their exact distance, and the k-th of those so far
+// tightens the bound.
 #include "knn/cpu/list.hpp"
 #include "primitives/cpu/isa.hpp"
 
@@ -30,11 +31,11 @@ PLAIT_INLINE Words multiply_pairs(Words a, Words b) {
 #endif
 }
 
-/// Returns the rounded row's squared norm. A wild row becomes zeros.
+/// Rounds a row to int16, and returns its squared norm. A wild row (see scan.hpp) becomes zeros.
 template <class T>
 int32_t round_row(const T* row, const T* frame, int64_t dims, int32_t* pairs) {
   using Short [[gnu::may_alias]] = std::int16_t;
-  constexpr T most = max_rounded_norm + 1;
+  constexpr T limit = max_rounded_norm + 1;
   // Adding this leaves the nearest integer in the low bits.
   constexpr T shifter = sizeof(T) == 4 ? 0x1.8p23 : 0x1.8p52;
   auto* rounded = reinterpret_cast<Short*>(pairs);
@@ -43,7 +44,7 @@ int32_t round_row(const T* row, const T* frame, int64_t dims, int32_t* pairs) {
   int64_t norm = 0;
   for (int64_t axis = 0; axis < dims; ++axis) {
     const T value = (row[axis] - frame[axis]) * scale;
-    const T held = __builtin_fabs(value) < most ? value : most;  // NaN too
+    const T held = __builtin_fabs(value) < limit ? value : limit;  // NaN too
     const auto integer =
         static_cast<std::int16_t>(__builtin_bit_cast(IntegerLike<T>, held + shifter));
     rounded[axis] = integer;
@@ -54,7 +55,8 @@ int32_t round_row(const T* row, const T* frame, int64_t dims, int32_t* pairs) {
   return wild_norm;
 }
 
-/// Scores, less the query's own squared norm.
+/// Computes the scores of tile_queries queries and `size` references, less the query's own squared
+/// norm.
 void compute_block(const int32_t* const* queries, const int32_t* panels, const int32_t* norms,
                    int64_t columns, int64_t size, int32_t (*scores)[max_block_size]) {
   constexpr int step = lanes<int32_t>;
@@ -81,16 +83,17 @@ void compute_block(const int32_t* const* queries, const int32_t* panels, const i
   }
 }
 
-/// This many direct distances run side by side, since each is one long chain.
+/// This many exact distances are summed side by side, since each is one long chain of dependent
+/// instructions.
 constexpr int batch = 8;
 
 template <class T>
 struct QueryState {
   FilterBound<T> bound;
   int32_t norm;
-  /// A candidate's entry of `scores` is below this.
+  /// A reference is a candidate if its entry of `scores` is below this.
   int32_t threshold;
-  /// How many more direct distances it may take before the direct search is cheaper.
+  /// How many more exact distances the query may take before the brute-force search is cheaper.
   int64_t budget;
   int32_t waiting[batch];
   int count;
@@ -188,7 +191,7 @@ void scan_rounded(Isa /*isa*/, const SearchProblem& problem, const RoundedPanels
       for (int i = 0; i < min(tile_queries, count - group); ++i) {
         const int q = live[group + i];
         const int64_t self = problem.exclude_self ? task.queries[q] : -1;
-        strike_out<int32_t>(scores[i], first, size, task.references, self, INT32_MAX);
+        mask_excluded<int32_t>(scores[i], first, size, task.references, self, INT32_MAX);
         rank(problem, task.queries[q], scores[i], first, size, states[q],
              List<T>(problem, task, q));
       }

@@ -1,4 +1,4 @@
-// A query's best references so far, for *.simd.cpp files.
+// The CPU's top-k list, and the vector helpers of its searches. Only *.simd.cpp files include it.
 #pragma once
 
 #include <utility>
@@ -11,7 +11,7 @@ namespace plait::detail::neighbors::cpu {
 template <class T>
 using IntegerLike = std::conditional_t<sizeof(T) == 4, int32_t, int64_t>;
 
-/// One link of each lane's chain, given the difference of its coordinates.
+/// Adds one column to each lane's distance, given the difference of the coordinates.
 template <class T>
 PLAIT_INLINE Vector<T> add_square(Vector<T> sum, Vector<T> value) {
   if constexpr (has_fma) return multiply_add<T>(value, value, sum);
@@ -61,7 +61,8 @@ PLAIT_INLINE V shift_in(V lower, V values, std::index_sequence<Lane...> /*lanes*
   return shuffle<(Lane + sizeof...(Lane) - 1)...>(lower, values);
 }
 
-/// Sorted, or a heap with the worst on top if it is long. References must come in order.
+/// A query's best references so far: a sorted array or, if it is long, a heap with the worst on
+/// top. References must come in the order of their indices.
 template <class T>
 class List {
   using Index = IntegerLike<T>;
@@ -83,7 +84,8 @@ class List {
   /// Only a distance below this can enter.
   PLAIT_INLINE T bound() const { return distances_[is_heap() ? 0 : length_ - 1]; }
 
-  /// A sorted list takes any distance but NaN, with no branch that depends on that.
+  /// Inserts a reference if it is near enough. A sorted list takes any distance but NaN, and does
+  /// not branch on whether it enters.
   PLAIT_INLINE void insert(T distance, Index index) const {
     if (is_heap()) {
       if (distance < bound()) replace_top(distance, index, length_);
@@ -151,16 +153,17 @@ inline constexpr int tile_queries = 4;
 constexpr int tile_vectors = vector_bytes == 64 ? 4 : 2;
 inline constexpr int max_block_size = 1024;
 
-/// How many references all of a task's queries see before it moves on. They stay in L2.
+/// Returns how many references all of a task's queries see before it moves on. They stay in L2.
 template <class T>
 PLAIT_INLINE int64_t block_size_for(int64_t columns) {
   return clamp<int64_t>(1024 / columns * panel_size<T>, panel_size<T>, max_block_size);
 }
 
-/// Overwrites the values of a block's references that a query may not have.
+/// Sets to `never` the values of a block's references that a query may not have: those outside its
+/// cloud, and `self`.
 template <class T>
-PLAIT_INLINE void strike_out(T* values, int64_t first, int64_t size, RowRange range, int64_t self,
-                             T never) {
+PLAIT_INLINE void mask_excluded(T* values, int64_t first, int64_t size, RowRange range,
+                                int64_t self, T never) {
   for (int64_t i = 0; i < range.begin - first; ++i) values[i] = never;
   for (int64_t i = range.end - first; i < size; ++i) values[i] = never;
   if (self >= first && self < first + size) values[self - first] = never;

@@ -1,18 +1,18 @@
-// What the CPU's drivers and their vector code share.
+// The layouts and SIMD entry points of the CPU's brute-force search and filter.
 #pragma once
 
 #include "knn/algorithms.hpp"
 #include "knn/filter_bound.hpp"
+#include "knn/tuning.hpp"
 
 namespace plait::detail::neighbors::cpu {
 
-/// References are stored in panels: [panels, columns, panel_size], with 256 bytes to a column.
+/// The references in a panel. They are stored as [panels, columns, panel_size], with 256 bytes to a
+/// column.
 template <class T>
 inline constexpr int panel_size = 256 / sizeof(T);
 
 inline constexpr int max_task_queries = 128;
-/// A longer list is kept as a heap.
-inline constexpr int max_sorted_neighbors = 512;
 
 /// Some queries of one cloud, and the memory for their lists.
 struct ScanTask {
@@ -30,11 +30,12 @@ PLAIT_INLINE int64_t list_capacity(const SearchProblem& problem) {
 template <class Isa, class T>
 void scan_direct(Isa, const SearchProblem& problem, const T* panels, const ScanTask& task);
 
-/// The filter rounds to int16, and a panel's column holds two coordinates of each reference.
-/// Up to this norm no score overflows int32. A longer row is "wild", and is never filtered.
+/// The longest rounded row for which no score overflows int32. A longer row is called wild: it gets
+/// wild_norm, and is never filtered out.
 inline constexpr int64_t max_rounded_norm = 23000;
 inline constexpr int32_t wild_norm = INT32_MIN;
 
+/// The references rounded to int16. A panel's column holds two coordinates of each reference.
 template <class T>
 struct RoundedPanels {
   /// The centre, and then the scale.
@@ -43,13 +44,13 @@ struct RoundedPanels {
   int32_t* norms;
 };
 
-/// `row` has room for one row of pairs.
+/// Rounds one panel of references. `row` is scratch for one rounded row.
 template <class Isa, class T>
 void round_panel(Isa, Rows<T> references, int64_t panel, const RoundedPanels<T>& rounded,
                  int32_t* row);
 
-/// `rows` has room for the task's rows of pairs. A query that the bound does not serve is left
-/// unwritten, and marked in `unresolved`.
+/// Runs the filter for a task. `rows` is scratch for its rounded queries. A query for which the
+/// bound rejects too little is left unwritten, and marked in `unresolved`.
 template <class Isa, class T>
 void scan_rounded(Isa, const SearchProblem& problem, const RoundedPanels<T>& rounded,
                   const ScanTask& task, int32_t* rows, bool* unresolved);

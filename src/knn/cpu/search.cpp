@@ -1,4 +1,5 @@
-// The CPU's drivers: they lay out the references, and hand runs of queries to threads.
+// The CPU's brute-force search and filter: they lay out the references, and hand runs of queries to
+// threads.
 #include <algorithm>
 #include <array>
 #include <cmath>
@@ -10,7 +11,7 @@
 namespace plait::detail::neighbors::cpu {
 namespace {
 
-/// Room to start an array on a cache line.
+/// The extra values that let an array start on a cache line.
 constexpr int64_t line_slack = 16;
 
 template <class T>
@@ -66,8 +67,8 @@ void search_direct(const Operation& op, const SearchProblem& problem, const bool
   });
 }
 
-/// The centre is each column's median in a sample. The scale leaves rows room to be about three
-/// times as long as all but the longest of the sample.
+/// Chooses the centre and scale for rounding. The centre is each column's median in a sample. The
+/// scale leaves rows room to be about three times as long as the second longest of the sample.
 template <class T>
 void find_frame(Rows<T> references, T* frame) {
   std::array<double, frame_samples> norms{};

@@ -1,11 +1,12 @@
-// The cooperative top-k: a warp keeps a query's K best in order, and merges 32 candidates at a
-// time.
+// The bitonic top-k, a list for warp_scan.cuh. A warp keeps a query's K best references in order,
+// and merges 32 candidates at a time into them with a sorting network.
 #include "knn/cuda/warp_scan.cuh"
 
 namespace plait::detail::neighbors::cuda {
 namespace {
 
-/// Entry i is in lane i % 32. Between tiles the list rests in shared memory.
+/// A sorted list of K entries, with entry i in lane i % 32. Between tiles it is kept in shared
+/// memory.
 template <class T, int K>
 class BitonicList {
   static constexpr int depth = K / warp_size;
@@ -60,7 +61,8 @@ class BitonicList {
   }
 
  private:
-  /// The lesser of an ascending and a descending sequence is bitonic, and holds the K best.
+  /// Merges 32 sorted candidates. The element-wise minimum of an ascending and a descending
+  /// sequence is bitonic, and holds the K best.
   static __device__ __forceinline__ void merge(Entry (&best)[depth], Entry sorted) {
     const Entry reversed = sorted.across(warp_size - 1);
     best[depth - 1] = choose(reversed < best[depth - 1], reversed, best[depth - 1]);

@@ -1,6 +1,9 @@
-// The filter. A first pass over a sample bounds each query's k-th score. A second proposes every
-// reference that the error bound cannot reject, and the direct distance ranks those that are still
-// in question once their own scores have tightened the bound.
+// The filter on the GPU: a float16 GEMM proposes candidates, and exact distances re-rank them.
+//
+// A first pass over a sample bounds each query's k-th score. A second proposes every reference that
+// the error bound cannot reject. The proposals' own scores then tighten the bound, and the exact
+// distance ranks those that are still in question. scores.cu has the two passes. In the kernels
+// here, a warp owns a query.
 #include "knn/cuda/rounding.cuh"
 #include "knn/cuda/row_list.cuh"
 #include "knn/cuda/scores.hpp"
@@ -11,7 +14,7 @@ namespace {
 
 constexpr int warps = 4;
 
-/// The queries that are in flight.
+/// The chunk of queries that is being searched.
 struct Chunk {
   int64_t first;
   int64_t count;
@@ -22,24 +25,25 @@ struct Chunk {
   Proposals proposals;
 };
 
-/// Integers in the order of the floats. The map is its own inverse.
+/// Maps a float's bits to an integer that orders as the float does. The map is its own inverse.
 __device__ __forceinline__ int32_t flip_negatives(int32_t bits) {
   return bits < 0 ? bits ^ INT32_MAX : bits;
 }
 
-/// A value that k, or a few more, of `count` values do not exceed. With too few it is infinity.
+/// Returns a value that k, or a few more, of `count` values do not exceed. With fewer than k values
+/// it is infinity.
 template <class Value>
 __device__ __forceinline__ float bound_of_kth(int count, int64_t k, const Value& value) {
   if (count < k) return infinity<float>;
   const auto key = [&](int i) { return flip_negatives(__float_as_int(value(i))); };
-  int32_t least = INT32_MAX;
-  int32_t most = INT32_MIN;
+  int32_t min_key = INT32_MAX;
+  int32_t max_key = INT32_MIN;
   for (int i = lane_id(); i < count; i += warp_size) {
-    least = min(least, key(i));
-    most = max(most, key(i));
+    min_key = min(min_key, key(i));
+    max_key = max(max_key, key(i));
   }
-  int64_t low = int64_t{warp_min(least)} - 1;
-  int64_t high = warp_max(most);
+  int64_t low = int64_t{warp_min(min_key)} - 1;
+  int64_t high = warp_max(max_key);
   while (high - low > 1) {
     const int64_t middle = low + (high - low) / 2;
     int within = 0;
@@ -53,7 +57,8 @@ __device__ __forceinline__ float bound_of_kth(int count, int64_t k, const Value&
   return __int_as_float(flip_negatives(static_cast<int32_t>(high)));
 }
 
-/// An accumulator that no neighbour's reaches, given those of `count` distinct references.
+/// Returns a threshold that every true neighbour's accumulator is below, given the accumulators of
+/// `count` distinct references.
 template <class T, class Value>
 __device__ __forceinline__ float threshold_from(const SearchProblem& problem, const Chunk& chunk,
                                                 int64_t query, int count, const Value& value) {
@@ -68,7 +73,7 @@ __device__ __forceinline__ float threshold_from(const SearchProblem& problem, co
   return nextafterf(__double2float_ru(bound.score_for(reach) / 2 - half_norm), infinity<float>);
 }
 
-/// A warp owns a query, padding included.
+/// Sets each query's threshold from the first pass. A warp owns a query, padding included.
 template <class T>
 __global__ void threshold_kernel(const __grid_constant__ SearchProblem problem, Chunk chunk,
                                  const float* minima, int groups) {
@@ -102,15 +107,16 @@ __device__ __forceinline__ T distance_between(const T* __restrict__ a, const T* 
   return sum;
 }
 
+/// The queries that the filter leaves to the brute-force search.
 struct Unresolved {
   int64_t* rows;
   unsigned long long* count;
 };
 
-/// A warp owns a query, and a lane one proposal at a time.
+/// Ranks the proposals by exact distance. A warp owns a query, and a lane one proposal at a time.
 template <class T>
 __global__ void rank_kernel(const __grid_constant__ SearchProblem problem, Chunk chunk,
-                            Scatter order, Unresolved unresolved) {
+                            StridedOrder order, Unresolved unresolved) {
   const int64_t local = int64_t{blockIdx.x} * warps + warp_id();
   if (local >= chunk.count) return;
   const int64_t query = chunk.first + local;
@@ -122,10 +128,11 @@ __global__ void rank_kernel(const __grid_constant__ SearchProblem problem, Chunk
   }
 
   const int count = static_cast<int>(chunk.proposals.counts[local]);
-  const auto witness = [&](int i) {
+  const auto usable_score = [&](int i) {
     return entries[i].accumulator == -infinity<float> ? infinity<float> : entries[i].accumulator;
   };
-  const float threshold = count > 0 ? threshold_from<T>(problem, chunk, local, count, witness) : 0;
+  const float threshold =
+      count > 0 ? threshold_from<T>(problem, chunk, local, count, usable_score) : 0;
 
   const T* own = problem.queries.rows<T>()[query];
   const Rows<T> references = problem.references.rows<T>();
@@ -202,14 +209,14 @@ void rank_proposals(const Operation& op, const FilterIndex& index, const SearchP
     const ScoreOperands operands{rounded.data(), index.operands.data(), index.norms.data<float>(),
                                  padded,         tiles_of(references),  steps_of(queries.dims)};
     launch(op, rounding_kernel<T, true>, {padded / score_tile, rounding_warps * warp_size},
-           Rows<T>{queries[first], count, queries.dims}, Scatter{count, 1}, frame,
+           Rows<T>{queries[first], count, queries.dims}, StridedOrder{count, 1}, frame,
            static_cast<uint4*>(rounded.mutable_data()), half_norms.data(), moves.data());
     find_minima(op, operands, {minima.data(), plan.runs, plan.run_shift});
     launch(op, threshold_kernel<T>, {padded / warps, threads}, problem, chunk, minima.data(),
            groups);
     propose(op, operands, proposals);
     launch(op, rank_kernel<T>, {ceil_div<int64_t>(count, warps), threads}, problem, chunk,
-           scatter_of(references), unresolved);
+           strided_order(references), unresolved);
   }
 }
 
@@ -228,7 +235,7 @@ FilterIndex build_filter_index(const Operation& op, const Clouds& references, bo
     T* frame = index.frame.mutable_data<T>();
     launch(op, frame_kernel<T>, {1, frame_threads}, references.rows<T>(), frame, largest_move);
     launch(op, rounding_kernel<T, false>, {tiles, rounding_warps * warp_size}, references.rows<T>(),
-           scatter_of(references.count()), frame,
+           strided_order(references.count()), frame,
            static_cast<uint4*>(index.operands.mutable_data()), index.norms.mutable_data<float>(),
            largest_move);
   });

@@ -1,9 +1,11 @@
-// How the GPU's filter divides its work. Plain arithmetic, so that it is tested on the host.
+// How the GPU's filter divides its work. It is plain arithmetic, so that it can be tested on the
+// host.
 #pragma once
 
 #include <numeric>
 
 #include "knn/problem.hpp"
+#include "knn/tuning.hpp"
 
 namespace plait::detail::neighbors::cuda {
 
@@ -16,21 +18,22 @@ inline constexpr int run_groups = 8;
 /// Up to this many steps, Hopper's kernel can hold its queries in registers.
 inline constexpr int max_resident_steps = 8;
 
-/// Rounded up to a count for which that kernel is compiled.
+/// Returns the steps for these dimensions, rounded up to a count for which that kernel is compiled.
 PLAIT_INLINE int steps_of(int dims) {
   const int steps = ceil_div(dims, step_columns);
   return steps > 1 && steps < max_resident_steps ? steps + steps % 2 : steps;
 }
 
-/// References are scored in a scattered order, so that any run of them is a fair sample.
-struct Scatter {
+/// The order in which references are scored. Its stride is near the golden ratio of the count, so
+/// that any run of places is a fair sample.
+struct StridedOrder {
   int64_t count;
   int64_t stride;
 
   PLAIT_INLINE int64_t row_at(int64_t place) const { return place * stride % count; }
 };
 
-inline Scatter scatter_of(int64_t count) {
+inline StridedOrder strided_order(int64_t count) {
   auto stride = static_cast<int64_t>(0.6180339887 * static_cast<double>(count));
   while (std::gcd(stride, count) != 1) ++stride;
   return {count, stride};
@@ -38,12 +41,13 @@ inline Scatter scatter_of(int64_t count) {
 
 inline int64_t tiles_of(int64_t references) { return ceil_div<int64_t>(references, score_tile); }
 
+/// A candidate from the second pass: its place in that order, and its score's accumulator.
 struct alignas(8) Proposal {
   uint32_t place;
   float accumulator;
 };
 
-/// Blocks take `tiles` tiles each, up to tile `end`.
+/// The tiles of one pass: blocks take `tiles` tiles each, up to tile `end`.
 struct Sweep {
   int tiles;
   int end;
@@ -51,15 +55,14 @@ struct Sweep {
 
 /// Divides runs of 2^shift tiles among blocks, so that the last wave of blocks ends soonest.
 inline Sweep plan_sweep(int64_t runs, int shift, int64_t query_blocks, int64_t resident_blocks) {
-  constexpr int64_t start_up = 8;  // in tiles
   int64_t best = runs;
-  int64_t least = INT64_MAX;
+  int64_t best_time = INT64_MAX;
   for (int64_t parts = 1; parts <= min(runs, resident_blocks); ++parts) {
     const int64_t each = ceil_div(runs, parts);
-    const int64_t time =
-        ceil_div(parts * query_blocks, resident_blocks) * ((each << shift) + start_up);
-    if (time < least) best = each;
-    least = min(least, time);
+    const int64_t time = ceil_div(parts * query_blocks, resident_blocks) *
+                         ((each << shift) + filter_block_start_tiles);
+    if (time < best_time) best = each;
+    best_time = min(best_time, time);
   }
   return {static_cast<int>(best << shift), static_cast<int>(runs << shift)};
 }
@@ -75,11 +78,11 @@ struct FilterPlan {
 };
 
 inline FilterPlan plan_filter(int64_t queries, int64_t references, int dims, int64_t k,
-                              int multiprocessors, int64_t scratch_bytes = int64_t{1} << 29) {
+                              int multiprocessors, int64_t scratch_bytes = filter_scratch_bytes) {
   const int64_t tiles = tiles_of(references);
   k = min(k, references);
-  // A sample of S leaves about k * references / S proposals, and each costs as much as 200 scores.
-  const double ideal = 14 * square_root(static_cast<double>(k) * static_cast<double>(references));
+  const double ideal =
+      filter_sample_factor * square_root(static_cast<double>(k) * static_cast<double>(references));
   const int64_t sampled = min(tiles, static_cast<int64_t>(ideal) / score_tile + 1);
   const int64_t expected = k * tiles / sampled;
 

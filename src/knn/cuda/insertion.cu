@@ -1,7 +1,8 @@
-// A thread owns a query and keeps its sorted list in registers.
+// The brute-force search with an insertion-sort top-k. A thread owns a query and keeps its sorted
+// list in registers.
 //
-// The block stages references in shared memory, in tiles of 32 stored by column. A thread computes
-// a tile's distances, notes in a mask which are below its k-th, and inserts only those: a warp then
+// The block copies references to shared memory, in tiles of 32 stored by column. A thread computes
+// a tile's distances, notes in a mask which are below its k-th, and inserts only those. A warp then
 // takes as many turns as its busiest lane has candidates, and not one for each reference.
 #include "knn/cuda/sorting_networks.cuh"
 #include "primitives/cuda/ptx/async_copy.cuh"
@@ -18,8 +19,8 @@ constexpr int tile_size = 1 << tile_shift;
 template <class T>
 constexpr int staged_columns = 128 / sizeof(T);
 
-/// A thread's distances to a tile, and at the end its row on the way out. The spare Pack spreads
-/// the threads over the banks.
+/// A thread's shared memory, which holds its distances to a tile and, at the end, its row of the
+/// result. The spare Pack spreads the threads over the banks.
 template <class T>
 union Spill {
   Pack<T> packs[tile_size / Pack<T>::size + 1];
@@ -28,7 +29,7 @@ union Spill {
 
 template <class T>
 struct Staging {
-  /// One is read while the other is filled.
+  /// A double buffer: one half is read while the other is filled.
   Pack<T> references[2][staged_columns<T>][tile_size / Pack<T>::size];
   Spill<T> spills[warps][warp_size];
 };
@@ -38,7 +39,8 @@ struct RegisterList {
   T distances[K];
   int32_t indices[K];
 
-  /// References come in order, so an equal distance goes behind.
+  /// Inserts a reference if it is near enough. References come in order, so an equal distance goes
+  /// behind.
   __device__ __forceinline__ void insert(T distance, int32_t index) {
     bool moves = distance < distances[K - 1];
 #pragma unroll
@@ -84,7 +86,7 @@ __device__ __forceinline__ void copy_queries(Rows<T> queries, int64_t first, int
   cp_async_commit();
 }
 
-/// Passes the warp's rows through shared memory, so that neighbouring lanes write neighbours.
+/// Writes the warp's rows of the result through shared memory, so that the stores are coalesced.
 template <class T, int K>
 __device__ __forceinline__ void write_rows(const SearchProblem& problem, int64_t first,
                                            const RegisterList<T, K>& list,

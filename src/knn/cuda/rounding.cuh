@@ -1,4 +1,4 @@
-// From points to the float16 operands that scores.hpp describes.
+// Centres, scales and rounds points to the float16 operands that scores.hpp describes.
 #pragma once
 
 #include "core/half.hpp"
@@ -12,7 +12,8 @@ inline constexpr int frame_threads = 1024;
 inline constexpr int rounding_warps = 4;
 inline constexpr int fragment_rows = 16;
 
-/// `move` is the largest that rounding_kernel measured for the rows in question.
+/// Returns the error model of float16. `move` is the largest that rounding_kernel measured for the
+/// rows in question.
 PLAIT_INLINE Rounding half_rounding(int dims, float move) {
   return {.eta = move + 0x1p-22,
           .step = 0x1p-24,
@@ -31,8 +32,9 @@ __device__ __forceinline__ T ranked(T value, int wanted) {
   return __shfl_sync(all_lanes, value, __ffs(static_cast<int>(holder)) - 1);
 }
 
-/// One block, with a lane for each sampled row and a warp for each column. The centre is the
-/// median. The scale puts all but the widest row within 16, which leaves room for 4,000 times that.
+/// Chooses the centre and scale, in one block, with a lane for each sampled row and a warp for each
+/// column. The centre is the median. The scale puts all but the widest row within 16, which leaves
+/// room for 4,000 times that.
 template <class T>
 __global__ void __launch_bounds__(frame_threads)
     frame_kernel(Rows<T> references, T* frame, float* largest_move) {
@@ -65,7 +67,7 @@ __global__ void __launch_bounds__(frame_threads)
 /// infinity.
 template <class T, bool AsQueries>
 __global__ void __launch_bounds__(rounding_warps* warp_size)
-    rounding_kernel(Rows<T> points, Scatter order, const T* __restrict__ frame,
+    rounding_kernel(Rows<T> points, StridedOrder order, const T* __restrict__ frame,
                     uint4* __restrict__ operands, float* __restrict__ half_norms, float* moves) {
   const int dims = points.dims;
   const int steps = steps_of(dims);
@@ -132,9 +134,9 @@ __global__ void __launch_bounds__(rounding_warps* warp_size)
     if (!__any_sync(all_lanes, overflowed)) break;
   }
   if (!AsQueries) {
-    const int most = warp_max(__float_as_int(fmaxf(moved[0], moved[1])));
+    const int warp_move = warp_max(__float_as_int(fmaxf(moved[0], moved[1])));
     auto* largest = reinterpret_cast<int*>(moves);
-    if (lane_id() == 0 && most > __ldcg(largest)) atomicMax(largest, most);
+    if (lane_id() == 0 && warp_move > __ldcg(largest)) atomicMax(largest, warp_move);
   }
   if (lane_id() % 4 != 0) return;
 #pragma unroll

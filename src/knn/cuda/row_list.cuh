@@ -1,4 +1,4 @@
-// A sorted list of any length, which a warp keeps in the query's own row of the result.
+// A top-k list of any length, which a warp keeps sorted in the query's own row of the result.
 #pragma once
 
 #include "knn/cuda/sorting_networks.cuh"
@@ -86,16 +86,17 @@ class RowList {
     __syncwarp();
   }
 
-  /// Merges sorted candidates with the first `kept` entries, from the end. The last 32 of both are
-  /// the later of each pair, when the ends of the two lie against each other.
+  /// Merges sorted candidates with the first `kept` entries, 32 at a time from the end. Comparing
+  /// the last 32 entries with the last 32 candidates in reverse, and keeping the later of each
+  /// pair, gives the last 32 of both.
   __device__ __forceinline__ void merge(const Candidate<T>* sorted, int count, int64_t kept) const {
-    constexpr Candidate<T> least{0, 0};
+    constexpr Candidate<T> earliest{0, 0};
 #pragma unroll 1
     while (count > 0) {
       const int64_t from = kept - warp_size + lane_id();
       const int64_t to = from + count;
-      const Candidate<T> entry = from >= 0 ? at(from) : least;
-      const Candidate<T> candidate = lane_id() < count ? sorted[count - 1 - lane_id()] : least;
+      const Candidate<T> entry = from >= 0 ? at(from) : earliest;
+      const Candidate<T> candidate = lane_id() < count ? sorted[count - 1 - lane_id()] : earliest;
       const int entries = __popc(__ballot_sync(all_lanes, candidate < entry));
       if (kept + count - warp_size < length_) {
         const auto merged = merge_lanes<warp_size>(choose(candidate < entry, entry, candidate));

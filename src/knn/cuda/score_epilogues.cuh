@@ -1,4 +1,4 @@
-// What a warp does with a tile's accumulators in each of the filter's passes.
+// The epilogues of the filter's GEMM: what a warp does with a tile's accumulators in each pass.
 //
 // A warp owns 16 * Fragments queries from `first` on, and a lane 2 * Fragments of those.
 #pragma once
@@ -8,10 +8,11 @@
 
 namespace plait::detail::neighbors::cuda {
 
-/// [query fragment][8 references][row and column of the lane's 2 x 2]
+/// A lane's accumulators for one tile: [query fragment][group of 8 references][the lane's 2 x 2].
 template <int Fragments>
 using Accumulators = float[Fragments][8][4];
 
+/// The first pass's epilogue, which keeps the least accumulator of each group of references.
 template <int Fragments>
 class MinimaFinder {
   static constexpr int rows = 2 * Fragments;
@@ -24,7 +25,8 @@ class MinimaFinder {
     reset();
   }
 
-  /// A wild reference is no witness.
+  /// Returns what a reference adds to its products. A wild one's -infinity becomes infinity, since
+  /// its score says nothing about the k-th distance.
   static __device__ __forceinline__ float term(float half_norm) { return fabsf(half_norm); }
 
   __device__ __forceinline__ void take(const Accumulators<Fragments>& sums, int tile) {
@@ -32,7 +34,8 @@ class MinimaFinder {
     for (int i = 0; i < 16; ++i) {
 #pragma unroll
       for (int row = 0; row < rows; ++row) {
-        least_[row][i % 2] = fminf(least_[row][i % 2], sums[row / 2][i / 2][row % 2 * 2 + i % 2]);
+        lane_minima_[row][i % 2] =
+            fminf(lane_minima_[row][i % 2], sums[row / 2][i / 2][row % 2 * 2 + i % 2]);
       }
     }
     const int run = tile >> minima_.run_shift;
@@ -40,7 +43,8 @@ class MinimaFinder {
 #pragma unroll
     for (int row = 0; row < rows; ++row) {
       float* groups = minima_.values + ((query_ + 8 * row) * minima_.runs + run) * run_groups;
-      reinterpret_cast<float2*>(groups)[lane_id() % 4] = {least_[row][0], least_[row][1]};
+      reinterpret_cast<float2*>(groups)[lane_id() % 4] = {lane_minima_[row][0],
+                                                          lane_minima_[row][1]};
     }
     reset();
   }
@@ -50,16 +54,17 @@ class MinimaFinder {
  private:
   __device__ __forceinline__ void reset() {
 #pragma unroll
-    for (auto& row : least_) row[0] = row[1] = infinity<float>;
+    for (auto& row : lane_minima_) row[0] = row[1] = infinity<float>;
   }
 
   const GroupMinima& minima_;
   int64_t query_;
-  float least_[rows][2];
+  float lane_minima_[rows][2];
 };
 
-/// A lane that has found a proposal leaves its 16 accumulators in shared memory, so that the
-/// atomics of 32 such hits wait together.
+/// The second pass's epilogue, which lists the accumulators below each query's threshold. A lane
+/// that has found one leaves its 16 accumulators in shared memory, so that the atomics of 32 such
+/// hits overlap.
 template <int Fragments>
 class Proposer {
   static constexpr int rows = 2 * Fragments;
@@ -88,10 +93,11 @@ class Proposer {
     unsigned any = 0;
 #pragma unroll
     for (int row = 0; row < rows; ++row) {
-      float least = sums[row / 2][0][row % 2 * 2];
+      float minimum = sums[row / 2][0][row % 2 * 2];
 #pragma unroll
-      for (int i = 1; i < 16; ++i) least = fminf(least, sums[row / 2][i / 2][row % 2 * 2 + i % 2]);
-      found[row] = __ballot_sync(all_lanes, least < thresholds_[row]);
+      for (int i = 1; i < 16; ++i)
+        minimum = fminf(minimum, sums[row / 2][i / 2][row % 2 * 2 + i % 2]);
+      found[row] = __ballot_sync(all_lanes, minimum < thresholds_[row]);
       any |= found[row];
     }
     if (any == 0) return;
@@ -112,7 +118,7 @@ class Proposer {
     }
   }
 
-  /// Files the waiting hits, one to a lane.
+  /// Appends the waiting hits to their queries' proposals, one hit to a lane.
   __device__ __forceinline__ void flush() {
     __syncwarp();
     if (lane_id() < waiting_) {
@@ -151,7 +157,7 @@ class Proposer {
 };
 
 /// Adds each reference's half norm to its products.
-template <class Consumer, int Fragments>
+template <class Epilogue, int Fragments>
 __device__ __forceinline__ void add_norms(Accumulators<Fragments>& sums,
                                           const float2 (&half_norms)[score_tile / 2]) {
 #pragma unroll
@@ -160,7 +166,7 @@ __device__ __forceinline__ void add_norms(Accumulators<Fragments>& sums,
 #pragma unroll
     for (auto& fragment : sums) {
 #pragma unroll
-      for (int i = 0; i < 4; ++i) fragment[n][i] += Consumer::term(i % 2 == 0 ? norms.x : norms.y);
+      for (int i = 0; i < 4; ++i) fragment[n][i] += Epilogue::term(i % 2 == 0 ? norms.x : norms.y);
     }
   }
 }

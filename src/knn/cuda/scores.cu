@@ -1,7 +1,9 @@
-// Scores by mma.sync, for any GPU and any number of dimensions, and the choice of kernel.
+// The filter's GEMM by mma.sync, for any GPU and any number of dimensions, and the choice between
+// it and the wgmma kernel.
 //
 // A block's four warps each own 64 queries, whose fragments they read through L1. They share a run
-// of reference tiles, which streams through shared memory. No score is ever stored.
+// of reference tiles, which streams through shared memory. An epilogue consumes the scores in
+// registers, so the matrix is never stored.
 #include "core/cuda/launch.cuh"
 #include "core/cuda/target.hpp"
 #include "knn/cuda/scores_wgmma.cuh"
@@ -21,10 +23,10 @@ struct Stage {
   float2 half_norms[score_tile / 2];
 };
 
-template <class Consumer>
+template <class Epilogue>
 __global__ void __launch_bounds__(threads, 2)
     score_kernel(const ScoreOperands operands, Sweep sweep,
-                 const __grid_constant__ typename Consumer::Output output) {
+                 const __grid_constant__ typename Epilogue::Output output) {
   extern __shared__ Stage ring[];
   const int steps = operands.steps;
   const int first = static_cast<int>(blockIdx.y) * sweep.tiles;
@@ -60,7 +62,7 @@ __global__ void __launch_bounds__(threads, 2)
   uint4 ahead[4];
 #pragma unroll
   for (int m = 0; m < 4; ++m) ahead[m] = __ldg(queries + m * warp_size);
-  Consumer consumer(output, (int64_t{blockIdx.x} * score_warps + warp_id()) * score_tile);
+  Epilogue epilogue(output, (int64_t{blockIdx.x} * score_warps + warp_id()) * score_tile);
 
   int slot = stages - 1;
   const auto advance = [&] {
@@ -96,10 +98,10 @@ __global__ void __launch_bounds__(threads, 2)
         }
       }
     }
-    add_norms<Consumer>(sums, ring[slot].half_norms);
-    consumer.take(sums, tile);
+    add_norms<Epilogue>(sums, ring[slot].half_norms);
+    epilogue.take(sums, tile);
   }
-  consumer.flush();
+  epilogue.flush();
 }
 
 template <class Output>
@@ -110,26 +112,26 @@ struct ScoreKernel {
   int blocks_per_multiprocessor;
 };
 
-template <class Consumer, int Steps = 1>
-ScoreKernel<typename Consumer::Output> score_wgmma_kernel_for(int steps) {
+template <class Epilogue, int Steps = 1>
+ScoreKernel<typename Epilogue::Output> score_wgmma_kernel_for(int steps) {
   if constexpr (Steps < max_resident_steps) {
-    if (steps > Steps) return score_wgmma_kernel_for<Consumer, Steps / 2 * 2 + 2>(steps);
+    if (steps > Steps) return score_wgmma_kernel_for<Epilogue, Steps / 2 * 2 + 2>(steps);
   }
-  return {score_wgmma_kernel<Consumer, Steps>, resident_threads,
+  return {score_wgmma_kernel<Epilogue, Steps>, resident_threads,
           shared_size<RingSlot<Steps>[ring_slots], hopper_shared_bytes>(), resident_blocks<Steps>};
 }
 
-template <template <int> class Consumer>
-ScoreKernel<typename Consumer<4>::Output> choose_kernel(const Operation& op, int steps) {
+template <template <int> class Epilogue>
+ScoreKernel<typename Epilogue<4>::Output> choose_kernel(const Operation& op, int steps) {
   if (steps <= max_resident_steps && has_wgmma(op))
-    return score_wgmma_kernel_for<Consumer<2>>(steps);
-  return {score_kernel<Consumer<4>>, threads, shared_size<Stage[stages]>(), 2};
+    return score_wgmma_kernel_for<Epilogue<2>>(steps);
+  return {score_kernel<Epilogue<4>>, threads, shared_size<Stage[stages]>(), 2};
 }
 
-template <template <int> class Consumer>
+template <template <int> class Epilogue>
 void score(const Operation& op, const ScoreOperands& operands, int64_t runs, int run_shift,
-           const typename Consumer<4>::Output& output) {
-  const auto kernel = choose_kernel<Consumer>(op, operands.steps);
+           const typename Epilogue<4>::Output& output) {
+  const auto kernel = choose_kernel<Epilogue>(op, operands.steps);
   cudaFuncAttributes attributes{};
   check(op.name(), cudaFuncGetAttributes(&attributes, kernel.function));
   const int64_t blocks = operands.query_count / block_queries;

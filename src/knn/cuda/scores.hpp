@@ -1,8 +1,9 @@
-// The filter's two passes over the tensor cores.
+// The filter's two GEMM passes on the tensor cores.
 //
 // Operands are float16, in [tiles, steps, 4 fragments] of 16 rows by 16 columns. A fragment of
-// queries is 16 bytes for each lane, as the instructions take them in registers. One of references
-// is four 8 x 8 matrices. Queries are negated, so an accumulator ends as |y|^2 / 2 - x.y.
+// queries is 16 bytes for each lane, as the instructions take them in registers. A fragment of
+// references is four 8 x 8 matrices. Queries are negated, so for a query x and a reference y an
+// accumulator ends as |y|^2 / 2 - x.y.
 #pragma once
 
 #include "core/operation.hpp"
@@ -15,7 +16,7 @@ struct ScoreOperands {
   const void* references;
   /// Half of each reference's squared norm. Infinity is never a candidate, and -infinity always.
   const float* half_norms;
-  /// A multiple of block_queries.
+  /// The number of queries, padded to a multiple of block_queries.
   int64_t query_count;
   int64_t tiles;
   int steps;
@@ -28,18 +29,20 @@ struct GroupMinima {
   int run_shift;
 };
 
+/// Runs the first pass, over a sample of the references.
 void find_minima(const Operation& op, const ScoreOperands& operands, const GroupMinima& minima);
 
 struct Proposals {
   /// A candidate's accumulator is below its query's threshold.
   float* thresholds;
-  /// These go on counting past the capacity.
+  /// How many candidates each query has. The counts go on past the capacity.
   uint32_t* counts;
   /// [queries, capacity], in no particular order.
   Proposal* entries;
   int64_t capacity;
 };
 
+/// Runs the second pass, which lists each query's candidates among all the references.
 void propose(const Operation& op, const ScoreOperands& operands, const Proposals& proposals);
 
 }  // namespace plait::detail::neighbors::cuda

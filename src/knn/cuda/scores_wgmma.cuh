@@ -1,8 +1,8 @@
-// Scores by wgmma, for sm_90a. For any other target the kernel is empty.
+// The filter's GEMM by wgmma, for sm_90a. For any other target the kernel is empty.
 //
 // Each of a block's two warpgroups keeps 128 queries in registers. One thread streams reference
-// tiles into a ring in shared memory. While one warpgroup reads its accumulators, the other has the
-// tensor cores.
+// tiles into a ring buffer in shared memory. While one warpgroup runs its epilogue, the other has
+// the tensor cores.
 #pragma once
 
 #include "knn/cuda/score_epilogues.cuh"
@@ -67,10 +67,10 @@ __device__ __forceinline__ void await_products(Accumulators<2>& sums) {
 
 #endif
 
-template <class Consumer, int Steps>
+template <class Epilogue, int Steps>
 __global__ void __launch_bounds__(resident_threads, resident_blocks<Steps>)
     score_wgmma_kernel(const ScoreOperands operands, Sweep sweep,
-                       const __grid_constant__ typename Consumer::Output output) {
+                       const __grid_constant__ typename Epilogue::Output output) {
 #ifdef __CUDA_ARCH_FEAT_SM90_ALL
   constexpr int warps = resident_threads / warp_size;
   // A slot is refilled this many tiles after its use, by when the other warps have left it too.
@@ -107,7 +107,7 @@ __global__ void __launch_bounds__(resident_threads, resident_blocks<Steps>)
   uint4 queries[Steps][2];
 #pragma unroll
   for (int i = 0; i < 2 * Steps; ++i) queries[i / 2][i % 2] = from[(i / 2 * 4 + i % 2) * warp_size];
-  Consumer consumer(output, pair * 32);
+  Epilogue epilogue(output, pair * 32);
   __syncthreads();
 
   Accumulators<2> sums = {};
@@ -121,12 +121,12 @@ __global__ void __launch_bounds__(resident_threads, resident_blocks<Steps>)
     }
     __syncwarp();
     await_products(sums);
-    add_norms<Consumer>(sums, slot.half_norms);
+    add_norms<Epilogue>(sums, slot.half_norms);
     __syncwarp();
     if (lane_id() == 0) emptied[i % ring_slots].arrive();
-    consumer.take(sums, first + static_cast<int>(i));
+    epilogue.take(sums, first + static_cast<int>(i));
   }
-  consumer.flush();
+  epilogue.flush();
 #endif
 }
 

@@ -1,4 +1,5 @@
-// Candidates, and the sorting networks that a warp runs on them, one or a few to a lane.
+// Candidates, which are (distance, index) pairs, and the bitonic sorting networks that a warp runs
+// on them, with one or a few in each lane.
 #pragma once
 
 #include "core/cuda/launch.cuh"
@@ -77,7 +78,7 @@ __device__ __forceinline__ void order_pair(Candidate<T>& a, Candidate<T>& b) {
   a = first;
 }
 
-/// Sorts each run of `Length` among a lane's own, given that it is bitonic.
+/// Sorts each run of `Length` among a lane's own candidates, given that it is bitonic.
 template <int Length, class T, int Depth>
 __device__ __forceinline__ void merge_own(Candidate<T> (&own)[Depth]) {
 #pragma unroll

@@ -1,10 +1,13 @@
+// The host side of warp_scan.cuh, and the kernels around it: one transposes the references, and one
+// merges the lists of the slices.
 #include "knn/cuda/row_list.cuh"
 #include "knn/cuda/warp_scan.cuh"
 
 namespace plait::detail::neighbors::cuda {
 namespace {
 
-// A thread owns a reference. Its row stays in L1 from one column to the next.
+// Transposes the references into tiles. A thread owns a reference, whose row stays in L1 from one
+// column to the next.
 template <class T>
 __global__ void transpose_kernel(Rows<T> references, int tile_shift, QuerySubset subset, T* tiles) {
   if (subset.rows != nullptr && *subset.count == 0) return;
@@ -17,7 +20,7 @@ __global__ void transpose_kernel(Rows<T> references, int tile_shift, QuerySubset
   }
 }
 
-// A warp owns a query.
+// Merges the lists of a query's slices into its row of the result. A warp owns a query.
 template <class T>
 __global__ void merge_kernel(const __grid_constant__ ScanParams params) {
   const int64_t place = int64_t{blockIdx.x} * scan_warps + warp_id();

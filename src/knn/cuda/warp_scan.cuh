@@ -1,8 +1,9 @@
-// The direct search by warps, for any kind of list.
+// The brute-force search by warps, for any kind of top-k list.
 //
 // A warp owns a few queries and walks the references in tiles of 256. A lane computes the distances
-// from every query to 8 references of the tile. Then, one query at a time, those nearer than its
-// k-th are gathered in shared memory and handed to its list. Warps never wait for each other.
+// from every query to 8 references of the tile. Then, one query at a time, the references nearer
+// than its k-th are gathered in shared memory and handed to its list. Warps never wait for each
+// other.
 //
 // Where the queries are too few to fill the GPU, several warps each take a slice of the references,
 // and their lists are merged afterwards.
@@ -27,10 +28,10 @@ inline constexpr int scan_prefetch = 6;
 struct ScanParams {
   /// The search, and a copy whose result has a row for each query and slice.
   SearchProblem problems[2];
-  /// From transpose_references.
+  /// The references, as transpose_references lays them out.
   const void* tiles;
   QuerySubset subset;
-  /// The rows of the second result.
+  /// How many rows the second problem's result has.
   int64_t slice_rows;
   int64_t max_slices;
 
@@ -40,7 +41,7 @@ struct ScanParams {
   __device__ __forceinline__ int64_t query_at(int64_t place) const {
     return subset.rows ? subset.rows[place] : place;
   }
-  /// For a count of at least 1.
+  /// Returns the number of slices for `count` queries, which must be at least 1.
   PLAIT_INLINE uint32_t slices_for(int64_t count) const {
     if (2 * count > slice_rows) return 1;
     return min<uint32_t>(static_cast<uint32_t>(slice_rows) / static_cast<uint32_t>(count),
@@ -89,17 +90,17 @@ template <class Word>
 __device__ __forceinline__ Word tighten(const Word (&distances)[per_lane], Word bound, int k,
                                         int enough) {
   using Signed = std::make_signed_t<Word>;
-  Word least = bound;
+  Word minimum = bound;
 #pragma unroll
-  for (int i = 0; i < per_lane; ++i) least = min(least, distances[i]);
+  for (int i = 0; i < per_lane; ++i) minimum = min(minimum, distances[i]);
   // With k up to 32 the answer is no more than the largest of the lanes' minima.
-  Word most = least;
+  Word maximum = minimum;
   if (k > warp_size) {
 #pragma unroll
-    for (int i = 0; i < per_lane; ++i) most = max(most, min(distances[i], bound));
+    for (int i = 0; i < per_lane; ++i) maximum = max(maximum, min(distances[i], bound));
   }
-  Word low = warp_min(static_cast<Signed>(least));
-  Word high = min<Word>(bound, warp_max(static_cast<Signed>(most)) + 1);
+  Word low = warp_min(static_cast<Signed>(minimum));
+  Word high = min<Word>(bound, warp_max(static_cast<Signed>(maximum)) + 1);
   while (high - low > 1) {
     const Word middle = high - (high - low) / 2;
     const int count = __reduce_add_sync(all_lanes, count_below(distances, middle));
@@ -133,7 +134,7 @@ __device__ __forceinline__ int stage(const Bits<T> (&distances)[per_lane], Bits<
   return __shfl_sync(all_lanes, through, warp_size - 1);
 }
 
-/// Adds `count` columns to the chains. It reads one column of references ahead.
+/// Adds `count` columns to the distances. It reads one column of references ahead.
 template <class T, int Queries>
 __device__ __forceinline__ void add_columns(T (&sums)[Queries][per_lane],
                                             const Pack<T> (*columns)[2],
@@ -166,7 +167,8 @@ __device__ __forceinline__ void add_columns(T (&sums)[Queries][per_lane],
   }
 }
 
-/// Row q of the sums, by a tree of uniform branches: a run-time index would put them in memory.
+/// Copies row q of the sums, by a tree of uniform branches. A run-time index would move them from
+/// registers to memory.
 template <int First, int Count, class T, int Queries>
 __device__ __forceinline__ void take_row(const T (&sums)[Queries][per_lane], int q,
                                          Bits<T> (&row)[per_lane]) {
@@ -249,10 +251,10 @@ __global__ void __launch_bounds__(scan_warps* warp_size, sizeof(T) == 4 ? 4 : 3)
     unsigned near = 0;
 #pragma unroll
     for (int q = 0; q < queries; ++q) {
-      Bits<T> least = bits_of(sums[q][0]);
+      Bits<T> minimum = bits_of(sums[q][0]);
 #pragma unroll
-      for (int i = 1; i < per_lane; ++i) least = min(least, bits_of(sums[q][i]));
-      if (least < __shfl_sync(all_lanes, bound, q)) near |= 1U << q;
+      for (int i = 1; i < per_lane; ++i) minimum = min(minimum, bits_of(sums[q][i]));
+      if (minimum < __shfl_sync(all_lanes, bound, q)) near |= 1U << q;
     }
     near = __reduce_or_sync(all_lanes, near) & ((1U << owned) - 1);
     const unsigned partial =

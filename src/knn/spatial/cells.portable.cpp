@@ -1,4 +1,5 @@
-#include "knn/spatial/order.hpp"
+// Finds each point's cell in a CellGrid, on both devices.
+#include "knn/spatial/grid.hpp"
 #include "primitives/loops.hpp"
 
 namespace plait::detail::neighbors::PLAIT_BACKEND {

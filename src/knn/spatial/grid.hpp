@@ -1,11 +1,12 @@
-// From real coordinates to the integer cells that the curve runs through.
+// The grid that maps real coordinates to the integer cells of the Hilbert curve.
 //
 // A grid over the bounding box would spend all its cells on the way to one outlier, or on the gaps
 // between clusters. This one is fitted to a sorted sample of each axis. Near a sampled value it is
-// linear, with one scale for all axes, so that cells are cubes where the points are. Further than
-// the sample's typical extent from any sampled value, it flattens out.
+// linear, with one scale for all axes, so that cells are cubes where the points are. Further from
+// any sampled value than the reach, which is the sample's typical extent, it flattens out.
 #pragma once
 
+#include "core/operation.hpp"
 #include "knn/spatial/tree.hpp"
 
 namespace plait::detail::neighbors {
@@ -16,19 +17,21 @@ struct CellGrid {
   /// cluster however small, if it holds enough points to be sampled.
   static constexpr double even_share = 1.0 / 256;
 
-  /// Ascending, with infinity for a sample that is missing or not finite.
+  /// Each axis's samples in ascending order, with infinity for one that is missing or not finite.
   double samples[tree_axes][size];
-  /// Each sample's place on its axis, in units of `reach`.
+  /// Each sample's place on its axis, in units of the reach.
   double places[tree_axes][size];
-  /// The inverse of the distance at which the grid has half flattened.
+  /// The inverse of the reach, the distance at which the grid has half flattened.
   double per_reach;
   /// The inverse of the longest axis, in units of the reach.
   double per_length;
 
-  /// 3 * 18 bits are the most that six passes of the GPU's sort take, for a million points.
+  /// Returns the bits of a cell on each axis. 3 * 18 bits are the most that six passes of the GPU's
+  /// sort take, for a million points.
   PLAIT_INLINE static int depth_for(int dims) { return dims == 3 ? 18 : dims == 2 ? 27 : 31; }
 
-  /// One row from each of some equal parts, jittered so that no period in the rows matters.
+  /// Returns one sample. Each comes from its own equal part of the rows, jittered so that no period
+  /// in the rows matters.
   template <class T>
   PLAIT_INLINE static double sample(const Clouds& points, int number, int axis) {
     const int64_t count = min<int64_t>(points.count(), size);
@@ -46,18 +49,19 @@ struct CellGrid {
     return length > 0 ? length : infinity<double>;
   }
 
-  /// From the largest, over the axes, of the median finite interval times the number of those.
+  /// Returns `per_reach`. `extent` is the largest, over the axes, of the median finite interval
+  /// times the number of finite intervals.
   PLAIT_INLINE static double per_reach_of(double extent) { return extent > 0 ? 1 / extent : 1; }
 
-  /// The room that an interval takes.
+  /// Returns the length that an interval takes on the flattened axis.
   PLAIT_INLINE static double width(double interval, double per_reach) {
     return interval < infinity<double> ? 2 * flattened(interval / 2 * per_reach) : 0;
   }
 
   PLAIT_INLINE static double flattened(double distance) { return 1 - 1 / (1 + distance); }
 
-  /// A cell from 0 to 2^depth - 1, for any value. The choices are arithmetic, since a CPU cannot
-  /// predict them.
+  /// Returns a cell from 0 to 2^depth - 1, for any value. It chooses by arithmetic, since a CPU
+  /// could not predict the branches.
   PLAIT_INLINE int32_t cell(int axis, double value, int depth) const {
     const double* const sorted = samples[axis];
     int lower = 0;
@@ -77,5 +81,12 @@ struct CellGrid {
     return static_cast<int32_t>(share < 1 ? max(share, 0.0) * last : last);
   }
 };
+
+/// Fits a grid to one point or more.
+PLAIT_PER_DEVICE(void fit_grid(const Operation& op, const Clouds& points, CellGrid* grid))
+
+/// Writes the points' cells, [count, dims].
+PLAIT_PER_DEVICE(void find_cells(const Operation& op, const Clouds& points, const CellGrid* grid,
+                                 IntegerSink cells))
 
 }  // namespace plait::detail::neighbors

@@ -1,15 +1,13 @@
+// Builds the spatial index and starts its searches. Both first put their points in curve order.
 #include "knn/spatial/spatial.hpp"
 
 #include "curve/keys.hpp"
+#include "knn/tuning.hpp"
 #include "primitives/copy.hpp"
 #include "primitives/sort/rows.hpp"
 
 namespace plait::detail::neighbors {
 namespace {
-
-/// Below this many queries or references, sorting the queries costs more than the cache misses
-/// that it saves.
-constexpr int64_t min_to_sort = 16384;
 
 Array allocate(const Operation& op, bool keep, DType dtype, const Dims& shape) {
   return keep ? op.result(dtype, shape) : op.scratch(dtype, shape);
@@ -76,7 +74,7 @@ void search_spatial(const Operation& op, const SpatialIndex& index, const Search
     own.keys = keys_of(op, queries, index.grid, false);
     search.query_keys = own.keys.data<int64_t>();
     search.order = {};
-    if (min(queries.count(), problem.references.count()) >= min_to_sort) {
+    if (min(queries.count(), problem.references.count()) >= min_points_to_sort_queries) {
       own.rows = rows_by_key(op, queries, own.keys, false);
       search.order = {own.rows.data(), own.rows.dtype() == DType::int64};
     }

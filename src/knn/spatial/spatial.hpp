@@ -1,19 +1,30 @@
-// Exact neighbours in 1 to 3 dimensions. References are sorted along a Hilbert curve and cut into
-// leaves, under a complete tree of bounding boxes. The order only affects speed.
+// The spatial index, for exact neighbours in 1 to 3 dimensions. It is a bounding volume hierarchy
+// (BVH): references are sorted along a Hilbert curve and cut into leaves, under a complete tree of
+// boxes. The order affects speed only.
 //
-// A box's distance is that of its nearest point, by the same chain of operations as a reference's.
-// Rounding is monotonic, so no reference in the box is nearer. With the least index in the box, it
-// makes a pair that no reference in the box comes before: pruning is exact, ties included.
+// A box's distance is that of its nearest point, by the same operations as a reference's. Rounding
+// is monotonic, so no reference in the box is nearer. With the least index in the box, that
+// distance makes a pair that no reference in the box comes before. So pruning is exact, ties
+// included.
 #pragma once
 
 #include "core/operation.hpp"
-#include "knn/spatial/order.hpp"
+#include "knn/spatial/grid.hpp"
 #include "knn/spatial/tree.hpp"
 
 namespace plait::detail::neighbors {
 
+/// Points in the order of a Hilbert curve.
+struct CurveOrder {
+  /// Each row's int64 key.
+  Array keys;
+  /// The rows of each cloud, sorted by key. They are int32 where they fit.
+  Array rows;
+};
+
 struct SpatialIndex {
-  /// Only compared, to recognise a search of the references among themselves.
+  /// The references' address. It is only compared, to recognise a search of the references among
+  /// themselves.
   const void* source = nullptr;
   Array grid;
   CurveOrder references;
@@ -22,13 +33,13 @@ struct SpatialIndex {
   Array nodes;
 };
 
-/// With `keep`, the arrays are results and not scratch. Neither function waits for the GPU.
+/// Builds the index. With `keep` it may outlive the operation. It does not wait for the GPU.
 SpatialIndex build_spatial_index(const Operation& op, const Clouds& references, bool keep);
 
-/// For one query or more, and one reference or more.
+/// Searches for one query or more, among one reference or more. It does not wait for the GPU.
 void search_spatial(const Operation& op, const SpatialIndex& index, const SearchProblem& problem);
 
-/// `order` lists the references along the curve.
+/// Fills the leaves and boxes. `order` lists the references along the curve.
 PLAIT_PER_DEVICE(void build_tree(const Operation& op, const Clouds& references,
                                  const int32_t* order, const Tree& tree))
 

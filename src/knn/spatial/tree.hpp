@@ -7,14 +7,15 @@ namespace plait::detail::neighbors {
 
 /// Points of fewer dimensions are padded with zeros, which leave a distance's bits alone.
 inline constexpr int tree_axes = 3;
-/// References in a leaf, and boxes in a node.
+/// A leaf has fan_out references, and a node has fan_out boxes.
 inline constexpr int fan_bits = 5;
 inline constexpr int fan_out = 1 << fan_bits;
 /// No reference has this index.
 inline constexpr int32_t no_index = INT32_MAX;
 
-/// Box i of level 0 bounds leaf i, and box i of a higher level bounds node i of the level below.
-/// All clouds share the tree, so a box at a cloud's end also covers the next cloud's beginning.
+/// The levels of the tree. Box i of level 0 bounds leaf i, and box i of a higher level bounds node
+/// i of the level below. All clouds share the tree, so a box at a cloud's end also covers the next
+/// cloud's beginning.
 struct TreeShape {
   static constexpr int max_levels = 6;
 
@@ -39,8 +40,9 @@ struct TreeShape {
   PLAIT_INLINE int boxes_at(int level) const { return level == 0 ? leaves : nodes_at(level - 1); }
 };
 
-/// Each device lays out a leaf in 4 * fan_out values, and a node in twice as many. A reference that
-/// is not finite, or pads the last leaf, is stored as NaN and lies in no box.
+/// The tree's memory. Each device has its own layout, with 4 * fan_out values in a leaf and twice
+/// as many in a node. A reference that is not finite, or pads the last leaf, is stored as NaN and
+/// lies in no box.
 struct Tree {
   static constexpr int leaf_values = 4 * fan_out;
   static constexpr int node_values = 8 * fan_out;
@@ -67,10 +69,10 @@ PLAIT_INLINE bool read_point(const Clouds& points, int64_t row, T (&point)[tree_
 template <class T>
 struct TreeQuery {
   T point[tree_axes];
-  /// The places of its cloud. There are none if the query is not finite.
+  /// The range of its cloud in the sorted references. It is empty if the query is not finite.
   int32_t begin;
   int32_t end;
-  /// One of those places, near the query along the curve.
+  /// The place in that range where the search starts, near the query along the curve.
   int32_t home;
   /// The reference that it may not have, or no_index.
   int32_t self;
@@ -80,10 +82,11 @@ struct TreeQuery {
 struct TreeSearch {
   SearchProblem problem;
   Tree tree;
-  /// The queries, in the order in which to serve them. Without data, their own.
+  /// The order in which to serve the queries; a turn is a place in it. If it has no data, they are
+  /// served in row order.
   Integers order;
-  /// Each query's key, and each reference's in the references' own order. Without query keys,
-  /// the queries are the references, and a query's turn is its home.
+  /// The curve keys of the queries and of the references, by row. If `query_keys` is null, the
+  /// queries are the references, and a query's turn is its home.
   const int64_t* query_keys;
   const int64_t* reference_keys;
   const int32_t* reference_order;

@@ -1,6 +1,7 @@
+// Fits a CellGrid to a sample of the points, on the CPU.
 #include <algorithm>
 
-#include "knn/spatial/order.hpp"
+#include "knn/spatial/grid.hpp"
 
 namespace plait::detail::neighbors::cpu {
 

@@ -1,3 +1,5 @@
+// Builds and searches the spatial index on the CPU, by handing nodes and runs of queries to
+// threads.
 #include "knn/spatial/spatial.hpp"
 #include "primitives/cpu/isa.hpp"
 #include "primitives/cpu/parallel.hpp"

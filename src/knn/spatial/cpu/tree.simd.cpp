@@ -1,4 +1,6 @@
-// One query at a time. Lanes are the references of a leaf, or the boxes of a node.
+// The SIMD build and traversal of the spatial index, a bounding volume hierarchy (BVH). It serves
+// one query at a time. Lanes are the references of a leaf, or the boxes of a node.
+//
 // A search scans the query's home leaf, then climbs: at each level it takes the boxes beside the
 // one that it came from, nearest first, for as long as they could hold a better neighbour.
 #include "knn/spatial/tree.hpp"
@@ -26,9 +28,9 @@ struct Node {
 static_assert(sizeof(Leaf<float>) == 4 * Tree::leaf_values &&
               sizeof(Node<double>) == 8 * Tree::node_values);
 
-/// Unlike `broadcast`, it is no arithmetic.
+/// Returns `value` in every lane. Unlike `broadcast`, it compiles to no arithmetic.
 template <class T>
-PLAIT_INLINE Vector<T> all(T value) {
+PLAIT_INLINE Vector<T> splat(T value) {
   return value - Vector<T>{};
 }
 
@@ -47,13 +49,13 @@ PLAIT_INLINE T fold(Vector<T, Bytes> values, const Pick& pick) {
 /// Folds fan_out values. A NaN is passed over.
 template <class T, class Pick>
 PLAIT_INLINE T fold_row(const T* values, T start, const Pick& pick) {
-  Vector<T> result = all(start);
+  Vector<T> result = splat(start);
   for (int i = 0; i < fan_out; i += lanes<T>) result = pick(load(values + i), result);
   return fold<T>(result, pick);
 }
 
-constexpr auto least = [](auto a, auto b) { return a < b ? a : b; };
-constexpr auto most = [](auto a, auto b) { return a > b ? a : b; };
+constexpr auto lane_min = [](auto a, auto b) { return a < b ? a : b; };
+constexpr auto lane_max = [](auto a, auto b) { return a > b ? a : b; };
 
 /// Bit i says whether child i of a parent, each of 2^shift places, meets the places [begin, end).
 PLAIT_INLINE uint32_t children_within(int32_t begin, int32_t end, int parent, int shift) {
@@ -62,12 +64,14 @@ PLAIT_INLINE uint32_t children_within(int32_t begin, int32_t end, int parent, in
   return static_cast<uint32_t>(low_bits(last + 1) - low_bits(first));
 }
 
+/// The traversal, with its top-k list. It does not use cpu::List, which needs references to come in
+/// the order of their indices.
 template <class T>
 class Searcher {
   using Index = IntegerLike<T>;
   static constexpr int width = lanes<T>;
   static constexpr auto sequence = std::make_index_sequence<width>();
-  /// A list that stays in registers while a leaf's candidates enter.
+  /// Up to this length, the list stays in registers while a leaf's candidates enter.
   static constexpr int short_list = 16;
 
  public:
@@ -84,8 +88,8 @@ class Searcher {
     worst_ = problem_.template limit<T>();
     worst_index_ = no_index;
     for (int64_t i = 0; i < max<int64_t>(length_, short_list); i += width) {
-      store<T>(distances_ + i, all(worst_));
-      store<Index>(indices_ + i, all(worst_index_));
+      store<T>(distances_ + i, splat(worst_));
+      store<Index>(indices_ + i, splat(worst_index_));
     }
     if (query.begin < query.end) {
       int child = query.home >> fan_bits;
@@ -106,8 +110,8 @@ class Searcher {
     uint32_t mask = 0;
     for (int i = 0; i < fan_out; i += width) {
       const Vector<T> own = load(distances + i);
-      const Vector<T> if_tied = load(indices + i) < worst_index_ ? all<T>(-1) : own;
-      mask |= lanes_below<T>(own == worst_ ? if_tied : own, all(worst_)) << i;
+      const Vector<T> if_tied = load(indices + i) < worst_index_ ? splat<T>(-1) : own;
+      mask |= lanes_below<T>(own == worst_ ? if_tied : own, splat(worst_)) << i;
     }
     return mask;
   }
@@ -124,7 +128,7 @@ class Searcher {
       for (int axis = 0; axis < tree_axes; ++axis) {
         sum = add_square<T>(sum, query_.point[axis] - load(leaf.points[axis] + i));
       }
-      store<T>(distances + i, load(leaf.indices + i) == query_.self ? all(infinity<T>) : sum);
+      store<T>(distances + i, load(leaf.indices + i) == query_.self ? splat(infinity<T>) : sum);
     }
     uint32_t mask = better(distances, leaf.indices);
     mask &= children_within(query_.begin, query_.end, number, 0);
@@ -138,11 +142,11 @@ class Searcher {
     worst_index_ = indices_[length_ - 1];
   }
 
-  /// Orders by distance alone, which halves the chain of dependent steps. If that meets a tie, it
-  /// returns false and leaves the list as it was.
+  /// Inserts candidates by distance alone, which halves the chain of dependent steps. If that meets
+  /// a tie, it returns false and leaves the list as it was.
   PLAIT_INLINE bool insert_untied(const T* distances, const Index* indices, uint32_t mask) {
     constexpr int parts = short_list / width;
-    Vector<T> list[parts + 1] = {all<T>(-1)};
+    Vector<T> list[parts + 1] = {splat<T>(-1)};
     Vector<Index> list_indices[parts + 1] = {};
     for (int part = 0; part < parts; ++part) {
       list[part + 1] = load(distances_ + part * width);
@@ -150,15 +154,15 @@ class Searcher {
     }
     Vector<T> ties{};
     for (uint32_t left = mask; left != 0; left &= left - 1) {
-      const Vector<T> own = all(distances[__builtin_ctz(left)]);
-      const Vector<Index> index = all(indices[__builtin_ctz(left)]);
+      const Vector<T> own = splat(distances[__builtin_ctz(left)]);
+      const Vector<Index> index = splat(indices[__builtin_ctz(left)]);
       for (int part = parts; part > 0; --part) {
         const Vector<T> before = shift_in(list[part - 1], list[part], sequence);
         const Vector<Index> moved =
             own < before ? shift_in(list_indices[part - 1], list_indices[part], sequence) : index;
-        ties = own == list[part] ? all<T>(-1) : ties;
+        ties = own == list[part] ? splat<T>(-1) : ties;
         list_indices[part] = own < list[part] ? moved : list_indices[part];
-        list[part] = least(most(before, own), list[part]);
+        list[part] = lane_min(lane_max(before, own), list[part]);
       }
     }
     if (lanes_below<T>(ties, Vector<T>{}) != 0) return false;
@@ -170,9 +174,10 @@ class Searcher {
     return true;
   }
 
-  /// Works down from the last entry. In a long list it stops at the pair's place.
+  /// Inserts one pair, working down from the last entry. In a long list it stops at the pair's
+  /// place.
   PLAIT_INLINE void insert(T distance, Index index) {
-    const Vector<Index> own = bits_of(all(distance));
+    const Vector<Index> own = bits_of(splat(distance));
     const auto follows = [&](Vector<T> others, Vector<Index> other_indices) {
       return (other_indices < index ? own : own - 1) >= bits_of(others);
     };
@@ -180,13 +185,13 @@ class Searcher {
     for (int64_t i = (filled_ - 1) / width * width; i >= 0; i -= width) {
       const Vector<T> old = load(distances_ + i);
       const Vector<Index> old_indices = load(indices_ + i);
-      const Vector<T> lower = i > 0 ? load(distances_ + i - width) : all<T>(-1);
+      const Vector<T> lower = i > 0 ? load(distances_ + i - width) : splat<T>(-1);
       const Vector<T> before = shift_in(lower, old, sequence);
       const Vector<Index> indices_before =
           shift_in(load(indices_ + max<int64_t>(i - width, 0)), old_indices, sequence);
-      const Vector<Index> moved = follows(before, indices_before) ? all(index) : indices_before;
+      const Vector<Index> moved = follows(before, indices_before) ? splat(index) : indices_before;
       store<Index>(indices_ + i, follows(old, old_indices) ? old_indices : moved);
-      store<T>(distances_ + i, least(most(before, all(distance)), old));
+      store<T>(distances_ + i, lane_min(lane_max(before, splat(distance)), old));
       if (length_ > 4 * width && lower[width - 1] < distance) break;
     }
   }
@@ -198,9 +203,9 @@ class Searcher {
     for (int i = 0; i < fan_out; i += width) {
       Vector<T> sum{};
       for (int axis = 0; axis < tree_axes; ++axis) {
-        const Vector<T> own = all(query_.point[axis]);
+        const Vector<T> own = splat(query_.point[axis]);
         const Vector<T> nearest =
-            least(most(own, load(node.low[axis] + i)), load(node.high[axis] + i));
+            lane_min(lane_max(own, load(node.low[axis] + i)), load(node.high[axis] + i));
         sum = add_square<T>(sum, own - nearest);
       }
       store<T>(distances + i, sum);
@@ -217,9 +222,10 @@ class Searcher {
     }
   }
 
-  /// The child's number takes the place of its distance's last bits.
+  /// Returns the nearest child in `mask`. Each child's number replaces the last bits of its
+  /// distance, so that one minimum finds it.
   static PLAIT_INLINE int nearest_of(const T* distances, uint32_t mask) {
-    Vector<Index> best = bits_of(all(infinity<T>));
+    Vector<Index> best = bits_of(splat(infinity<T>));
     for (int i = 0; i < fan_out; i += width) {
       Vector<Index> children;
       Vector<Index> bits;
@@ -228,9 +234,9 @@ class Searcher {
         bits[lane] = Index{1} << (i + lane);
       }
       const Vector<Index> keys = (bits_of(load(distances + i)) & -fan_out) | children;
-      best = (bits & static_cast<Index>(mask)) != 0 ? least(keys, best) : best;
+      best = (bits & static_cast<Index>(mask)) != 0 ? lane_min(keys, best) : best;
     }
-    return static_cast<int>(fold<Index>(best, least) & (fan_out - 1));
+    return static_cast<int>(fold<Index>(best, lane_min) & (fan_out - 1));
   }
 
   const SearchProblem& problem_;
@@ -267,10 +273,10 @@ void build_node(Isa, const Clouds& references, const int32_t* order, const Tree&
   for (int box = 0; box < fan_out; ++box) {
     const auto bound = [&](const auto& low, const auto& high, const IntegerLike<T>* indices) {
       for (int axis = 0; axis < tree_axes; ++axis) {
-        parent.low[axis][box] = fold_row(low[axis], infinity<T>, least);
-        parent.high[axis][box] = fold_row(high[axis], -infinity<T>, most);
+        parent.low[axis][box] = fold_row(low[axis], infinity<T>, lane_min);
+        parent.high[axis][box] = fold_row(high[axis], -infinity<T>, lane_max);
       }
-      parent.min_indices[box] = fold_row<IntegerLike<T>>(indices, no_index, least);
+      parent.min_indices[box] = fold_row<IntegerLike<T>>(indices, no_index, lane_min);
     };
     const int child = node * fan_out + box;
     if (child >= tree.shape.boxes_at(level)) {

@@ -1,3 +1,5 @@
+// Builds the spatial index, a bounding volume hierarchy (BVH), on the GPU. One block fits the grid.
+// The tree then takes a launch for each level, in which a warp owns a box.
 #include "knn/spatial/cuda/tree.cuh"
 
 namespace plait::detail::neighbors::cuda {
@@ -35,7 +37,7 @@ __device__ __forceinline__ void sort_axis(double value, int own, double* runs, d
   __syncthreads();
 }
 
-/// One block. A thread has one sample of one axis.
+/// Fits a CellGrid, in one block. A thread has one sample of one axis.
 template <class T>
 __global__ void __launch_bounds__(tree_axes* samples) fit_kernel(Clouds points, CellGrid* grid) {
   __shared__ double runs[tree_axes][samples];

@@ -1,4 +1,5 @@
-// A query's best references so far, shared by a warp. Each lane offers one candidate at a time.
+// The top-k lists of the spatial search. A warp shares one query's list, and each lane offers one
+// candidate at a time.
 #pragma once
 
 #include "knn/cuda/row_list.cuh"
@@ -6,9 +7,9 @@
 
 namespace plait::detail::neighbors::cuda {
 
-/// A float32 pair orders as the float64 with its bits does. Hopper compares that in one
-/// instruction, and off the integer unit that limits this kernel. Many other GPUs are slow at
-/// float64.
+/// Whether `a` comes before `b`. A float32 pair orders as the float64 with the same bits does.
+/// Hopper compares that in one instruction, and off the integer unit that limits this kernel. Many
+/// other GPUs are slow at float64, and compare integers.
 template <class T>
 __device__ __forceinline__ bool before(Candidate<T> a, Candidate<T> b) {
 #if __CUDA_ARCH__ == 900
@@ -19,7 +20,8 @@ __device__ __forceinline__ bool before(Candidate<T> a, Candidate<T> b) {
   return a < b;
 }
 
-/// As one predicated addition, which the compiler does not find by itself.
+/// Adds 1 to `count` if `a` comes before `b`, as one predicated addition, which the compiler does
+/// not find by itself.
 template <class T>
 __device__ __forceinline__ void count_if_before(int& count, Candidate<T> a, Candidate<T> b) {
   asm("{ .reg .pred p; setp.ne.s32 p, %1, 0; @p add.s32 %0, %0, 1; }"
@@ -52,7 +54,7 @@ class LaneList {
 
   __device__ __forceinline__ Candidate<T> worst() const { return worst_; }
 
-  /// The first leaf, most of which usually enters.
+  /// Takes the first leaf, most of which usually enters.
   __device__ __forceinline__ void start(Candidate<T> candidate, bool better) {
     offer(lane_id(), choose(better, candidate, worst_));
 #pragma unroll
@@ -138,7 +140,7 @@ class LaneList {
   Candidate<T> worst_;
 };
 
-/// Any number of neighbours, kept in the result.
+/// A list of any number of neighbours, kept in the result.
 template <class T>
 class LongList {
  public:

@@ -1,3 +1,5 @@
+// The traversal of the spatial index, a bounding volume hierarchy (BVH), on the GPU.
+//
 // A warp serves a run of queries that are neighbours on the curve, one at a time, so that no lane
 // waits for another's longer search. Lanes are the references of a leaf, or the boxes of a node.
 //
@@ -5,13 +7,15 @@
 // one that it came from, nearest first, for as long as they could hold a better neighbour.
 #include "knn/spatial/cuda/lists.cuh"
 #include "knn/spatial/cuda/tree.cuh"
+#include "knn/tuning.hpp"
 
 namespace plait::detail::neighbors::cuda {
 namespace {
 
 constexpr int warps = 4;
 
-/// With one cloud, the padding of the tree is all that keeps a search inside it.
+/// Measures the tree's references and boxes from one query. Unless `Batched`, there is one cloud,
+/// and the tree's padding alone keeps a search inside it.
 template <class T, bool Batched>
 struct Probe {
   const Tree& tree;
@@ -48,14 +52,15 @@ struct Probe {
   }
 };
 
-/// The lane of the nearest box that could improve the list, or -1. That box is crossed out.
+/// Returns the lane of the nearest box that could improve the list, or a negative number if there
+/// is none. It marks that box as visited.
 template <class T>
 __device__ __forceinline__ int take_nearest(Candidate<T>& box, Candidate<T> worst) {
   const auto leading = static_cast<uint32_t>(box.distance >> (8 * sizeof(T) - 32));
   const uint32_t key = before(box, worst) ? (leading & ~(fan_out - 1U)) | lane_id() : ~0U;
-  const uint32_t least = __reduce_min_sync(all_lanes, key);
-  if (key == least) box.distance = bits_of(infinity<T>);
-  return static_cast<int>(least & (0x80000000U | (fan_out - 1)));
+  const uint32_t min_key = __reduce_min_sync(all_lanes, key);
+  if (key == min_key) box.distance = bits_of(infinity<T>);
+  return static_cast<int>(min_key & (0x80000000U | (fan_out - 1)));
 }
 
 template <class T, bool Batched, class List>
@@ -141,8 +146,7 @@ auto kernel_for(const SearchProblem& problem) {
 
 void search_tree(const Operation& op, const TreeSearch& search) {
   const SearchProblem& problem = search.problem;
-  // Enough runs for every multiprocessor to take several rounds of them.
-  const int64_t runs = int64_t{256} * limits_of(op.device()).multiprocessors;
+  const int64_t runs = spatial_warps_per_multiprocessor * limits_of(op.device()).multiprocessors;
   const auto run = static_cast<int>(clamp<int64_t>(problem.queries.count() / runs, 1, warp_size));
   const auto kernel = problem.queries.dtype == DType::float32 ? kernel_for<float>(problem)
                                                               : kernel_for<double>(problem);

@@ -8,7 +8,7 @@ namespace plait::detail::neighbors::cuda {
 
 static_assert(fan_out == warp_size);
 
-/// A reference, or a corner of a box. A box's index is the least in it.
+/// A reference, or a corner of a box. A box's index is the least index of the references in it.
 template <class T>
 struct alignas(16) TreePoint {
   T at[tree_axes];
@@ -23,7 +23,7 @@ struct TreeNode {
 
 static_assert(sizeof(TreeNode<double>) == 8 * Tree::node_values);
 
-/// In 16-byte loads, whichever members are used.
+/// Loads a point in 16-byte loads, whichever of its members are used.
 template <class T>
 __device__ __forceinline__ TreePoint<T> load_point(const TreePoint<T>* from) {
   uint4 words[sizeof(T) / 4];

@@ -1,0 +1,56 @@
+// The constants that tune sparse convolution. conv/split_k.hpp explains waves and slots.
+//
+// Those of split-K set the order of the weight gradient's sums, and so its last bits. The tile
+// shapes of the GPU's kernels stand beside their launches, in conv/cuda/*.cu.
+#pragma once
+
+#include <cstdint>
+
+namespace plait::detail::conv {
+
+// The plan.
+
+/// On a GPU, tiles are reordered for the cache only above this many rows. Fewer rows are all in the
+/// cache anyway.
+inline constexpr int gpu_unscheduled_rows = 1 << 16;
+
+// The choice of a GPU kernel.
+
+/// A grouped convolution needs this many weights in a group's matrix to use a tiled kernel.
+inline constexpr int min_tiled_group_weights = 16;
+/// float32 uses bf16x3 from this many input and output channels on. Splitting the floats costs a
+/// pass over them. At 64 channels the weight gradient only just repays it, and at 256 the products
+/// take under half the time of plain multiply-adds.
+inline constexpr int min_channels_for_bf16x3 = 64;
+
+// Split-K of the tiled weight gradient on a GPU.
+
+/// There is a wave for every 2^this hits beyond two for each target. A wave costs a set of partial
+/// sums, and pays by the rows that it then finds in the cache.
+inline constexpr int wgrad_wave_hits_log2 = 20;
+inline constexpr int wgrad_max_waves = 8;
+/// Slots are added only while each has hits for this many steps of the main loop.
+inline constexpr int wgrad_min_steps = 8;
+
+// Split-K of the direct weight gradient on a GPU.
+
+/// There are enough slots to give each multiprocessor this many threads, up to the limit below.
+inline constexpr int64_t direct_wgrad_threads = 1024;
+inline constexpr int direct_wgrad_max_slots = 8192;
+/// Slots are added only while each has this many hits.
+inline constexpr int direct_wgrad_min_hits = 64;
+
+// Split-K of the weight gradient on the CPU.
+
+/// The waves together hold about this many partial sums for each slot, up to the limit below. The
+/// rows of a short wave stay in the cache from one tap to the next.
+inline constexpr int64_t cpu_wgrad_partial_sums = int64_t{1} << 17;
+inline constexpr int cpu_wgrad_max_waves = 256;
+/// The slots wanted in a wave. It is fixed, so that results do not depend on the thread count.
+inline constexpr int cpu_wgrad_slots = 64;
+/// Slots are added only while each has this many hits.
+inline constexpr int cpu_wgrad_min_hits = 1024;
+/// The hits that are multiplied at once. At 64 channels their rows stay in the L1 cache.
+inline constexpr int cpu_wgrad_chunk_hits = 48;
+
+}  // namespace plait::detail::conv
