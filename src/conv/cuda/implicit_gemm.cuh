@@ -8,6 +8,7 @@
 
 #include "conv/cuda/implicit_gemm_params.cuh"
 #include "conv/cuda/mma_policy.cuh"
+#include "conv/tuning.hpp"
 #include "primitives/cuda/ptx/pdl.cuh"
 
 namespace plait::detail::conv::cuda {
@@ -103,8 +104,12 @@ __global__ void __launch_bounds__(MmaPolicy::threads, MmaPolicy::blocks)
 #pragma unroll
         for (int i = 0; i < b_bytes; i += MmaPolicy::threads * piece_bytes) {
           const int byte = i + thread_id() * piece_bytes;
-          if (byte < b_bytes)
+          if (byte >= b_bytes) break;
+          if constexpr (MmaPolicy::n < min_width_past_l1) {
             cp_async_cached<piece_bytes>(stage + a_bytes + byte, weight_tile + byte);
+          } else {
+            cp_async(stage + a_bytes + byte, weight_tile + byte);
+          }
         }
       }
       const int later = next.slot + Memory::ahead;

@@ -1,4 +1,5 @@
 // The tilings of mma.sync. Each fits the 99 kB of shared memory that every GPU from sm_80 on has.
+// The template arguments of the tilings are listed in shared_tiles.cuh.
 #include "conv/cuda/mma.cuh"
 
 #include "conv/cuda/implicit_gemm.cuh"
@@ -14,9 +15,9 @@ void multiply_mma(const Operation& op, const ImplicitGemm& product, int width) {
     } else if (width == 64) {
       launch_tiled<MmaSyncPolicy<ImplicitGemmTiling<T, 64, 128, 4, 1, 2, 4>>>(op, product);
     } else if (width == 128) {
-      launch_tiled<PipelinedMmaEngine<ImplicitGemmTiling<T, 128, 64, 2, 2, 4, 2>>>(op, product);
+      launch_tiled<PipelinedMmaPolicy<ImplicitGemmTiling<T, 128, 64, 2, 2, 4, 2>>>(op, product);
     } else {
-      launch_tiled<PipelinedMmaEngine<ImplicitGemmTiling<T, 256, 128, 2, 4, 2, 1>>>(op, product);
+      launch_tiled<PipelinedMmaPolicy<ImplicitGemmTiling<T, 256, 128, 2, 4, 2, 1>>>(op, product);
     }
   });
 }
@@ -30,7 +31,7 @@ void multiply_mma(const Operation& op, const Wgrad& product, int width) {
     } else if (width == 128) {
       launch_tiled<MmaSyncPolicy<WgradTiling<T, 128, 128, 32, 2, 2, 4, 2>>>(op, product);
     } else {
-      launch_tiled<PipelinedMmaEngine<WgradTiling<T, 128, 256, 64, 2, 4, 2, 1>>>(op, product);
+      launch_tiled<PipelinedMmaPolicy<WgradTiling<T, 128, 256, 64, 2, 4, 2, 1>>>(op, product);
     }
   });
 }

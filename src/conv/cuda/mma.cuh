@@ -57,7 +57,7 @@ struct MmaSyncPolicy : Fragments<Shape> {
 /// products wait until the next stage's first operands are loading, so that the tensor cores have
 /// work right after the barrier.
 template <class Shape>
-struct PipelinedMmaEngine : MmaSyncPolicy<Shape> {
+struct PipelinedMmaPolicy : MmaSyncPolicy<Shape> {
   using Base = MmaSyncPolicy<Shape>;
   /// How many instructions deep a stage is.
   static constexpr int depths = Shape::depth * Shape::size / (2 * piece_bytes);
