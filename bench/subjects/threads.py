@@ -73,8 +73,8 @@ def run(bench: Bench) -> Iterator[Row]:
         (size, f"{name} + PyTorch"): with_pytorch(call, SIZES[size])
         for (size, name), call in alone.items()
     }
-    for cores, setting in {"idle": contextlib.nullcontext, "held": cores_held}.items():
-        with setting():
+    for cores in ("idle", "held"):
+        with cores_held() if cores == "held" else contextlib.nullcontext():
             for (size, name), call in (alone | in_turn).items():
                 if bench.only.search(workload := f"{size}, {cores}"):
                     yield timed(name, workload, call)
