@@ -16,6 +16,7 @@ import plait
 from bench.harness import Bench, Call, Row
 from bench.subjects.knn import checker, draw
 from bench.workloads.clouds import WORKLOADS
+from bench.workloads.permutations import RANDOM_BYTES, random_suites
 from plait.sparse import Matmul, NamedFormats, Tensor
 
 Host = NDArray[Any]
@@ -36,7 +37,7 @@ def compared(bench: Bench, operation: str, cases: Iterable[Case]) -> Iterator[Ro
         if unit is None:
             unit = row.median_ms / work
         else:
-            row.rival, row.rival_ms = "ordinary input", unit * work
+            row.rivals["ordinary input"] = unit * work
         yield row
 
 
@@ -182,15 +183,13 @@ def matrix_rows(bench: Bench) -> Iterator[Row]:
 
 def permutation_rows(bench: Bench) -> Iterator[Row]:
     """The median and the slowest of 25 random permutations of 128 MB, beside a copy."""
-    random, size = np.random.default_rng(0), 1 << 27
-    source, target = (bench.array(np.resize(np.arange(61, dtype=np.uint8), size)) for _ in range(2))
-    for name in "float32", "float16", "uint8":
+    pattern = np.arange(61, dtype=np.uint8)
+    source, target = (bench.array(np.resize(pattern, RANDOM_BYTES)) for _ in range(2))
+    for name, cases in random_suites().items():
         dtype = getattr(bench.torch if bench.cuda else np, name)
         a, b, rows = source.view(dtype), target.view(dtype), []
-        for rank in random.integers(2, 8, 25):
-            shape = np.ceil(len(a) ** random.dirichlet([2] * rank))[1:].astype(int).tolist()
-            shape.insert(random.integers(rank), len(a) // math.prod(shape))
-            axes, count = random.permutation(rank).tolist(), math.prod(shape)
+        for case in cases:
+            shape, axes, count = list(case.shape), list(case.axes), math.prod(case.shape)
             x = a[:count].reshape(shape)
             wanted = x.permute(axes) if bench.cuda else x.transpose(axes)
             call = partial(plait.permute, x, axes, out=b[:count].reshape(wanted.shape))

@@ -1,4 +1,9 @@
-"""3x3x3 submanifold convolution and its gradients, beside PyTorch's gather, multiply and add."""
+"""3x3x3 submanifold convolution and its gradients.
+
+Answers are checked against a Python loop over the offsets, which gathers, multiplies and adds with
+PyTorch. That loop is also timed in float32, where no library has a recorded time. spconv's forward
+pass is timed on a GPU.
+"""
 
 from collections.abc import Callable, Iterator
 from functools import partial
@@ -7,14 +12,15 @@ from typing import Any
 import numpy as np
 
 import plait
-from bench.harness import Bench, Row
+from bench.harness import Bench, Call, Rival, Row
+from bench.rivals import spconv_layers
 from bench.workloads.clouds import WORKLOADS
 
 TOLERANCES = {"float16": 1e-2, "bfloat16": 4e-2, "float32": 1e-3}
 
 
 class GatherMultiplyAdd:
-    """Each offset's hits are listed beforehand."""
+    """The Python loop. Each offset's hits are listed beforehand."""
 
     def __init__(self, torch: Any, table: Any) -> None:
         self.torch = torch
@@ -44,7 +50,13 @@ def close_to(expected: Any, tolerance: float) -> Callable[[Any], bool]:
 
 
 def product_rows(
-    bench: Bench, name: str, plan: plait.ConvPlan, rival: GatherMultiplyAdd, width: int, dtype: str
+    bench: Bench,
+    name: str,
+    indices: Any,
+    plan: plait.ConvPlan,
+    rival: GatherMultiplyAdd,
+    width: int,
+    dtype: str,
 ) -> Iterator[Row]:
     torch = rival.torch
     like = {"dtype": getattr(torch, dtype), "device": "cuda" if bench.cuda else "cpu"}
@@ -56,13 +68,18 @@ def product_rows(
         ("d weight", plait.sparse_conv_weight_grad, rival.weight_grad, x, dy),
     ]
     for operation, ours, theirs, a, b in products:
+        rivals: dict[str, Call | Rival] = {}
+        if dtype == "float32":
+            rivals["Python loop"] = partial(theirs, a, b)
+        if bench.cuda and operation == "forward" and dtype != "bfloat16":
+            rivals["spconv"] = Rival(partial(spconv_layers.submanifold, x, w, indices))
         yield bench.row(
             f"{operation} {dtype} {width}",
             name,
             partial(ours, a, b, plan),
             close_to(theirs(a, b), TOLERANCES[dtype]),
             floor_bytes=len(x) * (2 * width * x.element_size() + 4 * 27),
-            rivals={"PyTorch": partial(theirs, a, b)} if dtype == "float32" else None,
+            rivals=rivals,
         )
 
 
@@ -97,6 +114,7 @@ def run(bench: Bench) -> Iterator[Row]:
         table = plait.query_sorted_index_with_offsets(rows, rows, offsets, boundaries, boundaries)
         yield from plan_rows(bench, name, table)
         plan, rival = plait.ConvPlan(table, len(rows)), GatherMultiplyAdd(torch, table)
+        indices = spconv_layers.indices_of(rows, torch.as_tensor(bench.array(boundaries)))
         for dtype in TOLERANCES if bench.cuda else ["float32"]:
             for width in (32, 64, 128, 256) if bench.cuda else (32, 64):
-                yield from product_rows(bench, name, plan, rival, width, dtype)
+                yield from product_rows(bench, name, indices, plan, rival, width, dtype)

@@ -1,14 +1,13 @@
-"""Sparse format conversion, beside SciPy on the CPU and PyTorch on the GPU."""
+"""Sparse format conversion, beside SciPy on the CPU and PyTorch and cuSPARSE on the GPU."""
 
 import itertools
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from functools import partial
 from typing import Any
 
-import numpy as np
-
-from bench.harness import Arrays, Bench, Row
+from bench.harness import Bench, Call, Rival, Row
+from bench.rivals import cusparse
 from bench.workloads import matrices
 from plait.sparse import NamedFormats, Tensor, TensorFormat
 
@@ -23,18 +22,13 @@ PAIRED = [
 ALSO_PAIRED = {"stencil27": [NamedFormats.DIAI, NamedFormats.DIAJ, BSR], "blocks": [BSR]}
 
 
-def triples(make: Callable[[], matrices.Coo]) -> Arrays:
-    shape, row, column, values = make()
-    return np.array(shape), np.stack([row, column], axis=1), values
-
-
 def arrays_of(matrix: Any) -> tuple[Any, ...]:
     """Offsets, indices and flat values of any library's compressed matrix."""
     if isinstance(matrix, Tensor):
         return matrix.pos(1), matrix.crd(1), matrix.val
     if hasattr(matrix, "indptr"):
         matrix = matrix.sorted_indices()
-        return matrix.indptr, matrix.indices, matrix.data.ravel()
+        return tuple(map(cusparse.from_cupy, (matrix.indptr, matrix.indices, matrix.data.ravel())))
     if "csc" in str(matrix.layout):
         return matrix.ccol_indices(), matrix.row_indices(), matrix.values().ravel()
     return matrix.crow_indices(), matrix.col_indices(), matrix.values().ravel()
@@ -44,14 +38,21 @@ def equal(arrays: tuple[Any, ...], others: tuple[Any, ...]) -> bool:
     return all(a.shape == b.shape and (a == b).all() for a, b in zip(arrays, others, strict=True))
 
 
-def compared(bench: Bench, names: tuple[str, str], call: Any, rival: Any, read: int) -> Row:
+def rivals_for(bench: Bench, rival: Call, through_cupy: Call) -> dict[str, Call | Rival]:
+    return {"PyTorch": rival, "cuSPARSE": Rival(through_cupy)} if bench.cuda else {"SciPy": rival}
+
+
+def compared(
+    bench: Bench, names: tuple[str, str], call: Call, rival: Call, through_cupy: Call, read: int
+) -> Row:
+    """A conversion that reads `read` bytes, checked against the answer of `rival`."""
     expected = arrays_of(rival())
     return bench.row(
         *names,
         call,
         lambda answer: equal(arrays_of(answer), expected),
         floor_bytes=read + stored_bytes(call()),
-        rivals={"PyTorch" if bench.cuda else "SciPy": rival},
+        rivals=rivals_for(bench, rival, through_cupy),
     )
 
 
@@ -105,11 +106,13 @@ def sparse_rows(bench: Bench, name: str, shape: Any, places: Any, values: Any) -
         to_csc = other.tocsc
 
     csr = ours()
-    read = stored_bytes(csr)
-    yield compared(bench, ("shuffled COO to CSR", name), ours, theirs, 12 * len(values))
-    yield compared(
-        bench, ("CSR to CSC", name), partial(csr.convert, NamedFormats.CSC), to_csc, read
+    from_coo = partial(cusparse.coo_to_csr, places, values, shape)
+    yield compared(bench, ("shuffled COO to CSR", name), ours, theirs, from_coo, 12 * len(values))
+    transpose, from_csr = (
+        partial(csr.convert, NamedFormats.CSC),
+        partial(cusparse.csr_to_csc, other),
     )
+    yield compared(bench, ("CSR to CSC", name), transpose, to_csc, from_csr, stored_bytes(csr))
     if name == "blocks":
         yield round_trip(bench, ("CSR to BSR 8x8", name), csr, BSR)
     if name == "stencil27":
@@ -127,24 +130,25 @@ def dense_rows(bench: Bench, name: str, array: Any) -> Iterator[Row]:
         from scipy.sparse import csr_array
 
         theirs = partial(csr_array, array)
-    yield compared(bench, ("dense to CSR", name), partial(dense.convert, CSR), theirs, array.nbytes)
-    csr, other = dense.convert(CSR), theirs()
+    ours, from_dense = partial(dense.convert, CSR), partial(cusparse.dense_to_csr, array)
+    yield compared(bench, ("dense to CSR", name), ours, theirs, from_dense, array.nbytes)
+    csr, other = ours(), theirs()
+    to_dense = other.to_dense if bench.cuda else other.toarray
     yield bench.row(
         "CSR to dense",
         name,
         csr.to_dense,
-        lambda answer: equal((answer,), (array,)),
+        lambda answer: equal((cusparse.from_cupy(answer),), (array,)),
         floor_bytes=stored_bytes(csr) + array.nbytes,
-        rivals={"PyTorch": other.to_dense} if bench.cuda else {"SciPy": other.toarray},
+        rivals=rivals_for(bench, to_dense, partial(cusparse.csr_to_dense, other)),
     )
 
 
 def run(bench: Bench) -> Iterator[Row]:
     warnings.filterwarnings("ignore", "Sparse ")  # PyTorch calls its support a beta
-    makers = {name: partial(triples, make) for name, make in matrices.SPARSE.items()}
-    for name, (shape, places, values) in bench.workloads(makers):
+    for name, (shape, places, values) in bench.workloads(matrices.SPARSE):
         yield from sparse_rows(
             bench, name, tuple(shape.tolist()), bench.array(places), bench.array(values)
         )
-    for name, (array,) in bench.workloads({"dense_10pct": lambda: (matrices.dense_10pct(),)}):
+    for name, (array,) in bench.workloads(matrices.DENSE):
         yield from dense_rows(bench, name, bench.array(array))

@@ -25,8 +25,8 @@ def equal_to(expected: Any) -> Callable[[Any], bool]:
     return lambda answer: answer.shape == expected.shape and bool((answer == expected).all())
 
 
-class Rivals:
-    """Rows are packed into one int64 key each, with the bounding box known beforehand."""
+class PackedKeys:
+    """A sort and a search on one int64 key for each row, given the bounding box beforehand."""
 
     def __init__(self, bench: Bench, rows: NDArray[Any], boundaries: NDArray[Any]) -> None:
         self.bench = bench
@@ -35,6 +35,10 @@ class Rivals:
         self.cloud = np.repeat(np.arange(len(boundaries) - 1, dtype=np.int32), np.diff(boundaries))
         self.base = bench.array(self.cloud * extents.prod())
         self.batched = len(boundaries) > 2
+        self.index_bits = len(rows).bit_length()
+        self.cloud_and_index = (self.cloud * extents.prod() << self.index_bits) + np.arange(
+            len(rows)
+        )
 
     def pack(self, rows: Any) -> Any:
         wide = rows.long() if self.bench.cuda else rows.astype(np.int64)
@@ -43,6 +47,15 @@ class Rivals:
     def sort(self, rows: Any) -> Any:
         if self.bench.cuda:
             return self.bench.torch.sort(self.pack(rows) + self.base, stable=True).indices
+        # Each key carries its row's index in its low bits, since `sort` is faster than `argsort`.
+        keys = self.cloud_and_index.copy()
+        for column, weight in zip(rows.T, self.weights, strict=True):
+            keys += column * np.int64(weight << self.index_bits)
+        keys.sort()
+        keys &= (1 << self.index_bits) - 1
+        return keys
+
+    def lexsort(self, rows: NDArray[Any]) -> NDArray[Any]:
         return np.lexsort((*rows.T[::-1], self.cloud) if self.batched else rows.T[::-1])
 
     def search(self, rows: Any, offsets: Any) -> Any:
@@ -60,13 +73,15 @@ class Rivals:
 
 
 def rows_for(bench: Bench, name: str, host: NDArray[Any], bounds: NDArray[Any]) -> Iterator[Row]:
-    rivals = Rivals(bench, host, bounds)
+    rivals = PackedKeys(bench, host, bounds)
     shuffled, count = bench.array(host), len(host)
     batch = bench.array(bounds) if rivals.batched else None
     order = rivals.sort(shuffled)
     sort = partial(plait.arg_sort_coordinates, shuffled, batch, validate=False)
-    sorter = {"pack + torch.sort" if bench.cuda else "numpy.lexsort": lambda: rivals.sort(shuffled)}
-    yield bench.row("sort", name, sort, equal_to(order), floor_bytes=16 * count, rivals=sorter)
+    sorters = {f"pack + {'torch' if bench.cuda else 'numpy'}.sort": partial(rivals.sort, shuffled)}
+    if not bench.cuda:
+        sorters["numpy.lexsort"] = partial(rivals.lexsort, host)
+    yield bench.row("sort", name, sort, equal_to(order), floor_bytes=16 * count, rivals=sorters)
     if bench.cuda:
         given = partial(sort, bounds=(host.min(axis=0).tolist(), host.max(axis=0).tolist()))
         yield bench.row("sort, bounds given", name, given, equal_to(order), floor_bytes=16 * count)
@@ -109,6 +124,6 @@ def run(bench: Bench) -> Iterator[Row]:
 
     cube = KERNELS["3x3x3 map"]
     rows, targets, offsets = (bench.array(cube.copy()) for _ in range(3))
-    expected = Rivals(bench, cube, np.array([0, 27])).search(rows, offsets)
+    expected = PackedKeys(bench, cube, np.array([0, 27])).search(rows, offsets)
     call = partial(plait.query_sorted_index_with_offsets, rows, targets, offsets, validate=False)
     yield bench.row("host time of a map", "27 voxels", call, equal_to(expected), on_host=True)

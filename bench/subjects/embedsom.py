@@ -8,7 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 import plait
-from bench.harness import Bench, Row
+from bench.harness import Bench, Rival, Row
+from bench.rivals.neighbors import flashlib_kmeans
 from bench.workloads import DATA
 
 # The map's side, the dimensions, and k.
@@ -82,11 +83,17 @@ def rows_for(bench: Bench, data: str, side: int, dims: int, k: int) -> Iterator[
     winners = plait.knn(points, landmarks, 1).indices[:, 0]
     fullest = int(np.bincount(host(winners)).argmax())
     mean = host(points[winners == fullest]).mean(axis=0, dtype=np.float64)
+    # At a radius of 0, an epoch is an iteration of k-means. FlashLib gets a few labels wrong.
+    kmeans = Rival(
+        partial(flashlib_kmeans, points, landmarks),
+        lambda centres: np.allclose(host(centres[fullest]), mean, rtol=0, atol=5e-3),
+    )
     yield bench.row(
         "train_som, one epoch",
         shape,
         partial(plait.train_som, points, (side, side), radii=[0], init=landmarks, validate=False),
         lambda som: np.allclose(host(som.landmarks[fullest]), mean, rtol=0, atol=1e-6),
+        rivals={"FlashLib": kmeans} if bench.cuda else None,
     )
 
 

@@ -1,16 +1,17 @@
-"""Neighbour searches, beside FAISS, PyTorch and SciPy.
+"""Neighbour searches, beside FlashLib, FAISS, PyTorch and SciPy.
 
 A workload is named "data-queries-references-dimensions-k". Times include building any index.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
 import plait
-from bench.harness import Bench, Call, Row
+from bench.harness import Bench, Check, Rival, Rivals, Row
+from bench.rivals import neighbors
 from bench.workloads import DATA
 
 MILLION = 1_000_000
@@ -92,8 +93,12 @@ def make(bench: Bench, data: str, shape: Shape) -> tuple[Any, Any]:
     return queries, queries if shape.queries == shape.references else references
 
 
-def checker(bench: Bench, queries: Any, references: Any, k: int) -> Callable[[Any], bool]:
-    """Some rows' indices must give the least distances in float64, to within rivals' rounding."""
+def checker(bench: Bench, queries: Any, references: Any, k: int, exact: bool = True) -> Check:
+    """A check of some queries' neighbours against distances in float64.
+
+    An exact search must give the least distances in order, to within float32's rounding. Of any
+    other search's neighbours, 95% must be among the k nearest.
+    """
     rows = range(0, len(queries), len(queries) // 16)
 
     def distances(row: int) -> Any:
@@ -101,38 +106,32 @@ def checker(bench: Bench, queries: Any, references: Any, k: int) -> Callable[[An
             return (references.double() - queries[row]).square().sum(1)
         return np.square(references.astype(np.float64) - queries[row]).sum(1)
 
-    exact = [distances(row) for row in rows]
-    least = [(v.sort().values if bench.cuda else np.sort(v))[:k].tolist() for v in exact]
-    return lambda answer: all(
-        np.allclose(values[answer[1][row]].tolist(), expected, rtol=1e-4, atol=1e-6)
-        for row, values, expected in zip(rows, exact, least, strict=True)
-    )
+    every = [distances(row) for row in rows]
+    least = np.array([(v.sort().values if bench.cuda else np.sort(v))[:k].tolist() for v in every])
+
+    def check(answer: Any) -> bool:
+        indices = [answer[1][row].tolist() for row in rows]
+        found = np.array([v[i].tolist() for v, i in zip(every, indices, strict=True)])
+        if exact:
+            return np.allclose(found, least, rtol=1e-4, atol=1e-6)
+        distinct = all(len(set(row)) == k for row in indices)
+        return distinct and bool((found <= least[:, -1:]).mean() >= 0.95)
+
+    return check
 
 
-def torch_search(torch: Any, queries: Any, references: Any, k: int) -> tuple[Any, Any]:
-    norms = references.square().sum(1)
-    parts = [
-        torch.addmm(norms, part, references.T, alpha=-2).topk(k, largest=False)
-        for part in queries.split((1 << 28) // len(references))
-    ]
-    return torch.cat([part.values for part in parts]), torch.cat([part.indices for part in parts])
-
-
-def rivals_for(bench: Bench, queries: Any, references: Any, k: int) -> dict[str, Call]:
-    dims = references.shape[1]
-    if bench.cuda:
-        search = partial(torch_search, bench.torch, queries, references, k)
-        return {"addmm + topk": search} if dims > 3 else {}
-    if dims <= 3:
-        from scipy.spatial import cKDTree
-
-        workers = plait._core.threads()
-        return {"cKDTree": lambda: cKDTree(references).query(queries, k, workers=workers)}
-    import faiss
-
-    index = faiss.IndexFlatL2(dims)
-    index.add(references)
-    return {"FAISS flat": partial(index.search, queries, k)}
+def rivals_for(bench: Bench, queries: Any, references: Any, k: int) -> Rivals:
+    search = queries, references, k
+    if references.shape[1] <= 3:
+        return {} if bench.cuda else {"cKDTree": Rival(partial(neighbors.kd_tree, *search))}
+    if not bench.cuda:
+        return {"FAISS": Rival(partial(neighbors.faiss_on_cpu, *search))}
+    nearly = checker(bench, *search, exact=False)  # these three expand the distance, which rounds
+    return {
+        "PyTorch": Rival(partial(neighbors.addmm_and_topk, *search), nearly),
+        "FAISS": Rival(partial(neighbors.faiss_on_gpu, *search), nearly),
+        "FlashLib": Rival(partial(neighbors.flashlib_knn, *search), nearly),
+    }
 
 
 def run(bench: Bench) -> Iterator[Row]:

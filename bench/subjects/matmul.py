@@ -1,4 +1,4 @@
-"""Sparse products, beside cuSPARSE (through PyTorch) on a GPU and SciPy on a CPU."""
+"""Sparse products, beside PyTorch, cuSPARSE and nvmath on a GPU and SciPy on a CPU."""
 
 import warnings
 from collections.abc import Iterator
@@ -7,7 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from bench.harness import Arrays, Bench, Row
+from bench.harness import Bench, Call, Rival, Row
+from bench.rivals import cusparse
 from bench.workloads.matrices import SPARSE
 from plait.sparse import Matmul, NamedFormats, Tensor
 
@@ -15,11 +16,6 @@ STRUCTURED = {
     "stencil27": ("DIA", NamedFormats.DIAJ),
     "blocks": ("BSR 8x8", NamedFormats.BSRRight((8, 8))),
 }
-
-
-def triples(name: str) -> Arrays:
-    matrix = SPARSE[name]()
-    return np.array(matrix.shape), np.stack([matrix.row, matrix.col], axis=1), matrix.val
 
 
 def products(bench: Bench, name: str, csr: Tensor, columns: int) -> Iterator[Row]:
@@ -32,31 +28,37 @@ def products(bench: Bench, name: str, csr: Tensor, columns: int) -> Iterator[Row
     c = expected * 0
 
     def is_right(answer: Any) -> bool:
-        return bool((abs(answer - expected) <= 1e-3 * expected).all())
+        return bool((abs(cusparse.from_cupy(answer) - expected) <= 1e-3 * expected).all())
 
     def row(label: str, a: Tensor, call: Any) -> Row:
         c[...] = -1
         arrays = [get(level) for level in range(a.num_levels) for get in (a.pos, a.crd)]
         moved = sum(array.nbytes for array in [*arrays, a.val, b, c])
-        rivals = {"PyTorch CSR" if bench.cuda else "SciPy CSR": lambda: theirs @ b}
+        rivals: dict[str, Call | Rival] = {"PyTorch" if bench.cuda else "SciPy": lambda: theirs @ b}
+        if bench.cuda and columns == 1:
+            rivals["cuSPARSE"] = Rival(partial(cusparse.csr_times_vector, theirs, b))
+            if label == "DIA":
+                rivals["nvmath"] = Rival(partial(cusparse.dia_times_vector, a, b))
         operation = f"{label} @ {f'{columns} columns' if columns > 1 else 'vector'}"
         return bench.row(operation, name, call, is_right, floor_bytes=moved, rivals=rivals)
 
-    yield row("CSR", csr, Matmul(csr, b, c).execute)
+    def planned(label: str, a: Tensor) -> Row:
+        result = row(label, a, Matmul(a, b, c).execute)
+        result.plan_ms = bench.time(lambda: Matmul(a, b, c).plan(), seconds=0.02)[0]
+        return result
+
+    yield planned("CSR", csr)
     if columns == 1:
         yield row("CSR, no plan", csr, lambda: csr @ b)
     if name in STRUCTURED:
         label, tensor_format = STRUCTURED[name]
-        a = csr.convert(tensor_format)
-        yield row(label, a, Matmul(a, b, c).execute)
+        yield planned(label, csr.convert(tensor_format))
     if name == "uniform" and columns == 1:
-        a = csr.convert(NamedFormats.CSC)
-        yield row("CSC", a, Matmul(a, b, c).execute)
+        yield planned("CSC", csr.convert(NamedFormats.CSC))
 
 
 def run(bench: Bench) -> Iterator[Row]:
-    makers = {name: partial(triples, name) for name in SPARSE}
-    for name, (shape, coordinates, values) in bench.workloads(makers):
+    for name, (shape, coordinates, values) in bench.workloads(SPARSE):
         coo = Tensor.from_coo(bench.array(coordinates), bench.array(values), shape.tolist())
         csr = coo.convert(NamedFormats.CSR)
         for columns in (1, 64):

@@ -1,4 +1,4 @@
-"""Permutations, as a share of a copy of the same size, beside PyTorch's.
+"""Permutations, as a share of a copy of the same size, beside PyTorch, XLA and cuTENSOR.
 
 A row's floor is that copy. On a GPU, rows time calls queued back to back; the summary also gives
 single calls on an idle GPU, which include their host time. On the CPU, only float32 is timed.
@@ -10,14 +10,17 @@ from collections import defaultdict
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
+from statistics import median
 from typing import Any
 
 import numpy as np
 import torch
 
 import plait
-from bench.harness import Bench, Call, Row
-from bench.workloads.permutations import Case, suites
+from bench.harness import Bench, Call, Rival, Row
+from bench.recorded import PERMUTATION_SHARES, applies_to
+from bench.rivals import permutations
+from bench.workloads.permutations import Case, random_suites, suites
 from plait import _core
 
 QUEUED = 20
@@ -43,8 +46,30 @@ class Timer:
 
     def queued(self, call: Call) -> tuple[float, float]:
         count = QUEUED if self.bench.cuda else 1
-        median, spread = self.bench.time(lambda: [call() for _ in range(count)], seconds=0)
-        return median / count, spread
+
+        def calls() -> list[Any]:
+            results = [call() for _ in range(count)]
+            if hasattr(results[-1], "block_until_ready"):  # XLA runs on a stream of its own
+                results[-1].block_until_ready()
+            return results
+
+        milliseconds, spread = self.bench.time(calls, seconds=0)
+        return milliseconds / count, spread
+
+    def time_rivals(self, row: Row, case: Case, source: Any, target: Any, expected: Any) -> None:
+        def check(answer: Any) -> bool:
+            answer = torch.from_dlpack(answer)  # a rival may change the bits of a NaN
+            return bool(((answer == expected) | (answer.isnan() & expected.isnan())).all())
+
+        rivals: dict[str, Call | Rival] = {"PyTorch": source.permute(case.axes).contiguous}
+        if not self.bench.cuda:
+            self.bench.time_rivals(row, rivals, check, self.alone)
+            return
+        if len(case.axes) <= permutations.XLA_MOST_AXES:
+            rivals["XLA"] = Rival(partial(permutations.xla, source, case.axes))
+        if source.is_floating_point():
+            rivals["cuTENSOR"] = Rival(partial(permutations.cutensor, source, case.axes, target))
+        self.bench.time_rivals(row, rivals, check, lambda call: self.queued(call)[0])
 
     def copier(self, source: Any, target: Any) -> Call:
         if self.bench.cuda:
@@ -57,23 +82,26 @@ class Timer:
         source = self.source.view(dtype)[:count].view(case.shape)
         wanted = source.permute(case.axes)
         target = self.target.view(dtype)[:count].view(wanted.shape)
-        rival_ms, copy = self.alone(wanted.contiguous), self.copier(source, target)
+        copy = self.copier(source, target)
         expected = wanted.contiguous()
         floor_ms = self.queued(copy)[0]
         plain = partial(plait.permute, source, case.axes, out=target)
-        if not plain().view(torch.uint8).equal(expected.view(torch.uint8)):
-            raise SystemExit(f"{name} on {case.name}: Plait gave a wrong answer")
-        row = Row(name, case.name, *self.queued(plain), floor_ms, "PyTorch", rival_ms)
+        correct = plain().view(-1).view(torch.uint8).equal(expected.view(-1).view(torch.uint8))
+        row = Row(name, case.name, *self.queued(plain), floor_ms, correct=correct)
+        self.time_rivals(row, case, source, target, expected)
         self.figures[f"{name} {suite}, of a copy"].append(floor_ms / row.median_ms)
+        for rival, rival_ms in row.rivals.items():
+            self.figures[f"{name} {suite}, {rival} of a copy"].append(floor_ms / rival_ms)
         yield row
 
         if not self.bench.cuda:
-            allocating = self.alone(partial(plait.permute, source, case.axes))
-            self.figures[f"{name} {suite}, times PyTorch"].append(rival_ms / row.median_ms)
-            self.figures[f"{name} {suite}, the same, allocating"].append(rival_ms / allocating)
+            for rival, rival_ms in row.rivals.items():
+                allocating = self.alone(partial(plait.permute, source, case.axes))
+                title = f"{name} {suite}, times {rival}, both allocating"
+                self.figures[title].append(rival_ms / allocating)
             return
         self.figures[f"{name} {suite}, alone"].append(self.alone(copy) / self.alone(plain))
-        for op in ("relu", "exp") if name == "float32" else ():
+        for op in ("relu", "exp") if name == "float32" and suite in suites else ():
             call = partial(plain, op=op, alpha=ALPHA)
             if not call().view(-1).allclose(getattr(torch, op)(expected.view(-1)) * ALPHA):
                 raise SystemExit(f"{op} on {case.name}: Plait gave a wrong answer")
@@ -89,13 +117,21 @@ class Timer:
 
 def run(bench: Bench) -> Iterator[Row]:
     timer = Timer(bench)
+    dtypes = ("float32", "float16", "uint8") if bench.cuda else ("float32",)
     plans = []
     for suite, cases in suites.items():
         for case in (case for case in cases if bench.only.search(case.name)):
-            for name in ("float32", "float16", "uint8") if bench.cuda else ("float32",):
+            for name in dtypes:
                 yield from timer.rows(suite, case, name)
             plans.append(timer.planning(case))
     if plans:
         yield max(plans, key=lambda row: row.median_ms)
-    for title, values in sorted(timer.figures.items()):
-        print(f"{title:44} median {np.median(values):6.3f}  worst {min(values):6.3f}")
+    for name in dtypes:
+        for case in (case for case in random_suites()[name] if bench.only.search(case.name)):
+            yield from timer.rows("random", case, name)
+
+    shares = {title: (median(values), min(values)) for title, values in timer.figures.items()}
+    if applies_to(bench.hardware):
+        shares |= PERMUTATION_SHARES
+    for title, (middle, worst) in sorted(shares.items()):
+        print(f"{title:52} median {middle:6.3f}  worst {worst:6.3f}")

@@ -6,6 +6,7 @@ unique and in shuffled order.
 """
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -95,6 +96,21 @@ def random_1m() -> Workload:
     return _batch(np.stack(xyz, axis=1).astype(np.int32))
 
 
+def _detector_cells(scans: int) -> Workload:
+    """The street scan on a detector's grid, as (z, y, x) cells of 0.2 x 0.075 x 0.075 m."""
+    x, y, z = _read("kitti.bin", 4).T
+    clouds = []
+    for scan in range(scans):
+        c, s = np.cos(0.7 * scan), np.sin(0.7 * scan)
+        metres = np.c_[z + 5, s * x + c * y + 54, c * x - s * y + 54]
+        cells = np.floor(metres / (0.2, 0.075, 0.075)).astype(np.int32)
+        inside = ((cells >= 0) & (cells < (40, 1440, 1440))).all(axis=1)
+        clouds.append(np.unique(cells[inside], axis=0))
+    return _batch(*clouds)
+
+
+DETECTOR_SHAPE = (41, 1440, 1440)
+DETECTOR_WORKLOADS = {"scan": partial(_detector_cells, 1), "scan_x8": partial(_detector_cells, 8)}
 WORKLOADS: dict[str, Callable[[], Workload]] = {
     f.__name__: f for f in (kitti, kitti_x8, indoor, shell_1m, shell_10m, random_1m)
 }
