@@ -1,4 +1,7 @@
-"""Numbers as callers give them. An error leaves it to the caller to name the argument."""
+"""Checks of the integers and real numbers that callers give.
+
+Each message lacks its subject, such as "must be an integer". The caller adds the argument's name.
+"""
 
 import numbers
 import operator
@@ -11,7 +14,7 @@ T = TypeVar("T")
 
 
 def checked(argument: str, convert: Callable[[Any], T], value: Any) -> T:
-    """convert(value), with `argument` before the message of its error."""
+    """Returns convert(value). If that raises, the message is made to begin with `argument`."""
     try:
         return convert(value)
     except (TypeError, ValueError) as error:

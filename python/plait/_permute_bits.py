@@ -1,4 +1,7 @@
-"""Elements that Plait has no type for, such as float8 or datetime64, move as one of their size."""
+"""Permutation of types that Plait lacks, such as float8 or datetime64.
+
+Their elements are moved as those of a known type of the same size, the carrier.
+"""
 
 import sys
 from contextlib import suppress

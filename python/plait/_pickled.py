@@ -1,6 +1,7 @@
-"""What keeps a pickle opening in later releases: it names public paths, and its state a version.
+"""Helpers that keep pickles opening in later releases.
 
-A named tuple has no state. Its pickle is a call of its constructor, whose fields never change.
+A pickle names only public paths, and its state holds a version. A named tuple has no state: its
+pickle is a call of its constructor, whose fields never change.
 """
 
 import sys
@@ -27,11 +28,12 @@ def publish(package: str) -> None:
 
 
 def state_of(**fields: Any) -> State:
+    """Returns the state for a pickle: the fields, and the format's version."""
     return {"version": _VERSION, **fields}
 
 
 def fields_of(owner: str, state: Mapping[str, Any], key: str = "version") -> State:
-    """What `state_of` was given."""
+    """Returns the fields that `state_of` was given, and refuses a version that it does not know."""
     fields = dict(state)
     if (version := fields.pop(key, None)) != _VERSION:
         raise ValueError(f"{owner}: version {version} needs a later release of Plait")
@@ -39,7 +41,10 @@ def fields_of(owner: str, state: Mapping[str, Any], key: str = "version") -> Sta
 
 
 class Versioned:
-    """For a class that is pickled by its attributes. It goes before another library's base."""
+    """A base that adds a version to a class that is pickled by its attributes.
+
+    List it before any base from another library.
+    """
 
     def __getstate__(self) -> State:
         attributes = getattr(super(), "__getstate__", vars(self).copy)()

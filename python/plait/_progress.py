@@ -1,4 +1,4 @@
-"""Long work says here how far it has come. The command line listens, and draws a bar."""
+"""Progress reports of long work. The command line listens to them, and draws a bar."""
 
 from collections.abc import Callable, Iterator
 from contextvars import ContextVar

@@ -66,7 +66,7 @@ def expect_eager(torch: Any) -> None:
 
 
 def expect_plain_values(tensor: Any) -> None:
-    """Refuses a tensor whose memory is not all there is to it, and any tensor under a tracer."""
+    """Refuses a tensor with a derivative or with no real memory, and any tensor under a tracer."""
     torch = sys.modules["torch"]
     if not is_eager(torch):
         expect_eager(torch)

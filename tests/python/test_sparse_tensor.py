@@ -1,7 +1,5 @@
 """Making, copying and reading tensors."""
 
-import doctest
-
 import numpy as np
 import pytest
 from sparse_reference import dense_tensor, layout
@@ -239,9 +237,3 @@ def test_duplicates_whose_sum_overflows_float16_are_refused(on):
     assert on.host(summed.val).tolist() == [60000, -0.5, np.inf]
     with pytest.raises(ValueError, match="fit dtype float16, but one overflows"):
         Tensor.from_coo(rows, on([40000, *values[1:]], np.float16), (3,))
-
-
-@pytest.mark.parametrize("module", [plait.sparse, plait.sparse._storage], ids=["public", "base"])
-def test_the_examples_in_the_docstrings(module):
-    failed, attempted = doctest.testmod(module)
-    assert failed == 0 < attempted

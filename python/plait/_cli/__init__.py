@@ -37,7 +37,7 @@ def _explain(error: Exception) -> str:
 
 
 def _terminate(number: int, frame: FrameType | None) -> NoReturn:
-    """Unwinds, which removes unfinished files."""
+    """Ends the command by an exception, so that its unfinished files are removed."""
     signal.signal(number, signal.SIG_IGN)  # a closed terminal signals twice
     sys.exit(128 + number)
 

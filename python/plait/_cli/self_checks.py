@@ -85,7 +85,7 @@ def _permutation(place: Place) -> bool:
 
 
 def _matrix(place: Place) -> tuple[Tensor, NDArray[Any]]:
-    # It has over 1,025 columns, from which a GPU transposes in panels.
+    # The matrix has over 1,025 columns, so that a GPU takes its transpose for wide matrices.
     shape = (300, 2000)
     entries = np.stack(np.divmod(_whole_numbers(300 * 2000, (8000,), np.int32), 2000), axis=1)
     values = 1 + _whole_numbers(9, (len(entries),))

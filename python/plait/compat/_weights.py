@@ -62,7 +62,10 @@ def _expect_same_rule(path: str, layer: torch.nn.Module, source: str) -> None:
 
 
 def _expect_shape(key: str, stored: Any, wanted: Any) -> None:
-    """A lazy parameter has no shape yet, and a module's extra state may be any object."""
+    """Refuses a value of another shape than the model's.
+
+    A lazy parameter has no shape yet, and a module's extra state may be any object, so both pass.
+    """
     if type(wanted) is torch.Tensor and getattr(stored, "shape", None) != wanted.shape:
         raise ValueError(
             f"convert_weights: {key} has shape {tuple(getattr(stored, 'shape', ()))}, "

@@ -42,7 +42,10 @@ def rows(operation: str, name: str, array: Any) -> da.Array:
 
 
 def no_rows(array: da.Array) -> Host:
-    """A stand-in, with which the one-machine function checks the arguments before any task runs."""
+    """Returns an array like `array` with no rows.
+
+    Calling the one-machine function on it checks the arguments before any task runs.
+    """
     return np.empty((0, array.shape[1]), array.dtype)
 
 

@@ -1,4 +1,7 @@
-"""Each chunk of queries searches each chunk of references, and the lists are merged."""
+"""Exact nearest neighbours over Dask arrays.
+
+Each chunk of queries searches each chunk of references, and the lists are merged.
+"""
 
 from typing import Any
 
@@ -16,7 +19,10 @@ def _search(queries: Host, references: Host, *, first: int, **settings: Any) -> 
 
 
 def _merge(lists: list[tuple[Host, Host]]) -> tuple[Host, Host]:
-    """The lists come in the order of their references, so a stable sort breaks ties by index."""
+    """Merges lists of neighbours into one.
+
+    They come in the order of their references, so a stable sort breaks ties by index.
+    """
     k = lists[0][0].shape[1]
     distances, indices = (np.hstack(parts) for parts in zip(*lists, strict=True))
     best = np.argsort(distances, axis=1, kind="stable")[:, :k]
@@ -54,6 +60,12 @@ def knn(
 
     Returns:
         The distances and indices, as lazy [N, k] arrays that are chunked like the queries.
+
+    Examples:
+        >>> import dask.array as da, numpy as np, plait.dask
+        >>> points = da.from_array(np.array([[0.0], [1], [5], [7]]), chunks=(2, 1))
+        >>> plait.dask.knn(points, points, 1, exclude_self=True).indices.compute().tolist()
+        [[1], [0], [3], [2]]
     """
     queries, references = rows("knn", "queries", queries), rows("knn", "references", references)
     settings: dict[str, Any] = {"k": k, "algorithm": algorithm, "index_dtype": index_dtype}

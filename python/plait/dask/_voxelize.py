@@ -1,4 +1,4 @@
-"""A sample sort of cells.
+"""Voxelization over Dask arrays, by a sample sort of the cells.
 
 Each chunk is voxelized alone, so however many points share a cell, a chunk sends one row for it.
 Samples of the chunks' cells cut the sorted order into as many ranges as there are chunks. Each
@@ -21,7 +21,7 @@ _PARTIAL = {"mean": "sum", "sum": "sum", "max": "max", "first": "first"}
 
 
 class Cells(NamedTuple):
-    """Sorted and distinct. For a mean or a sum, the features are sums in float64."""
+    """A list of sorted, distinct cells. For a mean or a sum, the features are sums in float64."""
 
     coordinates: Host
     counts: Host
@@ -129,6 +129,13 @@ def voxelize(
     Returns:
         Lazy arrays. `inverse` is chunked like the points, and the others have as many chunks, of
         unknown sizes.
+
+    Examples:
+        >>> import dask.array as da, numpy as np, plait.dask
+        >>> points = da.from_array(np.array([[0.2], [1.5], [0.7], [3.1]]), chunks=(2, 1))
+        >>> voxels = plait.dask.voxelize(points, 1.0)
+        >>> voxels.coordinates.compute().tolist(), voxels.counts.compute().tolist()
+        ([[0], [1], [3]], [2, 1, 1])
     """
     points = rows("voxelize", "points", points)
     arrays = [points]

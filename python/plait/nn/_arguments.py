@@ -13,7 +13,7 @@ MAX_TAPS = 2**20  # a ConvPlan's limit
 
 
 def per_axis(owner: str, name: str, value: Any, ndim: int, least: int = 1) -> Axes:
-    """From one integer for all axes, or one for each."""
+    """Returns an integer for each axis, from one for all axes or one for each."""
     values = checked(f"{owner}: {name}", integers, value)
     if len(values) not in (1, ndim):
         raise ValueError(

@@ -22,6 +22,12 @@ class MarkedNorm(torch.nn.Module):
     _mark = "_takes_sparse"
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
+        """Makes the layer.
+
+        Args:
+            *args: Those of PyTorch's batch norm, which begin with `num_features`.
+            **kwargs: Those of PyTorch's batch norm, such as `eps` and `momentum`.
+        """
         super().__init__(*args, **kwargs)
         self.add_module(self._mark, torch.nn.Identity())
 
@@ -34,6 +40,14 @@ class _Sparse(MarkedNorm):
         return rows >= 2
 
     def forward(self, x: SparseTensor) -> SparseTensor:
+        """Normalizes each channel.
+
+        Args:
+            x: A `SparseTensor` with `num_features` channels.
+
+        Returns:
+            The normalized features, on the same coordinates.
+        """
         expect_sparse(type(self).__name__, x)
         expect_channels(type(self).__name__, self.num_features, x.F)
         if self._has_statistics(x.F.shape[0]) or self.running_mean is None:
@@ -54,7 +68,7 @@ class SyncBatchNorm(_Sparse, torch.nn.SyncBatchNorm):
     """`torch.nn.SyncBatchNorm`, with its arguments, over the rows of every process."""
 
     def _has_statistics(self, rows: int) -> bool:
-        """The other processes wait for this one, however few its rows."""
+        """Whether the batch has statistics. With other processes it must join in, however small."""
         distributed = torch.distributed
         joined = distributed.is_available() and distributed.is_initialized()
         return rows >= 2 or (joined and distributed.get_world_size(self.process_group) > 1)

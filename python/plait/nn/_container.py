@@ -11,17 +11,17 @@ from torch.utils._pytree import register_pytree_node
 
 
 class Container:
-    """A subclass is also a dataclass, whose only field is its features."""
+    """The base of a sparse tensor. A subclass is a dataclass whose only field is its features."""
 
     def __init_subclass__(cls, **options: Any) -> None:
         super().__init_subclass__(**options)
         register_pytree_node(cls, cls._flatten, cls._unflatten)
 
     def _flatten(self) -> tuple[list[Any], Any]:
-        """[features], and the rest."""
+        """Returns the pytree's leaves, which are [features], and the rest of the tensor."""
         raise NotImplementedError
 
     @classmethod
     def _unflatten(cls, leaves: Iterable[Any], rest: Any) -> Any:
-        """The leaf may be any object."""
+        """Rebuilds a tensor from what `_flatten` gave. The leaf may have become any object."""
         raise NotImplementedError

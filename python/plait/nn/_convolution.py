@@ -107,6 +107,14 @@ class SparseConv(Versioned, torch.nn.Module):
         expect_axes(type(self).__name__, self.ndim, x.ndim)
 
     def forward(self, x: SparseTensor) -> SparseTensor:
+        """Convolves a tensor.
+
+        Args:
+            x: A `SparseTensor` with `ndim` axes and `in_channels` channels.
+
+        Returns:
+            A `SparseTensor` with `out_channels` channels, on the layer's output coordinates.
+        """
         self._check_input(x)
         name = type(self).__name__
         levels, kernel_map = x._levels, None
@@ -118,6 +126,7 @@ class SparseConv(Versioned, torch.nn.Module):
         return x._of(convolve(name, x.F, self.kernel, kernel_map, self.bias, self.groups), levels)
 
     def extra_repr(self) -> str:
+        """Returns the settings that a printed model shows for this layer."""
         ones = (1,) * self.ndim
         defaults = {
             "kernel_size": None,
@@ -161,6 +170,7 @@ class SparseConv3d(SparseConv):
         device: Any = None,
         **options: Any,
     ) -> None:
-        window = kernel_size, stride, dilation
         options.update(dtype=dtype, device=device)
-        super().__init__(3, in_channels, out_channels, *window, bias, **options)
+        super().__init__(
+            3, in_channels, out_channels, kernel_size, stride, dilation, bias, **options
+        )

@@ -22,9 +22,12 @@ _BY_COORDINATES: weakref.WeakValueDictionary[int, "CoordinateSet"] = weakref.Wea
 
 
 def index_work(function: Callable[P, T]) -> Callable[P, T]:
-    """Runs outside torch.compile, and makes tensors that count their changes and may be saved for
-    a later backward pass, even under torch.inference_mode. It refuses other tracers, which would
-    record its results as constants, or leave their own stand-ins for tensors in a cache."""
+    """A decorator for functions that compute coordinates or kernel maps.
+
+    The function runs outside torch.compile. Its tensors count their changes and may be saved for a
+    later backward pass, even under torch.inference_mode. Other tracers are refused: they would
+    record its results as constants, or leave their own stand-ins for tensors in a cache.
+    """
 
     @wraps(function)
     def run(*args: P.args, **kwargs: P.kwargs) -> T:

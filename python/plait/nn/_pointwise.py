@@ -7,6 +7,14 @@ from plait.nn._tensor import SparseTensor, expect_sparse
 
 class _OnFeatures(torch.nn.Module):
     def forward(self, x: SparseTensor) -> SparseTensor:
+        """Applies PyTorch's layer to the features.
+
+        Args:
+            x: A `SparseTensor`.
+
+        Returns:
+            The new features, on the same coordinates.
+        """
         expect_sparse(type(self).__name__, x)
         return x._of(super().forward(x.F), x._levels)
 
@@ -18,6 +26,14 @@ class Pointwise(torch.nn.Sequential):
     """
 
     def forward(self, x: SparseTensor) -> SparseTensor:
+        """Runs the modules on the features, in turn.
+
+        Args:
+            x: A `SparseTensor`.
+
+        Returns:
+            The last module's result, on the same coordinates.
+        """
         expect_sparse("Pointwise", x)
         return x.with_features(super().forward(x.F))
 

@@ -22,8 +22,11 @@ class _LocalPool(Versioned, torch.nn.Module):
         stride: Integers | None = None,
         dilation: Integers = 1,
     ) -> None:
-        """The outputs are SparseConv's, and the stride defaults to the kernel size. On an axis
-        where the two are equal, a window is its output's block. Otherwise it is SparseConv's."""
+        """Makes a pool, whose output coordinates are those of a `SparseConv` of this stride.
+
+        On an axis whose size equals its stride, a window is the block of cells that its output
+        stands for. On any other axis it is centred, as `SparseConv`'s is.
+        """
         super().__init__()
         name = type(self).__name__
         self.ndim = axis_count(name, ndim)
@@ -32,6 +35,14 @@ class _LocalPool(Versioned, torch.nn.Module):
         self.dilation = per_axis(name, "dilation", dilation, ndim)
 
     def forward(self, x: SparseTensor) -> SparseTensor:
+        """Pools each window of a tensor.
+
+        Args:
+            x: A `SparseTensor` with `ndim` axes.
+
+        Returns:
+            A `SparseTensor` with the same channels, on the layer's output coordinates.
+        """
         name = type(self).__name__
         expect_sparse(name, x)
         expect_axes(name, self.ndim, x.ndim)
@@ -40,6 +51,7 @@ class _LocalPool(Versioned, torch.nn.Module):
         return x._of(pool_windows(x.F, kernel_map, self._reduce), levels)
 
     def extra_repr(self) -> str:
+        """Returns the settings that a printed model shows for this layer."""
         return f"kernel_size={self.kernel_size}, stride={self.stride}, dilation={self.dilation}"
 
 
@@ -96,6 +108,14 @@ class GlobalAvgPool(torch.nn.Module):
     """Gives each cloud's mean, as `functional.global_avg_pool` does."""
 
     def forward(self, x: SparseTensor) -> torch.Tensor:
+        """Pools each cloud to one row.
+
+        Args:
+            x: A `SparseTensor` of B clouds and C channels.
+
+        Returns:
+            [B, C], the mean of each cloud's features.
+        """
         return global_avg_pool(x)
 
 
@@ -103,6 +123,14 @@ class GlobalMaxPool(torch.nn.Module):
     """Gives each cloud's maximum, as `functional.global_max_pool` does."""
 
     def forward(self, x: SparseTensor) -> torch.Tensor:
+        """Pools each cloud to one row.
+
+        Args:
+            x: A `SparseTensor` of B clouds and C channels.
+
+        Returns:
+            [B, C], the maximum of each cloud's features.
+        """
         return global_max_pool(x)
 
 
@@ -110,4 +138,12 @@ class GlobalSumPool(torch.nn.Module):
     """Gives each cloud's sum, as `functional.global_sum_pool` does."""
 
     def forward(self, x: SparseTensor) -> torch.Tensor:
+        """Pools each cloud to one row.
+
+        Args:
+            x: A `SparseTensor` of B clouds and C channels.
+
+        Returns:
+            [B, C], the sum of each cloud's features.
+        """
         return global_sum_pool(x)

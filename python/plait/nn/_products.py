@@ -46,7 +46,10 @@ def _plan(kernel_map: torch.Tensor, num_sources: int, check: bool) -> Any:
 
 
 def _allows_tf32() -> bool:
-    """PyTorch's setting for matrix products. From 2.9 on, reading it by its old name may raise."""
+    """Returns whether PyTorch lets float32 matrix products use TF32.
+
+    From PyTorch 2.9 on, reading the setting by its old name may raise.
+    """
     matmul = torch.backends.cuda.matmul
     precision = getattr(matmul, "fp32_precision", None)
     return bool(matmul.allow_tf32 if precision is None else precision == "tf32")
@@ -61,7 +64,10 @@ def _product(
     num_sources: int,
     groups: int,
 ) -> torch.Tensor:
-    """`first` and `second` are the other two arrays, in the order features, weights, output."""
+    """Computes the convolution or one of its gradients, whichever gives the missing array.
+
+    `first` and `second` are the other two arrays, in the order features, weights, output.
+    """
     plan = _plan(kernel_map, num_sources, check=missing == OUTPUT)
     tf32 = first.is_cuda and first.dtype == torch.float32 and _allows_tf32()
     first, second = first.detach(), second.detach()

@@ -44,7 +44,7 @@ def pool_windows(features: torch.Tensor, kernel_map: torch.Tensor, reduce: str) 
 
 
 def pool_clouds(features: torch.Tensor, coordinate_set: CoordinateSet, reduce: str) -> torch.Tensor:
-    """[B, C]."""
+    """Returns [B, C]: each cloud's features, reduced to one row."""
     if reduce == "mean":
         expect_floating("global_avg_pool", "features", features.dtype)
     if coordinate_set.interleaved:

@@ -7,6 +7,7 @@ from plait.nn._coordinate_set import CoordinateSet, index_work
 
 
 def stored_set(coordinate_set: CoordinateSet) -> State:
+    """Returns what a pickle holds of a set of coordinates."""
     coordinate_set.guard.check(values=True)
     rows = coordinate_set.indices() if coordinate_set.interleaved else coordinate_set.coordinates
     state = {
@@ -23,7 +24,7 @@ def stored_set(coordinate_set: CoordinateSet) -> State:
 
 @index_work
 def loaded_set(owner: str, state: State, parent: CoordinateSet | None = None) -> CoordinateSet:
-    """Checked as any new coordinates are, since the kernels trust them afterwards."""
+    """Returns the set that a pickle holds. It is checked, since the kernels will trust it."""
     rows, interleaved = state["rows"], "batch_size" in state
     expect_matrix(owner, "the stored coordinates", rows, "[N, D]")
     if int(rows.sum()) != state["checksum"]:

@@ -353,7 +353,7 @@ def expect_sparse(owner: str, value: Any) -> None:
 
 
 def common_levels(owner: str, tensors: Sequence[SparseTensor]) -> Levels:
-    """Of tensors that must be on the same rows: the one with the most levels to return to."""
+    """Checks that tensors are on the same rows, and returns the longest of their levels."""
     levels = tensors[0]._levels
     for other in tensors[1:]:
         if not levels[-1].same_rows(other._levels[-1]):

@@ -32,6 +32,13 @@ class EmbedSOM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
         device: A GPU, such as "cuda", that works on host arrays a chunk at a time. By default the
             work runs where the points are.
         random_state: Picks the starting rows. An integer is the `seed` of `plait.train_som`.
+
+    Examples:
+        >>> import numpy as np
+        >>> from plait.sklearn import EmbedSOM
+        >>> events = np.random.default_rng(0).normal(size=(200, 5))
+        >>> EmbedSOM(shape=(4, 4), random_state=0).fit_transform(events).shape
+        (200, 2)
     """
 
     def __init__(

@@ -174,6 +174,13 @@ class NearestNeighbors(_Search):
         p: The power of "minkowski", which must be 2.
         metric_params: It must be None or empty.
         n_jobs: It has no effect.
+
+    Examples:
+        >>> from plait.sklearn import NearestNeighbors
+        >>> search = NearestNeighbors(n_neighbors=2).fit([[0.0], [1], [5]])
+        >>> distances, indices = search.kneighbors([[4.0]])
+        >>> distances.tolist(), indices.tolist()
+        ([[1.0, 3.0]], [[2, 1]])
     """
 
     def __init__(

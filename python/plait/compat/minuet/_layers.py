@@ -22,6 +22,14 @@ class SparseConv(plait.nn.SparseConv):
         self._cache: KernelMapCache | None = None
 
     def forward(self, x: plait.nn.SparseTensor) -> plait.nn.SparseTensor:
+        """Convolves a tensor. A transposed layer finds its output coordinates in the cache.
+
+        Args:
+            x: A `SparseTensor` with `ndim` axes and `in_channels` channels.
+
+        Returns:
+            A `SparseTensor` with `out_channels` channels, on the layer's output coordinates.
+        """
         if self._cache is None or max(self.stride) == 1 or self.generative:
             return super().forward(x)
         if self.transposed:
@@ -52,9 +60,25 @@ class SparseConv(plait.nn.SparseConv):
 
         Args:
             free_buffers: It is accepted, and has no effect.
+
+        Yields:
+            None.
         """
         yield
 
 
 class SparseConv3d(plait.nn.SparseConv3d, SparseConv):
-    """Minuet's convolution on three axes, with the arguments of `plait.nn.SparseConv3d`."""
+    """Minuet's convolution on three axes.
+
+    Args:
+        in_channels: The input's number of channels.
+        out_channels: The output's number of channels.
+        kernel_size: The number of taps, for all axes or for each.
+        stride: The factor by which the output is coarser. 1 keeps the input's rows, and a larger
+            one gives the sorted cells `floor(c / T) * T`, where T is the output's stride.
+        dilation: The spacing of the taps, for all axes or for each.
+        bias: Whether the layer adds a learnt bias.
+        dtype: The parameters' type.
+        device: The parameters' device.
+        **options: `transposed`, `groups`, `generative` and `layout`, as in `SparseConv`.
+    """

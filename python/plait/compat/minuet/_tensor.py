@@ -61,7 +61,7 @@ class SparseTensor(plait.nn.SparseTensor):
         return super().clone()._apart_from(self)
 
     def _apart_from(self, other: "SparseTensor") -> "SparseTensor":
-        """Minuet's copies own their coordinates."""
+        """Returns the tensor with coordinates of its own, as Minuet's copies have."""
         if self._levels is other._levels:
             self._levels = copied(self._levels, self.device)
         return self

@@ -108,11 +108,20 @@ class SparseConvolution(SparseModule):
         self.reset_parameters()
 
     def reset_parameters(self) -> None:
+        """Draws the parameters anew, from a uniform distribution."""
         bound = math.prod(self.weight.shape[1:]) ** -0.5
         for parameter in self.parameters(recurse=False):
             torch.nn.init.uniform_(parameter, -bound, bound)
 
     def forward(self, input: SparseConvTensor) -> SparseConvTensor:
+        """Convolves a tensor.
+
+        Args:
+            input: A `SparseConvTensor` with `ndim` axes and `in_channels` channels.
+
+        Returns:
+            A `SparseConvTensor` with `out_channels` channels, on the layer's output indices.
+        """
         coordinate_set = _windows.coordinate_set_of(self, input)
         result, kernel_map = input, None
         if self.conv1x1 and self.groups == 1:
@@ -132,6 +141,7 @@ class SparseConvolution(SparseModule):
         )
 
     def extra_repr(self) -> str:
+        """Returns the settings that a printed model shows for this layer."""
         return f"{self.in_channels}, {self.out_channels}, {_windows.describe(self)}"
 
 
@@ -170,10 +180,11 @@ class _SparseConv(SparseConvolution):
             fp32_accum: It is accepted, and has no effect.
             **options: The other keywords of `SparseConvolution`.
         """
-        window = kernel_size, stride, padding, dilation
-        options.update(indice_key=indice_key, algo=algo)
+        options.update(groups=groups, bias=bias, indice_key=indice_key, algo=algo)
         options.update(subm=self._mode == "subm", transposed=self._mode == "transposed")
-        super().__init__(self.ndim, in_channels, out_channels, *window, groups, bias, **options)
+        super().__init__(
+            self.ndim, in_channels, out_channels, kernel_size, stride, padding, dilation, **options
+        )
 
 
 class _SubMConv(_SparseConv):

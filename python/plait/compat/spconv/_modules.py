@@ -23,13 +23,14 @@ __all__ = [
 
 
 class SparseModule(Versioned, torch.nn.Module):
-    """The base of a module that `SparseSequential` gives the whole tensor, not just its features.
-
-    Args:
-        name: A label, which is only stored.
-    """
+    """The base of a module that `SparseSequential` gives the whole tensor, not its features."""
 
     def __init__(self, name: str | None = None) -> None:
+        """Makes the module.
+
+        Args:
+            name: A label, which is only stored.
+        """
         super().__init__()
         self.name = name
 
@@ -70,6 +71,14 @@ class SparseSequential(SparseModule):
         return list(self)[index]
 
     def forward(self, input: Any) -> Any:
+        """Runs the modules in turn.
+
+        Args:
+            input: A `SparseConvTensor`, or whatever the first module takes.
+
+        Returns:
+            The last module's result.
+        """
         for module in self._modules.values():
             if isinstance(input, SparseConvTensor) and not is_spconv_module(module):
                 input = input.replace_feature(module(input.features))
@@ -80,6 +89,14 @@ class SparseSequential(SparseModule):
 
 class _OnFeatures(torch.nn.Module):
     def forward(self, input: Any) -> Any:
+        """Applies PyTorch's layer to the features.
+
+        Args:
+            input: A `SparseConvTensor`, or a dense tensor.
+
+        Returns:
+            The new features on the same indices, or a dense tensor for a dense one.
+        """
         if isinstance(input, SparseConvTensor):
             return input.replace_feature(super().forward(input.features))
         return super().forward(input)
@@ -112,6 +129,14 @@ class ToDense(SparseModule):
     """Gives a sparse tensor's dense form, [B, C, ...]."""
 
     def forward(self, x: SparseConvTensor) -> torch.Tensor:
+        """Scatters the features into a grid of zeros.
+
+        Args:
+            x: A `SparseConvTensor`.
+
+        Returns:
+            [B, C, *spatial_shape].
+        """
         return x.dense()
 
 

@@ -56,10 +56,19 @@ class _Pool(SparseModule):
         self.indice_key = indice_key
 
     def forward(self, input: SparseConvTensor) -> SparseConvTensor:
+        """Pools each window of a tensor.
+
+        Args:
+            input: A `SparseConvTensor` with `ndim` axes.
+
+        Returns:
+            A `SparseConvTensor` with a row for each window that touches an input.
+        """
         result, kernel_map = _windows.regular(self, input, _windows.coordinate_set_of(self, input))
         return result.replace_feature(pool_windows(input.features, kernel_map, self._reduce))
 
     def extra_repr(self) -> str:
+        """Returns the settings that a printed model shows for this layer."""
         return _windows.describe(self)
 
 
@@ -75,6 +84,14 @@ class SparseGlobalMaxPool(SparseModule):
     """Gives the maximum of each cloud's features, [B, C]."""
 
     def forward(self, input: SparseConvTensor) -> torch.Tensor:
+        """Pools each cloud to one row.
+
+        Args:
+            input: A `SparseConvTensor` of B clouds and C channels.
+
+        Returns:
+            [B, C], the maximum of each cloud's features.
+        """
         coordinate_set = _windows.coordinate_set_of(self, input)
         return pool_clouds(input.features, coordinate_set, "max")
 
@@ -83,6 +100,14 @@ class SparseGlobalAvgPool(SparseModule):
     """Gives the mean of each cloud's features, [B, C]."""
 
     def forward(self, input: SparseConvTensor) -> torch.Tensor:
+        """Pools each cloud to one row.
+
+        Args:
+            input: A `SparseConvTensor` of B clouds and C channels.
+
+        Returns:
+            [B, C], the mean of each cloud's features.
+        """
         coordinate_set = _windows.coordinate_set_of(self, input)
         return pool_clouds(input.features, coordinate_set, "mean")
 

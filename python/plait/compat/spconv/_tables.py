@@ -15,6 +15,14 @@ class AddTable(SparseModule):
     """Adds the features of tensors on the same coordinates."""
 
     def forward(self, input: Sequence[SparseConvTensor]) -> SparseConvTensor:
+        """Adds tensors.
+
+        Args:
+            input: Tensors with the same indices and channels.
+
+        Returns:
+            The sum of their features, on those indices.
+        """
         return sum(input[1:], input[0])
 
 
@@ -22,6 +30,14 @@ class JoinTable(SparseModule):
     """Joins the channels of tensors on the same coordinates."""
 
     def forward(self, input: Sequence[SparseConvTensor]) -> SparseConvTensor:
+        """Joins tensors.
+
+        Args:
+            input: Tensors with the same indices.
+
+        Returns:
+            Their channels side by side, on those indices.
+        """
         for other in input[1:]:
             input[0]._expect_same_rows("JoinTable", other)
         return input[0].replace_feature(torch.cat([x.features for x in input], dim=1))
@@ -43,4 +59,12 @@ class ConcatTable(SparseModule):
         return self
 
     def forward(self, input: Any) -> list[Any]:
+        """Runs each module on the same input.
+
+        Args:
+            input: Whatever the modules take.
+
+        Returns:
+            Their results, in the order in which the modules were added.
+        """
         return [module(input) for module in self._modules.values()]

@@ -43,6 +43,14 @@ class IndiceData:
     def __init__(
         self, inputs: CoordinateSet, outputs: CoordinateSet, window: Sequence[Axes], up: bool
     ) -> None:
+        """Records one strided layer's step. Only the layers call this.
+
+        Args:
+            inputs: The coordinates of the layer's input.
+            outputs: The coordinates of its output.
+            window: Its kernel size, stride, padding and dilation.
+            up: Whether it is transposed.
+        """
         self._inputs, self._outputs, self._window, self._up = inputs, outputs, tuple(window), up
 
     def __getstate__(self) -> State:
@@ -99,10 +107,10 @@ _compiled_check.register_fake(lambda indices, snapshot: None)
 def _track(indices: torch.Tensor) -> _TrackedIndices:
     expect_matrix(_NAME, "indices", indices, "[N, 1 + D]")
     expect_integers(_NAME, "indices", indices)
-    if indices.is_inference():  # it would not count its changes
+    if indices.is_inference():  # PyTorch does not count the changes of such a tensor
         indices = indices.clone()
     known = _BY_INDICES.get(id(indices))
-    # By value: a buffer that is refilled through NumPy or `data` does not count its changes.
+    # Values are compared, since PyTorch does not count a change made through NumPy or `data`.
     if known is not None and (
         known.coordinate_set is None or torch.equal(known.coordinate_set.indices(), indices)
     ):
