@@ -12,7 +12,8 @@ namespace plait::python {
 
 using detail::fail;
 
-/// An adapter of _exchange.py, for one Python type, and that library's allocator.
+/// An array library, as seen through one of its array types. It holds the library's adapter from
+/// _exchange.py, and allocates results and GPU scratch memory as arrays of that library.
 class Library final : public Allocator {
  public:
   Library(nb::handle type, nb::handle adapter)
@@ -40,11 +41,11 @@ class Library final : public Allocator {
 
   nb::object type;
   nb::object adapter;
-  /// None if the library has no allocator to lend.
+  /// The function that makes an array, or None if the library has no allocator to lend.
   nb::object empty;
   /// Pairs of a function and what it returns in plain eager mode.
   std::vector<std::pair<nb::object, nb::object>> eager_probes;
-  /// PyTorch's C table, which saves several microseconds an array.
+  /// PyTorch's C functions for DLPack, or null. They save several microseconds for each array.
   const ExchangeTable* table;
 };
 
@@ -86,9 +87,20 @@ std::string library_name(const Library& library) {
   return nb::cast<std::string>(library.adapter.attr("name"));
 }
 
+/// A member of plait._exchange. The module is kept, since an import costs as much as a small call.
+nb::object exchange(const char* name) {
+  static nb::handle module;  // the GIL guards it, and an import may release the GIL
+  if (!module.is_valid()) module = nb::module_::import_("plait._exchange").release();
+  return module.attr(name);
+}
+
 }  // namespace
 
-nb::object exchange(const char* name) { return nb::module_::import_("plait._exchange").attr(name); }
+nb::tuple tuple_of(const Dims& values) {
+  nb::list list;
+  for (const int64_t value : values) list.append(value);
+  return nb::tuple(list);
+}
 
 nb::object Call::ask(const char* argument, nb::handle function, nb::handle value) const {
   try {
@@ -116,7 +128,7 @@ View Call::describe(const char* argument, const Library& library, nb::handle arr
   if (library.table != nullptr && library.is_eager()) {
     nb::dlpack::dltensor tensor;
     if (library.table->describe(array.ptr(), &tensor) != 0) {
-      PyErr_Clear();  // the adapter says it better
+      PyErr_Clear();  // the adapter gives a clearer error
     } else if (const auto view = view_of(tensor); view && is_plain_tensor(array, view->dtype())) {
       return *view;
     }
@@ -201,15 +213,50 @@ std::optional<DType> Call::dtype(const char* argument, nb::handle dtype) const {
 }
 
 Dims Call::integers(const char* argument, nb::handle values) const {
-  const nb::object listed = ask(argument, exchange("integers"), values);
-  if (nb::len(listed) > Dims::max_rank) {
-    fail(name_, argument, " must have at most ", Dims::max_rank, " values, got ", nb::len(listed));
+  if (PyLong_CheckExact(values.ptr())) return {integer(argument, values)};
+  const bool is_plain = PyTuple_CheckExact(values.ptr()) || PyList_CheckExact(values.ptr());
+  const nb::object listed =
+      is_plain ? nb::borrow(values) : ask(argument, exchange("integers"), values);
+  Dims dims;
+  for (const nb::handle value : listed) {
+    if (dims.size() == Dims::max_rank) {
+      fail(name_, argument, " must have at most ", Dims::max_rank, " values, got ",
+           nb::len(listed));
+    }
+    dims.push_back(integer(argument, value));
   }
-  return dims_of(listed);
+  return dims;
 }
 
 int64_t Call::integer(const char* argument, nb::handle value) const {
+  if (int64_t plain = 0; nb::try_cast(value, plain, false)) return plain;
   return nb::cast<int64_t>(ask(argument, exchange("integer"), value));
+}
+
+void Call::expect_constant(const char* argument, nb::handle value) const {
+  if (PyFloat_Check(value.ptr()) || PyLong_Check(value.ptr())) return;
+  exchange("expect_constant")(nb::str("{}: {}").format(name_, argument), value);
+}
+
+double Call::real(const char* argument, nb::handle value) const {
+  expect_constant(argument, value);
+  const double number = PyFloat_AsDouble(value.ptr());
+  if (PyErr_Occurred() == nullptr) return number;
+  if (nb::python_error().matches(PyExc_OverflowError)) fail(name_, argument, " must fit float64");
+  fail<TypeError>(name_, argument, " must be one real number, got ", nb::inst_name(value).c_str());
+}
+
+std::complex<double> Call::complex(const char* argument, nb::handle value) const {
+  expect_constant(argument, value);
+  if (!nb::isinstance<nb::str>(value)) {  // Python's complex() would parse it
+    auto* const type = reinterpret_cast<PyObject*>(&PyComplex_Type);
+    const nb::object number = nb::steal(PyObject_CallFunctionObjArgs(type, value.ptr(), nullptr));
+    if (number.is_valid()) {
+      return {PyComplex_RealAsDouble(number.ptr()), PyComplex_ImagAsDouble(number.ptr())};
+    }
+    if (nb::python_error().matches(PyExc_OverflowError)) fail(name_, argument, " must fit float64");
+  }
+  fail<TypeError>(name_, argument, " must be a number, got ", nb::inst_name(value).c_str());
 }
 
 std::vector<double> Call::reals(const char* argument, nb::handle values) const {
@@ -231,7 +278,7 @@ int Call::choice(const char* argument, nb::handle text,
 }
 
 Context Call::context() {
-  // A plan's method may have no input, so the inputs' checks are not enough.
+  // Each input is checked for tracing, but a plan's method may have no input.
   if (!library_->is_eager()) ask("this call", library_->adapter.attr("expect_eager"), nb::none());
   Context context = Context::cpu();
   if (device_.is_cuda()) {

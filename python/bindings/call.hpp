@@ -1,11 +1,12 @@
-// Array exchange for one call from Python. What differs between array libraries is in
-// plait/_exchange.py. A binding reads:
+// One call from Python: it turns the arguments into C++ values, and the results into arrays of the
+// caller's library. What differs between those libraries is in plait/_exchange.py. A binding reads:
 //
 //   Call call("name");
 //   const View points = call.input("points", points_object);
 //   return call.output(call.run([&](const Context& context) { return name(context, points); }));
 #pragma once
 
+#include <complex>
 #include <memory>
 #include <vector>
 
@@ -16,8 +17,9 @@ namespace plait::python {
 
 class Library;
 
-/// The library and device of a call. An object that outlives the call keeps it for its methods,
-/// and declares it after its arrays, so that it is destroyed before them.
+/// The array library and device of the call that made a plan or an index, whose methods must use
+/// the same. Declare it after the object's arrays: its destructor waits until streams have read
+/// them.
 struct Origin {
   Library* library = nullptr;
   Device device;
@@ -25,20 +27,22 @@ struct Origin {
   std::shared_ptr<StreamUses> uses;
 };
 
+/// Converts the arguments and results of one call. Its errors name the operation and the argument.
 class Call {
  public:
   explicit Call(const char* name) : name_(name) {}
-  /// For a method: inputs must agree with `origin`, which messages call `owner`.
+  /// A call of an object's method. Its inputs must agree with `origin`, which errors call `owner`.
   Call(const char* name, const char* owner, const Origin& origin)
       : name_(name),
         first_argument_(owner),
         library_(origin.library),
         device_(origin.device),
         uses_(origin.uses.get()) {}
-  /// For the object that `run` has just made.
+  /// The origin to keep in an object that `run` has just made.
   Origin origin() const;
 
-  /// The first input decides the library and device of the call. Later ones must agree with it.
+  /// A view of an array. The first input decides the library and device of the call, and later
+  /// ones must agree with it.
   View input(const char* argument, nb::handle array);
   std::optional<View> optional_input(const char* argument, nb::handle array);
   /// As input, for an array that the call writes to. Call `wrote` on it afterwards.
@@ -48,14 +52,17 @@ class Call {
   View small_input(const char* argument, nb::handle values);
   std::optional<View> optional_small_input(const char* argument, nb::handle values);
 
-  /// None, or a type of NumPy or PyTorch.
+  /// An element type of NumPy or PyTorch, or nothing for None.
   std::optional<DType> dtype(const char* argument, nb::handle dtype) const;
   /// An integer or a sequence of them.
   Dims integers(const char* argument, nb::handle values) const;
   int64_t integer(const char* argument, nb::handle value) const;
+  /// One number. A tensor is refused if reading it as a number would lose its derivative.
+  double real(const char* argument, nb::handle value) const;
+  std::complex<double> complex(const char* argument, nb::handle value) const;
   /// A number or a sequence of them.
   std::vector<double> reals(const char* argument, nb::handle values) const;
-  /// The place of a string among `names`.
+  /// The index of a string in `names`, which are listed in the order of the matching enum.
   int choice(const char* argument, nb::handle text, std::initializer_list<const char*> names) const;
 
   /// Calls work(context) without the GIL, on the library's current stream and allocator.
@@ -73,7 +80,7 @@ class Call {
   nb::object output(std::optional<Array> result) {
     return result ? output(std::move(*result)) : nb::none();
   }
-  /// A tuple of them. The results are moved from.
+  /// A tuple of such arrays. The results are moved from.
   template <class... Results>
   nb::tuple outputs(Results&... results) {
     return nb::make_tuple(output(std::move(results))...);
@@ -82,8 +89,9 @@ class Call {
   const char* name() const { return name_; }
 
  private:
-  /// Waits for the work, if the library does not share its stream: it could otherwise reuse an
-  /// input's memory as soon as the call has returned or failed. It also records a method's stream.
+  /// Ends a GPU call, whether it returns or throws. It records the stream that a method used. It
+  /// also waits for the work if the library does not share its stream with us, since that library
+  /// could otherwise reuse an input's memory too early.
   class Finish {
    public:
     explicit Finish(const Call& call) : call_(call) {}
@@ -102,9 +110,10 @@ class Call {
   View describe(const char* argument, const Library& library, nb::handle array);
   View describe_in_python(const char* argument, const Library& library, nb::handle array);
   void expect_like_first(const char* argument, const Library& library, Device device) const;
+  void expect_constant(const char* argument, nb::handle value) const;
   Context context();
 
-  /// Calls a function of _exchange.py, and puts our names before its TypeError or ValueError.
+  /// Calls a function of _exchange.py, and names the operation and argument in its errors.
   nb::object ask(const char* argument, nb::handle function, nb::handle value) const;
 
   const char* name_;
@@ -118,7 +127,7 @@ class Call {
   std::vector<nb::object> kept_;
 };
 
-/// A member of plait._exchange.
-nb::object exchange(const char* name);
+/// A shape or an index as a tuple of integers.
+nb::tuple tuple_of(const Dims& values);
 
 }  // namespace plait::python

@@ -1,3 +1,4 @@
+// Bindings of sparse convolution and its gradients.
 #include "plait/convolution.hpp"
 
 #include "core/message.hpp"
@@ -8,7 +9,7 @@ namespace {
 
 using nb::handle;
 
-/// A plan serves the arrays of the library and device that its map came from.
+/// A ConvPlan, with the array library and device of its kernel map, which its operands must share.
 struct BoundConvPlan {
   ConvPlan plan;
   Origin origin;
@@ -72,10 +73,13 @@ void bind_convolution(nb::module_& module) {
       .def_prop_ro("num_sources", [](const BoundConvPlan& self) { return self.plan.num_sources(); })
       .def_prop_ro("num_targets", [](const BoundConvPlan& self) { return self.plan.num_targets(); })
       .def("prepare_gradients", prepare_gradients);
-  bind(module, "make_conv_plan", make_plan);
-  bind(module, "sparse_conv", forward);
-  bind(module, "sparse_conv_input_grad", input_grad);
-  bind(module, "sparse_conv_weight_grad", weight_grad);
+  bind(module, "make_conv_plan", make_plan, "kernel_map", nb::kw_only(), "num_sources", "validate");
+  bind(module, "sparse_conv", forward, "features", "weights", "plan", nb::kw_only(), "bias",
+       "groups", "tf32");
+  bind(module, "sparse_conv_input_grad", input_grad, "output_grad", "weights", "plan",
+       nb::kw_only(), "groups", "tf32");
+  bind(module, "sparse_conv_weight_grad", weight_grad, "features", "output_grad", "plan",
+       nb::kw_only(), "groups", "tf32");
 }
 
 const Subject subject(bind_convolution);

@@ -1,7 +1,9 @@
+// Bindings of the operations on integer coordinates: sorts, kernel maps, downsampling and voxels.
 #include "plait/coordinates.hpp"
 
 #include "core/message.hpp"
 #include "plait/voxels.hpp"
+#include "plait/windows.hpp"
 #include "subjects.hpp"
 
 namespace plait::python {
@@ -9,6 +11,7 @@ namespace {
 
 using nb::handle;
 
+/// The two halves of an argument that must be a pair (low, high).
 std::pair<nb::object, nb::object> low_and_high(const Call& call, const char* argument,
                                                handle pair) {
   if (PySequence_Check(pair.ptr()) == 0 || nb::len(pair) != 2) {
@@ -18,6 +21,7 @@ std::pair<nb::object, nb::object> low_and_high(const Call& call, const char* arg
   return {pair[0], pair[1]};
 }
 
+/// An argument that is one number, or one for each axis.
 PerAxis per_axis(const Call& call, const char* argument, handle values) {
   const std::vector<double> reals = call.reals(argument, values);
   if (reals.size() > PerAxis::max_size) {
@@ -27,6 +31,7 @@ PerAxis per_axis(const Call& call, const char* argument, handle values) {
   return PerAxis(std::span(reals));
 }
 
+/// build_sorted_index if AsIndex, and otherwise arg_sort_coordinates.
 template <bool AsIndex>
 nb::object sort(handle coordinates, handle batch_dims, handle dtype, bool enable_flattening,
                 handle bounds, bool validate) {
@@ -111,14 +116,39 @@ nb::tuple voxels(handle points, handle voxel_size, handle features, handle batch
                       result.batch_dims);
 }
 
+nb::tuple windows(handle coordinates, handle kernel_size, handle stride, handle padding,
+                  handle dilation, handle shape, handle batch_dims, bool validate) {
+  Call call("window_outputs");
+  const View rows = call.input("coordinates", coordinates);
+  const Dims sizes = call.integers("kernel_size", kernel_size);
+  const Dims steps = call.integers("stride", stride);
+  WindowOptions options{.padding = call.integers("padding", padding),
+                        .dilation = call.integers("dilation", dilation),
+                        .batch_dims = call.optional_small_input("batch_dims", batch_dims),
+                        .validate = validate};
+  if (!shape.is_none()) options.shape = call.integers("shape", shape);
+  WindowOutputs result = call.run(
+      [&](const Context& context) { return window_outputs(context, rows, sizes, steps, options); });
+  return call.outputs(result.coordinates, result.batch_dims);
+}
+
 void bind_coordinates(nb::module_& module) {
-  bind(module, "arg_sort_coordinates", sort<false>);
-  bind(module, "build_sorted_index", sort<true>);
-  bind(module, "query_sorted_index_with_offsets", query);
-  bind(module, "kernel_offsets", offsets);
-  bind(module, "unique_coordinates", unique);
-  bind(module, "downsample", coarsen);
-  bind(module, "voxelize", voxels);
+  bind(module, "arg_sort_coordinates", sort<false>, "coordinates", nb::kw_only(), "batch_dims",
+       "dtype", "enable_flattening", "bounds", "validate");
+  bind(module, "build_sorted_index", sort<true>, "coordinates", nb::kw_only(), "batch_dims",
+       "dtype", "enable_flattening", "bounds", "validate");
+  bind(module, "query_sorted_index_with_offsets", query, "sources", "targets", "offsets",
+       nb::kw_only(), "source_batch_dims", "target_batch_dims", "index_dtype", "validate");
+  bind(module, "kernel_offsets", offsets, nb::kw_only(), "ndim", "kernel_size", "stride",
+       "dilation", "layout");
+  bind(module, "unique_coordinates", unique, "coordinates", nb::kw_only(), "batch_dims",
+       "validate");
+  bind(module, "downsample", coarsen, "coordinates", nb::kw_only(), "stride", "batch_dims",
+       "validate");
+  bind(module, "voxelize", voxels, "points", nb::kw_only(), "voxel_size", "features", "batch_dims",
+       "origin", "crop", "reduce", "max_points", "max_voxels", "validate");
+  bind(module, "window_outputs", windows, "coordinates", nb::kw_only(), "kernel_size", "stride",
+       "padding", "dilation", "shape", "batch_dims", "validate");
 }
 
 const Subject subject(bind_coordinates);

@@ -1,3 +1,4 @@
+// Bindings of the space-filling curves: Morton and Hilbert keys, and the scan of a tile.
 #include "plait/curves.hpp"
 
 #include "core/message.hpp"
@@ -11,8 +12,8 @@ using Scan = DynamicSpaceFillingCurve;
 
 constexpr const char* scan_name = "SpaceFillingCurve";
 
+/// An integer argument that must fit an int.
 int small_integer(const Call& call, const char* argument, handle value) {
-  if (int plain = 0; nb::try_cast(value, plain, false)) return plain;
   const int64_t wide = call.integer(argument, value);
   if (wide != static_cast<int>(wide)) {
     detail::fail(call.name(), argument, " is out of range, got ", wide);
@@ -46,12 +47,6 @@ nb::object decode(handle keys, handle ndim, handle depth, handle curve, bool val
   }));
 }
 
-nb::tuple tuple_of(const Dims& values) {
-  nb::list list;
-  for (const int64_t value : values) list.append(value);
-  return nb::tuple(list);
-}
-
 Scan make_scan(handle lengths, handle access_order, handle scalars_per_access, bool snake) {
   const Call call(scan_name);
   const auto given = [&](const char* argument, handle values) {
@@ -61,7 +56,7 @@ Scan make_scan(handle lengths, handle access_order, handle scalars_per_access, b
               given("scalars_per_access", scalars_per_access), snake);
 }
 
-/// A method that takes accesses and gives a tuple.
+/// Calls a method of the scan whose arguments number accesses, and gives its result as a tuple.
 template <auto Method, class... Handles>
 nb::tuple at(const Scan& scan, Handles... accesses) {
   return tuple_of((scan.*Method)(Call(scan_name).integer("an access", accesses)...));
@@ -79,9 +74,10 @@ int64_t position(const Scan& scan, handle index) {
 }
 
 void bind_curves(nb::module_& module) {
-  bind(module, "curve_keys", encode);
-  bind(module, "curve_coordinates", decode);
-  const auto any = nb::arg().none();
+  bind(module, "curve_keys", encode, "coordinates", nb::kw_only(), "depth", "curve", "batch_dims",
+       "validate");
+  bind(module, "curve_coordinates", decode, "keys", nb::kw_only(), "ndim", "depth", "curve",
+       "validate");
   nb::class_<Scan>(module, "Scan")
       .def("num_accesses", &Scan::num_accesses)
       .def("scalars_per_vector", &Scan::scalars_per_vector)
@@ -90,14 +86,15 @@ void bind_curves(nb::module_& module) {
       .def("access_lengths", at<&Scan::access_lengths>)
       .def("dim_access_order", at<&Scan::dim_access_order>)
       .def("ordered_access_lengths", at<&Scan::ordered_access_lengths>)
-      .def("to_index_adaptor", at<&Scan::to_index_adaptor, handle>, any)
-      .def("index", at<&Scan::index, handle>, any)
-      .def("forward_step", at<&Scan::forward_step, handle>, any)
-      .def("backward_step", at<&Scan::backward_step, handle>, any)
-      .def("step_between", at<&Scan::step_between, handle, handle>, any, any)
-      .def("position", position, any)
+      .def("to_index_adaptor", at<&Scan::to_index_adaptor, handle>, argument("i"))
+      .def("index", at<&Scan::index, handle>, argument("i"))
+      .def("forward_step", at<&Scan::forward_step, handle>, argument("i"))
+      .def("backward_step", at<&Scan::backward_step, handle>, argument("i"))
+      .def("step_between", at<&Scan::step_between, handle, handle>, argument("a"), argument("b"))
+      .def("position", position, argument("index"))
       .def("indices", indices);
-  bind(module, "make_scan", make_scan);
+  bind(module, "make_scan", make_scan, nb::kw_only(), "lengths", "access_order",
+       "scalars_per_access", "snake");
 }
 
 const Subject subject(bind_curves);

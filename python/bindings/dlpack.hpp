@@ -1,4 +1,5 @@
-// DLPack, as far as Plait uses it. See https://dmlc.github.io/dlpack/latest/c_api.html.
+// DLPack, the standard for sharing arrays between libraries, as far as Plait uses it.
+// See https://dmlc.github.io/dlpack/latest/c_api.html.
 #pragma once
 
 #include <nanobind/ndarray.h>
@@ -11,8 +12,8 @@ namespace plait::python {
 
 namespace nb = nanobind;
 
-/// The C table that an array type may offer, under major version 1. Functions return 0, or -1 with
-/// a Python error set.
+/// DLPack's table of C functions (DLPackExchangeAPI, major version 1), which an array type may
+/// offer. The functions return 0, or -1 with a Python error set.
 struct ExchangeTable {
   std::uint32_t major_version;
   std::uint32_t minor_version;
@@ -25,7 +26,7 @@ struct ExchangeTable {
 /// The table in a `__dlpack_c_exchange_api__` capsule, or null if there is none that we can read.
 const ExchangeTable* exchange_table_of(nb::handle capsule);
 
-/// Nothing if Plait lacks the tensor's type or device.
+/// A view of a DLPack tensor, or nothing if Plait lacks the tensor's type or device.
 std::optional<View> view_of(const nb::dlpack::dltensor& tensor);
 
 /// An object with `__dlpack__`, which owns a finished array from the default allocator.

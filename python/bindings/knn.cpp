@@ -1,7 +1,7 @@
+// Bindings of the k-nearest-neighbour (kNN) and radius searches, and of KnnIndex.
 #include "plait/knn.hpp"
 
 #include "knn/index.hpp"
-#include "real_argument.hpp"
 #include "subjects.hpp"
 
 namespace plait::python {
@@ -14,44 +14,59 @@ KnnAlgorithm algorithm_of(const Call& call, handle name) {
       call.choice("algorithm", name, {"auto", "insertion", "bitonic", "filter", "spatial"}));
 }
 
-/// What a search takes besides its references. With no radius it is a kNN search.
-struct Query {
-  Query(Call& call, handle radius_object, handle count, handle metric, bool exclude_self,
-        handle batch_dims, handle index_dtype, bool validate)
-      : k(call.integer(radius_object.is_none() ? "k" : "max_neighbors", count)),
-        options{static_cast<Metric>(call.choice("metric", metric, {"sqeuclidean", "euclidean"})),
-                exclude_self, call.optional_small_input("query_batch_dims", batch_dims),
-                call.dtype("index_dtype", index_dtype).value_or(DType::int64), validate} {
-    if (!radius_object.is_none()) radius = real_of(call, "radius", radius_object[0]);
-  }
+/// The options that every search takes, with or without an index.
+KnnQueryOptions query_options(Call& call, handle metric, bool exclude_self, handle query_batch_dims,
+                              handle index_dtype, bool validate) {
+  return {static_cast<Metric>(call.choice("metric", metric, {"sqeuclidean", "euclidean"})),
+          exclude_self, call.optional_small_input("query_batch_dims", query_batch_dims),
+          call.dtype("index_dtype", index_dtype).value_or(DType::int64), validate};
+}
 
-  int64_t k;
-  KnnQueryOptions options;
-  std::optional<double> radius;
-};
+/// The options of a search that has no index.
+KnnOptions search_options(Call& call, const KnnQueryOptions& query, handle algorithm,
+                          handle reference_batch_dims) {
+  return {query.metric,
+          algorithm_of(call, algorithm),
+          query.exclude_self,
+          query.query_batch_dims,
+          call.optional_small_input("reference_batch_dims", reference_batch_dims),
+          query.index_dtype,
+          query.validate};
+}
 
-/// `radius` is None, or a tuple that holds the argument.
-nb::tuple search(handle queries, handle references, handle radius, handle k, handle metric,
-                 bool exclude_self, handle query_batch_dims, handle index_dtype, bool validate,
-                 handle algorithm, handle reference_batch_dims) {
-  Call call(radius.is_none() ? "knn" : "radius_neighbors");
+nb::tuple nearest(handle queries, handle references, handle k, handle metric, handle algorithm,
+                  bool exclude_self, handle query_batch_dims, handle reference_batch_dims,
+                  handle index_dtype, bool validate) {
+  Call call("knn");
   const View from = call.input("queries", queries);
   const View to = references.is(queries) ? from : call.input("references", references);
-  const Query query(call, radius, k, metric, exclude_self, query_batch_dims, index_dtype, validate);
-  const KnnOptions options{query.options.metric,
-                           algorithm_of(call, algorithm),
-                           exclude_self,
-                           query.options.query_batch_dims,
-                           call.optional_small_input("reference_batch_dims", reference_batch_dims),
-                           query.options.index_dtype,
-                           validate};
+  const int64_t count = call.integer("k", k);
+  const auto query =
+      query_options(call, metric, exclude_self, query_batch_dims, index_dtype, validate);
+  const KnnOptions options = search_options(call, query, algorithm, reference_batch_dims);
+  Neighbors result =
+      call.run([&](const Context& context) { return knn(context, from, to, count, options); });
+  return call.outputs(result.distances, result.indices);
+}
+
+nb::tuple within_radius(handle queries, handle references, handle radius, handle max_neighbors,
+                        handle metric, handle algorithm, bool exclude_self, handle query_batch_dims,
+                        handle reference_batch_dims, handle index_dtype, bool validate) {
+  Call call("radius_neighbors");
+  const View from = call.input("queries", queries);
+  const View to = references.is(queries) ? from : call.input("references", references);
+  const int64_t count = call.integer("max_neighbors", max_neighbors);
+  const double reach = call.real("radius", radius);
+  const auto query =
+      query_options(call, metric, exclude_self, query_batch_dims, index_dtype, validate);
+  const KnnOptions options = search_options(call, query, algorithm, reference_batch_dims);
   Neighbors result = call.run([&](const Context& context) {
-    return query.radius ? radius_neighbors(context, from, to, *query.radius, query.k, options)
-                        : knn(context, from, to, query.k, options);
+    return radius_neighbors(context, from, to, reach, count, options);
   });
   return call.outputs(result.distances, result.indices);
 }
 
+/// A KnnIndex, with the array library and device of its references, which its queries must share.
 struct Index {
   KnnIndex index;
   Origin origin;
@@ -67,15 +82,29 @@ nb::object build(handle references, handle batch_dims, handle algorithm, bool va
   return nb::cast(Index{std::move(index), call.origin()});
 }
 
-nb::tuple search_index(const Index& built, handle queries, handle radius, handle k, handle metric,
-                       bool exclude_self, handle query_batch_dims, handle index_dtype,
-                       bool validate) {
-  Call call(radius.is_none() ? "KnnIndex.query" : "KnnIndex.radius", "the index", built.origin);
+nb::tuple nearest_in(const Index& built, handle queries, handle k, handle metric, bool exclude_self,
+                     handle query_batch_dims, handle index_dtype, bool validate) {
+  Call call("KnnIndex.query", "the index", built.origin);
   const View from = call.input("queries", queries);
-  const Query query(call, radius, k, metric, exclude_self, query_batch_dims, index_dtype, validate);
+  const int64_t count = call.integer("k", k);
+  const auto options =
+      query_options(call, metric, exclude_self, query_batch_dims, index_dtype, validate);
+  Neighbors result = call.run(
+      [&](const Context& context) { return built.index.query(context, from, count, options); });
+  return call.outputs(result.distances, result.indices);
+}
+
+nb::tuple within_radius_in(const Index& built, handle queries, handle radius, handle max_neighbors,
+                           handle metric, bool exclude_self, handle query_batch_dims,
+                           handle index_dtype, bool validate) {
+  Call call("KnnIndex.radius", "the index", built.origin);
+  const View from = call.input("queries", queries);
+  const int64_t count = call.integer("max_neighbors", max_neighbors);
+  const double reach = call.real("radius", radius);
+  const auto options =
+      query_options(call, metric, exclude_self, query_batch_dims, index_dtype, validate);
   Neighbors result = call.run([&](const Context& context) {
-    return query.radius ? built.index.radius(context, from, *query.radius, query.k, query.options)
-                        : built.index.query(context, from, query.k, query.options);
+    return built.index.radius(context, from, reach, count, options);
   });
   return call.outputs(result.distances, result.indices);
 }
@@ -85,7 +114,7 @@ nb::tuple shape_of(const Index& built) {
   return nb::make_tuple(shape[0], shape[1]);
 }
 
-/// Copies of the references and of their batch_dims.
+/// Copies of the references and of their batch_dims, which a pickle stores.
 nb::tuple arrays_of(const Index& built) {
   Call call("KnnIndex", "the index", built.origin);
   const detail::neighbors::KnnIndexState& state =
@@ -99,10 +128,19 @@ nb::tuple arrays_of(const Index& built) {
 }
 
 void bind_knn(nb::module_& module) {
-  nb::class_<Index>(module, "KnnIndex").def_prop_ro("shape", shape_of).def("arrays", arrays_of);
-  bind(module, "knn", search);
-  bind(module, "build_knn_index", build);
-  bind(module, "search_knn_index", search_index);
+  nb::class_<Index> index(module, "KnnIndex");
+  index.def_prop_ro("shape", shape_of).def("arrays", arrays_of);
+  bind(index, "query", nearest_in, "queries", nb::kw_only(), "k", "metric", "exclude_self",
+       "query_batch_dims", "index_dtype", "validate");
+  bind(index, "radius", within_radius_in, "queries", nb::kw_only(), "radius", "max_neighbors",
+       "metric", "exclude_self", "query_batch_dims", "index_dtype", "validate");
+  bind(module, "build_knn_index", build, "references", nb::kw_only(), "batch_dims", "algorithm",
+       "validate");
+  bind(module, "knn", nearest, "queries", "references", nb::kw_only(), "k", "metric", "algorithm",
+       "exclude_self", "query_batch_dims", "reference_batch_dims", "index_dtype", "validate");
+  bind(module, "radius_neighbors", within_radius, "queries", "references", nb::kw_only(), "radius",
+       "max_neighbors", "metric", "algorithm", "exclude_self", "query_batch_dims",
+       "reference_batch_dims", "index_dtype", "validate");
 }
 
 const Subject subject(bind_knn);

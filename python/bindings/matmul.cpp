@@ -1,3 +1,4 @@
+// Bindings of the product of a sparse tensor and a dense array (SpMV and SpMM).
 #include "plait/matmul.hpp"
 
 #include <nanobind/stl/complex.h>
@@ -21,7 +22,7 @@ sparse::MatmulOptions options_of(const Call& call, Complex alpha, Complex beta, 
               call.choice("semiring", semiring, {"plus_times", "min_plus", "max_plus", "or_and"}))};
 }
 
-/// Runs work(context), which returns the result, or else work(context, c).
+/// Returns the new array that work(context) makes or, if `c` is given, c after work(context, c).
 template <class Work>
 nb::object into(Call& call, handle c, const Work& work) {
   if (c.is_none()) return call.output(call.run(work));
@@ -42,6 +43,7 @@ nb::object multiply(handle a, handle b, handle c, Complex alpha, Complex beta, b
   });
 }
 
+/// Raises the errors that the product would raise, and computes nothing.
 void check(handle a, handle b, handle c, Complex alpha, Complex beta, bool transpose_a,
            handle semiring) {
   Call call("Matmul");
@@ -86,7 +88,7 @@ class ProductPlan {
   }
 
  private:
-  /// These three keep alive what the plan borrows.
+  /// a_, val_ and call_ keep alive the memory that the plan borrows.
   nb::object a_;
   nb::object val_;
   Call call_{"Matmul"};
@@ -97,12 +99,15 @@ class ProductPlan {
 };
 
 void bind_matmul(nb::module_& module) {
-  bind(module, "matmul", multiply);
-  bind(module, "check_matmul", check);
-  const auto any = nb::arg().none();
+  bind(module, "matmul", multiply, "a", "b", "c", nb::kw_only(), "alpha", "beta", "transpose_a",
+       "semiring");
+  bind(module, "check_matmul", check, "a", "b", "c", nb::kw_only(), "alpha", "beta", "transpose_a",
+       "semiring");
   nb::class_<ProductPlan>(module, "MatmulPlan")
-      .def(nb::init<handle, handle, Complex, Complex, bool, handle>(), any, any, any, any, any, any)
-      .def("execute", &ProductPlan::execute, any, any);
+      .def(nb::init<handle, handle, Complex, Complex, bool, handle>(), argument("a"), argument("b"),
+           nb::kw_only(), argument("alpha"), argument("beta"), argument("transpose_a"),
+           argument("semiring"))
+      .def("execute", &ProductPlan::execute, argument("b"), argument("c"));
 }
 
 const Subject subject(bind_matmul);

@@ -1,27 +1,30 @@
+// Bindings of permute, and of TensorPermutation, which plans one permutation for many calls.
+#include "permute/permute.hpp"
+
 #include <nanobind/stl/string.h>
 
 #include <algorithm>
 #include <cctype>
+#include <map>
 
+#include "core/cuda/streams.hpp"
 #include "permute/operator_names.hpp"
-#include "permute_arguments.hpp"
-#include "real_argument.hpp"
+#include "plait/permute_plan.hpp"
+#include "subjects.hpp"
 
 namespace plait::python {
+namespace {
 
 using detail::fail;
 
-namespace {
-
-/// Empty for anything but a string that UTF-8 can hold.
+/// The text of a string. It is empty for any other value, and for a string that UTF-8 cannot hold.
 std::string text_of(nb::handle value) {
   std::string text;
   nb::try_cast(value, text);
   return text;
 }
 
-}  // namespace
-
+/// The element-wise operator of a name such as "relu".
 UnaryOp operator_of(const Call& call, nb::handle name) {
   if (const auto op = detail::operator_named(text_of(name))) return *op;
   std::string names;
@@ -32,42 +35,9 @@ UnaryOp operator_of(const Call& call, nb::handle name) {
   fail(call.name(), "op must be one of ", names, "got ", nb::repr(name).c_str());
 }
 
-std::complex<double> alpha_of(const Call& call, nb::handle value) {
-  expect_constant(call, "alpha", value);
-  if (!nb::isinstance<nb::str>(value)) {  // complex() would parse it
-    auto* const complex = reinterpret_cast<PyObject*>(&PyComplex_Type);
-    const nb::object alpha = nb::steal(PyObject_CallFunctionObjArgs(complex, value.ptr(), nullptr));
-    if (alpha.is_valid()) {
-      return {PyComplex_RealAsDouble(alpha.ptr()), PyComplex_ImagAsDouble(alpha.ptr())};
-    }
-    if (nb::python_error().matches(PyExc_OverflowError)) {
-      fail(call.name(), "alpha must fit float64");
-    }
-  }
-  fail<TypeError>(call.name(), "alpha must be a number, got ", nb::inst_name(value).c_str());
-}
-
-Dims integers_of(const Call& call, const char* argument, nb::handle values) {
-  if (!nb::isinstance<nb::tuple>(values) && !nb::isinstance<nb::list>(values)) {
-    return call.integers(argument, values);
-  }
-  if (nb::len(values) > Dims::max_rank) {
-    fail(call.name(), argument, " must have at most ", Dims::max_rank, " entries, got ",
-         nb::len(values));
-  }
-  Dims dims;
-  for (const nb::handle value : values) {
-    int64_t plain = 0;
-    dims.push_back(nb::try_cast(value, plain, false) ? plain : call.integer(argument, value));
-  }
-  return dims;
-}
-
-namespace {
-
-/// Integers, or text such as "nchw->nhwc".
+/// The order of the axes, given as integers or as text such as "nchw->nhwc".
 Dims axes_of(const Call& call, nb::handle axes, int rank) {
-  if (!nb::isinstance<nb::str>(axes)) return integers_of(call, "axes", axes);
+  if (!nb::isinstance<nb::str>(axes)) return call.integers("axes", axes);
   std::string text = text_of(axes);
   std::erase(text, ' ');
   const size_t arrow = text.find("->");
@@ -96,7 +66,7 @@ nb::object permute(nb::handle a, nb::handle axes, nb::handle alpha, nb::handle o
   Call call("permute");
   const View input = call.input("a", a);
   const Dims order = axes_of(call, axes, input.rank());
-  const PermuteOptions options{alpha_of(call, alpha), operator_of(call, op),
+  const PermuteOptions options{call.complex("alpha", alpha), operator_of(call, op),
                                call.dtype("dtype", dtype)};
   if (out.is_none()) {
     return call.output(call.run(
@@ -108,7 +78,147 @@ nb::object permute(nb::handle a, nb::handle axes, nb::handle alpha, nb::handle o
   return nb::borrow(out);
 }
 
-const Subject subject([](nb::module_& module) { bind(module, "permute", permute); });
+constexpr const char* plan_name = "TensorPermutation";
+
+/// A TensorPermutation whose operands are arrays or raw addresses. If it has no device of its own,
+/// the operands decide where each call runs.
+class PermutationPlan {
+ public:
+  /// `device` is None, a GPU's number, or -1 for the CPU. `letters` says that the modes are the
+  /// codes of characters, which errors then print as such.
+  PermutationPlan(nb::handle extent_a, nb::handle mode_a, nb::handle mode_b, bool letters,
+                  nb::handle dtype, nb::handle op, nb::handle out_dtype, nb::handle order,
+                  bool blocking, nb::handle stream, nb::handle device) {
+    const Call call(plan_name);
+    const Dims labels_a = call.integers("mode_a", mode_a);
+    const Dims labels_b = call.integers("mode_b", mode_b);
+    if (letters) detail::axes_of_modes(plan_name, labels_a, labels_b, true);
+    options_ = {call.dtype("dtype", dtype).value_or(DType::float32), operator_of(call, op),
+                call.dtype("out_dtype", out_dtype),
+                static_cast<MemoryOrder>(call.choice("order", order, {"F", "C"})), blocking};
+    if (!stream.is_none()) stream_ = reinterpret_cast<Stream>(nb::cast<uintptr_t>(stream));
+    if (!device.is_none()) {
+      const int index = nb::cast<int>(device);
+      device_ = index < 0 ? Device::cpu() : Device::cuda(index);
+    }
+    plan_.emplace(device_.value_or(Device::cpu()), call.integers("extent_a", extent_a), labels_a,
+                  labels_b, options_);
+  }
+
+  TensorPermutation& plan() { return *plan_; }
+
+  void execute(nb::handle a, nb::handle b, nb::handle alpha) {
+    run(a, b, alpha, [&](auto&&... arguments) { plan_->execute(arguments...); });
+  }
+
+  Completion execute_async(nb::handle a, nb::handle b, nb::handle alpha, bool cancelled) {
+    std::stop_source cancel;
+    if (cancelled) cancel.request_stop();
+    std::optional<Completion> completion;
+    run(a, b, alpha, [&](auto&&... arguments) {
+      completion = plan_->execute_async(arguments..., cancel.get_token());
+    });
+    return *completion;
+  }
+
+  void close() {
+    const auto streams = own_streams_;
+    const nb::gil_scoped_release unlocked;
+    plan_->close();
+    for (const auto& [index, stream] : streams) Context::cuda(index, stream.get()).synchronize();
+  }
+
+ private:
+  /// A flat view of the whole tensor at a raw address.
+  View at_address(const char* argument, nb::handle address, DType dtype) const {
+    int64_t count = 1;
+    for (const int64_t extent : plan_->extent_a()) count *= static_cast<uint64_t>(extent);
+    uintptr_t number = 0;
+    if (!nb::try_cast(address, number) || (number == 0 && count > 0)) {
+      fail(plan_name, argument, " must be an array or an address, got ", nb::repr(address).c_str());
+    }
+    const int alignment = size_of(dtype) / (dtype >= DType::complex64 ? 2 : 1);
+    if (number % alignment != 0) {
+      fail(plan_name, argument, " must be aligned to ", alignment, " bytes, got the address ",
+           number);
+    }
+    void* data = reinterpret_cast<void*>(number);
+    const bool known = device_ == Device::cpu() || count == 0;
+    return {data,
+            dtype,
+            {count},
+            {1},
+            known ? device_.value_or(Device::cpu()) : detail::cuda::device_holding(data)};
+  }
+
+  /// The context for raw addresses, which bring no library's stream. It uses a stream of the plan.
+  Context own_context(Device device) {
+    if (!device.is_cuda()) return Context::cpu();
+    detail::cuda::OwnedStream& stream = own_streams_[device.index()];
+    if (!stream) {
+      const detail::cuda::DeviceScope scope(device);
+      stream = detail::cuda::make_stream(plan_name);
+    }
+    return Context::cuda(device.index(), stream.get());
+  }
+
+  /// Calls work(context, a, b, alpha) without the GIL, on the stream that suits the operands.
+  template <class Work>
+  void run(nb::handle a, nb::handle b, nb::handle alpha, const Work& work) {
+    Call call(plan_name);
+    const bool raw_a = PyLong_CheckExact(a.ptr());
+    const bool raw_b = PyLong_CheckExact(b.ptr());
+    const View in = raw_a ? at_address("a", a, options_.dtype) : call.input("a", a);
+    const View out = raw_b ? at_address("b", b, options_.out_dtype.value_or(options_.dtype))
+                           : call.writable("b", b);
+    const std::complex<double> scale = call.complex("alpha", alpha);
+    const Device device = in.device();
+    if (device != device_.value_or(device)) {
+      fail(plan_name, "a must be on the plan's device, ", *device_, ", got ", device);
+    }
+    if (stream_ && !device.is_cuda())
+      fail(plan_name, "a plan with a stream needs a on a GPU, got cpu");
+    if (stream_ || (raw_a && raw_b)) {
+      const Context context =
+          stream_ ? Context::cuda(device.index(), *stream_) : own_context(device);
+      const nb::gil_scoped_release unlocked;
+      work(context, in, out, scale);
+    } else {
+      call.run([&](const Context& context) { work(context, in, out, scale); });
+    }
+    if (!raw_b) call.wrote(b);
+  }
+
+  TensorPermutationOptions options_;
+  std::optional<Device> device_;
+  std::optional<Stream> stream_;
+  /// The plan's own stream on each GPU, by the GPU's number. The GIL guards the map.
+  std::map<int, detail::cuda::OwnedStream> own_streams_;
+  std::optional<TensorPermutation> plan_;
+};
+
+void bind_permute(nb::module_& module) {
+  using Any = nb::handle;
+  bind(module, "permute", permute, "a", "axes", nb::kw_only(), "alpha", "op", "dtype", "out");
+  nb::class_<Completion>(module, "Completion")
+      .def("wait", &Completion::wait, nb::call_guard<nb::gil_scoped_release>())
+      .def("done", &Completion::done)
+      .def("cancelled", &Completion::cancelled);
+  nb::class_<PermutationPlan>(module, "PermutationPlan")
+      .def(nb::init<Any, Any, Any, bool, Any, Any, Any, Any, bool, Any, Any>(), nb::kw_only(),
+           argument("extent_a"), argument("mode_a"), argument("mode_b"), argument("letters"),
+           argument("dtype"), argument("op"), argument("out_dtype"), argument("order"),
+           argument("blocking"), argument("stream"), argument("device"))
+      .def("extent_a", [](PermutationPlan& plan) { return tuple_of(plan.plan().extent_a()); })
+      .def("extent_b", [](PermutationPlan& plan) { return tuple_of(plan.plan().extent_b()); })
+      .def("execute", &PermutationPlan::execute, argument("a"), argument("b"), nb::kw_only(),
+           argument("alpha"))
+      .def("execute_async", &PermutationPlan::execute_async, argument("a"), argument("b"),
+           nb::kw_only(), argument("alpha"), argument("cancelled"))
+      .def("close", &PermutationPlan::close);
+}
+
+const Subject subject(bind_permute);
 
 }  // namespace
 }  // namespace plait::python

@@ -1,3 +1,5 @@
+// Bindings of the sparse formats and tensors. The arrays of a tensor belong to a Python object,
+// plait.sparse._storage.Storage, and each call borrows them.
 #include "sparse.hpp"
 
 #include <nanobind/stl/optional.h>
@@ -22,13 +24,8 @@ namespace {
 
 const TensorFormat& format_of(handle format) { return nb::cast<const TensorFormat&>(format); }
 
-nb::tuple tuple_of(const Dims& dims) {
-  nb::list items;
-  for (const int64_t value : dims) items.append(value);
-  return nb::tuple(items);
-}
-
-/// Each level is (kind of expression, dimension, operand, level format, properties, bits).
+/// A format from the names of its dimensions and its levels. Each level is a tuple of the kind of
+/// its expression, the dimension, the operand, the level format, the properties and the bits.
 TensorFormat make_format(handle dimensions, handle levels, const std::string& name) {
   std::vector<std::string> names;
   for (const handle dimension : dimensions) names.push_back(nb::cast<std::string>(dimension));
@@ -46,7 +43,7 @@ TensorFormat make_format(handle dimensions, handle levels, const std::string& na
   return {names, made, name};
 }
 
-/// The inverse of make_format, without the name.
+/// The dimensions and levels of a format, as make_format takes them.
 nb::tuple parts_of(const TensorFormat& format) {
   nb::list names;
   for (const std::string& name : format.dimensions()) names.append(name);
@@ -171,7 +168,7 @@ void copy(handle tensor, handle other) {
   }
 }
 
-/// An empty array of the library and device of another.
+/// An index array of no elements, in the library and on the device of `like`.
 nb::object empty_like(handle like, const std::string& index_type) {
   Call call("Tensor");
   call.input("val", like);
@@ -216,7 +213,7 @@ std::optional<bool> is_unchanged(const std::string& operation, handle array, han
   });
 }
 
-/// Refuses what any operation on the tensor would refuse, for one that Python does by itself.
+/// Makes the checks that every operation makes of a tensor, for operations written in Python.
 void expect_usable(const std::string& operation, handle storage) {
   Call call(operation.c_str());
   tensor_input(call, "the tensor", storage);
@@ -224,36 +221,53 @@ void expect_usable(const std::string& operation, handle storage) {
 
 void bind_sparse(nb::module_& module) {
   nb::class_<TensorFormat>(module, "Format")
-      .def_static("make", make_format)
-      .def_static("parse", [](const std::string& text) { return TensorFormat::parse(text); })
+      .def_static("make", make_format, nb::kw_only(), argument("dimensions"), argument("levels"),
+                  argument("name"))
+      .def_static(
+          "parse", [](const std::string& text) { return TensorFormat::parse(text); },
+          nb::arg("text"))
       .def("parts", parts_of)
       .def("name", &TensorFormat::name)
       .def("text", &TensorFormat::to_string)
-      .def("equals", [](const TensorFormat& a, const TensorFormat& b) { return a == b; })
+      .def(
+          "equals", [](const TensorFormat& a, const TensorFormat& b) { return a == b; },
+          nb::arg("other"))
       .def("is_identity", &TensorFormat::is_identity)
       .def("is_ordered", &TensorFormat::is_ordered)
       .def("is_unique", &TensorFormat::is_unique)
-      .def("level_extents", [](const TensorFormat& format, handle shape) {
-        return tuple_of(detail::sparse_ops::level_extents(
-            format, Call("TensorFormat").integers("shape", shape)));
-      });
-  module.def("named_format", [](const std::string& name, handle arguments) {
-    return detail::sparse_ops::named_format(
-        name, Call(name.c_str()).integers("each argument", arguments));
-  });
-  module.def("sparse_empty_like", empty_like);
-  module.def("sparse_expect_usable", expect_usable);
-  module.def("sparse_copy_array", copy_array);
-  module.def("sparse_is_unchanged", is_unchanged);
-  bind(module, "sparse_from_levels", from_levels);
-  bind(module, "sparse_from_coo", from_coo);
-  bind(module, "sparse_from_kernel_map", from_kernel_map);
-  bind(module, "sparse_from_neighbors", from_neighbors);
-  bind(module, "sparse_convert", convert);
-  bind(module, "sparse_to_dense", to_dense);
-  bind(module, "sparse_get_value", get_value);
-  bind(module, "sparse_clone", clone);
-  bind(module, "sparse_copy", copy);
+      .def(
+          "level_extents",
+          [](const TensorFormat& format, handle shape) {
+            return tuple_of(detail::sparse_ops::level_extents(
+                format, Call("TensorFormat").integers("shape", shape)));
+          },
+          argument("shape"));
+  bind(
+      module, "named_format",
+      [](const std::string& name, handle arguments) {
+        return detail::sparse_ops::named_format(
+            name, Call(name.c_str()).integers("each argument", arguments));
+      },
+      "name", "arguments");
+  bind(module, "sparse_empty_like", empty_like, "like", nb::kw_only(), "index_type");
+  bind(module, "sparse_expect_usable", expect_usable, "operation", "storage");
+  bind(module, "sparse_copy_array", copy_array, "operation", "array");
+  bind(module, "sparse_is_unchanged", is_unchanged, "operation", "array", nb::kw_only(),
+       "snapshot");
+  bind(module, "sparse_from_levels", from_levels, nb::kw_only(), "format", "shape", "pos", "crd",
+       "val", "validate");
+  bind(module, "sparse_from_coo", from_coo, "coordinates", "values", nb::kw_only(), "shape",
+       "validate");
+  bind(module, "sparse_from_kernel_map", from_kernel_map, "kernel_map", nb::kw_only(),
+       "num_sources", "validate");
+  bind(module, "sparse_from_neighbors", from_neighbors, "distances", "indices", nb::kw_only(),
+       "num_references", "validate");
+  bind(module, "sparse_convert", convert, "tensor", nb::kw_only(), "format", "index_type", "dtype",
+       "drop_zeros", "validate");
+  bind(module, "sparse_to_dense", to_dense, "tensor");
+  bind(module, "sparse_get_value", get_value, "tensor", "index");
+  bind(module, "sparse_clone", clone, "tensor");
+  bind(module, "sparse_copy", copy, nb::kw_only(), "target", "source");
 }
 
 const Subject subject(bind_sparse);

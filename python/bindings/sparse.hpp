@@ -1,4 +1,4 @@
-// Between plait.sparse.Tensor and the C++ tensor.
+// How a plait.sparse.Tensor becomes a C++ tensor for the length of a call.
 #pragma once
 
 #include "call.hpp"

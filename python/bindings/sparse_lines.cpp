@@ -1,4 +1,5 @@
-// For plait/sparse/_io/text.py, which passes arrays of the right types, packed.
+// Bindings that parse and print the entries of Matrix Market and FROSTT files. Their one caller,
+// plait/sparse/_io/text.py, passes contiguous arrays of the right types.
 #include "sparse/io/lines.hpp"
 #include "subjects.hpp"
 
@@ -32,8 +33,9 @@ nb::bytes format(handle coordinates, handle values) {
 }
 
 void bind_lines(nb::module_& module) {
-  bind(module, "parse_lines", parse);
-  bind(module, "format_lines", format);
+  bind(module, "parse_lines", parse, "text", nb::kw_only(), "extents", "base", "dtype",
+       "first_line", "declared");
+  bind(module, "format_lines", format, "coordinates", "values");
 }
 
 const Subject subject(bind_lines);

@@ -8,9 +8,9 @@
 
 namespace plait::python {
 
-/// The streams on which an object has been used. PyTorch and CuPy reuse freed memory at once on the
-/// stream that allocated it, so an object that has met a second stream waits, when it is dropped,
-/// for the work that was queued on it.
+/// The streams on which a plan or an index has been used. PyTorch and CuPy reuse freed memory at
+/// once on the stream that allocated it, so an object that has met a second stream waits, when it
+/// is dropped, for the work that was queued on it.
 class StreamUses {
  public:
   StreamUses(Device device, Stream first) : device_(device), first_(first) {}

@@ -24,22 +24,24 @@ class ConvPlan:
     """
 
     def __init__(self, kernel_map: Any, num_sources: int, *, validate: bool = True) -> None:
-        self._plan = _core.make_conv_plan(kernel_map, num_sources, bool(validate))
+        self._plan = _core.make_conv_plan(
+            kernel_map, num_sources=num_sources, validate=bool(validate)
+        )
 
     @property
     def kernel_volume(self) -> int:
         """The number of offsets, K."""
-        return int(self._plan.kernel_volume)
+        return self._plan.kernel_volume
 
     @property
     def num_sources(self) -> int:
         """The number of input rows."""
-        return int(self._plan.num_sources)
+        return self._plan.num_sources
 
     @property
     def num_targets(self) -> int:
         """The number of output rows."""
-        return int(self._plan.num_targets)
+        return self._plan.num_targets
 
     def prepare_gradients(self) -> None:
         """Inverts the map, once, and waits for the GPU. The first gradient does so by itself."""
@@ -61,7 +63,7 @@ class ConvPlan:
         raise TypeError("ConvPlan: a plan cannot be pickled; store its kernel map instead")
 
 
-def _native(operation: str, plan: object) -> Any:
+def _native(operation: str, plan: object) -> _core.ConvPlan:
     if not isinstance(plan, ConvPlan):
         raise TypeError(f"{operation}: plan must be a ConvPlan, got {type(plan).__name__}")
     return plan._plan
@@ -98,8 +100,7 @@ def sparse_conv(
         [[3.0], [6.0], [5.0]]
     """
     native = _native("sparse_conv", plan)
-    result: Array = _core.sparse_conv(features, weights, native, bias, groups, bool(tf32))
-    return result
+    return _core.sparse_conv(features, weights, native, bias=bias, groups=groups, tf32=bool(tf32))
 
 
 def sparse_conv_input_grad(
@@ -118,8 +119,9 @@ def sparse_conv_input_grad(
         The gradient of the features, [sources, C_in].
     """
     native = _native("sparse_conv_input_grad", plan)
-    result: Array = _core.sparse_conv_input_grad(output_grad, weights, native, groups, bool(tf32))
-    return result
+    return _core.sparse_conv_input_grad(
+        output_grad, weights, native, groups=groups, tf32=bool(tf32)
+    )
 
 
 def sparse_conv_weight_grad(
@@ -138,5 +140,6 @@ def sparse_conv_weight_grad(
         The gradient of the weights, [K, C_in / groups, C_out].
     """
     native = _native("sparse_conv_weight_grad", plan)
-    result: Array = _core.sparse_conv_weight_grad(features, output_grad, native, groups, bool(tf32))
-    return result
+    return _core.sparse_conv_weight_grad(
+        features, output_grad, native, groups=groups, tf32=bool(tf32)
+    )

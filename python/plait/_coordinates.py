@@ -91,10 +91,14 @@ def arg_sort_coordinates(
         >>> plait.arg_sort_coordinates(np.array([[1, 0], [0, 5], [0, -2]])).tolist()
         [2, 1, 0]
     """
-    order: Array = _core.arg_sort_coordinates(
-        coordinates, batch_dims, dtype, bool(enable_flattening), bounds, bool(validate)
+    return _core.arg_sort_coordinates(
+        coordinates,
+        batch_dims=batch_dims,
+        dtype=dtype,
+        enable_flattening=bool(enable_flattening),
+        bounds=bounds,
+        validate=bool(validate),
     )
-    return order
 
 
 def build_sorted_index(
@@ -117,10 +121,14 @@ def build_sorted_index(
     Returns:
         The stable permutation that sorts each cloud, int64 [N].
     """
-    order: Array = _core.build_sorted_index(
-        coordinates, batch_dims, None, bool(enable_flattening), bounds, bool(validate)
+    return _core.build_sorted_index(
+        coordinates,
+        batch_dims=batch_dims,
+        dtype=None,
+        enable_flattening=bool(enable_flattening),
+        bounds=bounds,
+        validate=bool(validate),
     )
-    return order
 
 
 def query_sorted_index_with_offsets(
@@ -155,10 +163,15 @@ def query_sorted_index_with_offsets(
         >>> plait.query_sorted_index_with_offsets(cells, cells, [[-1], [2]]).tolist()
         [[-1, 0, -1], [-1, 2, -1]]
     """
-    kernel_map: Array = _core.query_sorted_index_with_offsets(
-        sources, targets, offsets, source_batch_dims, target_batch_dims, index_dtype, bool(validate)
+    return _core.query_sorted_index_with_offsets(
+        sources,
+        targets,
+        offsets,
+        source_batch_dims=source_batch_dims,
+        target_batch_dims=target_batch_dims,
+        index_dtype=index_dtype,
+        validate=bool(validate),
     )
-    return kernel_map
 
 
 def kernel_offsets(
@@ -190,7 +203,9 @@ def kernel_offsets(
         >>> plait.kernel_offsets(1, 3, dilation=2).tolist()
         [[-2], [0], [2]]
     """
-    exported = _core.kernel_offsets(ndim, kernel_size, stride, dilation, layout)
+    exported = _core.kernel_offsets(
+        ndim=ndim, kernel_size=kernel_size, stride=stride, dilation=dilation, layout=layout
+    )
     return np.array(np.from_dlpack(exported), np.int32)
 
 
@@ -207,7 +222,9 @@ def unique_coordinates(
     Returns:
         The distinct rows, and each input's place among them.
     """
-    return UniqueCoordinates(*_core.unique_coordinates(coordinates, batch_dims, bool(validate)))
+    return UniqueCoordinates(
+        *_core.unique_coordinates(coordinates, batch_dims=batch_dims, validate=bool(validate))
+    )
 
 
 def downsample(
@@ -223,8 +240,18 @@ def downsample(
 
     Returns:
         The sorted, distinct cells, each input's place among them, and their row boundaries.
+
+    Examples:
+        >>> import numpy as np, plait
+        >>> coarse = plait.downsample(np.array([[5], [0], [1], [-1]]), 2)
+        >>> coarse.coordinates.tolist(), coarse.inverse.tolist()
+        ([[-2], [0], [4]], [2, 1, 1, 0])
     """
-    return Downsampled(*_core.downsample(coordinates, stride, batch_dims, bool(validate)))
+    return Downsampled(
+        *_core.downsample(
+            coordinates, stride=stride, batch_dims=batch_dims, validate=bool(validate)
+        )
+    )
 
 
 def voxelize(
@@ -267,5 +294,17 @@ def voxelize(
         >>> voxels.coordinates.tolist(), voxels.features.tolist(), voxels.inverse.tolist()
         ([[0], [2]], [[0.5], [2.5]], [0, 1, 0])
     """
-    settings = origin, crop, reduce, max_points, max_voxels, bool(validate)
-    return Voxels(*_core.voxelize(points, voxel_size, features, batch_dims, *settings))
+    return Voxels(
+        *_core.voxelize(
+            points,
+            voxel_size=voxel_size,
+            features=features,
+            batch_dims=batch_dims,
+            origin=origin,
+            crop=crop,
+            reduce=reduce,
+            max_points=max_points,
+            max_voxels=max_voxels,
+            validate=bool(validate),
+        )
+    )

@@ -1,12 +1,385 @@
-from typing import Any
+"""The types of the compiled module, which is built from python/bindings.
+
+The public wrappers hold the defaults and the documentation, so every argument here is required. A
+device is a GPU's number, or -1 for the CPU. tests/python/test_core_stub.py compares this file with
+the module.
+"""
+
+from collections.abc import Sequence
+from typing import Any, Protocol, TypeAlias, TypeVar
+
+from numpy.typing import NDArray
+
+_Array = TypeVar("_Array")  # of NumPy, PyTorch, CuPy or JAX
+_DType: TypeAlias = Any  # of NumPy or PyTorch, or a name; None asks for the default
+_Exported: TypeAlias = Any  # an object with __dlpack__, which owns memory of Plait's
+_Small: TypeAlias = Any  # a few values, as a list or as an array of any library
+_Integers: TypeAlias = int | Sequence[int] | NDArray[Any]
+_Reals: TypeAlias = float | Sequence[float] | NDArray[Any]
+_Shape: TypeAlias = tuple[int, ...]
+
+# The build and the machine
 
 version: str
 
 def cuda_unavailable_reason() -> str | None: ...
+def cuda_inventory() -> tuple[str | None, list[str]]: ...
 def instruction_set() -> str: ...
 def threads() -> int: ...
-def upload(array: Any, device: int, /) -> Any: ...
-def download(array: Any, /) -> Any: ...
+def upload(array: Any, *, device: int) -> _Exported: ...
+def download(array: Any) -> _Exported: ...
 
-# The subjects' functions, which the public wrappers describe.
-def __getattr__(name: str) -> Any: ...
+# Coordinates
+
+def arg_sort_coordinates(
+    coordinates: _Array,
+    *,
+    batch_dims: _Small,
+    dtype: _DType,
+    enable_flattening: bool,
+    bounds: tuple[_Integers, _Integers] | None,
+    validate: bool,
+) -> _Array: ...
+def build_sorted_index(
+    coordinates: _Array,
+    *,
+    batch_dims: _Small,
+    dtype: _DType,
+    enable_flattening: bool,
+    bounds: tuple[_Integers, _Integers] | None,
+    validate: bool,
+) -> _Array: ...
+def query_sorted_index_with_offsets(
+    sources: _Array,
+    targets: _Array,
+    offsets: _Small,
+    *,
+    source_batch_dims: _Small,
+    target_batch_dims: _Small,
+    index_dtype: _DType,
+    validate: bool,
+) -> _Array: ...
+def kernel_offsets(
+    *, ndim: int, kernel_size: _Integers, stride: _Integers, dilation: _Integers, layout: str
+) -> _Exported: ...
+def unique_coordinates(
+    coordinates: _Array, *, batch_dims: _Small, validate: bool
+) -> tuple[_Array, _Array]: ...
+def downsample(
+    coordinates: _Array, *, stride: _Integers, batch_dims: _Small, validate: bool
+) -> tuple[_Array, _Array, _Array | None]: ...
+def voxelize(
+    points: _Array,
+    *,
+    voxel_size: _Reals,
+    features: _Array | None,
+    batch_dims: _Small,
+    origin: _Reals | None,
+    crop: tuple[_Reals, _Reals] | None,
+    reduce: str,
+    max_points: int | None,
+    max_voxels: int | None,
+    validate: bool,
+) -> tuple[_Array, _Array | None, _Array, _Array, _Array | None]: ...
+def window_outputs(
+    coordinates: _Array,
+    *,
+    kernel_size: _Integers,
+    stride: _Integers,
+    padding: _Integers,
+    dilation: _Integers,
+    shape: _Integers | None,
+    batch_dims: _Small,
+    validate: bool,
+) -> tuple[_Array, _Array | None]: ...
+
+# Sparse convolution
+
+class ConvPlan:
+    @property
+    def kernel_volume(self) -> int: ...
+    @property
+    def num_sources(self) -> int: ...
+    @property
+    def num_targets(self) -> int: ...
+    def prepare_gradients(self) -> None: ...
+
+def make_conv_plan(kernel_map: Any, *, num_sources: int, validate: bool) -> ConvPlan: ...
+def sparse_conv(
+    features: _Array,
+    weights: _Array,
+    plan: ConvPlan,
+    *,
+    bias: _Array | None,
+    groups: int,
+    tf32: bool,
+) -> _Array: ...
+def sparse_conv_input_grad(
+    output_grad: _Array, weights: _Array, plan: ConvPlan, *, groups: int, tf32: bool
+) -> _Array: ...
+def sparse_conv_weight_grad(
+    features: _Array, output_grad: _Array, plan: ConvPlan, *, groups: int, tf32: bool
+) -> _Array: ...
+
+# Space-filling curves
+
+class Scan:
+    def num_accesses(self) -> int: ...
+    def scalars_per_vector(self) -> int: ...
+    def lengths(self) -> _Shape: ...
+    def scalars_per_access(self) -> _Shape: ...
+    def access_lengths(self) -> _Shape: ...
+    def dim_access_order(self) -> _Shape: ...
+    def ordered_access_lengths(self) -> _Shape: ...
+    def to_index_adaptor(self, i: int) -> _Shape: ...
+    def index(self, i: int) -> _Shape: ...
+    def forward_step(self, i: int) -> _Shape: ...
+    def backward_step(self, i: int) -> _Shape: ...
+    def step_between(self, a: int, b: int) -> _Shape: ...
+    def position(self, index: _Integers) -> int: ...
+    def indices(self) -> _Exported: ...
+
+def make_scan(
+    *,
+    lengths: _Integers,
+    access_order: _Integers | None,
+    scalars_per_access: _Integers | None,
+    snake: bool,
+) -> Scan: ...
+def curve_keys(
+    coordinates: _Array, *, depth: int, curve: str, batch_dims: _Small, validate: bool
+) -> _Array: ...
+def curve_coordinates(
+    keys: _Array, *, ndim: int, depth: int, curve: str, validate: bool
+) -> _Array: ...
+
+# Nearest neighbours. A search gives the distances and the indices.
+
+class KnnIndex:
+    @property
+    def shape(self) -> tuple[int, int]: ...
+    def arrays(self) -> tuple[Any, Any]: ...
+    def query(
+        self,
+        queries: _Array,
+        *,
+        k: int,
+        metric: str,
+        exclude_self: bool,
+        query_batch_dims: _Small,
+        index_dtype: _DType,
+        validate: bool,
+    ) -> tuple[_Array, _Array]: ...
+    def radius(
+        self,
+        queries: _Array,
+        *,
+        radius: float,
+        max_neighbors: int,
+        metric: str,
+        exclude_self: bool,
+        query_batch_dims: _Small,
+        index_dtype: _DType,
+        validate: bool,
+    ) -> tuple[_Array, _Array]: ...
+
+def build_knn_index(
+    references: Any, *, batch_dims: _Small, algorithm: str, validate: bool
+) -> KnnIndex: ...
+def knn(
+    queries: _Array,
+    references: _Array,
+    *,
+    k: int,
+    metric: str,
+    algorithm: str,
+    exclude_self: bool,
+    query_batch_dims: _Small,
+    reference_batch_dims: _Small,
+    index_dtype: _DType,
+    validate: bool,
+) -> tuple[_Array, _Array]: ...
+def radius_neighbors(
+    queries: _Array,
+    references: _Array,
+    *,
+    radius: float,
+    max_neighbors: int,
+    metric: str,
+    algorithm: str,
+    exclude_self: bool,
+    query_batch_dims: _Small,
+    reference_batch_dims: _Small,
+    index_dtype: _DType,
+    validate: bool,
+) -> tuple[_Array, _Array]: ...
+
+# Self-organizing maps and EmbedSOM
+
+def train_som(
+    points: _Array,
+    *,
+    shape: _Integers,
+    epochs: int,
+    radii: _Reals | None,
+    init: _Small,
+    seed: int,
+    device: int | None,
+    validate: bool,
+) -> tuple[_Array, _Array]: ...
+def embedsom(
+    points: _Array,
+    landmarks: _Array,
+    layout: _Small,
+    *,
+    k: int | None,
+    boost: float,
+    adjust: float,
+    device: int | None,
+    validate: bool,
+) -> _Array: ...
+def som_first_radius(shape: _Integers) -> float: ...
+def som_starting_ranks(*, available: int, count: int, seed: int) -> list[int]: ...
+def som_totals(points: _Array, landmarks: _Array) -> _Array: ...
+def som_move(landmarks: _Array, totals: _Array, *, shape: _Integers, radius: float) -> _Array: ...
+
+# Permutation. The operands of a plan are arrays or addresses.
+
+class Completion:
+    def wait(self) -> None: ...
+    def done(self) -> bool: ...
+    def cancelled(self) -> bool: ...
+
+class PermutationPlan:
+    def __init__(
+        self,
+        *,
+        extent_a: _Integers,
+        mode_a: _Integers,
+        mode_b: _Integers,
+        letters: bool,
+        dtype: _DType,
+        op: str,
+        out_dtype: _DType,
+        order: str,
+        blocking: bool,
+        stream: int | None,
+        device: int | None,
+    ) -> None: ...
+    def extent_a(self) -> _Shape: ...
+    def extent_b(self) -> _Shape: ...
+    def execute(self, a: Any, b: Any, *, alpha: complex) -> None: ...
+    def execute_async(self, a: Any, b: Any, *, alpha: complex, cancelled: bool) -> Completion: ...
+    def close(self) -> None: ...
+
+def permute(
+    a: _Array, axes: _Integers | str, *, alpha: complex, op: str, dtype: _DType, out: _Array | None
+) -> _Array: ...
+
+# Sparse formats
+
+# The kind of a level's expression, its dimension and its operand, and then the level format, its
+# properties and its bits.
+_Level: TypeAlias = tuple[int, int, int, int, list[int], int]
+
+class Format:
+    @staticmethod
+    def make(*, dimensions: Sequence[str], levels: Sequence[_Level], name: str) -> Format: ...
+    @staticmethod
+    def parse(text: str) -> Format: ...
+    def parts(self) -> tuple[list[str], list[_Level]]: ...
+    def name(self) -> str: ...
+    def text(self) -> str: ...
+    def equals(self, other: Format) -> bool: ...
+    def is_identity(self) -> bool: ...
+    def is_ordered(self) -> bool: ...
+    def is_unique(self) -> bool: ...
+    def level_extents(self, shape: _Integers) -> _Shape: ...
+
+def named_format(name: str, arguments: _Integers) -> Format: ...
+
+# Sparse tensors. `operation` is the name that errors give.
+
+class _Storage(Protocol):
+    """A plait.sparse._storage.Storage."""
+
+    @property
+    def tensor_format(self) -> Any: ...
+    @property
+    def arrays(self) -> list[Any]: ...
+
+# The fields of a Storage after its format: arrays, shapes, shape, index_type, dtype and device.
+_Fields: TypeAlias = tuple[list[Any], list[_Shape], _Shape, str, str, int]
+
+def sparse_from_levels(
+    *,
+    format: Format,
+    shape: _Integers,
+    pos: Sequence[Any],
+    crd: Sequence[Any],
+    val: Any,
+    validate: bool,
+) -> _Fields: ...
+def sparse_from_coo(
+    coordinates: Any, values: Any, *, shape: _Integers, validate: bool
+) -> _Fields: ...
+def sparse_from_kernel_map(kernel_map: Any, *, num_sources: int, validate: bool) -> _Fields: ...
+def sparse_from_neighbors(
+    distances: Any, indices: Any, *, num_references: int, validate: bool
+) -> _Fields: ...
+def sparse_convert(
+    tensor: _Storage,
+    *,
+    format: Format,
+    index_type: _DType,
+    dtype: _DType,
+    drop_zeros: bool,
+    validate: bool,
+) -> _Fields: ...
+def sparse_clone(tensor: _Storage) -> _Fields: ...
+def sparse_copy(*, target: _Storage, source: _Storage) -> None: ...
+def sparse_to_dense(tensor: _Storage) -> Any: ...
+def sparse_get_value(tensor: _Storage, index: _Integers) -> int | float | complex | None: ...
+def sparse_expect_usable(operation: str, storage: _Storage) -> None: ...
+def sparse_empty_like(like: _Array, *, index_type: str) -> _Array: ...
+def sparse_copy_array(operation: str, array: _Array) -> _Array: ...
+def sparse_is_unchanged(operation: str, array: Any, *, snapshot: Any) -> bool | None: ...
+def parse_lines(
+    text: NDArray[Any],
+    *,
+    extents: _Integers,
+    base: int,
+    dtype: _DType,
+    first_line: int,
+    declared: int,
+) -> tuple[NDArray[Any], Any]: ...
+def format_lines(coordinates: NDArray[Any], values: NDArray[Any]) -> bytes: ...
+
+# Sparse products
+
+class MatmulPlan:
+    def __init__(
+        self,
+        a: _Storage,
+        b: Any,
+        *,
+        alpha: complex,
+        beta: complex,
+        transpose_a: bool,
+        semiring: str,
+    ) -> None: ...
+    def execute(self, b: _Array, c: _Array | None) -> _Array | None: ...
+
+def matmul(
+    a: _Storage,
+    b: _Array,
+    c: _Array | None,
+    *,
+    alpha: complex,
+    beta: complex,
+    transpose_a: bool,
+    semiring: str,
+) -> _Array: ...
+def check_matmul(
+    a: _Storage, b: Any, c: Any, *, alpha: complex, beta: complex, transpose_a: bool, semiring: str
+) -> None: ...

@@ -40,7 +40,12 @@ class SpaceFillingCurve:
         snake: bool = True,
     ) -> None:
         self._snake = bool(snake)
-        self._scan = _core.make_scan(lengths, access_order, scalars_per_access, self._snake)
+        self._scan = _core.make_scan(
+            lengths=lengths,
+            access_order=access_order,
+            scalars_per_access=scalars_per_access,
+            snake=self._snake,
+        )
 
     @property
     def ndim(self) -> int:
@@ -50,27 +55,27 @@ class SpaceFillingCurve:
     @property
     def num_accesses(self) -> int:
         """The number of blocks in the box."""
-        return int(self._scan.num_accesses())
+        return self._scan.num_accesses()
 
     @property
     def scalars_per_vector(self) -> int:
         """The elements in one access."""
-        return int(self._scan.scalars_per_vector())
+        return self._scan.scalars_per_vector()
 
     @property
     def access_lengths(self) -> Index:
         """The accesses along each dimension."""
-        return tuple(self._scan.access_lengths())
+        return self._scan.access_lengths()
 
     @property
     def dim_access_order(self) -> Index:
         """The dimensions from slowest to fastest."""
-        return tuple(self._scan.dim_access_order())
+        return self._scan.dim_access_order()
 
     @property
     def ordered_access_lengths(self) -> Index:
         """`access_lengths`, from the slowest dimension to the fastest."""
-        return tuple(self._scan.ordered_access_lengths())
+        return self._scan.ordered_access_lengths()
 
     def index(self, i: int) -> Index:
         """Locates an access.
@@ -81,7 +86,7 @@ class SpaceFillingCurve:
         Returns:
             The lowest corner of its block.
         """
-        return tuple(self._scan.index(i))
+        return self._scan.index(i)
 
     def indices(self) -> NDArray[np.int64]:
         """Locates every access.
@@ -100,7 +105,7 @@ class SpaceFillingCurve:
         Returns:
             The number of that access.
         """
-        return int(self._scan.position(index))
+        return self._scan.position(index)
 
     def forward_step(self, i: int) -> Index:
         """Gives the move to the next access.
@@ -111,7 +116,7 @@ class SpaceFillingCurve:
         Returns:
             `index(i + 1) - index(i)`.
         """
-        return tuple(self._scan.forward_step(i))
+        return self._scan.forward_step(i)
 
     def backward_step(self, i: int) -> Index:
         """Gives the move to the previous access.
@@ -122,7 +127,7 @@ class SpaceFillingCurve:
         Returns:
             `index(i - 1) - index(i)`.
         """
-        return tuple(self._scan.backward_step(i))
+        return self._scan.backward_step(i)
 
     def step_between(self, a: int, b: int) -> Index:
         """Gives the move from one access to another.
@@ -134,7 +139,7 @@ class SpaceFillingCurve:
         Returns:
             `index(b) - index(a)`.
         """
-        return tuple(self._scan.step_between(a, b))
+        return self._scan.step_between(a, b)
 
     def to_index_adaptor(self, i: int) -> Index:
         """Splits an access's number into one digit for each dimension.
@@ -145,7 +150,7 @@ class SpaceFillingCurve:
         Returns:
             The digits, slowest first, before a snake mirrors any.
         """
-        return tuple(self._scan.to_index_adaptor(i))
+        return self._scan.to_index_adaptor(i)
 
     def _arguments(self) -> tuple[Index, Index, Index, bool]:
         scan = self._scan
@@ -188,8 +193,9 @@ def curve_keys(
         >>> plait.curve_keys(np.array([[0, 1], [1, 0], [1, 1]]), 1, "morton").tolist()
         [1, 2, 3]
     """
-    keys: Array = _core.curve_keys(coordinates, depth, curve, batch_dims, bool(validate))
-    return keys
+    return _core.curve_keys(
+        coordinates, depth=depth, curve=curve, batch_dims=batch_dims, validate=bool(validate)
+    )
 
 
 def curve_coordinates(
@@ -207,5 +213,6 @@ def curve_coordinates(
     Returns:
         The cells, int32 [N, ndim].
     """
-    cells: Array = _core.curve_coordinates(keys, ndim, depth, curve, bool(validate))
-    return cells
+    return _core.curve_coordinates(
+        keys, ndim=ndim, depth=depth, curve=curve, validate=bool(validate)
+    )

@@ -31,7 +31,7 @@ class Som(NamedTuple):
 
 
 def default_radii(shape: Sequence[int], epochs: int) -> list[float]:
-    """Those of `train_som`, for callers that run an epoch at a time."""
+    """Returns the default radius of each epoch, for callers that train one epoch at a time."""
     widest = _core.som_first_radius(shape)
     return [widest * (1 - epoch / max(epochs - 1, 1)) for epoch in range(epochs)]
 
@@ -71,7 +71,18 @@ def train_som(
         ((16, 5), (16, 2))
     """
     worker = device_index("train_som", device)
-    return Som(*_core.train_som(points, shape, epochs, radii, init, seed, worker, bool(validate)))
+    return Som(
+        *_core.train_som(
+            points,
+            shape=shape,
+            epochs=epochs,
+            radii=radii,
+            init=init,
+            seed=seed,
+            device=worker,
+            validate=bool(validate),
+        )
+    )
 
 
 def embedsom(
@@ -110,7 +121,13 @@ def embedsom(
         (200, 2)
     """
     worker = device_index("embedsom", device)
-    positions: Array = _core.embedsom(
-        points, landmarks, layout, k, boost, adjust, worker, bool(validate)
+    return _core.embedsom(
+        points,
+        landmarks,
+        layout,
+        k=k,
+        boost=boost,
+        adjust=adjust,
+        device=worker,
+        validate=bool(validate),
     )
-    return positions

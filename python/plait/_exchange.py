@@ -1,7 +1,8 @@
-"""What differs between array libraries. bindings/call.cpp is the other half.
+"""Adapters for the array libraries: NumPy, PyTorch, CuPy and JAX.
 
-It puts the operation's and the argument's names before each TypeError and ValueError raised here.
-No library is imported: one whose array we are given is already loaded.
+bindings/call.cpp calls them, and puts the operation's and the argument's names before each
+TypeError and ValueError raised here. No library is imported: one whose array we are given is
+already loaded.
 """
 
 import sys
@@ -19,6 +20,8 @@ HOST = -1
 
 
 class Description(NamedTuple):
+    """Where an array's elements lie in memory. `owner` keeps that memory alive."""
+
     owner: Any
     address: int
     dtype: str
@@ -28,6 +31,8 @@ class Description(NamedTuple):
 
 
 class Library:
+    """The base of the adapters. Its defaults suit any array that has `__dlpack__`."""
+
     name: str
     empty: Callable[[list[int], str, int], tuple[Any, int]] | None = None
     """Makes an array from (shape, dtype, device), and gives its address too. Without it, results
@@ -39,25 +44,30 @@ class Library:
         """Refuses a call that the library is tracing."""
 
     def describe(self, array: Any) -> Any:
-        """A Description, or a DLPack capsule."""
+        """Returns where the array lies, as a Description or a DLPack capsule."""
         return array.__dlpack__()
 
     def expect_writable(self, array: Any) -> None:
         """Refuses an array that `describe` would copy, or that must not change."""
 
     def wrote(self, array: Any) -> None:
+        """Tells the library that Plait has written to the array."""
         pass
 
     def exchange_table(self, kind: type) -> Any:
+        """Returns the capsule of DLPack's C functions for arrays of this type, or None."""
         return None
 
     def stream(self, device: int) -> int:
+        """Returns the handle of the library's current CUDA stream on a GPU."""
         return 0
 
     def has_int64(self) -> bool:
+        """Returns whether the library can hold int64 results."""
         return True
 
     def adopt(self, exported: Any) -> Any:
+        """Returns a result that Plait allocated as an array of the library."""
         return DeviceArray(exported)
 
 
@@ -69,13 +79,15 @@ class DeviceArray:
 
     @classmethod
     def of(cls, array: NDArray[Any], device: int = 0) -> "DeviceArray":
-        return cls(_core.upload(array, device))
+        return cls(_core.upload(array, device=device))
 
     def __array__(self, dtype: Any = None, copy: Any = None) -> NDArray[Any]:
         return np.asarray(np.from_dlpack(_core.download(self)), dtype)
 
 
 class Native(Library):
+    """The adapter for DeviceArray."""
+
     name = "Plait"
 
 
@@ -232,7 +244,7 @@ _LIBRARIES: dict[type[Library], Library] = {}
 
 
 def library_of(array: Any) -> Library | None:
-    """The same object for every array of one library."""
+    """Returns the one adapter of the array's library, or None if it is no array that we know."""
     if _is_a(array, "numpy.ma", "MaskedArray"):
         raise TypeError("must not be a masked array, whose mask would be ignored")
     for module, name, kind in _KINDS:

@@ -63,9 +63,19 @@ def knn(
         >>> distances.tolist(), indices.tolist()
         ([[1.0, 4.0]], [[1, 2]])
     """
-    settings = metric, bool(exclude_self), query_batch_dims, index_dtype, bool(validate)
     return Neighbors(
-        *_core.knn(queries, references, None, k, *settings, algorithm, reference_batch_dims)
+        *_core.knn(
+            queries,
+            references,
+            k=k,
+            metric=metric,
+            algorithm=algorithm,
+            exclude_self=bool(exclude_self),
+            query_batch_dims=query_batch_dims,
+            reference_batch_dims=reference_batch_dims,
+            index_dtype=index_dtype,
+            validate=bool(validate),
+        )
     )
 
 
@@ -108,16 +118,19 @@ def radius_neighbors(
         >>> plait.radius_neighbors(np.array([[0.0]]), np.array([[3.0], [1]]), 1, 2).indices.tolist()
         [[1, -1]]
     """
-    settings = metric, bool(exclude_self), query_batch_dims, index_dtype, bool(validate)
     return Neighbors(
-        *_core.knn(
+        *_core.radius_neighbors(
             queries,
             references,
-            (radius,),
-            max_neighbors,
-            *settings,
-            algorithm,
-            reference_batch_dims,
+            radius=radius,
+            max_neighbors=max_neighbors,
+            metric=metric,
+            algorithm=algorithm,
+            exclude_self=bool(exclude_self),
+            query_batch_dims=query_batch_dims,
+            reference_batch_dims=reference_batch_dims,
+            index_dtype=index_dtype,
+            validate=bool(validate),
         )
     )
 
@@ -148,7 +161,9 @@ class KnnIndex:
         algorithm: Algorithm = "auto",
         validate: bool = True,
     ) -> None:
-        self._index = _core.build_knn_index(references, batch_dims, algorithm, bool(validate))
+        self._index = _core.build_knn_index(
+            references, batch_dims=batch_dims, algorithm=algorithm, validate=bool(validate)
+        )
         self._algorithm = algorithm
 
     def __getstate__(self) -> dict[str, Any]:
@@ -187,8 +202,17 @@ class KnnIndex:
         Returns:
             The distances and indices, each [N, k].
         """
-        settings = metric, bool(exclude_self), query_batch_dims, index_dtype, bool(validate)
-        return Neighbors(*_core.search_knn_index(self._index, queries, None, k, *settings))
+        return Neighbors(
+            *self._index.query(
+                queries,
+                k=k,
+                metric=metric,
+                exclude_self=bool(exclude_self),
+                query_batch_dims=query_batch_dims,
+                index_dtype=index_dtype,
+                validate=bool(validate),
+            )
+        )
 
     def radius(
         self,
@@ -219,7 +243,15 @@ class KnnIndex:
         Returns:
             The distances and indices, each [N, max_neighbors], padded with inf and -1.
         """
-        settings = metric, bool(exclude_self), query_batch_dims, index_dtype, bool(validate)
         return Neighbors(
-            *_core.search_knn_index(self._index, queries, (radius,), max_neighbors, *settings)
+            *self._index.radius(
+                queries,
+                radius=radius,
+                max_neighbors=max_neighbors,
+                metric=metric,
+                exclude_self=bool(exclude_self),
+                query_batch_dims=query_batch_dims,
+                index_dtype=index_dtype,
+                validate=bool(validate),
+            )
         )

@@ -46,22 +46,33 @@ def permute(
         [[2.0, 6.0], [4.0, 8.0]]
     """
     if bits.carrier_of(getattr(a, "dtype", None)) is None:
-        result = _core.permute(a, axes, alpha, op, dtype, out)
+        result = _core.permute(a, axes, alpha=alpha, op=op, dtype=dtype, out=out)
         if dtype is not None and dtype_name(getattr(result, "dtype", dtype)) != dtype_name(dtype):
             raise ValueError(f"permute: JAX has {dtype_name(dtype)} only with jax_enable_x64")
         return result
     bits.expect_plain_move("permute", a.dtype, op, alpha, dtype)
     target = None if out is None else bits.as_carrier("permute", "out", out, a.dtype)
-    moved = _core.permute(bits.as_carrier("permute", "a", a, a.dtype), axes, 1, op, None, target)
+    moved = _core.permute(
+        bits.as_carrier("permute", "a", a, a.dtype), axes, alpha=1, op=op, dtype=None, out=target
+    )
     return moved.view(a.dtype) if out is None else out
 
 
 class Completion:
-    """The end of `execute_async`. It can be awaited, and keeps the arrays alive until then."""
+    """The work that `execute_async` has queued, to wait for, poll or await.
+
+    It keeps the arrays alive until the work has finished.
+    """
 
     _arrays: tuple[Any, ...] = ()
 
-    def __init__(self, handle: Any, arrays: tuple[Any, ...]) -> None:
+    def __init__(self, handle: _core.Completion, arrays: tuple[Any, ...]) -> None:
+        """Wraps queued work. Only `TensorPermutation.execute_async` calls this.
+
+        Args:
+            handle: The compiled module's record of the work.
+            arrays: What must stay alive until the work has finished.
+        """
         self._handle = handle
         self._arrays = arrays
 
@@ -72,13 +83,13 @@ class Completion:
 
     def done(self) -> bool:
         """Whether the work has finished or was cancelled."""
-        if finished := bool(self._handle.done()):
+        if finished := self._handle.done():
             self._arrays = ()
         return finished
 
     def cancelled(self) -> bool:
         """Whether the work was cancelled before its launch, which leaves `b` untouched."""
-        return bool(self._handle.cancelled())
+        return self._handle.cancelled()
 
     def __await__(self) -> Generator[Any, None, None]:
         import asyncio
@@ -146,6 +157,14 @@ class TensorPermutation:
         stream: A CUDA stream or its handle. By default arrays run on their library's current
             stream, and addresses on the plan's own.
         device: Where the plan runs. By default the operands decide.
+
+    Examples:
+        >>> import numpy as np, plait
+        >>> a, b = np.arange(6, dtype=np.float32).reshape(2, 3), np.empty((3, 2), np.float32)
+        >>> with plait.TensorPermutation((2, 3), "ij", "ji") as plan:
+        ...     plan.execute(a, b, alpha=2)
+        >>> b.tolist()
+        [[0.0, 6.0], [2.0, 8.0], [4.0, 10.0]]
     """
 
     def __init__(
@@ -184,28 +203,28 @@ class TensorPermutation:
         self._pending: list[Completion] = []
         self._lock = threading.Lock()
         self._plan = _core.PermutationPlan(
-            extent_a,
-            labels_a,
-            labels_b,
-            letters_a and letters_b,
-            dtype,
-            op,
-            out_dtype,
-            order,
-            bool(blocking),
-            _stream_handle(stream),
-            index,
+            extent_a=extent_a,
+            mode_a=labels_a,
+            mode_b=labels_b,
+            letters=letters_a and letters_b,
+            dtype=dtype,
+            op=op,
+            out_dtype=out_dtype,
+            order=order,
+            blocking=bool(blocking),
+            stream=_stream_handle(stream),
+            device=index,
         )
 
     @property
     def extent_a(self) -> tuple[int, ...]:
         """A's extent along each axis."""
-        return tuple(self._plan.extent_a())
+        return self._plan.extent_a()
 
     @property
     def extent_b(self) -> tuple[int, ...]:
         """B's extent along each axis."""
-        return tuple(self._plan.extent_b())
+        return self._plan.extent_b()
 
     def execute(self, a: Any, b: Any, alpha: complex = 1) -> None:
         """Writes `b`. It waits for the GPU if the plan is `blocking`.
@@ -215,7 +234,8 @@ class TensorPermutation:
             b: The output: an array or an address. It must not overlap `a`.
             alpha: The factor, which is applied after `op`.
         """
-        self._plan.execute(*self._operands(a, b, alpha), alpha)
+        a, b = self._operands(a, b, alpha)
+        self._plan.execute(a, b, alpha=alpha)
 
     def execute_async(
         self, a: Any, b: Any, alpha: complex = 1, *, cancel: threading.Event | None = None
@@ -234,9 +254,10 @@ class TensorPermutation:
         """
         if cancel is not None and not hasattr(cancel, "is_set"):
             raise TypeError(f"{_PLAN}: cancel must be a threading.Event, got {cancel!r}")
-        operands = self._operands(a, b, alpha)
-        handle = self._plan.execute_async(*operands, alpha, cancel is not None and cancel.is_set())
-        completion = Completion(handle, (*operands, self._plan))
+        a, b = self._operands(a, b, alpha)
+        cancelled = cancel is not None and cancel.is_set()
+        handle = self._plan.execute_async(a, b, alpha=alpha, cancelled=cancelled)
+        completion = Completion(handle, (a, b, self._plan))
         with self._lock:
             while self._pending and self._pending[0].done():
                 del self._pending[0]
@@ -283,6 +304,3 @@ class TensorPermutation:
             a = a if type(a) is int else bits.as_carrier(_PLAN, "a", a, dtype)
             b = b if type(b) is int else bits.as_carrier(_PLAN, "b", b, dtype)
         return a, b
-
-
-TensorPermutation.__module__ = "plait"  # the name that a pickle stores

@@ -49,5 +49,15 @@ def window_outputs(
     Returns:
         The sorted cells, in units divided by the stride, and their row boundaries.
     """
-    window = kernel_size, stride, padding, dilation, shape
-    return WindowOutputs(*_core.window_outputs(coordinates, *window, batch_dims, bool(validate)))
+    return WindowOutputs(
+        *_core.window_outputs(
+            coordinates,
+            kernel_size=kernel_size,
+            stride=stride,
+            padding=padding,
+            dilation=dilation,
+            shape=shape,
+            batch_dims=batch_dims,
+            validate=bool(validate),
+        )
+    )

@@ -1,4 +1,7 @@
-"""Workers sum and project their own points. Only the map travels."""
+"""Self-organizing maps and EmbedSOM over Dask arrays.
+
+Each worker sums and projects its own points, so only the map travels between them.
+"""
 
 import math
 from collections.abc import Sequence
@@ -31,7 +34,7 @@ def _starting_rows(points: da.Array, count: int, seed: int) -> Host:
     chunks = chunk_keys(points)
     graph = Graph("train_som", [points])
     firsts = np.cumsum([0, *graph.compute([graph.add(_count, chunk) for chunk in chunks])])
-    ranks = np.array(_core.som_starting_ranks(int(firsts[-1]), count, seed))
+    ranks = np.array(_core.som_starting_ranks(available=int(firsts[-1]), count=count, seed=seed))
     holders = np.searchsorted(firsts, ranks, side="right") - 1
 
     graph = Graph("train_som", [points], ranks)
@@ -87,7 +90,7 @@ def train_som(
         shared = graph.share(landmarks)
         parts = [graph.add(_totals, chunk, shared) for chunk in chunk_keys(points)]
         (totals,) = graph.compute([graph.fold(sum, parts)])
-        landmarks = _core.som_move(landmarks, totals, shape, radius)
+        landmarks = _core.som_move(landmarks, totals, shape=shape, radius=radius)
     return Som(landmarks, layout)
 
 

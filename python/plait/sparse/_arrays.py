@@ -57,7 +57,7 @@ def moved(array: Array, device: int) -> Array:
             return cupy.asarray(host)
     if importlib.util.find_spec("torch"):
         torch = importlib.import_module("torch")
-        return torch.from_dlpack(_core.upload(host, device))
+        return torch.from_dlpack(_core.upload(host, device=device))
     return _exchange.DeviceArray.of(host, device)
 
 

@@ -211,14 +211,14 @@ class TensorFormat:
         ]
         names = [dimension.name for dimension in dimensions]
         "".join([*names, name or ""]).encode()  # refuses lone surrogates
-        self._native = _core.Format.make(names, encoded, name or "")
+        self._native = _core.Format.make(dimensions=names, levels=encoded, name=name or "")
         self._levels = {}
         for parts, given in zip(encoded, levels.values(), strict=True):
             level, kind = _decode(parts, self._dimensions)  # with plain integers, not NumPy's
             self._levels[level] = kind if parts[-1] else copy.deepcopy(given)
 
     @classmethod
-    def _of(cls, native: Any) -> TensorFormat:
+    def _of(cls, native: _core.Format) -> TensorFormat:
         """Wraps a format that C++ made."""
         self = cls.__new__(cls)
         names, levels = native.parts()
@@ -255,7 +255,7 @@ class TensorFormat:
     @property
     def name(self) -> str:
         """The name given, or else the levels in braces."""
-        return str(self._native.name())
+        return self._native.name()
 
     @property
     def num_dimensions(self) -> int:
@@ -270,20 +270,20 @@ class TensorFormat:
     @property
     def is_identity(self) -> bool:
         """Whether the levels are the dimensions, plain and in order."""
-        return bool(self._native.is_identity())
+        return self._native.is_identity()
 
     @property
     def is_ordered(self) -> bool:
         """Whether no level is UNORDERED."""
-        return bool(self._native.is_ordered())
+        return self._native.is_ordered()
 
     @property
     def is_unique(self) -> bool:
         """Whether at least one level is unique."""
-        return bool(self._native.is_unique())
+        return self._native.is_unique()
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, TensorFormat) and bool(self._native.equals(other._native))
+        return isinstance(other, TensorFormat) and self._native.equals(other._native)
 
     def __hash__(self) -> int:
         return hash(tuple(parts[:4] for parts in self._native.parts()[1]))

@@ -61,10 +61,18 @@ def matmul(
         >>> matmul(a, np.array([1.0, 10.0])).tolist()
         [20.0, 3.0]
     """
-    factors = _factor("matmul", "alpha", alpha), _factor("matmul", "beta", beta)
+    alpha, beta = _factor("matmul", "alpha", alpha), _factor("matmul", "beta", beta)
     if not isinstance(a, BaseTensor):
         a = borrow(BaseTensor, a, validate, "matmul: a", keep_order=True)
-    return _core.matmul(a._current("matmul", validate), b, c, *factors, bool(transpose_a), semiring)
+    return _core.matmul(
+        a._current("matmul", validate),
+        b,
+        c,
+        alpha=alpha,
+        beta=beta,
+        transpose_a=bool(transpose_a),
+        semiring=semiring,
+    )
 
 
 def rmatmul(tensor: BaseTensor, left: Any) -> Any:
@@ -119,14 +127,14 @@ class Matmul:
         semiring: str = "plus_times",
         validate: bool = True,
     ) -> None:
-        factors = _factor("Matmul", "alpha", alpha), _factor("Matmul", "beta", beta)
-        self._options = (*factors, bool(transpose_a), semiring)
+        self._alpha, self._beta = _factor("Matmul", "alpha", alpha), _factor("Matmul", "beta", beta)
+        self._transpose_a, self._semiring = bool(transpose_a), semiring
         self._validate = validate
         operand = planned_operand(a, validate, "Matmul: a")
-        _core.check_matmul(operand._current("Matmul", validate=False), b, c, *self._options)
+        self._check(operand._current("Matmul", validate=False), b, c)
         self._a: BaseTensor | None = operand
         self._b, self._c = b, c
-        self._plan: Any = None
+        self._plan: _core.MatmulPlan | None = None
         self._planned: Storage | None = None  # what the plan was made for
 
     def _open(self, operation: str) -> BaseTensor:
@@ -134,9 +142,29 @@ class Matmul:
             raise ValueError(f"{operation}: the plan is closed")
         return self._a
 
-    def _plan_for(self, storage: Storage) -> None:
-        self._plan = _core.MatmulPlan(storage, self._b, *self._options)
+    def _check(self, a: Storage, b: Any, c: Any) -> None:
+        """Raises the errors that a product of these operands would raise."""
+        _core.check_matmul(
+            a,
+            b,
+            c,
+            alpha=self._alpha,
+            beta=self._beta,
+            transpose_a=self._transpose_a,
+            semiring=self._semiring,
+        )
+
+    def _plan_for(self, storage: Storage) -> _core.MatmulPlan:
+        self._plan = _core.MatmulPlan(
+            storage,
+            self._b,
+            alpha=self._alpha,
+            beta=self._beta,
+            transpose_a=self._transpose_a,
+            semiring=self._semiring,
+        )
         self._planned = storage
+        return self._plan
 
     def plan(self) -> None:
         """Studies the pattern of `a` now. The first `execute` does it otherwise."""
@@ -149,12 +177,11 @@ class Matmul:
             `c` if there is one, and otherwise a new array.
         """
         storage = self._open("Matmul.execute")._current("Matmul.execute", self._validate)
-        # A plan gives None if the values have moved in memory.
-        result = self._plan.execute(self._b, self._c) if storage is self._planned else None
-        if result is None:
-            self._plan_for(storage)
+        if self._plan is not None and storage is self._planned:
             result = self._plan.execute(self._b, self._c)
-        return result
+            if result is not None:  # it is None if the values have moved in memory
+                return result
+        return self._plan_for(storage).execute(self._b, self._c)
 
     def reset_operands(self, a: Any = None, b: Any = None, c: Any = None) -> None:
         """Replaces the operands that are given. After an error, all stay as they were.
@@ -170,7 +197,7 @@ class Matmul:
         new_b = old_b if b is None else b
         new_c = self._c if c is None else c
         storage = new_a._current(name, validate=a is new_a)  # a Tensor given again has changed
-        _core.check_matmul(storage, new_b, new_c, *self._options)
+        self._check(storage, new_b, new_c)
         if a is not None or any(
             getattr(new_b, key, None) != getattr(old_b, key, None) for key in ("shape", "dtype")
         ):

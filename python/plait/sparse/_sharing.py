@@ -28,8 +28,7 @@ class Snapshot(NamedTuple):
 
     def holds(self, operation: str) -> bool | None:
         """Returns whether the array is unchanged, or None while a CUDA graph is being captured."""
-        answer: bool | None = _core.sparse_is_unchanged(operation, self.array, self.copy)
-        return answer
+        return _core.sparse_is_unchanged(operation, self.array, snapshot=self.copy)
 
 
 class Contents(NamedTuple):

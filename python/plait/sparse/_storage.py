@@ -76,7 +76,12 @@ class BaseTensor:
         crd = by_level("crd", crd, tensor_format.num_levels)
         val = widened("Tensor.from_levels: val", array_of("from_levels: val", val, "float64"))
         fields = _core.sparse_from_levels(
-            tensor_format._native, shape, pos, crd, val, bool(validate)
+            format=tensor_format._native,
+            shape=shape,
+            pos=pos,
+            crd=crd,
+            val=val,
+            validate=bool(validate),
         )
         storage = Storage(tensor_format, *fields)
         given = [array for pair in zip(pos, crd, strict=True) for array in pair] + [val]
@@ -247,7 +252,7 @@ class BaseTensor:
             rows = rows.reshape(0, np.size(shape))
         values = array_of("from_coo: values", values, "float64")
         numbers = widened("Tensor.from_coo: values", values)
-        fields = _core.sparse_from_coo(rows, numbers, shape, bool(validate))
+        fields = _core.sparse_from_coo(rows, numbers, shape=shape, validate=bool(validate))
         self = cls._of(Storage(coo_of_rank(len(fields[2])), *fields))
         return self._with_true_as_one() if type_name(values) == "bool" else self
 
@@ -265,7 +270,9 @@ class BaseTensor:
         Returns:
             An [offsets, targets, sources] tensor in BatchedCSR, with a float32 1 for each hit.
         """
-        fields = _core.sparse_from_kernel_map(kernel_map, num_sources, bool(validate))
+        fields = _core.sparse_from_kernel_map(
+            kernel_map, num_sources=num_sources, validate=bool(validate)
+        )
         return cls._of(Storage(NamedFormats.BatchedCSR, *fields))
 
     @classmethod
@@ -285,7 +292,10 @@ class BaseTensor:
         """
         if not isinstance(neighbors, tuple | list) or len(neighbors) != 2:
             raise TypeError("Tensor.from_neighbors: neighbors must be a pair (distances, indices)")
-        fields = _core.sparse_from_neighbors(*neighbors, num_references, bool(validate))
+        distances, indices = neighbors
+        fields = _core.sparse_from_neighbors(
+            distances, indices, num_references=num_references, validate=bool(validate)
+        )
         return cls._of(Storage(NamedFormats.CSR, *fields))
 
     def convert(
@@ -323,7 +333,12 @@ class BaseTensor:
         expect_library_has(storage.arrays[-1], "index_type", index_type)
         expect_library_has(storage.arrays[-1], "dtype", dtype)
         fields = _core.sparse_convert(
-            storage, tensor_format._native, index_type, dtype, bool(drop_zeros), bool(validate)
+            storage,
+            format=tensor_format._native,
+            index_type=index_type,
+            dtype=dtype,
+            drop_zeros=bool(drop_zeros),
+            validate=bool(validate),
         )
         return self._of(Storage(tensor_format, *fields))
 

@@ -134,8 +134,7 @@ class Tensor(BaseTensor):
             Its value, which is 0 for padding, or None if the element is not stored.
         """
         storage = self._current("Tensor.get_value")
-        value: int | float | complex | None = _core.sparse_get_value(storage, index)
-        return value
+        return _core.sparse_get_value(storage, index)
 
     def clone(self) -> Tensor:
         """Copies the tensor.
@@ -166,7 +165,7 @@ class Tensor(BaseTensor):
             if library := _exchange.library_of(array):
                 checked(f"{name}: a shared array", library.expect_writable, array)
         self._expect_source_can_take(new)
-        _core.sparse_copy(storage, new)
+        _core.sparse_copy(target=storage, source=new)
 
         self._storage = storage._replace()  # a plan is stale once the storage is another object
         for place, array in shared:
@@ -207,7 +206,7 @@ class Tensor(BaseTensor):
             return self._shared[place]
         array = storage.arrays[place]
         if array is None:
-            return _core.sparse_empty_like(storage.arrays[-1], storage.index_type)
+            return _core.sparse_empty_like(storage.arrays[-1], index_type=storage.index_type)
         if isinstance(array, np.ndarray):  # unlike a flag, a read-only buffer cannot be undone
             return np.asarray(array.data.toreadonly())
         return _core.sparse_copy_array(operation, array) if is_mutable(array) else array
@@ -264,7 +263,7 @@ class Tensor(BaseTensor):
             self._storage = storage._replace(arrays=[*levels, new.arrays[-1]])
             self._exports = {}
         else:
-            _core.sparse_copy(old, new)
+            _core.sparse_copy(target=old, source=new)
 
     @property
     def base(self) -> Any:

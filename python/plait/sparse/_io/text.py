@@ -102,7 +102,9 @@ def read_matrix_market(cls: type[T], text: bytes, base: int) -> T:
         count = math.prod(shape) if symmetry == "general" else math.comb(shape[0] + 1 - skew, 2)
         if max(count, *shape) >= 2**59:
             raise ValueError(f"line {line}: no file can hold an array of {shape}")
-        _, values = _core.parse_lines(body, [], base, _FIELDS[field], line, count)
+        _, values = _core.parse_lines(
+            body, extents=[], base=base, dtype=_FIELDS[field], first_line=line, declared=count
+        )
         if symmetry == "general":
             return from_dense(cls, np.ascontiguousarray(values.reshape(shape, order="F")))
         dense = np.zeros(shape, values.dtype)
@@ -111,7 +113,9 @@ def read_matrix_market(cls: type[T], text: bytes, base: int) -> T:
         dense.T[upper] = values
         return from_dense(cls, dense)
 
-    coordinates, values = _core.parse_lines(body, shape, base, _FIELDS[field], line, sizes[-1])
+    coordinates, values = _core.parse_lines(
+        body, extents=shape, base=base, dtype=_FIELDS[field], first_line=line, declared=sizes[-1]
+    )
     if max(*shape, 2 * sizes[-1]) < 2**31:
         coordinates = coordinates.astype(np.int32)
     values = np.ones(len(coordinates)) if values is None else values
@@ -193,7 +197,9 @@ def read_frostt(cls: type[T], text: bytes, base: int) -> T:
         )
     shape, entries, line, end = header or _FrosttHeader([2**63 - 1] * rank, -1, 1, 0)
     body = np.frombuffer(text, np.uint8)[end:]
-    coordinates, values = _core.parse_lines(body, shape, base, "float64", line, entries)
+    coordinates, values = _core.parse_lines(
+        body, extents=shape, base=base, dtype="float64", first_line=line, declared=entries
+    )
     if not header:
         shape = [int(column.max()) + 1 for column in coordinates.T]
     return cls.from_coo(coordinates, values, shape, validate=False)
