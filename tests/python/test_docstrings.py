@@ -93,6 +93,8 @@ def test_the_main_names_have_an_example():
 
 @pytest.mark.parametrize("path", [p for p, value in PUBLIC.items() if ">>>" in str(value.__doc__)])
 def test_example(path):
-    example = doctest.DocTestParser().get_doctest(PUBLIC[path].__doc__, {}, path, None, None)
+    value = PUBLIC[path]
+    names = {value.__name__: value}  # an example imports all but what it describes
+    example = doctest.DocTestParser().get_doctest(value.__doc__, names, path, None, None)
     failed, attempted = doctest.DocTestRunner().run(example)
     assert failed == 0 < attempted
