@@ -53,7 +53,7 @@ def device(request):
 def jax_x64():
     """A context manager in which JAX has 64-bit types. Its place depends on JAX's version."""
     jax = pytest.importorskip("jax")
-    return (getattr(jax, "enable_x64", None) or jax.experimental.enable_x64)(True)
+    return (jax if hasattr(jax, "enable_x64") else jax.experimental).enable_x64(True)
 
 
 @pytest.fixture
