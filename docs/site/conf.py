@@ -31,6 +31,7 @@ breathe_default_project = "plait"
 breathe_default_members = ("members", "undoc-members")
 breathe_domain_by_extension = {"hpp": "cpp"}
 breathe_show_include = False
+suppress_warnings = ["duplicate_declaration.cpp"]  # every header opens `namespace plait` again
 
 html_theme = "furo"
 html_title = "Plait"
