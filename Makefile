@@ -1,5 +1,5 @@
 # make demo [FILE=scan.laz] [VOXEL_SIZE=0.05] [ARGS='--columns 6']
-# make test | test-large | test-sanitized | test-install | test-cards | lint | format
+# make test | test-large | test-sanitized | test-install | test-cards | lint | format | docs
 # make test-platforms [PLATFORMS='gcc11 clang aarch64 lowest']
 # make wheel [CUDAARCHS=90a-real] [CUDA=OFF] [WHEEL_PYTHON=3.10]
 
@@ -28,7 +28,7 @@ INSTALL = $(BIN)/pip install --no-build-isolation --no-compile --editable '.[all
 DEVELOP = -Cbuild-dir=$(BUILD)/cmake -Ccmake.define.CMAKE_EXPORT_COMPILE_COMMANDS=ON
 SOURCES = $(shell find include src python tests examples -name '*.[ch]pp' -o -name '*.cu' -o -name '*.cuh')
 
-.PHONY: demo install install-tests wheel lint format
+.PHONY: demo install install-tests wheel lint format docs
 .PHONY: test test-large test-sanitized test-install test-cards test-platforms
 
 # The quickest first build of full-speed code. On a first build ccache would only add time.
@@ -89,11 +89,17 @@ format: $(VENV)/.lint
 	$(BIN)/ruff check --fix-only --quiet
 	$(BIN)/ruff format --quiet
 
+# The Python reference imports Plait and PyTorch. Any warning, as for a broken link, is a failure.
+docs: install-tests $(VENV)/.docs
+	$(BIN)/sphinx-build --quiet --fail-on-warning --fresh-env --conf-dir docs/site \
+	  --doctree-dir $(BUILD)/docs-cache . $(BUILD)/docs
+	@echo "Open $(BUILD)/docs/index.html"
+
 $(VENV)/pyvenv.cfg:
 	$(PYTHON) -m venv $(VENV)
 
 # A stamp for each of pyproject.toml's dependency groups.
-$(VENV)/.build $(VENV)/.test $(VENV)/.lint: $(VENV)/.%: pyproject.toml | $(VENV)/pyvenv.cfg
+$(VENV)/.build $(VENV)/.test $(VENV)/.lint $(VENV)/.docs: $(VENV)/.%: pyproject.toml | $(VENV)/pyvenv.cfg
 	$(BIN)/python -m pip install --quiet 'pip>=25.1'
 	$(BIN)/python -m pip install --quiet --group $*
 	@touch $@
