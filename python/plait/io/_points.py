@@ -62,7 +62,7 @@ def read_points(
     Args:
         path: The file. Its ending, in any letter case, picks the reader.
         columns: How many float32 values a row of a headerless .bin has. By default the values
-            tell, and where they do not it is 5 for *.pcd.bin and otherwise 4.
+            tell, and where they do not it is 5 for `*.pcd.bin` and otherwise 4.
         axes: The columns that are x, y and z, each by its name or by its number from 0. By default
             they are those named so, or else the first three. LAS, E57 and PTX fix their own.
         fields: False leaves out all but the coordinates, which saves memory and time.
