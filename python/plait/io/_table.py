@@ -90,6 +90,7 @@ def read_table(
 
     Examples:
         >>> import pathlib, tempfile
+        >>> from plait.io import read_table
         >>> with tempfile.TemporaryDirectory() as folder:
         ...     path = pathlib.Path(folder, "spectra.csv")
         ...     _ = path.write_text("sample;400;410\\nfirst;0,1;0,2\\n")
