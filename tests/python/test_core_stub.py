@@ -3,6 +3,7 @@
 import ast
 from pathlib import Path
 
+import plait
 from plait import _core
 
 SCALARS = {"bool", "int", "float", "complex", "str"}
@@ -36,7 +37,7 @@ def compiled(scope, prefix=""):
     return found
 
 
-STUB = declared(ast.parse(Path(_core.__file__).with_name("_core.pyi").read_text()).body)
+STUB = declared(ast.parse(Path(plait.__file__).with_name("_core.pyi").read_text()).body)
 MODULE = compiled(_core)
 
 
