@@ -124,8 +124,13 @@ Library* Call::find_library(const char* argument, nb::handle array) const {
   return known->emplace(type.ptr(), std::move(library)).first->second.get();
 }
 
+bool Call::is_eager(const Library& library) {
+  if (known_eager_ != &library && library.is_eager()) known_eager_ = &library;
+  return known_eager_ == &library;
+}
+
 View Call::describe(const char* argument, const Library& library, nb::handle array) {
-  if (library.table != nullptr && library.is_eager()) {
+  if (library.table != nullptr && is_eager(library)) {
     nb::dlpack::dltensor tensor;
     if (library.table->describe(array.ptr(), &tensor) != 0) {
       PyErr_Clear();  // the adapter gives a clearer error
@@ -178,8 +183,12 @@ View Call::input(const char* argument, nb::handle array) {
 }
 
 View Call::writable(const char* argument, nb::handle array) {
+  const size_t kept = kept_.size();
   const View view = input(argument, array);
-  ask(argument, library_->adapter.attr("expect_writable"), array);
+  // A tensor that needed no help from Python is plain, and so writable if it has memory at all.
+  if (kept_.size() > kept || view.data() == nullptr) {
+    ask(argument, library_->adapter.attr("expect_writable"), array);
+  }
   return {const_cast<void*>(view.data()), view.dtype(), view.shape(), view.strides(),
           view.device()};
 }
@@ -279,7 +288,8 @@ int Call::choice(const char* argument, nb::handle text,
 
 Context Call::context() {
   // Each input is checked for tracing, but a plan's method may have no input.
-  if (!library_->is_eager()) ask("this call", library_->adapter.attr("expect_eager"), nb::none());
+  if (!is_eager(*library_)) ask("this call", library_->adapter.attr("expect_eager"), nb::none());
+  known_eager_ = nullptr;  // a plan may keep this Call, and run it again in another mode
   Context context = Context::cpu();
   if (device_.is_cuda()) {
     void* stream = nullptr;

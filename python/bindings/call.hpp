@@ -107,6 +107,8 @@ class Call {
 
   void finish() const noexcept;
   Library* find_library(const char* argument, nb::handle array) const;
+  /// Library::is_eager, which is asked once for all the inputs of a run.
+  bool is_eager(const Library& library);
   View describe(const char* argument, const Library& library, nb::handle array);
   View describe_in_python(const char* argument, const Library& library, nb::handle array);
   void expect_like_first(const char* argument, const Library& library, Device device) const;
@@ -119,6 +121,7 @@ class Call {
   const char* name_;
   const char* first_argument_ = nullptr;
   Library* library_ = nullptr;
+  const Library* known_eager_ = nullptr;
   Device device_;
   /// The stream of the last `run`.
   Stream stream_ = nullptr;

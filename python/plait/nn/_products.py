@@ -55,6 +55,11 @@ def _allows_tf32() -> bool:
     return bool(matmul.allow_tf32 if precision is None else precision == "tf32")
 
 
+def _detached(tensor: torch.Tensor) -> torch.Tensor:
+    """`tensor` without its derivatives. Most have none, and `detach` costs a microsecond."""
+    return tensor.detach() if tensor.requires_grad or forward_ad._current_level >= 0 else tensor
+
+
 def _product(
     first: torch.Tensor,
     second: torch.Tensor,
@@ -70,12 +75,12 @@ def _product(
     """
     plan = _plan(kernel_map, num_sources, check=missing == OUTPUT)
     tf32 = first.is_cuda and first.dtype == torch.float32 and _allows_tf32()
-    first, second = first.detach(), second.detach()
+    first, second = _detached(first), _detached(second)
     if missing == FEATURES:
         return _conv.sparse_conv_input_grad(second, first, plan, groups=groups, tf32=tf32)
     if missing == WEIGHTS:
         return _conv.sparse_conv_weight_grad(first, second, plan, groups=groups, tf32=tf32)
-    bias = None if bias is None else bias.detach()
+    bias = None if bias is None else _detached(bias)
     return _conv.sparse_conv(first, second, plan, bias=bias, groups=groups, tf32=tf32)
 
 
@@ -164,9 +169,9 @@ def _checked_product(*inputs: Any) -> torch.Tensor:
 def _operator() -> Any:
     if torch.compiler.is_compiling():  # a custom operator would drop a forward-mode tangent
         return _traced if forward_ad._current_level < 0 else _checked_product
-    if not is_eager(torch):
-        return _checked_product
-    return _SparseConv.apply if torch.is_grad_enabled() else _product
+    if not torch.is_grad_enabled() and forward_ad._current_level < 0:
+        return _product  # there is no derivative to keep, and the native call refuses a tracer
+    return _SparseConv.apply if is_eager(torch) else _checked_product
 
 
 def apply_map(
