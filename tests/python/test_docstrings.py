@@ -39,6 +39,8 @@ def public():
     return {path: value for value, path in found.items()}
 
 
+for extra in ("dask", "sklearn", "torch"):
+    pytest.importorskip(extra)
 PUBLIC = public()
 
 

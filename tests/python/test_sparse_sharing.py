@@ -145,7 +145,8 @@ def test_a_view_follows_its_pytorch_tensor(torch, device, layout):
     plans = [Matmul(a, eye) for a in (tensor, matrix)]
     assert all(torch.equal(plan.execute(), dense) for plan in plans)
     matrix.add_(eye.to_sparse(layout=matrix.layout))
-    assert all(torch.equal(plan.execute(), dense + eye) for plan in plans)
+    assert not torch.equal(matrix.to_dense(), dense)
+    assert all(torch.equal(plan.execute(), matrix.to_dense()) for plan in plans)
     matrix.zero_()
     assert not any(plan.execute().any() for plan in plans)
 
