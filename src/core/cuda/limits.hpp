@@ -1,6 +1,8 @@
 // What a GPU offers to a kernel, for code that is compiled without CUDA's headers.
 #pragma once
 
+#include <cstddef>
+#include <cstdint>
 #include <string_view>
 
 #include "plait/device.hpp"
