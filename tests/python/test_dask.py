@@ -210,6 +210,8 @@ def client():
         distributed.Client(cluster, set_as_default=False) as client,
     ):
         yield client
+        # Dask 2025.1 can hang if it closes while it is still replacing a dead worker.
+        client.wait_for_workers(2, timeout=120)
 
 
 @pytest.mark.parametrize("operation", ["knn", "voxelize", "train_som", "embedsom"])
