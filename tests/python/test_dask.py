@@ -197,7 +197,8 @@ def test_the_largest_task_does_not_grow_with_the_input(operation, order):
 
 @pytest.fixture
 def client():
-    distributed = pytest.importorskip("distributed")
+    # With 2025.1, closing a cluster that has lost a worker can hang.
+    distributed = pytest.importorskip("distributed", minversion="2025.2")
     with (
         distributed.LocalCluster(
             n_workers=2,
@@ -210,8 +211,6 @@ def client():
         distributed.Client(cluster, set_as_default=False) as client,
     ):
         yield client
-        # Dask 2025.1 can hang if it closes while it is still replacing a dead worker.
-        client.wait_for_workers(2, timeout=120)
 
 
 @pytest.mark.parametrize("operation", ["knn", "voxelize", "train_som", "embedsom"])
