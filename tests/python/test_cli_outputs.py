@@ -2,6 +2,7 @@
 
 import io
 import os
+import re
 import resource
 import signal
 import subprocess
@@ -53,9 +54,14 @@ def test_a_full_disk(line):
         capture_output=True,
         text=True,
     )
-    assert (result.returncode, result.stdout, result.stderr.count("\n")) == (1, "", 1)
-    assert line.split()[-1] in result.stderr
-    assert "File too large" in result.stderr
+    errors = result.stderr
+    if np.__version__.startswith("1."):  # its savez leaves the archive open, and Python says so
+        errors = re.sub(
+            r"Exception ignored in: <function ZipFile.*\n(Traceback.*\n)( .*\n)+.*\n", "", errors
+        )
+    assert (result.returncode, result.stdout, errors.count("\n")) == (1, "", 1)
+    assert line.split()[-1] in errors
+    assert "File too large" in errors
     expect_nothing_lost()
 
 

@@ -93,5 +93,5 @@ def test_draw_shows_small_values_and_large_patterns(on, tmp_path):
     assert (image[0, 0], image[-1, 0], image.sum()) == (2, 1, 3)
     assert "<svg" in (tmp_path / "a.svg").read_text()
     for dense in (np.array(2.0), DENSE[0], DENSE[:0], np.ones((20, 2, 2))):
-        title = Tensor.from_package(on(dense)).draw().get_suptitle()
+        title = Tensor.from_package(on(dense)).draw().texts[0].get_text()
         assert title.endswith(f" {np.count_nonzero(dense)} entries")

@@ -70,8 +70,9 @@ def test_reversed_broadcast_and_rank_64():
     host = np.broadcast_to(noise((40, 1, 50), "int16")[::-1, :, ::-1], (40, 9, 50))
     out = np.zeros((50, 40, 9), np.int16)[::-1]
     assert same_bits(plait.permute(host, (2, 0, 1), out=out), host.transpose(2, 0, 1))
-    deep = noise((2, 1, 1, 1) * 16, "uint8")
-    assert same_bits(plait.permute(deep, range(63, -1, -1)), deep.T)
+    rank = 32 if np.__version__.startswith("1.") else 64  # NumPy's own limit
+    deep = noise((2, 1, 1, 1) * (rank // 4), "uint8")
+    assert same_bits(plait.permute(deep, range(rank - 1, -1, -1)), deep.T)
 
 
 def test_empty_and_scalar(on):
