@@ -30,6 +30,8 @@ PLAIT_DECLARE_SUBJECT(conv)        // src/conv
 PLAIT_DECLARE_SUBJECT(coords)      // src/coords
 PLAIT_DECLARE_SUBJECT(curves)      // src/curve
 PLAIT_DECLARE_SUBJECT(neighbors)   // src/knn
+PLAIT_DECLARE_SUBJECT(network)     // src/network
+PLAIT_DECLARE_SUBJECT(pooling)     // src/pooling
 PLAIT_DECLARE_SUBJECT(som)         // src/embedsom
 PLAIT_DECLARE_SUBJECT(sparse_ops)  // src/sparse
 #undef PLAIT_DECLARE_SUBJECT
