@@ -1,0 +1,1 @@
+"""Cytometry, from FCS files to maps and populations."""
