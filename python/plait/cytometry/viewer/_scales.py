@@ -1,0 +1,51 @@
+"""The ranges that the page's axes and colours span, and the density of the map."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+_DENSITY_CELLS = 256
+_DENSITY_BLUR = 2.5  # the standard deviation of the Gaussian, in cells
+
+
+def central_range(values: NDArray[Any], tail: float, cover: NDArray[Any]) -> list[float]:
+    """The range of `values` less `tail` percent at each end, widened to hold `cover`.
+
+    NaN does not count, and the range is never empty.
+    """
+    known = values[~np.isnan(values)].astype(np.float64)
+    if not len(known):
+        return [0.0, 1.0]
+    ends = np.append(np.percentile(known, [tail, 100 - tail]), cover)
+    if np.nanmin(ends) == np.nanmax(ends):  # as when few events have the marker at all
+        ends = known
+    low, high = float(np.nanmin(ends)), float(np.nanmax(ends))
+    margin = 0 if low < high else max(abs(low), 1) / 2
+    return [low - margin, high + margin]
+
+
+def axis_range(places: NDArray[Any]) -> list[float]:
+    """The opening view along one axis. It holds every event but those that lie far out."""
+    low, high = central_range(places, 0.5, np.empty(0))
+    reach = (high - low) / 4
+    near = places[(places >= np.float64(low - reach)) & (places <= np.float64(high + reach))]
+    low, high = central_range(near, 0, np.empty(0))
+    return [low - (high - low) / 30, high + (high - low) / 30]
+
+
+def density(positions: NDArray[Any], frame: list[list[float]]) -> NDArray[Any]:
+    """The density around each event, as a share of the 99th percentile. Off the frame it is 0."""
+    low, high = np.array(frame).T
+    places = (positions - low) / (high - low).max() * _DENSITY_CELLS
+    inside = ((places >= 0) & (places < _DENSITY_CELLS)).all(axis=1)
+    x, y = places[inside].astype(np.intp).T
+    counts = np.zeros((_DENSITY_CELLS, _DENSITY_CELLS))
+    np.add.at(counts, (x, y), 1)
+    steps = np.arange(_DENSITY_CELLS)
+    blur = np.exp(-0.5 * np.minimum(abs(steps[:, None] - steps) / _DENSITY_BLUR, 12) ** 2)
+    around = (blur @ counts @ blur)[x, y]
+    shares = np.zeros(len(positions))
+    if len(around):
+        shares[inside] = around / np.percentile(around, 99)
+    return shares

@@ -1,0 +1,136 @@
+// The map, which plotly.js draws with WebGL. Its first trace has every event. The others have no
+// points, and are there for the legend or the colour bar.
+
+import { byCluster, byDensity, groupColor } from "viewer/colorings.js";
+import { allEvents, clusterOf, frame, membersOf, x, y } from "viewer/events.js";
+import { knownValues, median } from "viewer/statistics.js";
+import { byId, plotlyText } from "viewer/text.js";
+
+const { Plotly } = globalThis;
+const LONGEST_LABEL = 26;
+const CONFIG = {
+  displayModeBar: false,
+  doubleClick: false,
+  responsive: true,
+  scrollZoom: true,
+  showTips: false,
+};
+
+const plot = byId("map");
+const dots = { type: "scattergl", mode: "markers", x, y, hoverinfo: "none", showlegend: false };
+
+function axis(title, range) {
+  return {
+    title: { text: title, standoff: 6 },
+    range: [...range],
+    showgrid: false,
+    zeroline: false,
+    showline: true,
+    mirror: true,
+    linecolor: "#c3cad3",
+  };
+}
+
+function shortened(label) {
+  const letters = [...label];
+  if (letters.length <= LONGEST_LABEL) return label;
+  return [...letters.slice(0, 8), "…", ...letters.slice(9 - LONGEST_LABEL)].join("");
+}
+
+function keyTraces(coloring) {
+  const empty = { type: "scatter", mode: "markers", x: [null], y: [null], hoverinfo: "skip" };
+  if (coloring.labels) {
+    return coloring.labels.map((label, group) => ({
+      ...empty,
+      name: plotlyText(shortened(label)),
+      marker: { color: groupColor(group), size: 10 },
+    }));
+  }
+  const { name, palette, range: [cmin, cmax] } = coloring;
+  const colorscale = palette.map((color, i) => [i / (palette.length - 1), color]);
+  const colorbar = {
+    title: { text: plotlyText(name), side: "right" },
+    thickness: 12,
+    len: 0.5,
+    outlinewidth: 0,
+    ...(coloring === byDensity && { tickvals: [0, 1], ticktext: ["low", "high"] }),
+  };
+  return [{ ...empty, showlegend: false, marker: { color: [cmin], cmin, cmax, colorscale, colorbar } }];
+}
+
+/** Each cluster's number, on its event nearest the median, since it may lie in several islands. */
+const clusterLabels = byCluster.labels.flatMap((text, cluster) => {
+  const members = membersOf(clusterOf, cluster).filter((event) => !Number.isNaN(x[event]));
+  if (!members.length) return [];
+  const [midX, midY] = [x, y].map((column) => median(knownValues(members, column)));
+  const gap = (event) => (x[event] - midX) ** 2 + (y[event] - midY) ** 2;
+  const at = members.reduce((best, event) => (gap(event) < gap(best) ? event : best));
+  const style = { bgcolor: "rgba(255,255,255,0.85)", bordercolor: groupColor(cluster) };
+  return [{ text, x: x[at], y: y[at], showarrow: false, font: { size: 12 }, ...style }];
+});
+
+/**
+ * Draws the map for the first time. `on` has the functions to call: `select(events)` after a lasso,
+ * `pickGroup(group)` for the legend, `point(event)` under the mouse, and `view(eventsOutOfView)`.
+ */
+export async function drawMap(coloring, size, on) {
+  const layout = {
+    xaxis: axis("EmbedSOM 1", frame[0]),
+    yaxis: { ...axis("EmbedSOM 2", frame[1]), scaleanchor: "x" },
+    margin: { l: 46, r: 84, t: 10, b: 40 },
+    font: { family: "system-ui, sans-serif", size: 11, color: "#1d2530" },
+    dragmode: "lasso",
+    hovermode: "closest",
+    showlegend: true,
+    legend: { itemdoubleclick: false },
+    newselection: { line: { color: "#1d2530", width: 1.5, dash: "solid" } },
+    annotations: coloring === byCluster ? clusterLabels : [],
+  };
+  const marker = { color: allEvents.map(coloring.colorOf), size };
+  const trace = { ...dots, marker, unselected: { marker: { opacity: 0.12 } } };
+  await Plotly.newPlot(plot, [trace, ...keyTraces(coloring)], layout, CONFIG);
+
+  plot.on("plotly_selected", (lasso) => {
+    if (lasso) on.select(lasso.points.map((point) => point.pointIndex));
+  });
+  plot.on("plotly_deselect", () => on.select([]));
+  plot.on("plotly_legendclick", ({ curveNumber }) => {
+    on.pickGroup(curveNumber - 1);
+    return false;
+  });
+  plot.on("plotly_hover", ({ points }) => on.point(points[0].pointIndex));
+  plot.on("plotly_unhover", () => on.point(null));
+  plot.on("plotly_relayout", () => on.view(countOutOfView()));
+  on.view(countOutOfView());
+}
+
+function countOutOfView() {
+  const [[left, right], [bottom, top]] = [plot.layout.xaxis.range, plot.layout.yaxis.range];
+  return allEvents.filter((i) => x[i] < left || x[i] > right || y[i] < bottom || y[i] > top).length;
+}
+
+export function colorMap(coloring) {
+  const [trace] = plot.data;
+  const marker = { ...trace.marker, color: allEvents.map(coloring.colorOf) };
+  const annotations = coloring === byCluster ? clusterLabels : [];
+  const traces = [{ ...trace, marker }, ...keyTraces(coloring)];
+  return Plotly.react(plot, traces, { ...plot.layout, annotations }, CONFIG);
+}
+
+/** Marks events that were selected by other means than the lasso, whose outline it removes. */
+export function markOnMap(selection) {
+  const selectedpoints = [selection.length ? selection : null];
+  return Plotly.update(plot, { selectedpoints }, { selections: [] }, [0]);
+}
+
+export const setTool = (dragmode) => Plotly.relayout(plot, { dragmode });
+export const setDotSize = (size) => Plotly.restyle(plot, { "marker.size": size }, [0]);
+
+export function resetView() {
+  return Plotly.relayout(plot, { "xaxis.range": [...frame[0]], "yaxis.range": [...frame[1]] });
+}
+
+export function savePicture() {
+  const size = { width: plot.clientWidth, height: plot.clientHeight, scale: 2 };
+  return Plotly.downloadImage(plot, { format: "png", filename: "map", ...size });
+}
