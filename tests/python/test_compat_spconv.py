@@ -27,6 +27,13 @@ def inputs(library, device="cpu", rows=300):
     return library.SparseConvTensor(features, cells.int().to(device), SHAPE, 2)
 
 
+def line(cells, values=None, **options):
+    """A tensor of one channel, on cells along the first of three axes."""
+    indices = torch.tensor([[0, cell, 0, 0] for cell in cells], dtype=torch.int32)
+    features = torch.tensor(values or range(1, len(cells) + 1), dtype=torch.float32)
+    return spconv.SparseConvTensor(features[:, None], indices, [8, 3, 3], 1, **options)
+
+
 def encoder_and_decoder(s):
     return s.SparseSequential(
         s.SubMConv3d(4, 8, 3, bias=False, indice_key="same"),
@@ -199,7 +206,6 @@ def test_a_submanifold_block_compiles_to_one_graph():
             "kernel_size must be",
         ),
         (lambda x: x + type(x)(x.features, x.indices.flip(0), SHAPE, 2), "different coordinates"),
-        (lambda x: type(x)(x.features, x.indices * 0, SHAPE, 2).dense(), "duplicate coordinates"),
         (lambda x: type(x)(x.features, x.indices, SHAPE[::-1], 2).dense(), "within spatial_shape"),
         (lambda x: type(x)(x.features, x.indices, SHAPE, 1).dense(), "batch_size - 1, got 1"),
         (lambda x: PointToVoxel([1, 1, 0], [0, 0, 0, 1, 1, 1], 3, 1, 1), "must be positive"),

@@ -1,4 +1,4 @@
-"""spconv's convolution layers."""
+"""spconv's convolution."""
 
 import math
 from typing import Any
@@ -6,33 +6,13 @@ from typing import Any
 import torch
 
 from plait.compat.spconv import _windows
-from plait.compat.spconv._modules import SparseModule
+from plait.compat.spconv._duplicates import merge_rows
 from plait.compat.spconv._tensor import SparseConvTensor
 from plait.nn._arguments import check_channels, per_axis
 from plait.nn._products import convolve
 
-__all__ = [
-    "SparseConv1d",
-    "SparseConv2d",
-    "SparseConv3d",
-    "SparseConv4d",
-    "SparseConvTranspose1d",
-    "SparseConvTranspose2d",
-    "SparseConvTranspose3d",
-    "SparseConvTranspose4d",
-    "SparseConvolution",
-    "SparseInverseConv1d",
-    "SparseInverseConv2d",
-    "SparseInverseConv3d",
-    "SparseInverseConv4d",
-    "SubMConv1d",
-    "SubMConv2d",
-    "SubMConv3d",
-    "SubMConv4d",
-]
 
-
-class SparseConvolution(SparseModule):
+class SparseConvolution(_windows.WindowLayer):
     """The base of spconv's convolutions, from a `SparseConvTensor` to a `SparseConvTensor`.
 
     `weight` is [out_channels, *kernel_size, in_channels / groups].
@@ -53,8 +33,11 @@ class SparseConvolution(SparseModule):
         inverse: Whether the layer returns to the input of the layer with its `indice_key`.
         indice_key: A name that pairs a strided layer with its inverse.
         algo: It is accepted, and has no effect.
-        fp32_accum: It is accepted, and has no effect.
+        fp32_accum: It is accepted, and has no effect: 16-bit values are always summed in float32.
         record_voxel_count: Whether a buffer keeps the largest number of output rows so far.
+        act_type: It must be None. Put an activation after the layer.
+        act_alpha: It must be 0.
+        act_beta: It must be 0.
         large_kernel_fast_algo: It is accepted, and has no effect.
         name: A label, which is only stored.
         device: The parameters' device.
@@ -81,6 +64,9 @@ class SparseConvolution(SparseModule):
         fp32_accum: bool | None = None,
         record_voxel_count: bool = False,
         *,
+        act_type: Any = None,
+        act_alpha: float = 0,
+        act_beta: float = 0,
         large_kernel_fast_algo: bool = False,
         name: str | None = None,
         device: Any = None,
@@ -89,17 +75,20 @@ class SparseConvolution(SparseModule):
         super().__init__(name)
         owner = type(self).__name__
         check_channels(owner, in_channels, out_channels, groups)
+        if getattr(act_type, "name", act_type) not in (None, "None_") or act_alpha or act_beta:
+            raise ValueError(
+                f"{owner}: act_type, act_alpha and act_beta are not supported; "
+                "put an activation such as torch.nn.ReLU after the layer"
+            )
+        self.subm, self.transposed, self.inverse = subm, transposed, inverse
         _windows.set_window(self, ndim, kernel_size, stride, padding, dilation)
-        if subm and any(k % 2 == 0 for k in self.kernel_size):
-            raise ValueError(f"{owner}: kernel_size must be odd, got {kernel_size}")
         self.conv1x1 = max(self.kernel_size) == 1 and (subm or max(self.stride) == 1)
         if self.conv1x1 and not subm and max(self.padding) > 0:
             raise ValueError(f"{owner}: padding must be 0 at size and stride 1, got {padding}")
         self.in_channels, self.out_channels, self.groups = in_channels, out_channels, groups
-        self.subm, self.transposed, self.inverse = subm, transposed, inverse
         self.output_padding = list(per_axis(owner, "output_padding", output_padding, ndim, least=0))
         self.indice_key = indice_key
-        self.algo = algo
+        self.algo, self.fp32_accum = algo, fp32_accum
         _windows.set_voxel_count(self, record_voxel_count and not (subm or inverse))
 
         shape = out_channels, *self.kernel_size, in_channels // groups
@@ -113,209 +102,63 @@ class SparseConvolution(SparseModule):
         for parameter in self.parameters(recurse=False):
             torch.nn.init.uniform_(parameter, -bound, bound)
 
-    def forward(self, input: SparseConvTensor) -> SparseConvTensor:
+    @property
+    def weight_shape(self) -> list[int]:
+        """The shape of `weight`."""
+        return list(self.weight.shape)
+
+    def is_inverseable(self) -> bool:
+        """Whether an inverse layer can return along this one."""
+        return self.indice_key is not None and not self.subm
+
+    def forward(
+        self, input: SparseConvTensor, add_input: SparseConvTensor | None = None
+    ) -> SparseConvTensor:
         """Convolves a tensor.
 
         Args:
             input: A `SparseConvTensor` with `ndim` axes and `in_channels` channels.
+            add_input: A tensor on the output's indices, which is added to the result.
 
         Returns:
             A `SparseConvTensor` with `out_channels` channels, on the layer's output indices.
         """
         coordinate_set = _windows.coordinate_set_of(self, input)
-        result, kernel_map = input, None
+        result, features, kernel_map = input, input.features, None
         if self.conv1x1 and self.groups == 1:
             # spconv reads this weight's memory as [in, out], so that is what its checkpoints hold.
             kernel = self.weight.reshape(1, self.in_channels, self.out_channels)
         else:
             kernel = self.weight.flatten(1, -2).permute(1, 2, 0)
             if self.subm or self.conv1x1:
-                kernel_map = _windows.submanifold(self, coordinate_set)
+                paired = not coordinate_set.distinct and input._duplicates == "keep"
+                kernel_map = _windows.submanifold(self, coordinate_set, paired)
+                if paired:
+                    features = torch.cat([features, merge_rows(features, coordinate_set, "sum")])
             elif self.inverse:
                 result, kernel_map = _windows.inverse(self, input, coordinate_set)
             else:
                 result, kernel_map = _windows.regular(self, input, coordinate_set, self.transposed)
+                if not coordinate_set.distinct:
+                    features = merge_rows(features, coordinate_set, "sum")
         name = type(self).__name__
-        return result.replace_feature(
-            convolve(name, input.features, kernel, kernel_map, self.bias, self.groups)
+        result = result.replace_feature(
+            convolve(name, features, kernel, kernel_map, self.bias, self.groups)
         )
+        return result if add_input is None else result + add_input
 
     def extra_repr(self) -> str:
         """Returns the settings that a printed model shows for this layer."""
         return f"{self.in_channels}, {self.out_channels}, {_windows.describe(self)}"
 
 
-class _SparseConv(SparseConvolution):
-    ndim: int
-    _mode = ""
+def is_sparse_conv(module: torch.nn.Module) -> bool:
+    """Tells whether a module is one of spconv's convolutions.
 
-    def __init__(
-        self,
-        in_channels: int,
-        out_channels: int,
-        kernel_size: Any,
-        stride: Any = 1,
-        padding: Any = 0,
-        dilation: Any = 1,
-        groups: int = 1,
-        bias: bool = True,
-        indice_key: str | None = None,
-        algo: Any = None,
-        fp32_accum: bool | None = None,
-        **options: Any,
-    ) -> None:
-        """Makes the layer.
+    Args:
+        module: Any module.
 
-        Args:
-            in_channels: The input's number of channels.
-            out_channels: The output's number of channels.
-            kernel_size: The number of taps, for all axes or for each.
-            stride: The step from one window to the next.
-            padding: How far the first window starts before cell 0.
-            dilation: The spacing of the taps.
-            groups: The number of equal runs of channels that are convolved apart.
-            bias: Whether the layer adds a learnt bias.
-            indice_key: A name that pairs a strided layer with its inverse.
-            algo: It is accepted, and has no effect.
-            fp32_accum: It is accepted, and has no effect.
-            **options: The other keywords of `SparseConvolution`.
-        """
-        options.update(groups=groups, bias=bias, indice_key=indice_key, algo=algo)
-        options.update(subm=self._mode == "subm", transposed=self._mode == "transposed")
-        super().__init__(
-            self.ndim, in_channels, out_channels, kernel_size, stride, padding, dilation, **options
-        )
-
-
-class _SubMConv(_SparseConv):
-    _mode = "subm"
-
-
-class _SparseConvTranspose(_SparseConv):
-    _mode = "transposed"
-
-
-class _SparseInverseConv(SparseConvolution):
-    ndim: int
-
-    def __init__(
-        self,
-        in_channels: int,
-        out_channels: int,
-        kernel_size: Any,
-        indice_key: str,
-        bias: bool = True,
-        algo: Any = None,
-        fp32_accum: bool | None = None,
-        **options: Any,
-    ) -> None:
-        """Makes the layer.
-
-        Args:
-            in_channels: The input's number of channels.
-            out_channels: The output's number of channels.
-            kernel_size: That of the layer with the same `indice_key`.
-            indice_key: A name that pairs a strided layer with its inverse.
-            bias: Whether the layer adds a learnt bias.
-            algo: It is accepted, and has no effect.
-            fp32_accum: It is accepted, and has no effect.
-            **options: The other keywords of `SparseConvolution`.
-        """
-        options.update(bias=bias, inverse=True, indice_key=indice_key, algo=algo)
-        super().__init__(self.ndim, in_channels, out_channels, kernel_size, **options)
-
-
-class SparseConv1d(_SparseConv):
-    """A 1-D convolution with an output wherever a window touches an input."""
-
-    ndim = 1
-
-
-class SparseConv2d(_SparseConv):
-    """A 2-D convolution with an output wherever a window touches an input."""
-
-    ndim = 2
-
-
-class SparseConv3d(_SparseConv):
-    """A 3-D convolution with an output wherever a window touches an input."""
-
-    ndim = 3
-
-
-class SparseConv4d(_SparseConv):
-    """A 4-D convolution with an output wherever a window touches an input."""
-
-    ndim = 4
-
-
-class SparseConvTranspose1d(_SparseConvTranspose):
-    """A 1-D transposed convolution, which makes every finer cell that a tap reaches."""
-
-    ndim = 1
-
-
-class SparseConvTranspose2d(_SparseConvTranspose):
-    """A 2-D transposed convolution, which makes every finer cell that a tap reaches."""
-
-    ndim = 2
-
-
-class SparseConvTranspose3d(_SparseConvTranspose):
-    """A 3-D transposed convolution, which makes every finer cell that a tap reaches."""
-
-    ndim = 3
-
-
-class SparseConvTranspose4d(_SparseConvTranspose):
-    """A 4-D transposed convolution, which makes every finer cell that a tap reaches."""
-
-    ndim = 4
-
-
-class SparseInverseConv1d(_SparseInverseConv):
-    """A 1-D convolution back to the input of the layer with the same `indice_key`."""
-
-    ndim = 1
-
-
-class SparseInverseConv2d(_SparseInverseConv):
-    """A 2-D convolution back to the input of the layer with the same `indice_key`."""
-
-    ndim = 2
-
-
-class SparseInverseConv3d(_SparseInverseConv):
-    """A 3-D convolution back to the input of the layer with the same `indice_key`."""
-
-    ndim = 3
-
-
-class SparseInverseConv4d(_SparseInverseConv):
-    """A 4-D convolution back to the input of the layer with the same `indice_key`."""
-
-    ndim = 4
-
-
-class SubMConv1d(_SubMConv):
-    """A 1-D submanifold convolution, which keeps its input's rows."""
-
-    ndim = 1
-
-
-class SubMConv2d(_SubMConv):
-    """A 2-D submanifold convolution, which keeps its input's rows."""
-
-    ndim = 2
-
-
-class SubMConv3d(_SubMConv):
-    """A 3-D submanifold convolution, which keeps its input's rows."""
-
-    ndim = 3
-
-
-class SubMConv4d(_SubMConv):
-    """A 4-D submanifold convolution, which keeps its input's rows."""
-
-    ndim = 4
+    Returns:
+        True for a `SparseConvolution`.
+    """
+    return isinstance(module, SparseConvolution)

@@ -11,6 +11,7 @@ from plait.compat.spconv._tensor import SparseConvTensor
 from plait.nn._batch_norm import SYNCHRONIZED, MarkedNorm
 
 __all__ = [
+    "RemoveGrid",
     "SparseBatchNorm",
     "SparseIdentity",
     "SparseModule",
@@ -18,6 +19,7 @@ __all__ = [
     "SparseSequential",
     "SparseSyncBatchNorm",
     "ToDense",
+    "assign_name_for_sparse_modules",
     "is_spconv_module",
 ]
 
@@ -33,6 +35,7 @@ class SparseModule(Versioned, torch.nn.Module):
         """
         super().__init__()
         self.name = name
+        self._sparse_unique_name = ""
 
 
 class SparseSequential(SparseModule):
@@ -138,6 +141,33 @@ class ToDense(SparseModule):
             [B, C, *spatial_shape].
         """
         return x.dense()
+
+
+class RemoveGrid(SparseModule):
+    """Drops a sparse tensor's `grid`."""
+
+    def forward(self, x: SparseConvTensor) -> SparseConvTensor:
+        """Sets `grid` to None.
+
+        Args:
+            x: A `SparseConvTensor`.
+
+        Returns:
+            The same tensor.
+        """
+        x.grid = None
+        return x
+
+
+def assign_name_for_sparse_modules(module: torch.nn.Module) -> None:
+    """Gives each sparse module of a model its path, as `_sparse_unique_name`.
+
+    Args:
+        module: The model.
+    """
+    for path, member in module.named_modules():
+        if isinstance(member, SparseModule):
+            member._sparse_unique_name = path
 
 
 def is_spconv_module(module: torch.nn.Module) -> bool:

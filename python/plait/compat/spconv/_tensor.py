@@ -1,7 +1,6 @@
 """spconv's tensor."""
 
 import math
-import weakref
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from enum import Enum
@@ -10,27 +9,19 @@ from typing import Any
 import torch
 
 from plait._pickled import State, fields_of, state_of
-from plait.nn._arguments import (
-    Axes,
-    expect_features,
-    expect_integers,
-    expect_matrix,
-    grid,
-    per_axis,
-    positive,
-)
+from plait.compat.spconv._tracking import compiled_check, track, track_outputs
+from plait.nn._arguments import Axes, expect_features, grid, per_axis, positive
 from plait.nn._checked_coordinates import set_from_indices
 from plait.nn._container import Container
-from plait.nn._coordinate_set import CoordinateSet, VersionGuard, index_work
+from plait.nn._coordinate_set import CoordinateSet, index_work
 from plait.nn._reductions import dense
 from plait.nn._stored import loaded_set, stored_set
 
 _NAME = "SparseConvTensor"
-_BY_INDICES: weakref.WeakValueDictionary[int, "_TrackedIndices"] = weakref.WeakValueDictionary()
 
 
 class ConvAlgo(Enum):
-    """Accepted by the layers, and ignored."""
+    """spconv's choice of kernel. It only tunes speed, and Plait makes its own choice."""
 
     Native = 0
     MaskImplicitGemm = 1
@@ -64,65 +55,6 @@ class IndiceData:
         self._window, self._up = state["window"], state["up"]
 
 
-class _TrackedIndices:
-    """A user's tensor of indices, with its coordinate set once a layer has needed that.
-
-    Models edit indices in place, and pass them from one sparse tensor to a new one. So the set is
-    found through the indices, and is checked against them on each use.
-    """
-
-    def __init__(self, indices: torch.Tensor, coordinate_set: CoordinateSet | None = None) -> None:
-        self.indices = indices
-        self.record(coordinate_set)
-        _BY_INDICES[id(indices)] = self
-
-    def record(self, coordinate_set: CoordinateSet | None) -> None:
-        """Records that the indices, as they are now, hold these rows."""
-        self.coordinate_set = coordinate_set
-        self.snapshot = None if coordinate_set is None else self.indices.clone()
-        self.guard = VersionGuard((self.indices, self.snapshot))
-        self.guard.handed_out = coordinate_set is not None
-
-
-def _expect_unedited(indices: torch.Tensor, snapshot: torch.Tensor) -> None:
-    """Checks, while a compiled graph runs, that the kernel maps in it still fit the indices."""
-    rows = _BY_INDICES.get(id(indices))
-    if rows is not None and not rows.guard.differs():  # which spares a wait for the GPU
-        return
-    if not torch.equal(indices, snapshot):
-        raise ValueError(
-            f"{_NAME}: indices were edited in place inside or ahead of a compiled block; "
-            "assign a new tensor to indices instead"
-        )
-
-
-# The snapshot is declared as written to, or the compiler would drop an operator with no result.
-_compiled_check = torch.library.custom_op(
-    "plait::expect_unedited", _expect_unedited, mutates_args=("snapshot",)
-)
-_compiled_check.register_fake(lambda indices, snapshot: None)
-
-
-@index_work
-def _track(indices: torch.Tensor) -> _TrackedIndices:
-    expect_matrix(_NAME, "indices", indices, "[N, 1 + D]")
-    expect_integers(_NAME, "indices", indices)
-    if indices.is_inference():  # PyTorch does not count the changes of such a tensor
-        indices = indices.clone()
-    known = _BY_INDICES.get(id(indices))
-    # Values are compared, since PyTorch does not count a change made through NumPy or `data`.
-    if known is not None and (
-        known.coordinate_set is None or torch.equal(known.coordinate_set.indices(), indices)
-    ):
-        return known
-    return _TrackedIndices(indices)
-
-
-@index_work
-def _track_outputs(coordinate_set: CoordinateSet) -> _TrackedIndices:
-    return _TrackedIndices(coordinate_set.indices(), coordinate_set)
-
-
 @dataclass(init=False, repr=False, eq=False, match_args=False)
 class SparseConvTensor(Container):
     """Features at integer indices, with rows in any order. The first layer checks the indices.
@@ -135,12 +67,12 @@ class SparseConvTensor(Container):
         grid: It is only stored.
         voxel_num: It is only stored.
         indice_dict: What earlier layers left under their `indice_key`.
-        benchmark: It is only stored.
+        benchmark: It must be False. Time layers with `torch.profiler`.
         permanent_thrust_allocator: It is accepted, and has no effect.
-        enable_timer: It is accepted, and has no effect.
-        force_algo: It is accepted, and has no effect.
-        duplicates: "error" refuses rows with equal indices. "last" keeps them, and lets look-ups
-            find the last.
+        enable_timer: It must be False.
+        force_algo: It is only stored.
+        duplicates: "keep" takes rows with equal indices as spconv does, and "error" refuses them.
+            With "last", a submanifold convolution reads only the last row of each cell.
     """
 
     features: torch.Tensor
@@ -159,8 +91,16 @@ class SparseConvTensor(Container):
         enable_timer: bool = False,
         force_algo: Any = None,
         *,
-        duplicates: str = "error",
+        duplicates: str = "keep",
     ) -> None:
+        if benchmark or enable_timer:
+            raise ValueError(
+                f"{_NAME}: benchmark and enable_timer are not supported; use torch.profiler"
+            )
+        if duplicates not in ("keep", "error", "last"):
+            raise ValueError(
+                f'{_NAME}: duplicates must be "keep", "error" or "last", got {duplicates!r}'
+            )
         self.indices = indices
         expect_features(_NAME, features, indices)
         self.features = features
@@ -172,6 +112,13 @@ class SparseConvTensor(Container):
         self.indice_dict = {} if indice_dict is None else indice_dict
         self.benchmark = benchmark
         self._duplicates = duplicates
+        self._add_unused_members(force_algo)
+
+    def _add_unused_members(self, force_algo: Any = None) -> None:
+        """Adds members that Plait never reads, but that wrappers copy from tensor to tensor."""
+        self.benchmark_record: dict[str, Any] = {}
+        self.thrust_allocator = self._timer = self.int8_scale = None
+        self.force_algo = force_algo
 
     @classmethod
     def from_dense(cls, x: torch.Tensor) -> "SparseConvTensor":
@@ -193,7 +140,21 @@ class SparseConvTensor(Container):
 
     @indices.setter
     def indices(self, indices: torch.Tensor) -> None:
-        self._tracked = _track(indices)
+        self._tracked = track(indices)
+
+    @property
+    def _features(self) -> torch.Tensor:
+        """Where spconv keeps the features. Wrappers write to it, with any number of axes."""
+        return self.features
+
+    @_features.setter
+    def _features(self, features: torch.Tensor) -> None:
+        self.features = features
+
+    @property
+    def is_quantized(self) -> bool:
+        """Whether the features are quantized, which no layer takes."""
+        return bool(self.features.is_quantized)
 
     @property
     def spatial_size(self) -> int:
@@ -203,14 +164,13 @@ class SparseConvTensor(Container):
     def shadow_copy(self) -> "SparseConvTensor":
         """A new tensor that shares this one's features, indices and kernel maps."""
         copy = object.__new__(type(self))  # member by member: PyTorch 2.11 cannot trace __dict__
-        copy.features, copy._tracked, copy._duplicates = (
-            self.features,
-            self._tracked,
-            self._duplicates,
-        )
+        copy.features, copy._tracked = self.features, self._tracked
+        copy._duplicates, copy.force_algo = self._duplicates, self.force_algo
         copy.spatial_shape, copy.batch_size = list(self.spatial_shape), self.batch_size
         copy.grid, copy.voxel_num = self.grid, self.voxel_num
         copy.indice_dict, copy.benchmark = self.indice_dict, self.benchmark
+        copy.benchmark_record, copy._timer = self.benchmark_record, self._timer
+        copy.thrust_allocator, copy.int8_scale = self.thrust_allocator, self.int8_scale
         return copy
 
     def replace_feature(self, feature: torch.Tensor) -> "SparseConvTensor":
@@ -261,7 +221,7 @@ class SparseConvTensor(Container):
             channels_first: Whether the channels come before the spatial axes.
 
         Returns:
-            [B, C, ...] or [B, ..., C], with 0 in the empty cells.
+            [B, C, ...] or [B, ..., C], with 0 in the empty cells, and the last row of each other.
         """
         coordinate_set = self._coordinate_set()
         name, shape = f"{_NAME}.dense", tuple(self.spatial_shape)
@@ -286,6 +246,7 @@ class SparseConvTensor(Container):
 
     def __setstate__(self, state: State) -> None:
         state = fields_of(_NAME, state)
+        self._add_unused_members()  # which the pickles of 0.1.0 lack
         self.__dict__.update(state["attributes"])
         self.indices = state["indices"]
 
@@ -317,26 +278,25 @@ class SparseConvTensor(Container):
             or self._tracked.guard.differs()
             or coordinate_set.shape != tuple(self.spatial_shape)
             or coordinate_set.batch_size != self.batch_size
-            or not (coordinate_set.distinct or self._duplicates == "last")
+            or (not coordinate_set.distinct and self._duplicates == "error")
         ):
             return self._find_coordinate_set()
         if torch.compiler.is_compiling():
-            _compiled_check(self.indices, self._tracked.snapshot)
+            compiled_check(self.indices, self._tracked.snapshot)
         return coordinate_set
 
     @index_work
     def _find_coordinate_set(self) -> CoordinateSet:
         axes = grid(_NAME, self.indices.shape[1] - 1, 1, self.spatial_shape)
-        coordinate_set = set_from_indices(
-            _NAME, self.indices, self.batch_size, *axes, self._duplicates
-        )
+        duplicates = "error" if self._duplicates == "error" else "last"
+        coordinate_set = set_from_indices(_NAME, self.indices, self.batch_size, *axes, duplicates)
         self._tracked.record(coordinate_set)
         return coordinate_set
 
     def _on(self, features: torch.Tensor, coordinate_set: CoordinateSet) -> "SparseConvTensor":
         result = self.replace_feature(features)
         if coordinate_set is not self._tracked.coordinate_set:
-            result._tracked = _track_outputs(coordinate_set)
+            result._tracked = track_outputs(coordinate_set)
             result.spatial_shape = list(coordinate_set.shape or ())
         return result
 

@@ -7,6 +7,8 @@ from typing import Any
 
 import torch
 
+from plait.compat.spconv._duplicates import paired_map
+from plait.compat.spconv._modules import SparseModule
 from plait.compat.spconv._tensor import IndiceData, SparseConvTensor
 from plait.nn._arguments import Axes, axis_count, expect_axes, kernel_extent, per_axis
 from plait.nn._coordinate_set import CoordinateSet
@@ -16,6 +18,26 @@ from plait.nn._window import Window, centred_window
 _COUNT = "max_num_voxels_during_training"
 
 
+class WindowLayer(SparseModule):
+    """The base of convolutions and pools."""
+
+    subm = False  # for the pools in pickles of 0.1.0
+
+    @property
+    def record_voxel_count(self) -> bool:
+        """Whether a buffer keeps the largest number of output rows so far."""
+        return self.get_max_num_voxels() is not None
+
+    def get_max_num_voxels(self) -> torch.Tensor | None:
+        """The largest number of output rows so far, [1], or None without `record_voxel_count`."""
+        return getattr(self, _COUNT)
+
+    def _load_from_state_dict(self, state_dict: dict[str, Any], prefix: str, *rest: Any) -> None:
+        if self.record_voxel_count:  # a checkpoint may come from a model that kept no count
+            state_dict.setdefault(prefix + _COUNT, torch.zeros(1, dtype=torch.int32))
+        super()._load_from_state_dict(state_dict, prefix, *rest)
+
+
 def set_window(layer: Any, ndim: int, size: Any, stride: Any, padding: Any, dilation: Any) -> None:
     name = type(layer).__name__
     layer.ndim = axis_count(name, ndim)
@@ -23,6 +45,8 @@ def set_window(layer: Any, ndim: int, size: Any, stride: Any, padding: Any, dila
     layer.stride = list(per_axis(name, "stride", stride, ndim))
     layer.padding = list(per_axis(name, "padding", padding, ndim, least=0))
     layer.dilation = list(per_axis(name, "dilation", dilation, ndim))
+    if layer.subm and any(k % 2 == 0 for k in layer.kernel_size):
+        raise ValueError(f"{name}: kernel_size must be odd, got {size}")
 
 
 def set_voxel_count(layer: Any, record: bool) -> None:
@@ -86,10 +110,13 @@ def _finer(coarse: CoordinateSet, name: str, window: Window, extra: Axes) -> Coo
     return CoordinateSet(*within(rows, boundaries, shape), coarse.stride, shape)
 
 
-def submanifold(layer: Any, coordinate_set: CoordinateSet) -> torch.Tensor:
-    """The kernel map of a layer that keeps its input's rows."""
+def submanifold(layer: Any, coordinate_set: CoordinateSet, paired: bool = False) -> torch.Tensor:
+    """The kernel map of a layer that keeps its input's rows, or with `paired` its `paired_map`."""
     window = centred_window(tuple(layer.kernel_size), coordinate_set.stride, tuple(layer.dilation))
-    return layer_map(type(layer).__name__, (coordinate_set,), window)[1]
+    kernel_map = layer_map(type(layer).__name__, (coordinate_set,), window)[1]
+    if paired:
+        return coordinate_set.cached(("paired", window), paired_map, coordinate_set, kernel_map)
+    return kernel_map
 
 
 def regular(

@@ -1,1 +1,1 @@
-from plait.compat.spconv._conv import *  # noqa: F403
+from plait.compat.spconv._conv_kinds import *  # noqa: F403

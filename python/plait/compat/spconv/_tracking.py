@@ -1,0 +1,70 @@
+"""Finds the coordinate set that belongs to a user's tensor of indices."""
+
+import weakref
+
+import torch
+
+from plait.nn._arguments import expect_integers, expect_matrix
+from plait.nn._coordinate_set import CoordinateSet, VersionGuard, index_work
+
+_NAME = "SparseConvTensor"
+_BY_INDICES: weakref.WeakValueDictionary[int, "TrackedIndices"] = weakref.WeakValueDictionary()
+
+
+class TrackedIndices:
+    """A user's tensor of indices, with its coordinate set once a layer has needed that.
+
+    Models edit indices in place, and pass them from one sparse tensor to a new one. So the set is
+    found through the indices, and is checked against them on each use.
+    """
+
+    def __init__(self, indices: torch.Tensor, coordinate_set: CoordinateSet | None = None) -> None:
+        self.indices = indices
+        self.record(coordinate_set)
+        _BY_INDICES[id(indices)] = self
+
+    def record(self, coordinate_set: CoordinateSet | None) -> None:
+        """Records that the indices, as they are now, hold these rows."""
+        self.coordinate_set = coordinate_set
+        self.snapshot = None if coordinate_set is None else self.indices.clone()
+        self.guard = VersionGuard((self.indices, self.snapshot))
+        self.guard.handed_out = coordinate_set is not None
+
+
+def _expect_unedited(indices: torch.Tensor, snapshot: torch.Tensor) -> None:
+    """Checks, while a compiled graph runs, that the kernel maps in it still fit the indices."""
+    rows = _BY_INDICES.get(id(indices))
+    if rows is not None and not rows.guard.differs():  # which spares a wait for the GPU
+        return
+    if not torch.equal(indices, snapshot):
+        raise ValueError(
+            f"{_NAME}: indices were edited in place inside or ahead of a compiled block; "
+            "assign a new tensor to indices instead"
+        )
+
+
+# The snapshot is declared as written to, or the compiler would drop an operator with no result.
+compiled_check = torch.library.custom_op(
+    "plait::expect_unedited", _expect_unedited, mutates_args=("snapshot",)
+)
+compiled_check.register_fake(lambda indices, snapshot: None)
+
+
+@index_work
+def track(indices: torch.Tensor) -> TrackedIndices:
+    expect_matrix(_NAME, "indices", indices, "[N, 1 + D]")
+    expect_integers(_NAME, "indices", indices)
+    if indices.is_inference():  # PyTorch does not count the changes of such a tensor
+        indices = indices.clone()
+    known = _BY_INDICES.get(id(indices))
+    # Values are compared, since PyTorch does not count a change made through NumPy or `data`.
+    if known is not None and (
+        known.coordinate_set is None or torch.equal(known.coordinate_set.indices(), indices)
+    ):
+        return known
+    return TrackedIndices(indices)
+
+
+@index_work
+def track_outputs(coordinate_set: CoordinateSet) -> TrackedIndices:
+    return TrackedIndices(coordinate_set.indices(), coordinate_set)
