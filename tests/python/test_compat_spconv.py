@@ -72,14 +72,16 @@ def test_every_layer_of_an_encoder_and_decoder_equals_spconvs(device, real):
     torch.testing.assert_close(y.dense().cpu(), x.dense())
 
 
-def test_voxels_equal_spconvs(device, real):
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float64])
+def test_voxels_equal_spconvs(device, real, dtype):
     torch.manual_seed(0)
-    points = (torch.randn(4000, 4) * 10).round() / 10  # many lie on the faces of cells
+    points = (torch.randn(4000, 4, dtype=dtype) * 10).round() / 10  # many lie on faces of cells
     settings = [0.1, 0.3, 0.7], [-1, -2, -1.4, 1.5, 2, 1.4], 4, 700, 3
     theirs = importlib.import_module("spconv.pytorch.utils").PointToVoxel(*settings)
     ours = PointToVoxel(*settings, device)
     expected = theirs.generate_voxel_with_id(points)
     found = [part.cpu() for part in ours.generate_voxel_with_id(points.to(device))]
+    found[0] = found[0].float()  # spconv's voxels are float32 for any points
     order = sorted(range(len(expected[1])), key=expected[1].tolist().__getitem__)
     assert ours.grid_size == theirs.grid_size
     torch.testing.assert_close(found[:3], [part[order] for part in expected[:3]], rtol=0, atol=0)

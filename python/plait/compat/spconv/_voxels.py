@@ -15,8 +15,8 @@ from plait.nn._arguments import expect_matrix, positive
 class PointToVoxel(Versioned):
     """Groups points into voxels, which come sorted by their indices.
 
-    As in spconv, cells are computed in float32, indices and `grid_size` are z, y, x, and the limits
-    keep what comes first in the input.
+    As in spconv, cells are computed in float32 unless the points are float64, indices and
+    `grid_size` are z, y, x, and the limits keep what comes first in the input.
 
     Args:
         vsize_xyz: A voxel's edge along each axis.
@@ -104,7 +104,8 @@ class PointToVoxel(Versioned):
                 f"PointToVoxel: pc must have num_point_features = {self.num_point_features} "
                 f"columns, the {self.ndim} axes first, got {pc.shape[1]}"
             )
-        points = pc.detach()[:, : self.ndim].flip(1).float()
+        points = pc.detach()[:, : self.ndim].flip(1)
+        points = points if points.dtype == torch.float64 else points.float()
         low, size = points.new_tensor([self.coors_range[: self.ndim], self.vsize])
         options: dict[str, Any] = {"crop": (0, self.grid_size), "max_voxels": self.max_num_voxels}
         if keep_points:
