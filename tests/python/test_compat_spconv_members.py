@@ -21,7 +21,9 @@ def test_members_that_wrappers_copy_follow_the_tensor(name):
 
 
 def test_a_tensor_of_the_first_release_gains_those_members():
-    stored = pickle.loads((Path(__file__).parents[1] / "data/stored/spconv-tensors.pkl").read_bytes())
+    stored = pickle.loads(
+        (Path(__file__).parents[1] / "data/stored/spconv-tensors.pkl").read_bytes()
+    )
     for x in stored.values() if isinstance(stored, dict) else stored:
         assert not any(getattr(x.shadow_copy(), name) for name in COPIED)
 

@@ -9,6 +9,7 @@ import torch
 
 from plait.compat.spconv._duplicates import paired_map
 from plait.compat.spconv._modules import SparseModule
+from plait.compat.spconv._shapes import get_conv_output_size, get_deconv_output_size
 from plait.compat.spconv._tensor import IndiceData, SparseConvTensor
 from plait.nn._arguments import Axes, axis_count, expect_axes, kernel_extent, per_axis
 from plait.nn._coordinate_set import CoordinateSet
@@ -91,8 +92,7 @@ def _check_shape(
 
 
 def _coarser(fine: CoordinateSet, name: str, window: Window) -> CoordinateSet:
-    axes = zip(fine.shape or (), *window, strict=True)
-    shape = tuple((n + 2 * p - d * (k - 1) - 1) // s + 1 for n, k, s, p, d in axes)
+    shape = tuple(get_conv_output_size(fine.shape or (), *window))
     _check_shape(name, fine, shape, shape, window)
     rows, boundaries = window.outputs(fine.sorted, fine.boundaries, fine.shape)
     return CoordinateSet(rows, boundaries, fine.stride, shape)
@@ -100,8 +100,7 @@ def _coarser(fine: CoordinateSet, name: str, window: Window) -> CoordinateSet:
 
 def _finer(coarse: CoordinateSet, name: str, window: Window, extra: Axes) -> CoordinateSet:
     extent = coarse.shape or ()
-    axes = zip(extent, *window, extra, strict=True)
-    shape = tuple((n - 1) * s - 2 * p + k + e for n, k, s, p, _, e in axes)  # with no dilation
+    shape = tuple(get_deconv_output_size(extent, *window, extra))
     _check_shape(name, coarse, shape, extent, window)
     # The padding moves the rows here, since a mirrored window's own could come out negative.
     corners = scaled(coarse.sorted, window.stride) - coarse.sorted.new_tensor(window.padding)
