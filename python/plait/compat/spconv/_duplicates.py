@@ -24,7 +24,7 @@ def _ends(coordinate_set: CoordinateSet) -> tuple[torch.Tensor, torch.Tensor]:
 
 
 def merge_rows(features: torch.Tensor, coordinate_set: CoordinateSet, reduce: str) -> torch.Tensor:
-    """Returns [N, C], with the "sum" or "max" of each cell in its last row. No map reads another."""
+    """Returns [N, C], with the "sum" or "max" of each cell in its last row. Maps read no other."""
     _, last = coordinate_set.cached("ends of cells", _ends, coordinate_set)
     if reduce == "max":
         return features.scatter_reduce(0, last[:, None].expand_as(features), features, "amax")
