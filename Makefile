@@ -26,6 +26,7 @@ CUDA_FOR = $(if $(1),-Ccmake.define.PLAIT_CUDA=AUTO '-Ccmake.define.CMAKE_CUDA_A
   -Ccmake.define.PLAIT_CUDA=OFF)
 INSTALL = $(BIN)/pip install --no-build-isolation --no-compile --editable '.[all]'
 DEVELOP = -Cbuild-dir=$(BUILD)/cmake -Ccmake.define.CMAKE_EXPORT_COMPILE_COMMANDS=ON
+DENO = DENO_NO_UPDATE_CHECK=1 $(BIN)/deno --quiet
 SOURCES = $(shell find include src python tests examples -name '*.[ch]pp' -o -name '*.cu' -o -name '*.cuh')
 
 .PHONY: demo install install-tests wheel lint format docs
@@ -81,6 +82,8 @@ lint: $(VENV)/.lint
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
+	$(DENO) lint
+	$(DENO) fmt --check
 	$(BIN)/python .ci/check_simd_symbols.py $(BUILD)/cmake
 	$(BIN)/python .ci/tidy.py clang-tidy-$(LLVM_VERSION) $(BUILD)/cmake
 
@@ -88,6 +91,7 @@ format: $(VENV)/.lint
 	@clang-format-$(LLVM_VERSION) -i $(SOURCES)
 	$(BIN)/ruff check --fix-only --quiet
 	$(BIN)/ruff format --quiet
+	$(DENO) fmt
 
 # The Python reference imports Plait and PyTorch. Any warning, as for a broken link, is a failure.
 docs: install-tests $(VENV)/.docs

@@ -2,6 +2,7 @@
 
 import base64
 import json
+import re
 from collections.abc import Sequence
 from importlib.resources import files as package_files
 from string import Template
@@ -11,12 +12,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from plait._extras import require
-from plait.cytometry.viewer._scales import axis_range, central_range, density
+from plait.cytometry.viewer._scales import central_range, density, opening_frame
 
 MAX_EVENTS = 100_000
 """The most events that a page shows."""
 
 _COLOR_LEVELS = 64
+_LONGEST_LABEL = 28
 
 
 def _expect_shape(name: str, array: NDArray[Any], shape: tuple[int, ...]) -> None:
@@ -62,11 +64,33 @@ def _channel(name: str, values: NDArray[Any], medians: NDArray[Any]) -> dict[str
     }
 
 
+def _legend_labels(names: list[str]) -> list[str]:
+    """The files' names. If one is long, they lose the words that all of them begin or end with."""
+    if max(map(len, names), default=0) <= _LONGEST_LABEL:
+        return names
+    words = [re.split(r"([\s/_.-])", name) for name in names]
+    while all(len(each) > 1 for each in words):
+        shared = [end for end in (0, -1) if len({each[end] for each in words}) == 1]
+        if not shared or len(names) == 1:
+            break
+        for each in words:
+            del each[shared[0]]
+    half = _LONGEST_LABEL // 2
+    labels = ["".join(each) for each in words]
+    return [s if len(s) <= _LONGEST_LABEL else f"{s[:half]}…{s[-half:]}" for s in labels]
+
+
 def _palettes() -> dict[str, list[str]]:
     colors = require("plotly.colors", "viewer")
+
+    def levels(scale: str, low: float, high: float) -> list[str]:
+        """In hexadecimal, which plotly.js parses fastest."""
+        shades = colors.sample_colorscale(scale, _COLOR_LEVELS, low, high, colortype="tuple")
+        return ["#" + bytes(round(255 * part) for part in shade).hex() for shade in shades]
+
     return {
-        "marker": colors.sample_colorscale("Viridis", _COLOR_LEVELS),
-        "density": colors.sample_colorscale("Turbo", _COLOR_LEVELS, low=0.06, high=0.94),
+        "marker": levels("Viridis", 0, 1),
+        "density": levels("Turbo", 0.06, 0.94),
         "groups": colors.qualitative.D3 + colors.qualitative.Dark24 + colors.qualitative.Light24,
     }
 
@@ -81,7 +105,8 @@ def _assemble(content: dict[str, Any]) -> str:
         if file.name.endswith(".js")
     }
     return Template((folder / "index.html").read_text("utf-8")).substitute(
-        style=(folder / "style.css").read_text("utf-8"),
+        frame_style=(folder / "frame.css").read_text("utf-8"),
+        panels_style=(folder / "panels.css").read_text("utf-8"),
         plotly=require("plotly.offline", "viewer").get_plotlyjs(),
         modules=json.dumps({"imports": modules}, sort_keys=True),
         # Without a "<", no name can end the script element that holds it.
@@ -148,14 +173,15 @@ def viewer_page(
 
     # Later dots cover earlier ones, so in the given order the last file would hide the others.
     order = np.random.default_rng(0).permutation(count)
-    frame = [axis_range(places) for places in positions.T]
+    frame = opening_frame(positions)
     content = {
         "title": title,
         "seed": str(seed),
         "files": [{"name": str(n), "total": int(t)} for n, t in zip(files, sizes, strict=True)],
+        "fileLabels": _legend_labels([str(name) for name in files]),
         "clusters": len(medians),
         "channels": [_channel(n, values[order, c], medians[:, c]) for c, n in enumerate(channels)],
-        "frame": frame,
+        "frame": frame.tolist(),
         "x": _base64(positions[order, 0], "<f4"),
         "y": _base64(positions[order, 1], "<f4"),
         "density": _base64(density(positions, frame)[order], "<f4"),

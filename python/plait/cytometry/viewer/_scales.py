@@ -3,13 +3,13 @@
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 _DENSITY_CELLS = 256
 _DENSITY_BLUR = 2.5  # the standard deviation of the Gaussian, in cells
 
 
-def central_range(values: NDArray[Any], tail: float, cover: NDArray[Any]) -> list[float]:
+def central_range(values: NDArray[Any], tail: float, cover: ArrayLike = ()) -> list[float]:
     """The range of `values` less `tail` percent at each end, widened to hold `cover`.
 
     NaN does not count, and the range is never empty.
@@ -25,19 +25,26 @@ def central_range(values: NDArray[Any], tail: float, cover: NDArray[Any]) -> lis
     return [low - margin, high + margin]
 
 
-def axis_range(places: NDArray[Any]) -> list[float]:
-    """The opening view along one axis. It holds every event but those that lie far out."""
-    low, high = central_range(places, 0.5, np.empty(0))
-    reach = (high - low) / 4
-    near = places[(places >= np.float64(low - reach)) & (places <= np.float64(high + reach))]
-    low, high = central_range(near, 0, np.empty(0))
-    return [low - (high - low) / 30, high + (high - low) / 30]
+def _near_range(places: NDArray[Any]) -> list[float]:
+    """The range of all places but those that lie far out."""
+    low, high = central_range(places, 0.5)
+    reach = (high - low) / 2
+    near = (places >= np.float64(low - reach)) & (places <= np.float64(high + reach))
+    return central_range(places[near], 0)
 
 
-def density(positions: NDArray[Any], frame: list[list[float]]) -> NDArray[Any]:
+def opening_frame(positions: NDArray[Any]) -> NDArray[np.float64]:
+    """The square that the map shows at first, as the ranges of x and y."""
+    ranges = np.array([_near_range(places) for places in positions.T])
+    return np.asarray(
+        ranges.mean(axis=1)[:, None] + np.diff(ranges).max() * np.array([-0.52, 0.52])
+    )
+
+
+def density(positions: NDArray[Any], frame: NDArray[Any]) -> NDArray[Any]:
     """The density around each event, as a share of the 99th percentile. Off the frame it is 0."""
-    low, high = np.array(frame).T
-    places = (positions - low) / (high - low).max() * _DENSITY_CELLS
+    low, high = frame.T
+    places = (positions - low) / (high - low) * _DENSITY_CELLS
     inside = ((places >= 0) & (places < _DENSITY_CELLS)).all(axis=1)
     x, y = places[inside].astype(np.intp).T
     counts = np.zeros((_DENSITY_CELLS, _DENSITY_CELLS))

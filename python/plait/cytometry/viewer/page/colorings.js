@@ -27,7 +27,7 @@ function byGroup(name, groupOf, labels) {
 const clusterNames = Array.from({ length: events.clusterCount }, (_, cluster) => String(cluster));
 
 export const byCluster = byGroup("Cluster", events.clusterOf, clusterNames);
-export const byFile = byGroup("File", events.fileOf, events.files.map((file) => file.name));
+export const byFile = byGroup("File", events.fileOf, events.fileLabels);
 export const byDensity = byValue("Density", events.density, [0, 1], palettes.density);
 export const byMarker = events.channels.map((channel) =>
   byValue(channel.name, channel.values, channel.colorRange, palettes.marker)

@@ -14,12 +14,12 @@ function numberCell(value) {
   return Number.isNaN(value) ? "" : Number(value.toPrecision(9));
 }
 
-function lines(selection) {
+function lines(chosen) {
   const { channels, clusterCount, clusterOf, eventOf, fileOf, x, y } = events;
   const own = ["file", "event", "x", "y", ...(clusterCount ? ["cluster"] : [])];
   const names = channels.map(({ name }) => (own.includes(name) ? `${name} (channel)` : name));
   const fileCells = events.files.map(({ name }) => textCell(name));
-  const ordered = [...selection].sort((a, b) => fileOf[a] - fileOf[b] || eventOf[a] - eventOf[b]);
+  const ordered = [...chosen].sort((a, b) => fileOf[a] - fileOf[b] || eventOf[a] - eventOf[b]);
   const row = (event) => [
     fileCells[fileOf[event]],
     eventOf[event],
@@ -32,8 +32,8 @@ function lines(selection) {
   return [line([...own, ...names].map(textCell)), ...ordered.map((event) => line(row(event)))];
 }
 
-export function saveCsv(selection) {
-  const href = URL.createObjectURL(new Blob(lines(selection), { type: "text/csv" }));
+export function saveCsv(chosen) {
+  const href = URL.createObjectURL(new Blob(lines(chosen), { type: "text/csv" }));
   const download = events.isSample ? "selection-of-sample.csv" : "selection.csv";
   element("a", { href, download }).click();
   setTimeout(() => URL.revokeObjectURL(href), 60_000); // the browser reads it after this returns

@@ -1,6 +1,6 @@
-// The events that _page.py wrote into the page. Elsewhere an event is an index into these columns,
-// and a selection is an array of events.
+// The events that _page.py wrote into the page. Elsewhere an event is an index into these columns.
 
+const { document } = globalThis;
 const content = JSON.parse(document.getElementById("content").textContent);
 
 function decode(base64, Type) {
@@ -10,7 +10,7 @@ function decode(base64, Type) {
   return new Type(bytes.buffer);
 }
 
-export const { title, seed, files, frame, palettes, clusters: clusterCount } = content;
+export const { title, seed, files, fileLabels, frame, palettes, clusters: clusterCount } = content;
 export const x = decode(content.x, Float32Array);
 export const y = decode(content.y, Float32Array);
 export const density = decode(content.density, Float32Array);

@@ -32,14 +32,14 @@ function cells(total, shown, selected, estimate, hasSelection) {
   return texts.map((text) => element("td", {}, text));
 }
 
-/** Fills the table. A click on a file's row calls `pickFile(file)`. */
-export function showFiles(selection, pickFile) {
-  const hasSelection = selection.length > 0;
-  const selectedOf = countByGroup(selection, fileOf, files.length);
+/** Fills the table. A click on a file's row calls `pickFile(file, click)`. */
+export function showFiles(chosen, pickFile) {
+  const hasSelection = chosen.length > 0;
+  const selectedOf = countByGroup(chosen, fileOf, files.length);
   const rows = files.map(({ name, total }, file) => {
     const [selected, shown] = [selectedOf[file], shownOf[file]];
     const numbers = cells(total, shown, selected, wholeFile(selected, shown, total), hasSelection);
-    return groupRow(name, groupColor(file), () => pickFile(file), numbers);
+    return groupRow(name, groupColor(file), (click) => pickFile(file, click), numbers);
   });
   byId("files").replaceChildren(
     element("thead", {}, headings(...COLUMNS)),

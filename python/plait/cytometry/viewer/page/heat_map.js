@@ -18,7 +18,7 @@ function medianCell(channel, cluster) {
   return cell;
 }
 
-/** Draws it. A click on a row calls `pickCluster(cluster)`, and on a name `pickMarker(index)`. */
+/** A click on a row calls `pickCluster(cluster, click)`, and one on a name `pickMarker(index)`. */
 export function drawHeatMap(pickCluster, pickMarker) {
   const names = channels.map(({ name }, index) => {
     const button = element("button", { title: name, onclick: () => pickMarker(index) }, name);
@@ -27,7 +27,7 @@ export function drawHeatMap(pickCluster, pickMarker) {
   });
   const sizes = countByGroup(allEvents, clusterOf, clusterCount);
   const rows = byCluster.labels.map((label, cluster) =>
-    groupRow(label, groupColor(cluster), () => pickCluster(cluster), [
+    groupRow(label, groupColor(cluster), (click) => pickCluster(cluster, click), [
       element("td", {}, formatCount(sizes[cluster])),
       element("td", { className: "chosen" }),
       ...channels.map((channel) => medianCell(channel, cluster)),
@@ -38,12 +38,13 @@ export function drawHeatMap(pickCluster, pickMarker) {
     element("tbody", {}, ...rows),
   );
   byId("heat-map").classList.toggle("wide", channels.length > MOST_MARKERS_WITH_NUMBERS);
+  byId("heat-map").style.setProperty("--markers", channels.length);
   byId("ramp").style.background = `linear-gradient(to right, ${palettes.marker.join()})`;
   byId("clusters").hidden = clusterCount === 0;
 }
 
-export function showInHeatMap(selection) {
-  const counts = countByGroup(selection, clusterOf, clusterCount);
+export function showInHeatMap(chosen) {
+  const counts = countByGroup(chosen, clusterOf, clusterCount);
   byId("heat-map").querySelectorAll(".chosen").forEach((cell, cluster) => {
     cell.textContent = counts[cluster] ? formatCount(counts[cluster]) : "";
   });

@@ -44,7 +44,7 @@ export function drawHistograms(pickMarker) {
   });
 }
 
-export function showInHistograms(selection) {
+export function showInHistograms(chosen) {
   const cards = byId("markers").children;
-  channels.forEach((channel, index) => drawLayer(cards[index], "chosen", channel, selection));
+  channels.forEach((channel, index) => drawLayer(cards[index], "chosen", channel, chosen));
 }

@@ -7,16 +7,19 @@ import { showFiles } from "viewer/file_table.js";
 import { drawHeatMap, showInHeatMap } from "viewer/heat_map.js";
 import { drawHistograms, showInHistograms } from "viewer/histograms.js";
 import * as map from "viewer/map.js";
+import { combined, lassoed, NOTHING } from "viewer/selection.js";
 import { byId, counted, element, formatCount, formatPercent, formatValue } from "viewer/text.js";
 
-const HINT = "Scroll to zoom. Shift adds to a lasso. Click a file or cluster to select it.";
+const { document } = globalThis;
+const HINT =
+  "Scroll to zoom. Click a file or cluster to select it. Shift adds, and Alt takes away.";
 
 const shown = events.allEvents.length;
 const overviews = [...(events.clusterCount ? [byCluster] : []), byDensity, byFile];
 const colorings = [...overviews, ...byMarker];
 
 let coloring = colorings[0];
-let selection = [];
+let selection = NOTHING;
 
 function describeEvents() {
   const { channels, clusterCount, files, isSample, seed, title, totalEvents } = events;
@@ -53,23 +56,27 @@ function describeUnseen(outOfView) {
   ].join(" · ");
 }
 
-function select(chosen) {
-  selection = chosen;
-  const { length } = selection;
+function describeSelection() {
+  const { length } = selection.events;
   const noun = events.isSample ? "sampled event" : "event";
   byId("selected").textContent = length
     ? `${counted(length, noun)} selected (${formatPercent(length, shown)})`
     : "Draw around events to select them";
   byId("clear").disabled = byId("save-csv").disabled = !length;
-  showFiles(selection, (file) => pick(events.membersOf(events.fileOf, file)));
-  showInHistograms(selection);
-  showInHeatMap(selection);
+  showFiles(selection.events, (file, click) => pickGroup(events.fileOf, file, click));
+  showInHistograms(selection.events);
+  showInHeatMap(selection.events);
 }
 
-/** Selects events by other means than the lasso. */
-async function pick(chosen) {
-  await map.markOnMap(chosen);
-  select(chosen);
+function select(choice, keys = {}) {
+  selection = combined(selection, choice, keys);
+  if (!selection.events.length) selection = NOTHING;
+  map.showOnMap(selection);
+  describeSelection();
+}
+
+function pickGroup(groupOf, group, click) {
+  select({ events: events.membersOf(groupOf, group), outlines: [] }, click);
 }
 
 function recolor(chosen) {
@@ -82,7 +89,7 @@ function recolor(chosen) {
 }
 
 function connectControls() {
-  const options = (list) => list.map(({ name }) => new Option(name));
+  const options = (list) => list.map(({ name }) => element("option", {}, name));
   const markers = element("optgroup", { label: "Markers" }, ...options(byMarker));
   byId("coloring").append(...options(overviews), markers);
   byId("coloring").onchange = ({ target }) => recolor(colorings[target.selectedIndex]);
@@ -97,9 +104,9 @@ function connectControls() {
   byId("reset").onclick = map.resetView;
   byId("dots").onchange = ({ target }) => map.setDotSize(target.valueAsNumber);
   byId("save-png").onclick = map.savePicture;
-  byId("save-csv").onclick = () => saveCsv(selection);
-  byId("clear").onclick = () => pick([]);
-  document.onkeydown = ({ key }) => key === "Escape" && pick([]);
+  byId("save-csv").onclick = () => saveCsv(selection.events);
+  byId("clear").onclick = () => select(NOTHING);
+  document.onkeydown = ({ key }) => key === "Escape" && select(NOTHING);
 }
 
 const pickMarker = (index) => recolor(byMarker[index]);
@@ -107,13 +114,13 @@ const pickMarker = (index) => recolor(byMarker[index]);
 describeEvents();
 describePointed(null);
 drawHistograms(pickMarker);
-drawHeatMap((cluster) => pick(events.membersOf(events.clusterOf, cluster)), pickMarker);
-select([]);
+drawHeatMap((cluster, click) => pickGroup(events.clusterOf, cluster, click), pickMarker);
+describeSelection();
 connectControls();
 byId("dots").value = shown > 50_000 ? 2 : shown > 5_000 ? 3 : 5;
 await map.drawMap(coloring, byId("dots").valueAsNumber, {
-  select,
-  pickGroup: (group) => pick(events.membersOf(coloring.groupOf, group)),
+  lasso: (outline, press) => select(lassoed(outline), press),
+  pickGroup: (group, click) => pickGroup(coloring.groupOf, group, click),
   point: describePointed,
   view: describeUnseen,
 });

@@ -7,7 +7,10 @@ import { knownValues, median } from "viewer/statistics.js";
 import { byId, plotlyText } from "viewer/text.js";
 
 const { Plotly } = globalThis;
-const LONGEST_LABEL = 26;
+const INK = "#1d2530";
+const OUTLINE = { line: { color: INK, width: 1.5 }, fillcolor: "rgba(0,0,0,0)" };
+// plotly.js's own lasso would redraw every dot at each move of the mouse, so this one is a shape.
+const DRAG_MODES = { lasso: "drawclosedpath", pan: "pan", zoom: "zoom" };
 const CONFIG = {
   displayModeBar: false,
   doubleClick: false,
@@ -23,6 +26,7 @@ function axis(title, range) {
   return {
     title: { text: title, standoff: 6 },
     range: [...range],
+    constrain: "domain", // or else the ranges would grow at each change of the legend or the window
     showgrid: false,
     zeroline: false,
     showline: true,
@@ -31,18 +35,12 @@ function axis(title, range) {
   };
 }
 
-function shortened(label) {
-  const letters = [...label];
-  if (letters.length <= LONGEST_LABEL) return label;
-  return [...letters.slice(0, 8), "…", ...letters.slice(9 - LONGEST_LABEL)].join("");
-}
-
 function keyTraces(coloring) {
   const empty = { type: "scatter", mode: "markers", x: [null], y: [null], hoverinfo: "skip" };
   if (coloring.labels) {
     return coloring.labels.map((label, group) => ({
       ...empty,
-      name: plotlyText(shortened(label)),
+      name: plotlyText(label),
       marker: { color: groupColor(group), size: 10 },
     }));
   }
@@ -55,7 +53,11 @@ function keyTraces(coloring) {
     outlinewidth: 0,
     ...(coloring === byDensity && { tickvals: [0, 1], ticktext: ["low", "high"] }),
   };
-  return [{ ...empty, showlegend: false, marker: { color: [cmin], cmin, cmax, colorscale, colorbar } }];
+  return [{
+    ...empty,
+    showlegend: false,
+    marker: { color: [cmin], cmin, cmax, colorscale, colorbar },
+  }];
 }
 
 /** Each cluster's number, on its event nearest the median, since it may lie in several islands. */
@@ -70,37 +72,44 @@ const clusterLabels = byCluster.labels.flatMap((text, cluster) => {
 });
 
 /**
- * Draws the map for the first time. `on` has the functions to call: `select(events)` after a lasso,
- * `pickGroup(group)` for the legend, `point(event)` under the mouse, and `view(eventsOutOfView)`.
+ * Draws the map for the first time. `on` has the functions to call: `lasso(outline, mouseEvent)`,
+ * `pickGroup(group, click)` for the legend, `point(event)` for what is under the mouse, and
+ * `view(eventsOutOfView)` after a pan or zoom.
  */
 export async function drawMap(coloring, size, on) {
   const layout = {
     xaxis: axis("EmbedSOM 1", frame[0]),
     yaxis: { ...axis("EmbedSOM 2", frame[1]), scaleanchor: "x" },
     margin: { l: 46, r: 84, t: 10, b: 40 },
-    font: { family: "system-ui, sans-serif", size: 11, color: "#1d2530" },
-    dragmode: "lasso",
+    font: { family: "system-ui, sans-serif", size: 11, color: INK },
+    dragmode: DRAG_MODES.lasso,
     hovermode: "closest",
     showlegend: true,
     legend: { itemdoubleclick: false },
-    newselection: { line: { color: "#1d2530", width: 1.5, dash: "solid" } },
+    newshape: OUTLINE,
     annotations: coloring === byCluster ? clusterLabels : [],
   };
   const marker = { color: allEvents.map(coloring.colorOf), size };
-  const trace = { ...dots, marker, unselected: { marker: { opacity: 0.12 } } };
+  const trace = {
+    ...dots,
+    marker,
+    unselected: { marker: { opacity: x.length > 50_000 ? 0.06 : 0.12 } },
+  };
   await Plotly.newPlot(plot, [trace, ...keyTraces(coloring)], layout, CONFIG);
 
-  plot.on("plotly_selected", (lasso) => {
-    if (lasso) on.select(lasso.points.map((point) => point.pointIndex));
-  });
-  plot.on("plotly_deselect", () => on.select([]));
-  plot.on("plotly_legendclick", ({ curveNumber }) => {
-    on.pickGroup(curveNumber - 1);
+  plot.on("plotly_legendclick", ({ curveNumber, event }) => {
+    on.pickGroup(curveNumber - 1, event);
     return false;
   });
   plot.on("plotly_hover", ({ points }) => on.point(points[0].pointIndex));
   plot.on("plotly_unhover", () => on.point(null));
-  plot.on("plotly_relayout", () => on.view(countOutOfView()));
+  plot.onmouseleave = () => on.point(null);
+  let press;
+  plot.addEventListener("pointerdown", (event) => (press = event), { capture: true });
+  plot.on("plotly_relayout", ({ shapes }) => {
+    if (shapes) on.lasso(shapes.at(-1).path, press);
+    else on.view(countOutOfView());
+  });
   on.view(countOutOfView());
 }
 
@@ -117,13 +126,12 @@ export function colorMap(coloring) {
   return Plotly.react(plot, traces, { ...plot.layout, annotations }, CONFIG);
 }
 
-/** Marks events that were selected by other means than the lasso, whose outline it removes. */
-export function markOnMap(selection) {
-  const selectedpoints = [selection.length ? selection : null];
-  return Plotly.update(plot, { selectedpoints }, { selections: [] }, [0]);
+export function showOnMap({ events, outlines }) {
+  const shapes = outlines.map((path) => ({ type: "path", path, ...OUTLINE }));
+  return Plotly.update(plot, { selectedpoints: [events.length ? events : null] }, { shapes }, [0]);
 }
 
-export const setTool = (dragmode) => Plotly.relayout(plot, { dragmode });
+export const setTool = (tool) => Plotly.relayout(plot, { dragmode: DRAG_MODES[tool] });
 export const setDotSize = (size) => Plotly.restyle(plot, { "marker.size": size }, [0]);
 
 export function resetView() {

@@ -25,13 +25,17 @@ export function binOf(value, [low, high], bins) {
   return Math.max(0, Math.min(bins - 1, Math.floor(((value - low) / (high - low)) * bins)));
 }
 
-/** The heights of a lightly smoothed histogram, whose peak is 1. */
+/** The heights of a histogram whose peak is 1. The fewer the values, the more it is smoothed. */
 export function histogram(values, range, bins) {
-  const counts = new Array(bins).fill(0);
-  for (const value of values) counts[binOf(value, range, bins)]++;
-  const smooth = counts.map((own, i) => (counts[i - 1] ?? own) + 2 * own + (counts[i + 1] ?? own));
-  const peak = Math.max(1, ...smooth);
-  return smooth.map((height) => height / peak);
+  let heights = new Array(bins).fill(0);
+  for (const value of values) heights[binOf(value, range, bins)]++;
+  // As in Silverman's rule, the kernel's variance falls with the count to the power 2/5.
+  const passes = Math.min(6, 30 / values.length ** 0.4);
+  for (let pass = 0; pass < passes; pass++) {
+    heights = heights.map((own, i, old) => (old[i - 1] ?? own) + 2 * own + (old[i + 1] ?? own));
+  }
+  const peak = Math.max(1, ...heights);
+  return heights.map((height) => height / peak);
 }
 
 /**

@@ -1,5 +1,7 @@
 // How numbers and names are shown. Names come from users' files, so none is ever parsed as HTML.
 
+const { document } = globalThis;
+
 export const byId = (id) => document.getElementById(id);
 
 /** A new element. Strings among its children become text nodes. */
