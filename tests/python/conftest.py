@@ -1,4 +1,4 @@
-"""Fixtures for what a machine may lack. PLAIT_REQUIRE=cuda,data turns those skips into failures."""
+"""Fixtures for what a machine may lack. PLAIT_REQUIRE=browser,cuda,data makes those skips fail."""
 
 import os
 from dataclasses import dataclass
