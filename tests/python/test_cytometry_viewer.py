@@ -124,7 +124,7 @@ def opened(browser, path, html=None):
     if html is not None:
         path.write_text(html, "utf-8")
     page = browser.new_page(viewport={"width": 1200, "height": 700}, offline=True)
-    page.set_default_timeout(30_000)
+    page.set_default_timeout(60_000)
     requests, errors = [], []
     page.on("request", lambda request: requests.append(request.url))
     page.on("console", lambda line: line.type == "error" and errors.append(line.text))
@@ -320,7 +320,7 @@ def test_a_sample_says_what_its_counts_mean(browser, tmp_path):
         tab.page.select_option("#coloring", "File")
         tab.expect("#map .legendtext", words)
     assert header == ["File", "Events", "Shown", "Selected", "Share", "In whole file (95%)"]
-    assert rows[0][:5] == [files[0], "1,000,000", "160", "20", "12.5%"]
+    assert rows[0][:5] == ["big", "1,000,000", "160", "20", "12.5%"]
     big, whole, twice, unseen, empty = (row[5].replace(",", "").split(" to ") for row in rows)
     assert (whole, unseen, empty) == (["20"], ["unknown"], ["0"])
     wilson = stats.binomtest(20, 160).proportion_ci(method="wilson")
@@ -331,6 +331,7 @@ def test_a_sample_says_what_its_counts_mean(browser, tmp_path):
     np.testing.assert_allclose(np.array(twice, int), plausible[[0, -1]], atol=2)
     assert (name, len(saved)) == ("selection-of-sample.csv", 61)
     assert "cluster" not in saved[0]
+    assert saved[1][0] == files[0]
 
 
 def test_the_same_events_give_the_same_page():

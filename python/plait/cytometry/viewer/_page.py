@@ -4,7 +4,7 @@ import base64
 import json
 import re
 from collections.abc import Sequence
-from importlib.resources import files as package_files
+from pathlib import Path
 from string import Template
 from typing import Any
 
@@ -64,20 +64,19 @@ def _channel(name: str, values: NDArray[Any], medians: NDArray[Any]) -> dict[str
     }
 
 
-def _legend_labels(names: list[str]) -> list[str]:
-    """The files' names. If one is long, they lose the words that all of them begin or end with."""
+def _file_labels(names: list[str]) -> list[str]:
+    """The files' names, which are cut to what tells them apart if one of them is long."""
     if max(map(len, names), default=0) <= _LONGEST_LABEL:
         return names
     words = [re.split(r"([\s/_.-])", name) for name in names]
-    while all(len(each) > 1 for each in words):
-        shared = [end for end in (0, -1) if len({each[end] for each in words}) == 1]
-        if not shared or len(names) == 1:
-            break
-        for each in words:
-            del each[shared[0]]
+    for end in (0, -1) if len(names) > 1 else ():
+        while min(map(len, words)) > 1 and len({each[end] for each in words}) == 1:
+            for each in words:
+                del each[end]
     half = _LONGEST_LABEL // 2
     labels = ["".join(each) for each in words]
-    return [s if len(s) <= _LONGEST_LABEL else f"{s[:half]}…{s[-half:]}" for s in labels]
+    short = [s if len(s) <= _LONGEST_LABEL else f"{s[:half]}…{s[-half:]}" for s in labels]
+    return short if len(set(short)) == len(short) else labels
 
 
 def _palettes() -> dict[str, list[str]]:
@@ -97,12 +96,11 @@ def _palettes() -> dict[str, list[str]]:
 
 def _assemble(content: dict[str, Any]) -> str:
     """The page. Its import map holds each script whole, so that modules work within one file."""
-    folder = package_files("plait.cytometry.viewer") / "page"
+    folder = Path(__file__).with_name("page")
     modules = {
         f"viewer/{file.name}": "data:text/javascript;base64,"
         + base64.b64encode(file.read_bytes()).decode()
-        for file in folder.iterdir()
-        if file.name.endswith(".js")
+        for file in folder.glob("*.js")
     }
     return Template((folder / "index.html").read_text("utf-8")).substitute(
         frame_style=(folder / "frame.css").read_text("utf-8"),
@@ -178,7 +176,7 @@ def viewer_page(
         "title": title,
         "seed": str(seed),
         "files": [{"name": str(n), "total": int(t)} for n, t in zip(files, sizes, strict=True)],
-        "fileLabels": _legend_labels([str(name) for name in files]),
+        "fileLabels": _file_labels([str(name) for name in files]),
         "clusters": len(medians),
         "channels": [_channel(n, values[order, c], medians[:, c]) for c, n in enumerate(channels)],
         "frame": frame.tolist(),

@@ -1,7 +1,7 @@
 // The selection's count in each file. In a sample, it also estimates the count in the whole file.
 
 import { groupColor } from "viewer/colorings.js";
-import { allEvents, fileOf, files, isSample } from "viewer/events.js";
+import { allEvents, fileLabels, fileOf, files, isSample } from "viewer/events.js";
 import { countByGroup, countInterval } from "viewer/statistics.js";
 import {
   byId,
@@ -39,7 +39,13 @@ export function showFiles(chosen, pickFile) {
   const rows = files.map(({ name, total }, file) => {
     const [selected, shown] = [selectedOf[file], shownOf[file]];
     const numbers = cells(total, shown, selected, wholeFile(selected, shown, total), hasSelection);
-    return groupRow(name, groupColor(file), (click) => pickFile(file, click), numbers);
+    return groupRow(
+      fileLabels[file],
+      name,
+      groupColor(file),
+      (click) => pickFile(file, click),
+      numbers,
+    );
   });
   byId("files").replaceChildren(
     element("thead", {}, headings(...COLUMNS)),

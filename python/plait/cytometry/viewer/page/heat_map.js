@@ -27,11 +27,17 @@ export function drawHeatMap(pickCluster, pickMarker) {
   });
   const sizes = countByGroup(allEvents, clusterOf, clusterCount);
   const rows = byCluster.labels.map((label, cluster) =>
-    groupRow(label, groupColor(cluster), (click) => pickCluster(cluster, click), [
-      element("td", {}, formatCount(sizes[cluster])),
-      element("td", { className: "chosen" }),
-      ...channels.map((channel) => medianCell(channel, cluster)),
-    ])
+    groupRow(
+      label,
+      `cluster ${label}`,
+      groupColor(cluster),
+      (click) => pickCluster(cluster, click),
+      [
+        element("td", {}, formatCount(sizes[cluster])),
+        element("td", { className: "chosen" }),
+        ...channels.map((channel) => medianCell(channel, cluster)),
+      ],
+    )
   );
   byId("heat-map").append(
     element("thead", {}, headings("Cluster", isSample ? "Shown" : "Events", "Selected", ...names)),

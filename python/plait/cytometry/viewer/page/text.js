@@ -16,11 +16,11 @@ export function headings(...contents) {
   return element("tr", {}, ...contents.map((content) => element("th", { scope: "col" }, content)));
 }
 
-/** A row of the table of files or of clusters, which begins with the group's colour and name. */
-export function groupRow(name, color, onclick, cells) {
+/** A row of the table of files or of clusters, which begins with the group's colour and label. */
+export function groupRow(label, name, color, onclick, cells) {
   const swatch = element("i", { className: "swatch" });
   swatch.style.background = color;
-  const button = element("button", { title: "Select these events" }, swatch, name);
+  const button = element("button", { title: `Select ${name}` }, swatch, label);
   return element("tr", { onclick }, element("th", { scope: "row" }, button), ...cells);
 }
 
