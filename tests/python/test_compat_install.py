@@ -50,6 +50,19 @@ def test_every_submodule_is_plaits_own_module(library):
 
 
 @pytest.mark.usefixtures("installed")
+def test_a_submodule_does_not_replace_the_function_of_its_name(tmp_path, monkeypatch):
+    (tmp_path / "stand_in").mkdir()
+    (tmp_path / "stand_in/__init__.py").write_text("from .layer import layer")
+    (tmp_path / "stand_in/layer.py").write_text("def layer(): return 3")
+    monkeypatch.syspath_prepend(tmp_path)
+    monkeypatch.setitem(SERVED, "replaced", "stand_in")
+    assert importlib.import_module("replaced.layer").layer() == 3
+    assert importlib.import_module("replaced").layer() == 3
+    for name in "replaced", "replaced.layer", "stand_in", "stand_in.layer":
+        del sys.modules[name]
+
+
+@pytest.mark.usefixtures("installed")
 def test_a_detectors_imports():
     assert importlib.util.find_spec("spconv") is not None
     import cumm.tensorview as tv
@@ -92,6 +105,8 @@ def test_a_real_library_that_is_imported_already_is_refused(library):
         ("from spconv.utils import Point2VoxelGPU3d", "PointToVoxel"),
         ("from spconv.pytorch import ops; ops.get_indice_pairs", "plait.window_outputs"),
         ("import spconv.pytorch; spconv.pytorch.SparseConv9d", "lists what it has"),
+        ("from spconv.pytorch.core import scatter_nd", "dense"),
+        ("from spconv.pytorch.modules import PrintCurrentTime", "torch.profiler"),
         ("import minuet.timers", "lists what it has"),
         ("import cumm.gemm", "lists what it has"),
     ],

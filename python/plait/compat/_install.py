@@ -45,8 +45,13 @@ class _AliasImporter:
         return None
 
     def exec_module(self, module: ModuleType) -> None:
-        # An import returns whatever it then finds in sys.modules.
-        sys.modules[module.__name__] = importlib.import_module(_target(module.__name__))
+        alias, package = module.__name__, _target(module.__name__)
+        importlib.import_module(package)
+        # An import returns whatever it then finds in sys.modules. Submodules are entered now, since
+        # importing one later would replace a class or function of the same name in its package.
+        for name, loaded in sys.modules.copy().items():
+            if name == package or name.startswith(f"{package}."):
+                sys.modules[alias + name.removeprefix(package)] = loaded
 
 
 def install() -> None:
