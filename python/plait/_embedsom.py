@@ -1,4 +1,4 @@
-"""Self-organising maps and the EmbedSOM projection.
+"""Self-organising maps, their metaclusters, and the EmbedSOM projection.
 
 Points are [N, D], float32 or float64. Results are arrays of their type and library, on their
 device. With `device="cuda"` or `"cuda:1"`, that GPU works on host arrays a chunk at a time, so they
@@ -131,3 +131,25 @@ def embedsom(
         device=worker,
         validate=bool(validate),
     )
+
+
+def metacluster(landmarks: Array, n: int) -> Array:
+    """Groups a map's landmarks into populations, by average linkage on their Euclidean distances.
+
+    Of pairs of clusters that are equally near, the one with the lowest landmarks merges first. The
+    work is done on the host in float64, so landmarks on a GPU are copied there, which waits.
+
+    Args:
+        landmarks: [G, D], float32 or float64, with G at most 16,384.
+        n: The number of clusters, from 1 to G.
+
+    Returns:
+        Each landmark's cluster, int64 [G]. Clusters are numbered from 0, in the order of their
+        lowest landmarks.
+
+    Examples:
+        >>> import numpy as np, plait
+        >>> plait.metacluster(np.array([[9.0], [0.0], [8.0], [1.0]]), 2).tolist()
+        [0, 1, 0, 1]
+    """
+    return _core.metacluster(landmarks, n=n)

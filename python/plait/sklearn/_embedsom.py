@@ -19,13 +19,15 @@ class EmbedSOM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
     """A transformer whose `fit` is `plait.train_som` and whose `transform` is `plait.embedsom`.
 
     With fewer samples than landmarks, some samples start several landmarks. The fitted map is
-    `landmarks_`, [G, n_features], and `layout_`, [G, 2 or 3].
+    `landmarks_`, [G, n_features], and `layout_`, [G, 2 or 3]. `clusters_`, [G], holds each
+    landmark's cluster, which `predict` gives to the samples that are nearest to it.
 
     Args:
         shape: The number of landmarks along each of the map's 2 or 3 axes.
         epochs: The number of passes over the points.
         radii: The neighbourhood's radius in each epoch. It overrides `epochs`.
         init: The landmarks to start from, [G, n_features].
+        n_clusters: The number of clusters of `plait.metacluster`. With None, each landmark is one.
         n_neighbors: The `k` of `plait.embedsom`.
         boost: A higher value favours the nearest landmarks.
         adjust: A higher value discounts pairs of landmarks that lie far apart in the layout.
@@ -48,6 +50,7 @@ class EmbedSOM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
         epochs: int = 10,
         radii: Sequence[float] | None = None,
         init: Any = None,
+        n_clusters: int | None = None,
         n_neighbors: int | None = None,
         boost: float = math.exp(-1),
         adjust: float = 1.0,
@@ -58,6 +61,7 @@ class EmbedSOM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
         self.epochs = epochs
         self.radii = radii
         self.init = init
+        self.n_clusters = n_clusters
         self.n_neighbors = n_neighbors
         self.boost = boost
         self.adjust = adjust
@@ -89,9 +93,11 @@ class EmbedSOM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
 
         start, layout = plait.train_som(points, self.shape, epochs=0, init=init, seed=seed)
         self._embed(points[:0], start, layout)  # finds a bad parameter before the long work
+        self._cluster(start)
         self.landmarks_, self.layout_ = plait.train_som(
             points, self.shape, epochs=self.epochs, radii=self.radii, init=start, device=self.device
         )
+        self.clusters_ = self._cluster(self.landmarks_)
         self._n_features_out = layout.shape[1]
         return self
 
@@ -111,6 +117,38 @@ class EmbedSOM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
         )
         return positions.astype(points.dtype, copy=False)
 
+    def predict(self, X: Any) -> Host:
+        """Gives each sample the cluster of its nearest landmark.
+
+        Args:
+            X: The samples, [n_samples, n_features].
+
+        Returns:
+            Their clusters, int64 [n_samples].
+        """
+        points = self._new_rows(X)
+        wider = np.result_type(points, self.landmarks_)
+        found = plait.knn(points.astype(wider, copy=False), self.landmarks_.astype(wider), 1)
+        nearest = found.indices[:, 0]
+        return np.where(nearest < 0, -1, self.clusters_[nearest])
+
+    def fit_predict(self, X: Any, y: Any = None) -> Host:
+        """Trains the map, and gives its samples their clusters.
+
+        Args:
+            X: The samples, [n_samples, n_features].
+            y: Ignored.
+
+        Returns:
+            Their clusters, int64 [n_samples].
+        """
+        return self.fit(X).predict(X)
+
+    def _cluster(self, landmarks: Host) -> Host:
+        if self.n_clusters is None:
+            return np.arange(len(landmarks))
+        return plait.metacluster(landmarks, self.n_clusters)
+
     def _embed(self, points: Host, landmarks: Host, layout: Host) -> Host:
         return plait.embedsom(
             points,
@@ -121,6 +159,13 @@ class EmbedSOM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
             adjust=self.adjust,
             device=self.device,
         )
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        if "n_clusters" not in state:  # pickled by 0.1.0
+            state = {**state, "n_clusters": None}
+            if "landmarks_" in state:
+                state["clusters_"] = np.arange(len(state["landmarks_"]))
+        super().__setstate__(state)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
