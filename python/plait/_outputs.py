@@ -8,20 +8,22 @@ import os
 import re
 import signal
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from types import FrameType
 from typing import Any, BinaryIO
 
 # How a file of each ending begins. FCS and point files are here so that they are known under any
-# name. The only CSV that can be told from its contents is the one that `plait embed` writes.
+# name. The only CSVs that can be told from their contents are those that `plait embed` writes.
 _SIGNATURES = {
     ".bz2": rb"BZh[1-9]",
-    ".csv": rb"file,event,",
+    ".csv": rb"file,event,|file,cluster,events,percent\n|cluster,events,",
     ".e57": rb"ASTM-E57",
     ".fcs": rb"FCS\d\.\d",
     ".gz": rb"\x1f\x8b",
+    ".h5ad": rb"\x89HDF\r\n",
+    ".html": rb"(?i)<!doctype html>",
     ".jpg": rb"\xff\xd8\xff",
     ".las": rb"LASF",
     ".mtx": rb"%%MatrixMarket",
@@ -106,6 +108,21 @@ def _open_beside(output: Output, cleanup: ExitStack, partials: list[Path]) -> Bi
     return file
 
 
+def expect_apart(inputs: Iterable[Path | None], outputs: Iterable[Output | None]) -> None:
+    """Refuses `outputs` that would replace one another, or one of the `inputs`."""
+    taken = {path.resolve() for path in inputs if path}
+    for output in filter(None, outputs):
+        if output.path.resolve() in taken:
+            raise ValueError(f"cannot write {output}: this command already reads or writes it")
+        taken.add(output.path.resolve())
+
+
+def expect_writable(output: Output) -> None:
+    """Raises what opening `output` would raise, so that long work does not come first."""
+    with ExitStack() as cleanup:
+        _open_beside(output, cleanup, [])
+
+
 def _remove(partial: Path) -> None:
     if os.path.lexists(partial):  # unlike unlink, this is silent where it could not be created
         partial.unlink()
@@ -130,19 +147,18 @@ def handling_termination(handler: Callable[[int, FrameType | None], None]) -> It
 
 
 @contextmanager
-def replacing_all(*outputs: Output | None) -> Iterator[list[Any]]:
-    """Opens files that take the outputs' places once all of them are on the disk.
-
-    Args:
-        outputs: The files to write. None stands for one that was not asked for.
+def staging() -> Iterator[Callable[[Output], BinaryIO]]:
+    """Collects files that take their outputs' places once all of them are on the disk.
 
     Yields:
-        A binary file for each output, and None for None. An error in the block discards them all.
+        A function that opens a binary file for an output. The caller may close a finished file.
+        An error in the block discards them all.
 
     Raises:
         ValueError: If an output would replace a file of another kind, a folder or a device.
     """
     partials: list[Path] = []
+    staged: list[tuple[Output, BinaryIO]] = []
 
     def remove_and_end(number: int, frame: FrameType | None) -> None:
         for partial in partials:
@@ -150,19 +166,37 @@ def replacing_all(*outputs: Output | None) -> Iterator[list[Any]]:
         signal.signal(number, signal.SIG_DFL)
         signal.raise_signal(number)
 
+    def stage(output: Output) -> BinaryIO:
+        staged.append((output, _open_beside(output, cleanup, partials)))
+        return staged[-1][1]
+
     try:
         with handling_termination(remove_and_end), ExitStack() as cleanup:
-            files = [_open_beside(o, cleanup, partials) if o else None for o in outputs]
-            yield files
-            for file in filter(None, files):
-                file.flush()
-                os.fsync(file.fileno())
-            for partial, output in zip(partials, filter(None, outputs), strict=True):
+            yield stage
+            for partial, (_, file) in zip(partials, staged, strict=True):
+                file.close()
+                with partial.open("ab") as written:
+                    os.fsync(written.fileno())
+            for partial, (output, _) in zip(partials, staged, strict=True):
                 partial.replace(output.path.resolve())
     except OSError as error:
         if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
-            error.filename = ", ".join(str(output) for output in outputs if output)
+            error.filename = ", ".join(str(output) for output, _ in staged[:8])
         raise
+
+
+@contextmanager
+def replacing_all(*outputs: Output | None) -> Iterator[list[Any]]:
+    """Opens files that take the outputs' places together, as `staging` does.
+
+    Args:
+        outputs: The files to write. None stands for one that was not asked for.
+
+    Yields:
+        A binary file for each output, and None for None.
+    """
+    with staging() as stage:
+        yield [stage(output) if output else None for output in outputs]
 
 
 @contextmanager

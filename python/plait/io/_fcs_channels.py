@@ -18,7 +18,8 @@ class Kind(Enum):
 # No letter follows a clock's "Time", since "Timer" and "TIMELESS" are proteins.
 _PATTERNS = {
     Kind.CLOCK: r"time(stamp|[^a-z].*)?|hdr-tm?",
-    Kind.BOOKKEEPING: r"hdr-.*|(event|cell)[_ ]?length|center|offset|width|residual|beaddist",
+    Kind.BOOKKEEPING: r"hdr-.*|(event|cell)[_ ]?length|center|offset|width|residual|beaddist"
+    r"|(embedsom[123]|landmark|cluster)(_\d+)?",
     Kind.SCATTER: r"[fs]s(c.*|[ _-].*)?",
 }
 _MASS_CYTOMETER = re.compile(r"cytof(?!lex)|dvssciences|helios", re.IGNORECASE)

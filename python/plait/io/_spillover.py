@@ -6,11 +6,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from plait._progress import pieces
 from plait.io._fcs_channels import labels_of
 from plait.io._fcs_text import Keywords
 
-_BLOCK = 1 << 16  # events multiplied at a time
+_BLOCK = 1 << 12  # events multiplied at a time
 _COMPENSATED = re.compile(r"(FJ)?Comp-.+|<.+>")  # how FlowJo names a channel that it compensated
 
 
@@ -34,9 +33,21 @@ class Spillover(NamedTuple):
         if np.array_equal(self.matrix, np.eye(len(self.matrix))):
             return  # multiplying would spread one channel's NaN to the others
         inverse = np.linalg.inv(self.matrix)
-        for rows in pieces(len(values), _BLOCK):
-            block = values[rows]
+        for first in range(0, len(values), _BLOCK):
+            block = values[first : first + _BLOCK]
             block[:, self.columns] = block[:, self.columns] @ inverse
+
+
+def expect_invertible(matrix: NDArray[np.float64]) -> None:
+    """Refuses a square `matrix` that cannot compensate."""
+    if not np.isfinite(matrix).all() or np.linalg.matrix_rank(matrix) < len(matrix):
+        raise ValueError("the spillover matrix is singular or not finite")
+
+
+def expect_uncompensated(name: str) -> None:
+    """Refuses the channel `name` if it shows that FlowJo has compensated it."""
+    if _COMPENSATED.fullmatch(name):
+        raise ValueError(f"the channel {name[:40]!r} is compensated already")
 
 
 def _columns(words: list[str], names: list[str], keywords: Keywords) -> list[int]:
@@ -50,8 +61,8 @@ def _columns(words: list[str], names: list[str], keywords: Keywords) -> list[int
                 f"the spillover matrix names {word[:40]!r}, which is not one channel of the file"
             )
         columns.append(known.index(word))
-        if known is not names and _COMPENSATED.fullmatch(name := names[columns[-1]]):
-            raise ValueError(f"the channel {name[:40]!r} is compensated already")
+        if known is not names:
+            expect_uncompensated(names[columns[-1]])
     if len(set(columns)) < len(columns):
         raise ValueError("the spillover matrix names a channel twice")
     return columns
@@ -92,8 +103,7 @@ def spillover_of(names: list[str], keywords: Keywords) -> Spillover:
         matrix = np.array(numbers, np.float64).reshape(count, count)
     except ValueError:
         raise ValueError("the spillover matrix holds more than numbers") from None
-    if not np.isfinite(matrix).all() or np.linalg.matrix_rank(matrix) < count:
-        raise ValueError("the spillover matrix is singular or not finite")
+    expect_invertible(matrix)
     return Spillover(columns, matrix)
 
 

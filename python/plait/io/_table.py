@@ -18,6 +18,9 @@ from plait.io._table_files import TABLE_FILE_SUFFIXES, read_columns
 FCS_SUFFIXES = (".fcs", ".lmd")
 TABLE_SUFFIXES = (*FCS_SUFFIXES, ".npy", *TABLE_FILE_SUFFIXES)
 
+# The key of `metadata` that says what was done to an FCS file's values. No keyword has a "$" there.
+STATE = "$values"
+
 
 class Table(NamedTuple):
     """What `read_table` returns.
@@ -26,6 +29,7 @@ class Table(NamedTuple):
         values: The numbers, [N, C].
         names: The names of the C columns.
         metadata: An FCS file's keywords, in lower case and without "$". Other files have none.
+            If the values are not the stored ones, the key "$values" says "scale" or "compensated".
     """
 
     values: NDArray[Any]
@@ -47,6 +51,7 @@ def _read_fcs_table(path: Path, dataset: int | None, *, scale: bool, compensate:
         table = Table(*read_fcs(path, dataset))
         if scale or compensate:
             to_scale_values(table.values, table.metadata)
+            table.metadata[STATE] = "compensated" if compensate else "scale"
         if compensate:
             undo_spillover(*table)
     return table
