@@ -259,8 +259,12 @@ def test_each_channel_of_a_model_has_its_own_transform(run):
 @pytest.mark.parametrize(
     ("changes", "words"),
     [
-        ({"weights": [1, 2, 3]}, "holds 'weights', which needs a later Plait"),
-        ({"transforms": ["logicle 262144 0.5 4.5 0"] * 3}, "does not know the transform 'logicle'"),
+        ({"offsets": [1, 2, 3]}, "holds 'offsets', which needs a later Plait"),
+        ({"transforms": ["hyperlog 262144"] * 3}, "does not know the transform 'hyperlog"),
+        ({"weights": [1, 2]}, "do not describe a map"),
+        ({"deviations": [1, 0, 1]}, "do not describe a map"),
+        ({"clusters": [-1] * 9}, "do not describe a map"),
+        ({"spillover": np.eye(2)}, "no array 'spillover_channels'"),
         ({"transforms": ["arcsinh -1"] * 3}, "positive"),
         ({"labels": ["CD3"]}, "do not describe a map"),
     ],

@@ -174,7 +174,8 @@ def test_an_output_with_no_ending_replaces_its_own_kind(line):
 def test_an_output_is_not_named_as_another_kind_of_file(line, capsys):
     with pytest.raises(SystemExit, match="2"):
         main([*line.split()[:-1], "old.mtx.gz"])
-    assert f"writes a {line[-4:]} file, so it cannot be old.mtx.gz" in capsys.readouterr().err
+    wanted = f"writes a {line[-4:]} (or .h5ad )?file, so it cannot be old.mtx.gz"
+    assert re.search(wanted, capsys.readouterr().err)
     expect_nothing_lost()
 
 

@@ -202,7 +202,7 @@ from pathlib import Path
 resource.setrlimit(resource.RLIMIT_AS, (2 * 10**9,) * 2)
 resource.setrlimit(resource.RLIMIT_CPU, (120,) * 2)  # so that an endless loop fails
 import numpy as np, plait
-from plait._cli.embed_model import Model
+from plait.cytometry import Model
 from plait.sparse import NamedFormats, Tensor, TensorFormat
 def ones(*shape):
     return np.broadcast_to(np.float32(1), shape)

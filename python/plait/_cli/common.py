@@ -4,14 +4,14 @@ import argparse
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import Any
 
 from numpy.typing import NDArray
 
 from plait import _core
 from plait._exchange import DeviceArray
-from plait._extras import require
-from plait._outputs import Output, replacing_all
+from plait._outputs import Output, expect_apart, replacing_all
+from plait._picture import Picture as Picture
 
 
 def add_columns_argument(parser: argparse.ArgumentParser) -> None:
@@ -100,37 +100,5 @@ def outputs(
     Returns:
         A context that gives a binary file for each output, and None for None.
     """
-    taken = {path.resolve() for path in inputs if path}
-    for output in filter(None, wanted):
-        if output.path.resolve() in taken:
-            raise ValueError(f"cannot write {output}: this command already reads or writes it")
-        taken.add(output.path.resolve())
+    expect_apart(inputs, wanted)
     return replacing_all(*wanted)
-
-
-class Picture(Output):
-    """An output that is drawn on a matplotlib figure.
-
-    Args:
-        path: The file's name, whose ending chooses the format. With none it is PNG.
-
-    Attributes:
-        figure: The figure to draw on.
-    """
-
-    def __init__(self, path: Path) -> None:
-        try:
-            super().__init__(path, ".png", ".jpg", ".jpeg", ".pdf", ".svg")
-        except ValueError:
-            kinds = ".png, .jpg, .pdf or .svg"
-            raise ValueError(f"cannot write {path}: a picture must be {kinds}") from None
-        figures = require("matplotlib.figure", "plot")
-        self.figure = figures.Figure((9, 7), dpi=150, layout="constrained")
-
-    def save(self, file: BinaryIO) -> None:
-        """Writes the figure.
-
-        Args:
-            file: The one that `outputs` opened for this picture.
-        """
-        self.figure.savefig(file, format=self.ending[1:], bbox_inches="tight")

@@ -10,8 +10,8 @@ from numpy.typing import NDArray
 
 from plait._cli import common, info_fcs
 from plait._cli.convert import add_input_arguments, print_heading
-from plait._cli.preparation import add_dataset_argument
 from plait._cli.steps import Steps
+from plait._cli.table_options import add_dataset_argument
 from plait.io._table import is_fcs_file
 from plait.sparse import Tensor
 from plait.sparse._io.draw import draw_on

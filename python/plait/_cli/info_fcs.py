@@ -4,10 +4,11 @@ from pathlib import Path
 
 import numpy as np
 
-from plait._cli.channels import Channels, one_line
 from plait._cli.steps import Steps
+from plait.cytometry._channels import Channels, one_line
 from plait.io._fcs_scale import scale_of
 from plait.io._spillover import spillover_of
+from plait.io._table import read_table
 
 
 def _matrix(table: Channels) -> str:
@@ -42,7 +43,7 @@ def describe(path: Path, dataset: int | None) -> None:
         dataset: Which of its data sets, from 0, or None for the first.
     """
     with Steps()("read"):
-        table = Channels(path, dataset=dataset)
+        table = Channels(read_table(path, scale=True, dataset=dataset), str(path))
     transform, reason = table.usual_transform()
     print(f"events: {len(table.values)}")
     print(f"spillover matrix: {_matrix(table)}")

@@ -8,22 +8,28 @@ import numpy as np
 from numpy.typing import NDArray
 
 import plait
-from plait._cli import common
-from plait._cli.channels import one_line
-from plait._cli.preparation import TableReader, add_table_arguments
+from plait._cli import common, table_options
 from plait._cli.steps import Steps
-from plait._cli.transforms import Transform
 from plait._files import kind_of
 from plait._progress import pieces
+from plait.cytometry import Channel, Transform
+from plait.cytometry._channels import one_line
+from plait.cytometry._files import Files
+from plait.cytometry._options import Options
+from plait.cytometry._reader import TableReader
 from plait.io._points import CLOUD_SUFFIXES
 from plait.io._table import TABLE_SUFFIXES
 
 FORMAT_VERSION = 1
 
+_TABLE_OPTIONS = ("channels", "exclude", "arcsinh", "logicle", "compensate", "spillover", "dataset")
+
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     """Adds the command's options to `parser`."""
-    parser.add_argument("file", type=Path, help="the references: FCS, CSV, npy or a point cloud")
+    file = parser.add_argument(
+        "file", type=Path, help="the references: FCS, CSV, npy or a point cloud"
+    )
     parser.add_argument("-k", type=common.at_least(1), default=16, help="default: 16")
     source = parser.add_mutually_exclusive_group()
     source.add_argument("--queries", type=Path, help="default: the references themselves")
@@ -34,7 +40,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         default="sqeuclidean",
         help="default: sqeuclidean, the squared distance",
     )
-    add_table_arguments(parser)
+    table_options.add_arguments(parser, file)
     common.add_columns_argument(parser)
     common.add_axes_argument(parser)
     common.add_device_argument(parser)
@@ -44,35 +50,37 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def read(
-    path: Path, reader: TableReader, like: list[str] | None = None
-) -> tuple[NDArray[Any], list[str]]:
+    place: int, reader: TableReader, arguments: argparse.Namespace, like: list[Channel]
+) -> tuple[NDArray[Any], list[Channel]]:
     """Reads the references or the queries.
 
     Args:
-        path: A table or a point cloud.
-        reader: What reads and compares tables. It holds the command's options.
-        like: The names of the references' columns, to which named columns are matched.
+        place: 0 for the references, or 1 for the queries. Each is a table or a point cloud.
+        reader: What reads and compares tables.
+        arguments: The command's options.
+        like: The references' named columns, to which named columns are matched.
 
     Returns:
-        The rows, and their columns' names if they have any.
+        The rows, and their columns if those have names.
     """
-    arguments = reader.arguments
+    path = arguments.queries if place else arguments.file
     suffix = kind_of(path)
     if arguments.axes or (suffix in CLOUD_SUFFIXES and suffix not in TABLE_SUFFIXES):
-        for option in ("channels", "exclude", "arcsinh", "compensate", "dataset"):
-            if getattr(arguments, option) not in (None, False, Transform()):
+        for option in _TABLE_OPTIONS:
+            if getattr(arguments, option) not in (None, False, ["none"]):
                 raise ValueError(f"--{option} needs a table, but {path} is read as points")
         columns = arguments.columns if suffix == ".bin" else None
+        text = reader.files.text_options(path)
         cloud = plait.io.read_points(
-            path, columns=columns, axes=arguments.axes, fields=False, **reader.text_options(path)
+            path, columns=columns, axes=arguments.axes, fields=False, **text
         )
-        return cloud.points, ["x", "y", "z"]
-    table = reader.read(path)
+        return cloud.points, [Channel(axis, axis, "", Transform()) for axis in "xyz"]
+    table = reader.read(place)
     named = like and not table.unnamed and not arguments.channels
-    names = like if like and named else reader.choose(table)
-    columns = reader.columns(table, names)
-    rows = table.take(columns, [reader.preparation.transform] * len(columns))
-    return rows, [] if table.unnamed else names
+    names = [channel.word for channel in like] if named else reader.choose(table)
+    channels = reader.describe(table, names)
+    rows = table.take(reader.columns(table, names), [channel.transform for channel in channels])
+    return rows, [] if table.unnamed else channels
 
 
 def search(
@@ -111,15 +119,15 @@ def run(arguments: argparse.Namespace) -> None:
     if arguments.columns is not None and all(path.suffix.lower() != ".bin" for path in inputs):
         raise ValueError("--columns applies only to headerless .bin files")
     device = common.choose_device(arguments.device)
-    reader = TableReader(arguments, inputs)
+    reader = TableReader(Files(inputs, Options.of(**table_options.chosen(arguments))))
     step = Steps()
     with common.outputs(inputs, arguments.output) as (output,):
         with step("read"):
-            references, names = read(arguments.file, reader)
+            references, channels = read(0, reader, arguments, [])
         queries = references
         if arguments.queries:
             with step("read", "queries"):
-                queries, _ = read(arguments.queries, reader, names)
+                queries, _ = read(1, reader, arguments, channels)
         reader.finish()
         if queries.shape[1] != references.shape[1]:
             raise ValueError(
@@ -142,7 +150,9 @@ def run(arguments: argparse.Namespace) -> None:
     print(f"references: {len(references)}")
     print(f"queries: {len(queries)}")
     print(f"without neighbours: {np.count_nonzero(indices[:, 0] < 0)}")
-    listed = [f"({one_line(', '.join(names)[:2000])})"] if names else []
+    names = ", ".join(channel.word for channel in channels)
+    listed = [f"({one_line(names[:2000])})"] if names else []
     print(f"dimensions: {references.shape[1]}", *listed)
-    reader.report()
+    for name, choice in reader.choices(channels).items():
+        print(f"{name}: {choice}")
     step.report(device)

@@ -1,22 +1,23 @@
-"""A table's channels, chosen by name or label, for the commands that read tables."""
+"""A table's channels, chosen by name or label."""
 
+import difflib
 from collections import Counter
+from collections.abc import Sequence
 from functools import cached_property
 from itertools import cycle
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-import plait
-from plait._cli.transforms import Transform
-from plait._files import naming
 from plait._progress import pieces
+from plait.cytometry._transforms import Transform
 from plait.io._fcs import fits_float32
 from plait.io._fcs_channels import Kind, channel_kind, is_mass_cytometry, labels_of
 from plait.io._fcs_scale import scale_of, to_scale_values
-from plait.io._spillover import spillover_of
+from plait.io._spillover import Spillover, expect_uncompensated, spillover_of
+from plait.io._spillover_file import SpilloverMatrix
+from plait.io._table import STATE, Table
 
 _LARGEST_TRANSFORMED = 20  # arcsinh(x / 5) stays below this for any count that 30 bits hold
 
@@ -35,14 +36,18 @@ class Channels:
     """One file's table, and what its channels measure.
 
     Args:
-        path: The file.
+        table: The table. It is changed in place if it holds stored values and `scale` is set.
+        path: What messages call it.
         scale: Whether an FCS file gives scale values, or its stored ones.
-        **options: Those of `read_table`.
+
+    Attributes:
+        spillover: The matrix by which `take` compensates, or None. `values` stay as they are.
     """
 
-    def __init__(self, path: Path, scale: bool = True, **options: Any) -> None:
-        self.path = path
-        self.values, self.names, self.keywords = plait.io.read_table(path, **options)
+    def __init__(self, table: Table, path: str, scale: bool = True) -> None:
+        self.path, self.table = path, table
+        self.values, self.names, self.keywords = table
+        self.spillover: Spillover | None = None
         self.is_fcs = "par" in self.keywords
         self.labels = labels_of(self.keywords, len(self.names))
         self.unnamed = all(name.isdecimal() for name in self.names)
@@ -52,9 +57,10 @@ class Channels:
             self.kinds = list(map(channel_kind, self.names, self.labels))
             if any(self._wide):
                 self._wide = [not fits_float32(column) for column in self.values.T]
-            if scale:
-                with naming("read_table", path), np.errstate(invalid="ignore", over="ignore"):
+            if scale and STATE not in self.keywords:
+                with np.errstate(invalid="ignore", over="ignore"):
                     to_scale_values(self.values, self.keywords)
+                self.keywords[STATE] = "scale"
         else:
             self.kinds = [Kind.CLOCK if n.lower() == "time" else Kind.MARKER for n in self.names]
         # A name comes before a label, and either before the same letters in another case.
@@ -90,8 +96,8 @@ class Channels:
                 f"transformed already: all markers are within {_LARGEST_TRANSFORMED} of 0",
             )
         if is_mass_cytometry(self.names, self.keywords):
-            return Transform(5), "mass cytometry"
-        return Transform(150), "flow cytometry"
+            return Transform("arcsinh", (5.0,)), "mass cytometry"
+        return Transform("arcsinh", (150.0,)), "flow cytometry"
 
     def usual_compensation(self) -> tuple[bool, str]:
         """Returns whether the file is compensated by default, and the reason for it."""
@@ -102,6 +108,23 @@ class Channels:
         except ValueError as error:
             return False, str(error)
         return True, "the file has a spillover matrix"
+
+    def spillover_by(self, matrix: SpilloverMatrix | None) -> Spillover:
+        """Returns `matrix` with the places of its channels, or for None the file's own matrix."""
+        if matrix is None:
+            if not self.is_fcs:
+                raise ValueError("only an FCS file has a spillover matrix; give --spillover")
+            return spillover_of(self.names, self.keywords)
+        for word in (word for word in matrix.names if not self.find(word)):
+            raise ValueError(
+                f"the spillover matrix names {word[:40]!r}, which is no channel of the file"
+                f"{self.hint(word)}"
+            )
+        columns = self.columns(matrix.names)
+        for word, column in zip(matrix.names, columns, strict=True):
+            if word != self.names[column]:
+                expect_uncompensated(self.names[column])
+        return Spillover(columns, matrix.values)
 
     def usual_columns(self) -> list[int]:
         """Returns the columns that are used by default: the markers, and scatter if they are few.
@@ -120,7 +143,7 @@ class Channels:
         measured = [c for c in filled if self.kinds[c] in (Kind.MARKER, Kind.SCATTER)]
         return measured or list(range(len(self.names)))
 
-    def split(self, words: list[str]) -> list[str]:
+    def split(self, words: Sequence[str]) -> list[str]:
         """Returns an option's `words`, cut at each comma that is not part of a name or label."""
         parts = (
             part for word in words for part in ([word] if self.find(word) else word.split(","))
@@ -133,7 +156,18 @@ class Channels:
         found = (places.get(key) for places, key in zip(self._places, keys, strict=True))
         return next(filter(None, found), []) if word else []
 
-    def columns(self, words: list[str]) -> list[int]:
+    def hint(self, word: str) -> str:
+        """Returns the end of a message about an unknown `word`: the near channels, and then all."""
+        titles = list(map(title, self.names, self.labels))
+        known = {key: found[0] for places in self._places[:1:-1] for key, found in places.items()}
+        folded = word.casefold()[:200]
+        keys = [key for key in known if folded and key.startswith(folded)]
+        keys += difflib.get_close_matches(folded, known, 4)
+        near = list(dict.fromkeys(titles[known[key]] for key in keys))[:4]
+        lead = f"did you mean {' or '.join(near)}? Its" if near else "its"
+        return f"; {lead} channels are {', '.join(titles)[:2000]}"
+
+    def columns(self, words: Sequence[str]) -> list[int]:
         """Returns a different column for each of the `words`.
 
         A name that several channels share must come as many times, and takes them in order.
@@ -143,10 +177,7 @@ class Channels:
         for word in times:
             found = self.find(word)
             if not found:
-                listed = ", ".join(map(title, self.names, self.labels))
-                raise ValueError(
-                    f"{self.path} has no channel {word!r}; its channels are {listed[:2000]}"
-                )
+                raise ValueError(f"{self.path} has no channel {word!r}{self.hint(word)}")
             if len(found) not in (1, times[word]):
                 raise ValueError(f"{self.path} has {len(found)} channels called {word!r}")
             places[word] = cycle(found)
@@ -157,25 +188,36 @@ class Channels:
                 raise ValueError(f"the channel {word!r} of {self.path} is chosen twice")
         return columns
 
-    def take(self, columns: list[int], transforms: list[Transform]) -> NDArray[Any]:
+    def take(
+        self,
+        columns: list[int],
+        transforms: list[Transform],
+        events: NDArray[np.intp] | None = None,
+    ) -> NDArray[Any]:
         """Packs some channels.
 
         Args:
             columns: Their places in the table.
             transforms: One for each.
+            events: The rows to take, or None for all.
 
         Returns:
-            Their transformed values: float32 if the file stores no more, and else float64.
+            Their compensated and transformed values: float32 if the file stores no more, and else
+            float64.
         """
         dtype = np.float64 if any(self._wide[column] for column in columns) else np.float32
-        values = np.empty((len(self.values), len(columns)), dtype)
+        source = self.values if events is None else self.values[events]
+        values = np.empty((len(source), len(columns)), dtype)
         packed = np.array(columns)
         groups: dict[Transform, list[int]] = {}
         for place, transform in enumerate(transforms):
             groups.setdefault(transform, []).append(place)
-        for rows in pieces(len(values), max((1 << 18) // len(columns), 1)):
-            block = values[rows]
-            block[:] = self.values[rows].take(packed, axis=1)
+        for rows in pieces(len(values), max((1 << 21) // len(self.names), 1)):
+            raw, block = source[rows], values[rows]
+            if self.spillover and not set(columns).isdisjoint(self.spillover.columns):
+                with np.errstate(invalid="ignore", over="ignore"):
+                    self.spillover.undo(raw := raw.astype(np.result_type(raw, np.float32)))
+            block[:] = raw.take(packed, axis=1)
             for transform, places in groups.items():
                 part = places if len(groups) > 1 else slice(None)
                 block[:, part] = transform(block[:, part])

@@ -1,0 +1,74 @@
+"""The files of an experiment, which are read one at a time."""
+
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from plait._files import kind_of, naming
+from plait.cytometry._channels import Channels
+from plait.cytometry._options import Options
+from plait.io._table import STATE, Table, is_fcs_file, read_table
+
+Source = Path | Table
+
+_WITH_LINES = (".csv", ".tsv", ".txt", ".xlsx", ".xyz", ".xyzn", ".xyzrgb", ".asc", ".pts")
+
+
+def _has_data_sets(path: Path) -> bool:
+    return is_fcs_file(path) or kind_of(path) == ".xlsx"
+
+
+def _has_lines(path: Path) -> bool:
+    return not is_fcs_file(path) and kind_of(path) in _WITH_LINES
+
+
+class Files:
+    """Reads tables, and keeps the latest, so that a lone file is read only once.
+
+    Args:
+        sources: All the files or tables that will be read.
+        options: How they are read.
+    """
+
+    def __init__(self, sources: Sequence[Source], options: Options) -> None:
+        self.sources, self.options = list(sources), options
+        self._latest: tuple[tuple[int, bool], Channels] | None = None
+
+    def _given(
+        self, path: Path, options: dict[str, Any], takes: Callable[[Path], bool]
+    ) -> dict[str, Any]:
+        """The options, for a file that takes them. If none does, each gets them, and refuses."""
+        paths = (source for source in self.sources if isinstance(source, Path))
+        return options if options and (takes(path) or not any(map(takes, paths))) else {}
+
+    def text_options(self, path: Path) -> dict[str, Any]:
+        """Returns those of header, separator and decimal that are meant for `path`."""
+        return self._given(path, self.options.text, _has_lines)
+
+    def read(self, place: int, scale: bool = True) -> Channels:
+        """Returns the table at `place`, with `scale` values or else with stored ones."""
+        if self._latest is None or self._latest[0] != (place, scale):
+            self._latest = None  # so that two are never held
+            self._latest = (place, scale), self._read(place, scale)
+        return self._latest[1]
+
+    def _read(self, place: int, scale: bool) -> Channels:
+        source = self.sources[place]
+        if isinstance(source, Path):
+            given = {} if self.options.dataset is None else {"dataset": self.options.dataset}
+            dataset = self._given(source, given, _has_data_sets)
+            table = read_table(source, **dataset, **self.text_options(source))
+            with naming("read_table", source):
+                return Channels(table, str(source), scale)
+        name, values = f"table {place}", np.asarray(source.values)
+        if values.dtype.kind not in "biuf" or values.shape[1:] != (len(source.names),):
+            raise ValueError(
+                f"{name} must hold real numbers, [N, {len(source.names)}] for its names, got "
+                f"{values.dtype} {list(values.shape)}"
+            )
+        if STATE in source.metadata and not scale:
+            raise ValueError(f"the model takes stored values; read {name} without scale")
+        values = values.astype(np.float32 if values.dtype == np.float32 else np.float64)
+        return Channels(Table(values, list(source.names), dict(source.metadata)), name, scale)
