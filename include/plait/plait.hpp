@@ -7,6 +7,7 @@
 #include "plait/convolution.hpp"
 #include "plait/coordinates.hpp"
 #include "plait/curves.hpp"
+#include "plait/cytometry.hpp"
 #include "plait/embedsom.hpp"
 #include "plait/error.hpp"
 #include "plait/knn.hpp"

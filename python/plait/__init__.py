@@ -16,7 +16,7 @@ from plait._coordinates import (
 )
 from plait._core import version as __version__
 from plait._curves import SpaceFillingCurve, curve_coordinates, curve_keys
-from plait._embedsom import Som, embedsom, train_som
+from plait._embedsom import Som, embedsom, metacluster, train_som
 from plait._knn import KnnIndex, Neighbors, knn, radius_neighbors
 from plait._permute import Completion, TensorPermutation, permute
 from plait._pickled import publish as _publish
@@ -44,6 +44,7 @@ __all__ = [
     "io",
     "kernel_offsets",
     "knn",
+    "metacluster",
     "permute",
     "query_sorted_index_with_offsets",
     "radius_neighbors",
