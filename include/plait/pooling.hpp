@@ -15,15 +15,18 @@ namespace plait {
 struct Pooled {
   /// A row for each window or segment, of the features' type.
   Array values;
-  /// Where each maximum came from, for the gradient, in the shape of `values`. It is made only for
-  /// Reduce::max with `keep_argmax`.
+  /// int32, in the shape of `values`: where each maximum came from, or -1 where there was nothing.
+  /// It is made only for Reduce::max with `keep_argmax`.
   std::optional<Array> argmax;
 };
 
-/// The options of sparse_pool.
+/// The options of sparse_pool and its gradient.
 struct PoolOptions {
   /// Whether Reduce::max also returns the tap of each maximum.
   bool keep_argmax = false;
+  /// For Reduce::sum, a factor for each entry of the map, [K, T]. They are float64 beside float64
+  /// features, and otherwise float32.
+  std::optional<View> weights = {};
 };
 
 /// Reduces the features in each window of a kernel map. An empty window gives 0. Of equal maxima
@@ -45,9 +48,11 @@ Pooled sparse_pool(const Context& context, const View& features, const View& ker
 /// @param num_sources S, the number of rows of the features.
 /// @param reduce The reduction that was used.
 /// @param argmax What sparse_pool kept, for Reduce::max only.
+/// @param options The weights that were used.
 /// @return [S, C].
 Array sparse_pool_grad(const Context& context, const View& output_grad, const View& kernel_map,
-                       std::int64_t num_sources, Reduce reduce, const std::optional<View>& argmax);
+                       std::int64_t num_sources, Reduce reduce, const std::optional<View>& argmax,
+                       const PoolOptions& options = {});
 
 /// The options of segment_reduce and its gradient.
 struct SegmentOptions {
@@ -103,7 +108,7 @@ struct DenseOptions {
 /// Writes features into a grid of zeros, at the cells `(coordinates - origin) / stride`. Of equal
 /// coordinates the last wins. A row outside the grid, or between its cells, throws ValueError.
 /// @param context Where the operation runs.
-/// @param features [N, C].
+/// @param features [N, C], of any type.
 /// @param coordinates Sorted int32 or int64 coordinates, [N, D].
 /// @param shape The grid's extent on each of the D axes.
 /// @param options The clouds, the grid's place and the layout.

@@ -1,0 +1,99 @@
+// The running sums or maxima of a row's lanes, which windows and segments share.
+#pragma once
+
+#include "pooling/lanes.hpp"
+#include "pooling/problems.hpp"
+
+namespace plait::detail::pooling::PLAIT_BACKEND {
+
+/// The type in which values of T are reduced.
+template <class T>
+using Wide = std::conditional_t<sizeof(T) == 8, double, float>;
+
+template <class T>
+PLAIT_INLINE Wide<T> widen(T value) {
+#ifdef __CUDA_ARCH__
+  return upcast(value);
+#else
+  return value;
+#endif
+}
+
+template <class T>
+PLAIT_INLINE T narrow(Wide<T> value) {
+#ifdef __CUDA_ARCH__
+  return downcast<T>(value);
+#else
+  return T(value);
+#endif
+}
+
+/// What an accumulator keeps.
+enum class Keep : uint8_t { sum, max, argmax };
+
+template <class T, class L, Keep Kept>
+struct Accumulator {
+  L lanes;
+  Wide<T> totals[L::capacity];
+  /// What came with each maximum, or -1 before the first value.
+  int32_t labels[Kept == Keep::argmax ? L::capacity : 1];
+
+  PLAIT_INLINE explicit Accumulator(const L& owned) : lanes(owned) {
+    PLAIT_UNROLL
+    for (int lane = 0; lane < lanes.size(); ++lane) {
+      // Adding to minus zero changes no bit, so the sum of one value is a copy.
+      totals[lane] = Kept == Keep::sum ? static_cast<Wide<T>>(-0.0) : -infinity<Wide<T>>;
+      if constexpr (Kept == Keep::argmax) labels[lane] = -1;
+    }
+  }
+
+  /// Takes in value_of(lane), with the label label_of(lane), for each lane.
+  template <class ValueOf, class LabelOf>
+  PLAIT_INLINE void add(const ValueOf& value_of, const LabelOf& label_of) {
+    PLAIT_UNROLL
+    for (int lane = 0; lane < lanes.size(); ++lane) {
+      const Wide<T> value = value_of(lane);
+      const Wide<T> total = totals[lane];
+      if constexpr (Kept == Keep::sum) {
+        totals[lane] = total + value;
+      } else {
+        // All ones where the value wins. Masks vectorise, where branches would not.
+        // NOLINTNEXTLINE(misc-redundant-expression): the test for NaN
+        const int32_t wins = -(static_cast<int32_t>(value > total) | (value != value));
+        totals[lane] = wins != 0 ? value : total;
+        if constexpr (Kept == Keep::argmax) {
+          const int32_t taken = wins | labels[lane] >> 31;
+          labels[lane] = (label_of(lane) & taken) | (labels[lane] & ~taken);
+        }
+      }
+    }
+  }
+
+  /// Writes a row of the result, for `count` values, and of `argmax` if that is kept.
+  PLAIT_INLINE void finish(const Operands& operands, int32_t* argmax, int64_t row,
+                           int64_t count) const {
+    auto* to = static_cast<T*>(operands.output);
+    if (count == 0) {
+      lanes.store(to, row, [](int) { return T{}; });
+    } else if (Kept == Keep::sum && operands.reduce == Reduce::mean) {
+      const auto divisor = static_cast<Wide<T>>(count);
+      lanes.store(to, row, [&](int lane) { return narrow<T>(totals[lane] / divisor); });
+    } else {
+      lanes.store(to, row, [&](int lane) { return narrow<T>(totals[lane]); });
+    }
+    if constexpr (Kept == Keep::argmax) {
+      lanes.store(argmax, row, [&](int lane) { return labels[lane]; });
+    }
+  }
+};
+
+/// Calls visit(T{}, Lanes{}) with the type and the lanes that suit the operands.
+template <class Visit>
+void visit_operands(const Operands& operands, const int32_t* argmax, const Visit& visit) {
+  visit_floating(operands.dtype, [&]<class T>(T) {
+    visit_lanes<T>(operands.channels, {operands.input, operands.output, argmax},
+                   [&](auto lanes) { visit(T{}, lanes); });
+  });
+}
+
+}  // namespace plait::detail::pooling::PLAIT_BACKEND

@@ -1,0 +1,161 @@
+// Segment reductions. A thread owns some lanes of one segment, and visits its places in order.
+//
+// So that a huge segment is no long serial chain, a pyramid of totals is built first. An entry of
+// level n stands for an aligned run of 32^n places, and is filled only if they lie in one segment.
+// A segment then takes at most 62 terms from each level. The order of the terms follows from the
+// boundaries alone, so a sum has the same bits on every device and at any thread count.
+#include "pooling/accumulator.hpp"
+
+namespace plait::detail::pooling::PLAIT_BACKEND {
+namespace {
+
+constexpr int level_bits = 5;
+constexpr int fan_in = 1 << level_bits;
+/// The rows, or the pyramid's wider entries, that a GPU thread loads at once.
+constexpr int row_batch = 8;
+constexpr int entry_batch = 4;
+/// How many places ahead the CPU asks for the rows of an `order`.
+constexpr int prefetch_distance = 8;
+
+PLAIT_INLINE int64_t places_in(int level) { return int64_t{1} << level * level_bits; }
+
+template <class Totals, class Labels>
+struct Entry {
+  Totals totals;
+  Labels labels;
+};
+
+/// The loop body that fills one level of the pyramid, or with a level above the top, the result.
+/// One body serves both, so that there is one kernel to compile.
+template <class T, class L, Keep Kept>
+struct ReduceRuns {
+  using Running = Accumulator<T, L, Kept>;
+
+  Operands operands;
+  Segments segments;
+  int32_t* argmax;
+  /// [entries, channels]: the levels from 1 to `top`, one after the other.
+  Wide<T>* totals;
+  int32_t* labels;
+  int top;
+  int level;
+
+  PLAIT_INLINE int64_t first_entry(int of_level) const {
+    int64_t entry = 0;
+    for (int below = 1; below < of_level; ++below) {
+      entry += segments.places.rows >> below * level_bits;
+    }
+    return entry;
+  }
+
+  PLAIT_INLINE void add_rows(Running& running, int64_t begin, int64_t end) const {
+    const auto* features = static_cast<const T*>(operands.input);
+    const RowNumbers order = segments.order;
+    gather<row_batch>(
+        begin, end, [&](int64_t place) { return order[place]; },
+        [&](int32_t row) { return order.is_row(row); },
+        [&](int64_t place, int32_t row) {
+          if (!on_gpu && order.data != nullptr) {
+            const int32_t ahead = order[min(place + prefetch_distance, segments.places.rows - 1)];
+            if (order.is_row(ahead)) running.lanes.prefetch(features, ahead);
+          }
+          return running.lanes.load(features, row);
+        },
+        [&](int64_t, int32_t row, const auto& values) {
+          running.add([&](int lane) { return widen(values[lane]); }, [&](int) { return row; });
+        });
+  }
+
+  PLAIT_INLINE auto load_entry(const L& lanes, int64_t entry) const {
+    using Labels = decltype(lanes.load(labels, 0));
+    Entry<decltype(lanes.load(totals, 0)), Labels> loaded{lanes.load(totals, entry), Labels{}};
+    if constexpr (Kept == Keep::argmax) loaded.labels = lanes.load(labels, entry);
+    return loaded;
+  }
+
+  PLAIT_INLINE void add_entries(Running& running, int64_t begin, int64_t end) const {
+    gather<entry_batch>(
+        begin, end, [](int64_t entry) { return entry; }, [](int64_t) { return true; },
+        [&](int64_t, int64_t entry) { return load_entry(running.lanes, entry); },
+        [&](int64_t, int64_t, const auto& entry) {
+          running.add([&](int lane) { return entry.totals[lane]; },
+                      [&](int lane) { return entry.labels[lane]; });
+        });
+  }
+
+  /// Adds the places [place, end) of one segment, each time by the highest level that fits.
+  PLAIT_INLINE void add_places(Running& running, int64_t place, int64_t end) const {
+    while (place < end) {
+      int used = 0;
+      while (used + 1 < level && (place & (places_in(used + 1) - 1)) == 0 &&
+             place + places_in(used + 1) <= end) {
+        ++used;
+      }
+      const int shift = used * level_bits;
+      const int64_t next_aligned = (place | (places_in(used + 1) - 1)) + 1;
+      const bool climbs = used + 1 < level && next_aligned + places_in(used + 1) <= end;
+      const int64_t stop = climbs ? next_aligned : end >> shift << shift;
+      if (used == 0) {
+        add_rows(running, place, stop);
+      } else {
+        const int64_t first = first_entry(used);
+        add_entries(running, first + (place >> shift), first + (stop >> shift));
+      }
+      place = stop;
+    }
+  }
+
+  PLAIT_INLINE void operator()(int64_t i, L lanes) const {
+    const Batches& places = segments.places;
+    const bool is_result = level > top;
+    const int64_t begin = is_result ? places.begin(i) : i * places_in(level);
+    int64_t end = is_result ? max(places.begin(i + 1), begin) : begin + places_in(level);
+    if (!is_result && places.begin(places.cloud_of(begin) + 1) < end) return;
+    if (operands.reduce == Reduce::first) end = min(end, begin + 1);
+
+    Running running(lanes);
+    add_places(running, begin, end);
+    if (is_result) return running.finish(operands, argmax, i, end - begin);
+    const int64_t entry = first_entry(level) + i;
+    lanes.store(totals, entry, [&](int lane) { return running.totals[lane]; });
+    if constexpr (Kept == Keep::argmax) {
+      lanes.store(labels, entry, [&](int lane) { return running.labels[lane]; });
+    }
+  }
+};
+
+template <class T, class L, Keep Kept>
+void reduce(const Operation& op, const Operands& operands, const Segments& segments,
+            int32_t* argmax) {
+  const int64_t places = segments.places.rows;
+  const int64_t channels = operands.channels;
+  ReduceRuns<T, L, Kept> body{operands, segments, argmax, nullptr, nullptr, 0, 0};
+  // A level of fewer than two entries would save nothing.
+  while (operands.reduce != Reduce::first && places >= 2 * places_in(body.top + 1)) ++body.top;
+  const int64_t values = body.first_entry(body.top + 1) * channels;
+  const auto totals = op.scratch<Wide<T>>(values);
+  const auto labels = op.scratch<int32_t>(Kept == Keep::argmax ? values : 0);
+  body.totals = totals.data();
+  body.labels = labels.data();
+  for (body.level = 1; body.level <= body.top; ++body.level) {
+    for_each_lanes<L>(op, places >> body.level * level_bits, channels, fan_in, body);
+  }
+  const int64_t count = segments.places.clouds;
+  for_each_lanes<L>(op, count, channels, min<int64_t>(places / count, fan_in), body);
+}
+
+}  // namespace
+
+void reduce_segments(const Operation& op, const Operands& operands, const Segments& segments,
+                     int32_t* argmax) {
+  if (segments.places.clouds == 0) return;
+  visit_operands(operands, argmax, [&]<class T, class L>(T, L) {
+    if (operands.reduce != Reduce::max) {
+      return reduce<T, L, Keep::sum>(op, operands, segments, argmax);
+    }
+    if (argmax == nullptr) return reduce<T, L, Keep::max>(op, operands, segments, argmax);
+    reduce<T, L, Keep::argmax>(op, operands, segments, argmax);
+  });
+}
+
+}  // namespace plait::detail::pooling::PLAIT_BACKEND
