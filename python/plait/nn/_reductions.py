@@ -1,71 +1,101 @@
-"""Pooling over a kernel map or a whole cloud, and the dense form. Each repeats bit for bit, and so
-does its gradient. A window or cloud with no input gives 0."""
+"""Pooling over a kernel map, a cloud or a segment, the way back from those, and the dense form.
 
-import math
+Each repeats bit for bit, and so does its gradient. A window or segment with no input gives 0.
+"""
+
+from collections.abc import Callable
+from typing import NamedTuple
 
 import torch
 
+from plait.nn import _pooling_operators as operators
 from plait.nn._arguments import Axes, expect_floating
 from plait.nn._coordinate_set import CoordinateSet
-from plait.nn._products import apply_map
+from plait.nn._linear import is_differentiated
 
 
-def _argmax_rows(padded: torch.Tensor, kernel_map: torch.Tensor) -> torch.Tensor:
-    """The row of each window's first maximum in each channel. NaN wins."""
-    absent = padded.shape[0] - 1
-    taps = torch.where(kernel_map < 0, absent, kernel_map.long())
-    best = padded.index_select(0, taps[0])
-    argmax = taps[0, :, None].expand_as(best)
-    for rows in taps[1:]:
-        values = padded.index_select(0, rows)
-        better = (values > best) | values.isnan() | (argmax == absent)
-        better &= (rows != absent)[:, None]
-        best = torch.where(better, values, best)
-        argmax = torch.where(better, rows[:, None], argmax)
-    return argmax
+class Segments(NamedTuple):
+    """Groups of the `rows` rows of some features, in the terms of the native segment_reduce."""
+
+    boundaries: torch.Tensor
+    order: torch.Tensor | None
+    rows: int
+
+
+def _integer_max(
+    features: torch.Tensor, pool: Callable[[torch.Tensor], torch.Tensor]
+) -> torch.Tensor:
+    """Pools the ranks of the values, which float64 holds exactly."""
+    values, ranks = features.unique(return_inverse=True)
+    return torch.cat([values.new_zeros(1), values])[pool(ranks.double() + 1).long()]
 
 
 def pool_windows(features: torch.Tensor, kernel_map: torch.Tensor, reduce: str) -> torch.Tensor:
-    channels = features.shape[1]
-    if reduce == "max":
-        padded = torch.nn.functional.pad(features, (0, 0, 0, 1))
-        argmax = _argmax_rows(padded.detach(), kernel_map)
-        if padded.is_cuda:  # on each device, the form whose gradient uses no atomics
-            return padded[argmax, torch.arange(channels, device=padded.device)]
-        return padded.gather(0, argmax)
-    # A float16 sum may overflow where the mean does not.
-    wide = features.float() if reduce == "mean" and features.dtype == torch.float16 else features
-    sums = apply_map(
-        wide, wide.new_ones(kernel_map.shape[0], 1, channels), kernel_map, groups=channels
-    )
-    if reduce == "sum":
-        return sums
-    return (sums / (kernel_map >= 0).sum(dim=0).clamp(min=1)[:, None]).to(features.dtype)
+    """Returns [T, C]: the "sum", "mean" or "max" of each target's sources."""
+    if reduce == "max" and not features.is_floating_point():
+        return _integer_max(features, lambda ranks: pool_windows(ranks, kernel_map, reduce))
+    keep = reduce == "max" and is_differentiated(features)
+    rows = features.shape[0]
+    return operators.sparse_pool(features, False, None, kernel_map, None, rows, reduce, keep)
+
+
+def weigh_windows(
+    features: torch.Tensor, kernel_map: torch.Tensor, weights: torch.Tensor
+) -> torch.Tensor:
+    """Returns [T, C]: the sum of each target's sources, each times its constant weight, [K, T]."""
+    weights = weights.to(torch.promote_types(features.dtype, torch.float32))
+    rows = features.shape[0]
+    return operators.sparse_pool(features, False, None, kernel_map, weights, rows, "sum", False)
+
+
+def pool_segments(features: torch.Tensor, segments: Segments, reduce: str) -> torch.Tensor:
+    """Returns [S, C]: the "sum", "mean", "max" or "first" of each segment's rows."""
+    if features.is_floating_point():
+        keep = reduce == "max" and is_differentiated(features)
+        return operators.segment_reduce(features, False, None, *segments, reduce, keep)
+    if features.is_complex() and reduce != "max":
+        parts = pool_segments(torch.view_as_real(features).flatten(1), segments, reduce)
+        return torch.view_as_complex(parts.unflatten(1, (-1, 2)))
+    if reduce != "sum":
+        if reduce == "mean":
+            expect_floating("a mean", "features", features.dtype)
+        return _integer_max(features, lambda ranks: pool_segments(ranks, segments, reduce))
+    placed = features if segments.order is None else features[segments.order]
+    return torch.nn.functional.pad(placed.cumsum(0), (0, 0, 1, 0))[segments.boundaries].diff(dim=0)
+
+
+def _one_cloud(coordinates: torch.Tensor) -> torch.Tensor:
+    return torch.arange(2, device=coordinates.device) * coordinates.shape[0]
+
+
+def _clouds_of(coordinate_set: CoordinateSet) -> Segments:
+    coordinate_set.guard.check()
+    boundaries = coordinate_set.boundaries
+    if boundaries is None:
+        boundaries = coordinate_set.cached("one cloud", _one_cloud, coordinate_set.coordinates)
+    order = coordinate_set.order if coordinate_set.interleaved else None
+    return Segments(boundaries, order, coordinate_set.coordinates.shape[0])
 
 
 def pool_clouds(features: torch.Tensor, coordinate_set: CoordinateSet, reduce: str) -> torch.Tensor:
     """Returns [B, C]: each cloud's features, reduced to one row."""
     if reduce == "mean":
         expect_floating("global_avg_pool", "features", features.dtype)
-    if coordinate_set.interleaved:
-        features = features.index_select(0, coordinate_set.order)
-    results = []
-    for rows in features.split(coordinate_set.counts()):
-        if reduce == "sum" or rows.shape[0] == 0:
-            results.append(rows.sum(dim=0))
-        else:
-            results.append(rows.mean(dim=0) if reduce == "mean" else rows.max(dim=0).values)
-    return torch.stack(results) if results else features[:0]
+    lowered = features.dtype in (torch.float16, torch.bfloat16) and features.is_cuda
+    if reduce == "sum" and lowered and torch.is_autocast_enabled("cuda"):
+        features = features.float()  # as autocast does for torch.sum, which could overflow
+    return pool_segments(features, _clouds_of(coordinate_set), reduce)
 
 
-def _zeros(owner: str, like: torch.Tensor, *shape: int) -> torch.Tensor:
-    try:
-        return like.new_zeros(shape)
-    except RuntimeError as error:
-        overflows = math.prod(shape) * like.itemsize >= 2**63
-        if overflows or like.is_cpu or isinstance(error, torch.cuda.OutOfMemoryError):
-            raise MemoryError(f"{owner}: a result of shape {shape} does not fit") from error
-        raise
+def broadcast(rows: torch.Tensor, coordinate_set: CoordinateSet) -> torch.Tensor:
+    """Returns [N, C]: for each row of the set, its cloud's row of `rows`, [B, C]."""
+    clouds = _clouds_of(coordinate_set)
+    if rows.shape[0] != clouds.boundaries.shape[0] - 1:
+        raise ValueError(
+            f"broadcast: there must be a row for each of the {coordinate_set.batch_size} clouds, "
+            f"got {rows.shape[0]}"
+        )
+    return operators.segment_reduce(rows, True, None, *clouds, "sum", False)
 
 
 def dense(
@@ -75,23 +105,18 @@ def dense(
     cells: torch.Tensor,
     shape: Axes,
     channels_first: bool,
+    origin: Axes = (0,),
+    stride: Axes = (1,),
 ) -> torch.Tensor:
-    """Scatters features into a grid of `shape`. `cells` gives the place of each row in it."""
-    places = torch.cat([coordinate_set.clouds()[:, None].long(), cells.long()], dim=1)
-    if not coordinate_set.distinct:
-        order = (
-            torch.arange(len(coordinate_set), device=cells.device)
-            if coordinate_set.order is None
-            else coordinate_set.order
-        )
-        last = places[order].diff(dim=0).ne(0).any(dim=1)
-        kept = order[torch.nn.functional.pad(last, (0, 1), value=True)]
-        places, features = places[kept], features[kept]
-    channels = features.shape[1]
-    if channels_first:
-        result = _zeros(owner, features, coordinate_set.batch_size, channels, *shape)
-        result.movedim(1, -1)[places.unbind(dim=1)] = features
-    else:
-        result = _zeros(owner, features, coordinate_set.batch_size, *shape, channels)
-        result[places.unbind(dim=1)] = features
-    return result
+    """Scatters features into a grid of `shape` cells, at `(cells - origin) / stride`.
+
+    `cells` are the set's coordinates, or the same in other units. A row off the grid is refused.
+    """
+    order, own = coordinate_set.order, cells is coordinate_set.coordinates
+    if order is not None:
+        cells = coordinate_set.sorted if own else cells.index_select(0, order)
+    confined = own and coordinate_set.shape == shape and not any(origin) and max(stride) == 1
+    grid = shape, origin, stride, channels_first, not confined
+    return operators.to_dense(
+        features, False, cells, coordinate_set.boundaries, order, *grid, owner
+    )

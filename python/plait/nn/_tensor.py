@@ -257,28 +257,19 @@ class SparseTensor(Container):
         Returns:
             [B, C, ...] or [B, ..., C], with 0 in the empty cells.
         """
-        name, device = f"{NAME}.dense", self.device
-        self._levels[-1].guard.check(values=True)
-        rows = self._levels[-1].coordinates
+        name, cells = f"{NAME}.dense", self._levels[-1]
+        cells.guard.check(values=True)
+        rows = cells.coordinates
         corner = per_axis(name, "origin", origin, self.ndim, least=-(2**63))
-        low = torch.tensor(corner, device=device)
-        moved = torch.where(low > rows, -1, rows - low)  # the difference could wrap around
-        steps = torch.tensor(self.stride, device=device)
         if spatial_shape is not None:
             extent = per_axis(name, "spatial_shape", spatial_shape, self.ndim)
-        elif self.spatial_shape is not None:
-            extent = tuple(max(n - c, 0) for n, c in zip(self.spatial_shape, corner, strict=True))
         else:
-            extent = tuple((moved.amax(dim=0) + 1).tolist()) if self.n else (0,) * self.ndim
-        bad = (moved < 0) | (moved >= torch.tensor(extent, device=device)) | (moved % steps != 0)
-        if bad.any():
-            row = int(bad.nonzero()[0, 0])
-            raise ValueError(
-                f"{name}: row {row}, {rows[row].tolist()}, is no cell of the grid with origin "
-                f"{corner}, spatial_shape {extent} and stride {self.stride}"
+            ends = self.spatial_shape or (
+                [last + 1 for last in rows.amax(dim=0).tolist()] if self.n else corner
             )
+            extent = tuple(max(n - c, 0) for n, c in zip(ends, corner, strict=True))
         shape = tuple(-(-n // step) for n, step in zip(extent, self.stride, strict=True))
-        return dense(name, self.F, self._levels[-1], moved // steps, shape, channels_first)
+        return dense(name, self.F, cells, rows, shape, channels_first, corner, self.stride)
 
     def __add__(self: Self, other: "SparseTensor") -> Self:
         if not isinstance(other, SparseTensor):
