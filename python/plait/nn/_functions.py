@@ -5,7 +5,9 @@ from typing import TypeVar
 
 import torch
 
-from plait.nn._reductions import pool_clouds
+from plait.nn import _reductions
+from plait.nn._arguments import expect_floating
+from plait.nn._sets import add_on_union, pruned
 from plait.nn._tensor import SparseTensor, common_levels, expect_sparse
 
 _Sparse = TypeVar("_Sparse", bound=SparseTensor)
@@ -29,10 +31,78 @@ def cat(tensors: Iterable[_Sparse]) -> _Sparse:
     return parts[0]._of(torch.cat([part.F for part in parts], dim=1), levels)
 
 
+def union(tensors: Iterable[_Sparse]) -> _Sparse:
+    """Adds sparse tensors on different coordinates. A cell that a tensor lacks counts as 0.
+
+    Args:
+        tensors: Tensors of a floating type, with the same stride, clouds and channels.
+
+    Returns:
+        The sum, on the cells that are in any of them. Those are sorted and distinct.
+
+    Examples:
+        >>> import torch
+        >>> from plait import nn
+        >>> a = nn.SparseTensor(torch.tensor([[1.0], [2]]), torch.tensor([[0], [1]]))
+        >>> b = nn.SparseTensor(torch.tensor([[20.0], [10]]), torch.tensor([[2], [1]]))
+        >>> union([a, b]).F.tolist()
+        [[1.0], [12.0], [20.0]]
+    """
+    parts = list(tensors)
+    if not parts:
+        raise ValueError("union: tensors must not be empty")
+    for part in parts:
+        expect_sparse("union", part)
+        expect_floating("union", "features", part.dtype)
+        if part.stride != parts[0].stride:
+            raise ValueError(
+                f"union: tensors must have the same stride, got {parts[0].stride} and {part.stride}"
+            )
+    features, cells = add_on_union("union", [x.F for x in parts], [x._levels[-1] for x in parts])
+    return parts[0]._of(features, (*max((x._levels for x in parts), key=len), cells))
+
+
+def prune(x: _Sparse, mask: torch.Tensor) -> _Sparse:
+    """Keeps the rows that a mask selects, in their order.
+
+    Args:
+        x: A sparse tensor.
+        mask: bool, [N].
+
+    Returns:
+        A tensor of the kept rows, with as many clouds. It may have no row.
+    """
+    expect_sparse("prune", x)
+    cells, rows = pruned("prune", x._levels[-1], mask)
+    return x._of(x.F.index_select(0, rows), (*x._levels, cells))
+
+
+def broadcast(rows: torch.Tensor, x: _Sparse) -> _Sparse:
+    """Gives each row of a sparse tensor its cloud's row. It is the way back from a global pool.
+
+    Args:
+        rows: [B, C] of a floating type, or [C] for a tensor that is no batch.
+        x: A sparse tensor of B clouds. Its features are not read.
+
+    Returns:
+        A tensor with C channels, on the coordinates of `x`.
+    """
+    expect_sparse("broadcast", x)
+    if not isinstance(rows, torch.Tensor):
+        raise TypeError(f"broadcast: rows must be a torch.Tensor, got {type(rows).__name__}")
+    expect_floating("broadcast", "rows", rows.dtype)
+    cells = x._levels[-1]
+    if cells.boundaries is None and rows.ndim == 1:
+        rows = rows[None]
+    if rows.ndim != 2:
+        raise ValueError(f"broadcast: rows must be [B, C], got shape {tuple(rows.shape)}")
+    return x._of(_reductions.broadcast(rows, cells), x._levels)
+
+
 def _global_pool(owner: str, x: SparseTensor, reduce: str) -> torch.Tensor:
     expect_sparse(owner, x)
     coordinate_set = x._levels[-1]
-    pooled = pool_clouds(x.F, coordinate_set, reduce)
+    pooled = _reductions.pool_clouds(x.F, coordinate_set, reduce)
     return pooled[0] if coordinate_set.boundaries is None else pooled
 
 

@@ -14,6 +14,7 @@ from plait.nn._window import pooling_window
 
 class _LocalPool(Versioned, torch.nn.Module):
     _reduce: str
+    _transposed = False
 
     def __init__(
         self,
@@ -47,7 +48,7 @@ class _LocalPool(Versioned, torch.nn.Module):
         expect_sparse(name, x)
         expect_axes(name, self.ndim, x.ndim)
         window = pooling_window(self.kernel_size, self.stride, self.dilation)
-        levels, kernel_map = layer_map(name, x._levels, window)
+        levels, kernel_map = layer_map(name, x._levels, window, transposed=self._transposed)
         return x._of(pool_windows(x.F, kernel_map, self._reduce), levels)
 
     def extra_repr(self) -> str:
@@ -102,6 +103,23 @@ class SumPool(_LocalPool):
     """
 
     _reduce = "sum"
+
+
+class Unpool(_LocalPool):
+    """Returns to the finer tensor that the input came from, as the transpose of `SumPool`.
+
+    Each finer row gets the sum of the inputs whose window holds it. Where the size equals the
+    stride, that is a copy of its block's row.
+
+    Args:
+        ndim: The number of spatial axes, from 1 to 8.
+        kernel_size: The window's extent, for all axes or for each.
+        stride: The factor by which the output is finer. It defaults to `kernel_size`.
+        dilation: The spacing of the taps, for all axes or for each.
+    """
+
+    _reduce = "sum"
+    _transposed = True
 
 
 class GlobalAvgPool(torch.nn.Module):
