@@ -92,6 +92,30 @@ def window_outputs(
     batch_dims: _Small,
     validate: bool,
 ) -> tuple[_Array, _Array | None]: ...
+def prune_coordinates(
+    coordinates: _Array, mask: _Array, *, batch_dims: _Small, validate: bool
+) -> tuple[_Array, _Array, _Array | None]: ...
+def union_coordinates(
+    first: _Array,
+    second: _Array,
+    *,
+    first_batch_dims: _Small,
+    second_batch_dims: _Small,
+    validate: bool,
+) -> tuple[_Array, _Array | None]: ...
+def interpolation_map(
+    coordinates: _Array,
+    points: _Array,
+    *,
+    batch_dims: _Small,
+    point_batch_dims: _Small,
+    point_clouds: _Array | None,
+    voxel_size: _Reals,
+    stride: _Integers,
+    multilinear: bool,
+    dtype: _DType,
+    validate: bool,
+) -> tuple[_Array, _Array | None]: ...
 
 # Sparse convolution
 
@@ -119,6 +143,63 @@ def sparse_conv_input_grad(
 ) -> _Array: ...
 def sparse_conv_weight_grad(
     features: _Array, output_grad: _Array, plan: ConvPlan, *, groups: int, tf32: bool
+) -> _Array: ...
+
+# Pooling
+
+def sparse_pool(
+    features: _Array, kernel_map: _Array, *, reduce: str, weights: _Array | None, keep_argmax: bool
+) -> tuple[_Array, _Array | None]: ...
+def sparse_pool_grad(
+    output_grad: _Array,
+    kernel_map: _Array,
+    *,
+    num_sources: int,
+    reduce: str,
+    argmax: _Array | None,
+    weights: _Array | None,
+) -> _Array: ...
+def segment_reduce(
+    features: _Array,
+    boundaries: _Small,
+    *,
+    reduce: str,
+    order: _Array | None,
+    keep_argmax: bool,
+    validate: bool,
+) -> tuple[_Array, _Array | None]: ...
+def segment_reduce_grad(
+    output_grad: _Array,
+    boundaries: _Small,
+    *,
+    rows: int,
+    reduce: str,
+    argmax: _Array | None,
+    order: _Array | None,
+    validate: bool,
+) -> _Array: ...
+def to_dense(
+    features: _Array,
+    coordinates: _Array,
+    *,
+    shape: _Integers,
+    batch_dims: _Small,
+    order: _Array | None,
+    origin: _Integers,
+    stride: _Integers,
+    channels_first: bool,
+    validate: bool,
+) -> _Array: ...
+def to_dense_grad(
+    output_grad: _Array,
+    coordinates: _Array,
+    *,
+    batch_dims: _Small,
+    order: _Array | None,
+    origin: _Integers,
+    stride: _Integers,
+    channels_first: bool,
+    validate: bool,
 ) -> _Array: ...
 
 # Space-filling curves

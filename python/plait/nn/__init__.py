@@ -12,8 +12,18 @@ if _version < "2.4.0a0":  # PyTorch's version compares by release, not as text
 from plait.nn import functional
 from plait.nn._batch_norm import BatchNorm, SyncBatchNorm
 from plait.nn._convolution import SparseConv, SparseConv3d
+from plait.nn._instance_norm import InstanceNorm
+from plait.nn._offset_convolution import OffsetConv
 from plait.nn._pointwise import GELU, LeakyReLU, Pointwise, ReLU, ReLU6, SiLU
-from plait.nn._pooling import AvgPool, GlobalAvgPool, GlobalMaxPool, GlobalSumPool, MaxPool, SumPool
+from plait.nn._pooling import (
+    AvgPool,
+    GlobalAvgPool,
+    GlobalMaxPool,
+    GlobalSumPool,
+    MaxPool,
+    SumPool,
+    Unpool,
+)
 from plait.nn._tensor import SparseTensor
 from plait.nn.functional import cat
 
@@ -24,8 +34,10 @@ __all__ = [
     "GlobalAvgPool",
     "GlobalMaxPool",
     "GlobalSumPool",
+    "InstanceNorm",
     "LeakyReLU",
     "MaxPool",
+    "OffsetConv",
     "Pointwise",
     "ReLU",
     "ReLU6",
@@ -35,6 +47,7 @@ __all__ = [
     "SparseTensor",
     "SumPool",
     "SyncBatchNorm",
+    "Unpool",
     "cat",
     "functional",
 ]
