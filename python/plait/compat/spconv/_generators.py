@@ -79,7 +79,7 @@ class _Point2Voxel(Versioned):
                 f"{type(self).__name__}: points must come from tensorview.from_numpy, got "
                 f"{type(points).__name__}; for a torch.Tensor, use PointToVoxel"
             )
-        cloud = torch.from_numpy(np.require(array, requirements="CW"))
+        cloud = torch.from_numpy(array.copy())  # PyTorch takes no read-only or reversed view
         voxels, indices, counts = self._voxelizer(cloud, empty_mean=empty_mean)
         return tuple(Tensor(part.numpy()) for part in (voxels.float(), indices, counts))
 

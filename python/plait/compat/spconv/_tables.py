@@ -6,9 +6,10 @@ from typing import Any
 import torch
 
 from plait.compat.spconv._modules import SparseModule
+from plait.compat.spconv._sums import sparse_add
 from plait.compat.spconv._tensor import SparseConvTensor
 
-__all__ = ["AddTable", "ConcatTable", "JoinTable"]
+__all__ = ["AddTable", "AddTableMisaligned", "ConcatTable", "JoinTable"]
 
 
 class AddTable(SparseModule):
@@ -24,6 +25,21 @@ class AddTable(SparseModule):
             The sum of their features, on those indices.
         """
         return sum(input[1:], input[0])
+
+
+class AddTableMisaligned(SparseModule):
+    """Adds tensors on different coordinates, as `functional.sparse_add` does."""
+
+    def forward(self, input: Sequence[SparseConvTensor]) -> SparseConvTensor:
+        """Adds tensors.
+
+        Args:
+            input: Tensors with the same `spatial_shape`, `batch_size` and channels.
+
+        Returns:
+            The sum of their features, on the cells that are in any of them.
+        """
+        return sparse_add(*input)
 
 
 class JoinTable(SparseModule):

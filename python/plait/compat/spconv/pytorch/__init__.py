@@ -6,6 +6,7 @@ from plait._pickled import publish as _publish
 from plait.compat._unsupported import refusing as _refusing
 from plait.compat.spconv.pytorch import conv as conv
 from plait.compat.spconv.pytorch import core as core
+from plait.compat.spconv.pytorch import functional as functional
 from plait.compat.spconv.pytorch import identity as identity
 from plait.compat.spconv.pytorch import modules as modules
 from plait.compat.spconv.pytorch import ops as ops
