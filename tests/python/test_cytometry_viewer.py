@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 from conftest import need
 
+from plait._cli import main
 from plait.cytometry.viewer import MAX_EVENTS, viewer_page
 
 colors = pytest.importorskip("plotly.colors")
@@ -332,6 +333,31 @@ def test_a_sample_says_what_its_counts_mean(browser, tmp_path):
     assert (name, len(saved)) == ("selection-of-sample.csv", 61)
     assert "cluster" not in saved[0]
     assert saved[1][0] == files[0]
+
+
+def test_the_command_writes_a_page_that_agrees_with_its_table(browser, data, tmp_path):
+    source, page, table = data / "cytometry/68983.fcs", tmp_path / "map.html", tmp_path / "map.csv"
+    assert main(["embed", *map(str, [source, "--clusters", 10, "--html", page, "-o", table])]) == 0
+    events = np.loadtxt(table, delimiter=",", skiprows=1, usecols=(1, 2, 3, 5))
+    with opened(browser, page) as tab:
+        tab.expect("#summary", "19,225 events in 1 file · 11 markers · 10 clusters")
+        assert {"CD3", "CD19"} < set(tab.texts(".histogram .name"))
+        sizes = [row[1] for row in tab.table("heat-map")[1:]]
+        assert sizes == [f"{size:,}" for size in np.bincount(events[:, 3].astype(int))]
+        corners = box(2, 9, 3, 12)
+        tab.drag(corners)
+        tab.page.wait_for_selector("#save-csv:enabled")
+        (left, bottom), _, (right, top), _ = tab.pixels(corners).round()
+        across, down = tab.pixels(events[:, 1:3]).T
+        _, (_, *rows) = tab.saved_csv()
+        assert tab.table("files")[1][:3] == ["68983.fcs", "19,225", f"{len(rows):,}"]
+    saved = np.array([row[1:5] for row in rows], float)
+    np.testing.assert_allclose(saved, events[saved[:, 0].astype(int)], rtol=1e-6)
+    # Only events within a tenth of a pixel of the lasso may fall on either side.
+    depth = np.min([across - left, right - across, bottom - down, down - top], axis=0)
+    clear = abs(depth) > 0.1
+    np.testing.assert_array_equal(np.isin(events[:, 0], saved[:, 0])[clear], depth[clear] > 0)
+    assert len(rows) > 1000
 
 
 def test_the_same_events_give_the_same_page():

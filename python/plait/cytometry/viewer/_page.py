@@ -87,10 +87,12 @@ def _palettes() -> dict[str, list[str]]:
         shades = colors.sample_colorscale(scale, _COLOR_LEVELS, low, high, colortype="tuple")
         return ["#" + bytes(round(255 * part) for part in shade).hex() for shade in shades]
 
+    groups = colors.qualitative.D3 + colors.qualitative.Dark24 + colors.qualitative.Light24
+    groups[groups.index("#7F7F7F")] = "#393B79"  # grey is for events without a cluster
     return {
         "marker": levels("Viridis", 0, 1),
         "density": levels("Turbo", 0.06, 0.94),
-        "groups": colors.qualitative.D3 + colors.qualitative.Dark24 + colors.qualitative.Light24,
+        "groups": groups,
     }
 
 

@@ -42,7 +42,7 @@ def opening_frame(positions: NDArray[Any]) -> NDArray[np.float64]:
 
 
 def density(positions: NDArray[Any], frame: NDArray[Any]) -> NDArray[Any]:
-    """The density around each event, as a share of the 99th percentile. Off the frame it is 0."""
+    """The root of the density around each event: 1 at the 99th percentile, and 0 off the frame."""
     low, high = frame.T
     places = (positions - low) / (high - low) * _DENSITY_CELLS
     inside = ((places >= 0) & (places < _DENSITY_CELLS)).all(axis=1)
@@ -54,5 +54,5 @@ def density(positions: NDArray[Any], frame: NDArray[Any]) -> NDArray[Any]:
     around = (blur @ counts @ blur)[x, y]
     shares = np.zeros(len(positions))
     if len(around):
-        shares[inside] = around / np.percentile(around, 99)
+        shares[inside] = np.sqrt(around / np.percentile(around, 99))
     return shares

@@ -117,7 +117,7 @@ drawHistograms(pickMarker);
 drawHeatMap((cluster, click) => pickGroup(events.clusterOf, cluster, click), pickMarker);
 describeSelection();
 connectControls();
-byId("dots").value = shown > 50_000 ? 2 : shown > 5_000 ? 3 : 5;
+byId("dots").value = shown > 50_000 ? 2 : shown > 5_000 ? 2.5 : 5;
 await map.drawMap(coloring, byId("dots").valueAsNumber, {
   lasso: (outline, press) => select(lassoed(outline), press),
   pickGroup: (group, click) => pickGroup(coloring.groupOf, group, click),

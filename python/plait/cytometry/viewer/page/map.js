@@ -60,16 +60,36 @@ function keyTraces(coloring) {
   }];
 }
 
-/** Each cluster's number, on its event nearest the median, since it may lie in several islands. */
-const clusterLabels = byCluster.labels.flatMap((text, cluster) => {
-  const members = membersOf(clusterOf, cluster).filter((event) => !Number.isNaN(x[event]));
-  if (!members.length) return [];
-  const [midX, midY] = [x, y].map((column) => median(knownValues(members, column)));
-  const gap = (event) => (x[event] - midX) ** 2 + (y[event] - midY) ** 2;
-  const at = members.reduce((best, event) => (gap(event) < gap(best) ? event : best));
-  const style = { bgcolor: "rgba(255,255,255,0.85)", bordercolor: groupColor(cluster) };
-  return [{ text, x: x[at], y: y[at], showarrow: false, font: { size: 12 }, ...style }];
-});
+/**
+ * Each cluster's number stands on one of its events, since a cluster may lie in several islands.
+ * That is the nearest to the median that is clear of larger clusters' numbers, if any is.
+ */
+function placeClusterLabels() {
+  const room = (frame[0][1] - frame[0][0]) / 28;
+  const distance = (event, to) => Math.hypot(x[event] - to.x, y[event] - to.y);
+  const clusters = byCluster.labels
+    .map((_, cluster) => membersOf(clusterOf, cluster).filter((event) => !Number.isNaN(x[event])))
+    .filter((members) => members.length)
+    .sort((a, b) => b.length - a.length);
+  const labels = [];
+  for (const members of clusters) {
+    const middle = { x: median(knownValues(members, x)), y: median(knownValues(members, y)) };
+    members.sort((a, b) => distance(a, middle) - distance(b, middle));
+    const isClear = (event) => labels.every((label) => distance(event, label) > room);
+    const at = members.slice(0, 0.8 * members.length).find(isClear) ?? members[0];
+    labels.push({
+      text: byCluster.labels[clusterOf[at]],
+      x: x[at],
+      y: y[at],
+      showarrow: false,
+      bgcolor: "rgba(255,255,255,0.85)",
+      bordercolor: groupColor(clusterOf[at]),
+    });
+  }
+  return labels;
+}
+
+const clusterLabels = placeClusterLabels();
 
 /**
  * Draws the map for the first time. `on` has the functions to call: `lasso(outline, mouseEvent)`,
