@@ -1,6 +1,7 @@
 // The entry points of sparse convolution: they check the arguments, and pose an implicit GEMM or a
 // weight gradient (see conv/problem.hpp).
 #include "conv/problem.hpp"
+#include "conv/row_epilogue.hpp"
 #include "conv/tables.hpp"
 #include "primitives/copy.hpp"
 
@@ -68,12 +69,9 @@ Weights weights_of(const View& weights, const Channels& channels) {
 }
 
 }  // namespace
-}  // namespace detail::conv
 
-Array sparse_conv(const Context& context, const View& features, const View& weights,
-                  const ConvPlan& plan, const ConvOptions& options) {
-  PLAIT_USING_SUBJECT(conv);
-  const Operation op(context, "sparse_conv");
+Array convolve(const Operation& op, const View& features, const View& weights, const ConvPlan& plan,
+               const ConvOptions& options, const RowEpilogue& epilogue) {
   const ConvTables& tables = ConvTables::of(op, plan);
   const TilesView& tiles = tables.forward();
   const DType dtype = features.dtype();
@@ -108,8 +106,19 @@ Array sparse_conv(const Context& context, const View& features, const View& weig
                              .weights = weights_of(weights, channels),
                              .bias = bias.data(),
                              .output = output.mutable_data()};
-  PLAIT_ON_DEVICE(multiply, op, product);
+  if (epilogue.apply != nullptr) {
+    cpu::multiply(op, product, epilogue);
+  } else {
+    PLAIT_ON_DEVICE(multiply, op, product);
+  }
   return output;
+}
+
+}  // namespace detail::conv
+
+Array sparse_conv(const Context& context, const View& features, const View& weights,
+                  const ConvPlan& plan, const ConvOptions& options) {
+  return detail::conv::convolve({context, "sparse_conv"}, features, weights, plan, options, {});
 }
 
 Array sparse_conv_input_grad(const Context& context, const View& output_grad, const View& weights,

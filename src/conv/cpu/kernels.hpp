@@ -25,8 +25,14 @@ struct PrefetchQueue {
   }
 };
 
+/// The columns in a panel of weights, which fill one cache line.
+template <class T>
+inline constexpr int panel_columns = 64 / sizeof(T);
+
 /// A small GEMM: up to tile_rows input rows, each multiplied by one [depth, width] matrix and added
-/// to its own row of sums. `width` values take a multiple of 64 bytes.
+/// to its own row of sums. The matrix is stored as whole panels, [width / panel_columns, depth,
+/// panel_columns], since the columns of a wide row-major one would share a few sets of the L1
+/// cache.
 template <class T>
 struct RowProducts {
   const T* const* inputs;

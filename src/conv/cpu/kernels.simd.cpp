@@ -16,12 +16,15 @@ template <class T, int Rows, int Vectors>
 struct Block {
   Vector<T> sums[Rows][Vectors] = {};
 
-  /// Adds the outer product of scalar(0), scalar(1), ... and `row`.
+  /// Adds the outer product of scalar(0), scalar(1), ... and `row`, whose panels lie `step` apart.
   template <class Scalar>
-  PLAIT_INLINE void add(const Scalar& scalar, const T* row) {
+  PLAIT_INLINE void add(const Scalar& scalar, const T* row, int64_t step = panel_columns<T>) {
     Vector<T> parts[Vectors];
 #pragma GCC unroll 8
-    for (int v = 0; v < Vectors; ++v) parts[v] = load(row + v * lanes<T>);
+    for (int v = 0; v < Vectors; ++v) {
+      parts[v] =
+          load(row + v * lanes<T> / panel_columns<T> * step + v * lanes<T> % panel_columns<T>);
+    }
 #pragma GCC unroll 8
     for (int r = 0; r < Rows; ++r) {
       const Vector<T> factor = scalar(r) - Vector<T>{};  // unlike adding 0, this costs nothing
@@ -75,9 +78,11 @@ void add_products(Isa, const RowProducts<T>& products, int64_t input_column, int
     upcoming.prefetch(Rows);
     const T* inputs[Rows];
     for (int r = 0; r < Rows; ++r) inputs[r] = products.inputs[row + r] + input_column;
-    const T* weights = products.matrix + column;
-    for (int i = 0; i < products.depth; ++i, weights += products.width) {
-      block.add([&](int r) { return inputs[r][i]; }, weights);
+    constexpr int panel = panel_columns<T>;
+    const int64_t step = int64_t{products.depth} * panel;
+    const T* weights = products.matrix + column / panel * step + column % panel;
+    for (int i = 0; i < products.depth; ++i, weights += panel) {
+      block.add([&](int r) { return inputs[r][i]; }, weights, step);
     }
     block.add_to([&](int r) { return products.sums[row + r] + sum_column + column; });
   };

@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "conv/cpu/kernels.hpp"
+#include "conv/row_epilogue.hpp"
 #include "conv/tuning.hpp"
 #include "primitives/cpu/isa.hpp"
 #include "primitives/cpu/loops.hpp"
@@ -138,27 +139,42 @@ void sum_tile(const ImplicitGemm& product, int64_t tile, const Sum* input, const
   add_tap(channels, *waiting, weights, outputs);
 }
 
+/// Copies the weights into the layout of RowProducts, with a matrix for each tap and group.
 template <class T>
-void implicit_gemm_typed(const Operation& op, const ImplicitGemm& product) {
+AlignedBuffers<SumOf<T>> pack_weights(const Operation& op, const ImplicitGemm& product) {
+  using Sum = SumOf<T>;
+  const Channels& channels = product.channels;
+  const int64_t width = padded_width<Sum>(channels);
+  const int64_t panel = min<int64_t>(width, panel_columns<Sum>);
+  const int64_t matrices = int64_t{product.tiles.taps} * channels.groups;
+  AlignedBuffers<Sum> packed(op, 1, matrices * channels.in * width);
+  const int64_t grain = ceil_div(loop_grain, max<int64_t>(channels.in * width, 1));
+  parallel_for(op.threads(), matrices, grain, [&](int64_t begin, int64_t end) {
+    const Weights weights = product.weights;
+    for (int64_t matrix = begin; matrix < end; ++matrix) {
+      const int64_t tap = matrix / channels.groups;
+      const int64_t group = matrix % channels.groups;
+      Sum* to = packed[0] + matrix * channels.in * width;
+      for (int64_t first = 0; first < width; first += panel) {
+        const int64_t count = min(panel, channels.out - first);
+        for (int64_t in = 0; in < channels.in; ++in, to += panel) {
+          for (int64_t i = 0; i < count; ++i) to[i] = weights.at<T>(tap, group, in, first + i);
+          std::fill(to + count, to + panel, 0);
+        }
+      }
+    }
+  });
+  return packed;
+}
+
+template <class T>
+void implicit_gemm_typed(const Operation& op, const ImplicitGemm& product,
+                         const RowEpilogue& epilogue) {
   using Sum = SumOf<T>;
   const Channels& channels = product.channels;
   const TilesView& tiles = product.tiles;
   const int64_t width = padded_width<Sum>(channels);
-  const int64_t matrices = int64_t{tiles.taps} * channels.groups;
-  const AlignedBuffers<Sum> weights(op, 1, matrices * channels.in * width);
-  parallel_for(op.threads(), matrices * channels.in, 512, [&](int64_t begin, int64_t end) {
-    for (int64_t row = begin; row < end; ++row) {
-      const int64_t matrix = row / channels.in;
-      const int64_t tap = matrix / channels.groups;
-      const int64_t group = matrix % channels.groups;
-      Sum* to = weights[0] + row * width;
-      for (int out = 0; out < channels.out; ++out) {
-        to[out] = product.weights.at<T>(tap, group, row - matrix * channels.in, out);
-      }
-      std::fill(to + channels.out, to + width, 0);
-    }
-  });
-
+  const AlignedBuffers<Sum> weights = pack_weights<T>(op, product);
   const Widened<T> input(op, product.input, product.input_rows * channels.all_in());
   const int64_t tile_size = tile_rows * width * channels.groups;
   const AlignedBuffers<Sum> buffers(op, min<int64_t>(op.threads(), tiles.tiles()), tile_size);
@@ -177,14 +193,18 @@ void implicit_gemm_typed(const Operation& op, const ImplicitGemm& product) {
     sum_tile(product, tile, input.data(), weights[0], sums,
              upcoming_rows<T>(outputs, count, channels.all_out()));
     const T* bias = static_cast<const T*>(product.bias);
-    for (int64_t i = 0; i < count; ++i) {
-      for (int64_t part = 0; part < runs; ++part) {
-        Sum* from = sums + (i * channels.groups + part) * width;
+    const int64_t stride = channels.groups * width;
+    for (int64_t part = 0; part < runs; ++part) {
+      Sum* first = sums + part * width;
+      for (int64_t i = 0; i < count && bias != nullptr; ++i) {
+        for (int64_t c = 0; c < run; ++c) first[i * stride + c] += bias[part * run + c];
+      }
+      if (epilogue.apply != nullptr) {
+        epilogue.apply(epilogue.state, {first, stride, rows, count, part * run, run});
+      }
+      for (int64_t i = 0; i < count; ++i) {
         T* to = outputs[i] + part * run;
-        if (bias != nullptr) {
-          for (int64_t c = 0; c < run; ++c) from[c] += bias[part * run + c];
-        }
-        for (int64_t c = 0; c < run; ++c) to[c] = static_cast<T>(from[c]);
+        for (int64_t c = 0; c < run; ++c) to[c] = static_cast<T>(first[i * stride + c]);
       }
     }
   });
@@ -253,9 +273,11 @@ void wgrad_typed(const Operation& op, const Wgrad& product) {
 
 }  // namespace
 
-void multiply(const Operation& op, const ImplicitGemm& product) {
-  visit_floating(product.dtype, [&]<class T>(T) { implicit_gemm_typed<T>(op, product); });
+void multiply(const Operation& op, const ImplicitGemm& product, const RowEpilogue& epilogue) {
+  visit_floating(product.dtype, [&]<class T>(T) { implicit_gemm_typed<T>(op, product, epilogue); });
 }
+
+void multiply(const Operation& op, const ImplicitGemm& product) { multiply(op, product, {}); }
 
 void multiply(const Operation& op, const Wgrad& product) {
   visit_floating(product.dtype, [&]<class T>(T) { wgrad_typed<T>(op, product); });
