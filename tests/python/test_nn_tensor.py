@@ -43,8 +43,7 @@ def there_and_back(device):
 
 def test_each_map_is_built_once_even_for_a_tensor_made_from_anothers_parts(device):
     model, x = there_and_back(device), cloud(device)
-    query = plait.query_sorted_index_with_offsets
-    with patch("plait.query_sorted_index_with_offsets", wraps=query) as spy:
+    with patch("plait._core.level_map", wraps=plait._core.level_map) as spy:
         with torch.inference_mode():
             first = model(x)
         y = model[:2](x)

@@ -10,9 +10,13 @@ from collections.abc import Callable, Hashable
 from functools import wraps
 from typing import Any, ParamSpec, TypeVar
 
+import numpy as np
 import torch
+from numpy.typing import NDArray
 
+from plait import _core
 from plait.nn._arguments import Axes, expect_untraced
+from plait.nn._window import LevelRule
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -100,12 +104,16 @@ class CoordinateSet:
         shape: Axes | None,
         *,
         order: torch.Tensor | None = None,
+        in_order: torch.Tensor | None = None,
         interleaved: bool = False,
         distinct: bool = True,
         parent: "CoordinateSet | None" = None,
     ) -> None:
-        self.coordinates = coordinates
-        self.sorted = coordinates if order is None else coordinates.index_select(0, order)
+        """`in_order` is the sorted rows, if the caller has them already."""
+        self.coordinates = coordinates = coordinates.contiguous()
+        if in_order is None:
+            in_order = coordinates if order is None else coordinates.index_select(0, order)
+        self.sorted = in_order
         self.order = order
         self.boundaries = boundaries
         self.stride = stride
@@ -119,6 +127,10 @@ class CoordinateSet:
         )
         self.cache: dict[Hashable, Any] = {}
         self.set_parent(parent)
+        self.publish()
+
+    def publish(self) -> None:
+        """Lets `owning` find this set."""
         _BY_COORDINATES[id(self.public_coordinates)] = self
 
     def __len__(self) -> int:
@@ -135,8 +147,42 @@ class CoordinateSet:
         )
 
     @property
+    def parent(self) -> "CoordinateSet | None":
+        """The set that this one was made from, while a tensor still holds that."""
+        return None if self._parent is None else self._parent()
+
+    @property
     def batch_size(self) -> int:
         return 1 if self.boundaries is None else int(self.boundaries.shape[0]) - 1
+
+    @property
+    def level(self) -> "_core._Cells":
+        """The set as the native functions take it."""
+        return self.sorted, self.boundaries, self.order, self.shape
+
+    def derived(
+        self, owner: str, rule: LevelRule, stride: Axes, is_parent: bool = True
+    ) -> "CoordinateSet":
+        """The set that `rule` makes of this one, whose tensors have the given stride. It waits."""
+        cells, boundaries = _core.next_level(owner, self.level, **rule._asdict())
+        shape = self.shape if rule.size is None else rule.shape
+        return CoordinateSet(cells, boundaries, stride, shape, parent=self if is_parent else None)
+
+    def map_from(
+        self,
+        sources: "CoordinateSet",
+        offsets: NDArray[Any],
+        source_scale: Axes | None = None,
+        target_scale: Axes | None = None,
+    ) -> Any:
+        """The kernel map onto this set. `build_kernel_map` describes it."""
+        return _core.level_map(
+            sources.level,
+            self.level,
+            np.ascontiguousarray(offsets, np.int64),
+            source_scale=source_scale,
+            target_scale=target_scale,
+        )
 
     def hand_out(self) -> None:
         """Notes that a user has the public copies, whose values are worth comparing from now on."""
@@ -147,7 +193,7 @@ class CoordinateSet:
         self._parent = None if parent is None else weakref.ref(parent)
 
     def levels(self) -> Levels:
-        parent = self._parent() if self._parent else None
+        parent = self.parent
         return (self,) if parent is None else (*parent.levels(), self)
 
     def cached(self, key: Hashable, make: Callable[..., T], *arguments: Any) -> T:

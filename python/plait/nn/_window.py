@@ -4,12 +4,28 @@ from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
-import torch
 from numpy.typing import NDArray
 
 from plait._coordinates import kernel_offsets
-from plait._windows import WindowOutputs, window_outputs
 from plait.nn._arguments import Axes, times
+
+
+class LevelRule(NamedTuple):
+    """How a set of coordinates follows from another, for the layers and for the engine alike.
+
+    Without a `size`, cells are rounded down to multiples of `stride`. With one, the cells c become
+    c * input_scale + input_shift, each of their `window_outputs` is multiplied by `output_scale`,
+    and those outside `shape` are dropped.
+    """
+
+    stride: Axes
+    size: Axes | None = None
+    padding: Axes | None = None
+    dilation: Axes | None = None
+    input_scale: Axes | None = None
+    input_shift: Axes | None = None
+    output_scale: Axes | None = None
+    shape: Axes | None = None
 
 
 class Window(NamedTuple):
@@ -38,20 +54,9 @@ class Window(NamedTuple):
         """[K, D]: r * dilation - padding for each tap r, in the order of `layout`. Read-only."""
         return _offsets(self, layout)
 
-    def outputs(
-        self, rows: torch.Tensor, boundaries: torch.Tensor | None, shape: Axes | None = None
-    ) -> WindowOutputs:
-        """Every output cell whose window touches one of `rows`, which were checked before."""
-        return window_outputs(
-            rows,
-            self.size,
-            self.stride,
-            padding=self.padding,
-            dilation=self.dilation,
-            shape=shape,
-            batch_dims=boundaries,
-            validate=False,
-        )
+    def rule(self, **options: Axes | None) -> LevelRule:
+        """The rule that makes every output cell whose window touches an input."""
+        return LevelRule(self.stride, self.size, self.padding, self.dilation, **options)
 
 
 def centred_window(size: Axes, stride: Axes, dilation: Axes) -> Window:

@@ -13,7 +13,7 @@ from plait.compat.spconv._shapes import get_conv_output_size, get_deconv_output_
 from plait.compat.spconv._tensor import IndiceData, SparseConvTensor
 from plait.nn._arguments import Axes, axis_count, expect_axes, kernel_extent, per_axis
 from plait.nn._coordinate_set import CoordinateSet
-from plait.nn._geometry import build_kernel_map, layer_map, scaled, within
+from plait.nn._geometry import build_kernel_map, layer_map
 from plait.nn._window import Window, centred_window
 
 _COUNT = "max_num_voxels_during_training"
@@ -77,8 +77,8 @@ def coordinate_set_of(layer: Any, x: SparseConvTensor) -> CoordinateSet:
 def _map(sources: CoordinateSet, targets: CoordinateSet, window: Window, up: bool) -> torch.Tensor:
     offsets = window.offsets()
     if up:
-        return build_kernel_map(sources, targets, -offsets, scaled(sources.sorted, window.stride))
-    return build_kernel_map(sources, targets, offsets, None, scaled(targets.sorted, window.stride))
+        return build_kernel_map(sources, targets, -offsets, source_scale=window.stride)
+    return build_kernel_map(sources, targets, offsets, target_scale=window.stride)
 
 
 def _check_shape(
@@ -94,8 +94,7 @@ def _check_shape(
 def _coarser(fine: CoordinateSet, name: str, window: Window) -> CoordinateSet:
     shape = tuple(get_conv_output_size(fine.shape or (), *window))
     _check_shape(name, fine, shape, shape, window)
-    rows, boundaries = window.outputs(fine.sorted, fine.boundaries, fine.shape)
-    return CoordinateSet(rows, boundaries, fine.stride, shape)
+    return fine.derived(name, window.rule(shape=shape), fine.stride, is_parent=False)
 
 
 def _finer(coarse: CoordinateSet, name: str, window: Window, extra: Axes) -> CoordinateSet:
@@ -103,10 +102,10 @@ def _finer(coarse: CoordinateSet, name: str, window: Window, extra: Axes) -> Coo
     shape = tuple(get_deconv_output_size(extent, *window, extra))
     _check_shape(name, coarse, shape, extent, window)
     # The padding moves the rows here, since a mirrored window's own could come out negative.
-    corners = scaled(coarse.sorted, window.stride) - coarse.sorted.new_tensor(window.padding)
+    shift = tuple(-padding for padding in window.padding)
     spread = window._replace(padding=(0,) * len(shape)).mirrored()
-    rows, boundaries = spread.outputs(corners, coarse.boundaries)
-    return CoordinateSet(*within(rows, boundaries, shape), coarse.stride, shape)
+    rule = spread.rule(input_scale=window.stride, input_shift=shift, shape=shape)
+    return coarse.derived(name, rule, coarse.stride, is_parent=False)
 
 
 def submanifold(layer: Any, coordinate_set: CoordinateSet, paired: bool = False) -> torch.Tensor:

@@ -1,0 +1,99 @@
+// Bindings of the levels and kernel maps that the layers of plait.nn use. Messages begin with the
+// `owner` that the layer gives.
+#include "levels.hpp"
+
+#include "subjects.hpp"
+
+namespace plait::python {
+namespace {
+
+using detail::Operation;
+using nb::handle;
+using namespace detail::network;
+
+/// A tuple of integers, or an empty list for None.
+Axes axes_of(const Call& call, const char* argument, handle values) {
+  if (values.is_none()) return {};
+  const Dims dims = call.integers(argument, values);
+  return {dims.begin(), dims.end()};
+}
+
+nb::tuple sort_level(const nb::str& owner, handle rows, handle batch_dims, bool has_clouds,
+                     handle clouds, handle shape, bool allows_duplicates) {
+  Call call(owner.c_str());
+  const View given = call.input(has_clouds ? "indices" : "coordinates", rows);
+  const std::optional<View> boundaries = call.optional_small_input("batch_dims", batch_dims);
+  const InputRule rule{axes_of(call, "spatial_shape", shape), allows_duplicates};
+  std::optional<int64_t> count;
+  if (!clouds.is_none()) count = call.integer("batch_size", clouds);
+  OwnedLevel level = call.run([&](const Context& context) {
+    const Operation op(context, call.name());
+    return has_clouds ? sort_indices(op, given, count, rule)
+                      : sort_coordinates(op, given, boundaries, rule);
+  });
+  return nb::make_tuple(call.output(std::move(level.cells)),
+                        call.output(std::move(level.boundaries)),
+                        call.output(std::move(level.order)), level.distinct, level.interleaved);
+}
+
+nb::tuple make_level(const nb::str& owner, handle level, handle stride, handle size, handle padding,
+                     handle dilation, handle input_scale, handle input_shift, handle output_scale,
+                     handle shape) {
+  Call call(owner.c_str());
+  const Level from = level_of(call, level);
+  const LevelRule rule{
+      axes_of(call, "stride", stride),       axes_of(call, "kernel_size", size),
+      axes_of(call, "padding", padding),     axes_of(call, "dilation", dilation),
+      axes_of(call, "stride", input_scale),  axes_of(call, "padding", input_shift),
+      axes_of(call, "stride", output_scale), axes_of(call, "spatial_shape", shape)};
+  OwnedLevel made = call.run(
+      [&](const Context& context) { return next_level({context, call.name()}, from, rule); });
+  return call.outputs(made.cells, made.boundaries);
+}
+
+nb::object make_map(handle sources, handle targets, handle offsets, handle source_scale,
+                    handle target_scale) {
+  Call call("SparseTensor");
+  const Level from = level_of(call, sources);
+  const Level to = level_of(call, targets);
+  const View taps = call.small_input("offsets", offsets);
+  if (taps.device().is_cuda() || !taps.is_contiguous() || taps.rank() != 2 ||
+      taps.shape()[1] != from.axes()) {
+    detail::fail(call.name(), "offsets must be a packed host array of [K, ", from.axes(), "]");
+  }
+  const auto* first = taps.data<int64_t>();
+  const MapRule rule{{first, first + taps.size()},
+                     axes_of(call, "stride", source_scale),
+                     axes_of(call, "stride", target_scale)};
+  return call.output(call.run(
+      [&](const Context& context) { return ordered_map({context, call.name()}, from, to, rule); }));
+}
+
+void bind_levels(nb::module_& module) {
+  bind(module, "sort_level", sort_level, "owner", "rows", nb::kw_only(), "batch_dims", "has_clouds",
+       "clouds", "shape", "allows_duplicates");
+  bind(module, "next_level", make_level, "owner", "level", nb::kw_only(), "stride", "size",
+       "padding", "dilation", "input_scale", "input_shift", "output_scale", "shape");
+  bind(module, "level_map", make_map, "sources", "targets", "offsets", nb::kw_only(),
+       "source_scale", "target_scale");
+}
+
+const Subject subject(bind_levels);
+
+}  // namespace
+
+Level level_of(Call& call, nb::handle level) {
+  Level result{call.input("coordinates", level[0]), call.optional_input("batch_dims", level[1]),
+               call.optional_input("order", level[2]), axes_of(call, "spatial_shape", level[3])};
+  const auto is_list = [](const View& view, int rank) {
+    return view.rank() == rank && detail::is_index(view.dtype()) && view.is_contiguous();
+  };
+  if (!is_list(result.cells, 2) || (result.boundaries && !is_list(*result.boundaries, 1)) ||
+      (result.order && !(is_list(*result.order, 1) && result.order->size() == result.rows())) ||
+      (!result.shape.empty() && std::ssize(result.shape) != result.axes())) {
+    detail::fail(call.name(), "a level must consist of packed integer arrays that fit together");
+  }
+  return result;
+}
+
+}  // namespace plait::python

@@ -1,0 +1,122 @@
+// Makes a level from another, and the kernel map between two.
+#include <algorithm>
+
+#include "network/levels/cells.hpp"
+#include "plait/coordinates.hpp"
+#include "plait/voxels.hpp"
+#include "plait/windows.hpp"
+#include "primitives/copy.hpp"
+
+namespace plait::detail::network {
+namespace {
+
+Dims dims_of(const Axes& axes) { return Dims(std::span(axes)); }
+
+bool all_are(const Axes& values, int64_t value) {
+  return std::ranges::all_of(values, [&](int64_t each) { return each == value; });
+}
+
+/// A level's cells times `scale` plus `shift`, which is a copy only if they change.
+class ScaledCells {
+ public:
+  ScaledCells(const Operation& op, const Level& level, const Axes& scale, const Axes& shift = {})
+      : view_(level.cells) {
+    if (all_are(scale, 1) && all_are(shift, 0)) return;
+    const int64_t highest = largest_integer(view_.dtype());
+    AffineCells affine{PerAxisIntegers::of(scale, 1), PerAxisIntegers::of(shift, 0), {}, {}};
+    bool may_overflow = level.shape.empty();
+    for (int axis = 0; axis < level.axes(); ++axis) {
+      affine.low.values[axis] =
+          (-highest - 1 - min<int64_t>(affine.shift[axis], 0)) / affine.scale[axis];
+      affine.high.values[axis] =
+          (highest - max<int64_t>(affine.shift[axis], 0)) / affine.scale[axis];
+      may_overflow = may_overflow || level.shape[axis] - 1 > affine.high[axis];
+    }
+    copy_ = op.result(view_.dtype(), view_.shape());
+    if (PLAIT_ON_DEVICE(transform_cells, op, view_, affine, may_overflow, sink_of(*copy_))) {
+      op.fail("a generated coordinate does not fit ", view_.dtype());
+    }
+    view_ = *copy_;
+  }
+
+  const View& view() const { return view_; }
+  std::optional<Array>& copy() { return copy_; }
+
+ private:
+  View view_;
+  std::optional<Array> copy_;
+};
+
+/// Whether the rule's shape is that of a dense convolution of the level. window_outputs then leaves
+/// out the cells beyond it, which saves a pass and a wait.
+bool clips_like_dense(const Level& from, const LevelRule& rule) {
+  if (from.shape.empty() || rule.shape.empty() || !all_are(rule.input_scale, 1) ||
+      !all_are(rule.input_shift, 0) || !all_are(rule.output_scale, 1)) {
+    return false;
+  }
+  for (int axis = 0; axis < from.axes(); ++axis) {
+    if (from.shape[axis] > INT32_MAX) return false;
+    const int64_t slack =
+        from.shape[axis] + 2 * rule.padding[axis] - (rule.size[axis] - 1) * rule.dilation[axis] - 1;
+    if (slack < 0 || slack / rule.stride[axis] + 1 != rule.shape[axis]) return false;
+  }
+  return true;
+}
+
+}  // namespace
+
+Level OwnedLevel::view() const {
+  Level level{.cells = cells, .shape = shape};
+  if (boundaries) level.boundaries = *boundaries;
+  if (order) level.order = *order;
+  return level;
+}
+
+OwnedLevel next_level(const Operation& op, const Level& from, const LevelRule& rule) {
+  if (rule.size.empty()) {
+    Downsampled coarse = downsample(op.context(), from.cells, dims_of(rule.stride),
+                                    {.batch_dims = from.boundaries, .validate = false});
+    return {std::move(coarse.coordinates), std::move(coarse.batch_dims), {}, from.shape};
+  }
+  const bool clips = clips_like_dense(from, rule);
+  const WindowOptions options{.padding = dims_of(rule.padding),
+                              .dilation = dims_of(rule.dilation),
+                              .shape = clips ? std::optional(dims_of(from.shape)) : std::nullopt,
+                              .batch_dims = from.boundaries,
+                              .validate = false};
+  WindowOutputs outputs =
+      window_outputs(op.context(), ScaledCells(op, from, rule.input_scale, rule.input_shift).view(),
+                     dims_of(rule.size), dims_of(rule.stride), options);
+  OwnedLevel level{std::move(outputs.coordinates), std::move(outputs.batch_dims)};
+  if (ScaledCells scaled(op, level.view(), rule.output_scale); scaled.copy()) {
+    level.cells = std::move(*scaled.copy());
+  }
+  if (!clips && !rule.shape.empty()) {
+    return PLAIT_ON_DEVICE(crop_level, op, level.view(), rule.shape);
+  }
+  level.shape = rule.shape;
+  return level;
+}
+
+Array sorted_map(const Operation& op, const Level& sources, const Level& targets,
+                 const MapRule& rule) {
+  const ScaledCells from(op, sources, rule.source_scale);
+  const ScaledCells to(op, targets, rule.target_scale);
+  const int64_t taps = std::ssize(rule.offsets) / sources.axes();
+  const QueryOptions options{sources.boundaries, targets.boundaries,
+                             sources.rows() > INT32_MAX ? DType::int64 : DType::int32, false};
+  return query_sorted_index_with_offsets(op.context(), from.view(), to.view(),
+                                         View(rule.offsets.data(), {taps, sources.axes()}),
+                                         options);
+}
+
+Array ordered_map(const Operation& op, const Level& sources, const Level& targets,
+                  const MapRule& rule) {
+  Array sorted = sorted_map(op, sources, targets, rule);
+  if (!sources.order && !targets.order) return sorted;
+  Array ordered = op.result(sorted.dtype(), sorted.shape());
+  PLAIT_ON_DEVICE(reorder_map, op, sorted, sources, targets, sink_of(ordered));
+  return ordered;
+}
+
+}  // namespace plait::detail::network
