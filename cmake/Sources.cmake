@@ -55,6 +55,11 @@ function(plait_add_sources target)
   plait_precompile(${target} algorithm atomic cmath complex memory mutex numeric optional vector
     core/operation.hpp)
 
+  # Loops with a choice or a root in them are vectorised only so. No result changes.
+  file(GLOB activations ${root}/network/kernels/*.cpp ${root}/network/cpu/*.cpp)
+  set_source_files_properties(${activations} PROPERTIES
+    COMPILE_OPTIONS "-fno-trapping-math;-fno-math-errno")
+
   # Optimised in every build type, so that no small library function is left as a shared copy.
   if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU" AND NOT PLAIT_SIMD_LEVEL STREQUAL "-O3")
     # With less optimisation GCC cannot see that this file's loops fill their arrays.

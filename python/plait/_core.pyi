@@ -468,3 +468,65 @@ def matmul(
 def check_matmul(
     a: _Storage, b: Any, c: Any, *, alpha: complex, beta: complex, transpose_a: bool, semiring: str
 ) -> None: ...
+
+# Levels and the network engine
+
+_Cells: TypeAlias = tuple[Any, Any, Any, _Shape | None]  # sorted rows, boundaries, order and shape
+
+def sort_level(
+    owner: str,
+    rows: _Array,
+    *,
+    batch_dims: _Small,
+    has_clouds: bool,
+    clouds: int | None,
+    shape: _Shape | None,
+    allows_duplicates: bool,
+) -> tuple[_Array, _Array | None, _Array | None, bool, bool]: ...
+def next_level(
+    owner: str,
+    level: _Cells,
+    *,
+    stride: _Shape,
+    size: _Shape | None,
+    padding: _Shape | None,
+    dilation: _Shape | None,
+    input_scale: _Shape | None,
+    input_shift: _Shape | None,
+    output_scale: _Shape | None,
+    shape: _Shape | None,
+) -> tuple[Any, Any]: ...
+def level_map(
+    sources: _Cells,
+    targets: _Cells,
+    offsets: NDArray[Any],
+    *,
+    source_scale: _Shape | None,
+    target_scale: _Shape | None,
+) -> Any: ...
+
+class SlabCache:
+    def __init__(self) -> None: ...
+
+class Program:
+    def __init__(self, graph: str) -> None: ...
+    @property
+    def steps(self) -> int: ...
+    def run(
+        self,
+        features: _Array,
+        *,
+        levels: Sequence[_Cells],
+        operands: Sequence[_Array],
+        slabs: SlabCache,
+        wants_gradient: Sequence[bool],
+        seed: int,
+        tf32: bool,
+    ) -> tuple[list[_Array], list[tuple[_Array, _Array | None]], Tape | None]: ...
+
+class Tape:
+    @property
+    def differentiable(self) -> list[bool]: ...
+    def backward(
+        self, result_grads: Sequence[_Array | None], *, operands: Sequence[_Array], keep: bool
+    ) -> list[_Array | None]: ...

@@ -1,0 +1,325 @@
+// The backward pass: it visits a program's steps in reverse. A node's gradient has the node's own
+// shape and type, and its terms are added in a fixed order.
+#include <utility>
+
+#include "network/chain.hpp"
+#include "network/frame.hpp"
+#include "primitives/copy.hpp"
+
+namespace plait::detail::network {
+
+class BackwardPass {
+ public:
+  BackwardPass(const Operation& op, Frame& frame, std::span<const View> operands)
+      : outer_(op),
+        op_(frame.inner(op)),
+        frame_(frame),
+        graph_(frame.graph_),
+        geometry_(frame.geometry_),
+        operands_(operands),
+        grads_(graph_.nodes.size()) {
+    gradients_.operands.resize(operands.size());
+  }
+
+  Gradients run(std::span<const std::optional<View>> result_grads, std::vector<Saved>& saved,
+                bool keep) {
+    for (size_t i = 0; i < result_grads.size(); ++i) {
+      const int node = graph_.results[i];
+      if (result_grads[i] && frame_.is_differentiable(node)) import_grad(node, *result_grads[i]);
+    }
+    const std::vector<Step>& steps = frame_.program_.schedule().steps;
+    for (size_t i = steps.size(); i-- > 0;) {
+      if (Value grad = std::move(grads_[steps[i].output])) {
+        steps[i].is_chain ? run_chain(steps[i], saved[i], std::move(grad))
+                          : run_node(steps[i], saved[i], grad);
+      }
+      if (!keep) saved[i] = {};
+    }
+    return std::move(gradients_);
+  }
+
+ private:
+  static Value shared(Array array) { return std::make_shared<Array>(std::move(array)); }
+  static Matrix matrix_of(const Value& value) { return value ? Matrix::of(*value) : Matrix{}; }
+  bool flows_to(int node) const { return node >= 0 && frame_.is_differentiable(node); }
+
+  void add_grad(int number, Value term) {
+    Value& total = grads_[number];
+    if (!total) {
+      total = std::move(term);
+      return;
+    }
+    const Node& node = graph_.nodes[number];
+    Value sum = total.use_count() == 1 ? total : frame_.allocate(op_, node);
+    PLAIT_ON_DEVICE(combine, op_, frame_.shape_of(node), Arithmetic::add, matrix_of(total),
+                    matrix_of(term), matrix_of(sum));
+    total = std::move(sum);
+  }
+
+  /// Room for a term of an operand's gradient, or nothing if that is not wanted.
+  Value operand_term(int operand) const {
+    if (!frame_.wants(operand)) return nullptr;
+    return shared(outer_.result(operands_[operand].dtype(), operands_[operand].shape()));
+  }
+
+  static Shape flat_shape(const View& array) {
+    const int64_t channels = array.shape()[array.rank() - 1];
+    return {array.size() / channels, channels};
+  }
+
+  void add_operand_term(int operand, const Value& term) {
+    if (!term) return;
+    std::optional<Array>& total = gradients_.operands[operand];
+    if (!total) {
+      total = std::move(*term);
+      return;
+    }
+    PLAIT_ON_DEVICE(combine, op_, flat_shape(*total), Arithmetic::add, Matrix::of(*total),
+                    matrix_of(term), Matrix::of(*total));
+  }
+
+  void copy_to_operand(int operand, const View& grad) {
+    const Value term = operand_term(operand);
+    PLAIT_ON_DEVICE(copy_rows, op_, {flat_shape(grad), Matrix::of(grad), matrix_of(term)});
+    add_operand_term(operand, term);
+  }
+
+  void import_grad(int number, const View& grad) {
+    const Node& node = graph_.nodes[number];
+    op_.expect_on_device("a gradient", grad);
+    if (grad.dtype() != node.dtype) {
+      op_.fail<TypeError>("a gradient must be ", node.dtype, ", got ", grad.dtype());
+    }
+    if (node.op == Op::dense) {
+      DenseOptions options = frame_.dense_options(node);
+      options.validate = false;
+      Array rows = to_dense_grad(op_.context(), grad, geometry_.level(node.level).cells, options);
+      if (rows.shape()[1] != node.channels) op_.fail("a dense gradient has the wrong channels");
+      return add_grad(node.inputs[0], shared(std::move(rows)));
+    }
+    Value sorted = frame_.allocate(op_, node);
+    if (grad.shape() != sorted->shape()) {
+      op_.fail("a gradient must have shape ", sorted->shape(), ", got ", grad.shape());
+    }
+    const Packed packed(op_, grad);
+    const Matrix from{const_cast<void*>(packed.data()), node.dtype, node.channels};
+    PLAIT_ON_DEVICE(copy_rows, op_,
+                    {frame_.shape_of(node), from, matrix_of(sorted), frame_.order_of(node)});
+    add_grad(number, std::move(sorted));
+  }
+
+  /// Copies rows into a new gradient of `node`.
+  Value copied(const Node& node, Matrix from) const {
+    Value to = frame_.allocate(op_, node);
+    PLAIT_ON_DEVICE(copy_rows, op_, {frame_.shape_of(node), from, matrix_of(to)});
+    return to;
+  }
+
+  /// Adds a term that may have another type, more rows or more channels than the node.
+  void add_reduced(int number, Value term) {
+    const Node& node = graph_.nodes[number];
+    Shape shape{term->shape()[0], term->shape()[1]};
+    if (shape.channels != node.channels) {
+      Value sums = shared(op_.result(node.dtype, {shape.rows, 1}));
+      PLAIT_ON_DEVICE(reduce_channels, op_, shape, matrix_of(term), false, matrix_of(sums));
+      term = std::move(sums);
+      shape.channels = 1;
+    }
+    if (shape.rows != geometry_.rows(node.level)) {
+      Value sums = frame_.allocate(op_, node);
+      PLAIT_ON_DEVICE(sum_rows, op_, shape, matrix_of(term), matrix_of(sums));
+      term = std::move(sums);
+    }
+    add_grad(number, term->dtype() == node.dtype ? std::move(term) : copied(node, matrix_of(term)));
+  }
+
+  void run_chain(const Step& step, const Saved& saved, Value grad) {
+    const bool needs_raw_grad = flows_to(step.conv >= 0 ? step.conv : step.inputs[0]);
+    Value residual_grad = flows_to(step.residual()) ? grad : nullptr;
+    if (saved.raw) {
+      const Node& last = graph_.nodes[step.output];
+      const Node* norm = step.norm >= 0 ? &graph_.nodes[step.norm] : nullptr;
+      const bool writes_residual = residual_grad && step.activation.function != Function::identity;
+      // The kernel may write where it has just read.
+      const bool overwrites = grad.use_count() == (writes_residual ? 2 : 1);
+      Value raw_grad = overwrites ? grad : (needs_raw_grad ? frame_.allocate(op_, last) : nullptr);
+      if (writes_residual) residual_grad = frame_.allocate(op_, last);
+      const Value weight_grad = norm != nullptr ? operand_term(norm->weight) : nullptr;
+      const Value bias_grad = norm != nullptr ? operand_term(norm->bias) : nullptr;
+      const Epilogue epilogue{saved.extra ? Matrix::of(*saved.extra) : Matrix{},
+                              step.residual() >= 0 ? matrix_of(saved.inputs[1]) : Matrix{},
+                              step.activation};
+      const EpilogueGrad problem{
+          .shape = frame_.shape_of(last),
+          .x = matrix_of(saved.raw),
+          .epilogue = epilogue,
+          .batch_statistics = saved.batch_statistics,
+          .y_grad = matrix_of(grad),
+          .x_grad = needs_raw_grad ? matrix_of(raw_grad) : Matrix{},
+          .residual_grad = writes_residual ? matrix_of(residual_grad) : Matrix{},
+          .weight_grad = matrix_of(weight_grad),
+          .bias_grad = matrix_of(bias_grad)};
+      PLAIT_ON_DEVICE(differentiate_epilogue, op_, problem);
+      if (norm != nullptr) {
+        add_operand_term(norm->weight, weight_grad);
+        add_operand_term(norm->bias, bias_grad);
+      }
+      grad = std::move(raw_grad);
+    }
+    if (residual_grad) add_reduced(step.residual(), std::move(residual_grad));
+    if (!needs_raw_grad) return;
+    step.conv >= 0 ? run_conv(step, saved, *grad) : add_grad(step.inputs[0], std::move(grad));
+  }
+
+  void run_conv(const Step& step, const Saved& saved, const Array& grad) {
+    const Node& conv = graph_.nodes[step.conv];
+    const ConvPlan& plan = geometry_.plan(op_, conv.map);
+    const ConvGradOptions options{conv.groups, frame_.tf32_};
+    if (const Value term = operand_term(conv.bias)) {
+      PLAIT_ON_DEVICE(sum_rows, op_, frame_.shape_of(conv), Matrix::of(grad), matrix_of(term));
+      add_operand_term(conv.bias, term);
+    }
+    if (frame_.wants(conv.weight)) {
+      copy_to_operand(conv.weight, sparse_conv_weight_grad(op_.context(), *saved.inputs[0], grad,
+                                                           plan, options));
+    }
+    if (!flows_to(step.inputs[0])) return;
+    const Converted weights = converted(op_, operands_[conv.weight], conv.dtype);
+    add_grad(step.inputs[0],
+             shared(sparse_conv_input_grad(op_.context(), grad, weights.view, plan, options)));
+  }
+
+  void run_arithmetic(const Step& step, const Saved& saved, const Value& grad) {
+    const Node& node = graph_.nodes[step.output];
+    const Shape shape = frame_.shape_of(node);
+    const auto with = [&](const Value& term, Arithmetic arithmetic, int side) {
+      Value result = frame_.allocate(op_, node);
+      PLAIT_ON_DEVICE(combine, op_, shape, arithmetic, matrix_of(term),
+                      frame_.spread(step.inputs[side], saved.inputs[side], node),
+                      matrix_of(result));
+      return result;
+    };
+    const bool divides = node.arithmetic == Arithmetic::divide;
+    for (int side = 0; side < 2; ++side) {
+      if (!flows_to(step.inputs[side])) continue;
+      Value term = grad;
+      if (node.arithmetic == Arithmetic::multiply)
+        term = with(grad, Arithmetic::multiply, 1 - side);
+      if (divides) term = with(grad, Arithmetic::divide, 1);
+      if (divides && side == 1) {
+        term = with(with(term, Arithmetic::multiply, 0), Arithmetic::divide, 1);
+      }
+      if (side == 1 && (divides || node.arithmetic == Arithmetic::subtract)) {
+        Value negated = frame_.allocate(op_, node);
+        PLAIT_ON_DEVICE(apply_epilogue, op_, shape, matrix_of(term),
+                        {.activation = {Function::affine, -1, 0}}, matrix_of(negated));
+        term = std::move(negated);
+      }
+      add_reduced(step.inputs[side], std::move(term));
+    }
+  }
+
+  void run_layer_norm(const Step& step, const Saved& saved, const Value& grad) {
+    const Node& node = graph_.nodes[step.output];
+    Value x_grad = flows_to(step.inputs[0]) ? frame_.allocate(op_, node) : nullptr;
+    const Value weight_grad = operand_term(node.weight);
+    const Value bias_grad = operand_term(node.bias);
+    const LayerNorm norm{frame_.shape_of(node), matrix_of(saved.inputs[0]),
+                         operand_row(operands_, node.weight), Matrix::of(*saved.extra)};
+    PLAIT_ON_DEVICE(differentiate_rows, op_, norm, matrix_of(grad), matrix_of(x_grad),
+                    matrix_of(weight_grad), matrix_of(bias_grad));
+    add_operand_term(node.weight, weight_grad);
+    add_operand_term(node.bias, bias_grad);
+    if (x_grad) add_grad(step.inputs[0], std::move(x_grad));
+  }
+
+  /// The gradient of the only input of a node that has no operands.
+  Value input_grad(int number, const Saved& saved, const Value& grad) {
+    const Node& node = graph_.nodes[number];
+    const Node& input = graph_.nodes[node.inputs[0]];
+    const Context& context = op_.context();
+    const int64_t rows = geometry_.rows(input.level);
+    const auto argmax = saved.extra ? std::optional<View>(*saved.extra) : std::nullopt;
+    const SegmentOptions segments{.validate = false};
+    switch (node.op) {
+      case Op::pool:
+        return shared(sparse_pool_grad(context, *grad, geometry_.map(op_, node.map), rows,
+                                       node.reduce, argmax));
+      case Op::global_pool:
+        return shared(segment_reduce_grad(context, *grad, geometry_.boundaries(op_, input.level),
+                                          rows, node.reduce, argmax, segments));
+      case Op::broadcast:
+        return shared(segment_reduce(context, *grad, geometry_.boundaries(op_, node.level),
+                                     Reduce::sum, segments)
+                          .values);
+      case Op::dropout: {
+        Value dropped = frame_.allocate(op_, input);
+        PLAIT_ON_DEVICE(drop_out, op_, frame_.shape_of(node), matrix_of(grad), node.probability,
+                        frame_.seed_of(number), matrix_of(dropped));
+        return dropped;
+      }
+      case Op::slice: {
+        Value wide =
+            input.channels > node.channels ? copied(input, {}) : frame_.allocate(op_, input);
+        PLAIT_ON_DEVICE(copy_rows, op_,
+                        {frame_.shape_of(node), matrix_of(grad),
+                         matrix_of(wide).from_channel(node.first_channel)});
+        return wide;
+      }
+      default:  // a sum of channels
+        return copied(input, frame_.spread(number, grad, input));
+    }
+  }
+
+  void run_node(const Step& step, const Saved& saved, const Value& grad) {
+    const Node& node = graph_.nodes[step.output];
+    switch (node.op) {
+      case Op::features: {
+        gradients_.features = outer_.result(frame_.features_type_, grad->shape());
+        const RowCopy copy{.shape = frame_.shape_of(node),
+                           .from = matrix_of(grad),
+                           .to = Matrix::of(*gradients_.features),
+                           .to_index = frame_.order_of(node)};
+        return PLAIT_ON_DEVICE(copy_rows, op_, copy);
+      }
+      case Op::constant: return copy_to_operand(node.weight, *grad);
+      case Op::layer_norm: return run_layer_norm(step, saved, grad);
+      case Op::arithmetic: return run_arithmetic(step, saved, grad);
+      case Op::cat: {
+        Matrix rest = matrix_of(grad);
+        for (const int part : step.inputs) {
+          if (flows_to(part)) add_grad(part, copied(graph_.nodes[part], rest));
+          rest = rest.from_channel(graph_.nodes[part].channels);
+        }
+        return;
+      }
+      default: return add_grad(step.inputs[0], input_grad(step.output, saved, grad));
+    }
+  }
+
+  /// The first allocates from the caller's allocator, and the second from the workspace.
+  const Operation& outer_;
+  const Operation op_;
+  Frame& frame_;
+  const Graph& graph_;
+  Geometry& geometry_;
+  std::span<const View> operands_;
+  std::vector<Value> grads_;
+  Gradients gradients_;
+};
+
+Gradients Frame::backward(const Operation& op, std::span<const View> operands,
+                          std::span<const std::optional<View>> result_grads, bool keep) {
+  if (saved_.empty()) op.fail("the values that a backward pass needs were not kept");
+  program_.check_operands(op, operands);
+  if (result_grads.size() != graph_.results.size()) {
+    op.fail("the graph has ", graph_.results.size(), " results, got ", result_grads.size());
+  }
+  std::vector<Saved> taken = keep ? std::vector<Saved>{} : std::exchange(saved_, {});
+  Gradients gradients =
+      BackwardPass(op, *this, operands).run(result_grads, keep ? saved_ : taken, keep);
+  note_workspace();
+  return gradients;
+}
+
+}  // namespace plait::detail::network

@@ -1,0 +1,253 @@
+// The forward pass: it runs a program's steps in order, and frees each value after its last reader.
+#include "network/chain.hpp"
+#include "network/frame.hpp"
+#include "network/levels/cells.hpp"
+#include "primitives/copy.hpp"
+
+namespace plait::detail::network {
+
+class ForwardPass {
+ public:
+  ForwardPass(const Operation& op, Frame& frame, const Inputs& inputs)
+      : outer_(op),
+        op_(frame.inner(op)),
+        frame_(frame),
+        graph_(frame.graph_),
+        geometry_(frame.geometry_),
+        inputs_(inputs),
+        values_(graph_.nodes.size()) {}
+
+  Outputs run() {
+    const std::vector<Step>& steps = frame_.program_.schedule().steps;
+    if (frame_.has_backward()) prepare_gradients(steps);
+    std::vector<Saved> saved(steps.size());
+    for (size_t i = 0; i < steps.size(); ++i) {
+      const Step& step = steps[i];
+      keeps_ = frame_.is_differentiable(step.output);
+      saved[i].inputs.resize(keeps_ ? step.inputs.size() : 0);
+      values_[step.output] =
+          step.is_chain ? run_chain(i, step, saved[i]) : run_node(step, saved[i]);
+      if (!keeps_) saved[i] = {};
+      for (const int node : step.finished_values) values_[node].reset();
+      if (frame_.has_backward()) continue;
+      for (const int map : step.finished_maps) geometry_.drop(map);
+    }
+    Outputs outputs;
+    for (const int result : graph_.results) outputs.results.push_back(export_node(result));
+    for (const int level : graph_.exported_levels) outputs.levels.push_back(export_level(level));
+    if (frame_.has_backward()) frame_.saved_ = std::move(saved);
+    return outputs;
+  }
+
+ private:
+  /// Inverting a map waits for the stream, so it is done before any layer is queued.
+  void prepare_gradients(const std::vector<Step>& steps) {
+    for (const Step& step : steps) {
+      if (step.conv < 0 || !frame_.is_differentiable(step.conv)) continue;
+      geometry_.plan(op_, graph_.nodes[step.conv].map).prepare_gradients(op_.context());
+    }
+  }
+
+  const Array& input(const Step& step, int place = 0) const { return *values_[step.inputs[place]]; }
+
+  void save_input(const Step& step, Saved& saved, int place = 0) const {
+    if (keeps_) saved.inputs[place] = values_[step.inputs[place]];
+  }
+
+  static Value shared(Array array) { return std::make_shared<Array>(std::move(array)); }
+
+  bool uses_batch_statistics(const Node& norm) const {
+    const int64_t rows = geometry_.rows(norm.level);
+    if (!norm.training || (norm.falls_back && rows < 2)) return false;
+    if (rows == 1) op_.fail("a batch norm needs more than one row to train on, got one");
+    return true;
+  }
+
+  Value run_chain(size_t number, const Step& step, Saved& saved) {
+    const Node& last = graph_.nodes[step.output];
+    const Shape shape = frame_.shape_of(last);
+    const bool has_norm = step.norm >= 0;
+    const bool batch = has_norm && uses_batch_statistics(graph_.nodes[step.norm]);
+    const bool activates = step.activation.function != Function::identity;
+    const bool keeps_raw = keeps_ && (has_norm || activates);
+
+    ChainConstants own;
+    const bool is_prepared = !inputs_.constants.empty() && !keeps_;
+    if (!is_prepared)
+      own = chain_constants(op_, graph_, step, inputs_.operands, has_norm && !batch);
+    const ChainConstants& constants = is_prepared ? inputs_.constants[number] : own;
+    if (batch) own.coefficients = allocate_coefficients(op_, graph_.nodes[step.norm]);
+    Epilogue epilogue{.activation = step.activation};
+    if (has_norm) epilogue.coefficients = Matrix::of((batch ? own : constants).coefficients);
+    if (step.residual() >= 0) {
+      epilogue.residual = Matrix::of(input(step, 1));
+      if (activates) save_input(step, saved, 1);
+    }
+
+    Value raw = values_[step.inputs[0]];
+    if (step.conv >= 0) {
+      const Node& conv = graph_.nodes[step.conv];
+      if (keeps_ && frame_.wants(conv.weight)) save_input(step, saved);
+      ConvOptions options{.groups = conv.groups, .tf32 = frame_.tf32_};
+      if (conv.bias >= 0) options.bias = constants.bias.view;
+      const bool fuses = !batch && !keeps_raw;
+      raw = shared(convolve_and_finish(op_, *raw, constants.weights.view,
+                                       geometry_.plan(op_, conv.map), options,
+                                       fuses ? epilogue : Epilogue{}));
+      if (fuses) return raw;
+    }
+    if (batch) {
+      PLAIT_ON_DEVICE(batch_coefficients, op_, shape, Matrix::of(*raw),
+                      batch_norm_of(graph_.nodes[step.norm], inputs_.operands),
+                      epilogue.coefficients);
+    }
+    Value output = step.conv >= 0 && !keeps_raw ? raw : frame_.allocate(op_, last);
+    PLAIT_ON_DEVICE(apply_epilogue, op_, shape, Matrix::of(*raw), epilogue, Matrix::of(*output));
+    if (keeps_raw) saved.raw = raw;
+    if (keeps_ && has_norm) saved.extra = std::move(own.coefficients);
+    saved.batch_statistics = batch;
+    return output;
+  }
+
+  static Value kept(Pooled pooled, Saved& saved) {
+    saved.extra = std::move(pooled.argmax);
+    return shared(std::move(pooled.values));
+  }
+
+  /// The least grid that holds every row of a dense node. It waits for the cells.
+  Dims least_grid(const Node& node) const {
+    const Array cells = to_host(op_.context(), geometry_.level(node.level).cells);
+    const Integers values = integers_of(cells);
+    Axes shape(graph_.axes);
+    for (int64_t i = 0; i < cells.size(); ++i) {
+      const int64_t axis = i % graph_.axes;
+      if (values[i] < node.origin[axis]) continue;  // to_dense refuses it
+      const uint64_t distance = static_cast<uint64_t>(values[i]) - node.origin[axis];
+      const uint64_t cell = min<uint64_t>(distance / node.stride[axis], INT64_MAX - 1);
+      shape[axis] = max(shape[axis], static_cast<int64_t>(cell) + 1);
+    }
+    return Dims(std::span(shape));
+  }
+
+  /// The nodes whose function allocates their result.
+  Value run_node(const Step& step, Saved& saved) {
+    const Node& node = graph_.nodes[step.output];
+    const Context& context = op_.context();
+    const SegmentOptions segments{.keep_argmax = keeps_, .validate = false};
+    switch (node.op) {
+      case Op::detach: return values_[step.inputs[0]];
+      case Op::pool:
+        return kept(
+            sparse_pool(context, input(step), geometry_.map(op_, node.map), node.reduce, {keeps_}),
+            saved);
+      case Op::global_pool: {
+        const View& boundaries = geometry_.boundaries(op_, graph_.nodes[step.inputs[0]].level);
+        return kept(segment_reduce(context, input(step), boundaries, node.reduce, segments), saved);
+      }
+      case Op::broadcast:
+        return shared(segment_reduce_grad(context, input(step),
+                                          geometry_.boundaries(op_, node.level),
+                                          geometry_.rows(node.level), Reduce::sum, {}, segments));
+      case Op::dense:  // it is a result, and too large to copy
+        return shared(to_dense(outer_.context(), input(step), geometry_.level(node.level).cells,
+                               node.shape.empty() ? least_grid(node) : Dims(std::span(node.shape)),
+                               frame_.dense_options(node)));
+      default: {
+        Value output = frame_.allocate(op_, node);
+        fill_node(step, saved, Matrix::of(*output));
+        return output;
+      }
+    }
+  }
+
+  void fill_node(const Step& step, Saved& saved, Matrix output) {
+    const Node& node = graph_.nodes[step.output];
+    const Shape shape = frame_.shape_of(node);
+    const Matrix first = step.inputs.empty() ? Matrix{} : Matrix::of(input(step));
+    switch (node.op) {
+      case Op::features: {
+        const Packed packed(op_, inputs_.features);
+        const Matrix from{const_cast<void*>(packed.data()), inputs_.features.dtype(),
+                          node.channels};
+        return PLAIT_ON_DEVICE(copy_rows, op_, {shape, from, output, frame_.order_of(node)});
+      }
+      case Op::constant:
+        return PLAIT_ON_DEVICE(copy_rows, op_,
+                               {shape, operand_row(inputs_.operands, node.weight), output});
+      case Op::layer_norm: {
+        save_input(step, saved);
+        saved.extra = op_.result(precision_of(node.dtype), {shape.rows, 2});
+        const LayerNorm norm{shape, first, operand_row(inputs_.operands, node.weight),
+                             Matrix::of(*saved.extra)};
+        return PLAIT_ON_DEVICE(normalize_rows, op_, norm, operand_row(inputs_.operands, node.bias),
+                               node.epsilon, output);
+      }
+      case Op::arithmetic: {
+        if (node.arithmetic == Arithmetic::multiply || node.arithmetic == Arithmetic::divide) {
+          save_input(step, saved, 0);
+          save_input(step, saved, 1);
+        }
+        const auto side = [&](int i) {
+          return frame_.spread(step.inputs[i], values_[step.inputs[i]], node);
+        };
+        return PLAIT_ON_DEVICE(combine, op_, shape, node.arithmetic, side(0), side(1), output);
+      }
+      case Op::cat:
+        for (const int part : step.inputs) {
+          const int64_t channels = graph_.nodes[part].channels;
+          PLAIT_ON_DEVICE(copy_rows, op_,
+                          {{shape.rows, channels}, Matrix::of(*values_[part]), output});
+          output = output.from_channel(channels);
+        }
+        return;
+      case Op::slice:
+        return PLAIT_ON_DEVICE(copy_rows, op_,
+                               {shape, first.from_channel(node.first_channel), output});
+      case Op::dropout:
+        return PLAIT_ON_DEVICE(drop_out, op_, shape, first, node.probability,
+                               frame_.seed_of(step.output), output);
+      default:
+        return PLAIT_ON_DEVICE(reduce_channels, op_, {shape.rows, input(step).shape()[1]}, first,
+                               node.reduce == Reduce::max, output);
+    }
+  }
+
+  Array export_node(int number) {
+    const Node& node = graph_.nodes[number];
+    if (node.op == Op::dense) return std::move(*values_[number]);
+    const Shape shape = frame_.shape_of(node);
+    Array result = outer_.result(node.dtype, {shape.rows, shape.channels});
+    const RowCopy copy{.shape = shape,
+                       .from = Matrix::of(*values_[number]),
+                       .to = Matrix::of(result),
+                       .to_index = frame_.order_of(node)};
+    PLAIT_ON_DEVICE(copy_rows, op_, copy);
+    return result;
+  }
+
+  OwnedLevel export_level(int number) const {
+    const Level& level = geometry_.level(number);
+    OwnedLevel copy{.cells = Array::copy_of(outer_.context(), level.cells), .shape = level.shape};
+    if (level.boundaries) copy.boundaries = Array::copy_of(outer_.context(), *level.boundaries);
+    return copy;
+  }
+
+  /// The first allocates from the caller's allocator, and the second from the workspace.
+  const Operation& outer_;
+  const Operation op_;
+  Frame& frame_;
+  const Graph& graph_;
+  Geometry& geometry_;
+  const Inputs& inputs_;
+  std::vector<Value> values_;
+  /// Whether the backward pass will visit the current step.
+  bool keeps_ = false;
+};
+
+Outputs Frame::forward(const Operation& op, const Inputs& inputs) {
+  Outputs outputs = ForwardPass(op, *this, inputs).run();
+  note_workspace();
+  return outputs;
+}
+
+}  // namespace plait::detail::network

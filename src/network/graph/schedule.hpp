@@ -1,0 +1,39 @@
+// The order in which a graph runs: which nodes are fused, and when each buffer can be reused.
+#pragma once
+
+#include "network/graph/graph.hpp"
+
+namespace plait::detail::network {
+
+/// One node, or a fused chain of them: a convolution, a batch norm, an addition and an activation,
+/// in that order, of which any may be missing.
+struct Step {
+  /// The last node, whose value the step makes.
+  int output;
+  /// The nodes whose values it reads. A chain's are its source and then any residual.
+  std::vector<int> inputs;
+
+  bool is_chain = false;
+  int conv = -1;
+  int norm = -1;
+  Activation activation = {};
+
+  /// The values and the maps that no later step reads.
+  std::vector<int> finished_values = {};
+  std::vector<int> finished_maps = {};
+
+  int residual() const { return is_chain && inputs.size() > 1 ? inputs[1] : -1; }
+  /// The node that holds the step's map, if it has one.
+  int first() const { return conv >= 0 ? conv : output; }
+};
+
+struct Schedule {
+  std::vector<Step> steps;
+  /// Whether each level is needed.
+  std::vector<bool> builds_level;
+};
+
+/// Leaves out the nodes that affect neither a result nor a running statistic.
+Schedule schedule_graph(const Graph& graph);
+
+}  // namespace plait::detail::network

@@ -1,0 +1,102 @@
+// Batch norm, residual and activation as one pass, and their backward pass as two, on both devices.
+#include "network/kernels/activations.hpp"
+#include "network/kernels/column_sums.hpp"
+
+namespace plait::detail::network::PLAIT_BACKEND {
+namespace {
+
+template <class S>
+void apply_as(const Operation& op, Shape shape, Matrix x, const Epilogue& epilogue, Matrix y) {
+  for_each_span(
+      op, shape, PLAIT_LAMBDA(Place place) {
+        Span<S> values = load<S>(x, place);
+        normalize_and_add(epilogue, place, values);
+        activate(epilogue.activation, values);
+        store(y, place, values);
+      });
+}
+
+/// The gradient of the activation's argument, which is computed again from x.
+template <class S>
+PLAIT_INLINE Span<S> inner_gradient(const EpilogueGrad& problem, Place place, Span<S> x) {
+  Span<S> grad = load<S>(problem.y_grad, place);
+  if (problem.epilogue.activation.function != Function::identity) {
+    normalize_and_add(problem.epilogue, place, x);
+    pull_back(problem.epilogue.activation, x, grad);
+  }
+  return grad;
+}
+
+/// Writes the gradients of the norm's weight and bias. With g for the inner gradient, `means`
+/// receives the means of g and of `g * (x - mean) / variance`, [2, C].
+template <class S>
+void sum_norm_gradients(const Operation& op, const EpilogueGrad& problem, S* means) {
+  const Matrix coefficients = problem.epilogue.coefficients;
+  const ColumnSums<S> sums = column_sums<S>(
+      op, problem.shape, PLAIT_LAMBDA(Place place, Span<S> & plain, Span<S> & weighted) {
+        const Span<S> x = load<S>(problem.x, place);
+        const Span<S> grad = inner_gradient(problem, place, x);
+        const Span<S> mean = load_exact<S>(coefficients, place.in_row(norm_mean));
+        PLAIT_EACH(i) {
+          plain[i] += grad[i];
+          weighted[i] += grad[i] * (x[i] - mean[i]);
+        }
+      });
+  const PartSums<S> parts = sums.view;
+  const double share = 1 / static_cast<double>(max<int64_t>(problem.shape.rows, 1));
+  for_each(
+      op, parts.channels, PLAIT_LAMBDA(int64_t c) {
+        const auto inverse =
+            read<double>(coefficients, norm_inverse_deviation * parts.channels + c);
+        const double bias_grad = parts.total(0, c);
+        const double weight_grad = parts.total(1, c) * inverse;
+        if (problem.bias_grad.data != nullptr) write(problem.bias_grad, c, bias_grad);
+        if (problem.weight_grad.data != nullptr) write(problem.weight_grad, c, weight_grad);
+        means[c] = static_cast<S>(bias_grad * share);
+        means[parts.channels + c] = static_cast<S>(weight_grad * inverse * share);
+      });
+}
+
+template <class S>
+void differentiate_as(const Operation& op, const EpilogueGrad& problem) {
+  const Matrix coefficients = problem.epilogue.coefficients;
+  const bool centres = problem.batch_statistics && problem.x_grad.data != nullptr;
+  Scratch<S> memory;
+  if (centres || problem.weight_grad.data != nullptr || problem.bias_grad.data != nullptr) {
+    memory = op.scratch<S>(2 * problem.shape.channels);
+    sum_norm_gradients(op, problem, memory.data());
+  }
+  if (problem.x_grad.data == nullptr && problem.residual_grad.data == nullptr) return;
+  const Matrix means{memory.data(), coefficients.dtype, problem.shape.channels};
+  for_each_span(
+      op, problem.shape, PLAIT_LAMBDA(Place place) {
+        const Span<S> x = load<S>(problem.x, place);
+        Span<S> grad = inner_gradient(problem, place, x);
+        if (problem.residual_grad.data != nullptr) store(problem.residual_grad, place, grad);
+        if (problem.x_grad.data == nullptr) return;
+        if (centres) {
+          const Span<S> mean = load_exact<S>(coefficients, place.in_row(norm_mean));
+          const Span<S> plain = load_exact<S>(means, place.in_row(0));
+          const Span<S> weighted = load_exact<S>(means, place.in_row(1));
+          PLAIT_EACH(i) grad[i] -= plain[i] + (x[i] - mean[i]) * weighted[i];
+        }
+        if (coefficients.data != nullptr) {
+          const Span<S> scale = load_exact<S>(coefficients, place.in_row(norm_scale));
+          PLAIT_EACH(i) grad[i] *= scale[i];
+        }
+        store(problem.x_grad, place, grad);
+      });
+}
+
+}  // namespace
+
+void apply_epilogue(const Operation& op, Shape shape, Matrix x, const Epilogue& epilogue,
+                    Matrix y) {
+  PLAIT_IN_PRECISION_OF(y.dtype, apply_as, op, shape, x, epilogue, y);
+}
+
+void differentiate_epilogue(const Operation& op, const EpilogueGrad& problem) {
+  PLAIT_IN_PRECISION_OF(problem.x.dtype, differentiate_as, op, problem);
+}
+
+}  // namespace plait::detail::network::PLAIT_BACKEND

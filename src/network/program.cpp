@@ -1,0 +1,46 @@
+// Program's checks of operands, and its run without a backward pass.
+#include "network/program.hpp"
+
+#include "network/chain.hpp"
+#include "network/frame.hpp"
+
+namespace plait::detail::network {
+
+void Program::check_operands(const Operation& op, std::span<const View> operands) const {
+  if (operands.size() != graph_.operands.size()) {
+    op.fail("the graph has ", graph_.operands.size(), " operands, got ", operands.size());
+  }
+  for (size_t i = 0; i < operands.size(); ++i) {
+    const Operand& wanted = graph_.operands[i];
+    const View& given = operands[i];
+    op.expect_on_device("the weights", given);
+    if (wanted.is_count ? given.dtype() != DType::int64 : !is_floating(given.dtype())) {
+      op.fail<TypeError>("operand ", i, " must be ", wanted.is_count ? "int64" : "floating",
+                         ", got ", given.dtype());
+    }
+    if (const Dims shape{std::span(wanted.shape)}; given.shape() != shape) {
+      op.fail("operand ", i, " must have shape ", shape, ", got ", given.shape());
+    }
+    if (given.rank() == 1 && !given.is_contiguous()) {
+      op.fail("operand ", i, " is a vector, and must be contiguous");
+    }
+  }
+}
+
+std::vector<ChainConstants> Program::prepare(const Operation& op,
+                                             std::span<const View> operands) const {
+  check_operands(op, operands);
+  std::vector<ChainConstants> constants;
+  constants.reserve(schedule_.steps.size());
+  for (const Step& step : schedule_.steps) {
+    const bool has_running = step.norm >= 0 && graph_.nodes[step.norm].running_mean >= 0;
+    constants.push_back(chain_constants(op, graph_, step, operands, has_running));
+  }
+  return constants;
+}
+
+Outputs Program::run(const Operation& op, SlabCache& slabs, const Inputs& inputs) const {
+  return Frame(op, *this, slabs, inputs).forward(op, inputs);
+}
+
+}  // namespace plait::detail::network

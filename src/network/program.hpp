@@ -1,0 +1,79 @@
+// The network engine. A Program is a graph that is ready to run, and a Frame is one run of it.
+#pragma once
+
+#include <atomic>
+#include <memory>
+
+#include "network/graph/schedule.hpp"
+#include "network/workspace.hpp"
+
+namespace plait::detail::network {
+
+/// An operand in the type that a kernel wants: the caller's own array, or a converted copy.
+struct Converted {
+  View view;
+  Array copy = {};
+};
+
+/// What a chain needs of its operands. Arrays that it does not need are empty.
+struct ChainConstants {
+  Converted weights;
+  Converted bias;
+  /// Those of the running statistics.
+  Array coefficients;
+};
+
+/// The arguments of a run. The arrays must stay as they are until it ends, the levels also for a
+/// backward pass.
+struct Inputs {
+  /// [N, C], of any floating type, with the rows in the user's order.
+  View features;
+  /// The graph's input level, and then each of its given levels.
+  std::vector<Level> levels;
+  std::span<const View> operands;
+  /// What Program::prepare made of those operands. Without it, the run does that work itself.
+  std::span<const ChainConstants> constants = {};
+  /// For the features and then each operand, whether a backward pass will want its gradient. It is
+  /// empty if there will be none.
+  std::vector<bool> wants_gradient = {};
+  /// Seeds dropout.
+  uint64_t seed = 0;
+  bool tf32 = false;
+};
+
+/// The graph's results, with their rows in the user's order, and its exported levels.
+struct Outputs {
+  std::vector<Array> results;
+  std::vector<OwnedLevel> levels;
+};
+
+/// A checked graph with its schedule. It holds no array, and serves any device and thread.
+class Program {
+ public:
+  explicit Program(Graph graph) : graph_(std::move(graph)), schedule_(schedule_graph(graph_)) {}
+
+  const Graph& graph() const { return graph_; }
+  const Schedule& schedule() const { return schedule_; }
+
+  /// Checks the number, shapes, types and device of the operands.
+  void check_operands(const Operation& op, std::span<const View> operands) const;
+  /// For operands that never change, converts the weights and folds the running statistics once.
+  /// The result may point into the operands.
+  std::vector<ChainConstants> prepare(const Operation& op, std::span<const View> operands) const;
+
+  /// Runs the graph, with no backward pass. Only the outputs, and on a GPU one slab, come from the
+  /// operation's allocator.
+  Outputs run(const Operation& op, SlabCache& slabs, const Inputs& inputs) const;
+
+  /// The most workspace that a run has needed, with or without a backward pass.
+  std::atomic<size_t>& workspace_bytes(bool with_backward) const {
+    return workspace_bytes_[with_backward ? 1 : 0];
+  }
+
+ private:
+  Graph graph_;
+  Schedule schedule_;
+  mutable std::atomic<size_t> workspace_bytes_[2] = {};
+};
+
+}  // namespace plait::detail::network

@@ -1,0 +1,23 @@
+// The constants of the network engine. Those of the column sums set the order of a batch norm's
+// sums, and so their last bits.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+namespace plait::detail::network {
+
+/// The rows that the CPU sums in the type of the computation. At 64 channels of two arrays they fit
+/// the L1 cache, where the later spans of a row then find them.
+inline constexpr std::int64_t cpu_rows_per_part = 64;
+/// A GPU sums with about this many threads, but gives each at least so many rows.
+inline constexpr std::int64_t gpu_summing_threads = 1 << 17;
+inline constexpr std::int64_t gpu_min_rows_per_part = 8;
+/// The parts that one thread adds up, in float64.
+inline constexpr std::int64_t parts_per_thread = 64;
+
+/// A workspace is this share larger than the most that a frame has needed, since a smaller frame
+/// may leave other gaps between its buffers.
+inline constexpr std::size_t workspace_headroom_divisor = 8;
+
+}  // namespace plait::detail::network
