@@ -11,6 +11,7 @@ if _version < "2.4.0a0":  # PyTorch's version compares by release, not as text
 
 from plait.nn import functional
 from plait.nn._batch_norm import BatchNorm, SyncBatchNorm
+from plait.nn._compiled.module import CompiledModule, compile
 from plait.nn._convolution import SparseConv, SparseConv3d
 from plait.nn._instance_norm import InstanceNorm
 from plait.nn._offset_convolution import OffsetConv
@@ -31,6 +32,7 @@ __all__ = [
     "GELU",
     "AvgPool",
     "BatchNorm",
+    "CompiledModule",
     "GlobalAvgPool",
     "GlobalMaxPool",
     "GlobalSumPool",
@@ -49,6 +51,7 @@ __all__ = [
     "SyncBatchNorm",
     "Unpool",
     "cat",
+    "compile",
     "functional",
 ]
 

@@ -10,6 +10,7 @@ from typing import Any
 import torch
 
 from plait.nn._arguments import expect_channels
+from plait.nn._symbol import Symbol
 from plait.nn._tensor import SparseTensor, expect_sparse
 
 SYNCHRONIZED: dict[str, type] = {}
@@ -50,9 +51,12 @@ class _Sparse(MarkedNorm):
         """
         expect_sparse(type(self).__name__, x)
         expect_channels(type(self).__name__, self.num_features, x.F)
+        if isinstance(x.F, Symbol):
+            return x._of(x.F.recorder.sparse_norm(super().forward, x.F), x._levels)
         if self._has_statistics(x.F.shape[0]) or self.running_mean is None:
             return x._of(super().forward(x.F), x._levels)
-        arrays = self.running_mean, self.running_var, self.weight, self.bias
+        # The backward pass reads the statistics, which another call may have changed by then.
+        arrays = self.running_mean.clone(), self.running_var.clone(), self.weight, self.bias
         return x._of(torch.nn.functional.batch_norm(x.F, *arrays, eps=self.eps), x._levels)
 
 

@@ -17,6 +17,7 @@ from plait import _conv
 from plait._tracing import is_eager
 from plait.nn._arguments import expect_channels, expect_untraced
 from plait.nn._coordinate_set import VersionGuard
+from plait.nn._symbol import Symbol
 
 FEATURES, WEIGHTS, OUTPUT = range(3)
 
@@ -45,7 +46,7 @@ def _plan(kernel_map: torch.Tensor, num_sources: int, check: bool) -> Any:
     return state.plan
 
 
-def _allows_tf32() -> bool:
+def allows_tf32() -> bool:
     """Returns whether PyTorch lets float32 matrix products use TF32.
 
     From PyTorch 2.9 on, reading the setting by its old name may raise.
@@ -74,7 +75,7 @@ def _product(
     `first` and `second` are the other two arrays, in the order features, weights, output.
     """
     plan = _plan(kernel_map, num_sources, check=missing == OUTPUT)
-    tf32 = first.is_cuda and first.dtype == torch.float32 and _allows_tf32()
+    tf32 = first.is_cuda and first.dtype == torch.float32 and allows_tf32()
     first, second = _detached(first), _detached(second)
     if missing == FEATURES:
         return _conv.sparse_conv_input_grad(second, first, plan, groups=groups, tf32=tf32)
@@ -199,15 +200,19 @@ def convolve(
             f"{owner}: the input is on {features.device}, but the weights on {weights.device}"
         )
     kind = features.device.type
-    lowered = features.is_floating_point() and torch.float64 not in (features.dtype, weights.dtype)
+    dtype = features.dtype
+    lowered = features.is_floating_point() and torch.float64 not in (dtype, weights.dtype)
     if lowered and torch.is_autocast_enabled(kind):
         dtype = torch.get_autocast_dtype(kind)
-        features, weights = features.to(dtype), weights.to(dtype)
-    if features.dtype != weights.dtype:
+    elif dtype != weights.dtype:
         raise TypeError(
-            f"{owner}: the input is {features.dtype}, but the weights are {weights.dtype}; "
+            f"{owner}: the input is {dtype}, but the weights are {weights.dtype}; "
             "convert one of them, or use torch.autocast"
         )
+    if isinstance(features, Symbol):
+        return features.recorder.convolve(features, weights, kernel_map, bias, groups, dtype)
+    if features.dtype != dtype or weights.dtype != dtype:
+        features, weights = features.to(dtype), weights.to(dtype)
     bias = None if bias is None else bias.to(weights.dtype)
     if kernel_map is None:
         return torch.nn.functional.linear(features, weights.squeeze(0).T, bias)

@@ -12,6 +12,7 @@ from plait.nn import _pooling_operators as operators
 from plait.nn._arguments import Axes, expect_floating
 from plait.nn._coordinate_set import CoordinateSet
 from plait.nn._linear import is_differentiated
+from plait.nn._symbol import Symbol
 
 
 class Segments(NamedTuple):
@@ -32,6 +33,8 @@ def _integer_max(
 
 def pool_windows(features: torch.Tensor, kernel_map: torch.Tensor, reduce: str) -> torch.Tensor:
     """Returns [T, C]: the "sum", "mean" or "max" of each target's sources."""
+    if isinstance(features, Symbol):
+        return features.recorder.pool_windows(features, kernel_map, reduce)
     if reduce == "max" and not features.is_floating_point():
         return _integer_max(features, lambda ranks: pool_windows(ranks, kernel_map, reduce))
     keep = reduce == "max" and is_differentiated(features)
@@ -84,11 +87,15 @@ def pool_clouds(features: torch.Tensor, coordinate_set: CoordinateSet, reduce: s
     lowered = features.dtype in (torch.float16, torch.bfloat16) and features.is_cuda
     if reduce == "sum" and lowered and torch.is_autocast_enabled("cuda"):
         features = features.float()  # as autocast does for torch.sum, which could overflow
+    if isinstance(features, Symbol):
+        return features.recorder.pool_clouds(features, coordinate_set, reduce)
     return pool_segments(features, _clouds_of(coordinate_set), reduce)
 
 
 def broadcast(rows: torch.Tensor, coordinate_set: CoordinateSet) -> torch.Tensor:
     """Returns [N, C]: for each row of the set, its cloud's row of `rows`, [B, C]."""
+    if isinstance(rows, Symbol):
+        return rows.recorder.broadcast(rows, coordinate_set)
     clouds = _clouds_of(coordinate_set)
     if rows.shape[0] != clouds.boundaries.shape[0] - 1:
         raise ValueError(
@@ -103,7 +110,7 @@ def dense(
     features: torch.Tensor,
     coordinate_set: CoordinateSet,
     cells: torch.Tensor,
-    shape: Axes,
+    shape: Axes | None,
     channels_first: bool,
     origin: Axes = (0,),
     stride: Axes = (1,),
@@ -111,7 +118,19 @@ def dense(
     """Scatters features into a grid of `shape` cells, at `(cells - origin) / stride`.
 
     `cells` are the set's coordinates, or the same in other units. A row off the grid is refused.
+    Without a `shape`, the grid is the least that holds every row.
     """
+    axes = len(coordinate_set.stride)
+    origin, stride = (values * (axes // len(values)) for values in (origin, stride))
+    if isinstance(features, Symbol):
+        if cells is not coordinate_set.coordinates:
+            raise features.recorder.refusal("places a grid by the values of coordinates")
+        place = {"origin": origin, "stride": stride, "channels_first": channels_first}
+        return features.recorder.dense(features, coordinate_set, shape, **place)
+    if shape is None:
+        lasts = cells.amax(dim=0).tolist() if len(cells) else [first - 1 for first in origin]
+        runs = zip(origin, lasts, stride, strict=True)
+        shape = tuple(max((last - first) // step + 1, 0) for first, last, step in runs)
     order, own = coordinate_set.order, cells is coordinate_set.coordinates
     if order is not None:
         cells = coordinate_set.sorted if own else cells.index_select(0, order)

@@ -10,7 +10,7 @@ from plait._coordinates import Integers
 from plait._pickled import State, fields_of, state_of
 from plait.nn._arguments import Axes, expect_features, expect_matrix, grid, per_axis, positive
 from plait.nn._checked_coordinates import set_from_batch_dims, set_from_indices
-from plait.nn._container import Container
+from plait.nn._container import Container, SetOf
 from plait.nn._coordinate_set import CoordinateSet, Levels, copied, index_work
 from plait.nn._reductions import dense
 from plait.nn._stored import loaded_set, stored_set
@@ -261,14 +261,13 @@ class SparseTensor(Container):
         cells.guard.check(values=True)
         rows = cells.coordinates
         corner = per_axis(name, "origin", origin, self.ndim, least=-(2**63))
+        extent = shape = None
         if spatial_shape is not None:
             extent = per_axis(name, "spatial_shape", spatial_shape, self.ndim)
-        else:
-            ends = self.spatial_shape or (
-                [last + 1 for last in rows.amax(dim=0).tolist()] if self.n else corner
-            )
-            extent = tuple(max(n - c, 0) for n, c in zip(ends, corner, strict=True))
-        shape = tuple(-(-n // step) for n, step in zip(extent, self.stride, strict=True))
+        elif self.spatial_shape is not None:
+            extent = tuple(max(n - c, 0) for n, c in zip(self.spatial_shape, corner, strict=True))
+        if extent is not None:
+            shape = tuple(-(-n // step) for n, step in zip(extent, self.stride, strict=True))
         return dense(name, self.F, cells, rows, shape, channels_first, corner, self.stride)
 
     def __add__(self: Self, other: "SparseTensor") -> Self:
@@ -290,6 +289,17 @@ class SparseTensor(Container):
         if isinstance(features, torch.Tensor) and features.device != rest[-1].coordinates.device:
             rest = copied(rest, features.device)
         return cls._of(features, rest)
+
+    def _parts(self) -> tuple[Any, Levels]:
+        return self._features, self._levels[::-1]
+
+    def _settings(self) -> Any:
+        return {k: v for k, v in vars(self).items() if k not in ("_features", "_levels")}
+
+    def _replaced(self: Self, features: Any, set_of: SetOf) -> Self:
+        copy = self.__copy__()
+        copy._features, copy._levels = features, tuple(map(set_of, self._levels))
+        return copy
 
     def __copy__(self: Self) -> Self:
         copy = object.__new__(type(self))

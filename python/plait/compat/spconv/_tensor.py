@@ -12,7 +12,7 @@ from plait._pickled import State, fields_of, state_of
 from plait.compat.spconv._tracking import compiled_check, track, track_outputs
 from plait.nn._arguments import Axes, expect_features, grid, per_axis, positive
 from plait.nn._checked_coordinates import set_from_indices
-from plait.nn._container import Container
+from plait.nn._container import Container, SetOf
 from plait.nn._coordinate_set import CoordinateSet, index_work
 from plait.nn._reductions import dense
 from plait.nn._stored import loaded_set, stored_set
@@ -260,6 +260,31 @@ class SparseConvTensor(Container):
         tensor.__dict__.update(rest)
         (tensor.features,) = leaves
         return tensor
+
+    def _parts(self) -> tuple[Any, list[CoordinateSet]]:
+        ends = [end for step in self.indice_dict.values() for end in (step._inputs, step._outputs)]
+        return self.features, list({id(s): s for s in (self._coordinate_set(), *ends)}.values())
+
+    def _settings(self) -> Any:
+        places = {id(s): place for place, s in enumerate(self._parts()[1])}
+        steps = {
+            key: (places[id(step._inputs)], places[id(step._outputs)], step._window, step._up)
+            for key, step in self.indice_dict.items()
+        }
+        return {**vars(self), "features": None, "_tracked": None, "indice_dict": steps}
+
+    def _replaced(self, features: Any, set_of: SetOf) -> "SparseConvTensor":
+        copy = self._unflatten([features], self._flatten()[1])
+        copy._tracked = track_outputs(set_of(self._tracked.coordinate_set))  # type: ignore[arg-type]
+        copy.spatial_shape = list(self.spatial_shape)
+        copy.indice_dict = {
+            key: IndiceData(set_of(step._inputs), set_of(step._outputs), step._window, step._up)
+            for key, step in self.indice_dict.items()
+        }
+        return copy
+
+    def _suits_engine(self, own: CoordinateSet) -> bool:
+        return own.distinct
 
     def _expect_same_rows(self, owner: str, other: "SparseConvTensor") -> None:
         if self._tracked is not other._tracked and not self._coordinate_set().same_rows(

@@ -1,0 +1,83 @@
+"""Runs a trace in the engine, as one node of autograd's graph if a gradient is needed."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from torch.autograd import forward_ad
+
+from plait import _core
+from plait._tracing import is_eager
+from plait.nn._arguments import expect_untraced
+from plait.nn._compiled.trace import Trace
+from plait.nn._coordinate_set import CoordinateSet
+from plait.nn._products import allows_tf32
+
+NAME = "compiled model"
+
+
+class _Run:
+    """One call of the engine."""
+
+    def __init__(self, trace: Trace, sets: Sequence[CoordinateSet], slabs: _core.SlabCache) -> None:
+        self.trace, self.slabs = trace, slabs
+        self.given = [sets[place].level for place in trace.given]
+        self.levels: Any = None
+
+    def forward(self, tensors: Sequence[torch.Tensor], wanted: Sequence[bool]) -> tuple[Any, Any]:
+        """Takes the features and then the operands. Gives the results, and any tape."""
+        features, *operands = [tensor.detach() for tensor in tensors]
+        results, self.levels, tape = self.trace.program.run(
+            features,
+            levels=self.given,
+            operands=operands,
+            slabs=self.slabs,
+            wants_gradient=wanted,
+            seed=int(torch.randint(2**62, (), device="cpu")) if self.trace.has_dropout else 0,
+            tf32=features.is_cuda and allows_tf32(),
+        )
+        return results, tape
+
+
+class _Compiled(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, run: _Run, *tensors: torch.Tensor) -> tuple[torch.Tensor, ...]:
+        results, ctx.tape = run.forward(tensors, ctx.needs_input_grad[1:])
+        # Running statistics may change before the backward pass, which does not read them.
+        operands, statistics = tensors[1:], run.trace.statistics
+        ctx.statistics = {i: operands[i] for i in sorted(statistics)}
+        ctx.save_for_backward(*(t for i, t in enumerate(operands) if i not in statistics))
+        flags = ctx.tape.differentiable
+        ctx.mark_non_differentiable(
+            *(t for t, flag in zip(results, flags, strict=True) if not flag)
+        )
+        ctx.set_materialize_grads(False)
+        return tuple(results)
+
+    @staticmethod
+    def backward(ctx: Any, *grads: torch.Tensor | None) -> tuple[Any, ...]:
+        if torch.is_grad_enabled():
+            raise ValueError(f"{NAME}: it has no second derivative; use the model itself for that")
+        operands = list(ctx.saved_tensors)
+        for place, tensor in ctx.statistics.items():
+            operands.insert(place, tensor)
+        tape, keep = ctx.tape, torch._C._autograd._get_current_graph_task_keep_graph()
+        if not keep:
+            ctx.tape = None
+        return None, *tape.backward(grads, operands=[t.detach() for t in operands], keep=keep)
+
+
+def run_trace(
+    trace: Trace, features: torch.Tensor, sets: Sequence[CoordinateSet], slabs: _core.SlabCache
+) -> Any:
+    """What the model returns for the input with these features and sets."""
+    if not is_eager(torch):
+        expect_untraced(f"{NAME}: its layers")
+        if forward_ad._current_level >= 0:
+            raise ValueError(f"{NAME}: it has no forward-mode derivative; use the model itself")
+    run, tensors = _Run(trace, sets, slabs), [features, *trace.recipe.operands()]
+    if torch.is_grad_enabled() and any(tensor.requires_grad for tensor in tensors):
+        results = _Compiled.apply(run, *tensors)
+    else:
+        results, _ = run.forward(tensors, ())
+    return trace.returned(results, run.levels, sets)

@@ -1,0 +1,146 @@
+"""`compile`, and the module that it returns."""
+
+from typing import Any
+
+import torch
+
+from plait import _core
+from plait._pickled import State, fields_of, state_of
+from plait.nn._arguments import expect_floating
+from plait.nn._compiled.autograd import NAME, run_trace
+from plait.nn._compiled.guards import input_key
+from plait.nn._compiled.trace import Input, Trace
+from plait.nn._container import Container
+
+_MAX_TRACES = 32
+_SHARED = ("_parameters", "_buffers", "_non_persistent_buffers_set", "_modules")
+
+
+class CompiledModule(torch.nn.Module):
+    """A model that runs in Plait's engine. `compile` makes one.
+
+    It shares the model's parameters, buffers and submodules, and has its `state_dict` keys.
+
+    Args:
+        model: The model, which stays available as `original`.
+    """
+
+    original: torch.nn.Module
+
+    def __init__(self, model: torch.nn.Module) -> None:
+        super().__init__()
+        self.__dict__.update({name: vars(model)[name] for name in _SHARED}, original=model)
+        self._traces: list[tuple[Any, Trace]] = []  # the latest first
+        self._slabs = _core.SlabCache()
+
+    @property
+    def training(self) -> bool:
+        """The model's own mode."""
+        return bool(self.original.training)
+
+    @training.setter
+    def training(self, mode: bool) -> None:
+        if "original" in vars(self):
+            self.original.training = mode
+
+    def train(self, mode: bool = True) -> "CompiledModule":
+        """Calls the model's own `train`.
+
+        Args:
+            mode: True for training, and False for evaluation.
+
+        Returns:
+            This module.
+        """
+        self.original.train(mode)
+        return self
+
+    def _apply(self, *args: Any, **kwargs: Any) -> "CompiledModule":
+        self.original._apply(*args, **kwargs)
+        return self
+
+    def _save_to_state_dict(self, *args: Any) -> None:
+        self.original._save_to_state_dict(*args)
+
+    def _load_from_state_dict(self, *args: Any) -> None:
+        self.original._load_from_state_dict(*args)
+
+    def _trace_for(self, x: Any, features: torch.Tensor, sets: Any) -> Trace:
+        key, clouds, traces = input_key(x, features, sets), sets[0].batch_size, self._traces
+        for place, (known, trace) in enumerate(traces):
+            if known == key and trace.batch_size in (None, clouds) and trace.snapshot.holds():
+                if place > 0:
+                    self._traces = [traces[place], *traces[:place], *traces[place + 1 :]]
+                return trace
+        expect_floating(NAME, "features", features.dtype)
+        given = Input(x, sets, clouds, features.shape[1], features.dtype, features.device)
+        trace = Trace(self.original, given)
+        self._traces = [(key, trace), *traces[: _MAX_TRACES - 1]]
+        return trace
+
+    @torch.compiler.disable  # type: ignore[untyped-decorator]
+    def forward(self, x: Any) -> Any:
+        """Runs the model in one native call.
+
+        Args:
+            x: A sparse tensor, as the model takes it.
+
+        Returns:
+            What the model returns.
+        """
+        features, sets = _parts_of(NAME, x)
+        if not x._suits_engine(sets[0]):
+            return self.original(x)
+        return run_trace(self._trace_for(x, features, sets), features, sets, self._slabs)
+
+    def __getstate__(self) -> State:
+        return state_of(model=self.original)
+
+    def __setstate__(self, state: State) -> None:
+        CompiledModule.__init__(self, fields_of(NAME, state)["model"])
+
+
+def _parts_of(owner: str, x: Any) -> tuple[torch.Tensor, Any]:
+    if not isinstance(x, Container):
+        raise TypeError(f"{owner}: the input must be a sparse tensor, got {type(x).__name__}")
+    features, sets = x._parts()
+    for given in sets:
+        given.guard.check(values=True)
+    return features, sets
+
+
+def compile(model: torch.nn.Module, example: Any) -> CompiledModule:
+    """Hands a model to Plait's engine, which runs all of its layers in one native call.
+
+    The model is recorded by running it once on stand-ins for the example, which changes no
+    parameter or running statistic. It is recorded again whenever its mode, its attributes, autocast
+    or the form of its input changes.
+
+    Args:
+        model: A module that takes one sparse tensor.
+        example: Such a tensor, of `plait.nn` or `plait.compat`. Its values do not matter.
+
+    Returns:
+        A module that gives the model's results, for any cloud, and shares its parameters.
+
+    Raises:
+        ValueError: If the model does something that the engine cannot. It names the operation and
+            the module.
+
+    Examples:
+        >>> import torch
+        >>> from plait import nn
+        >>> model = torch.nn.Sequential(nn.SparseConv(1, 1, 8, 3), nn.BatchNorm(8), nn.ReLU())
+        >>> x = nn.SparseTensor(torch.tensor([[1.0], [2], [3]]), torch.tensor([[0], [1], [3]]))
+        >>> fast = nn.compile(model.eval(), x)
+        >>> torch.allclose(fast(x).F, model(x).F, atol=1e-6)
+        True
+    """
+    if not isinstance(model, torch.nn.Module):
+        raise TypeError(f"compile: model must be a torch.nn.Module, got {type(model).__name__}")
+    compiled = CompiledModule(model.original if isinstance(model, CompiledModule) else model)
+    features, sets = _parts_of("compile", example)
+    if not example._suits_engine(sets[0]):
+        raise ValueError("compile: the example must have no rows that share a cell")
+    compiled._trace_for(example, features, sets)
+    return compiled

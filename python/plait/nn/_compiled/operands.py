@@ -1,0 +1,128 @@
+"""The tensors that a graph reads besides its input: parameters, buffers, and what a model computes
+from those alone, such as a transposed weight. That computation is repeated at each call, under
+autograd, so an operand is never stale."""
+
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple
+
+import torch
+
+from plait.nn._compiled.graph import Graph
+
+
+class _Slot(NamedTuple):
+    """Stands for the tensor of this number among a step's arguments."""
+
+    number: int
+
+
+class _Step(NamedTuple):
+    function: Callable[..., Any]
+    args: Any
+    kwargs: Any
+    inputs: list[int]
+    outputs: list[int]
+    has_gradient: bool
+
+
+def tensors_in(value: Any) -> Iterator[torch.Tensor]:
+    """The tensors in nested tuples, lists and dicts."""
+    if isinstance(value, torch.Tensor):
+        yield value
+    elif isinstance(value, (tuple, list, dict)):
+        for part in value.values() if isinstance(value, dict) else value:
+            yield from tensors_in(part)
+
+
+def replaced(value: Any, kind: type, replace: Callable[[Any], Any]) -> Any:
+    """Nested tuples, lists and dicts, with each object of one kind replaced."""
+    if isinstance(value, kind):
+        return replace(value)
+    if type(value) in (tuple, list):
+        return type(value)([replaced(part, kind, replace) for part in value])
+    if type(value) is dict:
+        return {key: replaced(part, kind, replace) for key, part in value.items()}
+    return value
+
+
+class Recipe(NamedTuple):
+    """How to get a graph's operands."""
+
+    leaves: list[torch.Tensor | None]
+    """For each slot the model's own tensor, or None if it is computed or not needed."""
+    steps: list[_Step]
+    slots: list[int]
+    """The slot of each operand."""
+
+    def operands(self, leaves: list[Any] | None = None) -> list[torch.Tensor]:
+        """Computes the operands, from the model's tensors or from others in their place."""
+        tensors: list[Any] = list(self.leaves if leaves is None else leaves)
+
+        def look_up(slot: _Slot) -> Any:
+            return tensors[slot.number]
+
+        for step in self.steps:
+            args, kwargs = (replaced(part, _Slot, look_up) for part in (step.args, step.kwargs))
+            results = tensors_in(step.function(*args, **kwargs))
+            for slot, result in zip(step.outputs, results, strict=True):
+                tensors[slot] = result if step.has_gradient else result.detach()
+        return [tensors[slot] for slot in self.slots]
+
+
+class Operands:
+    """Records operations on real tensors, and numbers those tensors that the graph reads."""
+
+    def __init__(self, graph: Graph) -> None:
+        self._graph = graph
+        self._tensors: list[torch.Tensor] = []  # which keeps their ids apart
+        self._slots: dict[int, int] = {}
+        self._steps: list[_Step] = []
+        self._numbers: dict[int, int] = {}
+
+    def _new_slot(self, tensor: torch.Tensor) -> int:
+        self._slots[id(tensor)] = len(self._tensors)
+        self._tensors.append(tensor)
+        return self._slots[id(tensor)]
+
+    def _slot(self, tensor: torch.Tensor) -> _Slot:
+        known = self._slots.get(id(tensor))
+        return _Slot(self._new_slot(tensor) if known is None else known)
+
+    def apply(self, function: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+        """Calls a function of real tensors, and records it if it gives any."""
+        result = function(*args, **kwargs)
+        inputs = [self._slot(tensor).number for tensor in tensors_in((args, kwargs))]
+        if isinstance(result, torch.Tensor) and self._slots.get(id(result)) in inputs:
+            return result  # as from `contiguous` or `to`, when they have nothing to do
+        arguments = (replaced(part, torch.Tensor, self._slot) for part in (args, kwargs))
+        step = _Step(function, *arguments, inputs, [], torch.is_grad_enabled())  # type: ignore[call-arg]
+        step.outputs.extend(self._new_slot(tensor) for tensor in tensors_in(result))
+        self._steps.append(step)
+        return result
+
+    def number(self, tensor: torch.Tensor | None) -> int | None:
+        """The operand that is this tensor."""
+        if tensor is None:
+            return None
+        if tensor.ndim == 1:
+            tensor = self.apply(torch.Tensor.contiguous, tensor)
+        if tensor.requires_grad and not torch.is_grad_enabled():
+            tensor = self.apply(torch.Tensor.detach, tensor)
+        slot = self._slot(tensor).number
+        if slot not in self._numbers:
+            is_count = not tensor.is_floating_point()
+            shape = tuple(tensor.shape) or None
+            self._numbers[slot] = self._graph.add("operand", shape=shape, count=is_count or None)
+        return self._numbers[slot]
+
+    def recipe(self) -> Recipe:
+        """Leaves out the steps and tensors that no operand needs."""
+        needed, computed, steps = set(self._numbers), set(), []
+        for step in reversed(self._steps):
+            if needed.intersection(step.outputs):
+                needed.update(step.inputs)
+                computed.update(step.outputs)
+                steps.append(step)
+        own = needed - computed
+        leaves = [tensor if slot in own else None for slot, tensor in enumerate(self._tensors)]
+        return Recipe(leaves, steps[::-1], list(self._numbers))
