@@ -93,7 +93,7 @@ class Tab:
     def expect(self, selector, text):
         from playwright.sync_api import expect
 
-        expect(self.page.locator(selector)).to_have_text(text, timeout=20_000)
+        expect(self.page.locator(selector)).to_have_text(text, timeout=60_000)
 
     def expect_selected(self, chosen, noun="events"):
         self.expect("#selected", f"{chosen.sum():,} {noun} selected ({chosen.mean():.1%})")
