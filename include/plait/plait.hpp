@@ -13,6 +13,7 @@
 #include "plait/error.hpp"
 #include "plait/knn.hpp"
 #include "plait/matmul.hpp"
+#include "plait/network.hpp"
 #include "plait/permute.hpp"
 #include "plait/permute_plan.hpp"
 #include "plait/pooling.hpp"

@@ -530,3 +530,17 @@ class Tape:
     def backward(
         self, result_grads: Sequence[_Array | None], *, operands: Sequence[_Array], keep: bool
     ) -> list[_Array | None]: ...
+
+# Saved networks. A result is its features, its coordinates and its batch_dims.
+
+class Network:
+    def __init__(
+        self, content: NDArray[Any], *, device: int, dtype: _DType, tf32: bool
+    ) -> None: ...
+    def describe(self) -> dict[str, Any]: ...
+    def run(
+        self, features: Any, coordinates: Any, *, batch_dims: _Small, result_dtype: _DType
+    ) -> list[tuple[Any, Any, Any]]: ...
+    def run_points(
+        self, points: Any, *, batch_dims: _Small, result_dtype: _DType
+    ) -> tuple[list[tuple[Any, Any, Any]], Any]: ...
