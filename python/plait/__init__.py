@@ -18,6 +18,7 @@ from plait._core import version as __version__
 from plait._curves import SpaceFillingCurve, curve_coordinates, curve_keys
 from plait._embedsom import Som, embedsom, metacluster, train_som
 from plait._knn import KnnIndex, Neighbors, knn, radius_neighbors
+from plait._network import Network, NetworkResult, PointResults
 from plait._permute import Completion, TensorPermutation, permute
 from plait._pickled import publish as _publish
 from plait._windows import WindowOutputs, window_outputs
@@ -28,6 +29,9 @@ __all__ = [
     "Downsampled",
     "KnnIndex",
     "Neighbors",
+    "Network",
+    "NetworkResult",
+    "PointResults",
     "Som",
     "SpaceFillingCurve",
     "TensorPermutation",

@@ -15,10 +15,10 @@ from types import FrameType
 from typing import Any, BinaryIO
 
 # How a file of each ending begins. FCS and point files are here so that they are known under any
-# name. The only CSVs that can be told from their contents are those that `plait embed` writes.
+# name. The only CSVs that can be told from their contents are those that our commands write.
 _SIGNATURES = {
     ".bz2": rb"BZh[1-9]",
-    ".csv": rb"file,event,|file,cluster,events,percent\n|cluster,events,",
+    ".csv": rb"file,event,|file,cluster,events,percent\n|cluster,events,|label,class,x,y,z",
     ".e57": rb"ASTM-E57",
     ".fcs": rb"FCS\d\.\d",
     ".gz": rb"\x1f\x8b",
@@ -32,10 +32,12 @@ _SIGNATURES = {
     ".parquet": rb"PAR1",
     ".pcd": rb"# \.PCD",
     ".pdf": rb"%PDF-",
+    ".plait": rb'.{8}\{"__metadata__":\{"format":"plait-network"',
     ".ply": rb"ply[\r\n]",
     ".png": rb"\x89PNG",
     ".svg": rb"(<\?xml[^>]*>\s*)?<(!DOCTYPE )?svg",
 }
+_SAME_SIGNATURE = {".jpeg": ".jpg", ".laz": ".las", ".svgz": ".gz"}
 
 
 class Output:
@@ -73,7 +75,7 @@ def _expect_same_kind(output: Output, target: Path) -> None:
         start = file.read(256)
     found = next((e for e, mark in _SIGNATURES.items() if re.match(mark, start, re.DOTALL)), None)
     if found:
-        same = output.ending.replace(".jpeg", ".jpg").replace(".svgz", ".gz").endswith(found)
+        same = _SAME_SIGNATURE.get(output.ending, output.ending).endswith(found)
     elif output.ending == ".csv" and re.search(rb"[,;\t]|\n\s*\S", start):
         same = False  # a table of the user's own, as `plait embed -o *.csv` would name
     else:
@@ -213,3 +215,12 @@ def replacing(output: Output | Path) -> Iterator[BinaryIO]:
         output = Output(output, output.suffix.lower())
     with replacing_all(output) as (file,):
         yield file
+
+
+def csv_cell(text: str) -> str:
+    """A CSV cell, quoted if need be. An apostrophe precedes what a spreadsheet would evaluate."""
+    if text.lstrip().startswith(("=", "+", "-", "@")) or text.startswith(("\t", "\r")):
+        text = "'" + text
+    if any(mark in text for mark in ',;"\t\r\n'):
+        return '"' + text.replace('"', '""') + '"'
+    return text

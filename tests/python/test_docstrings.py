@@ -14,7 +14,7 @@ MAIN = """
     sparse_conv knn radius_neighbors KnnIndex train_som embedsom curve_keys SpaceFillingCurve
     permute TensorPermutation io.read_points io.read_table sparse.Tensor sparse.TensorFormat
     sparse.matmul sparse.Matmul nn.SparseTensor nn.SparseConv sklearn.NearestNeighbors
-    sklearn.EmbedSOM dask.knn dask.voxelize
+    sklearn.EmbedSOM dask.knn dask.voxelize Network
 """
 
 

@@ -148,6 +148,10 @@ def opened(path):
     family = path.name.split("-")[0]
     if family == "sparse" and path.suffix not in (".pkl", ".pt"):
         return describe(sparse.Tensor.from_file(path))
+    if path.suffix == ".plait":
+        loaded = plait.Network(path)
+        facts = [loaded.stride, loaded.spatial_shape, loaded.columns, loaded.classes]
+        return describe([facts, loaded.run_points(np.c_[ROWS, ROWS[::-1, 0]])])
     if path.suffix == ".npz":
         with np.load(path) as file:
             arrays = dict(file)

@@ -7,23 +7,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from plait._files import printable
+from plait._outputs import csv_cell
 from plait.cytometry._experiment import Placed
 
 _CHUNK = 1 << 16  # events formatted at a time
 
 
-def _cell(text: str) -> str:
-    """A CSV cell, quoted if need be. An apostrophe precedes what a spreadsheet would evaluate."""
-    if text.lstrip().startswith(("=", "+", "-", "@")) or text.startswith(("\t", "\r")):
-        text = "'" + text
-    if any(mark in text for mark in ',;"\t\r\n'):
-        return '"' + text.replace('"', '""') + '"'
-    return text
-
-
 def _header(own: list[str], channels: Sequence[str]) -> bytes:
     names = [*own, *(f"{name} (channel)" if name in own else name for name in channels)]
-    return printable(",".join(map(_cell, names)) + "\n").encode()
+    return printable(",".join(map(csv_cell, names)) + "\n").encode()
 
 
 class EventTable:
@@ -54,7 +46,7 @@ class EventTable:
             self._file.write(_header(["file", *columns], [c.word for c in placed.colors]))
         colors = [("%.9g" if v.dtype == np.float32 else "%r", v) for v in placed.colors.values()]
         formats, arrays = zip(*columns.values(), *colors, strict=True)
-        line = ",".join([_cell(self._names[placed.place]).replace("%", "%%"), *formats]) + "\n"
+        line = ",".join([csv_cell(self._names[placed.place]).replace("%", "%%"), *formats]) + "\n"
         for first in range(0, len(events.values), _CHUNK):
             rows = np.column_stack([array[first : first + _CHUNK] for array in arrays])
             self._file.write((line * len(rows) % tuple(rows.ravel().tolist())).encode())
@@ -76,7 +68,7 @@ def write_counts(
         unplaced = [(-1, total - sum(row))] if total > sum(row) else []
         for cluster, count in [*enumerate(row), *unplaced]:
             percent = f"{100 * count / total:.7g}" if total else "nan"
-            file.write(f"{_cell(name)},{cluster},{count},{percent}\n".encode())
+            file.write(f"{csv_cell(name)},{cluster},{count},{percent}\n".encode())
 
 
 def write_medians(

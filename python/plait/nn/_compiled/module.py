@@ -1,14 +1,17 @@
 """`compile`, and the module that it returns."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import torch
 
 from plait import _core
+from plait._files import AnyPath
 from plait._pickled import State, fields_of, state_of
 from plait.nn._arguments import expect_floating
 from plait.nn._compiled.autograd import NAME, run_trace
 from plait.nn._compiled.guards import input_key
+from plait.nn._compiled.saving import save
 from plait.nn._compiled.trace import Input, Trace
 from plait.nn._container import Container
 
@@ -92,6 +95,43 @@ class CompiledModule(torch.nn.Module):
         if not x._suits_engine(sets[0]):
             return self.original(x)
         return run_trace(self._trace_for(x, features, sets), features, sets, self._slabs)
+
+    def save(
+        self,
+        path: AnyPath,
+        *,
+        voxel_size: Any = None,
+        fields: Sequence[str | float] | None = None,
+        classes: Sequence[str] | None = None,
+        origin: Any = None,
+        crop: Any = None,
+        max_points: int | None = None,
+        axes: Sequence[str] | None = None,
+    ) -> None:
+        """Writes the model as it runs after `eval()`, for `plait.Network` and `plait run`.
+
+        The network takes inputs with the axes, stride and `spatial_shape` of the latest one.
+
+        Args:
+            path: The file, whose name ends in .plait.
+            voxel_size: A voxel's edge, or one each for x, y and z. With it, the network also takes
+                raw points.
+            fields: For each input channel, the point field whose mean in a voxel it is, such as "z"
+                or "intensity", or else a constant number.
+            classes: A name for each channel of the result.
+            origin, crop, max_points: As for `plait.voxelize`, in the order x, y, z.
+            axes: The field that each column of the coordinates comes from. They default to x, y and
+                z, but a spconv model must name them, since its order is often z, y, x.
+
+        Raises:
+            ValueError: If the model needs more than one input, or is random or changes itself even
+                after `eval()`.
+        """
+        if not self._traces:
+            raise ValueError("save: call the model once first, so that its input's form is known")
+        grid = {"origin": origin, "crop": crop, "max_points": max_points, "axes": axes}
+        points = {"voxel_size": voxel_size, "fields": fields, **grid}
+        save(self.original, self._traces[0][1].input, path, classes, points)
 
     def __getstate__(self) -> State:
         return state_of(model=self.original)
