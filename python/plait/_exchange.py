@@ -76,6 +76,7 @@ class DeviceArray:
 
     def __init__(self, exported: Any) -> None:
         self.__dlpack__ = exported.__dlpack__
+        self.__dlpack_device__ = exported.__dlpack_device__
 
     @classmethod
     def of(cls, array: NDArray[Any], device: int = 0) -> "DeviceArray":

@@ -9,11 +9,12 @@ from types import FrameType
 from typing import NoReturn
 
 import plait
-from plait._cli import convert, doctor, embed, info, kernel_map, knn, permute
+from plait._cli import convert, doctor, embed, info, kernel_map, knn, permute, run
 from plait._outputs import handling_termination
 
 _COMMANDS = {
     "map": kernel_map,
+    "run": run,
     "knn": knn,
     "embed": embed,
     "convert": convert,

@@ -11,9 +11,22 @@ import numpy as np
 from numpy.typing import NDArray
 
 import plait
+from plait._network_file import Operand, network_file
 from plait.sparse import NamedFormats, Tensor
 
 Place = Callable[[NDArray[Any]], Any]
+
+_DLPACK_CPU = 1
+# A convolution of size and stride 2 along one axis, with a bias and a ReLU.
+_GRAPH = """input axes=1 duplicates=1
+features channels=8 dtype=float32
+downsample from=0 stride=2
+map sources=0 targets=1 offsets=0,1
+operand shape=2,8,16
+operand shape=16
+conv in=0 map=0 channels=16 weight=0 bias=1
+activation in=1 function=relu
+result node=2"""
 
 
 def _whole_numbers(below: int, shape: tuple[int, ...], dtype: Any = np.float32) -> NDArray[Any]:
@@ -49,6 +62,18 @@ def _convolution(place: Place) -> bool:
         )
         for dtype in (np.float32, np.float16)
     )
+
+
+def _network(place: Place) -> bool:
+    features, weights = _whole_numbers(3, (100, 8)), _whole_numbers(3, (2, 8, 16))
+    bias = -_whole_numbers(20, (16,))
+    operands = [Operand(None, "float32", array.shape, array.tobytes()) for array in (weights, bias)]
+    content = network_file(_GRAPH, operands, {"stride": [1], "returns": [0]})
+    rows = place(features[::-1].copy())
+    kind, number = rows.__dlpack_device__()
+    network = plait.Network(content, "cpu" if kind == _DLPACK_CPU else number)
+    found = network(rows, place(np.arange(99, -1, -1)[:, None])).features
+    return _same(found, np.maximum(features.reshape(50, 16) @ weights.reshape(16, 16) + bias, 0))
 
 
 def _neighbors(place: Place) -> bool:
@@ -115,6 +140,7 @@ CHECKS: dict[str, Callable[[Place], bool]] = {
     "coordinate sort": _coordinate_sort,
     "kernel map": _kernel_map,
     "convolution": _convolution,
+    "network": _network,
     "neighbours": _neighbors,
     "EmbedSOM": _embedsom,
     "curves": _curves,
