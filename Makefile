@@ -51,7 +51,7 @@ install-tests: $(VENV)/.build $(VENV)/.test
 test: install-tests
 	$(BUILD)/cmake/tests/cpp/plait_tests --gtest_brief=1
 	$(BUILD)/cmake/tests/cpp/frames
-	$(BIN)/pytest
+	PLAIT_CPP_PROGRAMS=$(abspath $(BUILD))/cmake/tests/cpp $(BIN)/pytest
 
 test-large: install-tests
 	$(BIN)/pytest -m large

@@ -1,6 +1,8 @@
-"""Trains a small MinkUNet to label generated scenes from their shape alone, and draws one.
+"""Trains a small MinkUNet to label generated scenes from their shape alone, and saves it.
 
-python examples/minkunet.py [--plot scene.png] [--steps 80] [--device cuda]
+python examples/minkunet.py [--save net.plait] [--plot scene.png] [--no-compile] [--device cuda]
+
+The saved network needs no PyTorch. Give it to `plait run`, or to examples/label_frames.cpp.
 """
 
 import argparse
@@ -82,11 +84,13 @@ class Level(torch.nn.Module):
         return self.merge(nn.cat([x, self.up(coarse)]))
 
 
-def train(steps: int, device: str) -> torch.nn.Module:
+def train(steps: int, device: str, compiled: bool) -> torch.nn.Module:
     torch.manual_seed(0)
     head = nn.SparseConv3d(16, len(CLASSES), 1, bias=True)
-    model = torch.nn.Sequential(unit(1, 16, 3), Level(16, 32, 32), head)
-    optimizer = torch.optim.AdamW(model.to(device).parameters())
+    model = torch.nn.Sequential(unit(1, 16, 3), Level(16, 32, 32), head).to(device)
+    if compiled:
+        model = nn.compile(model, batch([0], device)[0])
+    optimizer = torch.optim.AdamW(model.parameters())
     schedule = torch.optim.lr_scheduler.OneCycleLR(optimizer, 0.02, total_steps=steps)
     for step in range(steps):
         x, labels = batch([2 * step, 2 * step + 1], device)
@@ -116,13 +120,15 @@ def draw(path: str, cells: NDArray[Any], panels: dict[str, NDArray[Any]]) -> Non
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--plot", default="minkunet.png", help="where the picture goes")
+    parser.add_argument("--save", default="minkunet.plait", help="where the network goes")
+    parser.add_argument("--no-compile", action="store_true", help="train layer by layer")
     parser.add_argument("--steps", type=int, default=80)
     parser.add_argument("--device", default="cuda" if torch.cuda.is_available() else "cpu")
     arguments = parser.parse_args()
     if arguments.steps < 1:
         parser.error("--steps must be at least 1")
 
-    model = train(arguments.steps, arguments.device)
+    model = train(arguments.steps, arguments.device, compiled=not arguments.no_compile)
     unseen = 2 * arguments.steps
     x, labels = batch(range(unseen, unseen + 8), arguments.device)
     with torch.no_grad():
@@ -131,6 +137,10 @@ def main() -> None:
     print(f"held-out accuracy: {right.mean():.1%}")
     for label, name in enumerate(CLASSES):
         print(f"  {name}: {right[labels == label].mean():.1%}")
+
+    # The file says how points become the input: voxels of this size, each with the feature 1.
+    nn.compile(model, x).save(arguments.save, voxel_size=VOXEL_SIZE, fields=[1], classes=[*CLASSES])
+    print(f"saved {arguments.save}")
 
     first = x.indices[:, 0] == 0
     cells, truth, guess = (values[first].cpu().numpy() for values in (x.C, labels, predicted))

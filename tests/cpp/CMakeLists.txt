@@ -15,3 +15,7 @@ add_test(NAME plait_tests COMMAND plait_tests)
 add_executable(frames ${PROJECT_SOURCE_DIR}/examples/frames.cpp)
 target_link_libraries(frames PRIVATE plait::plait)
 add_test(NAME frames COMMAND frames)
+
+# tests/python/test_deploy_examples.py runs this one, on the network that it has just trained.
+add_executable(label_frames ${PROJECT_SOURCE_DIR}/examples/label_frames.cpp)
+target_link_libraries(label_frames PRIVATE plait::plait)

@@ -5,7 +5,6 @@ import gc
 import subprocess
 import sys
 import weakref
-from pathlib import Path
 from unittest.mock import patch
 
 import pytest
@@ -262,11 +261,3 @@ def test_wrong_types_are_named():
         nn.GlobalAvgPool()(x.detach().to(torch.int32))
     with pytest.raises(TypeError, match="float16, but the weights are torch.float32"):
         nn.SparseConv(1, 1, 1, 3)(x.half())
-
-
-def test_the_minkunet_example_learns_and_draws(tmp_path):
-    pytest.importorskip("matplotlib")
-    script = Path(__file__).parents[2] / "examples" / "minkunet.py"
-    printed = subprocess.check_output([sys.executable, script], cwd=tmp_path, text=True)
-    assert float(printed.partition("held-out accuracy: ")[2].partition("%")[0]) >= 90
-    assert (tmp_path / "minkunet.png").read_bytes().startswith(b"\x89PNG")
