@@ -64,14 +64,14 @@ class Trace:
         """The place among the input's sets of each level that the engine is given."""
         self._results: dict[int, int] = {}
         self._symbols: dict[int, Result] = {}
-        self._exports: list[SymbolicSet] = []
+        self.exports: list[SymbolicSet] = []
         form = form_of(given.sets[0])
         recorder = Recorder(model, given.device, form.is_batch, given.batch_size)
         recorder.graph.add("input", axes=len(form.stride), shape=form.shape)
         with torch.inference_mode(False), torch.enable_grad():
             argument = self._symbolic_input(recorder, given)
             returned = self._run(model, argument, recorder)
-            leaves, self._structure = tree_flatten(returned, lambda y: isinstance(y, Container))
+            leaves, self.structure = tree_flatten(returned, lambda y: isinstance(y, Container))
             try:
                 self.leaves = [self._leaf(recorder, leaf) for leaf in leaves]
                 """What the model returns: each a Result, an Indices, or a plain value."""
@@ -169,15 +169,15 @@ class Trace:
             return
         if symbolic.parent is not None:
             self._export(recorder, symbolic.parent)
-        if all(symbolic.number != known.number for known in self._exports):
+        if all(symbolic.number != known.number for known in self.exports):
             recorder.graph.add("export", level=symbolic.number)
-            self._exports.append(symbolic)
+            self.exports.append(symbolic)
 
     def returned(
         self, results: Sequence[torch.Tensor], levels: Any, sets: Sequence[CoordinateSet]
     ) -> Any:
         """What the model would return, from the engine's outputs and the input's sets."""
-        made = _real_sets(self._inputs, sets, self._exports, levels) if levels else {}
+        made = _real_sets(self._inputs, sets, self.exports, levels) if levels else {}
 
         def real(symbolic: Any) -> CoordinateSet:
             return _look_up(symbolic, self._inputs, sets, made)
@@ -192,9 +192,9 @@ class Trace:
                 _PARTS[leaf.part](real(leaf.coordinate_set)) if isinstance(leaf, Indices) else leaf
             )
 
-        if self._structure.is_leaf():
+        if self.structure.is_leaf():
             return rebuilt(self.leaves[0])
-        return tree_unflatten([rebuilt(leaf) for leaf in self.leaves], self._structure)
+        return tree_unflatten([rebuilt(leaf) for leaf in self.leaves], self.structure)
 
 
 def _look_up(
