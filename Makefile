@@ -29,7 +29,7 @@ DEVELOP = -Cbuild-dir=$(BUILD)/cmake -Ccmake.define.CMAKE_EXPORT_COMPILE_COMMAND
 DENO = DENO_NO_UPDATE_CHECK=1 $(BIN)/deno --quiet
 SOURCES = $(shell find include src python tests examples -name '*.[ch]pp' -o -name '*.cu' -o -name '*.cuh')
 
-.PHONY: demo install install-tests wheel lint format docs
+.PHONY: demo install install-tests build-sanitized wheel lint format docs
 .PHONY: test test-large test-sanitized test-install test-cards test-platforms
 
 # The quickest first build of full-speed code. On a first build ccache would only add time.
@@ -57,12 +57,14 @@ test-large: install-tests
 	$(BIN)/pytest -m large
 
 # ccache takes precompiled headers only with this setting.
-test-sanitized: export CCACHE_SLOPPINESS := pch_defines,time_macros
-test-sanitized: $(VENV)/.build
+build-sanitized: export CCACHE_SLOPPINESS := pch_defines,time_macros
+build-sanitized: $(VENV)/.build
 	cmake -S . -B $(BUILD)/sanitized -G Ninja -DCMAKE_BUILD_TYPE=None -DPLAIT_CUDA=OFF -DPLAIT_TESTS=ON \
 	  -DPLAIT_PCH=ON -DPLAIT_SIMD_LEVEL=-O1 \
 	  -DCMAKE_CXX_FLAGS='-O1 -g1 -fsanitize=address,undefined -fno-sanitize-recover=all'
 	cmake --build $(BUILD)/sanitized -- --quiet
+
+test-sanitized: build-sanitized
 	$(BUILD)/sanitized/tests/cpp/plait_tests --gtest_brief=1 --gtest_filter='-*/cuda'
 
 test-install: $(VENV)/.build
