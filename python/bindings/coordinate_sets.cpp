@@ -1,4 +1,4 @@
-// Bindings of pruning, the union of two sets, and the map from cells to points.
+// Bindings of pruning, and of the map from cells to points.
 #include "plait/coordinate_sets.hpp"
 
 #include "core/message.hpp"
@@ -17,19 +17,6 @@ nb::tuple prune(handle coordinates, handle mask, handle batch_dims, bool validat
   PrunedCoordinates result = call.run(
       [&](const Context& context) { return prune_coordinates(context, rows, flags, options); });
   return call.outputs(result.coordinates, result.kernel_map, result.batch_dims);
-}
-
-nb::tuple unite(handle first, handle second, handle first_batch_dims, handle second_batch_dims,
-                bool validate) {
-  Call call("union_coordinates");
-  const View one = call.input("first", first);
-  const View other = call.input("second", second);
-  const UnionOptions options{call.optional_small_input("first_batch_dims", first_batch_dims),
-                             call.optional_small_input("second_batch_dims", second_batch_dims),
-                             validate};
-  UnitedCoordinates result = call.run(
-      [&](const Context& context) { return union_coordinates(context, one, other, options); });
-  return call.outputs(result.coordinates, result.batch_dims);
 }
 
 nb::tuple map_points(handle coordinates, handle points, handle batch_dims, handle point_batch_dims,
@@ -60,8 +47,6 @@ nb::tuple map_points(handle coordinates, handle points, handle batch_dims, handl
 void bind_coordinate_sets(nb::module_& module) {
   bind(module, "prune_coordinates", prune, "coordinates", "mask", nb::kw_only(), "batch_dims",
        "validate");
-  bind(module, "union_coordinates", unite, "first", "second", nb::kw_only(), "first_batch_dims",
-       "second_batch_dims", "validate");
   bind(module, "interpolation_map", map_points, "coordinates", "points", nb::kw_only(),
        "batch_dims", "point_batch_dims", "point_clouds", "voxel_size", "stride", "multilinear",
        "dtype", "validate");

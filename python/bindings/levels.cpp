@@ -51,6 +51,15 @@ nb::tuple make_level(const nb::str& owner, handle level, handle stride, handle s
   return call.outputs(made.cells, made.boundaries);
 }
 
+nb::tuple unite_levels(handle first, handle second) {
+  Call call("union");
+  const Level a = level_of(call, first);
+  const Level b = level_of(call, second);
+  OwnedLevel made =
+      call.run([&](const Context& context) { return united_level({context, call.name()}, a, b); });
+  return call.outputs(made.cells, made.boundaries);
+}
+
 nb::object make_map(handle sources, handle targets, handle offsets, handle source_scale,
                     handle target_scale) {
   Call call("SparseTensor");
@@ -74,6 +83,7 @@ void bind_levels(nb::module_& module) {
        "clouds", "shape", "allows_duplicates");
   bind(module, "next_level", make_level, "owner", "level", nb::kw_only(), "stride", "size",
        "padding", "dilation", "input_scale", "input_shift", "output_scale", "shape");
+  bind(module, "united_level", unite_levels, "first", "second");
   bind(module, "level_map", make_map, "sources", "targets", "offsets", nb::kw_only(),
        "source_scale", "target_scale");
 }

@@ -95,14 +95,6 @@ def window_outputs(
 def prune_coordinates(
     coordinates: _Array, mask: _Array, *, batch_dims: _Small, validate: bool
 ) -> tuple[_Array, _Array, _Array | None]: ...
-def union_coordinates(
-    first: _Array,
-    second: _Array,
-    *,
-    first_batch_dims: _Small,
-    second_batch_dims: _Small,
-    validate: bool,
-) -> tuple[_Array, _Array | None]: ...
 def interpolation_map(
     coordinates: _Array,
     points: _Array,
@@ -496,6 +488,7 @@ def next_level(
     output_scale: _Shape | None,
     shape: _Shape | None,
 ) -> tuple[Any, Any]: ...
+def united_level(first: _Cells, second: _Cells) -> tuple[Any, Any]: ...
 def level_map(
     sources: _Cells,
     targets: _Cells,

@@ -33,7 +33,10 @@ Geometry::Geometry(const Operation& op, const Program& program, const std::vecto
       levels_[i] = given[taken++];
       check_level(op, graph_, levels_[i]);
     } else if (program.schedule().builds_level[i]) {
-      levels_[i] = made_.emplace_back(next_level(op, levels_[node.from], node.rule)).view();
+      const Level& from = levels_[node.from];
+      made_.push_back(node.other < 0 ? next_level(op, from, node.rule)
+                                     : united_level(op, from, levels_[node.other]));
+      levels_[i] = made_.back().view();
     }
   }
 }

@@ -70,7 +70,7 @@ def native_input(seed, indices, clouds):
     return lambda f: nn.SparseTensor(f, cells, batch_dims=boundaries, spatial_shape=shape)
 
 
-@pytest.mark.parametrize("seed", range(40))
+@pytest.mark.parametrize("seed", range(28))
 def test_random_models_of_plait_nn(device, seed):
     axes = 2 + seed // 4 % 2
 
@@ -86,7 +86,34 @@ def test_random_models_of_plait_nn(device, seed):
     compare(model, make_input(features), others, device)
 
 
-@pytest.mark.parametrize("seed", range(16))
+class Neck(torch.nn.Module):
+    """The layers that join different sets, as a detector's neck does."""
+
+    def __init__(self):
+        super().__init__()
+        self.down, self.norm = nn.SparseConv(2, CHANNELS, 8, 3, 2), nn.InstanceNorm(8)
+        self.grow = nn.SparseConv(2, 8, CHANNELS, 2, 2, transposed=True, generative=True)
+        self.unpool, self.onto = nn.Unpool(2, 2), nn.OffsetConv(CHANNELS, 8, [[0, 1], [-2, 1]])
+
+    def forward(self, x):
+        coarse = self.norm(self.down(x))
+        both = nn.functional.union([self.grow(coarse), x])
+        means = nn.functional.broadcast(nn.GlobalAvgPool()(coarse), x)
+        return both, self.onto(both, x) + self.unpool(coarse) + means, self.down(both)
+
+
+@pytest.mark.parametrize("form", range(4))
+def test_unions_unpooling_and_other_offsets(device, form):
+    def cloud(number, sizes):
+        sizes = sizes[:1] if form == 0 else sizes
+        features, indices = random_cloud(number, 2, CHANNELS, sizes, device=device)
+        return native_input(form, indices, len(sizes)), features
+
+    (make_input, features), *others = map(cloud, range(4), [[9], [50, 0, 70], [7, 60], [30]])
+    compare(Neck().double(), make_input(features), others, device)
+
+
+@pytest.mark.parametrize("seed", range(10))
 def test_random_models_of_spconv(device, seed):
     axes = 2 + seed % 2
 

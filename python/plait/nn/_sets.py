@@ -12,6 +12,7 @@ from plait.nn._arguments import Axes
 from plait.nn._coordinate_set import CoordinateSet, index_work
 from plait.nn._geometry import build_kernel_map
 from plait.nn._reductions import pool_windows
+from plait.nn._symbol import Symbol
 
 T = TypeVar("T")
 Offsets = tuple[Axes, ...]
@@ -68,17 +69,11 @@ def united(first: CoordinateSet, second: CoordinateSet) -> CoordinateSet:
     """The sorted set of the cells that are in either set, on the finer of their strides."""
 
     def unite() -> CoordinateSet:
-        cells, boundaries = _core.union_coordinates(
-            first.sorted,
-            second.sorted,
-            first_batch_dims=first.boundaries,
-            second_batch_dims=second.boundaries,
-            validate=False,
-        )
-        if boundaries is not None and first.boundaries is not None:
-            boundaries = boundaries.to(first.boundaries.dtype)
         stride = tuple(map(min, first.stride, second.stride))
         shape = first.shape if first.shape == second.shape else None
+        if isinstance(first.sorted, Symbol):
+            return first.united(second, stride, shape)  # type: ignore[attr-defined,no-any-return]
+        cells, boundaries = _core.united_level(first.level, second.level)
         return CoordinateSet(cells, boundaries, stride, shape, parent=first)
 
     return _of_pair(first, second, "union", unite)

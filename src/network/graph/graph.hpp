@@ -28,6 +28,8 @@ struct Operand {
 struct LevelNode {
   int from;
   LevelRule rule;
+  /// If this is not -1, the level is the union of the two, and has no rule.
+  int other = -1;
 };
 
 /// A kernel map. Without offsets it joins each row to itself, which serves a linear layer.

@@ -41,7 +41,7 @@ class Parser {
       read_input();
     } else if (kind == "operand") {
       read_operand();
-    } else if (kind == "given" || kind == "downsample" || kind == "windows") {
+    } else if (kind == "given" || kind == "downsample" || kind == "windows" || kind == "union") {
       read_level(kind);
     } else if (kind == "map") {
       read_map();
@@ -95,8 +95,9 @@ class Parser {
 
   void read_level(std::string_view kind) {
     LevelNode level{-1, {}};
-    if (kind != "given") {
-      level.from = line_->index("from", graph.levels.size());
+    if (kind != "given") level.from = line_->index("from", graph.levels.size());
+    if (kind == "union") level.other = line_->index("other", graph.levels.size());
+    if (kind == "downsample" || kind == "windows") {
       level.rule.stride = axes("stride", 1, kind == "windows" ? INT32_MAX : INT64_MAX);
     }
     if (kind == "windows") {

@@ -123,8 +123,9 @@ Schedule schedule_graph(const Graph& graph) {
   }
   for (const int level : graph.exported_levels) schedule.builds_level[level] = true;
   for (int i = static_cast<int>(graph.levels.size()) - 1; i >= 0; --i) {
-    const int from = graph.levels[i].from;
-    if (schedule.builds_level[i] && from >= 0) schedule.builds_level[from] = true;
+    for (const int from : {graph.levels[i].from, graph.levels[i].other}) {
+      if (schedule.builds_level[i] && from >= 0) schedule.builds_level[from] = true;
+    }
   }
   return schedule;
 }

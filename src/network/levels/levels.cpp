@@ -2,6 +2,7 @@
 #include <algorithm>
 
 #include "network/levels/cells.hpp"
+#include "plait/coordinate_sets.hpp"
 #include "plait/coordinates.hpp"
 #include "plait/voxels.hpp"
 #include "plait/windows.hpp"
@@ -95,6 +96,22 @@ OwnedLevel next_level(const Operation& op, const Level& from, const LevelRule& r
     return PLAIT_ON_DEVICE(crop_level, op, level.view(), rule.shape);
   }
   level.shape = rule.shape;
+  return level;
+}
+
+OwnedLevel united_level(const Operation& op, const Level& first, const Level& second) {
+  UnitedCoordinates both = union_coordinates(op.context(), first.cells, second.cells,
+                                             {first.boundaries, second.boundaries, false});
+  OwnedLevel level{.cells = std::move(both.coordinates), .boundaries = std::move(both.batch_dims)};
+  if (first.shape == second.shape) level.shape = first.shape;
+  if (!first.boundaries || first.boundaries->dtype() == DType::int64) return level;
+  // A kernel map needs boundaries of one type.
+  Array narrow = op.result(DType::int32, level.boundaries->shape());
+  if (!PLAIT_ON_DEVICE(narrow_integers, op, level.boundaries->data<int64_t>(),
+                       narrow.mutable_data<int32_t>(), narrow.size())) {
+    op.fail("batch_dims must be int64 to hold the union's ", level.cells.shape()[0], " rows");
+  }
+  level.boundaries = std::move(narrow);
   return level;
 }
 

@@ -75,6 +75,9 @@ struct LevelRule {
 /// Makes the level that `rule` describes. It waits, since the number of cells depends on the data.
 OwnedLevel next_level(const Operation& op, const Level& from, const LevelRule& rule);
 
+/// The cells that are in either level. It keeps their shape if they have the same one, and waits.
+OwnedLevel united_level(const Operation& op, const Level& first, const Level& second);
+
 /// Tap k joins the target t to the source s for which
 /// `s * source_scale == t * target_scale + offsets[k]`. The scales may be empty.
 struct MapRule {

@@ -9,7 +9,7 @@ ROW_PER_CLOUD, SINGLE_ROW = -1, -2
 """What a value has in place of a level, if it is pooled or constant."""
 
 _LISTS = {
-    **dict.fromkeys(("input", "given", "downsample", "windows"), "levels"),
+    **dict.fromkeys(("input", "given", "downsample", "windows", "union"), "levels"),
     **{kind: kind for kind in ("operand", "map", "result", "export")},
 }
 

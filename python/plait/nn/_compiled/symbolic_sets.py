@@ -145,12 +145,30 @@ class SymbolicSet(CoordinateSet):
             return int(levels[key])
 
         shape = self.shape if rounds else rule.shape
-        form = self.form._replace(stride=stride, shape=shape, interleaved=False, distinct=True)
-        made = SymbolicSet(self.recorder, form, declare)
+        made = self._made(declare, stride, shape)
         made.rounded_from = source if rounds else None
         made.set_parent(self if is_parent else None)
+        return made
+
+    def united(self, other: Any, stride: Axes, shape: Axes | None) -> "SymbolicSet":
+        """The cells that are in this set or in the other."""
+        fields = {"from_": self.number, "other": self._own(other).number}
+        made = self._made(
+            lambda: self.recorder.graph.add("union", once=True, **fields), stride, shape
+        )
+        made.set_parent(self)
+        return made
+
+    def _made(self, declare: Callable[[], int], stride: Axes, shape: Axes | None) -> "SymbolicSet":
+        form = self.form._replace(stride=stride, shape=shape, interleaved=False, distinct=True)
+        made = SymbolicSet(self.recorder, form, declare)
         self.recorder.sets.append(made)
         return made
+
+    def _own(self, other: CoordinateSet) -> "SymbolicSet":
+        if not isinstance(other, SymbolicSet):
+            raise self.recorder.refusal("uses coordinates that do not come from its input")
+        return other
 
     def map_from(
         self,
@@ -159,8 +177,7 @@ class SymbolicSet(CoordinateSet):
         source_scale: Axes | None = None,
         target_scale: Axes | None = None,
     ) -> Any:
-        if not isinstance(sources, SymbolicSet):
-            raise self.recorder.refusal("uses coordinates that do not come from its input")
+        sources = self._own(sources)
         number = self.recorder.graph.add(
             "map",
             once=True,
