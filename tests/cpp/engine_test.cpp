@@ -5,6 +5,7 @@
 #include <random>
 
 #include "backend.hpp"
+#include "network/chain.hpp"
 #include "network/frame.hpp"
 
 namespace plait::test {
@@ -88,9 +89,8 @@ class EngineOn : public OnBackend {
       const Reals factors = random_reals(result.size(), 9);
       const Reals got = reals(result);
       total = std::inner_product(got.begin(), got.end(), factors.begin(), total);
-      const std::vector<float> narrow(factors.begin(), factors.end());
-      weights.push_back(result.dtype() == DType::float64 ? upload(factors, result.shape())
-                                                         : upload(narrow, result.shape()));
+      const Array wide = upload(factors, result.shape());
+      weights.push_back(Array::copy_of(context(), converted(op, wide, result.dtype()).view));
     }
     if (gradients == nullptr) return total;
     const std::vector<std::optional<View>> grads(weights.begin(), weights.end());
@@ -103,9 +103,7 @@ class EngineOn : public OnBackend {
   }
 
   Reals reals(const View& array) const {
-    if (array.dtype() == DType::float64) return download<double>(array);
-    const std::vector<float> narrow = download<float>(array);
-    return {narrow.begin(), narrow.end()};
+    return download<double>(converted({context(), "test"}, array, DType::float64).view);
   }
 
  private:
@@ -136,17 +134,23 @@ TEST_P(EngineOn, GradientsAreTheSlopesOfTheResults) {
   }
 }
 
-TEST_P(EngineOn, Float32FollowsFloat64) {
+TEST_P(EngineOn, NarrowerTypesFollowFloat64) {
   std::vector<Reals> wide;
-  std::vector<Reals> narrow;
   const double exact = loss(Program(parse_graph("test", every_node)), arguments(), &wide);
-  EXPECT_NEAR(loss(Program(parse_graph("test", every_node, DType::float32)), arguments(), &narrow),
-              exact, 1e-4 * std::abs(exact));
-  for (size_t which = 0; which < wide.size(); ++which) {
-    double largest = 0;
-    for (const double value : wide[which]) largest = std::max(largest, std::abs(value));
-    for (size_t i = 0; i < wide[which].size(); ++i) {
-      ASSERT_NEAR(narrow[which][i], wide[which][i], 1e-3 * largest) << which << ' ' << i;
+  const std::pair<DType, double> tolerances[] = {
+      {DType::float32, 1e-4}, {DType::float16, 0.02}, {DType::bfloat16, 0.15}};
+  for (const auto& [dtype, tolerance] : tolerances) {
+    std::vector<Reals> narrow;
+    EXPECT_NEAR(loss(Program(parse_graph("test", every_node, dtype)), arguments(), &narrow), exact,
+                tolerance * std::abs(exact));
+    for (size_t which = 0; which < wide.size(); ++which) {
+      double norm = 0;
+      double error = 0;
+      for (size_t i = 0; i < wide[which].size(); ++i) {
+        norm = std::hypot(norm, wide[which][i]);
+        error = std::hypot(error, narrow[which][i] - wide[which][i]);
+      }
+      EXPECT_LT(error, tolerance * norm) << name_of(dtype) << ' ' << which;
     }
   }
 }
