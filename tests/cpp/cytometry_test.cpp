@@ -69,9 +69,9 @@ Ints linkage_on_a_line(const Ints& points, size_t n) {
 PLAIT_TEST_ON_BACKENDS(Cytometry);
 
 TEST_P(Cytometry, LogicleInvertsTheBiexponential) {
-  for (const LogicleOptions scale : {LogicleOptions{}, LogicleOptions{1e4, 0, 4, 0},
-                                     LogicleOptions{1, 2, 4, -2}, LogicleOptions{4e6, 1, 6, 4},
-                                     LogicleOptions{1e9, 6, 12, 0}}) {
+  for (const LogicleOptions scale :
+       {LogicleOptions{}, LogicleOptions{1e4, 0, 4, 0}, LogicleOptions{1, 2, 4, -2},
+        LogicleOptions{4e6, 1, 6, 4}, LogicleOptions{1e9, 6, 12, 0}}) {
     Reals places;
     Reals values;
     for (int step = -100; step < 200; ++step) {  // far past both ends of the table

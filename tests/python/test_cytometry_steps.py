@@ -87,6 +87,7 @@ SPILLOVERS = {
     "rows in another order": "dye,A,B,C\nC,0,0.0625,1\nA,1,0.25,0\nB,0.125,1,0.5\n",
     "FlowJo": ",A :: CD3,B :: CD4,C\nA :: CD3,1,0.25,0\nB :: CD4,0.125,1,0.5\nC,0,0.0625,1\n",
     "per cent, with commas": "A;B;C\r\n100;25;0\r\n12,5;100;50\r\n0;6,25;100\r\n",
+    "remarks": "C,note,B,A,\n0,ok,0.25,1,A\n0.5,new,1,0.125,B\n1,ok,0.0625,0,C\n",
     "a commented header": "# A,B,C\n1,0.25,0\n0.125,1,0.5\n0,0.0625,1\n",
 }
 
@@ -96,7 +97,8 @@ def test_a_spillover_file(form):
     pytest.importorskip("pandas")
     Path("s.csv").write_text(SPILLOVERS[form])
     names, values = read_spillover("s.csv")
-    assert (names, values.tolist()) == (["A", "B", "C"], MATRIX.tolist())
+    order = [*map(names.index, "ABC")]
+    assert values[order][:, order].tolist() == MATRIX.tolist()
 
 
 @pytest.mark.parametrize(
@@ -140,6 +142,7 @@ LAYOUTS = {
     "from pandas": ",0,1\n" + rows("{n},{0},{1}"),
     "from R": '"","V1","V2"\n' + rows('"{m}",{0},{1}'),
     "numbered without names": rows("{n},{0},{1}"),
+    "axes in another order": "UMAP2,UMAP1,id\n" + rows("{1},{0},{m}"),
     "shuffled": "y,size,X,landmark\n" + rows("{1},7,{0},{n}", [3, 1, 0, 5, 2, 4]),
 }
 
@@ -157,6 +160,7 @@ def test_a_layout_file_is_scaled_to_gaps_of_1(model, form):
         ("x,y\n" + rows("{0},{1}", range(5)), "each of the 6 landmarks, got 5 x 2"),
         ("x,y\n" + rows("{0},{1}", range(5)) + "1,NA\n", "landmark 5 is missing"),
         ("x,y\n" + rows("{0},{1}", [0, 0, 0, 1, 1, 2]), "share their position"),
+        ("landmark,u\n" + rows("{n},{0}"), "got 6 x 1"),
         ("landmark,x,y\n" + rows("{n},{0},{1}", [0, 1, 2, 3, 4, 4]), "each landmark once"),
     ],
 )

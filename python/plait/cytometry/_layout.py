@@ -16,6 +16,11 @@ from plait.io._table import read_table
 Layout = AnyPath | NDArray[Any]
 
 _MOST_PERPLEXITY = 30
+_NUMBERING = ("landmark", "node", "id", "index")
+
+
+def _numbers_rows(column: NDArray[Any]) -> bool:
+    return any(np.array_equal(np.sort(column), np.arange(len(column)) + start) for start in (0, 1))
 
 
 def _read_positions(path: Path) -> NDArray[Any]:
@@ -24,13 +29,19 @@ def _read_positions(path: Path) -> NDArray[Any]:
     columns = dict(zip(table.names, table.values.T.astype(np.float64), strict=True))
     columns = {n.casefold(): cells for n, cells in columns.items() if not np.isnan(cells).all()}
     first, order = next(iter(columns), ""), np.arange(len(table.values))
-    index = "landmark" if "landmark" in columns else first
-    if len(columns) > 2 and index not in ("x", "y", "z") and kind_of(path) != ".npy":
-        if any(np.array_equal(np.sort(columns[index]), order + start) for start in (0, 1)):
-            order = np.argsort(columns.pop(index))
-        elif index == "landmark" or (index == "0" and "1" not in columns):
+    unnamed = first == "0" and "1" not in columns  # the row names of pandas or R
+    index = next((name for name in _NUMBERING if name in columns), first if unnamed else "")
+    if not index and len(columns) > 2 and first not in "xyz" and kind_of(path) != ".npy":
+        index = first if _numbers_rows(columns[first]) else ""
+    if index:
+        if not _numbers_rows(columns[index]):
             raise ValueError(f"{path} must number each landmark once, from 0 or from 1")
-    axes = [axis for axis in "xyz" if axis in columns] if {"x", "y"} <= columns.keys() else columns
+        order = np.argsort(columns.pop(index))
+    axes = list(columns)
+    if {"x", "y"} <= columns.keys():
+        axes = [axis for axis in "xyz" if axis in columns]
+    elif len({axis[:-1] for axis in axes}) == 1:  # such as tSNE1 and tSNE2
+        axes.sort()
     return np.array([columns[axis][order] for axis in axes]).T
 
 

@@ -1,6 +1,5 @@
 """A spillover matrix in a file of its own."""
 
-import re
 import warnings
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -43,11 +42,14 @@ def _detector(title: str) -> str:
     return title.partition("::")[0].strip() or title
 
 
-def _in_order(values: NDArray[Any], names: list[str], row_names: list[str]) -> NDArray[Any]:
-    """Sorts the rows as the columns are, if they have the same names."""
-    rows = [re.sub("^Comp-", "", _detector(name)).casefold() for name in row_names]
+def _in_order(values: NDArray[Any], names: list[str], words: list[list[str]]) -> NDArray[Any]:
+    """Sorts the rows as the columns are, if a column of `words` gives them the same names."""
     columns = [name.casefold() for name in names]
-    return values[[*map(rows.index, columns)]] if sorted(rows) == sorted(columns) else values
+    for row_names in words:
+        rows = [_detector(str(name)).removeprefix("Comp-").casefold() for name in row_names]
+        if sorted(rows) == sorted(columns):
+            return values[[*map(rows.index, columns)]]
+    return values
 
 
 def read_spillover(path: AnyPath) -> SpilloverMatrix:
@@ -65,23 +67,24 @@ def read_spillover(path: AnyPath) -> SpilloverMatrix:
         columns = read_columns(path)
         if list(columns) == [str(place) for place in range(len(columns))]:
             raise ValueError("the matrix needs a row of channel names above it")
-        (title, first), *others = columns.items()
-        numbered = title == "0" and len(others) == len(first)
-        row_names = first.tolist() if numbered or first.dtype.kind == "O" else []
-        titled = dict(others) if row_names else columns
-        for name in (name for name, cells in titled.items() if cells.dtype.kind not in "iuf"):
-            raise ValueError(f"the column {name[:40]!r} holds words, and not a part of the matrix")
+        words = [cells.tolist() for cells in columns.values() if cells.dtype.kind not in "iuf"]
+        titled = {name: cells for name, cells in columns.items() if cells.dtype.kind in "iuf"}
+        if "0" in titled and len(titled) == len(titled["0"]) + 1:  # the rows' numbers
+            del titled["0"]
         names = list(map(_detector, titled))
         values = np.array(list(titled.values()), np.float64).T
         if np.isnan(values).any():
             row, column = np.argwhere(np.isnan(values))[0]
             raise ValueError(f"row {row + 1} of the matrix has no value for {names[column][:40]!r}")
-        values = _in_order(values, names, list(map(str, row_names)))
+        values = _in_order(values, names, words)
         diagonal = checked_matrix(names, values).values.diagonal()
         if np.allclose(diagonal, 100):
             return SpilloverMatrix(names, values / 100)
-        if not ((diagonal > 0) & (diagonal < 10)).all():
-            raise ValueError("the matrix's diagonal must be 1, or 100 for per cent")
+        if not ((diagonal > 0.5) & (diagonal < 10)).all():
+            raise ValueError(
+                "the matrix's diagonal must be 1, or 100 for per cent; put its rows in the order of "
+                "its columns, or name them"
+            )
     if not np.allclose(diagonal, 1):
         warnings.warn(
             f"the diagonal of {path} is not 1; check that it holds the spillover matrix, and not "
