@@ -6,12 +6,13 @@ from typing import Any
 from bench.harness import Call
 
 
-def flowsom_clusters(events: Any, side: int, clusters: int) -> Call:
+def flowsom_clusters(events: Any, side: int, clusters: int, batch: bool = False) -> Call:
     """FlowSOM's training, in 10 passes, and metaclusters. The call gives each event's cluster."""
-    from flowsom.models import FlowSOMEstimator
+    from flowsom.models import BatchFlowSOMEstimator, FlowSOMEstimator
 
+    estimator = BatchFlowSOMEstimator if batch else FlowSOMEstimator
     options = {"xdim": side, "ydim": side, "rlen": 10, "n_clusters": clusters, "seed": 0}
-    return lambda: FlowSOMEstimator(**options).fit_predict(events)
+    return lambda: estimator(**options).fit_predict(events)
 
 
 def flowutils_logicle(values: Any) -> Call:

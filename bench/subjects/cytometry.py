@@ -43,12 +43,16 @@ def run(bench: Bench) -> Iterator[Row]:
     values = Experiment(path, channels=markers, transform="none").read().values[picks]
     events = np.arcsinh(values / 150)
     if bench.only.search("clusters"):
+        flowsom = partial(flowsom_clusters, events, SIDE, CLUSTERS)
         yield bench.row(
             "train and cluster",
             "1M x 7",
             partial(clusters_of, events),
             partial(matches, gates[picks]),
-            rivals={"FlowSOM": Rival(partial(flowsom_clusters, events, SIDE, CLUSTERS))},
+            rivals={
+                "FlowSOM": Rival(flowsom),
+                "batch FlowSOM": Rival(partial(flowsom, batch=True)),
+            },
             on_host=True,
         )
     for dtype in (np.float32, np.float64) if bench.only.search("logicle") else ():
