@@ -299,7 +299,7 @@ def earlier():
 
 @pytest.mark.parametrize("options", BAD_INPUT)
 def test_bad_input_gets_one_line_and_changes_nothing(earlier, options, capsys):
-    assert run(f"{FILES} {ALL} {options}") == 1
+    assert run(f"{FILES} {ALL} {options}") in (1, 2)
     message = capsys.readouterr().err
     assert BAD_INPUT[options] in message
     assert message.count("\n") == 1

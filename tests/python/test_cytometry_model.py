@@ -148,6 +148,19 @@ def test_a_table_that_went_too_far_is_refused():
             train(Experiment("a.fcs", **options).read(), (3, 3)).apply(table)
 
 
+def test_a_table_whose_keywords_are_for_other_columns_is_refused():
+    values, names, keywords = read_table("a.fcs")
+    with pytest.raises(ValueError, match="has 3 channels, but its keywords describe 4"):
+        Experiment(Table(values[:, 1:], names[1:], keywords)).read()
+
+
+def test_an_experiment_sees_a_file_that_has_changed():
+    experiment = Experiment("a.fcs")
+    assert len(experiment.read().values) == 200
+    Path("a.fcs").write_bytes(fcs(EVENTS[:7], NAMES, KEYWORDS))
+    assert len(experiment.read().values) == 7
+
+
 def test_a_model_of_the_first_release_gains_clusters_and_a_layout():
     stored = Path(__file__).parents[1] / "data" / "stored"
     model = Model.load(stored / "som-model.npz")

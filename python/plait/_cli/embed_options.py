@@ -27,7 +27,10 @@ def _add_training(parser: argparse.ArgumentParser, files: argparse.Action) -> No
     add("--seed", type=int, help="of the starting landmarks, the samples and t-SNE; default: 0")
     add("--sample", type=common.at_least(1), metavar="N", help="use at most N events of each file")
     add("--standardize", action="store_true", help="bring each channel to mean 0 and deviation 1")
-    add("--weights", nargs="+", action=Words, files=files, metavar="NAME=FACTOR", help="default: 1")
+    add(
+        "--weights", nargs="+", action=Words, files=files, parse=float, metavar="NAME=FACTOR",
+        help="multiply a channel after that; default: 1",
+    )  # fmt: skip
     add("--model", type=Path, help="use this saved map, and its channel settings")
 
 

@@ -18,15 +18,23 @@ class Words(argparse.Action):
 
     Args:
         files: The command's argument for its files.
+        parse: Checks the setting in a word of the form [NAME=]SETTING.
     """
 
-    def __init__(self, *arguments: Any, files: argparse.Action, **options: Any) -> None:
+    def __init__(
+        self, *arguments: Any, files: Any, parse: Callable[[str], object] = str, **options: Any
+    ) -> None:
         super().__init__(*arguments, **options)
-        self._files = files
+        self._files, self._parse = files, parse
 
     def __call__(self, parser: Any, namespace: Any, words: Any, option: Any = None) -> None:
         places = range(self.nargs == "+", len(words))
         end = next((n for n in places if os.path.isfile(words[n])), len(words))  # noqa: PTH113
+        for word in words[:end]:
+            try:
+                self._parse(word.rpartition("=")[2])
+            except ValueError as error:
+                parser.error(f"{option} {word}: {error}")
         setattr(namespace, self.dest, [*(getattr(namespace, self.dest) or []), *words[:end]])
         if paths := [Path(word) for word in words[end:]]:
             if not self._files.nargs and (paths[1:] or getattr(namespace, self._files.dest)):
@@ -44,12 +52,13 @@ def add_arguments(parser: argparse.ArgumentParser, files: argparse.Action) -> No
     ):
         group.add_argument(option, nargs="+", action="extend", metavar="NAME", help=meaning)
     group.add_argument(
-        "--arcsinh", nargs="+", action=Words, files=files, metavar="[NAME=]COFACTOR",
+        "--arcsinh", nargs="+", action=Words, files=files, parse=_arcsinh,
+        metavar="[NAME=]COFACTOR",
         help="use arcsinh(value / COFACTOR), or none, for all channels or the one named; default: "
         "150 for flow cytometry, 5 for mass cytometry, and none for other tables",
     )  # fmt: skip
     group.add_argument(
-        "--logicle", nargs="*", action=Words, files=files, metavar="[NAME=]T,W,M,A",
+        "--logicle", nargs="*", action=Words, files=files, parse=_logicle, metavar="[NAME=]T,W,M,A",
         help="use logicle likewise; parameters that are left out are 262144,0.5,4.5,0",
     )  # fmt: skip
     group.add_argument(
@@ -92,10 +101,7 @@ def settings(
     """
     for word in words:
         name, _, text = word.rpartition("=")
-        try:
-            setting = parse(text)
-        except ValueError as error:
-            raise ValueError(f"{option} {word}: {error}") from None
+        setting = parse(text)
         if known.setdefault(name, setting) != setting:
             whom = f"the channel {name!r} has" if name else "all channels have"
             raise ValueError(f"{option} {word}: {whom} {known[name]} already")

@@ -9,6 +9,7 @@ import numpy as np
 from plait._files import kind_of, naming
 from plait.cytometry._channels import Channels
 from plait.cytometry._options import Options
+from plait.io._fcs_text import number
 from plait.io._table import STATE, Table, is_fcs_file, read_table
 
 Source = Path | Table
@@ -24,6 +25,24 @@ def _has_lines(path: Path) -> bool:
     return not is_fcs_file(path) and kind_of(path) in _WITH_LINES
 
 
+def _copy_of(table: Table, name: str, scale: bool) -> Channels:
+    values, width = np.asarray(table.values), len(table.names)
+    if values.dtype.kind not in "biuf" or values.shape[1:] != (width,) or not width:
+        raise ValueError(
+            f"{name} must hold real numbers, [N, C], for C names from 1 up, got {values.dtype} "
+            f"{list(values.shape)} for {width}"
+        )
+    if number(table.metadata, "par", width) != width:
+        raise ValueError(
+            f"{name} has {width} channels, but its keywords describe {table.metadata['par']}; "
+            "leave its columns in, and choose among them by name"
+        )
+    if STATE in table.metadata and not scale:
+        raise ValueError(f"the model takes stored values; read {name} without scale")
+    values = values.astype(np.float32 if values.dtype == np.float32 else np.float64)
+    return Channels(Table(values, list(table.names), dict(table.metadata)), name, scale)
+
+
 class Files:
     """Reads tables, and keeps the latest, so that a lone file is read only once.
 
@@ -34,7 +53,7 @@ class Files:
 
     def __init__(self, sources: Sequence[Source], options: Options) -> None:
         self.sources, self.options = list(sources), options
-        self._latest: tuple[tuple[int, bool], Channels] | None = None
+        self._latest: tuple[tuple[int, ...], Channels] | None = None
 
     def _given(
         self, path: Path, options: dict[str, Any], takes: Callable[[Path], bool]
@@ -49,26 +68,16 @@ class Files:
 
     def read(self, place: int, scale: bool = True) -> Channels:
         """Returns the table at `place`, with `scale` values or else with stored ones."""
-        if self._latest is None or self._latest[0] != (place, scale):
-            self._latest = None  # so that two are never held
-            self._latest = (place, scale), self._read(place, scale)
-        return self._latest[1]
-
-    def _read(self, place: int, scale: bool) -> Channels:
         source = self.sources[place]
-        if isinstance(source, Path):
+        if not isinstance(source, Path):
+            return _copy_of(source, f"table {place}", scale)
+        status = source.stat()
+        key = place, scale, status.st_ino, status.st_size, status.st_mtime_ns
+        if self._latest is None or self._latest[0] != key:
+            self._latest = None  # so that two are never held
             given = {} if self.options.dataset is None else {"dataset": self.options.dataset}
             dataset = self._given(source, given, _has_data_sets)
             table = read_table(source, **dataset, **self.text_options(source))
             with naming("read_table", source):
-                return Channels(table, str(source), scale)
-        name, values = f"table {place}", np.asarray(source.values)
-        if values.dtype.kind not in "biuf" or values.shape[1:] != (len(source.names),):
-            raise ValueError(
-                f"{name} must hold real numbers, [N, {len(source.names)}] for its names, got "
-                f"{values.dtype} {list(values.shape)}"
-            )
-        if STATE in source.metadata and not scale:
-            raise ValueError(f"the model takes stored values; read {name} without scale")
-        values = values.astype(np.float32 if values.dtype == np.float32 else np.float64)
-        return Channels(Table(values, list(source.names), dict(source.metadata)), name, scale)
+                self._latest = key, Channels(table, str(source), scale)
+        return self._latest[1]

@@ -99,8 +99,12 @@ class AnnDataFile:
     def add(self, placed: Placed) -> None:
         """Adds the events of the file `placed`."""
         events, count = placed.events, len(placed.events.values)
-        obs = {"file/codes": np.full(count, placed.place, np.int32), "event": np.arange(count)}
-        obs |= {"landmark": events.landmark.astype(np.int32), "distance": events.distance}
+        obs: dict[str, NDArray[Any]] = {
+            "file/codes": np.full(count, placed.place, np.int32),
+            "event": np.arange(count),
+            "landmark": events.landmark.astype(np.int32),
+            "distance": events.distance,
+        }
         if events.cluster is not None:
             obs["cluster/codes"] = events.cluster.astype(np.int32)
         own = [key.removesuffix("/codes") for key in obs]

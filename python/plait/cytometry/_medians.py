@@ -22,7 +22,7 @@ class Medians:
     """
 
     def __init__(self, clusters: int, folder: Path) -> None:
-        self._store = tempfile.SpooledTemporaryFile(_MOST_IN_MEMORY, dir=folder)  # noqa: SIM115
+        self._store = tempfile.SpooledTemporaryFile(_MOST_IN_MEMORY, dir=str(folder))  # noqa: SIM115
         # For each cluster, its [channels, events] block of each file: offset, events and type.
         self._blocks: list[list[tuple[int, int, np.dtype[Any]]]] = [[] for _ in range(clusters)]
         self._channels = 0

@@ -15,6 +15,7 @@ SIDE = 720  # pixels of a panel. Few events are drawn as dots of 2, 3 or 4 pixel
 Pixels = NDArray[np.intp]
 Extent = tuple[float, float, float, float]
 
+_CROWDED = {4: 3, 3: 4, 2: 16}  # by a dot's width, the events in each at which it is made finer
 _MOST_IN_LEGEND = 40
 _MOST_MARKED = 100
 
@@ -27,7 +28,7 @@ def dot_for(counts: NDArray[Any], least: int) -> int:
     """Returns the widest dot, from `least` pixels to 4, at which dots share few of the events whose
     `counts` by pixel are given."""
     dots = range(4, min(least, 4), -1)
-    few = (n for n in dots if counts.sum() <= 3 * np.count_nonzero(_coarse(counts, n)))
+    few = (n for n in dots if counts.sum() <= _CROWDED[n] * np.count_nonzero(_coarse(counts, n)))
     return next(few, min(least, 4))
 
 

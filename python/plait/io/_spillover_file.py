@@ -82,8 +82,8 @@ def read_spillover(path: AnyPath) -> SpilloverMatrix:
             return SpilloverMatrix(names, values / 100)
         if not ((diagonal > 0.5) & (diagonal < 10)).all():
             raise ValueError(
-                "the matrix's diagonal must be 1, or 100 for per cent; put its rows in the order of "
-                "its columns, or name them"
+                "the matrix's diagonal must be 1, or 100 for per cent; put its rows in the order "
+                "of its columns, or name them"
             )
     if not np.allclose(diagonal, 1):
         warnings.warn(
