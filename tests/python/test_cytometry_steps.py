@@ -19,9 +19,11 @@ def folder(tmp_path, monkeypatch):
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
-def test_logicle_gives_the_published_values(on, dtype):
-    values = on([[-100, 0, 100], [1000, 10000, 262144]], dtype)
-    places = on.host(logicle(values.T))
+def test_logicle_gives_the_published_values(kind, dtype):
+    if kind.library == "jax" and dtype == np.float64:
+        pytest.skip("JAX has float64 only on request")
+    values = kind([[-100, 0, 100], [1000, 10000, 262144]], dtype)
+    places = kind.host(logicle(values.T))
     assert places.dtype == dtype
     wanted = [0.009041, 0.111111, 0.213181, 0.454338, 0.683833, 1]
     np.testing.assert_allclose(places.T.ravel(), wanted, atol=6e-7)

@@ -122,9 +122,12 @@ Array sorted_map(const Operation& op, const Level& sources, const Level& targets
   const int64_t taps = std::ssize(rule.offsets) / sources.axes();
   const QueryOptions options{sources.boundaries, targets.boundaries,
                              sources.rows() > INT32_MAX ? DType::int64 : DType::int32, false};
-  return query_sorted_index_with_offsets(op.context(), from.view(), to.view(),
-                                         View(rule.offsets.data(), {taps, sources.axes()}),
-                                         options);
+  // Offsets travel to a GPU among a launch's arguments, where narrow ones take half the room.
+  const std::vector<int32_t> narrow(rule.offsets.begin(), rule.offsets.end());
+  const Dims shape{taps, sources.axes()};
+  const View offsets = std::ranges::equal(narrow, rule.offsets) ? View(narrow.data(), shape)
+                                                                : View(rule.offsets.data(), shape);
+  return query_sorted_index_with_offsets(op.context(), from.view(), to.view(), offsets, options);
 }
 
 Array ordered_map(const Operation& op, const Level& sources, const Level& targets,
