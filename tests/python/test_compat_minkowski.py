@@ -12,6 +12,7 @@ from minkowski_scenarios import RECORDED, SCENARIOS, cells, leaf, points
 from torch.utils._pytree import tree_map
 
 import plait.compat.minkowski as ME
+import plait.nn
 from plait.compat.minkowski.modules.resnet_block import BasicBlock
 
 Mode = ME.SparseTensorQuantizationMode
@@ -244,3 +245,42 @@ def rows_of(*values):
 def test_bad_input_is_named(call, message):
     with pytest.raises((ValueError, TypeError, ImportError, AttributeError), match=message):
         call(line({0: 1, 1: 2}))
+
+
+class Gated(torch.nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.pool, self.linear = ME.MinkowskiGlobalPooling(), ME.MinkowskiLinear(2, 2)
+        self.body, self.scale = network(), ME.MinkowskiBroadcastMultiplication()
+        self.down = ME.MinkowskiMaxPooling(2, 2, dimension=3)
+        self.mix = ME.MinkowskiConvolution(5, 2, 1, bias=True, dimension=3)
+
+    def forward(self, x):
+        y = self.mix(ME.cat(self.body(x), x))
+        gate = self.linear(self.pool(y))
+        gate = ME.SparseTensor(
+            gate.F.sigmoid(),
+            coordinate_map_key=gate.coordinate_map_key,
+            coordinate_manager=gate.coordinate_manager,
+        )
+        y = self.scale(y, gate)
+        return y, self.down(y), gate.F, y.dense(torch.Size([3, 2, 6, 6, 6]), -3)[0]
+
+
+def test_a_compiled_model_gives_its_own_results_in_the_inputs_manager(device):
+    def tensor(seed, counts):
+        return ME.SparseTensor(leaf(seed, sum(counts)), cells(seed, counts=counts), device=device)
+
+    def results(run, counts):
+        x = tensor(1, counts)
+        y, coarse, *plain = run(x)
+        back = ME.MinkowskiPoolingTranspose(2, 2, dimension=3)(coarse)
+        joined = ME.MinkowskiBroadcastAddition()(y + back, ME.MinkowskiGlobalPooling()(coarse))
+        features = ME.cat(x, joined).F
+        return features, plain, *torch.autograd.grad(features.sin().sum(), [*model.parameters()])
+
+    model = Gated().to(device)
+    fast = plait.nn.compile(model, tensor(0, (40, 30, 5)))
+    for counts in (50, 20, 30), (50, 0, 30):
+        found, expected = results(fast, counts), results(model, counts)
+        torch.testing.assert_close(found, expected, rtol=1e-3, atol=1e-3)

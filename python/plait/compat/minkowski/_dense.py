@@ -2,6 +2,7 @@
 
 from typing import Any
 
+import numpy as np
 import torch
 
 from plait.compat.minkowski._cells import with_clouds
@@ -24,7 +25,7 @@ def dense_form(
         if min(least) < 0:
             raise ValueError(f"{_NAME}: negative coordinates need min_coordinate, got {least}")
     else:
-        values = torch.as_tensor(corner).flatten().tolist()
+        values = np.ravel(corner.cpu() if isinstance(corner, torch.Tensor) else corner).tolist()
         least = origin = per_axis(_NAME, "min_coordinate", values, axes, least=-(2**31))
     if shape is not None:
         if len(shape) != axes + 2:

@@ -130,20 +130,21 @@ class CoordinateManager:
         key._stride, key._family, key._owner = stride, family, self
         return key
 
-    def _family_of(self, key: CoordinateMapKey) -> Family:
-        return self._untagged if key._family is None else key._family
-
-    def _set(self, key: CoordinateMapKey) -> CoordinateSet:
+    def _holder_of(self, key: CoordinateMapKey) -> "CoordinateManager":
+        """The manager that made a key, which must equal this one."""
         if not isinstance(key, CoordinateMapKey):
             raise TypeError(f"coordinate_map_key must be a CoordinateMapKey, got {key!r}")
-        if not any(key._stride) and self._clouds:
-            return self._origin_set()
-        holder = self
-        if key._owner is not self and key._owner is not None:
-            if key._owner != self:
-                raise ValueError(f"{key} belongs to another coordinate manager")
-            holder = key._owner
-        cells = holder._family_of(key).get(key._stride)
+        if key._owner is None or key._owner is self:
+            return self
+        if key._owner != self:
+            raise ValueError(f"{key} belongs to another coordinate manager")
+        return key._owner
+
+    def _set(self, key: CoordinateMapKey) -> CoordinateSet:
+        holder = self._holder_of(key)
+        if not any(key._stride) and holder._clouds:
+            return holder._origin_set()
+        cells = (holder._untagged if key._family is None else key._family).get(key._stride)
         if cells is None:
             raise ValueError(f"the coordinate manager has no set for {key}")
         return cells

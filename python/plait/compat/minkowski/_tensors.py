@@ -19,6 +19,7 @@ from plait.nn._coordinate_set import CoordinateSet, copied
 from plait.nn._points import interpolate_features
 from plait.nn._reductions import pool_windows
 from plait.nn._sets import placement, united
+from plait.nn._symbol import Symbol
 
 
 class SparseTensor(Features, Container):
@@ -70,8 +71,9 @@ class SparseTensor(Features, Container):
             if self._merge is not None and reduce is not None:
                 features = self._merge.features(features, reduce)
         else:
-            expect_features(name, features, manager._set(key).coordinates)
-            manager = key._owner or manager
+            manager = manager._holder_of(key)
+            if any(key._stride) or not isinstance(features, Symbol):  # compile checks pooled rows
+                expect_features(name, features, manager._set(key).coordinates)
         self._hold(features, key, manager)
         self.quantization_mode = quantization_mode
         if requires_grad is not None:
@@ -212,6 +214,10 @@ class SparseTensor(Features, Container):
         manager, key = self._manager, self._key
         occupied = None if manager._occupied is None else manager._occupied.tolist()
         return key._stride, list(manager._untagged), list(key._family or ()), occupied
+
+    def _suits_engine(self, own: CoordinateSet) -> bool:
+        """The engine pools every cloud, and would not leave out those that no input has."""
+        return self._manager._occupied is None
 
     def _replaced(self, features: Any, set_of: Callable[..., CoordinateSet]) -> "SparseTensor":
         key = self._manager._rebuilt(self._key, set_of)
