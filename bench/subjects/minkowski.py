@@ -33,7 +33,7 @@ def unit_like(unit: Any) -> torch.nn.Module:
     return torch.nn.Sequential(conv, norm, *([ME.MinkowskiReLU(True)] if unit.relu else []))
 
 
-class Residual(torch.nn.Module):
+class Residual(torch.nn.Module):  # type: ignore[misc]
     def __init__(self, like: Any) -> None:
         super().__init__()
         self.body, self.skip = rebuilt(like.body), rebuilt(like.skip)
@@ -53,7 +53,7 @@ def rebuilt(module: Any) -> Any:
     return torch.nn.Sequential(*map(rebuilt, module))
 
 
-class OnMinkowski(torch.nn.Module):
+class OnMinkowski(torch.nn.Module):  # type: ignore[misc]
     def __init__(self, like: MinkUNet) -> None:
         super().__init__()
         self.stem, self.down, self.up, self.merge = map(

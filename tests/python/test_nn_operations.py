@@ -63,6 +63,9 @@ def test_pools_whose_maps_are_ready_compile_to_one_graph(device):
     for rows in (50, 70):
         x = cloud(device, rows=rows)
         torch.testing.assert_close(*(with_gradient(f(x), x) for f in (run, compiled)))
+    x.C[0] += 1
+    with pytest.raises(ValueError, match="changed in place"):
+        compiled(x)
 
 
 def test_the_dense_form_compiles(device):
@@ -104,7 +107,10 @@ def test_a_union_adds_by_cell(device):
     expected = [sum(table[cell] for table in tables if cell in table) for cell in cells]
     assert_same_with_gradients(y.F, torch.stack(expected), [x.F for x in parts])
     assert (y.spatial_shape, y.batch_size) == (parts[0].spatial_shape, 3)
-    assert listed(functional.union([line(device, [4, 1], [1, 2])])) == ([1, 4], [2, 1])
+    wide = line(device, [2**40, 1], [1, 2])
+    narrow = nn.SparseTensor(wide.F, wide.C.int())
+    assert listed(functional.union([wide])) == ([1, 2**40], [2, 1])
+    assert listed(functional.union([narrow, wide, narrow])) == ([0, 1, 2**40], [2, 6, 1])
 
 
 def test_what_joins_two_sets_is_freed_with_either(device):

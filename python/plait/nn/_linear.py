@@ -19,7 +19,9 @@ Kernel = Callable[..., list[torch.Tensor]]
 
 def is_differentiated(tensor: torch.Tensor) -> bool:
     """Whether a derivative may be taken through `tensor`, backward or forward."""
-    return (tensor.requires_grad and torch.is_grad_enabled()) or forward_ad._current_level >= 0
+    return bool(tensor.requires_grad and torch.is_grad_enabled()) or bool(
+        forward_ad._current_level >= 0
+    )
 
 
 def _differentiate(apply: Any, ctx: Any, grad: torch.Tensor | None) -> tuple[Any, ...]:
@@ -80,7 +82,7 @@ def linear_operator(
     def checked(*inputs: Any) -> Any:
         """The operator outside plain eager mode, where it must be right or refuse."""
         expect_untraced(f"SparseTensor: {name}")
-        return function.apply(*inputs)
+        return linear.apply(*inputs)
 
     def apply(values: torch.Tensor, *rest: Any) -> torch.Tensor:
         operator: Any
@@ -89,8 +91,8 @@ def linear_operator(
         elif not is_differentiated(values):
             operator = kernel  # the native call refuses a tracer
         else:
-            operator = function.apply if is_eager(torch) else checked
+            operator = linear.apply if is_eager(torch) else checked
         return operator(values, *rest)[0]
 
-    function = _function(kernel, save, apply)
+    linear: Any = _function(kernel, save, apply)
     return apply

@@ -8,7 +8,7 @@ import torch
 from plait._pickled import Versioned
 from plait.nn._arguments import MAX_TAPS, check_channels, expect_axes, expect_floating
 from plait.nn._products import convolve
-from plait.nn._sets import Offsets, expect_alike, map_between
+from plait.nn._sets import Offsets, joinable, map_between
 from plait.nn._tensor import SparseTensor, expect_sparse
 
 
@@ -99,8 +99,7 @@ class OffsetConv(Versioned, torch.nn.Module):
         expect_sparse(name, x)
         expect_sparse(name, onto)
         expect_axes(name, len(self.offsets[0]), x.ndim)
-        sources, targets = x._levels[-1], onto._levels[-1]
-        expect_alike(name, sources, targets)
+        sources, targets = joinable(name, x._levels[-1], onto._levels[-1])
         step = tuple(map(min, sources.stride, targets.stride))
         kernel_map = map_between(sources, targets, self.offsets, step)
         features = convolve(name, x.F, self.kernel, kernel_map, self.bias, self.groups)

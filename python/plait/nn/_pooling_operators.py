@@ -47,6 +47,9 @@ def _windows(
                 weights=weights,
             )
         ]
+    state = getattr(kernel_map.untyped_storage(), "_plait", None)
+    if state is not None:  # a compiled graph cannot see changed coordinates by itself
+        state.guard.check()
     if argmax is not None:  # every tap of an empty window is -1
         return _at_rows(values, kernel_map.T.gather(1, argmax.clamp(min=0).long()))
     return _listed(

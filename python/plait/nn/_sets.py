@@ -44,25 +44,41 @@ def map_between(
     return _of_pair(targets, sources, ("map", offsets, unit), build)
 
 
-def expect_alike(owner: str, first: CoordinateSet, other: CoordinateSet) -> None:
-    """Checks that a map can join two sets."""
+def _widened(cells: CoordinateSet) -> CoordinateSet:
+    rows, layout = cells.coordinates.long(), (cells.boundaries, cells.stride, cells.shape)
+    return CoordinateSet(
+        rows,
+        *layout,
+        order=cells.order,
+        interleaved=cells.interleaved,
+        distinct=cells.distinct,
+        parent=cells,
+    )
+
+
+def joinable(
+    owner: str, first: CoordinateSet, other: CoordinateSet
+) -> tuple[CoordinateSet, CoordinateSet]:
+    """Checks that a map can join two sets, and returns them with coordinates of one type."""
     if len(first.stride) != len(other.stride):
         raise ValueError(
             f"{owner}: tensors must have the same axes, got {len(first.stride)} and "
             f"{len(other.stride)}"
         )
-    if first.levels()[0] is other.levels()[0]:
-        return
     a, b = first.coordinates, other.coordinates
-    if a.device != b.device:
-        raise ValueError(f"{owner}: tensors must be on one device, got {a.device} and {b.device}")
-    if a.dtype != b.dtype:
-        raise TypeError(f"{owner}: coordinates must have one type, got {a.dtype} and {b.dtype}")
-    clouds = ["no batch" if s.boundaries is None else s.batch_size for s in (first, other)]
-    if clouds[0] != clouds[1]:
-        raise ValueError(
-            f"{owner}: tensors must have equally many clouds, got {clouds[0]} and {clouds[1]}"
-        )
+    if first.levels()[0] is not other.levels()[0]:
+        if a.device != b.device:
+            raise ValueError(f"{owner}: tensors must be on one device, got {a.device}, {b.device}")
+        clouds = ["no batch" if s.boundaries is None else s.batch_size for s in (first, other)]
+        if clouds[0] != clouds[1]:
+            raise ValueError(
+                f"{owner}: tensors must have equally many clouds, got {clouds[0]} and {clouds[1]}"
+            )
+    if a.dtype == b.dtype:
+        return first, other
+    if a.dtype == torch.int32:
+        return first.cached("int64", _widened, first), other
+    return first, other.cached("int64", _widened, other)
 
 
 def united(first: CoordinateSet, second: CoordinateSet) -> CoordinateSet:
@@ -93,10 +109,9 @@ def add_on_union(
         raise ValueError(f"{owner}: tensors must have equal channels, got {channels}")
     union = sets[0]
     for other in sets[1:] or sets:
-        expect_alike(owner, sets[0], other)
-        union = united(union, other)
+        union = united(*joinable(owner, union, other))
     first, *rest = (
-        pool_windows(part, placement(cells, union), "sum")
+        pool_windows(part, placement(*joinable(owner, cells, union)), "sum")
         for part, cells in zip(features, sets, strict=True)
     )
     return sum(rest, first), union

@@ -160,7 +160,8 @@ def kernel_map_of(
     def onto(targets: CoordinateSet) -> torch.Tensor:
         offsets = _offsets(window, is_cross, -1 if transposed else 1)
         unit = targets.stride if transposed else sources.stride
-        return map_between(*map(manager._in_all_clouds, (sources, targets)), offsets, unit)
+        pair = manager._in_all_clouds(sources), manager._in_all_clouds(targets)
+        return map_between(*pair, offsets, unit)
 
     if coordinates is not None:
         key = _given_key(owner, x, coordinates, stride)
