@@ -28,6 +28,39 @@ PLAIT_INLINE T narrow(Wide<T> value) {
 #endif
 }
 
+#ifndef __CUDACC__
+
+// Float16's own conversions, with masks in the place of branches. The compiler cannot vectorise a
+// floating-point operation that only one branch runs.
+
+template <>
+PLAIT_INLINE float widen(Float16 value) {
+  const int32_t shifted = (value.bits & 0x7FFF) << 13;
+  const int32_t not_finite = -static_cast<int32_t>(shifted >= 0x7C00 << 13) & 0x7F800000;
+  const auto magnitude = same_bits<int32_t>(same_bits<float>(shifted) * 0x1p112F);
+  return same_bits<float>(magnitude | not_finite | (value.bits & 0x8000) << 16);
+}
+
+template <>
+PLAIT_INLINE Float16 narrow(float value) {
+  const auto select = [](bool first, int32_t a, int32_t b) {
+    const int32_t mask = -static_cast<int32_t>(first);
+    return (a & mask) | (b & ~mask);
+  };
+  const auto word = same_bits<int32_t>(value);
+  const int32_t magnitude = word & 0x7FFFFFFF;
+  const int32_t subnormal = same_bits<int32_t>(same_bits<float>(magnitude) + 0.5F) & 0x7FF;
+  const int32_t normal = (magnitude - (112 << 23) + 0xFFF + (magnitude >> 13 & 1)) >> 13;
+  const int32_t beyond = select(magnitude > 0x7F800000, 0x7E00, 0x7C00);
+  const int32_t bits =
+      select(magnitude < 0x38800000, subnormal, select(normal < 0x7C00, normal, beyond));
+  Float16 result;
+  result.bits = static_cast<uint16_t>(bits | (word >> 16 & 0x8000));
+  return result;
+}
+
+#endif
+
 /// What an accumulator keeps.
 enum class Keep : uint8_t { sum, max, argmax };
 

@@ -111,7 +111,10 @@ struct AddHits {
   PLAIT_INLINE static Wide<T> part(const Loaded& term, int64_t hit, int lane) {
     const Wide<T> value = widen(term.values[lane]);
     if constexpr (Max) {
-      return term.share[lane] == static_cast<int32_t>(hit) ? value : 0;
+      // A mask, since the compiler would move the widening into a branch, and not vectorise it.
+      using Bits = std::conditional_t<sizeof(value) == 8, int64_t, int32_t>;
+      const Bits mask = -static_cast<Bits>(term.share[lane] == static_cast<int32_t>(hit));
+      return same_bits<Wide<T>>(same_bits<Bits>(value) & mask);
     } else {
       return value * term.share;
     }

@@ -210,6 +210,22 @@ TEST_P(Pooling, WeightsScaleEachEntry) {
             (Reals{3, 17}));
 }
 
+TEST_P(Pooling, EveryFloat16IsWidenedAndRoundedAsElsewhere) {
+  std::vector<std::uint16_t> all(65536);
+  std::iota(all.begin(), all.end(), 0);
+  const Array bits = upload(all, {1, 65536});
+  const View x(bits.data(), DType::float16, bits.shape(), bits.strides(), bits.device());
+  const Array map = upload({0}, DType::int32, {1, 1});
+  for (const float factor : {1.0F, 1.5F, 0.3F}) {
+    const Array weights = upload(std::vector{factor}, {1, 1});
+    const Reals found = reals(sparse_pool(context(), x, map, Reduce::sum, {false, weights}).values);
+    for (const std::uint16_t word : all) {
+      const double expected = detail::Float16(detail::same_bits<detail::Float16>(word) * factor);
+      ASSERT_TRUE(std::isnan(expected) ? std::isnan(found[word]) : found[word] == expected) << word;
+    }
+  }
+}
+
 TEST_P(Pooling, FeaturesNeedNotBeAlignedForPacks) {
   const Array memory = features({9, 1, 2, 3, 4, 5, 6, 7, 8}, DType::float32, 1);
   const View x(memory.data<float>() + 1, {2, 4}, memory.device());
