@@ -38,7 +38,7 @@ def installed(uninstalled):
 @pytest.mark.usefixtures("installed")
 @pytest.mark.parametrize("library", SERVED)
 def test_every_submodule_is_plaits_own_module(library):
-    package = pytest.importorskip(SERVED[library])
+    package = importlib.import_module(SERVED[library])
     found = [
         module.name for module in pkgutil.walk_packages(package.__path__, SERVED[library] + ".")
     ]

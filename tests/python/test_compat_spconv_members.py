@@ -38,6 +38,20 @@ def test_features_follow_their_backing_member():
         spconv.SubMConv3d(3, 1, 3)(x)
 
 
+@pytest.mark.filterwarnings("ignore")  # PyTorch warns that it is dropping quantized tensors
+def test_quantized_features_turn_back_into_floats():
+    x = line([0, 1])
+    y = x.replace_feature(torch.quantize_per_tensor(x.features, 0.5, 0, torch.qint8))
+    assert (x.is_quantized, y.is_quantized, y.q_scale()) == (False, True, 0.5)
+    assert torch.equal(y.dequantize().features, x.features)
+
+
+def test_the_pairs_of_a_step_are_refused_with_advice():
+    step = spconv.SparseMaxPool3d(2, indice_key="pool")(line([0])).find_indice_pair("pool")
+    with pytest.raises(AttributeError, match="indice_pairs is not supported; use the indices"):
+        step.indice_pairs  # noqa: B018
+
+
 def test_a_convolution_adds_a_second_input():
     x, layer = line([0, 1]), spconv.SubMConv3d(1, 1, 3)
     assert torch.equal(layer(x, x).features, layer(x).features + x.features)

@@ -9,13 +9,13 @@ from typing import Any
 import torch
 
 from plait._pickled import State, fields_of, state_of
+from plait.compat.spconv._indice_data import IndiceData
 from plait.compat.spconv._tracking import compiled_check, track, track_outputs
-from plait.nn._arguments import Axes, expect_features, grid, per_axis, positive
+from plait.nn._arguments import expect_features, grid, per_axis, positive
 from plait.nn._checked_coordinates import set_from_indices
 from plait.nn._container import Container, SetOf
 from plait.nn._coordinate_set import CoordinateSet, index_work
 from plait.nn._reductions import dense
-from plait.nn._stored import loaded_set, stored_set
 
 _NAME = "SparseConvTensor"
 
@@ -26,33 +26,6 @@ class ConvAlgo(Enum):
     Native = 0
     MaskImplicitGemm = 1
     MaskSplitImplicitGemm = 2
-
-
-class IndiceData:
-    """What a layer leaves under its indice_key, for the inverse layer. Its contents are private."""
-
-    def __init__(
-        self, inputs: CoordinateSet, outputs: CoordinateSet, window: Sequence[Axes], up: bool
-    ) -> None:
-        """Records one strided layer's step. Only the layers call this.
-
-        Args:
-            inputs: The coordinates of the layer's input.
-            outputs: The coordinates of its output.
-            window: Its kernel size, stride, padding and dilation.
-            up: Whether it is transposed.
-        """
-        self._inputs, self._outputs, self._window, self._up = inputs, outputs, tuple(window), up
-
-    def __getstate__(self) -> State:
-        ends = {"inputs": stored_set(self._inputs), "outputs": stored_set(self._outputs)}
-        return state_of(**ends, window=self._window, up=self._up)
-
-    def __setstate__(self, state: State) -> None:
-        state = fields_of(_NAME, state)
-        self._inputs = loaded_set(_NAME, state["inputs"])
-        self._outputs = loaded_set(_NAME, state["outputs"])
-        self._window, self._up = state["window"], state["up"]
 
 
 @dataclass(init=False, repr=False, eq=False, match_args=False)
@@ -199,6 +172,14 @@ class SparseConvTensor(Container):
         selected.indices, selected.indice_dict = self.indices[valid_indices], {}
         return selected
 
+    def q_scale(self) -> float:
+        """The scale of quantized features."""
+        return float(self.features.q_scale())
+
+    def dequantize(self) -> "SparseConvTensor":
+        """The tensor with its quantized features as floats, which the layers take."""
+        return self.replace_feature(self.features.dequantize())
+
     def minus(self) -> "SparseConvTensor":
         """The tensor with its features negated."""
         return self.replace_feature(-self.features)
@@ -326,4 +307,4 @@ class SparseConvTensor(Container):
         return result
 
 
-torch.serialization.add_safe_globals([IndiceData, SparseConvTensor])
+torch.serialization.add_safe_globals([SparseConvTensor])

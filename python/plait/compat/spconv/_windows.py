@@ -8,9 +8,10 @@ from typing import Any
 import torch
 
 from plait.compat.spconv._duplicates import paired_map
+from plait.compat.spconv._indice_data import IndiceData
 from plait.compat.spconv._modules import SparseModule
 from plait.compat.spconv._shapes import get_conv_output_size, get_deconv_output_size
-from plait.compat.spconv._tensor import IndiceData, SparseConvTensor
+from plait.compat.spconv._tensor import SparseConvTensor
 from plait.nn._arguments import Axes, axis_count, expect_axes, kernel_extent, per_axis
 from plait.nn._coordinate_set import CoordinateSet
 from plait.nn._geometry import build_kernel_map, layer_map

@@ -1,5 +1,6 @@
 from plait.compat._unsupported import refusing as _refusing
-from plait.compat.spconv._tensor import ConvAlgo, IndiceData, SparseConvTensor
+from plait.compat.spconv._indice_data import IndiceData
+from plait.compat.spconv._tensor import ConvAlgo, SparseConvTensor
 
 __all__ = ["ConvAlgo", "IndiceData", "SparseConvTensor"]
 __getattr__ = _refusing(
