@@ -102,6 +102,7 @@ class RecordingMode(TorchFunctionMode):
         return is_integer and isinstance(step, int) and step == 1 and self._counter is None
 
     def expect_finished(self) -> None:
+        """Refuses a count that no batch norm has taken over."""
         if self._counter is not None:
             raise self._recorder.refusal("counts in a tensor of its own, in place")
 
@@ -206,6 +207,8 @@ class RecordingMode(TorchFunctionMode):
         momentum: float = 0.1,
         eps: float = 1e-5,
     ) -> Value:
+        if not training:
+            self.expect_finished()
         for vector in (running_mean, running_var, weight, bias):
             if isinstance(vector, Value):
                 raise Unsupported("uses features as a layer's weights")
