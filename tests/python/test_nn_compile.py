@@ -218,6 +218,19 @@ def test_parts_of_a_model_work_with_the_layers_around_them(device):
     close((down(fine) + coarse).F, 2 * coarse.F)
 
 
+def test_spconv_tensors_on_different_cells_are_added(device):
+    def add(self, x):
+        return spconv.functional.sparse_add(x, self.spread(x)).dense()
+
+    model = Lambda(add)
+    model.spread = spconv.SparseConv3d(4, 4, 3, padding=1)
+    example, x = (
+        spconv.SparseConvTensor(*random_cloud(n, 3, 4, [n], device=device), [12] * 3, 1)
+        for n in (5, 40)
+    )
+    close(nn.compile(model.to(device, torch.float64), example)(x), model(x))
+
+
 def test_minuet_layers_with_their_cache():
     model = torch.nn.Sequential(
         minuet.nn.SparseConv3d(4, 8, 2, 2), minuet.nn.SparseConv3d(8, 4, 2, 2, transposed=True)

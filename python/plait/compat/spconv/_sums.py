@@ -3,6 +3,7 @@
 from plait.compat.spconv._duplicates import merge_rows
 from plait.compat.spconv._tensor import SparseConvTensor
 from plait.nn import SparseTensor
+from plait.nn._symbol import Symbol
 from plait.nn.functional import union
 
 
@@ -24,7 +25,7 @@ def sparse_add(*tens: SparseConvTensor) -> SparseConvTensor:
 
     Returns:
         The sum, with one row for each cell of any of them, in sorted order. An inverse layer can
-        follow only if one of the tensors had all these cells.
+        follow only if one of the tensors had all these cells, and not in a compiled model.
     """
     if not tens:
         raise ValueError("sparse_add: it needs at least one tensor")
@@ -42,6 +43,8 @@ def sparse_add(*tens: SparseConvTensor) -> SparseConvTensor:
     cells = total._levels[-1]
     result = tens[0]._on(total.F, cells)
     result.indice_dict = {}
+    if isinstance(total.F, Symbol):  # a compiled model serves clouds for which no tensor has all
+        return result
     for x in reversed(tens):  # so that the first tensor's entry wins
         if x._coordinate_set().distinct and len(x.indices) == len(cells):
             result.indice_dict.update(x.indice_dict)
