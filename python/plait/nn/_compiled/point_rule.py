@@ -77,7 +77,7 @@ def point_lists(given: Input, voxel_size: Any, fields: Any, **grid: Any) -> dict
     if grid["origin"] is not None:
         lists["origin"] = _per_axis("origin", grid["origin"], count)
     if (crop := grid["crop"]) is not None:
-        if not np.iterable(crop) or len(crop) != 2:
+        if not np.iterable(crop) or len([*crop]) != 2:
             raise ValueError(f"save: crop must be a pair (low, high), got {crop!r:.80}")
         low, high = (_per_axis("crop", end, count, finite=False) for end in crop)
         if any(a > b for a, b in zip(low, high, strict=True)):
