@@ -107,8 +107,11 @@ operand shape=1,4,2
 conv in=18 channels=2 weight=4
 dense in=4 origin=0,0 stride=2,2 shape=32,32 channels_first=1
 dense in=19 origin=0,0 stride=1,1
+union from=2 other=1
+map sources=2 targets=3 offsets=0,0
+pool in=5 map=4 reduce=sum
 result node=19
-result node=5
+result node=22
 result node=8
 result node=20
 result node=21
