@@ -81,6 +81,7 @@ def test_clouds_that_some_inputs_lack(device):
     x = line({(2, 5): 4, 0: 1, 1: 3}, device)
     pooled = ME.MinkowskiGlobalMaxPooling()(x)
     assert table(pooled) == {0: 3, (2, 0): 4}
+    assert table(ME.MinkowskiPruning()(pooled, pooled.F[:, 0] > 3)) == {(2, 0): 4}
     assert table(ME.MinkowskiBroadcastAddition()(x, pooled)) == {(2, 5): 8, 0: 4, 1: 6}
     assert [rows.tolist() for rows in x.decomposition_permutations] == [[1, 2], [], [0]]
     wider = line({1: 2, (3, 0): 5}, device, coordinate_manager=x.coordinate_manager)
@@ -212,7 +213,7 @@ def rows_of(*values):
         (lambda x: x + torch.ones(3, 2, 1), r"features must be \[N, C\]"),
         (lambda x: ME.MinkowskiPruning()(x, torch.ones(3, dtype=bool)), "each of the 2 rows"),
         (lambda x: ME.MinkowskiUnion()(x), "at least 2 tensors"),
-        (lambda x: ME.MinkowskiBroadcast()(x, x), "a global pool's result"),
+        (lambda x: ME.MinkowskiBroadcast()(x, x), "the rows of a global pool"),
         (lambda x: ME.SparseTensor(x.F), "give coordinates or a key"),
         (lambda x: ME.SparseTensor(x.F, x.C[:1]), "a row for each of the 1"),
         (lambda x: ME.SparseTensor(x.F, coordinate_map_key=x.coordinate_map_key), "its coordinate"),

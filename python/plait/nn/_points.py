@@ -10,6 +10,7 @@ from plait.nn._arguments import expect_floating, expect_integers, expect_matrix,
 from plait.nn._coordinate_set import CoordinateSet, index_work
 from plait.nn._linear import is_differentiated
 from plait.nn._reductions import Segments, pool_segments, pool_windows, weigh_windows
+from plait.nn._symbol import Symbol
 from plait.nn._tensor import SparseTensor, expect_sparse
 
 Reduction = Literal["sum", "mean", "max", "first"]
@@ -131,6 +132,8 @@ def point_map(
     Without weights, a point takes only the cell that it lies in. `batch_dims` or `clouds` divide
     the points into clouds.
     """
+    if isinstance(cells.sorted, Symbol):
+        raise cells.sorted.recorder.refusal(f"reads features at points, by `{owner}`")
     cells.guard.check(values=True)
     is_narrow = points.is_floating_point() and points.dtype != torch.float64
     try:

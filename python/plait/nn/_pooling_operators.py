@@ -4,6 +4,7 @@ Each takes the arguments that `linear_operator` describes. Their tables are trus
 """
 
 from collections.abc import Sequence
+from typing import Any
 
 import torch
 
@@ -57,16 +58,8 @@ def _windows(
     )
 
 
-def _empty_windows(
-    values: torch.Tensor,
-    transposed: bool,
-    argmax: torch.Tensor | None,
-    kernel_map: torch.Tensor,
-    weights: torch.Tensor | None,
-    sources: int,
-    reduce: str,
-    keep: bool,
-) -> list[torch.Tensor]:
+def _empty_windows(values: torch.Tensor, transposed: bool, *rest: Any) -> list[torch.Tensor]:
+    argmax, kernel_map, _, sources, _, keep = rest
     return _empty(values, sources if transposed else kernel_map.shape[1], keep and argmax is None)
 
 
@@ -101,16 +94,8 @@ def _segments(
     )
 
 
-def _empty_segments(
-    values: torch.Tensor,
-    transposed: bool,
-    argmax: torch.Tensor | None,
-    boundaries: torch.Tensor,
-    order: torch.Tensor | None,
-    rows: int,
-    reduce: str,
-    keep: bool,
-) -> list[torch.Tensor]:
+def _empty_segments(values: torch.Tensor, transposed: bool, *rest: Any) -> list[torch.Tensor]:
+    argmax, boundaries, _, rows, _, keep = rest
     return _empty(values, rows if transposed else boundaries.shape[0] - 1, keep and argmax is None)
 
 
@@ -172,19 +157,8 @@ def _grid_shape(
     return (clouds, channels, *shape) if channels_first else (clouds, *shape, channels)
 
 
-def _empty_grid(
-    values: torch.Tensor,
-    transposed: bool,
-    cells: torch.Tensor,
-    boundaries: torch.Tensor | None,
-    order: torch.Tensor | None,
-    shape: Sequence[int],
-    origin: Sequence[int],
-    stride: Sequence[int],
-    channels_first: bool,
-    validate: bool,
-    owner: str,
-) -> list[torch.Tensor]:
+def _empty_grid(values: torch.Tensor, transposed: bool, *rest: Any) -> list[torch.Tensor]:
+    cells, boundaries, _, shape, _, _, channels_first, *_ = rest
     if transposed:
         return [values.new_empty(cells.shape[0], values.shape[1 if channels_first else -1])]
     return [values.new_empty(_grid_shape(values, boundaries, shape, channels_first))]

@@ -9,6 +9,7 @@ are rebuilt around the same sets, as a compiled model's results are.
 """
 
 from collections.abc import Callable, Mapping
+from itertools import accumulate, zip_longest
 from typing import TYPE_CHECKING, Any, NoReturn
 
 import torch
@@ -57,6 +58,11 @@ class CoordinateMapKey:
         self._family: Family | None = None
         self._owner: CoordinateManager | None = None
 
+    @property
+    def _is_origin(self) -> bool:
+        """Whether it names the rows of a global pool."""
+        return self._family is None and not any(self._stride)
+
     def get_tensor_stride(self) -> list[int]:
         """The set's stride on each axis."""
         return list(self._stride)
@@ -94,8 +100,8 @@ class CoordinateManager:
         self.D = axis_count("CoordinateManager", D)
         self._untagged: Family = {}
         self._clouds = 0
-        self._occupied: torch.Tensor | None = None
-        """bool [clouds]: those that some input has rows in. None if every input has all."""
+        self._occupied: tuple[bool, ...] | None = None
+        """Whether some input has rows in each cloud. None if every input has all."""
         self._origin: CoordinateSet | None = None
         self._device = torch.device("cpu")
 
@@ -142,7 +148,7 @@ class CoordinateManager:
 
     def _set(self, key: CoordinateMapKey) -> CoordinateSet:
         holder = self._holder_of(key)
-        if not any(key._stride) and holder._clouds:
+        if key._is_origin and holder._clouds:
             return holder._origin_set()
         cells = (holder._untagged if key._family is None else key._family).get(key._stride)
         if cells is None:
@@ -175,17 +181,14 @@ class CoordinateManager:
         return self._add(cells), merge
 
     def _note_clouds(self, cells: CoordinateSet) -> None:
-        assert cells.boundaries is not None
-        occupied = cells.boundaries.diff().cpu() > 0
+        """Takes note of the clouds that an input has rows in. For several, that waits."""
+        counts = [len(cells)] if cells.batch_size == 1 else cells.counts()
         if self._occupied is None and (first := _first(self._untagged)) is not None:
             self._clouds = first.batch_size  # a rebuilt manager may have other sets than its model
-        is_full = self._occupied is None and self._clouds in (0, len(occupied)) and occupied.all()
-        if not is_full:
-            either = occupied.new_zeros(max(self._clouds, len(occupied)))
-            either[: self._clouds] = True if self._occupied is None else self._occupied
-            either[: len(occupied)] |= occupied
-            self._occupied = either
-        self._clouds, self._origin = max(self._clouds, len(occupied)), None
+        if self._occupied is not None or self._clouds not in (0, len(counts)) or not all(counts):
+            before = self._occupied or (True,) * self._clouds
+            self._occupied = tuple(map(any, zip_longest(before, counts)))
+        self._clouds, self._origin = max(self._clouds, len(counts)), None
         self._device = cells.coordinates.device
 
     def _in_all_clouds(self, cells: CoordinateSet) -> CoordinateSet:
@@ -199,10 +202,9 @@ class CoordinateManager:
             first = _first(self._untagged)
             device = self._device if first is None else first.coordinates.device
             clouds = self._clouds if first is None else self._in_all_clouds(first).batch_size
-            counts = torch.ones(clouds) if self._occupied is None else self._occupied
-            ends = torch.nn.functional.pad(counts.long().cumsum(0), (1, 0)).int()
-            rows = torch.zeros(int(ends[-1]), self.D, dtype=torch.int32, device=device)
-            self._origin = CoordinateSet(rows, ends.to(device), (0,) * self.D, None)
+            ends = [0, *accumulate(map(int, self._occupied or (True,) * clouds))]
+            rows = torch.zeros(ends[-1], self.D, dtype=torch.int32, device=device)
+            self._origin = CoordinateSet(rows, rows.new_tensor(ends), (0,) * self.D, None)
         return self._origin
 
     def _rebuilt(

@@ -125,7 +125,7 @@ class MinkowskiGlobalPooling(torch.nn.Module):
             cells = input._key.clouds_for(input._manager)
         else:
             expect_sparse(type(self).__name__, input)
-            if not any(input._key._stride):
+            if input._key._is_origin:
                 return input._like(input._F)
             cells = input._cells()
         manager = input._manager
@@ -170,10 +170,9 @@ class MinkowskiBroadcast(torch.nn.Module):
         name = type(self).__name__
         expect_sparse(name, input)
         input._expect_same_manager(name, input_glob)
-        if any(input_glob._key._stride):
+        if not input_glob._key._is_origin:
             raise ValueError(
-                f"{name}: input_glob must be a global pool's result, of stride 0, got stride "
-                f"{input_glob.tensor_stride}"
+                f"{name}: input_glob must lie on the rows of a global pool, got {input_glob._key}"
             )
         manager, rows = input._manager, input_glob._F
         if manager._occupied is not None:

@@ -72,7 +72,7 @@ class SparseTensor(Features, Container):
                 features = self._merge.features(features, reduce)
         else:
             manager = manager._holder_of(key)
-            if any(key._stride) or not isinstance(features, Symbol):  # compile checks pooled rows
+            if not (key._is_origin and isinstance(features, Symbol)):  # compile checks pooled rows
                 expect_features(name, features, manager._set(key).coordinates)
         self._hold(features, key, manager)
         self.quantization_mode = quantization_mode
@@ -206,14 +206,13 @@ class SparseTensor(Features, Container):
 
     def _parts(self) -> tuple[Any, list[CoordinateSet]]:
         families = self._manager._untagged, self._key._family or {}
-        own = [self._cells()] if any(self._key._stride) else []
+        own = [] if self._key._is_origin else [self._cells()]
         sets = [*own, *(cells for family in families for cells in family.values())]
         return self._F, list(dict.fromkeys(sets))
 
     def _settings(self) -> Any:
         manager, key = self._manager, self._key
-        occupied = None if manager._occupied is None else manager._occupied.tolist()
-        return key._stride, list(manager._untagged), list(key._family or ()), occupied
+        return key._stride, list(manager._untagged), list(key._family or ())
 
     def _suits_engine(self, own: CoordinateSet) -> bool:
         """The engine pools every cloud, and would not leave out those that no input has."""
