@@ -54,24 +54,27 @@ def _function(kernel: Kernel, save: Any, apply: Any) -> Any:
 
 
 def linear_operator(
-    name: str, kernel: Kernel, empty: Kernel, tables: int
+    name: str, kernel: Kernel, empty: Kernel, tables: str, settings: str
 ) -> Callable[..., torch.Tensor]:
     """Returns the differentiable form of `kernel`, which is the custom operator `plait::name`.
 
-    `kernel(values, transposed, *tables, *settings)` returns a list that holds its result. `tables`
-    counts the constant tensors, each of which may be None. If the kernel finds an argmax, that
+    `kernel(values, transposed, *tables, *settings)` returns a list that holds its result. The
+    strings `tables`, which are constant tensors, and `settings` declare those arguments as a schema
+    does, since PyTorch 2.4 cannot infer one from these types. If the kernel finds an argmax, that
     follows the result, and becomes the first table of the derivatives. `empty` takes the same
     arguments, and returns tensors of the same shapes.
     """
+    schema = f"(Tensor values, bool transposed, {tables}, {settings}) -> Tensor[]"
+    count = tables.count("Tensor")
 
     def save(ctx: Any, inputs: tuple[Any, ...], output: list[torch.Tensor]) -> list[Any]:
         _, ctx.transposed, *rest = inputs
-        ctx.settings = rest[tables:]
-        saved = [*output[1:], *rest[len(output) - 1 : tables]]
+        ctx.settings = rest[count:]
+        saved = [*output[1:], *rest[len(output) - 1 : count]]
         ctx.save_for_backward(*saved)
         return saved
 
-    traced = torch.library.custom_op(f"plait::{name}", kernel, mutates_args=())
+    traced = torch.library.custom_op(f"plait::{name}", kernel, mutates_args=(), schema=schema)
     traced.register_fake(empty)
     traced.register_autograd(
         lambda ctx, grads: _differentiate(lambda *inputs: traced(*inputs)[0], ctx, grads[0]),

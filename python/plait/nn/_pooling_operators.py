@@ -164,6 +164,25 @@ def _empty_grid(values: torch.Tensor, transposed: bool, *rest: Any) -> list[torc
     return [values.new_empty(_grid_shape(values, boundaries, shape, channels_first))]
 
 
-sparse_pool = linear_operator("sparse_pool", _windows, _empty_windows, tables=3)
-segment_reduce = linear_operator("segment_reduce", _segments, _empty_segments, tables=3)
-to_dense = linear_operator("to_dense", _grid, _empty_grid, tables=3)
+sparse_pool = linear_operator(
+    "sparse_pool",
+    _windows,
+    _empty_windows,
+    tables="Tensor? argmax, Tensor kernel_map, Tensor? weights",
+    settings="SymInt sources, str reduce, bool keep",
+)
+segment_reduce = linear_operator(
+    "segment_reduce",
+    _segments,
+    _empty_segments,
+    tables="Tensor? argmax, Tensor boundaries, Tensor? order",
+    settings="SymInt rows, str reduce, bool keep",
+)
+to_dense = linear_operator(
+    "to_dense",
+    _grid,
+    _empty_grid,
+    tables="Tensor cells, Tensor? boundaries, Tensor? order",
+    settings="SymInt[] shape, SymInt[] origin, SymInt[] stride, bool channels_first, "
+    "bool validate, str owner",
+)
