@@ -1,10 +1,11 @@
 // Exact nearest neighbours.
 //
-// Queries are [N, D] and references [M, D], both float32 or both float64, with M below 2^31. The
-// squared distance starts from s = 0 and takes s = fma(x[c] - y[c], x[c] - y[c], s) over the
-// columns in order. A row of the result holds the k smallest pairs (distance, index) in ascending
-// order, and is padded with (inf, -1). A reference whose distance is infinite or NaN is no
-// neighbour. Every algorithm, device and instruction set gives the same bits.
+// Queries are [N, D] and references [M, D], with M below 2^31. Both are float64, or else each is
+// float32, float16 or bfloat16, and the working type is float32. The squared distance starts from
+// s = 0 and takes s = fma(x[c] - y[c], x[c] - y[c], s) over the columns in order. A row of the
+// result holds the k smallest pairs (distance, index) in ascending order, and is padded with
+// (inf, -1). A reference whose distance is infinite or NaN is no neighbour. Every algorithm, device
+// and instruction set gives the same bits.
 #pragma once
 
 #include <memory>
@@ -18,10 +19,11 @@ namespace detail::neighbors {
 struct KnnIndexState;
 }
 
-/// The distance that a search reports. Both rank the neighbours alike.
+/// The distance that a search reports. The first two rank the neighbours alike.
 enum class Metric : std::uint8_t {
   sqeuclidean,  ///< the squared Euclidean distance
   euclidean,    ///< its square root, which is taken after ranking
+  cosine,       ///< 1 - cos, as half the squared distance of unit rows; 1 if either row is zero
 };
 
 /// The algorithm of a search, which affects speed only. Forcing one that cannot serve the shape
@@ -36,7 +38,7 @@ enum class KnnAlgorithm : std::uint8_t {
 
 /// The result of a search: each query's neighbours, nearest first.
 struct Neighbors {
-  Array distances;  ///< [N, k], of the queries' type
+  Array distances;  ///< [N, k], of the working type
   Array indices;    ///< [N, k], rows of the references
 };
 
@@ -57,12 +59,14 @@ struct KnnOptions {
   DType index_dtype = DType::int64;
   /// Whether batch_dims that lie on a GPU are checked, which waits for it.
   bool validate = true;
+  /// Which references may be neighbours: boolean, [M]. By default all may.
+  std::optional<View> allowed = {};
 };
 
 /// Finds the k nearest references of each query.
 /// @param context The device, stream and allocator.
-/// @param queries [N, D], float32 or float64.
-/// @param references [M, D], of the queries' type.
+/// @param queries [N, D], of a floating type.
+/// @param references [M, D], of the queries' working type.
 /// @param k The number of neighbours, at least 1. It may exceed M.
 /// @param options The metric, algorithm, clouds and index type.
 /// @return Distances and indices, each [N, k].
@@ -71,10 +75,10 @@ Neighbors knn(const Context& context, const View& queries, const View& reference
 
 /// Finds the nearest references within a radius of each query.
 /// @param context The device, stream and allocator.
-/// @param queries [N, D], float32 or float64.
-/// @param references [M, D], of the queries' type.
-/// @param radius The largest Euclidean distance to keep, as `knn` would report it. It is a plain
-///   length under either metric, and is rounded to the data's type.
+/// @param queries [N, D], of a floating type.
+/// @param references [M, D], of the queries' working type.
+/// @param radius The largest distance to keep, rounded to the working type. It is a plain length
+///   under either Euclidean metric, and a cosine distance under the cosine.
 /// @param max_neighbors The most neighbours to keep for a query, at least 1.
 /// @param options The metric, algorithm, clouds and index type.
 /// @return Distances and indices, each [N, max_neighbors] and padded with (inf, -1).
@@ -90,12 +94,14 @@ struct KnnIndexOptions {
   KnnAlgorithm algorithm = KnnAlgorithm::automatic;
   /// Whether batch_dims that lie on a GPU are checked, which waits for it.
   bool validate = true;
+  /// The default metric of the index's searches. An index serves the cosine or else the other two.
+  Metric metric = Metric::sqeuclidean;
 };
 
 /// The options of a search of a KnnIndex.
 struct KnnQueryOptions {
-  /// The distance to report.
-  Metric metric = Metric::sqeuclidean;
+  /// The distance to report. By default it is the index's.
+  std::optional<Metric> metric = {};
   /// Whether query i skips reference i. Each cloud then needs as many queries as references.
   bool exclude_self = false;
   /// The row boundaries of the queries' clouds. Give them if, and only if, the index has clouds.
@@ -104,6 +110,8 @@ struct KnnQueryOptions {
   DType index_dtype = DType::int64;
   /// Whether batch_dims that lie on a GPU are checked, which waits for it.
   bool validate = true;
+  /// Which references may be neighbours: boolean, [M]. By default all may.
+  std::optional<View> allowed = {};
 };
 
 /// References that are prepared once for many searches.
@@ -114,8 +122,8 @@ class KnnIndex {
  public:
   /// Builds an index.
   /// @param context The device, stream and allocator.
-  /// @param references [M, D], float32 or float64.
-  /// @param options The clouds and the algorithm.
+  /// @param references [M, D], of a floating type.
+  /// @param options The clouds, the algorithm and the metric.
   KnnIndex(const Context& context, const View& references, const KnnIndexOptions& options = {});
   /// Takes over the references of `other`, which can no longer be searched.
   KnnIndex(KnnIndex&& other) noexcept;
@@ -124,9 +132,17 @@ class KnnIndex {
   /// Returns the index's memory to its allocator.
   ~KnnIndex();
 
+  /// Returns the index's copy of the references, [M, D]. The view is valid until the next `add`.
+  View references() const;
+  /// Appends references, which are numbered after the others. Later results are those of an index
+  /// that was built at once. No search may run meanwhile, and it waits for the GPU.
+  /// @param context A context on the index's device.
+  /// @param rows [R, D], of the references' type. The index must have no batch_dims.
+  void add(const Context& context, const View& rows);
+
   /// Finds the k nearest references of each query, as plait::knn does.
   /// @param context A context on the index's device.
-  /// @param queries [N, D], of the references' type.
+  /// @param queries [N, D], of the references' working type.
   /// @param k The number of neighbours, at least 1.
   /// @param options The metric, clouds and index type.
   /// @return Distances and indices, each [N, k].
@@ -134,8 +150,8 @@ class KnnIndex {
                   const KnnQueryOptions& options = {}) const;
   /// Finds the nearest references within a radius, as plait::radius_neighbors does.
   /// @param context A context on the index's device.
-  /// @param queries [N, D], of the references' type.
-  /// @param radius The largest Euclidean distance to keep.
+  /// @param queries [N, D], of the references' working type.
+  /// @param radius The largest distance to keep.
   /// @param max_neighbors The most neighbours to keep for a query, at least 1.
   /// @param options The metric, clouds and index type.
   /// @return Distances and indices, each [N, max_neighbors] and padded with (inf, -1).

@@ -28,23 +28,6 @@ bool filters_by_cloud(const Operation& op, const Clouds& references) {
   return op.device().is_cuda() && references.batches.clouds > 1;
 }
 
-std::vector<int64_t> read_boundaries(const Operation& op, const Batches& batches) {
-  std::vector<int64_t> words(batches.clouds + 1);
-  op.read(words.data(), batches.boundaries.data, words.size() * (batches.boundaries.wide ? 8 : 4));
-  const Batches host{{words.data(), batches.boundaries.wide}, batches.clouds, batches.rows};
-  std::vector<int64_t> boundaries(words.size());
-  for (int64_t cloud = 1; cloud <= batches.clouds; ++cloud) {
-    boundaries[cloud] = max(boundaries[cloud - 1], host.begin(cloud));
-  }
-  return boundaries;
-}
-
-Clouds slice(const Clouds& points, int64_t begin, int64_t end) {
-  const char* data = static_cast<const char*>(points.data);
-  return one_cloud(data + begin * points.dims * size_of(points.dtype), points.dtype, end - begin,
-                   points.dims);
-}
-
 void filter_each_cloud(const Operation& op, const SearchProblem& problem) {
   const std::vector<int64_t> queries = read_boundaries(op, problem.queries.batches);
   const std::vector<int64_t> references = read_boundaries(op, problem.references.batches);
@@ -74,6 +57,24 @@ void run_spatial(const Operation& op, const SearchProblem& problem, const Refere
 }
 
 }  // namespace
+
+std::vector<int64_t> read_boundaries(const Operation& op, const Batches& batches) {
+  if (batches.clouds == 1) return {0, batches.rows};
+  std::vector<int64_t> words(batches.clouds + 1);
+  op.read(words.data(), batches.boundaries.data, words.size() * (batches.boundaries.wide ? 8 : 4));
+  const Batches host{{words.data(), batches.boundaries.wide}, batches.clouds, batches.rows};
+  std::vector<int64_t> boundaries(words.size());
+  for (int64_t cloud = 1; cloud <= batches.clouds; ++cloud) {
+    boundaries[cloud] = max(boundaries[cloud - 1], host.begin(cloud));
+  }
+  return boundaries;
+}
+
+Clouds slice(const Clouds& points, int64_t begin, int64_t end) {
+  const char* data = static_cast<const char*>(points.data);
+  return one_cloud(data + begin * points.dims * size_of(points.dtype), points.dtype, end - begin,
+                   points.dims);
+}
 
 ReferenceIndex build_index(const Operation& op, const Clouds& references, KnnAlgorithm algorithm) {
   expect_served(op, algorithm, references.dims, 1);

@@ -184,7 +184,7 @@ BATCHES = {"query_batch_dims": [0, 2, 4], "reference_batch_dims": [0, 1, 4]}
         ({"queries": np.zeros((4, 5))}, TypeError, "one type, got float64 and float32"),
         ({"references": np.zeros((4, 5), "i")}, TypeError, "float32 or float64, got int32"),
         ({"references": np.zeros((4, 0), "f")}, ValueError, "references must have 1 to"),
-        ({"metric": "cosine"}, ValueError, "metric.*cosine"),
+        ({"metric": "taxicab"}, ValueError, "metric.*taxicab"),
         ({"algorithm": "tree"}, ValueError, "algorithm.*tree"),
         ({"algorithm": "spatial"}, ValueError, '"spatial" serves 1 to 3 dimensions, got 5'),
         ({"index_dtype": np.int16}, TypeError, "index_dtype must be int32 or int64"),

@@ -78,8 +78,7 @@ def test_kneighbors_is_scikit_learns(metric, dtype, queries):
 @pytest.mark.parametrize("metric", ["euclidean", "sqeuclidean"])
 @pytest.mark.parametrize("radius", [0, 0.15, 0.6, np.inf])  # rows that are empty, mixed and whole
 @pytest.mark.parametrize("queries", [None, QUERIES], ids=["self", "others"])
-def test_radius_neighbors_is_scikit_learns(metric, radius, queries, monkeypatch):
-    monkeypatch.setattr("plait.sklearn._neighbors._ENTRIES_AT_ONCE", 5000)
+def test_radius_neighbors_is_scikit_learns(metric, radius, queries):
     ours = NearestNeighbors(metric=metric, radius=radius).fit(SAMPLES)
     theirs = neighbors.NearestNeighbors(metric=metric, radius=radius).fit(SAMPLES)
     got, wanted = (e.radius_neighbors(queries, sort_results=True) for e in (ours, theirs))
@@ -225,7 +224,7 @@ def test_a_fitted_search_keeps_its_own_samples_and_pickles_by_its_public_name():
 @pytest.mark.parametrize(
     ("estimator", "message"),
     [
-        (NearestNeighbors(metric="cosine"), "metric must be one of .* got 'cosine'"),
+        (NearestNeighbors(metric="l1"), "metric must be one of .* got 'l1'"),
         (NearestNeighbors(p=1), "p must be 2"),
         (NearestNeighbors(metric_params={"w": [1, 2, 3, 4]}), "metric_params must be None"),
         (NearestNeighbors(algorithm="fast"), "algorithm must be one of"),

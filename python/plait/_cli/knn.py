@@ -36,9 +36,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     source.add_argument("--exclude-self", action="store_true", help="no row is its own neighbour")
     parser.add_argument(
         "--metric",
-        choices=("sqeuclidean", "euclidean"),
+        choices=("sqeuclidean", "euclidean", "cosine"),
         default="sqeuclidean",
-        help="default: sqeuclidean, the squared distance",
+        help="default: sqeuclidean, the squared distance; cosine gives 1 - cos",
     )
     table_options.add_arguments(parser, file)
     common.add_columns_argument(parser)
@@ -105,9 +105,9 @@ def search(
         found = plait.knn(known, known, k, metric=metric, exclude_self=True)
         return [np.asarray(part) for part in found]
     results = [np.empty((len(queries), k), dtype) for dtype in (queries.dtype, np.int64)]
-    index = plait.KnnIndex(known)
+    index = plait.KnnIndex(known, metric=metric)
     for rows in pieces(len(queries), max((1 << 24 if device == "cuda" else 1 << 19) // k, 1)):
-        found = index.query(common.to_device(queries[rows], device), k, metric=metric)
+        found = index.query(common.to_device(queries[rows], device), k)
         for result, part in zip(results, found, strict=True):
             result[rows] = np.asarray(part)
     return results

@@ -8,7 +8,9 @@ from typing import Any
 import numpy as np
 
 import plait
+from plait._device_names import device_index
 from plait._knn import Algorithm, Metric, Neighbors
+from plait._knn_chunks import merged
 from plait.dask._graph import Graph, Host, chunk_keys, first_rows, no_rows, rows
 
 
@@ -19,14 +21,7 @@ def _search(queries: Host, references: Host, *, first: int, **settings: Any) -> 
 
 
 def _merge(lists: list[tuple[Host, Host]]) -> tuple[Host, Host]:
-    """Merges lists of neighbours into one.
-
-    They come in the order of their references, so a stable sort breaks ties by index.
-    """
-    k = lists[0][0].shape[1]
-    distances, indices = (np.hstack(parts) for parts in zip(*lists, strict=True))
-    best = np.argsort(distances, axis=1, kind="stable")[:, :k]
-    return np.take_along_axis(distances, best, 1), np.take_along_axis(indices, best, 1)
+    return merged(lists, lists[0][0].shape[1])
 
 
 def _take_distances(found: tuple[Host, Host], *, root: bool) -> Host:
@@ -46,17 +41,19 @@ def knn(
     algorithm: Algorithm = "auto",
     exclude_self: bool = False,
     index_dtype: Any = None,
+    device: Any = None,
 ) -> Neighbors:
     """Runs `plait.knn` over chunks, with the same bits in the result.
 
     Args:
         queries: [N, D], as a Dask or NumPy array.
-        references: [M, D], of the queries' type.
+        references: [M, D], float64 if and only if the queries are.
         k: The number of neighbours of each query.
-        metric: "sqeuclidean" for squared distances, or "euclidean".
+        metric: "sqeuclidean" for squared distances, "euclidean", or "cosine" for 1 - cos.
         algorithm: How to search, which affects speed only. "auto" chooses by the shapes.
         exclude_self: Whether to drop the reference that has the query's own row number.
         index_dtype: The type of the indices: int64, the default, or int32.
+        device: A GPU, such as "cuda", on which each worker searches its chunks.
 
     Returns:
         The distances and indices, as lazy [N, k] arrays that are chunked like the queries.
@@ -70,6 +67,9 @@ def knn(
     queries, references = rows("knn", "queries", queries), rows("knn", "references", references)
     settings: dict[str, Any] = {"k": k, "algorithm": algorithm, "index_dtype": index_dtype}
     like = plait.knn(no_rows(queries), no_rows(references), metric=metric, **settings)
+    settings["metric"] = "sqeuclidean" if metric == "euclidean" else metric
+    device_index("knn", device)  # which checks the name; only the workers need the GPU
+    settings["device"] = device
     if len(references) > np.iinfo(like.indices.dtype).max:
         raise ValueError(f"knn: index_dtype must be int64 for {len(references)} references")
     if exclude_self:

@@ -1,6 +1,5 @@
-"""Exact Euclidean neighbours behind the interface of sklearn.neighbors."""
+"""Exact neighbours behind the interface of sklearn.neighbors."""
 
-import math
 import numbers
 from collections.abc import Collection
 from typing import Any, TypeVar, get_args
@@ -12,18 +11,16 @@ from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils import check_scalar
 from sklearn.utils.validation import check_is_fitted
 
-from plait._knn import Algorithm, KnnIndex
+from plait._knn import Algorithm, Metric
+from plait._knn_index import KnnIndex
 from plait.sklearn._base import Estimator, Host
 
 Fitted = TypeVar("Fitted", bound="_Search")
 
 _OWN_ALGORITHMS = get_args(Algorithm)
 _ALGORITHMS = (*_OWN_ALGORITHMS, "ball_tree", "brute", "kd_tree")
-_METRICS = "minkowski", "euclidean", "l2", "sqeuclidean"
+_METRICS = "minkowski", "euclidean", "l2", "sqeuclidean", "cosine"
 _MODES = "connectivity", "distance"
-# A radius search asks for this many neighbours, and for more where a row comes back full.
-_FIRST_WIDTH = 32
-_ENTRIES_AT_ONCE = 1 << 22
 
 
 def _expect_one_of(name: str, value: Any, choices: Collection[str]) -> None:
@@ -35,10 +32,16 @@ def _checked_count(n_neighbors: Any) -> int:
     return int(check_scalar(n_neighbors, "n_neighbors", numbers.Integral, min_val=1))
 
 
-def _checked_radius(radius: Any) -> float:
-    if math.isnan(check_scalar(radius, "radius", numbers.Real, min_val=0)):
+def _checked_radius(radius: Any) -> Host:
+    """One radius, or an array of one for each query."""
+    if np.ndim(radius) == 0:
+        check_scalar(radius, "radius", numbers.Real, min_val=0)
+    radii = np.asarray(radius, np.float64)
+    if np.isnan(radii).any():
         raise ValueError("radius must not be NaN")
-    return float(radius)
+    if (radii < 0).any():
+        raise ValueError(f"radius must not be negative, got {radii.min()}")
+    return radii
 
 
 def _overflow(queries: Host) -> ValueError:
@@ -57,6 +60,7 @@ class _Search(Estimator):
     metric: str
     p: float
     metric_params: dict[str, Any] | None
+    device: Any = None  # which the first release's pickles lack
 
     def _check_parameters(self) -> None:
         if self.n_neighbors is not None:
@@ -81,7 +85,7 @@ class _Search(Estimator):
         self._check_parameters()
         samples = self._training_rows(X, copy=True)
         algorithm: Any = self.algorithm if self.algorithm in _OWN_ALGORITHMS else "auto"
-        self._index = KnnIndex(samples, algorithm=algorithm)
+        self._index: KnnIndex | None = self._index_of(samples, self.metric, algorithm)
         self._fit_X, self._fit_method = samples, algorithm
         self.n_samples_fit_ = len(samples)
         self.effective_metric_ = "euclidean" if self.metric == "minkowski" else self.metric
@@ -94,19 +98,27 @@ class _Search(Estimator):
     def __setstate__(self, state: dict[str, Any]) -> None:
         super().__setstate__(state)
         if "_fit_X" in state:
-            self._index = KnnIndex(self._fit_X, algorithm=self._fit_method)
+            self._index = None  # until it is used, so that the pickle opens without its GPU
+
+    def _index_of(self, samples: Host, metric: str, algorithm: Algorithm) -> KnnIndex:
+        own: Metric = "cosine" if metric == "cosine" else "sqeuclidean"
+        return KnnIndex(samples, metric=own, algorithm=algorithm, device=self.device)
 
     def _prepare(self, X: Any) -> tuple[Host, KnnIndex]:
         """The queries and an index, both in the wider of their types."""
         check_is_fitted(self)
         queries = self._fit_X if X is None else self._new_rows(X)
+        settings = self.effective_metric_, self._fit_method
         if queries.itemsize > self._fit_X.itemsize:
-            return queries, KnnIndex(self._fit_X.astype(queries.dtype), algorithm=self._fit_method)
+            return queries, self._index_of(self._fit_X.astype(queries.dtype), *settings)
+        if self._index is None:
+            self._index = self._index_of(self._fit_X, *settings)
         return queries.astype(self._fit_X.dtype, copy=False), self._index
 
-    def _distances(self, squares: Host) -> Host:
-        squares = squares.astype(np.float64, copy=False)
-        return squares if self.effective_metric_ == "sqeuclidean" else np.sqrt(squares)
+    def _distances(self, found: Host) -> Host:
+        """The metric's distances, from those of the index."""
+        found = found.astype(np.float64, copy=False)
+        return found if self.effective_metric_ in ("sqeuclidean", "cosine") else np.sqrt(found)
 
     def _graph(self, distances: Host, indices: Host, bounds: Host, mode: str) -> Any:
         """Rows stay in order of distance, as the users of a precomputed graph want them."""
@@ -137,10 +149,10 @@ class _Search(Estimator):
                 f"n_neighbors = {k}, n_samples_fit = {self.n_samples_fit_}, "
                 f"n_samples = {len(queries)}"
             )
-        squares, indices = index.query(queries, k, exclude_self=X is None)
+        distances, indices = index.query(queries, k, exclude_self=X is None)
         if (indices[:, -1] < 0).any():
             raise _overflow(queries)
-        return (self._distances(squares), indices) if return_distance else indices
+        return (self._distances(distances), indices) if return_distance else indices
 
     def kneighbors_graph(
         self, X: Any = None, n_neighbors: int | None = None, mode: str = "connectivity"
@@ -163,17 +175,18 @@ class _Search(Estimator):
 
 
 class NearestNeighbors(_Search):
-    """Stands in for `sklearn.neighbors.NearestNeighbors`, on dense data and Euclidean distances.
+    """Stands in for `sklearn.neighbors.NearestNeighbors`, on dense data.
 
     Args:
         n_neighbors: The default for `kneighbors`.
         radius: The default for `radius_neighbors`.
         algorithm: One of `plait.knn`'s. scikit-learn's names mean "auto".
         leaf_size: It has no effect.
-        metric: "minkowski", "euclidean", "l2" or "sqeuclidean".
+        metric: "minkowski", "euclidean", "l2", "sqeuclidean" or "cosine".
         p: The power of "minkowski", which must be 2.
         metric_params: It must be None or empty.
         n_jobs: It has no effect.
+        device: A GPU, such as "cuda", to hold the samples and search them. By default the CPU does.
 
     Examples:
         >>> from plait.sklearn import NearestNeighbors
@@ -194,6 +207,7 @@ class NearestNeighbors(_Search):
         p: float = 2,
         metric_params: dict[str, Any] | None = None,
         n_jobs: int | None = None,
+        device: Any = None,
     ) -> None:
         self.n_neighbors = n_neighbors
         self.radius = radius
@@ -203,50 +217,42 @@ class NearestNeighbors(_Search):
         self.p = p
         self.metric_params = metric_params
         self.n_jobs = n_jobs
+        self.device = device
 
     def _check_parameters(self) -> None:
         super()._check_parameters()
         if self.radius is not None:
             _checked_radius(self.radius)
 
-    def _within(self, X: Any, radius: float | None) -> tuple[Host, Host, Host]:
+    def _within(self, X: Any, radius: Any) -> tuple[Host, Host, Host]:
         """Every neighbour within the radius: distances, indices, and the rows' boundaries."""
         queries, index = self._prepare(X)
-        radius = _checked_radius(self.radius if radius is None else radius)
-        limit = radius if self.effective_metric_ == "sqeuclidean" else radius * radius
+        radii = _checked_radius(self.radius if radius is None else radius)
+        if radii.shape not in ((), (len(queries),)):
+            raise ValueError(
+                f"radius must be one number, or one for each of the {len(queries)} queries, "
+                f"got shape {radii.shape}"
+            )
         # The search rounds its radius to the data's type, so it looks a little further.
-        floats = np.finfo(queries.dtype)
-        reach = math.sqrt(limit * (1 + 8 * float(floats.eps)) + float(floats.tiny))
-
-        found = []
-        pending, width = np.arange(len(queries)), _FIRST_WIDTH
-        while len(pending):
-            width = min(width, self.n_samples_fit_)
-            step = max(_ENTRIES_AT_ONCE // width, 1)
-            unfinished = []
-            for rows in np.split(pending, range(step, len(pending), step)):
-                squares, indices = index.radius(queries[rows], reach, width)
-                full = indices[:, -1] >= 0
-                if limit > float(floats.max) and not full.all():
-                    raise _overflow(queries)
-                full &= width < self.n_samples_fit_
-                distances = self._distances(squares)
-                kept = (indices >= 0) & (distances <= radius) & ~full[:, None]
-                if X is None:
-                    kept &= indices != rows[:, None]
-                found.append((np.repeat(rows, kept.sum(axis=1)), distances[kept], indices[kept]))
-                unfinished.append(rows[full])
-            pending, width = np.concatenate(unfinished), width * 4
-
-        rows, distances, indices = (np.concatenate(parts) for parts in zip(*found, strict=True))
-        order = np.argsort(rows, kind="stable")
-        bounds = np.searchsorted(rows[order], np.arange(len(queries) + 1))
-        return distances[order], indices[order], bounds
+        floats, metric = np.finfo(queries.dtype), self.effective_metric_
+        with np.errstate(over="ignore"):
+            limits = radii if metric in ("sqeuclidean", "cosine") else radii * radii
+            reach = limits * (1 + 8 * float(floats.eps)) + float(floats.tiny)
+        reach = reach if metric == "cosine" else np.sqrt(reach)
+        bounds, indices, found = index.radius_graph(queries, reach, exclude_self=X is None)
+        lengths = np.diff(bounds)
+        if ((limits > float(floats.max)) & (lengths < self.n_samples_fit_ - (X is None))).any():
+            raise _overflow(queries)
+        distances = self._distances(found)
+        beyond = np.flatnonzero(distances > (np.repeat(radii, lengths) if radii.ndim else radii))
+        if len(beyond):
+            distances, indices = np.delete(distances, beyond), np.delete(indices, beyond)
+        return distances, indices, bounds - np.searchsorted(beyond, bounds)
 
     def radius_neighbors(
         self,
         X: Any = None,
-        radius: float | None = None,
+        radius: Any = None,
         return_distance: bool = True,
         sort_results: bool = False,
     ) -> Any:
@@ -255,8 +261,8 @@ class NearestNeighbors(_Search):
         Args:
             X: The queries, [n_queries, n_features]. With None they are the fitted samples, and none
                 is its own neighbour.
-            radius: The greatest distance, included, in the metric's units. It defaults to the
-                estimator's.
+            radius: The greatest distance, included, in the metric's units: one number, or one for
+                each query. It defaults to the estimator's.
             return_distance: Whether to give the distances too.
             sort_results: It has no effect, since rows are always sorted by distance.
 
@@ -272,7 +278,7 @@ class NearestNeighbors(_Search):
     def radius_neighbors_graph(
         self,
         X: Any = None,
-        radius: float | None = None,
+        radius: Any = None,
         mode: str = "connectivity",
         sort_results: bool = False,
     ) -> Any:
@@ -281,8 +287,8 @@ class NearestNeighbors(_Search):
         Args:
             X: The queries, [n_queries, n_features]. With None they are the fitted samples, and none
                 is its own neighbour.
-            radius: The greatest distance, included, in the metric's units. It defaults to the
-                estimator's.
+            radius: The greatest distance, included, in the metric's units: one number, or one for
+                each query. It defaults to the estimator's.
             mode: "connectivity" for a graph of ones, or "distance" for one of distances.
             sort_results: It has no effect, since rows are always sorted by distance.
 
@@ -301,10 +307,11 @@ class KNeighborsTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, _
         n_neighbors: The number of neighbours of each sample.
         algorithm: One of `plait.knn`'s. scikit-learn's names mean "auto".
         leaf_size: It has no effect.
-        metric: "minkowski", "euclidean", "l2" or "sqeuclidean".
+        metric: "minkowski", "euclidean", "l2", "sqeuclidean" or "cosine".
         p: The power of "minkowski", which must be 2.
         metric_params: It must be None or empty.
         n_jobs: It has no effect.
+        device: A GPU, such as "cuda", to hold the samples and search them. By default the CPU does.
     """
 
     def __init__(
@@ -318,6 +325,7 @@ class KNeighborsTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, _
         p: float = 2,
         metric_params: dict[str, Any] | None = None,
         n_jobs: int | None = None,
+        device: Any = None,
     ) -> None:
         self.mode = mode
         self.n_neighbors = n_neighbors
@@ -327,6 +335,7 @@ class KNeighborsTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, _
         self.p = p
         self.metric_params = metric_params
         self.n_jobs = n_jobs
+        self.device = device
 
     def _check_parameters(self) -> None:
         super()._check_parameters()

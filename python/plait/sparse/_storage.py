@@ -277,12 +277,12 @@ class BaseTensor:
 
     @classmethod
     def from_neighbors(
-        cls: type[T], neighbors: tuple[Array, Array], num_references: int, *, validate: bool = True
+        cls: type[T], neighbors: Sequence[Array], num_references: int, *, validate: bool = True
     ) -> T:
         """Makes the graph of nearest neighbours.
 
         Args:
-            neighbors: The pair (distances, indices) that `plait.knn` returns.
+            neighbors: What `plait.knn` or `plait.radius_graph` returns.
             num_references: The number of points that were searched.
             validate: Whether to check that the indices are below `num_references`.
 
@@ -290,8 +290,18 @@ class BaseTensor:
             A [queries, references] matrix of the distances, in CSR. A distance of 0 is an entry,
             and a missing neighbour is none.
         """
-        if not isinstance(neighbors, tuple | list) or len(neighbors) != 2:
-            raise TypeError("Tensor.from_neighbors: neighbors must be a pair (distances, indices)")
+        if not isinstance(neighbors, tuple | list) or len(neighbors) not in (2, 3):
+            raise TypeError(
+                "Tensor.from_neighbors: neighbors must be a pair (distances, indices), "
+                "or (offsets, indices, distances)"
+            )
+        if len(neighbors) == 3:
+            offsets, indices, distances = neighbors
+            rows = _core.radius_graph_entries(offsets, indices)
+            entries = cls.from_coo(
+                rows, distances, (len(offsets) - 1, num_references), validate=validate
+            )
+            return entries.convert(NamedFormats.CSR)
         distances, indices = neighbors
         fields = _core.sparse_from_neighbors(
             distances, indices, num_references=num_references, validate=bool(validate)

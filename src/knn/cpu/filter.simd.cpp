@@ -98,10 +98,26 @@ struct QueryState {
   int32_t waiting[batch];
   int count;
 
-  PLAIT_INLINE void tighten(T distance) {
-    threshold = static_cast<int32_t>(min<double>(bound.score_for(distance) - norm + 2, INT32_MAX));
+  PLAIT_INLINE void tighten(double distance) {
+    threshold = static_cast<int32_t>(min<double>(bound.score_for(distance) - norm + 2, threshold));
   }
 };
+
+/// For k = 1, a block's least score bounds the nearest distance before any is computed. That leaves
+/// about one candidate. The score of a wild reference says nothing, and is passed over.
+template <class T>
+void tighten_by_least(const int32_t* scores, int64_t size, QueryState<T>& state) {
+  Words minima = broadcast(INT32_MAX);
+  for (int64_t i = 0; i < size; i += lanes<int32_t>) {
+    const Words values = load(scores + i);
+    const Words tame = values ^ (values == wild_norm);  // which turns INT32_MIN into INT32_MAX
+    minima = tame < minima ? tame : minima;
+  }
+  int32_t least = INT32_MAX;
+  for (int lane = 0; lane < lanes<int32_t>; ++lane) least = min(least, minima[lane]);
+  if (least >= state.threshold) return;
+  state.tighten(state.bound.distance_for(static_cast<double>(least) + state.norm));
+}
 
 template <class T>
 void rank_waiting(const SearchProblem& problem, int64_t query, QueryState<T>& state, List<T> list) {
@@ -168,6 +184,7 @@ void scan_rounded(Isa /*isa*/, const SearchProblem& problem, const RoundedPanels
     state.count = 0;
     if (state.budget < 0) continue;
     state.bound = FilterBound<T>(rounding, dims, rounded.frame[dims], state.norm);
+    state.threshold = INT32_MAX;
     state.tighten(problem.limit<T>());
     List<T>(problem, task, q).clear(past_limit<T>(problem));
   }
@@ -192,6 +209,7 @@ void scan_rounded(Isa /*isa*/, const SearchProblem& problem, const RoundedPanels
         const int q = live[group + i];
         const int64_t self = problem.exclude_self ? task.queries[q] : -1;
         mask_excluded<int32_t>(scores[i], first, size, task.references, self, INT32_MAX);
+        if (problem.k == 1) tighten_by_least(scores[i], size, states[q]);
         rank(problem, task.queries[q], scores[i], first, size, states[q],
              List<T>(problem, task, q));
       }

@@ -4,6 +4,7 @@
 #include <array>
 #include <cmath>
 
+#include "knn/cpu/blocks.hpp"
 #include "knn/cpu/scan.hpp"
 #include "primitives/cpu/isa.hpp"
 #include "primitives/cpu/parallel.hpp"
@@ -97,6 +98,16 @@ RoundedPanels<T> panels_of(const FilterIndex& index) {
 }
 
 }  // namespace
+
+Array in_blocks(const Operation& op, const Clouds& rows) {
+  Array blocks = op.scratch(rows.dtype, {blocks_for(rows.count()), rows.dims, fan_out});
+  visit_points(rows.dtype, [&]<class T>(T) {
+    T* const to = blocks.mutable_data<T>();
+    parallel_for(op.threads(), blocks.shape()[0], 128,
+                 [&](int64_t begin, int64_t end) { fill_blocks(rows.rows<T>(), begin, end, to); });
+  });
+  return blocks;
+}
 
 void search_insertion(const Operation& op, const SearchProblem& problem) {
   visit_points(problem.queries.dtype, [&]<class T>(T) { search_direct<T>(op, problem, nullptr); });

@@ -5,64 +5,11 @@
 // one that it came from, nearest first, for as long as they could hold a better neighbour.
 #include "knn/spatial/tree.hpp"
 
-#include "knn/cpu/list.hpp"
+#include "knn/spatial/cpu/layout.hpp"
 #include "primitives/cpu/isa.hpp"
 
 namespace plait::detail::neighbors::cpu {
 namespace {
-
-template <class T>
-struct Leaf {
-  T points[tree_axes][fan_out];
-  IntegerLike<T> indices[fan_out];
-};
-
-template <class T>
-struct Node {
-  T low[tree_axes][fan_out];
-  T high[tree_axes][fan_out];
-  IntegerLike<T> min_indices[fan_out];
-  T unused[fan_out];
-};
-
-static_assert(sizeof(Leaf<float>) == 4 * Tree::leaf_values &&
-              sizeof(Node<double>) == 8 * Tree::node_values);
-
-/// Returns `value` in every lane. Unlike `broadcast`, it compiles to no arithmetic.
-template <class T>
-PLAIT_INLINE Vector<T> splat(T value) {
-  return value - Vector<T>{};
-}
-
-/// Folds a vector with `pick`, by halves.
-template <class T, int Bytes = vector_bytes, class Pick>
-PLAIT_INLINE T fold(Vector<T, Bytes> values, const Pick& pick) {
-  if constexpr (Bytes == 2 * sizeof(T)) {
-    return pick(values[0], values[1]);
-  } else {
-    Vector<T, Bytes / 2> halves[2];
-    memcpy(halves, &values, Bytes);
-    return fold<T, Bytes / 2>(pick(halves[0], halves[1]), pick);
-  }
-}
-
-/// Folds fan_out values. A NaN is passed over.
-template <class T, class Pick>
-PLAIT_INLINE T fold_row(const T* values, T start, const Pick& pick) {
-  Vector<T> result = splat(start);
-  for (int i = 0; i < fan_out; i += lanes<T>) result = pick(load(values + i), result);
-  return fold<T>(result, pick);
-}
-
-constexpr auto lane_min = [](auto a, auto b) { return a < b ? a : b; };
-constexpr auto lane_max = [](auto a, auto b) { return a > b ? a : b; };
-
-/// Bit i says whether child i of a parent, each of 2^shift places, meets the places [begin, end).
-PLAIT_INLINE uint32_t children_within(int32_t begin, int32_t end, int parent, int shift) {
-  const int first = max((begin >> shift) - parent * fan_out, 0);
-  const int last = min(((end - 1) >> shift) - parent * fan_out, fan_out - 1);
-  return static_cast<uint32_t>(low_bits(last + 1) - low_bits(first));
-}
 
 /// The traversal, with its top-k list. It does not use cpu::List, which needs references to come in
 /// the order of their indices.
@@ -124,10 +71,7 @@ class Searcher {
     const Leaf<T>& leaf = static_cast<const Leaf<T>*>(tree_.leaves)[number];
     alignas(vector_bytes) T distances[fan_out];
     for (int i = 0; i < fan_out; i += width) {
-      Vector<T> sum{};
-      for (int axis = 0; axis < tree_axes; ++axis) {
-        sum = add_square<T>(sum, query_.point[axis] - load(leaf.points[axis] + i));
-      }
+      const Vector<T> sum = distances_to(leaf, i, query_.point);
       store<T>(distances + i, load(leaf.indices + i) == query_.self ? splat(infinity<T>) : sum);
     }
     uint32_t mask = better(distances, leaf.indices);
@@ -201,14 +145,7 @@ class Searcher {
         static_cast<const Node<T>*>(tree_.nodes)[tree_.shape.first_node[level] + number];
     alignas(vector_bytes) T distances[fan_out];
     for (int i = 0; i < fan_out; i += width) {
-      Vector<T> sum{};
-      for (int axis = 0; axis < tree_axes; ++axis) {
-        const Vector<T> own = splat(query_.point[axis]);
-        const Vector<T> nearest =
-            lane_min(lane_max(own, load(node.low[axis] + i)), load(node.high[axis] + i));
-        sum = add_square<T>(sum, own - nearest);
-      }
-      store<T>(distances + i, sum);
+      store<T>(distances + i, distances_to(node, i, query_.point));
     }
     mask &= children_within(query_.begin, query_.end, number, fan_bits * (level + 1));
     while ((mask &= better(distances, node.min_indices)) != 0) {

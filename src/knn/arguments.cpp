@@ -1,0 +1,239 @@
+// Checks the arguments of a search, and searches references that are partly indexed or hold zeros.
+#include "knn/arguments.hpp"
+
+#include <cmath>
+
+#include "knn/index.hpp"
+
+namespace plait::detail::neighbors {
+namespace {
+
+void expect_same_rows(const Operation& op, const Batches& queries, const Batches& references,
+                      bool validate) {
+  if (queries.rows != references.rows) {
+    op.fail("exclude_self needs as many queries as references, got ", queries.rows, " and ",
+            references.rows);
+  }
+  if (queries.clouds == 1 || (!validate && op.device().is_cuda())) return;
+  const int64_t boundary = PLAIT_ON_DEVICE(first_difference, op, queries, references);
+  if (boundary >= 0) {
+    op.fail("exclude_self needs as many queries as references in each cloud, but cloud ",
+            boundary - 1, " differs");
+  }
+}
+
+bool same_rows(const View& a, const View& b) {
+  return a.data() == b.data() && a.dtype() == b.dtype() && a.shape() == b.shape() &&
+         a.strides() == b.strides();
+}
+
+/// Several squares share one root, so `radius * radius` could leave out a neighbour whose reported
+/// distance is `radius`.
+template <class T>
+T largest_square(double radius, bool inclusive, Metric metric) {
+  constexpr T largest = largest_finite<T>;
+  T length = static_cast<T>(min<double>(radius, largest));
+  if (!inclusive) length = std::nextafter(length, T{-1});
+  if (length < 0) return -1;
+  if (metric != Metric::cosine) metric = Metric::euclidean;
+  T square = min(std::abs(length) * (metric == Metric::cosine ? 2 : std::abs(length)), largest);
+  while (reported(square, metric) > length) square = std::nextafter(square, T{0});
+  while (square < largest && reported(std::nextafter(square, largest), metric) <= length) {
+    square = std::nextafter(square, largest);
+  }
+  return square;
+}
+
+}  // namespace
+
+void expect_points(const Operation& op, const char* name, const View& points) {
+  if (!is_floating(points.dtype())) {
+    op.fail<TypeError>(name, " must be float16, bfloat16, float32 or float64, got ",
+                       points.dtype());
+  }
+  op.expect_rank(name, points, 2, "[N, D]");
+  op.expect_on_device(name, points);
+  if (points.shape()[1] < 1 || points.shape()[1] > INT32_MAX / 2) {
+    op.fail(name, " must have 1 to ", INT32_MAX / 2, " dimensions, got shape ", points.shape());
+  }
+}
+
+void expect_references(const Operation& op, const char* name, const View& references) {
+  expect_points(op, name, references);
+  if (references.shape()[0] > max_references) {
+    op.fail(name, " must have at most ", max_references, " rows, got ", references.shape()[0]);
+  }
+}
+
+void expect_metric(const Operation& op, Metric metric) {
+  if (metric > Metric::cosine) op.fail("metric is unknown, got ", static_cast<int>(metric));
+}
+
+void expect_radius(const Operation& op, double radius) {
+  if (!(radius >= 0)) op.fail("radius must not be negative or NaN, got ", radius);
+}
+
+double largest_square_within(double radius, bool inclusive, Metric metric, DType dtype) {
+  return dtype == DType::float64 ? largest_square<double>(radius, inclusive, metric)
+                                 : largest_square<float>(radius, inclusive, metric);
+}
+
+KnnQueryOptions query_options_of(const KnnOptions& options) {
+  return {options.metric,      options.exclude_self, options.query_batch_dims,
+          options.index_dtype, options.validate,     options.allowed};
+}
+
+WorkingRows::WorkingRows(const Operation& op, const View& rows, const Batches& batches, bool unit)
+    : packed_(op, rows),
+      points_{packed_.data(), rows.dtype(), static_cast<int>(rows.shape()[1]), batches} {
+  if (!unit && rows.dtype() == working_type(rows.dtype())) return;
+  converted_ = op.scratch(working_type(rows.dtype()), rows.shape());
+  PLAIT_ON_DEVICE(convert_rows, op, points_, unit, converted_.mutable_data());
+  points_.data = converted_.data();
+  points_.dtype = converted_.dtype();
+}
+
+References::References(const Operation& op, const View& references, const KnnOptions& options)
+    : metric_(options.metric),
+      algorithm_(options.algorithm),
+      given_type_(references.dtype()),
+      batch_name_("reference_batch_dims"),
+      batched_(options.reference_batch_dims.has_value()),
+      given_(&references) {
+  expect_references(op, "references", references);
+  expect_metric(op, metric_);
+  batch_.emplace(op, batch_name_, options.reference_batch_dims, references.shape()[0]);
+  if (options.validate) batch_->check(op);
+  rows_ = WorkingRows(op, references, batch_->batches(), metric_ == Metric::cosine);
+  points_ = rows_.points();
+  if (options.allowed) keep_allowed(op, *options.allowed);
+  count_zeros(op);
+}
+
+References::References(const Operation& op, const KnnIndex& index, const KnnQueryOptions& options)
+    : batch_name_("the index's batch_dims") {
+  const KnnIndexState& state = state_of(op, index);
+  metric_ = options.metric.value_or(state.metric);
+  expect_metric(op, metric_);
+  if (state.metric == Metric::cosine && metric_ != Metric::cosine) {
+    op.fail("metric must be the cosine, for which the index was built");
+  }
+  if (state.metric != Metric::cosine && metric_ == Metric::cosine) {
+    op.fail("metric can be the cosine only if the index was built with that metric");
+  }
+  points_ = state.points;
+  algorithm_ = state.algorithm;
+  given_type_ = state.storage.given.dtype();
+  batched_ = state.batch_dims.has_value();
+  if (options.allowed) {
+    keep_allowed(op, *options.allowed);
+    count_zeros(op);
+  } else {
+    index_ = &state.index;
+    indexed_ = state.indexed;
+    if (metric_ == Metric::cosine) zeros_before_ = state.storage.zeros_before.data<int64_t>();
+  }
+}
+
+void References::keep_allowed(const Operation& op, const View& allowed) {
+  if (allowed.dtype() != DType::bool_) {
+    op.fail<TypeError>("allowed must be boolean, got ", allowed.dtype());
+  }
+  op.expect_on_device_or_host("allowed", allowed);
+  if (allowed.shape() != Dims{points_.count()}) {
+    op.fail("allowed must have one value for each of the ", points_.count(),
+            " references, got shape ", allowed.shape());
+  }
+  const Packed flags(op, allowed);
+  masked_ = op.scratch(points_.dtype, {points_.count(), points_.dims});
+  PLAIT_ON_DEVICE(mask_rows, op, points_, static_cast<const uint8_t*>(flags.data()),
+                  masked_.mutable_data());
+  points_.data = masked_.data();
+}
+
+void References::count_zeros(const Operation& op) {
+  if (metric_ != Metric::cosine) return;
+  own_zeros_ = op.scratch<int64_t>(points_.count() + 1);
+  PLAIT_ON_DEVICE(count_zero_rows, op, points_, 0, own_zeros_.data());
+  zeros_before_ = own_zeros_.data();
+}
+
+const SpatialIndex* References::spatial_index() const {
+  return indexed_ == points_.count() && index_->spatial ? &*index_->spatial : nullptr;
+}
+
+void References::prepare(const Operation& op) {
+  if (indexed_ > 0) return;
+  own_index_ = build_index(op, points_, algorithm_);
+  index_ = &own_index_;
+  indexed_ = points_.count();
+}
+
+void References::search(const Operation& op, const SearchProblem& problem,
+                        KnnAlgorithm algorithm) const {
+  if (indexed_ == points_.count()) {
+    neighbors::search(op, problem, algorithm, *index_);
+  } else if (indexed_ == 0 || problem.exclude_self) {  // beside M queries, an index costs little
+    neighbors::search(op, problem, algorithm);
+  } else {
+    search_in_two_parts(op, problem, algorithm);
+  }
+  if (metric_ == Metric::cosine) PLAIT_ON_DEVICE(add_zero_rows, op, problem, zeros_before_);
+}
+
+void References::search_in_two_parts(const Operation& op, const SearchProblem& problem,
+                                     KnnAlgorithm algorithm) const {
+  const Dims shape{problem.queries.count(), problem.k};
+  const Neighbors found[] = {{op.scratch(points_.dtype, shape), op.scratch(DType::int32, shape)},
+                             {op.scratch(points_.dtype, shape), op.scratch(DType::int32, shape)}};
+  const auto part = [&](const Neighbors& result, int64_t begin, int64_t end) {
+    SearchProblem own = problem;
+    own.references = slice(points_, begin, end);
+    own.distances = result.distances.mutable_data();
+    own.indices = sink_of(result.indices);
+    own.root = false;
+    return own;
+  };
+  const SearchProblem indexed = part(found[0], 0, indexed_);
+  const SearchProblem added = part(found[1], indexed_, points_.count());
+  neighbors::search(op, indexed, algorithm, *index_);
+  neighbors::search(op, added, algorithm);
+  PLAIT_ON_DEVICE(merge_searches, op, problem, indexed, added);
+}
+
+Queries::Queries(const Operation& op, const View& queries, const References& references,
+                 const KnnQueryOptions& options) {
+  expect_points(op, "queries", queries);
+  const Clouds& searched = references.points();
+  if (working_type(queries.dtype()) != searched.dtype) {
+    op.fail<TypeError>("if either is float64, queries and references must have one type, got ",
+                       queries.dtype(), " and ", references.given_type_);
+  }
+  if (queries.shape()[1] != searched.dims) {
+    op.fail("queries and references must have the same dimensions, got ", queries.shape()[1],
+            " and ", searched.dims);
+  }
+  op.expect_index_type("index_dtype", options.index_dtype);
+  batch_.emplace(op, "query_batch_dims", options.query_batch_dims, queries.shape()[0]);
+  const Batches& batches = batch_->batches();
+  if (options.query_batch_dims.has_value() != references.batched_) {
+    op.fail("give both query_batch_dims and ", references.batch_name_, ", or neither");
+  }
+  if (batches.clouds != searched.batches.clouds) {
+    op.fail("query_batch_dims and ", references.batch_name_,
+            " must describe the same number of clouds, got ", batches.clouds, " and ",
+            searched.batches.clouds);
+  }
+  if (options.validate) batch_->check(op);
+  if (options.exclude_self) expect_same_rows(op, batches, searched.batches, options.validate);
+
+  if (references.given_ != nullptr && same_rows(queries, *references.given_)) {
+    points_ = references.rows_.points();
+    points_.batches = batches;
+  } else {
+    rows_ = WorkingRows(op, queries, batches, references.metric() == Metric::cosine);
+    points_ = rows_.points();
+  }
+}
+
+}  // namespace plait::detail::neighbors

@@ -1,0 +1,177 @@
+// The entry points of radius_graph: they check the radii, and choose how to find the graph.
+#include <algorithm>
+#include <numeric>
+
+#include "knn/cost.hpp"
+#include "knn/graph/graph.hpp"
+#include "knn/graph/tuning.hpp"
+
+namespace plait {
+namespace detail::neighbors {
+namespace {
+
+std::vector<double> read_radii(const Operation& op, const View& radii, int64_t count) {
+  if (!is_real(radii.dtype())) op.fail<TypeError>("radius must be real, got ", radii.dtype());
+  op.expect_on_device_or_host("radius", radii);
+  if (radii.shape() != Dims{count}) {
+    op.fail("radius must be one number, or one for each of the ", count, " queries, got shape ",
+            radii.shape());
+  }
+  const Array host = radii.device().is_cuda() ? to_host(op.context(), radii)
+                                              : Array::copy_of(Context::cpu(), radii);
+  std::vector<double> values(count);
+  visit_real(host.dtype(), [&]<class T>(T) {
+    std::copy_n(static_cast<const T*>(host.data()), count, values.begin());
+  });
+  return values;
+}
+
+std::vector<double> limits_of(const Operation& op, const Radius& radius, bool inclusive,
+                              Metric metric, const Clouds& queries) {
+  const auto limit_of = [&](double length) {
+    expect_radius(op, length);
+    return largest_square_within(length, inclusive, metric, queries.dtype);
+  };
+  const View* radii = std::get_if<View>(&radius);
+  if (radii == nullptr) return std::vector(queries.count(), limit_of(std::get<double>(radius)));
+  std::vector<double> limits = read_radii(op, *radii, queries.count());
+  std::ranges::transform(limits, limits.begin(), limit_of);
+  return limits;
+}
+
+/// Whether a sample of the pairs says that many are neighbours. The points lie in host memory.
+template <class T>
+bool is_dense(const GraphProblem& problem) {
+  const Rows<T> queries = problem.queries.rows<T>();
+  const Rows<T> references = problem.references.rows<T>();
+  const int64_t samples = min(dense_sample_pairs, max(queries.count, references.count / 64));
+  int64_t hits = 0;
+  for (int64_t i = 0; i < samples; ++i) {
+    const int64_t query = i * queries.count / samples;
+    const int64_t cloud = problem.queries.batches.cloud_of(query);
+    const int64_t begin = problem.references.batches.begin(cloud);
+    const int64_t size = problem.references.batches.begin(cloud + 1) - begin;
+    if (size == 0) continue;
+    const int64_t row = begin + (size * (static_cast<uint32_t>(i + 1) * 0x9E3779B9U) >> 32);
+    const T distance = squared_distance(queries[query], references[row], queries.dims);
+    hits += distance <= problem.limits[query] ? 1 : 0;
+  }
+  return hits * dense_pairs_per_neighbor >= samples;
+}
+
+/// Whether a zero row may be in the graph of a cosine search. The points lie in host memory.
+bool reaches_zero_rows(const GraphProblem& problem) {
+  const auto has_zero_row = [](const Clouds& rows) {
+    for (int64_t row = 0; row < rows.count(); ++row) {
+      if (mark_of(rows, row) == infinity<double>) return true;
+    }
+    return false;
+  };
+  const double* const limits = problem.limits;
+  return problem.metric == Metric::cosine &&
+         *std::max_element(limits, limits + problem.queries.count()) >= right_angle_square &&
+         (has_zero_row(problem.queries) || has_zero_row(problem.references));
+}
+
+RadiusGraph find_on_cpu(const Operation& op, const GraphProblem& problem, References& references) {
+  using enum KnnAlgorithm;
+  const KnnAlgorithm algorithm = references.algorithm();
+  const bool chooses = algorithm == automatic;
+  if (algorithm == spatial || (chooses && problem.queries.dims <= tree_axes)) {
+    if (const SpatialIndex* index = references.spatial_index()) {
+      return cpu::graph_by_scans(op, problem, index);
+    }
+    if (chooses && problem.queries.count() < min_queries_to_build_tree) {
+      return cpu::graph_by_scans(op, problem, nullptr);
+    }
+    const SpatialIndex built = build_spatial_index(op, problem.references, false);
+    return cpu::graph_by_scans(op, problem, &built);
+  }
+  const auto dense = problem.queries.dtype == DType::float32 ? is_dense<float> : is_dense<double>;
+  if (algorithm == filter || (chooses && !dense(problem))) {
+    return graph_by_rounds(op, problem, references);
+  }
+  return cpu::graph_by_scans(op, problem, nullptr);
+}
+
+RadiusGraph find(const Operation& op, const View& given, References& references,
+                 const Radius& radius, const KnnQueryOptions& options, bool inclusive) {
+  const Queries queries(op, given, references, options);
+  expect_served(op, references.algorithm(), references.points().dims, 1);
+  const Metric metric = references.metric();
+  const std::vector<double> limits = limits_of(op, radius, inclusive, metric, queries.points());
+  const GraphProblem problem{queries.points(), references.points(),
+                             limits.data(),    options.exclude_self,
+                             metric,           options.index_dtype};
+  if (problem.queries.count() == 0 || problem.references.count() == 0) {
+    std::vector<int64_t> lengths(problem.queries.count() + 1);
+    return EntryCount(op, problem).allocate(lengths);
+  }
+  if (op.device().is_cuda() || reaches_zero_rows(problem)) {
+    return graph_by_rounds(op, problem, references);
+  }
+  return find_on_cpu(op, problem, references);
+}
+
+}  // namespace
+
+void EntryCount::expect_room(int64_t entries, bool counted_all) const {
+  const int64_t each = size_of(problem_.queries.dtype) + size_of(problem_.index_dtype);
+  if (entries < min_entries_to_check) return;
+  try {
+    op_.scratch(DType::uint8, {entries, each});
+  } catch (const MemoryError&) {
+    op_.fail<MemoryError>("the graph has ", counted_all ? "" : "at least ", total_,
+                          " entries, which need ", Bytes{static_cast<double>(total_ * each)},
+                          " and do not fit in the memory of ", op_.device());
+  }
+}
+
+void EntryCount::add(int64_t entries) {
+  total_ += entries;
+  if (total_ < 2 * checked_) return;
+  checked_ = total_;
+  expect_room(total_ / overcount_factor, false);
+}
+
+RadiusGraph EntryCount::allocate(std::vector<int64_t>& lengths) const {
+  expect_room(total_, true);
+  std::exclusive_scan(lengths.begin(), lengths.end(), lengths.begin(), int64_t{0});
+  return {Array::copy_of(op_.context(), View(lengths.data(), {std::ssize(lengths)})),
+          op_.result(problem_.index_dtype, {total_}), op_.result(problem_.queries.dtype, {total_})};
+}
+
+Array entries_of(const Operation& op, const View& offsets, const View& indices) {
+  op.expect_index_type("indices", indices.dtype());
+  op.expect_rank("indices", indices, 1, "[E]");
+  op.expect_on_device("indices", indices);
+  const DType dtype = offsets.size() > INT32_MAX ? DType::int64 : indices.dtype();
+  if (offsets.size() == 1 && indices.size() == 0) return op.result(dtype, {0, 2});
+  const BatchArgument rows(op, "offsets", offsets, indices.size());
+  rows.check(op);
+  const Packed columns(op, indices);
+  Array entries = op.result(dtype, {indices.size(), 2});
+  PLAIT_ON_DEVICE(list_entries, op, rows.batches(),
+                  {columns.data(), indices.dtype() == DType::int64}, sink_of(entries));
+  return entries;
+}
+
+}  // namespace detail::neighbors
+
+RadiusGraph radius_graph(const Context& context, const View& queries, const View& references,
+                         const Radius& radius, const KnnOptions& options, bool inclusive) {
+  PLAIT_USING_SUBJECT(neighbors);
+  const Operation op(context, "radius_graph");
+  References searched(op, references, options);
+  return find(op, queries, searched, radius, query_options_of(options), inclusive);
+}
+
+RadiusGraph radius_graph(const Context& context, const View& queries, const KnnIndex& index,
+                         const Radius& radius, const KnnQueryOptions& options, bool inclusive) {
+  PLAIT_USING_SUBJECT(neighbors);
+  const Operation op(context, "KnnIndex.radius_graph");
+  References searched(op, index, options);
+  return find(op, queries, searched, radius, options, inclusive);
+}
+
+}  // namespace plait
