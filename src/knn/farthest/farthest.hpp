@@ -1,0 +1,55 @@
+// A checked farthest-point sampling.
+//
+// Each row keeps its least squared distance to the picks so far. That starts at infinity, and is -1
+// for a row that cannot be picked, because it is not finite or was picked already.
+#pragma once
+
+#include <vector>
+
+#include "core/operation.hpp"
+#include "knn/spatial/tree.hpp"
+
+namespace plait::detail::neighbors {
+
+/// One cloud's part of the work. All five count from the start of the points or of the result.
+struct CloudPicks {
+  int64_t begin;
+  int64_t end;
+  int64_t start;
+  int64_t first_pick;
+  int64_t end_pick;
+};
+
+struct FarthestProblem {
+  /// Working rows.
+  Clouds points;
+  /// In host memory.
+  std::vector<CloudPicks> clouds;
+  int64_t* indices;
+  void* distances;
+};
+
+/// A row and its least distance. With a negative distance it stands for no row.
+template <class T>
+struct Candidate {
+  T distance;
+  int32_t row;
+};
+
+template <class T>
+PLAIT_INLINE bool is_finite_row(const T* row, int dims) {
+  bool finite = true;
+  for (int axis = 0; axis < dims; ++axis) finite &= row[axis] * 0 == 0;
+  return finite;
+}
+
+/// Samples by plain loops over all rows, three for each pick. It serves the GPU.
+PLAIT_PER_DEVICE(void sample_by_loops(const Operation& op, const FarthestProblem& problem))
+
+namespace cpu {
+
+/// Samples each cloud on one thread, with a tree of boxes where that pays.
+void sample_by_scans(const Operation& op, const FarthestProblem& problem);
+
+}  // namespace cpu
+}  // namespace plait::detail::neighbors

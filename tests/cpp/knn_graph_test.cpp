@@ -1,0 +1,144 @@
+// The radius graph, farthest-point sampling and the nearest neighbour alone, on every instruction
+// set. The points lie on a lattice, so their distances are exact in any order, and often tie.
+#include <algorithm>
+#include <cmath>
+#include <random>
+
+#include "backend.hpp"
+#include "knn/farthest/farthest.hpp"
+
+namespace plait::test {
+namespace {
+
+constexpr double inf = detail::infinity<double>;
+
+template <class T>
+struct Lattice {
+  Lattice(int64_t rows, int columns, int extent) : count(rows), dims(columns) {
+    std::mt19937 random(rows);
+    for (int64_t i = 0; i < count * dims; ++i) values.push_back(static_cast<T>(random() % extent));
+    for (int64_t row = 5; row < count; row += 97) values[row * dims] = NAN;
+  }
+
+  /// It is NaN if either row has a NaN.
+  T distance(int64_t a, int64_t b) const {
+    T sum = 0;
+    for (int c = 0; c < dims; ++c) {
+      const T step = values[a * dims + c] - values[b * dims + c];
+      sum += step * step;
+    }
+    return sum;
+  }
+
+  /// Appends the picks among the rows [begin, end), starting from the first finite one.
+  void sample(int64_t begin, int64_t end, int64_t picks, Ints& rows,
+              std::vector<T>& lengths) const {
+    std::vector<T> least(count, -1);
+    for (int64_t row = begin; row < end; ++row) least[row] = distance(row, row) == 0 ? inf : -1;
+    for (int64_t pick = 0; pick < picks; ++pick) {
+      const int64_t best = std::ranges::max_element(least) - least.begin();
+      rows.push_back(least[best] < 0 ? -1 : best);
+      lengths.push_back(least[best] < 0 ? inf : least[best]);
+      for (int64_t row = begin; row < end; ++row)
+        least[row] = std::min(least[row], distance(row, best));
+      least[best] = -1;
+    }
+  }
+
+  int64_t count;
+  int dims;
+  std::vector<T> values;
+};
+
+class Graphs : public OnBackend {
+ protected:
+  template <class T>
+  void check_graph(const Lattice<T>& lattice, int radius) {
+    Ints offsets{0};
+    Ints indices;
+    std::vector<T> distances;
+    for (int64_t query = 0; query < lattice.count; ++query) {
+      std::vector<std::pair<T, int64_t>> row;
+      for (int64_t other = 0; other < lattice.count; ++other) {
+        const T distance = lattice.distance(query, other);
+        if (other != query && distance <= radius * radius) row.emplace_back(distance, other);
+      }
+      std::ranges::sort(row);
+      for (const auto& [distance, index] : row) {
+        distances.push_back(distance);
+        indices.push_back(index);
+      }
+      offsets.push_back(std::ssize(indices));
+    }
+    const Array points = upload(lattice.values, {lattice.count, lattice.dims});
+    for (const auto algorithm :
+         {KnnAlgorithm::automatic, KnnAlgorithm::insertion, KnnAlgorithm::filter}) {
+      const RadiusGraph graph = radius_graph(context(), points, points, 1.0 * radius,
+                                             {.algorithm = algorithm, .exclude_self = true});
+      EXPECT_EQ(integers(graph.offsets), offsets);
+      EXPECT_EQ(integers(graph.indices), indices);
+      EXPECT_EQ(download<T>(graph.distances), distances);
+    }
+  }
+
+  /// Samples three clouds, of which the second is empty. The GPU's loops also run on the CPU.
+  template <class T>
+  void check_picks(const Lattice<T>& lattice, int64_t picks) {
+    const Ints bounds{0, 40, 40, lattice.count};
+    const Ints counts{45, 2, picks};
+    Ints indices;
+    std::vector<T> distances;
+    std::vector<detail::neighbors::CloudPicks> clouds;
+    for (int cloud = 0; cloud < 3; ++cloud) {
+      const int64_t first = std::ssize(indices);
+      lattice.sample(bounds[cloud], bounds[cloud + 1], counts[cloud], indices, distances);
+      clouds.push_back(
+          {bounds[cloud], bounds[cloud + 1], bounds[cloud], first, std::ssize(indices)});
+    }
+    const Array points = upload(lattice.values, {lattice.count, lattice.dims});
+    const FarthestPoints found =
+        farthest_points(context(), points, counts, {.batch_dims = View(bounds.data(), {4})});
+    EXPECT_EQ(integers(found.indices), indices);
+    EXPECT_EQ(download<T>(found.distances), distances);
+
+    Ints looped(indices.size());
+    std::vector<T> lengths(indices.size());
+    detail::neighbors::cpu::sample_by_loops(
+        {Context::cpu(), "test"},
+        {detail::one_cloud(lattice.values.data(), dtype_of<T>(), lattice.count, lattice.dims),
+         clouds, looped.data(), lengths.data()});
+    EXPECT_EQ(looped, indices);
+    EXPECT_EQ(lengths, distances);
+  }
+};
+
+INSTANTIATE_TEST_SUITE_P(On, Graphs,
+                         testing::Values(Backend::baseline, Backend::avx2, Backend::avx512,
+                                         Backend::cuda),
+                         name_of_backend);
+
+TEST_P(Graphs, HoldEveryNeighbourWithinTheRadius) {
+  check_graph(Lattice<float>(1100, 3, 12), 3);
+  check_graph(Lattice<double>(300, 2, 4), 1);
+  check_graph(Lattice<float>(200, 6, 3), 2);
+}
+
+TEST_P(Graphs, FarthestPointsAreTheReference) {
+  check_picks(Lattice<float>(2200, 3, 7), 400);
+  check_picks(Lattice<double>(2100, 2, 100), 390);
+  check_picks(Lattice<float>(150, 6, 3), 120);
+}
+
+TEST_P(Graphs, TheFilterFindsOneNeighbourBesideRowsThatItCannotRound) {
+  Lattice<float> lattice(1500, 24, 5);
+  lattice.values[24 * 700] = 3000;
+  const Array points = upload(lattice.values, {lattice.count, lattice.dims});
+  const auto nearest = [&](KnnAlgorithm algorithm) {
+    return integers(
+        knn(context(), points, points, 1, {.algorithm = algorithm, .exclude_self = true}).indices);
+  };
+  EXPECT_EQ(nearest(KnnAlgorithm::filter), nearest(KnnAlgorithm::insertion));
+}
+
+}  // namespace
+}  // namespace plait::test

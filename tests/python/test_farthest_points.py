@@ -1,0 +1,73 @@
+import numpy as np
+import pytest
+from search_reference import assert_same, awkward, squares
+
+import plait
+
+
+def sampled(points, count, start=0):
+    least = np.where(np.isfinite(points).all(1), np.inf, -1).astype(points.dtype)
+    indices, distances = np.full(count, -1), np.full(count, np.inf, points.dtype)
+    for pick in range(min(count, (least > 0).sum())):
+        row = start if pick == 0 and least[start] > 0 else least.argmax()
+        indices[pick], distances[pick] = row, least[row]
+        least = np.fmin(least, squares(points[row, None], points)[0])
+        least[row] = -1
+    return indices, distances
+
+
+@pytest.mark.parametrize(
+    ("rows", "dims", "dtype", "count"),
+    [(70, 2, "d", 80), (300, 11, "f", 300), (3000, 3, "f", 500), (2100, 1, "f", 2200)],
+)
+def test_the_picks_are_the_reference(on, rows, dims, dtype, count):
+    points = awkward(rows, dims, dtype)
+    wanted = sampled(points, count, 9)
+    assert_same(on, plait.farthest_points(on(points), count, start=9), wanted)
+    assert_same(on, plait.farthest_points(on(points), 20, start=9), [part[:20] for part in wanted])
+
+
+def test_each_cloud_has_its_count_and_start(on):
+    points = awkward(2600, 3, np.float32)
+    bounds, counts, starts = [0, 50, 50, 2500, 2590, 2600], [9, 2, 400, 0, 12], [5, 0, 700, 1, 3]
+    parts = [
+        sampled(points[begin:end], count, start)
+        for begin, end, count, start in zip(bounds, bounds[1:], counts, starts, strict=False)
+    ]
+    indices = [np.where(i < 0, -1, i + begin) for (i, _), begin in zip(parts, bounds, strict=False)]
+    found = plait.farthest_points(on(points), on(counts), start=starts, batch_dims=on(bounds))
+    assert_same(on, found, [np.concatenate(indices), np.concatenate([d for _, d in parts])])
+
+
+def test_distances_that_overflow_tie(on):
+    points = on([[0], [3e19], [-3e19], [1]], np.float32)
+    assert on.host(plait.farthest_points(points, 4).indices).tolist() == [0, 1, 2, 3]
+
+
+def test_narrow_and_strided_points(kind):
+    points = awkward(60, 3, np.float16)
+    found = plait.farthest_points(kind(points)[:, :2], 9)
+    wanted = sampled(points[:, :2].astype(np.float32), 9)
+    assert [kind.host(part).tolist() for part in found] == [part.tolist() for part in wanted]
+
+
+@pytest.mark.parametrize(
+    ("changes", "error", "words"),
+    [
+        ({"count": -1}, ValueError, "count must not be negative"),
+        ({"count": 1.5}, TypeError, "count must be an integer"),
+        (
+            {"count": [1, 2]},
+            ValueError,
+            "count must be one number, or one for each of the 1 clouds",
+        ),
+        ({"count": 2**50}, MemoryError, "not fit"),
+        ({"count": 2**62, "batch_dims": [0, 1, 4]}, MemoryError, "not fit"),
+        ({"start": 1, "batch_dims": [0, 3, 4]}, ValueError, "got 1 for the 1 rows of cloud 1"),
+        ({"start": -1}, ValueError, "start must be a row"),
+        ({"batch_dims": [0, 3]}, ValueError, "batch_dims must end at"),
+    ],
+)
+def test_bad_input(on, changes, error, words):
+    with pytest.raises(error, match=f"^farthest_points: .*{words}"):
+        plait.farthest_points(on(np.ones((4, 2))), **{"count": 2, **changes})
