@@ -1,9 +1,10 @@
-// Bindings of self-organizing maps (SOM) and EmbedSOM.
+// Bindings of self-organizing maps (SOM), EmbedSOM and k-means.
 #include "plait/embedsom.hpp"
 
 #include "core/message.hpp"
 #include "embedsom/epoch.hpp"
 #include "embedsom/kernels.hpp"
+#include "plait/kmeans.hpp"
 #include "subjects.hpp"
 
 namespace plait::python {
@@ -66,6 +67,25 @@ nb::object embed(handle points, handle landmarks, handle layout, handle k, handl
   }));
 }
 
+nb::tuple cluster(handle points, handle k, handle iterations, handle init, handle seed,
+                  handle device) {
+  Call call("kmeans");
+  const View rows = call.input("points", points);
+  const int64_t count = call.integer("k", k);
+  const KMeansOptions options{call.integer("iterations", iterations),
+                              call.optional_small_input("init", init),
+                              static_cast<std::uint64_t>(call.integer("seed", seed))};
+  const std::optional<Context> worker = borrowed_gpu(call, rows, device);
+  KMeans found = call.run([&](const Context& context) {
+    if (!worker) return kmeans(context, rows, count, options);
+    const KMeans there = kmeans(*worker, rows, count, options);
+    return KMeans{Array::copy_of(context, to_host(*worker, there.centers)),
+                  Array::copy_of(context, to_host(*worker, there.labels)), there.inertia};
+  });
+  return nb::make_tuple(call.output(std::move(found.centers)), call.output(std::move(found.labels)),
+                        found.inertia);
+}
+
 /// The default radius of the first epoch, for callers that train one epoch at a time.
 double first_radius(handle shape) {
   const Call call("train_som");
@@ -119,6 +139,8 @@ nb::object move_landmarks(handle landmarks, handle totals, handle shape, double 
 void bind_embedsom(nb::module_& module) {
   bind(module, "train_som", train, "points", nb::kw_only(), "shape", "epochs", "radii", "init",
        "seed", "device", "validate");
+  bind(module, "kmeans", cluster, "points", nb::kw_only(), "k", "iterations", "init", "seed",
+       "device");
   bind(module, "som_first_radius", first_radius, "shape");
   bind(module, "embedsom", embed, "points", "landmarks", "layout", nb::kw_only(), "k", "boost",
        "adjust", "device", "validate");
