@@ -6,7 +6,8 @@ This file imports nothing of Plait, since `_startup` loads it by itself into eve
 import importlib
 import importlib.util
 import sys
-from importlib.machinery import ModuleSpec
+import warnings
+from importlib.machinery import ModuleSpec, PathFinder
 from types import ModuleType
 from typing import Any
 
@@ -16,12 +17,35 @@ SERVED = {
     "cumm": "plait.compat.cumm",
     "minuet": "plait.compat.minuet",
     "spconv": "plait.compat.spconv",
+    "torch_cluster": "plait.compat.torch_cluster",
 }
+# The module in which PyTorch Geometric notes which searches it has.
+_PYG_FLAGS = "torch_geometric.typing"
 
 
 def _target(name: str) -> str:
     library, dot, rest = name.partition(".")
     return SERVED[library] + dot + rest
+
+
+def _serve_pyg(flags: ModuleType) -> None:
+    importlib.import_module("plait.compat._pyg").serve(flags)
+
+
+class _PygLoader:
+    """Loads PyTorch Geometric's flags with their own loader, and then serves what is missing."""
+
+    def __init__(self, loader: Any) -> None:
+        self._loader = loader
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._loader, name)
+
+    def exec_module(self, module: ModuleType) -> None:
+        # It would take Plait's torch_cluster for the real one, and advise removing it.
+        warnings.filterwarnings("ignore", "'torch-cluster' is no longer necessary")
+        self._loader.exec_module(module)
+        _serve_pyg(module)
 
 
 class _AliasImporter:
@@ -30,6 +54,9 @@ class _AliasImporter:
     serves_plait = True
 
     def find_spec(self, name: str, path: Any = None, target: Any = None) -> ModuleSpec | None:
+        if name == _PYG_FLAGS and (spec := PathFinder.find_spec(name, path)):
+            spec.loader = _PygLoader(spec.loader)  # type: ignore[assignment]
+            return spec
         if name.partition(".")[0] not in SERVED:
             return None
         parent, _, child = name.rpartition(".")
@@ -55,11 +82,12 @@ class _AliasImporter:
 
 
 def install() -> None:
-    """Makes `import spconv`, `import MinkowskiEngine` and `import minuet` give Plait's.
+    """Makes the imports of `spconv`, `MinkowskiEngine`, `minuet` and `torch_cluster` give Plait's.
 
     That holds for their submodules too, for the part of `cumm` that spconv's voxel generator needs,
     and whether or not the real libraries are installed. It affects this process and its forks.
     `python -m plait.compat train.py` does the same for a program and all its children.
+    PyTorch Geometric gets the neighbour searches that it would otherwise need pyg-lib for.
 
     Raises:
         RuntimeError: One of the real libraries is imported already.
@@ -73,3 +101,5 @@ def install() -> None:
             )
     others = [finder for finder in sys.meta_path if not hasattr(finder, "serves_plait")]
     sys.meta_path[:] = [_AliasImporter(), *others]
+    if _PYG_FLAGS in sys.modules:
+        _serve_pyg(sys.modules[_PYG_FLAGS])
