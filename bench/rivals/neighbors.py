@@ -1,7 +1,9 @@
-"""Rival neighbour searches, whose calls give (distances, indices), and a rival k-means."""
+"""Rival searches, whose calls give (distances, indices), and rival sampling and k-means."""
 
 from functools import partial
 from typing import Any
+
+import numpy as np
 
 from bench.harness import Call
 from plait import _core
@@ -58,3 +60,45 @@ def flashlib_kmeans(points: Any, centres: Any) -> Call:
     from flashlib import flash_kmeans
 
     return lambda: flash_kmeans(points, len(centres), max_iters=1, init_centroids=centres)[1]
+
+
+def faiss_cosine(queries: Any, references: Any, k: int) -> Call:
+    """FAISS's flat index of inner products. The rows are normalised outside the call."""
+    from faiss import IndexFlatIP
+
+    units = [rows / np.linalg.norm(rows, axis=1, keepdims=True) for rows in (queries, references)]
+    index = IndexFlatIP(references.shape[1])
+    index.add(units[1])
+    return partial(index.search, units[0], k)
+
+
+def sklearn_cosine(queries: Any, references: Any, k: int) -> Call:
+    """scikit-learn's brute-force search by the cosine."""
+    from sklearn.neighbors import NearestNeighbors
+
+    search = NearestNeighbors(n_neighbors=k, metric="cosine").fit(references)
+    return partial(search.kneighbors, queries)
+
+
+def kd_tree_balls(points: Any, radius: float) -> Call:
+    """SciPy's k-d tree, which is built inside the call. It gives unsorted lists of indices."""
+    from scipy.spatial import cKDTree
+
+    return lambda: cKDTree(points).query_ball_point(
+        points, radius, workers=_core.threads(), return_sorted=False
+    )
+
+
+def fpsample_buckets(points: Any, count: int, height: int) -> Call:
+    """fpsample's exact sampling with a k-d tree of this height. The call gives the indices."""
+    from fpsample import bucket_fps_kdline_sampling
+
+    return partial(bucket_fps_kdline_sampling, points, count, h=height, start_idx=0)
+
+
+def sklearn_kmeans(points: Any, centres: Any, iterations: int, algorithm: str) -> Call:
+    """scikit-learn's k-means. The call gives the centres, labels and inertia."""
+    from sklearn.cluster import k_means
+
+    settings = {"n_init": 1, "max_iter": iterations, "tol": 0, "algorithm": algorithm}
+    return partial(k_means, points, len(centres), init=centres, **settings)
