@@ -17,7 +17,10 @@ from plait._coordinates import (
 from plait._core import version as __version__
 from plait._curves import SpaceFillingCurve, curve_coordinates, curve_keys
 from plait._embedsom import Som, embedsom, metacluster, train_som
-from plait._knn import KnnIndex, Neighbors, knn, radius_neighbors
+from plait._farthest_points import FarthestPoints, farthest_points
+from plait._kmeans import KMeans, kmeans
+from plait._knn import Neighbors, RadiusGraph, knn, radius_graph, radius_neighbors
+from plait._knn_index import KnnIndex
 from plait._network import Network, NetworkResult, PointResults
 from plait._permute import Completion, TensorPermutation, permute
 from plait._pickled import publish as _publish
@@ -27,11 +30,14 @@ __all__ = [
     "Completion",
     "ConvPlan",
     "Downsampled",
+    "FarthestPoints",
+    "KMeans",
     "KnnIndex",
     "Neighbors",
     "Network",
     "NetworkResult",
     "PointResults",
+    "RadiusGraph",
     "Som",
     "SpaceFillingCurve",
     "TensorPermutation",
@@ -45,12 +51,15 @@ __all__ = [
     "curve_keys",
     "downsample",
     "embedsom",
+    "farthest_points",
     "io",
     "kernel_offsets",
+    "kmeans",
     "knn",
     "metacluster",
     "permute",
     "query_sorted_index_with_offsets",
+    "radius_graph",
     "radius_neighbors",
     "sparse",
     "sparse_conv",

@@ -232,14 +232,16 @@ class KnnIndex:
     @property
     def shape(self) -> tuple[int, int]: ...
     def arrays(self) -> tuple[Any, Any]: ...
+    def add(self, rows: Any) -> None: ...
     def query(
         self,
         queries: _Array,
         *,
         k: int,
-        metric: str,
+        metric: str | None,
         exclude_self: bool,
         query_batch_dims: _Small,
+        allowed: _Small,
         index_dtype: _DType,
         validate: bool,
     ) -> tuple[_Array, _Array]: ...
@@ -249,15 +251,16 @@ class KnnIndex:
         *,
         radius: float,
         max_neighbors: int,
-        metric: str,
+        metric: str | None,
         exclude_self: bool,
         query_batch_dims: _Small,
+        allowed: _Small,
         index_dtype: _DType,
         validate: bool,
     ) -> tuple[_Array, _Array]: ...
 
 def build_knn_index(
-    references: Any, *, batch_dims: _Small, algorithm: str, validate: bool
+    references: Any, *, batch_dims: _Small, metric: str, algorithm: str, validate: bool
 ) -> KnnIndex: ...
 def knn(
     queries: _Array,
@@ -269,6 +272,7 @@ def knn(
     exclude_self: bool,
     query_batch_dims: _Small,
     reference_batch_dims: _Small,
+    allowed: _Small,
     index_dtype: _DType,
     validate: bool,
 ) -> tuple[_Array, _Array]: ...
@@ -283,9 +287,45 @@ def radius_neighbors(
     exclude_self: bool,
     query_batch_dims: _Small,
     reference_batch_dims: _Small,
+    allowed: _Small,
     index_dtype: _DType,
     validate: bool,
 ) -> tuple[_Array, _Array]: ...
+def radius_graph(
+    queries: _Array,
+    references: _Array,
+    *,
+    radius: Any,
+    inclusive: bool,
+    metric: str,
+    algorithm: str,
+    exclude_self: bool,
+    query_batch_dims: _Small,
+    reference_batch_dims: _Small,
+    allowed: _Small,
+    index_dtype: _DType,
+    validate: bool,
+) -> tuple[_Array, _Array, _Array]: ...
+def radius_graph_in(
+    index: KnnIndex,
+    queries: _Array,
+    *,
+    radius: Any,
+    inclusive: bool,
+    metric: str | None,
+    exclude_self: bool,
+    query_batch_dims: _Small,
+    allowed: _Small,
+    index_dtype: _DType,
+    validate: bool,
+) -> tuple[_Array, _Array, _Array]: ...
+def radius_graph_entries(offsets: _Array, indices: _Array) -> _Array: ...
+def farthest_points(
+    points: _Array, *, count: Sequence[int], start: Sequence[int], batch_dims: _Small
+) -> tuple[_Array, _Array]: ...
+def kmeans(
+    points: _Array, *, k: int, iterations: int, init: _Small, seed: int, device: int | None
+) -> tuple[_Array, _Array, float]: ...
 
 # Self-organizing maps and EmbedSOM
 
