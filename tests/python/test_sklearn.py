@@ -48,7 +48,7 @@ def test_scikit_learns_checks_of_data_frames(estimator):
 @pytest.mark.parametrize("ours", [NearestNeighbors, KNeighborsTransformer])
 def test_parameters_and_fitted_attributes_are_scikit_learns(ours):
     ours, theirs = ours().fit(SAMPLES), getattr(neighbors, ours.__name__)().fit(SAMPLES)
-    assert ours.get_params() == theirs.get_params()
+    assert ours.get_params() == {**theirs.get_params(), "device": None}
     fitted = [{k: v for k, v in vars(e).items() if k.endswith("_")} for e in (ours, theirs)]
     assert fitted[0] == fitted[1]
 
