@@ -94,6 +94,17 @@ def test_fields_are_kept_and_text_stays_text(run):
     assert (fields["label"].tolist(), fields["Intensity"][1]) == ([7, 8, 9], 1.5)
 
 
+def test_a_new_las_file_keeps_each_axis_and_each_value(run):
+    Path("in.csv").write_text(
+        "x,y,z,intensity,gps_time,red,green,blue\n0,0.0001,3,1,0.5,1,2,70000\n1e8,2,3,2,7,3,4,5\n"
+    )
+    run("in.csv", "-o", "out.las")
+    las = laspy.read("out.las")
+    np.testing.assert_allclose(las.xyz, [[0, 0.0001, 3], [1e8, 2, 3]], rtol=1e-9)
+    kept = [las[name].tolist() for name in ("intensity", "gps_time", "red", "input_blue")]
+    assert kept == [[1, 2], [0.5, 7], [1, 3], [70000, 5]]
+
+
 def records(listed):
     kept = (r for r in listed or () if type(r).__name__ not in ("ExtraBytesVlr", "LasZipVlr"))
     return [(r.user_id, r.record_id, r.record_data_bytes().rstrip(b"\0")) for r in kept]

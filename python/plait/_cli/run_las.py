@@ -1,7 +1,6 @@
 """Labelled points as LAS or LAZ, through laspy, for `plait run`."""
 
 import copy
-import math
 import struct
 import warnings
 from pathlib import Path
@@ -139,8 +138,8 @@ def write_las(
     classes = _classification(labels[kept], highest, header.point_format.id)
     if len(points):
         header.offsets = np.floor(points.min(axis=0))
-        extent = max((points.max(axis=0) - header.offsets).max(), 1)
-        header.scales = np.full(3, 10.0 ** math.ceil(math.log10(extent / 2e9)))
+        extents = np.maximum(points.max(axis=0) - header.offsets, 1)
+        header.scales = 10 ** np.ceil(np.log10(extents / 2e9))
 
     standard = {dimension.name: dimension for dimension in header.point_format.dimensions}
     reserved = {*standard, *header.point_format.dtype().names}
