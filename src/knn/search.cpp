@@ -5,6 +5,7 @@
 
 #include "core/cuda/limits.hpp"
 #include "knn/cost.hpp"
+#include "knn/cpu/assign.hpp"
 #include "knn/tuning.hpp"
 
 namespace plait::detail::neighbors {
@@ -98,6 +99,7 @@ void search(const Operation& op, const SearchProblem& problem, KnnAlgorithm algo
   if (problem.queries.count() == 0) return;
   if (problem.references.count() == 0) return PLAIT_ON_DEVICE(fill_missing, op, problem);
   if (algorithm == automatic) {
+    if (!op.device().is_cuda() && cpu::is_assignment(problem)) return cpu::assign(op, problem);
     SearchShape shape = shape_of(op, problem.queries.count(), problem.references, problem.k);
     shape.has_filter = index.filter.has_value();
     shape.has_spatial = index.spatial.has_value();

@@ -140,5 +140,22 @@ TEST_P(Graphs, TheFilterFindsOneNeighbourBesideRowsThatItCannotRound) {
   EXPECT_EQ(nearest(KnnAlgorithm::filter), nearest(KnnAlgorithm::insertion));
 }
 
+TEST_P(Graphs, AnAssignmentToFewReferencesIsTheDirectSearch) {
+  const auto check = [&]<class T>(const Lattice<T>& points, int64_t count) {
+    const Array queries = upload(points.values, {points.count, points.dims});
+    std::vector<T> centers(points.values.rbegin(), points.values.rbegin() + count * points.dims);
+    for (T& value : centers) value = std::isnan(value) ? 1 : value / 2 + 1;
+    const Array references = upload(centers, {count, points.dims});
+    const Neighbors found = knn(context(), queries, references, 1);
+    const Neighbors wanted =
+        knn(context(), queries, references, 1, {.algorithm = KnnAlgorithm::insertion});
+    EXPECT_EQ(integers(found.indices), integers(wanted.indices));
+    EXPECT_EQ(download<T>(found.distances), download<T>(wanted.distances));
+  };
+  check(Lattice<float>(601, 11, 5), 99);
+  check(Lattice<double>(601, 8, 5), 130);
+  check(Lattice<float>(300, 2, 9), 7);
+}
+
 }  // namespace
 }  // namespace plait::test

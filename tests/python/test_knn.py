@@ -1,5 +1,6 @@
 import gc
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 import numpy as np
 import pytest
@@ -225,3 +226,20 @@ def test_too_many_references_are_refused_before_any_copy():
     endless = np.broadcast_to(np.float32(0), (2**31, 1))
     with pytest.raises(ValueError, match="at most 2147483647 rows"):
         plait.knn(endless[:1], endless, 1)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize(("references", "dims"), [(1, 1), (13, 3), (98, 9), (301, 40)])
+@pytest.mark.parametrize("fault", [0, 1e4, NAN])
+def test_the_nearest_of_few_references(on, dtype, references, dims, fault):
+    random = np.random.default_rng(0)
+    centers = 1000 + random.normal(size=(references, dims))
+    pairs = centers[random.integers(references, size=(2, 700))]
+    queries = pairs.mean(0) + random.normal(size=(700, dims)) * np.logspace(-8, 2, 700)[:, None]
+    queries[::97, 0], queries[5] = NAN, 1e25
+    centers[references // 3] = centers[0]
+    centers[-1, 0] += fault
+    arrays = on(queries, dtype), on(centers, dtype)
+    for search in partial(plait.knn, *arrays, 1), partial(plait.radius_neighbors, *arrays, 2, 1):
+        for found, wanted in zip(search(), search(algorithm="insertion"), strict=True):
+            assert (on.host(found) == on.host(wanted)).all()
