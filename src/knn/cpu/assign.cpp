@@ -71,7 +71,6 @@ void assign_all(const Operation& op, const SearchProblem& problem) {
   std::vector<int32_t> pairs(padded * columns);
   std::vector<int32_t> norms(padded, INT32_MAX);
   const RoundedRows<T> rounded{frame.data(), pairs.data(), norms.data()};
-  if (rounds) rounds = visit_isa([&](auto isa) { return round_rows(isa, references, rounded); });
 
   const int64_t count = problem.queries.count();
   const int64_t tasks = ceil_div<int64_t>(count, task_queries);
@@ -79,6 +78,8 @@ void assign_all(const Operation& op, const SearchProblem& problem) {
   const int64_t each = int64_t{2} * max_assigned_lanes * (references.dims + 1);
   const auto rows = op.scratch<T>(workers * each);
   const auto words = op.scratch<int32_t>(workers * each);
+  rounds = rounds &&
+           visit_isa([&](auto isa) { return round_rows(isa, references, rounded, words.data()); });
   parallel_tasks(op.threads(), tasks, [&](int64_t task, int worker) {
     int64_t queries[task_queries];
     auto left = static_cast<int>(min<int64_t>(task_queries, count - task * task_queries));

@@ -14,7 +14,8 @@ void assign(const Operation& op, const SearchProblem& problem);
 inline constexpr int max_assigned_lanes = 32;
 inline constexpr int assigned_references = 4;
 
-/// The references rounded to int16, row after row, and padded to a whole tile.
+/// The references rounded to int16, as [tiles, columns, assigned_references]. The last tile is
+/// padded with zeros whose norm is INT32_MAX.
 template <class T>
 struct RoundedRows {
   /// The centre, and then the scale.
@@ -23,9 +24,9 @@ struct RoundedRows {
   int32_t* norms;
 };
 
-/// Rounds the references. It returns false if any is wild (see scan.hpp).
+/// Rounds the references, with `scratch` for one. It returns false if any is wild (see scan.hpp).
 template <class Isa, class T>
-bool round_rows(Isa, Rows<T> references, const RoundedRows<T>& rounded);
+bool round_rows(Isa, Rows<T> references, const RoundedRows<T>& rounded, int32_t* scratch);
 
 /// Serves each listed query whose best score leaves no doubt. It moves the others to the front of
 /// the list, and returns their number. `scratch` holds max_assigned_lanes + 1 rounded rows.

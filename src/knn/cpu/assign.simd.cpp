@@ -29,7 +29,7 @@ Leaders find_leaders(const int32_t* tile, const int32_t* pairs, const int32_t* n
     for (int64_t pair = 0; pair < columns; ++pair) {
 #pragma GCC unroll 4
       for (int r = 0; r < assigned_references; ++r) {
-        const Words reference = broadcast(rows[r * columns + pair]);
+        const Words reference = broadcast(rows[pair * assigned_references + r]);
 #pragma GCC unroll 2
         for (int v = 0; v < vectors; ++v) {
           sums[r][v] +=
@@ -71,12 +71,14 @@ PLAIT_INLINE void measure_pairs(const T* const* a, const T* const* b, int dims, 
 }  // namespace
 
 template <class Isa, class T>
-bool round_rows(Isa, Rows<T> references, const RoundedRows<T>& rounded) {
+bool round_rows(Isa, Rows<T> references, const RoundedRows<T>& rounded, int32_t* scratch) {
   const int64_t columns = ceil_div(references.dims, 2);
   for (int64_t row = 0; row < references.count; ++row) {
-    rounded.norms[row] =
-        round_row(references[row], rounded.frame, references.dims, rounded.pairs + row * columns);
+    rounded.norms[row] = round_row(references[row], rounded.frame, references.dims, scratch);
     if (rounded.norms[row] == wild_norm) return false;
+    const int64_t place = row % assigned_references;
+    int32_t* const to = rounded.pairs + (row - place) * columns + place;
+    for (int64_t pair = 0; pair < columns; ++pair) to[pair * assigned_references] = scratch[pair];
   }
   return true;
 }
@@ -175,8 +177,8 @@ void assign_direct(Isa, const SearchProblem& problem, const int64_t* queries, in
   }
 }
 
-template bool round_rows(PLAIT_ISA, Rows<float>, const RoundedRows<float>&);
-template bool round_rows(PLAIT_ISA, Rows<double>, const RoundedRows<double>&);
+template bool round_rows(PLAIT_ISA, Rows<float>, const RoundedRows<float>&, int32_t*);
+template bool round_rows(PLAIT_ISA, Rows<double>, const RoundedRows<double>&, int32_t*);
 template int assign_rounded(PLAIT_ISA, const SearchProblem&, const RoundedRows<float>&, int64_t*,
                             int, int32_t*);
 template int assign_rounded(PLAIT_ISA, const SearchProblem&, const RoundedRows<double>&, int64_t*,

@@ -100,13 +100,13 @@ def nearest(x: Tensor, y: Tensor, ptr_x: Tensor | None, ptr_y: Tensor | None) ->
 def fps(points: Tensor, ptr: Tensor | None, ratio: Any, random_start: bool) -> Tensor:
     if len(points) == 0:
         return points.new_empty(0, dtype=torch.long)
-    ptr = torch.tensor([0, len(points)]) if ptr is None else ptr.cpu()
+    ptr = (torch.tensor([0, len(points)]) if ptr is None else ptr).cpu()
     sizes = ptr.diff().long()
     # In the points' precision, as the original, where 0.07 * 100 is 7 for float32.
     ratios = torch.as_tensor(ratio, dtype=torch.promote_types(points.dtype, torch.float32)).cpu()
     if not ((ratios > 0) & (ratios <= 1)).all():
         raise ValueError(f"fps: ratio must be above 0 and at most 1, got {ratio}")
     counts = (sizes * ratios).ceil().long().minimum(sizes)
-    starts = (torch.rand(len(sizes), dtype=torch.float64) * sizes).long() if random_start else 0
+    starts = (torch.rand_like(sizes, dtype=torch.float64) * sizes).long() if random_start else 0
     indices = plait.farthest_points(_rows(points), counts, start=starts, batch_dims=ptr).indices
     return indices[indices >= 0]
