@@ -1,5 +1,6 @@
 """Training and clustering beside FlowSOM, and logicle beside FlowUtils, on real events."""
 
+import sys
 from collections.abc import Iterator
 from functools import partial
 from typing import Any
@@ -36,6 +37,9 @@ def matches(gates: NDArray[Any], clusters: Any) -> bool:
 
 def run(bench: Bench) -> Iterator[Row]:
     path = DATA / "cytometry" / "68983.fcs"
+    if not path.exists():
+        print(f"cytometry: skipped, since {path} is missing", file=sys.stderr)
+        return
     names = plait.io.read_table(path).names
     gates = np.loadtxt(path.with_name("68983_gates.csv"), str, delimiter=",", quotechar='"')
     picks = np.random.default_rng(0).integers(len(gates), size=EVENTS)  # with replacement
