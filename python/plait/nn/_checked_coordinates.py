@@ -10,11 +10,15 @@ from plait.nn._coordinate_set import CoordinateSet, index_work
 from plait.nn._symbol import Symbol
 
 
+def expect_duplicates(owner: str, duplicates: str) -> None:
+    if duplicates not in ("error", "last"):
+        raise ValueError(f'{owner}: duplicates must be "error" or "last", got {duplicates!r}')
+
+
 def _sorted_set(
     owner: str, rows: torch.Tensor, stride: Axes, shape: Axes | None, duplicates: str, **clouds: Any
 ) -> CoordinateSet:
-    if duplicates not in ("error", "last"):
-        raise ValueError(f'{owner}: duplicates must be "error" or "last", got {duplicates!r}')
+    expect_duplicates(owner, duplicates)
     if isinstance(rows, Symbol):
         raise rows.recorder.refusal("makes a sparse tensor that is not on another one's own rows")
     cells, boundaries, order, distinct, interleaved = _core.sort_level(

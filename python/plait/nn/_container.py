@@ -5,13 +5,36 @@ DistributedDataParallel searches a model's output for tensors: among a dataclass
 """
 
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any
+from typing import Any, NoReturn
 
 from torch.utils._pytree import register_pytree_node
 
 from plait.nn._coordinate_set import CoordinateSet
+from plait.nn._one_graph import is_exporting, refuse
 
 SetOf = Callable[[CoordinateSet], CoordinateSet]
+
+
+def place_of(wanted: CoordinateSet | None, sets: Sequence[CoordinateSet]) -> int | None:
+    """Finds a set by identity, in a way that torch.compile can trace."""
+    for place, known in enumerate(sets):
+        if known is wanted:
+            return place
+    return None
+
+
+def refuse_export(subject: str) -> None:
+    """An exported program would hold all but the features of a sparse tensor as constants."""
+    if is_exporting():
+        refuse(f"{subject} as a result", "return its features and coordinates")
+
+
+def _flatten_with_keys(tensor: Any) -> NoReturn:
+    """torch.export calls this for its arguments, before it begins to trace."""
+    raise ValueError(
+        f"{type(tensor).__name__}: it has no key paths, and cannot be an export's argument; "
+        "pass features and coordinates"
+    )
 
 
 class Container:
@@ -19,7 +42,9 @@ class Container:
 
     def __init_subclass__(cls, **options: Any) -> None:
         super().__init_subclass__(**options)
-        register_pytree_node(cls, cls._flatten, cls._unflatten)
+        register_pytree_node(
+            cls, cls._flatten, cls._unflatten, flatten_with_keys_fn=_flatten_with_keys
+        )
 
     def _flatten(self) -> tuple[list[Any], Any]:
         """Returns the pytree's leaves, which are [features], and the rest of the tensor."""
@@ -36,6 +61,11 @@ class Container:
 
     def _settings(self) -> Any:
         """Returns the rest of what a model could read of the tensor."""
+        raise NotImplementedError
+
+    @classmethod
+    def _assembled(cls, features: Any, sets: Sequence[CoordinateSet], settings: Any) -> Any:
+        """Makes a tensor from what `_parts` and `_settings` gave. A graph can trace it."""
         raise NotImplementedError
 
     def _replaced(self, features: Any, set_of: SetOf) -> Any:

@@ -137,9 +137,14 @@ class CoordinateSet:
         return int(self.coordinates.shape[0])
 
     @staticmethod
+    def published(coordinates: torch.Tensor) -> "CoordinateSet | None":
+        """The set whose public coordinates these are, whatever values they have now."""
+        return _BY_COORDINATES.get(id(coordinates))
+
+    @staticmethod
     def owning(coordinates: torch.Tensor) -> "CoordinateSet | None":
         """The set whose public coordinates these are, if they still have its values."""
-        coordinate_set = _BY_COORDINATES.get(id(coordinates))
+        coordinate_set = CoordinateSet.published(coordinates)
         return (
             None
             if coordinate_set is None or coordinate_set.guard.differs(wait=True)

@@ -9,9 +9,11 @@ import torch
 from plait._coordinates import Integers
 from plait._pickled import State, fields_of, state_of
 from plait.nn._arguments import Axes, expect_features, expect_matrix, grid, per_axis, positive
-from plait.nn._checked_coordinates import set_from_batch_dims, set_from_indices
-from plait.nn._container import Container, SetOf
+from plait.nn._checked_coordinates import expect_duplicates, set_from_batch_dims, set_from_indices
+from plait.nn._container import Container, SetOf, refuse_export
 from plait.nn._coordinate_set import CoordinateSet, Levels, copied, index_work
+from plait.nn._deferred_set import DeferredSet, deferred_from_batch_dims, deferred_from_indices
+from plait.nn._one_graph import in_one_graph
 from plait.nn._reductions import dense
 from plait.nn._stored import loaded_set, stored_set
 
@@ -60,7 +62,8 @@ class SparseTensor(Container):
         expect_features(NAME, features, coordinates)
         axes = grid(NAME, coordinates.shape[1], stride, spatial_shape)
         self._features = features
-        self._levels: Levels = _levels_of(coordinates, batch_dims, *axes, duplicates)
+        levels_of = _deferred_levels if in_one_graph() else _levels_of
+        self._levels: Levels = levels_of(coordinates, batch_dims, *axes, duplicates)
 
     @classmethod
     def from_indices(
@@ -91,7 +94,9 @@ class SparseTensor(Container):
         expect_features(NAME, features, indices)
         axes = grid(NAME, indices.shape[1] - 1, stride, spatial_shape)
         size = None if batch_size is None else positive(NAME, "batch_size", batch_size)
-        return cls._of(features, (set_from_indices(NAME, indices, size, *axes, duplicates),))
+        expect_duplicates(NAME, duplicates)
+        make = deferred_from_indices if in_one_graph() else set_from_indices
+        return cls._of(features, (make(NAME, indices, size, *axes, duplicates),))
 
     @classmethod
     def _of(cls: type[Self], features: torch.Tensor, levels: Levels) -> Self:
@@ -281,6 +286,8 @@ class SparseTensor(Container):
         return self._of(self.F + other.F, levels)
 
     def _flatten(self) -> tuple[list[Any], Levels]:
+        if isinstance(self._levels[-1], DeferredSet):
+            refuse_export(NAME)
         return [self._features], self._levels
 
     @classmethod
@@ -295,6 +302,13 @@ class SparseTensor(Container):
 
     def _settings(self) -> Any:
         return {k: v for k, v in vars(self).items() if k not in ("_features", "_levels")}
+
+    @classmethod
+    def _assembled(cls, features: Any, sets: Sequence[CoordinateSet], settings: Any) -> Any:
+        tensor = cls._of(features, tuple(sets[::-1]))
+        for name, value in settings.items():
+            setattr(tensor, name, value)
+        return tensor
 
     def _replaced(self: Self, features: Any, set_of: SetOf) -> Self:
         copy = self.__copy__()
@@ -331,6 +345,13 @@ class SparseTensor(Container):
 
 
 torch.serialization.add_safe_globals([SparseTensor])
+
+
+def _deferred_levels(
+    coordinates: torch.Tensor, batch_dims: Any, stride: Axes, shape: Axes | None, duplicates: str
+) -> Levels:
+    expect_duplicates(NAME, duplicates)
+    return (deferred_from_batch_dims(NAME, coordinates, batch_dims, stride, shape, duplicates),)
 
 
 @index_work

@@ -10,12 +10,22 @@ import torch
 
 from plait._pickled import State, fields_of, state_of
 from plait.compat.spconv._indice_data import IndiceData
-from plait.compat.spconv._tracking import compiled_check, track, track_outputs
+from plait.compat.spconv._tracking import (
+    EDITED,
+    DeferredIndices,
+    compiled_check,
+    track,
+    track_after_graph,
+    track_outputs,
+)
 from plait.nn._arguments import expect_features, grid, per_axis, positive
 from plait.nn._checked_coordinates import set_from_indices
-from plait.nn._container import Container, SetOf
+from plait.nn._container import Container, SetOf, place_of, refuse_export
 from plait.nn._coordinate_set import CoordinateSet, index_work
+from plait.nn._deferred_set import deferred_from_indices, traced_indices
+from plait.nn._one_graph import expect_equal_when_run, in_one_graph
 from plait.nn._reductions import dense
+from plait.nn._symbol import Symbol
 
 _NAME = "SparseConvTensor"
 
@@ -232,6 +242,8 @@ class SparseConvTensor(Container):
         self.indices = state["indices"]
 
     def _flatten(self) -> tuple[list[Any], State]:
+        if isinstance(self._tracked, DeferredIndices):
+            refuse_export(_NAME)
         rest = dict(self.__dict__)
         return [rest.pop("features")], rest
 
@@ -243,16 +255,38 @@ class SparseConvTensor(Container):
         return tensor
 
     def _parts(self) -> tuple[Any, list[CoordinateSet]]:
-        ends = [end for step in self.indice_dict.values() for end in (step._inputs, step._outputs)]
-        return self.features, list({id(s): s for s in (self._coordinate_set(), *ends)}.values())
+        sets = [self._coordinate_set()]
+        for step in self.indice_dict.values():
+            for end in (step._inputs, step._outputs):
+                if place_of(end, sets) is None:
+                    sets.append(end)
+        return self.features, sets
 
     def _settings(self) -> Any:
-        places = {id(s): place for place, s in enumerate(self._parts()[1])}
+        sets = self._parts()[1] if self.indice_dict else []
         steps = {
-            key: (places[id(step._inputs)], places[id(step._outputs)], step._window, step._up)
+            key: (
+                place_of(step._inputs, sets),
+                place_of(step._outputs, sets),
+                step._window,
+                step._up,
+            )
             for key, step in self.indice_dict.items()
         }
         return {**vars(self), "features": None, "_tracked": None, "indice_dict": steps}
+
+    @classmethod
+    def _assembled(cls, features: Any, sets: Sequence[CoordinateSet], settings: Any) -> Any:
+        tensor = object.__new__(cls)
+        for name, value in settings.items():
+            setattr(tensor, name, value)
+        tensor.features = features
+        tensor._tracked = DeferredIndices(traced_indices(sets[0]), sets[0])
+        tensor.indice_dict = {
+            key: IndiceData(sets[inputs], sets[outputs], window, up)
+            for key, (inputs, outputs, window, up) in settings["indice_dict"].items()
+        }
+        return tensor
 
     def _replaced(self, features: Any, set_of: SetOf) -> "SparseConvTensor":
         copy = self._unflatten([features], self._flatten()[1])
@@ -278,6 +312,10 @@ class SparseConvTensor(Container):
 
     def _coordinate_set(self) -> CoordinateSet:
         expect_features(_NAME, self.features, self.indices)
+        if isinstance(self._tracked, DeferredIndices):
+            if in_one_graph():
+                return self._set_in_graph()
+            self._tracked = track_after_graph(self._tracked)
         coordinate_set = self._tracked.coordinate_set
         if (
             coordinate_set is None
@@ -286,10 +324,25 @@ class SparseConvTensor(Container):
             or coordinate_set.batch_size != self.batch_size
             or (not coordinate_set.distinct and self._duplicates == "error")
         ):
-            return self._find_coordinate_set()
-        if torch.compiler.is_compiling():
+            return self._deferred_set() if in_one_graph() else self._find_coordinate_set()
+        if torch.compiler.is_compiling() and not isinstance(self.indices, Symbol):
             compiled_check(self.indices, self._tracked.snapshot)
         return coordinate_set
+
+    def _set_in_graph(self) -> CoordinateSet:
+        """The set that the indices came with matters only to an inverse layer."""
+        known = self._tracked.coordinate_set
+        if known is None or not self.indice_dict or known.shape != tuple(self.spatial_shape):
+            return self._deferred_set()
+        if known.batch_size != self.batch_size:
+            return self._deferred_set()
+        expect_equal_when_run(self.indices, traced_indices(known), EDITED)
+        return known
+
+    def _deferred_set(self) -> CoordinateSet:
+        axes = grid(_NAME, self.indices.shape[1] - 1, 1, self.spatial_shape)
+        duplicates = "error" if self._duplicates == "error" else "keep"
+        return deferred_from_indices(_NAME, self.indices, self.batch_size, *axes, duplicates)
 
     @index_work
     def _find_coordinate_set(self) -> CoordinateSet:

@@ -6,8 +6,14 @@ import torch
 
 from plait.nn._arguments import expect_integers, expect_matrix
 from plait.nn._coordinate_set import CoordinateSet, VersionGuard, index_work
+from plait.nn._deferred_set import settle
+from plait.nn._one_graph import in_one_graph
 
 _NAME = "SparseConvTensor"
+EDITED = (
+    f"{_NAME}: indices were edited in place inside or ahead of a compiled block; "
+    "assign a new tensor to indices instead"
+)
 _BY_INDICES: weakref.WeakValueDictionary[int, "TrackedIndices"] = weakref.WeakValueDictionary()
 
 
@@ -31,16 +37,20 @@ class TrackedIndices:
         self.guard.handed_out = coordinate_set is not None
 
 
+class DeferredIndices(TrackedIndices):
+    """Indices that were given or made within a graph, where nothing can watch them."""
+
+    def __init__(self, indices: torch.Tensor, coordinate_set: CoordinateSet | None = None) -> None:
+        self.indices, self.coordinate_set = indices, coordinate_set
+
+
 def _expect_unedited(indices: torch.Tensor, snapshot: torch.Tensor) -> None:
     """Checks, while a compiled graph runs, that the kernel maps in it still fit the indices."""
     rows = _BY_INDICES.get(id(indices))
     if rows is not None and not rows.guard.differs():  # which spares a wait for the GPU
         return
     if not torch.equal(indices, snapshot):
-        raise ValueError(
-            f"{_NAME}: indices were edited in place inside or ahead of a compiled block; "
-            "assign a new tensor to indices instead"
-        )
+        raise ValueError(EDITED)
 
 
 # The snapshot is declared as written to, or the compiler would drop an operator with no result.
@@ -50,10 +60,23 @@ compiled_check = torch.library.custom_op(
 compiled_check.register_fake(lambda indices, snapshot: None)
 
 
-@index_work
 def track(indices: torch.Tensor) -> TrackedIndices:
     expect_matrix(_NAME, "indices", indices, "[N, 1 + D]")
     expect_integers(_NAME, "indices", indices)
+    return DeferredIndices(indices) if in_one_graph() else _track(indices)
+
+
+@index_work
+def track_after_graph(deferred: DeferredIndices) -> TrackedIndices:
+    """Watches indices that have left their graph. They keep their set, unless they were edited."""
+    tracked, cells = _track(deferred.indices), deferred.coordinate_set
+    if cells is not None and torch.equal(settle(cells).indices(), tracked.indices):
+        tracked.record(cells)
+    return tracked
+
+
+@index_work
+def _track(indices: torch.Tensor) -> TrackedIndices:
     if indices.is_inference():  # PyTorch does not count the changes of such a tensor
         indices = indices.clone()
     known = _BY_INDICES.get(id(indices))

@@ -16,6 +16,12 @@ from plait.nn._products import allows_tf32
 NAME = "compiled model"
 
 
+def expect_first_derivative() -> None:
+    """Refuses a backward pass that autograd is recording."""
+    if torch.is_grad_enabled():
+        raise ValueError(f"{NAME}: it has no second derivative; use the model itself for that")
+
+
 class _Run:
     """One call of the engine."""
 
@@ -56,8 +62,7 @@ class _Compiled(torch.autograd.Function):
 
     @staticmethod
     def backward(ctx: Any, *grads: torch.Tensor | None) -> tuple[Any, ...]:
-        if torch.is_grad_enabled():
-            raise ValueError(f"{NAME}: it has no second derivative; use the model itself for that")
+        expect_first_derivative()
         operands = list(ctx.saved_tensors)
         for place, tensor in ctx.statistics.items():
             operands.insert(place, tensor)

@@ -11,9 +11,12 @@ from plait._pickled import State, fields_of, state_of
 from plait.nn._arguments import expect_floating
 from plait.nn._compiled.autograd import NAME, run_trace
 from plait.nn._compiled.guards import input_key
+from plait.nn._compiled.in_graph import run_in_graph
 from plait.nn._compiled.saving import save
 from plait.nn._compiled.trace import Input, Trace
+from plait.nn._compiled.watch import Watch
 from plait.nn._container import Container
+from plait.nn._one_graph import in_one_graph
 
 _MAX_TRACES = 32
 _SHARED = ("_parameters", "_buffers", "_non_persistent_buffers_set", "_modules")
@@ -35,6 +38,7 @@ class CompiledModule(torch.nn.Module):
         self.__dict__.update({name: vars(model)[name] for name in _SHARED}, original=model)
         self._traces: list[tuple[Any, Trace]] = []  # the latest first
         self._slabs = _core.SlabCache()
+        self._watch = Watch(model)
 
     @property
     def training(self) -> bool:
@@ -81,7 +85,6 @@ class CompiledModule(torch.nn.Module):
         self._traces = [(key, trace), *traces[: _MAX_TRACES - 1]]
         return trace
 
-    @torch.compiler.disable  # type: ignore[untyped-decorator]
     def forward(self, x: Any) -> Any:
         """Runs the model in one native call.
 
@@ -91,6 +94,12 @@ class CompiledModule(torch.nn.Module):
         Returns:
             What the model returns.
         """
+        if in_one_graph() and isinstance(x, Container):
+            return run_in_graph(self, x)
+        return self._run(x)
+
+    @torch.compiler.disable  # type: ignore[untyped-decorator]
+    def _run(self, x: Any) -> Any:
         features, sets = _parts_of(NAME, x)
         if not x._suits_engine(sets[0]):
             return self.original(x)
