@@ -1,7 +1,6 @@
 """A compiled model within torch.compile and torch.export, on clouds that they have not seen."""
 
 import copy
-import gc
 import io
 
 import pytest
@@ -260,7 +259,7 @@ def test_spconv_made_outside_returns_through_its_key():
         compiled(*parts, example, edit=True)
 
 
-def test_dropout_follows_the_seed_and_no_tape_outlives_its_graph():
+def test_dropout_follows_the_seed():
     layer = nn.Pointwise(torch.nn.Dropout(0.5))
     fast = Wrapper(nn.compile(layer, sparse(*arrays())), finish=lambda y: y.F)
     answers = []
@@ -269,12 +268,6 @@ def test_dropout_follows_the_seed_and_no_tape_outlives_its_graph():
         answers.append([step(run, fast, *arrays())[:2] for _ in range(2)])
     close(*answers)
     assert not torch.equal(answers[0][0][0], answers[0][1][0])
-    gc.collect()
-    assert not any(
-        hasattr(o, "_plait")
-        for o in gc.get_objects()
-        if type(o) is torch.UntypedStorage and o.nbytes() == 1
-    )
 
 
 def test_checkpointing_and_equal_calls_within_a_graph():

@@ -22,6 +22,25 @@ def expect_first_derivative() -> None:
         raise ValueError(f"{NAME}: it has no second derivative; use the model itself for that")
 
 
+def token_of(tape: _core.Tape | None) -> torch.Tensor:
+    """A tensor that autograd can save in place of a tape. Its storage carries the tape."""
+    token = torch.zeros(1, dtype=torch.uint8, device="cpu")
+    token.untyped_storage()._plait_tape = tape
+    return token
+
+
+def tape_of(token: torch.Tensor) -> Any:
+    """A token's tape, or None if it has none or is a copy."""
+    return getattr(token.untyped_storage(), "_plait_tape", None)
+
+
+def _is_checkpointed() -> bool:
+    """Whether activation checkpointing drops what is saved now, and makes it again later."""
+    innermost = getattr(torch._C._autograd, "_top_saved_tensors_default_hooks", None)
+    hooks = innermost and innermost(True)  # older PyTorch cannot tell, and so keeps the tape
+    return bool(hooks) and getattr(hooks[0], "__module__", None) == "torch.utils.checkpoint"  # type: ignore[index]
+
+
 class _Run:
     """One call of the engine."""
 
@@ -48,12 +67,14 @@ class _Run:
 class _Compiled(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, run: _Run, *tensors: torch.Tensor) -> tuple[torch.Tensor, ...]:
-        results, ctx.tape = run.forward(tensors, ctx.needs_input_grad[1:])
+        results, tape = run.forward(tensors, ctx.needs_input_grad[1:])
         # Running statistics may change before the backward pass, which does not read them.
         operands, statistics = tensors[1:], run.trace.statistics
         ctx.statistics = {i: operands[i] for i in sorted(statistics)}
-        ctx.save_for_backward(*(t for i, t in enumerate(operands) if i not in statistics))
-        flags = ctx.tape.differentiable
+        saved = [t for i, t in enumerate(operands) if i not in statistics]
+        ctx.tape, token = (None, token_of(tape)) if _is_checkpointed() else (tape, None)
+        ctx.save_for_backward(*saved, token)
+        flags = tape.differentiable
         ctx.mark_non_differentiable(
             *(t for t, flag in zip(results, flags, strict=True) if not flag)
         )
@@ -63,10 +84,11 @@ class _Compiled(torch.autograd.Function):
     @staticmethod
     def backward(ctx: Any, *grads: torch.Tensor | None) -> tuple[Any, ...]:
         expect_first_derivative()
-        operands = list(ctx.saved_tensors)
+        *operands, token = ctx.saved_tensors
         for place, tensor in ctx.statistics.items():
             operands.insert(place, tensor)
-        tape, keep = ctx.tape, torch._C._autograd._get_current_graph_task_keep_graph()
+        tape = ctx.tape if token is None else tape_of(token)
+        keep = torch._C._autograd._get_current_graph_task_keep_graph()
         if not keep:
             ctx.tape = None
         return None, *tape.backward(grads, operands=[t.detach() for t in operands], keep=keep)

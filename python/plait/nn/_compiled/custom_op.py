@@ -15,7 +15,7 @@ import torch
 
 from plait import _core
 from plait.nn._arguments import Axes
-from plait.nn._compiled.autograd import NAME, expect_first_derivative
+from plait.nn._compiled.autograd import NAME, expect_first_derivative, tape_of, token_of
 from plait.nn._compiled.graph import ROW_PER_CLOUD, SINGLE_ROW
 from plait.nn._compiled.signature import Node, Signature, numbers
 from plait.nn._coordinate_set import CoordinateSet
@@ -29,8 +29,8 @@ class RawLevel(NamedTuple):
     """How a given level comes to the operator, and the rules that its rows must keep."""
 
     form: str
-    """ "cloud" is one tensor of coordinates, "batch" adds boundaries, and "indices" is one tensor
-    with each row's cloud first."""
+    """With "cloud" it is one tensor of coordinates, and "batch" adds boundaries. With "indices" it
+    is one tensor with each row's cloud first."""
     clouds: int | None
     """The number of clouds of "indices", if it is fixed."""
     shape: Axes | None
@@ -112,11 +112,8 @@ def _run(
         seed=0 if seed is None else int(seed),
         tf32=features.is_cuda and allows_tf32(),
     )
-    token = torch.zeros(1, dtype=torch.uint8, device="cpu")
-    if tape is not None:
-        token.untyped_storage()._plait = tape
     exported = [tensor for level in made for tensor in level if tensor is not None]
-    return [*results, *exported, *(operands[place] for place in signature.updated), token]
+    return [*results, *exported, *(operands[place] for place in signature.updated), token_of(tape)]
 
 
 def _with_packed_vectors(operands: Sequence[torch.Tensor]) -> list[torch.Tensor]:
@@ -181,7 +178,7 @@ def _gradients(
     wanted: list[int],
 ) -> list[torch.Tensor]:
     """Gives the gradients of the `wanted` ones among the features and the operands."""
-    tape = getattr(token.untyped_storage(), "_plait", None)
+    tape = tape_of(token)
     if tape is None:
         raise ValueError(
             f"{NAME}: it has no backward pass in an exported program, nor under "
@@ -234,11 +231,25 @@ def _differentiate(ctx: Any, grads: list[torch.Tensor]) -> tuple[Any, ...]:
     return None, None, first, [None] * ctx.rows, rest, None, None
 
 
-# Each waits for the GPU, or holds memory that PyTorch does not see, so no CUDA graph may hold it.
-_OPTIONS = {"tags": torch.Tag.cudagraph_unsafe} if torch.__version__ >= "2.8" else {}
+def _define(name: str, function: Any, arguments: str) -> Any:
+    """The schema is written out, since PyTorch 2.4 cannot infer one from `list`."""
+    # It waits for the GPU, or holds memory that PyTorch does not see, so it suits no CUDA graph.
+    options = {"tags": (torch.Tag.cudagraph_unsafe,)} if torch.__version__ >= "2.8" else {}
+    schema = f"({arguments}) -> Tensor[]"
+    return torch.library.custom_op(name, function, mutates_args=(), schema=schema, **options)
 
-network = torch.library.custom_op("plait::network", _run, mutates_args=(), **_OPTIONS)
+
+network = _define(
+    "plait::network",
+    _run,
+    "str graph, str levels, Tensor features, Tensor[] rows, Tensor[] operands, Tensor? seed, "
+    "str wanted",
+)
 network.register_fake(_empty_outputs)
 network.register_autograd(_differentiate, setup_context=_save)
-_backward = torch.library.custom_op("plait::network_grad", _gradients, mutates_args=(), **_OPTIONS)
+_backward = _define(
+    "plait::network_grad",
+    _gradients,
+    "Tensor token, Tensor[] grads, Tensor features, Tensor[] operands, int[] wanted",
+)
 _backward.register_fake(_empty_gradients)

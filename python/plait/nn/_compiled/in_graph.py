@@ -81,7 +81,9 @@ def _with_made_sets(plan: Plan, given: Sequence[Any], tensors: list[torch.Tensor
     return sets
 
 
-def _rebuilt(leaf: tuple[Any, ...], sparse: Any, results: list[torch.Tensor], sets: list[Any]) -> Any:
+def _rebuilt(
+    leaf: tuple[Any, ...], sparse: Any, results: list[torch.Tensor], sets: list[Any]
+) -> Any:
     what, which = leaf[:2]
     if what == "value":
         return which
@@ -109,5 +111,7 @@ def run_in_graph(compiled: Any, x: Any) -> Any:
     own = [_tensor_at(compiled, path) for path in plan.paths]
     outputs = run_call(plan.call, features, rows, own)
     sets = _with_made_sets(plan, given, outputs[plan.results :])
-    leaves = [_rebuilt(leaf, call.sparse.get(i), outputs, sets) for i, leaf in enumerate(plan.leaves)]
+    leaves = [
+        _rebuilt(leaf, call.sparse.get(i), outputs, sets) for i, leaf in enumerate(plan.leaves)
+    ]
     return tree_unflatten(leaves, call.structure)
