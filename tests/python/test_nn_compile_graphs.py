@@ -12,6 +12,7 @@ from torch.utils.checkpoint import checkpoint  # noqa: E402
 
 import plait.compat.spconv.pytorch as spconv  # noqa: E402
 from plait import nn  # noqa: E402
+from plait.compat import minkowski, minuet  # noqa: E402
 
 pytestmark = pytest.mark.usefixtures("fullgraph")
 close = torch.testing.assert_close
@@ -109,7 +110,7 @@ def exported(module, *example, strict=False):
 def test_one_graph_trains_on_any_cloud_with_results_of_every_kind(device):
     fast, twin = pair(Net(everything, device), finish=tensors_of)
     compiled = whole(fast, dynamic=True)
-    for seed, sizes in enumerate(SIZES):
+    for seed, sizes in enumerate(SIZES[::-1]):  # dynamo would take 3 boundaries for the 3 axes
         given = arrays(seed, sizes, device)
         with torch._dynamo.config.patch(error_on_recompile=seed > 0):
             close(step(compiled, fast, *given), step(twin, twin, *given))
@@ -205,6 +206,20 @@ def test_compiled_parts_follow_one_another_in_a_graph():
     close((y.F, y.indices, y.dense()), (wanted.F, wanted.indices, wanted.dense()))
 
 
+def test_a_union_on_minuets_tensor():
+    def make(features, coordinates, boundaries):
+        return minuet.SparseTensor(features, coordinates, batch_dims=boundaries)
+
+    class Grown(Net):
+        def forward(self, x):
+            return nn.functional.union([self.grow(x), x])
+
+    model = Grown()
+    model.grow = nn.SparseConv3d(4, 4, 2, generative=True).double()
+    fast, twin = pair(model, make=make, finish=lambda y: (y.F, y.indices))
+    close(whole(fast, backend="eager")(*arrays(1)), twin(*arrays(1)))
+
+
 def test_a_model_that_reads_the_number_of_clouds_is_compiled_for_each():
     fast, twin = pair(Net(lambda self, fine, coarse: fine.F / fine.batch_size).eval())
     compiled = whole(fast, backend="eager", dynamic=True)
@@ -251,7 +266,7 @@ def test_spconv_made_outside_returns_through_its_key():
     down, up = encoder().eval(), spconv.SparseInverseConv3d(5, 4, 3, "down").double()
     example = on_grid(*mixed())
     parts = nn.compile(down, example), nn.compile(up, down(example))
-    compiled = whole(run)
+    compiled = whole(run, backend="eager")
     for x in on_grid(*mixed(1)), example:  # whose set is unknown, and known
         (y, features), (coarse, wanted) = compiled(*parts, x), run(down, up, x)
         close((features, y.dense(), up(y).features), (wanted, coarse.dense(), up(coarse).features))
@@ -299,10 +314,13 @@ def labelled(*given):
 def test_what_a_graph_cannot_hold_is_refused():
     fast, twin = pair(Net())
     model, x = fast.model, sparse(*arrays())
+    managed = minkowski.SparseTensor(*mixed())
+    relu = nn.compile(minkowski.MinkowskiReLU(), managed)
     stray, _ = pair(Net(lambda self, fine, coarse: fine.F * STRAY))
     for function, message in [
         (twin, "by uncompiled layers cannot be used under"),
         (lambda *given: model.eval()(sparse(*given)), "that the traced function has changed"),
+        (lambda *_: relu(managed).F, "this kind of sparse tensor"),
         (stray, "register it as a buffer"),
         (lambda *given: model(labelled(*given)), "attribute of type"),
     ]:

@@ -40,6 +40,9 @@ def _flatten_with_keys(tensor: Any) -> NoReturn:
 class Container:
     """The base of a sparse tensor. A subclass is a dataclass whose only field is its features."""
 
+    _suits_graphs = False
+    """Whether it has `_assembled`, so that a compiled model takes it within one graph."""
+
     def __init_subclass__(cls, **options: Any) -> None:
         super().__init_subclass__(**options)
         register_pytree_node(

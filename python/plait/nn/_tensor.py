@@ -47,6 +47,7 @@ class SparseTensor(Container):
     """
 
     _features: torch.Tensor
+    _suits_graphs = True
 
     def __init__(
         self,

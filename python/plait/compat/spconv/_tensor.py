@@ -59,6 +59,7 @@ class SparseConvTensor(Container):
     """
 
     features: torch.Tensor
+    _suits_graphs = True
 
     def __init__(
         self,

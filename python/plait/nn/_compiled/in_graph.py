@@ -102,6 +102,8 @@ def run_in_graph(compiled: Any, x: Any) -> Any:
     """What the compiled module returns for x, as one call of the operator."""
     if forward_ad._current_level >= 0:
         refuse(f"{NAME}: a forward-mode derivative", "use the model itself")
+    if not x._suits_graphs:
+        refuse(f"{NAME}: this kind of sparse tensor", "use that of plait.nn, spconv or Minuet")
     features, given = x._parts()
     if not isinstance(given[0], DeferredSet) and not x._suits_engine(given[0]):
         refuse(f"{NAME}: a SparseConvTensor in which rows share a cell", "merge them first")

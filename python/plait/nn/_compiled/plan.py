@@ -80,7 +80,7 @@ def run_call(
     *outputs, _ = network(text, call.levels, features, list(rows), operands, seed, wanted)
     for place in reversed(parsed(text).signature.updated):
         operands[place].copy_(outputs.pop())
-    return outputs
+    return list(outputs)
 
 
 def _example(outline: Outline, clouds: int) -> Input:

@@ -49,7 +49,7 @@ class Signature:
         if kind in ("input", "given"):
             self.given.append(len(self.origins))
             self.origins.append(len(self.given) - 1)
-        elif kind in ("downsample", "windows"):
+        elif kind in ("downsample", "windows", "union"):
             self.origins.append(self.origins[int(fields["from"])])
         elif kind == "map":
             self._targets.append(int(fields["targets"]))
