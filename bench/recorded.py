@@ -78,6 +78,12 @@ _add([f"detector {mode}" for mode in _MODES], ["scan", "scan_x8"], {
     "FlexGEMM": (9.24, 6.94, 28.2, 10.2, 8.54, 32.5),
     "spconv": (9.64, 7.80, 32.7, 12.6, 11.0, 57.6),
 })
+# Plait's compiled rows stand beside the rivals' folded inference and their training steps.
+_COMPILED = {"folded": ("compiled", "Network"), "training step": ("compiled step",)}
+for (_operation, _workload), _rivals in list(_TIMES.items()):
+    _network, _, _mode = _operation.partition(" ")
+    for _row in _COMPILED.get(_mode, ()):
+        _TIMES[f"{_network} {_row}", _workload] = _rivals
 
 # Neighbours, by FAISS 1.15 and by FlashLib 0.4.0 on Triton. SciPy ran on the host's 16 cores.
 _FEW = "1M-256-4-8", "1M-256-16-16", "1M-1024-32-32", "1M-1024-64-64"

@@ -30,6 +30,16 @@ def load_kernel(layer: Any, kernel: torch.Tensor) -> None:
     layer.weight.data.copy_(weight.reshape(layer.weight.shape))
 
 
+def with_cpu_biases(model: Any) -> Any:
+    """On the CPU, spconv's layers can add a bias only in training mode, so this sets theirs."""
+    from spconv.pytorch.conv import SparseConvolution
+
+    for layer in model.modules():
+        if isinstance(layer, SparseConvolution) and layer.weight.is_cpu:
+            layer.train()
+    return model
+
+
 def submanifold(features: torch.Tensor, kernel: torch.Tensor, indices: torch.Tensor) -> Call:
     """The forward pass of a 3x3x3 submanifold convolution, with its map ready."""
     import spconv.pytorch as spconv

@@ -2,54 +2,64 @@
 
 import importlib
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
-import numpy as np
 import torch
 from numpy.typing import NDArray
 
 from bench.harness import Bench, Row
-from bench.subjects._networks import Network, folded, network_rows
+from bench.rivals.spconv_layers import with_cpu_biases
+from bench.subjects._networks import Network, clouds_like, folded, network_rows
 from bench.workloads.clouds import DETECTOR_SHAPE, DETECTOR_WORKLOADS
-from bench.workloads.networks import CHANNELS, detector_backbone
+from bench.workloads.networks import detector_backbone
+from plait import nn
 
 PLAIT = "plait.compat.spconv.pytorch"
+OUTPUT_SHAPE = (2, 180, 180)
 
 
-def loss(output: Any) -> torch.Tensor:
+def loss(output: Any, number: int) -> torch.Tensor:
     """The cross entropy with labels that follow from each cell, whatever the order of the rows."""
     labels = output.indices.sum(dim=1) % output.features.shape[1]
     return torch.nn.functional.cross_entropy(output.features, labels)
 
 
+def indices_of(rows: torch.Tensor, boundaries: torch.Tensor) -> torch.Tensor:
+    return torch.column_stack([torch.repeat_interleave(boundaries.diff()), rows]).int()
+
+
+def dense(result: Any) -> torch.Tensor:
+    """The grid of a `plait.Network`'s result."""
+    x = nn.SparseTensor(result.features, result.coordinates, batch_dims=result.batch_dims)
+    return x.dense(OUTPUT_SHAPE)
+
+
 def rows_for(bench: Bench, name: str, cells: NDArray[Any], bounds: NDArray[Any]) -> Iterator[Row]:
-    device, scans = "cuda" if bench.cuda else "cpu", len(bounds) - 1
-    scan = np.repeat(np.arange(scans, dtype=np.int32), np.diff(bounds))
-    indices = torch.from_numpy(np.column_stack([scan, cells])).to(device)
-    torch.manual_seed(0)
-    features = torch.randn(len(indices), CHANNELS, device=device)
+    clouds, scans = clouds_like(bench, cells, bounds), len(bounds) - 1
+    indices = [indices_of(cloud.rows, cloud.boundaries) for cloud in clouds]
 
     def network(library: str, like: Any = None) -> Network:
         """The backbone on the layers of `library`, with the weights of the model `like`."""
         spconv = importlib.import_module(library)
-        model = detector_backbone(spconv).to(device)
+        model = detector_backbone(spconv).to(indices[0].device)
         if like is not None:
             if not any(isinstance(module, torch.nn.BatchNorm1d) for module in like.modules()):
                 model = folded(model)
             model.load_state_dict(like.state_dict())
 
-        def forward(model: Any) -> Any:
+        def tensor(number: int) -> Any:
             # A copy of the indices, so that no call finds the maps of an earlier one.
-            x = spconv.SparseConvTensor(features, indices.clone(), list(DETECTOR_SHAPE), scans)
-            return model(x)
+            parts = clouds[number].features, indices[number].clone()
+            return spconv.SparseConvTensor(*parts, list(DETECTOR_SHAPE), scans)
 
-        return Network(model, forward, loss, in_order=lambda output: output.dense())
+        result = Network(model, tensor, loss, in_order=lambda output: output.dense())
+        return result if library == PLAIT else replace(result, prepare=with_cpu_biases)
 
-    # On the CPU, spconv cannot train or add a bias.
-    rivals = {"spconv": partial(network, "spconv.pytorch")} if bench.cuda else {}
+    rivals = {"spconv": partial(network, "spconv.pytorch")}
     yield from network_rows(
-        bench, ("detector", name), network(PLAIT), partial(network, PLAIT), rivals
+        bench, ("detector", name), clouds, network(PLAIT), dense, partial(network, PLAIT), rivals
     )
 
 

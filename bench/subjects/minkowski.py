@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 
 import plait.compat.minkowski as ME
 from bench.harness import Bench, Row
-from bench.subjects._networks import INFERENCE, TRAINING, Network, calibrate, close_to, step
+from bench.subjects._networks import Network, calibrate, close_to, step
 from bench.workloads.clouds import kitti, kitti_x8
 from bench.workloads.networks import CHANNELS, CLASSES, MinkUNet
 from plait import nn
@@ -78,15 +78,18 @@ def rows_for(bench: Bench, name: str, cells: NDArray[Any], bounds: NDArray[Any])
     torch.manual_seed(0)
     features = torch.randn(len(indices), CHANNELS, device=device)
     labels = torch.randint(CLASSES, (len(indices),), device=device)
-    loss = partial(torch.nn.functional.cross_entropy, target=labels)
+
+    def loss(logits: torch.Tensor, number: int) -> torch.Tensor:
+        return torch.nn.functional.cross_entropy(logits, labels)
+
     inputs = [
         partial(make, features, indices) for make in (nn.SparseTensor.from_indices, ME.SparseTensor)
     ]
-    native = Network(MinkUNet().to(device), lambda model: model(inputs[0]()), loss)
+    native = Network(MinkUNet().to(device), lambda _: inputs[0](), loss)
     calibrate(native)
     ours = Network(
         OnMinkowski(native.model),
-        lambda model: model(inputs[1]()),
+        lambda _: inputs[1](),
         loss,
         in_layout=lambda gradient: gradient.unflatten(0, (3, 3, 3)).transpose(0, 2).flatten(0, 2),
     )
@@ -95,16 +98,19 @@ def rows_for(bench: Bench, name: str, cells: NDArray[Any], bounds: NDArray[Any])
         for network, make in zip((native, ours), inputs, strict=True)
     ]
     for title, (theirs, own) in ("", (native, ours)), ("compiled ", compiled):
-        for mode in INFERENCE, TRAINING:
-            rival = step(theirs, mode, bench.cuda)
+        for mode, training in ("inference", False), ("training step", True):
+            rival = step(theirs, training, bench.cuda)
             expected = rival().float()
             row = bench.row(
-                title + mode, name, step(own, mode, bench.cuda), close_to(expected, own, mode)
+                title + mode,
+                name,
+                step(own, training, bench.cuda),
+                close_to(expected, own, training),
             )
             bench.time_rivals(
                 row,
                 {"plait.nn": rival},
-                close_to(expected, theirs, mode),
+                close_to(expected, theirs, training),
                 lambda call: bench.time(call)[0],
             )
             yield row

@@ -10,49 +10,50 @@ from numpy.typing import NDArray
 import plait
 from bench.harness import Bench, Row
 from bench.rivals import minkunet as rivals
-from bench.rivals.spconv_layers import indices_of
-from bench.subjects._networks import Network, network_rows
+from bench.rivals.spconv_layers import indices_of, with_cpu_biases
+from bench.subjects._networks import Network, clouds_like, network_rows
 from bench.workloads.clouds import kitti, kitti_x8
-from bench.workloads.networks import CHANNELS, CLASSES, MinkUNet
+from bench.workloads.networks import CLASSES, MinkUNet
 from plait import nn
 
 
-def rows_for(bench: Bench, name: str, *cloud: NDArray[Any]) -> Iterator[Row]:
-    device = "cuda" if bench.cuda else "cpu"
-    torch.manual_seed(0)
-    rows, boundaries = (torch.from_numpy(array).to(device) for array in cloud)
-    features = torch.randn(len(rows), CHANNELS, device=device)
-    labels = torch.randint(CLASSES, (len(rows),), device=device)  # of the sorted rows
-    loss = partial(torch.nn.functional.cross_entropy, target=labels)
+def rows_for(bench: Bench, name: str, *workload: NDArray[Any]) -> Iterator[Row]:
+    clouds = clouds_like(bench, *workload)
+    device = clouds[0].rows.device
+    labels = [torch.randint(CLASSES, (len(cloud.rows),), device=device) for cloud in clouds]
 
-    def with_plait(model: MinkUNet) -> torch.Tensor:
-        order = plait.arg_sort_coordinates(rows, boundaries)
-        return model(nn.SparseTensor(features[order], rows[order], batch_dims=boundaries))
+    def loss(labels: list[torch.Tensor], logits: torch.Tensor, number: int) -> torch.Tensor:
+        return torch.nn.functional.cross_entropy(logits, labels[number])
+
+    def tensor(number: int) -> nn.SparseTensor:
+        features, rows, boundaries = clouds[number]
+        return nn.SparseTensor(features, rows, batch_dims=boundaries)
 
     def on_loop(model: MinkUNet) -> Network:
+        """The loop leaves the rows sorted."""
+        orders = [plait.arg_sort_coordinates(cloud.rows, cloud.boundaries) for cloud in clouds]
         return Network(
             rivals.rebuilt(model, rivals.LoopConvolution),
-            lambda model: model(rivals.loop_input(features, rows, boundaries)),
-            loss,
+            lambda number: rivals.loop_input(*clouds[number]),
+            partial(loss, [own[order] for own, order in zip(labels, orders, strict=True)]),
+            in_order=lambda logits: logits[orders[0].argsort()],
         )
 
     def on_spconv(model: MinkUNet) -> Network:
-        """spconv leaves the rows shuffled."""
-        order = plait.arg_sort_coordinates(rows, boundaries)
-        make_input = rivals.spconv_input(features, indices_of(rows, boundaries))
+        makers = [rivals.spconv_input(c.features, indices_of(c.rows, c.boundaries)) for c in clouds]
         return Network(
             rivals.rebuilt(model, rivals.SpconvConvolution),
-            lambda model: model(make_input()),
-            partial(loss, target=labels[order.argsort()]),
-            in_order=lambda logits: logits[order],
+            lambda number: makers[number](),
+            partial(loss, labels),
             in_layout=lambda gradient: gradient.flatten(1, 3).permute(1, 2, 0),
+            prepare=with_cpu_biases,
         )
 
-    ours = Network(MinkUNet().to(device), with_plait, loss)
-    others = {"Python loop": on_loop}
-    if bench.cuda:  # on the CPU, spconv cannot train or add a bias
-        others["spconv"] = on_spconv
-    yield from network_rows(bench, ("MinkUNet", name), ours, on_loop, others)
+    ours = Network(MinkUNet().to(device), tensor, partial(loss, labels))
+    others = {"Python loop": on_loop, "spconv": on_spconv}
+    yield from network_rows(
+        bench, ("MinkUNet", name), clouds, ours, lambda result: result.features, on_loop, others
+    )
 
 
 def run(bench: Bench) -> Iterator[Row]:
