@@ -298,6 +298,14 @@ def test_idioms(idiom):
     close(*answers, rtol=1e-4, atol=1e-4)
 
 
+def test_a_model_may_ask_whether_gradients_are_on():
+    model, x = Lambda(lambda _, x: x.F * (2 if torch.is_grad_enabled() else 3)), cloud()
+    fast = nn.compile(model, x)
+    with torch.no_grad():
+        close(fast(x), 3 * x.F)
+    close(fast(x), 2 * x.F)
+
+
 class Reversal(torch.autograd.Function):
     @staticmethod
     def forward(ctx, features):

@@ -89,6 +89,7 @@ def input_key(x: Any, features: torch.Tensor, sets: Any) -> tuple[Any, ...]:
         features.dtype,
         features.device,
         features.shape[1],
+        torch.is_grad_enabled(),
         torch.is_autocast_enabled(kind) and torch.get_autocast_dtype(kind),
         distributed.is_available() and distributed.is_initialized(),  # SyncBatchNorm looks
         tuple(map(form_of, sets)),

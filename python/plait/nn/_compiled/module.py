@@ -80,8 +80,8 @@ class CompiledModule(torch.nn.Module):
                     self._traces = [traces[place], *traces[:place], *traces[place + 1 :]]
                 return trace
         expect_floating(NAME, "features", features.dtype)
-        given = Input(x, sets, clouds, features.shape[1], features.dtype, features.device)
-        trace = Trace(self.original, given)
+        form = features.shape[1], features.dtype, features.device
+        trace = Trace(self.original, Input(x, sets, clouds, *form, torch.is_grad_enabled()))
         self._traces = [(key, trace), *traces[: _MAX_TRACES - 1]]
         return trace
 

@@ -73,11 +73,16 @@ class Operands:
     """Records operations on real tensors, and numbers those tensors that the graph reads."""
 
     def __init__(self, graph: Graph) -> None:
+        self.is_grad_enabled = True
+        """Whether gradients are on around the model, so that a `no_grad` within it matters."""
         self._graph = graph
         self._tensors: list[torch.Tensor] = []  # which keeps their ids apart
         self._slots: dict[int, int] = {}
         self._steps: list[_Step] = []
         self._numbers: dict[int, int] = {}
+
+    def _stops_gradients(self) -> bool:
+        return self.is_grad_enabled and not torch.is_grad_enabled()
 
     def _new_slot(self, tensor: torch.Tensor) -> int:
         self._slots[id(tensor)] = len(self._tensors)
@@ -95,7 +100,7 @@ class Operands:
         if isinstance(result, torch.Tensor) and self._slots.get(id(result)) in inputs:
             return result  # as from `contiguous` or `to`, when they have nothing to do
         arguments = (replaced(part, torch.Tensor, self._slot) for part in (args, kwargs))
-        step = _Step(function, *arguments, inputs, [], torch.is_grad_enabled())  # type: ignore[call-arg]
+        step = _Step(function, *arguments, inputs, [], not self._stops_gradients())  # type: ignore[call-arg]
         step.outputs.extend(self._new_slot(tensor) for tensor in tensors_in(result))
         self._steps.append(step)
         return result
@@ -106,7 +111,7 @@ class Operands:
             return None
         if tensor.ndim == 1:
             tensor = self.apply(torch.Tensor.contiguous, tensor)
-        if tensor.requires_grad and not torch.is_grad_enabled():
+        if tensor.requires_grad and self._stops_gradients():
             tensor = self.apply(torch.Tensor.detach, tensor)
         slot = self._slot(tensor).number
         if slot not in self._numbers:

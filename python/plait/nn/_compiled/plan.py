@@ -83,7 +83,7 @@ def run_call(
     return list(outputs)
 
 
-def _example(outline: Outline, clouds: int) -> Input:
+def _example(outline: Outline, clouds: int, is_grad_enabled: bool) -> Input:
     """A tensor of that outline, with no rows."""
     sets = []
     for form, _, shape, duplicates, stride, dtype, _ in outline.sets:
@@ -93,7 +93,8 @@ def _example(outline: Outline, clouds: int) -> Input:
     for cells, (*_, parent) in zip(sets, outline.sets, strict=True):
         cells.set_parent(None if parent is None else sets[parent])
     tensor = outline.kind._assembled(None, sets, outline.settings)
-    return Input(tensor, sets, clouds, outline.channels, outline.dtype, outline.device)
+    form = outline.channels, outline.dtype, outline.device
+    return Input(tensor, sets, clouds, *form, is_grad_enabled)
 
 
 def _held(module: torch.nn.Module, names: tuple[str, ...] = ()) -> Iterator[tuple[Any, Path]]:
@@ -157,10 +158,11 @@ def record(
     expect_floating(NAME, "features", outline.dtype)
     kind = outline.device.type
     autocast = torch.get_autocast_dtype(kind), torch.is_autocast_enabled(kind)
+    is_grad_enabled = torch.is_grad_enabled()
 
     def trace_model() -> Trace:
         with torch.autocast(kind, *autocast):
-            return Trace(model, _example(outline, 2 if clouds is None else clouds))
+            return Trace(model, _example(outline, 2 if clouds is None else clouds, is_grad_enabled))
 
     # A new thread is free of PyTorch's tracers and modes, but for torch.export's global ones.
     with _disable_current_modes(), ThreadPoolExecutor(1) as thread:

@@ -152,7 +152,7 @@ def save(
     if classes is not None:
         lists["classes"] = names_of("classes", classes)
 
-    given = _in_weights_type(model, given)
+    given = _in_weights_type(model, given)._replace(is_grad_enabled=False)
     with _evaluating(model), torch.autocast(given.device.type, enabled=False):
         trace = Trace(model, given)
         _check(trace)

@@ -51,6 +51,7 @@ class Input(NamedTuple):
     channels: int
     dtype: torch.dtype
     device: torch.device
+    is_grad_enabled: bool
 
 
 class Trace:
@@ -68,7 +69,8 @@ class Trace:
         form = form_of(given.sets[0])
         recorder = Recorder(model, given.device, form.is_batch, given.batch_size)
         recorder.graph.add("input", axes=len(form.stride), shape=form.shape)
-        with torch.inference_mode(False), torch.enable_grad():
+        recorder.operands.is_grad_enabled = given.is_grad_enabled
+        with torch.inference_mode(False), torch.set_grad_enabled(given.is_grad_enabled):
             argument = self._symbolic_input(recorder, given)
             returned = self._run(model, argument, recorder)
             leaves, self.structure = tree_flatten(returned, lambda y: isinstance(y, Container))
