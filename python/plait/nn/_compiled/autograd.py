@@ -15,6 +15,9 @@ from plait.nn._products import allows_tf32
 
 NAME = "compiled model"
 
+# PyTorch 2.4 cannot tell whether a backward pass is the last, so a tape lives as long as its node.
+_retains_graph = getattr(torch._C._autograd, "_get_current_graph_task_keep_graph", lambda: True)
+
 
 def expect_first_derivative() -> None:
     """Refuses a backward pass that autograd is recording."""
@@ -88,7 +91,7 @@ class _Compiled(torch.autograd.Function):
         for place, tensor in ctx.statistics.items():
             operands.insert(place, tensor)
         tape = ctx.tape if token is None else tape_of(token)
-        keep = torch._C._autograd._get_current_graph_task_keep_graph()
+        keep = _retains_graph()
         if not keep:
             ctx.tape = None
         return None, *tape.backward(grads, operands=[t.detach() for t in operands], keep=keep)
