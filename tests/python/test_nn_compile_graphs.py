@@ -191,6 +191,9 @@ def test_a_tensor_made_outside_and_results_that_leave_the_graph(device):
         y.C[0] += 2
         with pytest.raises(ValueError, match="changed in place"):
             model.up(y)
+    x.labels = x.F
+    with pytest.raises(Exception, match="attribute of type"):
+        compiled(x)
 
 
 def test_compiled_parts_follow_one_another_in_a_graph():

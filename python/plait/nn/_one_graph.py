@@ -4,14 +4,24 @@ from enum import Enum
 from typing import Any
 
 import torch
+from torch._dynamo.comptime import comptime
+from torch._dynamo.guards import GuardBuilder, install_guard
+from torch._dynamo.source import AttrSource
 from torch._dynamo.symbolic_convert import InstructionTranslator
+from torch._dynamo.variables import base
 from torch.fx.experimental import symbolic_shapes
 
 from plait._tracing import is_eager
 
 ONE_GRAPH = "torch.export or torch.compile(fullgraph=True)"
 
-is_exporting = getattr(torch.compiler, "is_exporting", lambda: False)  # which PyTorch 2.4 lacks
+_is_exporting = getattr(torch.compiler, "is_exporting", lambda: False)  # which PyTorch 2.4 lacks
+
+
+@torch.compiler.assume_constant_result  # type: ignore[untyped-decorator]
+def is_exporting() -> bool:
+    """Whether torch.export is tracing. Older dynamo traces PyTorch's own function as True."""
+    return bool(_is_exporting())
 
 
 @torch.compiler.assume_constant_result  # type: ignore[untyped-decorator]
@@ -23,7 +33,7 @@ def in_one_graph() -> bool:
     """Whether this code is being traced by torch.export or torch.compile(fullgraph=True)."""
     if torch.compiler.is_dynamo_compiling():
         return bool(_forbids_graph_breaks())
-    return bool(is_exporting()) and not is_eager(torch)
+    return bool(_is_exporting()) and not is_eager(torch)
 
 
 @torch.compiler.assume_constant_result  # type: ignore[untyped-decorator]
@@ -47,6 +57,31 @@ def constant(value: Any) -> Any:
             "keep that value apart from the tensor",
         )
     return value
+
+
+_noted_names: list[str] = []  # dynamo traces on one thread at a time
+
+
+def _note_names(context: Any) -> None:
+    variable = context.get_local("owner")._i_will_not_complain_if_bc_breaks_VariableTracker()
+    variable, effects = variable.realize(), InstructionTranslator.current_tx().output.side_effects
+    _noted_names[:] = {**vars(variable.value), **effects.store_attr_mutations.get(variable, {})}
+    if not isinstance(variable.mutation_type, base.AttributeMutationNew):
+        members = AttrSource(variable.source, "__dict__")
+        install_guard(members.make_guard(GuardBuilder.SEQUENCE_LENGTH))
+
+
+@torch.compiler.assume_constant_result  # type: ignore[untyped-decorator]
+def _latest_names() -> str:
+    return " ".join(_noted_names)
+
+
+def attributes_of(owner: Any) -> dict[str, Any]:
+    """`vars(owner)`, which PyTorch 2.11 cannot trace."""
+    if not torch.compiler.is_dynamo_compiling():
+        return vars(owner)  # type: ignore[no-any-return]
+    comptime(_note_names)
+    return {name: getattr(owner, name) for name in _latest_names().split()}
 
 
 def _expect_equal(first: torch.Tensor, second: torch.Tensor, message: str) -> torch.Tensor:

@@ -13,7 +13,7 @@ from plait.nn._checked_coordinates import expect_duplicates, set_from_batch_dims
 from plait.nn._container import Container, SetOf, refuse_export
 from plait.nn._coordinate_set import CoordinateSet, Levels, copied, index_work
 from plait.nn._deferred_set import DeferredSet, deferred_from_batch_dims, deferred_from_indices
-from plait.nn._one_graph import in_one_graph
+from plait.nn._one_graph import attributes_of, in_one_graph
 from plait.nn._reductions import dense
 from plait.nn._stored import loaded_set, stored_set
 
@@ -302,7 +302,7 @@ class SparseTensor(Container):
         return self._features, self._levels[::-1]
 
     def _settings(self) -> Any:
-        return {k: v for k, v in vars(self).items() if k not in ("_features", "_levels")}
+        return {k: v for k, v in attributes_of(self).items() if k not in ("_features", "_levels")}
 
     @classmethod
     def _assembled(cls, features: Any, sets: Sequence[CoordinateSet], settings: Any) -> Any:

@@ -23,7 +23,7 @@ from plait.nn._checked_coordinates import set_from_indices
 from plait.nn._container import Container, SetOf, place_of, refuse_export
 from plait.nn._coordinate_set import CoordinateSet, index_work
 from plait.nn._deferred_set import deferred_from_indices, traced_indices
-from plait.nn._one_graph import expect_equal_when_run, in_one_graph
+from plait.nn._one_graph import attributes_of, expect_equal_when_run, in_one_graph
 from plait.nn._reductions import dense
 from plait.nn._symbol import Symbol
 
@@ -85,7 +85,7 @@ class SparseConvTensor(Container):
             raise ValueError(
                 f'{_NAME}: duplicates must be "keep", "error" or "last", got {duplicates!r}'
             )
-        self.indices = indices
+        self._tracked = track(indices)  # PyTorch 2.11 cannot trace the setter
         expect_features(_NAME, features, indices)
         self.features = features
         ndim = max(indices.shape[1] - 1, 1)
@@ -274,7 +274,7 @@ class SparseConvTensor(Container):
             )
             for key, step in self.indice_dict.items()
         }
-        return {**vars(self), "features": None, "_tracked": None, "indice_dict": steps}
+        return {**attributes_of(self), "features": None, "_tracked": None, "indice_dict": steps}
 
     @classmethod
     def _assembled(cls, features: Any, sets: Sequence[CoordinateSet], settings: Any) -> Any:
@@ -290,7 +290,7 @@ class SparseConvTensor(Container):
         return tensor
 
     def _replaced(self, features: Any, set_of: SetOf) -> "SparseConvTensor":
-        copy = self._unflatten([features], self._flatten()[1])
+        copy = self._unflatten([features], vars(self))
         copy._tracked = track_outputs(set_of(self._tracked.coordinate_set))  # type: ignore[arg-type]
         copy.spatial_shape = list(self.spatial_shape)
         copy.indice_dict = {
