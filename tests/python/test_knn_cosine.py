@@ -129,3 +129,16 @@ def test_the_command_takes_the_cosine(tmp_path, flags):
         assert saved["metric"] == "cosine"
         assert (saved["distances"] == distances).all()
         assert (saved["indices"] == indices).all()
+
+
+def test_a_cuda_graph_captures_the_cosine_of_narrow_rows(cuda):
+    torch = pytest.importorskip("torch")
+    rows = torch.randn(500, 8, device="cuda").half()
+    plait.knn(rows, rows, 5, metric="cosine")
+    graph = torch.cuda.CUDAGraph()
+    with torch.cuda.graph(graph):
+        found = plait.knn(rows, rows, 5, metric="cosine")
+    rows.normal_()[3] = 0
+    graph.replay()
+    wanted = plait.knn(rows.cpu(), rows.cpu(), 5, metric="cosine")
+    assert all(torch.equal(a.cpu(), b) for a, b in zip(found, wanted, strict=True))

@@ -1,3 +1,6 @@
+import subprocess
+import sys
+
 import numpy as np
 import pytest
 from search_reference import ALGORITHMS, assert_same, awkward, every_pair, serving, within
@@ -88,9 +91,27 @@ def test_scikit_learns_search_takes_a_radius_for_each_query():
         search.radius_neighbors(points, radii[1:])
 
 
+IN_LITTLE_MEMORY = """
+import resource, numpy as np, plait
+points = np.zeros((10_000, 3), np.float32)
+plait.radius_graph(points, points[:1], 1)  # which starts the threads
+used = int(open("/proc/self/statm").read().split()[0]) * resource.getpagesize()
+resource.setrlimit(resource.RLIMIT_AS, (used + 2**30,) * 2)
+plait.radius_graph(points, points, 1)
+"""
+
+
+def test_a_graph_that_does_not_fit_is_refused_with_its_size():
+    done = subprocess.run([sys.executable, "-c", IN_LITTLE_MEMORY], capture_output=True, text=True)
+    assert (
+        "MemoryError: radius_graph: the graph has 100000000 entries, which need 1.2 GB"
+        in done.stderr
+    )
+
+
 @pytest.mark.large
 @pytest.mark.parametrize("dims", [3, 5])
-def test_a_graph_that_does_not_fit_is_refused_with_its_size(dims):
+def test_the_count_of_a_graph_that_is_far_too_large_stops_early(dims):
     points = np.zeros((2_000_000, dims), np.float32)
     with pytest.raises(
         MemoryError, match=r"radius_graph: the graph has at least \d+ entries.* [GT]B"
