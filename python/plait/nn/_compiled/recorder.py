@@ -86,7 +86,8 @@ class Recorder:
         if level not in (None, value.level):
             raise Unsupported("puts features on other rows than their own")
         if value.detached and torch.is_grad_enabled():
-            return self.graph.after(value, "detach", once=True)
+            stopped: Value = self.graph.after(value, "detach", once=True)
+            return stopped
         return value
 
     def row_count(self, symbol: Symbol) -> RowCount:
