@@ -200,6 +200,9 @@ class CuPy(Library):
             return int(self.cupy.cuda.get_current_stream().ptr)
 
     def _empty(self, shape: list[int], dtype: str, device: int) -> tuple[Any, int]:
+        if device == HOST:  # a step that runs on the host needs a copy there
+            copy = np.empty(shape, dtype)
+            return copy, copy.ctypes.data
         with self.cupy.cuda.Device(device):
             array = self.cupy.empty(shape, dtype)
         return array, array.data.ptr

@@ -40,7 +40,12 @@ def expect_numpy(operation: str, argument: str, array: Any) -> None:
 
 
 def sent(array: Any, gpu: int | None) -> Any:
-    return array if gpu is None else DeviceArray.of(array, gpu)
+    if gpu is None:
+        return array
+    # NumPy cannot take bfloat16 back through DLPack, and a search widens it anyway.
+    return DeviceArray.of(
+        array.astype(np.float32) if array.dtype.name == "bfloat16" else array, gpu
+    )
 
 
 def fetched(array: Any) -> Host:

@@ -11,10 +11,8 @@ template <class Work>
 Array on_host(const Operation& op, const View& input, const Work& work) {
   if (!op.device().is_cuda()) return work(op, Packed(op, input).data());
   const Operation host(Context::cpu(), op.name());
-  // The caller's allocator may have only GPU memory, as CuPy's does.
-  const Context plain = op.context().with_allocator(default_allocator());
-  const Array copy =
-      input.device().is_cuda() ? to_host(plain, input) : Array::copy_of(host.context(), input);
+  const Array copy = input.device().is_cuda() ? to_host(op.context(), input)
+                                              : Array::copy_of(host.context(), input);
   const Array computed = work(host, copy.data());
   Array result = Array::copy_of(op.context(), computed);
   op.context().synchronize();
