@@ -1,8 +1,6 @@
 // Finds a graph's live nodes, fuses chains of them, and notes the last reader of each buffer.
 #include "network/graph/schedule.hpp"
 
-#include <ranges>
-
 namespace plait::detail::network {
 namespace {
 
@@ -107,7 +105,8 @@ Schedule schedule_graph(const Graph& graph) {
   std::vector<bool> value_read_later(graph.nodes.size());
   std::vector<bool> map_read_later(graph.maps.size());
   for (const int result : graph.results) value_read_later[result] = true;
-  for (Step& step : std::views::reverse(schedule.steps)) {
+  for (size_t i = schedule.steps.size(); i-- > 0;) {
+    Step& step = schedule.steps[i];
     if (!value_read_later[step.output]) step.finished_values.push_back(step.output);
     for (const int input : step.inputs) {
       if (!value_read_later[input]) step.finished_values.push_back(input);

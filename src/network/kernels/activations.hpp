@@ -90,8 +90,8 @@ PLAIT_INLINE S gradient_of(Function function, S x, S a, S b, S grad) {
     case Function::affine: return a * grad;
     case Function::relu: return x <= 0 ? 0 : grad;
     case Function::leaky_relu: return x > 0 ? grad : a * grad;
-    case Function::hardtanh: return (x <= a) | (x >= b) ? 0 : grad;
-    case Function::clamp: return (x >= a) & (x <= b) ? grad : 0;
+    case Function::hardtanh: return x <= a || x >= b ? 0 : grad;
+    case Function::clamp: return x >= a && x <= b ? grad : 0;
     case Function::elu: return x > 0 ? grad : grad * a * exponential(x);
     case Function::gelu:
       return grad * (normal_share(x) + x * S(0.3989422804014327) * exponential(S(-0.5) * x * x));
