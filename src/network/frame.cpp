@@ -8,7 +8,8 @@
 namespace plait::detail::network {
 namespace {
 
-const Program& checked(const Operation& op, const Program& program, const Inputs& inputs) {
+/// Checks a run's inputs, and returns the features' type.
+DType checked_type(const Operation& op, const Program& program, const Inputs& inputs) {
   const View& features = inputs.features;
   op.expect_rank("features", features, 2, "[N, C]");
   op.expect_on_device("features", features);
@@ -28,17 +29,17 @@ const Program& checked(const Operation& op, const Program& program, const Inputs
       inputs.wants_gradient.size() != 1 + inputs.operands.size()) {
     op.fail("wants_gradient must have an entry for the features and for each operand");
   }
-  return program;
+  return features.dtype();
 }
 
 }  // namespace
 
 Frame::Frame(const Operation& op, const Program& program, SlabCache& slabs, const Inputs& inputs)
-    : program_(checked(op, program, inputs)),
+    : program_(program),
       graph_(program.graph()),
       wants_gradient_(inputs.wants_gradient),
       differentiable_(graph_.nodes.size()),
-      features_type_(inputs.features.dtype()),
+      features_type_(checked_type(op, program, inputs)),
       seed_(inputs.seed),
       tf32_(inputs.tf32),
       workspace_(op.context(), slabs, program.workspace_bytes(has_backward())),

@@ -190,6 +190,9 @@ def compile(model: torch.nn.Module, example: Any) -> CompiledModule:
     compiled = CompiledModule(model.original if isinstance(model, CompiledModule) else model)
     features, sets = _parts_of("compile", example)
     if not example._suits_engine(sets[0]):
-        raise ValueError("compile: the example must have no rows that share a cell")
+        raise ValueError(
+            "compile: an example of spconv's must have no rows that share a cell, and one of "
+            "MinkowskiEngine's no empty cloud"
+        )
     compiled._trace_for(example, features, sets)
     return compiled
