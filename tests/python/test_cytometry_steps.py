@@ -50,7 +50,7 @@ def test_metaclusters_are_scipys_average_linkage(on, dtype):
     hierarchy = pytest.importorskip("scipy.cluster.hierarchy")
     landmarks = np.random.default_rng(0).normal(size=(256, 7)).astype(dtype)
     tree = hierarchy.linkage(landmarks.astype(float), "average")
-    for n in (1, 2, 10, 100, 256):
+    for n in (1, 2, 10, 100, 250):  # SciPy 1.13 cuts into at most 254
         labels = hierarchy.fcluster(tree, n, "maxclust").tolist()
         order = list(dict.fromkeys(labels))
         assert on.host(plait.metacluster(on(landmarks), n)).tolist() == [*map(order.index, labels)]
