@@ -10,19 +10,20 @@ namespace plait::detail::network {
 
 class BackwardPass {
  public:
-  BackwardPass(const Operation& op, Frame& frame, std::span<const View> operands)
+  BackwardPass(const Operation& op, Frame& frame, std::span<const View> operands,
+               std::vector<Saved>& saved)
       : outer_(op),
         op_(frame.inner(op)),
         frame_(frame),
         graph_(frame.graph_),
         geometry_(frame.geometry_),
         operands_(operands),
+        saved_(saved),
         grads_(graph_.nodes.size()) {
     gradients_.operands.resize(operands.size());
   }
 
-  Gradients run(std::span<const std::optional<View>> result_grads, std::vector<Saved>& saved,
-                bool keep) {
+  Gradients run(std::span<const std::optional<View>> result_grads, bool keep) {
     for (size_t i = 0; i < result_grads.size(); ++i) {
       const int node = graph_.results[i];
       if (result_grads[i] && frame_.is_differentiable(node)) import_grad(node, *result_grads[i]);
@@ -30,10 +31,10 @@ class BackwardPass {
     const std::vector<Step>& steps = frame_.program_.schedule().steps;
     for (size_t i = steps.size(); i-- > 0;) {
       if (Value grad = std::move(grads_[steps[i].output])) {
-        steps[i].is_chain ? run_chain(steps[i], saved[i], std::move(grad))
-                          : run_node(steps[i], saved[i], grad);
+        steps[i].is_chain ? run_chain(steps[i], saved_[i], std::move(grad))
+                          : run_node(steps[i], saved_[i], grad);
       }
-      if (!keep) saved[i] = {};
+      if (!keep) saved_[i] = {};
     }
     return std::move(gradients_);
   }
@@ -155,6 +156,7 @@ class BackwardPass {
           .epilogue = epilogue,
           .batch_statistics = saved.batch_statistics,
           .y_grad = matrix_of(grad),
+          .y = matrix_of(saved.output),
           .x_grad = needs_raw_grad ? matrix_of(raw_grad) : Matrix{},
           .residual_grad = writes_residual ? matrix_of(residual_grad) : Matrix{},
           .weight_grad = matrix_of(weight_grad),
@@ -171,6 +173,30 @@ class BackwardPass {
     step.conv >= 0 ? run_conv(step, saved, *grad) : add_grad(step.inputs[0], std::move(grad));
   }
 
+  /// A value that the forward pass did not keep, since it is a chain's or the `cat` of chains'.
+  Value restored(int number) const {
+    const Schedule& schedule = frame_.program_.schedule();
+    const Step& step = schedule.steps[schedule.step_of[number]];
+    const Saved& saved = saved_[schedule.step_of[number]];
+    if (saved.output) return saved.output;
+    const Node& node = graph_.nodes[number];
+    Value value = frame_.allocate(op_, node);
+    Matrix rest = matrix_of(value);
+    if (node.op != Op::cat) {
+      const Epilogue epilogue{
+          saved.extra ? Matrix::of(*saved.extra) : Matrix{}, {}, step.activation};
+      PLAIT_ON_DEVICE(apply_epilogue, op_, frame_.shape_of(node), matrix_of(saved.raw), epilogue,
+                      rest);
+      return value;
+    }
+    for (const int part : step.inputs) {
+      const Value rows = restored(part);
+      PLAIT_ON_DEVICE(copy_rows, op_, {frame_.shape_of(graph_.nodes[part]), matrix_of(rows), rest});
+      rest = rest.from_channel(graph_.nodes[part].channels);
+    }
+    return value;
+  }
+
   void run_conv(const Step& step, const Saved& saved, const Array& grad) {
     const Node& conv = graph_.nodes[step.conv];
     const ConvPlan& plan = geometry_.plan(op_, conv.map);
@@ -180,8 +206,9 @@ class BackwardPass {
       add_operand_term(conv.bias, term);
     }
     if (frame_.wants(conv.weight)) {
-      copy_to_operand(conv.weight, sparse_conv_weight_grad(op_.context(), *saved.inputs[0], grad,
-                                                           plan, options));
+      const Value features = saved.inputs[0] ? saved.inputs[0] : restored(step.inputs[0]);
+      copy_to_operand(conv.weight,
+                      sparse_conv_weight_grad(op_.context(), *features, grad, plan, options));
     }
     if (!flows_to(step.inputs[0])) return;
     const Converted weights = converted(op_, operands_[conv.weight], conv.dtype);
@@ -304,6 +331,7 @@ class BackwardPass {
   const Graph& graph_;
   Geometry& geometry_;
   std::span<const View> operands_;
+  std::vector<Saved>& saved_;
   std::vector<Value> grads_;
   Gradients gradients_;
 };
@@ -317,7 +345,7 @@ Gradients Frame::backward(const Operation& op, std::span<const View> operands,
   }
   std::vector<Saved> taken = keep ? std::vector<Saved>{} : std::exchange(saved_, {});
   Gradients gradients =
-      BackwardPass(op, *this, operands).run(result_grads, keep ? saved_ : taken, keep);
+      BackwardPass(op, *this, operands, keep ? saved_ : taken).run(result_grads, keep);
   note_workspace();
   return gradients;
 }

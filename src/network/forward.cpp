@@ -1,4 +1,6 @@
 // The forward pass: it runs a program's steps in order, and frees each value after its last reader.
+#include <algorithm>
+
 #include "network/chain.hpp"
 #include "network/frame.hpp"
 #include "network/levels/cells.hpp"
@@ -20,14 +22,14 @@ class ForwardPass {
   Outputs run() {
     const std::vector<Step>& steps = frame_.program_.schedule().steps;
     if (frame_.has_backward()) prepare_gradients(steps);
-    std::vector<Saved> saved(steps.size());
+    saved_.resize(steps.size());
     for (size_t i = 0; i < steps.size(); ++i) {
       const Step& step = steps[i];
       keeps_ = frame_.is_differentiable(step.output);
-      saved[i].inputs.resize(keeps_ ? step.inputs.size() : 0);
+      saved_[i].inputs.resize(keeps_ ? step.inputs.size() : 0);
       values_[step.output] =
-          step.is_chain ? run_chain(i, step, saved[i]) : run_node(step, saved[i]);
-      if (!keeps_) saved[i] = {};
+          step.is_chain ? run_chain(i, step, saved_[i]) : run_node(step, saved_[i]);
+      if (!keeps_) saved_[i] = {};
       for (const int node : step.finished_values) values_[node].reset();
       if (frame_.has_backward()) continue;
       for (const int map : step.finished_maps) geometry_.drop(map);
@@ -35,7 +37,7 @@ class ForwardPass {
     Outputs outputs;
     for (const int result : graph_.results) outputs.results.push_back(export_node(result));
     for (const int level : graph_.exported_levels) outputs.levels.push_back(export_level(level));
-    if (frame_.has_backward()) frame_.saved_ = std::move(saved);
+    if (frame_.has_backward()) frame_.saved_ = std::move(saved_);
     return outputs;
   }
 
@@ -54,6 +56,20 @@ class ForwardPass {
     if (keeps_) saved.inputs[place] = values_[step.inputs[place]];
   }
 
+  /// Whether the backward pass can get a node's value from what other steps keep, by one pass.
+  bool is_restorable(int node) const {
+    const Schedule& schedule = frame_.program_.schedule();
+    const Step& step = schedule.steps[schedule.step_of[node]];
+    if (graph_.nodes[node].op != Op::cat) return is_restorable_chain(node);
+    return std::ranges::all_of(step.inputs, [&](int part) { return is_restorable_chain(part); });
+  }
+
+  bool is_restorable_chain(int node) const {
+    const Schedule& schedule = frame_.program_.schedule();
+    const int number = schedule.step_of[node];
+    return saved_[number].output || (saved_[number].raw && schedule.steps[number].residual() < 0);
+  }
+
   static Value shared(Array array) { return std::make_shared<Array>(std::move(array)); }
 
   bool uses_batch_statistics(const Node& norm) const {
@@ -69,6 +85,8 @@ class ForwardPass {
     const bool has_norm = step.norm >= 0;
     const bool batch = has_norm && uses_batch_statistics(graph_.nodes[step.norm]);
     const bool activates = step.activation.function != Function::identity;
+    const bool keeps_output =
+        keeps_ && step.residual() >= 0 && step.activation.function == Function::relu;
     const bool keeps_raw = keeps_ && (has_norm || activates);
 
     ChainConstants own;
@@ -81,13 +99,15 @@ class ForwardPass {
     if (has_norm) epilogue.coefficients = Matrix::of((batch ? own : constants).coefficients);
     if (step.residual() >= 0) {
       epilogue.residual = Matrix::of(input(step, 1));
-      if (activates) save_input(step, saved, 1);
+      if (activates && !keeps_output) save_input(step, saved, 1);
     }
 
     Value raw = values_[step.inputs[0]];
     if (step.conv >= 0) {
       const Node& conv = graph_.nodes[step.conv];
-      if (keeps_ && frame_.wants(conv.weight)) save_input(step, saved);
+      if (keeps_ && frame_.wants(conv.weight) && !is_restorable(step.inputs[0])) {
+        save_input(step, saved);
+      }
       ConvOptions options{.groups = conv.groups, .tf32 = frame_.tf32_};
       if (conv.bias >= 0) options.bias = constants.bias.view;
       const bool fuses = !batch && !keeps_raw;
@@ -104,6 +124,7 @@ class ForwardPass {
     Value output = step.conv >= 0 && !keeps_raw ? raw : frame_.allocate(op_, last);
     PLAIT_ON_DEVICE(apply_epilogue, op_, shape, Matrix::of(*raw), epilogue, Matrix::of(*output));
     if (keeps_raw) saved.raw = raw;
+    if (keeps_output) saved.output = output;
     if (keeps_ && has_norm) saved.extra = std::move(own.coefficients);
     saved.batch_statistics = batch;
     return output;
@@ -240,6 +261,7 @@ class ForwardPass {
   Geometry& geometry_;
   const Inputs& inputs_;
   std::vector<Value> values_;
+  std::vector<Saved> saved_;
   /// Whether the backward pass will visit the current step.
   bool keeps_ = false;
 };

@@ -18,10 +18,12 @@ struct Gradients {
 
 /// What one step keeps for the backward pass.
 struct Saved {
-  /// The step's inputs. Those that are not needed are null.
+  /// The step's inputs. Those that are not needed, or that can be restored, are null.
   std::vector<Value> inputs;
   /// The value that a chain's epilogue was applied to.
   Value raw;
+  /// The result of a chain that adds a residual and ends in a ReLU. The next layer needs it anyway.
+  Value output;
   /// A norm's coefficients or moments, or the places of a pool's maxima.
   std::optional<Array> extra;
   bool batch_statistics = false;

@@ -101,12 +101,14 @@ class Fuser {
 }  // namespace
 
 Schedule schedule_graph(const Graph& graph) {
-  Schedule schedule{Fuser(graph).steps(), std::vector<bool>(graph.levels.size())};
+  Schedule schedule{Fuser(graph).steps(), std::vector<int>(graph.nodes.size(), -1),
+                    std::vector<bool>(graph.levels.size())};
   std::vector<bool> value_read_later(graph.nodes.size());
   std::vector<bool> map_read_later(graph.maps.size());
   for (const int result : graph.results) value_read_later[result] = true;
   for (size_t i = schedule.steps.size(); i-- > 0;) {
     Step& step = schedule.steps[i];
+    schedule.step_of[step.output] = static_cast<int>(i);
     if (!value_read_later[step.output]) step.finished_values.push_back(step.output);
     for (const int input : step.inputs) {
       if (!value_read_later[input]) step.finished_values.push_back(input);

@@ -29,6 +29,8 @@ struct Step {
 
 struct Schedule {
   std::vector<Step> steps;
+  /// For each node, the step whose output it is, or -1.
+  std::vector<int> step_of;
   /// Whether each level is needed.
   std::vector<bool> builds_level;
 };

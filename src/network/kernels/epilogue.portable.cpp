@@ -16,12 +16,16 @@ void apply_as(const Operation& op, Shape shape, Matrix x, const Epilogue& epilog
       });
 }
 
-/// The gradient of the activation's argument, which is computed again from x.
+/// The gradient of the activation's argument, which is computed again from x if need be.
 template <class S>
 PLAIT_INLINE Span<S> inner_gradient(const EpilogueGrad& problem, Place place, Span<S> x) {
   Span<S> grad = load<S>(problem.y_grad, place);
   if (problem.epilogue.activation.function != Function::identity) {
-    normalize_and_add(problem.epilogue, place, x);
+    if (problem.y.data != nullptr) {
+      x = load<S>(problem.y, place);
+    } else {
+      normalize_and_add(problem.epilogue, place, x);
+    }
     pull_back(problem.epilogue.activation, x, grad);
   }
   return grad;

@@ -92,6 +92,8 @@ struct EpilogueGrad {
   /// Whether the norm's mean and deviation are those of x, and so depend on it.
   bool batch_statistics;
   Matrix y_grad;
+  /// The result, if the activation is a ReLU. Its signs then serve in place of the residual.
+  Matrix y = {};
   Matrix x_grad = {};
   Matrix residual_grad = {};
   Matrix weight_grad = {};
