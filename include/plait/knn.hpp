@@ -6,6 +6,9 @@
 // result holds the k smallest pairs (distance, index) in ascending order, and is padded with
 // (inf, -1). A reference whose distance is infinite or NaN is no neighbour. Every algorithm, device
 // and instruction set gives the same bits.
+//
+// The inner product takes s = fma(x[c], y[c], s) instead. Its rows hold the k largest in descending
+// order, and are padded with (-inf, -1).
 #pragma once
 
 #include <memory>
@@ -21,9 +24,10 @@ struct KnnIndexState;
 
 /// The distance that a search reports. The first two rank the neighbours alike.
 enum class Metric : std::uint8_t {
-  sqeuclidean,  ///< the squared Euclidean distance
-  euclidean,    ///< its square root, which is taken after ranking
-  cosine,       ///< 1 - cos, as half the squared distance of unit rows; 1 if either row is zero
+  sqeuclidean,    ///< the squared Euclidean distance
+  euclidean,      ///< its square root, which is taken after ranking
+  cosine,         ///< 1 - cos, as half the squared distance of unit rows; 1 if either row is zero
+  inner_product,  ///< the sum of the products, of which the largest is the nearest
 };
 
 /// The algorithm of a search, which affects speed only. Forcing one that cannot serve the shape
@@ -33,7 +37,7 @@ enum class KnnAlgorithm : std::uint8_t {
   insertion,  ///< a sorted list for each query; any shape
   bitonic,    ///< sorting networks; k up to 256
   filter,     ///< a matrix product proposes candidates, and the direct distance ranks them
-  spatial,    ///< a curve-ordered index; 1 to 3 dimensions
+  spatial,    ///< a curve-ordered index; 1 to 3 dimensions, and no inner products
 };
 
 /// The result of a search: each query's neighbours, nearest first.
@@ -78,7 +82,8 @@ Neighbors knn(const Context& context, const View& queries, const View& reference
 /// @param queries [N, D], of a floating type.
 /// @param references [M, D], of the queries' working type.
 /// @param radius The largest distance to keep, rounded to the working type. It is a plain length
-///   under either Euclidean metric, and a cosine distance under the cosine.
+///   under either Euclidean metric, and a cosine distance under the cosine. Under the inner product
+///   it is the least product to keep, and may be negative.
 /// @param max_neighbors The most neighbours to keep for a query, at least 1.
 /// @param options The metric, algorithm, clouds and index type.
 /// @return Distances and indices, each [N, max_neighbors] and padded with (inf, -1).
@@ -94,7 +99,8 @@ struct KnnIndexOptions {
   KnnAlgorithm algorithm = KnnAlgorithm::automatic;
   /// Whether batch_dims that lie on a GPU are checked, which waits for it.
   bool validate = true;
-  /// The default metric of the index's searches. An index serves the cosine or else the other two.
+  /// The default metric of the index's searches. Only the two Euclidean metrics may replace each
+  /// other there.
   Metric metric = Metric::sqeuclidean;
 };
 
@@ -151,7 +157,7 @@ class KnnIndex {
   /// Finds the nearest references within a radius, as plait::radius_neighbors does.
   /// @param context A context on the index's device.
   /// @param queries [N, D], of the references' working type.
-  /// @param radius The largest distance to keep.
+  /// @param radius The largest distance, or the least inner product, to keep.
   /// @param max_neighbors The most neighbours to keep for a query, at least 1.
   /// @param options The metric, clouds and index type.
   /// @return Distances and indices, each [N, max_neighbors] and padded with (inf, -1).

@@ -16,7 +16,8 @@ KnnAlgorithm algorithm_of(const Call& call, handle name) {
 }
 
 Metric metric_of(const Call& call, handle name) {
-  return static_cast<Metric>(call.choice("metric", name, {"sqeuclidean", "euclidean", "cosine"}));
+  return static_cast<Metric>(
+      call.choice("metric", name, {"sqeuclidean", "euclidean", "cosine", "inner_product"}));
 }
 
 nb::tuple nearest(handle queries, handle references, handle k, handle metric, handle algorithm,

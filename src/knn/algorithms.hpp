@@ -3,7 +3,7 @@
 #pragma once
 
 #include "core/operation.hpp"
-#include "knn/problem.hpp"
+#include "knn/working.hpp"
 
 namespace plait::detail::neighbors {
 
@@ -48,17 +48,10 @@ struct FilterIndex {
   Array frame;
   Array operands;
   /// Each reference's squared norm. A GPU stores half of it, and then one more value: the farthest
-  /// that rounding moved any reference, relative to its length.
+  /// that rounding moved any reference, relative to its length. For inner products it is
+  /// instead what gives each reference's error.
   Array norms;
 };
-
-/// Rounds the references for the filter. With `keep` the index may outlive the operation. On a GPU
-/// the references must be one cloud.
-PLAIT_PER_DEVICE(FilterIndex build_filter_index(const Operation& op, const Clouds& references,
-                                                bool keep))
-PLAIT_PER_DEVICE(void search_filter(const Operation& op, const FilterIndex& index,
-                                    const SearchProblem& problem))
-PLAIT_PER_DEVICE(void search_insertion(const Operation& op, const SearchProblem& problem))
 
 /// Gives every query a row of (inf, -1).
 PLAIT_PER_DEVICE(void fill_missing(const Operation& op, const SearchProblem& problem))
@@ -69,7 +62,25 @@ PLAIT_PER_DEVICE(int64_t first_difference(const Operation& op, const Batches& a,
 PLAIT_PER_DEVICE(void shift_indices(const Operation& op, IntegerSink indices, int64_t count,
                                     int64_t offset))
 
+namespace cpu {
+
+/// Rounds the references for the filter. With `keep` the index may outlive the operation.
+FilterIndex build_filter_index(const Operation& op, const StoredRows& references, bool keep);
+/// In both searches, `lengths` are those of StoredRows.
+void search_filter(const Operation& op, const FilterIndex& index, const SearchProblem& problem,
+                   const double* lengths);
+/// Searches by brute force, for all queries or for those that are `chosen`.
+void search_direct(const Operation& op, const SearchProblem& problem, const double* lengths,
+                   const bool* chosen = nullptr);
+
+}  // namespace cpu
+
 namespace cuda {
+
+/// Rounds the references for the filter, as on the CPU. They must be one cloud.
+FilterIndex build_filter_index(const Operation& op, const Clouds& references, bool keep);
+void search_filter(const Operation& op, const FilterIndex& index, const SearchProblem& problem);
+void search_insertion(const Operation& op, const SearchProblem& problem);
 
 /// Some of the queries, listed on the device. A null `rows` means all of them.
 struct QuerySubset {
@@ -85,7 +96,7 @@ inline int64_t slices_of(int64_t references, int64_t k) {
   return clamp<int64_t>(references / 16 / max<int64_t>(k, 64), 1, 512);
 }
 
-/// Returns the references as [tiles, dims, 2^tile_shift], for tiles of up to 256. They are padded
+/// Returns the working rows as [tiles, dims, 2^tile_shift], for tiles of up to 256. They are padded
 /// with infinity, and 2,048 values may be read past their end. Nothing is copied for an empty
 /// subset.
 Array transpose_references(const Operation& op, const Clouds& references, int tile_shift,

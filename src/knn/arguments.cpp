@@ -44,6 +44,25 @@ T largest_square(double radius, bool inclusive, Metric metric) {
   return square;
 }
 
+template <class T>
+T largest_negated_product(double least, bool inclusive) {
+  const auto limit = static_cast<T>(-least);
+  return min(inclusive ? limit : std::nextafter(limit, -infinity<T>), largest_finite<T>);
+}
+
+/// Checks that an index that was built for one metric serves another.
+void expect_same_ranking(const Operation& op, Metric built, Metric asked) {
+  for (const auto& [metric, name] :
+       {std::pair{Metric::cosine, "cosine"}, {Metric::inner_product, "inner product"}}) {
+    if (built == metric && asked != metric) {
+      op.fail("metric must be the ", name, ", for which the index was built");
+    }
+    if (built != metric && asked == metric) {
+      op.fail("metric can be the ", name, " only if the index was built with that metric");
+    }
+  }
+}
+
 }  // namespace
 
 void expect_points(const Operation& op, const char* name, const View& points) {
@@ -65,17 +84,26 @@ void expect_references(const Operation& op, const char* name, const View& refere
   }
 }
 
-void expect_metric(const Operation& op, Metric metric) {
-  if (metric > Metric::cosine) op.fail("metric is unknown, got ", static_cast<int>(metric));
+void expect_metric(const Operation& op, Metric metric, KnnAlgorithm algorithm) {
+  if (metric > Metric::inner_product) op.fail("metric is unknown, got ", static_cast<int>(metric));
+  if (metric == Metric::inner_product && algorithm == KnnAlgorithm::spatial) {
+    op.fail("algorithm \"spatial\" does not serve the inner product");
+  }
 }
 
-void expect_radius(const Operation& op, double radius) {
-  if (!(radius >= 0)) op.fail("radius must not be negative or NaN, got ", radius);
+void expect_radius(const Operation& op, double radius, Metric metric) {
+  if (metric == Metric::inner_product) {
+    if (std::isnan(radius)) op.fail("radius, the least inner product, must not be NaN");
+  } else if (!(radius >= 0)) {
+    op.fail("radius must not be negative or NaN, got ", radius);
+  }
 }
 
 double largest_square_within(double radius, bool inclusive, Metric metric, DType dtype) {
-  return dtype == DType::float64 ? largest_square<double>(radius, inclusive, metric)
-                                 : largest_square<float>(radius, inclusive, metric);
+  return visit_points(dtype, [&]<class T>(T) -> double {
+    return metric == Metric::inner_product ? largest_negated_product<T>(radius, inclusive)
+                                           : largest_square<T>(radius, inclusive, metric);
+  });
 }
 
 KnnQueryOptions query_options_of(const KnnOptions& options) {
@@ -101,11 +129,17 @@ References::References(const Operation& op, const View& references, const KnnOpt
       batched_(options.reference_batch_dims.has_value()),
       given_(&references) {
   expect_references(op, "references", references);
-  expect_metric(op, metric_);
+  expect_metric(op, metric_, algorithm_);
   batch_.emplace(op, batch_name_, options.reference_batch_dims, references.shape()[0]);
   if (options.validate) batch_->check(op);
-  rows_ = WorkingRows(op, references, batch_->batches(), metric_ == Metric::cosine);
-  points_ = rows_.points();
+  if (products()) {
+    packed_ = Packed(op, references);
+    points_ = {packed_.data(), given_type_, static_cast<int>(references.shape()[1]),
+               batch_->batches()};
+  } else {
+    rows_ = WorkingRows(op, references, batch_->batches(), metric_ == Metric::cosine);
+    points_ = rows_.points();
+  }
   if (options.allowed) keep_allowed(op, *options.allowed);
   count_zeros(op);
 }
@@ -114,14 +148,10 @@ References::References(const Operation& op, const KnnIndex& index, const KnnQuer
     : batch_name_("the index's batch_dims") {
   const KnnIndexState& state = state_of(op, index);
   metric_ = options.metric.value_or(state.metric);
-  expect_metric(op, metric_);
-  if (state.metric == Metric::cosine && metric_ != Metric::cosine) {
-    op.fail("metric must be the cosine, for which the index was built");
-  }
-  if (state.metric != Metric::cosine && metric_ == Metric::cosine) {
-    op.fail("metric can be the cosine only if the index was built with that metric");
-  }
-  points_ = state.points;
+  expect_same_ranking(op, state.metric, metric_);
+  expect_metric(op, metric_, state.algorithm);
+  points_ = state.stored.rows;
+  lengths_ = state.stored.lengths;
   algorithm_ = state.algorithm;
   given_type_ = state.storage.given.dtype();
   batched_ = state.batch_dims.has_value();
@@ -145,10 +175,20 @@ void References::keep_allowed(const Operation& op, const View& allowed) {
             " references, got shape ", allowed.shape());
   }
   const Packed flags(op, allowed);
-  masked_ = op.scratch(points_.dtype, {points_.count(), points_.dims});
+  if (is_narrow(points_.dtype)) {
+    widen(op);
+  } else {
+    copy_ = op.scratch(points_.dtype, {points_.count(), points_.dims});
+  }
   PLAIT_ON_DEVICE(mask_rows, op, points_, static_cast<const uint8_t*>(flags.data()),
-                  masked_.mutable_data());
-  points_.data = masked_.data();
+                  copy_.mutable_data());
+  points_.data = copy_.data();
+}
+
+void References::widen(const Operation& op) {
+  if (!is_narrow(points_.dtype)) return;
+  points_ = widened(op, stored(), copy_);
+  lengths_ = nullptr;
 }
 
 void References::count_zeros(const Operation& op) {
@@ -164,7 +204,7 @@ const SpatialIndex* References::spatial_index() const {
 
 void References::prepare(const Operation& op) {
   if (indexed_ > 0) return;
-  own_index_ = build_index(op, points_, algorithm_);
+  own_index_ = build_index(op, stored(), products(), algorithm_);
   index_ = &own_index_;
   indexed_ = points_.count();
 }
@@ -172,20 +212,23 @@ void References::prepare(const Operation& op) {
 void References::search(const Operation& op, const SearchProblem& problem,
                         KnnAlgorithm algorithm) const {
   if (indexed_ == points_.count()) {
-    neighbors::search(op, problem, algorithm, *index_);
+    neighbors::search(op, problem, algorithm, *index_, lengths_);
   } else if (indexed_ == 0 || problem.exclude_self) {  // beside M queries, an index costs little
-    neighbors::search(op, problem, algorithm);
+    neighbors::search(op, problem, algorithm, {}, lengths_);
   } else {
     search_in_two_parts(op, problem, algorithm);
   }
-  if (metric_ == Metric::cosine) PLAIT_ON_DEVICE(add_zero_rows, op, problem, zeros_before_);
+  if (metric_ != Metric::cosine) return;
+  SearchProblem marked = problem;
+  marked.references = stored().marks();
+  PLAIT_ON_DEVICE(add_zero_rows, op, marked, zeros_before_);
 }
 
 void References::search_in_two_parts(const Operation& op, const SearchProblem& problem,
                                      KnnAlgorithm algorithm) const {
   const Dims shape{problem.queries.count(), problem.k};
-  const Neighbors found[] = {{op.scratch(points_.dtype, shape), op.scratch(DType::int32, shape)},
-                             {op.scratch(points_.dtype, shape), op.scratch(DType::int32, shape)}};
+  const Neighbors found[] = {{op.scratch(dtype(), shape), op.scratch(DType::int32, shape)},
+                             {op.scratch(dtype(), shape), op.scratch(DType::int32, shape)}};
   const auto part = [&](const Neighbors& result, int64_t begin, int64_t end) {
     SearchProblem own = problem;
     own.references = slice(points_, begin, end);
@@ -196,8 +239,8 @@ void References::search_in_two_parts(const Operation& op, const SearchProblem& p
   };
   const SearchProblem indexed = part(found[0], 0, indexed_);
   const SearchProblem added = part(found[1], indexed_, points_.count());
-  neighbors::search(op, indexed, algorithm, *index_);
-  neighbors::search(op, added, algorithm);
+  neighbors::search(op, indexed, algorithm, *index_, lengths_);
+  neighbors::search(op, added, algorithm, {}, lengths_ == nullptr ? nullptr : lengths_ + indexed_);
   PLAIT_ON_DEVICE(merge_searches, op, problem, indexed, added);
 }
 
@@ -205,7 +248,7 @@ Queries::Queries(const Operation& op, const View& queries, const References& ref
                  const KnnQueryOptions& options) {
   expect_points(op, "queries", queries);
   const Clouds& searched = references.points();
-  if (working_type(queries.dtype()) != searched.dtype) {
+  if (working_type(queries.dtype()) != references.dtype()) {
     op.fail<TypeError>("if either is float64, queries and references must have one type, got ",
                        queries.dtype(), " and ", references.given_type_);
   }
@@ -227,7 +270,8 @@ Queries::Queries(const Operation& op, const View& queries, const References& ref
   if (options.validate) batch_->check(op);
   if (options.exclude_self) expect_same_rows(op, batches, searched.batches, options.validate);
 
-  if (references.given_ != nullptr && same_rows(queries, *references.given_)) {
+  if (references.given_ != nullptr && !references.products() &&
+      same_rows(queries, *references.given_)) {
     points_ = references.rows_.points();
     points_.batches = batches;
   } else {

@@ -11,7 +11,8 @@ namespace plait::detail::neighbors {
 void expect_points(const Operation& op, const char* name, const View& points);
 /// Checks the same, and that the rows are few enough to be numbered in int32.
 void expect_references(const Operation& op, const char* name, const View& references);
-void expect_metric(const Operation& op, Metric metric);
+/// Checks a metric, and that the algorithm serves it.
+void expect_metric(const Operation& op, Metric metric, KnnAlgorithm algorithm);
 
 /// The working rows of a checked argument. They are its own memory if that qualifies.
 class WorkingRows {
@@ -36,15 +37,22 @@ class References {
   References& operator=(const References&) = delete;
   ~References() = default;
 
+  /// Returns the rows, which may have 16 bits as StoredRows describes.
   const Clouds& points() const { return points_; }
+  StoredRows stored() const { return {points_, lengths_}; }
+  DType dtype() const { return working_type(points_.dtype); }
   Metric metric() const { return metric_; }
+  bool products() const { return metric_ == Metric::inner_product; }
   KnnAlgorithm algorithm() const { return algorithm_; }
   /// Returns the spatial index of all the references, or null if there is none.
   const SpatialIndex* spatial_index() const;
 
+  /// Makes `points()` working rows.
+  void widen(const Operation& op);
   /// Builds an index if there is none, ahead of several searches.
   void prepare(const Operation& op);
-  /// Solves a problem whose references are `points()`. Cosine distances are left doubled.
+  /// Solves a problem whose references are `points()`. Cosine distances are left doubled, and
+  /// inner products negated.
   void search(const Operation& op, const SearchProblem& problem, KnnAlgorithm algorithm) const;
 
  private:
@@ -56,6 +64,7 @@ class References {
                            KnnAlgorithm algorithm) const;
 
   Clouds points_{};
+  const double* lengths_ = nullptr;
   Metric metric_{};
   KnnAlgorithm algorithm_{};
   DType given_type_{};
@@ -71,8 +80,9 @@ class References {
   // What the call itself holds, where no KnnIndex does.
   const View* given_ = nullptr;
   std::optional<BatchArgument> batch_;
+  Packed packed_;
   WorkingRows rows_;
-  Array masked_;
+  Array copy_;
   Scratch<int64_t> own_zeros_;
   ReferenceIndex own_index_;
 };
@@ -96,7 +106,8 @@ KnnQueryOptions query_options_of(const KnnOptions& options);
 
 /// Returns the largest squared distance that is within `radius`, or -1 if none is. It compares the
 /// radius, rounded to `dtype`, with the Euclidean or cosine distance as a search would report it.
+/// For inner products it returns the largest negated one.
 double largest_square_within(double radius, bool inclusive, Metric metric, DType dtype);
-void expect_radius(const Operation& op, double radius);
+void expect_radius(const Operation& op, double radius, Metric metric);
 
 }  // namespace plait::detail::neighbors

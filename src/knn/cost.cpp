@@ -97,6 +97,7 @@ double time_on_gpu(KnnAlgorithm algorithm, const SearchShape& shape) {
   if (algorithm == spatial) return gpu_spatial_time(w, shape.k);
   // On several clouds the filter would wait for the GPU, to read their boundaries.
   if (algorithm == filter) return shape.clouds > 1 ? infinity<double> : gpu_filter_time(w, shape.k);
+  if (shape.products) return gpu_warp_scan_time(w, shape.k, insertion);  // in long lists
   if (algorithm == insertion && shape.k <= max_register_neighbors) {
     return gpu_insertion_time(w, shape.k);
   }
@@ -160,6 +161,7 @@ KnnAlgorithm choose_algorithm(const SearchShape& shape) {
   for (const KnnAlgorithm algorithm : {bitonic, filter, spatial}) {
     const Limits limits = limits_of(algorithm);
     if (shape.dims > limits.dims || shape.k > limits.k) continue;
+    if (algorithm == spatial && shape.products) continue;
     if (time(algorithm, shape) < time(best, shape)) best = algorithm;
   }
   return best;

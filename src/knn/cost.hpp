@@ -18,6 +18,7 @@ struct SearchShape {
   /// Which indexes are already built.
   bool has_filter = false;
   bool has_spatial = false;
+  bool products = false;
 };
 
 const char* name_of(KnnAlgorithm algorithm);

@@ -2,6 +2,8 @@
 #include "knn/index.hpp"
 
 #include "knn/arguments.hpp"
+#include "knn/cpu/stored.hpp"
+#include "knn/spatial/tree.hpp"
 
 namespace plait {
 namespace detail::neighbors {
@@ -10,37 +12,48 @@ namespace {
 /// The storage grows by this share, and the index is built again once the rows outside it exceed
 /// this share of those in it. So a row is copied and indexed a bounded number of times on average.
 constexpr int64_t growth_divisor = 4;
+/// Rows that stay in 16 bits grow by less, since they are chosen to save memory.
+constexpr int64_t narrow_growth_divisor = 16;
 
 RowStorage allocate_rows(const Operation& op, DType dtype, int64_t capacity, int64_t dims,
                          Metric metric) {
-  RowStorage storage{op.result(dtype, {capacity, dims}), {}, {}};
-  if (metric == Metric::cosine || dtype != working_type(dtype)) {
+  const bool cosine = metric == Metric::cosine;
+  const bool reads_narrow =
+      metric == Metric::inner_product || (!op.device().is_cuda() && dims > tree_axes);
+  RowStorage storage{op.result(dtype, {capacity, dims}), {}, {}, {}};
+  if (is_narrow(dtype) ? !reads_narrow : cosine) {
     storage.working = op.result(working_type(dtype), {capacity, dims});
+  } else if (cosine) {
+    storage.lengths = op.result(DType::float64, {capacity});
   }
-  if (metric == Metric::cosine) storage.zeros_before = op.result(DType::int64, {capacity + 1});
+  if (cosine) storage.zeros_before = op.result(DType::int64, {capacity + 1});
   return storage;
 }
 
-/// Stores `rows` from row `first` on, and returns all the working rows up to their end.
-Clouds store_rows(const Operation& op, const RowStorage& storage, int64_t first, const View& rows,
-                  Metric metric) {
+/// Stores `rows` from row `first` on, and returns all the rows up to their end.
+StoredRows store_rows(const Operation& op, const RowStorage& storage, int64_t first,
+                      const View& rows, Metric metric) {
   const int64_t count = rows.shape()[0];
   const auto dims = static_cast<int>(rows.shape()[1]);
   const auto place_in = [&](const Array& array) {
     return static_cast<char*>(array.mutable_data()) + first * dims * size_of(array.dtype());
   };
   PLAIT_ON_DEVICE(copy_strided, op, rows, place_in(storage.given));
-  const Array& working = storage.working ? *storage.working : storage.given;
+  const Clouds added = one_cloud(place_in(storage.given), rows.dtype(), count, dims);
+  const Array& read = storage.working ? *storage.working : storage.given;
+  StoredRows stored{one_cloud(read.data(), read.dtype(), first + count, dims)};
   if (storage.working) {
-    PLAIT_ON_DEVICE(convert_rows, op, one_cloud(place_in(storage.given), rows.dtype(), count, dims),
-                    metric == Metric::cosine, place_in(working));
+    PLAIT_ON_DEVICE(convert_rows, op, added, metric == Metric::cosine, place_in(read));
   }
-  const Clouds points = one_cloud(working.data(), working.dtype(), first + count, dims);
+  if (storage.lengths) {
+    cpu::measure_lengths(op, added, storage.lengths->mutable_data<double>() + first);
+    stored.lengths = storage.lengths->data<double>();
+  }
   if (metric == Metric::cosine) {
-    PLAIT_ON_DEVICE(count_zero_rows, op, points, first,
+    PLAIT_ON_DEVICE(count_zero_rows, op, stored.marks(), first,
                     storage.zeros_before.mutable_data<int64_t>());
   }
-  return points;
+  return stored;
 }
 
 }  // namespace
@@ -59,7 +72,7 @@ KnnIndex::KnnIndex(const Context& context, const View& references, const KnnInde
   PLAIT_USING_SUBJECT(neighbors);
   const Operation op(context, "KnnIndex");
   expect_references(op, "references", references);
-  expect_metric(op, options.metric);
+  expect_metric(op, options.metric, options.algorithm);
   const int64_t count = references.shape()[0];
   const BatchArgument batch(op, "batch_dims", options.batch_dims, count);
   if (options.validate) batch.check(op);
@@ -67,13 +80,14 @@ KnnIndex::KnnIndex(const Context& context, const View& references, const KnnInde
   state.algorithm = options.algorithm;
   state.metric = options.metric;
   state.storage = allocate_rows(op, references.dtype(), count, references.shape()[1], state.metric);
-  state.points = store_rows(op, state.storage, 0, references, state.metric);
+  state.stored = store_rows(op, state.storage, 0, references, state.metric);
   if (options.batch_dims) {
     state.batch_dims = Array::copy_of(context, *options.batch_dims);
-    state.points.batches = batch.batches();
-    state.points.batches.boundaries.data = state.batch_dims->data();
+    state.stored.rows.batches = batch.batches();
+    state.stored.rows.batches.boundaries.data = state.batch_dims->data();
   }
-  state.index = build_index(op, state.points, state.algorithm);
+  state.index =
+      build_index(op, state.stored, state.metric == Metric::inner_product, state.algorithm);
   state.indexed = count;
 }
 
@@ -86,7 +100,7 @@ View KnnIndex::references() const {
   const Array& given = state_->storage.given;
   return {given.data(),
           given.dtype(),
-          {state_->points.count(), state_->points.dims},
+          {state_->stored.rows.count(), state_->stored.rows.dims},
           given.strides(),
           given.device()};
 }
@@ -115,19 +129,22 @@ void KnnIndex::add(const Context& context, const View& rows) {
   const int64_t count = old.shape()[0] + rows.shape()[0];
   std::optional<RowStorage> grown;
   if (count > state.storage.given.shape()[0]) {
-    const int64_t capacity = max(count, old.shape()[0] + old.shape()[0] / growth_divisor);
+    const int64_t divisor =
+        is_narrow(state.stored.rows.dtype) ? narrow_growth_divisor : growth_divisor;
+    const int64_t capacity = max(count, old.shape()[0] + old.shape()[0] / divisor);
     grown = allocate_rows(op, old.dtype(), capacity, old.shape()[1], state.metric);
     store_rows(op, *grown, 0, old, state.metric);
   }
-  const Clouds points =
+  const StoredRows stored =
       store_rows(op, grown ? *grown : state.storage, old.shape()[0], rows, state.metric);
   std::optional<ReferenceIndex> index;
-  if (grown || count - state.indexed > state.indexed / growth_divisor) {
-    index = build_index(op, points, state.algorithm);
+  if ((grown && !is_narrow(stored.rows.dtype)) ||
+      count - state.indexed > state.indexed / growth_divisor) {
+    index = build_index(op, stored, state.metric == Metric::inner_product, state.algorithm);
   }
   // Earlier searches on any stream may still read what is replaced, and later ones need the rows.
   if (op.device().is_cuda()) detail::cuda::synchronize_device(op.device().index());
-  state.points = points;
+  state.stored = stored;
   if (index) {
     state.index = std::move(*index);
     state.indexed = count;

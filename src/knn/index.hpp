@@ -9,8 +9,10 @@ namespace plait::detail::neighbors {
 struct RowStorage {
   /// The references as they were given.
   Array given;
-  /// Their working rows, unless those are the same.
+  /// Their working rows, unless the searches read the given ones.
   std::optional<Array> working;
+  /// The lengths of StoredRows, where it needs them.
+  std::optional<Array> lengths;
   /// Under the cosine, the result of count_zero_rows.
   Array zeros_before;
 };
@@ -18,8 +20,8 @@ struct RowStorage {
 struct KnnIndexState {
   RowStorage storage;
   std::optional<Array> batch_dims;
-  /// The working rows.
-  Clouds points{};
+  /// The rows that the searches read.
+  StoredRows stored{};
   KnnAlgorithm algorithm{};
   Metric metric{};
   /// It covers the first `indexed` rows. The others were added since, and are searched apart.

@@ -16,11 +16,11 @@ struct Reach {
 Neighbors find(const Operation& op, const View& given, const References& references,
                const Reach& reach, const KnnQueryOptions& options) {
   if (reach.k < 1) op.fail(reach.name, " must be at least 1, got ", reach.k);
-  if (reach.radius) expect_radius(op, *reach.radius);
+  if (reach.radius) expect_radius(op, *reach.radius, references.metric());
   const Queries queries(op, given, references, options);
   expect_served(op, references.algorithm(), references.points().dims, reach.k);
 
-  const DType dtype = references.points().dtype;
+  const DType dtype = references.dtype();
   const Metric metric = references.metric();
   const Dims shape{queries.points().count(), reach.k};
   Neighbors result{op.result(dtype, shape), op.result(options.index_dtype, shape)};
@@ -33,9 +33,11 @@ Neighbors find(const Operation& op, const View& given, const References& referen
       .squared_radius =
           reach.radius ? largest_square_within(*reach.radius, true, metric, dtype) : DBL_MAX,
       .exclude_self = options.exclude_self,
-      .root = metric == Metric::euclidean};
+      .root = metric == Metric::euclidean,
+      .products = references.products()};
   references.search(op, problem, references.algorithm());
   if (metric == Metric::cosine) PLAIT_ON_DEVICE(halve_distances, op, problem);
+  if (problem.products) PLAIT_ON_DEVICE(negate_distances, op, result.distances);
   return result;
 }
 

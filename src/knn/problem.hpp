@@ -25,6 +25,13 @@ PLAIT_INLINE T squared_distance(const T* query, const T* reference, int dims) {
   return sum;
 }
 
+template <class T>
+PLAIT_INLINE bool is_finite_row(const T* row, int dims) {
+  bool finite = true;
+  for (int axis = 0; axis < dims; ++axis) finite &= row[axis] * 0 == 0;
+  return finite;
+}
+
 /// The order of a row: by distance, then by index. It is false if either distance is NaN.
 template <class T, class Index>
 PLAIT_INLINE bool comes_before(T distance, Index index, T other_distance, Index other_index) {
@@ -32,7 +39,8 @@ PLAIT_INLINE bool comes_before(T distance, Index index, T other_distance, Index 
 }
 
 /// One search. Queries and references have the same type (float32 or float64), the same dimensions
-/// (at least 1) and the same number of clouds.
+/// (at least 1) and the same number of clouds. Only where StoredRows allows it, the references of
+/// float32 queries may have 16 bits.
 struct SearchProblem {
   Clouds queries;
   /// At most max_references rows, and perhaps none.
@@ -49,6 +57,8 @@ struct SearchProblem {
   bool exclude_self = false;
   /// Whether `write` takes the root.
   bool root = false;
+  /// Whether negated inner products take the place of the squared distances (knn/products.hpp).
+  bool products = false;
 
   /// Returns the largest squared distance that is kept. It is finite, so that `distance <=
   /// limit<T>()` also rejects infinity and NaN.

@@ -6,7 +6,10 @@
 #include "core/cuda/limits.hpp"
 #include "knn/cost.hpp"
 #include "knn/cpu/assign.hpp"
+#include "knn/cpu/stored.hpp"
+#include "knn/products.hpp"
 #include "knn/tuning.hpp"
+#include "primitives/cpu/parallel.hpp"
 
 namespace plait::detail::neighbors {
 namespace {
@@ -19,7 +22,7 @@ SearchShape shape_of(const Operation& op, int64_t queries, const Clouds& referen
           references.batches.clouds,
           references.dims,
           k,
-          references.dtype,
+          working_type(references.dtype),
           op.device().is_cuda(),
           op.device().is_cuda() ? cuda::limits_of(op.device()).float64_ratio : 2};
 }
@@ -45,11 +48,35 @@ void filter_each_cloud(const Operation& op, const SearchProblem& problem) {
   }
 }
 
-void run_filter(const Operation& op, const SearchProblem& problem, const ReferenceIndex& index) {
+FilterIndex build_filter(const Operation& op, const StoredRows& references, bool products,
+                         bool keep) {
+  if (products) return PLAIT_ON_DEVICE(build_product_index, op, references.rows, keep);
+#if PLAIT_HAS_CUDA
+  if (op.device().is_cuda()) return cuda::build_filter_index(op, references.rows, keep);
+#endif
+  return cpu::build_filter_index(op, references, keep);
+}
+
+void run_filter(const Operation& op, const SearchProblem& problem, const ReferenceIndex& index,
+                const double* lengths) {
   if (filters_by_cloud(op, problem.references)) return filter_each_cloud(op, problem);
-  if (index.filter) return PLAIT_ON_DEVICE(search_filter, op, *index.filter, problem);
-  const FilterIndex built = PLAIT_ON_DEVICE(build_filter_index, op, problem.references, false);
-  PLAIT_ON_DEVICE(search_filter, op, built, problem);
+  FilterIndex built;
+  if (!index.filter)
+    built = build_filter(op, {problem.references, lengths}, problem.products, false);
+  const FilterIndex& rounded = index.filter ? *index.filter : built;
+  if (problem.products) return PLAIT_ON_DEVICE(filter_products, op, rounded, problem);
+#if PLAIT_HAS_CUDA
+  if (op.device().is_cuda()) return cuda::search_filter(op, rounded, problem);
+#endif
+  cpu::search_filter(op, rounded, problem, lengths);
+}
+
+void run_assignment(const Operation& op, SearchProblem problem, const double* lengths) {
+  Array memory;
+  if (is_narrow(problem.references.dtype)) {
+    problem.references = widened(op, {problem.references, lengths}, memory);
+  }
+  cpu::assign(op, problem);
 }
 
 void run_spatial(const Operation& op, const SearchProblem& problem, const ReferenceIndex& index) {
@@ -77,44 +104,68 @@ Clouds slice(const Clouds& points, int64_t begin, int64_t end) {
                    points.dims);
 }
 
-ReferenceIndex build_index(const Operation& op, const Clouds& references, KnnAlgorithm algorithm) {
+Clouds widened(const Operation& op, const StoredRows& stored, Array& memory) {
+  const Clouds& rows = stored.rows;
+  memory = op.scratch(DType::float32, {rows.count(), rows.dims});
+  float* const to = memory.mutable_data<float>();
+  if (op.device().is_cuda()) {
+    PLAIT_ON_DEVICE(convert_rows, op, rows, false, to);
+  } else {
+    cpu::parallel_for(op.threads(), rows.count(), 1024, [&](int64_t begin, int64_t end) {
+      for (int64_t row = begin; row < end; ++row) cpu::widen_row(stored, row, to + row * rows.dims);
+    });
+  }
+  return {to, DType::float32, rows.dims, rows.batches};
+}
+
+ReferenceIndex build_index(const Operation& op, const StoredRows& stored, bool products,
+                           KnnAlgorithm algorithm) {
+  const Clouds& references = stored.rows;
   expect_served(op, algorithm, references.dims, 1);
   ReferenceIndex index;
   if (references.count() == 0) return index;
   if (algorithm == automatic) {
     SearchShape typical = shape_of(op, typical_queries, references, typical_k);
     typical.has_filter = typical.has_spatial = true;
+    typical.products = products;
     algorithm = choose_algorithm(typical);
   }
   if (algorithm == filter && !filters_by_cloud(op, references)) {
-    index.filter = PLAIT_ON_DEVICE(build_filter_index, op, references, true);
+    index.filter = build_filter(op, stored, products, true);
   }
   if (algorithm == spatial) index.spatial = build_spatial_index(op, references, true);
   return index;
 }
 
 void search(const Operation& op, const SearchProblem& problem, KnnAlgorithm algorithm,
-            const ReferenceIndex& index) {
+            const ReferenceIndex& index, const double* lengths) {
   expect_served(op, algorithm, problem.queries.dims, problem.k);
   if (problem.queries.count() == 0) return;
   if (problem.references.count() == 0) return PLAIT_ON_DEVICE(fill_missing, op, problem);
   if (algorithm == automatic) {
-    if (!op.device().is_cuda() && cpu::is_assignment(problem)) return cpu::assign(op, problem);
+    if (!op.device().is_cuda() && cpu::is_assignment(problem)) {
+      return run_assignment(op, problem, lengths);
+    }
     SearchShape shape = shape_of(op, problem.queries.count(), problem.references, problem.k);
     shape.has_filter = index.filter.has_value();
     shape.has_spatial = index.spatial.has_value();
+    shape.products = problem.products;
     algorithm = choose_algorithm(shape);
   }
   if (algorithm == spatial) return run_spatial(op, problem, index);
-  if (algorithm == filter) return run_filter(op, problem, index);
+  if (algorithm == filter) return run_filter(op, problem, index, lengths);
 #if PLAIT_HAS_CUDA
-  if (algorithm == bitonic && op.device().is_cuda()) return cuda::search_bitonic(op, problem);
+  if (op.device().is_cuda()) {
+    if (problem.products) return cuda::scan_products(op, problem);
+    if (algorithm == bitonic) return cuda::search_bitonic(op, problem);
+    return cuda::search_insertion(op, problem);
+  }
 #endif
-  PLAIT_ON_DEVICE(search_insertion, op, problem);
+  cpu::search_direct(op, problem, lengths);
 }
 
 void search(const Operation& op, const SearchProblem& problem, KnnAlgorithm algorithm) {
-  search(op, problem, algorithm, {});
+  search(op, problem, algorithm, {}, nullptr);
 }
 
 }  // namespace plait::detail::neighbors

@@ -15,6 +15,21 @@ constexpr DType working_type(DType dtype) {
   return dtype == DType::float64 ? DType::float64 : DType::float32;
 }
 
+constexpr bool is_narrow(DType dtype) { return dtype != working_type(dtype); }
+
+/// References as a search reads them. They are working rows, or else 16-bit rows that are widened
+/// as they are read. A GPU reads those only for inner products, and the spatial search never does.
+struct StoredRows {
+  Clouds rows;
+  /// For 16-bit rows under the cosine, the length of each, or its mark (see mark_of).
+  const double* lengths = nullptr;
+
+  /// Returns the rows from which mark_of reads the marks.
+  Clouds marks() const {
+    return lengths == nullptr ? rows : Clouds{lengths, DType::float64, 1, rows.batches};
+  }
+};
+
 /// The squared distance that stands for a cosine distance of 1.
 inline constexpr int right_angle_square = 2;
 
@@ -33,7 +48,7 @@ PLAIT_INLINE double mark_of(const Clouds& rows, int64_t row) {
 /// Writes the working rows of rows of any floating type.
 PLAIT_PER_DEVICE(void convert_rows(const Operation& op, const Clouds& rows, bool unit, void* to))
 
-/// Copies working rows, with NaN in those that are not `allowed`.
+/// Copies working rows, with NaN in those that are not `allowed`. It may work in place.
 PLAIT_PER_DEVICE(void mask_rows(const Operation& op, const Clouds& rows, const uint8_t* allowed,
                                 void* to))
 
@@ -48,6 +63,9 @@ PLAIT_PER_DEVICE(void add_zero_rows(const Operation& op, const SearchProblem& pr
 
 /// Turns a search's squared distances between unit rows into cosine distances.
 PLAIT_PER_DEVICE(void halve_distances(const Operation& op, const SearchProblem& problem))
+
+/// Turns a search's negated inner products into the products.
+PLAIT_PER_DEVICE(void negate_distances(const Operation& op, const Array& distances))
 
 /// Fills the result of `problem` from those of two searches of its first and its other references,
 /// which hold squared distances and int32 indices.

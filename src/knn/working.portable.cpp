@@ -121,6 +121,11 @@ void halve(const Operation& op, T* distances, int64_t count) {
 }
 
 template <class T>
+void negate(const Operation& op, T* distances, int64_t count) {
+  for_each(op, count, PLAIT_LAMBDA(int64_t i) { distances[i] = 0 - distances[i]; });  // 0 stays +0
+}
+
+template <class T>
 void merge(const Operation& op, SearchProblem problem, const SearchProblem& first,
            const SearchProblem& second) {
   const auto* const old_distances = static_cast<const T*>(first.distances);
@@ -184,6 +189,11 @@ void halve_distances(const Operation& op, const SearchProblem& problem) {
   visit_points(problem.queries.dtype, [&]<class T>(T) {
     halve(op, static_cast<T*>(problem.distances), problem.queries.count() * problem.k);
   });
+}
+
+void negate_distances(const Operation& op, const Array& distances) {
+  visit_points(distances.dtype(),
+               [&]<class T>(T) { negate(op, distances.mutable_data<T>(), distances.size()); });
 }
 
 void merge_searches(const Operation& op, const SearchProblem& problem, const SearchProblem& first,

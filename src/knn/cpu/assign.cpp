@@ -102,8 +102,9 @@ bool is_assignment(const SearchProblem& problem) {
   const Clouds& references = problem.references;
   const int64_t most =
       references.dims <= 3 ? max_references_in_few_dims : max_reference_values / references.dims;
-  return problem.k == 1 && !problem.exclude_self && references.batches.clouds == 1 &&
-         problem.queries.count() >= min_queries && references.count() <= most;
+  return problem.k == 1 && !problem.exclude_self && !problem.products &&
+         references.batches.clouds == 1 && problem.queries.count() >= min_queries &&
+         references.count() <= most;
 }
 
 void assign(const Operation& op, const SearchProblem& problem) {

@@ -19,6 +19,7 @@ struct Leaders {
 };
 
 /// `tile` holds the rounded queries, [columns, score_lanes].
+template <bool Vnni>
 Leaders find_leaders(const int32_t* tile, const int32_t* pairs, const int32_t* norms, int64_t count,
                      int64_t columns) {
   Leaders leaders{};
@@ -32,8 +33,8 @@ Leaders find_leaders(const int32_t* tile, const int32_t* pairs, const int32_t* n
         const Words reference = broadcast(rows[pair * assigned_references + r]);
 #pragma GCC unroll 2
         for (int v = 0; v < vectors; ++v) {
-          sums[r][v] +=
-              multiply_pairs(reference, load(tile + pair * score_lanes + v * lanes<int32_t>));
+          sums[r][v] = add_pairs<Vnni>(sums[r][v], reference,
+                                       load(tile + pair * score_lanes + v * lanes<int32_t>));
         }
       }
     }
@@ -90,6 +91,7 @@ int assign_rounded(Isa, const SearchProblem& problem, const RoundedRows<T>& roun
   const int dims = references.dims;
   const int64_t columns = ceil_div(dims, 2);
   int32_t* const row = scratch + score_lanes * columns;
+  const auto find = has_vnni() ? find_leaders<may_have_vnni> : find_leaders<false>;
   int doubtful = 0;
   for (int first = 0; first < count; first += score_lanes) {
     const T* own[score_lanes];
@@ -99,8 +101,7 @@ int assign_rounded(Isa, const SearchProblem& problem, const RoundedRows<T>& roun
       norms[lane] = round_row(own[lane], rounded.frame, dims, row);
       for (int64_t pair = 0; pair < columns; ++pair) scratch[pair * score_lanes + lane] = row[pair];
     }
-    const Leaders leaders =
-        find_leaders(scratch, rounded.pairs, rounded.norms, references.count, columns);
+    const Leaders leaders = find(scratch, rounded.pairs, rounded.norms, references.count, columns);
     int32_t winners[score_lanes];
     int32_t seconds[score_lanes];
     memcpy(winners, leaders.rows, sizeof winners);

@@ -1,13 +1,14 @@
 // The brute-force search on the CPU. A SIMD lane owns one reference, and sums its distance over the
 // columns in order.
 #include "knn/cpu/list.hpp"
+#include "knn/products.hpp"
 #include "primitives/cpu/isa.hpp"
 
 namespace plait::detail::neighbors::cpu {
 namespace {
 
-/// Computes the distances from tile_queries queries to `size` references.
-template <class T>
+/// Computes the distances, or the negated products, of tile_queries queries and `size` references.
+template <bool Products, class T>
 void compute_block(const T* const* queries, const T* panels, int64_t dims, int64_t size,
                    T (*distances)[max_block_size]) {
   constexpr int width = panel_size<T>;
@@ -19,21 +20,30 @@ void compute_block(const T* const* queries, const T* panels, int64_t dims, int64
       for (int q = 0; q < tile_queries; ++q) {
 #pragma GCC unroll 4
         for (int v = 0; v < tile_vectors; ++v) {
-          sums[q][v] = add_square<T>(sums[q][v], queries[q][axis] - load(column + v * lanes<T>));
+          const Vector<T> values = load(column + v * lanes<T>);
+          if constexpr (Products) {
+            // Subtracting zeros fills the lanes at no cost.
+            sums[q][v] = add_product<T>(sums[q][v], queries[q][axis] - Vector<T>{}, values);
+          } else {
+            sums[q][v] = add_square<T>(sums[q][v], queries[q][axis] - values);
+          }
         }
       }
     }
 #pragma GCC unroll 4
     for (int q = 0; q < tile_queries; ++q) {
 #pragma GCC unroll 4
-      for (int v = 0; v < tile_vectors; ++v)
-        store<T>(distances[q] + first + v * lanes<T>, sums[q][v]);
+      for (int v = 0; v < tile_vectors; ++v) {
+        Vector<T> sum = sums[q][v];
+        if constexpr (Products) sum = sum * 0 == 0 ? 0 - sum : broadcast(infinity<T>);
+        store<T>(distances[q] + first + v * lanes<T>, sum);
+      }
     }
   }
 }
 
-/// Bisects the bits of `size` distances for a value that has at least k of them below it. It
-/// returns `bound` if that is less.
+/// Bisects the bits of `size` distances, none of them negative, for a value that has at least k of
+/// them below it. It returns `bound` if that is less.
 template <class T>
 PLAIT_INLINE T bisect(const IntegerLike<T>* words, int64_t size, int rounds, int64_t k, T bound) {
   using Word = IntegerLike<T>;
@@ -105,7 +115,9 @@ void scan_direct(Isa /*isa*/, const SearchProblem& problem, const T* panels, con
   const int64_t dims = problem.queries.dims;
   const int64_t block = block_size_for<T>(dims);
   const int64_t start = task.references.begin / width * width;
-  for (int q = 0; q < task.count; ++q) List<T>(problem, task, q).clear(past_limit<T>(problem));
+  const auto compute = problem.products ? compute_block<true, T> : compute_block<false, T>;
+  const T past = next_above(problem.limit<T>());
+  for (int q = 0; q < task.count; ++q) List<T>(problem, task.lists, q).clear(past);
 
   alignas(64) T distances[tile_queries][max_block_size];
   for (int64_t first = start; first < task.references.end; first += block) {
@@ -115,20 +127,21 @@ void scan_direct(Isa /*isa*/, const SearchProblem& problem, const T* panels, con
       for (int q = 0; q < tile_queries; ++q) {
         rows[q] = problem.queries.rows<T>()[task.queries[min(group + q, task.count - 1)]];
       }
-      compute_block(rows, panels + first * dims, dims, size, distances);
+      compute(rows, panels + first * dims, dims, size, distances);
       for (int q = 0; q < min(tile_queries, task.count - group); ++q) {
-        const List<T> list(problem, task, group + q);
+        const List<T> list(problem, task.lists, group + q);
         const int64_t self = problem.exclude_self ? task.queries[group + q] : -1;
         mask_excluded(distances[q], first, size, task.references, self, infinity<T>);
         T bound = list.bound();
-        if (first == start && problem.k <= size) {
+        if (first == start && problem.k <= size && !problem.products) {
           bound = first_bound(distances[q], size, problem.k, bound);
         }
         select(distances[q], first, size, bound, list);
       }
     }
   }
-  for (int q = 0; q < task.count; ++q) List<T>(problem, task, q).finish(problem, task.queries[q]);
+  for (int q = 0; q < task.count; ++q)
+    List<T>(problem, task.lists, q).finish(problem, task.queries[q]);
 }
 
 template void scan_direct(PLAIT_ISA, const SearchProblem&, const float*, const ScanTask&);

@@ -11,21 +11,14 @@ constexpr int width = panel_size<int32_t>;
 
 /// Computes the scores of tile_queries queries and `size` references, less the query's own squared
 /// norm.
+template <bool Vnni>
 void compute_block(const int32_t* const* queries, const int32_t* panels, const int32_t* norms,
                    int64_t columns, int64_t size, int32_t (*scores)[max_block_size]) {
   constexpr int step = lanes<int32_t>;
   for (int64_t first = 0; first < size; first += tile_vectors * step) {
-    const int32_t* column = panels + first / width * width * columns + first % width;
     Words sums[tile_queries][tile_vectors] = {};
-    for (int64_t pair = 0; pair < columns; ++pair, column += width) {
-#pragma GCC unroll 4
-      for (int q = 0; q < tile_queries; ++q) {
-#pragma GCC unroll 4
-        for (int v = 0; v < tile_vectors; ++v) {
-          sums[q][v] += multiply_pairs(broadcast(queries[q][pair]), load(column + v * step));
-        }
-      }
-    }
+    multiply_tile<Vnni>(queries, panels + first / width * width * columns + first % width, columns,
+                        sums);
 #pragma GCC unroll 4
     for (int q = 0; q < tile_queries; ++q) {
 #pragma GCC unroll 4
@@ -37,19 +30,15 @@ void compute_block(const int32_t* const* queries, const int32_t* panels, const i
   }
 }
 
-/// This many exact distances are summed side by side, since each is one long chain of dependent
-/// instructions.
-constexpr int batch = 8;
-
 template <class T>
 struct QueryState {
   FilterBound<T> bound;
   int32_t norm;
   /// A reference is a candidate if its entry of `scores` is below this.
   int32_t threshold;
-  /// How many more exact distances the query may take before the brute-force search is cheaper.
+  /// What is left of exact_budget.
   int64_t budget;
-  int32_t waiting[batch];
+  int32_t waiting[exact_batch];
   int count;
 
   PLAIT_INLINE void tighten(double distance) {
@@ -74,16 +63,17 @@ void tighten_by_least(const int32_t* scores, int64_t size, QueryState<T>& state)
 }
 
 template <class T>
-void rank_waiting(const SearchProblem& problem, int64_t query, QueryState<T>& state, List<T> list) {
+void rank_waiting(const RowReader<T>& references, const T* own, QueryState<T>& state,
+                  List<T> list) {
   if (state.count == 0) return;
-  const T* own = problem.queries.rows<T>()[query];
-  const Rows<T> references = problem.references.rows<T>();
-  const T* rows[batch];
-  for (int i = 0; i < batch; ++i) rows[i] = references[state.waiting[min(i, state.count - 1)]];
-  T sums[batch] = {};
-  for (int axis = 0; axis < references.dims; ++axis) {
+  const T* rows[exact_batch] = {};
+  for (int i = 0; i < exact_batch; ++i) {
+    rows[i] = i < state.count ? references.read(state.waiting[i], i) : rows[0];
+  }
+  T sums[exact_batch] = {};
+  for (int axis = 0; axis < references.stored.rows.dims; ++axis) {
 #pragma GCC unroll 8
-    for (int i = 0; i < batch; ++i) sums[i] = add_column(sums[i], own[axis], rows[i][axis]);
+    for (int i = 0; i < exact_batch; ++i) sums[i] = add_column(sums[i], own[axis], rows[i][axis]);
   }
   for (int i = 0; i < state.count; ++i) {
     if (sums[i] < list.bound()) list.insert(sums[i], state.waiting[i]);
@@ -94,7 +84,7 @@ void rank_waiting(const SearchProblem& problem, int64_t query, QueryState<T>& st
 }
 
 template <class T>
-void rank(const SearchProblem& problem, int64_t query, const int32_t* scores, int64_t first,
+void rank(const RowReader<T>& references, const T* own, const int32_t* scores, int64_t first,
           int64_t size, QueryState<T>& state, List<T> list) {
   for (int64_t panel = 0; panel < size && state.budget >= 0; panel += width) {
     for (uint64_t near = panel_below(scores + panel, state.threshold); near != 0;
@@ -102,7 +92,7 @@ void rank(const SearchProblem& problem, int64_t query, const int32_t* scores, in
       const int64_t place = panel + __builtin_ctzll(near);
       state.waiting[state.count] = static_cast<int32_t>(first + place);
       state.count += scores[place] < state.threshold ? 1 : 0;
-      if (state.count == batch) rank_waiting(problem, query, state, list);
+      if (state.count == exact_batch) rank_waiting(references, own, state, list);
     }
   }
 }
@@ -110,37 +100,39 @@ void rank(const SearchProblem& problem, int64_t query, const int32_t* scores, in
 }  // namespace
 
 template <class Isa, class T>
-void round_panel(Isa /*isa*/, Rows<T> references, int64_t panel, const RoundedPanels<T>& rounded,
-                 int32_t* row) {
-  const int64_t columns = ceil_div(references.dims, 2);
+void round_panel(Isa /*isa*/, const RowReader<T>& references, int64_t panel,
+                 const RoundedPanels<T>& rounded, int32_t* row) {
+  const Clouds& stored = references.stored.rows;
+  const int64_t columns = ceil_div(stored.dims, 2);
   int32_t* to = rounded.pairs + panel * width * columns;
   for (int place = 0; place < width; ++place) {
-    const T* from = references[min(panel * width + place, references.count - 1)];
-    rounded.norms[panel * width + place] = round_row(from, rounded.frame, references.dims, row);
+    const T* from = references.read(min(panel * width + place, stored.count() - 1));
+    rounded.norms[panel * width + place] = round_row(from, rounded.frame, stored.dims, row);
     for (int64_t pair = 0; pair < columns; ++pair) to[pair * width + place] = row[pair];
   }
 }
 
 template <class Isa, class T>
-void scan_rounded(Isa /*isa*/, const SearchProblem& problem, const RoundedPanels<T>& rounded,
-                  const ScanTask& task, int32_t* rows, bool* unresolved) {
+void scan_rounded(Isa /*isa*/, const SearchProblem& problem, const RowReader<T>& references,
+                  const RoundedPanels<T>& rounded, const ScanTask& task, int32_t* rows,
+                  bool* unresolved) {
   const int dims = problem.queries.dims;
   const int64_t columns = ceil_div(dims, 2);
   const int64_t block = block_size_for<int32_t>(columns);
-  const int64_t budget =
-      16 * list_capacity(problem) + (task.references.end - task.references.begin) / 32;
+  const int64_t budget = exact_budget(problem, task);
+  const Rows<T> queries = problem.queries.rows<T>();
+  const auto compute = has_vnni() ? compute_block<may_have_vnni> : compute_block<false>;
   QueryState<T> states[max_task_queries];
   for (int q = 0; q < task.count; ++q) {
     QueryState<T>& state = states[q];
-    const T* row = problem.queries.rows<T>()[task.queries[q]];
-    state.norm = round_row(row, rounded.frame, dims, rows + q * columns);
+    state.norm = round_row(queries[task.queries[q]], rounded.frame, dims, rows + q * columns);
     state.budget = state.norm == wild_norm ? -1 : budget;
     state.count = 0;
     if (state.budget < 0) continue;
     state.bound = FilterBound<T>(rounding, dims, rounded.frame[dims], state.norm);
     state.threshold = INT32_MAX;
     state.tighten(problem.limit<T>());
-    List<T>(problem, task, q).clear(past_limit<T>(problem));
+    List<T>(problem, task.lists, q).clear(past_limit<T>(problem));
   }
 
   alignas(64) int32_t scores[tile_queries][max_block_size];
@@ -157,30 +149,32 @@ void scan_rounded(Isa /*isa*/, const SearchProblem& problem, const RoundedPanels
       for (int i = 0; i < tile_queries; ++i) {
         operands[i] = rows + live[min(group + i, count - 1)] * columns;
       }
-      compute_block(operands, rounded.pairs + first * columns, rounded.norms + first, columns, size,
-                    scores);
+      compute(operands, rounded.pairs + first * columns, rounded.norms + first, columns, size,
+              scores);
       for (int i = 0; i < min(tile_queries, count - group); ++i) {
         const int q = live[group + i];
         const int64_t self = problem.exclude_self ? task.queries[q] : -1;
         mask_excluded<int32_t>(scores[i], first, size, task.references, self, INT32_MAX);
         if (problem.k == 1) tighten_by_least(scores[i], size, states[q]);
-        rank(problem, task.queries[q], scores[i], first, size, states[q],
-             List<T>(problem, task, q));
+        rank(references, queries[task.queries[q]], scores[i], first, size, states[q],
+             List<T>(problem, task.lists, q));
       }
     }
   }
   for (int q = 0; q < task.count; ++q) {
-    rank_waiting(problem, task.queries[q], states[q], List<T>(problem, task, q));
+    rank_waiting(references, queries[task.queries[q]], states[q], List<T>(problem, task.lists, q));
     unresolved[task.queries[q]] = states[q].budget < 0;
-    if (states[q].budget >= 0) List<T>(problem, task, q).finish(problem, task.queries[q]);
+    if (states[q].budget >= 0) List<T>(problem, task.lists, q).finish(problem, task.queries[q]);
   }
 }
 
-template void round_panel(PLAIT_ISA, Rows<float>, int64_t, const RoundedPanels<float>&, int32_t*);
-template void round_panel(PLAIT_ISA, Rows<double>, int64_t, const RoundedPanels<double>&, int32_t*);
-template void scan_rounded(PLAIT_ISA, const SearchProblem&, const RoundedPanels<float>&,
-                           const ScanTask&, int32_t*, bool*);
-template void scan_rounded(PLAIT_ISA, const SearchProblem&, const RoundedPanels<double>&,
-                           const ScanTask&, int32_t*, bool*);
+template void round_panel(PLAIT_ISA, const RowReader<float>&, int64_t, const RoundedPanels<float>&,
+                          int32_t*);
+template void round_panel(PLAIT_ISA, const RowReader<double>&, int64_t,
+                          const RoundedPanels<double>&, int32_t*);
+template void scan_rounded(PLAIT_ISA, const SearchProblem&, const RowReader<float>&,
+                           const RoundedPanels<float>&, const ScanTask&, int32_t*, bool*);
+template void scan_rounded(PLAIT_ISA, const SearchProblem&, const RowReader<double>&,
+                           const RoundedPanels<double>&, const ScanTask&, int32_t*, bool*);
 
 }  // namespace plait::detail::neighbors::cpu

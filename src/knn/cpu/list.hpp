@@ -11,13 +11,18 @@ namespace plait::detail::neighbors::cpu {
 template <class T>
 using IntegerLike = std::conditional_t<sizeof(T) == 4, int32_t, int64_t>;
 
+/// Adds a product to each lane, and rounds once on every instruction set.
+template <class T>
+PLAIT_INLINE Vector<T> add_product(Vector<T> sum, Vector<T> a, Vector<T> b) {
+  if constexpr (has_fma) return multiply_add<T>(a, b, sum);
+  for (int lane = 0; lane < lanes<T>; ++lane) sum[lane] = fused(a[lane], b[lane], sum[lane]);
+  return sum;
+}
+
 /// Adds one column to each lane's distance, given the difference of the coordinates.
 template <class T>
 PLAIT_INLINE Vector<T> add_square(Vector<T> sum, Vector<T> value) {
-  if constexpr (has_fma) return multiply_add<T>(value, value, sum);
-  for (int lane = 0; lane < lanes<T>; ++lane)
-    sum[lane] = fused(value[lane], value[lane], sum[lane]);
-  return sum;
+  return add_product<T>(sum, value, value);
 }
 
 /// Bit i says whether lane i is below `bound`.
@@ -68,10 +73,12 @@ class List {
   using Index = IntegerLike<T>;
 
  public:
-  PLAIT_INLINE List(const SearchProblem& problem, const ScanTask& task, int number)
+  List() = default;
+  /// `lists` is laid out like those of a ScanTask.
+  PLAIT_INLINE List(const SearchProblem& problem, void* lists, int number)
       : capacity_(list_capacity(problem)),
         length_(min(problem.k, problem.references.count())),
-        distances_(static_cast<T*>(task.lists) + 2 * capacity_ * number),
+        distances_(static_cast<T*>(lists) + 2 * capacity_ * number),
         indices_(reinterpret_cast<Index*>(distances_ + capacity_)) {}
 
   PLAIT_INLINE void clear(T past_limit) const {
@@ -93,7 +100,7 @@ class List {
     }
     const auto sequence = std::make_index_sequence<lanes<T>>();
     const Vector<T> own = broadcast(distance);
-    Vector<T> lower = broadcast<T>(-1);
+    Vector<T> lower = broadcast(-infinity<T>);
     Vector<Index> lower_indices{};
     for (int64_t i = 0; i < length_; i += lanes<T>) {
       const Vector<T> old = load(distances_ + i);
@@ -148,8 +155,7 @@ class List {
   Index* indices_;
 };
 
-/// A register tile is this many queries by this many vectors of references.
-inline constexpr int tile_queries = 4;
+/// The vectors of references in a register tile.
 constexpr int tile_vectors = vector_bytes == 64 ? 4 : 2;
 inline constexpr int max_block_size = 1024;
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "knn/algorithms.hpp"
+#include "knn/cpu/stored.hpp"
 #include "knn/filter_bound.hpp"
 #include "knn/tuning.hpp"
 
@@ -13,6 +14,11 @@ template <class T>
 inline constexpr int panel_size = 256 / sizeof(T);
 
 inline constexpr int max_task_queries = 128;
+/// The queries in a register tile.
+inline constexpr int tile_queries = 4;
+/// A filter sums this many exact distances side by side, since each is one long chain of dependent
+/// instructions.
+inline constexpr int exact_batch = 8;
 
 /// Some queries of one cloud, and the memory for their lists.
 struct ScanTask {
@@ -25,6 +31,12 @@ struct ScanTask {
 
 PLAIT_INLINE int64_t list_capacity(const SearchProblem& problem) {
   return ceil_div<int64_t>(min(problem.k, problem.references.count()), 16) * 16;
+}
+
+/// Returns how many exact distances a filter may take for a query before the brute-force search is
+/// cheaper.
+PLAIT_INLINE int64_t exact_budget(const SearchProblem& problem, const ScanTask& task) {
+  return 16 * list_capacity(problem) + (task.references.end - task.references.begin) / 32;
 }
 
 template <class Isa, class T>
@@ -46,13 +58,14 @@ struct RoundedPanels {
 
 /// Rounds one panel of references. `row` is scratch for one rounded row.
 template <class Isa, class T>
-void round_panel(Isa, Rows<T> references, int64_t panel, const RoundedPanels<T>& rounded,
-                 int32_t* row);
+void round_panel(Isa, const RowReader<T>& references, int64_t panel,
+                 const RoundedPanels<T>& rounded, int32_t* row);
 
 /// Runs the filter for a task. `rows` is scratch for its rounded queries. A query for which the
 /// bound rejects too little is left unwritten, and marked in `unresolved`.
 template <class Isa, class T>
-void scan_rounded(Isa, const SearchProblem& problem, const RoundedPanels<T>& rounded,
-                  const ScanTask& task, int32_t* rows, bool* unresolved);
+void scan_rounded(Isa, const SearchProblem& problem, const RowReader<T>& references,
+                  const RoundedPanels<T>& rounded, const ScanTask& task, int32_t* rows,
+                  bool* unresolved);
 
 }  // namespace plait::detail::neighbors::cpu

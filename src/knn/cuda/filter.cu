@@ -4,9 +4,8 @@
 // the error bound cannot reject. The proposals' own scores then tighten the bound, and the exact
 // distance ranks those that are still in question. scores.cu has the two passes. In the kernels
 // here, a warp owns a query.
+#include "knn/cuda/filter.cuh"
 #include "knn/cuda/rounding.cuh"
-#include "knn/cuda/row_list.cuh"
-#include "knn/cuda/scores.hpp"
 #include "primitives/cuda/ptx/async_copy.cuh"
 
 namespace plait::detail::neighbors::cuda {
@@ -24,38 +23,6 @@ struct Chunk {
   const float* moves;
   Proposals proposals;
 };
-
-/// Maps a float's bits to an integer that orders as the float does. The map is its own inverse.
-__device__ __forceinline__ int32_t flip_negatives(int32_t bits) {
-  return bits < 0 ? bits ^ INT32_MAX : bits;
-}
-
-/// Returns a value that k, or a few more, of `count` values do not exceed. With fewer than k values
-/// it is infinity.
-template <class Value>
-__device__ __forceinline__ float bound_of_kth(int count, int64_t k, const Value& value) {
-  if (count < k) return infinity<float>;
-  const auto key = [&](int i) { return flip_negatives(__float_as_int(value(i))); };
-  int32_t min_key = INT32_MAX;
-  int32_t max_key = INT32_MIN;
-  for (int i = lane_id(); i < count; i += warp_size) {
-    min_key = min(min_key, key(i));
-    max_key = max(max_key, key(i));
-  }
-  int64_t low = int64_t{warp_min(min_key)} - 1;
-  int64_t high = warp_max(max_key);
-  while (high - low > 1) {
-    const int64_t middle = low + (high - low) / 2;
-    int within = 0;
-#pragma unroll 4
-
-    for (int i = lane_id(); i < count; i += warp_size) within += key(i) <= middle ? 1 : 0;
-    within = __reduce_add_sync(all_lanes, within);
-    (within < k ? low : high) = middle;
-    if (within >= k && within <= k + k / 16) break;
-  }
-  return __int_as_float(flip_negatives(static_cast<int32_t>(high)));
-}
 
 /// Returns a threshold that every true neighbour's accumulator is below, given the accumulators of
 /// `count` distinct references.
@@ -106,12 +73,6 @@ __device__ __forceinline__ T distance_between(const T* __restrict__ a, const T* 
   }
   return sum;
 }
-
-/// The queries that the filter leaves to the brute-force search.
-struct Unresolved {
-  int64_t* rows;
-  unsigned long long* count;
-};
 
 /// Ranks the proposals by exact distance. A warp owns a query, and a lane one proposal at a time.
 template <class T>
@@ -182,45 +143,60 @@ void rank_proposals(const Operation& op, const FilterIndex& index, const SearchP
                     Unresolved unresolved) {
   const Rows<T> queries = problem.queries.rows<T>();
   const int64_t references = problem.references.count();
-  const FilterPlan plan = plan_filter(queries.count, references, queries.dims, problem.k,
-                                      limits_of(op.device()).multiprocessors);
-  const int groups = plan.runs * run_groups;
-  const Array rounded = op.scratch(DType::float16, operand_shape(plan.chunk, queries.dims));
-  const auto half_norms = op.scratch<float>(plan.chunk);
-  const auto moves = op.scratch<float>(plan.chunk);
-  const auto minima = op.scratch<float>(plan.chunk * groups);
-  const auto thresholds = op.scratch<float>(plan.chunk);
-  const auto counts = op.scratch<uint32_t>(plan.chunk);
-  const auto entries = op.scratch<Proposal>(min(plan.chunk, queries.count) * plan.capacity);
-  const Proposals proposals{thresholds.data(), counts.data(), entries.data(), plan.capacity};
+  const FilterPasses passes(op, index, problem);
   const T* frame = index.frame.data<T>();
   constexpr int threads = warps * warp_size;
 
-  for (int64_t first = 0; first < queries.count; first += plan.chunk) {
-    const int64_t count = min(plan.chunk, queries.count - first);
-    const int64_t padded = ceil_div<int64_t>(count, block_queries) * block_queries;
+  for (int64_t first = 0; first < queries.count; first += passes.chunk()) {
+    const int64_t count = min(passes.chunk(), queries.count - first);
     const Chunk chunk{first,
                       count,
                       frame + queries.dims,
                       index.norms.data<float>() + index.norms.size() - 1,
-                      half_norms.data(),
-                      moves.data(),
-                      proposals};
-    const ScoreOperands operands{rounded.data(), index.operands.data(), index.norms.data<float>(),
-                                 padded,         tiles_of(references),  steps_of(queries.dims)};
-    launch(op, rounding_kernel<T, true>, {padded / score_tile, rounding_warps * warp_size},
-           Rows<T>{queries[first], count, queries.dims}, StridedOrder{count, 1}, frame,
-           static_cast<uint4*>(rounded.mutable_data()), half_norms.data(), moves.data());
-    find_minima(op, operands, {minima.data(), plan.runs, plan.run_shift});
-    launch(op, threshold_kernel<T>, {padded / warps, threads}, problem, chunk, minima.data(),
-           groups);
-    propose(op, operands, proposals);
+                      passes.half_norms(),
+                      passes.moves(),
+                      passes.proposals()};
+    passes.sample(one_cloud(queries[first], problem.queries.dtype, count, queries.dims), frame);
+    launch(op, threshold_kernel<T>, {FilterPasses::padded(count) / warps, threads}, problem, chunk,
+           passes.minima(), passes.groups());
+    passes.propose(count);
     launch(op, rank_kernel<T>, {ceil_div<int64_t>(count, warps), threads}, problem, chunk,
            strided_order(references), unresolved);
   }
 }
 
 }  // namespace
+
+FilterPasses::FilterPasses(const Operation& op, const FilterIndex& index,
+                           const SearchProblem& problem)
+    : op_(op),
+      index_(index),
+      references_(problem.references),
+      plan_(plan_filter(problem.queries.count(), references_.count(), references_.dims, problem.k,
+                        limits_of(op.device()).multiprocessors)),
+      rounded_(op.scratch(DType::float16, operand_shape(plan_.chunk, references_.dims))),
+      half_norms_(op.scratch<float>(plan_.chunk)),
+      moves_(op.scratch<float>(plan_.chunk)),
+      minima_(op.scratch<float>(plan_.chunk * groups())),
+      thresholds_(op.scratch<float>(plan_.chunk)),
+      counts_(op.scratch<uint32_t>(plan_.chunk)),
+      entries_(op.scratch<Proposal>(min(plan_.chunk, problem.queries.count()) * plan_.capacity)) {}
+
+ScoreOperands FilterPasses::operands(int64_t count) const {
+  return {rounded_.data(), index_.operands.data(),        index_.norms.data<float>(),
+          padded(count),   tiles_of(references_.count()), steps_of(references_.dims)};
+}
+
+void FilterPasses::sample(const Clouds& queries, const void* frame) const {
+  const int64_t count = queries.count();
+  const Grid grid{padded(count) / score_tile, rounding_warps * warp_size};
+  visit_points(queries.dtype, [&]<class T>(T) {
+    launch(op_, rounding_kernel<T, true>, grid, queries.rows<T>(), StridedOrder{count, 1},
+           static_cast<const T*>(frame), static_cast<uint4*>(rounded_.mutable_data()),
+           half_norms_.data(), moves_.data());
+  });
+  find_minima(op_, operands(count), {minima_.data(), plan_.runs, plan_.run_shift});
+}
 
 FilterIndex build_filter_index(const Operation& op, const Clouds& references, bool keep) {
   const auto make = [&](DType dtype, const Dims& shape) {

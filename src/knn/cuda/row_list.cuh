@@ -63,10 +63,12 @@ class RowList {
   __device__ __forceinline__ Candidate<T> last() const { return at(length_ - 1); }
 
   __device__ __forceinline__ void finish() const {
-    if (!problem_.root) return;
-    __syncwarp();
-    for (int64_t slot = lane_id(); slot < length_; slot += warp_size) {
-      distances()[slot] = square_root(distances()[slot]);
+    if constexpr (std::is_floating_point_v<T>) {
+      if (!problem_.root) return;
+      __syncwarp();
+      for (int64_t slot = lane_id(); slot < length_; slot += warp_size) {
+        distances()[slot] = square_root(distances()[slot]);
+      }
     }
   }
 
@@ -119,7 +121,11 @@ class RowList {
             bits_of(distances()[slot])};
   }
   __device__ __forceinline__ void set(int64_t slot, Candidate<T> entry) const {
-    distances()[slot] = value_of(entry.distance);
+    if constexpr (std::is_integral_v<T>) {
+      distances()[slot] = entry.distance;
+    } else {
+      distances()[slot] = value_of(entry.distance);
+    }
     problem_.indices.set(query_ * problem_.k + slot, static_cast<int32_t>(entry.index));
   }
 

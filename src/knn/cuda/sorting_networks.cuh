@@ -15,6 +15,10 @@ using Bits = std::conditional_t<sizeof(T) == 4, uint32_t, uint64_t>;
 
 __device__ __forceinline__ uint32_t bits_of(float value) { return __float_as_uint(value); }
 __device__ __forceinline__ uint64_t bits_of(double value) { return __double_as_longlong(value); }
+/// Negated inner products may be negative, so their lists hold keys (knn/products.hpp) in the place
+/// of distances. A list's T is then the key's type.
+__device__ __forceinline__ uint32_t bits_of(uint32_t key) { return key; }
+__device__ __forceinline__ uint64_t bits_of(uint64_t key) { return key; }
 __device__ __forceinline__ float value_of(uint32_t bits) { return __uint_as_float(bits); }
 __device__ __forceinline__ double value_of(uint64_t bits) {
   return __longlong_as_double(static_cast<long long>(bits));
@@ -25,7 +29,13 @@ struct alignas(2 * sizeof(T)) Candidate {
   uint32_t index;
   Bits<T> distance;
 
-  static __device__ __forceinline__ Candidate none() { return {~0U, bits_of(infinity<T>)}; }
+  static __device__ __forceinline__ Candidate none() {
+    if constexpr (std::is_integral_v<T>) {
+      return {~0U, ~T{0}};
+    } else {
+      return {~0U, bits_of(infinity<T>)};
+    }
+  }
 
   __device__ __forceinline__ bool operator<(const Candidate& other) const {
     if constexpr (sizeof(T) == 4) {

@@ -2,21 +2,24 @@
 // merges the lists of the slices.
 #include "knn/cuda/row_list.cuh"
 #include "knn/cuda/warp_scan.cuh"
+#include "primitives/cuda/loops.cuh"
 
 namespace plait::detail::neighbors::cuda {
 namespace {
 
 // Transposes the references into tiles. A thread owns a reference, whose row stays in L1 from one
 // column to the next.
-template <class T>
-__global__ void transpose_kernel(Rows<T> references, int tile_shift, QuerySubset subset, T* tiles) {
+template <class Stored, class T>
+__global__ void transpose_kernel(Rows<Stored> references, int tile_shift, QuerySubset subset,
+                                 T* tiles) {
   if (subset.rows != nullptr && *subset.count == 0) return;
   const int64_t row = int64_t{blockIdx.x} * scan_tile + thread_id();
   T* to =
       tiles + (row >> tile_shift << tile_shift) * references.dims + (row & low_bits(tile_shift));
 #pragma unroll 8
   for (int64_t column = 0; column < references.dims; ++column) {
-    to[column << tile_shift] = row < references.count ? references[row][column] : infinity<T>;
+    to[column << tile_shift] =
+        row < references.count ? static_cast<T>(references[row][column]) : infinity<T>;
   }
 }
 
@@ -44,6 +47,7 @@ __global__ void merge_kernel(const __grid_constant__ ScanParams params) {
   list.finish();
 }
 
+// T is the type of the lists' values.
 template <class T>
 void run_scan_of(const Operation& op, const SearchProblem& problem, QuerySubset subset,
                  ScanKernel kernel, size_t shared_bytes) {
@@ -77,29 +81,48 @@ void run_scan_of(const Operation& op, const SearchProblem& problem, QuerySubset 
   }
 }
 
+/// Turns the keys in a search's result into negated products.
+template <class T>
+void decode_keys(const Operation& op, T* distances, int64_t count) {
+  for_each(op, count, [=] __device__(int64_t i) {
+    distances[i] = value_of_key<T>(min(bits_of(distances[i]), key_of(infinity<T>)));
+  });
+}
+
 }  // namespace
 
 Array transpose_references(const Operation& op, const Clouds& references, int tile_shift,
                            QuerySubset subset) {
   static_assert(scan_prefetch + 1 <= 8);
   const int64_t blocks = ceil_div<int64_t>(references.count(), scan_tile);
-  Array tiles = op.scratch(references.dtype, {blocks * references.dims + 8, scan_tile});
-  visit_points(references.dtype, [&]<class T>(T) {
-    launch(op, transpose_kernel<T>, {blocks, scan_tile}, references.rows<T>(), tile_shift, subset,
-           tiles.mutable_data<T>());
+  Array tiles =
+      op.scratch(working_type(references.dtype), {blocks * references.dims + 8, scan_tile});
+  visit_floating(references.dtype, [&]<class Stored>(Stored) {
+    using T = std::conditional_t<sizeof(Stored) == 8, double, float>;
+    launch(op, transpose_kernel<Stored, T>, {blocks, scan_tile}, references.rows<Stored>(),
+           tile_shift, subset, tiles.mutable_data<T>());
   });
   return tiles;
 }
 
 void run_scan(const Operation& op, const SearchProblem& problem, QuerySubset subset,
               ScanKernel kernel, size_t shared_bytes) {
-  visit_points(problem.queries.dtype,
-               [&]<class T>(T) { run_scan_of<T>(op, problem, subset, kernel, shared_bytes); });
+  visit_points(problem.queries.dtype, [&]<class T>(T) {
+    const auto run = problem.products ? run_scan_of<KeyOf<T>> : run_scan_of<T>;
+    run(op, problem, subset, kernel, shared_bytes);
+  });
 }
 
 void search_long_lists(const Operation& op, const SearchProblem& problem, QuerySubset subset) {
   visit_points(problem.queries.dtype,
                [&]<class T>(T) { launch_scan<T, RowList<T>>(op, problem, subset); });
+}
+
+void scan_products(const Operation& op, const SearchProblem& problem, QuerySubset subset) {
+  visit_points(problem.queries.dtype, [&]<class T>(T) {
+    launch_scan<T, RowList<KeyOf<T>>, KeyOf<T>>(op, problem, subset);
+    decode_keys(op, static_cast<T*>(problem.distances), problem.queries.count() * problem.k);
+  });
 }
 
 }  // namespace plait::detail::neighbors::cuda

@@ -7,9 +7,13 @@
 //
 // Where the queries are too few to fill the GPU, several warps each take a slice of the references,
 // and their lists are merged afterwards.
+//
+// Points have the type T. A list holds values of the type Key, which is T for distances and
+// KeyOf<T> for inner products.
 #pragma once
 
 #include "knn/cuda/sorting_networks.cuh"
+#include "knn/products.hpp"
 
 namespace plait::detail::neighbors::cuda {
 
@@ -55,10 +59,10 @@ using ScanKernel = void (*)(ScanParams);
 void run_scan(const Operation& op, const SearchProblem& problem, QuerySubset subset,
               ScanKernel kernel, size_t shared_bytes);
 
-template <class T, class List>
+template <class T, class List, class Key>
 struct ScanStorage {
   Pack<T> columns[scan_columns][2];
-  Candidate<T> staged[scan_tile];
+  Candidate<Key> staged[scan_tile];
   typename List::Storage lists[scan_queries<T>];
 };
 
@@ -86,7 +90,7 @@ __device__ __forceinline__ int count_below(const Word (&distances)[per_lane], Wo
 }
 
 /// Lowers `bound` by bisection until k, or a few more, of the tile's distances lie below it.
-template <class Word>
+template <class Key, class Word>
 __device__ __forceinline__ Word tighten(const Word (&distances)[per_lane], Word bound, int k,
                                         int enough) {
   using Signed = std::make_signed_t<Word>;
@@ -99,8 +103,10 @@ __device__ __forceinline__ Word tighten(const Word (&distances)[per_lane], Word 
 #pragma unroll
     for (int i = 0; i < per_lane; ++i) maximum = max(maximum, min(distances[i], bound));
   }
-  Word low = warp_min(static_cast<Signed>(minimum));
-  Word high = min<Word>(bound, warp_max(static_cast<Signed>(maximum)) + 1);
+  // The reductions are signed, and only a product's key can have its top bit set.
+  constexpr Signed flip = std::is_integral_v<Key> ? static_cast<Signed>(top_bit<Word>) : 0;
+  Word low = warp_min(static_cast<Signed>(minimum ^ flip)) ^ flip;
+  Word high = min<Word>(bound, (warp_max(static_cast<Signed>(maximum ^ flip)) + 1) ^ flip);
   while (high - low > 1) {
     const Word middle = high - (high - low) / 2;
     const int count = __reduce_add_sync(all_lanes, count_below(distances, middle));
@@ -121,7 +127,7 @@ __device__ __forceinline__ int stage(const Bits<T> (&distances)[per_lane], Bits<
   const int enough = max(warp_size, k + 8);
   int own = count_below(distances, bound);
   if (__reduce_add_sync(all_lanes, own) > enough + warp_size / 2) {
-    bound = tighten(distances, bound, k, enough);
+    bound = tighten<T>(distances, bound, k, enough);
     own = count_below(distances, bound);
   }
   const int through = warp_inclusive_sum(own);
@@ -134,8 +140,8 @@ __device__ __forceinline__ int stage(const Bits<T> (&distances)[per_lane], Bits<
   return __shfl_sync(all_lanes, through, warp_size - 1);
 }
 
-/// Adds `count` columns to the distances. It reads one column of references ahead.
-template <class T, int Queries>
+/// Adds `count` columns to the distances or products. It reads one column of references ahead.
+template <bool Products, class T, int Queries>
 __device__ __forceinline__ void add_columns(T (&sums)[Queries][per_lane],
                                             const Pack<T> (*columns)[2],
                                             const Pack<T>* __restrict__ references, int count) {
@@ -160,8 +166,10 @@ __device__ __forceinline__ void add_columns(T (&sums)[Queries][per_lane],
     for (int q = 0; q < Queries; ++q) {
 #pragma unroll
       for (int i = 0; i < per_lane; ++i) {
-        sums[q][i] =
-            add_column(sums[q][i], queries[q / run].values[q % run], own[i / run].values[i % run]);
+        const T query = queries[q / run].values[q % run];
+        const T reference = own[i / run].values[i % run];
+        sums[q][i] = Products ? fused(query, reference, sums[q][i])
+                              : add_column(sums[q][i], query, reference);
       }
     }
   }
@@ -185,13 +193,14 @@ __device__ __forceinline__ void take_row(const T (&sums)[Queries][per_lane], int
   }
 }
 
-template <class T, class List>
+template <class T, class List, class Key>
 __global__ void __launch_bounds__(scan_warps* warp_size, sizeof(T) == 4 ? 4 : 3)
     scan_kernel(const __grid_constant__ ScanParams params) {
   constexpr int queries = scan_queries<T>;
+  constexpr bool products = std::is_integral_v<Key>;
   extern __shared__ Pack<char> scan_memory[];
   const int warp = __shfl_sync(all_lanes, warp_id(), 0);  // so that it is known to be uniform
-  auto& shared = reinterpret_cast<ScanStorage<T, List>*>(scan_memory)[warp];
+  auto& shared = reinterpret_cast<ScanStorage<T, List, Key>*>(scan_memory)[warp];
   const SearchProblem& problem = params.problems[0];
   const int64_t total = params.count();
   if (total == 0) return;
@@ -216,7 +225,7 @@ __global__ void __launch_bounds__(scan_warps* warp_size, sizeof(T) == 4 ? 4 : 3)
   const auto begin = static_cast<uint32_t>(range.begin);
   const auto end = static_cast<uint32_t>(range.end);
   const uint32_t self = problem.exclude_self ? static_cast<uint32_t>(query) : ~0U;
-  Bits<T> bound = bits_of(past_limit<T>(problem));
+  Bits<T> bound = products ? key_of(problem.limit<T>()) + 1 : bits_of(past_limit<T>(problem));
   unsigned empty = ~0U;
   const auto list = [&](int q) {
     return List(params.problems[slices > 1 ? 1 : 0], __shfl_sync(all_lanes, row, q),
@@ -245,7 +254,15 @@ __global__ void __launch_bounds__(scan_warps* warp_size, sizeof(T) == 4 ? 4 : 3)
       }
       const T* from =
           static_cast<const T*>(params.tiles) + int64_t{tile} * dims + int64_t{column} * scan_tile;
-      add_columns(sums, shared.columns, reinterpret_cast<const Pack<T>*>(from) + lane_id(), count);
+      add_columns<products>(sums, shared.columns,
+                            reinterpret_cast<const Pack<T>*>(from) + lane_id(), count);
+    }
+    if constexpr (products) {
+#pragma unroll
+      for (int i = 0; i < queries * per_lane; ++i) {
+        T& sum = sums[i / per_lane][i % per_lane];
+        sum = value_of(key_of(distance_of_product(sum)));  // only its bits are used from here on
+      }
     }
 
     unsigned near = 0;
@@ -275,7 +292,7 @@ __global__ void __launch_bounds__(scan_warps* warp_size, sizeof(T) == 4 ? 4 : 3)
       }
       // Tiles come in order, so a distance equal to the k-th has lost the tie.
       const int count =
-          stage<T>(distances, __shfl_sync(all_lanes, bound, q), k, tile, shared.staged);
+          stage<Key>(distances, __shfl_sync(all_lanes, bound, q), k, tile, shared.staged);
       const Bits<T> last = list(q).absorb(shared.staged, count, empty >> q & 1);
       if (lane_id() == q) bound = min(bound, last);
       empty &= ~(1U << q);
@@ -285,10 +302,10 @@ __global__ void __launch_bounds__(scan_warps* warp_size, sizeof(T) == 4 ? 4 : 3)
   for (int q = 0; q < owned; ++q) list(q).finish();
 }
 
-template <class T, class List>
+template <class T, class List, class Key = T>
 void launch_scan(const Operation& op, const SearchProblem& problem, QuerySubset subset) {
-  run_scan(op, problem, subset, scan_kernel<T, List>,
-           shared_size<ScanStorage<T, List>[scan_warps]>());
+  run_scan(op, problem, subset, scan_kernel<T, List, Key>,
+           shared_size<ScanStorage<T, List, Key>[scan_warps]>());
 }
 
 }  // namespace plait::detail::neighbors::cuda

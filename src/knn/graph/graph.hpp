@@ -12,7 +12,8 @@ namespace plait::detail::neighbors {
 struct GraphProblem {
   Clouds queries;
   Clouds references;
-  /// For each query, in host memory, the largest squared distance that is kept, or -1.
+  /// For each query, in host memory, the largest squared distance that is kept, or -1. For
+  /// inner products it is the largest negated one.
   const double* limits;
   bool exclude_self;
   Metric metric;

@@ -3,6 +3,7 @@
 #include <numeric>
 
 #include "knn/cost.hpp"
+#include "knn/cpu/stored.hpp"
 #include "knn/graph/graph.hpp"
 #include "knn/graph/tuning.hpp"
 
@@ -29,7 +30,7 @@ std::vector<double> read_radii(const Operation& op, const View& radii, int64_t c
 std::vector<double> limits_of(const Operation& op, const Radius& radius, bool inclusive,
                               Metric metric, const Clouds& queries) {
   const auto limit_of = [&](double length) {
-    expect_radius(op, length);
+    expect_radius(op, length, metric);
     return largest_square_within(length, inclusive, metric, queries.dtype);
   };
   const View* radii = std::get_if<View>(&radius);
@@ -41,10 +42,10 @@ std::vector<double> limits_of(const Operation& op, const Radius& radius, bool in
 
 /// Whether a sample of the pairs says that many are neighbours. The points lie in host memory.
 template <class T>
-bool is_dense(const GraphProblem& problem) {
+bool is_dense(const Operation& op, const GraphProblem& problem, const StoredRows& stored) {
   const Rows<T> queries = problem.queries.rows<T>();
-  const Rows<T> references = problem.references.rows<T>();
-  const int64_t samples = min(dense_sample_pairs, max(queries.count, references.count / 64));
+  const cpu::RowReaders<T> readers(op, stored, 1);
+  const int64_t samples = min(dense_sample_pairs, max(queries.count, stored.rows.count() / 64));
   int64_t hits = 0;
   for (int64_t i = 0; i < samples; ++i) {
     const int64_t query = i * queries.count / samples;
@@ -53,14 +54,14 @@ bool is_dense(const GraphProblem& problem) {
     const int64_t size = problem.references.batches.begin(cloud + 1) - begin;
     if (size == 0) continue;
     const int64_t row = begin + (size * (static_cast<uint32_t>(i + 1) * 0x9E3779B9U) >> 32);
-    const T distance = squared_distance(queries[query], references[row], queries.dims);
+    const T distance = squared_distance(queries[query], readers[0].read(row), queries.dims);
     hits += distance <= problem.limits[query] ? 1 : 0;
   }
   return hits * dense_pairs_per_neighbor >= samples;
 }
 
 /// Whether a zero row may be in the graph of a cosine search. The points lie in host memory.
-bool reaches_zero_rows(const GraphProblem& problem) {
+bool reaches_zero_rows(const GraphProblem& problem, const StoredRows& stored) {
   const auto has_zero_row = [](const Clouds& rows) {
     for (int64_t row = 0; row < rows.count(); ++row) {
       if (mark_of(rows, row) == infinity<double>) return true;
@@ -70,10 +71,10 @@ bool reaches_zero_rows(const GraphProblem& problem) {
   const double* const limits = problem.limits;
   return problem.metric == Metric::cosine &&
          *std::max_element(limits, limits + problem.queries.count()) >= right_angle_square &&
-         (has_zero_row(problem.queries) || has_zero_row(problem.references));
+         (has_zero_row(problem.queries) || has_zero_row(stored.marks()));
 }
 
-RadiusGraph find_on_cpu(const Operation& op, const GraphProblem& problem, References& references) {
+RadiusGraph find_on_cpu(const Operation& op, GraphProblem problem, References& references) {
   using enum KnnAlgorithm;
   const KnnAlgorithm algorithm = references.algorithm();
   const bool chooses = algorithm == automatic;
@@ -88,9 +89,11 @@ RadiusGraph find_on_cpu(const Operation& op, const GraphProblem& problem, Refere
     return cpu::graph_by_scans(op, problem, &built);
   }
   const auto dense = problem.queries.dtype == DType::float32 ? is_dense<float> : is_dense<double>;
-  if (algorithm == filter || (chooses && !dense(problem))) {
+  if (algorithm == filter || (chooses && !dense(op, problem, references.stored()))) {
     return graph_by_rounds(op, problem, references);
   }
+  references.widen(op);
+  problem.references = references.points();
   return cpu::graph_by_scans(op, problem, nullptr);
 }
 
@@ -107,7 +110,8 @@ RadiusGraph find(const Operation& op, const View& given, References& references,
     std::vector<int64_t> lengths(problem.queries.count() + 1);
     return EntryCount(op, problem).allocate(lengths);
   }
-  if (op.device().is_cuda() || reaches_zero_rows(problem)) {
+  if (op.device().is_cuda() || references.products() ||
+      reaches_zero_rows(problem, references.stored())) {
     return graph_by_rounds(op, problem, references);
   }
   return find_on_cpu(op, problem, references);

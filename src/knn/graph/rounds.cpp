@@ -46,12 +46,15 @@ Found search_piece(const Operation& op, const GraphProblem& problem, const Refer
   PLAIT_ON_DEVICE(gather_queries, op, queries, found.rows.data<int64_t>(), count,
                   gathered.mutable_data(), boundaries.data());
   const Batches batches{{boundaries.data(), true}, queries.batches.clouds, count};
-  const SearchProblem search{.queries = {gathered.data(), queries.dtype, queries.dims, batches},
-                             .references = problem.references,
-                             .k = piece.k,
-                             .distances = found.distances.mutable_data(),
-                             .indices = sink_of(found.indices),
-                             .squared_radius = max(std::ranges::max(limits), 0.0)};
+  const double farthest = std::ranges::max(limits);
+  const SearchProblem search{
+      .queries = {gathered.data(), queries.dtype, queries.dims, batches},
+      .references = problem.references,
+      .k = piece.k,
+      .distances = found.distances.mutable_data(),
+      .indices = sink_of(found.indices),
+      .squared_radius = references.products() ? farthest : max(farthest, 0.0),
+      .products = references.products()};
   const bool too_long =
       references.algorithm() == KnnAlgorithm::bitonic && piece.k > max_bitonic_neighbors;
   references.search(op, search, too_long ? KnnAlgorithm::insertion : references.algorithm());
@@ -123,6 +126,7 @@ RadiusGraph graph_by_rounds(const Operation& op, const GraphProblem& problem,
     const Found found = search_piece(op, problem, references, piece);
     PLAIT_ON_DEVICE(copy_rows, op, found.round, problem.metric, graph);
   }
+  if (references.products()) PLAIT_ON_DEVICE(negate_distances, op, graph.distances);
   return graph;
 }
 

@@ -1,0 +1,38 @@
+// The lengths of 16-bit rows, and the choice of an instruction set to widen them.
+#include "knn/cpu/stored.hpp"
+
+#include <cmath>
+
+#include "core/half.hpp"
+#include "primitives/cpu/isa.hpp"
+#include "primitives/cpu/loops.hpp"
+
+namespace plait::detail::neighbors::cpu {
+namespace {
+
+/// It sums as convert_rows does, so that the unit rows have the same bits.
+template <class Narrow>
+double length_of(const Narrow* row, int dims) {
+  double sum = 0;
+  for (int axis = 0; axis < dims; ++axis) {
+    const double value = static_cast<float>(row[axis]);
+    sum += value * value;
+  }
+  if (sum == 0) return infinity<double>;
+  return std::isfinite(sum) ? std::sqrt(sum) : NAN;
+}
+
+}  // namespace
+
+void measure_lengths(const Operation& op, const Clouds& rows, double* lengths) {
+  for_each(op, rows.count(), [=](int64_t row) {
+    lengths[row] = rows.dtype == DType::float16 ? length_of(rows.rows<Float16>()[row], rows.dims)
+                                                : length_of(rows.rows<BFloat16>()[row], rows.dims);
+  });
+}
+
+void widen_row(const StoredRows& stored, int64_t row, float* to) {
+  visit_isa([&](auto isa) { widen_row(isa, stored, row, to); });
+}
+
+}  // namespace plait::detail::neighbors::cpu
