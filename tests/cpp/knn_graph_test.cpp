@@ -5,7 +5,7 @@
 #include <random>
 
 #include "backend.hpp"
-#include "knn/farthest/farthest.hpp"
+#include "knn/farthest/cuda/plan.hpp"
 
 namespace plait::test {
 namespace {
@@ -81,34 +81,21 @@ class Graphs : public OnBackend {
     }
   }
 
-  /// Samples three clouds, of which the second is empty. The GPU's loops also run on the CPU.
+  /// Samples three clouds, of which the second is empty.
   template <class T>
   void check_picks(const Lattice<T>& lattice, int64_t picks) {
     const Ints bounds{0, 40, 40, lattice.count};
     const Ints counts{45, 2, picks};
     Ints indices;
     std::vector<T> distances;
-    std::vector<detail::neighbors::CloudPicks> clouds;
     for (int cloud = 0; cloud < 3; ++cloud) {
-      const int64_t first = std::ssize(indices);
       lattice.sample(bounds[cloud], bounds[cloud + 1], counts[cloud], indices, distances);
-      clouds.push_back(
-          {bounds[cloud], bounds[cloud + 1], bounds[cloud], first, std::ssize(indices)});
     }
     const Array points = upload(lattice.values, {lattice.count, lattice.dims});
     const FarthestPoints found =
         farthest_points(context(), points, counts, {.batch_dims = View(bounds.data(), {4})});
     EXPECT_EQ(integers(found.indices), indices);
     EXPECT_EQ(download<T>(found.distances), distances);
-
-    Ints looped(indices.size());
-    std::vector<T> lengths(indices.size());
-    detail::neighbors::cpu::sample_by_loops(
-        {Context::cpu(), "test"},
-        {detail::one_cloud(lattice.values.data(), dtype_of<T>(), lattice.count, lattice.dims),
-         clouds, looped.data(), lengths.data()});
-    EXPECT_EQ(looped, indices);
-    EXPECT_EQ(lengths, distances);
   }
 };
 
@@ -127,6 +114,23 @@ TEST_P(Graphs, FarthestPointsAreTheReference) {
   check_picks(Lattice<float>(2200, 3, 7), 400);
   check_picks(Lattice<double>(2100, 2, 100), 390);
   check_picks(Lattice<float>(150, 6, 3), 120);
+}
+
+// A team that waits for a block that cannot start would never end.
+TEST(FarthestPlan, TeamsFitTheGpuAtOnce) {
+  using namespace detail::neighbors::cuda;
+
+  for (const int64_t clouds : {1, 2, 45, 46, 47, 100'000}) {
+    for (const int64_t rows : {0, 1, 8192, 8193, 124'668, INT32_MAX}) {
+      for (const int dims : {1, 3, 4, 1000}) {
+        const SamplingPlan plan = plan_sampling(clouds, rows, dims, 4, 46);
+        EXPECT_TRUE(plan.team == 1 || (plan.team > 1 && plan.team * clouds <= 46));
+        EXPECT_TRUE(plan.threads > 0 && plan.threads <= 1024 && plan.threads % 32 == 0);
+      }
+    }
+  }
+  const SamplingPlan scan = plan_sampling(1, 124'668, 3, 4, 46);
+  EXPECT_GE(scan.team * scan.threads * 8, 124'668);
 }
 
 TEST_P(Graphs, TheFilterFindsOneNeighbourBesideRowsThatItCannotRound) {

@@ -39,6 +39,17 @@ def test_each_cloud_has_its_count_and_start(on):
     assert_same(on, found, [np.concatenate(indices), np.concatenate([d for _, d in parts])])
 
 
+@pytest.mark.parametrize(("dims", "dtype"), [(3, "f"), (2, "d"), (5, "f")])
+@pytest.mark.parametrize("small_clouds", [0, 30, 300])
+def test_a_large_cloud_among_small_ones(on, dims, dtype, small_clouds):
+    """On a GPU the large one gets blocks that hold all of its rows, or some, or a single block."""
+    rows = 40_000 if dtype == "f" else 9000
+    points = awkward(rows + small_clouds, dims, dtype)
+    bounds = [0, *range(rows, len(points) + 1)]
+    found = plait.farthest_points(on(points), [12] + [0] * small_clouds, batch_dims=bounds)
+    assert_same(on, found, sampled(points[:rows], 12))
+
+
 def test_distances_that_overflow_tie(on):
     points = on([[0], [3e19], [-3e19], [1]], np.float32)
     assert on.host(plait.farthest_points(points, 4).indices).tolist() == [0, 1, 2, 3]

@@ -36,20 +36,8 @@ struct Candidate {
   int32_t row;
 };
 
-template <class T>
-PLAIT_INLINE bool is_finite_row(const T* row, int dims) {
-  bool finite = true;
-  for (int axis = 0; axis < dims; ++axis) finite &= row[axis] * 0 == 0;
-  return finite;
-}
+/// The CPU samples each cloud on one thread, with a tree of boxes where that pays. A GPU makes all
+/// picks of all clouds in one launch.
+PLAIT_PER_DEVICE(void sample_farthest(const Operation& op, const FarthestProblem& problem))
 
-/// Samples by plain loops over all rows, three for each pick. It serves the GPU.
-PLAIT_PER_DEVICE(void sample_by_loops(const Operation& op, const FarthestProblem& problem))
-
-namespace cpu {
-
-/// Samples each cloud on one thread, with a tree of boxes where that pays.
-void sample_by_scans(const Operation& op, const FarthestProblem& problem);
-
-}  // namespace cpu
 }  // namespace plait::detail::neighbors

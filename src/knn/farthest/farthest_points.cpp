@@ -69,11 +69,7 @@ FarthestPoints farthest_points(const Context& context, const View& points,
   const FarthestProblem problem{rows.points(), std::move(clouds),
                                 result.indices.mutable_data<int64_t>(),
                                 result.distances.mutable_data()};
-  if (op.device().is_cuda()) {
-    PLAIT_ON_DEVICE(sample_by_loops, op, problem);
-  } else {
-    cpu::sample_by_scans(op, problem);
-  }
+  PLAIT_ON_DEVICE(sample_farthest, op, problem);
   return result;
 }
 

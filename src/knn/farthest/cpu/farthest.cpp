@@ -117,7 +117,7 @@ void sample(const Operation& op, const FarthestProblem& problem) {
 
 }  // namespace
 
-void sample_by_scans(const Operation& op, const FarthestProblem& problem) {
+void sample_farthest(const Operation& op, const FarthestProblem& problem) {
   visit_points(problem.points.dtype, [&]<class T>(T) { sample<T>(op, problem); });
 }
 
