@@ -1,8 +1,8 @@
 """Exact nearest neighbours.
 
 Queries are [N, D] and references [M, D]. A row of a result holds the smallest pairs (distance,
-index) in ascending order. Every algorithm and device gives the same bits. Results are arrays of the
-queries' library, on their device.
+index) in ascending order, or else the largest inner products in descending order. Every algorithm
+and device gives the same bits. Results are arrays of the queries' library, on their device.
 """
 
 import sys
@@ -14,14 +14,15 @@ from plait import _core
 from plait._knn_chunks import borrowed_gpu, knn_in_chunks
 
 Algorithm = Literal["auto", "insertion", "bitonic", "filter", "spatial"]
-Metric = Literal["sqeuclidean", "euclidean", "cosine"]
+Metric = Literal["sqeuclidean", "euclidean", "cosine", "inner_product"]
 
 
 class Neighbors(NamedTuple):
-    """The result of a search. Each row is in ascending order, and the lower index wins a tie.
+    """The result of a search. Each row has the nearest first, and the lower index wins a tie.
 
     Attributes:
-        distances: [N, k], float64 for float64 rows and otherwise float32. A missing one is inf.
+        distances: [N, k], float64 for float64 rows and otherwise float32. A missing one is inf,
+            or -inf among inner products.
         indices: [N, k], the references' row numbers. A missing neighbour has -1.
     """
 
@@ -80,7 +81,8 @@ def knn(
         queries: [N, D], of any floating type.
         references: [M, D], of any floating type, but float64 if and only if the queries are.
         k: The number of neighbours of each query.
-        metric: "sqeuclidean" for squared distances, "euclidean", or "cosine" for 1 - cos.
+        metric: "sqeuclidean" for squared distances, "euclidean", "cosine" for 1 - cos, or
+            "inner_product", under which the largest is the nearest.
         algorithm: How to search, which affects speed only. "auto" chooses by the shapes.
         exclude_self: Whether to drop the reference that has the query's own row number.
         query_batch_dims: The B + 1 row boundaries of the queries' clouds. A query sees only the
@@ -141,9 +143,11 @@ def radius_neighbors(
         queries: [N, D], of any floating type.
         references: [M, D], of any floating type, but float64 if and only if the queries are.
         radius: The greatest distance, rounded to the distances' type. It is a plain length under
-            both Euclidean metrics, and a cosine distance under "cosine".
+            both Euclidean metrics, and a cosine distance under "cosine". Under "inner_product" it
+            is the least product, and may be negative.
         max_neighbors: The most neighbours of each query. The nearest are kept.
-        metric: "sqeuclidean" for squared distances, "euclidean", or "cosine" for 1 - cos.
+        metric: "sqeuclidean" for squared distances, "euclidean", "cosine" for 1 - cos, or
+            "inner_product", under which the largest is the nearest.
         algorithm: How to search, which affects speed only. "auto" chooses by the shapes.
         exclude_self: Whether to drop the reference that has the query's own row number.
         query_batch_dims: The B + 1 row boundaries of the queries' clouds. A query sees only the
@@ -154,7 +158,7 @@ def radius_neighbors(
         validate: Whether to check row boundaries that lie on a GPU, which waits for it.
 
     Returns:
-        The distances and indices, each [N, max_neighbors], padded with inf and -1.
+        The distances and indices, each [N, max_neighbors], padded with missing neighbours.
 
     Examples:
         >>> import numpy as np, plait
@@ -202,7 +206,8 @@ def radius_graph(
         radius: The greatest distance, as for `radius_neighbors`: one number, or an array of one
             for each query.
         inclusive: Whether a reference at exactly the radius is a neighbour.
-        metric: "sqeuclidean" for squared distances, "euclidean", or "cosine" for 1 - cos.
+        metric: "sqeuclidean" for squared distances, "euclidean", "cosine" for 1 - cos, or
+            "inner_product", under which the largest is the nearest.
         algorithm: How to search, which affects speed only. "auto" chooses by the shapes.
         exclude_self: Whether to drop the reference that has the query's own row number.
         query_batch_dims: The B + 1 row boundaries of the queries' clouds. A query sees only the

@@ -53,13 +53,14 @@ def fetched(array: Any) -> Host:
     return np.require(np.asarray(array), requirements="W")
 
 
-def merged(lists: Sequence[tuple[Host, Host]], k: int) -> tuple[Host, Host]:
+def merged(lists: Sequence[tuple[Host, Host]], k: int, metric: str) -> tuple[Host, Host]:
     """Merges lists of neighbours into one.
 
     They come in the order of their references, so a stable sort breaks ties by index.
     """
     distances, indices = (np.hstack(parts) for parts in zip(*lists, strict=True))
-    best = np.argsort(distances, axis=1, kind="stable")[:, :k]
+    ranks = -distances if metric == "inner_product" else distances
+    best = np.argsort(ranks, axis=1, kind="stable")[:, :k]
     return np.take_along_axis(distances, best, 1), np.take_along_axis(indices, best, 1)
 
 
@@ -147,6 +148,7 @@ def knn_in_chunks(
     if out is None:
         out = [np.empty((len(queries), k), part.dtype) for part in like]
     result = _checked_out(out, like, len(queries), [queries, references])
+    missing = -np.inf if metric == "inner_product" else np.inf
     step = max(_CHUNK_VALUES // (queries.shape[1] + 2 * k), 1)
 
     def merge_block(start: int, block: Host) -> None:
@@ -175,10 +177,10 @@ def knn_in_chunks(
             np.add(indices, start, out=indices, where=indices >= 0)
             if exclude_self:
                 own = indices == np.arange(first, first + len(indices))[:, None]
-                distances[own], indices[own] = np.inf, -1
+                distances[own], indices[own] = missing, -1
             if start > 0 or exclude_self:
                 earlier = [(result[0][rows], result[1][rows])] if start > 0 else []
-                distances, indices = merged([*earlier, (distances, indices)], k)
+                distances, indices = merged([*earlier, (distances, indices)], k, metric)
             result[0][rows], result[1][rows] = distances, indices
 
     size = min(max(len(references), 1), 2**31 - 1)

@@ -58,9 +58,14 @@ class _Distances(torch.autograd.Function):  # type: ignore[misc]  # PyTorch's ty
         elif context.metric == "euclidean":
             counts = counts & (distances.flatten() > 0)
             weights = weights / distances.flatten().where(counts, 1)
-        else:
+        elif context.metric == "sqeuclidean":
             weights = 2 * weights
-        terms = (x[rows] - y[columns]).where(counts[:, None], 0) * weights.where(counts, 0)[:, None]
+
+        def weighted(values: Tensor) -> Tensor:
+            return values.where(counts[:, None], 0) * weights.where(counts, 0)[:, None]
+
+        products = context.metric == "inner_product"
+        terms = weighted(y[columns] if products else x[rows] - y[columns])
 
         def through_unit(sums: Tensor, unit: Tensor, lengths: Tensor) -> Tensor:
             return (sums - unit * (unit * sums).sum(1, keepdim=True)) / lengths
@@ -73,7 +78,7 @@ class _Distances(torch.autograd.Function):  # type: ignore[misc]  # PyTorch's ty
         if needs[1]:
             ordered, order = columns.where(counts, len(y)).sort(stable=True)
             begins = torch.searchsorted(ordered, torch.arange(len(y) + 1, device=y.device))
-            of_y = -_sums(terms[order], begins)
+            of_y = _sums((weighted(x[rows]) if products else -terms)[order], begins)
             if context.metric == "cosine":
                 of_y = through_unit(of_y, y, y_lengths)
         return of_x, of_y, None, None, None, None

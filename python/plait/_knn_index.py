@@ -18,7 +18,8 @@ class KnnIndex:
     Args:
         references: [M, D], of any floating type.
         batch_dims: The B + 1 row boundaries of B clouds, or None for one cloud.
-        metric: The default of its searches: "sqeuclidean", "euclidean" or "cosine".
+        metric: The default of its searches: "sqeuclidean", "euclidean", "cosine" or
+            "inner_product".
         algorithm: How to search, which affects speed only. "auto" chooses by the shapes.
         device: A GPU, such as "cuda", to hold NumPy references. Queries and results are then NumPy
             arrays too. A pickle does not keep it.
@@ -173,7 +174,8 @@ class KnnIndex:
         Args:
             queries: [N, D], of any floating type.
             radius: The greatest distance, rounded to the distances' type. It is a plain length
-                under both Euclidean metrics, and a cosine distance under "cosine".
+                under both Euclidean metrics, and a cosine distance under "cosine". Under
+                "inner_product" it is the least product, and may be negative.
             max_neighbors: The most neighbours of each query. The nearest are kept.
             metric: By default the index's. Either Euclidean metric may replace the other.
             exclude_self: Whether to drop the reference that has the query's own row number.
@@ -184,7 +186,7 @@ class KnnIndex:
             validate: Whether to check row boundaries that lie on a GPU, which waits for it.
 
         Returns:
-            The distances and indices, each [N, max_neighbors], padded with inf and -1.
+            The distances and indices, each [N, max_neighbors], padded with missing neighbours.
         """
         return Neighbors(
             *self._search(

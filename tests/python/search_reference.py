@@ -16,13 +16,28 @@ def serving(dims):
 
 
 @np.errstate(all="ignore")
+def fused(a, b, total):
+    """a * b + total, rounded once. In float64, a product of float32 values is exact."""
+    if total.dtype == float:
+        return np.frompyfunc(_fma, 3, 1)(a, b, total).astype(float)
+    return (a.astype(float) * b + total).astype(total.dtype)
+
+
+@np.errstate(all="ignore")
 def squares(queries, references):
-    """The direct distance of every pair. In float64, a product of float32 values is exact."""
+    """The direct distance of every pair."""
     total = np.zeros((len(queries), len(references)), queries.dtype)
     for column in range(queries.shape[1]):
-        step = (queries[:, None, column] - references[:, column]).astype(float)
-        fused = np.frompyfunc(_fma, 3, 1) if total.dtype == float else lambda a, b, c: a * b + c
-        total = fused(step, step, total).astype(total.dtype)
+        step = queries[:, None, column] - references[:, column]
+        total = fused(step, step, total)
+    return total
+
+
+def products(queries, references):
+    """The inner product of every pair."""
+    total = np.zeros((len(queries), len(references)), queries.dtype)
+    for column in range(queries.shape[1]):
+        total = fused(queries[:, None, column], references[:, column], total)
     return total
 
 
@@ -33,14 +48,16 @@ def unit(rows):
 
 
 def every_pair(queries, references, metric, exclude_self=False, allowed=None, **clouds):
-    """What ranks each pair, and what is reported for it. Both are inf for a missing one."""
+    """What ranks each pair, what is reported for it, and what for a missing one."""
     if metric == "cosine":
         ranks = squares(unit(queries), unit(references))
         zero = ~queries.any(1)[:, None] | ~references.any(1)
         ranks[zero & np.isfinite(queries).all(1)[:, None] & np.isfinite(references).all(1)] = 2
+    elif metric == "inner_product":
+        ranks = -products(queries, references)
     else:
         ranks = squares(queries, references)
-    ranks[np.isnan(ranks)] = np.inf
+    ranks[~np.isfinite(ranks)] = np.inf
     if exclude_self:
         np.fill_diagonal(ranks, np.inf)
     if allowed is not None:
@@ -51,21 +68,30 @@ def every_pair(queries, references, metric, exclude_self=False, allowed=None, **
             for bounds in (clouds["query_batch_dims"], clouds["reference_batch_dims"])
         )
         ranks[rows[:, None] != columns] = np.inf
-    return ranks, {"cosine": ranks / 2, "euclidean": np.sqrt(ranks), "sqeuclidean": ranks}[metric]
+    if metric == "inner_product":
+        return ranks, 0 - ranks, -np.inf
+    return (
+        ranks,
+        {"cosine": ranks / 2, "euclidean": np.sqrt(ranks), "sqeuclidean": ranks}[metric],
+        np.inf,
+    )
 
 
 def nearest(pairs, k):
-    ranks, reported = (np.pad(part, ((0, 0), (0, k)), constant_values=np.inf) for part in pairs)
+    ranks, reported, missing = pairs
+    ranks = np.pad(ranks, ((0, 0), (0, k)), constant_values=np.inf)
+    reported = np.pad(reported, ((0, 0), (0, k)), constant_values=missing)
     order = np.argsort(ranks, axis=1, kind="stable")[:, :k]
     distances = np.take_along_axis(reported, order, 1)
     return distances, np.where(np.isfinite(distances), order, -1)
 
 
 def within(pairs, radius, inclusive=True):
-    """The graph of Euclidean or cosine distances."""
+    """The graph of Euclidean or cosine distances, or of inner products."""
     distances, indices = nearest(pairs, pairs[0].shape[1])
     radius = np.asarray(radius, distances.dtype).reshape(-1, 1)
-    kept = (indices >= 0) & (distances <= radius if inclusive else distances < radius)
+    inside = distances > radius if pairs[2] < 0 else distances < radius
+    kept = (indices >= 0) & (inside | inclusive & (distances == radius))
     return np.r_[0, kept.sum(1).cumsum()], indices[kept], distances[kept]
 
 

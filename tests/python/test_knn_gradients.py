@@ -4,7 +4,7 @@ import plait
 
 torch = pytest.importorskip("torch")
 
-METRICS = ["sqeuclidean", "euclidean", "cosine"]
+DISTANCES = ["sqeuclidean", "euclidean", "cosine"]
 
 
 def points(count, seed, device):
@@ -14,7 +14,7 @@ def points(count, seed, device):
     )
 
 
-@pytest.mark.parametrize("metric", METRICS)
+@pytest.mark.parametrize("metric", [*DISTANCES, "inner_product"])
 def test_gradients_agree_with_differences(device, metric):
     x, y = points(4, 0, device), points(6, 1, device)
     index = plait.KnnIndex(y.detach(), metric=metric)
@@ -23,19 +23,28 @@ def test_gradients_agree_with_differences(device, metric):
         padded = plait.radius_neighbors(x, y, 1.5, 7, metric=metric, index_dtype=torch.int32)[0]
         graph = plait.radius_graph(x, y, [0, 1.5, 1, 9], metric=metric)
         nearest = plait.knn(x, y, 2, metric=metric).distances
-        return nearest, padded.nan_to_num(posinf=0), graph.distances, index.query(x, 2).distances
+        return nearest, padded.nan_to_num(0, 0, 0), graph.distances, index.query(x, 2).distances
 
     assert torch.autograd.gradcheck(distances, (x, y), fast_mode=True)
     assert torch.autograd.gradgradcheck(distances, (x, y), fast_mode=True)
 
 
-@pytest.mark.parametrize("metric", METRICS)
+@pytest.mark.parametrize("metric", DISTANCES)
 def test_missing_neighbours_and_zero_distances_give_zero(device, metric):
     x = torch.tensor([[1.0, 2], [1, 2], [torch.nan, 0]], device=device, requires_grad=True)
     distances, indices = plait.knn(x, x, 4, metric=metric)
     assert not indices.requires_grad
     distances.backward(torch.where(indices < 0, torch.nan, 1.0))
     assert x.grad.tolist() == [[0, 0]] * 3
+
+
+def test_a_products_gradient_is_the_other_row(device):
+    x = torch.tensor([[1.0, 2], [torch.nan, 0]], device=device, requires_grad=True)
+    y = torch.tensor([[3.0, 5], [-7, 1], [0, torch.inf]], device=device, requires_grad=True)
+    products, indices = plait.knn(x, y, 4, metric="inner_product")
+    products.backward(torch.where(indices < 0, torch.nan, 1.0 + indices))
+    assert x.grad.tolist() == [[-11, 7], [0, 0]]
+    assert y.grad.tolist() == [[1, 2], [2, 4], [0, 0]]
 
 
 def test_a_zero_row_has_no_cosine_gradient(device):

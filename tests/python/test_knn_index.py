@@ -12,10 +12,11 @@ from plait import _knn_chunks
 from plait._exchange import DeviceArray
 
 ROWS, QUERIES = awkward(400, 3, np.float32), awkward(30, 3, np.float32, 1)
+METRICS = ["euclidean", "cosine", "inner_product"]
+SEARCHES = [(m, a) for m in METRICS for a in ALGORITHMS if (m, a) != ("inner_product", "spatial")]
 
 
-@pytest.mark.parametrize("algorithm", ALGORITHMS)
-@pytest.mark.parametrize("metric", ["euclidean", "cosine"])
+@pytest.mark.parametrize(("metric", "algorithm"), SEARCHES)
 def test_a_grown_index_is_one_built_at_once(on, algorithm, metric):
     index = plait.KnnIndex(on(ROWS[:0]), metric=metric, algorithm=algorithm)
     for end in 1, 100, 101, 101, 110, 124, 126, 300, 310, 340:
@@ -30,6 +31,33 @@ def test_a_grown_index_is_one_built_at_once(on, algorithm, metric):
         assert (len(each), each.dims) == (340, 3)
         assert_same(on, [each.references], [ROWS[:340]])
         assert_same(on, each.query(each.references, 5, exclude_self=True), wanted)
+
+
+@pytest.mark.parametrize("algorithm", ["auto", "insertion", "filter"])
+@pytest.mark.parametrize("metric", METRICS)
+@pytest.mark.parametrize("name", ["float16", "bfloat16"])
+def test_an_index_of_narrow_rows_is_one_of_the_widened(device, name, metric, algorithm):
+    torch = pytest.importorskip("torch")
+    narrow = torch.from_numpy(awkward(340, 21, np.float32)).to(device, getattr(torch, name))
+    narrow[9] *= 2**-16  # subnormal in float16
+    narrow[10] *= 1000  # too long for the filter's frame
+    wide, allowed = narrow.float().cpu().numpy(), np.arange(340) % 3 > 0
+
+    def check(found, wanted):
+        for part, wanted_part in zip(found, wanted, strict=True):
+            np.testing.assert_array_equal(part.cpu().numpy(), wanted_part, strict=True)
+
+    index = plait.KnnIndex(narrow[:0], metric=metric, algorithm=algorithm)
+    ranks, reported, missing = every_pair(wide, wide, metric)
+    for end in 200, 205, 230, 300, 340:
+        index.add(narrow[len(index) : end])
+        pairs = ranks[:, :end], reported[:, :end], missing
+        for k in 1, 5, 210:
+            check(index.query(narrow, k), nearest(pairs, k))
+    for radius in 0.01, 0.9, 1, 6:
+        check(index.radius_graph(narrow, radius), within(pairs, radius))
+    found = index.query(narrow, 7, allowed=allowed, exclude_self=True)
+    check(found, nearest(every_pair(wide, wide, metric, True, allowed), 7))
 
 
 def test_rows_that_are_refused_leave_the_index_as_it_was(on):
@@ -55,8 +83,7 @@ def test_threads_may_add_and_search_at_once(on):
     assert len(index) == 3001
 
 
-@pytest.mark.parametrize("algorithm", ALGORITHMS)
-@pytest.mark.parametrize("metric", ["euclidean", "cosine"])
+@pytest.mark.parametrize(("metric", "algorithm"), SEARCHES)
 def test_only_allowed_references_are_neighbours(on, algorithm, metric):
     allowed = np.random.default_rng(0).random(400) < 0.3
     pairs = every_pair(ROWS, ROWS, metric, allowed=allowed)
@@ -97,7 +124,7 @@ def small_gpu(request, monkeypatch):
 CLOUDS = dict.fromkeys(["query_batch_dims", "reference_batch_dims"], (0, 30, 30, 260, 400))
 
 
-@pytest.mark.parametrize("metric", ["euclidean", "cosine"])
+@pytest.mark.parametrize("metric", METRICS)
 @pytest.mark.parametrize(
     "options", [{}, {"exclude_self": True, **CLOUDS}, {"allowed": np.arange(400) % 3 > 0}]
 )

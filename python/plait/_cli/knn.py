@@ -2,7 +2,7 @@
 
 import argparse
 from pathlib import Path
-from typing import Any
+from typing import Any, get_args
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,6 +11,7 @@ import plait
 from plait._cli import common, table_options
 from plait._cli.steps import Steps
 from plait._files import kind_of
+from plait._knn import Metric
 from plait._progress import pieces
 from plait.cytometry import Channel, Transform
 from plait.cytometry._channels import one_line
@@ -36,9 +37,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     source.add_argument("--exclude-self", action="store_true", help="no row is its own neighbour")
     parser.add_argument(
         "--metric",
-        choices=("sqeuclidean", "euclidean", "cosine"),
+        choices=get_args(Metric),
         default="sqeuclidean",
-        help="default: sqeuclidean, the squared distance; cosine gives 1 - cos",
+        help="default: sqeuclidean, the squared distance; cosine gives 1 - cos; "
+        "inner_product lists the largest first",
     )
     table_options.add_arguments(parser, file)
     common.add_columns_argument(parser)

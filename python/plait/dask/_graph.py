@@ -82,11 +82,11 @@ class Graph:
         self._tasks[key] = value
         return key
 
-    def fold(self, combine: Callable[[list[Any]], Any], keys: list[Key]) -> Key:
+    def fold(self, combine: Callable[..., Any], keys: list[Key], **constants: Any) -> Key:
         """Combines neighbouring results a few at a time, in a tree that is always the same."""
         while len(keys) > 1:
             groups = [keys[first : first + _FAN_IN] for first in range(0, len(keys), _FAN_IN)]
-            keys = [self.add(combine, group) for group in groups]
+            keys = [self.add(combine, group, **constants) for group in groups]
         return keys[0]
 
     def _layers(self) -> HighLevelGraph:

@@ -20,8 +20,8 @@ def _search(queries: Host, references: Host, *, first: int, **settings: Any) -> 
     return distances, indices
 
 
-def _merge(lists: list[tuple[Host, Host]]) -> tuple[Host, Host]:
-    return merged(lists, lists[0][0].shape[1])
+def _merge(lists: list[tuple[Host, Host]], *, metric: str) -> tuple[Host, Host]:
+    return merged(lists, lists[0][0].shape[1], metric)
 
 
 def _take_distances(found: tuple[Host, Host], *, root: bool) -> Host:
@@ -49,7 +49,8 @@ def knn(
         queries: [N, D], as a Dask or NumPy array.
         references: [M, D], float64 if and only if the queries are.
         k: The number of neighbours of each query.
-        metric: "sqeuclidean" for squared distances, "euclidean", or "cosine" for 1 - cos.
+        metric: "sqeuclidean" for squared distances, "euclidean", "cosine" for 1 - cos, or
+            "inner_product", under which the largest is the nearest.
         algorithm: How to search, which affects speed only. "auto" chooses by the shapes.
         exclude_self: Whether to drop the reference that has the query's own row number.
         index_dtype: The type of the indices: int64, the default, or int32.
@@ -90,7 +91,7 @@ def knn(
             graph.add(_search, chunk, other, first=first, exclude_self=j == own, **settings)
             for j, (other, first) in searched
         ]
-        found = graph.fold(_merge, lists)
+        found = graph.fold(_merge, lists, metric=metric)
         # The root comes last, since it can make two different distances equal.
         distances.append(graph.add(_take_distances, found, root=metric == "euclidean"))
         indices.append(graph.add(_take_indices, found))

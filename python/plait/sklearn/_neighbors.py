@@ -11,7 +11,7 @@ from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils import check_scalar
 from sklearn.utils.validation import check_is_fitted
 
-from plait._knn import Algorithm, Metric
+from plait._knn import Algorithm
 from plait._knn_index import KnnIndex
 from plait.sklearn._base import Estimator, Host
 
@@ -19,7 +19,7 @@ Fitted = TypeVar("Fitted", bound="_Search")
 
 _OWN_ALGORITHMS = get_args(Algorithm)
 _ALGORITHMS = (*_OWN_ALGORITHMS, "ball_tree", "brute", "kd_tree")
-_METRICS = "minkowski", "euclidean", "l2", "sqeuclidean", "cosine"
+_METRICS = "minkowski", "euclidean", "l2", "sqeuclidean", "cosine", "inner_product"
 _MODES = "connectivity", "distance"
 
 
@@ -32,20 +32,27 @@ def _checked_count(n_neighbors: Any) -> int:
     return int(check_scalar(n_neighbors, "n_neighbors", numbers.Integral, min_val=1))
 
 
-def _checked_radius(radius: Any) -> Host:
+def _checked_radius(radius: Any, metric: str) -> Host:
     """One radius, or an array of one for each query."""
+    signed = metric == "inner_product"
     if np.ndim(radius) == 0:
-        check_scalar(radius, "radius", numbers.Real, min_val=0)
+        check_scalar(radius, "radius", numbers.Real, min_val=None if signed else 0)
     radii = np.asarray(radius, np.float64)
     if np.isnan(radii).any():
         raise ValueError("radius must not be NaN")
-    if (radii < 0).any():
+    if not signed and (radii < 0).any():
         raise ValueError(f"radius must not be negative, got {radii.min()}")
     return radii
 
 
 def _overflow(queries: Host) -> ValueError:
     return ValueError(f"a squared distance overflows {queries.dtype}; scale X down")
+
+
+@np.errstate(over="ignore")
+def _longest(rows: Host) -> float:
+    """The greatest length of a row."""
+    return float(np.sqrt(np.einsum("ij,ij->i", rows, rows, dtype=np.float64).max()))
 
 
 def _ragged(values: Host, bounds: Host) -> Host:
@@ -87,6 +94,8 @@ class _Search(Estimator):
         algorithm: Any = self.algorithm if self.algorithm in _OWN_ALGORITHMS else "auto"
         self._index: KnnIndex | None = self._index_of(samples, self.metric, algorithm)
         self._fit_X, self._fit_method = samples, algorithm
+        if self.metric == "inner_product":
+            self._longest_sample = _longest(samples)
         self.n_samples_fit_ = len(samples)
         self.effective_metric_ = "euclidean" if self.metric == "minkowski" else self.metric
         self.effective_metric_params_: dict[str, Any] = {}
@@ -101,13 +110,18 @@ class _Search(Estimator):
             self._index = None  # until it is used, so that the pickle opens without its GPU
 
     def _index_of(self, samples: Host, metric: str, algorithm: Algorithm) -> KnnIndex:
-        own: Metric = "cosine" if metric == "cosine" else "sqeuclidean"
+        own: Any = metric if metric in ("cosine", "inner_product") else "sqeuclidean"
         return KnnIndex(samples, metric=own, algorithm=algorithm, device=self.device)
 
     def _prepare(self, X: Any) -> tuple[Host, KnnIndex]:
         """The queries and an index, both in the wider of their types."""
         check_is_fitted(self)
         queries = self._fit_X if X is None else self._new_rows(X)
+        if self.effective_metric_ == "inner_product":
+            # The search would take such a product for a missing one, and pass over it.
+            dtype = np.result_type(queries, self._fit_X)
+            if _longest(queries) * self._longest_sample > float(np.finfo(dtype).max) / 2:
+                raise ValueError(f"an inner product may overflow {dtype}; scale X down")
         settings = self.effective_metric_, self._fit_method
         if queries.itemsize > self._fit_X.itemsize:
             return queries, self._index_of(self._fit_X.astype(queries.dtype), *settings)
@@ -118,7 +132,7 @@ class _Search(Estimator):
     def _distances(self, found: Host) -> Host:
         """The metric's distances, from those of the index."""
         found = found.astype(np.float64, copy=False)
-        return found if self.effective_metric_ in ("sqeuclidean", "cosine") else np.sqrt(found)
+        return np.sqrt(found) if self.effective_metric_ in ("euclidean", "l2") else found
 
     def _graph(self, distances: Host, indices: Host, bounds: Host, mode: str) -> Any:
         """Rows stay in order of distance, as the users of a precomputed graph want them."""
@@ -182,7 +196,8 @@ class NearestNeighbors(_Search):
         radius: The default for `radius_neighbors`.
         algorithm: One of `plait.knn`'s. scikit-learn's names mean "auto".
         leaf_size: It has no effect.
-        metric: "minkowski", "euclidean", "l2", "sqeuclidean" or "cosine".
+        metric: "minkowski", "euclidean", "l2", "sqeuclidean", "cosine" or "inner_product". With
+            the last, the distances are products, and the largest is the nearest.
         p: The power of "minkowski", which must be 2.
         metric_params: It must be None or empty.
         n_jobs: It has no effect.
@@ -222,19 +237,28 @@ class NearestNeighbors(_Search):
     def _check_parameters(self) -> None:
         super()._check_parameters()
         if self.radius is not None:
-            _checked_radius(self.radius)
+            _checked_radius(self.radius, self.metric)
 
     def _within(self, X: Any, radius: Any) -> tuple[Host, Host, Host]:
         """Every neighbour within the radius: distances, indices, and the rows' boundaries."""
         queries, index = self._prepare(X)
-        radii = _checked_radius(self.radius if radius is None else radius)
+        metric = self.effective_metric_
+        radii = _checked_radius(self.radius if radius is None else radius, metric)
         if radii.shape not in ((), (len(queries),)):
             raise ValueError(
                 f"radius must be one number, or one for each of the {len(queries)} queries, "
                 f"got shape {radii.shape}"
             )
+        if metric == "inner_product":
+            with np.errstate(over="ignore"):  # the least value of the data's type that is kept
+                least = radii.astype(queries.dtype)
+                least = np.where(
+                    least < radii, np.nextafter(least, np.inf, dtype=least.dtype), least
+                )
+            bounds, indices, found = index.radius_graph(queries, least, exclude_self=X is None)
+            return self._distances(found), indices, bounds
         # The search rounds its radius to the data's type, so it looks a little further.
-        floats, metric = np.finfo(queries.dtype), self.effective_metric_
+        floats = np.finfo(queries.dtype)
         with np.errstate(over="ignore"):
             limits = radii if metric in ("sqeuclidean", "cosine") else radii * radii
             reach = limits * (1 + 8 * float(floats.eps)) + float(floats.tiny)
@@ -262,7 +286,7 @@ class NearestNeighbors(_Search):
             X: The queries, [n_queries, n_features]. With None they are the fitted samples, and none
                 is its own neighbour.
             radius: The greatest distance, included, in the metric's units: one number, or one for
-                each query. It defaults to the estimator's.
+                each query. It defaults to the estimator's. For inner products it is the least.
             return_distance: Whether to give the distances too.
             sort_results: It has no effect, since rows are always sorted by distance.
 
@@ -288,7 +312,7 @@ class NearestNeighbors(_Search):
             X: The queries, [n_queries, n_features]. With None they are the fitted samples, and none
                 is its own neighbour.
             radius: The greatest distance, included, in the metric's units: one number, or one for
-                each query. It defaults to the estimator's.
+                each query. It defaults to the estimator's. For inner products it is the least.
             mode: "connectivity" for a graph of ones, or "distance" for one of distances.
             sort_results: It has no effect, since rows are always sorted by distance.
 
@@ -307,7 +331,8 @@ class KNeighborsTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, _
         n_neighbors: The number of neighbours of each sample.
         algorithm: One of `plait.knn`'s. scikit-learn's names mean "auto".
         leaf_size: It has no effect.
-        metric: "minkowski", "euclidean", "l2", "sqeuclidean" or "cosine".
+        metric: "minkowski", "euclidean", "l2", "sqeuclidean", "cosine" or "inner_product". With
+            the last, the distances are products, and the largest is the nearest.
         p: The power of "minkowski", which must be 2.
         metric_params: It must be None or empty.
         n_jobs: It has no effect.
