@@ -1,6 +1,7 @@
 // What the filter's proof takes for granted, and the two functions that it derives.
 #include "knn/cuda/scores.hpp"
 #include "knn/filter_bound.hpp"
+#include "knn/product_bound.hpp"
 #include "neighbors.hpp"
 
 namespace plait::test {
@@ -27,6 +28,65 @@ TEST(KnnBound, HoldsForTheWorstRounding) {
       ASSERT_LE(direct, bound.distance_for((a - b) * (a - b) - error)) << x << ' ' << y;
       ASSERT_LE((a - b) * (a - b) + error, bound.score_for(direct)) << x << ' ' << y;
     }
+  }
+}
+
+// Cauchy-Schwarz is tight where the query, the centred reference and both moves are parallel. The
+// centre may be far longer than the reference's offset, so that the chain's rounding counts.
+TEST(KnnBound, HoldsForTheWorstRoundingOfProducts) {
+  using namespace detail::neighbors;
+
+  constexpr Rounding roundings[] = {{0x1p-11, 0x1p-24, 0x1p-16}, {0x1p-22, 0.51, 0}, {0, 0, 0}};
+  constexpr double target = 1024;
+  std::mt19937 random(0);
+  std::uniform_real_distribution<float> exponent(-12, 12);
+  const auto draw = [&] {
+    return std::exp2(exponent(random)) * (random() % 2 == 0 ? 1.0F : -1.0F);
+  };
+  for (int trial = 0; trial < 30'000; ++trial) {
+    const Rounding& rounding = roundings[trial % 3];
+    const int dims = 1 + trial % 37;
+    const float x = draw() * (trial % 7 == 0 ? 0x1p-130F : 1);
+    const float centre = trial % 4 == 0 ? 0 : draw();
+    const float y = centre + draw();
+    const double scale = std::exp2(trial % 5 - 2);
+    QuerySums sums;
+    float product = 0;
+    for (int axis = 0; axis < dims; ++axis) {
+      sums.add(x, centre);
+      product = std::fma(x, y, product);
+    }
+    const ProductBound<float> bound(sums, dims, scale, target);
+    ASSERT_TRUE(bound.holds());
+
+    // The tightest bounds of the score, over all ways in which the three errors can go.
+    double lower = -detail::infinity<double>;
+    double upper = detail::infinity<double>;
+    for (const int way : {0, 1, 2, 3, 4, 5, 6, 7}) {
+      const auto moved = [&](double value, int bit) {
+        return value + (way >> bit & 1 ? 1 : -1) * (rounding.eta * std::abs(value) + rounding.step);
+      };
+      const double a = moved(x * bound.query_scale(), 0);
+      const double b = moved((double{y} - centre) * scale, 1);
+      const double score = -dims * a * b * (way >> 2 ? 1 + rounding.gamma : 1 - rounding.gamma);
+      const double error =
+          reference_error<float>(rounding, dims, target, std::abs(b) * std::sqrt(dims));
+      lower = std::max(lower, score - error);
+      upper = std::min(upper, score + error);
+    }
+    ASSERT_LT(lower, bound.threshold_for_distance(-product)) << trial;
+    ASSERT_LT(lower, bound.threshold_for_score(upper)) << trial;
+
+    // Another reference that ties with this one must not be rejected either.
+    const float other = std::nextafter(y, -x * detail::infinity<float>);
+    float other_product = 0;
+    for (int axis = 0; axis < dims; ++axis) other_product = std::fma(x, other, other_product);
+    if (other_product < product) continue;
+    const double offset = (double{other} - centre) * scale;
+    const double score = -dims * (x * bound.query_scale()) * offset;
+    const double error =
+        reference_error<float>(rounding, dims, target, std::abs(offset) * std::sqrt(dims));
+    ASSERT_LT(score - error, bound.threshold_for_score(upper)) << trial;
   }
 }
 

@@ -9,6 +9,21 @@ namespace {
 
 using enum KnnAlgorithm;
 
+/// Counts the bytes that are in use.
+struct Holdings final : Allocator {
+  Block allocate(const Request& request) override {
+    const Block block = default_allocator().allocate(request);
+    bytes += block.bytes;
+    return block;
+  }
+  void release(const Block& block) noexcept override {
+    bytes -= block.bytes;
+    default_allocator().release(block);
+  }
+
+  size_t bytes = 0;
+};
+
 class Knn : public OnBackend {
  protected:
   /// Every algorithm that serves the shape must give the reference's bits, with and without an
@@ -23,6 +38,7 @@ class Knn : public OnBackend {
     const Array reference_batch = upload(c.reference_batch_dims, DType::int64);
     for (const KnnAlgorithm algorithm : {insertion, bitonic, filter, spatial, automatic}) {
       if ((algorithm == bitonic && c.k > 256) || (algorithm == spatial && c.dims > 3)) continue;
+      if (algorithm == spatial && c.metric == Metric::inner_product) continue;
       SCOPED_TRACE(testing::Message() << detail::neighbors::name_of(algorithm) << ", "
                                       << 8 * sizeof(T) << " bits, " << c.num_queries() << " x "
                                       << c.num_references() << " x " << c.dims << ", k = " << c.k);
@@ -35,7 +51,8 @@ class Knn : public OnBackend {
       }
       Neighbors found;
       if (indexed) {
-        const KnnIndex index(context(), references, {options.reference_batch_dims, algorithm});
+        const KnnIndex index(context(), references,
+                             {options.reference_batch_dims, algorithm, true, c.metric});
         const KnnQueryOptions asked{c.metric, c.exclude_self, options.query_batch_dims,
                                     options.index_dtype};
         found = c.radius ? index.radius(context(), queries, *c.radius, c.k, asked)
@@ -57,6 +74,25 @@ class Knn : public OnBackend {
             dims, k};
   }
 
+  template <class T>
+  void expect_exact_products(SearchCase<T> c) {
+    c.metric = Metric::inner_product;
+    expect_exact(c);
+  }
+
+  /// Returns a case whose values are value(row, axis), with rows below 0 for the queries.
+  template <class T>
+  static SearchCase<T> made(int queries, int references, int dims, int64_t k,
+                            const std::function<double(int, int)>& value) {
+    SearchCase<T> c{{}, {}, dims, k};
+    for (int row = -queries; row < references; ++row) {
+      for (int axis = 0; axis < dims; ++axis) {
+        (row < 0 ? c.queries : c.references).push_back(static_cast<T>(value(row, axis)));
+      }
+    }
+    return c;
+  }
+
  private:
   int calls_ = 0;
 };
@@ -75,6 +111,96 @@ TEST_P(Knn, EveryKindOfDataGivesTheSameBits) {
       expect_exact(drawn<double>(spread, 21, 1300, dims, 5));
     }
     expect_exact(drawn<float>(spread, 19, 2500, 8, 70));
+  }
+}
+
+TEST_P(Knn, InnerProductsOfEveryKindOfData) {
+  for (int kind = 0; kind < num_spreads; ++kind) {
+    SCOPED_TRACE(kind);
+    const auto spread = static_cast<Spread>(kind);
+    for (const int dims : {1, 3, 20}) {
+      expect_exact_products(drawn<float>(spread, 13, 2100, dims, 10));
+      auto negative = drawn<double>(spread, 7, 1300, dims, 5);
+      for (double& value : negative.queries) value = -value;
+      expect_exact_products(negative);
+    }
+    expect_exact_products(drawn<float>(spread, 7, 2500, 8, 70));
+  }
+}
+
+TEST_P(Knn, InnerProductsAroundEveryTile) {
+  for (const int k : {1, 16, 17, 33, 256, 257, 513, 1200}) {
+    expect_exact_products(drawn<float>(Spread::grid, 5, 1100, 5, k));
+  }
+  for (const int dims : {2, 15, 16, 17, 65, 129, 1100}) {
+    expect_exact_products(drawn<float>(Spread::uniform, 7, 200, dims, 3));
+  }
+  for (const int references : {0, 1, 63, 65, 257}) {
+    for (const int queries : {0, 1, 257}) {
+      expect_exact_products(drawn<float>(Spread::uniform, queries, references, 2, 4));
+    }
+  }
+  auto c = drawn<float>(Spread::uniform, 300, 300, 4, 6);
+  c.query_batch_dims = c.reference_batch_dims = {0, 0, 3, 140, 299, 300};
+  c.exclude_self = true;
+  expect_exact_products(c);
+}
+
+// In each case, what decides the order is lost in 16 bits or made by the chain's own rounding.
+TEST_P(Knn, InnerProductsThatStrainTheBound) {
+  std::mt19937 random(0);
+  const auto normal = [&] { return std::normal_distribution<double>()(random); };
+  const std::function<double(int, int)> cases[] = {
+      // The leaders differ only in their last bits.
+      [&](int row, int axis) { return row % 16 > 0 ? normal() : 2 + axis % 3 + 1e-6 * normal(); },
+      // All values of a leader round the same way.
+      [&](int row, int) { return row % 16 > 0 ? normal() : 2 + 1e-5 * (row * 37 % 101); },
+      // The queries are nearly at right angles to a large centre, so the chain cancels.
+      [&](int row, int axis) {
+        return row < 0 ? (axis < 12 ? 1 : -1) + 1e-7 * normal() : 3e5 + normal();
+      },
+      // A query's small values, which round to 0, pick the winners.
+      [&](int row, int axis) {
+        if (row < 0) return axis == 0 ? 1 : 1e-5 * normal();
+        return axis > 0 ? normal() : (row % 16 == 0 ? 1 : -1);
+      },
+      // The lengths are far apart, and the short references win.
+      [&](int row, int) { return std::abs(normal()) * (row < 0 ? -1 : std::exp2(row % 90 - 45)); },
+      // A few references are very long. Their products may overflow, or be 0.
+      [&](int row, int axis) {
+        if (row < 0) return axis == 0 && row % 2 == 0 ? 0 : 4 * normal();
+        return row % 50 != 7 ? normal() : (axis == 0 ? std::exp2(row * 127 / 957) : 0);
+      },
+      // The products are subnormal in float32.
+      [&](int row, int) { return normal() * (row < 0 ? 0x1p-100 : 0x1p-49); },
+      // Each reference beats all that came before.
+      [&](int row, int) { return row < 0 ? 1 + normal() / 9 : 1 + row * 1e-7; }};
+  for (const auto& value : cases) {
+    SCOPED_TRACE(&value - cases);
+    expect_exact_products(made<double>(6, 1000, 24, 5, value));
+    auto c = made<float>(12, 1000, 24, 5, value);
+    expect_exact_products(c);
+    c.metric = Metric::inner_product;
+    c.radius = c.solve().distances[3];
+    expect_exact(c);
+  }
+}
+
+TEST_P(Knn, AnIndexOfNarrowRowsTakesLittleMoreThanTwiceTheirMemory) {
+  constexpr int64_t rows = 2048;
+  constexpr int64_t dims = 384;
+  const Array bits = upload(std::vector<uint16_t>(rows * dims, 0x3C00), {rows, dims});
+  const View all(bits.data(), DType::float16, bits.shape(), bits.strides(), bits.device());
+  const View first(bits.data(), DType::float16, {1, dims}, bits.strides(), bits.device());
+  for (const Metric metric : {Metric::sqeuclidean, Metric::cosine, Metric::inner_product}) {
+    if (context().device().is_cuda() && metric != Metric::inner_product) continue;
+    Holdings held;
+    KnnIndex index(context().with_allocator(held), all, {.algorithm = filter, .metric = metric});
+    for (const int64_t added : {0, 1}) {
+      if (added > 0) index.add(context().with_allocator(held), first);
+      EXPECT_GE(held.bytes, 2 * (2 * rows * dims));
+      EXPECT_LE(held.bytes, 2.1 * (2 * (rows + added) * dims));
+    }
   }
 }
 

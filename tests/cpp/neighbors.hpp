@@ -76,7 +76,8 @@ struct SearchCase {
 
   Answer<T> solve() const {
     constexpr T far = std::numeric_limits<T>::infinity();
-    const T limit = radius ? static_cast<T>(*radius) : far;
+    const bool products = metric == Metric::inner_product;
+    const T limit = radius ? static_cast<T>(products ? -*radius : *radius) : far;
     const Ints own = query_batch_dims.empty() ? Ints{0, num_queries()} : query_batch_dims;
     const Ints seen = query_batch_dims.empty() ? Ints{0, num_references()} : reference_batch_dims;
     Answer<T> answer;
@@ -86,16 +87,19 @@ struct SearchCase {
         for (int64_t j = seen[cloud]; j < seen[cloud + 1]; ++j) {
           T sum = 0;
           for (int axis = 0; axis < dims; ++axis) {
-            const T difference = queries[i * dims + axis] - references[j * dims + axis];
-            sum = std::fma(difference, difference, sum);
+            const T x = queries[i * dims + axis];
+            const T y = references[j * dims + axis];
+            sum = products ? std::fma(x, y, sum) : std::fma(x - y, x - y, sum);
           }
-          const bool near = sum < far && std::sqrt(sum) <= limit;
+          if (products) sum = -sum;
+          const bool near = std::isfinite(sum) && (products ? sum : std::sqrt(sum)) <= limit;
           if (near && !(exclude_self && i == j)) row.emplace_back(sum, j);
         }
         std::partial_sort(row.begin(), row.begin() + std::min(k, std::ssize(row)), row.end());
         row.resize(k, {far, -1});
         for (const auto& [distance, index] : row) {
-          answer.distances.push_back(metric == Metric::euclidean ? std::sqrt(distance) : distance);
+          const T length = metric == Metric::euclidean ? std::sqrt(distance) : distance;
+          answer.distances.push_back(products ? -distance : length);
           answer.indices.push_back(index);
         }
       }

@@ -1,6 +1,7 @@
 """The search for the largest inner products."""
 
 import pickle
+from itertools import pairwise
 
 import numpy as np
 import pytest
@@ -106,7 +107,7 @@ def test_faiss_agrees_within_rounding(on):
     offsets, indices, _ = map(on.host, ours.radius_graph(on(queries), 50, inclusive=False))
     their_offsets, _, their_indices = theirs.range_search(queries, 50)
     assert offsets.tolist() == their_offsets.tolist()
-    for begin, end in zip(offsets, offsets[1:], strict=False):
+    for begin, end in pairwise(offsets):
         assert sorted(indices[begin:end]) == sorted(their_indices[begin:end])
 
 

@@ -51,18 +51,18 @@ float round_reference(const T* row, const T* frame, int dims, int32_t* pairs) {
   return weight;
 }
 
-/// Computes the scores of a tile of queries and `size` references, less their errors. `error` is
+/// Computes the scores of some queries and `size` references, less their errors. `error` is
 /// that of a reference whose weight is 1.
-template <bool Vnni>
+template <bool Vnni, int Queries>
 void score_block(const int32_t* const* queries, const int32_t* panels, const float* weights,
                  int32_t error, int64_t columns, int64_t size, float (*scores)[max_block_size]) {
   constexpr int step = lanes<int32_t>;
   for (int64_t first = 0; first < size; first += tile_vectors * step) {
-    Words sums[tile][tile_vectors] = {};
+    Words sums[Queries][tile_vectors] = {};
     multiply_tile<Vnni>(queries, panels + first / width * width * columns + first % width, columns,
                         sums);
 #pragma GCC unroll 6
-    for (int q = 0; q < tile; ++q) {
+    for (int q = 0; q < Queries; ++q) {
 #pragma GCC unroll 4
       for (int v = 0; v < tile_vectors; ++v) {
         const int64_t place = first + v * step;
@@ -213,7 +213,8 @@ void scan_weighted(Isa, const SearchProblem& problem, const RowReader<T>& refere
   const int64_t block = block_size_for<int32_t>(columns);
   const auto error =
       static_cast<int32_t>(reference_error<T>(weighted_rounding, dims, max_length, max_length));
-  const auto score = has_vnni() ? score_block<may_have_vnni> : score_block<false>;
+  const auto score_tile = has_vnni() ? score_block<may_have_vnni, tile> : score_block<false, tile>;
+  const auto score = task.count == 1 ? score_block<false, 1> : score_tile;
   QuerySearch<T> searches[max_task_queries];
   for (int q = 0; q < task.count; ++q) {
     searches[q] = {problem, rounded.frame, task, q, scratch, scratch.rows + q * columns};

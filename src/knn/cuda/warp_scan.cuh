@@ -104,9 +104,10 @@ __device__ __forceinline__ Word tighten(const Word (&distances)[per_lane], Word 
     for (int i = 0; i < per_lane; ++i) maximum = max(maximum, min(distances[i], bound));
   }
   // The reductions are signed, and only a product's key can have its top bit set.
-  constexpr Signed flip = std::is_integral_v<Key> ? static_cast<Signed>(top_bit<Word>) : 0;
-  Word low = warp_min(static_cast<Signed>(minimum ^ flip)) ^ flip;
-  Word high = min<Word>(bound, (warp_max(static_cast<Signed>(maximum ^ flip)) + 1) ^ flip);
+  constexpr Word flip = std::is_integral_v<Key> ? top_bit<Word> : 0;
+  Word low = static_cast<Word>(warp_min(static_cast<Signed>(minimum ^ flip))) ^ flip;
+  Word high =
+      min(bound, static_cast<Word>(warp_max(static_cast<Signed>(maximum ^ flip)) + 1) ^ flip);
   while (high - low > 1) {
     const Word middle = high - (high - low) / 2;
     const int count = __reduce_add_sync(all_lanes, count_below(distances, middle));
