@@ -64,12 +64,29 @@ def flashlib_kmeans(points: Any, centres: Any) -> Call:
 
 def faiss_cosine(queries: Any, references: Any, k: int) -> Call:
     """FAISS's flat index of inner products. The rows are normalised outside the call."""
+    units = [rows / np.linalg.norm(rows, axis=1, keepdims=True) for rows in (queries, references)]
+    return faiss_products(units[0], units[1], k)
+
+
+def faiss_products(queries: Any, references: Any, k: int) -> Call:
+    """FAISS's flat index of inner products."""
     from faiss import IndexFlatIP
 
-    units = [rows / np.linalg.norm(rows, axis=1, keepdims=True) for rows in (queries, references)]
     index = IndexFlatIP(references.shape[1])
-    index.add(units[1])
-    return partial(index.search, units[0], k)
+    index.add(references)
+    return partial(index.search, queries, k)
+
+
+def matmul_and_topk(queries: Any, references: Any, k: int) -> Call:
+    """PyTorch's matrix product and selection, on 1 GB of inner products at a time."""
+    import torch
+
+    def search() -> tuple[Any, Any]:
+        pieces = queries.split((1 << 28) // len(references))
+        parts = [(piece @ references.T).topk(k) for piece in pieces]
+        return torch.cat([p.values for p in parts]), torch.cat([p.indices for p in parts])
+
+    return search
 
 
 def sklearn_cosine(queries: Any, references: Any, k: int) -> Call:

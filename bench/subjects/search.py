@@ -1,9 +1,10 @@
-"""The cosine, radius graphs, farthest points and k-means, beside FAISS, SciPy, fpsample and
-scikit-learn.
+"""The cosine, inner products, radius graphs, farthest points and k-means, beside FAISS, SciPy,
+fpsample and scikit-learn.
 
-Times include building any index. The rivals run on the CPU only.
+Times include building any index, except in the rows of "KnnIndex". Most rivals run on the CPU only.
 """
 
+import sys
 from collections.abc import Iterator
 from functools import partial
 from typing import Any
@@ -41,6 +42,51 @@ def cosine(bench: Bench, workload: str) -> Row:
     }
     search = partial(plait.knn, bench.array(queries), bench.array(references), 10, metric="cosine")
     return bench.row("cosine", workload, search, check, rivals={} if bench.cuda else rivals)
+
+
+def token_vectors() -> Any:
+    """distilgpt2's 50,257 token vectors, which are downloaded from Hugging Face once."""
+    from huggingface_hub import hf_hub_download
+    from safetensors import safe_open
+
+    with safe_open(hf_hub_download("distilbert/distilgpt2", "model.safetensors"), "np") as weights:
+        return weights.get_tensor("transformer.wte.weight")
+
+
+def products(bench: Bench, workload: str, queries: Any, references: Any) -> Iterator[Row]:
+    scores = queries[:16] @ references.T
+    largest = -np.sort(-scores)[:, :10]
+
+    def check(answer: Any) -> bool:
+        return np.allclose(np.take_along_axis(scores, host(answer[1])[:16], 1), largest, atol=1e-3)
+
+    queries, references = bench.array(queries), bench.array(references)
+    name, rival = "FAISS", neighbors.faiss_products
+    if bench.cuda:
+        name, rival = "PyTorch", neighbors.matmul_and_topk
+    rivals = {name: Rival(partial(rival, queries, references, 10))}
+    search = partial(plait.KnnIndex(references, metric="inner_product").query, queries, 10)
+    yield bench.row("inner_product, KnnIndex", workload, search, check, rivals=rivals)
+    search = partial(plait.knn, queries, references, 10, metric="inner_product")
+    yield bench.row("inner_product", workload, search, check)
+
+
+def product_rows(bench: Bench) -> Iterator[Row]:
+    random = np.random.default_rng(0)
+    shapes = [(1000, 100_000, 384), (1000, 50_257, 768)]
+    if bench.cuda:
+        shapes += [(count, 1_000_000, 768) for count in (1, 32, 10_000)]
+    for count, rows, dims in shapes:
+        if bench.only.search(name := f"products-{count}-{rows}-{dims}-10"):
+            drawn = (random.standard_normal((n, dims), np.float32) for n in (count, rows))
+            yield from products(bench, name, *drawn)
+    if bench.only.search(name := "products-distilgpt2-1000-10"):
+        try:
+            tokens = token_vectors()
+        except (ImportError, OSError) as error:
+            print(f"{name}: skipped, since {error}", file=sys.stderr)
+        else:
+            yield from products(bench, name, tokens[:50_000:50].copy(), tokens)
 
 
 def radius_graph(bench: Bench, workload: str, scan: Any) -> Row:
@@ -106,6 +152,7 @@ def kmeans(bench: Bench, workload: str, dims: int, k: int) -> Row:
 def run(bench: Bench) -> Iterator[Row]:
     if bench.only.search(name := "normal-1000-100k-384-10"):
         yield cosine(bench, name)
+    yield from product_rows(bench)
     for name, row_of in (f"kitti-r{RADIUS}", radius_graph), (f"kitti-{PICKS}", farthest_points):
         if bench.only.search(name) and DATA.is_dir():
             scan = plait.io.read_points(DATA / "clouds" / "kitti.bin").points
