@@ -13,6 +13,7 @@ from plait.sparse import NamedFormats, Tensor, TensorFormat
 
 CSR = NamedFormats.CSR
 BSR = NamedFormats.BSRRight((8, 8))
+ELL = TensorFormat.parse("[i, j] -> (i: dense, j: structured(16))")
 PAIRED = [
     *(getattr(NamedFormats, name) for name in ("COO", "CSR", "CSC", "DCSR", "DCSC")),
     NamedFormats.DELTA(16),
@@ -36,6 +37,10 @@ def arrays_of(matrix: Any) -> tuple[Any, ...]:
 
 def equal(arrays: tuple[Any, ...], others: tuple[Any, ...]) -> bool:
     return all(a.shape == b.shape and (a == b).all() for a, b in zip(arrays, others, strict=True))
+
+
+def is_same_csr(expected: Tensor, answer: Tensor) -> bool:
+    return equal(arrays_of(answer), arrays_of(expected))
 
 
 def rivals_for(bench: Bench, rival: Call, through_cupy: Call) -> dict[str, Call | Rival]:
@@ -65,7 +70,7 @@ def round_trip(bench: Bench, names: tuple[str, str], csr: Tensor, to: TensorForm
     return bench.row(
         *names,
         partial(csr.convert, to),
-        lambda answer: equal(arrays_of(answer.convert(CSR)), arrays_of(csr)),
+        lambda answer: is_same_csr(csr, answer.convert(CSR)),
         floor_bytes=stored_bytes(csr) + stored_bytes(csr.convert(to)),
     )
 
@@ -118,6 +123,9 @@ def sparse_rows(bench: Bench, name: str, shape: Any, places: Any, values: Any) -
     if name == "stencil27":
         yield round_trip(bench, ("CSR to DIAI", name), csr, NamedFormats.DIAI)
         yield round_trip(bench, ("CSR to DIAJ", name), csr, NamedFormats.DIAJ)
+        yield round_trip(bench, ("CSR to DIAICompact", name), csr, NamedFormats.DIAICompact)
+    if name == "uniform":
+        yield round_trip(bench, ("CSR to ELL", name), csr, ELL)
     if bench.cuda:
         yield slowest_pair(bench, name, csr)
 
@@ -144,6 +152,24 @@ def dense_rows(bench: Bench, name: str, array: Any) -> Iterator[Row]:
     )
 
 
+def padded_rows(bench: Bench, name: str, array: Any) -> Iterator[Row]:
+    """Conversions of `array` to jagged rows, and to 2:4 once every other column is cleared."""
+    pruned = array * 1
+    pruned[:, ::2] = 0
+    for values, to in ((array, NamedFormats.VarJagged(2)), (pruned, NamedFormats.Structured(2, 4))):
+        dense = Tensor.from_levels(NamedFormats.DenseMatrixRight, values.shape, {}, {}, values)
+        csr = dense.convert(CSR)
+        yield round_trip(bench, (f"CSR to {to.name}", name), csr, to)
+        padded = csr.convert(to)
+        yield bench.row(
+            f"{to.name} to CSR",
+            name,
+            partial(padded.convert, CSR),
+            partial(is_same_csr, csr),
+            floor_bytes=stored_bytes(padded) + stored_bytes(csr),
+        )
+
+
 def run(bench: Bench) -> Iterator[Row]:
     warnings.filterwarnings("ignore", "Sparse ")  # PyTorch calls its support a beta
     for name, (shape, places, values) in bench.workloads(matrices.SPARSE):
@@ -152,3 +178,4 @@ def run(bench: Bench) -> Iterator[Row]:
         )
     for name, (array,) in bench.workloads(matrices.DENSE):
         yield from dense_rows(bench, name, bench.array(array))
+        yield from padded_rows(bench, name, bench.array(array))

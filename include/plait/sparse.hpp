@@ -13,10 +13,22 @@ struct TensorAccess;
 
 namespace plait::sparse {
 
+/// What Tensor::from_coo makes of the values of a repeated coordinate.
+enum class Duplicates : std::uint8_t {
+  /// Their sum.
+  sum,
+  /// The least, or NaN if one of them is. Complex values are refused.
+  min,
+  /// The greatest, or NaN if one of them is. Complex values are refused.
+  max,
+  /// The one that was given last.
+  last,
+};
+
 /// The options of Tensor::convert.
 struct ConvertOptions {
   /// The type of the result's `pos` and `crd` arrays, int32 or int64. By default it is the
-  /// source's.
+  /// source's, or int64 if a count needs that.
   std::optional<DType> index_type = {};
   /// The type of the result's values. By default it is the source's.
   std::optional<DType> dtype = {};
@@ -49,9 +61,11 @@ class Tensor {
   /// @param values One value for each entry.
   /// @param shape The extent of each dimension.
   /// @param validate Whether to check that the coordinates lie inside `shape`.
-  /// @return The tensor in sorted COO, with duplicates summed.
+  /// @param duplicates How the values of a repeated coordinate become one.
+  /// @return The tensor in sorted COO.
   static Tensor from_coo(const Context& context, const View& coordinates, const View& values,
-                         const Dims& shape, bool validate = true);
+                         const Dims& shape, bool validate = true,
+                         Duplicates duplicates = Duplicates::sum);
   /// Makes the sparse matrices that a convolution's kernel map stands for.
   /// @param context The device, stream and allocator to use.
   /// @param kernel_map The source of each [offset, target], or -1 for none.

@@ -25,6 +25,12 @@ enum class LevelFormat : std::uint8_t {
   range,
   /// Like `compressed`, but `crd` holds the gaps between coordinates.
   delta,
+  /// Each parent has the same number of children, whose coordinates `crd` lists in ascending order.
+  structured,
+  /// A parent's coordinates run up from a fixed one, and `pos` says where each parent's begin.
+  const_offset,
+  /// Like `const_offset`, but `crd` holds each parent's first coordinate.
+  var_offset,
 };
 /// Whether a level's coordinates are distinct, and whether they ascend, under each parent. A level
 /// is unique and ordered unless it says otherwise.
@@ -69,15 +75,29 @@ struct Level {
   std::vector<LevelProperty> properties = {};
   /// The width of a DELTA level's gaps, from 1 to 32.
   int bits = 0;
+  /// The number of children that each parent has in a STRUCTURED level.
+  std::int64_t count = 0;
+  /// The first coordinate under each parent of a CONST_OFFSET level.
+  std::int64_t offset = 0;
+  /// Whether a RANGE level leaves out the slots that lie outside the tensor. Such a level prints as
+  /// `(RANGE, False)`.
+  bool compact = false;
 
   /// Returns whether the level lacks the property `nonunique`.
   bool is_unique() const;
   /// Returns whether the level lacks the property `unordered`.
   bool is_ordered() const;
   /// Returns whether the level has an array of offsets.
-  bool has_pos() const { return format == LevelFormat::compressed || format == LevelFormat::delta; }
+  bool has_pos() const {
+    return format == LevelFormat::compressed || format == LevelFormat::delta || compact ||
+           format == LevelFormat::const_offset || format == LevelFormat::var_offset;
+  }
   /// Returns whether the level has an array of coordinates.
-  bool has_crd() const { return has_pos() || format == LevelFormat::singleton; }
+  bool has_crd() const {
+    return format == LevelFormat::compressed || format == LevelFormat::delta ||
+           format == LevelFormat::singleton || format == LevelFormat::structured ||
+           format == LevelFormat::var_offset;
+  }
 };
 
 /// A storage format, such as CSR, as a list of levels. It is immutable, and cheap to copy.
@@ -117,6 +137,16 @@ class TensorFormat {
   bool is_ordered() const;
   /// Returns whether at least one level is unique.
   bool is_unique() const;
+
+  /// Evaluates each level's expression.
+  /// @param indices A coordinate for each dimension, or with `as_size` an extent. None is negative.
+  /// @param as_size Whether to map a shape to the extents of the levels.
+  /// @return A coordinate or an extent for each level.
+  Dims dim2lvl(const Dims& indices, bool as_size = false) const;
+  /// Inverts `dim2lvl`.
+  /// @param indices A coordinate for each level.
+  /// @return A coordinate for each dimension. Those of a padding slot may lie outside the tensor.
+  Dims lvl2dim(const Dims& indices) const;
 
   /// Returns whether `a` and `b` have the same levels. Names are not compared.
   friend bool operator==(const TensorFormat& a, const TensorFormat& b);
@@ -162,6 +192,14 @@ class NamedFormats {
   static TensorFormat SkewDIAI() { return named("SkewDIAI"); }
   /// Returns the format of antidiagonals that have a slot for each column.
   static TensorFormat SkewDIAJ() { return named("SkewDIAJ"); }
+  /// Returns DIAI without the slots that lie outside the matrix.
+  static TensorFormat DIAICompact() { return named("DIAICompact"); }
+  /// Returns DIAJ without the slots that lie outside the matrix.
+  static TensorFormat DIAJCompact() { return named("DIAJCompact"); }
+  /// Returns SkewDIAI without the slots that lie outside the matrix.
+  static TensorFormat SkewDIAICompact() { return named("SkewDIAICompact"); }
+  /// Returns SkewDIAJ without the slots that lie outside the matrix.
+  static TensorFormat SkewDIAJCompact() { return named("SkewDIAJCompact"); }
   /// Returns the format of a batch of CSR matrices, whose numbers of entries may differ.
   static TensorFormat BatchedCSR() { return named("BatchedCSR"); }
   /// Returns the format of a batch of DIAI matrices, each with its own diagonals.
@@ -185,6 +223,16 @@ class NamedFormats {
   static TensorFormat BSR3(const Dims& blocksize) { return named("BSR3", blocksize); }
   /// Returns CSR with the gaps between columns stored in place of the columns, in `delta` bits.
   static TensorFormat DELTA(int delta) { return named("DELTA", {delta}); }
+  /// Returns the format of a matrix with at most `n` non-zeros in each `m` columns of a row.
+  static TensorFormat Structured(std::int64_t n, std::int64_t m) {
+    return named("Structured", {n, m});
+  }
+  /// Returns the format of `dim` dimensions whose rows run from `offset` to their last entry.
+  static TensorFormat ConstJagged(int dim, std::int64_t offset = 0) {
+    return named("ConstJagged", {dim, offset});
+  }
+  /// Returns the format of `dim` dimensions whose rows run from their first entry to their last.
+  static TensorFormat VarJagged(int dim) { return named("VarJagged", {dim}); }
   /// Returns the dense row-major format of `dim` dimensions.
   static TensorFormat DensedRight(int dim) { return named("DensedRight", {dim}); }
   /// Returns the dense column-major format of `dim` dimensions.

@@ -24,8 +24,26 @@ namespace {
 
 const TensorFormat& format_of(handle format) { return nb::cast<const TensorFormat&>(format); }
 
+/// Sets the one number that a level's kind takes. That of a RANGE is 1 if it is compact.
+void set_number(Level& level, int64_t number) {
+  if (level.format == sparse::LevelFormat::structured) {
+    level.count = number;
+  } else if (level.format == sparse::LevelFormat::const_offset) {
+    level.offset = number;
+  } else if (level.format == sparse::LevelFormat::range && number == 1) {
+    level.compact = true;
+  } else {
+    level.bits = static_cast<int>(std::min<int64_t>(number, INT32_MAX));
+  }
+}
+
+/// Returns what set_number was given. Only one of these fields is ever set.
+int64_t number_of(const Level& level) {
+  return level.bits + level.count + level.offset + static_cast<int>(level.compact);
+}
+
 /// A format from the names of its dimensions and its levels. Each level is a tuple of the kind of
-/// its expression, the dimension, the operand, the level format, the properties and the bits.
+/// its expression, the dimension, the operand, the level format, the properties and the number.
 TensorFormat make_format(handle dimensions, handle levels, const std::string& name) {
   std::vector<std::string> names;
   for (const handle dimension : dimensions) names.push_back(nb::cast<std::string>(dimension));
@@ -38,7 +56,7 @@ TensorFormat make_format(handle dimensions, handle levels, const std::string& na
     for (const handle property : parts[4]) {
       level.properties.push_back(static_cast<sparse::LevelProperty>(nb::cast<int>(property)));
     }
-    level.bits = nb::cast<int>(parts[5]);
+    set_number(level, nb::cast<int64_t>(parts[5]));
   }
   return {names, made, name};
 }
@@ -53,7 +71,7 @@ nb::tuple parts_of(const TensorFormat& format) {
     for (const auto property : level.properties) properties.append(static_cast<int>(property));
     levels.append(nb::make_tuple(static_cast<int>(level.expression.kind),
                                  level.expression.dimension, level.expression.operand,
-                                 static_cast<int>(level.format), properties, level.bits));
+                                 static_cast<int>(level.format), properties, number_of(level)));
   }
   return nb::make_tuple(names, levels);
 }
@@ -91,13 +109,16 @@ nb::tuple from_levels(handle format, handle shape, handle pos, handle crd, handl
   }));
 }
 
-nb::tuple from_coo(handle coordinates, handle values, handle shape, bool validate) {
+nb::tuple from_coo(handle coordinates, handle values, handle shape, handle duplicates,
+                   bool validate) {
   Call call("Tensor.from_coo");
   const View rows = call.input("coordinates", coordinates);
   const View numbers = call.input("values", values);
   const Dims extents = call.integers("shape", shape);
+  const auto which = static_cast<sparse::Duplicates>(
+      call.choice("duplicates", duplicates, {"sum", "min", "max", "last"}));
   return storage_of(call, call.run([&](const Context& context) {
-    return Tensor::from_coo(context, rows, numbers, extents, validate);
+    return Tensor::from_coo(context, rows, numbers, extents, validate, which);
   }));
 }
 
@@ -241,7 +262,21 @@ void bind_sparse(nb::module_& module) {
             return tuple_of(detail::sparse_ops::level_extents(
                 format, Call("TensorFormat").integers("shape", shape)));
           },
-          argument("shape"));
+          argument("shape"))
+      .def(
+          "dim2lvl",
+          [](const TensorFormat& format, handle indices, bool as_size) {
+            return tuple_of(
+                format.dim2lvl(Call("TensorFormat.dim2lvl").integers("indices", indices), as_size));
+          },
+          argument("indices"), nb::kw_only(), argument("as_size"))
+      .def(
+          "lvl2dim",
+          [](const TensorFormat& format, handle indices) {
+            return tuple_of(
+                format.lvl2dim(Call("TensorFormat.lvl2dim").integers("indices", indices)));
+          },
+          argument("indices"));
   bind(
       module, "named_format",
       [](const std::string& name, handle arguments) {
@@ -257,7 +292,7 @@ void bind_sparse(nb::module_& module) {
   bind(module, "sparse_from_levels", from_levels, nb::kw_only(), "format", "shape", "pos", "crd",
        "val", "validate");
   bind(module, "sparse_from_coo", from_coo, "coordinates", "values", nb::kw_only(), "shape",
-       "validate");
+       "duplicates", "validate");
   bind(module, "sparse_from_kernel_map", from_kernel_map, "kernel_map", nb::kw_only(),
        "num_sources", "validate");
   bind(module, "sparse_from_neighbors", from_neighbors, "distances", "indices", nb::kw_only(),
@@ -308,7 +343,9 @@ Tensor tensor_input(Call& call, const char* argument, handle storage, bool writa
       TensorAccess::borrow(result, TensorAccess::pos(at), view_at(TensorAccess::pos(at)));
     if (level.has_crd())
       TensorAccess::borrow(result, TensorAccess::crd(at), view_at(TensorAccess::crd(at)));
-    if (level.has_pos() && result.pos(at).dtype() != index_type) {
+    const bool is_structured = level.format == sparse::LevelFormat::structured;
+    if ((level.has_pos() && result.pos(at).dtype() != index_type) ||
+        (is_structured && result.crd(at).dtype() != index_type)) {
       detail::fail(call.name(), argument,
                    " needs int64 indices, which JAX has only with jax_enable_x64");
     }

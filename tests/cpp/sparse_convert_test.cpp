@@ -1,5 +1,6 @@
 // Tests of conversions, at sizes that pass the tiles of every kernel. tests/python checks the
 // layouts against a slow builder.
+#include <algorithm>
 #include <map>
 #include <numeric>
 #include <random>
@@ -148,9 +149,9 @@ TEST_P(SparseConvert, ShortcutsGiveTheGeneralResult) {
   Ints wide(45);
   for (int i = 0; i < 45; ++i) wide[i] = i * i - 600;
   const std::vector<std::pair<Triples, std::vector<const char*>>> cases{
-      {banded({1301, 997}, {-300, -1, 0, 1, 40}), {"DIAI", "DIAJ", "CROW", "DCSC"}},
+      {banded({1301, 997}, {-300, -1, 0, 1, 40}), {"DIAI", "DIAJ", "CROW", "DCSC", "DIAJCompact"}},
       {banded({700, 1203}, wide), {"DIAI", "DIAJ"}},
-      {banded({900, 1100}, {3, 800, 801, 1500}, -1), {"SkewDIAI", "SkewDIAJ"}},
+      {banded({900, 1100}, {3, 800, 801, 1500}, -1), {"SkewDIAI", "SkewDIAJ", "SkewDIAICompact"}},
       {scattered({130, 4501}, 50000), {"DIAI", "DCSR"}}};
   const DType dtypes[] = {DType::float32, DType::float16, DType::complex128, DType::float64};
   for (int number = 0; const auto& [triples, names] : cases) {
@@ -178,6 +179,59 @@ TEST_P(SparseConvert, ShortcutsGiveTheGeneralResult) {
       EXPECT_TRUE(same(context(), result.convert(context(), coo.tensor_format()), coo));
     }
     ++number;
+  }
+}
+
+TEST_P(SparseConvert, PaddedLevelsKeepTheMatrixAndPassTheirChecks) {
+  const Context host = Context::cpu(1);
+  const Triples triples = banded({20011, 19997}, {-9, -1, 0, 2, 30});
+  const Tensor expected = triples.on(host);
+  const Tensor rows = triples.on(context()).convert(context(), NamedFormats::CSR());
+  for (const TensorFormat& format :
+       {NamedFormats::DIAICompact(), NamedFormats::VarJagged(2), NamedFormats::Structured(6, 9001),
+        TensorFormat::parse("[i, j] -> (j: dense, i // 16: compressed, i % 16: const_offset(0))"),
+        TensorFormat::parse(
+            "[i, j] -> (i // 2: dense, j // 2: structured(8), i % 2: dense, j % 2: dense)")}) {
+    if (left_out(2)) continue;
+    SCOPED_TRACE(format.name());
+    const Tensor made = rows.convert(context(), format);
+    EXPECT_TRUE(same(context(), made, expected.convert(host, format)));
+    std::vector<View> pos;
+    std::vector<View> crd;
+    for (int level = 0; level < made.num_levels(); ++level) {
+      pos.push_back(made.pos(level));
+      crd.push_back(made.crd(level));
+    }
+    const Tensor view = Tensor::from_levels(context(), format, made.shape(), pos, crd, made.val());
+    EXPECT_TRUE(same(context(), view.convert(context(), NamedFormats::COO()), expected));
+  }
+  EXPECT_TRUE(
+      refuses("has too many", [&] { rows.convert(context(), NamedFormats::Structured(2, 4)); }));
+  EXPECT_TRUE(refuses("[0, 2] lies before",
+                      [&] { rows.convert(context(), NamedFormats::ConstJagged(2, 3)); }));
+}
+
+TEST_P(SparseConvert, FromCooPicksAmongDuplicates) {
+  using enum sparse::Duplicates;
+  constexpr int count = 140000;
+  std::mt19937_64 random(1);
+  Ints places(count);
+  std::vector<float> values(count);
+  std::map<int64_t, std::vector<float>> groups;
+  for (int i = 0; i < count; ++i) {
+    places[i] = i % 2 == 0 ? 7 : static_cast<int64_t>(random() % 50000);
+    groups[places[i]].push_back(values[i] = static_cast<float>(random() % 1000001) - 500000);
+  }
+  const Array coordinates = Array::copy_of(context(), View(places.data(), {count, 1}));
+  for (const sparse::Duplicates which : {min, max, last}) {
+    std::vector<float> expected;
+    for (const auto& [place, group] : groups) {
+      const auto [least, greatest] = std::ranges::minmax(group);
+      expected.push_back(which == last ? group.back() : (which == min ? least : greatest));
+    }
+    const Tensor made =
+        Tensor::from_coo(context(), coordinates, upload(values, {count}), {50000}, true, which);
+    EXPECT_TRUE(download<float>(made.val()) == expected);
   }
 }
 
@@ -248,7 +302,8 @@ TEST_P(SparseConvert, ScratchIsAtMost48BytesAnEntry) {
       context(), banded({40000, 40000}, {-200, -1, 0, 1, 2, 200}),
       {NamedFormats::COO(), NamedFormats::CSR(), NamedFormats::CSC(), NamedFormats::DCSC(),
        NamedFormats::DIAI(), NamedFormats::DIAJ(), NamedFormats::BSRRight({4, 4}),
-       NamedFormats::BSCLeft({3, 3}), NamedFormats::DELTA(16)});
+       NamedFormats::BSCLeft({3, 3}), NamedFormats::DELTA(16), NamedFormats::DIAJCompact(),
+       NamedFormats::Structured(6, 40000)});
 }
 
 TEST_P(SparseConvert, ScratchDoesNotGrowWithTheShape) {
@@ -282,6 +337,11 @@ TEST(SparseFormat, PrintsParsesAndRefuses) {
             "[r, c] -> ((c - r): <LevelFormat.COMPRESSED>, r: <LevelFormat.RANGE>)");
   EXPECT_TRUE(made == NamedFormats::DIAI() && made == TensorFormat::parse(made.to_string()));
   EXPECT_FALSE(made == NamedFormats::DIAJ());
+  EXPECT_EQ(made.dim2lvl({3, 1}), (Dims{-2, 3}));
+  EXPECT_EQ(made.lvl2dim({-2, 3}), (Dims{3, 1}));
+  EXPECT_TRUE(refuses<TypeError>("only RANGE", [] {
+    TensorFormat({"i"}, {{.expression = Expression::plain(0), .compact = true}});
+  }));
   EXPECT_TRUE(
       refuses<TypeError>("not declared", [] { TensorFormat({"i"}, {{Expression::plain(1)}}); }));
   EXPECT_TRUE(refuses("column 11", [] { TensorFormat::parse("[i] -> (i dense)"); }));

@@ -26,6 +26,9 @@ def plait(tmp_path, monkeypatch, capsys):
         ("BSRRight(2,4)", F.BSRRight((2, 4))),
         ("BSCLeft((2, 3))", F.BSCLeft((2, 3))),
         ("DELTA(1)", F.DELTA(1)),
+        ("diajcompact", F.DIAJCompact),
+        ("Structured(2,4)", F.Structured(2, 4)),
+        ("VarJagged(2)", F.VarJagged(2)),
         ("[i, j] -> (j: compressed, i: dense)", F.CCOL),
     ],
 )
@@ -45,6 +48,8 @@ def test_convert_writes_the_format(plait, device, text, expected):
         (["--to", "CSR; ls", "-o", "b.npz"], "--to must be a name"),
         (["--to", "[i, j] -> (i: dense", "-o", "b.npz"], "column"),
         (["--to", "CSFd(3)", "-o", "b.npz"], "2 dimensions"),
+        (["--to", "Structured(1,4)", "-o", "b.npz"], "has too many"),
+        (["--to", "ConstJagged(2,1)", "-o", "b.npz"], "[0, 0] lies before"),
         (["-o", "b.txt"], "must end in"),
         (["-o", "a.mtx"], "already reads"),
         (["-o", "missing/b.npz"], "No such file"),

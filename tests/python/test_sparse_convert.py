@@ -8,17 +8,20 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from sparse_reference import build, dense_tensor, layout, random_format
+from sparse_reference import (
+    build,
+    dense_tensor,
+    entries_of,
+    layout,
+    random_format,
+    random_format_of_any_kind,
+)
 
 from plait.sparse import LevelFormat, Tensor, TensorFormat
 from plait.sparse import NamedFormats as N
 
 RECORDED = json.loads((Path(__file__).parents[1] / "data/named_formats.json").read_text())
 DTYPES = ["float16", "float32", "float64", "complex64", "complex128", "int32", "int64"]
-
-
-def entries_of(array):
-    return {tuple(index.tolist()): array[tuple(index)].item() for index in np.argwhere(array)}
 
 
 def coo(on, shape, entries, index_type=np.int32, dtype=np.float32):
@@ -53,8 +56,9 @@ def test_recorded_layouts(on):
     assert matched == 241
 
 
-@pytest.mark.parametrize("seed", range(6))
+@pytest.mark.parametrize("seed", range(10))
 def test_random_formats(on, seed):
+    make_format = random_format if seed < 5 else random_format_of_any_kind
     random, numbers = randoms.Random(seed), np.random.default_rng(seed)
     for _ in range(60 if on.device == "cpu" else 15):
         rank = random.choice([1, 2, 2, 3, 3, 4])
@@ -63,12 +67,13 @@ def test_random_formats(on, seed):
         array = (numbers.integers(1, 99, shape) * mask).astype(random.choice(DTYPES))
         tensor = dense_tensor(on, array)
         for _ in range(4):
-            target = random_format(random, rank)
+            target = make_format(random, rank)
             story = f"{tensor.tensor_format} to {target}, {shape}"
             assert TensorFormat.parse(str(target)) == target
+            assert target._native.text() == str(target)
             expected = build(target, shape, entries_of(array))
             if expected is None:
-                with pytest.raises(ValueError, match="equal counts"):
+                with pytest.raises(ValueError, match="equal counts|has too many|lies before"):
                     tensor.convert(target)
                 continue
             types = random.choice([None, "int32", "int64"]), random.choice([None, None, *DTYPES])
@@ -81,6 +86,55 @@ def test_random_formats(on, seed):
             if array.size:
                 index = tuple(random.randrange(extent) for extent in shape)
                 assert (view.get_value(index) or 0) == array[index], story
+
+
+def test_copy_none_keeps_a_tensor_that_would_not_change(on):
+    csr = coo(on, (2, 3), [(0, 1, 5), (1, 2, 0)]).convert(N.CSR)
+    for copy in (None, False):
+        assert csr.convert(copy=copy) is csr
+        assert csr.convert(N.CSRd(), np.int32, "f4", copy=copy) is csr
+        assert csr.convert(N.CSC, copy=copy).tensor_format == N.CSC
+        assert csr.convert(index_type="int64", copy=copy).index_type == "int64"
+        assert csr.convert(dtype="float64", copy=copy).dtype == "float64"
+        assert csr.convert(drop_zeros=True, copy=copy).nse == 1
+    for twin in (csr.convert(), csr.convert(N.CSR, copy=True)):
+        twin.val[:] = 7
+        assert layout(on, csr)[2] == [5, 0]
+    with pytest.raises(TypeError, match="dtype"):
+        csr.convert(dtype="real", copy=None)
+
+
+@pytest.mark.parametrize("dtype", DTYPES)
+@pytest.mark.parametrize("duplicates", ["sum", "min", "max", "last"])
+def test_duplicates_become_one_entry(on, duplicates, dtype):
+    if "complex" in dtype and duplicates in ("min", "max"):
+        with pytest.raises(TypeError, match=f"must be real .* got {dtype}"):
+            Tensor.from_coo(on([[0]]), on([1], dtype), (1,), duplicates=duplicates)
+        return
+    merge = {"sum": sum, "min": min, "max": max, "last": lambda values: values[-1]}[duplicates]
+    random = np.random.default_rng(0)
+    for count, side in [(0, 3), (1, 3), (60, 6), (5000, 1), (9000, 90)]:
+        places, values = random.integers(side, size=(count, 2)), random.integers(-9, 10, count)
+        groups = {}
+        for place, value in zip(places.tolist(), values.tolist(), strict=True):
+            groups.setdefault(tuple(place), []).append(value)
+        tensor = Tensor.from_coo(on(places), on(values, dtype), (side, side), duplicates=duplicates)
+        expected = {place: merge(group) for place, group in groups.items()}
+        assert layout(on, tensor) == build(N.COO, (side, side), expected)
+
+
+def test_the_extremes_of_duplicates_are_exact(on):
+    def merged(values, duplicates):
+        places = on(np.zeros((len(values), 1), np.int32))
+        return Tensor.from_coo(places, on(values), (1,), duplicates=duplicates).get_value([0])
+
+    for values in ([2**62, 2**62 + 1], [-(2**63), 2**63 - 1], [-np.inf, 5e-324, np.inf]):
+        assert (merged(values, "min"), merged(values, "max")) == (values[0], values[-1])
+    for values in ([np.nan, 1], [-np.inf, -np.nan, np.inf]):
+        assert np.isnan([merged(values, "min"), merged(values, "max")]).all()
+    assert [merged([True, True, False], how) for how in ("min", "max", "last")] == [0, 1, 0]
+    with pytest.raises(ValueError, match="duplicates must be .*last.*first"):
+        merged([1], "first")
 
 
 def test_blocks_come_in_order(on):  # pytorch#90910

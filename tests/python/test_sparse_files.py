@@ -231,8 +231,13 @@ def test_scipy_reads_the_entries_that_we_write(kind, tmp_path, tensor_format, dt
         (F.BSRLeft((2, 3)), (3, 4)),
         (F.CSRd(1), (2, 3, 4)),
         (TensorFormat.parse("[r, c] -> (r + c: compressed, c: range)"), (3, 4)),
+        (F.SkewDIAJCompact, (3, 4)),
+        (F.Structured(2, 4), (3, 4)),
+        (F.Structured(2, 4), (0, 4)),
+        (F.ConstJagged(2), (3, 4)),
+        (F.VarJagged(3), (2, 3, 4)),
     ],
-    ids=range(7),
+    ids=range(12),
 )
 @pytest.mark.parametrize(("dtype", "index_type"), [("complex64", "int32"), ("bfloat16", "int64")])
 def test_our_npz_keeps_a_tensor_whole(on, tmp_path, tensor_format, shape, dtype, index_type):
@@ -245,6 +250,18 @@ def test_our_npz_keeps_a_tensor_whole(on, tmp_path, tensor_format, shape, dtype,
     np.testing.assert_array_equal(
         back.convert(dtype=dtype).val.astype(complex).sum(), dense.sum().item()
     )
+
+
+def test_only_a_npz_that_needs_version_2_has_it(tmp_path):
+    for version, tensor_format in [
+        (1, F.DIAI),
+        (1, F.DELTA(2)),
+        (2, F.DIAICompact),
+        (2, F.ConstJagged(2)),
+    ]:
+        Tensor.from_package(DENSE).convert(tensor_format).to_file(tmp_path / "a.npz")
+        with np.load(tmp_path / "a.npz") as arrays:
+            assert arrays["version"] == version
 
 
 def test_version_1_of_our_npz_stays_readable(tmp_path):
@@ -262,7 +279,7 @@ def test_version_1_of_our_npz_stays_readable(tmp_path):
     np.savez(tmp_path / "a.npz", **arrays)
     assert Tensor.from_file(tmp_path / "a.npz").to_dense().tolist() == [[0, 7]]
     for changes, message in [
-        ({"version": 2}, "version 2"),
+        ({"version": 3}, "version 3"),
         ({"crd1": np.int32([2])}, "out of range"),
         ({"crd1": [1]}, "must be int32"),
         ({"shape": 3}, "'shape' cannot be"),

@@ -1,7 +1,10 @@
+import random as randoms
+
 import numpy as np
 import pytest
+from sparse_reference import coordinate, extent, random_format_of_any_kind
 
-from plait.sparse import Dimension, TensorFormat
+from plait.sparse import Dimension, LevelExpr, TensorFormat, is_ordered, is_unique
 from plait.sparse import LevelFormat as F
 from plait.sparse import LevelProperty as P
 from plait.sparse import NamedFormats as N
@@ -44,6 +47,20 @@ D, C = F.DENSE, F.COMPRESSED
         ([i], {i: (F.DELTA, 33)}, "1 to 32"),
         ([i], {i: (F.DELTA, P.UNORDERED)}, "1 to 32"),
         ([i], {i: (C, 0)}, "only DELTA"),
+        ([i], {i: (C, False)}, "expected a LevelProperty"),
+        ([i, j], {j - i: C, i: (F.RANGE, 1)}, "True or False"),
+        ([i], {i: F.STRUCTURED}, "STRUCTURED takes a count"),
+        ([i], {i: (F.STRUCTURED, 0)}, "STRUCTURED takes a count"),
+        ([i], {i: (F.STRUCTURED, 2**31)}, "STRUCTURED takes a count"),
+        ([i], {i: (F.STRUCTURED, P.UNORDERED)}, "STRUCTURED takes a count"),
+        ([i], {i // 2: D, i % 2: (F.STRUCTURED, 3)}, "more children than the divisor"),
+        ([i, j], {i: (F.STRUCTURED, 1), j: F.SINGLETON}, "must follow"),
+        ([i], {i: (F.CONST_OFFSET, -1)}, "not negative"),
+        ([i], {i: (F.CONST_OFFSET, P.ORDERED)}, "no property"),
+        ([i], {i: (F.VAR_OFFSET, 1)}, "only DELTA"),
+        ([i], {i: (F.VAR_OFFSET, P.NONUNIQUE)}, "no property"),
+        ([i, j], {i: F.VAR_OFFSET, j: D}, "may follow"),
+        ([i, j], {i: (F.CONST_OFFSET, 0), j: C}, "may follow"),
         ([i], {i: "dense"}, "expected a LevelFormat"),
         (["i"], {"i": D}, "list of Dimension"),
         ({i, j}, {i: D, j: D}, "list of Dimension"),
@@ -61,6 +78,62 @@ def test_equality_is_structural():
     assert hash(mine) == hash(N.CSR)
     assert len({N.CSR, N.CSC, N.DELTA(2), N.DELTA(3), N.BSRRight((2, 3)), N.BSRRight((3, 2))}) == 6
     assert TensorFormat([i, j], {i: D, j: (C, P.UNORDERED)}) != N.CSR
+    assert N.DIAICompact != N.DIAI
+    assert N.Structured(1, 4) != N.Structured(2, 4)
+    assert N.ConstJagged(2) != N.ConstJagged(2, 1)
+
+
+def test_a_padded_range_has_two_spellings_and_one_printed_form():
+    made = TensorFormat([i, j], {j - i: C, i: (F.RANGE, True)})
+    assert (made, made.levels, str(made)) == (N.DIAI, N.DIAI.levels, str(N.DIAI))
+    assert str(N.DIAICompact).endswith("i: (<LevelFormat.RANGE>, False))")
+
+
+def test_indices_map_between_dimensions_and_levels():
+    random = randoms.Random(0)
+    for _ in range(300):
+        made = random_format_of_any_kind(random, random.randint(1, 4))
+        point = {d.name: random.choice([0, 1, 5, 11, 2**61]) for d in made.dimensions}
+        indices = list(point.values())
+        assert made.dim2lvl(indices) == [coordinate(level, point) for level in made.levels]
+        assert made.dim2lvl(indices, as_size=True) == [extent(e, point) for e in made.levels]
+        assert made.lvl2dim(made.dim2lvl(np.array(indices))) == indices, made
+    assert N.DIAJ.lvl2dim([3, 1]) == [-2, 1]  # a slot outside the matrix
+    assert N.Scalar.dim2lvl([]) == N.Scalar.lvl2dim([]) == []
+
+
+@pytest.mark.parametrize(
+    ("call", "message"),
+    [
+        (lambda: N.CSR.dim2lvl([1]), r"2 integers.*got \[1\]"),
+        (lambda: N.CSR.dim2lvl([1, -1]), "none negative"),
+        (lambda: N.SkewDIAI.dim2lvl([2**62, 2**62]), "overflows"),
+        (lambda: N.BlockVector(2).lvl2dim([1]), "2 integers"),
+        (lambda: N.BlockVector(2).lvl2dim([1, 2]), "out of range at level 1"),
+        (lambda: N.BlockVector(2).lvl2dim([2**62, 0]), "overflow"),
+        (lambda: N.DIAI.lvl2dim([2**62, 2**62]), "overflow"),
+    ],
+)
+def test_bad_indices(call, message):
+    with pytest.raises(ValueError, match=message):
+        call()
+
+
+def test_a_property_is_ordered_and_unique_unless_it_says_otherwise():
+    for holds, opposite in [(is_ordered, P.UNORDERED), (is_unique, P.NONUNIQUE)]:
+        assert [p for p in P if not holds(p)] == [opposite]
+        assert not any(map(holds, [[P.UNIQUE, opposite], (C, (opposite,))]))
+        assert all(map(holds, [None, [], True, F(opposite), (F.DELTA, int(opposite))]))
+
+
+def test_expressions_are_public():
+    block, diagonal = i // 2, j - i
+    assert (block.expression1, block.operator, block.expression2) == (i, "//", 2)
+    assert diagonal == LevelExpr(expression1=j, operator="-", expression2=i)
+    assert [type(level) for level in N.DIAI.levels] == [LevelExpr, Dimension]
+    for arguments in [("i", "//", 2), (i, "*", 2)]:
+        with pytest.raises(TypeError, match="LevelExpr"):
+            LevelExpr(*arguments)
 
 
 def test_numpys_integers_print_as_plain_ones():
@@ -80,10 +153,14 @@ def test_builders_take_nvmaths_keywords():
         N.COOd(sparse_dim=3, dense_dim=0),
         *(build(dim=3) for build in (N.CSFd, N.DensedLeft, N.DensedRight)),
         N.DELTA(delta=5),
+        N.Structured(N=2, M=4),
+        N.ConstJagged(dim=3, offset=1),
+        N.VarJagged(dim=2),
     ]
     assert " ".join(tensor_format.name for tensor_format in built) == (
         "BlockVector2 BSRRight2x3 BSRLeft2x3 BSCRow2x3 BSCCol2x3 BSR31x2x3 BSRRight2x3-b1-d2 "
-        "BSCRight2x3-b1-d2 CSR-b1-d2 CSC-b1-d2 COO3 CSF3 Dense3Left Dense3Right Delta5"
+        "BSCRight2x3-b1-d2 CSR-b1-d2 CSC-b1-d2 COO3 CSF3 Dense3Left Dense3Right Delta5 "
+        "Structured2:4 Const3Jagged1 Var2Jagged"
     )
 
 
@@ -113,6 +190,12 @@ def test_lists_of_properties_print_and_parse(properties):
         ("[größe, j] -> (größe: dense, j: delta(4))", N.DELTA(4)),
         ("[i] -> ((i // 3): LevelFormat.COMPRESSED, i % 3: dense)", N.BlockVector(3)),
         ("[] -> ()", N.Scalar),
+        ("[i, j] -> (j - i: compressed, i: (<LevelFormat.RANGE>, True))", N.DIAI),
+        ("[i, j] -> (j - i: compressed, i: range(false))", N.DIAICompact),
+        ("[i, j] -> (i: dense, j // 4: dense, j % 4: structured(2))", N.Structured(2, 4)),
+        ("[i, j] -> (i: dense, j: const_offset)", N.ConstJagged(2)),
+        ("[i, j] -> (i: dense, j: const_offset(5000000000))", N.ConstJagged(2, 5 * 10**9)),
+        ("[i, j] -> (i: dense, j: var_offset)", N.VarJagged(2)),
     ],
 )
 def test_short_forms(text, expected):
@@ -130,6 +213,9 @@ def test_short_forms(text, expected):
         ("[i] -> (i // x: dense)", ValueError, "an integer at column 14"),
         ("[i] -> (i // 99999999999999999999: dense)", ValueError, "smaller integer"),
         ("[i] -> (i: compressed(sorted))", ValueError, "LevelProperty"),
+        ("[i] -> (i: compressed(false))", ValueError, "LevelProperty"),
+        ("[i] -> (i: const_offset(-1))", TypeError, "not negative"),
+        ("[i, j] -> (i + j: compressed, i: range(0))", ValueError, "True or False at column 40"),
         ("[i] -> (j: dense)", TypeError, "declared dimension at column 9"),
         ("[i] -> ((i // 2) % 2: dense)", TypeError, "do not nest"),
         ("[i] -> (i: dense, i: dense)", TypeError, "only once"),
@@ -154,6 +240,10 @@ def test_bad_text(text, error, message):
         lambda: N.COOd(0),
         lambda: N.CSFd(10**9),
         lambda: N.CSRd(-1),
+        lambda: N.Structured(0, 4),
+        lambda: N.Structured(5, 4),
+        lambda: N.ConstJagged(1, -1),
+        lambda: N.VarJagged(33),
     ],
 )
 def test_bad_builder_arguments(call):

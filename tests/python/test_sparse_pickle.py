@@ -22,6 +22,7 @@ OWN = TensorFormat(
     },
     name="Pairs",
 )
+OF_VERSION_2 = [N.DIAJCompact, N.Structured(1, 2), N.ConstJagged(2), N.VarJagged(2)]
 
 
 def reloaded(value):
@@ -30,7 +31,7 @@ def reloaded(value):
 
 @pytest.mark.parametrize("duplicate", [reloaded, copy.deepcopy, copy.copy])
 def test_the_format_language_survives(duplicate):
-    for value in (OWN, N.SkewDIAI, N.DIAJ, N.DELTA(4), N.COOd(2, 1), N.Scalar):
+    for value in (OWN, N.SkewDIAI, N.DIAJ, N.DELTA(4), N.COOd(2, 1), N.Scalar, *OF_VERSION_2):
         twin = duplicate(value)
         assert (twin, hash(twin), twin.name) == (value, hash(value), value.name)
         assert (str(twin), twin.levels) == (str(value), value.levels)
@@ -39,7 +40,9 @@ def test_the_format_language_survives(duplicate):
 
 
 @pytest.mark.parametrize("duplicate", [reloaded, copy.deepcopy])
-@pytest.mark.parametrize("tensor_format", [N.CSR, N.DELTA(9), OWN], ids=lambda f: f.name)
+@pytest.mark.parametrize(
+    "tensor_format", [N.CSR, N.DELTA(9), OWN, *OF_VERSION_2], ids=lambda f: f.name
+)
 def test_a_tensor_keeps_its_library_and_arrays(kind, duplicate, tensor_format):
     tensor = dense_tensor(kind, MATRIX).convert(tensor_format)
     twin = duplicate(tensor)
@@ -54,7 +57,15 @@ def test_a_tensor_keeps_its_library_and_arrays(kind, duplicate, tensor_format):
 @pytest.mark.parametrize("index_type", ["int32", "int64"])
 @pytest.mark.parametrize(
     ("tensor_format", "shape"),
-    [(N.Scalar, ()), (N.DenseMatrixLeft, (2, 3)), (N.DCSR, (0, 3)), (N.CSRd(1), (0, 2, 2))],
+    [
+        (N.Scalar, ()),
+        (N.DenseMatrixLeft, (2, 3)),
+        (N.DCSR, (0, 3)),
+        (N.CSRd(1), (0, 2, 2)),
+        (N.Structured(1, 2), (0, 2)),
+        (N.VarJagged(2), (0, 2)),
+        (N.DIAICompact, (0, 2)),
+    ],
 )
 def test_the_index_type_survives_without_indices(on, tensor_format, shape, index_type):
     tensor = dense_tensor(on, np.ones(shape)).convert(tensor_format, index_type)
@@ -94,12 +105,27 @@ def test_version_1_stays_readable():
     assert (tensor.tensor_format.name, tensor.to_dense().tolist()) == ("Mine", [0, 0, 7])
 
 
+def test_only_a_format_that_needs_version_2_has_it():
+    assert [f.__getstate__()["version"] for f in (OWN, N.DIAJ, N.DELTA(4))] == [1, 1, 1]
+    for tensor_format in OF_VERSION_2:
+        assert tensor_format.__getstate__()["version"] == 2
+        # A release that lacks the kind would fail on it before it saw the version.
+        assert b"LevelFormat" not in pickle.dumps(tensor_format)
+
+
+def test_version_2_stays_readable():
+    made = TensorFormat.__new__(TensorFormat)
+    levels = {COLUMN - ROW: ("COMPRESSED",), ROW: ("RANGE", False)}
+    made.__setstate__({"version": 2, "dimensions": [ROW, COLUMN], "levels": levels, "name": "Mine"})
+    assert (made, made.name) == (N.DIAICompact, "Mine")
+
+
 @pytest.mark.parametrize(
     "value", [ROW, OWN, Tensor.from_package(MATRIX)], ids=["i", "format", "tensor"]
 )
 def test_a_later_version_is_refused(value):
-    with pytest.raises(ValueError, match="version 2 needs a later release"):
-        object.__new__(type(value)).__setstate__({**value.__getstate__(), "version": 2})
+    with pytest.raises(ValueError, match="version 3 needs a later release"):
+        object.__new__(type(value)).__setstate__({**value.__getstate__(), "version": 3})
 
 
 def test_a_pickle_that_jax_would_narrow_is_refused(jax_x64):

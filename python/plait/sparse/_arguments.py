@@ -53,6 +53,13 @@ def by_level(name: str, arrays: Any, levels: int) -> list[Array]:
     ]
 
 
+def keeps_type(argument: str, dtype: Any, own: str) -> bool:
+    """Returns whether `dtype`, an argument of `convert`, leaves the type named `own` as it is."""
+    return dtype is None or own == checked(
+        f"Tensor.convert: {argument}", _exchange.dtype_name, dtype
+    )
+
+
 def expect_library_has(like: Array, argument: str, dtype: Any) -> None:
     """Refuses a type that the library of `like` would narrow, or does not know."""
     if dtype is None:

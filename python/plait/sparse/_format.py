@@ -5,121 +5,23 @@ from __future__ import annotations
 import copy
 import enum
 import numbers
-import operator
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from typing import Any, TypeGuard
+
+import numpy as np
 
 from plait import _core
 from plait._pickled import fields_of, state_of
+from plait.sparse._levels import OPERATORS, Dimension, LevelExpr, LevelFormat, LevelProperty
 
+__all__ = ["Dimension", "LevelFormat", "LevelProperty", "TensorFormat", "stored_version"]
 
-class _Printed(enum.IntEnum):
-    """An enumeration whose members print as they do within a format."""
-
-    def __repr__(self) -> str:
-        return f"<{type(self).__name__}.{self.name}>"
-
-    __str__ = __repr__
-
-
-class LevelFormat(_Printed):
-    """How a level is stored.
-
-    Attributes:
-        DENSE: Every coordinate, with no array.
-        BATCH: As DENSE, but the arrays of later levels have a row for each batch.
-        COMPRESSED: The coordinates that occur, in `crd`, with each parent's range in `pos`.
-        SINGLETON: One coordinate for each parent, in `crd`.
-        RANGE: Every place along a diagonal.
-        DELTA: As COMPRESSED, but `crd` holds the gaps between coordinates.
-    """
-
-    DENSE = 0
-    BATCH = 1
-    COMPRESSED = 2
-    SINGLETON = 3
-    RANGE = 4
-    DELTA = 5
-
-
-class LevelProperty(_Printed):
-    """What holds for the coordinates of a level. By default they are unique and ordered.
-
-    Attributes:
-        UNIQUE: No coordinate repeats under one parent.
-        NONUNIQUE: A coordinate may repeat, as the rows of COO do.
-        ORDERED: The coordinates ascend under each parent.
-        UNORDERED: They may come in any order.
-    """
-
-    UNIQUE = 0
-    NONUNIQUE = 1
-    ORDERED = 2
-    UNORDERED = 3
-
-
-_OPERATORS = {"//": operator.floordiv, "%": operator.mod, "+": operator.add, "-": operator.sub}
-_SIGNS = ("", *_OPERATORS)  # in the order of Expression::Kind
+_SIGNS = ("", *OPERATORS)  # in the order of Expression::Kind
+_NUMBERED = (LevelFormat.DELTA, LevelFormat.STRUCTURED, LevelFormat.CONST_OFFSET)
 
 
 def _is_integer(value: Any) -> TypeGuard[int]:
     return isinstance(value, numbers.Integral) and not isinstance(value, bool | enum.Enum)
-
-
-class _Operand:
-    """What the operators of a level's expression apply to."""
-
-    def __floordiv__(self, divisor: int) -> _Expression:
-        return _Expression(self, "//", divisor)
-
-    def __mod__(self, divisor: int) -> _Expression:
-        return _Expression(self, "%", divisor)
-
-    def __add__(self, other: Dimension) -> _Expression:
-        return _Expression(self, "+", other)
-
-    def __sub__(self, other: Dimension) -> _Expression:
-        return _Expression(self, "-", other)
-
-
-@dataclass(frozen=True, repr=False)
-class Dimension(_Operand):
-    """An axis of a tensor. `i // 2`, `i % 2`, `i + j` and `i - j` make the expressions of levels.
-
-    Args:
-        name: What the axis is called. Dimensions with the same name are equal.
-    """
-
-    name: str
-
-    def __post_init__(self) -> None:
-        if not isinstance(self.name, str):
-            raise TypeError(f"Dimension: name must be a string, got {self.name!r}")
-
-    def __getstate__(self) -> dict[str, Any]:
-        return state_of(name=self.name)
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        Dimension.__init__(self, **fields_of("Dimension", state))
-
-    def __repr__(self) -> str:
-        return self.name
-
-
-@dataclass(frozen=True, repr=False)
-class _Expression(_Operand):
-    """A dimension under `//`, `%`, `+` or `-`. It is checked only when a format is made of it."""
-
-    _left: Any
-    _sign: str
-    _right: Any
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return _OPERATORS[self._sign], (self._left, self._right)
-
-    def __repr__(self) -> str:
-        return f"({self._left!r} {self._sign} {self._right!r})"
 
 
 def _refuse(level: Any, rule: str) -> TypeError:
@@ -130,45 +32,65 @@ def _encode_expression(level: Any, dimensions: list[Dimension]) -> tuple[int, in
     """Returns a level's expression as C++ takes it: its kind, dimension and other operand."""
 
     def number(operand: Any) -> int:
-        if isinstance(operand, _Expression):
+        if isinstance(operand, LevelExpr):
             raise _refuse(level, "expressions do not nest")
         if operand not in dimensions:
             raise _refuse(level, f"{operand!r} is not a declared dimension")
         return dimensions.index(operand)
 
-    if not isinstance(level, _Expression):
+    if not isinstance(level, LevelExpr):
         return 0, number(level), 0
-    kind, left = _SIGNS.index(level._sign), number(level._left)
-    if level._sign in "+-":
-        return kind, left, number(level._right)
-    if not _is_integer(level._right) or not 0 < level._right < 2**63:
+    kind, left = _SIGNS.index(level.operator), number(level.expression1)
+    if level.operator in "+-":
+        return kind, left, number(level.expression2)
+    if not _is_integer(level.expression2) or not 0 < level.expression2 < 2**63:
         raise _refuse(level, "// and % take an integer above 0")
-    return kind, left, int(level._right)
+    return kind, left, int(level.expression2)
 
 
 def _encode_kind(level: Any, kind: Any) -> tuple[int, list[int], int]:
-    """Returns a level's format, properties and bits as C++ takes them."""
+    """Returns a level's format, properties and number as C++ takes them."""
     stored, extra = kind if isinstance(kind, tuple) and len(kind) == 2 else (kind, [])
     if not isinstance(stored, LevelFormat):
         raise _refuse(level, f"expected a LevelFormat, or one and its property, got {kind!r}")
+    if stored is LevelFormat.RANGE and isinstance(extra, bool | np.bool_):
+        return int(stored), [], int(not extra)
     if _is_integer(extra):
-        return int(stored), [], int(extra) if 0 < extra < 64 else -1
+        if stored is LevelFormat.RANGE:
+            raise _refuse(level, f"RANGE takes True or False, got {extra!r}")
+        return int(stored), [], int(extra) if stored in _NUMBERED and 0 <= extra < 2**63 else -1
     properties = extra if isinstance(extra, list | tuple) else [extra]
     if not all(isinstance(item, LevelProperty) for item in properties):
-        raise _refuse(level, f"expected a LevelProperty, a list of them or bits, got {extra!r}")
+        raise _refuse(level, f"expected a LevelProperty, a list of them or a number, got {extra!r}")
     return int(stored), [int(item) for item in properties], 0
 
 
 def _decode(parts: Any, dimensions: list[Dimension]) -> tuple[Any, Any]:
     """Returns an item of `TensorFormat.levels`, from what the two functions above give."""
-    kind, left, right, stored, numbers, bits = parts
+    kind, left, right, stored, listed, number = parts
     level: Any = dimensions[left]
     if sign := _SIGNS[kind]:
-        level = _Expression(level, sign, dimensions[right] if sign in "+-" else right)
-    properties = [LevelProperty(number) for number in numbers]
-    if not (bits or properties):
-        return level, LevelFormat(stored)
-    return level, (LevelFormat(stored), bits or (properties if properties[1:] else properties[0]))
+        level = LevelExpr(level, sign, dimensions[right] if sign in "+-" else right)
+    stored, properties = LevelFormat(stored), [LevelProperty(item) for item in listed]
+    if properties:
+        return level, (stored, properties if properties[1:] else properties[0])
+    if stored in _NUMBERED:
+        return level, (stored, number)
+    return level, (stored, False) if number else stored
+
+
+def stored_version(tensor_format: TensorFormat) -> int:
+    """Returns the lowest version of a file or a pickle that can hold the format.
+
+    Version 2 adds STRUCTURED, the offset levels and the compact RANGE. Other formats are stored as
+    version 1, which more releases read.
+    """
+    levels = tensor_format._native.parts()[1]
+    added = (
+        stored > LevelFormat.DELTA or (stored == LevelFormat.RANGE and compact)
+        for *_, stored, _, compact in levels
+    )
+    return 2 if any(added) else 1
 
 
 class TensorFormat:
@@ -179,7 +101,8 @@ class TensorFormat:
     Args:
         dimensions: The tensor's axes, in the order of its shape.
         levels: Outermost first, a map from each level's expression to its LevelFormat, or to a pair
-            of that and a LevelProperty, a list of them, or DELTA's count of bits.
+            of that and a LevelProperty, a list of them, or what the kind takes: DELTA's bits,
+            STRUCTURED's count, CONST_OFFSET's offset, or False for a compact RANGE.
         name: What to call the format in messages.
 
     Raises:
@@ -215,7 +138,7 @@ class TensorFormat:
         self._levels = {}
         for parts, given in zip(encoded, levels.values(), strict=True):
             level, kind = _decode(parts, self._dimensions)  # with plain integers, not NumPy's
-            self._levels[level] = kind if parts[-1] else copy.deepcopy(given)
+            self._levels[level] = copy.deepcopy(given) if parts[3] < LevelFormat.RANGE else kind
 
     @classmethod
     def _of(cls, native: _core.Format) -> TensorFormat:
@@ -282,6 +205,36 @@ class TensorFormat:
         """Whether at least one level is unique."""
         return self._native.is_unique()
 
+    def dim2lvl(self, indices: Sequence[int], as_size: bool = False) -> list[int]:
+        """Evaluates each level's expression.
+
+        Args:
+            indices: A coordinate for each dimension, or with `as_size` an extent.
+            as_size: Whether to map a shape to the extents of the levels.
+
+        Returns:
+            A coordinate or an extent for each level.
+
+        Examples:
+            >>> from plait.sparse import NamedFormats
+            >>> NamedFormats.BSRRight((2, 2)).dim2lvl([2, 1])
+            [1, 0, 0, 1]
+            >>> NamedFormats.DIAI.dim2lvl([4, 8], as_size=True)
+            [11, 4]
+        """
+        return list(self._native.dim2lvl(indices, as_size=bool(as_size)))
+
+    def lvl2dim(self, indices: Sequence[int]) -> list[int]:
+        """Inverts `dim2lvl`.
+
+        Args:
+            indices: A coordinate for each level.
+
+        Returns:
+            A coordinate for each dimension. Those of a padding slot may lie outside the tensor.
+        """
+        return list(self._native.lvl2dim(indices))
+
     def __eq__(self, other: object) -> bool:
         return isinstance(other, TensorFormat) and self._native.equals(other._native)
 
@@ -289,9 +242,21 @@ class TensorFormat:
         return hash(tuple(parts[:4] for parts in self._native.parts()[1]))
 
     def __getstate__(self) -> dict[str, Any]:
-        return state_of(dimensions=self._dimensions, levels=self._levels, name=self.name)
+        if stored_version(self) == 1:
+            return state_of(dimensions=self._dimensions, levels=self._levels, name=self.name)
+        # Kinds go by name, so that a release that lacks one still reaches the check of the version.
+        pairs = [kind if isinstance(kind, tuple) else (kind,) for kind in self._levels.values()]
+        kinds = [(stored.name, *extra) for stored, *extra in pairs]
+        levels = dict(zip(self._levels, kinds, strict=True))
+        return {"version": 2, "dimensions": self._dimensions, "levels": levels, "name": self.name}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
+        if state.get("version") == 2:
+            levels = {
+                level: (LevelFormat[name], *extra) if extra else LevelFormat[name]
+                for level, (name, *extra) in state["levels"].items()
+            }
+            state = state | {"version": 1, "levels": levels}
         TensorFormat.__init__(self, **fields_of("TensorFormat", state))
 
     def __repr__(self) -> str:

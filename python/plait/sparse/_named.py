@@ -31,7 +31,8 @@ class NamedFormats:
     In a name, Right means row-major and Left column-major. D before CSR or CSC means that empty
     rows or columns are left out too. CROW and CCOL store their occupied rows or columns whole. The
     I or J of a diagonal format says whether a diagonal has a slot for each row or for each column,
-    and Skew formats store anti-diagonals. `i`, `j`, `k` and `b` are the formats' dimensions.
+    and Skew formats store anti-diagonals. Compact ones leave out the slots that lie outside the
+    matrix. `i`, `j`, `k` and `b` are the formats' dimensions.
     """
 
     i = Dimension("i")
@@ -55,6 +56,10 @@ class NamedFormats:
     DIAJ = _named("DIAJ")
     SkewDIAI = _named("SkewDIAI")
     SkewDIAJ = _named("SkewDIAJ")
+    DIAICompact = _named("DIAICompact")
+    DIAJCompact = _named("DIAJCompact")
+    SkewDIAICompact = _named("SkewDIAICompact")
+    SkewDIAJCompact = _named("SkewDIAJCompact")
     BatchedCSR = _named("BatchedCSR")
     BatchedDIAINonUniform = _named("BatchedDIAINonUniform")
     BatchedDIAIUniform = _named("BatchedDIAIUniform")
@@ -142,6 +147,44 @@ class NamedFormats:
             The format.
         """
         return _named("DELTA", delta)
+
+    @staticmethod
+    def Structured(N: int, M: int) -> TensorFormat:
+        """Describes a matrix with N:M structured sparsity, such as the 2:4 of pruned networks.
+
+        Args:
+            N: The most non-zeros that a strip may hold, from 1 to M.
+            M: The number of neighbouring columns in each strip of a row.
+
+        Returns:
+            The format.
+        """
+        return _named("Structured", N, M)
+
+    @staticmethod
+    def ConstJagged(dim: int, offset: int = 0) -> TensorFormat:
+        """Describes a tensor whose rows all begin at one coordinate, and end at their last entry.
+
+        Args:
+            dim: The number of dimensions.
+            offset: The first coordinate of each dimension but the first.
+
+        Returns:
+            The format.
+        """
+        return _named("ConstJagged", dim, offset)
+
+    @staticmethod
+    def VarJagged(dim: int) -> TensorFormat:
+        """Describes a tensor whose rows run from their first entry to their last, as in a skyline.
+
+        Args:
+            dim: The number of dimensions.
+
+        Returns:
+            The format.
+        """
+        return _named("VarJagged", dim)
 
     @staticmethod
     def DensedRight(dim: int) -> TensorFormat:

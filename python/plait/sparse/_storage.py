@@ -14,7 +14,13 @@ import numpy as np
 
 from plait import _core
 from plait._exchange import HOST
-from plait.sparse._arguments import array_of, by_level, expect_format, expect_library_has
+from plait.sparse._arguments import (
+    array_of,
+    by_level,
+    expect_format,
+    expect_library_has,
+    keeps_type,
+)
 from plait.sparse._arrays import (
     Array,
     address_of,
@@ -229,6 +235,7 @@ class BaseTensor:
         values: Array,
         shape: Sequence[int],
         *,
+        duplicates: str = "sum",
         validate: bool = True,
     ) -> T:
         """Makes a tensor from entries in any order.
@@ -237,10 +244,12 @@ class BaseTensor:
             coordinates: An int32 or int64 array of shape [entries, rank], or a list of rows.
             values: One value for each row of `coordinates`.
             shape: The extent of each dimension.
+            duplicates: What a repeated coordinate gets of its values: their "sum", their "min" or
+                "max", which is NaN if one of them is, or the "last" that was given.
             validate: Whether to check that the coordinates lie inside `shape`.
 
         Returns:
-            A new tensor in sorted COO. The values of a repeated coordinate are summed.
+            A new tensor in sorted COO.
 
         Examples:
             >>> from plait.sparse import Tensor
@@ -252,7 +261,9 @@ class BaseTensor:
             rows = rows.reshape(0, np.size(shape))
         values = array_of("from_coo: values", values, "float64")
         numbers = widened("Tensor.from_coo: values", values)
-        fields = _core.sparse_from_coo(rows, numbers, shape=shape, validate=bool(validate))
+        fields = _core.sparse_from_coo(
+            rows, numbers, shape=shape, duplicates=duplicates, validate=bool(validate)
+        )
         self = cls._of(Storage(coo_of_rank(len(fields[2])), *fields))
         return self._with_true_as_one() if type_name(values) == "bool" else self
 
@@ -315,21 +326,24 @@ class BaseTensor:
         dtype: Any = None,
         drop_zeros: bool = False,
         *,
+        copy: bool | None = True,
         validate: bool = True,
     ) -> T:
         """Converts the tensor to another format or other types, on the same device.
 
         Args:
             tensor_format: The new format, or None to keep this tensor's.
-            index_type: int32 or int64, or None to keep this tensor's.
+            index_type: int32 or int64, or None to keep this tensor's unless a count overflows it.
             dtype: The type of the new values, or None to keep this tensor's.
-            drop_zeros: Whether to leave out explicit zeros. Those that only pad a dense, blocked
-                or diagonal format are always left out.
+            drop_zeros: Whether to leave out explicit zeros. Those that only pad a format, such as a
+                dense, blocked or diagonal one, are always left out.
+            copy: With None or False, a tensor that has the format and the types already is returned
+                itself, unless `drop_zeros` is set.
             validate: Whether to check that each value fits `dtype`, and to look for changes to
                 indices that the tensor shares.
 
         Returns:
-            A new tensor, which shares no memory with this one.
+            A new tensor, which shares no memory with this one, or else this one as `copy` allows.
 
         Examples:
             >>> from plait.sparse import NamedFormats, Tensor
@@ -340,6 +354,13 @@ class BaseTensor:
         storage = self._current("Tensor.convert", validate)
         tensor_format = storage.tensor_format if tensor_format is None else tensor_format
         expect_format("convert", tensor_format)
+        if (
+            not (copy or drop_zeros)
+            and tensor_format == storage.tensor_format
+            and keeps_type("index_type", index_type, storage.index_type)
+            and keeps_type("dtype", dtype, storage.dtype)
+        ):
+            return self
         expect_library_has(storage.arrays[-1], "index_type", index_type)
         expect_library_has(storage.arrays[-1], "dtype", dtype)
         fields = _core.sparse_convert(

@@ -84,23 +84,40 @@ void expect_extents_fit(const Operation& op, const TensorFormat& format, const D
   }
 }
 
+void refuse_slots(const Operation& op, double slots, DType dtype) {
+  op.fail<MemoryError>("the result needs ", Bytes{slots * size_of(dtype)},
+                       " or more, and does not fit in the memory of ", op.device());
+}
+
 int64_t count_slots(const Operation& op, int64_t parents, int64_t extent, DType dtype) {
   int64_t slots = 0;
   if (!__builtin_mul_overflow(parents, extent, &slots)) return slots;
-  op.fail<MemoryError>(
-      "the result needs ",
-      Bytes{static_cast<double>(parents) * static_cast<double>(extent) * size_of(dtype)},
-      " or more, and does not fit in the memory of ", op.device());
+  refuse_slots(op, static_cast<double>(parents) * static_cast<double>(extent), dtype);
+}
+
+Dims coordinates_of(const Operation& op, const Entries& entries, int64_t entry) {
+  Dims found;
+  for (int d = 0; d < entries.shape.size(); ++d) {
+    const Column& column = entries.columns[d];
+    const auto* element = static_cast<const int32_t*>(column.data) + entry * column.stride;
+    found.push_back(column.size == 4 ? op.read(element)
+                                     : op.read(reinterpret_cast<const int64_t*>(element)));
+  }
+  return found;
 }
 
 Tensor assemble(const Operation& op, Entries entries, bool repeats, const TensorFormat& format,
-                DType index_type, Zeros zeros, DType dtype, bool validate) {
+                DType index_type, Zeros zeros, DType dtype, bool validate, bool may_widen) {
   if (repeats) {
     Order all;
     for (const Level& level : format.levels()) all.push_back(level.expression);
     PLAIT_ON_DEVICE(sort_entries, op, entries, all);
     PLAIT_ON_DEVICE(sum_duplicates, op, entries);
     if (zeros == Zeros::drop) PLAIT_ON_DEVICE(drop_zeros, op, entries);
+  }
+  if (zeros == Zeros::keep && is_padded(format) &&
+      std::ranges::count(format.levels(), LevelFormat::structured, &Level::format) > 0) {
+    PLAIT_ON_DEVICE(drop_zeros, op, entries);
   }
   if (entries.values().dtype != dtype) {
     if (validate) PLAIT_ON_DEVICE(check_cast, op, entries.values(), entries.count, dtype);
@@ -109,7 +126,7 @@ Tensor assemble(const Operation& op, Entries entries, bool repeats, const Tensor
     entries.columns.back() = std::move(cast);
   }
   PLAIT_ON_DEVICE(sort_entries, op, entries, needed_order(format));
-  return PLAIT_ON_DEVICE(write_levels, op, std::move(entries), format, index_type);
+  return PLAIT_ON_DEVICE(write_levels, op, std::move(entries), format, index_type, may_widen);
 }
 
 Tensor convert(const Operation& op, const Tensor& source, const TensorFormat& format,
@@ -123,9 +140,10 @@ Tensor convert(const Operation& op, const Tensor& source, const TensorFormat& fo
   DType index_type = options.index_type.value_or(source.index_type());
   expect_value_type(op, "dtype", dtype);
   op.expect_index_type("index_type", index_type);
-  const bool may_widen = !options.index_type && is_dense(source.tensor_format());
+  const bool may_widen = !options.index_type;
+  const bool chooses_type = may_widen && is_dense(source.tensor_format());
   for (const int64_t extent : level_extents(format, source.shape())) {
-    if (may_widen && extent > INT32_MAX) index_type = DType::int64;
+    if (chooses_type && extent > INT32_MAX) index_type = DType::int64;
   }
   expect_extents_fit(op, format, source.shape(), index_type);
 
@@ -146,9 +164,9 @@ Tensor convert(const Operation& op, const Tensor& source, const TensorFormat& fo
   const int64_t max_entries =
       counts_entries && !may_widen ? largest_integer(index_type) : INT64_MAX;
   Entries entries = PLAIT_ON_DEVICE(read_entries, op, source, zeros, max_entries);
-  if (may_widen && entries.count > INT32_MAX) index_type = DType::int64;
+  if (chooses_type && entries.count > INT32_MAX) index_type = DType::int64;
   return assemble(op, std::move(entries), repeats, format, index_type, zeros, dtype,
-                  options.validate);
+                  options.validate, may_widen);
 }
 
 }  // namespace plait::detail::sparse_ops

@@ -51,6 +51,9 @@ struct Entries {
   }
 };
 
+/// Reads one entry's coordinates, for a message. It waits.
+Dims coordinates_of(const Operation& op, const Entries& entries, int64_t entry);
+
 /// What becomes of slots that hold zero.
 enum class Zeros : std::uint8_t { keep, drop };
 
@@ -83,24 +86,34 @@ PLAIT_PER_DEVICE(void sort_entries(const Operation& op, Entries& entries, const 
 /// Sums entries of equal coordinates, which must be neighbours, in a fixed order. It waits.
 PLAIT_PER_DEVICE(void sum_duplicates(const Operation& op, Entries& entries))
 
+/// Keeps the least, the greatest or the last of the entries of equal coordinates, which must be
+/// neighbours. It waits.
+PLAIT_PER_DEVICE(void pick_duplicates(const Operation& op, Entries& entries, Duplicates which))
+
 /// Removes the entries whose value is zero. It waits.
 PLAIT_PER_DEVICE(void drop_zeros(const Operation& op, Entries& entries))
 
 /// Builds a tensor from distinct entries that are in the format's `needed_order`. The tensor takes
 /// over the columns that it can. It waits unless the entries' count gives the size of every array.
+/// A count that overflows `index_type` makes the indices int64, or without `may_widen` is refused.
 PLAIT_PER_DEVICE(Tensor write_levels(const Operation& op, Entries entries,
-                                     const TensorFormat& format, DType index_type))
+                                     const TensorFormat& format, DType index_type,
+                                     bool may_widen = true))
 
 /// Builds a tensor from entries in any order: it sorts them, sums them if they may repeat, casts
-/// the values and writes the levels. `validate` checks the cast.
+/// the values and writes the levels. `validate` checks the cast. Zeros take no slot of a STRUCTURED
+/// level in a padded format, whatever `zeros` says.
 Tensor assemble(const Operation& op, Entries entries, bool repeats, const TensorFormat& format,
-                DType index_type, Zeros zeros, DType dtype, bool validate = true);
+                DType index_type, Zeros zeros, DType dtype, bool validate = true,
+                bool may_widen = true);
 
 /// Refuses a count that the index type cannot hold.
 void expect_fits(const Operation& op, const char* what, int64_t count, DType index_type);
 /// Refuses a level's extent that the index type cannot hold, if the format has index arrays.
 void expect_extents_fit(const Operation& op, const TensorFormat& format, const Dims& shape,
                         DType index_type);
+/// Refuses a result that would have at least `slots` values.
+[[noreturn]] void refuse_slots(const Operation& op, double slots, DType dtype);
 /// Returns parents * extent, the size of a dense level, and refuses a size that overflows.
 int64_t count_slots(const Operation& op, int64_t parents, int64_t extent, DType dtype);
 

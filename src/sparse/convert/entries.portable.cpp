@@ -1,4 +1,4 @@
-// Operations on a table of entries: checking, sorting, summing duplicates and dropping zeros.
+// Operations on a table of entries: checking, sorting, merging duplicates and dropping zeros.
 #include "sparse/convert/entries.hpp"
 
 #include "primitives/segmented_reduce.hpp"
@@ -20,6 +20,41 @@ struct ValueTerms {
     return a;
   }
 };
+
+/// A column of real values, as the terms of a search for each segment's least or greatest.
+struct ExtremeTerms {
+  /// The entry with the least key wins, and the first of those that tie.
+  struct Total {
+    int64_t key;
+    int64_t place;
+  };
+  TypedColumn values;
+  bool greatest;
+
+  PLAIT_INLINE Total load(int64_t place, int64_t) const {
+    const Number value = values[place];
+    if (value.real != value.real) return {INT64_MIN, place};
+    const auto bits = same_bits<int64_t>(value.real);
+    const int64_t rising = value.is_integer ? value.integer : bits ^ (bits < 0 ? INT64_MAX : 0);
+    return {greatest ? ~rising : rising, place};
+  }
+  PLAIT_INLINE static Total combine(const Total& a, const Total& b) {
+    return b.key < a.key ? b : a;
+  }
+};
+
+/// Selects the first entry of each run of equal coordinates.
+Selection select_firsts(const Operation& op, const Entries& entries) {
+  const Coordinates coordinates = entries.coordinates();
+  return select(
+      op, entries.count, PLAIT_LAMBDA(int64_t i) {
+        bool differs = i == 0;
+        for (int d = coordinates.rank - 1; d >= 0 && !differs; --d) {
+          differs = coordinates.columns[d][i] != coordinates.columns[d][i - 1];
+        }
+        return differs;
+      });
+}
 
 /// Copies the selected entries' coordinates, and gives them the values.
 void keep_selected(const Operation& op, Entries& entries, const Selection& chosen,
@@ -76,15 +111,8 @@ void check_coordinates(const Operation& op, const Entries& entries) {
         return outside;
       });
   if (!fault) return;
-  Dims found;
-  for (int d = 0; d < coordinates.rank; ++d) {
-    const Column& column = coordinates.columns[d];
-    const auto* element = static_cast<const int32_t*>(column.data) + fault.place() * column.stride;
-    found.push_back(column.size == 4 ? op.read(element)
-                                     : op.read(reinterpret_cast<const int64_t*>(element)));
-  }
   op.fail("coordinates must lie inside the shape ", entries.shape, ", but entry ", fault.place(),
-          ", ", found, ", is out of range");
+          ", ", coordinates_of(op, entries, fault.place()), ", is out of range");
 }
 
 Entries entries_of_table(const Operation& op, const Column& indices, const Dims& shape,
@@ -134,16 +162,8 @@ void sort_entries(const Operation& op, Entries& entries, const Order& wanted) {
 }
 
 void sum_duplicates(const Operation& op, Entries& entries) {
-  const Coordinates coordinates = entries.coordinates();
   const int64_t count = entries.count;
-  const Selection firsts = select(
-      op, count, PLAIT_LAMBDA(int64_t i) {
-        bool differs = i == 0;
-        for (int d = coordinates.rank - 1; d >= 0 && !differs; --d) {
-          differs = coordinates.columns[d][i] != coordinates.columns[d][i - 1];
-        }
-        return differs;
-      });
+  const Selection firsts = select_firsts(op, entries);
   if (firsts.count == count) return;
 
   const SelectionView starts = firsts.view;
@@ -173,6 +193,31 @@ void sum_duplicates(const Operation& op, Entries& entries) {
     sums = std::move(narrow);
   }
   keep_selected(op, entries, firsts, std::move(sums));
+}
+
+void pick_duplicates(const Operation& op, Entries& entries, Duplicates which) {
+  const int64_t count = entries.count;
+  const Selection firsts = select_firsts(op, entries);
+  if (firsts.count == count) return;
+
+  const SelectionView starts = firsts.view;
+  const TypedColumn from = entries.values();
+  const bool compares = which != Duplicates::last;
+  const auto chunks = segmented_reduce<1024>(
+      op, compares ? count : 0, 1, ExtremeTerms{from, which == Duplicates::max},
+      PLAIT_LAMBDA(int64_t first, int64_t last) {
+        return starts.rank(first + 1) == starts.rank(last + 1);
+      });
+  const auto extreme_of = chunks.reducer;
+  HeldColumn picked(op, from.dtype, firsts.count);
+  void* to = picked.mutable_data();
+  for_each_selected(
+      op, firsts, PLAIT_LAMBDA(int64_t rank, int64_t first) {
+        const int64_t end = starts.next_after(first, count);
+        from.column.copy(compares && end > first + 1 ? extreme_of(first, end, 0).place : end - 1,
+                         to, rank);
+      });
+  keep_selected(op, entries, firsts, std::move(picked));
 }
 
 void drop_zeros(const Operation& op, Entries& entries) {

@@ -2,7 +2,7 @@
 #include <algorithm>
 
 #include "primitives/select.hpp"
-#include "sparse/tensor/reader.hpp"
+#include "sparse/convert/intervals.hpp"
 
 namespace plait::detail::sparse_ops::PLAIT_BACKEND {
 namespace {
@@ -94,9 +94,42 @@ HeldColumn decode_gaps(const Operation& op, const View& crd, const Offsets& pos,
   return result;
 }
 
+/// Gives each position of a STRUCTURED level its parent.
+HeldColumn parents_of_slots(const Operation& op, int64_t slots, int64_t per_parent) {
+  HeldColumn result(op, index_type_for(slots / per_parent), slots);
+  const IntegerSink to = result.sink();
+  for_each(op, slots, PLAIT_LAMBDA(int64_t q) { to.set(q, q / per_parent); });
+  return result;
+}
+
+/// Lists the parent and the coordinate of each position of a level that has intervals, so that it
+/// reads as a COMPRESSED level does. The levels before it must be open.
+void open_intervals(const Operation& op, const Tensor& tensor, int at, OpenTensor& open) {
+  const Level& level = tensor.tensor_format().levels()[at];
+  Reader::Step& step = open.reader.steps[at];
+  const Intervals stripes = level.compact ? find_stripes(op, tensor, open.reader, at) : Intervals{};
+  const Offsets pos =
+      level.compact ? Offsets(stripes.starts.data(), stripes.parents, count_positions(tensor, at))
+                    : Offsets(tensor, at);
+  const Integers lows = level.compact ? Integers{stripes.lows.data(), true} : step.crd;
+  const int64_t offset = level.offset;
+  const Integers parents = integers_of(open.parents[at] = parents_of(op, pos));
+  const int64_t count = pos.batches * pos.children;
+  const HeldColumn& decoded =
+      open.decoded_intervals.emplace_back(op, index_type_for(step.extent), count);
+  const IntegerSink to = decoded.sink();
+  for_each(
+      op, count, PLAIT_LAMBDA(int64_t q) {
+        const int64_t p = parents[q];
+        to.set(q, (lows.data != nullptr ? lows[p] : offset) + (q - pos[p]));
+      });
+  step.parent = parents;
+  step.crd = integers_of(decoded);
+}
+
 /// Chooses the levels from which each dimension's coordinate is found: a plain level, or else its
 /// blocks, or else its diagonal.
-void choose_levels(Reader& reader) {
+void choose_levels(const TensorFormat& format, Reader& reader) {
   const std::span steps(reader.steps, reader.num_levels);
   for (int d = 0; d < reader.rank; ++d) {
     const auto cost = [&](const Reader::Step& step) {
@@ -109,7 +142,9 @@ void choose_levels(Reader& reader) {
   }
   reader.has_strays = std::ranges::any_of(steps, [&](const Reader::Step& step) {
     const Expression& e = step.expression;
-    return step.finds < 0 || e.is_diagonal() ||
+    const Level& level = format.levels()[&step - steps.data()];
+    return step.finds < 0 || (level.format == LevelFormat::range && !level.compact) ||
+           level.count > step.extent ||
            (e.kind == Kind::quotient && reader.shape[e.dimension] % e.operand != 0);
   });
 }
@@ -155,14 +190,14 @@ Selection select_slots(const Operation& op, const Reader& reader, const TypedCol
 /// Uses the arrays that already hold one coordinate for each slot, as COO's and CSR's do.
 void borrow_columns(const Tensor& tensor, OpenTensor& open, Entries& entries) {
   const std::vector<Level>& levels = tensor.tensor_format().levels();
-  for (int at = tensor.num_levels() - 1; at >= 0 && levels[at].has_crd(); --at) {
+  for (int at = tensor.num_levels() - 1; at >= 0 && lists_positions(levels[at]); --at) {
     const Expression& e = levels[at].expression;
     const Integers crd = open.reader.steps[at].crd;
     if (e.kind == Kind::plain && levels[at].format != LevelFormat::delta) {
       entries.columns[e.dimension] = {Column::packed(crd.data, tensor.index_type()),
                                       index_type_for(entries.shape[e.dimension])};
     }
-    if (!levels[at].has_pos()) continue;
+    if (levels[at].format == LevelFormat::singleton) continue;
     if (at == 1 && !levels[0].has_crd() && levels[0].expression.kind == Kind::plain) {
       entries.columns[levels[0].expression.dimension] = std::move(open.parents[1]);
     }
@@ -176,28 +211,38 @@ struct Sinks {
 
 }  // namespace
 
-OpenTensor open_tensor(const Operation& op, const Tensor& tensor) {
+OpenTensor open_levels(const Operation& op, const Tensor& tensor, int count) {
   const TensorFormat& format = tensor.tensor_format();
   const Dims extents = tensor.levels();
   OpenTensor open;
   Reader& reader = open.reader;
-  reader.num_levels = format.num_levels();
+  reader.num_levels = count;
   reader.rank = format.num_dimensions();
   std::ranges::copy(tensor.shape(), reader.shape);
   open.parents.resize(format.num_levels());
-  for (int at = 0; at < format.num_levels(); ++at) {
+  for (int at = 0; at < count; ++at) {
     const Level& level = format.levels()[at];
     Reader::Step& step = reader.steps[at] = {level.expression, extents[at], {}, {}, -1};
     if (level.has_crd()) step.crd = integers_of(tensor.crd(at));
-    if (level.has_pos() && at > 0) {
+    if (has_intervals(level)) {
+      open_intervals(op, tensor, at, open);
+    } else if (level.has_pos() && at > 0) {
       step.parent = integers_of(open.parents[at] = parents_of(op, {tensor, at}));
+    } else if (level.format == LevelFormat::structured && at > 0) {
+      step.parent =
+          integers_of(open.parents[at] = parents_of_slots(op, tensor.crd(at).size(), level.count));
     }
     if (level.format == LevelFormat::delta) {
       step.crd =
           integers_of(open.decoded_gaps = decode_gaps(op, tensor.crd(at), {tensor, at}, step));
     }
   }
-  choose_levels(reader);
+  return open;
+}
+
+OpenTensor open_tensor(const Operation& op, const Tensor& tensor) {
+  OpenTensor open = open_levels(op, tensor, tensor.num_levels());
+  choose_levels(tensor.tensor_format(), open.reader);
   return open;
 }
 

@@ -1,13 +1,14 @@
 // Writing sorted entries into a tensor's levels, outermost first: COO to any format.
 #include "permute/permute.hpp"
 #include "primitives/select.hpp"
-#include "sparse/tensor/reader.hpp"
+#include "sparse/convert/intervals.hpp"
 
 namespace plait::detail::sparse_ops::PLAIT_BACKEND {
 namespace writing {
 
 /// Gives each entry its position at the level reached so far: one at the last level with a crd,
-/// refined by the dense levels since.
+/// refined by the dense levels since. A level that lists its entries' positions counts as a dense
+/// level under the root, whose coordinate is that list.
 struct Placer {
   enum class Base : std::uint8_t { root, entry, run };
 
@@ -70,26 +71,13 @@ inline void find_rows(const Operation& op, const Column rows, int64_t count, int
 
 // Writes the levels one after another. Its members are public because nvcc allows no device lambda
 // in a private function.
-struct Writer {
-  const Operation& op;
-  Entries& entries;
-  Tensor& tensor;
+struct Writer : Draft {
   Placer placer{};
   Selection runs{};
   /// The last level on which the entries of a run agree.
   int runs_through = -1;
-  Dims batch_shape{};
-  int64_t batches = 1;
-  /// The number of positions in each batch, at the level written last.
-  int64_t positions = 1;
-
-  const std::vector<Level>& levels() const { return tensor.tensor_format().levels(); }
-
-  void* allocate(int array, DType dtype, int64_t per_batch) const {
-    Dims shape = batch_shape;
-    shape.push_back(per_batch);
-    return TensorAccess::own(tensor, array, op.result(dtype, shape));
-  }
+  /// Each entry's position at the last level that listed them.
+  HeldColumn placed{};
 
   /// Gives the tensor a column's memory as an array, if it is exactly the array wanted.
   bool adopt(int array, HeldColumn& column, DType dtype) const {
@@ -131,10 +119,7 @@ struct Writer {
           const auto before = [&](int64_t e) { return parent_of(e) < (batch + 1) * parents; };
           return ranks(partition_point(0, count, before)) != (batch + 1) * each ? 1 : 0;
         });
-    if (!fault) return;
-    op.fail("BATCH levels need equal counts in every batch, but batch ", fault.place(),
-            " does not hold its share of ", children, " among ", batches,
-            "; BatchedCSR, or any format with DENSE batch levels, takes unequal counts");
+    if (fault) refuse_unequal(fault.place(), children);
   }
 
   /// Writes the pos of a level that has `children` positions in all, and moves down to it.
@@ -142,15 +127,14 @@ struct Writer {
     if (batches > 1) expect_equal_batches(ranks, children);
     const int64_t parents = positions;
     const int64_t each = batches > 0 ? children / batches : 0;
-    expect_fits(op, "the number of entries", each, tensor.index_type());
-    const IntegerSink pos{allocate(TensorAccess::pos(at), tensor.index_type(),
-                                   min<int64_t>(parents, INT64_MAX - 1) + 1),
-                          size_of(tensor.index_type())};
+    make_room("the number of entries", each);
+    const IntegerSink pos =
+        allocate_indices(TensorAccess::pos(at), min<int64_t>(parents, INT64_MAX - 1) + 1);
     const int64_t count = entries.count;
     const Placer parent_of = placer;
     const Expression& outer = placer.expressions[0];
     if (at == 1 && placer.base == Placer::Base::root && outer.kind == Expression::Kind::plain) {
-      find_rows(op, entries.columns[outer.dimension], count, parents, ranks, pos);
+      find_rows(op, placer.coordinates.columns[outer.dimension], count, parents, ranks, pos);
     } else {
       for_each(
           op, batches * (parents + 1), PLAIT_LAMBDA(int64_t i) {
@@ -180,8 +164,7 @@ struct Writer {
         placer.base == Placer::Base::entry && expression.kind == Expression::Kind::plain;
     if (is_column && batch_shape.size() == 0 && adopt(TensorAccess::crd(at), column, index_type))
       return;
-    const IntegerSink crd{allocate(TensorAccess::crd(at), index_type, positions),
-                          size_of(index_type)};
+    const IntegerSink crd = allocate_indices(TensorAccess::crd(at), positions);
     if (is_column && copy_packed(column, index_type, crd.data)) return;
     const Coordinates coordinates = placer.coordinates;
     if (placer.base == Placer::Base::entry) {
@@ -191,6 +174,44 @@ struct Writer {
       for_each_selected(
           op, runs, PLAIT_LAMBDA(int64_t q, int64_t e) { crd.set(q, coordinates(expression, e)); });
     }
+  }
+
+  /// Writes a level that is STRUCTURED or has intervals, and goes on from its entries' positions.
+  void write_placed(int at) {
+    const Placer parent_of = placer;
+    const Expression expression = placer.expressions[at];
+    const auto column_of = [&](const Expression& e) {
+      return HeldColumn(placer.coordinates.columns[e.dimension], DType::int64);
+    };
+    const Expression& above = placer.expressions[placer.dense_begin];
+    const bool has_parents = placer.base == Placer::Base::root && placer.dense_begin + 1 == at &&
+                             above.kind == Expression::Kind::plain;
+    const bool has_coordinates = expression.kind == Expression::Kind::plain;
+    const HeldColumn parents = has_parents
+                                   ? column_of(above)
+                                   : HeldColumn(op, index_type_for(count_parents()), entries.count);
+    const HeldColumn coordinates =
+        has_coordinates ? column_of(expression)
+                        : HeldColumn(op, index_type_for(placer.extents[at]), entries.count);
+    if (!has_parents) {
+      const IntegerSink to = parents.sink();
+      for_each(op, entries.count, PLAIT_LAMBDA(int64_t e) { to.set(e, parent_of(e)); });
+    }
+    if (!has_coordinates) {
+      const IntegerSink to = coordinates.sink();
+      const Coordinates all = placer.coordinates;
+      for_each(op, entries.count, PLAIT_LAMBDA(int64_t e) { to.set(e, all(expression, e)); });
+    }
+    const Children children{parents, coordinates, entries.count};
+    placed = has_intervals(levels()[at]) ? write_intervals(op, *this, at, children)
+                                         : write_structured(op, *this, at, children);
+    // At the highest rank no column is spare, but then no later level reads this level's dimension.
+    const int spare =
+        entries.shape.size() < max_levels ? entries.shape.size() : expression.dimension;
+    placer.coordinates.columns[spare] = placed;
+    placer.expressions[at] = Expression::plain(spare);
+    placer.base = Placer::Base::root;
+    placer.dense_begin = at;
   }
 
   void* allocate_zeros() const {
@@ -270,6 +291,8 @@ struct Writer {
       } else if (level.format == LevelFormat::delta) {
         write_gaps(at);
         return;
+      } else if (level.format == LevelFormat::structured || has_intervals(level)) {
+        write_placed(at);
       } else if (level.has_crd()) {
         repeats = repeats || !level.is_unique();
         if (level.has_pos()) write_compressed(at, repeats ? last_stored : at);
@@ -286,9 +309,9 @@ struct Writer {
 }  // namespace writing
 
 Tensor write_levels(const Operation& op, Entries entries, const TensorFormat& format,
-                    DType index_type) {
+                    DType index_type, bool may_widen) {
   Tensor tensor = TensorAccess::blank(format, entries.shape, index_type, op.device());
-  writing::Writer{op, entries, tensor}.write();
+  writing::Writer{{op, entries, tensor, may_widen}}.write();
   return tensor;
 }
 

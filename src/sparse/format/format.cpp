@@ -6,6 +6,7 @@
 
 namespace plait::sparse {
 
+using detail::sparse_ops::is_offset;
 using detail::sparse_ops::level_format_names;
 using detail::sparse_ops::level_property_names;
 using Kind = Expression::Kind;
@@ -32,15 +33,25 @@ std::string text_of(const Expression& expression, const Names& names) {
          ")";
 }
 
+/// What is printed after the kind of a level that takes no property, if anything is.
+std::string argument_of(const Level& level) {
+  switch (level.format) {
+    case LevelFormat::delta: return std::to_string(level.bits);
+    case LevelFormat::structured: return std::to_string(level.count);
+    case LevelFormat::const_offset: return std::to_string(level.offset);
+    default: return level.compact ? "False" : "";
+  }
+}
+
 std::string text_of(const std::vector<Level>& levels, const Names& names) {
   std::ostringstream out;
   for (const Level& level : levels) {
     const size_t count = level.properties.size();
-    const bool pair = count > 0 || level.format == LevelFormat::delta;
+    const std::string argument = argument_of(level);
+    const bool pair = count > 0 || !argument.empty();
     out << (&level != levels.data() ? ", " : "") << text_of(level.expression, names) << ": "
         << (pair ? "(" : "") << "<LevelFormat."
-        << level_format_names[static_cast<int>(level.format)] << (pair ? ">, " : ">");
-    if (level.format == LevelFormat::delta) out << level.bits;
+        << level_format_names[static_cast<int>(level.format)] << (pair ? ">, " : ">") << argument;
     for (size_t i = 0; i < count; ++i) {
       out << (i > 0 ? ", " : "") << (i == 0 && count > 1 ? "[" : "") << "<LevelProperty."
           << level_property_names[static_cast<int>(level.properties[i])] << '>';
@@ -61,6 +72,7 @@ class Rules {
       check_blocks(at);
       check_diagonals(at);
       check_place(at);
+      check_argument(at);
       check_properties(at);
       require(count(0, at, [&](const Level& l) { return l.expression == expression(at); }) == 0, at,
               "an expression may be stored only once");
@@ -163,17 +175,40 @@ class Rules {
               at, "SINGLETON must follow a NONUNIQUE COMPRESSED or a SINGLETON level");
     } else if (format == LevelFormat::delta) {
       require(at + 1 == size(), at, "DELTA must be the last level");
+    } else if (is_offset(levels_[at])) {
+      require(at + 1 == size() || is_offset(levels_[at + 1]), at,
+              "only CONST_OFFSET or VAR_OFFSET may follow a CONST_OFFSET or VAR_OFFSET level");
     }
   }
 
-  void check_properties(int at) const {
+  void check_argument(int at) const {
     const Level& level = levels_[at];
     const bool is_delta = level.format == LevelFormat::delta;
     require(!is_delta || (level.bits >= 1 && level.bits <= 32 && level.properties.empty()), at,
             "DELTA takes a count of 1 to 32 bits, and no property");
-    require(is_delta || level.bits == 0, at, "only DELTA takes a count of bits");
+    const bool is_structured = level.format == LevelFormat::structured;
+    require(!is_structured ||
+                (level.count >= 1 && level.count <= INT32_MAX && level.properties.empty()),
+            at, "STRUCTURED takes a count of 1 to 2147483647 children, and no property");
+    require(level.expression.kind != Kind::remainder || level.count <= level.expression.operand, at,
+            "STRUCTURED cannot have more children than the divisor");
+    const bool is_constant = level.format == LevelFormat::const_offset;
+    require(!is_constant || (level.offset >= 0 && level.properties.empty()), at,
+            "CONST_OFFSET takes an offset that is not negative, and no property");
+    require(
+        (is_delta || level.bits == 0) && (is_structured || level.count == 0) &&
+            (is_constant || level.offset == 0),
+        at,
+        "only DELTA takes a count of bits, STRUCTURED one of children, and CONST_OFFSET an offset");
+    require(level.format == LevelFormat::range || !level.compact, at, "only RANGE can be compact");
+  }
+
+  void check_properties(int at) const {
+    const Level& level = levels_[at];
     require(level.format != LevelFormat::range || level.properties.empty(), at,
-            "RANGE takes no property");
+            "RANGE takes True or False, and no property");
+    require(level.format != LevelFormat::var_offset || level.properties.empty(), at,
+            "VAR_OFFSET takes no property");
     require((level.is_unique() || !has(level, LevelProperty::unique)) &&
                 (level.is_ordered() || !has(level, LevelProperty::ordered)),
             at, "a property cannot be given together with its opposite");
@@ -218,6 +253,7 @@ bool TensorFormat::is_unique() const { return std::ranges::any_of(levels(), &Lev
 bool operator==(const TensorFormat& a, const TensorFormat& b) {
   return std::ranges::equal(a.levels(), b.levels(), [](const Level& x, const Level& y) {
     return x.expression == y.expression && x.format == y.format && x.bits == y.bits &&
+           x.count == y.count && x.offset == y.offset && x.compact == y.compact &&
            x.is_unique() == y.is_unique() && x.is_ordered() == y.is_ordered();
   });
 }
@@ -227,34 +263,14 @@ bool operator==(const TensorFormat& a, const TensorFormat& b) {
 namespace plait::detail::sparse_ops {
 
 bool is_dense(const TensorFormat& format) {
-  return std::ranges::none_of(format.levels(), &Level::has_crd);
+  return std::ranges::none_of(
+      format.levels(), [](const Level& level) { return level.has_pos() || level.has_crd(); });
 }
 
 bool is_padded(const TensorFormat& format) {
-  return format.levels().empty() || !format.levels().back().has_crd() ||
-         format.levels().back().format == LevelFormat::delta;
-}
-
-Dims level_extents(const TensorFormat& format, const Dims& shape) {
-  if (shape.size() != format.num_dimensions() ||
-      std::ranges::any_of(shape, [](auto n) { return n < 0; })) {
-    fail("TensorFormat", "the format ", format.name(), " needs a shape of ",
-         format.num_dimensions(), " extents, none negative, got ", shape);
-  }
-  Dims extents;
-  for (const Level& level : format.levels()) {
-    const Expression& e = level.expression;
-    int64_t extent = shape[e.dimension];
-    if (e.kind == Expression::Kind::quotient)
-      extent = extent / e.operand + (extent % e.operand != 0 ? 1 : 0);
-    if (e.kind == Expression::Kind::remainder) extent = e.operand;
-    if (e.is_diagonal() &&
-        __builtin_add_overflow(extent - 1, shape[static_cast<int>(e.operand)], &extent)) {
-      fail("TensorFormat", "the diagonals of the shape ", shape, " overflow int64");
-    }
-    extents.push_back(std::max<int64_t>(extent, 0));
-  }
-  return extents;
+  if (format.levels().empty()) return true;
+  const LevelFormat last = format.levels().back().format;
+  return last != LevelFormat::compressed && last != LevelFormat::singleton;
 }
 
 }  // namespace plait::detail::sparse_ops

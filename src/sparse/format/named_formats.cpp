@@ -29,6 +29,10 @@ const std::map<std::string_view, TensorFormat>& fixed_formats() {
         {"DIAJ", "[i, j] -> (j - i: compressed, j: range)"},
         {"SkewDIAI", "[i, j] -> (i + j: compressed, i: range)"},
         {"SkewDIAJ", "[i, j] -> (i + j: compressed, j: range)"},
+        {"DIAICompact", "[i, j] -> (j - i: compressed, i: range(false))"},
+        {"DIAJCompact", "[i, j] -> (j - i: compressed, j: range(false))"},
+        {"SkewDIAICompact", "[i, j] -> (i + j: compressed, i: range(false))"},
+        {"SkewDIAJCompact", "[i, j] -> (i + j: compressed, j: range(false))"},
         {"BatchedCSR", "[batch, i, j] -> (batch: dense, i: dense, j: compressed)"},
         {"BatchedDIAINonUniform", "[batch, i, j] -> (batch: dense, j - i: compressed, i: range)"},
         {"BatchedDIAIUniform", "[batch, i, j] -> (j - i: compressed, batch: dense, i: range)"}};
@@ -58,6 +62,8 @@ class Builder {
     if (name_ == "BSRRightd" || name_ == "BSCRightd") return batched(2, name_ == "BSCRightd");
     if (name_ == "COOd") return coordinates();
     if (name_ == "DensedRight" || name_ == "DensedLeft" || name_ == "CSFd") return uniform();
+    if (name_ == "Structured") return strips();
+    if (name_ == "ConstJagged" || name_ == "VarJagged") return jagged(name_ == "ConstJagged");
     if (name_ != "DELTA") fail("NamedFormats", "there is no format called '", name_, "'");
     expect_arguments(1, 1);
     add(1, dense);
@@ -146,6 +152,29 @@ class Builder {
     if (name_ == "CSFd") return finish("CSF" + to_string(rank_));
     if (name_ == "DensedLeft") levels_ = Levels(levels_.rbegin(), levels_.rend());
     return finish("Dense" + to_string(rank_) + name_.substr(6));
+  }
+
+  TensorFormat strips() {
+    expect_arguments(2, 2);
+    const int64_t n = arguments_[0];
+    const int64_t m = arguments_[1];
+    if (n < 1 || n > m) fail<TypeError>("Structured", "N must be from 1 to M, got ", n, " and ", m);
+    add(1, dense);
+    levels_.push_back({Expression::quotient(rank_, m), dense});
+    levels_.push_back(
+        {.expression = Expression::remainder(rank_++, m), .format = structured, .count = n});
+    return finish("Structured" + to_string(n) + ":" + to_string(m));
+  }
+
+  TensorFormat jagged(bool is_constant) {
+    expect_arguments(1, is_constant ? 2 : 1);
+    const int64_t offset = arguments_.size() > 1 ? arguments_[1] : 0;
+    if (offset < 0) fail<TypeError>("ConstJagged", "offset must not be negative, got ", offset);
+    add(std::min(count(0), 1), dense);
+    add(count(0) - 1, is_constant ? const_offset : var_offset);
+    for (int at = 1; at < rank_; ++at) levels_[at].offset = offset;
+    if (is_constant) return finish("Const" + to_string(rank_) + "Jagged" + to_string(offset));
+    return finish("Var" + to_string(rank_) + "Jagged");
   }
 
   TensorFormat finish(const std::string& name) const {

@@ -115,9 +115,10 @@ bool may_repeat(const TensorFormat& format) {
 
 Order needed_order(const TensorFormat& format) {
   int end = format.num_levels();
-  while (end > 0 && !format.levels()[end - 1].has_crd()) --end;
+  const std::vector<Level>& levels = format.levels();
+  while (end > 0 && !levels[end - 1].has_crd() && !is_offset(levels[end - 1])) --end;
   Order order(end);
-  for (int at = 0; at < end; ++at) order[at] = format.levels()[at].expression;
+  for (int at = 0; at < end; ++at) order[at] = levels[at].expression;
   return order;
 }
 
@@ -127,6 +128,15 @@ Order keys_to_sort(const Order& have, const Order& wanted) {
     result.insert(result.end(), have.begin(), have.end());
     if (keys.size() == wanted.size() || implies(result, wanted)) return keys;
   }
+}
+
+int diagonal_of(const TensorFormat& format, int at) {
+  const std::vector<Level>& levels = format.levels();
+  const auto opens = [&](const Level& level) {
+    return level.expression.is_diagonal() &&
+           uses(level.expression, levels[at].expression.dimension);
+  };
+  return static_cast<int>(std::ranges::find_if(levels, opens) - levels.begin());
 }
 
 int num_batch_levels(const TensorFormat& format) {

@@ -3,7 +3,8 @@
 //   format     = "[" names "]" "->" "(" [level {"," level}] ")"
 //   level      = (expression | "(" expression ")") ":" kind
 //   expression = name [("//" | "%") integer | ("+" | "-") name]
-//   kind       = word ["(" properties ")"] | "(" word "," properties ")"
+//   kind       = word ["(" argument ")"] | "(" word "," argument ")"
+//   argument   = properties | integer | "True" | "False"
 //
 // A word is `dense`, `DENSE`, `LevelFormat.DENSE` or `<LevelFormat.DENSE>`.
 #include <algorithm>
@@ -147,6 +148,24 @@ class Parser {
     return result;
   }
 
+  /// Reads a level's number, or RANGE's True or False, and returns whether one came next.
+  bool accept_argument(Level& level) {
+    if (level.format == LevelFormat::range) {
+      level.compact = accept("False") || accept("false") || accept("FALSE");
+      if (level.compact || accept("True") || accept("true") || accept("TRUE")) return true;
+      fail("True or False");
+    }
+    if (!at_digit() && !text_.substr(at_).starts_with('-')) return false;
+    if (level.format == LevelFormat::structured) {
+      level.count = integer<int64_t>();
+    } else if (level.format == LevelFormat::const_offset) {
+      level.offset = integer<int64_t>();
+    } else {
+      level.bits = integer<int>();
+    }
+    return true;
+  }
+
   Level level() {
     Level level{expression()};
     expect(":");
@@ -160,9 +179,8 @@ class Parser {
     if (paired) expect(",");
     if (!paired && !accept("(")) return level;
     list(")", [&] {
-      if (at_digit()) {
-        level.bits = integer<int>();
-      } else if (accept("[")) {
+      if (accept_argument(level)) return;
+      if (accept("[")) {
         list("]", property);
       } else if (accept("(")) {
         list(")", property);

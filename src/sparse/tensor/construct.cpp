@@ -21,7 +21,9 @@ void expect_shape(const Operation& op, const TensorFormat& format, const Dims& s
 /// Takes in a user's level arrays, and checks their types and sizes.
 class Intake {
  public:
-  Intake(const Operation& op, Tensor& tensor) : op_(op), tensor_(tensor) {}
+  /// `sizes` has the size of each array that will be given, by number.
+  Intake(const Operation& op, Tensor& tensor, std::vector<int64_t> sizes)
+      : op_(op), tensor_(tensor), sizes_(std::move(sizes)) {}
 
   void take_level(int at, int64_t extent, const View& pos, const View& crd) {
     const Level& level = tensor_.tensor_format().levels()[at];
@@ -36,15 +38,26 @@ class Intake {
       batches_ = times(batches_, extent);
       return;
     }
-    if (!level.has_crd()) {
+    if (!level.has_pos() && !level.has_crd()) {
       positions_ = times(positions_, extent);
       return;
     }
     if (level.has_pos()) {
-      take("pos" + of_level, TensorAccess::pos(at), pos, tensor_.index_type(),
-           per_batch(min<int64_t>(positions_, INT64_MAX - 1) + 1), positions_ == 0);
-      positions_ = batches_ > 0 ? crd.size() / batches_ : 0;
+      const int64_t length =
+          level.compact ? positions_ : min<int64_t>(positions_, INT64_MAX - 1) + 1;
+      take("pos" + of_level, TensorAccess::pos(at), pos, tensor_.index_type(), per_batch(length),
+           positions_ == 0);
     }
+    if (has_intervals(level)) {
+      if (level.has_crd())
+        take("crd" + of_level, TensorAccess::crd(at), crd, tensor_.index_type(),
+             per_batch(positions_));
+      const int64_t all = count_positions(tensor_.tensor_format(), tensor_.levels(), sizes_, at);
+      positions_ = batches_ > 0 ? all / batches_ : 0;
+      return;
+    }
+    if (level.has_pos()) positions_ = batches_ > 0 ? crd.size() / batches_ : 0;
+    if (level.format == LevelFormat::structured) positions_ = times(positions_, level.count);
     if (level.format == LevelFormat::delta && crd.size() > 0 && is_index(crd.dtype()) &&
         crd.size() == batches_ * positions_) {
       op_.expect_on_device("crd", crd);
@@ -103,18 +116,25 @@ class Intake {
 
   const Operation& op_;
   Tensor& tensor_;
+  std::vector<int64_t> sizes_;
   Dims batch_shape_;
   int64_t batches_ = 1;
   int64_t positions_ = 1;
 };
 
-/// The index type of a new tensor: that of its first pos, or without one int32 if the extents fit.
-DType index_type_of(const TensorFormat& format, const Dims& shape, std::span<const View> pos) {
-  for (int at = 0; at < format.num_levels(); ++at) {
-    if (format.levels()[at].has_pos() && pos[at].size() > 0) return pos[at].dtype();
-  }
-  for (int at = 0; at < format.num_levels(); ++at) {
-    if (format.levels()[at].has_pos() && is_index(pos[at].dtype())) return pos[at].dtype();
+/// The index type of a new tensor: that of its first pos or STRUCTURED crd, or without one int32 if
+/// the extents fit.
+DType index_type_of(const Operation& op, const TensorFormat& format, const Dims& shape,
+                    std::span<const View> pos, std::span<const View> crd) {
+  for (const bool may_be_empty : {false, true}) {
+    for (int at = 0; at < format.num_levels(); ++at) {
+      const Level& level = format.levels()[at];
+      if (!level.has_pos() && level.format != LevelFormat::structured) continue;
+      const View& array = level.has_pos() ? pos[at] : crd[at];
+      if (array.size() == 0 && !(may_be_empty && is_index(array.dtype()))) continue;
+      op.expect_index_type(level.has_pos() ? "pos" : "crd", array.dtype());
+      return array.dtype();
+    }
   }
   int64_t largest = 0;
   for (const int64_t extent : level_extents(format, shape)) largest = max(largest, extent);
@@ -163,11 +183,15 @@ Tensor Tensor::from_levels(const Context& context, const TensorFormat& tensor_fo
             " levels, got ", pos.size(), " and ", crd.size());
   }
   expect_value_type(op, "val", val.dtype());
-  Tensor tensor(tensor_format, shape, index_type_of(tensor_format, shape, pos), op.device());
-  op.expect_index_type("pos", tensor.index_type());
+  Tensor tensor(tensor_format, shape, index_type_of(op, tensor_format, shape, pos, crd),
+                op.device());
   expect_extents_fit(op, tensor_format, shape, tensor.index_type());
   const Dims extents = tensor.levels();
-  Intake intake(op, tensor);
+  std::vector<int64_t> sizes;
+  for (size_t at = 0; at < pos.size(); ++at)
+    sizes.insert(sizes.end(), {pos[at].size(), crd[at].size()});
+  sizes.push_back(val.size());
+  Intake intake(op, tensor, std::move(sizes));
   for (int at = 0; at < tensor_format.num_levels(); ++at)
     intake.take_level(at, extents[at], pos[at], crd[at]);
   intake.take_values(val);
@@ -176,12 +200,18 @@ Tensor Tensor::from_levels(const Context& context, const TensorFormat& tensor_fo
 }
 
 Tensor Tensor::from_coo(const Context& context, const View& coordinates, const View& values,
-                        const Dims& shape, bool validate) {
+                        const Dims& shape, bool validate, Duplicates duplicates) {
   const Operation op(context, "Tensor.from_coo");
   op.expect_on_device("coordinates", coordinates);
   op.expect_on_device("values", values);
   op.expect_index_type("coordinates", coordinates.dtype());
   expect_value_type(op, "values", values.dtype());
+  if (duplicates > Duplicates::last) op.fail("duplicates must be sum, min, max or last");
+  if ((duplicates == Duplicates::min || duplicates == Duplicates::max) &&
+      values.dtype() >= DType::complex64) {
+    op.fail<TypeError>("values must be real for the min or max of duplicates, got ",
+                       values.dtype());
+  }
   op.expect_rank("coordinates", coordinates, 2, "[entries, rank]");
   if (shape.size() == 0 || shape.size() > max_levels || coordinates.shape()[1] != shape.size()) {
     op.fail("coordinates must have shape [entries, rank], with a rank from 1 to ", max_levels,
@@ -202,7 +232,12 @@ Tensor Tensor::from_coo(const Context& context, const View& coordinates, const V
   }
   entries.columns.push_back(column_of(op, values, 0, values.dtype()));
   if (validate) PLAIT_ON_DEVICE(check_coordinates, op, entries);
-  return assemble(op, std::move(entries), true, format, coordinates.dtype(), Zeros::keep,
+  const bool sums = duplicates == Duplicates::sum;
+  if (!sums) {
+    PLAIT_ON_DEVICE(sort_entries, op, entries, needed_order(format));
+    PLAIT_ON_DEVICE(pick_duplicates, op, entries, duplicates);
+  }
+  return assemble(op, std::move(entries), sums, format, coordinates.dtype(), Zeros::keep,
                   values.dtype());
 }
 

@@ -42,6 +42,18 @@ class Search {
       return;
     }
     const Level& level = tensor_.tensor_format().levels()[at];
+    if (level.format == LevelFormat::structured) {
+      narrow(chain_at(tensor_.tensor_format(), at), at, parent * level.count,
+             (parent + 1) * level.count);
+      return;
+    }
+    if (level.compact) {
+      const View& pos = tensor_.pos(at);
+      const int64_t stripes = pos.shape()[pos.rank() - 1];
+      const int64_t each = count_positions(tensor_, at) / (pos.size() / stripes);
+      descend(at + 1, parent / stripes * each + read(pos, parent, parent + 1)[0] + wanted_[at]);
+      return;
+    }
     if (!level.has_pos()) {
       descend(at + 1, parent * extents_[at] + wanted_[at]);
       return;
@@ -53,6 +65,13 @@ class Search {
     const int64_t end = batch * pos.children + range[1];
     if (level.format == LevelFormat::compressed) {
       narrow(chain_at(tensor_.tensor_format(), at), at, begin, end);
+      return;
+    }
+    if (is_offset(level)) {
+      const int64_t low =
+          level.has_crd() ? read(tensor_.crd(at), parent, parent + 1)[0] : level.offset;
+      if (begin < end && wanted_[at] >= low && wanted_[at] - low < end - begin)
+        descend(at + 1, begin + (wanted_[at] - low));
       return;
     }
     int64_t cursor = 0;

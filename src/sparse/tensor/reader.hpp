@@ -84,13 +84,19 @@ struct Reader {
 /// A reader and the arrays that were made for it.
 struct OpenTensor {
   Reader reader{};
-  /// Each position's parent, for every level that has a pos, except the first level.
+  /// Each position's parent, for every level that has a pos or is STRUCTURED. The first level may
+  /// have none.
   std::vector<HeldColumn> parents;
   HeldColumn decoded_gaps;
+  /// Each position's coordinate, for the levels that have intervals.
+  std::vector<HeldColumn> decoded_intervals;
 };
 
 /// Makes a reader of the tensor, whose pos arrays must be valid.
 PLAIT_PER_DEVICE(OpenTensor open_tensor(const Operation& op, const Tensor& tensor))
+
+/// Makes a reader that can only `walk`, from a position of level `count` - 1.
+PLAIT_PER_DEVICE(OpenTensor open_levels(const Operation& op, const Tensor& tensor, int count))
 
 inline Integers integers_of(const View& view) {
   return {view.data(), view.dtype() == DType::int64};
@@ -107,7 +113,8 @@ struct Gaps {
   }
 };
 
-/// A reader of a pos array, which has one row for each batch, or a single row.
+/// A reader of a pos array, which has one row for each batch, or a single row. It does not suit a
+/// compact RANGE, whose pos has no final element.
 struct Offsets {
   Integers raw;
   int64_t batches;
@@ -118,9 +125,14 @@ struct Offsets {
   Offsets(const Tensor& tensor, int level) : raw(integers_of(tensor.pos(level))) {
     const View& pos = tensor.pos(level);
     parents = pos.shape()[pos.rank() - 1] - 1;
-    children = tensor.crd(level).shape()[pos.rank() - 1];
     batches = pos.size() / (parents + 1);
+    children = is_offset(tensor.tensor_format().levels()[level])
+                   ? count_positions(tensor, level) / max<int64_t>(batches, 1)
+                   : tensor.crd(level).shape()[pos.rank() - 1];
   }
+  /// A single row of `parents` + 1 offsets, the last of which is `children`.
+  Offsets(const int64_t* starts, int64_t parents, int64_t children)
+      : raw{starts, true}, batches(1), parents(parents), children(children) {}
 
   /// A parent's first child, with both counted across batches. `parent` may be one past the last.
   PLAIT_INLINE int64_t operator[](int64_t parent) const {

@@ -4,6 +4,32 @@
 #include "primitives/copy.hpp"
 #include "sparse/tensor/memory_range.hpp"
 
+namespace plait::detail::sparse_ops {
+
+int64_t count_positions(const TensorFormat& format, const Dims& extents,
+                        std::span<const int64_t> sizes, int level) {
+  const int at = level + 1;
+  if (at == format.num_levels()) return sizes.back();
+  const Level& next = format.levels()[at];
+  if (next.compact) return sizes[TensorAccess::pos(at)];
+  if (next.has_pos()) {
+    int64_t batches = 1;
+    for (int b = 0; format.levels()[b].format == LevelFormat::batch; ++b) batches *= extents[b];
+    return max<int64_t>(sizes[TensorAccess::pos(at)] - batches, 0);
+  }
+  if (next.has_crd()) return sizes[TensorAccess::crd(at)] / max<int64_t>(next.count, 1);
+  return extents[at] > 0 ? count_positions(format, extents, sizes, at) / extents[at] : 0;
+}
+
+int64_t count_positions(const Tensor& tensor, int level) {
+  std::vector<int64_t> sizes;
+  for (int array = 0; array <= TensorAccess::val(tensor); ++array)
+    sizes.push_back(TensorAccess::view(tensor, array).size());
+  return count_positions(tensor.tensor_format(), tensor.levels(), sizes, level);
+}
+
+}  // namespace plait::detail::sparse_ops
+
 namespace plait::sparse {
 
 PLAIT_USING_SUBJECT(sparse_ops);

@@ -7,6 +7,7 @@
 namespace plait::detail::sparse_ops {
 
 using sparse::ConvertOptions;
+using sparse::Duplicates;
 using sparse::Expression;
 using sparse::Level;
 using sparse::LevelFormat;
@@ -48,6 +49,12 @@ bool is_padded(const TensorFormat& format);
 bool is_dense(const TensorFormat& format);
 /// The extent of each level, for a tensor of this shape.
 Dims level_extents(const TensorFormat& format, const Dims& shape);
+
+/// The number of positions at a level, in all batches, as the arrays of the later levels tell it.
+/// `sizes` has the size of each array, by number. Above a dense level of extent 0 they tell 0.
+int64_t count_positions(const TensorFormat& format, const Dims& extents,
+                        std::span<const int64_t> sizes, int level);
+int64_t count_positions(const Tensor& tensor, int level);
 
 /// A member of NamedFormats, such as "CSR" or ("BSRRight", {4, 4}). Block sizes come first.
 TensorFormat named_format(std::string_view name, const Dims& arguments = {});

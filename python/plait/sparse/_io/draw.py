@@ -20,6 +20,30 @@ _MAX_LABELLED = 16
 _MAX_PIXELS = 400
 
 
+def text_of(value: complex) -> str:
+    """Returns a number as a picture shows it: an integer whole, and any other in three digits."""
+    return str(value) if isinstance(value, int) else f"{value:.3g}"
+
+
+def name_of(tensor: BaseTensor) -> str:
+    """Returns the name of the tensor's format, or "Tensor" if it was given none."""
+    name = tensor.tensor_format.name
+    return "Tensor" if name.startswith("{") else name
+
+
+def new_figure(size: tuple[float, float]) -> Any:
+    """Returns an empty figure whose width and height in inches are `size`."""
+    return require("matplotlib.figure", "plot").Figure(size, dpi=120, layout="constrained")
+
+
+def save(operation: str, figure: Any, path: AnyPath) -> None:
+    """Writes `figure` as the kind of file that the ending of `path` names."""
+    kinds = sorted(f".{kind}" for kind in figure.canvas.get_supported_filetypes() if kind != "png")
+    output = checked(f"{operation}:", lambda p: Output(p, ".png", *kinds), path)
+    with replacing(output) as file:
+        figure.savefig(file, format=output.ending[1:])
+
+
 def _draw_values(axes: Any, shape: tuple[int, int], entries: list[NDArray[Any]]) -> None:
     """Writes each value in its cell."""
     rows, columns, values = entries
@@ -28,8 +52,7 @@ def _draw_values(axes: Any, shape: tuple[int, int], entries: list[NDArray[Any]])
     axes.imshow(stored, cmap="Blues", vmin=0, vmax=3)
     size = min(14, 150 * axes.get_position().width / max(shape))
     for row, column, value in zip(rows, columns, values.tolist(), strict=True):
-        text = str(value) if isinstance(value, int) else f"{value:.3g}"
-        axes.text(column, row, text, ha="center", va="center", fontsize=size)
+        axes.text(column, row, text_of(value), ha="center", va="center", fontsize=size)
 
 
 def _draw_pattern(axes: Any, shape: tuple[int, int], entries: list[NDArray[Any]]) -> None:
@@ -81,14 +104,8 @@ def draw_on(figure: Any, tensor: BaseTensor, title: str) -> None:
 
 def draw(tensor: BaseTensor, path: AnyPath | None = None) -> Any:
     """Returns the figure that `Tensor.draw` promises."""
-    figure = require("matplotlib.figure", "plot").Figure((8, 7), dpi=120, layout="constrained")
-    name = tensor.tensor_format.name
-    draw_on(figure, tensor, "Tensor" if name.startswith("{") else name)
+    figure = new_figure((8, 7))
+    draw_on(figure, tensor, name_of(tensor))
     if path is not None:
-        kinds = sorted(
-            f".{kind}" for kind in figure.canvas.get_supported_filetypes() if kind != "png"
-        )
-        output = checked("Tensor.draw:", lambda p: Output(p, ".png", *kinds), path)
-        with replacing(output) as file:
-            figure.savefig(file, format=output.ending[1:])
+        save("Tensor.draw", figure, path)
     return figure

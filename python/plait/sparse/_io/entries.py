@@ -19,6 +19,15 @@ def host_storage(operation: str, tensor: BaseTensor) -> Storage:
     return on_host._with_arrays(host_array, on_host._storage.device)._storage
 
 
+def numeric_storage(operation: str, tensor: BaseTensor) -> Storage:
+    """As `host_storage`, but bfloat16 is widened to float32."""
+    storage = host_storage(operation, tensor)
+    if storage.dtype != "bfloat16":
+        return storage
+    storage.arrays[-1] = (storage.arrays[-1].astype(np.uint32) << 16).view(np.float32)
+    return storage._replace(dtype="float32")
+
+
 def entries_of(
     tensor: BaseTensor, operation: str = "Tensor"
 ) -> tuple[list[NDArray[Any]], NDArray[Any]]:
@@ -26,10 +35,7 @@ def entries_of(
 
     Padding is left out, and bfloat16 is widened to float32.
     """
-    storage = host_storage(operation, tensor)
-    if storage.dtype == "bfloat16":
-        storage.arrays[-1] = (storage.arrays[-1].astype(np.uint32) << 16).view(np.float32)
-        storage = storage._replace(dtype="float32")
+    storage = numeric_storage(operation, tensor)
     rank = len(storage.shape)
     if rank > 0 and storage.tensor_format != coo_of_rank(rank):
         storage = BaseTensor._of(storage).convert(coo_of_rank(rank), "int64")._storage

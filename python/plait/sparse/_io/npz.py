@@ -10,12 +10,12 @@ import numpy as np
 
 from plait._extras import require
 from plait.io._numpy_files import Arrays, array_in, expect_version, read_npz
-from plait.sparse._format import TensorFormat
+from plait.sparse._format import TensorFormat, stored_version
 from plait.sparse._interop.importing import from_scipy
 from plait.sparse._io.entries import host_storage
 from plait.sparse._storage import BaseTensor, T
 
-VERSION = 1
+VERSION = 2
 
 _SCIPY_INDICES = {
     "csr": ("indptr", "indices"),
@@ -30,7 +30,7 @@ def write(tensor: BaseTensor, file: BinaryIO) -> None:
     """Writes `tensor` to `file` as Plait's .npz."""
     storage = host_storage("Tensor.to_file", tensor)
     arrays: dict[str, Any] = {
-        "version": VERSION,
+        "version": stored_version(storage.tensor_format),
         "tensor_format": storage.tensor_format._native.text(),
         "name": storage.tensor_format.name,
         "shape": np.array(storage.shape, np.int64),
@@ -75,7 +75,8 @@ def read(cls: type[T], path: Path) -> T:
 
 
 def _read_own(cls: type[T], arrays: Arrays) -> T:
-    expect_version(arrays, VERSION)
+    if array_in(arrays, "version", "iu", 0) != 1:  # version 2 only adds kinds of level
+        expect_version(arrays, VERSION)
     parsed = TensorFormat.parse(_text(arrays, "tensor_format"))
     tensor_format = TensorFormat(parsed.dimensions, parsed.levels, _text(arrays, "name"))
     pos, crd = (
@@ -88,8 +89,9 @@ def _read_own(cls: type[T], arrays: Arrays) -> T:
     if dtype == "bfloat16":
         val = val.view(require("ml_dtypes").bfloat16)
     tensor = cls._borrowing(tensor_format, _shape(arrays), pos, crd, val)
-    if not any(array.size for array in pos) and _text(arrays, "index_type") == "int64":
-        return cls._of(tensor._storage._replace(index_type="int64"))  # dense
+    is_dense = all(array is None for array in tensor._storage.arrays[:-1])
+    if is_dense and _text(arrays, "index_type") == "int64":
+        return cls._of(tensor._storage._replace(index_type="int64"))
     return tensor
 
 

@@ -79,7 +79,8 @@ bool convert_csr(const Operation& op, const CsrView& source, int row, Tensor& ta
                  {{Expression::plain(column), dense}, {Expression::plain(row), compressed}})) {
     return csr_to_csc(op, source, target);
   }
-  if (levels.size() == 2 && levels[0].expression.is_diagonal() && levels[0].is_unique()) {
+  if (levels.size() == 2 && levels[0].expression.is_diagonal() && levels[0].is_unique() &&
+      !levels[1].compact) {
     return csr_to_dia(op, source, row, target);
   }
   if (levels.size() != 4) return false;
