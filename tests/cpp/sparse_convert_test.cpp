@@ -142,6 +142,21 @@ TEST_P(SparseConvert, CsrBecomesCscWhereverTheEntriesCrowd) {
   }
 }
 
+TEST_P(SparseConvert, RowsOfAnyLengthAreExpanded) {
+  Triples triples{{400000, 20000}};
+  std::mt19937_64 random(2);
+  for (int64_t row = 30; row < 390000;
+       row += 1 + static_cast<int64_t>(random() % 3 * (random() % 20))) {
+    const auto length = static_cast<int64_t>(row % 5003 == 0 ? 20000 : random() % 19);
+    for (int64_t column = 0; column < length; ++column) triples.add(row, column);
+  }
+  for (const DType index_type : {DType::int32, DType::int64}) {
+    const Tensor rows = triples.on(context(), index_type).convert(context(), NamedFormats::CSR());
+    EXPECT_TRUE(same(context(), rows.convert(context(), NamedFormats::COO()),
+                     triples.on(Context::cpu(), index_type)));
+  }
+}
+
 // No shortcut applies to COO on one CPU thread, so that is the reference for the shortcuts from
 // CSR.
 TEST_P(SparseConvert, ShortcutsGiveTheGeneralResult) {
