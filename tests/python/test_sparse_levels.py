@@ -1,5 +1,6 @@
 """STRUCTURED, the offset levels and the compact RANGE: arrays, checks, limits and pictures."""
 
+import itertools
 import random as randoms
 import re
 from collections import Counter
@@ -72,6 +73,32 @@ def test_products_over_random_formats(on):
         assert np.array_equal(on.host(plan.execute()), 2 * left @ b), a
         multiplied += 1
     assert multiplied > 30
+
+
+@pytest.mark.parametrize("index_type", ["int32", "int64"])
+@pytest.mark.parametrize(
+    "tensor_format",
+    [
+        *NAMED,
+        N.ConstJagged(2, 3),
+        N.Structured(3, 7),
+        TensorFormat.parse("[i, j] -> (i: dense, j: structured(60))"),
+        TensorFormat.parse("[i, j] -> (j: dense, i: var_offset)"),
+        TensorFormat.parse("[i, j] -> (i: dense, j // 4: dense, j % 4: var_offset)"),
+    ],
+    ids=range(12),
+)
+def test_padding_takes_no_part_in_a_product(on, tensor_format, index_type):
+    numbers = np.random.default_rng(0)
+    array = numbers.integers(1, 9, (150, 200)) * (numbers.random((150, 200)) < 0.4) * 1.0
+    array[:, np.arange(200) % 4 < 3] = array[:2] = array[40:90] = array[100:, 11:] = array[-1] = 0
+    a = dense_tensor(on, array).convert(tensor_format, index_type)
+    for transpose, columns in itertools.product([False, True], [(), (3,), (20,)]):
+        left = array.T if transpose else array
+        b = numbers.integers(1, 9, (left.shape[1], *columns)) * 1.0
+        expected = left @ b
+        b[~left.any(axis=0)] = np.nan
+        assert np.array_equal(on.host(matmul(a, on(b), transpose_a=transpose)), expected)
 
 
 def test_entries_that_a_level_cannot_hold_are_named(on):
