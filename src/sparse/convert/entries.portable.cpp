@@ -33,8 +33,9 @@ struct ExtremeTerms {
 
   PLAIT_INLINE Total load(int64_t place, int64_t) const {
     const Number value = values[place];
-    if (value.real != value.real) return {INT64_MIN, place};
-    const auto bits = same_bits<int64_t>(value.real);
+    const double real = value.real;
+    if (real != real) return {INT64_MIN, place};
+    const auto bits = same_bits<int64_t>(real);
     const int64_t rising = value.is_integer ? value.integer : bits ^ (bits < 0 ? INT64_MAX : 0);
     return {greatest ? ~rising : rising, place};
   }

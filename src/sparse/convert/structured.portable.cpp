@@ -35,9 +35,6 @@ HeldColumn write_structured(const Operation& op, Draft& draft, int at, const Chi
   const bool is_last = at + 1 == draft.tensor.num_levels();
   draft.positions = count_slots(op, draft.positions, n, draft.entries.values().dtype);
   const int64_t slots = draft.count_parents();
-  const IntegerSink crd = draft.allocate_indices(TensorAccess::crd(at), draft.positions);
-  for_each(op, slots, PLAIT_LAMBDA(int64_t q) { crd.set(q, q % n); });
-
   const Selection distinct = is_last ? Selection{} : select_children(op, children);
   const SelectionView firsts = distinct.view;
   HeldColumn positions(op, index_type_for(slots), children.count);
@@ -47,17 +44,24 @@ HeldColumn write_structured(const Operation& op, Draft& draft, int at, const Chi
         const int64_t end = end_of_siblings(children, e);
         const int64_t later = is_last ? end - (e + 1) : firsts.rank(end) - firsts.rank(e + 1);
         if (later >= n) return 1;
-        const int64_t coordinate = children.coordinates[e];
-        const int64_t slot = children.parents[e] * n + min(coordinate, n - 1 - later);
-        to.set(e, slot);
-        if (is_last || firsts.has(e)) crd.set(slot, coordinate);
+        to.set(e, children.parents[e] * n + min(children.coordinates[e], n - 1 - later));
         return 0;
       });
-  if (!fault) return positions;
-  op.fail("level ", at, " is STRUCTURED and has room for ", n,
-          is_last ? " non-zeros" : " coordinates",
-          " under each parent, but the parent of the entry at ",
-          coordinates_of(op, draft.entries, fault.place()), " has too many");
+  if (fault) {
+    op.fail("level ", at, " is STRUCTURED and has room for ", n,
+            is_last ? " non-zeros" : " coordinates",
+            " under each parent, but the parent of the entry at ",
+            coordinates_of(op, draft.entries, fault.place()), " has too many");
+  }
+
+  const IntegerSink crd = draft.allocate_indices(TensorAccess::crd(at), draft.positions);
+  for_each(op, slots, PLAIT_LAMBDA(int64_t q) { crd.set(q, q % n); });
+  const Column slot_of = positions;
+  for_each(
+      op, children.count, PLAIT_LAMBDA(int64_t e) {
+        if (is_last || firsts.has(e)) crd.set(slot_of[e], children.coordinates[e]);
+      });
+  return positions;
 }
 
 }  // namespace plait::detail::sparse_ops::PLAIT_BACKEND
