@@ -264,6 +264,22 @@ def test_only_a_npz_that_needs_version_2_has_it(tmp_path):
             assert arrays["version"] == version
 
 
+def test_version_2_of_our_npz_stays_readable(tmp_path):
+    np.savez(
+        tmp_path / "a.npz",
+        version=2,
+        tensor_format="[i, j] -> ((j - i): <LevelFormat.COMPRESSED>, "
+        "j: (<LevelFormat.RANGE>, False))",
+        name="DIAJCompact",
+        shape=[1, 2],
+        dtype="float64",
+        index_type="int64",
+        **{"pos0": [0, 1], "crd0": [1], "pos1": [-1], "crd1": np.int64([])},
+        val=[7.0],
+    )
+    assert Tensor.from_file(tmp_path / "a.npz").to_dense().tolist() == [[0, 7]]
+
+
 def test_version_1_of_our_npz_stays_readable(tmp_path):
     none = np.int32([])
     arrays = {

@@ -129,11 +129,10 @@ def test_a_property_is_ordered_and_unique_unless_it_says_otherwise():
 def test_expressions_are_public():
     block, diagonal = i // 2, j - i
     assert (block.expression1, block.operator, block.expression2) == (i, "//", 2)
-    assert diagonal == LevelExpr(expression1=j, operator="-", expression2=i)
-    assert [type(level) for level in N.DIAI.levels] == [LevelExpr, Dimension]
-    for arguments in [("i", "//", 2), (i, "*", 2)]:
-        with pytest.raises(TypeError, match="LevelExpr"):
-            LevelExpr(*arguments)
+    assert (diagonal.expression1, diagonal.operator, diagonal.expression2) == (j, "-", i)
+    assert [isinstance(level, LevelExpr) for level in N.DIAI.levels] == [True, False]
+    with pytest.raises(TypeError, match="apply .* to a Dimension"):
+        LevelExpr()
 
 
 def test_numpys_integers_print_as_plain_ones():

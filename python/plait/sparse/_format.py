@@ -70,7 +70,7 @@ def _decode(parts: Any, dimensions: list[Dimension]) -> tuple[Any, Any]:
     kind, left, right, stored, listed, number = parts
     level: Any = dimensions[left]
     if sign := _SIGNS[kind]:
-        level = LevelExpr(level, sign, dimensions[right] if sign in "+-" else right)
+        level = OPERATORS[sign](level, dimensions[right] if sign in "+-" else right)
     stored, properties = LevelFormat(stored), [LevelProperty(item) for item in listed]
     if properties:
         return level, (stored, properties if properties[1:] else properties[0])

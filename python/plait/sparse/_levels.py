@@ -100,16 +100,16 @@ class _Operand:
     """What the operators of a level's expression apply to."""
 
     def __floordiv__(self, divisor: int) -> LevelExpr:
-        return LevelExpr(self, "//", divisor)
+        return _Expression(self, "//", divisor)
 
     def __mod__(self, divisor: int) -> LevelExpr:
-        return LevelExpr(self, "%", divisor)
+        return _Expression(self, "%", divisor)
 
     def __add__(self, other: Dimension) -> LevelExpr:
-        return LevelExpr(self, "+", other)
+        return _Expression(self, "+", other)
 
     def __sub__(self, other: Dimension) -> LevelExpr:
-        return LevelExpr(self, "-", other)
+        return _Expression(self, "-", other)
 
 
 @dataclass(frozen=True, repr=False)
@@ -136,13 +136,12 @@ class Dimension(_Operand):
         return self.name
 
 
-@dataclass(frozen=True, repr=False)
 class LevelExpr(_Operand):
     """A level's expression, such as `i // 2` or `j - i` gives for dimensions `i` and `j`.
 
     The rules for its operands are checked when a format is made of it.
 
-    Args:
+    Attributes:
         expression1: The dimension on the left.
         operator: "//", "%", "+" or "-".
         expression2: The divisor, or the dimension on the right.
@@ -152,16 +151,20 @@ class LevelExpr(_Operand):
     operator: str
     expression2: Any
 
-    def __post_init__(self) -> None:
-        if not isinstance(self.expression1, _Operand):
-            raise TypeError(f"LevelExpr: expression1 must be a Dimension, got {self.expression1!r}")
-        if self.operator not in [*OPERATORS]:
-            raise TypeError(
-                f"LevelExpr: operator must be one of {[*OPERATORS]}, got {self.operator!r}"
-            )
+    def __init__(self) -> None:
+        raise TypeError("LevelExpr: apply //, %, + or - to a Dimension")
 
     def __reduce__(self) -> tuple[Any, ...]:
         return OPERATORS[self.operator], (self.expression1, self.expression2)
 
     def __repr__(self) -> str:
         return f"({self.expression1!r} {self.operator} {self.expression2!r})"
+
+
+@dataclass(frozen=True, repr=False)
+class _Expression(LevelExpr):
+    """What the operators make: an expression that is immutable, and equal to any of equal parts."""
+
+    expression1: Any
+    operator: str
+    expression2: Any
