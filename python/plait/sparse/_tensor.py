@@ -14,7 +14,7 @@ from plait._files import AnyPath
 from plait.sparse._arguments import array_of
 from plait.sparse._arrays import Array, address_of, is_mutable, package_of, reshaped, viewed_as
 from plait.sparse._interop import exporting, importing
-from plait.sparse._io import draw, files, pickling, printing
+from plait.sparse._io import draw, draw_storage, files, pickling, printing
 from plait.sparse._matmul import matmul, rmatmul
 from plait.sparse._named import NamedFormats
 from plait.sparse._sharing import Snapshot
@@ -114,6 +114,17 @@ class Tensor(BaseTensor):
             A matplotlib figure.
         """
         return draw.draw(self, path)
+
+    def draw_storage(self, path: AnyPath | None = None) -> Any:
+        """Draws each level's arrays, and the values. A long array shows its two ends.
+
+        Args:
+            path: Where to save the picture, if anywhere. Its ending chooses the kind of file.
+
+        Returns:
+            A matplotlib figure.
+        """
+        return draw_storage.draw_storage(self, path)
 
     def to_dense(self) -> Array:
         """Writes out every element.

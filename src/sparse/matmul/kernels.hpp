@@ -79,6 +79,12 @@ PLAIT_PER_DEVICE(void multiply_rows(const Operation& op, const Product& product,
 PLAIT_PER_DEVICE(void multiply_diagonals(const Operation& op, const Product& product,
                                          const Diagonals& diagonals))
 
+namespace cpu {
+/// As multiply_diagonals. With data, `origins` says where each stripe's slot 0 would be.
+void multiply_stripes(const Operation& op, const Product& product, const Diagonals& diagonals,
+                      Integers origins);
+}  // namespace cpu
+
 namespace cuda {
 /// Adds sections to a plan that will run many times, if they pay. It may wait for the GPU, and so
 /// does nothing while a CUDA graph is being captured.

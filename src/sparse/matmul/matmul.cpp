@@ -221,6 +221,8 @@ class MatmulPlan {
         return PLAIT_ON_DEVICE(multiply_rows, op, product, a.rows, stage.rows);
       case Operand::Layout::columns: return cpu::multiply_columns(op, product, a.rows);
       case Operand::Layout::diagonals:
+        if (a.origins.data != nullptr)
+          return cpu::multiply_stripes(op, product, a.diagonals, a.origins);
         return PLAIT_ON_DEVICE(multiply_diagonals, op, product, a.diagonals);
     }
   }

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "sparse/convert/listed_rows.hpp"
 #include "sparse/format/format.hpp"
 #include "sparse/matmul/operand_kernels.hpp"
 
@@ -38,8 +39,12 @@ struct Operand::Axes {
   int inner;
 };
 
-Operand::Operand(const Operation& op, const Tensor& a, const ProductShapes& shapes, bool transpose)
-    : values(a.val()), padded(is_padded(a.tensor_format())) {
+Operand::Operand(const Operation& op, const Tensor& given, const ProductShapes& shapes,
+                 bool transpose)
+    : values(given.val()),
+      padded(is_padded(given.tensor_format())),
+      listed_(PLAIT_ON_DEVICE(list_rows, op, given)) {
+  const Tensor& a = listed_ ? *listed_ : given;
   const int rank = a.shape().size();
   Axes axes{rank - 2, rank - 1};
   if (transpose && rank > 1) std::swap(axes.row, axes.inner);
@@ -112,7 +117,7 @@ bool Operand::take_listed_rows(const Operation& op, const Tensor& a, const Axes&
 
 /// Uses `a` in place, and returns true, if it is stored by columns, as CSC is, and lies on a CPU.
 bool Operand::take_columns(const Operation& op, const Tensor& a, const Axes& axes) {
-  if (op.device().is_cuda()) return false;
+  if (op.device().is_cuda() || padded) return false;
   const Axes swapped{axes.inner, axes.row};
   const int64_t count = std::exchange(rows.count, a.shape()[axes.inner]);
   if (take_rows(op, a, swapped, 1) || take_listed_rows(op, a, swapped)) {
@@ -155,6 +160,7 @@ bool Operand::take_diagonals(const Tensor& a, const Axes& axes) {
   const std::vector<Level>& levels = a.tensor_format().levels();
   const Expression& outer = levels[0].expression;
   if (levels.size() != 2 || !outer.is_diagonal()) return false;
+  if (levels[1].compact && a.device().is_cuda()) return false;
   const int64_t count = a.crd(0).size();
   if (count > std::max(few_diagonals, rows.count)) return false;
   const bool is_sum = outer.kind == Kind::sum;
@@ -162,6 +168,7 @@ bool Operand::take_diagonals(const Tensor& a, const Axes& axes) {
                is_sum || outer.dimension == axes.inner ? 1 : -1,
                levels[1].expression.dimension == axes.row};
   layout = Layout::diagonals;
+  if (levels[1].compact) origins = {a.pos(1).data(), a.index_type() == DType::int64};
   return true;
 }
 

@@ -20,6 +20,8 @@ struct Operand {
   Layout layout = Layout::rows;
   BlockRows rows;
   Diagonals diagonals;
+  /// If the diagonals are compact, where each stripe's slot 0 would be in `values`.
+  Integers origins{};
   View values;
   bool padded;
   /// If the entries were sorted, the place of each one's value in `values`, counting from 1.
@@ -40,6 +42,8 @@ struct Operand {
   IndexArray new_indices(const Operation& op, int64_t count, int64_t largest);
 
   std::vector<Array> arrays_;
+  /// Jagged or structured rows as CSR, which borrows their values.
+  std::optional<Tensor> listed_;
   std::optional<Tensor> sorted_;
 };
 

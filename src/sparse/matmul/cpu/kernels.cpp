@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <vector>
 
 #include "primitives/cpu/isa.hpp"
 #include "primitives/cpu/parallel.hpp"
@@ -101,10 +102,20 @@ void multiply_rows(const Operation& op, const Product& product, const BlockRows&
 }
 
 void multiply_diagonals(const Operation& op, const Product& product, const Diagonals& diagonals) {
+  multiply_stripes(op, product, diagonals, {});
+}
+
+void multiply_stripes(const Operation& op, const Product& product, const Diagonals& diagonals,
+                      Integers origins) {
+  const int64_t stripe = diagonals.by_row ? product.rows : product.inner;
+  std::vector<int64_t> listed(diagonals.count);
+  for (int64_t i = 0; i < diagonals.count; ++i)
+    listed[i] = origins.data != nullptr ? origins[i] : i * stripe;
   const auto part = visit_isa([]<class Isa>(Isa) { return multiply_diagonal_part<Isa>; });
   const int64_t grain = std::max<int64_t>(1, diagonal_part_rows / product.columns);
-  parallel_for(op.threads(), product.rows, grain,
-               [&](int64_t begin, int64_t end) { part(product, diagonals, begin, end); });
+  parallel_for(op.threads(), product.rows, grain, [&](int64_t begin, int64_t end) {
+    part(product, diagonals, listed.data(), begin, end);
+  });
 }
 
 void multiply_columns(const Operation& op, const Product& product, const BlockRows& columns) {

@@ -23,8 +23,9 @@ void multiply_row_part(const Product& product, const BlockRows& rows, RowCursor 
 inline constexpr int64_t diagonal_part_rows = 2048;
 
 /// Computes the rows of a DIA product from `begin` to `end`, at most `diagonal_part_rows` of them.
+/// `origins` says where each stripe's slot 0 is among the values, or would be.
 template <class Isa>
-void multiply_diagonal_part(const Product& product, const Diagonals& diagonals, int64_t begin,
-                            int64_t end);
+void multiply_diagonal_part(const Product& product, const Diagonals& diagonals,
+                            const int64_t* origins, int64_t begin, int64_t end);
 
 }  // namespace plait::detail::sparse_ops::cpu

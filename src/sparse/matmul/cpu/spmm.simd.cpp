@@ -214,10 +214,9 @@ void row_part(const TypedProduct<SemiringOps>& product, const BlockRows& rows, R
 /// DIA SpMV or SpMM for a range of rows.
 template <class SemiringOps>
 void diagonal_part(const TypedProduct<SemiringOps>& product, const Diagonals& diagonals,
-                   int64_t begin, int64_t end) {
+                   const int64_t* origins, int64_t begin, int64_t end) {
   using T = typename SemiringOps::Value;
   const SemiringOps ops = product.ops;
-  const int64_t stripe = diagonals.by_row ? product.rows : product.inner;
   const Sink<SemiringOps> sink{product, nullptr, 0};
   if (product.columns > 1 || diagonals.row_sign < 0) {
     for (int64_t row = begin; row < end; ++row) {
@@ -226,7 +225,7 @@ void diagonal_part(const TypedProduct<SemiringOps>& product, const Diagonals& di
           const int64_t column =
               diagonals.row_sign * row + diagonals.offset_sign * diagonals.offsets[i];
           if (column < 0 || column >= product.inner) continue;
-          const T a = product.a_data()[i * stripe + (diagonals.by_row ? row : column)];
+          const T a = product.a_data()[origins[i] + (diagonals.by_row ? row : column)];
           if (!equals_zero(a)) add(a, column);
         }
       });
@@ -240,7 +239,7 @@ void diagonal_part(const TypedProduct<SemiringOps>& product, const Diagonals& di
     const int64_t first = max(begin, -shift);
     const int64_t count = min(end, product.inner - shift) - first;
     if (count <= 0) continue;
-    const T* a = product.a_data() + i * stripe + first + (diagonals.by_row ? 0 : shift);
+    const T* a = product.a_data() + (origins[i] + first + (diagonals.by_row ? 0 : shift));
     const T* b = product.b_data() + first + shift;
     T* to = sums + (first - begin);
     int64_t j = 0;
@@ -269,13 +268,15 @@ void multiply_row_part(const Product& product, const BlockRows& rows, RowCursor 
 }
 
 template <class Isa>
-void multiply_diagonal_part(const Product& product, const Diagonals& diagonals, int64_t begin,
-                            int64_t end) {
-  visit_semiring(product, [&](const auto& typed) { diagonal_part(typed, diagonals, begin, end); });
+void multiply_diagonal_part(const Product& product, const Diagonals& diagonals,
+                            const int64_t* origins, int64_t begin, int64_t end) {
+  visit_semiring(product,
+                 [&](const auto& typed) { diagonal_part(typed, diagonals, origins, begin, end); });
 }
 
 template void multiply_row_part<PLAIT_ISA>(const Product&, const BlockRows&, RowCursor, RowCursor,
                                            void*, void*);
-template void multiply_diagonal_part<PLAIT_ISA>(const Product&, const Diagonals&, int64_t, int64_t);
+template void multiply_diagonal_part<PLAIT_ISA>(const Product&, const Diagonals&, const int64_t*,
+                                                int64_t, int64_t);
 
 }  // namespace plait::detail::sparse_ops::cpu
