@@ -2,6 +2,7 @@
 
 A row's floor is that copy. On a GPU, rows time calls queued back to back; the summary also gives
 single calls on an idle GPU, which include their host time. On the CPU, only float32 is timed.
+The floor of a row with a beta is a plain `b += a`.
 """
 
 import math
@@ -77,6 +78,27 @@ class Timer:
         parts = [np.array_split(x.view(-1).numpy(), _core.threads()) for x in (target, source)]
         return lambda: list(self.pool.map(np.copyto, *parts))
 
+    def adder(self, source: Any, target: Any) -> Call:
+        if self.bench.cuda:
+            return partial(target.view(-1).add_, source.view(-1))
+        a, b = (np.array_split(x.view(-1).numpy(), _core.threads()) for x in (source, target))
+        return lambda: list(self.pool.map(np.add, b, a, b))
+
+    def accumulation(self, suite: str, case: Case) -> Row:
+        count = math.prod(case.shape)
+        source = self.source[:count].view(case.shape)
+        wanted = source.permute(case.axes)
+        target = self.target[:count].view(wanted.shape).fill_(1)
+        call = partial(plait.permute, source, case.axes, beta=1, out=target)
+        correct = call().view(-1).equal(wanted.contiguous().view(-1) + 1)
+        floor_ms = self.queued(self.adder(source, target))[0]
+        row = Row("float32 beta", case.name, *self.queued(call), floor_ms, correct=correct)
+        self.figures[f"beta {suite}, of b += a"].append(floor_ms / row.median_ms)
+        rival = partial(target.add_, wanted)
+        row.rivals["PyTorch"] = self.queued(rival)[0] if self.bench.cuda else self.alone(rival)
+        self.figures[f"beta {suite}, times PyTorch"].append(row.rivals["PyTorch"] / row.median_ms)
+        return row
+
     def rows(self, suite: str, case: Case, name: str) -> Iterator[Row]:
         dtype, count = getattr(torch, name), math.prod(case.shape)
         source = self.source.view(dtype)[:count].view(case.shape)
@@ -123,6 +145,7 @@ def run(bench: Bench) -> Iterator[Row]:
         for case in (case for case in cases if bench.only.search(case.name)):
             for name in dtypes:
                 yield from timer.rows(suite, case, name)
+            yield timer.accumulation(suite, case)
             plans.append(timer.planning(case))
     if plans:
         yield max(plans, key=lambda row: row.median_ms)

@@ -1,4 +1,4 @@
-// Tensor permutation in one call: B = alpha * op(A), with the axes reordered.
+// Tensor permutation in one call: B = alpha * op(A) + beta * B, with the axes reordered.
 #pragma once
 
 #include <complex>
@@ -9,7 +9,8 @@
 namespace plait {
 
 /// An operator that is applied to each element. The names and numbers are cuTENSOR's. Complex data
-/// takes identity, conj and neg. Integers and bool take only identity.
+/// takes identity, conj and neg. Integers and bool take only identity, except for uint8 that is
+/// converted.
 enum class UnaryOp : std::uint8_t {
   identity = 1,
   sqrt = 2,
@@ -43,13 +44,15 @@ enum class UnaryOp : std::uint8_t {
 
 /// What `permute` does to each element as it moves it.
 struct PermuteOptions {
-  /// The factor, which is applied after the operator. With 0, the input is not read and the result
-  /// is zero.
+  /// The factor, which is applied after the operator. With 0, the input is not read.
   std::complex<double> alpha = 1;
   /// The operator that is applied to each element.
   UnaryOp op = UnaryOp::identity;
   /// The result's type. By default that of `out`, or else of the input.
   std::optional<DType> dtype = std::nullopt;
+  /// The factor of the old values of `out`, to which the result is added. With 0, they are not
+  /// read. Any other value needs an `out`.
+  std::complex<double> beta = 0;
 };
 
 /// Reorders the axes of an array into a new one. It does not wait for the GPU.
@@ -67,7 +70,7 @@ Array permute(const Context& context, const View& a, const Dims& axes,
 /// @param a The input, with any strides.
 /// @param axes Axis i of `out` is axis `axes[i]` of `a`. Negative axes count from the end.
 /// @param out The result, which may be strided and must not overlap `a`.
-/// @param options The operator and the factor. A `dtype`, if given, must be that of `out`.
+/// @param options The operator and the factors. A `dtype`, if given, must be that of `out`.
 void permute(const Context& context, const View& a, const Dims& axes, const View& out,
              const PermuteOptions& options = {});
 

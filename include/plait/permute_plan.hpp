@@ -51,14 +51,14 @@ struct TensorPermutationOptions {
   bool blocking = true;
 };
 
-/// A planned permutation, B = alpha * op(A). A's axes have the labels `mode_a`, and B has the same
-/// labels in the order `mode_b`. Labels are any integers, such as {'n', 'c', 'h', 'w'}.
+/// A planned permutation, B = alpha * op(A) + beta * B. A's axes have the labels `mode_a`, and B
+/// has the same labels in the order `mode_b`. Labels are any integers, such as {'n', 'c', 'h'}.
 ///
 /// An operand is a view of the tensor's shape, a 1-D view with at least as many elements, or a raw
 /// pointer. Several threads may execute one plan. Memory must stay valid until the work is done.
 class TensorPermutation {
  public:
-  /// The type of the factor alpha.
+  /// The type of the factors alpha and beta.
   using Scalar = std::complex<double>;
 
   /// Plans a permutation that runs with the caller's context.
@@ -96,18 +96,22 @@ class TensorPermutation {
   /// @param a The input.
   /// @param b The output, which must not overlap `a`.
   /// @param alpha The factor, which is applied after the operator.
-  void execute(const View& a, const View& b, Scalar alpha = 1) const;
+  /// @param beta The factor of the output's old values. With 0, they are not read.
+  void execute(const View& a, const View& b, Scalar alpha = 1, Scalar beta = 0) const;
   /// Runs the permutation on packed buffers on the plan's device.
   /// @param a The address of the input.
   /// @param b The address of the output, which must not overlap the input.
   /// @param alpha The factor, which is applied after the operator.
-  void execute(const void* a, void* b, Scalar alpha = 1) const;
+  /// @param beta The factor of the output's old values. With 0, they are not read.
+  void execute(const void* a, void* b, Scalar alpha = 1, Scalar beta = 0) const;
   /// Runs the permutation on another stream or device than the plan's.
   /// @param context The device, stream and allocator to use.
   /// @param a The input.
   /// @param b The output, which must not overlap `a`.
   /// @param alpha The factor, which is applied after the operator.
-  void execute(const Context& context, const View& a, const View& b, Scalar alpha = 1) const;
+  /// @param beta The factor of the output's old values. With 0, they are not read.
+  void execute(const Context& context, const View& a, const View& b, Scalar alpha = 1,
+               Scalar beta = 0) const;
 
   /// Checks the arguments, starts the permutation and returns before it is done. One plan's CPU
   /// calls run in order, on another thread.
@@ -115,26 +119,29 @@ class TensorPermutation {
   /// @param b The output, which must not overlap `a`.
   /// @param alpha The factor, which is applied after the operator.
   /// @param cancel A token that is read just before the launch, and can prevent it.
+  /// @param beta The factor of the output's old values. With 0, they are not read.
   /// @return A handle with which to wait for the work.
   Completion execute_async(const View& a, const View& b, Scalar alpha = 1,
-                           const std::stop_token& cancel = {}) const;
+                           const std::stop_token& cancel = {}, Scalar beta = 0) const;
   /// Starts the permutation on packed buffers on the plan's device.
   /// @param a The address of the input.
   /// @param b The address of the output, which must not overlap the input.
   /// @param alpha The factor, which is applied after the operator.
   /// @param cancel A token that is read just before the launch, and can prevent it.
+  /// @param beta The factor of the output's old values. With 0, they are not read.
   /// @return A handle with which to wait for the work.
   Completion execute_async(const void* a, void* b, Scalar alpha = 1,
-                           const std::stop_token& cancel = {}) const;
+                           const std::stop_token& cancel = {}, Scalar beta = 0) const;
   /// Starts the permutation on another stream or device than the plan's.
   /// @param context The device, stream and allocator to use.
   /// @param a The input.
   /// @param b The output, which must not overlap `a`.
   /// @param alpha The factor, which is applied after the operator.
   /// @param cancel A token that is read just before the launch, and can prevent it.
+  /// @param beta The factor of the output's old values. With 0, they are not read.
   /// @return A handle with which to wait for the work.
   Completion execute_async(const Context& context, const View& a, const View& b, Scalar alpha = 1,
-                           const std::stop_token& cancel = {}) const;
+                           const std::stop_token& cancel = {}, Scalar beta = 0) const;
 
   /// Waits for CPU work and for the plan's own stream. Later calls, except this one, throw.
   void close();

@@ -15,6 +15,7 @@
 namespace plait::python {
 namespace {
 
+using detail::Factors;
 using detail::fail;
 
 /// The text of a string. It is empty for any other value, and for a string that UTF-8 cannot hold.
@@ -61,13 +62,13 @@ Dims axes_of(const Call& call, nb::handle axes, int rank) {
   return detail::axes_of_modes(call.name(), mode_a, mode_b, true);
 }
 
-nb::object permute(nb::handle a, nb::handle axes, nb::handle alpha, nb::handle op, nb::handle dtype,
-                   nb::handle out) {
+nb::object permute(nb::handle a, nb::handle axes, nb::handle alpha, nb::handle beta, nb::handle op,
+                   nb::handle dtype, nb::handle out) {
   Call call("permute");
   const View input = call.input("a", a);
   const Dims order = axes_of(call, axes, input.rank());
   const PermuteOptions options{call.complex("alpha", alpha), operator_of(call, op),
-                               call.dtype("dtype", dtype)};
+                               call.dtype("dtype", dtype), call.complex("beta", beta)};
   if (out.is_none()) {
     return call.output(call.run(
         [&](const Context& context) { return plait::permute(context, input, order, options); }));
@@ -107,17 +108,23 @@ class PermutationPlan {
 
   TensorPermutation& plan() { return *plan_; }
 
-  void execute(nb::handle a, nb::handle b, nb::handle alpha) {
-    run(a, b, alpha, [&](auto&&... arguments) { plan_->execute(arguments...); });
+  void execute(nb::handle a, nb::handle b, nb::handle alpha, nb::handle beta) {
+    run(a, b, alpha, beta,
+        [&](const Context& context, const View& in, const View& out, const Factors& factors) {
+          plan_->execute(context, in, out, factors.alpha, factors.beta);
+        });
   }
 
-  Completion execute_async(nb::handle a, nb::handle b, nb::handle alpha, bool cancelled) {
+  Completion execute_async(nb::handle a, nb::handle b, nb::handle alpha, nb::handle beta,
+                           bool cancelled) {
     std::stop_source cancel;
     if (cancelled) cancel.request_stop();
     std::optional<Completion> completion;
-    run(a, b, alpha, [&](auto&&... arguments) {
-      completion = plan_->execute_async(arguments..., cancel.get_token());
-    });
+    run(a, b, alpha, beta,
+        [&](const Context& context, const View& in, const View& out, const Factors& factors) {
+          completion = plan_->execute_async(context, in, out, factors.alpha, cancel.get_token(),
+                                            factors.beta);
+        });
     return *completion;
   }
 
@@ -162,16 +169,16 @@ class PermutationPlan {
     return Context::cuda(device.index(), stream.get());
   }
 
-  /// Calls work(context, a, b, alpha) without the GIL, on the stream that suits the operands.
+  /// Calls work(context, a, b, factors) without the GIL, on the stream that suits the operands.
   template <class Work>
-  void run(nb::handle a, nb::handle b, nb::handle alpha, const Work& work) {
+  void run(nb::handle a, nb::handle b, nb::handle alpha, nb::handle beta, const Work& work) {
     Call call(plan_name);
     const bool raw_a = PyLong_CheckExact(a.ptr());
     const bool raw_b = PyLong_CheckExact(b.ptr());
     const View in = raw_a ? at_address("a", a, options_.dtype) : call.input("a", a);
     const View out = raw_b ? at_address("b", b, options_.out_dtype.value_or(options_.dtype))
                            : call.writable("b", b);
-    const std::complex<double> scale = call.complex("alpha", alpha);
+    const Factors factors{call.complex("alpha", alpha), call.complex("beta", beta)};
     const Device device = in.device();
     if (device != device_.value_or(device)) {
       fail(plan_name, "a must be on the plan's device, ", *device_, ", got ", device);
@@ -182,9 +189,9 @@ class PermutationPlan {
       const Context context =
           stream_ ? Context::cuda(device.index(), *stream_) : own_context(device);
       const nb::gil_scoped_release unlocked;
-      work(context, in, out, scale);
+      work(context, in, out, factors);
     } else {
-      call.run([&](const Context& context) { work(context, in, out, scale); });
+      call.run([&](const Context& context) { work(context, in, out, factors); });
     }
     if (!raw_b) call.wrote(b);
   }
@@ -199,7 +206,8 @@ class PermutationPlan {
 
 void bind_permute(nb::module_& module) {
   using Any = nb::handle;
-  bind(module, "permute", permute, "a", "axes", nb::kw_only(), "alpha", "op", "dtype", "out");
+  bind(module, "permute", permute, "a", "axes", nb::kw_only(), "alpha", "beta", "op", "dtype",
+       "out");
   nb::class_<Completion>(module, "Completion")
       .def("wait", &Completion::wait, nb::call_guard<nb::gil_scoped_release>())
       .def("done", &Completion::done)
@@ -212,9 +220,9 @@ void bind_permute(nb::module_& module) {
       .def("extent_a", [](PermutationPlan& plan) { return tuple_of(plan.plan().extent_a()); })
       .def("extent_b", [](PermutationPlan& plan) { return tuple_of(plan.plan().extent_b()); })
       .def("execute", &PermutationPlan::execute, argument("a"), argument("b"), nb::kw_only(),
-           argument("alpha"))
+           argument("alpha"), argument("beta"))
       .def("execute_async", &PermutationPlan::execute_async, argument("a"), argument("b"),
-           nb::kw_only(), argument("alpha"), argument("cancelled"))
+           nb::kw_only(), argument("alpha"), argument("beta"), argument("cancelled"))
       .def("close", &PermutationPlan::close);
 }
 

@@ -1,4 +1,4 @@
-"""Tensor permutation: B = alpha * op(A), with the axes reordered."""
+"""Tensor permutation: B = alpha * op(A) + beta * B, with the axes reordered."""
 
 import ctypes
 import numbers
@@ -23,16 +23,18 @@ def permute(
     axes: Sequence[int] | str,
     *,
     alpha: complex = 1,
+    beta: complex = 0,
     op: str = "identity",
     dtype: Any = None,
     out: Any = None,
 ) -> Any:
-    """Computes `alpha * op(a.transpose(axes))`.
+    """Computes `alpha * op(a.transpose(axes))`, and adds `beta * out` to it.
 
     Args:
         a: An array with any strides.
         axes: The order of the axes, as in NumPy, or text such as "nchw->nhwc".
         alpha: The factor, which is applied after `op`.
+        beta: The factor of the old values of `out`. Any value but 0 needs an `out`.
         op: The name of an operator that is applied to each element, such as "relu".
         dtype: The result's type. It defaults to that of `out`, or else to that of `a`.
         out: An array to write to. It may be strided, and must not overlap `a`.
@@ -46,15 +48,14 @@ def permute(
         [[2.0, 6.0], [4.0, 8.0]]
     """
     if bits.carrier_of(getattr(a, "dtype", None)) is None:
-        result = _core.permute(a, axes, alpha=alpha, op=op, dtype=dtype, out=out)
+        result = _core.permute(a, axes, alpha=alpha, beta=beta, op=op, dtype=dtype, out=out)
         if dtype is not None and dtype_name(getattr(result, "dtype", dtype)) != dtype_name(dtype):
             raise ValueError(f"permute: JAX has {dtype_name(dtype)} only with jax_enable_x64")
         return result
-    bits.expect_plain_move("permute", a.dtype, op, alpha, dtype)
+    bits.expect_plain_move("permute", a.dtype, op, alpha, dtype, beta)
     target = None if out is None else bits.as_carrier("permute", "out", out, a.dtype)
-    moved = _core.permute(
-        bits.as_carrier("permute", "a", a, a.dtype), axes, alpha=1, op=op, dtype=None, out=target
-    )
+    source = bits.as_carrier("permute", "a", a, a.dtype)
+    moved = _core.permute(source, axes, alpha=1, beta=0, op=op, dtype=None, out=target)
     return moved.view(a.dtype) if out is None else out
 
 
@@ -139,7 +140,7 @@ def _address(operand: Any) -> Any:
 
 
 class TensorPermutation:
-    """B = alpha * op(A) with its axes reordered, planned once for many calls.
+    """B = alpha * op(A) + beta * B with A's axes reordered, planned once for many calls.
 
     An operand is an array of the tensor's shape, which keeps its own strides, or else a flat array
     or an address, which is laid out by `order`. A plan that is open and has no `stream` can be
@@ -226,19 +227,26 @@ class TensorPermutation:
         """B's extent along each axis."""
         return self._plan.extent_b()
 
-    def execute(self, a: Any, b: Any, alpha: complex = 1) -> None:
+    def execute(self, a: Any, b: Any, alpha: complex = 1, beta: complex = 0) -> None:
         """Writes `b`. It waits for the GPU if the plan is `blocking`.
 
         Args:
             a: The input: an array or an address.
             b: The output: an array or an address. It must not overlap `a`.
             alpha: The factor, which is applied after `op`.
+            beta: The factor of the old values of `b`. With 0 they are not read.
         """
-        a, b = self._operands(a, b, alpha)
-        self._plan.execute(a, b, alpha=alpha)
+        a, b = self._operands(a, b, alpha, beta)
+        self._plan.execute(a, b, alpha=alpha, beta=beta)
 
     def execute_async(
-        self, a: Any, b: Any, alpha: complex = 1, *, cancel: threading.Event | None = None
+        self,
+        a: Any,
+        b: Any,
+        alpha: complex = 1,
+        beta: complex = 0,
+        *,
+        cancel: threading.Event | None = None,
     ) -> Completion:
         """Checks the arguments, queues the work, and returns before it is done.
 
@@ -246,6 +254,7 @@ class TensorPermutation:
             a: The input: an array or an address.
             b: The output: an array or an address. It must not overlap `a`.
             alpha: The factor, which is applied after `op`.
+            beta: The factor of the old values of `b`. With 0 they are not read.
             cancel: An event that is read just before the work is queued. If it is set, `b` is left
                 untouched.
 
@@ -254,9 +263,9 @@ class TensorPermutation:
         """
         if cancel is not None and not hasattr(cancel, "is_set"):
             raise TypeError(f"{_PLAN}: cancel must be a threading.Event, got {cancel!r}")
-        a, b = self._operands(a, b, alpha)
+        a, b = self._operands(a, b, alpha, beta)
         cancelled = cancel is not None and cancel.is_set()
-        handle = self._plan.execute_async(a, b, alpha=alpha, cancelled=cancelled)
+        handle = self._plan.execute_async(a, b, alpha=alpha, beta=beta, cancelled=cancelled)
         completion = Completion(handle, (a, b, self._plan))
         with self._lock:
             while self._pending and self._pending[0].done():
@@ -297,10 +306,10 @@ class TensorPermutation:
 
         await asyncio.to_thread(self.close)
 
-    def _operands(self, a: Any, b: Any, alpha: complex) -> tuple[Any, Any]:
+    def _operands(self, a: Any, b: Any, alpha: complex, beta: complex) -> tuple[Any, Any]:
         a, b = _address(a), _address(b)
         if (dtype := self._moved_dtype) is not None:
-            bits.expect_plain_move(_PLAN, dtype, "identity", alpha, None)
+            bits.expect_plain_move(_PLAN, dtype, "identity", alpha, None, beta)
             a = a if type(a) is int else bits.as_carrier(_PLAN, "a", a, dtype)
             b = b if type(b) is int else bits.as_carrier(_PLAN, "b", b, dtype)
         return a, b

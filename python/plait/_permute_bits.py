@@ -49,10 +49,14 @@ def carrier_of(dtype: Any) -> Any:
     return _carrier(canonical(dtype))
 
 
-def expect_plain_move(operation: str, dtype: Any, op: Any, alpha: Any, result: Any) -> None:
+def expect_plain_move(
+    operation: str, dtype: Any, op: Any, alpha: Any, result: Any, beta: Any = 0
+) -> None:
     name = name_of(dtype)
     if str(op).lower() != "identity" or not np.array_equal(alpha, 1):
         raise ValueError(f"{operation}: {name} takes only identity and an alpha of 1")
+    if not np.array_equal(beta, 0):
+        raise ValueError(f"{operation}: beta must be 0 for {name}, got {beta!r}")
     if result is not None and name_of(result) != name:
         raise TypeError(f"{operation}: cannot convert {name} to {result}")
 

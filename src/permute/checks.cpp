@@ -50,10 +50,22 @@ void expect_distinct_elements(const Operation& op, const char* argument, const V
 }
 
 bool converts(DType from, DType to) {
-  const auto pair = std::minmax(from, to);
-  const auto is = [&](DType a, DType b) { return pair.first == a && pair.second == b; };
-  return from == to || is(DType::float16, DType::float32) || is(DType::float32, DType::float64) ||
-         is(DType::complex64, DType::complex128);
+  if (from == to) return true;
+  if (to >= DType::complex64) return from == DType::uint8 || from >= DType::float16;
+  if (!is_floating(to)) return false;
+  return from == DType::uint8 ||
+         (is_floating(from) && (from == DType::float32 || to == DType::float32));
+}
+
+/// Refuses a factor that a result of `dtype` cannot take. Integers take only the `neutral` one.
+void expect_factor(const Operation& op, const char* argument, std::complex<double> factor,
+                   double neutral, DType dtype) {
+  if (dtype < DType::complex64 && factor.imag() != 0) {
+    op.fail(argument, " must be real for ", dtype, ", got ", factor);
+  }
+  if (dtype < DType::float16 && factor != neutral) {
+    op.fail(argument, " must be ", neutral, " for ", dtype, ", got ", factor.real());
+  }
 }
 
 std::string label_text(int64_t label, bool letters) {
@@ -71,35 +83,37 @@ void expect_supported(const char* operation, DType from, DType to, UnaryOp unary
   }
   if (!converts(from, to)) {
     fail<TypeError>(operation, "cannot convert ", from, " to ", to,
-                    "; the pairs are float16 and float32, float32 and float64, and complex64 and "
-                    "complex128");
+                    "; float32 converts to and from any floating type, uint8 to any floating type, "
+                    "and all of those and the complex types to a complex type");
   }
-  if (is_floating(from) || unary == UnaryOp::identity) return;
   const bool complex = from >= DType::complex64;
+  if (unary == UnaryOp::identity || (!complex && to >= DType::float16)) return;
   if (complex && (unary == UnaryOp::conj || unary == UnaryOp::neg)) return;
   fail(operation, "op must be ", complex ? "identity, conj or neg" : "identity", " for ", from,
        ", got ", operator_name(unary));
 }
 
+void expect_writable(const Operation& op, const char* argument, const View& view) {
+  if (view.size() == 0) return;
+  view.mutable_data();
+  range_of(op, argument, view);
+  expect_distinct_elements(op, argument, view);
+}
+
 void expect_copyable(const Operation& op, const View& from, const View& to, const char* target,
-                     UnaryOp unary, std::complex<double> alpha) {
+                     UnaryOp unary, const Factors& factors) {
   op.expect_on_device("a", from);
   op.expect_on_device(target, to);
   expect_supported(op.name(), from.dtype(), to.dtype(), unary);
-  if (from.dtype() < DType::complex64 && alpha.imag() != 0) {
-    op.fail("alpha must be real for ", from.dtype(), ", got ", alpha);
-  }
-  if (from.dtype() < DType::float16 && alpha != 1.0) {
-    op.fail("alpha must be 1 for ", from.dtype(), ", got ", alpha.real());
-  }
+  expect_factor(op, "alpha", factors.alpha, 1, to.dtype());
+  expect_factor(op, "beta", factors.beta, 0, to.dtype());
   if (from.shape() != to.shape()) {
     op.fail(target, " must have shape ", from.shape(), ", got ", to.shape());
   }
   if (to.size() == 0) return;
-  to.mutable_data();  // refuses a read-only view
+  expect_writable(op, target, to);
   const Range read = range_of(op, "a", from);
   const Range written = range_of(op, target, to);
-  expect_distinct_elements(op, target, to);
   if (read.first < written.end && written.first < read.end) {
     op.fail(target, " must not overlap a in memory; a permutation does not work in place");
   }

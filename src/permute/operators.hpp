@@ -96,7 +96,14 @@ PLAIT_INLINE To transform_complex(From value, UnaryOp op, T real, T imaginary) {
       {static_cast<Part>(real * x - imaginary * y), static_cast<Part>(real * y + imaginary * x)}};
 }
 
-/// Calls visit(From{}, To{}) for a pair of types that expect_supported accepts.
+/// Whether the GPU has kernels of their own for a pair of floating or complex types that
+/// expect_supported accepts. These are cuTENSOR's pairs, and the axpby kernels serve the others.
+constexpr bool has_typed_kernels(DType from, DType to) {
+  return from != DType::uint8 && (from == DType::bfloat16) == (to == DType::bfloat16) &&
+         (from >= DType::complex64) == (to >= DType::complex64);
+}
+
+/// Calls visit(From{}, To{}) for a pair of types that has_typed_kernels.
 template <class Visit>
 void visit_pair(DType from, DType to, const Visit& visit) {
   const auto widths = [&]<class Narrow, class Wide>(Narrow, Wide, DType narrow) {

@@ -56,9 +56,9 @@ View transposed(const View& view, const Dims& axes) {
 }
 
 void copy_elements(const Operation& op, const View& from, const View& to, UnaryOp unary,
-                   std::complex<double> alpha) {
-  expect_copyable(op, from, to, "out", unary, alpha);
-  copy_unchecked(op, from, to, unary, alpha);
+                   const Factors& factors) {
+  expect_copyable(op, from, to, "out", unary, factors);
+  copy_unchecked(op, from, to, unary, factors);
 }
 
 const char* operator_name(UnaryOp op) {
@@ -84,8 +84,9 @@ Array permute(const Context& context, const View& a, const Dims& axes,
   const View from = detail::checked_transpose(op, a, axes);
   const DType dtype = options.dtype.value_or(a.dtype());
   detail::expect_supported(op.name(), a.dtype(), dtype, options.op);
+  if (options.beta != 0.0) op.fail("beta must be 0 without an out, whose old values it scales");
   Array result = op.result(dtype, from.shape());
-  detail::copy_elements(op, from, result, options.op, options.alpha);
+  detail::copy_elements(op, from, result, options.op, {options.alpha});
   return result;
 }
 
@@ -96,7 +97,7 @@ void permute(const Context& context, const View& a, const Dims& axes, const View
   if (options.dtype && *options.dtype != out.dtype()) {
     op.fail<TypeError>("out must be ", *options.dtype, ", as dtype says, got ", out.dtype());
   }
-  detail::copy_elements(op, from, out, options.op, options.alpha);
+  detail::copy_elements(op, from, out, options.op, {options.alpha, options.beta});
 }
 
 }  // namespace plait

@@ -4,6 +4,8 @@
 #include <algorithm>
 #include <utility>
 
+#include "permute/operators.hpp"
+
 namespace plait::detail::permutation {
 namespace {
 
@@ -58,16 +60,26 @@ int64_t Layout::count() const {
   return product;
 }
 
-Problem problem_of(const View& from, const View& to, UnaryOp op, std::complex<double> alpha) {
+Problem problem_of(const View& from, const View& to, UnaryOp op, std::complex<double> alpha,
+                   std::complex<double> beta) {
   if (op == UnaryOp::conj && from.dtype() < DType::complex64) op = UnaryOp::identity;
   const bool reads = alpha != 0.0;
   const bool moves = op == UnaryOp::identity && alpha == 1.0 && from.dtype() == to.dtype();
 
   Problem problem;
-  problem.transform = {moves || !reads, from.dtype(), to.dtype(), op, alpha.real(), alpha.imag()};
+  if (!reads) {
+    // The first term is then -0, the one number that changes nothing to which it is added.
+    op = UnaryOp::identity;
+    alpha = -0.0;
+  }
+  const bool plain = beta == 0.0 && (moves || !reads);
+  problem.transform = {plain,        from.dtype(), to.dtype(),  op,
+                       alpha.real(), alpha.imag(), beta.real(), beta.imag()};
   problem.from = reads ? static_cast<const char*>(from.data()) : nullptr;
   problem.to = static_cast<char*>(to.mutable_data());
   Layout& layout = problem.layout;
+  layout.disjoint = beta != 0.0 || (!plain && to.device().is_cuda() &&
+                                    !has_typed_kernels(from.dtype(), to.dtype()));
   layout.from_size = size_of(from.dtype());
   layout.to_size = size_of(to.dtype());
   for (int k = 0; k < to.rank(); ++k) {

@@ -28,6 +28,8 @@ struct Layout {
   /// The largest power of two, up to `max_alignment`, that divides each address.
   int from_alignment = 1;
   int to_alignment = 1;
+  /// Whether the plan must write each element once, although its tiles overlap.
+  bool disjoint = false;
   Axis axes[max_axes] = {};
 
   static constexpr int max_alignment = 128;
@@ -45,20 +47,25 @@ struct Transform {
   UnaryOp op = UnaryOp::identity;
   double real = 1;
   double imaginary = 0;
+  double beta_real = 0;
+  double beta_imaginary = 0;
+
+  PLAIT_INLINE bool accumulates() const { return beta_real != 0 || beta_imaginary != 0; }
 };
 
 /// One call of a permutation.
 struct Problem {
   Layout layout;
   Transform transform;
-  /// Null if the output is to be filled with zeros.
+  /// Null if the input is not read, and counts as zeros.
   const char* from = nullptr;
   char* to = nullptr;
 };
 
 /// Returns the problem for two checked views of one shape, which is not empty. A plain move gets
 /// the widest elements, up to 16 bytes, that its strides and addresses allow.
-Problem problem_of(const View& from, const View& to, UnaryOp op, std::complex<double> alpha);
+Problem problem_of(const View& from, const View& to, UnaryOp op, std::complex<double> alpha,
+                   std::complex<double> beta = 0);
 
 /// The largest power of two that divides `bits`, up to Layout::max_alignment.
 PLAIT_INLINE int alignment_of(uint64_t bits) {

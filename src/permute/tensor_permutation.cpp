@@ -105,22 +105,22 @@ class TensorPermutation::State {
     return context_;
   }
 
-  Operands check(const Operation& op, const View& in, const View& out, Scalar alpha,
+  Operands check(const Operation& op, const View& in, const View& out, const Factors& factors,
                  bool waits) const {
     expect_open();
     const View shaped(in.data(), a.dtype, a.extents, a.strides_in(in), in.device());
     const Operands operands{
         transposed(shaped, axes),
         {out.mutable_data(), b.dtype, b.extents, b.strides_in(out), out.device()}};
-    expect_copyable(op, operands.from, operands.to, "b", options.op, alpha);
+    expect_copyable(op, operands.from, operands.to, "b", options.op, factors);
     if (waits && op.device().is_cuda() && cuda::is_capturing(name, op.stream())) {
       op.fail("a CUDA graph can capture only execute, on a plan with blocking set to false");
     }
     return operands;
   }
 
-  void launch(const Operation& op, const Operands& operands, Scalar alpha) {
-    copy_unchecked(op, operands.from, operands.to, options.op, alpha, &cache);
+  void launch(const Operation& op, const Operands& operands, const Factors& factors) {
+    copy_unchecked(op, operands.from, operands.to, options.op, factors, &cache);
   }
 
   std::shared_future<bool> queue(std::function<bool()> task) {
@@ -190,51 +190,54 @@ const Dims& TensorPermutation::extent_a() const { return state().a.extents; }
 const Dims& TensorPermutation::extent_b() const { return state().b.extents; }
 Context TensorPermutation::context() const { return state().context(); }
 
-void TensorPermutation::execute(const View& a, const View& b, Scalar alpha) const {
-  execute(context(), a, b, alpha);
+void TensorPermutation::execute(const View& a, const View& b, Scalar alpha, Scalar beta) const {
+  execute(context(), a, b, alpha, beta);
 }
 
-void TensorPermutation::execute(const void* a, void* b, Scalar alpha) const {
+void TensorPermutation::execute(const void* a, void* b, Scalar alpha, Scalar beta) const {
   const State& plan = state();
-  execute(plan.a.at(a, plan.device), plan.b.at(b, plan.device), alpha);
+  execute(plan.a.at(a, plan.device), plan.b.at(b, plan.device), alpha, beta);
 }
 
-void TensorPermutation::execute(const Context& context, const View& a, const View& b,
-                                Scalar alpha) const {
+void TensorPermutation::execute(const Context& context, const View& a, const View& b, Scalar alpha,
+                                Scalar beta) const {
   State& plan = state();
   const Operation op(context, name);
-  const Operands operands = plan.check(op, a, b, alpha, plan.options.blocking);
+  const Factors factors{alpha, beta};
+  const Operands operands = plan.check(op, a, b, factors, plan.options.blocking);
   if (!op.device().is_cuda()) plan.wait_for_tasks();
-  plan.launch(op, operands, alpha);
+  plan.launch(op, operands, factors);
   if (plan.options.blocking) context.synchronize();
 }
 
 Completion TensorPermutation::execute_async(const View& a, const View& b, Scalar alpha,
-                                            const std::stop_token& cancel) const {
-  return execute_async(context(), a, b, alpha, cancel);
+                                            const std::stop_token& cancel, Scalar beta) const {
+  return execute_async(context(), a, b, alpha, cancel, beta);
 }
 
 Completion TensorPermutation::execute_async(const void* a, void* b, Scalar alpha,
-                                            const std::stop_token& cancel) const {
+                                            const std::stop_token& cancel, Scalar beta) const {
   const State& plan = state();
-  return execute_async(plan.a.at(a, plan.device), plan.b.at(b, plan.device), alpha, cancel);
+  return execute_async(plan.a.at(a, plan.device), plan.b.at(b, plan.device), alpha, cancel, beta);
 }
 
 Completion TensorPermutation::execute_async(const Context& context, const View& a, const View& b,
-                                            Scalar alpha, const std::stop_token& cancel) const {
+                                            Scalar alpha, const std::stop_token& cancel,
+                                            Scalar beta) const {
   State& plan = state();
   const Operation op(context, name);
-  const Operands operands = plan.check(op, a, b, alpha, true);
+  const Factors factors{alpha, beta};
+  const Operands operands = plan.check(op, a, b, factors, true);
   const auto completion = std::make_shared<Completion::State>();
   if (cancel.stop_requested()) return Completion(completion);
   if (op.device().is_cuda()) {
-    plan.launch(op, operands, alpha);
+    plan.launch(op, operands, factors);
     completion->event = cuda::record_event(name, op.stream());
   } else {
     // A new thread inherits no OpenMP setting, and an Arena serves one thread.
-    completion->task = plan.queue([&plan, threads = op.threads(), operands, alpha, cancel] {
+    completion->task = plan.queue([&plan, threads = op.threads(), operands, factors, cancel] {
       if (cancel.stop_requested()) return false;
-      plan.launch(Operation(Context::cpu(threads), name), operands, alpha);
+      plan.launch(Operation(Context::cpu(threads), name), operands, factors);
       return true;
     });
   }

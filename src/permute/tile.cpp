@@ -105,9 +105,10 @@ double cost_of(const Layout& layout, const Tile& tile, const TileCosts& costs) {
           overhead(tile.write, layout.to_size, costs.per_write + partial, costs.per_split_write));
 }
 
-/// Moves axes, or a factor of one, from `rest` to `walk` until a side's runs have `bytes`.
+/// Moves axes, or a factor of one, from `rest` to `walk` until a side's runs have `bytes`. Groups
+/// of tiles may overlap a little, unless they must be `disjoint`.
 void extend_runs(std::vector<TileAxis>& walk, std::vector<TileAxis>& rest,
-                 int64_t TileAxis::* stride, int64_t bytes) {
+                 int64_t TileAxis::* stride, int64_t bytes, bool disjoint) {
   const auto step = [&](const TileAxis& axis) { return std::abs(axis.*stride) * axis.tile_extent; };
   while (!rest.empty()) {
     const auto next = std::ranges::min_element(rest, {}, step);
@@ -116,6 +117,7 @@ void extend_runs(std::vector<TileAxis>& walk, std::vector<TileAxis>& rest,
     const int64_t tiles = next->tiles;
     for (int64_t group = wanted; group <= min(tiles / 2, 4 * wanted); ++group) {
       if (ceil_div(tiles, group) * group - tiles > tiles / 200) continue;
+      if (disjoint && (tiles % group != 0 || next->overlap() != 0)) continue;
       const int64_t inner_start = (group - 1) * next->tile_extent;
       walk.push_back({group, next->tile_extent, inner_start, next->from, next->to});
       *next = {ceil_div(tiles, group), group * next->tile_extent, next->last_start - inner_start,
@@ -201,8 +203,8 @@ std::vector<TileAxis> tile_axes_of(const Layout& layout, const Tile& tile, TileO
                     axis.from * layout.from_size, axis.to * layout.to_size});
   }
   std::vector<TileAxis> walk;
-  extend_runs(walk, rest, &TileAxis::to, order.write_bytes);
-  extend_runs(walk, rest, &TileAxis::from, order.read_bytes);
+  extend_runs(walk, rest, &TileAxis::to, order.write_bytes, layout.disjoint);
+  extend_runs(walk, rest, &TileAxis::from, order.read_bytes, layout.disjoint);
   walk.insert(walk.end(), rest.begin(), rest.end());
   return walk;
 }

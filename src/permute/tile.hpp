@@ -3,7 +3,8 @@
 // As in cuTT, a tile is the first few axes of the input together with the first few of the output;
 // the last axis of either group may be cut. Where a cut does not divide its axis, the last tile is
 // moved back to overlap its neighbour. A few elements are then written twice, with one value, and
-// no kernel has a ragged edge.
+// no kernel has a ragged edge. Accumulation must write each element once, so there the last tile
+// loads the overlap but leaves it to its neighbour to write.
 #pragma once
 
 #include <vector>
@@ -74,6 +75,9 @@ struct TileAxis {
   int64_t last_start;
   int64_t from;
   int64_t to;
+
+  /// The elements along the axis that the last tile shares with the one before it.
+  int64_t overlap() const { return (tiles - 1) * tile_extent - last_start; }
 };
 
 /// The order in which tiles are visited. Consecutive tiles first extend the output's runs to
@@ -83,7 +87,8 @@ struct TileOrder {
   int64_t read_bytes = 0;
 };
 
-/// The axes along which to walk the tiles, fastest first.
+/// The axes along which to walk the tiles, fastest first. In a disjoint layout at most two of them
+/// have an overlap, and each of those is a whole axis of the layout.
 std::vector<TileAxis> tile_axes_of(const Layout& layout, const Tile& tile, TileOrder order);
 
 }  // namespace plait::detail::permutation

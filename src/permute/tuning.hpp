@@ -22,6 +22,16 @@ inline constexpr TileCosts cpu_tile_costs{.max_bytes = 256 << 10,
                                           .per_split_read = 64,
                                           .per_split_write = 256,
                                           .line_bytes = cache_line};
+/// The same with a beta. The cache then holds two tiles of the input and two of the output.
+inline constexpr TileCosts cpu_accumulation_costs{.max_bytes = 64 << 10,
+                                                  .max_runs = 8192,
+                                                  .per_tile = 1000,
+                                                  .per_tile_byte = 0,
+                                                  .per_read = 128,
+                                                  .per_write = 128,
+                                                  .per_split_read = 64,
+                                                  .per_split_write = 64,
+                                                  .line_bytes = cache_line};
 /// The elements at which a side of one transpose stops growing. More would only lengthen the
 /// tables.
 inline constexpr int cpu_transpose_span = 256;

@@ -9,6 +9,7 @@
 
 #include "backend.hpp"
 #include "permute/cpu/plan.hpp"
+#include "permute/cuda/axpby/kernels.hpp"
 #include "permute/cuda/launch.hpp"
 #include "permute/cuda/tiled/kernels.hpp"
 #include "permute/cuda/unaligned/kernels.hpp"
@@ -107,9 +108,7 @@ struct Case {
   }
 };
 
-Case any_case(Random& random) {
-  const DType dtype = random.among({DType::uint8, DType::int16, DType::float32, DType::int64,
-                                    DType::complex64, DType::complex128});
+Dims any_shape(Random& random) {
   const int64_t rank = random.among({1, 2, 2, 2, 3, 3, 4, 6, 14});
   Dims shape;
   for (int64_t count = 1; shape.size() < rank && count < 8000; count *= shape[shape.size() - 1]) {
@@ -117,7 +116,13 @@ Case any_case(Random& random) {
                                       : random.among({2, 3, 4, 5, 16, 17, 48, 64, 83, 128, 301});
     shape.push_back(min(wanted, 20000 / count));
   }
-  return {random, dtype, shape};
+  return shape;
+}
+
+Case any_case(Random& random) {
+  const DType dtype = random.among({DType::uint8, DType::int16, DType::float32, DType::int64,
+                                    DType::complex64, DType::complex128});
+  return {random, dtype, any_shape(random)};
 }
 
 Case narrow_case(Random& random) {
@@ -197,14 +202,128 @@ void run_or_emulate([[maybe_unused]] const Operation& op, const Problem& problem
   });
 }
 
+struct NoOperator {
+  template <class Values>
+  void operator()(UnaryOp, Values&) const {}
+};
+
+template <class To, class T>
+void emulate_axpby(const Problem& problem, const AxpbyPlan& any) {
+  const AxpbyMap<To, T, NoOperator> map(problem.transform);
+  if (const auto* direct = std::get_if<DirectPlan>(&any)) {
+    for (int64_t i = 0; i <= direct->count; ++i)
+      update_directly<To>(*direct, problem.from, problem.to, i, map);
+    return;
+  }
+  const auto& plan = std::get<DisjointPlan>(any);
+  const int threads = plan.tiled.threads;
+  auto* update = update_tile<To, 1, decltype(map)>;
+  if (plan.tiled.store == Store::vector)
+    update = update_tile<To, chunk / sizeof(To), decltype(map)>;
+  const auto touch = [](const char* address) { (void)*static_cast<const volatile char*>(address); };
+  for (uint32_t tile = 0; tile < plan.tiled.tiles; ++tile) {
+    std::vector<char> memory(shared_bytes_of(plan), 0x5A);
+    char* shared = memory.data();
+    for (int t = 0; t < threads; ++t) locate_disjoint_tile(plan, tile, t, shared);
+    for (int t = 0; t < threads; ++t) {
+      load_tile_of(problem.layout.from_size, plan.tiled, problem.from, t, shared);
+      prefetch_output(plan, sizeof(To), problem.to, t, shared, touch);
+    }
+    for (int t = 0; t < threads; ++t) update(plan, problem.from, problem.to, t, shared, map);
+  }
+}
+
+void run_or_emulate([[maybe_unused]] const Operation& op, const Problem& problem,
+                    const AxpbyPlan& plan) {
+#if PLAIT_HAS_CUDA
+  if (op.device().is_cuda()) return launch_axpby(op, problem, plan);
+#endif
+  switch (problem.transform.to) {
+    case DType::bfloat16: return emulate_axpby<BFloat16, float>(problem, plan);
+    case DType::float32: return emulate_axpby<float, float>(problem, plan);
+    default: return emulate_axpby<Pair<double>, double>(problem, plan);
+  }
+}
+
+/// B = 2 A + beta B, on integers so small that every type holds the result. An element that is
+/// added twice, or not at all, shows.
+struct AxpbyCase {
+  DType from_type;
+  DType to_type;
+  Dims shape;
+  Placement from;
+  Placement to;
+  double beta;
+  Bytes input;
+  Bytes old;
+  Bytes expected;
+
+  explicit AxpbyCase(Random& random) : shape(any_shape(random)) {
+    using enum DType;
+    std::tie(from_type, to_type) =
+        random.among<std::pair<DType, DType>>({{float32, float32},
+                                               {float32, float32},
+                                               {uint8, float32},
+                                               {bfloat16, float32},
+                                               {float32, bfloat16},
+                                               {uint8, bfloat16},
+                                               {float64, complex128},
+                                               {complex64, complex128},
+                                               {complex128, complex128}});
+    from = place(random, shape, from_type, true);
+    to = place(random, shape, to_type, false);
+    beta = has_typed_kernels(from_type, to_type) ? 3 : random.among({0, 3});
+    input.resize(from.bytes);
+    expected = old = Bytes(to.bytes, 0xA5);
+    fill(0, from.first, to.first);
+  }
+
+  Bytes blank() const { return old; }
+
+  Problem problem(const Array& source, const Array& target) const {
+    Problem made = problem_of(
+        {source.data<uint8_t>() + from.first, from_type, shape, from.strides, source.device()},
+        {target.mutable_data<uint8_t>() + to.first, to_type, shape, to.strides, target.device()},
+        UnaryOp::identity, 2, beta);
+    made.layout.disjoint = true;  // as it is on a GPU without a beta too
+    return made;
+  }
+
+  /// Stores a real value, whose imaginary part stays or becomes zero.
+  static void put(uint8_t* place, DType dtype, double value) {
+    std::fill_n(place, size_of(dtype), 0);
+    visit_input<double>(dtype, [&]<class T>(T) {
+      const auto stored = static_cast<T>(static_cast<float>(value));
+      std::memcpy(place, &stored, sizeof stored);
+    });
+  }
+
+  void fill(int axis, int64_t source, int64_t target) {
+    if (axis == shape.size()) {
+      const auto a = static_cast<double>(source % 53);
+      const auto b = static_cast<double>(target % 47 + 1);
+      put(&input[source], from_type, a);
+      put(&old[target], to_type, b);
+      put(&expected[target], to_type, 2 * a + beta * b);
+      return;
+    }
+    for (int64_t i = 0; i < shape[axis]; ++i) {
+      fill(axis + 1, source + i * from.strides[axis] * size_of(from_type),
+           target + i * to.strides[axis] * size_of(to_type));
+    }
+  }
+};
+
+AxpbyCase axpby_case(Random& random) { return AxpbyCase(random); }
+
 class PermuteKernels : public OnBackend {
  protected:
   /// Calls attempt(problem, variant), which says whether that variant applied, on random cases.
-  template <class Attempt>
-  void force_each(int variants, const Attempt& attempt, Case (*make)(Random&) = any_case) {
+  template <class Attempt, class Made = Case>
+  void force_each(int variants, const Attempt& attempt, Made (*make)(Random&) = any_case) {
     std::vector<int> runs(variants);
     for (int number = 0; number < (brief() ? 60 : 500); ++number) {
-      const Case test = make(random);
+      const Made test = make(random);
       const Array source = upload(test.input, {test.from.bytes});
       for (int variant = 0; variant < variants; ++variant) {
         const Array target = upload(test.blank(), {test.to.bytes});
@@ -264,6 +383,35 @@ TEST_P(PermuteKernels, EveryKernelMovesEveryElementAndNothingElse) {
   force_each(1, in_squares, narrow_case);
 }
 
+TEST_P(PermuteKernels, EveryKernelAccumulatesEveryElementOnce) {
+  const Operation op(context(), "test");
+  const auto on_cpu = [&](const Problem& problem, int) {
+    const Tile tile = random_tile(random, problem.layout);
+    auto plan = cpu_plan(problem.layout, tile, static_cast<LoadKind>(random.below(4)));
+    if (!plan) plan = cpu_plan(problem.layout, tile, LoadKind::gather);
+    plan->streaming = random.below(2) == 0;
+    run_on_cpu(op, problem, *plan);
+    return true;
+  };
+  if (GetParam() != Backend::cuda) force_each(2, on_cpu, axpby_case);
+  if (GetParam() != Backend::cuda && GetParam() != Backend::baseline) return;
+
+  const auto on_gpu = [&](const Problem& problem, int variant) {
+    const Layout& layout = problem.layout;
+    std::optional<AxpbyPlan> plan = variant == 2 ? direct_plan(layout) : choose_axpby_plan(layout);
+    if (variant < 2) {
+      plan = disjoint_plan(layout, random_tile(random, layout),
+                           {static_cast<Store>(variant),
+                            {0, random.among({0, 256, 1024})},
+                            random.among({32, 256}),
+                            random.among({16, 64, 512})});
+    }
+    if (plan) run_or_emulate(op, problem, *plan);
+    return plan.has_value();
+  };
+  force_each(4, on_gpu, axpby_case);
+}
+
 Layout layout_of(DType dtype, const Dims& shape, const Dims& from_strides) {
   void* aligned = reinterpret_cast<void*>(uintptr_t{256});
   return problem_of({aligned, dtype, shape, from_strides, {}},
@@ -300,6 +448,21 @@ TEST(PermutePlanner, TiledAddressesPass2To32) {
   emulate<uint8_t>(problem, plan, plan.tiles - 1);
   for (int i = 0; i < 100; ++i) EXPECT_EQ(to[corner(i % 10, i / 10)], i + 1);
   munmap(from, 2 * count);
+}
+
+TEST(PermutePlanner, GroupsOfDisjointTilesDoNotOverlap) {
+  // 401 tiles would be walked in groups, of which the last repeats a whole tile.
+  Layout layout = layout_of(DType::float32, {401 * 128, 64}, {1, 401 * 128});
+  Tile tile;
+  tile.extents[0] = 64;
+  tile.extents[1] = 128;
+  const auto overlaps = [&] {
+    const std::vector<TileAxis> axes = tile_axes_of(layout, tile, gpu_tile_order);
+    return std::ranges::any_of(axes, &TileAxis::overlap);
+  };
+  EXPECT_TRUE(overlaps());
+  layout.disjoint = true;
+  EXPECT_FALSE(overlaps());
 }
 
 TEST(PermutePlanner, DirectAddressesPass2To32) {

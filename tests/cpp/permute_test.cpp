@@ -33,6 +33,18 @@ TEST_P(Permute, TheOperatorComesBeforeAlpha) {
   EXPECT_EQ(download<double>(result), (std::vector<double>{0, -6, -4, 0}));
 }
 
+TEST_P(Permute, BetaScalesTheOldOutput) {
+  const Array a = upload(Floats{1, 2, 3, 4}, {2, 2});
+  const Array b = upload(Floats{10, 20, 30, 40}, {2, 2});
+  permute(context(), a, {1, 0}, b, {.alpha = 2, .beta = 0.5});
+  EXPECT_EQ(download<float>(b), (Floats{7, 16, 19, 28}));
+  const TensorPermutation plan(context(), {2, 2}, {0, 1}, {1, 0});
+  plan.execute(a, b, -1, 1);
+  plan.execute_async(a.data(), b.mutable_data(), 0, {}, 2).wait();
+  EXPECT_EQ(download<float>(b), (Floats{12, 26, 34, 48}));
+  EXPECT_TRUE(refuses("without an out", [&] { permute(context(), a, {1, 0}, {.beta = 1}); }));
+}
+
 TEST_P(Permute, RefusesOverlapAndLeavesMemoryAlone) {
   const Array memory = upload(counting(10), {10});
   const auto square_at = [&](int first) {

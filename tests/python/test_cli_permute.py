@@ -24,6 +24,17 @@ def test_the_result_is_the_same_however_the_input_was_saved(device, axes, stored
     assert "output: float32 (1, 3, 4, 2)" in capsys.readouterr().out
 
 
+@pytest.mark.parametrize("stored", [IMAGES.T, IMAGES.T.copy(), IMAGES.T.astype(">f8")])
+@pytest.mark.parametrize(("options", "factor"), [([], 2), (["--beta", "-3"], -2)])
+def test_another_file_is_added_and_kept(device, stored, options, factor):
+    np.save("old.npy", stored)
+    options = [*options, "--add", "old.npy", "--device", device]
+    assert main(["permute", "in.npy", "--axes", "3,2,1,0", "-o", "out.npy", *options]) == 0
+    assert (np.load("out.npy") == factor * IMAGES.T).all()
+    assert np.load("out.npy").itemsize == stored.itemsize
+    assert (np.load("old.npy") == IMAGES.T).all()
+
+
 @pytest.mark.parametrize("array", [np.zeros((0, 3)), np.array(2.5), np.eye(3).astype("M8[s]")])
 def test_empty_scalar_and_dated_arrays(array):
     np.save("in.npy", array)
@@ -37,6 +48,9 @@ def test_empty_scalar_and_dated_arrays(array):
         ("in.npy --axes 0,1", "each of the 4 axes"),
         ("in.npy --axes 0,1,2,3 --op cube", "op must be one of"),
         ("out.npy --axes 0", "already reads or writes"),
+        ("in.npy --axes 0,1,2,3 --beta 2", "--beta needs --add"),
+        ("in.npy --axes 0,1,2,3 --add out.npy", "already reads or writes"),
+        ("in.npy --axes 0,1,2,3 --add cut.npy", "truncated"),
         ("absent.npy --axes 0", "No such file"),
         ("cut.npy --axes 0,1,2,3", "truncated"),
         ("pickled.npy --axes 0", "Python objects"),

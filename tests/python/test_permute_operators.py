@@ -19,6 +19,8 @@ OPERATORS = {
     **{f"a{f}": getattr(np, f"arc{f}") for f in ("sin", "cos", "tan", "sinh", "cosh", "tanh")},
 }
 assert len(OPERATORS) == 28
+PAIRS = ["ee", "ef", "fe", "ff", "fd", "df", "dd", *(f"B{result}" for result in "efd")]
+PAIRS += [source + result for source in "BefdFD" for result in "FD"]
 
 
 def samples(dtype):
@@ -44,14 +46,12 @@ def test_an_operator_is_close_to_a_wider_reference(on, name, dtype, ulps):
 
 
 @pytest.mark.parametrize("shape", [(5, 3), (67, 131), (64, 128)])
-@pytest.mark.parametrize(
-    "types", ["ee", "ef", "fe", "ff", "fd", "df", "dd", "FF", "FD", "DF", "DD"]
-)
+@pytest.mark.parametrize("types", PAIRS)
 def test_each_pair_of_types_rounds_once(on, types, shape):
     source, target = map(np.dtype, types)
     random = np.random.default_rng(1)
     values = random.normal(size=shape) + (1j * random.normal(size=shape) if types.isupper() else 0)
-    values = values.astype(source)
+    values = (abs(values) * 50 if source == np.uint8 else values).astype(source)
     wide = np.result_type(source, target, np.float32)
     expected = (-values.T.astype(wide) * 0.3).astype(target)
     result = on.host(plait.permute(on(values), (1, 0), op="neg", alpha=0.3, dtype=target))
@@ -86,7 +86,9 @@ def test_an_alpha_of_zero_ignores_the_input(on, shape):
         ("bool", {"alpha": 0}, ValueError, "alpha must be 1 for bool"),
         ("complex64", {"op": "exp"}, ValueError, "identity, conj or neg"),
         ("float16", {"dtype": "float64"}, TypeError, "cannot convert"),
-        ("float32", {"dtype": "complex64"}, TypeError, "cannot convert"),
+        ("complex64", {"dtype": "float32"}, TypeError, "cannot convert"),
+        ("float32", {"dtype": "uint8"}, TypeError, "cannot convert"),
+        ("int8", {"dtype": "complex64"}, TypeError, "cannot convert"),
         ("object", {}, TypeError, "numeric type"),
         ("S3", {}, TypeError, "numeric type"),
     ],

@@ -187,7 +187,7 @@ def test_cuda_launches_that_follow_closely_see_each_others_results(cuda):
         ({"mode_a": "ij", "mode_b": "jk"}, ValueError, "'k' is not among"),
         ({"mode_a": ["row", "col"]}, TypeError, "mode_a must hold integers or single letters"),
         ({"dtype": "uint8", "op": "exp"}, ValueError, "op must be identity"),
-        ({"dtype": "bfloat16", "out_dtype": "float32"}, TypeError, "cannot convert"),
+        ({"dtype": "bfloat16", "out_dtype": "float16"}, TypeError, "cannot convert"),
         ({"dtype": "real"}, TypeError, "dtype must be a type"),
         ({"order": "K"}, ValueError, "order must be one of"),
         ({"device": "tpu"}, ValueError, "device must be"),

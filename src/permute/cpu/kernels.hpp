@@ -2,10 +2,11 @@
 //
 // `load_tile` rearranges the tile into a buffer that has the output's order. `store_tile` writes
 // the buffer's rows out, and meanwhile prefetches the next tile's input, so that memory is busy
-// both ways.
+// both ways. With a beta, `accumulate_tile` takes its place. There is then twice as much to read,
+// so the load prefetches the next input, and the accumulation the next output.
 #pragma once
 
-#include "core/portable.hpp"
+#include "permute/problem.hpp"
 
 namespace plait::detail::permutation {
 
@@ -50,7 +51,7 @@ struct LoadPlan {
   int64_t repeat_target;
 };
 
-/// A cursor over the cache lines of the next tile's input.
+/// A cursor over the cache lines of a tile's input or output.
 struct Prefetcher {
   const char* tile = nullptr;
   const int64_t* row = nullptr;
@@ -60,15 +61,43 @@ struct Prefetcher {
   const char* row_end = nullptr;
 };
 
+PLAIT_INLINE int64_t within_line(const char* address) {
+  return static_cast<int64_t>(reinterpret_cast<uintptr_t>(address) % cache_line);
+}
+
+/// Prefetches the next line, if there is one. `Locality` is that of __builtin_prefetch: 2 aims at
+/// the second-level cache. On Zen 5, accumulation is a fifth faster with 3, the first level.
+template <int Locality>
+PLAIT_INLINE void prefetch_next(Prefetcher& ahead) {
+  if (ahead.line >= ahead.row_end) {
+    if (ahead.row == ahead.end) return;
+    const char* first = ahead.tile + *ahead.row++;
+    ahead.line = first - within_line(first);
+    ahead.row_end = first + ahead.row_bytes;
+  }
+  __builtin_prefetch(ahead.line, 0, Locality);
+  ahead.line += cache_line;
+}
+
 /// Rearranges the tile that begins at `from` into `buffer`, in the output's order.
 template <class Isa>
 void load_tile(const LoadPlan& plan, const char* from, char* buffer);
+
+/// The same. Runs, and transposes of 4 or 8 bytes, prefetch about as many lines as they load.
+template <class Isa>
+void load_tile(const LoadPlan& plan, const char* from, char* buffer, Prefetcher& prefetcher);
 
 /// Copies `rows.count` rows of `bytes`, which lie `pitch` apart in the buffer.
 /// With `streaming`, whole lines bypass the cache, and `finish_streaming` must follow.
 template <class Isa>
 void store_tile(const char* buffer, int64_t pitch, char* to, Offsets rows, int64_t bytes,
                 bool streaming, Prefetcher& prefetcher);
+
+/// Adds `rows.count` rows of `length` values, which lie `pitch` bytes apart, to the output, with
+/// the transform's factors. The values are those that `evaluate_elements` gives.
+template <class Isa>
+void accumulate_tile(const Transform& transform, const char* values, int64_t pitch, char* to,
+                     Offsets rows, int64_t length, Prefetcher& input, Prefetcher& output);
 
 /// Orders this thread's streaming stores before its later stores.
 template <class Isa>

@@ -146,6 +146,28 @@ void plan_reads(CpuPlan& plan, CpuSubaxes subaxes, int size) {
   if (plan.read_bytes >= cache_line) plan.reads = table_of(subaxes, &CpuSubaxis::from);
 }
 
+/// Finds what each last tile shares with its neighbour. A cut axis is the slowest of an output
+/// run, or else lies outside the runs.
+void plan_overlaps(CpuPlan& plan, const CpuSubaxes& subaxes, size_t run_subaxes) {
+  plan.row_axes.resize(plan.writes.size());
+  int64_t inner = 1;
+  for (size_t d = 0; d < subaxes.size(); inner *= subaxes[d++].extent) {
+    if (d == run_subaxes) inner = 1;
+    const auto axis = std::ranges::find(plan.grid, subaxes[d].to, &TileAxis::to);
+    if (axis == plan.grid.end()) continue;
+    const uint64_t bit = uint64_t{1} << (axis - plan.grid.begin());
+    const int64_t shared = axis->overlap() * inner;
+    if (d < run_subaxes) {
+      plan.run_axis = bit;
+      plan.run_overlap = shared;
+      continue;
+    }
+    for (size_t first = 0; first < plan.row_axes.size(); first += inner * subaxes[d].extent) {
+      for (uint64_t& axes : std::span(plan.row_axes).subspan(first, shared)) axes |= bit;
+    }
+  }
+}
+
 }  // namespace
 
 std::optional<CpuPlan> cpu_plan(const Layout& layout, const Tile& tile, LoadKind kind) {
@@ -179,11 +201,12 @@ std::optional<CpuPlan> cpu_plan(const Layout& layout, const Tile& tile, LoadKind
   if (plan.streaming) plan_reads(plan, subaxes, size);
   plan.tiles = tile.count;
   plan.grid = tile_axes_of(layout, tile, {});
+  if (layout.disjoint) plan_overlaps(plan, subaxes, run_subaxes);
   return plan;
 }
 
 CpuPlan choose_cpu_plan(const Layout& layout) {
-  const Tile tile = choose_tile(layout, cpu_tile_costs);
+  const Tile tile = choose_tile(layout, layout.disjoint ? cpu_accumulation_costs : cpu_tile_costs);
   for (const LoadKind kind :
        {LoadKind::runs, LoadKind::interleave, LoadKind::deinterleave, LoadKind::transpose}) {
     if (auto plan = cpu_plan(layout, tile, kind)) return std::move(*plan);

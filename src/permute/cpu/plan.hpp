@@ -31,6 +31,13 @@ struct CpuPlan {
 
   int64_t tiles = 0;
   std::vector<TileAxis> grid;
+
+  /// What the last tile along an axis of the grid shares with the one before it, in a disjoint
+  /// layout. A set of such axes has bit k for axis k. Along `run_axis` the tiles share the first
+  /// `run_overlap` elements of each output run, and along `row_axes[i]` all of run i.
+  uint64_t run_axis = 0;
+  int64_t run_overlap = 0;
+  std::vector<uint64_t> row_axes;
 };
 
 /// Plans a tile with one kind of load, or gives nothing if that kind does not suit it.
@@ -46,5 +53,9 @@ void run_on_cpu(const Operation& op, const Problem& problem, const CpuPlan& plan
 inline constexpr int transform_batch = 512;
 /// Applies the operator, alpha and the change of type to `count` adjacent elements.
 void transform_elements(const Transform& transform, const char* from, char* to, int count);
+/// Applies only the operator, and gives values of the precision in which the transform computes.
+void evaluate_elements(const Transform& transform, const char* from, char* values, int count);
+/// Whether `evaluate_elements` would only copy.
+bool is_evaluated(const Transform& transform);
 
 }  // namespace plait::detail::permutation

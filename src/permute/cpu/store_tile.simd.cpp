@@ -11,21 +11,6 @@
 namespace plait::detail::permutation {
 namespace {
 
-PLAIT_INLINE int64_t within_line(const char* address) {
-  return static_cast<int64_t>(reinterpret_cast<uintptr_t>(address) % cache_line);
-}
-
-PLAIT_INLINE void prefetch_next(Prefetcher& ahead) {
-  if (ahead.line >= ahead.row_end) {
-    if (ahead.row == ahead.end) return;
-    const char* first = ahead.tile + *ahead.row++;
-    ahead.line = first - within_line(first);
-    ahead.row_end = first + ahead.row_bytes;
-  }
-  __builtin_prefetch(ahead.line, 0, 2);
-  ahead.line += cache_line;
-}
-
 PLAIT_INLINE void stream_line(char* to, const char* from) {
   for (int at = 0; at < cache_line; at += cpu::vector_bytes) {
     const auto vector = cpu::load(from + at);
@@ -105,11 +90,11 @@ void store_tile(const char* buffer, int64_t pitch, char* to, Offsets rows, int64
     int64_t done = min((cache_line - within_line(target)) % cache_line, bytes);
     copy_part_of_line(target, source, done);
     for (; done + cache_line <= bytes; done += cache_line) {
-      prefetch_next(ahead);
+      prefetch_next<2>(ahead);
       stream_line(target + done, source + done);
     }
-    prefetch_next(ahead);
-    prefetch_next(ahead);
+    prefetch_next<2>(ahead);
+    prefetch_next<2>(ahead);
     copy_part_of_line(target + done, source + done, bytes - done);
   }
   prefetcher = ahead;

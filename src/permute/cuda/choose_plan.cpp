@@ -1,8 +1,7 @@
-// Chooses among the GPU's three kernels (direct, tiled and unaligned), and their settings.
+// Chooses among the GPU's kernels (direct, tiled and unaligned), and their settings.
 #include <algorithm>
 
-#include "permute/cuda/tiled/plan.hpp"
-
+#include "permute/cuda/axpby/plan.hpp"
 #include "permute/tuning.hpp"
 
 namespace plait::detail::permutation {
@@ -28,6 +27,24 @@ std::optional<UnalignedPlan> choose_unaligned_plan(const Layout& layout) {
     }
   }
   return unaligned_plan(layout, *tile, {});
+}
+
+bool suits_direct_copy(const Layout& layout) {
+  const bool broadcasts = std::all_of(layout.axes, layout.axes + layout.rank,
+                                      [](const Axis& axis) { return axis.from == 0; });
+  const bool copies_vectors = layout.rank == 1 && layout.to_size == 16;
+  return broadcasts || copies_vectors || layout.count() <= max_direct_elements;
+}
+
+/// Returns what plan(tile, options) gives for the cheapest tile that fits, or else a direct copy.
+template <class Any, class Plan>
+Any choose_tiled(const Layout& layout, const Plan& plan) {
+  // A tile of many short rows may not fit once it is padded.
+  for (TileCosts costs = gpu_tile_costs(layout); costs.max_bytes >= 4096; costs.max_bytes /= 2) {
+    const Tile tile = choose_tile(layout, costs);
+    if (const auto planned = plan(tile, tiled_options(layout, tile))) return *planned;
+  }
+  return direct_plan(layout);
 }
 
 }  // namespace
@@ -61,20 +78,31 @@ TiledOptions tiled_options(const Layout& layout, const Tile& tile) {
 }
 
 GpuPlan choose_gpu_plan(const Layout& layout) {
-  const bool broadcasts = std::all_of(layout.axes, layout.axes + layout.rank,
-                                      [](const Axis& axis) { return axis.from == 0; });
-  const bool copies_vectors = layout.rank == 1 && layout.to_size == 16;
-  if (broadcasts || copies_vectors || layout.count() <= max_direct_elements)
-    return direct_plan(layout);
+  if (suits_direct_copy(layout)) return direct_plan(layout);
   if (!writes_vectors(layout)) {
     if (const auto plan = choose_unaligned_plan(layout)) return *plan;
   }
-  // A tile of many short rows may not fit once it is padded.
-  for (TileCosts costs = gpu_tile_costs(layout); costs.max_bytes >= 4096; costs.max_bytes /= 2) {
-    const Tile tile = choose_tile(layout, costs);
-    if (const auto plan = tiled_plan(layout, tile, tiled_options(layout, tile))) return *plan;
-  }
-  return direct_plan(layout);
+  return choose_tiled<GpuPlan>(layout, [&](const Tile& tile, const TiledOptions& options) {
+    return tiled_plan(layout, tile, options);
+  });
+}
+
+std::optional<DisjointPlan> disjoint_plan(const Layout& layout, const Tile& tile,
+                                          TiledOptions options) {
+  if (options.store == Store::shifted || layout.to_size == chunk) options.store = Store::element;
+  Overlaps overlaps;
+  const auto tiled = tiled_plan(layout, tile, options, &overlaps);
+  if (!tiled) return std::nullopt;
+  const int reach = tiled->columns.count * layout.to_size +
+                    (options.store == Store::vector ? chunk : sector - layout.to_size);
+  return DisjointPlan{*tiled, overlaps, FastDivmod(ceil_div(reach, sector))};
+}
+
+AxpbyPlan choose_axpby_plan(const Layout& layout) {
+  if (suits_direct_copy(layout)) return direct_plan(layout);
+  return choose_tiled<AxpbyPlan>(layout, [&](const Tile& tile, const TiledOptions& options) {
+    return disjoint_plan(layout, tile, options);
+  });
 }
 
 }  // namespace plait::detail::permutation

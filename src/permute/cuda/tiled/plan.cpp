@@ -162,6 +162,35 @@ bool reads_are_aligned(const Layout& layout, const TiledPlan& plan, const Select
   return bits % chunk == 0;
 }
 
+/// Lists the indices, along the overlapping axes, of the elements that the subaxes reach. A subaxis
+/// belongs to an axis if its output stride lies within that axis's part of the tile.
+Places indices_of(const Selection& subaxes, const TiledPlan& plan, const Overlaps& overlaps) {
+  Places places;
+  for (const TiledSubaxis* subaxis : subaxes) {
+    int steps[2] = {};
+    for (int k = 0; k < 2 && overlaps.axes[k] >= 0; ++k) {
+      const GridAxis& axis = plan.grid[overlaps.axes[k]];
+      if (subaxis->to <= axis.to * (axis.step - 1)) steps[k] = subaxis->to / axis.to;
+    }
+    places.append(subaxis->extent, place_of(steps[1], steps[0]));
+  }
+  return places;
+}
+
+Overlaps overlaps_of(const TiledPlan& plan, const Selection& rows, const Selection& columns) {
+  Overlaps overlaps;
+  for (int k = 0, found = 0; k < plan.grid_rank; ++k) {
+    const GridAxis& axis = plan.grid[k];
+    const int64_t length = int64_t{axis.tiles.value - 1} * axis.step - axis.last_start;
+    if (length == 0) continue;
+    overlaps.axes[found] = k;
+    overlaps.lengths[found++] = static_cast<int>(length);
+  }
+  overlaps.rows = indices_of(rows, plan, overlaps);
+  overlaps.columns = indices_of(columns, plan, overlaps);
+  return overlaps;
+}
+
 bool allows(const Layout& layout, const Tile& tile, Store store) {
   if (store == Store::element) return true;
   if (layout.axes[0].to != 1) return false;
@@ -172,7 +201,7 @@ bool allows(const Layout& layout, const Tile& tile, Store store) {
 }  // namespace
 
 std::optional<TiledPlan> tiled_plan(const Layout& layout, const Tile& tile,
-                                    const TiledOptions& options) {
+                                    const TiledOptions& options, Overlaps* overlaps) {
   const bool whole_elements =
       layout.from_alignment >= layout.from_size && layout.to_alignment >= layout.to_size;
   if (!whole_elements || tile.count > INT32_MAX / 2 || tile.volume > 1 << Places::max_subaxes ||
@@ -236,6 +265,7 @@ std::optional<TiledPlan> tiled_plan(const Layout& layout, const Tile& tile,
       round_up(plan.writes_at + plan.writes.count * static_cast<int>(sizeof(Place)), chunk);
   plan.shared_bytes = plan.columns_at + columns * static_cast<int>(sizeof(uint16_t));
   if (plan.shared_bytes > max_shared_bytes) return std::nullopt;
+  if (overlaps != nullptr) *overlaps = overlaps_of(plan, write_rows, column_subaxes);
   return plan;
 }
 

@@ -65,6 +65,19 @@ struct TiledPlan {
   GridAxis grid[GridAxis::max_count] = {};
 };
 
+/// Which elements of a tile also lie in the tile before it, along the two axes at most whose last
+/// tile is moved back. A Place here holds an element's index within the tile along each of them:
+/// the first as its shared part, and the second as its global part.
+struct Overlaps {
+  /// Each axis's place in the grid, or -1.
+  int axes[2] = {-1, -1};
+  /// The indices along each axis that its last tile shares.
+  int lengths[2] = {};
+  /// An element's indices are the sum of those of its output row and of its column.
+  Places rows;
+  Places columns;
+};
+
 /// The plan of the direct copy. A thread finds each element's two addresses by division, and uses
 /// no shared memory.
 struct DirectPlan {
@@ -101,9 +114,9 @@ TileCosts gpu_tile_costs(const Layout& layout);
 /// Returns the settings that suit a tile.
 TiledOptions tiled_options(const Layout& layout, const Tile& tile);
 /// Plans a tiled transpose. It gives nothing if the tile does not fit shared memory, or if the
-/// layout does not allow that kind of store.
+/// layout does not allow that kind of store. A disjoint layout may ask for its `overlaps`.
 std::optional<TiledPlan> tiled_plan(const Layout& layout, const Tile& tile,
-                                    const TiledOptions& options);
+                                    const TiledOptions& options, Overlaps* overlaps = nullptr);
 /// Plans a direct copy, which suits any layout.
 DirectPlan direct_plan(const Layout& layout);
 /// Plans the kernel that is expected to be fastest.

@@ -1,0 +1,27 @@
+// The plans of the GPU's axpby kernels, which write each element once and so can accumulate.
+//
+// They have no kernel for unaligned rows. That one avoids stores to part of a sector, and here a
+// sector has been read whole by the time that it is written.
+#pragma once
+
+#include "permute/cuda/tiled/plan.hpp"
+
+namespace plait::detail::permutation {
+
+/// The plan of a tiled transpose in which each element belongs to one tile.
+struct DisjointPlan {
+  TiledPlan tiled;
+  Overlaps overlaps;
+  /// The most sectors that a packed output row touches.
+  FastDivmod sectors;
+};
+
+using AxpbyPlan = std::variant<DirectPlan, DisjointPlan>;
+
+/// Plans a disjoint layout's tile, if tiled_plan can. Shifted stores become stores of one element.
+std::optional<DisjointPlan> disjoint_plan(const Layout& layout, const Tile& tile,
+                                          TiledOptions options);
+/// Plans the kernel that is expected to be fastest for a disjoint layout.
+AxpbyPlan choose_axpby_plan(const Layout& layout);
+
+}  // namespace plait::detail::permutation
