@@ -27,7 +27,7 @@ CUDA_FOR = $(if $(1),-Ccmake.define.PLAIT_CUDA=AUTO '-Ccmake.define.CMAKE_CUDA_A
 INSTALL = $(BIN)/pip install --no-build-isolation --no-compile --editable '.[all]'
 DEVELOP = -Cbuild-dir=$(BUILD)/cmake -Ccmake.define.CMAKE_EXPORT_COMPILE_COMMANDS=ON
 DENO = DENO_NO_UPDATE_CHECK=1 $(BIN)/deno --quiet
-SOURCES = $(shell find include src python tests examples -name '*.[ch]pp' -o -name '*.cu' -o -name '*.cuh')
+SOURCES = $(shell find include src python tests examples -name '*.[ch]pp' -o -name '*.[ch]' -o -name '*.cu' -o -name '*.cuh')
 
 .PHONY: demo install install-tests build-sanitized wheel lint format docs
 .PHONY: test test-large test-sanitized test-install test-cards test-platforms
@@ -60,7 +60,7 @@ test-large: install-tests
 build-sanitized: export CCACHE_SLOPPINESS := pch_defines,time_macros
 build-sanitized: $(VENV)/.build
 	cmake -S . -B $(BUILD)/sanitized -G Ninja -DCMAKE_BUILD_TYPE=None -DPLAIT_CUDA=OFF -DPLAIT_TESTS=ON \
-	  -DPLAIT_PCH=ON -DPLAIT_SIMD_LEVEL=-O1 \
+	  -DPLAIT_C=OFF -DPLAIT_PCH=ON -DPLAIT_SIMD_LEVEL=-O1 \
 	  -DCMAKE_CXX_FLAGS='-O1 -g1 -fsanitize=address,undefined -fno-sanitize-recover=all'
 	cmake --build $(BUILD)/sanitized -- --quiet
 
@@ -88,6 +88,7 @@ lint: $(VENV)/.lint
 	$(DENO) fmt --check
 	$(BIN)/python .ci/check_simd_symbols.py $(BUILD)/cmake
 	$(BIN)/python .ci/tidy.py clang-tidy-$(LLVM_VERSION) $(BUILD)/cmake
+	clang-tidy-$(LLVM_VERSION) --quiet examples/*.c -- -std=c99 -Iinclude
 
 format: $(VENV)/.lint
 	@clang-format-$(LLVM_VERSION) -i $(SOURCES)

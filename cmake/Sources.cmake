@@ -3,6 +3,7 @@
 #   *.cu            once, if there is CUDA
 #   *.portable.cpp  as C++ and again as CUDA (see src/primitives/loops.hpp)
 #   *.simd.cpp      once per instruction set (see src/primitives/cpu/isa.hpp)
+# src/c belongs to the shared library alone (see CLibrary.cmake).
 
 set(PLAIT_FLAGS_Avx2 -mavx2 -mfma -mbmi -mbmi2)
 set(PLAIT_FLAGS_Avx512 ${PLAIT_FLAGS_Avx2} -mavx512f -mavx512bw -mavx512dq -mavx512vl)
@@ -39,11 +40,13 @@ function(plait_add_sources target)
   set(root ${PROJECT_SOURCE_DIR}/src)
   file(GLOB_RECURSE plain CONFIGURE_DEPENDS ${root}/*.cpp)
   file(GLOB_RECURSE simd CONFIGURE_DEPENDS ${root}/*.simd.cpp)
-  list(REMOVE_ITEM plain ${simd})
+  file(GLOB c_interface CONFIGURE_DEPENDS ${root}/c/*)
+  list(REMOVE_ITEM plain ${simd} ${c_interface})
 
   if(PLAIT_HAS_CUDA)
     list(REMOVE_ITEM plain ${root}/core/cuda/absent.cpp)
     file(GLOB_RECURSE cuda CONFIGURE_DEPENDS ${root}/*.cu)
+    list(REMOVE_ITEM cuda ${c_interface})
     file(GLOB_RECURSE portable CONFIGURE_DEPENDS RELATIVE ${root} ${root}/*.portable.cpp)
     foreach(file IN LISTS portable)
       set(wrapper ${PROJECT_BINARY_DIR}/portable/${file}.cu)

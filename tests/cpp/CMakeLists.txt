@@ -5,7 +5,7 @@ if(PLAIT_HAS_CUDA)
   file(GLOB cuda_sources CONFIGURE_DEPENDS *.cu)
 endif()
 add_executable(plait_tests ${sources} ${cuda_sources})
-target_link_libraries(plait_tests PRIVATE plait plait_internal GTest::gtest_main)
+target_link_libraries(plait_tests PRIVATE plait_c_objects plait plait_internal GTest::gtest_main)
 plait_precompile(plait_tests algorithm random ${CMAKE_CURRENT_SOURCE_DIR}/backend.hpp)
 # The references are slow on purpose; heavy optimisation would only slow the build.
 target_compile_options(plait_tests PRIVATE $<$<COMPILE_LANGUAGE:CXX>:-O1>)
