@@ -9,6 +9,9 @@ target_link_libraries(plait_tests PRIVATE plait_c_objects plait plait_internal G
 plait_precompile(plait_tests algorithm random ${CMAKE_CURRENT_SOURCE_DIR}/backend.hpp)
 # The references are slow on purpose; heavy optimisation would only slow the build.
 target_compile_options(plait_tests PRIVATE $<$<COMPILE_LANGUAGE:CXX>:-O1>)
+# These tests compute nothing, and under the sanitizers even -O1 doubles their time to build.
+set_source_files_properties(c_interface_test.cpp PROPERTIES
+  COMPILE_OPTIONS -O0 SKIP_PRECOMPILE_HEADERS ON)
 add_test(NAME plait_tests COMMAND plait_tests)
 
 # The example checks itself. It sees only the public headers, as a user's program does.

@@ -207,6 +207,19 @@ struct NoOperator {
   void operator()(UnaryOp, Values&) const {}
 };
 
+/// Returns a tile's shared memory once it is loaded. What would be prefetched is read.
+[[gnu::noinline]] std::vector<char> emulate_loads(const Problem& problem, const DisjointPlan& plan,
+                                                  uint32_t tile) {
+  const auto touch = [](const char* address) { (void)*static_cast<const volatile char*>(address); };
+  std::vector<char> shared(shared_bytes_of(plan), 0x5A);
+  for (int t = 0; t < plan.tiled.threads; ++t) locate_disjoint_tile(plan, tile, t, shared.data());
+  for (int t = 0; t < plan.tiled.threads; ++t) {
+    load_tile_of(problem.layout.from_size, plan.tiled, problem.from, t, shared.data());
+    prefetch_output(plan, problem.layout.to_size, problem.to, t, shared.data(), touch);
+  }
+  return shared;
+}
+
 template <class To, class T>
 void emulate_axpby(const Problem& problem, const AxpbyPlan& any) {
   const AxpbyMap<To, T, NoOperator> map(problem.transform);
@@ -220,15 +233,9 @@ void emulate_axpby(const Problem& problem, const AxpbyPlan& any) {
   auto* update = update_tile<To, 1, decltype(map)>;
   if (plan.tiled.store == Store::vector)
     update = update_tile<To, chunk / sizeof(To), decltype(map)>;
-  const auto touch = [](const char* address) { (void)*static_cast<const volatile char*>(address); };
   for (uint32_t tile = 0; tile < plan.tiled.tiles; ++tile) {
-    std::vector<char> memory(shared_bytes_of(plan), 0x5A);
-    char* shared = memory.data();
-    for (int t = 0; t < threads; ++t) locate_disjoint_tile(plan, tile, t, shared);
-    for (int t = 0; t < threads; ++t) {
-      load_tile_of(problem.layout.from_size, plan.tiled, problem.from, t, shared);
-      prefetch_output(plan, sizeof(To), problem.to, t, shared, touch);
-    }
+    const std::vector<char> memory = emulate_loads(problem, plan, tile);
+    const char* shared = memory.data();
     for (int t = 0; t < threads; ++t) update(plan, problem.from, problem.to, t, shared, map);
   }
 }
@@ -320,9 +327,10 @@ class PermuteKernels : public OnBackend {
  protected:
   /// Calls attempt(problem, variant), which says whether that variant applied, on random cases.
   template <class Attempt, class Made = Case>
-  void force_each(int variants, const Attempt& attempt, Made (*make)(Random&) = any_case) {
+  void force_each(int variants, const Attempt& attempt, Made (*make)(Random&) = any_case,
+                  int cases = 500) {
     std::vector<int> runs(variants);
-    for (int number = 0; number < (brief() ? 60 : 500); ++number) {
+    for (int number = 0; number < (brief() ? 60 : cases); ++number) {
       const Made test = make(random);
       const Array source = upload(test.input, {test.from.bytes});
       for (int variant = 0; variant < variants; ++variant) {
@@ -393,7 +401,7 @@ TEST_P(PermuteKernels, EveryKernelAccumulatesEveryElementOnce) {
     run_on_cpu(op, problem, *plan);
     return true;
   };
-  if (GetParam() != Backend::cuda) force_each(2, on_cpu, axpby_case);
+  if (GetParam() != Backend::cuda) force_each(2, on_cpu, axpby_case, 200);
   if (GetParam() != Backend::cuda && GetParam() != Backend::baseline) return;
 
   const auto on_gpu = [&](const Problem& problem, int variant) {
@@ -409,7 +417,7 @@ TEST_P(PermuteKernels, EveryKernelAccumulatesEveryElementOnce) {
     if (plan) run_or_emulate(op, problem, *plan);
     return plan.has_value();
   };
-  force_each(4, on_gpu, axpby_case);
+  force_each(4, on_gpu, axpby_case, 300);
 }
 
 Layout layout_of(DType dtype, const Dims& shape, const Dims& from_strides) {

@@ -79,13 +79,10 @@ PLAIT_INLINE void prefetch_next(Prefetcher& ahead) {
   ahead.line += cache_line;
 }
 
-/// Rearranges the tile that begins at `from` into `buffer`, in the output's order.
+/// Rearranges the tile that begins at `from` into `buffer`, in the output's order. Given a
+/// prefetcher, runs and large transposes prefetch about as many lines as they load.
 template <class Isa>
-void load_tile(const LoadPlan& plan, const char* from, char* buffer);
-
-/// The same. Runs, and transposes of 4 or 8 bytes, prefetch about as many lines as they load.
-template <class Isa>
-void load_tile(const LoadPlan& plan, const char* from, char* buffer, Prefetcher& prefetcher);
+void load_tile(const LoadPlan& plan, const char* from, char* buffer, Prefetcher* ahead = nullptr);
 
 /// Copies `rows.count` rows of `bytes`, which lie `pitch` apart in the buffer.
 /// With `streaming`, whole lines bypass the cache, and `finish_streaming` must follow.

@@ -52,32 +52,27 @@ PLAIT_INLINE void for_each_piece(int count, const Visit& visit) {
   for (int first = 0; first < count; first += Step) visit(min(first, count - Step));
 }
 
-/// Stands for the prefetcher of a load that has none.
-struct NoPrefetcher {};
-
-template <int Lines>
-PLAIT_INLINE void prefetch_lines(NoPrefetcher&) {}
-
-template <int Lines>
-PLAIT_INLINE void prefetch_lines(Prefetcher& ahead) {
-#pragma GCC unroll 1
-  for (int line = 0; line < Lines; ++line) prefetch_next<3>(ahead);
-}
-
-template <int Bytes, class Ahead>
-void copy_runs(const LoadPlan& plan, const char* from, char* buffer, Ahead& prefetcher) {
+template <int Bytes>
+void copy_runs(const LoadPlan& plan, const char* from, char* buffer, Prefetcher* ahead) {
   const int bytes = plan.length * plan.size;
   if constexpr (Bytes > 2) {
-    if (bytes < Bytes) return copy_runs<Bytes / 2>(plan, from, buffer, prefetcher);
+    if (bytes < Bytes) return copy_runs<Bytes / 2>(plan, from, buffer, ahead);
   }
-  Ahead ahead = prefetcher;
-  for_each_move(plan, from, buffer, [=, &ahead](const char* source, char* target) {
-    for_each_piece<Bytes>(bytes, [=, &ahead](int at) {
-      prefetch_lines<1>(ahead);
-      write(target + at, read<Vector<uint8_t, Bytes>>(source + at));
+  if (ahead != nullptr) {
+    Prefetcher local = *ahead;  // no store can change this copy
+    for_each_move(plan, from, buffer, [=, &local](const char* source, char* target) {
+      for_each_piece<Bytes>(bytes, [=, &local](int at) {
+        prefetch_next<3>(local);
+        write(target + at, read<Vector<uint8_t, Bytes>>(source + at));
+      });
     });
+    *ahead = local;
+    return;
+  }
+  for_each_move(plan, from, buffer, [=](const char* source, char* target) {
+    for_each_piece<Bytes>(
+        bytes, [=](int at) { write(target + at, read<Vector<uint8_t, Bytes>>(source + at)); });
   });
-  prefetcher = ahead;
 }
 
 /// Returns alternate lanes of a and b, from lane First on.
@@ -114,20 +109,23 @@ PLAIT_INLINE void transpose_square(const SourceOf& source_of, const TargetOf& ta
   }
 }
 
+[[gnu::noinline]] void prefetch_lines(Prefetcher& ahead, int count) {
+  for (int line = 0; line < count; ++line) prefetch_next<3>(ahead);
+}
+
 /// Transposes blocks of Block by Block elements, a square at a time. A block is walked in a snake,
 /// so that each square shares its cache lines, on one side, with the square before it.
-template <class T, int Side, int Block, class Ahead>
-void transpose_blocks(const LoadPlan& plan, const char* from, char* buffer, Ahead& prefetcher) {
+template <class T, int Side, int Block>
+void transpose_blocks(const LoadPlan& plan, const char* from, char* buffer, Prefetcher* ahead) {
   using Walk = SpaceFillingCurve<Seq<Block, Block>, Seq<0, 1>, Seq<Side, Side>>;
   const int length = plan.length;
   const int width = plan.width;
   const int64_t* sources = plan.sources.values;
   const int64_t* targets = plan.targets.values;
-  Ahead ahead = prefetcher;
-  for_each_move(plan, from, buffer, [=, &ahead](const char* source, char* target) {
-    for_each_piece<Block>(length, [=, &ahead](int first_row) {
-      for_each_piece<Block>(width, [=, &ahead](int first_column) {
-        prefetch_lines<ceil_div<int>(Block * Block * sizeof(T), cache_line)>(ahead);
+  for_each_move(plan, from, buffer, [=](const char* source, char* target) {
+    for_each_piece<Block>(length, [=](int first_row) {
+      for_each_piece<Block>(width, [=](int first_column) {
+        if (Block * sizeof(T) == cache_line && ahead != nullptr) prefetch_lines(*ahead, Block);
         for (int access = 0; access < Walk::num_accesses(); ++access) {
           const auto square = Walk::index(access);
           const int row = first_row + square[0];
@@ -139,11 +137,10 @@ void transpose_blocks(const LoadPlan& plan, const char* from, char* buffer, Ahea
       });
     });
   });
-  prefetcher = ahead;
 }
 
-template <class T, class Ahead>
-void transpose(const LoadPlan& plan, const char* from, char* buffer, Ahead&& ahead) {
+template <class T>
+void transpose(const LoadPlan& plan, const char* from, char* buffer, Prefetcher* ahead) {
   constexpr int line = cache_line / sizeof(T);
   constexpr int widest = min(cpu::lanes<T>, 16);
   constexpr int narrowest = 16 / sizeof(T);
@@ -227,9 +224,9 @@ void gather(const LoadPlan& plan, const char* from, char* buffer) {
 }
 
 template <class T>
-void rearrange(const LoadPlan& plan, const char* from, char* buffer) {
+void rearrange(const LoadPlan& plan, const char* from, char* buffer, Prefetcher* ahead) {
   if (plan.kind == LoadKind::gather) return gather<T>(plan, from, buffer);
-  if (plan.kind == LoadKind::transpose) return transpose<T>(plan, from, buffer, NoPrefetcher{});
+  if (plan.kind == LoadKind::transpose) return transpose<T>(plan, from, buffer, ahead);
   if (plan.width == 2) return interleave_rows<T, 2>(plan, from, buffer);
   if (plan.width == 3) return interleave_rows<T, 3>(plan, from, buffer);
   if (plan.width == 4) return interleave_rows<T, 4>(plan, from, buffer);
@@ -243,29 +240,17 @@ void rearrange(const LoadPlan& plan, const char* from, char* buffer) {
 }  // namespace
 
 template <class Isa>
-void load_tile(const LoadPlan& plan, const char* from, char* buffer) {
-  NoPrefetcher none;
-  if (plan.kind == LoadKind::runs) return copy_runs<vector_bytes>(plan, from, buffer, none);
+void load_tile(const LoadPlan& plan, const char* from, char* buffer, Prefetcher* ahead) {
+  if (plan.kind == LoadKind::runs) return copy_runs<vector_bytes>(plan, from, buffer, ahead);
   switch (plan.size) {
-    case 1: return rearrange<uint8_t>(plan, from, buffer);
-    case 2: return rearrange<uint16_t>(plan, from, buffer);
-    case 4: return rearrange<uint32_t>(plan, from, buffer);
-    case 8: return rearrange<uint64_t>(plan, from, buffer);
+    case 1: return rearrange<uint8_t>(plan, from, buffer, ahead);
+    case 2: return rearrange<uint16_t>(plan, from, buffer, ahead);
+    case 4: return rearrange<uint32_t>(plan, from, buffer, ahead);
+    case 8: return rearrange<uint64_t>(plan, from, buffer, ahead);
     default: return gather<Vector<uint8_t, 16>>(plan, from, buffer);
   }
 }
 
-template <class Isa>
-void load_tile(const LoadPlan& plan, const char* from, char* buffer, Prefetcher& prefetcher) {
-  if (plan.kind == LoadKind::runs) return copy_runs<vector_bytes>(plan, from, buffer, prefetcher);
-  if (plan.kind == LoadKind::transpose) {
-    if (plan.size == 4) return transpose<uint32_t>(plan, from, buffer, prefetcher);
-    if (plan.size == 8) return transpose<uint64_t>(plan, from, buffer, prefetcher);
-  }
-  load_tile<Isa>(plan, from, buffer);
-}
-
-template void load_tile<cpu::PLAIT_ISA>(const LoadPlan&, const char*, char*);
-template void load_tile<cpu::PLAIT_ISA>(const LoadPlan&, const char*, char*, Prefetcher&);
+template void load_tile<cpu::PLAIT_ISA>(const LoadPlan&, const char*, char*, Prefetcher*);
 
 }  // namespace plait::detail::permutation

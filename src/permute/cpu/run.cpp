@@ -48,7 +48,7 @@ class Worker {
                  plan_.reads.data() + (tile + 1 < end ? plan_.reads.size() : 0), plan_.read_bytes};
       }
       if (problem_.transform.accumulates()) {
-        if (reads) load_tile<Isa>(load_, problem_.from + origin.from, buffer_, ahead);
+        if (reads) load_tile<Isa>(load_, problem_.from + origin.from, buffer_, &ahead);
         accumulate(origin, ahead, tile + 1 < end ? output_of(next) : Prefetcher{});
       } else {
         if (reads) load_tile<Isa>(load_, problem_.from + origin.from, buffer_);

@@ -89,7 +89,9 @@ GpuPlan choose_gpu_plan(const Layout& layout) {
 
 std::optional<DisjointPlan> disjoint_plan(const Layout& layout, const Tile& tile,
                                           TiledOptions options) {
-  if (options.store == Store::shifted || layout.to_size == chunk) options.store = Store::element;
+  if (options.store == Store::shifted || !has_vector_axpby(layout.from_size, layout.to_size)) {
+    options.store = Store::element;
+  }
   Overlaps overlaps;
   const auto tiled = tiled_plan(layout, tile, options, &overlaps);
   if (!tiled) return std::nullopt;

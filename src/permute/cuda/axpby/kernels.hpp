@@ -8,6 +8,12 @@
 #include "permute/cuda/axpby/plan.hpp"
 #include "permute/cuda/tiled/kernels.hpp"
 
+#ifdef __CUDACC__
+#define PLAIT_OUT_OF_LINE inline __host__ __device__ __noinline__
+#else
+#define PLAIT_OUT_OF_LINE inline
+#endif
+
 namespace plait::detail::permutation {
 
 /// The map that computes alpha * op(x) + beta * y. Apply()(op, values) applies a real operator.
@@ -58,16 +64,22 @@ struct AxpbyMap {
   }
 };
 
-/// Step 2 of the tiled transpose, for elements of `size` bytes, which are aligned to that.
-PLAIT_INLINE void load_tile_of(int size, const TiledPlan& plan, const char* from, int thread,
-                               char* shared) {
+/// Loads a tile whose input rows have gaps. That is rare, and so it is compiled once.
+PLAIT_OUT_OF_LINE void load_strided_tile(int size, const TiledPlan& plan, const char* from,
+                                         int thread, char* shared) {
   switch (size) {
-    case 1: return load_tile<Bits<1>>(plan, from, thread, shared);
     case 2: return load_tile<Bits<2>>(plan, from, thread, shared);
     case 4: return load_tile<Bits<4>>(plan, from, thread, shared);
     case 8: return load_tile<Bits<8>>(plan, from, thread, shared);
     default: return load_tile<Bits<16>>(plan, from, thread, shared);
   }
+}
+
+/// Step 2 of the tiled transpose, for elements of `size` bytes. Chunks are the same for any size.
+PLAIT_INLINE void load_tile_of(int size, const TiledPlan& plan, const char* from, int thread,
+                               char* shared) {
+  if (plan.chunked || size == 1) return load_tile<Bits<1>>(plan, from, thread, shared);
+  load_strided_tile(size, plan, from, thread, shared);
 }
 
 /// Calls prefetch(address) for each sector of the tile's output, if its rows are packed. This

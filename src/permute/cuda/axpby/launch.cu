@@ -57,9 +57,11 @@ void launch_typed(const Operation& op, const Problem& problem, const AxpbyPlan& 
     return;
   }
   const auto& plan = std::get<DisjointPlan>(any);
-  constexpr int width = width_of(Store::vector, sizeof(To));
   auto* kernel = axpby_tiles<To, 1, Map>;
-  if (plan.tiled.store == Store::vector) kernel = axpby_tiles<To, width, Map>;
+  if constexpr (has_vector_axpby(sizeof(T), sizeof(To))) {
+    if (plan.tiled.store == Store::vector)
+      kernel = axpby_tiles<To, width_of(Store::vector, sizeof(To)), Map>;
+  }
   const auto shared_bytes = static_cast<size_t>(shared_bytes_of(plan));
   cuda::launch_pdl(op, kernel, {plan.tiled.tiles, plan.tiled.threads, shared_bytes}, plan,
                    problem.from, problem.layout.from_size, problem.to, map);

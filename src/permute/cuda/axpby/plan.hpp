@@ -18,7 +18,11 @@ struct DisjointPlan {
 
 using AxpbyPlan = std::variant<DirectPlan, DisjointPlan>;
 
-/// Plans a disjoint layout's tile, if tiled_plan can. Shifted stores become stores of one element.
+/// Whether there is a kernel with vector stores. Wider elements need them less.
+constexpr bool has_vector_axpby(int from_size, int to_size) { return max(from_size, to_size) <= 4; }
+
+/// Plans a disjoint layout's tile, if tiled_plan can. A kind of store that has no kernel becomes a
+/// store of one element.
 std::optional<DisjointPlan> disjoint_plan(const Layout& layout, const Tile& tile,
                                           TiledOptions options);
 /// Plans the kernel that is expected to be fastest for a disjoint layout.
