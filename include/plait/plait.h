@@ -306,6 +306,7 @@ enum {
   PLAIT_METRIC_SQEUCLIDEAN = 0,
   PLAIT_METRIC_EUCLIDEAN = 1,
   PLAIT_METRIC_COSINE = 2,
+  PLAIT_METRIC_INNER_PRODUCT = 3,
 };
 
 /// The algorithm of a search, which affects speed only.

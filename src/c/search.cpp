@@ -9,10 +9,10 @@ using namespace plait::detail;
 using namespace plait::detail::c;
 
 // C's numbers are those of the enumerations, which end at these.
-constexpr Metric last_metric{PLAIT_METRIC_COSINE};
+constexpr Metric last_metric{PLAIT_METRIC_INNER_PRODUCT};
 constexpr KnnAlgorithm last_algorithm{PLAIT_KNN_SPATIAL};
 constexpr OffsetLayout last_layout{PLAIT_LAYOUT_TORCHSPARSE};
-static_assert(Metric{PLAIT_METRIC_COSINE} == Metric::cosine);
+static_assert(last_metric == Metric::inner_product);
 static_assert(last_algorithm == KnnAlgorithm::spatial && last_layout == OffsetLayout::torchsparse);
 
 plait_status plait_arg_sort_coordinates(plait_context context, const plait_tensor* coordinates,

@@ -251,6 +251,10 @@ TEST_P(FromC, FindsNeighbors) {
   EXPECT_EQ(take<float>(distances), (Floats{5, 2, 5, 3, 3}));
   EXPECT_EQ(take<int32_t>(indices), (Int32s{2, 2, 0, 4, 3}));
   EXPECT_TRUE(gives(plait_knn(handle, points, points, 0, nullptr, &distances, &indices), "k must"));
+  options.metric = PLAIT_METRIC_INNER_PRODUCT;
+  ok(plait_knn(handle, points, points, 1, &options, &distances, &indices));
+  EXPECT_EQ(take<float>(distances), (Floats{0, 15, 0, 54, 54}));
+  EXPECT_EQ(take<int32_t>(indices), (Int32s{2, 2, 0, 4, 3}));
   options.metric = 257;
   EXPECT_TRUE(
       gives(plait_knn(handle, points, points, 1, &options, &distances, &indices), "metric must"));
