@@ -59,9 +59,10 @@ function(plait_add_sources target)
     core/operation.hpp)
 
   # Loops with a choice or a root in them are vectorised only so. No result changes.
+  # The precompiled header was made without these options, and so cannot serve.
   file(GLOB activations ${root}/network/kernels/*.cpp ${root}/network/cpu/*.cpp)
   set_source_files_properties(${activations} PROPERTIES
-    COMPILE_OPTIONS "-fno-trapping-math;-fno-math-errno")
+    COMPILE_OPTIONS "-fno-trapping-math;-fno-math-errno" SKIP_PRECOMPILE_HEADERS ON)
 
   # Optimised in every build type, so that no small library function is left as a shared copy.
   if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU" AND NOT PLAIT_SIMD_LEVEL STREQUAL "-O3")
