@@ -24,13 +24,15 @@ struct MatmulOptions {
   bool transpose_a = false;
   /// The sum and the product to compute with.
   Semiring semiring = Semiring::plus_times;
+  /// Whether to conjugate the values of `a`. It does nothing to real ones.
+  bool conjugate_a = false;
 };
 
 /// Multiplies a sparse tensor by a dense array. Repeating the call gives the same bits.
 /// @param context The device, stream and allocator to use.
 /// @param a The sparse tensor, in any format.
 /// @param b The dense vector, matrix or batch of matrices.
-/// @param options The factor, the transposition and the semiring. `beta` must be 0.
+/// @param options The factor, the form of `a` and the semiring. `beta` must be 0.
 /// @return `alpha * a @ b`, with the shape and type that numpy.matmul gives.
 Array matmul(const Context& context, const Tensor& a, const View& b,
              const MatmulOptions& options = {});
@@ -41,7 +43,7 @@ Array matmul(const Context& context, const Tensor& a, const View& b,
 /// @param b The dense vector, matrix or batch of matrices.
 /// @param c The result, of the product's shape and type. It may share memory with `b`. With a beta
 ///   of 0 it is never read.
-/// @param options The factors, the transposition and the semiring.
+/// @param options The factors, the form of `a` and the semiring.
 void matmul(const Context& context, const Tensor& a, const View& b, const View& c,
             const MatmulOptions& options = {});
 
@@ -53,7 +55,7 @@ class Matmul {
   /// @param context The device, stream and allocator to use.
   /// @param a The sparse tensor, whose arrays must outlive the plan.
   /// @param b An example of the dense operand. Only its shape and type are used.
-  /// @param options The factors, the transposition and the semiring of every run.
+  /// @param options The factors, the form of `a` and the semiring of every run.
   Matmul(const Context& context, const Tensor& a, const View& b, const MatmulOptions& options = {});
   /// Takes over the plan of `other`.
   Matmul(Matmul&& other) noexcept;

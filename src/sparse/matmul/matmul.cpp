@@ -3,9 +3,9 @@
 #include "plait/matmul.hpp"
 
 #include <algorithm>
-#include <cmath>
 
 #include "primitives/copy.hpp"
+#include "sparse/matmul/arguments.hpp"
 #include "sparse/matmul/check.hpp"
 #include "sparse/matmul/kernels.hpp"
 #include "sparse/matmul/operand.hpp"
@@ -14,32 +14,6 @@
 
 namespace plait::detail::sparse_ops {
 namespace {
-
-Factor factor_of(const Operation& op, const char* name, std::complex<double> value, DType dtype) {
-  if (value.imag() != 0 && dtype < DType::complex64) {
-    op.fail<TypeError>(name, " must be real, as the product is ", dtype, ", got ", value);
-  }
-  if (is_integer(dtype)) {
-    const double limit = dtype == DType::int32 ? 0x1p31 : 0x1p53;
-    if (value.real() != std::trunc(value.real()) || std::abs(value.real()) >= limit) {
-      op.fail(name, " must be a whole number below 2^", std::ilogb(limit),
-              " in size, as the product is ", dtype, ", got ", value.real());
-    }
-  }
-  return {value.real(), value.imag()};
-}
-
-void expect_semiring_fits(const Operation& op, const Product& product) {
-  if (product.semiring == Semiring::plus_times) return;
-  if (product.semiring > Semiring::or_and) op.fail("semiring must be one of the four");
-  if (product.dtype >= DType::complex64) {
-    op.fail<TypeError>("only the semiring plus_times takes complex values, got ", product.dtype);
-  }
-  if (!product.alpha.is(1) || !(product.beta.is(0) || product.beta.is(1))) {
-    op.fail("outside plus_times, alpha must be 1, and beta 0 or 1 (which puts c in the sum), got ",
-            product.alpha.real, " and ", product.beta.real);
-  }
-}
 
 /// Whether no two elements share memory: each stride passes all that the shorter strides reach.
 bool has_distinct_elements(const View& view) {
@@ -57,21 +31,6 @@ bool has_distinct_elements(const View& view) {
   return true;
 }
 
-/// Returns a view's elements, packed and in the type that the kernels compute in. They are put in
-/// `copy` unless they are so already.
-const void* prepared(const Operation& op, const View& view, DType dtype,
-                     std::optional<Array>& copy) {
-  if (view.dtype() == dtype && view.is_contiguous()) return view.data();
-  void* to = copy.emplace(op.scratch(dtype, {view.size()})).mutable_data();
-  if (view.dtype() == dtype) {
-    PLAIT_ON_DEVICE(copy_strided, op, view, to);
-  } else {
-    PLAIT_ON_DEVICE(gather_values, op, Packed(op, view).data(), view.dtype(), {}, to, dtype,
-                    view.size());
-  }
-  return to;
-}
-
 }  // namespace
 
 /// A checked product, which both `matmul` and `Matmul` run.
@@ -86,7 +45,8 @@ class MatmulPlan {
         b_shape_(b.shape()),
         b_type_(b.dtype()),
         transpose_(options.transpose_a),
-        product_{.dtype = size_of(dtype) == 2 ? DType::float32 : dtype,
+        conjugate_(options.conjugate_a),
+        product_{.dtype = working_type(dtype),
                  .semiring = options.semiring,
                  .rows = shapes.batches * shapes.height,
                  .inner = shapes.stacked * shapes.width,
@@ -184,14 +144,8 @@ class MatmulPlan {
     std::optional<Array> values_copy;
     std::optional<Array> b_copy;
     std::optional<Array> c_copy;
-    if (a.numbers.data == nullptr) {
-      product.values = prepared(op, a.values, product.dtype, values_copy);
-    } else {
-      void* to = values_copy.emplace(op.scratch(product.dtype, {a.rows.entries})).mutable_data();
-      PLAIT_ON_DEVICE(gather_values, op, a.values.data(), a.values.dtype(), a.numbers, to,
-                      product.dtype, a.rows.entries);
-      product.values = to;
-    }
+    product.values = entry_values(op, a.values, {a.numbers, a.rows.entries}, product.dtype,
+                                  conjugate_, values_copy);
     product.b = shapes.b_order.empty()
                     ? prepared(op, b, product.dtype, b_copy)
                     : prepared(op, reordered(b, shapes.b_order), product.dtype, b_copy);
@@ -231,6 +185,7 @@ class MatmulPlan {
   Dims b_shape_;
   DType b_type_;
   bool transpose_;
+  bool conjugate_;
   Product product_;
   /// Where the pos and crd arrays of `a` lie.
   std::vector<MemoryRange> indices_;

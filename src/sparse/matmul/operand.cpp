@@ -7,6 +7,7 @@
 
 #include "sparse/convert/listed_rows.hpp"
 #include "sparse/format/format.hpp"
+#include "sparse/matmul/arguments.hpp"
 #include "sparse/matmul/operand_kernels.hpp"
 
 #include "sparse/tuning.hpp"
@@ -16,19 +17,8 @@ namespace {
 
 using Kind = Expression::Kind;
 
-IndexArray indices_of(const View& view) { return {{view.data(), view.dtype() == DType::int64}}; }
-
 bool is(const Level& level, LevelFormat format, int dimension) {
   return level.format == format && level.expression == Expression::plain(dimension);
-}
-
-Tensor borrowed(const Tensor& tensor) {
-  Tensor copy = TensorAccess::blank(tensor.tensor_format(), tensor.shape(), tensor.index_type(),
-                                    tensor.device());
-  for (int array = 0; array <= TensorAccess::val(tensor); ++array) {
-    TensorAccess::borrow(copy, array, TensorAccess::view(tensor, array));
-  }
-  return copy;
 }
 
 }  // namespace
@@ -72,7 +62,7 @@ Operand::Operand(const Operation& op, const Tensor& given, const ProductShapes& 
 
 IndexArray Operand::new_indices(const Operation& op, int64_t count, int64_t largest) {
   const DType dtype = largest > INT32_MAX ? DType::int64 : DType::int32;
-  return indices_of(arrays_.emplace_back(op.result(dtype, {count})));
+  return index_array(arrays_.emplace_back(op.result(dtype, {count})));
 }
 
 /// Uses `a` in place, and returns true, if it is a sparse vector, or CSR under any DENSE or BATCH
@@ -89,8 +79,8 @@ bool Operand::take_rows(const Operation& op, const Tensor& a, const Axes& axes, 
     const LevelFormat format = restarts && !is_row ? LevelFormat::batch : LevelFormat::dense;
     if (!is(levels[level], format, is_row ? axes.row : level)) return false;
   }
-  rows.pos = indices_of(a.pos(last));
-  rows.crd = indices_of(a.crd(last));
+  rows.pos = index_array(a.pos(last));
+  rows.crd = index_array(a.crd(last));
   if (restarts) {
     const IndexArray pos = new_indices(op, rows.count + 1, rows.entries);
     PLAIT_ON_DEVICE(join_offsets, op, rows.pos, batches, rows.count / batches, pos);
@@ -109,9 +99,9 @@ bool Operand::take_listed_rows(const Operation& op, const Tensor& a, const Axes&
   const bool has_runs = is(levels[1], LevelFormat::compressed, axes.inner);
   if (!has_runs && !is(levels[1], LevelFormat::singleton, axes.inner)) return false;
   rows.pos = new_indices(op, rows.count + 1, rows.entries);
-  rows.crd = indices_of(a.crd(1));
-  PLAIT_ON_DEVICE(offsets_of_listed, op, indices_of(a.crd(0)), a.crd(0).size(),
-                  has_runs ? indices_of(a.pos(1)) : IndexArray{}, rows.pos, rows.count);
+  rows.crd = index_array(a.crd(1));
+  PLAIT_ON_DEVICE(offsets_of_listed, op, index_array(a.crd(0)), a.crd(0).size(),
+                  has_runs ? index_array(a.pos(1)) : IndexArray{}, rows.pos, rows.count);
   return true;
 }
 
@@ -145,8 +135,8 @@ bool Operand::take_blocks(const Tensor& a, const Axes& axes) {
       width > max_block_width) {
     return false;
   }
-  rows = {indices_of(a.pos(1)),
-          indices_of(a.crd(1)),
+  rows = {index_array(a.pos(1)),
+          index_array(a.crd(1)),
           ceil_div(rows.count, height),
           a.crd(1).size(),
           height,
@@ -164,7 +154,7 @@ bool Operand::take_diagonals(const Tensor& a, const Axes& axes) {
   const int64_t count = a.crd(0).size();
   if (count > std::max(few_diagonals, rows.count)) return false;
   const bool is_sum = outer.kind == Kind::sum;
-  diagonals = {indices_of(a.crd(0)), count, is_sum ? -1 : 1,
+  diagonals = {index_array(a.crd(0)), count, is_sum ? -1 : 1,
                is_sum || outer.dimension == axes.inner ? 1 : -1,
                levels[1].expression.dimension == axes.row};
   layout = Layout::diagonals;
@@ -185,20 +175,16 @@ void Operand::sort_entries(const Operation& op, const Tensor& a, const Axes& axe
   const int64_t largest = std::max(a.nse(), *std::ranges::max_element(a.shape()));
   const ConvertOptions options{largest >= INT32_MAX ? DType::int64 : DType::int32};
 
-  Tensor source = borrowed(a);
   if (may_repeat(a.tensor_format())) {
-    sorted_ = convert(op, source, format, options);
-    summed_from = std::move(source);
+    sorted_ = convert(op, a, format, options);
+    summed_from = borrowing(a, a.val());
     values = sorted_->val();
   } else {
-    const Array slots = op.scratch(*options.index_type, {a.nse()});
-    PLAIT_ON_DEVICE(count_from_one, op, indices_of(slots), a.nse());
-    TensorAccess::borrow(source, TensorAccess::val(source), slots);
-    sorted_ = convert(op, source, format, options);
-    numbers = indices_of(sorted_->val());
+    sorted_ = convert(op, with_slot_numbers(op, a, *options.index_type), format, options);
+    numbers = index_array(sorted_->val());
   }
-  rows.pos = indices_of(sorted_->pos(last));
-  rows.crd = indices_of(sorted_->crd(last));
+  rows.pos = index_array(sorted_->pos(last));
+  rows.crd = index_array(sorted_->crd(last));
   rows.entries = sorted_->nse();
 }
 

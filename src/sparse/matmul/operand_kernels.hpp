@@ -26,6 +26,10 @@ PLAIT_PER_DEVICE(void count_from_one(const Operation& op, IndexArray numbers, in
 PLAIT_PER_DEVICE(void gather_values(const Operation& op, const void* from, DType from_type,
                                     IndexArray numbers, void* to, DType dtype, int64_t count))
 
+/// Writes the conjugates of packed complex values to `to`, which may be `from`.
+PLAIT_PER_DEVICE(void conjugate_values(const Operation& op, const void* from, void* to, DType dtype,
+                                       int64_t count))
+
 /// Writes packed values of type `from_type` to `data`, which is laid out as `to` is.
 PLAIT_PER_DEVICE(void spread_values(const Operation& op, const void* from, DType from_type,
                                     const View& to, void* data))

@@ -46,15 +46,36 @@ void cast_as(const Operation& op, const void* from, IndexArray numbers, void* to
       });
 }
 
+template <class Part>
+void conjugate_as(const Operation& op, const void* from, void* to, int64_t count) {
+  for_each(
+      op, count, PLAIT_LAMBDA(int64_t i) {
+        const Pair<Part> value = static_cast<const Pair<Part>*>(from)[i];
+        static_cast<Pair<Part>*>(to)[i] = {{value.parts[0], -value.parts[1]}};
+      });
+}
+
 }  // namespace
 
 void offsets_of_listed(const Operation& op, IndexArray listed, int64_t count, IndexArray starts,
                        IndexArray pos, int64_t rows) {
+#ifdef __CUDACC__
   for_each(
       op, rows + 1, PLAIT_LAMBDA(int64_t row) {
         const int64_t before = listed.first_above(0, count, row - 1);
         pos.set(row, starts.data == nullptr || before == 0 ? before : starts[before]);
       });
+#else  // a row lies near the one before it, so an exponential search from there is short
+  parallel_for(op.threads(), rows + 1, loop_grain, [&](int64_t begin, int64_t end) {
+    for (int64_t row = begin, before = 0; row < end; ++row) {
+      int64_t step = 16;
+      for (; before + step <= count && listed[before + step - 1] < row; step *= 2) before += step;
+      before = last_where(before, min(before + step - 1, count),
+                          [&](int64_t i) { return listed[i - 1] < row; });
+      pos.set(row, starts.data == nullptr || before == 0 ? before : starts[before]);
+    }
+  });
+#endif
 }
 
 void join_offsets(const Operation& op, IndexArray each, int64_t batches, int64_t height,
@@ -114,6 +135,11 @@ void gather_values(const Operation& op, const void* from, DType from_type, Index
   const AnyValues values(from, from_type);
   for_each(
       op, count, PLAIT_LAMBDA(int64_t i) { values[place_of(numbers, i)].store(dtype, to, i); });
+}
+
+void conjugate_values(const Operation& op, const void* from, void* to, DType dtype, int64_t count) {
+  if (dtype == DType::complex64) return conjugate_as<float>(op, from, to, count);
+  conjugate_as<double>(op, from, to, count);
 }
 
 void spread_values(const Operation& op, const void* from, DType from_type, const View& to,

@@ -24,6 +24,17 @@ struct IndexArray : Integers {
   }
 };
 
+/// Where `count` entries have their values in a tensor's `val`.
+struct SlotNumbers {
+  /// Each entry's slot, counting from 1. Without data, the entries are the slots in their order.
+  IndexArray numbers{};
+  int64_t count = 0;
+
+  PLAIT_INLINE int64_t operator[](int64_t entry) const {
+    return numbers.data == nullptr ? entry : numbers[entry] - 1;
+  }
+};
+
 /// The factor alpha or beta.
 struct Factor {
   double real;

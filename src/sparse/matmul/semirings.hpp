@@ -155,22 +155,30 @@ template <class SemiringOps>
 inline constexpr bool is_common_semiring =
     std::is_same_v<SemiringOps, PlusTimes<float>> || std::is_same_v<SemiringOps, PlusTimes<double>>;
 
+/// Calls visit(T{}) with the C++ type that kernels use for `dtype`, which is not a 16-bit type.
+template <class Visit>
+void visit_number(DType dtype, const Visit& visit) {
+  switch (dtype) {
+    case DType::int32: return visit(int32_t{});
+    case DType::int64: return visit(int64_t{});
+    case DType::float32: return visit(float{});
+    case DType::float64: return visit(double{});
+    case DType::complex64: return visit(ComplexOf<float>{});
+    default: return visit(ComplexOf<double>{});
+  }
+}
+
 /// Calls visit(TypedProduct<SemiringOps>) with the product's semiring and type.
 template <class Visit>
 void visit_semiring(const Product& product, const Visit& visit) {
-  const auto real = [&]<class T>(T) {
-    if (product.semiring == Semiring::plus_times)
-      return visit(TypedProduct<PlusTimes<T>>{product, {}});
-    visit(TypedProduct<MinMaxSemiring<T>>{product, {product.semiring}});
-  };
-  switch (product.dtype) {
-    case DType::int32: return real(int32_t{});
-    case DType::int64: return real(int64_t{});
-    case DType::float32: return real(float{});
-    case DType::float64: return real(double{});
-    case DType::complex64: return visit(TypedProduct<PlusTimes<ComplexOf<float>>>{product, {}});
-    default: return visit(TypedProduct<PlusTimes<ComplexOf<double>>>{product, {}});
-  }
+  visit_number(product.dtype, [&]<class T>(T) {
+    if constexpr (!is_complex_number<T>) {
+      if (product.semiring != Semiring::plus_times) {
+        return visit(TypedProduct<MinMaxSemiring<T>>{product, {product.semiring}});
+      }
+    }
+    visit(TypedProduct<PlusTimes<T>>{product, {}});
+  });
 }
 
 }  // namespace plait::detail::sparse_ops

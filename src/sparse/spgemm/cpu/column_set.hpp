@@ -1,0 +1,77 @@
+// A set of columns that gives them back in ascending order, without a sort.
+#pragma once
+
+#include <utility>
+
+#include "core/portable.hpp"
+
+namespace plait::detail::sparse_ops::cpu {
+
+/// A bitmap of three levels. A bit of a higher level says that a word of the one below is not 0.
+class ColumnSet {
+ public:
+  /// Every word of the top level is read for each row, so it is kept to 64 words.
+  static constexpr int64_t max_columns = int64_t{1} << 24;
+
+  /// Returns the words of memory that a set needs, all of which start at 0.
+  static int64_t words_for(int64_t columns) {
+    return 2 * words_at(columns, 1) + words_at(columns, 2) + words_at(columns, 3);
+  }
+
+  ColumnSet(uint64_t* memory, int64_t columns)
+      : low_(memory),
+        middle_(low_ + words_at(columns, 1)),
+        top_(middle_ + words_at(columns, 2)),
+        listed_(top_ + words_at(columns, 3)) {}
+
+  PLAIT_INLINE void insert(uint64_t column) const {
+    const uint64_t before = low_[column >> 6];
+    low_[column >> 6] = before | bit(column);
+    if (before != 0) return;
+    middle_[column >> 12] |= bit(column >> 6);
+    top_[column >> 18] |= bit(column >> 12);
+  }
+
+  /// Calls visit(column) on each column in ascending order, and leaves the set empty.
+  template <class Visit>
+  PLAIT_INLINE void drain(const Visit& visit) const {
+    uint64_t* end = listed_;
+    for (uint64_t high = 0; top_ + high != listed_; ++high) {
+      for (uint64_t top = std::exchange(top_[high], 0); top != 0; top &= top - 1) {
+        const uint64_t group = high << 6 | __builtin_ctzll(top);
+        end = list_words(group << 6, std::exchange(middle_[group], 0), end);
+      }
+    }
+    for (const uint64_t* word = listed_; word != end; ++word) {
+      const uint64_t first = *word << 6;
+      uint64_t bits = std::exchange(low_[*word], 0);
+      do visit(first | __builtin_ctzll(bits));
+      while ((bits &= bits - 1) != 0);
+    }
+  }
+
+ private:
+  static int64_t words_at(int64_t columns, int level) { return (columns >> 6 * level) + 4; }
+  PLAIT_INLINE static uint64_t bit(uint64_t place) { return uint64_t{1} << (place & 63); }
+
+  /// Appends the places of the set bits, four at a time, since a branch on each would often be
+  /// mispredicted. It may write one place past the new end.
+  PLAIT_INLINE static uint64_t* list_words(uint64_t first, uint64_t bits, uint64_t* end) {
+    do {
+      for (int i = 0; i < 4; ++i) {
+        *end = first | __builtin_ctzll(bits | bit(63));
+        end += bits != 0 ? 1 : 0;
+        bits &= bits - 1;
+      }
+    } while (bits != 0);
+    return end;
+  }
+
+  uint64_t* low_;
+  uint64_t* middle_;
+  uint64_t* top_;
+  /// Room for the numbers of the low words that are not 0.
+  uint64_t* listed_;
+};
+
+}  // namespace plait::detail::sparse_ops::cpu

@@ -1,0 +1,115 @@
+// The numeric phase of SpGEMM on the CPU, a row at a time as in Gustavson's method. A row whose
+// columns fit a window is summed in a dense array, and any other by a merge. Both add the same
+// terms in the same order.
+#include "sparse/matmul/semirings.hpp"
+#include "sparse/spgemm/cpu/workers.hpp"
+
+namespace plait::detail::sparse_ops::cpu {
+namespace {
+
+/// Sums rows of the product in one worker's scratch.
+template <class SemiringOps>
+struct RowSums {
+  using T = typename SemiringOps::Value;
+
+  const RowWorkers& workers;
+  const SpgemmProblem& problem;
+  const RowWorker& worker;
+  const BlockRows result;
+  const TypedProduct<SemiringOps> product;
+
+  /// Adds each term of a row to its place in the accumulator, and calls also(place).
+  template <class Also>
+  PLAIT_INLINE void accumulate(int64_t row, int64_t base, const Also& also) const {
+    T* sums = static_cast<T*>(worker.accumulator);
+    const T* b = product.b_data();
+    const SemiringOps ops = product.ops;
+    workers.for_each_term(
+        row, base, reinterpret_cast<const char*>(b), sizeof(T), [&](int64_t a_entry) {
+          return [&, a = product.a_data()[a_entry]](uint32_t place, int64_t b_entry) {
+            sums[place] = ops.step(sums[place], a, b[b_entry]);
+            also(place);
+          };
+        });
+  }
+
+  /// Sums a row whose columns are known. Terms in other columns fall on places that nothing reads.
+  [[gnu::noinline]] void sum_known(int64_t row, int64_t base) const {
+    T* sums = static_cast<T*>(worker.accumulator);
+    const IndexArray crd = result.crd;
+    const int64_t begin = result.pos[row];
+    const int64_t end = result.pos[row + 1];
+    for (int64_t entry = begin; entry < end; ++entry) sums[crd[entry] - base] = product.ops.zero();
+    accumulate(row, base, [](uint32_t) {});
+    for (int64_t entry = begin; entry < end; ++entry) {
+      product.c_data()[entry] = product.fresh(sums[crd[entry] - base]);
+    }
+  }
+
+  /// Lists and sums a row. The accumulator holds the semiring's zero before and after.
+  [[gnu::noinline]] void sum_unknown(int64_t row, int64_t base) const {
+    T* sums = static_cast<T*>(worker.accumulator);
+    const ColumnSet columns(worker.column_set, workers.window());
+    accumulate(row, base, [&](uint32_t place) { columns.insert(place); });
+    const IndexArray crd = result.crd;
+    const TypedProduct<SemiringOps> local = product;  // which the stores cannot alias
+    int64_t entry = result.pos[row];
+    columns.drain([&](int64_t place) {
+      crd.set(entry, base + place);
+      local.c_data()[entry++] = local.fresh(std::exchange(sums[place], local.ops.zero()));
+    });
+  }
+
+  void sum_merged(int64_t row, bool lists) const {
+    RowMerge merge(problem, row, worker.heap);
+    for (int64_t entry = result.pos[row]; entry < result.pos[row + 1]; ++entry) {
+      if (lists) result.crd.set(entry, merge.column());
+      const int64_t column = result.crd[entry];
+      T sum = product.ops.zero();
+      for (merge.skip_to(column); !merge.empty() && merge.column() == column;) {
+        const RowMerge::Term term = merge.take();
+        sum = product.ops.step(sum, product.a_data()[term.a_entry], product.b_data()[term.b_entry]);
+      }
+      product.c_data()[entry] = product.fresh(sum);
+    }
+  }
+};
+
+void sum_rows(const Operation& op, const SpgemmProblem& problem, const BlockRows& result,
+              const Product& product, bool lists) {
+  RowWorkers workers(op, problem, size_of(product.dtype));
+  visit_semiring(product, [&]<class SemiringOps>(const TypedProduct<SemiringOps>& typed) {
+    using T = typename SemiringOps::Value;
+    workers.run([&](RowWorker& worker, int64_t begin, int64_t end) {
+      if (lists && std::exchange(worker.stamp, 1) == 0 && !equals_zero(typed.ops.zero())) {
+        std::fill_n(static_cast<T*>(worker.accumulator), workers.window(), typed.ops.zero());
+      }
+      const RowSums<SemiringOps> sums{workers, problem, worker, result, typed};
+      for (int64_t row = begin; row < end; ++row) {
+        if (result.pos[row] == result.pos[row + 1]) continue;
+        const int64_t base = workers.window_of(row);
+        if (base < 0) {
+          sums.sum_merged(row, lists);
+        } else if (lists) {
+          sums.sum_unknown(row, base);
+        } else {
+          sums.sum_known(row, base);
+        }
+      }
+    });
+  });
+}
+
+}  // namespace
+
+void sum_terms(const Operation& op, const SpgemmProblem& problem, const BlockRows& result, bool,
+               const Product& product) {
+  sum_rows(op, problem, result, product, false);
+}
+
+void list_and_sum(const Operation& op, const SpgemmProblem& problem, const BlockRows& result,
+                  const Product& product) {
+  sum_rows(op, problem, result, product, true);
+}
+
+}  // namespace plait::detail::sparse_ops::cpu

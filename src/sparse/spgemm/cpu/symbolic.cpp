@@ -1,0 +1,98 @@
+// The symbolic phase of SpGEMM on the CPU, a row at a time as in Gustavson's method. A row whose
+// columns fit a window is collected in a dense array, and any other by a merge.
+#include <cstring>
+
+#include "sparse/spgemm/cpu/workers.hpp"
+
+namespace plait::detail::sparse_ops::cpu {
+namespace {
+
+/// Gives a row's columns a new stamp in the worker's accumulator, and returns their number.
+int64_t stamp_columns(const RowWorkers& workers, RowWorker& worker, int64_t row, int64_t base) {
+  auto* stamps = static_cast<uint16_t*>(worker.accumulator);
+  if (++worker.stamp == 0) {
+    std::memset(stamps, 0, workers.window() * sizeof *stamps);
+    worker.stamp = 1;
+  }
+  const uint16_t stamp = worker.stamp;
+  int64_t count = 0;
+  workers.for_each_term(row, base, nullptr, 0, [&](int64_t) {
+    return [&](uint32_t place, int64_t) {
+      count += stamps[place] != stamp ? 1 : 0;
+      stamps[place] = stamp;
+    };
+  });
+  return count;
+}
+
+/// Calls visit(column) on each column of a row, in ascending order.
+template <class Visit>
+void merge_columns(const SpgemmProblem& problem, RowWorker& worker, int64_t row,
+                   const Visit& visit) {
+  for (RowMerge merge(problem, row, worker.heap); !merge.empty();) {
+    visit(merge.column());
+    merge.skip_to(merge.column() + 1);
+  }
+}
+
+}  // namespace
+
+void count_columns(const Operation& op, const SpgemmProblem& problem, int64_t* counts) {
+  RowWorkers workers(op, problem, sizeof(uint16_t));
+  workers.run([&](RowWorker& worker, int64_t begin, int64_t end) {
+    for (int64_t row = begin; row < end; ++row) {
+      const int64_t base = workers.window_of(row);
+      counts[row] = base < 0 ? 0 : stamp_columns(workers, worker, row, base);
+      if (base < 0) merge_columns(problem, worker, row, [&](int64_t) { ++counts[row]; });
+    }
+  });
+}
+
+void list_columns(const Operation& op, const SpgemmProblem& problem, const BlockRows& result) {
+  RowWorkers workers(op, problem, 0);
+  workers.run([&](RowWorker& worker, int64_t begin, int64_t end) {
+    const ColumnSet columns(worker.column_set, workers.window());
+    const IndexArray crd = result.crd;
+    for (int64_t row = begin; row < end; ++row) {
+      int64_t entry = result.pos[row];
+      if (entry == result.pos[row + 1]) continue;
+      const int64_t base = workers.window_of(row);
+      if (base < 0) {
+        merge_columns(problem, worker, row, [&](int64_t column) { crd.set(entry++, column); });
+        continue;
+      }
+      workers.for_each_term(row, base, nullptr, 0, [&](int64_t) {
+        return [&](uint32_t place, int64_t) { columns.insert(place); };
+      });
+      columns.drain([&](int64_t place) { crd.set(entry++, base + place); });
+    }
+  });
+}
+
+void mark_reached(const Operation& op, const SpgemmProblem& problem, const BlockRows& mask,
+                  uint8_t* reached) {
+  RowWorkers workers(op, problem, sizeof(uint16_t));
+  workers.run([&](RowWorker& worker, int64_t begin, int64_t end) {
+    const auto* stamps = static_cast<const uint16_t*>(worker.accumulator);
+    for (int64_t row = begin; row < end; ++row) {
+      const int64_t first = mask.pos[row];
+      const int64_t last = mask.pos[row + 1];
+      if (first == last) continue;
+      if (const int64_t base = workers.window_of(row); base >= 0) {
+        stamp_columns(workers, worker, row, base);
+        for (int64_t entry = first; entry < last; ++entry) {
+          const int64_t place = mask.crd[entry] - base;
+          reached[entry] = place >= 0 && place < workers.window() && stamps[place] == worker.stamp;
+        }
+        continue;
+      }
+      RowMerge merge(problem, row, worker.heap);
+      for (int64_t entry = first; entry < last; ++entry) {
+        merge.skip_to(mask.crd[entry]);
+        reached[entry] = !merge.empty() && merge.column() == mask.crd[entry];
+      }
+    }
+  });
+}
+
+}  // namespace plait::detail::sparse_ops::cpu

@@ -1,0 +1,43 @@
+// The constants that divide the work of SpGEMM. None of them changes a bit of a result.
+#pragma once
+
+#include <cstdint>
+
+namespace plait::detail::sparse_ops {
+
+/// The most entries for which it is not first asked whether the result can fit in memory.
+inline constexpr std::int64_t spgemm_unquestioned_entries = std::int64_t{1} << 28;
+
+namespace cpu {
+
+/// The terms that a task is expected to have.
+inline constexpr std::int64_t spgemm_task_terms = 32768;
+/// The most bytes that the dense accumulators of all threads take together.
+inline constexpr std::int64_t spgemm_accumulator_bytes = std::int64_t{512} << 20;
+/// An accumulator must be cleared once, so it has at most this many columns, and so many more for
+/// each entry of the operands.
+inline constexpr std::int64_t spgemm_free_columns = 4096;
+inline constexpr std::int64_t spgemm_columns_per_entry = 32;
+/// How many entries of `a` ahead a row of b is prefetched. Its offset is fetched twice as far
+/// ahead.
+inline constexpr int spgemm_prefetch_entries = 6;
+
+}  // namespace cpu
+
+// The GPU's constants follow from the size of shared memory. They have not been measured.
+namespace cuda {
+
+/// The warps in a block of the kernels that give each warp its own row or piece.
+inline constexpr int spgemm_warps = 4;
+/// The most columns, and the most terms, of a row that a warp collects in a hash table.
+inline constexpr int spgemm_hashed_columns = 512;
+inline constexpr int spgemm_hashed_terms = 16384;
+/// The threads of the block that collects a longer row in a bitmap, and the most words for each.
+/// That number is odd, so that the threads of a warp read different banks.
+inline constexpr int spgemm_bitmap_threads = 256;
+inline constexpr int spgemm_thread_words = 33;
+/// The most entries of the result that a warp sums at once.
+inline constexpr int spgemm_piece_entries = 256;
+
+}  // namespace cuda
+}  // namespace plait::detail::sparse_ops
