@@ -9,8 +9,9 @@ import numpy as np
 
 from bench.harness import Bench, Call, Rival, Row
 from bench.rivals import cusparse
+from bench.workloads import DATA
 from bench.workloads.matrices import SPARSE
-from plait.sparse import Matmul, NamedFormats, Tensor
+from plait.sparse import Matmul, NamedFormats, Tensor, matmul
 
 STRUCTURED = {
     "stencil27": ("DIA", NamedFormats.DIAJ),
@@ -57,9 +58,33 @@ def products(bench: Bench, name: str, csr: Tensor, columns: int) -> Iterator[Row
         yield planned("CSC", csr.convert(NamedFormats.CSC))
 
 
+def obvious_calls(bench: Bench, name: str, coo: Tensor) -> Iterator[Row]:
+    """A tensor as it comes from a file, and SciPy's own matrix, times a vector on a CPU."""
+    theirs = coo.convert(NamedFormats.CSR).to_package()
+    b = np.random.default_rng(0).random(coo.shape[1]).astype(coo.dtype)
+    expected, scale = theirs @ b, abs(theirs) @ b
+
+    def is_right(answer: Any) -> bool:
+        return bool((abs(answer - expected) <= 1e-3 * scale).all())
+
+    calls: dict[str, Call] = {
+        "COO @ vector": lambda: coo @ b,
+        "COO @ vector, first": lambda: coo.with_values(coo.val) @ b,
+        "SciPy's CSR @ vector": lambda: matmul(theirs, b),
+    }
+    for operation, call in calls.items():
+        yield bench.row(operation, name, call, is_right, rivals={"SciPy": lambda: theirs @ b})
+
+
 def run(bench: Bench) -> Iterator[Row]:
     for name, (shape, coordinates, values) in bench.workloads(SPARSE):
         coo = Tensor.from_coo(bench.array(coordinates), bench.array(values), shape.tolist())
         csr = coo.convert(NamedFormats.CSR)
         for columns in (1, 64):
             yield from products(bench, name, csr, columns)
+        if not bench.cuda:
+            yield from obvious_calls(bench, name, coo)
+    for name in ("bcsstk13", "ca-GrQc"):
+        path = DATA / "sparse" / f"{name}.mtx"
+        if not bench.cuda and bench.only.search(name) and path.exists():
+            yield from obvious_calls(bench, name, Tensor.from_file(path))

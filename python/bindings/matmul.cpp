@@ -2,25 +2,22 @@
 #include "plait/matmul.hpp"
 
 #include <nanobind/stl/complex.h>
+#include <nanobind/stl/optional.h>
+#include <nanobind/stl/string.h>
 
+#include <algorithm>
 #include <mutex>
 
-#include "sparse.hpp"
+#include "core/cuda/streams.hpp"
+#include "matmul.hpp"
 #include "sparse/matmul/check.hpp"
+#include "sparse/tensor/tensor.hpp"
 #include "subjects.hpp"
 
 namespace plait::python {
 namespace {
 
 using nb::handle;
-using Complex = std::complex<double>;
-
-sparse::MatmulOptions options_of(const Call& call, Complex alpha, Complex beta, bool transpose_a,
-                                 handle semiring) {
-  return {alpha, beta, transpose_a,
-          static_cast<sparse::Semiring>(
-              call.choice("semiring", semiring, {"plus_times", "min_plus", "max_plus", "or_and"}))};
-}
 
 /// Returns the new array that work(context) makes or, if `c` is given, c after work(context, c).
 template <class Work>
@@ -32,25 +29,70 @@ nb::object into(Call& call, handle c, const Work& work) {
   return nb::borrow(c);
 }
 
-nb::object multiply(handle a, handle b, handle c, Complex alpha, Complex beta, bool transpose_a,
-                    handle semiring) {
-  Call call("matmul");
-  const sparse::Tensor left = tensor_input(call, "a", a);
+nb::object multiply_by(Call& call, const sparse::Tensor& left, handle b, handle c,
+                       handle settings) {
   const View right = call.input("b", b);
-  const auto options = options_of(call, alpha, beta, transpose_a, semiring);
+  const auto options = product_options(call, settings);
   return into(call, c, [&](const Context& context, const auto&... target) {
     return sparse::matmul(context, left, right, target..., options);
   });
 }
 
+nb::object multiply(handle a, handle b, handle c, handle settings) {
+  Call call("matmul");
+  return multiply_by(call, tensor_input(call, "a", a), b, c, settings);
+}
+
+/// The product of SciPy's CSR or CSC arrays, which are read in place after one quick check. It is
+/// None if they need more than that: a cast, a copy or an error message.
+nb::object multiply_compressed(handle pos, handle crd, handle val, handle shape, bool by_rows,
+                               handle b, handle c, handle settings) {
+  PLAIT_USING_SUBJECT(sparse_ops);
+  Call call("matmul");
+  const View arrays[] = {call.input("a", pos), call.input("a", crd), call.input("a", val)};
+  const View& offsets = arrays[0];
+  const View& indices = arrays[1];
+  const View& values = arrays[2];
+  const Dims extents = call.integers("a", shape);
+  const auto is_flat = [](const View& view) { return view.rank() == 1 && view.is_contiguous(); };
+  if (extents.size() != 2 || !std::ranges::all_of(arrays, is_flat) || !is_index(offsets.dtype()) ||
+      indices.dtype() != offsets.dtype() ||
+      !(is_index(values.dtype()) || values.dtype() >= DType::float16) ||
+      offsets.size() - 1 != extents[by_rows ? 0 : 1] || indices.size() != values.size()) {
+    return nb::none();
+  }
+  const int64_t inner = extents[by_rows ? 1 : 0];
+  const bool is_safe = call.run([&](const Context& context) {
+    return cpu::rows_are_in_range(Operation(context, call.name()), offsets, indices, inner);
+  });
+  if (!is_safe) return nb::none();
+  static const TensorFormat formats[] = {NamedFormats::CSC(), NamedFormats::CSR()};
+  Tensor left =
+      TensorAccess::blank(formats[by_rows ? 1 : 0], extents, offsets.dtype(), Device::cpu());
+  TensorAccess::borrow(left, TensorAccess::pos(1), offsets);
+  TensorAccess::borrow(left, TensorAccess::crd(1), indices);
+  TensorAccess::borrow(left, TensorAccess::val(left), values);
+  return multiply_by(call, left, b, c, settings);
+}
+
+/// The stream on which a call with this GPU array would run, or None while a graph captures it.
+std::optional<uintptr_t> uncaptured_stream(handle array) {
+  Call call("matmul");
+  call.input("a", array);
+  return call.run([&](const Context& context) -> std::optional<uintptr_t> {
+    const detail::Operation op(context, call.name());
+    if (detail::cuda::is_capturing(op.name(), op.stream())) return {};
+    return reinterpret_cast<uintptr_t>(op.stream());
+  });
+}
+
 /// Raises the errors that the product would raise, and computes nothing.
-void check(handle a, handle b, handle c, Complex alpha, Complex beta, bool transpose_a,
-           handle semiring) {
-  Call call("Matmul");
+void check(const std::string& operation, handle a, handle b, handle c, handle settings) {
+  Call call(operation.c_str());
   const sparse::Tensor left = tensor_input(call, "a", a);
   const View right = call.input("b", b);
   const auto target = c.is_none() ? std::nullopt : std::optional(call.writable("c", c));
-  const auto options = options_of(call, alpha, beta, transpose_a, semiring);
+  const auto options = product_options(call, settings);
   call.run([&](const Context& context) {
     detail::sparse_ops::check_matmul(detail::Operation(context, call.name()), left, right, target,
                                      options);
@@ -60,12 +102,12 @@ void check(handle a, handle b, handle c, Complex alpha, Complex beta, bool trans
 /// A sparse::Matmul that keeps the Python arrays of `a` alive.
 class ProductPlan {
  public:
-  ProductPlan(handle a, handle b, Complex alpha, Complex beta, bool transpose_a, handle semiring)
+  ProductPlan(handle a, handle b, handle settings)
       : a_(nb::borrow(a)), val_(a.attr("arrays")[nb::int_(-1)]), plan_([&] {
           const sparse::Tensor left = tensor_input(call_, "a", a);
           values_ = left.val();
           const View right = call_.input("b", b);
-          const auto options = options_of(call_, alpha, beta, transpose_a, semiring);
+          const auto options = product_options(call_, settings);
           return call_.run([&](const Context& context) {
             return sparse::Matmul(context, left, right, options);
           });
@@ -99,18 +141,28 @@ class ProductPlan {
 };
 
 void bind_matmul(nb::module_& module) {
-  bind(module, "matmul", multiply, "a", "b", "c", nb::kw_only(), "alpha", "beta", "transpose_a",
-       "semiring");
-  bind(module, "check_matmul", check, "a", "b", "c", nb::kw_only(), "alpha", "beta", "transpose_a",
-       "semiring");
+  bind(module, "matmul", multiply, "a", "b", "c", "settings");
+  bind(module, "matmul_compressed", multiply_compressed, "pos", "crd", "val", "shape", "by_rows",
+       "b", "c", "settings");
+  bind(module, "check_matmul", check, "operation", "a", "b", "c", "settings");
+  bind(module, "uncaptured_stream", uncaptured_stream, "array");
   nb::class_<ProductPlan>(module, "MatmulPlan")
-      .def(nb::init<handle, handle, Complex, Complex, bool, handle>(), argument("a"), argument("b"),
-           nb::kw_only(), argument("alpha"), argument("beta"), argument("transpose_a"),
-           argument("semiring"))
+      .def(nb::init<handle, handle, handle>(), argument("a"), argument("b"), argument("settings"))
       .def("execute", &ProductPlan::execute, argument("b"), argument("c"));
 }
 
 const Subject subject(bind_matmul);
 
 }  // namespace
+
+sparse::MatmulOptions product_options(const Call& call, handle settings) {
+  return {
+      .alpha = nb::cast<std::complex<double>>(settings.attr("alpha")),
+      .beta = nb::cast<std::complex<double>>(settings.attr("beta")),
+      .transpose_a = nb::cast<bool>(settings.attr("transpose_a")),
+      .semiring = static_cast<sparse::Semiring>(call.choice(
+          "semiring", settings.attr("semiring"), {"plus_times", "min_plus", "max_plus", "or_and"})),
+      .conjugate_a = nb::cast<bool>(settings.attr("conjugate_a"))};
+}
+
 }  // namespace plait::python

@@ -87,6 +87,65 @@ def test_random_formats_give_one_answer(on):
         assert np.array_equal(on.host(product), slow_product(left, b, semiring)), a
 
 
+@pytest.mark.parametrize("tensor_format", FORMATS[2], ids=lambda f: f.name)
+def test_conjugation_is_independent_of_transposition(on, tensor_format):
+    real = numbers((4, 4), density=0.6)
+    b = numbers((4, 9), 1) + 1j
+    for dense in (real, real * (1 + 2j), (real * 1j).astype(np.complex64)):
+        a = tensor_of(on, dense, tensor_format)
+        for transpose in (False, True):
+            expected = (dense.T if transpose else dense).conj() @ b
+            options = {"transpose_a": transpose, "conjugate_a": True}
+            np.testing.assert_array_equal(on.host(matmul(a, on(b), **options)), expected)
+            np.testing.assert_array_equal(on.host(Matmul(a, on(b), **options).execute()), expected)
+        np.testing.assert_array_equal(on.host(a.to_dense()), dense)
+
+
+def test_a_run_takes_another_b_of_the_planned_shape(on):
+    plan = Matmul(tensor_of(on, EXAMPLE), on([1.0, 1, 1]))
+    assert on.host(plan.execute(on([0.0, 0, 1]))).tolist() == [2, 0, 4]
+    assert on.host(plan.execute()).tolist() == [3, 0, 7]
+    with pytest.raises(ValueError, match="b must have shape .* as planned"):
+        plan.execute(on(np.ones((3, 1))))
+    with pytest.raises(TypeError, match="b must be float64 as planned"):
+        plan.execute(on([1, 1, 1]))
+    with pytest.raises(TypeError, match="b must be dense as planned"):
+        plan.execute(tensor_of(on, EXAMPLE))
+
+
+@pytest.mark.parametrize("lengths", [[0], [1, 0, 0, 15, 16, 17, 0], [0, 300, 0, 47, 48, 49] * 3])
+def test_coo_finds_rows_of_any_length(on, lengths):
+    dense = (np.arange(300) < np.array(lengths)[:, None]) * 1.0
+    for tensor_format in (F.COO, F.DCSR):
+        assert on.host(tensor_of(on, dense, tensor_format) @ on(np.ones(300))).tolist() == lengths
+
+
+@pytest.mark.parametrize("index_type", [np.int32, np.int64])
+@pytest.mark.parametrize("kind", [scipy.sparse.csr_array, scipy.sparse.csc_matrix])
+def test_scipys_arrays_are_checked_at_each_call(kind, index_type):
+    random = np.random.default_rng(0)
+    pos = np.sort(np.append(random.integers(0, 70000, 49), [0, 70000])).astype(index_type)
+    crd = random.integers(0, 50, 70000).astype(index_type)  # unsorted, with repeats
+    a, b = kind((numbers(70000), crd, pos), (50, 50)), numbers(50)
+    a.indptr, a.indices = pos, crd
+    np.testing.assert_array_equal(matmul(a, b), a @ b)
+    np.testing.assert_array_equal(matmul(a, b, transpose_a=True), b @ a)
+    np.testing.assert_array_equal(matmul(a, np.eye(50)), a.toarray())
+    ends = np.iinfo(index_type)
+    faults = [(crd, at, value) for at in (0, 40001, -1) for value in (-1, 50, ends.min, ends.max)]
+    faults += [(pos, 0, -1), (pos, -1, 70001), (pos, 7, pos[8] + 1), (pos, 7, ends.min)]
+    for array, at, value in faults:
+        right, array[at] = array[at], value
+        with pytest.raises(ValueError, match="matmul: a: (pos|crd) of level 1 must"):
+            matmul(a, b)
+        array[at] = right
+
+
+def test_repeats_in_scipys_arrays_are_summed_before_any_other_semiring():
+    a = scipy.sparse.csr_array(([2.0, 3], [0, 0], [0, 2]), (1, 1))
+    assert matmul(a, np.ones(1), semiring="min_plus").tolist() == [6]
+
+
 def test_shapes_broadcast_as_in_numpy(on):
     @settings(max_examples=60 if on.device == "cpu" else 20)
     @given(st.data())
@@ -245,7 +304,7 @@ def test_reset_operands_replaces_them_or_changes_nothing(on):
         ({"b": np.array(1.0)}, ValueError, "at least one axis"),
         ({"a": np.ones((2, 3, 3)), "b": np.ones((3, 3, 1))}, ValueError, "do not broadcast"),
         ({"b": [1.0, 2, 3]}, TypeError, "b must be a NumPy"),
-        ({"b": scipy.sparse.eye_array(3)}, TypeError, "b must be a NumPy"),
+        ({"mask": scipy.sparse.eye_array(3)}, TypeError, "a mask needs a sparse b"),
         ({"a": "text"}, TypeError, "atmul: a: .*got str"),
         ({"beta": 1}, ValueError, "needs c"),
         ({"c": np.ones(4)}, ValueError, "c must have shape"),
@@ -302,8 +361,9 @@ def test_a_derivative_is_refused_and_never_dropped(operand):
             given[operand] = {"a": x.diag(), "b": x, "c": x}.get(operand, x[0])
         return matmul(**given)
 
-    with pytest.raises(ValueError, match="gradient"):
-        product(torch.ones(2, requires_grad=True))
+    if operand not in ("b", "c"):  # whose gradients test_sparse_gradients.py checks
+        with pytest.raises(ValueError, match="gradient"):
+            product(torch.ones(2, requires_grad=True))
     with forward.dual_level(), pytest.raises(ValueError, match="tangent"):
         product(forward.make_dual(torch.ones(2), torch.ones(2)))
 
