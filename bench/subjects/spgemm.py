@@ -1,7 +1,7 @@
 """Products of sparse matrices and the sampled product, beside PyTorch and, on a CPU, SciPy."""
 
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
@@ -19,7 +19,7 @@ def _small_powerlaw() -> Arrays:
 
 
 # The square of the full powerlaw matrix would not fit in memory.
-SQUARED = {
+SQUARED: dict[str, Callable[[], Arrays]] = {
     "stencil27": SPARSE["stencil27"],
     "powerlaw16": _small_powerlaw,
     "uniform": SPARSE["uniform"],
@@ -74,7 +74,7 @@ def sampled(bench: Bench, name: str, a: Tensor) -> Row:
 
 def run(bench: Bench) -> Iterator[Row]:
     warnings.filterwarnings("ignore", "Sparse")  # PyTorch calls its sparse tensors a beta
-    for name, (shape, coordinates, values) in bench.workloads(SPARSE | SQUARED):
+    for name, (shape, coordinates, values) in bench.workloads({**SPARSE, **SQUARED}):
         coo = Tensor.from_coo(bench.array(coordinates), bench.array(values), shape.tolist())
         csr = coo.convert(NamedFormats.CSR)
         if name in SQUARED:

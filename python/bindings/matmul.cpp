@@ -5,7 +5,6 @@
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/string.h>
 
-#include <algorithm>
 #include <mutex>
 
 #include "core/cuda/streams.hpp"
@@ -29,9 +28,8 @@ nb::object into(Call& call, handle c, const Work& work) {
   return nb::borrow(c);
 }
 
-nb::object multiply_by(Call& call, const sparse::Tensor& left, handle b, handle c,
+nb::object multiply_by(Call& call, const sparse::Tensor& left, const View& right, handle c,
                        handle settings) {
-  const View right = call.input("b", b);
   const auto options = product_options(call, settings);
   return into(call, c, [&](const Context& context, const auto&... target) {
     return sparse::matmul(context, left, right, target..., options);
@@ -40,7 +38,26 @@ nb::object multiply_by(Call& call, const sparse::Tensor& left, handle b, handle 
 
 nb::object multiply(handle a, handle b, handle c, handle settings) {
   Call call("matmul");
-  return multiply_by(call, tensor_input(call, "a", a), b, c, settings);
+  const sparse::Tensor left = tensor_input(call, "a", a);
+  return multiply_by(call, left, call.input("b", b), c, settings);
+}
+
+/// A view of a flat, packed and aligned NumPy array. For a small product, Call::input's detour
+/// through Python would cost as much as the arithmetic.
+std::optional<View> flat_view(handle object) {
+  nb::ndarray<nb::ro, nb::ndim<1>, nb::c_contig, nb::device::cpu> array;
+  if (!nb::try_cast(object, array, false) ||
+      reinterpret_cast<uintptr_t>(array.data()) % array.itemsize() != 0) {
+    return {};
+  }
+  auto size = static_cast<int64_t>(array.size());
+  int64_t stride = 1;
+  return view_of({const_cast<void*>(array.data()),
+                  {nb::device::cpu::value, 0},
+                  1,
+                  array.dtype(),
+                  &size,
+                  &stride});
 }
 
 /// The product of SciPy's CSR or CSC arrays, which are read in place after one quick check. It is
@@ -49,18 +66,18 @@ nb::object multiply_compressed(handle pos, handle crd, handle val, handle shape,
                                handle b, handle c, handle settings) {
   PLAIT_USING_SUBJECT(sparse_ops);
   Call call("matmul");
-  const View arrays[] = {call.input("a", pos), call.input("a", crd), call.input("a", val)};
-  const View& offsets = arrays[0];
-  const View& indices = arrays[1];
-  const View& values = arrays[2];
+  const std::optional<View> arrays[] = {flat_view(pos), flat_view(crd), flat_view(val)};
+  if (!arrays[0] || !arrays[1] || !arrays[2]) return nb::none();
+  const View& offsets = *arrays[0];
+  const View& indices = *arrays[1];
+  const View& values = *arrays[2];
   const Dims extents = call.integers("a", shape);
-  const auto is_flat = [](const View& view) { return view.rank() == 1 && view.is_contiguous(); };
-  if (extents.size() != 2 || !std::ranges::all_of(arrays, is_flat) || !is_index(offsets.dtype()) ||
-      indices.dtype() != offsets.dtype() ||
+  if (extents.size() != 2 || !is_index(offsets.dtype()) || indices.dtype() != offsets.dtype() ||
       !(is_index(values.dtype()) || values.dtype() >= DType::float16) ||
       offsets.size() - 1 != extents[by_rows ? 0 : 1] || indices.size() != values.size()) {
     return nb::none();
   }
+  const View right = call.input("b", b);
   const int64_t inner = extents[by_rows ? 1 : 0];
   const bool is_safe = call.run([&](const Context& context) {
     return cpu::rows_are_in_range(Operation(context, call.name()), offsets, indices, inner);
@@ -72,7 +89,7 @@ nb::object multiply_compressed(handle pos, handle crd, handle val, handle shape,
   TensorAccess::borrow(left, TensorAccess::pos(1), offsets);
   TensorAccess::borrow(left, TensorAccess::crd(1), indices);
   TensorAccess::borrow(left, TensorAccess::val(left), values);
-  return multiply_by(call, left, b, c, settings);
+  return multiply_by(call, left, right, c, settings);
 }
 
 /// The stream on which a call with this GPU array would run, or None while a graph captures it.

@@ -14,7 +14,7 @@ from torch import Tensor
 from plait import _core
 from plait._arguments import checked, integers
 from plait._autograd import expect_reverse_mode
-from plait._exchange import dtype_name, expect_constant
+from plait._exchange import dtype_name
 
 
 def _mish_slope(x: Tensor) -> Tensor:
@@ -51,11 +51,15 @@ _LINEAR = ("identity", "conj", "neg")
 _FLAT = ("ceil", "floor")
 
 
+def _native(a: Tensor, axes: Any, alpha: Any, op: Any, dtype: Any) -> Tensor:
+    return _core.permute(a, axes, alpha=alpha, op=op, dtype=dtype, out=None)
+
+
 def _permute(
     a: Tensor, axes: Sequence[int], real: float, imaginary: float, op: str, dtype: torch.dtype
 ) -> Tensor:
     alpha = complex(real, imaginary) if imaginary else real
-    return _core.permute(a.detach(), axes, alpha=alpha, op=op, dtype=dtype, out=None)
+    return _native(a.detach(), axes, alpha, op, dtype)
 
 
 def _empty(
@@ -96,9 +100,8 @@ def permuted(a: Tensor, axes: Any, alpha: Any, op: Any, dtype: Any) -> Tensor:
     """Does `permute` through the operator."""
     expect_reverse_mode("permute", a=a)
     if not torch.compiler.is_compiling():
-        expect_constant("permute: alpha", alpha)
         nothing = a.new_empty([0] * a.ndim)  # so that the native call words every error
-        _core.permute(nothing, axes, alpha=alpha, op=op, dtype=dtype, out=None)
+        _native(nothing, axes, alpha, op, dtype)
     if isinstance(axes, str):
         source, target = axes.replace(" ", "").split("->")
         axes = [source.index(label) for label in target]

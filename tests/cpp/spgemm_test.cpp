@@ -99,6 +99,15 @@ TEST_P(SparseProducts, RowsOfAnyLengthAndWidth) {
   }
 }
 
+TEST_P(SparseProducts, AStampThatComesRoundAgainMarksNothing) {
+  const Matrix b = {{{0, 1}}, {{1, 1}}, {{2, 1}}};
+  Matrix a(65536, b[0]);
+  a.front() = a.back() = b[1];
+  a[65534] = b[2];
+  const Context one_thread = context().device().is_cuda() ? context() : Context::cpu(1);
+  EXPECT_TRUE(matrix_of(matmul(one_thread, csr_of(a, 3), csr_of(b, 3))) == a);
+}
+
 TEST_P(SparseProducts, APlanTakesNewValues) {
   const Matrix a = {{{0, 1}, {1, 2}}, {{1, 3}}};
   for (const auto& format : {NamedFormats::CSR(), NamedFormats::DenseMatrixRight()}) {

@@ -113,11 +113,11 @@ def test_a_run_takes_another_b_of_the_planned_shape(on):
         plan.execute(tensor_of(on, EXAMPLE))
 
 
-@pytest.mark.parametrize("lengths", [[0], [1, 0, 0, 15, 16, 17, 0], [0, 300, 0, 47, 48, 49] * 3])
+@pytest.mark.parametrize("lengths", [[0], [1, 0, 0, 15, 16, 17, 0], [0, 30, 0, 0, 1] * 2000])
 def test_coo_finds_rows_of_any_length(on, lengths):
-    dense = (np.arange(300) < np.array(lengths)[:, None]) * 1.0
+    dense = (np.arange(30) < np.array(lengths)[:, None]) * 1.0
     for tensor_format in (F.COO, F.DCSR):
-        assert on.host(tensor_of(on, dense, tensor_format) @ on(np.ones(300))).tolist() == lengths
+        assert on.host(tensor_of(on, dense, tensor_format) @ on(np.ones(30))).tolist() == lengths
 
 
 @pytest.mark.parametrize("index_type", [np.int32, np.int64])
@@ -139,6 +139,22 @@ def test_scipys_arrays_are_checked_at_each_call(kind, index_type):
         with pytest.raises(ValueError, match="matmul: a: (pos|crd) of level 1 must"):
             matmul(a, b)
         array[at] = right
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda data: data.astype(">f8"),
+        lambda data: data.astype(np.int8),
+        lambda data: data.repeat(2)[::2],
+        lambda data: np.frombuffer(b"x" + data.tobytes(), offset=1),
+        lambda data: np.frombuffer(data.tobytes()),
+    ],
+)
+def test_scipys_values_may_lie_in_memory_in_any_way(change):
+    a = scipy.sparse.csr_array(EXAMPLE)
+    a.data = change(a.data)
+    assert matmul(a, np.ones(3)).tolist() == [3, 0, 7]
 
 
 def test_repeats_in_scipys_arrays_are_summed_before_any_other_semiring():

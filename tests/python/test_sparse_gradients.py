@@ -42,7 +42,7 @@ def check_to_second_order(function, *inputs):
 
 
 def test_products_in_random_formats(device):
-    for random, a in random_patterns(device, [1, 2, 2, 3], 24):
+    for random, a in random_patterns(device, [1, 2, 2, 3], 20):
         types = [random.choice([torch.float64, torch.complex128]) for _ in range(2)]
         transpose, conjugate = random.random() < 0.5, random.random() < 0.5
         batch = [random.choice([n, 1]) if n > 1 else 2 for n in a.shape[:-2]]

@@ -33,8 +33,6 @@ def _multiply_compressed(a: Any, b: Any, c: Any, settings: Settings) -> Any:
     # Only plus_times can add up repeats as it meets them. Many columns would need a sort.
     if settings.semiring != "plus_times" or (by_rows == settings.transpose_a and b.ndim > 1):
         return None
-    if type(a.data) is not np.ndarray:
-        return None
     return _core.matmul_compressed(a.indptr, a.indices, a.data, a.shape, by_rows, b, c, settings)
 
 

@@ -87,8 +87,7 @@ def _no_gradients(pattern: Pattern) -> tuple[Any, ...]:
     return [None] * len(pattern.arrays), None, None, None
 
 
-@torch.library.custom_op("plait::sparse_matmul", mutates_args=())
-def product(
+def _product(
     arrays: Sequence[Tensor],
     places: Sequence[int],
     text: str,
@@ -156,8 +155,7 @@ def _differentiate_product(ctx: Any, grad: Tensor) -> tuple[Any, ...]:
     return *_no_gradients(pattern), of_val, of_b, None, None, None, None, None
 
 
-@torch.library.custom_op("plait::sddmm", mutates_args=())
-def sampled(
+def _sampled(
     arrays: Sequence[Tensor],
     places: Sequence[int],
     text: str,
@@ -194,8 +192,7 @@ def _differentiate_sampled(ctx: Any, grad: Tensor) -> tuple[Any, ...]:
     return *_no_gradients(pattern), of_x, of_y
 
 
-@torch.library.custom_op("plait::sparse_along_rows", mutates_args=())
-def along_rows(
+def _along_rows(
     arrays: Sequence[Tensor],
     places: Sequence[int],
     text: str,
@@ -230,9 +227,12 @@ def _differentiate_along_rows(ctx: Any, grad: Tensor) -> tuple[Any, ...]:
     return *_no_gradients(pattern), result, None, None
 
 
+product = torch.library.custom_op("plait::sparse_matmul", _product, mutates_args=())
 product.register_fake(_empty_product)
 product.register_autograd(_differentiate_product, setup_context=_save_product)
+sampled = torch.library.custom_op("plait::sddmm", _sampled, mutates_args=())
 sampled.register_fake(_empty_sampled)
 sampled.register_autograd(_differentiate_sampled, setup_context=_save_sampled)
+along_rows = torch.library.custom_op("plait::sparse_along_rows", _along_rows, mutates_args=())
 along_rows.register_fake(_empty_along_rows)
 along_rows.register_autograd(_differentiate_along_rows, setup_context=_save_along_rows)

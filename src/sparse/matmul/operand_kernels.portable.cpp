@@ -1,6 +1,8 @@
 // The elementwise loops around a product: row offsets, batches and changes of type.
 #include "sparse/matmul/operand_kernels.hpp"
 
+#include <algorithm>
+
 #include "primitives/loops.hpp"
 #include "primitives/strided.hpp"
 #include "sparse/tensor/values.hpp"
@@ -65,13 +67,18 @@ void offsets_of_listed(const Operation& op, IndexArray listed, int64_t count, In
         const int64_t before = listed.first_above(0, count, row - 1);
         pos.set(row, starts.data == nullptr || before == 0 ? before : starts[before]);
       });
-#else  // a row lies near the one before it, so an exponential search from there is short
+#else  // one pass over the list costs a CPU less than a search for each row
   parallel_for(op.threads(), rows + 1, loop_grain, [&](int64_t begin, int64_t end) {
-    for (int64_t row = begin, before = 0; row < end; ++row) {
-      int64_t step = 16;
-      for (; before + step <= count && listed[before + step - 1] < row; step *= 2) before += step;
-      before = last_where(before, min(before + step - 1, count),
-                          [&](int64_t i) { return listed[i - 1] < row; });
+    const int64_t first = listed.first_above(0, count, begin - 1);
+    int64_t before = listed.first_above(first, count, end - 1);
+    int64_t firsts[loop_grain];  // the mask below keeps even unsorted rows inside it
+    std::fill_n(firsts, end - begin, before);
+    const IndexArray numbers = listed;
+#pragma GCC unroll 4
+    for (int64_t i = before - 1; i >= first; --i)
+      firsts[(numbers[i] - begin) & (loop_grain - 1)] = i;
+    for (int64_t row = end - 1; row >= begin; --row) {
+      before = min(before, firsts[row - begin]);
       pos.set(row, starts.data == nullptr || before == 0 ? before : starts[before]);
     }
   });

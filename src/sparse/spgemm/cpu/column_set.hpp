@@ -15,26 +15,30 @@ class ColumnSet {
 
   /// Returns the words of memory that a set needs, all of which start at 0.
   static int64_t words_for(int64_t columns) {
-    return 2 * words_at(columns, 1) + words_at(columns, 2) + words_at(columns, 3);
+    return queue_length / 2 + 2 * words_at(columns, 1) + words_at(columns, 2) +
+           words_at(columns, 3);
   }
 
   ColumnSet(uint64_t* memory, int64_t columns)
-      : low_(memory),
+      : queue_(reinterpret_cast<uint32_t*>(memory)),
+        low_(memory + queue_length / 2),
         middle_(low_ + words_at(columns, 1)),
         top_(middle_ + words_at(columns, 2)),
         listed_(top_ + words_at(columns, 3)) {}
 
-  PLAIT_INLINE void insert(uint64_t column) const {
-    const uint64_t before = low_[column >> 6];
-    low_[column >> 6] = before | bit(column);
-    if (before != 0) return;
-    middle_[column >> 12] |= bit(column >> 6);
-    top_[column >> 18] |= bit(column >> 12);
+  /// Adds a column if `may_be_new`. It is only queued, with no branch: neighbouring columns share a
+  /// word, so setting a bit for every term would make each wait for the one before.
+  PLAIT_INLINE void insert_if(bool may_be_new, uint32_t column) {
+    queue_[queued_] = column;
+    queued_ += may_be_new ? 1 : 0;
+    if (queued_ == queue_length) [[unlikely]]
+      flush();
   }
 
   /// Calls visit(column) on each column in ascending order, and leaves the set empty.
   template <class Visit>
-  PLAIT_INLINE void drain(const Visit& visit) const {
+  PLAIT_INLINE void drain(const Visit& visit) {
+    flush();
     uint64_t* end = listed_;
     for (uint64_t high = 0; top_ + high != listed_; ++high) {
       for (uint64_t top = std::exchange(top_[high], 0); top != 0; top &= top - 1) {
@@ -51,8 +55,24 @@ class ColumnSet {
   }
 
  private:
+  static constexpr int64_t queue_length = 1024;
+
   static int64_t words_at(int64_t columns, int level) { return (columns >> 6 * level) + 4; }
   PLAIT_INLINE static uint64_t bit(uint64_t place) { return uint64_t{1} << (place & 63); }
+
+  PLAIT_INLINE void flush() { set_bits(queue_, std::exchange(queued_, 0), low_, middle_, top_); }
+
+  [[gnu::noinline]] static void set_bits(const uint32_t* columns, int64_t count, uint64_t* low,
+                                         uint64_t* middle, uint64_t* top) {
+    for (int64_t i = 0; i < count; ++i) {
+      const uint32_t column = columns[i];
+      const uint64_t before = low[column >> 6];
+      low[column >> 6] = before | bit(column);
+      if (before != 0) continue;
+      middle[column >> 12] |= bit(column >> 6);
+      top[column >> 18] |= bit(column >> 12);
+    }
+  }
 
   /// Appends the places of the set bits, four at a time, since a branch on each would often be
   /// mispredicted. It may write one place past the new end.
@@ -67,6 +87,8 @@ class ColumnSet {
     return end;
   }
 
+  uint32_t* queue_;
+  int64_t queued_ = 0;
   uint64_t* low_;
   uint64_t* middle_;
   uint64_t* top_;

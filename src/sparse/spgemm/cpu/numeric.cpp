@@ -1,11 +1,21 @@
 // The numeric phase of SpGEMM on the CPU, a row at a time as in Gustavson's method. A row whose
 // columns fit a window is summed in a dense array, and any other by a merge. Both add the same
 // terms in the same order.
+#include <array>
+#include <bit>
+
 #include "sparse/matmul/semirings.hpp"
 #include "sparse/spgemm/cpu/workers.hpp"
 
 namespace plait::detail::sparse_ops::cpu {
 namespace {
+
+template <class T>
+PLAIT_INLINE bool has_bits_of(T x, T y) {
+  using Bytes = std::array<char, sizeof(T)>;
+  return __builtin_memcmp(std::bit_cast<Bytes>(x).data(), std::bit_cast<Bytes>(y).data(),
+                          sizeof(T)) == 0;
+}
 
 /// Sums rows of the product in one worker's scratch.
 template <class SemiringOps>
@@ -18,7 +28,7 @@ struct RowSums {
   const BlockRows result;
   const TypedProduct<SemiringOps> product;
 
-  /// Adds each term of a row to its place in the accumulator, and calls also(place).
+  /// Adds each term of a row to its place in the accumulator, and calls also(place, old sum).
   template <class Also>
   PLAIT_INLINE void accumulate(int64_t row, int64_t base, const Also& also) const {
     T* sums = static_cast<T*>(worker.accumulator);
@@ -27,8 +37,9 @@ struct RowSums {
     workers.for_each_term(
         row, base, reinterpret_cast<const char*>(b), sizeof(T), [&](int64_t a_entry) {
           return [&, a = product.a_data()[a_entry]](uint32_t place, int64_t b_entry) {
-            sums[place] = ops.step(sums[place], a, b[b_entry]);
-            also(place);
+            const T old = sums[place];
+            sums[place] = ops.step(old, a, b[b_entry]);
+            also(place, old);
           };
         });
   }
@@ -40,7 +51,7 @@ struct RowSums {
     const int64_t begin = result.pos[row];
     const int64_t end = result.pos[row + 1];
     for (int64_t entry = begin; entry < end; ++entry) sums[crd[entry] - base] = product.ops.zero();
-    accumulate(row, base, [](uint32_t) {});
+    accumulate(row, base, [](uint32_t, T) {});
     for (int64_t entry = begin; entry < end; ++entry) {
       product.c_data()[entry] = product.fresh(sums[crd[entry] - base]);
     }
@@ -49,14 +60,16 @@ struct RowSums {
   /// Lists and sums a row. The accumulator holds the semiring's zero before and after.
   [[gnu::noinline]] void sum_unknown(int64_t row, int64_t base) const {
     T* sums = static_cast<T*>(worker.accumulator);
-    const ColumnSet columns(worker.column_set, workers.window());
-    accumulate(row, base, [&](uint32_t place) { columns.insert(place); });
+    ColumnSet columns(worker.column_set, workers.window());
+    const T zero = product.ops.zero();
+    accumulate(row, base,
+               [&](uint32_t place, T old) { columns.insert_if(has_bits_of(old, zero), place); });
     const IndexArray crd = result.crd;
     const TypedProduct<SemiringOps> local = product;  // which the stores cannot alias
     int64_t entry = result.pos[row];
     columns.drain([&](int64_t place) {
       crd.set(entry, base + place);
-      local.c_data()[entry++] = local.fresh(std::exchange(sums[place], local.ops.zero()));
+      local.c_data()[entry++] = local.fresh(std::exchange(sums[place], zero));
     });
   }
 

@@ -7,22 +7,22 @@
 namespace plait::detail::sparse_ops::cpu {
 namespace {
 
-/// Gives a row's columns a new stamp in the worker's accumulator, and returns their number.
-int64_t stamp_columns(const RowWorkers& workers, RowWorker& worker, int64_t row, int64_t base) {
+/// Gives a row's columns a new stamp in the worker's accumulator, and calls visit(is_new, place) on
+/// each term.
+template <class Visit>
+PLAIT_INLINE void stamp_columns(const RowWorkers& workers, RowWorker& worker, int64_t row,
+                                int64_t base, const Visit& visit) {
   auto* stamps = static_cast<uint16_t*>(worker.accumulator);
   if (++worker.stamp == 0) {
     std::memset(stamps, 0, workers.window() * sizeof *stamps);
     worker.stamp = 1;
   }
   const uint16_t stamp = worker.stamp;
-  int64_t count = 0;
   workers.for_each_term(row, base, nullptr, 0, [&](int64_t) {
     return [&](uint32_t place, int64_t) {
-      count += stamps[place] != stamp ? 1 : 0;
-      stamps[place] = stamp;
+      visit(std::exchange(stamps[place], stamp) != stamp, place);
     };
   });
-  return count;
 }
 
 /// Calls visit(column) on each column of a row, in ascending order.
@@ -41,17 +41,22 @@ void count_columns(const Operation& op, const SpgemmProblem& problem, int64_t* c
   RowWorkers workers(op, problem, sizeof(uint16_t));
   workers.run([&](RowWorker& worker, int64_t begin, int64_t end) {
     for (int64_t row = begin; row < end; ++row) {
-      const int64_t base = workers.window_of(row);
-      counts[row] = base < 0 ? 0 : stamp_columns(workers, worker, row, base);
-      if (base < 0) merge_columns(problem, worker, row, [&](int64_t) { ++counts[row]; });
+      int64_t count = 0;
+      if (const int64_t base = workers.window_of(row); base >= 0) {
+        stamp_columns(workers, worker, row, base,
+                      [&](bool is_new, uint32_t) { count += is_new ? 1 : 0; });
+      } else {
+        merge_columns(problem, worker, row, [&](int64_t) { ++count; });
+      }
+      counts[row] = count;
     }
   });
 }
 
 void list_columns(const Operation& op, const SpgemmProblem& problem, const BlockRows& result) {
-  RowWorkers workers(op, problem, 0);
+  RowWorkers workers(op, problem, sizeof(uint16_t));
   workers.run([&](RowWorker& worker, int64_t begin, int64_t end) {
-    const ColumnSet columns(worker.column_set, workers.window());
+    ColumnSet columns(worker.column_set, workers.window());
     const IndexArray crd = result.crd;
     for (int64_t row = begin; row < end; ++row) {
       int64_t entry = result.pos[row];
@@ -61,9 +66,8 @@ void list_columns(const Operation& op, const SpgemmProblem& problem, const Block
         merge_columns(problem, worker, row, [&](int64_t column) { crd.set(entry++, column); });
         continue;
       }
-      workers.for_each_term(row, base, nullptr, 0, [&](int64_t) {
-        return [&](uint32_t place, int64_t) { columns.insert(place); };
-      });
+      stamp_columns(workers, worker, row, base,
+                    [&](bool is_new, uint32_t place) { columns.insert_if(is_new, place); });
       columns.drain([&](int64_t place) { crd.set(entry++, base + place); });
     }
   });
@@ -79,7 +83,7 @@ void mark_reached(const Operation& op, const SpgemmProblem& problem, const Block
       const int64_t last = mask.pos[row + 1];
       if (first == last) continue;
       if (const int64_t base = workers.window_of(row); base >= 0) {
-        stamp_columns(workers, worker, row, base);
+        stamp_columns(workers, worker, row, base, [](bool, uint32_t) {});
         for (int64_t entry = first; entry < last; ++entry) {
           const int64_t place = mask.crd[entry] - base;
           reached[entry] = place >= 0 && place < workers.window() && stamps[place] == worker.stamp;

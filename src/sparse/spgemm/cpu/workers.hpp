@@ -63,7 +63,6 @@ class RowWorkers {
       }
       const int64_t k = a.crd[entry];
       const auto term = visit(entry);
-#pragma GCC unroll 2
       for (int64_t b_entry = b_pos[k], end = b_pos[k + 1]; b_entry < end; ++b_entry) {
         term(b_crd[b_entry * stride] - first, b_entry);
       }
