@@ -63,13 +63,14 @@ def obvious_calls(bench: Bench, name: str, coo: Tensor) -> Iterator[Row]:
     theirs = coo.convert(NamedFormats.CSR).to_package()
     b = np.random.default_rng(0).random(coo.shape[1]).astype(coo.dtype)
     expected, scale = theirs @ b, abs(theirs) @ b
+    c = np.empty_like(expected)  # with which a tensor keeps no plan
 
     def is_right(answer: Any) -> bool:
         return bool((abs(answer - expected) <= 1e-3 * scale).all())
 
     calls: dict[str, Call] = {
         "COO @ vector": lambda: coo @ b,
-        "COO @ vector, first": lambda: coo.with_values(coo.val) @ b,
+        "COO @ vector, no plan": lambda: matmul(coo, b, c),
         "SciPy's CSR @ vector": lambda: matmul(theirs, b),
     }
     for operation, call in calls.items():

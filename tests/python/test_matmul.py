@@ -124,16 +124,16 @@ def test_coo_finds_rows_of_any_length(on, lengths):
 @pytest.mark.parametrize("kind", [scipy.sparse.csr_array, scipy.sparse.csc_matrix])
 def test_scipys_arrays_are_checked_at_each_call(kind, index_type):
     random = np.random.default_rng(0)
-    pos = np.sort(np.append(random.integers(0, 70000, 49), [0, 70000])).astype(index_type)
-    crd = random.integers(0, 50, 70000).astype(index_type)  # unsorted, with repeats
-    a, b = kind((numbers(70000), crd, pos), (50, 50)), numbers(50)
+    pos = np.sort(np.append(random.integers(0, 140000, 49), [0, 140000])).astype(index_type)
+    crd = random.integers(0, 50, 140000).astype(index_type)  # unsorted, with repeats
+    a, b = kind((numbers(140000), crd, pos), (50, 50)), numbers(50)
     a.indptr, a.indices = pos, crd
     np.testing.assert_array_equal(matmul(a, b), a @ b)
     np.testing.assert_array_equal(matmul(a, b, transpose_a=True), b @ a)
     np.testing.assert_array_equal(matmul(a, np.eye(50)), a.toarray())
     ends = np.iinfo(index_type)
-    faults = [(crd, at, value) for at in (0, 40001, -1) for value in (-1, 50, ends.min, ends.max)]
-    faults += [(pos, 0, -1), (pos, -1, 70001), (pos, 7, pos[8] + 1), (pos, 7, ends.min)]
+    faults = [(crd, at, value) for at in (0, 131072, -1) for value in (-1, 50, ends.min, ends.max)]
+    faults += [(pos, 0, -1), (pos, -1, 1131072), (pos, 7, pos[8] + 1), (pos, 7, ends.min)]
     for array, at, value in faults:
         right, array[at] = array[at], value
         with pytest.raises(ValueError, match="matmul: a: (pos|crd) of level 1 must"):

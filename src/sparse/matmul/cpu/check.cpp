@@ -3,26 +3,24 @@
 
 #include <atomic>
 
+#include "primitives/cpu/isa.hpp"
 #include "primitives/cpu/parallel.hpp"
+#include "sparse/matmul/cpu/range.hpp"
 
 namespace plait::detail::sparse_ops::cpu {
 namespace {
 
-/// Returns whether 0 <= value(i) <= limit(i) for each i below `count`. It collects sign bits, which
-/// every instruction set does in vectors.
-template <class Index, class Limit>
-bool all_within(const Operation& op, const Index* values, int64_t count, const Limit& limit) {
-  using Unsigned = std::make_unsigned_t<Index>;
-  constexpr int64_t grain = 1 << 15;
+/// Does are_within on all threads.
+template <class Index>
+bool all_within(const Operation& op, const Index* values, int64_t count, const Index* limits,
+                Index limit) {
+  constexpr int64_t grain = 1 << 17;
+  const auto part = visit_isa([]<class Isa>(Isa) { return are_within<Isa, Index>; });
   std::atomic<bool> holds = true;
   parallel_for(op.threads(), count, grain, [&](int64_t begin, int64_t end) {
-    Unsigned signs = 0;
-#pragma GCC unroll 4
-    for (int64_t i = begin; i < end; ++i) {
-      const auto value = static_cast<Unsigned>(values[i]);
-      signs |= value | (static_cast<Unsigned>(limit(i)) - value);
+    if (!part(values + begin, end - begin, limits != nullptr ? limits + begin : nullptr, limit)) {
+      holds = false;
     }
-    if (static_cast<Index>(signs) < 0) holds = false;
   });
   return holds;
 }
@@ -36,8 +34,8 @@ bool rows_are_in_range(const Operation& op, const View& pos, const View& crd, in
     const int64_t rows = pos.size() - 1;
     const auto last = static_cast<Index>(extent - 1);
     return offsets[0] == 0 && offsets[rows] == crd.size() &&
-           all_within(op, offsets, rows, [=](int64_t i) { return offsets[i + 1]; }) &&
-           all_within(op, crd.data<Index>(), crd.size(), [=](int64_t) { return last; });
+           all_within<Index>(op, offsets, rows, offsets + 1, 0) &&
+           all_within<Index>(op, crd.data<Index>(), crd.size(), nullptr, last);
   });
 }
 
