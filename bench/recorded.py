@@ -127,6 +127,10 @@ _add(["CSR to dense"], ["dense_10pct"], {"cuSPARSE": [0.250]})
 for _format in "CSR", "CSR, no plan", "CSC", "DIA", "BSR 8x8":
     _add([f"{_format} @ vector"], _MATRICES, {"cuSPARSE": (0.084, 0.125, 0.151, 0.058)})
     _add([f"{_format} @ 64 columns"], _MATRICES, {"cuSPARSE": (1.25, 1.23, 1.51, 0.605)})
+_add(["sampled, 64 columns"], ("stencil27", "powerlaw", "uniform", "blocks"), {
+    "cuSPARSE's kernel": (1.30, 2.10, 1.96, 0.598),
+})
+_add(["A @ A"], ("stencil27", "powerlaw16", "uniform"), {"cuSPARSE": (80.3, 34.9, 63.0)})
 _add(["DIA @ vector"], ["stencil27"], {"nvmath": [0.059]})
 
 # fmt: on

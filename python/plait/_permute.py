@@ -8,6 +8,7 @@ from typing import Any, NoReturn
 
 from plait import _core
 from plait import _permute_bits as bits
+from plait._autograd import wants_operator
 from plait._device_names import device_index
 from plait._exchange import HOST, dtype_name
 from plait._pickled import fields_of, state_of
@@ -47,6 +48,10 @@ def permute(
         >>> plait.permute(np.array([[1.0, 2], [3, 4]]), "ij->ji", alpha=2).tolist()
         [[2.0, 6.0], [4.0, 8.0]]
     """
+    if out is None and beta == 0 and wants_operator(a) and a.dtype.itemsize > 1:
+        from plait._permute_gradient import permuted
+
+        return permuted(a, axes, alpha, op, dtype)
     if bits.carrier_of(getattr(a, "dtype", None)) is None:
         result = _core.permute(a, axes, alpha=alpha, beta=beta, op=op, dtype=dtype, out=out)
         if dtype is not None and dtype_name(getattr(result, "dtype", dtype)) != dtype_name(dtype):

@@ -52,7 +52,7 @@ _FLAT = ("ceil", "floor")
 
 
 def _native(a: Tensor, axes: Any, alpha: Any, op: Any, dtype: Any) -> Tensor:
-    return _core.permute(a, axes, alpha=alpha, op=op, dtype=dtype, out=None)
+    return _core.permute(a, axes, alpha=alpha, beta=0, op=op, dtype=dtype, out=None)
 
 
 def _permute(
@@ -77,6 +77,11 @@ def _save(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
 
 def _differentiate(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
     (real, imaginary), op = ctx.alpha, ctx.op
+    if grad.is_complex() and not ctx.dtype.is_complex:
+        # A real input takes the real part of conj(alpha) times the gradient.
+        grad = grad.real * real + grad.imag * imaginary
+        grad = grad.to(torch.promote_types(ctx.dtype, torch.float32))
+        real, imaginary = float(real != 0 or imaginary != 0), 0.0
     if op in _LINEAR:
         # The adjoint of alpha * conj(A) is alpha * conj(G), with alpha as it is.
         imaginary = imaginary if op == "conj" else -imaginary

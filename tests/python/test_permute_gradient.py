@@ -37,14 +37,23 @@ def test_complex_operators(device, op):
     check_to_second_order(leaf(device, torch.complex128), "abc -> cab", alpha=1 - 2j, op=op)
 
 
-@pytest.mark.parametrize(("source", "target"), [("float16", "float32"), ("float64", "float32")])
+@pytest.mark.parametrize("op", ["conj", "neg", "sin"])
+@pytest.mark.parametrize("alpha", [1 - 2j, 3j, 0])
+def test_real_to_complex(device, op, alpha):
+    check_to_second_order(leaf(device), (2, 0, 1), alpha=alpha, op=op, dtype="complex128")
+
+
+@pytest.mark.parametrize(
+    ("source", "target"),
+    [("float16", "float32"), ("float64", "float32"), ("float16", "complex128")],
+)
 @pytest.mark.parametrize("op", ["neg", "exp"])
 def test_a_gradient_has_its_inputs_type(device, source, target, op):
     a = leaf(device, getattr(torch, source))
     result = plait.permute(a, (2, 0, 1), op=op, dtype=target)
     expected = getattr(torch, op)(a.to(result.dtype)).permute(2, 0, 1)
     torch.testing.assert_close(
-        *(torch.autograd.grad(y.sum(), a) for y in (result, expected)), rtol=1e-3, atol=0
+        *(torch.autograd.grad(y.sum().real, a) for y in (result, expected)), rtol=1e-3, atol=0
     )
 
 
@@ -56,6 +65,10 @@ def test_bad_arguments_and_lost_gradients_are_refused(device):
         plait.permute(a, (0, 1, 2), op="gelu")
     with pytest.raises(ValueError, match="a requires a gradient"):
         plait.permute(a, (0, 1, 2), out=torch.empty_like(a))
+    with pytest.raises(ValueError, match="beta"):
+        plait.permute(a.detach(), (0, 1, 2), beta=1)
+    with pytest.raises(ValueError, match="beta|requires a gradient"):
+        plait.permute(a, (0, 1, 2), beta=1)
     forward = torch.autograd.forward_ad
     with forward.dual_level(), pytest.raises(ValueError, match="forward-mode tangent"):
         plait.permute(forward.make_dual(a, a.detach()), (0, 1, 2))

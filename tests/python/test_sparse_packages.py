@@ -264,7 +264,7 @@ def test_a_repeated_true_stays_1(torch):
         assert tensor.val.tolist() == [1, 0]
 
 
-@pytest.mark.parametrize("use", [np.asarray, np.count_nonzero, np.sum, np.mean, np.ndim, np.sqrt])
+@pytest.mark.parametrize("use", [np.asarray, np.count_nonzero, np.sum, np.mean, np.sqrt])
 def test_numpy_does_not_take_a_tensor_for_one_object(use):
     with pytest.raises(TypeError, match="Tensor"):
         use(Tensor.from_package(DENSE))

@@ -86,8 +86,11 @@ REFUSAL = "cannot be used under|must not be batched"
 
 @pytest.mark.parametrize("mode", [*TRACERS, *TRANSFORMS])
 def test_array_functions_refuse_tracers_and_transforms(mode):
-    for function in operations().values():
+    for name, function in operations().items():
         expected = function(values(0))
+        if (name, mode) == ("permute", "export"):  # which records its custom operator
+            assert torch.equal(TRACERS[mode](function, values(1))(values(0)), expected)
+            continue
         with pytest.raises(TypeError, match=REFUSAL):
             (TRACERS | TRANSFORMS)[mode](function, values(0))
         assert torch.equal(function(values(0)), expected)

@@ -11,6 +11,7 @@ from plait.sparse._levels import (
 )
 from plait.sparse._matmul import Matmul, matmul
 from plait.sparse._named import NamedFormats
+from plait.sparse._sampled import sddmm, softmax
 from plait.sparse._tensor import Tensor
 
 __all__ = [
@@ -25,4 +26,6 @@ __all__ = [
     "is_ordered",
     "is_unique",
     "matmul",
+    "sddmm",
+    "softmax",
 ]

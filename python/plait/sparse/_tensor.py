@@ -17,11 +17,14 @@ from plait.sparse._interop import exporting, importing
 from plait.sparse._io import draw, draw_storage, files, pickling, printing
 from plait.sparse._matmul import matmul, rmatmul
 from plait.sparse._named import NamedFormats
+from plait.sparse._operator import LinearOperator
 from plait.sparse._sharing import Snapshot
-from plait.sparse._storage import BaseTensor, Storage
+from plait.sparse._storage import Storage
+from plait.sparse._values import gives_results
 
 
-class Tensor(BaseTensor):
+@gives_results
+class Tensor(LinearOperator):
     """A sparse tensor in any format. Make one with a `from_` method.
 
     Its arrays belong to one library on one device, and so do those of every result.
@@ -176,6 +179,7 @@ class Tensor(BaseTensor):
             if library := _exchange.library_of(array):
                 checked(f"{name}: a shared array", library.expect_writable, array)
         self._expect_source_can_take(new)
+        self._prepare_to_take(new)
         _core.sparse_copy(target=storage, source=new)
 
         self._storage = storage._replace()  # a plan is stale once the storage is another object

@@ -1,9 +1,28 @@
 """The interface of `nvmath.sparse.ust`. Its tensors and formats are those of `plait.sparse`."""
 
 from plait import sparse as _sparse
-from plait.sparse import LevelFormat, LevelProperty, NamedFormats, Tensor, TensorFormat
+from plait.sparse import (
+    LevelExpr,
+    LevelFormat,
+    LevelProperty,
+    NamedFormats,
+    Tensor,
+    TensorFormat,
+    is_ordered,
+    is_unique,
+)
 
-__all__ = ["Dimension", "LevelFormat", "LevelProperty", "NamedFormats", "Tensor", "TensorFormat"]
+__all__ = [
+    "Dimension",
+    "LevelExpr",
+    "LevelFormat",
+    "LevelProperty",
+    "NamedFormats",
+    "Tensor",
+    "TensorFormat",
+    "is_ordered",
+    "is_unique",
+]
 
 
 def Dimension(*, dimension_name: str) -> _sparse.Dimension:
