@@ -1,0 +1,179 @@
+// The loops of elementwise algebra, on either device.
+#include "sparse/algebra/elementwise.hpp"
+
+#include "primitives/copy.hpp"
+#include "primitives/scan.hpp"
+#include "sparse/algebra/spans.hpp"
+
+namespace plait::detail::sparse_ops::PLAIT_BACKEND {
+namespace {
+
+template <class T>
+void map_as(const Operation& op, const ValueMap& map) {
+  const Formula formula = map.formula;
+  const TypedColumn values = map.values;
+  const bool padded = map.padded;
+  const auto write = PLAIT_LAMBDA(int64_t slot, const Number& y) {
+    const Number x = number_at<T>(values, slot);
+    if (padded && x.real == 0 && x.imaginary == 0 && x.integer == 0) {
+      formula.write_zero<T>(slot);
+    } else {
+      formula.write<T>(slot, x, y);
+    }
+  };
+  if (map.dense.elements.column.data == nullptr) {
+    const Number scalar = map.scalar;
+    for_each(op, map.count, PLAIT_LAMBDA(int64_t slot) { write(slot, scalar); });
+    return;
+  }
+  const Broadcast dense = map.dense;
+  for_each(
+      op, map.count, PLAIT_LAMBDA(int64_t slot) {
+        if (dense.mask != nullptr && !dense.mask[slot]) return formula.write_zero<T>(slot);
+        int64_t place = 0;
+        for (int axis = 0; axis < dense.axes; ++axis) {
+          place += dense.coordinates[axis][slot] * dense.strides[axis];
+        }
+        write(slot, std::is_same_v<T, AnyValueType> ? element_at(dense.elements, place)
+                                                    : number_at<T>(dense.elements, place));
+      });
+}
+
+/// The merge path of two sorted tables. Each step takes one entry, and a's come first in a tie.
+struct MergePath {
+  /// The columns, in the order by which the tables are sorted.
+  Coordinates a;
+  Coordinates b;
+  int64_t a_count;
+  int64_t b_count;
+  bool intersects;
+
+  PLAIT_INLINE int compare(int64_t i, int64_t j) const {
+    for (int key = 0; key < a.rank; ++key) {
+      const int64_t x = a.columns[key][i];
+      const int64_t y = b.columns[key][j];
+      if (x != y) return x < y ? -1 : 1;
+    }
+    return 0;
+  }
+
+  /// Calls emit(i, j) for each entry of the result that these steps give, with -1 for the table
+  /// that lacks it. An entry of both is given by the step that takes a's.
+  template <class Emit>
+  PLAIT_INLINE void walk(int64_t begin, int64_t end, const Emit& emit) const {
+    int64_t i = partition_point(max<int64_t>(begin - b_count, 0), min(begin, a_count),
+                                [&](int64_t at) { return compare(at, begin - 1 - at) <= 0; });
+    int64_t j = begin - i;
+    if (i > 0 && j < b_count && compare(i - 1, j) == 0) ++j;
+    while (i + j < end) {
+      const int order = i == a_count ? 1 : (j == b_count ? -1 : compare(i, j));
+      if (order == 0 || !intersects) emit(order <= 0 ? i : -1, order >= 0 ? j : -1);
+      i += order <= 0 ? 1 : 0;
+      j += order >= 0 ? 1 : 0;
+    }
+  }
+};
+
+struct KeySinks {
+  IntegerSink of[max_levels];
+};
+
+}  // namespace
+
+sparse::SlotCoordinates list_slots(const Operation& op, const Tensor& tensor) {
+  const int64_t slots = tensor.nse();
+  const int rank = tensor.num_dimensions();
+  DType index_type = tensor.index_type();
+  for (const int64_t extent : tensor.shape()) {
+    if (extent > INT32_MAX) index_type = DType::int64;
+  }
+  sparse::SlotCoordinates result{op.result(index_type, {slots, rank}),
+                                 op.result(DType::bool_, {slots})};
+  if (slots == 0) return result;
+  const IntegerSink to = sink_of(result.coordinates);
+  bool* mask = result.mask.mutable_data<bool>();
+  if (!is_padded(tensor.tensor_format())) {  // each slot is then an entry
+    const Entries entries = stored_entries(op, tensor);
+    const Coordinates from = entries.coordinates();
+    for_each_span(
+        op, slots, PLAIT_LAMBDA(int64_t begin, int64_t end) {
+          for (int d = 0; d < rank; ++d) {
+            const Column column = from.columns[d];
+            for (int64_t slot = begin; slot < end; ++slot) to.set(slot * rank + d, column[slot]);
+          }
+          for (int64_t slot = begin; slot < end; ++slot) mask[slot] = true;
+        });
+    return result;
+  }
+  const OpenTensor open = open_tensor(op, tensor);
+  const Reader reader = open.reader;
+  for_each(
+      op, slots, PLAIT_LAMBDA(int64_t slot) {
+        const bool inside = !reader.has_strays || !reader.is_stray(slot);
+        Reader::Element element;
+        reader.locate(slot, element);
+        for (int d = 0; d < rank; ++d) to.set(slot * rank + d, inside ? element[d] : 0);
+        mask[slot] = inside;
+      });
+  return result;
+}
+
+void map_values(const Operation& op, const ValueMap& map) {
+#ifdef __CUDACC__
+  map_as<AnyValueType>(op, map);
+#else
+  const DType dtype = map.formula.dtype;
+  const TypedColumn& dense = map.dense.elements;
+  const bool one_type =
+      map.values.dtype == dtype && (dense.column.data == nullptr || dense.dtype == dtype);
+  visit_value_type(dtype, one_type, [&]<class T>(T) { map_as<T>(op, map); });
+#endif
+}
+
+Entries merge_entries(const Operation& op, const Entries& a, const Entries& b,
+                      const Dims& dimensions, Arithmetic what, DType dtype) {
+  constexpr int64_t steps_of_thread = algebra_tuning::thread_merge_steps;
+  constexpr int64_t span = span_size<steps_of_thread>;
+  const int rank = dimensions.size();
+  MergePath path{{{}, rank}, {{}, rank}, a.count, b.count, what == Arithmetic::multiply};
+  for (int key = 0; key < rank; ++key) {
+    path.a.columns[key] = a.columns[dimensions[key]];
+    path.b.columns[key] = b.columns[dimensions[key]];
+  }
+  const int64_t steps = a.count + b.count;
+  const int64_t spans = ceil_div(steps, span);
+  const auto memory = op.scratch<int64_t>(spans + 1);
+  int64_t* starts = memory.data();
+  for_each_span<steps_of_thread>(
+      op, steps, PLAIT_LAMBDA(int64_t begin, int64_t end) {
+        int64_t count = 0;
+        path.walk(begin, end, [&](int64_t, int64_t) { ++count; });
+        starts[begin / span] = count;
+      });
+  exclusive_scan(op, starts, spans + 1);
+
+  Entries merged{a.shape, op.read(starts + spans)};
+  merged.order = order_by(dimensions);
+  for (const int64_t extent : a.shape) {
+    merged.columns.emplace_back(op, index_type_for(extent), merged.count);
+  }
+  KeySinks sinks{};
+  for (int key = 0; key < rank; ++key) sinks.of[key] = merged.columns[dimensions[key]].sink();
+  const Formula formula{what, dtype,
+                        merged.columns.emplace_back(op, dtype, merged.count).mutable_data()};
+  const TypedColumn x = a.values();
+  const TypedColumn y = b.values();
+  for_each_span<steps_of_thread>(
+      op, steps, PLAIT_LAMBDA(int64_t begin, int64_t end) {
+        int64_t place = starts[begin / span];
+        path.walk(begin, end, [&](int64_t i, int64_t j) {
+          for (int key = 0; key < rank; ++key) {
+            sinks.of[key].set(place, i >= 0 ? path.a.columns[key][i] : path.b.columns[key][j]);
+          }
+          formula.write<AnyValueType>(place++, i >= 0 ? x[i] : Number{}, j >= 0 ? y[j] : Number{});
+        });
+      });
+  return merged;
+}
+
+}  // namespace plait::detail::sparse_ops::PLAIT_BACKEND

@@ -1,0 +1,73 @@
+// Loops for *.portable.cpp files whose bodies search for their place once, and then walk. A CPU
+// task takes a long span of elements, and a GPU thread a short one.
+#pragma once
+
+#include "primitives/loops.hpp"
+#include "primitives/search.hpp"
+#include "sparse/algebra/tuning.hpp"
+
+namespace plait::detail::sparse_ops::PLAIT_BACKEND {
+
+#ifdef __CUDACC__
+
+template <int64_t GpuSpan>
+inline constexpr int64_t span_size = GpuSpan;
+
+template <int64_t GpuSpan, class Body>
+struct SpanOfThread {
+  Body body;
+  int64_t count;
+
+  PLAIT_INLINE void operator()(int64_t span) const {
+    body(span * GpuSpan, min(count, (span + 1) * GpuSpan));
+  }
+};
+
+template <int64_t GpuSpan = 1, class Body>
+void for_each_span(const Operation& op, int64_t count, const Body& body) {
+  for_each(op, ceil_div(count, GpuSpan), SpanOfThread<GpuSpan, Body>{body, count});
+}
+
+#else
+
+template <int64_t GpuSpan>
+inline constexpr int64_t span_size = algebra_tuning::task_entries;
+
+/// Calls body(begin, end) on spans of span_size<GpuSpan> that cover [0, count).
+template <int64_t GpuSpan = 1, class Body>
+void for_each_span(const Operation& op, int64_t count, const Body& body) {
+  parallel_for(op.threads(), count, span_size<GpuSpan>, [&](int64_t begin, int64_t end) {
+    const Body local = body;  // its captures can then stay in registers across stores
+    local(begin, end);
+  });
+}
+
+#endif
+
+/// The body of a span that for_each_segment hands on, in one piece for each segment that it meets.
+template <class Body>
+struct SegmentsOfSpan {
+  Body body;
+  const int64_t* starts;
+  int64_t segments;
+
+  PLAIT_INLINE void operator()(int64_t begin, int64_t end) const {
+    int64_t segment =
+        last_where<int64_t>(0, segments - 1, [&](int64_t s) { return starts[s] <= begin; });
+    for (; begin < end; ++segment) {
+      const int64_t stop = min(end, starts[segment + 1]);
+      if (begin < stop) body(segment, begin, stop);
+      begin = stop;
+    }
+  }
+};
+
+/// Calls body(segment, begin, end) on pieces that cover [0, count), each within one segment.
+/// `starts` has the first place of each segment, and then `count`. Work is balanced by places.
+template <class Body>
+void for_each_segment(const Operation& op, const int64_t* starts, int64_t segments, int64_t count,
+                      const Body& body) {
+  for_each_span(op, count, SegmentsOfSpan<Body>{body, starts, segments});
+}
+
+}  // namespace plait::detail::sparse_ops::PLAIT_BACKEND

@@ -1,0 +1,20 @@
+// The constants that divide the work of sparse algebra.
+//
+// Those of sums also fix the order of their terms, so changing one may change a result's last bits.
+#pragma once
+
+#include <cstdint>
+
+namespace plait::detail::sparse_ops::algebra_tuning {
+
+/// The entries, or steps of a merge, in one CPU task.
+inline constexpr std::int64_t task_entries = 16384;
+/// The steps of a merge that one GPU thread takes after its search. This is not measured.
+inline constexpr std::int64_t thread_merge_steps = 8;
+
+/// The most copies of its result that a CPU sum scatters into, and the fewest terms that each copy
+/// must get for each of its elements.
+inline constexpr std::int64_t max_sum_copies = 16;
+inline constexpr std::int64_t min_terms_per_total = 6;
+
+}  // namespace plait::detail::sparse_ops::algebra_tuning
