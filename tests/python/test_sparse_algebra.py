@@ -175,6 +175,8 @@ def test_large_matrices_against_scipy(on, tensor_format):
     pairs = [(a + a.T, x + x.T), (a + a, x + x), (a - b / 64, x - y * 2**-6), (a * b, x * y)]
     pairs += [(a.tril(-2), sp.tril(x, -2)), (a.triu(), sp.triu(x)), (a * on(scales), x * scales)]
     keys = np.s_[5:-7, 3:], np.s_[::-3, 1::2], picks, np.s_[:, picks], np.s_[:, np.unique(picks)]
+    shuffled = np.random.default_rng(3).permutation(20000)[:15000]
+    keys += np.s_[9:, shuffled], shuffled, np.s_[:, -9::-1]
     pairs += [(a[key], x[key]) for key in keys] + [(a[on(picks)], x[picks])]
     for found, expected in pairs:
         expected = sp.csr_array(expected).sorted_indices()

@@ -91,42 +91,59 @@ Tensor with_scalar(const Operation& op, const Tensor& a, const Scalar& s, Arithm
   return Mapped(op, a).apply(what, dtype, rounded(number, dtype));
 }
 
+/// Returns the step through `b` for each dimension of `a`, which is 0 where `b` does not vary.
+Dims broadcast_strides(const Operation& op, const Dims& a, const View& b) {
+  Dims strides;
+  for (int d = 0; d < a.size(); ++d) strides.push_back(0);
+  for (int axis = 0; axis < b.rank(); ++axis) {
+    const int d = axis + a.size() - b.rank();
+    if (d < 0 || (b.shape()[axis] != 1 && b.shape()[axis] != a[d])) {
+      op.fail("b must broadcast to the shape of a, ", a, ", got ", b.shape());
+    }
+    if (b.shape()[axis] > 1) strides[d] = b.strides()[axis];
+  }
+  return strides;
+}
+
 Tensor with_dense(const Operation& op, const Tensor& a, const View& b, Arithmetic what) {
   const DType dtype = result_type(what, promoted(a.dtype(), b.dtype()));
-  Broadcast dense{{Column::packed(b.data(), b.dtype()), b.dtype()}, 0, {}, {}, nullptr};
+  Broadcast dense{{Column::packed(b.data(), b.dtype()), b.dtype()}};
   if (b.rank() == 0 && !b.device().is_cuda()) {
     return Mapped(op, a).apply(what, dtype, element_at(dense.elements, 0));
   }
   op.expect_on_device("b", b);
-  const int rank = a.num_dimensions();
-  Dims varying;
-  for (int axis = 0; axis < b.rank(); ++axis) {
-    const int d = axis + rank - b.rank();
-    if (d < 0 || (b.shape()[axis] != 1 && b.shape()[axis] != a.shape()[d])) {
-      op.fail("b must broadcast to the shape of a, ", a.shape(), ", got ", b.shape());
-    }
-    if (b.shape()[axis] < 2 || b.strides()[axis] == 0) continue;
-    dense.strides[dense.axes++] = b.strides()[axis];
-    varying.push_back(d);
-  }
+  const Dims strides = broadcast_strides(op, a.shape(), b);
   const Mapped mapped(op, a);
-  if (b.size() == 0) return mapped.apply(Arithmetic::multiply, dtype);  // a has no elements either
-  if (dense.axes == 0) return mapped.apply(what, dtype, {}, dense);
-  if (!is_padded(a.tensor_format())) {
-    const Entries entries = stored_entries(op, mapped.tensor());
-    for (int axis = 0; axis < dense.axes; ++axis) {
-      dense.coordinates[axis] = entries.columns[varying[axis]];
+  const int rank = a.num_dimensions();
+  if (b.size() == 0 || mapped.tensor().nse() == 0) {  // a has no entries
+    return mapped.apply(Arithmetic::multiply, dtype);
+  }
+  const auto apply_at = [&](const auto& column_of) {
+    for (int d = 0; d < rank; ++d) {
+      if (strides[d] == 0) continue;
+      dense.coordinates[dense.axes] = column_of(d);
+      dense.strides[dense.axes++] = strides[d];
     }
     return mapped.apply(what, dtype, {}, dense);
+  };
+  if (std::ranges::count(strides, 0) == rank) return mapped.apply(what, dtype, {}, dense);
+  if (const auto matrix = SortedRows::of(a)) {
+    dense.coordinates[0] = Column::packed(matrix->crd.data, a.index_type());
+    dense.strides[0] = strides[1 - matrix->row_dimension];
+    dense.pos = matrix->pos;
+    dense.rows = matrix->rows;
+    dense.row_stride = strides[matrix->row_dimension];
+    return mapped.apply(what, dtype, {}, dense);
+  }
+  if (!is_padded(a.tensor_format())) {
+    const Entries entries = stored_entries(op, mapped.tensor());
+    return apply_at([&](int d) -> Column { return entries.columns[d]; });
   }
   const SlotCoordinates slots = PLAIT_ON_DEVICE(list_slots, op, mapped.tensor());
+  const auto* table = static_cast<const char*>(slots.coordinates.data());
   const int size = size_of(slots.coordinates.dtype());
-  for (int axis = 0; axis < dense.axes && slots.mask.size() > 0; ++axis) {
-    const char* first = static_cast<const char*>(slots.coordinates.data()) + varying[axis] * size;
-    dense.coordinates[axis] = {first, size, rank * size / 4};
-  }
   dense.mask = slots.mask.data<bool>();
-  return mapped.apply(what, dtype, {}, dense);
+  return apply_at([&](int d) { return Column{table + d * size, size, rank * size / 4}; });
 }
 
 /// Lists the dimensions as a format's levels first use them. If those levels are plain, the entries

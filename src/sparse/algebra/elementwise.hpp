@@ -14,11 +14,16 @@ struct Broadcast {
   /// The operand's first element. Without data there is no such operand.
   TypedColumn elements;
   /// For each axis along which the operand varies, the slots' coordinates and its stride.
-  int axes;
-  Column coordinates[max_levels];
-  int64_t strides[max_levels];
+  int axes = 0;
+  Column coordinates[max_levels] = {};
+  int64_t strides[max_levels] = {};
   /// Which slots lie inside the tensor, or null if all do.
-  const bool* mask;
+  const bool* mask = nullptr;
+  /// If the tensor is in compressed rows, their offsets and number, and the operand's stride from
+  /// row to row. The first axis above then stands for the columns.
+  Integers pos = {};
+  int64_t rows = 0;
+  int64_t row_stride = 0;
 };
 
 /// A formula of each stored value and a second operand, which is `dense` or else `scalar`.

@@ -8,35 +8,95 @@
 namespace plait::detail::sparse_ops::PLAIT_BACKEND {
 namespace {
 
-template <class T>
-void map_as(const Operation& op, const ValueMap& map) {
-  const Formula formula = map.formula;
-  const TypedColumn values = map.values;
-  const bool padded = map.padded;
-  const auto write = PLAIT_LAMBDA(int64_t slot, const Number& y) {
+/// Writes one slot's result. If `What` is a std::integral_constant, the loops around it vectorise.
+template <class T, class What>
+struct SlotWriter {
+  What what;
+  DType dtype;
+  void* result;
+  TypedColumn values;
+  bool padded;
+
+  PLAIT_INLINE void operator()(int64_t slot, const Number& y, bool inside = true) const {
+    const Formula formula{what, dtype, result};
     const Number x = number_at<T>(values, slot);
-    if (padded && x.real == 0 && x.imaginary == 0 && x.integer == 0) {
+    if (!inside || (padded && x.real == 0 && x.imaginary == 0 && x.integer == 0)) {
       formula.write_zero<T>(slot);
     } else {
       formula.write<T>(slot, x, y);
     }
-  };
-  if (map.dense.elements.column.data == nullptr) {
-    const Number scalar = map.scalar;
-    for_each(op, map.count, PLAIT_LAMBDA(int64_t slot) { write(slot, scalar); });
+  }
+
+  PLAIT_INLINE static Number factor(const TypedColumn& elements, int64_t place) {
+    if constexpr (std::is_same_v<T, AnyValueType>) {
+      return element_at(elements, place);
+    } else {
+      return number_at<T>(elements, place);
+    }
+  }
+};
+
+template <class T, class What>
+SlotWriter<T, What> writer_of(const ValueMap& map, What what) {
+  return {what, map.formula.dtype, map.formula.result, map.values, map.padded};
+}
+
+template <class Writer>
+void map_with_scalar(const Operation& op, const ValueMap& map, const Writer& write) {
+  const Number scalar = map.scalar;
+  for_each(op, map.count, PLAIT_LAMBDA(int64_t slot) { write(slot, scalar); });
+}
+
+template <class Writer>
+void map_with_dense(const Operation& op, const ValueMap& map, const Writer& write) {
+  const Broadcast& dense = map.dense;
+  const TypedColumn elements = dense.elements;
+  if (dense.pos.data != nullptr) {
+    const Column columns = dense.coordinates[0];
+    const int64_t row_stride = dense.row_stride;
+    const int64_t stride = dense.strides[0];
+    for_each_segment(
+        op, dense.pos, dense.rows, map.count,
+        PLAIT_LAMBDA(int64_t row, int64_t begin, int64_t end) {
+          for (int64_t slot = begin; slot < end; ++slot) {
+            const int64_t along = stride != 0 ? columns[slot] * stride : 0;
+            write(slot, Writer::factor(elements, row * row_stride + along));
+          }
+        });
     return;
   }
-  const Broadcast dense = map.dense;
   for_each(
       op, map.count, PLAIT_LAMBDA(int64_t slot) {
-        if (dense.mask != nullptr && !dense.mask[slot]) return formula.write_zero<T>(slot);
-        int64_t place = 0;
+        int64_t place = 0;  // also for a slot outside the tensor
         for (int axis = 0; axis < dense.axes; ++axis) {
           place += dense.coordinates[axis][slot] * dense.strides[axis];
         }
-        write(slot, std::is_same_v<T, AnyValueType> ? element_at(dense.elements, place)
-                                                    : number_at<T>(dense.elements, place));
+        write(slot, Writer::factor(elements, place), dense.mask == nullptr || dense.mask[slot]);
       });
+}
+
+template <Arithmetic What>
+inline constexpr std::integral_constant<Arithmetic, What> known{};
+
+template <class T>
+void map_as(const Operation& op, const ValueMap& map) {
+  const Arithmetic what = map.formula.what;
+  const bool has_dense = map.dense.elements.column.data != nullptr;
+  const auto by_scalar = [&](auto fixed) { map_with_scalar(op, map, writer_of<T>(map, fixed)); };
+  const auto by_either = [&](auto fixed) {
+    has_dense ? map_with_dense(op, map, writer_of<T>(map, fixed)) : by_scalar(fixed);
+  };
+  if constexpr (std::is_same_v<T, AnyValueType>) {
+    by_either(what);
+  } else {
+    if constexpr (std::is_floating_point_v<T>) {
+      if (what == Arithmetic::divide) return by_either(known<Arithmetic::divide>);
+    }
+    if (what == Arithmetic::multiply) return by_either(known<Arithmetic::multiply>);
+    if (what == Arithmetic::negative) return by_scalar(known<Arithmetic::negative>);
+    if (what == Arithmetic::abs) return by_scalar(known<Arithmetic::abs>);
+    by_scalar(known<Arithmetic::conj>);
+  }
 }
 
 /// The merge path of two sorted tables. Each step takes one entry, and a's come first in a tie.

@@ -135,9 +135,14 @@ Tensor take_part(const Operation& op, const Tensor& a, TensorPart part, const Di
     const int row = matrix->row_dimension;
     const int listed = part.list ? part.list->dimension : -1;
     const bool has_gaps = listed == 1 - row || part.ranges[1 - row].step != 1;
-    const bool picks_rows = listed == row || part.ranges[row].count < matrix->rows;
+    const bool picks_rows =
+        listed == row || part.ranges[row].count < matrix->rows || part.ranges[row].step < 0;
     if (!has_gaps || picks_rows) window = narrow_to_window(op, a, *matrix, part);
-    if (!has_gaps && keeps_rank) return std::move(*window);
+    if (keeps_rank && !has_gaps) return std::move(*window);
+    if (keeps_rank && !op.device().is_cuda()) {
+      if (auto picked = cpu::pick_columns(op, window ? *window : a, part))
+        return std::move(*picked);
+    }
   }
   Entries picked;
   {

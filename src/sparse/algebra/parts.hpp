@@ -80,6 +80,13 @@ struct RowWindow {
 PLAIT_PER_DEVICE(Tensor cut_window(const Operation& op, const Tensor& tensor,
                                    const SortedRows& matrix, const RowWindow& window))
 
+namespace cpu {
+/// Takes a part that has every row of a matrix in compressed rows, in the same format. It returns
+/// nothing if a column repeats, or if the matrix has too few entries to merit a table of columns.
+std::optional<Tensor> pick_columns(const Operation& op, const Tensor& tensor,
+                                   const TensorPart& part);
+}  // namespace cpu
+
 /// Writes the `count` elements of a diagonal, which lies inside the matrix. It never waits.
 PLAIT_PER_DEVICE(void find_diagonal(const Operation& op, const SortedRows& matrix, int64_t k,
                                     int64_t count, void* result))

@@ -127,6 +127,11 @@ PLAIT_INLINE int64_t find_column(const Integers& crd, int64_t begin, int64_t end
                                  const Before& before) {
   if (begin == end || !before(crd[begin])) return begin;
   if (before(crd[end - 1])) return end;
+  if (end - begin <= algebra_tuning::max_scanned) {  // loads that need not wait for one another
+    int64_t found = begin;
+    for (int64_t q = begin; q < end; ++q) found += before(crd[q]) ? 1 : 0;
+    return found;
+  }
   return last_where(begin, end - 2, [&](int64_t q) { return before(crd[q]); }) + 1;
 }
 
@@ -204,7 +209,8 @@ Entries pick_entries(const Operation& op, const Entries& entries, const TensorPa
   exclusive_scan(op, starts, chosen.count + 1);
   allocate(op.read(starts + chosen.count));
   for_each_segment(
-      op, starts, chosen.count, picked.count, PLAIT_LAMBDA(int64_t at, int64_t begin, int64_t end) {
+      op, {starts, true}, chosen.count, picked.count,
+      PLAIT_LAMBDA(int64_t at, int64_t begin, int64_t end) {
         for (int64_t place = begin; place < end; ++place) {
           write(place, sources[at], place - starts[at]);
         }
@@ -252,7 +258,7 @@ Tensor cut_window(const Operation& op, const Tensor& tensor, const SortedRows& m
   const Column values = matrix.values.column;
   const int64_t shift = window.first_column;
   for_each_segment(
-      op, starts, rows, count, PLAIT_LAMBDA(int64_t at, int64_t begin, int64_t end) {
+      op, {starts, true}, rows, count, PLAIT_LAMBDA(int64_t at, int64_t begin, int64_t end) {
         const int64_t offset = sources[at] - starts[at];
         copy_run(values, begin + offset, val, begin, end - begin);
         if (shift == 0 && columns.size == crd.size) {

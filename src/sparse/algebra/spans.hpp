@@ -3,7 +3,7 @@
 #pragma once
 
 #include "primitives/loops.hpp"
-#include "primitives/search.hpp"
+#include "primitives/rows.hpp"
 #include "sparse/algebra/tuning.hpp"
 
 namespace plait::detail::sparse_ops::PLAIT_BACKEND {
@@ -48,7 +48,7 @@ void for_each_span(const Operation& op, int64_t count, const Body& body) {
 template <class Body>
 struct SegmentsOfSpan {
   Body body;
-  const int64_t* starts;
+  Integers starts;
   int64_t segments;
 
   PLAIT_INLINE void operator()(int64_t begin, int64_t end) const {
@@ -65,7 +65,7 @@ struct SegmentsOfSpan {
 /// Calls body(segment, begin, end) on pieces that cover [0, count), each within one segment.
 /// `starts` has the first place of each segment, and then `count`. Work is balanced by places.
 template <class Body>
-void for_each_segment(const Operation& op, const int64_t* starts, int64_t segments, int64_t count,
+void for_each_segment(const Operation& op, Integers starts, int64_t segments, int64_t count,
                       const Body& body) {
   for_each_span(op, count, SegmentsOfSpan<Body>{body, starts, segments});
 }

@@ -12,6 +12,13 @@ inline constexpr std::int64_t task_entries = 16384;
 /// The steps of a merge that one GPU thread takes after its search. This is not measured.
 inline constexpr std::int64_t thread_merge_steps = 8;
 
+/// The longest row that is searched by counting the columns before the one wanted.
+inline constexpr int max_scanned = 32;
+/// The longest row that the CPU sorts by counting, for each entry, those that come before it.
+inline constexpr int max_ranked = 48;
+/// The most columns for each entry at which the CPU picks columns through a table of them all.
+inline constexpr std::int64_t max_table_per_entry = 8;
+
 /// The most copies of its result that a CPU sum scatters into, and the fewest terms that each copy
 /// must get for each of its elements.
 inline constexpr std::int64_t max_sum_copies = 16;

@@ -1,45 +1,53 @@
-// The union and the intersection of two matrices in compressed rows, on the CPU. A task owns a
-// range of rows. It counts their entries in a first pass, so that the second writes the result in
-// place.
+// The union and the intersection of two matrices in compressed rows, on the CPU.
+//
+// Each step of a merge must wait for the one before, so both passes take four entries at a time
+// where they can.
 #include <algorithm>
-#include <numeric>
 
-#include "primitives/cpu/parallel.hpp"
+#include "sparse/algebra/cpu/row_tasks.hpp"
 #include "sparse/algebra/elementwise.hpp"
-#include "sparse/algebra/tuning.hpp"
 
 namespace plait::detail::sparse_ops::cpu {
 namespace {
 
-/// The arrays of one operand, and the entries [at, end) of a row that are still to be merged.
+/// The entries [at, end) of one row that are still to be merged.
 template <class Index>
 struct Cursor {
-  const Index* pos;
   const Index* crd;
   TypedColumn values;
-  int64_t at = 0;
-  int64_t end = 0;
+  int64_t at;
+  int64_t end;
 
-  explicit Cursor(const SortedRows& matrix)
-      : pos(static_cast<const Index*>(matrix.pos.data)),
-        crd(static_cast<const Index*>(matrix.crd.data)),
-        values(matrix.values) {}
+  Cursor(const SortedRows& matrix, int64_t row)
+      : crd(static_cast<const Index*>(matrix.crd.data)),
+        values(matrix.values),
+        at(static_cast<const Index*>(matrix.pos.data)[row]),
+        end(static_cast<const Index*>(matrix.pos.data)[row + 1]) {}
 
-  void start(int64_t row) {
-    at = pos[row];
-    end = pos[row + 1];
-  }
   int64_t left() const { return end - at; }
+  Index operator[](int64_t ahead) const { return crd[at + ahead]; }
 };
 
-/// Counts the columns that two rows share.
+/// Counts the columns that two rows share, by comparing four of each with four of the other.
 template <class Index>
 int64_t count_common(Cursor<Index> a, Cursor<Index> b) {
-  if (std::equal(a.crd + a.at, a.crd + a.end, b.crd + b.at, b.crd + b.end)) return a.left();
-  int64_t common = 0;
-  while (a.at < a.end && b.at < b.end) {
-    const Index x = a.crd[a.at];
-    const Index y = b.crd[b.at];
+  if (a.left() == 0 || b.left() == 0) return 0;
+  if (a[0] == b[0] && std::equal(a.crd + a.at, a.crd + a.end, b.crd + b.at, b.crd + b.end)) {
+    return a.left();
+  }
+  using Four [[gnu::vector_size(4 * sizeof(Index))]] = Index;
+  Four found{};
+  while (a.left() >= 4 && b.left() >= 4) {
+    const Four x{a[0], a[1], a[2], a[3]};
+    const Index last = b[3];
+    found -= (x == b[0]) | (x == b[1]) | (x == b[2]) | (x == last);
+    b.at += 4 * static_cast<int64_t>(last <= a[3]);
+    a.at += 4 * static_cast<int64_t>(a[3] <= last);
+  }
+  int64_t common = found[0] + found[1] + found[2] + found[3];
+  while (a.left() > 0 && b.left() > 0) {
+    const Index x = a[0];
+    const Index y = b[0];
     common += static_cast<int64_t>(x == y);
     a.at += static_cast<int64_t>(x <= y);
     b.at += static_cast<int64_t>(y <= x);
@@ -47,87 +55,91 @@ int64_t count_common(Cursor<Index> a, Cursor<Index> b) {
   return common;
 }
 
-/// Writes the merge of two rows to the places [place, end) of the result.
+/// Writes the merge of two rows to the places [place, end) of the result, which is not empty.
 template <class T, class Index>
-void merge_row(Cursor<Index> a, Cursor<Index> b, const Formula formula, Index* crd, int64_t place,
-               int64_t end) {
-  if (a.left() == end - place && b.left() == end - place) {  // the rows have the same columns
-    std::copy_n(a.crd + a.at, a.left(), crd + place);
-    for (int64_t q = 0; q < end - place; ++q) {
-      formula.write<T>(place + q, number_at<T>(a.values, a.at + q),
-                       number_at<T>(b.values, b.at + q));
+struct RowMerge {
+  Cursor<Index> a;
+  Cursor<Index> b;
+  Formula formula;
+  Index* crd;
+  int64_t place;
+  int64_t end;
+
+  PLAIT_INLINE void run() {
+    if (a.left() == end - place && b.left() == end - place) return write_same_columns();
+    if (formula.what == Arithmetic::multiply) {
+      while (place < end) step(true);
+      return;
     }
-    return;
+    // For other types the arithmetic takes longer than the waits.
+    while (!std::is_same_v<T, AnyValueType> && a.left() >= 4 && b.left() >= 4) {
+      if (a[3] < b[0]) {
+        take(a, true, 4);
+      } else if (b[3] < a[0]) {
+        take(b, false, 4);
+      } else {
+        for (int i = 0; i < 4; ++i) step(false);
+      }
+    }
+    while (a.left() > 0 && b.left() > 0) step(false);
+    take(a, true, a.left());
+    take(b, false, b.left());
   }
-  const bool intersects = formula.what == Arithmetic::multiply;
-  while (place < end && a.at < a.end && b.at < b.end) {
-    const Index x = a.crd[a.at];
-    const Index y = b.crd[b.at];
+
+ private:
+  PLAIT_INLINE void write_same_columns() const {
+    std::copy_n(a.crd + a.at, a.left(), crd + place);
+    for (int64_t i = 0; i < a.left(); ++i) {
+      formula.write<T>(place + i, number_at<T>(a.values, a.at + i),
+                       number_at<T>(b.values, b.at + i));
+    }
+  }
+
+  /// Takes the lesser column, with no branch. An intersection overwrites one that is not shared.
+  PLAIT_INLINE void step(bool intersects) {
+    const Index x = a[0];
+    const Index y = b[0];
     crd[place] = min(x, y);
     formula.write<T>(place, number_at<T>(a.values, a.at, x <= y),
                      number_at<T>(b.values, b.at, y <= x));
-    place += static_cast<int64_t>(x == y) | static_cast<int64_t>(!intersects);
+    place += intersects ? static_cast<int64_t>(x == y) : 1;
     a.at += static_cast<int64_t>(x <= y);
     b.at += static_cast<int64_t>(y <= x);
   }
-  const bool in_a = a.at < a.end;
-  for (Cursor<Index> rest = in_a ? a : b; place < end; ++place, ++rest.at) {
-    crd[place] = rest.crd[rest.at];
-    formula.write<T>(place, number_at<T>(rest.values, rest.at, in_a),
-                     number_at<T>(rest.values, rest.at, !in_a));
+
+  /// Takes entries that the other row lacks.
+  PLAIT_INLINE void take(Cursor<Index>& from, bool is_a, int64_t count) {
+    for (int64_t i = 0; i < count; ++i) {
+      crd[place + i] = from[i];
+      formula.write<T>(place + i, number_at<T>(from.values, from.at + i, is_a),
+                       number_at<T>(from.values, from.at + i, !is_a));
+    }
+    from.at += count;
+    place += count;
   }
-}
+};
 
 template <class Index>
-void merge(const Operation& op, const SortedRows& left, const SortedRows& right, Arithmetic what,
+void merge(const Operation& op, const SortedRows& a, const SortedRows& b, Arithmetic what,
            DType dtype, Tensor& result) {
-  const int64_t rows = left.rows;
-  const auto work_before = [&](int64_t row) { return left.pos[row] + right.pos[row] + row; };
-  const int64_t tasks = ceil_div(work_before(rows), algebra_tuning::task_entries);
-  const auto for_rows_of = [&](int64_t task, const auto& body) {
-    const auto first_row = [&](int64_t t) {
-      return partition_point(
-          0, rows, [&](int64_t r) { return work_before(r) < t * algebra_tuning::task_entries; });
-    };
-    Cursor<Index> a(left);
-    Cursor<Index> b(right);
-    for (int64_t row = first_row(task), end = first_row(task + 1); row < end; ++row) {
-      a.start(row);
-      b.start(row);
-      body(row, a, b);
-    }
-  };
-
-  // Between the passes, pos has each row's count in place of its end.
-  auto* pos =
-      static_cast<Index*>(allocate_indices(op, result, TensorAccess::pos(1), rows + 1).data);
-  pos[0] = 0;
-  std::vector<int64_t> starts(tasks + 1);
-  parallel_tasks(op.threads(), tasks, [&](int64_t task, int) {
-    int64_t total = 0;
-    for_rows_of(task, [&](int64_t row, const Cursor<Index>& a, const Cursor<Index>& b) {
-      const int64_t common = count_common(a, b);
-      const int64_t count = what == Arithmetic::multiply ? common : a.left() + b.left() - common;
-      pos[row + 1] = static_cast<Index>(count);
-      total += count;
-    });
-    starts[task] = total;
+  const RowTasks tasks(a, &b);
+  const RowBuilder<Index> builder(op, tasks, dtype, result, [&](int64_t row) {
+    const Cursor<Index> x(a, row);
+    const Cursor<Index> y(b, row);
+    const int64_t common = count_common(x, y);
+    return what == Arithmetic::multiply ? common : x.left() + y.left() - common;
   });
-  std::exclusive_scan(starts.begin(), starts.end(), starts.begin(), int64_t{0});
-
-  const int64_t count = starts.back();
-  auto* crd = static_cast<Index*>(allocate_indices(op, result, TensorAccess::crd(1), count).data);
-  const Formula formula{what, dtype,
-                        allocate_array(op, result, TensorAccess::val(result), dtype, count)};
-  const bool one_type = left.values.dtype == dtype && right.values.dtype == dtype;
+  const bool one_type = a.values.dtype == dtype && b.values.dtype == dtype;
   visit_value_type(dtype, one_type, [&]<class T>(T) {
-    parallel_tasks(op.threads(), tasks, [&](int64_t task, int) {
-      int64_t place = starts[task];
-      for_rows_of(task, [&](int64_t row, const Cursor<Index>& a, const Cursor<Index>& b) {
-        const int64_t end = place + pos[row + 1];
-        merge_row<T>(a, b, formula, crd, place, end);
-        pos[row + 1] = static_cast<Index>(place = end);
-      });
+    builder.write([&](int64_t row, int64_t begin, int64_t end) {
+      const auto merge_by = [&](Arithmetic known) __attribute__((always_inline)) {
+        RowMerge<T, Index>{{a, row}, {b, row}, {known, dtype, builder.val}, builder.crd, begin, end}
+            .run();
+      };
+      if (std::is_same_v<T, AnyValueType>) return merge_by(what);
+      if (what == Arithmetic::add) return merge_by(Arithmetic::add);
+      if (what == Arithmetic::subtract) return merge_by(Arithmetic::subtract);
+      merge_by(Arithmetic::multiply);
     });
   });
 }

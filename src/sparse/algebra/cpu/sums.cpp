@@ -4,8 +4,7 @@
 #include <algorithm>
 #include <numeric>
 
-#include "primitives/cpu/parallel.hpp"
-#include "sparse/algebra/tuning.hpp"
+#include "sparse/algebra/cpu/row_tasks.hpp"
 
 namespace plait::detail::sparse_ops::cpu {
 namespace {
@@ -57,13 +56,9 @@ void sum_all(const Operation& op, const TypedColumn& values, int64_t count, void
 
 void sum_each_row(const Operation& op, const SortedRows& matrix, void* result) {
   const Integers pos = matrix.pos;
-  const auto first_row = [&](int64_t work) {
-    return partition_point(0, matrix.rows, [&](int64_t row) { return pos[row] + row < work; });
-  };
-  const int64_t work = pos[matrix.rows] + matrix.rows;
   visit_sum(matrix.values, result, [&]<class T, class Result>(const T* from, Result* to) {
-    parallel_for(op.threads(), work, task_entries, [&](int64_t begin, int64_t end) {
-      for (int64_t row = first_row(begin), last = first_row(end); row < last; ++row) {
+    RowTasks(matrix).run(op, [&](int64_t, int64_t row, int64_t end_row) {
+      for (; row < end_row; ++row) {
         to[row] = static_cast<Result>(total_of<4>(from + pos[row], pos[row + 1] - pos[row]));
       }
     });
