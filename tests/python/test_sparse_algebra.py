@@ -191,6 +191,16 @@ def test_large_matrices_against_scipy(on, tensor_format):
     same(on.host(a.diagonal(-3)), x.diagonal(-3))
 
 
+def test_a_long_merge_of_entries(on):
+    random = np.random.default_rng(0)
+    x, other = (random.integers(0, 3, (40, 30, 50)) for _ in range(2))
+    for y in (other, x):
+        a, b = matrix(on, N.CSFd(3), x), matrix(on, N.COOd(3), y.T).T
+        same(dense_of(on, a - 3 * b), x - 3 * y)
+        same(dense_of(on, a * b), x * y)
+        assert ((a + b).nse, (a * b).nse) == (np.count_nonzero(x + y), np.count_nonzero(x * y))
+
+
 def test_results_have_the_same_bits_at_any_thread_count():
     program = """if True:
         import hashlib, numpy as np

@@ -160,6 +160,35 @@ Dims dimensions_by_level(const TensorFormat& format) {
   return dimensions;
 }
 
+/// Whether to merge in compressed rows. On a CPU that is faster than a merge of entries, even with
+/// the conversions, unless most rows are empty.
+bool merges_by_rows(const Operation& op, const Tensor& a, const Tensor& b, const Dims& dimensions) {
+  if (op.device().is_cuda() || dimensions.size() != 2) return false;
+  const int64_t slots = a.nse() + b.nse();
+  return std::max({slots, a.shape()[0], a.shape()[1]}) <= largest_integer(a.index_type()) &&
+         (SortedRows::of(a) || a.shape()[static_cast<int>(dimensions[0])] <= slots);
+}
+
+Tensor merged_by_rows(const Operation& op, const Tensor& a, const Tensor& b, int row_dimension,
+                      Arithmetic what, DType dtype) {
+  const TensorFormat rows = row_dimension == 0 ? NamedFormats::CSR() : NamedFormats::CSC();
+  const bool stays = a.tensor_format() == rows;
+  Tensor result =
+      TensorAccess::blank(stays ? a.tensor_format() : rows, a.shape(), a.index_type(), op.device());
+  std::vector<Tensor> copies;
+  const auto in_rows = [&](const Tensor& tensor) {
+    if (tensor.tensor_format() == rows && tensor.index_type() == a.index_type()) {
+      return *SortedRows::of(tensor);
+    }
+    return *SortedRows::of(copies.emplace_back(
+        detail::sparse_ops::convert(op, tensor, rows, {.index_type = a.index_type()})));
+  };
+  cpu::merge_rows(op, in_rows(a), in_rows(b), what, dtype, result);
+  if (stays) return result;
+  copies.clear();
+  return tensor_from_entries(op, stored_entries(op, result), a.tensor_format(), a.index_type());
+}
+
 Tensor with_tensor(const Operation& op, const Tensor& a, const Tensor& b, Arithmetic what) {
   op.expect_on_device("a", a.val());
   op.expect_on_device("b", b.val());
@@ -168,17 +197,10 @@ Tensor with_tensor(const Operation& op, const Tensor& a, const Tensor& b, Arithm
   }
   const DType dtype = promoted(a.dtype(), b.dtype());
   const TensorFormat& format = a.tensor_format();
-  if (const auto rows = SortedRows::of(a);
-      rows && !op.device().is_cuda() && a.nse() + b.nse() <= largest_integer(a.index_type())) {
-    std::optional<Tensor> alike;
-    if (b.tensor_format() != format || b.index_type() != a.index_type()) {
-      alike = detail::sparse_ops::convert(op, b, format, {.index_type = a.index_type()});
-    }
-    Tensor result = TensorAccess::blank(format, a.shape(), a.index_type(), op.device());
-    cpu::merge_rows(op, *rows, *SortedRows::of(alike ? *alike : b), what, dtype, result);
-    return result;
-  }
   const Dims dimensions = dimensions_by_level(format);
+  if (merges_by_rows(op, a, b, dimensions)) {
+    return merged_by_rows(op, a, b, static_cast<int>(dimensions[0]), what, dtype);
+  }
   const auto sorted_entries = [&](const Tensor& tensor) {
     Entries entries = distinct_entries(op, tensor);
     PLAIT_ON_DEVICE(sort_entries, op, entries, order_by(dimensions));
