@@ -23,10 +23,8 @@ def entries_of(dense, present):
 
 
 def is_padded(tensor_format):
-    """Whether the format loses an explicit zero."""
-    rank = tensor_format.num_dimensions
-    zero = Tensor.from_coo([[0] * rank], [0.0], [1] * rank)
-    return zero.convert(tensor_format).convert(N.COOd(rank)).nse == 0
+    last = list(tensor_format.levels.values())[-1]
+    return (last[0] if isinstance(last, tuple) else last).name not in ("COMPRESSED", "SINGLETON")
 
 
 class Cases:

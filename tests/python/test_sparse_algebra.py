@@ -91,7 +91,8 @@ def test_transposes_and_coordinates(on, seed):
         rebuilt = np.zeros_like(x.transpose(axes))
         np.add.at(rebuilt, tuple(coordinates[mask].T), on.host(view.val)[mask])
         same(rebuilt, x.transpose(axes))
-        assert len(np.unique(coordinates[mask], axis=0)) == mask.sum()
+        if "NONUNIQUE" not in str(a.tensor_format):
+            assert len(np.unique(coordinates[mask], axis=0)) == mask.sum()
 
 
 @SEEDS

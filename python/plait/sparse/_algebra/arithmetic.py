@@ -82,7 +82,7 @@ def _added(tensor: BaseTensor, other: Any, subtracts: bool, reflected: bool) -> 
         merge = _core.sparse_subtract if subtracts else _core.sparse_add
         return tensor_result(tensor, a.tensor_format, merge(a, b))
     if isinstance(other, numbers.Number):
-        if other != 0:  # Python's sum() begins with 0
+        if other:  # Python's sum() begins with 0
             raise TypeError(
                 f"{name}: a number other than 0 would fill the tensor, got {other}; use to_dense()"
             )

@@ -74,7 +74,9 @@ class Transposing(BaseTensor):
         storage = viewed.tensor._current(operation, validate)
         if storage is not self._viewed_storage:
             self._storage, self._viewed_storage = _transposed(storage, viewed.axes), storage
-        self._shared, self._exports = viewed.tensor._shared, _ViewExports(viewed)
+            self._shared, self._exports = viewed.tensor._shared, _ViewExports(viewed)
+        elif len(self._exports) != len(viewed.tensor._exports):  # one storage only gains exports
+            self._exports = _ViewExports(viewed)
         return self._storage
 
     def _as_viewed(self, other: Self) -> Self:
