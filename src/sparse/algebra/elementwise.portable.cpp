@@ -27,6 +27,12 @@ struct SlotWriter {
     }
   }
 
+  /// The same for a slot that cannot be padding.
+  PLAIT_INLINE void entry(int64_t slot, const Number& y) const {
+    const Formula formula{what, dtype, result};
+    formula.write<T>(slot, number_at<T>(values, slot), y);
+  }
+
   PLAIT_INLINE static Number factor(const TypedColumn& elements, int64_t place) {
     if constexpr (std::is_same_v<T, AnyValueType>) {
       return element_at(elements, place);
@@ -44,7 +50,14 @@ SlotWriter<T, What> writer_of(const ValueMap& map, What what) {
 template <class Writer>
 void map_with_scalar(const Operation& op, const ValueMap& map, const Writer& write) {
   const Number scalar = map.scalar;
-  for_each(op, map.count, PLAIT_LAMBDA(int64_t slot) { write(slot, scalar); });
+  for_each_span(
+      op, map.count, PLAIT_LAMBDA(int64_t begin, int64_t end) {
+        if (write.padded) {
+          for (int64_t slot = begin; slot < end; ++slot) write(slot, scalar);
+        } else {
+          for (int64_t slot = begin; slot < end; ++slot) write.entry(slot, scalar);
+        }
+      });
 }
 
 template <class Writer>
