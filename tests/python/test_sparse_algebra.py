@@ -192,6 +192,25 @@ def test_large_matrices_against_scipy(on, tensor_format):
     same(on.host(a.diagonal(-3)), x.diagonal(-3))
 
 
+@pytest.mark.parametrize(
+    ("index_type", "dtype", "skew"),
+    [("int32", "float32", 1), ("int64", "complex64", 1.1), ("int32", "float64", 40)],
+)
+def test_a_large_scattered_matrix_plus_its_transpose(on, index_type, dtype, skew):
+    """The CPU transposes it in buckets of columns, unless one bucket has most of the entries."""
+    random, n, count = np.random.default_rng(0), 70001, 1_400_000
+    rows = random.integers(5, n - 5, count)
+    columns = np.where(random.random(count) < 1 / skew, n, 128) * random.random(count)
+    places, values = (rows, columns.astype(int)), random.integers(1, 99, count).astype(dtype)
+    x = sp.csr_array((values, places), (n, n))
+    a = Tensor.from_levels(N.CSR, x.shape, {1: on(x.indptr)}, {1: on(x.indices)}, on(x.data))
+    a = a.convert(index_type=index_type)
+    found, expected = a + a.T, x + x.T
+    assert np.array_equal(on.host(found.pos(1)), expected.indptr)
+    assert np.array_equal(on.host(found.crd(1)), expected.indices)
+    same(on.host(found.val), expected.data)
+
+
 def test_a_long_merge_of_entries(on):
     random = np.random.default_rng(0)
     x, other = (random.integers(0, 3, (40, 30, 50)) for _ in range(2))
