@@ -68,6 +68,7 @@ void sum_each_row(const Operation& op, const SortedRows& matrix, void* result) {
 // A task owns a range of the values, and scatters them into its own copy of the totals.
 void sum_by_key(const Operation& op, const Integers& keys, const TypedColumn& values, int64_t count,
                 int64_t extent, void* result) {
+  constexpr int64_t ahead = 64;
   const int64_t min_terms = max(extent * algebra_tuning::min_terms_per_total, task_entries);
   const int64_t copies = clamp<int64_t>(count / min_terms, 1, algebra_tuning::max_sum_copies);
   visit_sum(values, result, [&]<class T, class Result>(const T* from, Result* to) {
@@ -77,7 +78,12 @@ void sum_by_key(const Operation& op, const Integers& keys, const TypedColumn& va
       std::fill_n(totals, extent, 0);
       const Integers key = keys;
       const int64_t end = count * (copy + 1) / copies;
-      for (int64_t i = count * copy / copies; i < end; ++i) totals[key[i]] += from[i];
+      int64_t i = count * copy / copies;
+      for (; i + ahead < end; ++i) {
+        __builtin_prefetch(totals + key[i + ahead], 1);
+        totals[key[i]] += from[i];
+      }
+      for (; i < end; ++i) totals[key[i]] += from[i];
     });
     parallel_for(op.threads(), extent, task_entries, [&](int64_t begin, int64_t end) {
       TotalOf<T>* totals = memory.data();
