@@ -23,6 +23,7 @@
 #include "plait/sddmm.hpp"
 #include "plait/space_filling_curve.hpp"
 #include "plait/sparse.hpp"
+#include "plait/sparse_algebra.hpp"
 #include "plait/spgemm.hpp"
 #include "plait/voxels.hpp"
 #include "plait/windows.hpp"

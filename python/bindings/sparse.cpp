@@ -76,20 +76,6 @@ nb::tuple parts_of(const TensorFormat& format) {
   return nb::make_tuple(names, levels);
 }
 
-/// The fields of plait.sparse._storage.Storage that follow its format. An array that the tensor
-/// does not own is None.
-nb::tuple storage_of(Call& call, Tensor tensor) {
-  nb::list arrays;
-  nb::list shapes;
-  for (int array = 0; array <= TensorAccess::val(tensor); ++array) {
-    shapes.append(tuple_of(TensorAccess::view(tensor, array).shape()));
-    arrays.append(call.output(std::move(TensorAccess::owner(tensor, array))));
-  }
-  return nb::make_tuple(arrays, shapes, tuple_of(tensor.shape()), name_of(tensor.index_type()),
-                        name_of(tensor.dtype()),
-                        tensor.device().is_cuda() ? tensor.device().index() : -1);
-}
-
 nb::tuple from_levels(handle format, handle shape, handle pos, handle crd, handle val,
                       bool validate) {
   Call call("Tensor.from_levels");
@@ -308,6 +294,18 @@ void bind_sparse(nb::module_& module) {
 const Subject subject(bind_sparse);
 
 }  // namespace
+
+nb::tuple storage_of(Call& call, Tensor tensor) {
+  nb::list arrays;
+  nb::list shapes;
+  for (int array = 0; array <= TensorAccess::val(tensor); ++array) {
+    shapes.append(tuple_of(TensorAccess::view(tensor, array).shape()));
+    arrays.append(call.output(std::move(TensorAccess::owner(tensor, array))));
+  }
+  return nb::make_tuple(arrays, shapes, tuple_of(tensor.shape()), name_of(tensor.index_type()),
+                        name_of(tensor.dtype()),
+                        tensor.device().is_cuda() ? tensor.device().index() : -1);
+}
 
 Tensor tensor_input(Call& call, const char* argument, handle storage, bool writable) {
   const nb::object arrays = storage.attr("arrays");

@@ -11,4 +11,8 @@ namespace plait::python {
 sparse::Tensor tensor_input(Call& call, const char* argument, nb::handle storage,
                             bool writable = false);
 
+/// The fields of plait.sparse._storage.Storage that follow its format. An array that the tensor
+/// does not own is None.
+nb::tuple storage_of(Call& call, sparse::Tensor tensor);
+
 }  // namespace plait::python

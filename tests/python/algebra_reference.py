@@ -4,7 +4,7 @@ import random as randoms
 from typing import NamedTuple
 
 import numpy as np
-from sparse_reference import build, layout, random_format
+from sparse_reference import build, layout, random_format_of_any_kind
 
 from plait.sparse import NamedFormats as N
 from plait.sparse import Tensor
@@ -50,7 +50,7 @@ class Cases:
     def format(self, rank):
         if rank == 2 and self.random.random() < 0.4:  # the levels that have steps of their own
             return self.random.choice([N.CSR, N.CSC])
-        return random_format(self.random, rank)
+        return random_format_of_any_kind(self.random, rank)
 
     def case(self, shape, dtype=None):
         while True:
@@ -71,10 +71,12 @@ class Cases:
 
 def expect(on, compute, tensor_format, dense, present):
     """Checks that compute() has just the arrays that the format's rules give for these entries."""
+    if is_padded(tensor_format) and "STRUCTURED" in str(tensor_format):
+        present = dense != 0  # a zero takes no slot there
     arrays = build(tensor_format, dense.shape, entries_of(dense, present))
     story = f"{tensor_format}, {dense.shape}"
     if arrays is None:
-        with np.testing.assert_raises_regex(ValueError, "equal counts"):
+        with np.testing.assert_raises_regex(ValueError, "equal counts|has too many|lies before"):
             compute()
         return
     result = compute()

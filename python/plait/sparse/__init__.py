@@ -1,5 +1,6 @@
 """Sparse tensors in any format, with the names of nvmath-python's universal sparse tensor."""
 
+from plait.sparse._algebra.slots import SlotCoordinates
 from plait.sparse._format import TensorFormat
 from plait.sparse._levels import (
     Dimension,
@@ -21,6 +22,7 @@ __all__ = [
     "LevelProperty",
     "Matmul",
     "NamedFormats",
+    "SlotCoordinates",
     "Tensor",
     "TensorFormat",
     "is_ordered",

@@ -11,6 +11,7 @@ import numpy as np
 from plait import _core, _exchange
 from plait._arguments import checked
 from plait._files import AnyPath
+from plait.sparse._algebra import Algebra
 from plait.sparse._arguments import array_of
 from plait.sparse._arrays import Array, address_of, is_mutable, package_of, reshaped, viewed_as
 from plait.sparse._interop import exporting, importing
@@ -24,7 +25,7 @@ from plait.sparse._values import gives_results
 
 
 @gives_results
-class Tensor(LinearOperator):
+class Tensor(Algebra, LinearOperator):
     """A sparse tensor in any format. Make one with a `from_` method.
 
     Its arrays belong to one library on one device, and so do those of every result.
@@ -171,6 +172,9 @@ class Tensor(LinearOperator):
         name = "Tensor.copy_"
         if not isinstance(other, Tensor):
             raise TypeError(f"{name}: other must be a Tensor, got {type(other).__name__}")
+        if self._viewed is not None:  # a transpose, whose arrays the viewed tensor watches
+            self._viewed.tensor.copy_(self._as_viewed(other))
+            return self
         storage, new = self._current(name), other._current(name)
         exported = [item for export in self._exports.values() for item in export.snapshots.items()]
         shared = [*self._shared.items(), *((place, found.array) for place, found in exported)]

@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "primitives/cpu/parallel.hpp"
+#include "sparse/convert/cpu/bucket_transpose.hpp"
 
 namespace plait::detail::sparse_ops::cpu {
 namespace {
@@ -69,6 +70,7 @@ bool convert_csr(const Operation& op, const CsrView& source, int row_dimension, 
   void* pos = allocate_indices(op, target, TensorAccess::pos(1), source.columns + 1).data;
   void* crd = allocate_indices(op, target, TensorAccess::crd(1), source.count).data;
   void* val = allocate_array(op, target, TensorAccess::val(target), source.dtype, source.count);
+  if (transpose_in_buckets(op, source, pos, crd, val)) return true;
   visit_index(target.index_type(), [&]<class Index>(Index) {
     visit_size(source.dtype, [&]<class Value>(Value) {
       transpose(op, source, parts, static_cast<Index*>(pos), static_cast<Index*>(crd),
