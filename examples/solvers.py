@@ -17,8 +17,7 @@ from plait.sparse import Tensor
 def solve(a: Tensor, b: NDArray[Any]) -> NDArray[Any]:
     """Returns the x with a @ x = b, by conjugate gradients with Jacobi's preconditioner."""
     places = np.arange(a.shape[0])
-    diagonal = a.to_package().diagonal()
-    jacobi = Tensor.from_coo(np.stack([places, places], axis=1), 1 / diagonal, a.shape)
+    jacobi = Tensor.from_coo(np.stack([places, places], axis=1), 1 / a.diagonal(), a.shape)
     x, status = cg(a, b, M=jacobi, rtol=1e-10)
     if status != 0:
         raise ArithmeticError("conjugate gradients did not converge")

@@ -6,14 +6,13 @@ python examples/triangles.py ca-GrQc.mtx
 import sys
 
 import numpy as np
-import scipy.sparse
 
 from plait.sparse import Tensor, matmul
 
 
 def count_triangles(graph: Tensor) -> int:
     """A triangle i > k > j is a path of two edges in the lower triangle, closed by a third."""
-    lower = Tensor.from_package(scipy.sparse.tril(graph.to_package(), -1))
+    lower = graph.tril(-1)
     edges = lower.with_values(np.ones(lower.nse, np.int64))
     return int(matmul(edges, edges, mask=edges).val.sum())
 
