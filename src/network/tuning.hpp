@@ -16,6 +16,12 @@ inline constexpr std::int64_t gpu_min_rows_per_part = 8;
 /// The parts that one thread adds up, in float64.
 inline constexpr std::int64_t parts_per_thread = 64;
 
+/// The CPU's batch norm walks down a strip of rows with one vector, and gives each block of rows
+/// its own sums. A thread is worth waking for so many values.
+inline constexpr std::int64_t cpu_norm_rows_per_strip = 16;
+inline constexpr std::int64_t cpu_norm_rows_per_block = 512;
+inline constexpr std::int64_t cpu_norm_values_per_thread = 1 << 16;
+
 /// A workspace is this share larger than the most that a frame has needed, since a smaller frame
 /// may leave other gaps between its buffers.
 inline constexpr std::size_t workspace_headroom_divisor = 8;

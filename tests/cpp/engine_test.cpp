@@ -110,7 +110,7 @@ class EngineOn : public OnBackend {
   SlabCache slabs_;
 };
 
-// The kernels are the same for every instruction set.
+// Only the batch norm's kernels differ by instruction set, and they have tests of their own.
 INSTANTIATE_TEST_SUITE_P(On, EngineOn, testing::Values(Backend::baseline, Backend::cuda),
                          name_of_backend);
 

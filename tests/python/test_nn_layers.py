@@ -260,6 +260,12 @@ def test_an_empty_cloud_gives_empty_output_and_zero_gradients(device, batch_dims
     assert not any(p.grad.any() for p in model.parameters())
 
 
+def test_layers_take_autograds_lazy_zeros_as_a_gradient(device):
+    x, conv = cloud(device), nn.SparseConv3d(4, 4, 3).to(device, torch.float64)
+    for layer in conv, nn.MaxPool(3, 3, 1), nn.compile(conv, x):
+        assert not torch.autograd.grad(layer(x).F.sgn().sum(), x.F)[0].any()
+
+
 def test_values_and_gradients_repeat_bit_for_bit(device):
     model = network(device)
 

@@ -10,6 +10,7 @@ from typing import Any
 import torch
 
 from plait.nn._arguments import expect_channels
+from plait.nn._native_norm import normalized
 from plait.nn._symbol import Symbol
 from plait.nn._tensor import SparseTensor, expect_sparse
 
@@ -40,6 +41,10 @@ class _Sparse(MarkedNorm):
     def _has_statistics(self, rows: int) -> bool:
         return rows >= 2
 
+    def _normalized(self, features: torch.Tensor) -> torch.Tensor | None:
+        """The result of the engine's kernels, or None if PyTorch's must serve."""
+        return None
+
     def forward(self, x: SparseTensor) -> SparseTensor:
         """Normalizes each channel.
 
@@ -53,6 +58,8 @@ class _Sparse(MarkedNorm):
         expect_channels(type(self).__name__, self.num_features, x.F)
         if isinstance(x.F, Symbol):
             return x._of(x.F.recorder.sparse_norm(super().forward, x.F), x._levels)
+        if (result := self._normalized(x.F)) is not None:
+            return x._of(result, x._levels)
         if self._has_statistics(x.F.shape[0]) or self.running_mean is None:
             return x._of(super().forward(x.F), x._levels)
         # The backward pass reads the statistics, which another call may have changed by then.
@@ -66,6 +73,9 @@ class BatchNorm(_Sparse, torch.nn.BatchNorm1d):
     Fewer than two rows have no statistics, as happens at a network's coarsest level. They are
     normalized by the running statistics, and do not change those.
     """
+
+    def _normalized(self, features: torch.Tensor) -> torch.Tensor | None:
+        return normalized(self, features)
 
 
 class SyncBatchNorm(_Sparse, torch.nn.SyncBatchNorm):

@@ -1,4 +1,5 @@
 // Batch norm, residual and activation as one pass, and their backward pass as two, on both devices.
+#include "network/cpu/norm.hpp"
 #include "network/kernels/activations.hpp"
 #include "network/kernels/column_sums.hpp"
 
@@ -31,22 +32,13 @@ PLAIT_INLINE Span<S> inner_gradient(const EpilogueGrad& problem, Place place, Sp
   return grad;
 }
 
-/// Writes the gradients of the norm's weight and bias. With g for the inner gradient, `means`
-/// receives the means of g and of `g * (x - mean) / variance`, [2, C].
-template <class S>
-void sum_norm_gradients(const Operation& op, const EpilogueGrad& problem, S* means) {
+/// Writes the gradients of the norm's weight and bias. With g for the inner gradient, `parts` has
+/// the sums of g and of `g * (x - mean)`. `means` receives their means, the second over the
+/// variance, [2, C].
+template <class S, class Sum>
+void write_norm_gradients(const Operation& op, const EpilogueGrad& problem, PartSums<Sum> parts,
+                          S* means) {
   const Matrix coefficients = problem.epilogue.coefficients;
-  const ColumnSums<S> sums = column_sums<S>(
-      op, problem.shape, PLAIT_LAMBDA(Place place, Span<S> & plain, Span<S> & weighted) {
-        const Span<S> x = load<S>(problem.x, place);
-        const Span<S> grad = inner_gradient(problem, place, x);
-        const Span<S> mean = load_exact<S>(coefficients, place.in_row(norm_mean));
-        PLAIT_EACH(i) {
-          plain[i] += grad[i];
-          weighted[i] += grad[i] * (x[i] - mean[i]);
-        }
-      });
-  const PartSums<S> parts = sums.view;
   const double share = 1 / static_cast<double>(max<int64_t>(problem.shape.rows, 1));
   for_each(
       op, parts.channels, PLAIT_LAMBDA(int64_t c) {
@@ -62,6 +54,29 @@ void sum_norm_gradients(const Operation& op, const EpilogueGrad& problem, S* mea
 }
 
 template <class S>
+void sum_norm_gradients(const Operation& op, const EpilogueGrad& problem, S* means) {
+#ifndef __CUDACC__
+  if (has_norm_kernel(problem)) {
+    const Scratch<double> sums = gradient_sums(op, problem);
+    const PartSums<double> parts{sums.data(), 1, problem.shape.channels};
+    return write_norm_gradients(op, problem, parts, means);
+  }
+#endif
+  const Matrix coefficients = problem.epilogue.coefficients;
+  const ColumnSums<S> sums = column_sums<S>(
+      op, problem.shape, PLAIT_LAMBDA(Place place, Span<S> & plain, Span<S> & weighted) {
+        const Span<S> x = load<S>(problem.x, place);
+        const Span<S> grad = inner_gradient(problem, place, x);
+        const Span<S> mean = load_exact<S>(coefficients, place.in_row(norm_mean));
+        PLAIT_EACH(i) {
+          plain[i] += grad[i];
+          weighted[i] += grad[i] * (x[i] - mean[i]);
+        }
+      });
+  write_norm_gradients(op, problem, sums.view, means);
+}
+
+template <class S>
 void differentiate_as(const Operation& op, const EpilogueGrad& problem) {
   const Matrix coefficients = problem.epilogue.coefficients;
   const bool centres = problem.batch_statistics && problem.x_grad.data != nullptr;
@@ -72,6 +87,9 @@ void differentiate_as(const Operation& op, const EpilogueGrad& problem) {
   }
   if (problem.x_grad.data == nullptr && problem.residual_grad.data == nullptr) return;
   const Matrix means{memory.data(), coefficients.dtype, problem.shape.channels};
+#ifndef __CUDACC__
+  if (has_norm_kernel(problem)) return norm_input_grad(op, problem, means);
+#endif
   for_each_span(
       op, problem.shape, PLAIT_LAMBDA(Place place) {
         const Span<S> x = load<S>(problem.x, place);
@@ -96,6 +114,9 @@ void differentiate_as(const Operation& op, const EpilogueGrad& problem) {
 
 void apply_epilogue(const Operation& op, Shape shape, Matrix x, const Epilogue& epilogue,
                     Matrix y) {
+#ifndef __CUDACC__
+  if (has_norm_kernel(x, epilogue, y)) return apply_norm(op, shape, x, epilogue, y);
+#endif
   PLAIT_IN_PRECISION_OF(y.dtype, apply_as, op, shape, x, epilogue, y);
 }
 

@@ -1,4 +1,5 @@
 // The statistics of batch norm, and layer norm with its backward pass, on both devices.
+#include "network/cpu/norm.hpp"
 #include "network/kernels/column_sums.hpp"
 
 namespace plait::detail::network::PLAIT_BACKEND {
@@ -23,6 +24,7 @@ template <class S>
 void batch_coefficients_as(const Operation& op, Shape shape, Matrix x, const BatchNorm& norm,
                            Matrix coefficients) {
   // Sums of the differences from the first row do not cancel when the mean is large.
+#ifdef __CUDACC__
   const ColumnSums<S> sums = column_sums<S>(
       op, shape, PLAIT_LAMBDA(Place place, Span<S> & plain, Span<S> & squares) {
         const Span<S> values = load<S>(x, place);
@@ -33,10 +35,14 @@ void batch_coefficients_as(const Operation& op, Shape shape, Matrix x, const Bat
           squares[i] += difference * difference;
         }
       });
+  const PartSums<S> parts = sums.view;
+#else
+  const Scratch<double> sums = moment_sums(op, shape, x);
+  const PartSums<double> parts{sums.data(), 1, shape.channels};
+#endif
   // A plain average reads the count in every thread, so it cannot rise in the same launch.
   const bool counts_first = norm.batches != nullptr && norm.momentum < 0;
   if (counts_first) for_each(op, 1, PLAIT_LAMBDA(int64_t) { ++*norm.batches; });
-  const PartSums<S> parts = sums.view;
   const auto rows = static_cast<double>(shape.rows);
   for_each(
       op, shape.channels, PLAIT_LAMBDA(int64_t c) {
