@@ -7,6 +7,7 @@
 #include "levels.hpp"
 #include "network/frame.hpp"
 #include "subjects.hpp"
+#include "tracked.hpp"
 
 namespace plait::python {
 namespace {
@@ -26,10 +27,10 @@ struct Tape {
   std::mutex mutex;
 };
 
-std::vector<View> views_of(Call& call, handle operands) {
+std::vector<View> views_of(TrackedInputs& tracked, handle operands) {
   std::vector<View> views;
   views.reserve(nb::len(operands));
-  for (const handle operand : operands) views.push_back(call.input("the weights", operand));
+  for (const handle operand : operands) views.push_back(tracked.view("the weights", operand));
   return views;
 }
 
@@ -41,7 +42,8 @@ nb::tuple run(handle self, handle features, handle levels, handle operands, hand
   Call call(name);
   Inputs inputs{call.input("the input", features), {}, {}, {}, {}, seed, tf32};
   for (const handle level : levels) inputs.levels.push_back(level_of(call, level));
-  const std::vector<View> views = views_of(call, operands);
+  TrackedInputs tracked(call);
+  const std::vector<View> views = views_of(tracked, operands);
   inputs.operands = views;
   for (const handle wanted : wants_gradient)
     inputs.wants_gradient.push_back(nb::cast<bool>(wanted));
@@ -79,7 +81,8 @@ nb::list backward(Tape& tape, handle result_grads, handle operands, bool keep) {
   call.input("the input", tape.levels[0][0]);
   std::vector<std::optional<View>> grads;
   for (const handle grad : result_grads) grads.push_back(call.optional_input("a gradient", grad));
-  const std::vector<View> views = views_of(call, operands);
+  TrackedInputs tracked(call);
+  const std::vector<View> views = views_of(tracked, operands);
   Gradients gradients = call.run([&](const Context& context) {
     const std::scoped_lock lock(tape.mutex);
     return tape.frame->backward({context, name}, views, grads, keep);

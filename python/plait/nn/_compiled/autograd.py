@@ -54,11 +54,11 @@ class _Run:
 
     def forward(self, tensors: Sequence[torch.Tensor], wanted: Sequence[bool]) -> tuple[Any, Any]:
         """Takes the features and then the operands. Gives the results, and any tape."""
-        features, *operands = [tensor.detach() for tensor in tensors]
+        features = tensors[0].detach()
         results, self.levels, tape = self.trace.program.run(
             features,
             levels=self.given,
-            operands=operands,
+            operands=tensors[1:],
             slabs=self.slabs,
             wants_gradient=wanted,
             seed=int(torch.randint(2**62, (), device="cpu")) if self.trace.has_dropout else 0,
@@ -94,7 +94,7 @@ class _Compiled(torch.autograd.Function):
         keep = _retains_graph()
         if not keep:
             ctx.tape = None
-        return None, *tape.backward(grads, operands=[t.detach() for t in operands], keep=keep)
+        return None, *tape.backward(grads, operands=operands, keep=keep)
 
 
 def run_trace(

@@ -2,15 +2,22 @@
 
 import operator
 from collections.abc import Hashable, Iterator
-from itertools import chain
 from typing import Any
 
 import torch
 
+from plait import _core
 from plait.nn._compiled.symbolic_sets import form_of
 
 _HOOKS = ("_forward_hooks", "_forward_pre_hooks", "_backward_hooks", "_backward_pre_hooks")
 _GLOBAL_HOOKS = [getattr(torch.nn.modules.module, "_global" + name) for name in _HOOKS]
+_IDLE = {
+    *("_state_dict_hooks", "_state_dict_pre_hooks"),
+    *("_load_state_dict_pre_hooks", "_load_state_dict_post_hooks"),
+    *("_forward_hooks_with_kwargs", "_forward_pre_hooks_with_kwargs"),
+    "_forward_hooks_always_called",
+}
+"""A module's dicts that no call depends on, or that change only together with one of `_HOOKS`."""
 
 
 def hooked_module(model: torch.nn.Module) -> tuple[str, torch.nn.Module] | None:
@@ -34,15 +41,13 @@ class Snapshot:
             for held in (vars(module), *vars(module).values()):
                 if isinstance(held, (dict, list)):
                     self._owners.append((name, module, held, held.copy()))
-        containers = [held for _, _, held, _ in self._owners] + _GLOBAL_HOOKS
-        self._empty = [held for held in containers if not held]
-        self._views = [_members(held) for held in containers if held]
-        self._views.append([self])  # so that a change in the number of members shows
-        self._seen = list(chain.from_iterable(self._views))
+        idle = {id(vars(module).get(name)) for module in model.modules() for name in _IDLE}
+        self._containers = [held for _, _, held, _ in self._owners if id(held) not in idle]
+        self._containers += _GLOBAL_HOOKS
+        self._seen = [member for held in self._containers for member in (*_members(held), held)]
 
     def holds(self) -> bool:
-        now = chain.from_iterable(self._views)
-        return all(map(operator.is_, now, self._seen)) and not any(self._empty)
+        return _core.holds_same(self._containers, self._seen)
 
     def restore(self) -> Iterator[tuple[str, torch.nn.Module]]:
         """Undoes the changes, and gives each module that had one, with its name."""

@@ -23,6 +23,9 @@ class _Step(NamedTuple):
     inputs: list[int]
     outputs: list[int]
     has_gradient: bool
+    constants: tuple[Any, ...] | None
+    """If only the first argument holds a tensor, and is that tensor, the others. Most steps are
+    such views of a weight, and need no search of their arguments."""
 
 
 def tensors_in(value: Any) -> Iterator[torch.Tensor]:
@@ -62,6 +65,10 @@ class Recipe(NamedTuple):
             return tensors[slot.number]
 
         for step in self.steps:
+            if step.constants is not None:
+                result = step.function(tensors[step.inputs[0]], *step.constants, **step.kwargs)
+                tensors[step.outputs[0]] = result if step.has_gradient else result.detach()
+                continue
             args, kwargs = (replaced(part, _Slot, look_up) for part in (step.args, step.kwargs))
             results = tensors_in(step.function(*args, **kwargs))
             for slot, result in zip(step.outputs, results, strict=True):
@@ -99,8 +106,10 @@ class Operands:
         inputs = [self._slot(tensor).number for tensor in tensors_in((args, kwargs))]
         if isinstance(result, torch.Tensor) and self._slots.get(id(result)) in inputs:
             return result  # as from `contiguous` or `to`, when they have nothing to do
-        arguments = (replaced(part, torch.Tensor, self._slot) for part in (args, kwargs))
-        step = _Step(function, *arguments, inputs, [], not self._stops_gradients())  # type: ignore[call-arg]
+        args, kwargs = (replaced(part, torch.Tensor, self._slot) for part in (args, kwargs))
+        is_unary = len(inputs) == 1 and bool(args) and isinstance(args[0], _Slot)
+        constants = args[1:] if is_unary and isinstance(result, torch.Tensor) else None
+        step = _Step(function, args, kwargs, inputs, [], not self._stops_gradients(), constants)
         step.outputs.extend(self._new_slot(tensor) for tensor in tensors_in(result))
         self._steps.append(step)
         return result
