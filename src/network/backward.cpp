@@ -260,7 +260,21 @@ class BackwardPass {
     if (x_grad) add_grad(step.inputs[0], std::move(x_grad));
   }
 
-  /// The gradient of the only input of a node that has no operands.
+  void run_at_points(const Step& step, const Saved& saved, const Array& grad) {
+    const InterpolationMap& map = *saved.point_map;
+    if (flows_to(step.inputs[0])) {
+      const int64_t rows = geometry_.rows(graph_.nodes[step.inputs[0]].level);
+      add_grad(step.inputs[0], shared(sparse_pool_grad(op_.context(), grad, map.kernel_map, rows,
+                                                       Reduce::sum, {}, pool_options(map))));
+    }
+    if (!map.weights || !flows_to(step.inputs[1])) return;
+    Value points_grad = frame_.allocate(op_, graph_.nodes[step.inputs[1]]);
+    differentiate_points(op_, graph_.nodes[step.output], map, *saved.inputs[0], grad,
+                         matrix_of(points_grad));
+    add_grad(step.inputs[1], std::move(points_grad));
+  }
+
+  /// The gradient of the only differentiable input of a node that has no operands.
   Value input_grad(int number, const Saved& saved, const Value& grad) {
     const Node& node = graph_.nodes[number];
     const Node& input = graph_.nodes[node.inputs[0]];
@@ -279,6 +293,10 @@ class BackwardPass {
         return shared(segment_reduce(context, *grad, geometry_.boundaries(op_, node.level),
                                      Reduce::sum, segments)
                           .values);
+      case Op::voxelize:
+        return shared(segment_reduce_grad(context, *grad, saved.voxel_rows->boundaries, rows,
+                                          node.reduce, argmax,
+                                          {.order = saved.voxel_rows->order(), .validate = false}));
       case Op::dropout: {
         Value dropped = frame_.allocate(op_, input);
         PLAIT_ON_DEVICE(drop_out, op_, frame_.shape_of(node), matrix_of(grad), node.probability,
@@ -312,6 +330,8 @@ class BackwardPass {
       case Op::constant: return copy_to_operand(node.weight, *grad);
       case Op::layer_norm: return run_layer_norm(step, saved, grad);
       case Op::arithmetic: return run_arithmetic(step, saved, grad);
+      case Op::devoxelize:
+      case Op::interpolate: return run_at_points(step, saved, *grad);
       case Op::cat: {
         Matrix rest = matrix_of(grad);
         for (const int part : step.inputs) {

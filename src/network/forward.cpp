@@ -46,7 +46,8 @@ class ForwardPass {
   void prepare_gradients(const std::vector<Step>& steps) {
     for (const Step& step : steps) {
       if (step.conv < 0 || !frame_.is_differentiable(step.conv)) continue;
-      geometry_.plan(op_, graph_.nodes[step.conv].map).prepare_gradients(op_.context());
+      const int map = graph_.nodes[step.conv].map;
+      if (geometry_.can_build(map)) geometry_.plan(op_, map).prepare_gradients(op_.context());
     }
   }
 
@@ -150,6 +151,33 @@ class ForwardPass {
     return Dims(std::span(shape));
   }
 
+  const Level& level_of_input(const Step& step, int place) const {
+    return geometry_.level(graph_.nodes[step.inputs[place]].level);
+  }
+
+  Value merge_points(const Step& step, Saved& saved) {
+    const Node& node = graph_.nodes[step.output];
+    Voxelized voxels = voxels_of(op_, node, level_of_input(step, 1), input(step, 1));
+    geometry_.add_voxels(op_, node.level, std::move(voxels.level));
+    if (frame_.has_backward()) prepare_gradients(frame_.program_.schedule().steps);
+    saved.voxel_rows = std::make_shared<VoxelRows>(std::move(voxels.rows));
+    const SegmentOptions options{saved.voxel_rows->order(), keeps_, false};
+    return kept(segment_reduce(op_.context(), input(step), saved.voxel_rows->boundaries,
+                               node.reduce, options),
+                saved);
+  }
+
+  Value read_at_points(const Step& step, Saved& saved) {
+    const Node& node = graph_.nodes[step.output];
+    saved.point_map = std::make_shared<InterpolationMap>(
+        map_to_points(op_, node, level_of_input(step, 0), level_of_input(step, 1), input(step, 1)));
+    const InterpolationMap& map = *saved.point_map;
+    if (map.weights && frame_.is_differentiable(step.inputs[1])) save_input(step, saved);
+    return shared(
+        sparse_pool(op_.context(), input(step), map.kernel_map, Reduce::sum, pool_options(map))
+            .values);
+  }
+
   /// The nodes whose function allocates their result.
   Value run_node(const Step& step, Saved& saved) {
     const Node& node = graph_.nodes[step.output];
@@ -169,6 +197,9 @@ class ForwardPass {
         return shared(segment_reduce_grad(context, input(step),
                                           geometry_.boundaries(op_, node.level),
                                           geometry_.rows(node.level), Reduce::sum, {}, segments));
+      case Op::voxelize: return merge_points(step, saved);
+      case Op::devoxelize:
+      case Op::interpolate: return read_at_points(step, saved);
       case Op::dense:  // it is a result, and too large to copy
         return shared(to_dense(outer_.context(), input(step), geometry_.level(node.level).cells,
                                node.shape.empty() ? least_grid(node) : Dims(std::span(node.shape)),
@@ -195,6 +226,9 @@ class ForwardPass {
       case Op::constant:
         return PLAIT_ON_DEVICE(copy_rows, op_,
                                {shape, operand_row(inputs_.operands, node.weight), output});
+      case Op::coordinates:
+        return PLAIT_ON_DEVICE(cells_as_values, op_, integers_of(geometry_.level(node.level).cells),
+                               shape.rows * shape.channels, output);
       case Op::layer_norm: {
         save_input(step, saved);
         saved.extra = op_.result(precision_of(node.dtype), {shape.rows, 2});

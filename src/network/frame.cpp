@@ -56,7 +56,7 @@ void Frame::find_differentiable() {
         node.op == Op::detach || (node.op == Op::reduce_channels && node.reduce == Reduce::max);
     const auto flows = [&](int input) -> bool { return differentiable_[input]; };
     differentiable_[i] = !stops && (wants(node.weight) || wants(node.bias) ||
-                                    std::ranges::any_of(node.inputs, flows));
+                                    std::ranges::any_of(node.differentiable_inputs(), flows));
   }
 }
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "network/geometry.hpp"
+#include "network/points/points.hpp"
 #include "plait/pooling.hpp"
 
 namespace plait::detail::network {
@@ -27,6 +28,9 @@ struct Saved {
   /// A norm's coefficients or moments, or the places of a pool's maxima.
   std::optional<Array> extra;
   bool batch_statistics = false;
+  /// Where a node's points lie.
+  std::shared_ptr<const VoxelRows> voxel_rows;
+  std::shared_ptr<const InterpolationMap> point_map;
 };
 
 /// The program and the slabs must outlive it. One thread uses it at a time.

@@ -22,23 +22,41 @@ void check_level(const Operation& op, const Graph& graph, const Level& level) {
 
 Geometry::Geometry(const Operation& op, const Program& program, const std::vector<Level>& given)
     : graph_(program.graph()),
+      schedule_(program.schedule()),
       levels_(graph_.levels.size()),
+      is_built_(graph_.levels.size()),
       whole_boundaries_(graph_.levels.size()),
       maps_(graph_.maps.size()) {
   size_t taken = 0;
   for (size_t i = 0; i < levels_.size(); ++i) {
-    const LevelNode& node = graph_.levels[i];
-    if (node.from < 0) {
-      if (taken == given.size()) op.fail("the graph needs more than the input's coordinates");
-      levels_[i] = given[taken++];
-      check_level(op, graph_, levels_[i]);
-    } else if (program.schedule().builds_level[i]) {
-      const Level& from = levels_[node.from];
-      made_.push_back(node.other < 0 ? next_level(op, from, node.rule)
-                                     : united_level(op, from, levels_[node.other]));
-      levels_[i] = made_.back().view();
-    }
+    if (graph_.levels[i].from >= 0) continue;
+    if (taken == given.size()) op.fail("the graph needs more than the input's coordinates");
+    levels_[i] = given[taken++];
+    is_built_[i] = true;
+    check_level(op, graph_, levels_[i]);
   }
+  build_levels(op);
+}
+
+void Geometry::keep(size_t number, OwnedLevel level) {
+  levels_[number] = made_.emplace_back(std::move(level)).view();
+  is_built_[number] = true;
+}
+
+void Geometry::build_levels(const Operation& op) {
+  for (size_t i = 0; i < levels_.size(); ++i) {
+    const LevelNode& node = graph_.levels[i];
+    if (is_built_[i] || node.is_voxels || !schedule_.builds_level[i]) continue;
+    if (!is_built_[node.from] || (node.other >= 0 && !is_built_[node.other])) continue;
+    const Level& from = levels_[node.from];
+    keep(i, node.other < 0 ? next_level(op, from, node.rule)
+                           : united_level(op, from, levels_[node.other]));
+  }
+}
+
+void Geometry::add_voxels(const Operation& op, int number, OwnedLevel level) {
+  keep(number, std::move(level));
+  build_levels(op);
 }
 
 int64_t Geometry::rows(int level) const {

@@ -268,6 +268,35 @@ class Gated(torch.nn.Module):
         return y, self.down(y), gate.F, y.dense(torch.Size([3, 2, 6, 6, 6]), -3)[0]
 
 
+def test_a_compiled_model_returns_a_global_pool(device, tmp_path):
+    def tensor(seed, counts):
+        return ME.SparseTensor(leaf(seed, sum(counts)), cells(seed, counts=counts), device=device)
+
+    def results(run, counts):
+        x = tensor(1, counts)
+        pooled = run(x)
+        assert pooled.coordinate_manager == x.coordinate_manager
+        spread = ME.MinkowskiBroadcastAddition()(x, pooled).F
+        grads = torch.autograd.grad(spread.sin().sum(), [*model.parameters()])
+        return pooled.F, pooled.C, pooled.tensor_stride, spread, grads
+
+    conv = ME.MinkowskiConvolution(3, 4, 3, 2, dimension=3)
+    model = torch.nn.Sequential(conv, ME.MinkowskiGlobalAvgPooling(), ME.MinkowskiLinear(4, 3))
+    fast = plait.nn.compile(model.to(device), tensor(0, (40, 30, 5)))
+    for counts in (50, 20, 30), (60,), (9, 8, 7, 6), (50, 0, 30):
+        found, expected = results(fast, counts), results(model, counts)
+        torch.testing.assert_close(found, expected, rtol=1e-3, atol=1e-3)
+
+    x = tensor(2, (20, 30))
+    head, pooled = plait.nn.compile(ME.MinkowskiReLU(), x), ME.MinkowskiGlobalPooling()(x)
+    assert torch.equal(head(pooled).F, pooled.F.relu())
+    fast.save(tmp_path / "pool.plait")
+    rows = x.C[:, 0].argsort(stable=True)
+    arrays = x.F[rows].detach().cpu().numpy(), x.C[rows, 1:].cpu().numpy()
+    saved = plait.Network(tmp_path / "pool.plait")(*arrays, [0, 20, 50]).features
+    torch.testing.assert_close(torch.as_tensor(saved), model(x).F.cpu(), rtol=1e-3, atol=1e-3)
+
+
 def test_a_compiled_model_gives_its_own_results_in_the_inputs_manager(device):
     def tensor(seed, counts):
         return ME.SparseTensor(leaf(seed, sum(counts)), cells(seed, counts=counts), device=device)

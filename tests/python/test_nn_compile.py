@@ -341,7 +341,7 @@ REFUSED = [
     (caught, "count of rows"),
     (lambda self, x: x.F * self.vector[0].item(), "value of a parameter"),
     (lambda self, x: x.F * self.vector.data.mul_(2), "in place"),
-    (lambda self, x: x.F[:, :3] + x.C, "computes with coordinates"),
+    (lambda self, x: x.F[:, :3] + x.C % 2, "computes with coordinates"),
     (lambda self, x: x.F + torch.ones(7, 4), r"shape \(7, 4\)"),
     (lambda self, x: x.dense(12).relu(), "dense grid"),
     (lambda self, x: x.F * random.random(), "random numbers"),

@@ -250,15 +250,6 @@ def test_gradients_through_crowded_cells_repeat_bit_for_bit(device):
     torch.testing.assert_close(run(), run(), rtol=0, atol=0)
 
 
-def test_compile_names_a_function_of_points():
-    class AtPoints(torch.nn.Module):
-        def forward(self, x):
-            return functional.interpolate(x, torch.zeros(1, 1))
-
-    with pytest.raises(ValueError, match="reads features at points, by `interpolate`"):
-        nn.compile(AtPoints(), line("cpu", [0], [1]))
-
-
 @pytest.mark.parametrize(
     ("call", "message"),
     [

@@ -75,6 +75,10 @@ class Container:
         """Returns a copy with other features, and with `set_of` applied to each of its sets."""
         raise NotImplementedError
 
+    def _is_pooled(self) -> bool:
+        """Whether the features have a row for each cloud, and so lie on none of the sets."""
+        return False
+
     def _suits_engine(self, own: CoordinateSet) -> bool:
         """Whether the engine treats the rows of this tensor, on the set `own`, as its layers do."""
         return True

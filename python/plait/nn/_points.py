@@ -16,11 +16,18 @@ from plait.nn._tensor import SparseTensor, expect_sparse
 Reduction = Literal["sum", "mean", "max", "first"]
 
 
+def _recorder_of(*tensors: Any) -> Any:
+    """What records these functions, if `compile` is running the model."""
+    return next((t.recorder.points for t in tensors if isinstance(t, Symbol)), None)
+
+
 def _check_rows(owner: str, features: Any, name: str, rows: torch.Tensor, reduce: str) -> None:
     expect_matrix(owner, "features", features, "[N, C]")
     expect_floating(owner, "features", features.dtype)
     if reduce not in ("sum", "mean", "max", "first"):
         raise ValueError(f'{owner}: reduce must be "sum", "mean", "max" or "first", got {reduce!r}')
+    if _recorder_of(features, rows):  # which compares their sets
+        return
     if features.shape[0] != rows.shape[0]:
         raise ValueError(
             f"{owner}: {name} must have an entry for each of the {features.shape[0]} rows of the "
@@ -81,6 +88,8 @@ def segment_reduce(
     _check_rows(name, features, "index", index, reduce)
     if num_segments is not None:
         (num_segments,) = per_axis(name, "num_segments", num_segments, 1, least=0)
+    if recorder := _recorder_of(features, index):
+        return recorder.segment_reduce(features, index, reduce, num_segments)
     return pool_segments(features, _segments_of(name, index, num_segments), reduce)
 
 
@@ -113,6 +122,9 @@ def voxelize(
     """
     expect_matrix("voxelize", "points", points, "[N, D]")
     _check_rows("voxelize", features, "points", points, reduce)
+    if recorder := _recorder_of(features, points):
+        merged, cells = recorder.voxelize(features, points, voxel_size, batch_dims, reduce)
+        return SparseTensor._of(merged, (cells,))
     cells, segments = _voxels(points, voxel_size, batch_dims)
     return SparseTensor._of(pool_segments(features, segments, reduce), (cells,))
 
@@ -173,6 +185,8 @@ def devoxelize(
     """
     expect_sparse("devoxelize", x)
     expect_matrix("devoxelize", "points", points, "[Q, D]")
+    if recorder := _recorder_of(x.F, points):
+        return recorder.read("devoxelize", x.F, x._levels[-1], points, voxel_size, batch_dims)
     kernel_map, _ = point_map("devoxelize", x._levels[-1], points, None, voxel_size, batch_dims)
     return pool_windows(x.F, kernel_map, "sum")
 
@@ -236,4 +250,6 @@ def interpolate(
     """
     expect_sparse("interpolate", x)
     expect_matrix("interpolate", "points", points, "[Q, D]")
+    if recorder := _recorder_of(x.F, points):
+        return recorder.read("interpolate", x.F, x._levels[-1], points, voxel_size, batch_dims)
     return interpolate_features("interpolate", x.F, x._levels[-1], points, voxel_size, batch_dims)

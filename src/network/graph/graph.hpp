@@ -30,6 +30,8 @@ struct LevelNode {
   LevelRule rule;
   /// If this is not -1, the level is the union of the two, and has no rule.
   int other = -1;
+  /// Whether a voxelize node makes the level, from points on the rows of `from`.
+  bool is_voxels = false;
 };
 
 /// A kernel map. Without offsets it joins each row to itself, which serves a linear layer.
@@ -58,6 +60,10 @@ enum class Op : std::uint8_t {
   broadcast,        ///< gives each row of a level that of its cloud
   reduce_channels,  ///< a maximum passes no gradient
   dense,
+  coordinates,  ///< a level's cells, as features
+  voxelize,     ///< merges features by their points, and makes a level
+  devoxelize,
+  interpolate,
 };
 
 /// One operation and its result, [rows of `level`, channels]. Each kind uses a few of the members.
@@ -93,6 +99,13 @@ struct Node {
   Axes origin;
   Axes stride;
   bool channels_first = true;
+  /// The grid of a node that reads points, which are its second input. It has a `stride` too.
+  std::vector<double> voxel_size;
+
+  /// The inputs that a gradient reaches. The cell that a point lies in has no derivative.
+  std::span<const int> differentiable_inputs() const {
+    return std::span(inputs).first(op == Op::voxelize || op == Op::devoxelize ? 1 : inputs.size());
+  }
 };
 
 struct Graph {

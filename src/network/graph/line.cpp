@@ -61,6 +61,17 @@ double Line::real(std::string_view key) {
   return value;
 }
 
+std::vector<double> Line::lengths(std::string_view key) {
+  std::vector<double> values;
+  for (std::string_view text = take(key); !text.empty();) {
+    double& value = values.emplace_back();
+    if (!parse(take_until(text, ','), value) || !std::isfinite(value) || value <= 0) {
+      fail(key, " must hold positive numbers");
+    }
+  }
+  return values;
+}
+
 int Line::choice(std::string_view key, std::span<const std::string_view> names) {
   const auto found = std::ranges::find(names, take(key));
   if (found == names.end()) fail(key, " has an unknown value");

@@ -29,6 +29,8 @@ class Line {
   bool flag(std::string_view key) { return has(key) && integer(key, 0, 1) == 1; }
   /// Any number but NaN, and 0 if the key is absent.
   double real(std::string_view key);
+  /// Positive, finite numbers.
+  std::vector<double> lengths(std::string_view key);
   /// The place of the value among `names`.
   int choice(std::string_view key, std::span<const std::string_view> names);
 

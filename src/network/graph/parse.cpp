@@ -15,21 +15,22 @@ constexpr int64_t max_lines = 1 << 16;
 
 // These follow the order of their enums.
 constexpr std::string_view op_names[] = {
-    "features",   "constant",   "conv",        "batch_norm", "layer_norm",
-    "activation", "arithmetic", "cat",         "slice",      "dropout",
-    "detach",     "pool",       "global_pool", "broadcast",  "reduce_channels",
-    "dense"};
+    "features",   "constant",    "conv",        "batch_norm", "layer_norm",
+    "activation", "arithmetic",  "cat",         "slice",      "dropout",
+    "detach",     "pool",        "global_pool", "broadcast",  "reduce_channels",
+    "dense",      "coordinates", "voxelize",    "devoxelize", "interpolate"};
 constexpr std::string_view function_names[] = {
     "identity",    "affine",    "relu", "leaky_relu", "hardtanh", "clamp",    "elu",
     "gelu",        "gelu_tanh", "silu", "sigmoid",    "tanh",     "softplus", "hardswish",
     "hardsigmoid", "mish",      "abs",  "exp",        "log",      "sqrt",     "power"};
 constexpr std::string_view arithmetic_names[] = {"add", "subtract", "multiply", "divide"};
 constexpr std::string_view reduce_names[] = {"mean", "sum", "max"};
+constexpr std::string_view voxel_reduce_names[] = {"mean", "sum", "max", "first"};
 constexpr std::string_view dtype_names[] = {"float16", "bfloat16", "float32", "float64"};
 
 class Parser {
  public:
-  explicit Parser(std::optional<DType> dtype) : forced_dtype_(dtype) {}
+  Parser(const char* owner, std::optional<DType> dtype) : owner_(owner), forced_dtype_(dtype) {}
 
   Graph graph;
 
@@ -151,10 +152,11 @@ class Parser {
     return number;
   }
 
-  DType dtype() const {
+  DType stated_dtype() const {
     const int place = line_->choice("dtype", dtype_names);
-    return forced_dtype_.value_or(static_cast<DType>(static_cast<int>(DType::float16) + place));
+    return static_cast<DType>(static_cast<int>(DType::float16) + place);
   }
+  DType dtype() const { return forced_dtype_.value_or(stated_dtype()); }
 
   /// Reads the node's inputs. It starts with the rows, channels and type of the first.
   void read_inputs(Node& node) const {
@@ -163,7 +165,9 @@ class Parser {
       node.inputs.push_back(static_cast<int>(input));
     }
     const size_t count = node.inputs.size();
-    const size_t wanted = node.op == Op::arithmetic ? 2 : 1;
+    const bool reads_points =
+        node.op == Op::voxelize || node.op == Op::devoxelize || node.op == Op::interpolate;
+    const size_t wanted = node.op == Op::arithmetic || reads_points ? 2 : 1;
     expect(node.op == Op::cat ? count > 0 : count == wanted, "the number of inputs is wrong");
     const Node& first = graph.nodes[node.inputs[0]];
     node.level = first.level;
@@ -234,13 +238,42 @@ class Parser {
     node.dtype = dtype();
   }
 
+  void read_coordinates(Node& node) const {
+    node.level = line_->index("level", graph.levels.size());
+    node.channels = graph.axes;
+    const DType stated = stated_dtype();  // float64 holds cells exactly, for use as points
+    node.dtype = stated == DType::float64 ? stated : forced_dtype_.value_or(stated);
+  }
+
+  void read_points(Node& node) {
+    const Node& points = graph.nodes[node.inputs[1]];
+    expect(node.level >= 0 && points.level >= 0, "the inputs must be on levels");
+    expect(points.channels == graph.axes, "the points must have a channel for each axis");
+    if (points.dtype != precision_of(points.dtype)) {
+      expect(forced_dtype_.has_value(), "the points must be float32 or float64");
+      fail(owner_, "the network computes points from features, which ", points.dtype,
+           " is too coarse for; leave out dtype, or give float32");
+    }
+    node.voxel_size = line_->lengths("voxel_size");
+    expect(std::ssize(node.voxel_size) == graph.axes, "voxel_size must have a value for each axis");
+    if (node.op != Op::voxelize) {
+      node.stride = axes("stride", 1);
+      node.level = points.level;
+      return;
+    }
+    expect(node.level == points.level, "the inputs' rows differ");
+    node.reduce = static_cast<Reduce>(line_->choice("reduce", voxel_reduce_names));
+    node.level = static_cast<int>(graph.levels.size());
+    graph.levels.push_back({.from = points.level, .rule = {}, .is_voxels = true});
+  }
+
   Reduce reduce() const { return static_cast<Reduce>(line_->choice("reduce", reduce_names)); }
 
   Node read_node(Op op) {
     Node node;
     node.op = op;
     expect(graph.nodes.empty() == (op == Op::features), "the first node must be the only features");
-    if (op != Op::features && op != Op::constant) read_inputs(node);
+    if (op != Op::features && op != Op::constant && op != Op::coordinates) read_inputs(node);
     switch (op) {
       case Op::features:
       case Op::constant:
@@ -296,10 +329,15 @@ class Parser {
         node.stride = axes("stride", 1, INT64_MAX);
         node.channels_first = line_->flag("channels_first");
         break;
+      case Op::coordinates: read_coordinates(node); break;
+      case Op::voxelize:
+      case Op::devoxelize:
+      case Op::interpolate: read_points(node); break;
     }
     return node;
   }
 
+  const char* owner_;
   std::optional<DType> forced_dtype_;
   Line* line_ = nullptr;
   /// The place in `graph.maps` of each map that has a line, and of each level's identity map.
@@ -310,7 +348,7 @@ class Parser {
 }  // namespace
 
 Graph parse_graph(const char* owner, std::string_view text, std::optional<DType> dtype) {
-  Parser parser(dtype);
+  Parser parser(owner, dtype);
   for (int64_t number = 1; !text.empty(); ++number) {
     if (number > max_lines) fail(owner, "a graph can have at most ", max_lines, " lines");
     Line line(owner, number, take_until(text, '\n'));

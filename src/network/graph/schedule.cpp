@@ -17,7 +17,8 @@ std::vector<Readers> find_readers(const Graph& graph) {
   for (const int result : graph.results) readers[result].count = 1;
   for (int i = static_cast<int>(graph.nodes.size()) - 1; i >= 0; --i) {
     const Node& node = graph.nodes[i];
-    readers[i].is_live = readers[i].count > 0 || (node.training && node.running_mean >= 0);
+    const bool has_effect = node.op == Op::voxelize || (node.training && node.running_mean >= 0);
+    readers[i].is_live = readers[i].count > 0 || has_effect;
     if (!readers[i].is_live) continue;
     for (const int input : node.inputs) {
       ++readers[input].count;

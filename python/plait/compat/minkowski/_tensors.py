@@ -214,9 +214,12 @@ class SparseTensor(Features, Container):
         manager, key = self._manager, self._key
         return key._stride, list(manager._untagged), list(key._family or ())
 
+    def _is_pooled(self) -> bool:
+        return self._key._is_origin
+
     def _suits_engine(self, own: CoordinateSet) -> bool:
         """The engine pools every cloud, and would not leave out those that no input has."""
-        return self._manager._occupied is None
+        return self._manager._occupied is None and not self._is_pooled()
 
     def _replaced(self, features: Any, set_of: Callable[..., CoordinateSet]) -> "SparseTensor":
         key = self._manager._rebuilt(self._key, set_of)

@@ -162,7 +162,8 @@ def _empty_outputs(
     outputs = [features.new_empty(shape_of(node), dtype=node.dtype) for node in signature.results]
     for number in signature.exports:
         level, cells, boundaries = given[signature.origins[number]]
-        outputs.append(cells.new_empty(count(number), axes))
+        dtype = torch.int32 if number in signature.from_points else cells.dtype
+        outputs.append(cells.new_empty(count(number), axes, dtype=dtype))
         if level.form != "cloud":
             dtype = torch.int32 if boundaries is None else boundaries.dtype
             outputs.append(cells.new_empty(count(ROW_PER_CLOUD) + 1, dtype=dtype))

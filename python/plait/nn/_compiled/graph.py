@@ -60,6 +60,11 @@ class Graph:
         self.lines.append(line)
         return number
 
+    def new_level(self) -> int:
+        """The number of the level that the last line, which is a node's, has made too."""
+        self._counts["levels"] += 1
+        return self._counts["levels"] - 1
+
     def after(self, x: Value, kind: str, **fields: Any) -> Value:
         """A node with the rows, channels and type of its one input."""
         return Value(self.add(kind, in_=x, **fields), x.level, x.channels, x.dtype)

@@ -192,7 +192,7 @@ def compile(model: torch.nn.Module, example: Any) -> CompiledModule:
     if not example._suits_engine(sets[0]):
         raise ValueError(
             "compile: an example of spconv's must have no rows that share a cell, and one of "
-            "MinkowskiEngine's no empty cloud"
+            "MinkowskiEngine's must have no empty cloud and not be a global pool's"
         )
     compiled._trace_for(example, features, sets)
     return compiled

@@ -10,6 +10,7 @@ import torch
 from plait.nn._arguments import Axes
 from plait.nn._compiled.graph import ROW_PER_CLOUD, Graph, Unsupported, Value
 from plait.nn._compiled.operands import Operands, replaced
+from plait.nn._compiled.symbolic_points import PointRecorder
 from plait.nn._compiled.symbolic_sets import (
     SAMPLE_ROWS,
     Indices,
@@ -27,11 +28,14 @@ class Grid(tuple[int]):
 class Recorder:
     """Writes down what a model does with symbols. Plait's layers reach it through those."""
 
+    input_set: SymbolicSet
+
     def __init__(
         self, model: torch.nn.Module, device: torch.device, is_batch: bool, batch_size: int
     ) -> None:
         self.graph = Graph()
         self.operands = Operands(self.graph)
+        self.points = PointRecorder(self)
         self.device, self.is_batch, self.batch_size = device, is_batch, batch_size
         self.levels: dict[Any, int] = {}
         self.sets: list[SymbolicSet] = []

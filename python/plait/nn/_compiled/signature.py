@@ -34,11 +34,14 @@ class Signature:
     def __init__(self, text: str) -> None:
         self.origins: list[int] = []
         """For each level, the place among the given levels of the one that it comes from."""
+        self.from_points: set[int] = set()
+        """The levels that come from a voxelize node, whose cells are int32."""
         self.given: list[int] = []
         self.results: list[Node] = []
         self.exports: list[int] = []
         self.updated: list[int] = []
         """The operands that are running statistics in training."""
+        self._axes = 0
         self._nodes: list[Node] = []
         self._targets: list[int] = []
         for line in text.splitlines():
@@ -47,10 +50,11 @@ class Signature:
 
     def _read(self, kind: str, fields: Fields) -> None:
         if kind in ("input", "given"):
+            self._axes = int(fields.get("axes", self._axes))
             self.given.append(len(self.origins))
             self.origins.append(len(self.given) - 1)
         elif kind in ("downsample", "windows", "union"):
-            self.origins.append(self.origins[int(fields["from"])])
+            self._add_level(int(fields["from"]), int(fields["from"]) in self.from_points)
         elif kind == "map":
             self._targets.append(int(fields["targets"]))
         elif kind == "result":
@@ -63,8 +67,25 @@ class Signature:
             keys = fields.keys() & {"running_mean", "running_variance", "batches"}
             self.updated = sorted({*self.updated, *(int(fields[key]) for key in keys)})
 
+    def _add_level(self, source: int, from_points: bool) -> int:
+        self.origins.append(self.origins[source])
+        if from_points:
+            self.from_points.add(len(self.origins) - 1)
+        return len(self.origins) - 1
+
+    def _point_node(self, kind: str, features: Node, points: Node) -> Node:
+        if kind == "interpolate":
+            return features._replace(level=points.level, sources=features.sources | points.sources)
+        level = self._add_level(points.level, True) if kind == "voxelize" else points.level
+        return features._replace(level=level)
+
     def _node(self, kind: str, fields: Fields) -> Node:
         inputs = [self._nodes[node] for node in numbers(fields["in"])] if "in" in fields else []
+        if kind in ("voxelize", "devoxelize", "interpolate"):
+            return self._point_node(kind, *inputs)
+        if kind == "coordinates":
+            dtype = getattr(torch, fields["dtype"])
+            return Node(int(fields["level"]), self._axes, dtype, frozenset())
         levels = {"features": 0, "constant": SINGLE_ROW, "global_pool": ROW_PER_CLOUD}
         if "map" in fields:
             level = self._targets[int(fields["map"])]

@@ -159,9 +159,15 @@ class SymbolicSet(CoordinateSet):
         made.set_parent(self)
         return made
 
-    def _made(self, declare: Callable[[], int], stride: Axes, shape: Axes | None) -> "SymbolicSet":
+    def voxels(self, level: int) -> "SymbolicSet":
+        """The set of a level that voxelize has made, with this one's axes and clouds."""
+        return self._made(lambda: level, (1,) * len(self.stride), None, dtype=torch.int32)
+
+    def _made(
+        self, declare: Callable[[], int], stride: Axes, shape: Axes | None, **changes: Any
+    ) -> "SymbolicSet":
         form = self.form._replace(stride=stride, shape=shape, interleaved=False, distinct=True)
-        made = SymbolicSet(self.recorder, form, declare)
+        made = SymbolicSet(self.recorder, form._replace(**changes), declare)
         self.recorder.sets.append(made)
         return made
 

@@ -23,6 +23,10 @@ _PROPERTIES = {
 _OF_REAL_TENSORS = {"shape", "size", "len", "numel", "stride", "requires_grad", "repr"}
 _CONVERSIONS = (torch.Tensor.__float__, torch.Tensor.__int__)
 _WRITERS = {"setitem", "batch_norm", "instance_norm", "embedding"}
+_ON_COORDINATES = {
+    *("float", "double", "half", "bfloat16", "to", "type", "type_as", "cat", "concat"),
+    *("add", "radd", "sub", "rsub", "mul", "rmul", "div", "truediv"),
+}
 _OPERATORS_IN_PLACE = {"iadd", "isub", "imul", "idiv", "itruediv", "ipow", "iand", "ior", "ixor"}
 
 
@@ -69,7 +73,10 @@ class RecordingMode(TorchFunctionMode):
             if name in ("bool", "item", "tolist", "numpy", "index") or function in _CONVERSIONS:
                 raise Unsupported("depends on the values of features or coordinates")
             if any(isinstance(symbol.value, Indices) for symbol in symbols):
-                return self._on_indices(function, name, args, kwargs)
+                floating = None if in_place else self._as_features(function, name, args, kwargs)
+                if floating is None:
+                    return self._on_indices(function, name, args, kwargs)
+                args = floating
             if name == "requires_grad" and not in_place:
                 return False
             options = {k: v for k, v in kwargs.items() if k not in ("inplace", "out")}
@@ -105,6 +112,29 @@ class RecordingMode(TorchFunctionMode):
         """Refuses a count that no batch norm has taken over."""
         if self._counter is not None:
             raise self._recorder.refusal("counts in a tensor of its own, in place")
+
+    def _as_features(self, function: Any, name: str, args: Any, kwargs: Any) -> Any:
+        """The arguments with coordinates as features, if the operation would make them floating."""
+        if name not in _ON_COORDINATES or "rounding_mode" in kwargs:
+            return None
+        symbols = [t for t in tensors_in((args, kwargs)) if isinstance(t, Symbol)]
+        if any(isinstance(s.value, Indices) and s.value.part != "coordinates" for s in symbols):
+            return None
+        if name in ("to", "type_as") and any(s is not args[0] for s in symbols if _is_integer(s)):
+            return None  # the coordinates give their type to something else
+        if any(_is_integer(t) for t in tensors_in(kwargs) if isinstance(t, Symbol)):
+            return None
+        samples, options = replaced((args, kwargs), Symbol, lambda symbol: symbol.sample)
+        with torch.no_grad():
+            result = function(*samples, **options)
+        if not (isinstance(result, torch.Tensor) and result.is_floating_point()):
+            return None
+
+        def converted(symbol: Symbol) -> Symbol:
+            value = self._recorder.points.coordinates(symbol, result.dtype)
+            return symbol if value is None else self._recorder.symbol(value)
+
+        return replaced(args, Symbol, converted)
 
     def _on_indices(self, function: Any, name: str, args: Any, kwargs: Any) -> Any:
         """Coordinates can be handed on, and a row's cloud can pick its pooled features."""
@@ -237,6 +267,10 @@ class RecordingMode(TorchFunctionMode):
             **statistics,
             **(trains if training else {}),
         )
+
+
+def _is_integer(symbol: Symbol) -> bool:
+    return isinstance(symbol.value, Indices)
 
 
 def _is_first_column(index: Any) -> bool:

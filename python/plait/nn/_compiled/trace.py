@@ -11,7 +11,7 @@ import torch
 from torch.utils._pytree import tree_flatten, tree_unflatten
 
 from plait import _core
-from plait.nn._compiled.graph import Unsupported, Value
+from plait.nn._compiled.graph import ROW_PER_CLOUD, Unsupported, Value
 from plait.nn._compiled.guards import Snapshot, hooked_module
 from plait.nn._compiled.recorder import Grid, Recorder, cannot_compile
 from plait.nn._compiled.symbolic_sets import Indices, SymbolicSet, form_of
@@ -100,6 +100,7 @@ class Trace:
             SymbolicSet(recorder, form_of(real), partial(declare, place))
             for place, real in enumerate(given.sets)
         ]
+        recorder.input_set = self._inputs[0]
         symbolic = dict(zip(map(id, given.sets), self._inputs, strict=True))
         for real in given.sets:
             symbolic[id(real)].set_parent(symbolic.get(id(real.parent)))
@@ -139,8 +140,8 @@ class Trace:
                 features, sets = leaf._parts()
             for symbolic in sets:
                 self._export(recorder, symbolic)
-            result = self._result(recorder, features, sets[0].number)  # type: ignore[attr-defined]
-            return result._replace(sparse=leaf)
+            level = ROW_PER_CLOUD if leaf._is_pooled() else sets[0].number  # type: ignore[attr-defined]
+            return self._result(recorder, features, level)._replace(sparse=leaf)
         if isinstance(leaf, Symbol) and isinstance(leaf.value, Indices):
             self._export(recorder, leaf.value.coordinate_set)
             return leaf.value
