@@ -11,7 +11,8 @@ bool holds_same(const nb::list& containers, const nb::list& seen) {
   const auto count = static_cast<Py_ssize_t>(seen.size());
   Py_ssize_t next = 0;
   const auto is_next = [&](PyObject* member) {
-    return next < count && PyList_GetItem(seen.ptr(), next++) == member;
+    if (next == count) return false;
+    return PyList_GetItem(seen.ptr(), next++) == member;
   };
   for (Py_ssize_t i = 0, size = PyList_Size(containers.ptr()); i < size; ++i) {
     const nb::handle held = PyList_GetItem(containers.ptr(), i);

@@ -16,9 +16,13 @@ inline constexpr std::int64_t gpu_min_rows_per_part = 8;
 /// The parts that one thread adds up, in float64.
 inline constexpr std::int64_t parts_per_thread = 64;
 
-/// The CPU's batch norm walks down a strip of rows with one vector, and gives each block of rows
-/// its own sums. A thread is worth waking for so many values.
-inline constexpr std::int64_t cpu_norm_rows_per_strip = 16;
+/// The CPU's batch norm walks down a strip of rows with one vector. A pass that writes takes lower
+/// strips than one that sums, since the rows of 512 channels share a few sets of the L1 cache.
+inline constexpr std::int64_t cpu_norm_rows_per_sum = 16;
+inline constexpr std::int64_t cpu_norm_rows_per_write = 4;
+/// It prefetches this far beyond the strip, which at 32 channels would be too near.
+inline constexpr std::size_t cpu_norm_prefetch_bytes = 2048;
+/// Each block of rows has its own sums, and a thread is worth waking for so many values.
 inline constexpr std::int64_t cpu_norm_rows_per_block = 512;
 inline constexpr std::int64_t cpu_norm_values_per_thread = 1 << 16;
 

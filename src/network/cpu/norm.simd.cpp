@@ -1,7 +1,7 @@
 // The passes of a batch norm, with a vector of neighbouring channels at a time.
 //
 // Each pass takes a strip of rows, and walks down it with one vector of channels, whose
-// coefficients and sums stay in registers. The next strip is prefetched meanwhile. A strip is
+// coefficients and sums stay in registers. Later rows are prefetched meanwhile. A strip is
 // summed in the type of the computation, and strips are added up in float64. No lane depends on
 // another, so every instruction set gives the same bits.
 #include "network/cpu/norm.hpp"
@@ -41,23 +41,27 @@ struct Column {
   }
   template <class T>
   PLAIT_INLINE void store(const Matrix& matrix, int64_t row, Vector<Wide<T>> values) const {
+    prefetch<T>(matrix, row);
     store_lanes(at<T>(matrix, row), count, values);
   }
-  /// The address may lie past the array, so it is computed as an integer.
+  /// Fetches later rows in the order of their memory. The address may lie past the array, so it
+  /// is computed as an integer.
   template <class T>
   PLAIT_INLINE void prefetch(const Matrix& matrix, int64_t row) const {
-    const uintptr_t ahead = cpu_norm_rows_per_strip * matrix.stride * sizeof(T);
-    // NOLINTNEXTLINE(performance-no-int-to-ptr)
-    __builtin_prefetch(
-        reinterpret_cast<void*>(reinterpret_cast<uintptr_t>(at<T>(matrix, row)) + ahead));
+    const int64_t done = channel * (rows.end - rows.begin) + (row - rows.begin) * count;
+    const uintptr_t address = reinterpret_cast<uintptr_t>(matrix.data) +
+                              (rows.end * matrix.stride + done) * sizeof(T) +
+                              cpu_norm_prefetch_bytes;
+    __builtin_prefetch(reinterpret_cast<void*>(address));  // NOLINT(performance-no-int-to-ptr)
   }
 };
 
 /// Calls body(column) for each column. A whole one has a constant count, and so code of its own.
 template <class S, class Body>
-PLAIT_INLINE void for_each_column(RowRange rows, int64_t channels, const Body& body) {
-  for (int64_t first = rows.begin; first < rows.end; first += cpu_norm_rows_per_strip) {
-    const RowRange strip{first, min(first + cpu_norm_rows_per_strip, rows.end)};
+PLAIT_INLINE void for_each_column(RowRange rows, int64_t channels, int64_t height,
+                                  const Body& body) {
+  for (int64_t first = rows.begin; first < rows.end; first += height) {
+    const RowRange strip{first, min(first + height, rows.end)};
     int64_t channel = 0;
     for (; channel + lanes<S> <= channels; channel += lanes<S>) body({strip, channel, lanes<S>});
     if (channel < channels)
@@ -77,7 +81,7 @@ struct Spilled {
 template <class T>
 [[gnu::flatten]] void add_moments_as(RowRange rows, int64_t channels, Matrix x, double* sums) {
   using S = Wide<T>;
-  for_each_column<S>(rows, channels, [=](Column column) {
+  for_each_column<S>(rows, channels, cpu_norm_rows_per_sum, [=](Column column) {
     // Differences from the strip's own first row stay small, even if the very first is an outlier.
     const Spilled<S> origin(column.load<T>(x, 0));
     const Vector<S> pivot = column.load<T>(x, column.rows.begin);
@@ -138,7 +142,7 @@ template <class T>
 [[gnu::flatten]] void apply_as(RowRange rows, int64_t channels, Matrix x, Epilogue epilogue,
                                Matrix y) {
   using S = Wide<T>;
-  for_each_column<S>(rows, channels, [=](Column column) {
+  for_each_column<S>(rows, channels, cpu_norm_rows_per_write, [=](Column column) {
     const ColumnEpilogue<T> own(column, epilogue);
     for (int64_t row = column.rows.begin; row < column.rows.end; ++row) {
       Vector<S> values = own.inner(column, row, column.stream<T>(x, row));
@@ -152,7 +156,7 @@ template <class T>
 [[gnu::flatten]] void add_gradients_as(RowRange rows, EpilogueGrad problem, double* sums) {
   using S = Wide<T>;
   const int64_t channels = problem.shape.channels;
-  for_each_column<S>(rows, channels, [=](Column column) {
+  for_each_column<S>(rows, channels, cpu_norm_rows_per_sum, [=](Column column) {
     const ColumnEpilogue<T> own(column, problem.epilogue);
     const Vector<S> mean = column.load<S>(problem.epilogue.coefficients, norm_mean);
     Vector<S> plain{};
@@ -175,7 +179,7 @@ template <class T>
 [[gnu::flatten]] void input_grad_as(RowRange rows, EpilogueGrad problem, Matrix means) {
   using S = Wide<T>;
   const bool centres = problem.batch_statistics && problem.x_grad.data != nullptr;
-  for_each_column<S>(rows, problem.shape.channels, [=](Column column) {
+  for_each_column<S>(rows, problem.shape.channels, cpu_norm_rows_per_write, [=](Column column) {
     const ColumnEpilogue<T> own(column, problem.epilogue);
     const Vector<S> mean = column.load<S>(problem.epilogue.coefficients, norm_mean);
     const Vector<S> plain = centres ? column.load<S>(means, 0) : Vector<S>{};
