@@ -116,7 +116,18 @@ def rows_for(bench: Bench, name: str, cells: NDArray[Any], bounds: NDArray[Any])
             yield row
 
 
+def tiny() -> tuple[NDArray[Any], NDArray[Any]]:
+    """200 voxels in any order, on which the host's time shows."""
+    places = np.random.default_rng(0).choice(12**3, 200, replace=False)
+    cells = (
+        np.column_stack(np.unravel_index(places, (12, 12, 12))) - 6
+    )  # no level has just one cell
+    return cells.astype(np.int32), np.array([0, 200], np.int32)
+
+
 def run(bench: Bench) -> Iterator[Row]:
     for name, cloud in bench.workloads({"kitti": kitti, "kitti_x8": kitti_x8}):
         if bench.cuda or name == "kitti" or bench.only.pattern:
             yield from rows_for(bench, name, *cloud)
+    if bench.only.search("200 voxels"):
+        yield from rows_for(bench, "200 voxels", *tiny())

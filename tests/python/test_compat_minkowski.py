@@ -268,6 +268,20 @@ class Gated(torch.nn.Module):
         return y, self.down(y), gate.F, y.dense(torch.Size([3, 2, 6, 6, 6]), -3)[0]
 
 
+def test_batch_norm_takes_the_engines_kernels_unless_its_child_was_changed(device):
+    x, norm = (
+        ME.SparseTensor(leaf(0, 9), cells(0, counts=(9,)), device=device),
+        ME.MinkowskiBatchNorm(3),
+    )
+    y = norm.to(device)(x).F
+    assert type(y.grad_fn).__name__ == "_NormalizeBackward"
+    torch.testing.assert_close(y, norm.bn(x.F))
+    with norm.bn.register_forward_hook(lambda _, __, result: -result):
+        torch.testing.assert_close(norm(x).F, -y)
+    norm.bn.forward = torch.neg
+    assert torch.equal(norm(x).F, -x.F)
+
+
 def test_a_compiled_model_returns_a_global_pool(device, tmp_path):
     def tensor(seed, counts):
         return ME.SparseTensor(leaf(seed, sum(counts)), cells(seed, counts=counts), device=device)

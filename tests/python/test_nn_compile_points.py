@@ -97,7 +97,12 @@ def results(run, model, x):
 def test_values_and_gradients_are_the_models(device, function):
     model = Model(function).to(device, torch.float64)
     fast = nn.compile(model, points(0, device=device))
-    for sizes, cells in ((40, 200), torch.int32), ((120,), torch.int32), ((9, 50), torch.int64), ((0, 0), torch.int32):
+    for sizes, cells in (
+        ((40, 200), torch.int32),
+        ((120,), torch.int32),
+        ((9, 50), torch.int64),
+        ((0, 0), torch.int32),
+    ):
         x = points(1, sizes, device, cells=cells)
         close(results(fast, model, x), results(model, model, x))
 

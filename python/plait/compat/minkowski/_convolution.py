@@ -101,7 +101,8 @@ class _Convolution(Versioned, torch.nn.Module):
             weights = weights.unsqueeze(0)
         elif self._channelwise:
             weights, groups = weights.unsqueeze(1), self.in_channels
-        bias = None if self.bias is None else self.bias.squeeze(0)
+        if (bias := self.bias) is not None:
+            bias = bias.squeeze(0)
         features = convolve(name, input._F, weights, kernel_map, bias, groups)
         return SparseTensor._of(features, key, input._manager)
 

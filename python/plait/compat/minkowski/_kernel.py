@@ -120,6 +120,8 @@ def _shape_of(kernel: KernelGenerator, is_pool: bool) -> tuple[Window, bool]:
 def _output_stride(owner: str, stride: Axes, window: Window, transposed: bool) -> Axes:
     if not any(stride):
         raise ValueError(f"{owner}: a global pool's result takes only kernels of size and stride 1")
+    if max(window.stride) == 1:
+        return stride
     if not transposed:
         return times(stride, window.stride)
     if any(have % step for have, step in zip(stride, window.stride, strict=True)):

@@ -8,22 +8,21 @@ import torch
 
 from plait import _core
 from plait.nn._compiled.symbolic_sets import form_of
+from plait.nn._hooks import GLOBAL_HOOKS, has_hook
 
-_HOOKS = ("_forward_hooks", "_forward_pre_hooks", "_backward_hooks", "_backward_pre_hooks")
-_GLOBAL_HOOKS = [getattr(torch.nn.modules.module, "_global" + name) for name in _HOOKS]
 _IDLE = {
     *("_state_dict_hooks", "_state_dict_pre_hooks"),
     *("_load_state_dict_pre_hooks", "_load_state_dict_post_hooks"),
     *("_forward_hooks_with_kwargs", "_forward_pre_hooks_with_kwargs"),
     "_forward_hooks_always_called",
 }
-"""A module's dicts that no call depends on, or that change only together with one of `_HOOKS`."""
+"""A module's dicts that no call depends on, or that change only together with its hooks."""
 
 
 def hooked_module(model: torch.nn.Module) -> tuple[str, torch.nn.Module] | None:
     """The first module whose calls run a hook, with its name."""
     for name, module in model.named_modules():
-        if any(_GLOBAL_HOOKS) or any(getattr(module, hooks) for hooks in _HOOKS):
+        if has_hook(module):
             return name, module
     return None
 
@@ -43,7 +42,7 @@ class Snapshot:
                     self._owners.append((name, module, held, held.copy()))
         idle = {id(vars(module).get(name)) for module in model.modules() for name in _IDLE}
         self._containers = [held for _, _, held, _ in self._owners if id(held) not in idle]
-        self._containers += _GLOBAL_HOOKS
+        self._containers += GLOBAL_HOOKS
         self._seen = [member for held in self._containers for member in (*_members(held), held)]
 
     def holds(self) -> bool:

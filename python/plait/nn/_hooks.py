@@ -1,0 +1,11 @@
+"""The hooks that a call of a module runs."""
+
+import torch
+
+_HOOKS = ("_forward_hooks", "_forward_pre_hooks", "_backward_hooks", "_backward_pre_hooks")
+GLOBAL_HOOKS = [getattr(torch.nn.modules.module, "_global" + name) for name in _HOOKS]
+
+
+def has_hook(module: torch.nn.Module) -> bool:
+    """Whether a call of the module runs one of its own, or one that every module has."""
+    return any(GLOBAL_HOOKS) or any(map(vars(module).get, _HOOKS))
