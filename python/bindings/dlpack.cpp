@@ -1,5 +1,6 @@
 #include "dlpack.hpp"
 
+#include <algorithm>
 #include <array>
 #include <memory>
 
@@ -37,6 +38,7 @@ std::optional<View> view_of(const nb::dlpack::dltensor& tensor) {
     const auto dtype = static_cast<DType>(number);
     if (dlpack_type_of(dtype) != tensor.dtype) continue;
     const Dims shape(std::span(tensor.shape, tensor.ndim));
+    if (tensor.data == nullptr && std::ranges::count(shape, 0) == 0) return std::nullopt;
     return View(static_cast<const char*>(tensor.data) + tensor.byte_offset, dtype, shape,
                 tensor.strides != nullptr ? Dims(std::span(tensor.strides, tensor.ndim))
                                           : View::row_major_strides(shape),

@@ -26,7 +26,8 @@ struct ExchangeTable {
 /// The table in a `__dlpack_c_exchange_api__` capsule, or null if there is none that we can read.
 const ExchangeTable* exchange_table_of(nb::handle capsule);
 
-/// A view of a DLPack tensor, or nothing if Plait lacks the tensor's type or device.
+/// A view of a DLPack tensor, or nothing if Plait lacks the tensor's type or device, or if its
+/// values lie in no memory, as autograd's lazy zeros do.
 std::optional<View> view_of(const nb::dlpack::dltensor& tensor);
 
 /// An object with `__dlpack__`, which owns a finished array from the default allocator.

@@ -571,6 +571,29 @@ def level_map(
 class SlabCache:
     def __init__(self) -> None: ...
 
+def batch_norm(
+    features: _Array,
+    weight: _Array | None,
+    bias: _Array | None,
+    running_mean: _Array | None,
+    running_var: _Array | None,
+    batches: _Array | None,
+    *,
+    batch_statistics: bool,
+    epsilon: float,
+    momentum: float,
+    keep: bool,
+) -> tuple[_Array, _Array | None]: ...
+def batch_norm_grad(
+    output_grad: _Array,
+    features: _Array,
+    coefficients: _Array,
+    *,
+    batch_statistics: bool,
+    wanted: Sequence[bool],
+) -> tuple[_Array | None, _Array | None, _Array | None]: ...
+def holds_same(containers: list[Any], seen: list[Any]) -> bool: ...
+
 class Program:
     def __init__(self, graph: str) -> None: ...
     @property
