@@ -75,10 +75,10 @@ def test_narrow_features_keep_their_type_under_autocast(device, dtype, channels)
     close(grads[1:], expected_grads[1:], rtol=1e-4, atol=1e-3, check_dtype=False)
 
 
-def test_the_cpus_statistics_bear_a_large_mean_and_an_outlying_first_row():
-    ours, theirs = layers("cpu", 2, torch.float32, momentum=1.0)
-    x = torch.randn(50_000, 2) + torch.tensor([1e4, 0])
-    x[0, 1] = 1e3
+def test_the_statistics_bear_a_large_mean_and_an_outlying_row(device):
+    ours, theirs = layers(device, 4, torch.float32, momentum=1.0)
+    x = (torch.randn(50_000, 4) + torch.tensor([1e4, 0, 0, 0])).to(device)
+    x[0, 1] = x[25_000, 2] = x[-1, 3] = 1e3
     on_features(ours)(x), theirs(x.double())
     close(ours.state_dict(), theirs.state_dict(), rtol=1e-5, atol=1e-5, check_dtype=False)
 

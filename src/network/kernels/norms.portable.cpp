@@ -20,17 +20,36 @@ PLAIT_INLINE void move_towards(const Matrix& running, int64_t channel, double va
   write(running, channel, (1 - share) * read<double>(running, channel) + share * value);
 }
 
+/// The middle one of three values.
+template <class S>
+PLAIT_INLINE S median(S a, S b, S c) {
+  return max(min(a, b), min(max(a, b), c));
+}
+
+/// The value of a channel that the sums of its moments are taken from, so that they do not cancel
+/// when the mean is large. The CPU's sums are float64. A GPU's are not, and would cancel if the
+/// pivot were an outlier, so there it is the median of the first, middle and last rows.
+PLAIT_INLINE double pivot_of(const Matrix& x, [[maybe_unused]] int64_t rows, int64_t channel) {
+#ifdef __CUDACC__
+  return median(read<double>(x, channel), read<double>(x, rows / 2 * x.stride + channel),
+                read<double>(x, (rows - 1) * x.stride + channel));
+#else
+  return read<double>(x, channel);
+#endif
+}
+
 template <class S>
 void batch_coefficients_as(const Operation& op, Shape shape, Matrix x, const BatchNorm& norm,
                            Matrix coefficients) {
-  // Sums of the differences from the first row do not cancel when the mean is large.
 #ifdef __CUDACC__
   const ColumnSums<S> sums = column_sums<S>(
       op, shape, PLAIT_LAMBDA(Place place, Span<S> & plain, Span<S> & squares) {
         const Span<S> values = load<S>(x, place);
-        const Span<S> pivot = load<S>(x, place.in_row(0));
+        const Span<S> first = load<S>(x, place.in_row(0));
+        const Span<S> middle = load<S>(x, place.in_row(shape.rows / 2));
+        const Span<S> last = load<S>(x, place.in_row(shape.rows - 1));
         PLAIT_EACH(i) {
-          const S difference = values[i] - pivot[i];
+          const S difference = values[i] - median(first[i], middle[i], last[i]);
           plain[i] += difference;
           squares[i] += difference * difference;
         }
@@ -49,7 +68,7 @@ void batch_coefficients_as(const Operation& op, Shape shape, Matrix x, const Bat
         if (c == 0 && norm.batches != nullptr && !counts_first) ++*norm.batches;
         if (rows == 0) return write_coefficients(norm, coefficients, c, 0, 1);
         const double offset = parts.total(0, c) / rows;
-        const double mean = read<double>(x, c) + offset;
+        const double mean = pivot_of(x, shape.rows, c) + offset;
         const double variance = max(parts.total(1, c) / rows - offset * offset, 0.0);
         write_coefficients(norm, coefficients, c, mean, variance);
         if (norm.running_mean.data == nullptr) return;
