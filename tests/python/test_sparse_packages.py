@@ -264,10 +264,18 @@ def test_a_repeated_true_stays_1(torch):
         assert tensor.val.tolist() == [1, 0]
 
 
-@pytest.mark.parametrize("use", [np.asarray, np.count_nonzero, np.sum, np.mean, np.sqrt])
+@pytest.mark.parametrize("use", [np.asarray, np.count_nonzero, np.mean, np.sqrt])
 def test_numpy_does_not_take_a_tensor_for_one_object(use):
     with pytest.raises(TypeError, match="Tensor"):
         use(Tensor.from_package(DENSE))
+
+
+def test_numpys_sum_is_the_tensors_own():
+    tensor = Tensor.from_package(DENSE)
+    assert np.sum(tensor) == DENSE.sum()
+    assert np.sum(tensor, axis=1).tolist() == DENSE.sum(axis=1).tolist()
+    with pytest.raises(TypeError, match="out must be None"):
+        np.sum(tensor, out=np.zeros(()))
 
 
 def test_an_old_scipy_is_named_as_what_lacks_rank_3(monkeypatch):

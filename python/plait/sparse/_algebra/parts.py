@@ -57,11 +57,12 @@ class Parts(BaseTensor):
 
     __iter__ = None  # Python would otherwise iterate, and answer `in`, through __getitem__
 
-    def sum(self, axis: int | Sequence[int] | None = None) -> Array:
+    def sum(self, axis: int | Sequence[int] | None = None, *, out: None = None) -> Array:
         """Sums over some dimensions. Floating values are added in float64, in a fixed order.
 
         Args:
             axis: The dimension or dimensions to sum over. By default it is all of them.
+            out: Must be None, which `np.sum` passes.
 
         Returns:
             A dense array with the other dimensions. It has the tensor's type, or int64 for int32.
@@ -71,6 +72,8 @@ class Parts(BaseTensor):
             >>> Tensor.from_coo([[0, 0], [0, 2], [1, 2]], [1, 2, 3], (2, 3)).sum(0).tolist()
             [1, 0, 5]
         """
+        if out is not None:
+            raise TypeError("sum: out must be None; assign the result instead")
         return dense_result(*_core.sparse_sum(self._current("sum"), axis=axis))
 
     def diagonal(self, k: int = 0) -> Array:
