@@ -5,8 +5,8 @@ made of the same operator and of PyTorch's own, so it has derivatives too.
 """
 
 import numbers
-from collections.abc import Callable, Sequence
-from typing import Any
+from collections.abc import Callable
+from typing import Any, Sequence  # noqa: UP035 (PyTorch 2.4 knows no other)
 
 import torch
 from torch import Tensor

@@ -7,9 +7,8 @@ and have derivatives to any order.
 An operator takes only tensors and plain values, so a sparse tensor crosses as a `Pattern`.
 """
 
-from collections.abc import Sequence
 from functools import lru_cache
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Sequence  # noqa: UP035 (PyTorch 2.4 knows no other)
 
 import torch
 from torch import Tensor
