@@ -49,7 +49,19 @@ def test_unions_and_intersections(on, seed):
         expect(on, lambda a=a, b=b: a * b, a.tensor_format, x * y, in_a & in_b)
 
 
+@pytest.fixture
+def promotion_of_numpy_2():
+    """Makes NumPy 1 promote by type, as Plait does, and not by a scalar's value."""
+    old = np.__version__.startswith("1.")
+    if old:
+        np._set_promotion_state("weak")
+    yield
+    if old:
+        np._set_promotion_state("legacy")
+
+
 @SEEDS
+@pytest.mark.usefixtures("promotion_of_numpy_2")
 def test_operations_that_keep_the_pattern(on, seed):
     cases = Cases(on, seed)
     functions = [operator.neg, operator.abs, lambda a: a.conj()]
@@ -162,7 +174,8 @@ def large(seed, dtype=np.float32):
     random, n = np.random.default_rng(seed), 20000
     rows = np.append(random.integers(0, n // 2, 60000) * 2, np.full(n, 8))
     columns = np.append((rows[:-n] + random.integers(-9, 10, 60000)) % n, np.arange(n))
-    return sp.csr_array((random.integers(1, 9, len(rows)).astype(dtype), (rows, columns)), (n, n))
+    values = random.integers(1, 9, len(rows)).astype(dtype)
+    return sp.coo_array((values, (rows, columns)), (n, n)).tocsr()  # which sums duplicates
 
 
 @pytest.mark.parametrize("tensor_format", [N.CSR, N.CSC, N.COO, N.DCSR], ids=lambda f: f.name)
@@ -202,7 +215,7 @@ def test_a_large_scattered_matrix_plus_its_transpose(on, index_type, dtype, skew
     rows = random.integers(5, n - 5, count)
     columns = np.where(random.random(count) < 1 / skew, n, 128) * random.random(count)
     places, values = (rows, columns.astype(int)), random.integers(1, 99, count).astype(dtype)
-    x = sp.csr_array((values, places), (n, n))
+    x = sp.coo_array((values, places), (n, n)).tocsr()
     a = Tensor.from_levels(N.CSR, x.shape, {1: on(x.indptr)}, {1: on(x.indices)}, on(x.data))
     a = a.convert(index_type=index_type)
     found, expected = a + a.T, x + x.T
