@@ -15,7 +15,7 @@ class Operation;
 class Array : public View {
  public:
   /// Makes an array with no elements.
-  Array() = default;
+  Array() noexcept;
   /// Takes over the memory of `other`, which is left empty.
   Array(Array&& other) noexcept;
   /// Releases this array's memory and takes over that of `other`. Returns this array.

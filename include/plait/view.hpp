@@ -20,7 +20,16 @@ class Dims {
   static constexpr int max_rank = 64;
 
   /// Makes an empty list.
-  Dims() = default;
+  Dims() noexcept { values_[0] = values_[1] = values_[2] = values_[3] = 0; }
+  /// Copies the values of `other`.
+  Dims(const Dims& other) noexcept { *this = other; }
+  /// Takes the values of `other`.
+  Dims& operator=(const Dims& other) noexcept {
+    size_ = other.size_;
+    for (int axis = 0; axis < usual_rank; ++axis) values_[axis] = other.values_[axis];
+    for (int axis = usual_rank; axis < size_; ++axis) values_[axis] = other.values_[axis];
+    return *this;
+  }
   /// Makes a list of `values`.
   Dims(std::initializer_list<std::int64_t> values)
       : Dims(std::span(values.begin(), values.size())) {}
@@ -36,22 +45,30 @@ class Dims {
   /// Returns a reference to the value of `axis`, which is not checked.
   std::int64_t& operator[](int axis) { return values_[axis]; }
   /// Returns a pointer to the first value.
-  const std::int64_t* begin() const { return values_.data(); }
+  const std::int64_t* begin() const { return values_; }
   /// Returns a pointer past the last value.
-  const std::int64_t* end() const { return values_.data() + size_; }
+  const std::int64_t* end() const { return values_ + size_; }
   /// Returns whether two lists hold the same values.
-  friend bool operator==(const Dims&, const Dims&) = default;
+  friend bool operator==(const Dims& a, const Dims& b) {
+    bool same = a.size_ == b.size_;
+    for (int axis = 0; same && axis < a.size_; ++axis) same = a.values_[axis] == b.values_[axis];
+    return same;
+  }
 
  private:
-  std::array<std::int64_t, max_rank> values_{};
+  // Beyond these, only the values in use are set and copied. A network's call makes thousands of
+  // lists, and would otherwise spend most of its host time on their unused room.
+  static constexpr int usual_rank = 4;
+
   int size_ = 0;
+  std::int64_t values_[max_rank];
 };
 
 /// An array in memory that someone else owns. Strides count elements, and may be zero or negative.
 class View {
  public:
   /// Makes a view of no elements.
-  View() = default;
+  View() noexcept;
 
   /// Views the packed row-major array of `shape` at `data`, which lies on `device`. A pointer to
   /// const gives a read-only view.

@@ -7,6 +7,8 @@
 
 namespace plait {
 
+Array::Array() noexcept = default;
+
 Array::Array(Allocator& allocator, const Request& request, const Block& block)
     : View(block.data, request.dtype, request.shape, row_major_strides(request.shape),
            request.device),

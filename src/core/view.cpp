@@ -9,7 +9,7 @@ namespace plait {
 
 using detail::fail;
 
-Dims::Dims(std::span<const std::int64_t> values) {
+Dims::Dims(std::span<const std::int64_t> values) : Dims() {
   for (const std::int64_t value : values) push_back(value);
 }
 
@@ -17,6 +17,8 @@ void Dims::push_back(std::int64_t value) {
   if (size_ == max_rank) fail("Dims", "at most ", max_rank, " axes are supported");
   values_[size_++] = value;
 }
+
+View::View() noexcept = default;
 
 View::View(const void* data, DType dtype, const Dims& shape, const Dims& strides, Device device)
     : data_(data), dtype_(dtype), device_(device), shape_(shape), strides_(strides) {
