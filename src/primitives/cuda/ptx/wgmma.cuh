@@ -12,10 +12,10 @@ namespace plait::detail::cuda {
 #define PLAIT_NAMES_32 "%2,%3,%4,%5,%6,%7,%8,%9,%10,%11,%12,%13,%14,%15,%16,%17"
 #define PLAIT_NAMES_64 \
   PLAIT_NAMES_32 ",%18,%19,%20,%21,%22,%23,%24,%25,%26,%27,%28,%29,%30,%31,%32,%33"
-#define PLAIT_NAMES_128                                              \
-  PLAIT_NAMES_64                                                     \
-  ",%34,%35,%36,%37,%38,%39,%40,%41,%42,%43,%44,%45,%46,%47,%48,%49" \
-  ",%50,%51,%52,%53,%54,%55,%56,%57,%58,%59,%60,%61,%62,%63,%64,%65"
+#define PLAIT_NAMES_96 \
+  PLAIT_NAMES_64 ",%34,%35,%36,%37,%38,%39,%40,%41,%42,%43,%44,%45,%46,%47,%48,%49"
+#define PLAIT_NAMES_128 \
+  PLAIT_NAMES_96 ",%50,%51,%52,%53,%54,%55,%56,%57,%58,%59,%60,%61,%62,%63,%64,%65"
 #define PLAIT_NAMES_256                                                            \
   PLAIT_NAMES_128                                                                  \
   ",%66,%67,%68,%69,%70,%71,%72,%73,%74,%75,%76,%77,%78,%79,%80,%81"               \
@@ -26,6 +26,7 @@ namespace plait::detail::cuda {
 #define PLAIT_SUMS_32(i) \
   PLAIT_SUMS_8(i), PLAIT_SUMS_8((i) + 4), PLAIT_SUMS_8((i) + 8), PLAIT_SUMS_8((i) + 12)
 #define PLAIT_SUMS_64(i) PLAIT_SUMS_32(i), PLAIT_SUMS_32((i) + 16)
+#define PLAIT_SUMS_96(i) PLAIT_SUMS_64(i), PLAIT_SUMS_32((i) + 32)
 #define PLAIT_SUMS_128(i) PLAIT_SUMS_64(i), PLAIT_SUMS_64((i) + 32)
 #define PLAIT_SUMS_256(i) PLAIT_SUMS_128(i), PLAIT_SUMS_128((i) + 64)
 #define PLAIT_WGMMA(n, k, type, flags)                                          \
@@ -37,6 +38,8 @@ namespace plait::detail::cuda {
     PLAIT_WGMMA(32, k, type, flags);   \
   } else if constexpr (Count == 32) {  \
     PLAIT_WGMMA(64, k, type, flags);   \
+  } else if constexpr (Count == 48) {  \
+    PLAIT_WGMMA(96, k, type, flags);   \
   } else if constexpr (Count == 64) {  \
     PLAIT_WGMMA(128, k, type, flags);  \
   } else {                             \
