@@ -1,4 +1,6 @@
 // The entry points query_sorted_index_with_offsets and kernel_offsets.
+#include <algorithm>
+
 #include "coords/arguments.hpp"
 #include "coords/map_problem.hpp"
 #include "plait/coordinates.hpp"
@@ -61,14 +63,18 @@ Array query_sorted_index_with_offsets(const Context& context, const View& source
   }
 
   Array map = op.result(dtype, {offsets.shape()[0], to.clouds().count()});
-  const Packed packed(op, offsets);
+  const bool is_inline = op.device().is_cuda() && !offsets.device().is_cuda() &&
+                         offsets.dtype() == DType::int32 && offsets.is_contiguous() &&
+                         offsets.size() <= MapProblem::max_inline_values;
+  const Packed packed = is_inline ? Packed() : Packed(op, offsets);
   if (options.validate) PLAIT_ON_DEVICE(check_clouds, op, {.sorted = true}, from, &to);
   if (map.size() == 0) return map;
-  const MapProblem problem{from.clouds(),
-                           to.clouds(),
-                           {packed.data(), offsets.dtype() == DType::int64},
-                           offsets.shape()[0],
-                           sink_of(map)};
+  MapProblem problem{from.clouds(),
+                     to.clouds(),
+                     {packed.data(), offsets.dtype() == DType::int64},
+                     offsets.shape()[0],
+                     sink_of(map)};
+  if (is_inline) std::copy_n(offsets.data<int32_t>(), offsets.size(), problem.inline_offsets);
   PLAIT_ON_DEVICE(build_kernel_map, op, problem);
   return map;
 }

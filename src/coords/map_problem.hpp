@@ -17,11 +17,19 @@ namespace plait::detail::coords {
 struct MapProblem {
   Clouds sources;
   Clouds targets;
-  /// [num_offsets, dims]
+  static constexpr int max_inline_values = 108;
+
+  /// [num_offsets, dims]. On a GPU its data may be null, and they are then `inline_offsets`.
   Integers offsets;
   int64_t num_offsets;
   /// The result: [num_offsets, targets], int32 or int64, and not empty.
   IntegerSink map;
+  /// A few offsets travel among the kernel's arguments, which saves the launch that uploads them.
+  int32_t inline_offsets[max_inline_values] = {};
+
+  PLAIT_INLINE int64_t offset_value(int64_t i) const {
+    return offsets.data != nullptr ? offsets[i] : inline_offsets[i];
+  }
 };
 
 /// Fills `problem.map` without waiting for the stream. Unsorted rows give wrong entries, but no

@@ -31,6 +31,9 @@ inline constexpr int gpu_window_bytes = 24 << 10;
 /// The same for the largest tile, under more than `gpu_many_offsets` offsets.
 inline constexpr int gpu_large_window_bytes = 32 << 10;
 inline constexpr int gpu_many_offsets = 64;
+/// A window that does not fit is staged in up to this many pieces, as where a sparse plane of cells
+/// lies next to a full one. Beyond that, a search of global memory takes less time.
+inline constexpr int gpu_max_window_pieces = 16;
 /// Sources by which each end of a window may be too wide. The search for an end stops there,
 /// because a few spare sources cost less than another trip to memory.
 inline constexpr int gpu_spare_sources = 32;
@@ -42,5 +45,14 @@ inline constexpr int gpu_max_back_steps = 4;
 /// Outputs of one input row in one pass. A window is separable, so its axes can be applied in
 /// separate passes, with repeats dropped in between. With this value, 3x3x3 at stride 2 takes one.
 inline constexpr std::int64_t max_outputs_per_pass = 9;
+/// Outputs are marked in a bitmap of their grid if it has at most this many bits for each input
+/// row. It then takes less memory than their sort would.
+inline constexpr std::int64_t bitmap_bits_per_row = 512;
+/// A GPU passes over this many more bits in the time that it takes to launch a sort.
+inline constexpr std::int64_t gpu_free_bitmap_bits = 1 << 25;
+/// About this many threads list the bits.
+inline constexpr std::int64_t gpu_listing_threads = 1 << 20;
+/// The most outputs that one row marks. Beyond that, the separate passes do less work.
+inline constexpr std::int64_t max_marked_outputs = 128;
 
 }  // namespace plait::detail::coords::tuning

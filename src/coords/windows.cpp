@@ -1,4 +1,5 @@
-// The entry point window_outputs. It checks the window, and applies it a few axes at a time.
+// The entry point window_outputs. It checks the window, and applies it through a bitmap, or else a
+// few axes at a time.
 #include "coords/windows.hpp"
 #include "coords/tuning.hpp"
 
@@ -73,6 +74,30 @@ Window checked_window(const Operation& op, const Clouds& inputs, const Dims& ker
   return window;
 }
 
+/// The bitmap for a window's outputs, if they can have one, and it is less work than a sort.
+std::optional<BitmapGrid> bitmap_for(const Operation& op, const Clouds& inputs,
+                                     const Window& window) {
+  if (!window.clips || inputs.dims > BitmapGrid::axes || inputs.count() == 0) return std::nullopt;
+  const int64_t affordable = tuning::bitmap_bits_per_row * inputs.count() +
+                             (op.device().is_cuda() ? tuning::gpu_free_bitmap_bits : 0);
+  const int64_t most = min<int64_t>(affordable, INT32_MAX) / inputs.batches.clouds;
+  int64_t cells = 1;
+  int64_t outputs = 1;
+  for (const AxisWindow& axis : std::span(window.axes, inputs.dims)) {
+    if (axis.dilation > 1 || axis.high < 0 || axis.high >= most ||
+        max((axis.high + 1) * axis.stride + axis.size, axis.padding) >= BitmapGrid::max_reach) {
+      return std::nullopt;
+    }
+    cells *= axis.high + 1;
+    outputs *= axis.max_outputs();
+    if (cells + BitmapGrid::block_bits > most || outputs > tuning::max_marked_outputs) {
+      return std::nullopt;
+    }
+  }
+  const int64_t blocks = ceil_div<int64_t>(cells, BitmapGrid::block_bits);
+  return BitmapGrid{static_cast<uint32_t>(blocks * BitmapGrid::block_bits)};
+}
+
 }  // namespace
 }  // namespace detail::coords
 
@@ -86,6 +111,10 @@ WindowOutputs window_outputs(const Context& context, const View& coordinates,
   const Window window = checked_window(op, clouds, kernel_size, stride, options);
   if (options.validate) inputs.batch().check(op);
 
+  if (const std::optional<BitmapGrid> grid = bitmap_for(op, clouds, window)) {
+    return PLAIT_ON_DEVICE(find_outputs_in_bitmap, op, clouds, window, *grid,
+                           inputs.batch().dtype());
+  }
   WindowOutputs result;
   for (int axis = 0; axis < clouds.dims;) {
     Window pass{.axes = {}, .clips = window.clips};

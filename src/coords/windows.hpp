@@ -75,6 +75,23 @@ struct Window {
   bool clips = false;
 };
 
+/// The bitmap that holds the outputs of a window, with a bit for each cell of their grid.
+struct BitmapGrid {
+  static constexpr int axes = 3;
+  /// Each cloud begins at a multiple of this.
+  static constexpr int block_bits = 256;
+  /// Coordinates and the window's numbers lie below this, so that their sums fit int32.
+  static constexpr int64_t max_reach = 1 << 29;
+
+  uint32_t cloud_bits;
+};
+
+/// Marks the outputs in a bitmap, which must have fewer than 2^31 bits. The window clips, and has
+/// no dilation.
+PLAIT_PER_DEVICE(WindowOutputs find_outputs_in_bitmap(const Operation& op, const Clouds& inputs,
+                                                      const Window& window, const BitmapGrid& grid,
+                                                      std::optional<DType> batch_dtype))
+
 /// Returns the first row, if any, that lies outside [0, shape).
 PLAIT_PER_DEVICE(Fault find_row_outside(const Operation& op, const Clouds& clouds,
                                         const AxisValues<int64_t>& shape))

@@ -29,8 +29,8 @@ struct Shared {
   int slots[max_offsets];
 };
 
-/// The fallback for a tile whose box or window is too large for keys. It compares whole rows, in a
-/// binary search of global memory.
+/// The fallback for a tile whose box is too large for keys, or whose window has too many pieces. It
+/// compares whole rows, in a binary search of global memory.
 template <class T, int Dims>
 __device__ __forceinline__ void search_directly(const Work<T, Dims>& work,
                                                 const Setup<T, Dims>& setup, int group) {
@@ -67,12 +67,14 @@ class TileSearch {
     for (int group = 0; group < setup_.num_groups;) {
       const int end = stage(group, capacity);
       if (end == group) {
-        search_directly(work_, setup_, group++);
+        answer_by_pieces(group++, capacity);
         continue;
       }
       __syncthreads();
       for (; group < end; ++group) {
-        if (first_target() - lane_id() < count()) answer(group);
+        if (first_target() - lane_id() < count()) {
+          answer<false>(group, setup_.windows[group], shared_.slots[group]);
+        }
       }
       if (group < setup_.num_groups) __syncthreads();
     }
@@ -140,12 +142,29 @@ class TileSearch {
     }
   }
 
-  /// Writes the entries of this thread's targets for each offset of a staged group.
-  __device__ __forceinline__ void answer(int group) {
+  /// Answers a group whose window does not fit, by staging one piece of it after another.
+  __device__ __forceinline__ void answer_by_pieces(int group, int capacity) {
     const Range window = setup_.windows[group];
+    if (window.size() > int64_t{tuning::gpu_max_window_pieces} * capacity) {
+      return search_directly(work_, setup_, group);
+    }
+#pragma unroll 1
+    for (int64_t begin = window.begin; begin < window.end; begin += capacity - 1) {
+      const Range piece{begin, min(begin + capacity - 1, window.end)};
+      stage_rows(work_.source(begin), static_cast<int>(piece.size()), staged_ + 1);
+      __syncthreads();
+      if (first_target() - lane_id() < count()) answer<true>(group, piece, 1);
+      __syncthreads();
+    }
+  }
+
+  /// Writes the entries of this thread's targets for each offset of a group, whose window is staged
+  /// from `slot` on. A piece after the first leaves the entries that it has no source for.
+  template <bool IsPiece>
+  __device__ __forceinline__ void answer(int group, Range window, int slot) {
+    const bool only_hits = IsPiece && window.begin > setup_.windows[group].begin;
     constexpr uint32_t key_bytes = sizeof(Key);
-    const auto keys =
-        static_cast<uint32_t>(__cvta_generic_to_shared(staged_ + shared_.slots[group]));
+    const auto keys = static_cast<uint32_t>(__cvta_generic_to_shared(staged_ + slot));
     const auto row_of_address_0 = static_cast<Index>(window.begin - keys / key_bytes);
     const int size = static_cast<int>(window.size()) + 1;
     const int left = count() - first_target();
@@ -163,7 +182,8 @@ class TileSearch {
       for (int i = 0; i < Items; ++i) {
         const Index row = row_of_address_0 + static_cast<int>(probes.at[i] / key_bytes);
         const Index entry = probes.seen[i] == probes.keys[i] ? row : -1;
-        if (i * warp_size < left) __stcs(entries + i * warp_size, entry);
+        if (i * warp_size < left && (entry >= 0 || !only_hits))
+          __stcs(entries + i * warp_size, entry);
       }
     }
   }

@@ -60,7 +60,7 @@ __device__ __forceinline__ void load_offsets(const Work<T, Dims>& work, Setup<T,
   int64_t high = INT64_MIN;
   for (int k = lane_id(); k < work.num_offsets; k += warp_size) {
     const int64_t delta =
-        offset_for<T>(work.problem.offsets[(work.first_offset + k) * work.dims() + axis]);
+        offset_for<T>(work.problem.offset_value((work.first_offset + k) * work.dims() + axis));
     setup.offsets[k][axis] = delta;
     low = min(low, delta);
     high = max(high, delta);
