@@ -3,9 +3,11 @@
 #include <nanobind/stl/unique_ptr.h>
 
 #include <mutex>
+#include <numeric>
 
 #include "levels.hpp"
 #include "network/frame.hpp"
+#include "primitives/copy.hpp"
 #include "subjects.hpp"
 #include "tracked.hpp"
 
@@ -23,28 +25,66 @@ struct Tape {
   nb::object program;
   nb::object slabs;
   nb::object levels;
+  nb::object layouts;
   std::optional<Frame> frame;
   std::mutex mutex;
 };
 
-std::vector<View> views_of(TrackedInputs& tracked, handle operands) {
-  std::vector<View> views;
-  views.reserve(nb::len(operands));
-  for (const handle operand : operands) views.push_back(tracked.view("the weights", operand));
-  return views;
-}
+/// The operands of one call. `layouts` lists those that are another view of the tensor that is
+/// given for them, each as its place and its strides in that tensor's packed values.
+class Operands {
+ public:
+  Operands(Call& call, const Program& program, handle tensors, handle layouts)
+      : tracked_(call),
+        graph_(program.graph()),
+        tensors_(tensors),
+        layouts_(layouts),
+        views_(nb::len(tensors)) {}
+
+  /// They are valid once `describe` has run.
+  std::span<const View> views() const { return views_; }
+  const StoredShapes& stored_shapes() const { return stored_; }
+
+  void describe(const Operation& op) {
+    const nb::gil_scoped_acquire locked;
+    for (size_t i = 0; const handle tensor : tensors_)
+      views_.at(i++) = tracked_.view("the weights", tensor);
+    for (const handle layout : layouts_) {
+      const auto place = nb::cast<int>(layout[0]);
+      View& view = views_.at(place);
+      const Dims shape(std::span(graph_.operands.at(place).shape));
+      Dims strides;
+      for (const handle stride : layout[1]) strides.push_back(nb::cast<int64_t>(stride));
+      const int64_t size = std::reduce(shape.begin(), shape.end(), int64_t{1}, std::multiplies<>());
+      op.expect_on_device("the weights", view);
+      if (view.size() != size)
+        op.fail("operand ", place, " must have ", size, " values, got ", view.shape());
+      stored_.emplace(place, view.shape());
+      const void* data = view.is_contiguous() ? view.data() : copies_.emplace_back(op, view).data();
+      view = View(data, view.dtype(), shape, strides, view.device());
+    }
+  }
+
+ private:
+  TrackedInputs tracked_;
+  const Graph& graph_;
+  handle tensors_;
+  handle layouts_;
+  std::vector<View> views_;
+  StoredShapes stored_;
+  std::vector<detail::Packed> copies_;
+};
 
 /// Returns the results, the exported levels, and with `wants_gradient` a tape.
-nb::tuple run(handle self, handle features, handle levels, handle operands, handle slabs,
-              handle wants_gradient, uint64_t seed, bool tf32) {
+nb::tuple run(handle self, handle features, handle levels, handle tensors, handle layouts,
+              handle slabs, handle wants_gradient, uint64_t seed, bool tf32) {
   const auto& program = nb::cast<const Program&>(self);
   auto& cache = nb::cast<SlabCache&>(slabs);
   Call call(name);
   Inputs inputs{call.input("the input", features), {}, {}, {}, {}, seed, tf32};
   for (const handle level : levels) inputs.levels.push_back(level_of(call, level));
-  TrackedInputs tracked(call);
-  const std::vector<View> views = views_of(tracked, operands);
-  inputs.operands = views;
+  Operands operands(call, program, tensors, layouts);
+  inputs.operands = operands.views();
   for (const handle wanted : wants_gradient)
     inputs.wants_gradient.push_back(nb::cast<bool>(wanted));
 
@@ -54,9 +94,11 @@ nb::tuple run(handle self, handle features, handle levels, handle operands, hand
     tape->program = nb::borrow(self);
     tape->slabs = nb::borrow(slabs);
     tape->levels = nb::borrow(levels);
+    tape->layouts = nb::borrow(layouts);
   }
   Outputs outputs = call.run([&](const Context& context) {
     const Operation op(context, name);
+    inputs.describe_operands = [&] { operands.describe(op); };
     if (!tape) return program.run(op, cache, inputs);
     return tape->frame.emplace(op, program, cache, inputs).forward(op, inputs);
   });
@@ -76,20 +118,24 @@ nb::list differentiable(const Tape& tape) {
 }
 
 /// Returns the gradient of the features and then of each operand, or None.
-nb::list backward(Tape& tape, handle result_grads, handle operands, bool keep) {
+nb::list backward(Tape& tape, handle result_grads, handle tensors, bool keep) {
   Call call(name);
   call.input("the input", tape.levels[0][0]);
   std::vector<std::optional<View>> grads;
   for (const handle grad : result_grads) grads.push_back(call.optional_input("a gradient", grad));
-  TrackedInputs tracked(call);
-  const std::vector<View> views = views_of(tracked, operands);
-  Gradients gradients = call.run([&](const Context& context) {
+  Operands operands(call, nb::cast<const Program&>(tape.program), tensors, tape.layouts);
+  const Gradients gradients = call.run([&](const Context& context) {
+    const Operation op(context, name);
+    operands.describe(op);
     const std::scoped_lock lock(tape.mutex);
-    return tape.frame->backward({context, name}, views, grads, keep);
+    return tape.frame->backward(op, operands.views(), grads, keep, operands.stored_shapes());
   });
+  const auto output = [&](const Value& grad) {
+    return grad ? call.output(std::move(*grad)) : nb::none();
+  };
   nb::list all;
-  all.append(call.output(std::move(gradients.features)));
-  for (std::optional<Array>& grad : gradients.operands) all.append(call.output(std::move(grad)));
+  all.append(output(gradients.features));
+  for (const Value& grad : gradients.operands) all.append(output(grad));
   return all;
 }
 
@@ -104,7 +150,7 @@ void bind_engine(nb::module_& module) {
           },
           nb::arg("graph"))
       .def_prop_ro("steps", [](const Program& self) { return self.schedule().steps.size(); });
-  bind(program, "run", run, "features", nb::kw_only(), "levels", "operands", "slabs",
+  bind(program, "run", run, "features", nb::kw_only(), "levels", "operands", "layouts", "slabs",
        "wants_gradient", "seed", "tf32");
   nb::class_<Tape> tape(module, "Tape");
   tape.def_prop_ro("differentiable", differentiable);

@@ -604,6 +604,7 @@ class Program:
         *,
         levels: Sequence[_Cells],
         operands: Sequence[_Array],
+        layouts: Sequence[tuple[int, Sequence[int]]],
         slabs: SlabCache,
         wants_gradient: Sequence[bool],
         seed: int,

@@ -1,7 +1,6 @@
 // The entry points of sparse convolution: they check the arguments, and pose an implicit GEMM or a
 // weight gradient (see conv/problem.hpp).
-#include "conv/problem.hpp"
-#include "conv/row_epilogue.hpp"
+#include "conv/mixed_precision.hpp"
 #include "conv/tables.hpp"
 #include "primitives/copy.hpp"
 
@@ -58,6 +57,8 @@ int per_group(const Operation& op, int64_t channels, int64_t groups, const char*
   return static_cast<int>(channels / groups);
 }
 
+}  // namespace
+
 Channels channels_of(const Operation& op, int64_t in, int64_t out, int64_t groups) {
   return {static_cast<int>(groups), per_group(op, in, groups, "input"),
           per_group(op, out, groups, "output")};
@@ -68,15 +69,30 @@ Weights weights_of(const View& weights, const Channels& channels) {
   return {weights.data(), strides[0], channels.out * strides[2], strides[1], strides[2]};
 }
 
-}  // namespace
+Weights transposed_weights_of(const View& weights, const Channels& channels, bool mirrored) {
+  Weights transposed = weights_of(weights, channels);
+  std::swap(transposed.in_stride, transposed.out_stride);
+  if (mirrored && weights.size() > 0) {
+    transposed.data = static_cast<const std::byte*>(weights.data()) +
+                      (weights.shape()[0] - 1) * transposed.tap_stride * size_of(weights.dtype());
+    transposed.tap_stride = -transposed.tap_stride;
+  }
+  return transposed;
+}
+
+bool rounds_weights(const Operation& op, const View& weights, DType dtype, int64_t groups) {
+  return op.device().is_cuda() && weights.dtype() == DType::float32 && size_of(dtype) == 2 &&
+         groups == 1 && weights.size() > 0;
+}
 
 Array convolve(const Operation& op, const View& features, const View& weights, const ConvPlan& plan,
-               const ConvOptions& options, const RowEpilogue& epilogue) {
+               const ConvOptions& options) {
   const ConvTables& tables = ConvTables::of(op, plan);
   const TilesView& tiles = tables.forward();
   const DType dtype = features.dtype();
   expect_rows(op, "features", features, tables.sources(), "sources");
-  expect_type_of(op, "weights", weights, "features", dtype);
+  const bool rounds = rounds_weights(op, weights, dtype, options.groups);
+  expect_type_of(op, "weights", weights, "features", rounds ? weights.dtype() : dtype);
   expect_weights(op, weights, tiles.taps);
   const Channels channels =
       channels_of(op, features.shape()[1], weights.shape()[2], options.groups);
@@ -105,12 +121,44 @@ Array convolve(const Operation& op, const View& features, const View& weights, c
                              .input_rows = tables.sources(),
                              .weights = weights_of(weights, channels),
                              .bias = bias.data(),
-                             .output = output.mutable_data()};
-  if (epilogue.apply != nullptr) {
-    cpu::multiply(op, product, epilogue);
-  } else {
-    PLAIT_ON_DEVICE(multiply, op, product);
+                             .output = output.mutable_data(),
+                             .rounds_weights = rounds};
+  PLAIT_ON_DEVICE(multiply, op, product);
+  return output;
+}
+
+Array weight_gradient(const Operation& op, const View& features, const View& output_grad,
+                      const ConvPlan& plan, const ConvGradOptions& options,
+                      const GradientForm& form) {
+  const ConvTables& tables = ConvTables::of(op, plan);
+  const TilesView& forward = tables.forward();
+  expect_rows(op, "features", features, tables.sources(), "sources");
+  expect_type_of(op, "output_grad", output_grad, "features", features.dtype());
+  expect_rows(op, "output_grad", output_grad, forward.rows, "targets");
+  const Channels channels =
+      channels_of(op, features.shape()[1], output_grad.shape()[1], options.groups);
+
+  const Dims shape{forward.taps, channels.in, channels.all_out()};
+  Array output = op.result(form.keeps_sums ? sum_type(features.dtype()) : features.dtype(),
+                           form.shape.value_or(shape));
+  if (output.size() != shape[0] * shape[1] * shape[2]) {
+    op.fail("weights of shape ", output.shape(), " are not those of a gradient of shape ", shape);
   }
+  if (output.size() == 0) return output;
+  const HitsView& hits = tables.hits(op);
+  const Packed left(op, features);
+  const Packed right(op, output_grad);
+  const Wgrad product{.hits = hits,
+                      .dtype = features.dtype(),
+                      .channels = channels,
+                      .features = left.data(),
+                      .sources = tables.sources(),
+                      .gradient = right.data(),
+                      .targets = forward.rows,
+                      .output = output.mutable_data(),
+                      .keeps_sums = form.keeps_sums,
+                      .strides = form.shape ? std::optional(form.strides) : std::nullopt};
+  PLAIT_ON_DEVICE(multiply, op, product);
   return output;
 }
 
@@ -118,7 +166,11 @@ Array convolve(const Operation& op, const View& features, const View& weights, c
 
 Array sparse_conv(const Context& context, const View& features, const View& weights,
                   const ConvPlan& plan, const ConvOptions& options) {
-  return detail::conv::convolve({context, "sparse_conv"}, features, weights, plan, options, {});
+  const detail::Operation op(context, "sparse_conv");
+  if (detail::is_floating(features.dtype())) {
+    detail::conv::expect_type_of(op, "weights", weights, "features", features.dtype());
+  }
+  return detail::conv::convolve(op, features, weights, plan, options);
 }
 
 Array sparse_conv_input_grad(const Context& context, const View& output_grad, const View& weights,
@@ -142,13 +194,6 @@ Array sparse_conv_input_grad(const Context& context, const View& output_grad, co
   Array output = op.result(dtype, {tables.sources(), inputs});
   if (output.size() == 0) return output;
   const Inverse& inverse = tables.inverse(op);
-  Weights transposed = weights_of(weights, channels);
-  std::swap(transposed.in_stride, transposed.out_stride);
-  if (inverse.mirrored && weights.size() > 0) {
-    transposed.data = static_cast<const std::byte*>(weights.data()) +
-                      (forward.taps - 1) * transposed.tap_stride * size_of(dtype);
-    transposed.tap_stride = -transposed.tap_stride;
-  }
   const Packed input(op, output_grad);
   const ImplicitGemm product{.tiles = inverse.mirrored ? forward : inverse.tiles.view,
                              .next = static_cast<const int32_t*>(inverse.next.data()),
@@ -157,7 +202,7 @@ Array sparse_conv_input_grad(const Context& context, const View& output_grad, co
                              .channels = {channels.groups, channels.out, channels.in},
                              .input = input.data(),
                              .input_rows = forward.rows,
-                             .weights = transposed,
+                             .weights = transposed_weights_of(weights, channels, inverse.mirrored),
                              .bias = nullptr,
                              .output = output.mutable_data()};
   PLAIT_ON_DEVICE(multiply, op, product);
@@ -166,31 +211,8 @@ Array sparse_conv_input_grad(const Context& context, const View& output_grad, co
 
 Array sparse_conv_weight_grad(const Context& context, const View& features, const View& output_grad,
                               const ConvPlan& plan, const ConvGradOptions& options) {
-  PLAIT_USING_SUBJECT(conv);
-  const Operation op(context, "sparse_conv_weight_grad");
-  const ConvTables& tables = ConvTables::of(op, plan);
-  const TilesView& forward = tables.forward();
-  expect_rows(op, "features", features, tables.sources(), "sources");
-  expect_type_of(op, "output_grad", output_grad, "features", features.dtype());
-  expect_rows(op, "output_grad", output_grad, forward.rows, "targets");
-  const Channels channels =
-      channels_of(op, features.shape()[1], output_grad.shape()[1], options.groups);
-
-  Array output = op.result(features.dtype(), {forward.taps, channels.in, channels.all_out()});
-  if (output.size() == 0) return output;
-  const HitsView& hits = tables.inverse(op).hits;
-  const Packed left(op, features);
-  const Packed right(op, output_grad);
-  const Wgrad product{.hits = hits,
-                      .dtype = features.dtype(),
-                      .channels = channels,
-                      .features = left.data(),
-                      .sources = tables.sources(),
-                      .gradient = right.data(),
-                      .targets = forward.rows,
-                      .output = output.mutable_data()};
-  PLAIT_ON_DEVICE(multiply, op, product);
-  return output;
+  return detail::conv::weight_gradient({context, "sparse_conv_weight_grad"}, features, output_grad,
+                                       plan, options, {});
 }
 
 }  // namespace plait

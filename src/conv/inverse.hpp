@@ -17,6 +17,7 @@ struct HitsView {
   /// The targets are indexed in runs of this many.
   static constexpr int run_rows = word_bits;
 
+  /// It may hold the hits of other maps too.
   const Hit* list;
   int64_t count;
   int taps;
@@ -28,9 +29,18 @@ struct HitsView {
   PLAIT_INLINE int64_t start(int tap, int64_t run) const { return starts[tap * runs + run]; }
 };
 
-struct Inverse {
+/// The memory of the hits of one map or several.
+struct HitLists {
   Array list;
   Array starts;
+};
+
+/// Lists the hits of several maps, with one wait, and writes a view of each one's to `views`.
+PLAIT_PER_DEVICE(HitLists list_hits(const Operation& op, std::span<const TilesView> maps,
+                                    std::span<HitsView> views))
+
+struct Inverse {
+  HitLists lists;
   HitsView hits{};
   /// Whether tap k of the inverse is tap K - 1 - k of the map itself, as for any centred
   /// submanifold kernel. The forward tiles then serve the input gradient too.

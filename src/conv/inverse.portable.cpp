@@ -1,8 +1,8 @@
 // Lists the hits of a kernel map by tap, and inverts the map for the input gradient.
 #include "conv/inverse.hpp"
 
-#include "primitives/loops.hpp"
-#include "primitives/scan.hpp"
+#include "primitives/loop_list.hpp"
+#include "primitives/ranks.hpp"
 #include "primitives/sort/rows.hpp"
 
 namespace plait::detail::conv::PLAIT_BACKEND {
@@ -26,36 +26,81 @@ struct HitIndex {
   }
 };
 
-void count_hits(const Operation& op, const TilesView& tiles, const HitIndex& index) {
-  const int64_t count = tiles.taps * index.runs;
-  for_each(
-      op, count + 1, PLAIT_LAMBDA(int64_t i) {
-        if (i == count) {
-          index.starts[count] = 0;
-          return;
-        }
-        const int64_t run = i / tiles.taps;
-        const int64_t tap = i - run * tiles.taps;
-        const uint32_t* masks = tiles.masks + tap / word_bits * tiles.rows + run * run_rows;
-        const auto rows = static_cast<int>(min<int64_t>(tiles.rows - run * run_rows, run_rows));
-        const auto bit = static_cast<int>(tap % word_bits);
-        uint32_t members = 0;
-        for (int row = 0; row < rows; ++row) members |= (masks[row] >> bit & 1U) << row;
-        index.members[tap * index.runs + run] = members;
-        index.starts[tap * index.runs + run] = popcount(members);
-      });
-  exclusive_scan(op, index.starts, count + 1);
-}
+/// Marks the hits of one tap in one run of targets.
+struct MarkHits {
+  TilesView tiles;
+  HitIndex index;
 
-void list_hits(const Operation& op, const TilesView& tiles, const HitIndex& index, Hit* list) {
-  for_each(
-      op, tiles.rows, PLAIT_LAMBDA(int64_t row) {
-        const auto target = static_cast<int32_t>(row);
-        const int32_t place = tiles.places[row];
-        tiles.for_each_tap(row, [&](int tap) {
-          list[index.place_of(tap, target)] = {tiles.input_at(place, tap), target};
-        });
-      });
+  PLAIT_INLINE void operator()(int64_t i) const {
+    if (i == tiles.taps * index.runs) {
+      index.members[i] = 0;
+      return;
+    }
+    const int64_t run = i / tiles.taps;
+    const int64_t tap = i - run * tiles.taps;
+    const uint32_t* masks = tiles.masks + tap / word_bits * tiles.rows + run * run_rows;
+    const auto rows = static_cast<int>(min<int64_t>(tiles.rows - run * run_rows, run_rows));
+    const auto bit = static_cast<int>(tap % word_bits);
+    uint32_t members = 0;
+    PLAIT_UNROLL_BY_8
+    for (int row = 0; row < rows; ++row) members |= (masks[row] >> bit & 1U) << row;
+    index.members[tap * index.runs + run] = members;
+  }
+};
+
+/// Lists the hits of one target.
+struct ListHits {
+  TilesView tiles;
+  HitIndex index;
+  Hit* list;
+
+  PLAIT_INLINE void operator()(int64_t row) const {
+    const auto target = static_cast<int32_t>(row);
+    const int32_t place = tiles.places[row];
+    tiles.for_each_tap(row, [&](int tap) {
+      list[index.place_of(tap, target)] = {tiles.input_at(place, tap), target};
+    });
+  }
+};
+
+int64_t runs_of(const TilesView& tiles) { return ceil_div<int64_t>(tiles.rows, run_rows); }
+
+/// The entries of a map's `starts`.
+int64_t starts_of(const TilesView& tiles) { return tiles.taps * runs_of(tiles) + 1; }
+
+/// list_hits. `members` has room for as many words as the maps have starts.
+HitLists list_with(const Operation& op, std::span<const TilesView> maps, std::span<HitsView> views,
+                   uint32_t* members) {
+#ifdef __CUDACC__
+  expect_waitable(op.name(), op.stream());
+#endif
+  std::vector<int64_t> firsts{0};
+  for (const TilesView& tiles : maps) firsts.push_back(firsts.back() + starts_of(tiles));
+  HitLists lists{.list = {}, .starts = op.result(DType::int64, {firsts.back()})};
+  auto* starts = lists.starts.mutable_data<int64_t>();
+  const auto index_of = [&](size_t i) {
+    return HitIndex{runs_of(maps[i]), starts + firsts[i], members + firsts[i]};
+  };
+  LoopList<MarkHits> marking;
+  std::vector<int64_t> ends;
+  for (size_t i = 0; i < maps.size(); ++i) {
+    marking.add(starts_of(maps[i]), {maps[i], index_of(i)});
+    ends.push_back(firsts[i + 1] - 1);
+  }
+  marking.run(op);
+  rank_counts(
+      op, firsts.back() - 1, PLAIT_LAMBDA(int64_t i) { return popcount(members[i]); }, starts,
+      ends);
+  lists.list = op.result(DType::int32, {ends.back(), 2});
+  auto* list = static_cast<Hit*>(lists.list.mutable_data());
+  LoopList<ListHits> listing;
+  for (size_t i = 0; i < maps.size(); ++i) {
+    listing.add(maps[i].rows, {maps[i], index_of(i), list});
+    views[i] = {list, ends[i] - (i > 0 ? ends[i - 1] : 0), maps[i].taps, runs_of(maps[i]),
+                starts + firsts[i]};
+  }
+  listing.run(op);
+  return lists;
 }
 
 PLAIT_INLINE int tap_of(const HitsView& hits, int64_t place) {
@@ -132,21 +177,20 @@ void chain_targets(const Operation& op, const HitsView& hits, int64_t sources, i
 
 }  // namespace
 
-Inverse invert(const Operation& op, const TilesView& forward, int64_t sources) {
-  op.context().synchronize();  // refuses a stream that is being captured, before queueing anything
-  const int taps = forward.taps;
-  const int64_t runs = ceil_div<int64_t>(forward.rows, run_rows);
-  Inverse inverse;
-  inverse.starts = op.result(DType::int64, {taps * runs + 1});
-  const auto members = op.scratch<uint32_t>(taps * runs);
-  const HitIndex index{runs, inverse.starts.mutable_data<int64_t>(), members.data()};
-  count_hits(op, forward, index);
-  const int64_t count = op.read(index.starts + taps * runs);
-  inverse.list = op.result(DType::int32, {count, 2});
-  auto* list = static_cast<Hit*>(inverse.list.mutable_data());
-  list_hits(op, forward, index, list);
-  inverse.hits = {list, count, taps, runs, index.starts};
+HitLists list_hits(const Operation& op, std::span<const TilesView> maps,
+                   std::span<HitsView> views) {
+  int64_t words = 0;
+  for (const TilesView& tiles : maps) words += starts_of(tiles);
+  return list_with(op, maps, views, op.scratch<uint32_t>(words).data());
+}
 
+Inverse invert(const Operation& op, const TilesView& forward, int64_t sources) {
+  const int taps = forward.taps;
+  Inverse inverse;
+  const auto members = op.scratch<uint32_t>(starts_of(forward));
+  inverse.lists = list_with(op, {&forward, 1}, {&inverse.hits, 1}, members.data());
+  const HitIndex index{runs_of(forward), inverse.lists.starts.mutable_data<int64_t>(),
+                       members.data()};
   inverse.mirrored = sources == forward.rows && is_mirrored(op, inverse.hits, index);
   if (inverse.mirrored) return inverse;
 
@@ -157,7 +201,9 @@ Inverse invert(const Operation& op, const TilesView& forward, int64_t sources) {
     chain_targets(op, inverse.hits, sources, forward.rows, map.data(),
                   inverse.next.mutable_data<int32_t>());
   }
-  inverse.tiles = make_tiles(op, {{map.data(), false}, taps, sources, forward.rows}, false);
+  inverse.tiles = allocate_tiles(op, taps, sources);
+  const TileJob job{{{map.data(), false}, taps, sources, forward.rows}, inverse.tiles.view};
+  fill_tiles(op, {&job, 1}, false);
   op.context().synchronize();
   return inverse;
 }

@@ -7,6 +7,24 @@
 namespace plait {
 namespace detail::conv {
 
+Tiles allocate_tiles(const Operation& op, int taps, int64_t rows) {
+  if (rows > max_rows) op.fail("a convolution can have at most ", max_rows, " rows, got ", rows);
+  TilesView view{};
+  view.taps = taps;
+  view.rows = rows;
+  const int64_t tiles = view.tiles();
+  const int64_t index_words = tiles * taps * int64_t{sizeof(GatherIndices) / sizeof(int32_t)};
+  const int64_t other_words = tiles * (tile_rows + 1 + taps) + rows * (1 + view.words());
+  Array memory = op.result(DType::int32, {index_words + other_words});
+  view.gather_indices = static_cast<GatherIndices*>(memory.mutable_data());
+  view.order = memory.mutable_data<int32_t>() + index_words;
+  view.places = view.order + tiles * tile_rows;
+  view.counts = view.places + rows;
+  view.slots = view.counts + tiles;
+  view.masks = reinterpret_cast<uint32_t*>(view.slots + tiles * taps);
+  return {std::move(memory), view};
+}
+
 const ConvTables& ConvTables::of(const ConvPlan& plan) {
   if (plan.tables_.size() == 0) fail("ConvPlan", "the plan was moved from");
   return *static_cast<const ConvTables*>(plan.tables_.data());
@@ -30,6 +48,17 @@ const Inverse& ConvTables::inverse(const Operation& op) const {
   return *inverse_;
 }
 
+const HitsView& ConvTables::hits(const Operation& op) const {
+  const std::scoped_lock lock(mutex_);
+  if (inverse_) return inverse_->hits;
+  if (!lists_) {
+    const Operation own(op.context().with_allocator(context_.allocator()), op.name());
+    lists_ = PLAIT_ON_DEVICE(list_hits, own, {&forward(), 1}, {&hits_, 1});
+    op.context().synchronize();  // so that any stream may read them
+  }
+  return hits_;
+}
+
 }  // namespace detail::conv
 
 using detail::conv::ConvTables;
@@ -37,7 +66,6 @@ using detail::conv::ConvTables;
 ConvPlan::ConvPlan(const Context& context, const View& kernel_map, std::int64_t num_sources,
                    const ConvPlanOptions& options) {
   PLAIT_USING_SUBJECT(conv);
-  constexpr int64_t max_rows = INT32_MAX - tile_rows;
   constexpr int64_t max_taps = 1 << 20;
   const Operation op(context, "ConvPlan");
   op.expect_index_type("kernel_map", kernel_map.dtype());
@@ -56,7 +84,9 @@ ConvPlan::ConvPlan(const Context& context, const View& kernel_map, std::int64_t 
                     static_cast<int>(shape[0]),
                     shape[1],
                     num_sources};
-  Tiles forward = PLAIT_ON_DEVICE(make_tiles, op, map, options.validate);
+  Tiles forward = allocate_tiles(op, map.taps, map.rows);
+  const TileJob job{map, forward.view};
+  PLAIT_ON_DEVICE(fill_tiles, op, {&job, 1}, options.validate);
 
   // The host's part comes from the caller's allocator too, so that a warm Arena needs no heap.
   const Operation host(Context::cpu().with_allocator(context.allocator()), op.name());

@@ -1,7 +1,9 @@
 // The two products behind a convolution and its gradients: the implicit GEMM, and wgrad.
 #pragma once
 
+#include <optional>
 #include <type_traits>
+#include <vector>
 
 #include "conv/inverse.hpp"
 
@@ -40,6 +42,26 @@ struct Weights {
   }
 };
 
+/// A view of [K, C_in / groups, C_out] as weights.
+Weights weights_of(const View& weights, const Channels& channels);
+/// The same as the weights of the input gradient. `mirrored` also reverses the taps.
+Weights transposed_weights_of(const View& weights, const Channels& channels, bool mirrored);
+/// Checks that `groups` divides both counts, and that they are not too large.
+Channels channels_of(const Operation& op, int64_t in, int64_t out, int64_t groups);
+
+/// What a GPU's tiled kernels can do to the sums after the bias: `sum * scale + shift + residual`,
+/// and then a ReLU. The arrays are aligned to 16 bytes, and each may be null.
+struct FusedEpilogue {
+  /// [groups * out], in the type of the sums. Both are there, or neither.
+  const void* scale = nullptr;
+  const void* shift = nullptr;
+  /// Packed rows like the output's, but apart from them.
+  const void* residual = nullptr;
+  bool relu = false;
+
+  PLAIT_INLINE bool is_empty() const { return scale == nullptr && residual == nullptr && !relu; }
+};
+
 /// An implicit GEMM: each output row is the bias plus, for each tap, its input row times the tap's
 /// weights. That is the convolution and, over the inverse map, its input gradient.
 struct ImplicitGemm {
@@ -56,10 +78,38 @@ struct ImplicitGemm {
   /// [groups * out], or null for no bias.
   const void* bias;
   void* output;
+  /// The values between the end of an output row and the next row.
+  int64_t output_gap = 0;
 
+  // Only a GPU takes these. See conv/cuda/kernels.hpp.
+  /// Whether the weights are float32, and are rounded to a 16-bit `dtype` as they are packed.
+  bool rounds_weights = false;
+  FusedEpilogue epilogue = {};
+  /// The result of pack_weights, in place of `weights`.
+  const void* packed_weights = nullptr;
+  /// With packed weights, a word that is 0, and that nothing uses until the product has run. It is
+  /// then 0 again.
+  uint32_t* tickets = nullptr;
+
+  PLAIT_INLINE int64_t output_stride() const { return channels.all_out() + output_gap; }
   PLAIT_INLINE int32_t input_after(int tap, int32_t row) const {
     return next != nullptr ? next[tap * input_rows + row] : -1;
   }
+};
+
+struct OutputStrides {
+  int64_t tap;
+  int64_t in;
+  int64_t out;
+};
+
+/// How a weight gradient's work is divided. See conv/split_k.hpp.
+struct PlannedSplit {
+  /// The `starts` of its hits.
+  const int64_t* hits;
+  int waves;
+  int slots;
+  Scratch<int64_t> memory;
 };
 
 /// The weight gradient: for each tap, the sum over its hits of the outer product of a feature row
@@ -74,7 +124,17 @@ struct Wgrad {
   int64_t targets;
   /// [taps, in, groups * out]
   void* output;
+  /// Whether the output has the type of the sums, and not `dtype`.
+  bool keeps_sums = false;
+  /// The output's strides, if it is not packed. It then has the same values in another order.
+  std::optional<OutputStrides> strides = {};
+  /// Splits that earlier products on this stream have planned. This one may add its own.
+  std::vector<PlannedSplit>* splits = nullptr;
 
+  OutputStrides output_strides() const {
+    return strides.value_or(OutputStrides{tap_size(), channels.all_out(), 1});
+  }
+  DType output_type() const { return keeps_sums ? sum_type(dtype) : dtype; }
   PLAIT_INLINE int64_t tap_size() const { return channels.in * channels.all_out(); }
 };
 

@@ -2,7 +2,6 @@
 #pragma once
 
 #include "core/operation.hpp"
-#include "plait/convolution.hpp"
 
 namespace plait::detail::conv {
 
@@ -26,10 +25,6 @@ struct RowEpilogue {
   void (*apply)(const void* state, const TileSums& sums) = nullptr;
   const void* state = nullptr;
 };
-
-/// sparse_conv. Only on the CPU may the epilogue have a function.
-Array convolve(const Operation& op, const View& features, const View& weights, const ConvPlan& plan,
-               const ConvOptions& options, const RowEpilogue& epilogue);
 
 namespace cpu {
 void multiply(const Operation& op, const ImplicitGemm& product, const RowEpilogue& epilogue);

@@ -1,6 +1,8 @@
 // Plans split-K: it shares each wave's slots among the taps, in proportion to their hits.
 #include "conv/split_k.hpp"
 
+#include <algorithm>
+
 #include "primitives/loops.hpp"
 #ifdef __CUDACC__
 #include "primitives/cuda/warp.cuh"
@@ -88,16 +90,30 @@ void fill_slices(const Operation& op, const HitsView& hits, const PartialsView& 
 }  // namespace
 
 Partials plan_split_k(const Operation& op, const Wgrad& product, SplitK split) {
-  const int64_t sum_bytes =
-      8 *
+  const int64_t sum_words =
       ceil_div<int64_t>(split.count() * product.tap_size() * size_of(sum_type(product.dtype)), 8);
-  const int64_t slice_bytes = split.count() * int64_t{sizeof(SplitKSlice)};
-  const int64_t slot_bytes = int64_t{sizeof(int32_t)} * split.waves * (product.hits.taps + 1);
-  Array memory = op.scratch(DType::uint8, {sum_bytes + slice_bytes + slot_bytes});
-  auto* bytes = memory.mutable_data<uint8_t>();
-  const PartialsView view{split, reinterpret_cast<SplitKSlice*>(bytes + sum_bytes),
-                          reinterpret_cast<int32_t*>(bytes + sum_bytes + slice_bytes), bytes};
-  fill_slices(op, product.hits, view);
+  const int64_t slice_words = split.count() * int64_t{sizeof(SplitKSlice) / 8};
+  const int64_t plan_words = slice_words + ceil_div(split.waves * (product.hits.taps + 1), 2);
+  const bool is_kept = product.splits != nullptr;
+  Array memory = op.scratch(DType::int64, {sum_words + (is_kept ? 0 : plan_words)});
+  int64_t* plan = memory.mutable_data<int64_t>() + sum_words;
+  bool is_planned = false;
+  if (is_kept) {
+    std::vector<PlannedSplit>& splits = *product.splits;
+    const auto found = std::ranges::find_if(splits, [&](const PlannedSplit& known) {
+      return known.hits == product.hits.starts && known.waves == split.waves &&
+             known.slots == split.slots;
+    });
+    is_planned = found != splits.end();
+    if (!is_planned) {
+      splits.push_back(
+          {product.hits.starts, split.waves, split.slots, op.scratch<int64_t>(plan_words)});
+    }
+    plan = (is_planned ? *found : splits.back()).memory.data();
+  }
+  const PartialsView view{split, reinterpret_cast<SplitKSlice*>(plan),
+                          reinterpret_cast<int32_t*>(plan + slice_words), memory.mutable_data()};
+  if (!is_planned) fill_slices(op, product.hits, view);
   return {std::move(memory), view};
 }
 

@@ -1,4 +1,4 @@
-// What a ConvPlan holds: the map in tiles and, once a gradient has asked, its inverse.
+// What a ConvPlan holds: the map in tiles and, once a gradient has asked, its hits or its inverse.
 #pragma once
 
 #include <mutex>
@@ -23,6 +23,8 @@ class ConvTables {
   /// Returns the inverse. The first call builds it, on its own stream but from the plan's
   /// allocator.
   const Inverse& inverse(const Operation& op) const;
+  /// Returns the hits, which it lists in the same way unless the inverse has them.
+  const HitsView& hits(const Operation& op) const;
 
  private:
   Context context_;
@@ -30,6 +32,8 @@ class ConvTables {
   int64_t sources_;
   mutable std::mutex mutex_;
   mutable std::optional<Inverse> inverse_;
+  mutable std::optional<HitLists> lists_;
+  mutable HitsView hits_{};
 };
 
 }  // namespace plait::detail::conv

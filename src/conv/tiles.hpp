@@ -5,6 +5,8 @@
 // only the taps that some row of it has, so the product skips the others.
 #pragma once
 
+#include <span>
+
 #include "core/operation.hpp"
 #include "primitives/rows.hpp"
 
@@ -17,6 +19,8 @@ inline constexpr int pair_rows = 2 * tile_rows;
 /// A tile is cut into slices of this many rows, the height of one MMA instruction.
 inline constexpr int slice_rows = 16;
 inline constexpr int word_bits = 32;
+/// The most sources or targets.
+inline constexpr int64_t max_rows = INT32_MAX - tile_rows;
 
 /// The input rows that one tile gathers under one tap.
 struct alignas(16) GatherIndices {
@@ -81,26 +85,53 @@ struct Tiles {
   TilesView view{};
 };
 
-/// Arranges a map in tiles. It waits only to validate, which refuses an entry that is neither a hit
-/// nor -1.
-PLAIT_PER_DEVICE(Tiles make_tiles(const Operation& op, const MapView& map, bool validate))
+/// Makes room for the tiles of a map.
+Tiles allocate_tiles(const Operation& op, int taps, int64_t rows);
 
-/// The order of the rows: sorted by their taps, and then dealt to the pairs of tiles in runs of
-/// pair_rows.
+/// A map, and the room for its tiles.
+struct TileJob {
+  MapView map;
+  TilesView tiles;
+};
+
+/// Arranges maps in tiles. They share their launches and their sorts, so many small maps take
+/// little longer than one. It waits only to validate, which refuses an entry that is neither a hit
+/// nor -1.
+PLAIT_PER_DEVICE(void fill_tiles(const Operation& op, std::span<const TileJob> jobs, bool validate))
+
+/// The order of a map's rows: sorted by their taps, and then dealt to the pairs of tiles in runs of
+/// pair_rows. Several maps are sorted together, so `sorted` counts from `first_row`.
 struct RowOrder {
+  /// The rows in order, or null for 0, 1, 2, ...
   const int32_t* sorted;
   /// The run that each pair of tiles takes, or null for 0, 1, 2, ...
   const int32_t* schedule;
+  int32_t first_row;
 
   PLAIT_INLINE int32_t row_at(int64_t tile, int i, int64_t rows) const {
     const int64_t pair = schedule != nullptr ? schedule[tile / 2] : tile / 2;
     const int64_t place = pair * pair_rows + tile % 2 * tile_rows + i;
-    return place < rows ? sorted[place] : -1;
+    if (place >= rows) return -1;
+    return sorted != nullptr ? sorted[place] - first_row : static_cast<int32_t>(place);
   }
 };
 
-/// Writes everything in `tiles` but `masks`, as the last step of make_tiles.
-PLAIT_PER_DEVICE(void fill_gather_indices(const Operation& op, const MapView& map,
-                                          const RowOrder& order, const TilesView& tiles))
+/// The pairs of one map, their keys, and the room for their order.
+struct PairSort {
+  const int32_t* keys;
+  int64_t count;
+  int32_t* schedule;
+};
+inline constexpr int schedule_keys = 1024;
+
+/// Sorts pairs by keys below schedule_keys. No result depends on the order of equal ones.
+PLAIT_PER_DEVICE(void sort_pairs(const Operation& op, std::span<const PairSort> sorts))
+
+struct OrderedJob : TileJob {
+  RowOrder order;
+};
+
+/// Writes everything in the tiles but `masks`, as the last step of fill_tiles.
+PLAIT_PER_DEVICE(void fill_gather_indices(const Operation& op, std::span<const OrderedJob> jobs))
 
 }  // namespace plait::detail::conv

@@ -3,7 +3,7 @@
 #include "conv/tiles.hpp"
 
 #include "conv/tuning.hpp"
-#include "primitives/loops.hpp"
+#include "primitives/loop_list.hpp"
 #include "primitives/sort/rows.hpp"
 
 namespace plait::detail::conv::PLAIT_BACKEND {
@@ -12,22 +12,8 @@ namespace {
 /// A row's sort key has a bit for each tap or, in a larger kernel, for each run of taps.
 constexpr int max_key_bits = 30;
 
-Tiles allocate_tiles(const Operation& op, const MapView& map) {
-  TilesView view{};
-  view.taps = map.taps;
-  view.rows = map.rows;
-  const int64_t tiles = view.tiles();
-  const int64_t index_words = tiles * map.taps * int64_t{sizeof(GatherIndices) / sizeof(int32_t)};
-  const int64_t other_words = tiles * (tile_rows + 1 + map.taps) + map.rows * (1 + view.words());
-  Array memory = op.result(DType::int32, {index_words + other_words});
-  view.gather_indices = static_cast<GatherIndices*>(memory.mutable_data());
-  view.order = memory.mutable_data<int32_t>() + index_words;
-  view.places = view.order + tiles * tile_rows;
-  view.counts = view.places + map.rows;
-  view.slots = view.counts + tiles;
-  view.masks = reinterpret_cast<uint32_t*>(view.slots + tiles * map.taps);
-  return {std::move(memory), view};
-}
+/// A map with one tap is not sorted, since that would spare it next to nothing.
+int key_bits_of(const MapView& map) { return map.taps > 1 ? min(map.taps, +max_key_bits) : 0; }
 
 /// The place of `code` in the Gray sequence, where neighbours differ by one bit.
 PLAIT_INLINE uint32_t gray_rank(uint32_t code) {
@@ -35,71 +21,97 @@ PLAIT_INLINE uint32_t gray_rank(uint32_t code) {
   return code;
 }
 
-/// Gives each tap its bit of the sort key, in `bits`. The taps that are rarest in a sample of rows
-/// get the highest bits: on a LiDAR scan that wastes a tenth less work than the taps' own order.
-/// `tallies` is scratch for 33 * key_bits values.
-void assign_key_bits(const Operation& op, const MapView& map, int key_bits, int32_t* tallies,
-                     int32_t* bits) {
-  constexpr int samplers = 32;
-  constexpr int samples = 16;
-  for_each(
-      op, int64_t{key_bits} * samplers, PLAIT_LAMBDA(int64_t i) {
-        const int64_t tap = ceil_div<int64_t>(i / samplers * map.taps, key_bits);
-        int32_t hits = 0;
-        PLAIT_UNROLL
-        for (int64_t sample = 0; sample < samples; ++sample) {
-          const int64_t row =
-              (i % samplers * samples + sample) * map.rows / (int64_t{samplers} * samples);
-          hits += map.entries[tap * map.rows + row] >= 0 ? 1 : 0;
-        }
-        tallies[i] = hits;
-      });
-  int32_t* totals = tallies + int64_t{key_bits} * samplers;
-  for_each(
-      op, key_bits, PLAIT_LAMBDA(int64_t run) {
-        int32_t hits = 0;
-        PLAIT_UNROLL
-        for (int i = 0; i < samplers; ++i) hits += tallies[run * samplers + i];
-        totals[run] = hits * word_bits + static_cast<int32_t>(run);  // all distinct
-      });
-  for_each(
-      op, map.taps, PLAIT_LAMBDA(int64_t tap) {
-        const int32_t own = totals[tap * key_bits / map.taps];
-        int commoner = 0;
-        for (int run = 0; run < key_bits; ++run) commoner += totals[run] > own ? 1 : 0;
-        bits[tap] = 1 << commoner;
-      });
-}
+/// Gives each tap its bit of the sort key, in three steps. The taps that are rarest in a sample of
+/// rows get the highest bits: on a LiDAR scan that wastes a tenth less work than the taps' own
+/// order.
+struct AssignKeyBits {
+  static constexpr int samplers = 32;
+  static constexpr int samples = 16;
+  enum Step : uint8_t { sample, add_up, rank };
 
-/// Writes a row's masks and its sort key. It returns 1 if the row has an entry out of range.
+  MapView map;
+  int key_bits;
+  Step step;
+  /// The bit of each tap, followed by scratch.
+  int32_t* bits;
+
+  static int64_t words(const MapView& map) { return map.taps + (samplers + 1) * key_bits_of(map); }
+  int64_t count() const {
+    return step == sample ? key_bits * samplers : (step == add_up ? key_bits : map.taps);
+  }
+
+  PLAIT_INLINE void operator()(int64_t i) const {
+    int32_t* totals = bits + map.taps;
+    int32_t* tallies = totals + key_bits;
+    int32_t hits = 0;
+    if (step == sample) {
+      const int64_t tap = ceil_div<int64_t>(i / samplers * map.taps, key_bits);
+      PLAIT_UNROLL
+      for (int64_t own = 0; own < samples; ++own) {
+        const int64_t row =
+            (i % samplers * samples + own) * map.rows / (int64_t{samplers} * samples);
+        hits += map.entries[tap * map.rows + row] >= 0 ? 1 : 0;
+      }
+      tallies[i] = hits;
+    } else if (step == add_up) {
+      PLAIT_UNROLL
+      for (int sampler = 0; sampler < samplers; ++sampler) hits += tallies[i * samplers + sampler];
+      totals[i] = hits * word_bits + static_cast<int32_t>(i);  // all distinct
+    } else {
+      const int32_t own = totals[i * key_bits / map.taps];
+      int commoner = 0;
+      for (int run = 0; run < key_bits; ++run) commoner += totals[run] > own ? 1 : 0;
+      bits[i] = 1 << commoner;
+    }
+  }
+};
+
+/// Writes a row's masks and any sort key. It returns 1 if the row has an entry out of range.
 template <class T>
 struct DescribeRow {
   MapView map;
   uint32_t* masks;
   const int32_t* key_bits;
   int32_t* keys;
+  /// The map's keys begin here, after those of the maps before it.
+  uint32_t first_key;
 
   PLAIT_INLINE int operator()(int64_t row) const {
-    constexpr int batch = 16;  // loads in flight together
+    constexpr int batch = 9;  // loads in flight together
+    const int taps = map.taps;
+    const int64_t rows = map.rows;
     const T* entries = static_cast<const T*>(map.entries.data) + row;
     const auto inputs = static_cast<T>(map.inputs);
+    if (keys == nullptr) {  // there is one tap
+      masks[row] = *entries >= 0 && *entries < inputs ? 1 : 0;
+      return *entries < -1 || *entries >= inputs ? 1 : 0;
+    }
+    const int32_t* bits = key_bits;
     uint32_t code = 0;
     int bad = 0;
-    for (int first = 0; first < map.taps; first += word_bits) {
-      const int count = min(map.taps - first, word_bits);
+    for (int first = 0; first < taps; first += word_bits) {
+      const int last = min(taps - first, word_bits) - 1;
       uint32_t mask = 0;
-      for (int done = 0; done < count; done += batch) {
+      for (int done = 0; done <= last; done += batch) {
+        // Past the last tap, that one is read again.
+        T loaded[batch];
+        int32_t own_bits[batch];
         PLAIT_UNROLL
-        for (int bit = done; bit < done + batch; ++bit) {
-          const T entry = bit < count ? entries[(first + bit) * map.rows] : T{-1};
-          bad |= static_cast<int>(entry < -1) | static_cast<int>(entry >= inputs);
-          mask |= static_cast<uint32_t>(entry >= 0 && entry < inputs) << bit;
+        for (int i = 0; i < batch; ++i) {
+          loaded[i] = entries[(first + min(done + i, last)) * rows];
+          own_bits[i] = bits[first + min(done + i, last)];
+        }
+        PLAIT_UNROLL
+        for (int i = 0; i < batch; ++i) {
+          const auto hit = static_cast<uint32_t>(loaded[i] >= 0 && loaded[i] < inputs);
+          bad |= static_cast<int>(loaded[i] < -1) | static_cast<int>(loaded[i] >= inputs);
+          mask |= hit << min(done + i, last);
+          code |= (0 - hit) & own_bits[i];
         }
       }
-      masks[first / word_bits * map.rows + row] = mask;
-      for (; mask != 0; mask &= mask - 1) code |= key_bits[first + lowest_bit(mask)];
+      masks[first / word_bits * rows + row] = mask;
     }
-    keys[row] = static_cast<int32_t>(gray_rank(code));
+    keys[row] = static_cast<int32_t>(first_key + gray_rank(code));
     return bad;
   }
 };
@@ -117,52 +129,151 @@ struct DescribeRow {
   }
 }
 
-void sort_keys(const Operation& op, const int32_t* keys, int64_t count, int bits, int32_t* order) {
+/// Sorts keys that lie below `end`.
+void sort_keys(const Operation& op, const int32_t* keys, int64_t count, int64_t end,
+               int32_t* order) {
+  if (count == 0) return;
   Box bounds{};
-  bounds.high[0] = static_cast<int64_t>(low_bits(bits));
+  bounds.high[0] = end - 1;
   sort_rows(op, {{keys, DType::int32, 1, {{}, 1, count}}, {order, sizeof(int32_t)}, bounds});
 }
 
-/// Orders the pairs by where their rows lie, so that tiles which run at the same time gather the
-/// same features and find them in the cache. The last pair, which may be short, stays last.
-void schedule_tiles(const Operation& op, const TilesView& tiles, const int32_t* sorted,
-                    int32_t* keys, int32_t* schedule) {
-  constexpr int bits = 10;
-  for_each(
-      op, tiles.pairs(), PLAIT_LAMBDA(int64_t pair) {
-        const int64_t middle =
-            pair + 1 < tiles.pairs() ? sorted[pair * pair_rows + tile_rows] : tiles.rows;
-        keys[pair] = static_cast<int32_t>(middle * ((1 << bits) - 1) / tiles.rows);
-      });
-  sort_keys(op, keys, tiles.pairs(), bits, schedule);
+/// Gives a pair of tiles its key for the schedule. The last pair, which may be short, gets the
+/// highest.
+struct RatePair {
+  static constexpr int samples = 8;
+
+  RowOrder order;
+  TilesView tiles;
+  /// How much of the key is the pair's lack of taps. The rest is the place where its rows lie.
+  float load_share;
+  int32_t* keys;
+
+  PLAIT_INLINE void operator()(int64_t pair) const {
+    if (pair + 1 == tiles.pairs()) {
+      keys[pair] = schedule_keys - 1;
+      return;
+    }
+    int32_t rows[samples];
+    PLAIT_UNROLL
+    for (int i = 0; i < samples; ++i) {
+      rows[i] = order.sorted[pair * pair_rows + i * (pair_rows / samples)] - order.first_row;
+    }
+    uint32_t mask = 0;
+    PLAIT_UNROLL
+    for (const int32_t row : rows) mask |= tiles.masks[row];
+    const float place = static_cast<float>(rows[samples / 2]) / static_cast<float>(tiles.rows);
+    const float load =
+        static_cast<float>(popcount(mask)) / static_cast<float>(min(tiles.taps, word_bits));
+    const float key = place * (1 - load_share) + (1 - load) * load_share;
+    keys[pair] = min(static_cast<int32_t>(key * (schedule_keys - 1)), schedule_keys - 2);
+  }
+};
+
+/// Orders each map's pairs by where their rows lie, so that tiles which run at the same time gather
+/// the same features and find them in the cache. On a GPU, pairs with many taps are moved forward,
+/// so that none is still running long after the others. The fewer the pairs, the more that matters.
+void schedule_tiles(const Operation& op, std::span<OrderedJob> jobs, int32_t* keys,
+                    int32_t* schedule) {
+#ifdef __CUDACC__
+  const auto early_pairs = static_cast<float>(knob("K_WAVES", gpu_waves_by_load) *
+                                              limits_of(op.device()).multiprocessors);
+#else
+  const float early_pairs = 0;
+#endif
+  LoopList<RatePair> loops;
+  std::vector<PairSort> sorts;
+  for (OrderedJob& job : jobs) {
+    const int64_t pairs = job.tiles.pairs();
+    if (job.order.sorted == nullptr || pairs <= 2) continue;
+    loops.add(pairs,
+              {job.order, job.tiles, min(early_pairs / static_cast<float>(pairs), 1.0F), keys});
+    sorts.push_back({keys, pairs, schedule});
+    job.order.schedule = schedule;
+    keys += pairs;
+    schedule += pairs;
+  }
+  loops.run(op);
+  sort_pairs(op, sorts);
+}
+
+/// What some maps take together, when they share a sort.
+struct Totals {
+  int64_t rows = 0;
+  int64_t pairs = 0;
+  int64_t keys = 0;
+  int64_t words = 0;
+
+  Totals with(const TileJob& job) const {
+    if (key_bits_of(job.map) == 0) return *this;
+    return {rows + job.map.rows, pairs + job.tiles.pairs(),
+            keys + (int64_t{1} << key_bits_of(job.map)), words + AssignKeyBits::words(job.map)};
+  }
+};
+
+/// Fills tiles with one sort, in which each map has its own range of keys.
+template <class T>
+void fill_together(const Operation& op, std::span<OrderedJob> jobs, const Totals& all,
+                   bool validate) {
+  const auto scratch = op.scratch<int32_t>(2 * all.rows + all.pairs + all.words);
+  int32_t* keys = scratch.data();
+  int32_t* sorted = keys + all.rows;
+  int32_t* schedule = sorted + all.rows;
+  int32_t* bits = schedule + all.pairs;
+  for (const auto step : {AssignKeyBits::sample, AssignKeyBits::add_up, AssignKeyBits::rank}) {
+    LoopList<AssignKeyBits> loops;
+    for (Totals before; const OrderedJob& job : jobs) {
+      const AssignKeyBits assign{job.map, key_bits_of(job.map), step, bits + before.words};
+      if (assign.key_bits > 0) loops.add(assign.count(), assign);
+      before = before.with(job);
+    }
+    loops.run(op);
+  }
+  LoopList<DescribeRow<T>> loops;
+  for (Totals before; OrderedJob& job : jobs) {
+    const bool is_sorted = key_bits_of(job.map) > 0;
+    const DescribeRow<T> describe{job.map, job.tiles.masks, bits + before.words,
+                                  is_sorted ? keys + before.rows : nullptr,
+                                  static_cast<uint32_t>(before.keys)};
+    if (!validate) {
+      loops.add(job.map.rows, describe);
+    } else if (const Fault fault = first_fault(op, job.map.rows, describe)) {
+      refuse_row(op, job.map, fault.place());
+    }
+    if (is_sorted) job.order = {sorted + before.rows, nullptr, static_cast<int32_t>(before.rows)};
+    before = before.with(job);
+  }
+  loops.run(op);
+  sort_keys(op, keys, all.rows, all.keys, sorted);
+  schedule_tiles(op, jobs, keys, schedule);
+  fill_gather_indices(op, jobs);
 }
 
 }  // namespace
 
-Tiles make_tiles(const Operation& op, const MapView& map, bool validate) {
-  Tiles tiles = allocate_tiles(op, map);
-  if (map.rows == 0) return tiles;
-  const int key_bits = min(map.taps, +max_key_bits);
-  const auto scratch =
-      op.scratch<int32_t>(2 * map.rows + tiles.view.pairs() + map.taps + int64_t{33} * key_bits);
-  int32_t* keys = scratch.data();
-  int32_t* sorted = keys + map.rows;
-  int32_t* schedule = sorted + map.rows;
-  int32_t* bits = schedule + tiles.view.pairs();
-  assign_key_bits(op, map, key_bits, bits + map.taps, bits);
-  visit_index(map.entries.wide ? DType::int64 : DType::int32, [&]<class T>(T) {
-    const DescribeRow<T> describe{map, tiles.view.masks, bits, keys};
-    if (!validate) {
-      for_each(op, map.rows, describe);
-    } else if (const Fault fault = first_fault(op, map.rows, describe)) {
-      refuse_row(op, map, fault.place());
+void fill_tiles(const Operation& op, std::span<const TileJob> jobs, bool validate) {
+  // The CPU gains nothing from a larger sort, and loses its cache.
+  const size_t most_maps = op.device().is_cuda() ? gpu_maps_per_sort : 1;
+  std::vector<OrderedJob> batch;
+  Totals totals;
+  const auto flush = [&] {
+    if (batch.empty()) return;
+    visit_index(batch[0].map.entries.wide ? DType::int64 : DType::int32,
+                [&]<class T>(T) { fill_together<T>(op, batch, totals, validate); });
+    batch.clear();
+    totals = {};
+  };
+  for (const TileJob& job : jobs) {
+    if (job.map.rows == 0) continue;
+    const Totals more = totals.with(job);
+    if (batch.size() == most_maps || max(more.rows, more.keys) > INT32_MAX ||
+        (!batch.empty() && batch[0].map.entries.wide != job.map.entries.wide)) {
+      flush();
     }
-  });
-  sort_keys(op, keys, map.rows, key_bits, sorted);
-  const bool scheduled = map.rows > (op.device().is_cuda() ? gpu_unscheduled_rows : pair_rows);
-  if (scheduled) schedule_tiles(op, tiles.view, sorted, keys, schedule);
-  fill_gather_indices(op, map, {sorted, scheduled ? schedule : nullptr}, tiles.view);
-  return tiles;
+    batch.push_back({job, {}});
+    totals = totals.with(job);
+  }
+  flush();
 }
 
 }  // namespace plait::detail::conv::PLAIT_BACKEND

@@ -5,14 +5,21 @@
 #pragma once
 
 #include <cstdint>
+#include <cstdlib>
+inline int knob(const char* name, int usual) {
+  const char* v = getenv(name);
+  return v != nullptr ? atoi(v) : usual;
+}
 
 namespace plait::detail::conv {
 
 // The plan.
 
-/// On a GPU, tiles are reordered for the cache only above this many rows. Fewer rows are all in the
-/// cache anyway.
-inline constexpr int gpu_unscheduled_rows = 1 << 16;
+/// A map with this many pairs of tiles for each multiprocessor, or fewer, is scheduled by their
+/// numbers of taps alone. Its rows are all in the cache anyway.
+inline constexpr int gpu_waves_by_load = 6;
+/// The most maps whose rows a GPU sorts together.
+inline constexpr int gpu_maps_per_sort = 64;
 
 // The choice of a GPU kernel.
 
@@ -22,6 +29,11 @@ inline constexpr int min_tiled_group_weights = 16;
 /// pass over them. At 64 channels the weight gradient only just repays it, and at 256 the products
 /// take under half the time of plain multiply-adds.
 inline constexpr int min_channels_for_bf16x3 = 64;
+/// A wide product takes small tiles if they fill the multiprocessors at most this many times.
+inline constexpr int small_product_waves = 2;
+/// With at most this many taps, a tile's first loads and its stores are much of its time. A
+/// persistent kernel overlaps them with other tiles, and then beats one with wider blocks.
+inline constexpr int max_taps_for_persistence = 8;
 /// From this many columns in a block, mma.sync copies its weights past the L1 cache, where few
 /// other blocks would find them. That takes 2 to 5% off the time on an H100.
 inline constexpr int min_width_past_l1 = 128;

@@ -11,27 +11,34 @@ namespace plait::detail::network {
 class BackwardPass {
  public:
   BackwardPass(const Operation& op, Frame& frame, std::span<const View> operands,
-               std::vector<Saved>& saved)
+               const StoredShapes& stored, std::vector<Saved>& saved)
       : outer_(op),
         op_(frame.inner(op)),
         frame_(frame),
         graph_(frame.graph_),
         geometry_(frame.geometry_),
         operands_(operands),
+        stored_(stored),
         saved_(saved),
-        grads_(graph_.nodes.size()) {
+        convolver_(op_),
+        grads_(graph_.nodes.size()),
+        weights_(graph_.nodes.size()) {
     gradients_.operands.resize(operands.size());
   }
 
   Gradients run(std::span<const std::optional<View>> result_grads, bool keep) {
     for (size_t i = 0; i < result_grads.size(); ++i) {
+      frame_.workspace_.next_phase();
       const int node = graph_.results[i];
       if (result_grads[i] && frame_.is_differentiable(node)) import_grad(node, *result_grads[i]);
     }
     const std::vector<Step>& steps = frame_.program_.schedule().steps;
+    frame_.workspace_.next_phase();
+    prepare_weights(steps);
     for (size_t i = steps.size(); i-- > 0;) {
+      frame_.workspace_.next_phase();
       if (Value grad = std::move(grads_[steps[i].output])) {
-        steps[i].is_chain ? run_chain(steps[i], saved_[i], std::move(grad))
+        steps[i].is_chain ? run_chain(steps[i], saved_[i], std::move(grad), keep)
                           : run_node(steps[i], saved_[i], grad);
       }
       if (!keep) saved_[i] = {};
@@ -43,6 +50,23 @@ class BackwardPass {
   static Value shared(Array array) { return std::make_shared<Array>(std::move(array)); }
   static Matrix matrix_of(const Value& value) { return value ? Matrix::of(*value) : Matrix{}; }
   bool flows_to(int node) const { return node >= 0 && frame_.is_differentiable(node); }
+
+  ConvProduct input_product(const Node& conv) const {
+    const ReverseTiles reverse = geometry_.reverse_tiles(conv.map);
+    return {graph_, conv, frame_.tf32_, true, reverse.mirrored, reverse.next};
+  }
+
+  void prepare_weights(const std::vector<Step>& steps) {
+    std::vector<ConvProduct> products;
+    std::vector<int> nodes;
+    for (const Step& step : steps) {
+      if (step.conv < 0 || !flows_to(step.inputs[0])) continue;
+      products.push_back(input_product(graph_.nodes[step.conv]));
+      nodes.push_back(step.conv);
+    }
+    std::vector<ReadyWeights> ready = ready_weights(op_, products, operands_);
+    for (size_t i = 0; i < nodes.size(); ++i) weights_[nodes[i]] = std::move(ready[i]);
+  }
 
   void add_grad(int number, Value term) {
     Value& total = grads_[number];
@@ -60,19 +84,24 @@ class BackwardPass {
   /// Room for a term of an operand's gradient, or nothing if that is not wanted.
   Value operand_term(int operand) const {
     if (!frame_.wants(operand)) return nullptr;
-    return shared(outer_.result(operands_[operand].dtype(), operands_[operand].shape()));
+    return shared(outer_.result(operands_[operand].dtype(), grad_shape(operand)));
+  }
+
+  const Dims& grad_shape(int operand) const {
+    const auto stored = stored_.find(operand);
+    return stored != stored_.end() ? stored->second : operands_[operand].shape();
   }
 
   static Shape flat_shape(const View& array) {
-    const int64_t channels = array.shape()[array.rank() - 1];
+    const int64_t channels = Matrix::of(array).stride;
     return {array.size() / channels, channels};
   }
 
   void add_operand_term(int operand, const Value& term) {
     if (!term) return;
-    std::optional<Array>& total = gradients_.operands[operand];
+    Value& total = gradients_.operands[operand];
     if (!total) {
-      total = std::move(*term);
+      total = term;
       return;
     }
     PLAIT_ON_DEVICE(combine, op_, flat_shape(*total), Arithmetic::add, Matrix::of(*total),
@@ -81,7 +110,10 @@ class BackwardPass {
 
   void copy_to_operand(int operand, const View& grad) {
     const Value term = operand_term(operand);
-    PLAIT_ON_DEVICE(copy_rows, op_, {flat_shape(grad), Matrix::of(grad), matrix_of(term)});
+    const Shape shape = flat_shape(grad);
+    PLAIT_ON_DEVICE(
+        copy_rows, op_,
+        {shape, Matrix::of(grad), {term->mutable_data(), term->dtype(), shape.channels}});
     add_operand_term(operand, term);
   }
 
@@ -134,7 +166,7 @@ class BackwardPass {
     add_grad(number, term->dtype() == node.dtype ? std::move(term) : copied(node, matrix_of(term)));
   }
 
-  void run_chain(const Step& step, const Saved& saved, Value grad) {
+  void run_chain(const Step& step, Saved& saved, Value grad, bool keep) {
     const bool needs_raw_grad = flows_to(step.conv >= 0 ? step.conv : step.inputs[0]);
     Value residual_grad = flows_to(step.residual()) ? grad : nullptr;
     if (saved.raw) {
@@ -147,6 +179,8 @@ class BackwardPass {
       if (writes_residual) residual_grad = frame_.allocate(op_, last);
       const Value weight_grad = norm != nullptr ? operand_term(norm->weight) : nullptr;
       const Value bias_grad = norm != nullptr ? operand_term(norm->bias) : nullptr;
+      const int conv_bias = norm != nullptr && step.conv >= 0 ? graph_.nodes[step.conv].bias : -1;
+      const Value conv_bias_grad = operand_term(conv_bias);
       const Epilogue epilogue{saved.extra ? Matrix::of(*saved.extra) : Matrix{},
                               step.residual() >= 0 ? matrix_of(saved.inputs[1]) : Matrix{},
                               step.activation};
@@ -160,60 +194,94 @@ class BackwardPass {
           .x_grad = needs_raw_grad ? matrix_of(raw_grad) : Matrix{},
           .residual_grad = writes_residual ? matrix_of(residual_grad) : Matrix{},
           .weight_grad = matrix_of(weight_grad),
-          .bias_grad = matrix_of(bias_grad)};
+          .bias_grad = matrix_of(bias_grad),
+          .x_grad_sum = matrix_of(conv_bias_grad)};
       PLAIT_ON_DEVICE(differentiate_epilogue, op_, problem);
       if (norm != nullptr) {
         add_operand_term(norm->weight, weight_grad);
         add_operand_term(norm->bias, bias_grad);
+        add_operand_term(conv_bias, conv_bias_grad);
       }
       grad = std::move(raw_grad);
+      if (!keep) saved.raw = saved.output = nullptr;
     }
     if (residual_grad) add_reduced(step.residual(), std::move(residual_grad));
     if (!needs_raw_grad) return;
     step.conv >= 0 ? run_conv(step, saved, *grad) : add_grad(step.inputs[0], std::move(grad));
   }
 
+  /// Writes the value of a chain, from what it has kept.
+  void restore_chain(int number, Matrix to) const {
+    const Schedule& schedule = frame_.program_.schedule();
+    const Saved& saved = saved_[schedule.step_of[number]];
+    const Shape shape = frame_.shape_of(graph_.nodes[number]);
+    if (saved.output) return PLAIT_ON_DEVICE(copy_rows, op_, {shape, matrix_of(saved.output), to});
+    const Epilogue epilogue{
+        matrix_of(saved.extra), {}, schedule.steps[schedule.step_of[number]].activation};
+    PLAIT_ON_DEVICE(apply_epilogue, op_, shape, matrix_of(saved.raw), epilogue, to);
+  }
+
   /// A value that the forward pass did not keep, since it is a chain's or the `cat` of chains'.
   Value restored(int number) const {
-    const Schedule& schedule = frame_.program_.schedule();
-    const Step& step = schedule.steps[schedule.step_of[number]];
-    const Saved& saved = saved_[schedule.step_of[number]];
-    if (saved.output) return saved.output;
+    if (const Value& output = saved_[frame_.program_.schedule().step_of[number]].output)
+      return output;
     const Node& node = graph_.nodes[number];
     Value value = frame_.allocate(op_, node);
     Matrix rest = matrix_of(value);
-    if (node.op != Op::cat) {
-      const Epilogue epilogue{
-          saved.extra ? Matrix::of(*saved.extra) : Matrix{}, {}, step.activation};
-      PLAIT_ON_DEVICE(apply_epilogue, op_, frame_.shape_of(node), matrix_of(saved.raw), epilogue,
-                      rest);
-      return value;
-    }
-    for (const int part : step.inputs) {
-      const Value rows = restored(part);
-      PLAIT_ON_DEVICE(copy_rows, op_, {frame_.shape_of(graph_.nodes[part]), matrix_of(rows), rest});
+    for (const int part : node.op == Op::cat ? node.inputs : std::vector{number}) {
+      if (graph_.nodes[part].dtype == node.dtype) {
+        restore_chain(part, rest);
+      } else {  // it is rounded to its own type first
+        PLAIT_ON_DEVICE(copy_rows, op_,
+                        {frame_.shape_of(graph_.nodes[part]), matrix_of(restored(part)), rest});
+      }
       rest = rest.from_channel(graph_.nodes[part].channels);
     }
     return value;
   }
 
+  void add_weight_grad(const Node& conv, const Array& features, const Array& grad) {
+    const View& weights = operands_[conv.weight];
+    const bool keeps_sums = weights.dtype() == conv::sum_type(conv.dtype);
+    const bool is_direct = keeps_sums || weights.dtype() == conv.dtype;
+    const Value term =
+        is_direct ? operand_term(conv.weight) : shared(op_.result(conv.dtype, weights.shape()));
+    const Dims& strides = weights.strides();
+    conv::Wgrad product{.hits = geometry_.hits(conv.map),
+                        .dtype = conv.dtype,
+                        .channels = ConvProduct{graph_, conv, false}.channels(op_),
+                        .features = features.data(),
+                        .sources = features.shape()[0],
+                        .gradient = grad.data(),
+                        .targets = grad.shape()[0],
+                        .output = term->mutable_data(),
+                        .keeps_sums = keeps_sums,
+                        .splits = &splits_};
+    if (stored_.contains(conv.weight)) product.strides = {strides[0], strides[1], strides[2]};
+    {
+      PLAIT_USING_SUBJECT(conv);
+      PLAIT_ON_DEVICE(multiply, op_, product);
+    }
+    is_direct ? add_operand_term(conv.weight, term) : copy_to_operand(conv.weight, *term);
+  }
+
   void run_conv(const Step& step, const Saved& saved, const Array& grad) {
     const Node& conv = graph_.nodes[step.conv];
-    const ConvPlan& plan = geometry_.plan(op_, conv.map);
-    const ConvGradOptions options{conv.groups, frame_.tf32_};
-    if (const Value term = operand_term(conv.bias)) {
+    const int input = step.inputs[0];
+    if (const Value term = operand_term(step.norm < 0 ? conv.bias : -1)) {
       PLAIT_ON_DEVICE(sum_rows, op_, frame_.shape_of(conv), Matrix::of(grad), matrix_of(term));
       add_operand_term(conv.bias, term);
     }
     if (frame_.wants(conv.weight)) {
-      const Value features = saved.inputs[0] ? saved.inputs[0] : restored(step.inputs[0]);
-      copy_to_operand(conv.weight,
-                      sparse_conv_weight_grad(op_.context(), *features, grad, plan, options));
+      add_weight_grad(conv, *(saved.inputs[0] ? saved.inputs[0] : restored(input)), grad);
     }
-    if (!flows_to(step.inputs[0])) return;
-    const Converted weights = converted(op_, operands_[conv.weight], conv.dtype);
-    add_grad(step.inputs[0],
-             shared(sparse_conv_input_grad(op_.context(), grad, weights.view, plan, options)));
+    if (!flows_to(input)) return;
+    // The input's earlier terms are added as a residual.
+    Value total = frame_.allocate(op_, graph_.nodes[input]);
+    convolver_.run(input_product(conv), geometry_.reverse_tiles(conv.map).tiles, grad,
+                   std::exchange(weights_[step.conv], {}), nullptr,
+                   {.residual = matrix_of(grads_[input])}, matrix_of(total));
+    grads_[input] = std::move(total);
   }
 
   void run_arithmetic(const Step& step, const Saved& saved, const Value& grad) {
@@ -320,7 +388,7 @@ class BackwardPass {
     const Node& node = graph_.nodes[step.output];
     switch (node.op) {
       case Op::features: {
-        gradients_.features = outer_.result(frame_.features_type_, grad->shape());
+        gradients_.features = shared(outer_.result(frame_.features_type_, grad->shape()));
         const RowCopy copy{.shape = frame_.shape_of(node),
                            .from = matrix_of(grad),
                            .to = Matrix::of(*gradients_.features),
@@ -351,22 +419,29 @@ class BackwardPass {
   const Graph& graph_;
   Geometry& geometry_;
   std::span<const View> operands_;
+  const StoredShapes& stored_;
   std::vector<Saved>& saved_;
+  Convolver convolver_;
   std::vector<Value> grads_;
+  /// For each convolution, the weights of its input gradient.
+  std::vector<ReadyWeights> weights_;
+  std::vector<conv::PlannedSplit> splits_;
   Gradients gradients_;
 };
 
 Gradients Frame::backward(const Operation& op, std::span<const View> operands,
-                          std::span<const std::optional<View>> result_grads, bool keep) {
+                          std::span<const std::optional<View>> result_grads, bool keep,
+                          const StoredShapes& stored) {
   if (saved_.empty()) op.fail("the values that a backward pass needs were not kept");
   program_.check_operands(op, operands);
   if (result_grads.size() != graph_.results.size()) {
     op.fail("the graph has ", graph_.results.size(), " results, got ", result_grads.size());
   }
   std::vector<Saved> taken = keep ? std::vector<Saved>{} : std::exchange(saved_, {});
+  workspace_.set_finished(false);
   Gradients gradients =
-      BackwardPass(op, *this, operands, keep ? saved_ : taken).run(result_grads, keep);
-  note_workspace();
+      BackwardPass(op, *this, operands, stored, keep ? saved_ : taken).run(result_grads, keep);
+  workspace_.set_finished(true);
   return gradients;
 }
 

@@ -89,7 +89,8 @@ Normalized normalize_batch(const Operation& op, const View& features, const Norm
   if (options.batch_statistics) {
     PLAIT_ON_DEVICE(batch_coefficients, op, shape, x, norm, coefficients);
   } else {
-    PLAIT_ON_DEVICE(running_coefficients, op, shape.channels, norm, coefficients);
+    const Fold fold{shape.channels, norm, coefficients};
+    PLAIT_ON_DEVICE(running_coefficients, op, {&fold, 1});
   }
   PLAIT_ON_DEVICE(apply_epilogue, op, shape, x, {.coefficients = coefficients},
                   Matrix::of(result.values));

@@ -1,11 +1,94 @@
 // Prepares the operands of a fused chain, and runs its convolution.
 #include "network/chain.hpp"
 
+#include <map>
 #include <numeric>
+#include <tuple>
 
+#include "conv/cuda/kernels.hpp"
 #include "primitives/copy.hpp"
 
 namespace plait::detail::network {
+namespace {
+
+/// A product without its rows.
+conv::ImplicitGemm outline_of(const Operation& op, const ConvProduct& product) {
+  const conv::Channels own = product.channels(op);
+  conv::ImplicitGemm gemm{};
+  gemm.tiles.taps = static_cast<int>(product.graph.operands[product.conv.weight].shape[0]);
+  gemm.next = product.next;
+  gemm.dtype = product.conv.dtype;
+  gemm.tf32 = product.tf32;
+  gemm.channels = product.transposed ? conv::Channels{own.groups, own.out, own.in} : own;
+  return gemm;
+}
+
+conv::Weights weights_of(const Operation& op, const ConvProduct& product, const View& weights) {
+  const conv::Channels channels = product.channels(op);
+  return product.transposed ? conv::transposed_weights_of(weights, channels, product.mirrored)
+                            : conv::weights_of(weights, channels);
+}
+
+#if PLAIT_HAS_CUDA
+/// Packs the weights of the products that take them. Those of a reused layer are packed once.
+void pack_weights(const Operation& op, std::span<const ConvProduct> products,
+                  std::span<const View> operands, std::span<ReadyWeights> ready) {
+  std::vector<conv::ImplicitGemm> jobs;
+  std::vector<Array> copies;
+  std::map<std::tuple<int, DType, int64_t, bool>, size_t> known;
+  std::vector<size_t> job_of(products.size(), SIZE_MAX);
+  for (size_t i = 0; i < products.size(); ++i) {
+    const Node& conv = products[i].conv;
+    conv::ImplicitGemm gemm = outline_of(op, products[i]);
+    if (!conv::cuda::takes_packed_weights(op, gemm)) continue;
+    const auto [entry, is_new] = known.try_emplace(
+        {conv.weight, conv.dtype, conv.groups, products[i].mirrored}, jobs.size());
+    job_of[i] = entry->second;
+    if (!is_new) continue;
+    const View& given = operands[conv.weight];
+    const bool rounds = given.dtype() == DType::float32 && size_of(conv.dtype) == 2;
+    Converted source = converted(op, given, rounds ? given.dtype() : conv.dtype);
+    gemm.weights = weights_of(op, products[i], source.view);
+    gemm.rounds_weights = rounds;
+    jobs.push_back(gemm);
+    if (source.copy.size() > 0) copies.push_back(std::move(source.copy));
+  }
+  std::vector<SharedArray> packed;
+  for (Array& array : conv::cuda::pack_weights(op, jobs)) {
+    packed.push_back(std::make_shared<Array>(std::move(array)));
+  }
+  for (size_t i = 0; i < products.size(); ++i) {
+    if (job_of[i] < packed.size()) ready[i].packed = packed[job_of[i]];
+  }
+}
+#endif
+
+bool is_aligned(const Matrix& matrix) {
+  return reinterpret_cast<std::uintptr_t>(matrix.data) % 16 == 0;
+}
+
+/// Moves what a GPU's kernel can do of an epilogue into the product, and returns the rest.
+Epilogue fuse(conv::ImplicitGemm& gemm, const Epilogue& epilogue) {
+  const Matrix& coefficients = epilogue.coefficients;
+  const Matrix& residual = epilogue.residual;
+  const Function function = epilogue.activation.function;
+  const bool suits =
+      (coefficients.data == nullptr || coefficients.dtype == precision_of(gemm.dtype)) &&
+      (residual.data == nullptr || residual.dtype == gemm.dtype) && is_aligned(coefficients) &&
+      is_aligned(residual);
+  if (!suits || !conv::cuda::takes_epilogue(gemm)) return epilogue;
+  gemm.epilogue = {coefficients.from_channel(norm_scale * coefficients.stride).data,
+                   coefficients.from_channel(norm_shift * coefficients.stride).data, residual.data,
+                   function == Function::relu};
+  return {.activation = function == Function::relu ? Activation{} : epilogue.activation};
+}
+
+bool is_empty(const Epilogue& epilogue) {
+  return epilogue.coefficients.data == nullptr && epilogue.residual.data == nullptr &&
+         epilogue.activation.function == Function::identity;
+}
+
+}  // namespace
 
 Converted converted(const Operation& op, const View& array, DType dtype) {
   if (array.dtype() == dtype) return {array};
@@ -41,41 +124,100 @@ BatchNorm batch_norm_of(const Node& node, std::span<const View> operands) {
           node.momentum};
 }
 
-Array allocate_coefficients(const Operation& op, const Node& norm) {
-  return op.result(precision_of(norm.dtype), {norm_coefficients, norm.channels});
+SharedArray allocate_coefficients(const Operation& op, const Node& norm) {
+  return std::make_shared<Array>(
+      op.result(precision_of(norm.dtype), {norm_coefficients, norm.channels}));
 }
 
-ChainConstants chain_constants(const Operation& op, const Graph& graph, const Step& step,
-                               std::span<const View> operands, bool running) {
-  ChainConstants constants;
-  if (step.conv >= 0) {
-    const Node& conv = graph.nodes[step.conv];
-    constants.weights = converted(op, operands[conv.weight], conv.dtype);
-    if (conv.bias >= 0) constants.bias = converted(op, operands[conv.bias], conv.dtype);
+conv::Channels ConvProduct::channels(const Operation& op) const {
+  return conv::channels_of(op, graph.nodes[conv.inputs[0]].channels, conv.channels, conv.groups);
+}
+
+std::vector<ReadyWeights> ready_weights(const Operation& op, std::span<const ConvProduct> products,
+                                        std::span<const View> operands) {
+  std::vector<ReadyWeights> ready(products.size());
+#if PLAIT_HAS_CUDA
+  if (op.device().is_cuda()) pack_weights(op, products, operands, ready);
+#endif
+  for (size_t i = 0; i < products.size(); ++i) {
+    const Node& conv = products[i].conv;
+    if (ready[i].packed) continue;
+    ready[i].plain = std::make_unique<Converted>(converted(op, operands[conv.weight], conv.dtype));
   }
-  if (running) {
-    const Node& norm = graph.nodes[step.norm];
-    constants.coefficients = allocate_coefficients(op, norm);
-    PLAIT_ON_DEVICE(running_coefficients, op, norm.channels, batch_norm_of(norm, operands),
-                    Matrix::of(constants.coefficients));
+  return ready;
+}
+
+std::vector<ChainConstants> chain_constants(const Operation& op, const Program& program,
+                                            std::span<const View> operands, bool tf32) {
+  const Graph& graph = program.graph();
+  const std::vector<Step>& steps = program.schedule().steps;
+  std::vector<ChainConstants> constants(steps.size());
+  std::vector<ConvProduct> products;
+  std::vector<VectorCast> casts;
+  std::vector<Fold> folds;
+  for (size_t i = 0; i < steps.size(); ++i) {
+    if (steps[i].conv >= 0) {
+      const Node& conv = graph.nodes[steps[i].conv];
+      products.push_back({graph, conv, tf32});
+      if (conv.bias >= 0) constants[i].bias = operands[conv.bias].data();
+      if (conv.bias >= 0 && operands[conv.bias].dtype() != conv.dtype) {
+        constants[i].bias_copy = std::make_shared<Array>(op.result(conv.dtype, {conv.channels}));
+        constants[i].bias = constants[i].bias_copy->data();
+        casts.push_back(
+            {conv.channels, Matrix::of(operands[conv.bias]), Matrix::of(*constants[i].bias_copy)});
+      }
+    }
+    if (steps[i].norm < 0) continue;
+    const Node& norm = graph.nodes[steps[i].norm];
+    if (norm.training || graph.operands[norm.running_mean].is_written ||
+        graph.operands[norm.running_variance].is_written) {
+      continue;
+    }
+    constants[i].coefficients = allocate_coefficients(op, norm);
+    folds.push_back(
+        {norm.channels, batch_norm_of(norm, operands), Matrix::of(*constants[i].coefficients)});
+  }
+  PLAIT_ON_DEVICE(cast_vectors, op, casts);
+  PLAIT_ON_DEVICE(running_coefficients, op, folds);
+  std::vector<ReadyWeights> weights = ready_weights(op, products, operands);
+  for (size_t i = 0, taken = 0; i < steps.size(); ++i) {
+    if (steps[i].conv >= 0) constants[i].weights = std::move(weights[taken++]);
   }
   return constants;
 }
 
-Array convolve_and_finish(const Operation& op, const View& features, const View& weights,
-                          const ConvPlan& plan, const ConvOptions& options,
-                          const Epilogue& epilogue) {
-  const bool is_plain = epilogue.coefficients.data == nullptr &&
-                        epilogue.residual.data == nullptr &&
-                        epilogue.activation.function == Function::identity;
-  if (!is_plain && !op.device().is_cuda()) {
-    return cpu::convolve_and_finish(op, features, weights, plan, options, epilogue);
+void Convolver::run(const ConvProduct& product, const conv::TilesView& tiles, const Array& input,
+                    const ReadyWeights& weights, const void* bias, const Epilogue& epilogue,
+                    Matrix output) {
+  conv::ImplicitGemm gemm = outline_of(op_, product);
+  const Shape shape{tiles.rows, gemm.channels.all_out()};
+  if (shape.rows == 0 || shape.channels == 0) return;
+  gemm.tiles = tiles;
+  gemm.input = input.data();
+  gemm.input_rows = input.shape()[0];
+  gemm.bias = bias;
+  gemm.output = output.data;
+  gemm.output_gap = output.stride - shape.channels;
+  if (weights.packed) {
+    if (tickets_.data() == nullptr) {
+      const uint32_t zero = 0;
+      tickets_ = op_.scratch<uint32_t>(1);
+      cuda::upload(op_.name(), op_.stream(), tickets_.data(), &zero, sizeof zero);
+    }
+    gemm.packed_weights = weights.packed->data();
+    gemm.tickets = tickets_.data();
+  } else {
+    gemm.weights = weights_of(op_, product, weights.plain->view);
   }
-  Array output = sparse_conv(op.context(), features, weights, plan, options);
-  if (is_plain) return output;
-  const Matrix rows = Matrix::of(output);
-  PLAIT_ON_DEVICE(apply_epilogue, op, {output.shape()[0], output.shape()[1]}, rows, epilogue, rows);
-  return output;
+  if (!op_.device().is_cuda() && !is_empty(epilogue)) {
+    return cpu::multiply_and_finish(op_, gemm, epilogue);
+  }
+  const Epilogue rest = fuse(gemm, epilogue);
+  {
+    PLAIT_USING_SUBJECT(conv);
+    PLAIT_ON_DEVICE(multiply, op_, gemm);
+  }
+  if (!is_empty(rest)) PLAIT_ON_DEVICE(apply_epilogue, op_, shape, output, rest, output);
 }
 
 }  // namespace plait::detail::network

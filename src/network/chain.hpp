@@ -1,8 +1,8 @@
 // The parts of a fused chain that the forward and the backward pass share.
 #pragma once
 
+#include "conv/problem.hpp"
 #include "network/program.hpp"
-#include "plait/convolution.hpp"
 
 namespace plait::detail::network {
 
@@ -15,23 +15,53 @@ Matrix operand_row(std::span<const View> operands, int number);
 BatchNorm batch_norm_of(const Node& node, std::span<const View> operands);
 
 /// Room for a batch norm's coefficients.
-Array allocate_coefficients(const Operation& op, const Node& norm);
+SharedArray allocate_coefficients(const Operation& op, const Node& norm);
 
-/// Converts a step's weights and, with `running`, folds its norm's running statistics.
-ChainConstants chain_constants(const Operation& op, const Graph& graph, const Step& step,
-                               std::span<const View> operands, bool running);
+/// A convolution or, if it is `transposed`, its input gradient.
+struct ConvProduct {
+  const Graph& graph;
+  const Node& conv;
+  bool tf32;
+  bool transposed = false;
+  /// Whether an input gradient takes the taps in reverse order.
+  bool mirrored = false;
+  /// As in conv::ImplicitGemm.
+  const int32_t* next = nullptr;
 
-/// A convolution and then an epilogue. The CPU applies that to each tile's sums before it stores
-/// them, and a GPU in one more pass.
-Array convolve_and_finish(const Operation& op, const View& features, const View& weights,
-                          const ConvPlan& plan, const ConvOptions& options,
-                          const Epilogue& epilogue);
+  /// Those of the convolution itself.
+  conv::Channels channels(const Operation& op) const;
+};
+
+/// Makes the weights of some products ready. A GPU casts and packs them all in a launch or two.
+std::vector<ReadyWeights> ready_weights(const Operation& op, std::span<const ConvProduct> products,
+                                        std::span<const View> operands);
+
+/// Makes every step's weights and bias ready, and folds the running statistics that it is sure to
+/// use.
+std::vector<ChainConstants> chain_constants(const Operation& op, const Program& program,
+                                            std::span<const View> operands, bool tf32);
+
+/// Runs the convolutions of one pass, one after another.
+class Convolver {
+ public:
+  explicit Convolver(const Operation& op) : op_(op) {}
+
+  /// Writes a product and then its epilogue to `output`, which must lie apart from the residual.
+  /// The epilogue is applied to each tile's sums before they are stored. On a GPU, an activation
+  /// other than a ReLU takes one more pass.
+  void run(const ConvProduct& product, const conv::TilesView& tiles, const Array& input,
+           const ReadyWeights& weights, const void* bias, const Epilogue& epilogue, Matrix output);
+
+ private:
+  const Operation& op_;
+  /// The work counter that the products share.
+  Scratch<uint32_t> tickets_;
+};
 
 namespace cpu {
-/// The CPU's half of convolve_and_finish.
-Array convolve_and_finish(const Operation& op, const View& features, const View& weights,
-                          const ConvPlan& plan, const ConvOptions& options,
-                          const Epilogue& epilogue);
+/// A product with an epilogue.
+void multiply_and_finish(const Operation& op, const conv::ImplicitGemm& product,
+                         const Epilogue& epilogue);
 }  // namespace cpu
 
 }  // namespace plait::detail::network

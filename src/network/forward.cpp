@@ -17,18 +17,30 @@ class ForwardPass {
         graph_(frame.graph_),
         geometry_(frame.geometry_),
         inputs_(inputs),
+        convolver_(op_),
         values_(graph_.nodes.size()) {}
 
   Outputs run() {
     const std::vector<Step>& steps = frame_.program_.schedule().steps;
-    if (frame_.has_backward()) prepare_gradients(steps);
+    geometry_.set_uses(map_uses());
+    plan_first_layers(steps);
+    frame_.workspace_.next_phase();
+    if (inputs_.describe_operands) inputs_.describe_operands();
+    if (inputs_.constants.empty()) {
+      frame_.program_.check_operands(op_, inputs_.operands);
+      own_constants_ = chain_constants(op_, frame_.program_, inputs_.operands, frame_.tf32_);
+    }
     saved_.resize(steps.size());
     for (size_t i = 0; i < steps.size(); ++i) {
       const Step& step = steps[i];
+      frame_.workspace_.next_phase();
       keeps_ = frame_.is_differentiable(step.output);
       saved_[i].inputs.resize(keeps_ ? step.inputs.size() : 0);
       values_[step.output] =
           step.is_chain ? run_chain(i, step, saved_[i]) : run_node(step, saved_[i]);
+      if (graph_.nodes[step.output].op == Op::voxelize && frame_.has_backward()) {
+        geometry_.plan_gradients(op_);
+      }
       if (!keeps_) saved_[i] = {};
       for (const int node : step.finished_values) values_[node].reset();
       if (frame_.has_backward()) continue;
@@ -42,13 +54,29 @@ class ForwardPass {
   }
 
  private:
-  /// Inverting a map waits for the stream, so it is done before any layer is queued.
-  void prepare_gradients(const std::vector<Step>& steps) {
-    for (const Step& step : steps) {
-      if (step.conv < 0 || !frame_.is_differentiable(step.conv)) continue;
-      const int map = graph_.nodes[step.conv].map;
-      if (geometry_.can_build(map)) geometry_.plan(op_, map).prepare_gradients(op_.context());
+  std::vector<MapUse> map_uses() const {
+    std::vector<MapUse> uses(graph_.maps.size());
+    for (const Step& step : frame_.program_.schedule().steps) {
+      if (step.conv < 0) continue;
+      const Node& conv = graph_.nodes[step.conv];
+      MapUse& use = uses[conv.map];
+      use.tiles = true;
+      use.weight_grad |= frame_.has_backward() && frame_.wants(conv.weight);
+      use.input_grad |= frame_.is_differentiable(conv.inputs[0]);
+      const int reverse = graph_.maps[conv.map].reverse;
+      if (use.input_grad && reverse >= 0) uses[reverse].tiles = true;
     }
+    return uses;
+  }
+
+  /// Queues index work, which a GPU then does while the host looks at the operands.
+  void plan_first_layers(const std::vector<Step>& steps) {
+    if (frame_.has_backward()) return geometry_.plan_gradients(op_);
+    const auto first = std::ranges::find_if(steps, [&](const Step& step) {
+      return step.conv >= 0 || graph_.nodes[step.output].op == Op::voxelize;
+    });
+    if (first != steps.end() && first->conv >= 0)
+      geometry_.plan(op_, graph_.nodes[first->conv].map);
   }
 
   const Array& input(const Step& step, int place = 0) const { return *values_[step.inputs[place]]; }
@@ -73,6 +101,12 @@ class ForwardPass {
 
   static Value shared(Array array) { return std::make_shared<Array>(std::move(array)); }
 
+  /// A node's memory. That of a `cat` may hold some of its parts already, which then have no value.
+  const Value& room_for(int number) {
+    if (!values_[number]) values_[number] = frame_.allocate(op_, graph_.nodes[number]);
+    return values_[number];
+  }
+
   bool uses_batch_statistics(const Node& norm) const {
     const int64_t rows = geometry_.rows(norm.level);
     if (!norm.training || (norm.falls_back && rows < 2)) return false;
@@ -90,14 +124,20 @@ class ForwardPass {
         keeps_ && step.residual() >= 0 && step.activation.function == Function::relu;
     const bool keeps_raw = keeps_ && (has_norm || activates);
 
-    ChainConstants own;
-    const bool is_prepared = !inputs_.constants.empty() && !keeps_;
-    if (!is_prepared)
-      own = chain_constants(op_, graph_, step, inputs_.operands, has_norm && !batch);
-    const ChainConstants& constants = is_prepared ? inputs_.constants[number] : own;
-    if (batch) own.coefficients = allocate_coefficients(op_, graph_.nodes[step.norm]);
+    // The run's own constants are freed when the step ends.
+    ChainConstants own =
+        inputs_.constants.empty() ? std::move(own_constants_[number]) : ChainConstants{};
+    const ChainConstants& constants = inputs_.constants.empty() ? own : inputs_.constants[number];
     Epilogue epilogue{.activation = step.activation};
-    if (has_norm) epilogue.coefficients = Matrix::of((batch ? own : constants).coefficients);
+    if (constants.coefficients) {
+      epilogue.coefficients = Matrix::of(*constants.coefficients);
+    } else if (has_norm) {
+      const Node& norm = graph_.nodes[step.norm];
+      own.coefficients = allocate_coefficients(op_, norm);
+      epilogue.coefficients = Matrix::of(*own.coefficients);
+      const Fold fold{norm.channels, batch_norm_of(norm, inputs_.operands), epilogue.coefficients};
+      if (!batch) PLAIT_ON_DEVICE(running_coefficients, op_, {&fold, 1});
+    }
     if (step.residual() >= 0) {
       epilogue.residual = Matrix::of(input(step, 1));
       if (activates && !keeps_output) save_input(step, saved, 1);
@@ -109,13 +149,17 @@ class ForwardPass {
       if (keeps_ && frame_.wants(conv.weight) && !is_restorable(step.inputs[0])) {
         save_input(step, saved);
       }
-      ConvOptions options{.groups = conv.groups, .tf32 = frame_.tf32_};
-      if (conv.bias >= 0) options.bias = constants.bias.view;
+      const conv::TilesView& tiles = geometry_.plan(op_, conv.map);
+      frame_.workspace_.next_phase();
       const bool fuses = !batch && !keeps_raw;
-      raw = shared(convolve_and_finish(op_, *raw, constants.weights.view,
-                                       geometry_.plan(op_, conv.map), options,
-                                       fuses ? epilogue : Epilogue{}));
-      if (fuses) return raw;
+      const bool is_placed = fuses && step.cat >= 0 && !frame_.has_backward();
+      Value output = is_placed ? nullptr : frame_.allocate(op_, last);
+      convolver_.run({graph_, conv, frame_.tf32_}, tiles, *raw, constants.weights, constants.bias,
+                     fuses ? epilogue : Epilogue{},
+                     is_placed ? Matrix::of(*room_for(step.cat)).from_channel(step.cat_channel)
+                               : Matrix::of(*output));
+      if (fuses) return output;
+      raw = std::move(output);
     }
     if (batch) {
       PLAIT_ON_DEVICE(batch_coefficients, op_, shape, Matrix::of(*raw),
@@ -132,7 +176,7 @@ class ForwardPass {
   }
 
   static Value kept(Pooled pooled, Saved& saved) {
-    saved.extra = std::move(pooled.argmax);
+    if (pooled.argmax) saved.extra = shared(std::move(*pooled.argmax));
     return shared(std::move(pooled.values));
   }
 
@@ -159,7 +203,6 @@ class ForwardPass {
     const Node& node = graph_.nodes[step.output];
     Voxelized voxels = voxels_of(op_, node, level_of_input(step, 1), input(step, 1));
     geometry_.add_voxels(op_, node.level, std::move(voxels.level));
-    if (frame_.has_backward()) prepare_gradients(frame_.program_.schedule().steps);
     saved.voxel_rows = std::make_shared<VoxelRows>(std::move(voxels.rows));
     const SegmentOptions options{saved.voxel_rows->order(), keeps_, false};
     return kept(segment_reduce(op_.context(), input(step), saved.voxel_rows->boundaries,
@@ -205,7 +248,7 @@ class ForwardPass {
                                node.shape.empty() ? least_grid(node) : Dims(std::span(node.shape)),
                                frame_.dense_options(node)));
       default: {
-        Value output = frame_.allocate(op_, node);
+        Value output = room_for(step.output);
         fill_node(step, saved, Matrix::of(*output));
         return output;
       }
@@ -215,7 +258,8 @@ class ForwardPass {
   void fill_node(const Step& step, Saved& saved, Matrix output) {
     const Node& node = graph_.nodes[step.output];
     const Shape shape = frame_.shape_of(node);
-    const Matrix first = step.inputs.empty() ? Matrix{} : Matrix::of(input(step));
+    const Matrix first =
+        step.inputs.empty() || node.op == Op::cat ? Matrix{} : Matrix::of(input(step));
     switch (node.op) {
       case Op::features: {
         const Packed packed(op_, inputs_.features);
@@ -231,7 +275,7 @@ class ForwardPass {
                                shape.rows * shape.channels, output);
       case Op::layer_norm: {
         save_input(step, saved);
-        saved.extra = op_.result(precision_of(node.dtype), {shape.rows, 2});
+        saved.extra = shared(op_.result(precision_of(node.dtype), {shape.rows, 2}));
         const LayerNorm norm{shape, first, operand_row(inputs_.operands, node.weight),
                              Matrix::of(*saved.extra)};
         return PLAIT_ON_DEVICE(normalize_rows, op_, norm, operand_row(inputs_.operands, node.bias),
@@ -250,8 +294,10 @@ class ForwardPass {
       case Op::cat:
         for (const int part : step.inputs) {
           const int64_t channels = graph_.nodes[part].channels;
-          PLAIT_ON_DEVICE(copy_rows, op_,
-                          {{shape.rows, channels}, Matrix::of(*values_[part]), output});
+          if (values_[part]) {
+            PLAIT_ON_DEVICE(copy_rows, op_,
+                            {{shape.rows, channels}, Matrix::of(*values_[part]), output});
+          }
           output = output.from_channel(channels);
         }
         return;
@@ -294,6 +340,9 @@ class ForwardPass {
   const Graph& graph_;
   Geometry& geometry_;
   const Inputs& inputs_;
+  Convolver convolver_;
+  /// What the run has made of the operands itself, for each step.
+  std::vector<ChainConstants> own_constants_;
   std::vector<Value> values_;
   std::vector<Saved> saved_;
   /// Whether the backward pass will visit the current step.
@@ -302,7 +351,7 @@ class ForwardPass {
 
 Outputs Frame::forward(const Operation& op, const Inputs& inputs) {
   Outputs outputs = ForwardPass(op, *this, inputs).run();
-  note_workspace();
+  workspace_.set_finished(true);
   return outputs;
 }
 

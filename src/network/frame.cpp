@@ -24,7 +24,6 @@ DType checked_type(const Operation& op, const Program& program, const Inputs& in
     op.fail("features must have a row for each of the ", rows, " coordinates, got ",
             features.shape()[0]);
   }
-  if (inputs.constants.empty()) program.check_operands(op, inputs.operands);
   if (!inputs.wants_gradient.empty() &&
       inputs.wants_gradient.size() != 1 + inputs.operands.size()) {
     op.fail("wants_gradient must have an entry for the features and for each operand");
@@ -42,9 +41,8 @@ Frame::Frame(const Operation& op, const Program& program, SlabCache& slabs, cons
       features_type_(checked_type(op, program, inputs)),
       seed_(inputs.seed),
       tf32_(inputs.tf32),
-      workspace_(op.context(), slabs, program.workspace_bytes(has_backward())),
-      geometry_(inner(op), program, inputs.levels) {
-  if (workspace_.went_without()) program.workspace_bytes(has_backward()) = 0;
+      workspace_(op.context(), slabs, program.footprint(has_backward())),
+      geometry_(inner(op), program, inputs.levels, workspace_) {
   if (has_backward()) find_differentiable();
 }
 
@@ -57,15 +55,6 @@ void Frame::find_differentiable() {
     const auto flows = [&](int input) -> bool { return differentiable_[input]; };
     differentiable_[i] = !stops && (wants(node.weight) || wants(node.bias) ||
                                     std::ranges::any_of(node.differentiable_inputs(), flows));
-  }
-}
-
-void Frame::note_workspace() const {
-  std::atomic<size_t>& most = program_.workspace_bytes(has_backward());
-  const size_t reach = workspace_.reach();
-  // A reach within the slab's headroom is no reason for a new slab.
-  if (!workspace_.overflowed()) return;
-  for (size_t seen = most; seen < reach && !most.compare_exchange_weak(seen, reach);) {
   }
 }
 

@@ -1,6 +1,8 @@
 // One run of a network, with what its backward pass needs.
 #pragma once
 
+#include <map>
+
 #include "network/geometry.hpp"
 #include "network/points/points.hpp"
 #include "plait/pooling.hpp"
@@ -8,14 +10,18 @@
 namespace plait::detail::network {
 
 /// A node's rows, in the sorted order of its level. Nodes and gradients that are equal share one.
-using Value = std::shared_ptr<Array>;
+using Value = SharedArray;
 
 /// The gradients of the features and of each operand. One that was not wanted, or that no result
-/// depends on, is absent.
+/// depends on, is null.
 struct Gradients {
-  std::optional<Array> features;
-  std::vector<std::optional<Array>> operands;
+  Value features;
+  std::vector<Value> operands;
 };
+
+/// For some operands, the shape of the packed array whose values they hold in another order or
+/// shape. Their gradients have that array's shape and order.
+using StoredShapes = std::map<int, Dims>;
 
 /// What one step keeps for the backward pass.
 struct Saved {
@@ -26,7 +32,7 @@ struct Saved {
   /// The result of a chain that adds a residual and ends in a ReLU. The next layer needs it anyway.
   Value output;
   /// A norm's coefficients or moments, or the places of a pool's maxima.
-  std::optional<Array> extra;
+  Value extra;
   bool batch_statistics = false;
   /// Where a node's points lie.
   std::shared_ptr<const VoxelRows> voxel_rows;
@@ -48,7 +54,8 @@ class Frame {
   /// Takes the gradient of each result, where an absent one is 0. Running statistics are not read.
   /// Unless it is told to `keep` them, it frees the saved values, and cannot run again.
   Gradients backward(const Operation& op, std::span<const View> operands,
-                     std::span<const std::optional<View>> result_grads, bool keep);
+                     std::span<const std::optional<View>> result_grads, bool keep,
+                     const StoredShapes& stored = {});
 
  private:
   friend class ForwardPass;
@@ -62,8 +69,6 @@ class Frame {
   Operation inner(const Operation& op) {
     return {op.context().with_allocator(workspace_), op.name()};
   }
-  /// Tells the program how much workspace this run has needed.
-  void note_workspace() const;
 
   Shape shape_of(const Node& node) const { return {geometry_.rows(node.level), node.channels}; }
   Value allocate(const Operation& op, const Node& node) const;

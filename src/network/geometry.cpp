@@ -1,7 +1,12 @@
 // Builds the levels, kernel maps and convolution plans of one run.
 #include "network/geometry.hpp"
 
+#include <algorithm>
+#include <utility>
+
+#include "conv/tuning.hpp"
 #include "network/levels/cells.hpp"
+#include "network/tuning.hpp"
 #include "primitives/copy.hpp"
 
 namespace plait::detail::network {
@@ -20,13 +25,16 @@ void check_level(const Operation& op, const Graph& graph, const Level& level) {
 
 }  // namespace
 
-Geometry::Geometry(const Operation& op, const Program& program, const std::vector<Level>& given)
+Geometry::Geometry(const Operation& op, const Program& program, const std::vector<Level>& given,
+                   Workspace& workspace)
     : graph_(program.graph()),
       schedule_(program.schedule()),
+      workspace_(workspace),
       levels_(graph_.levels.size()),
       is_built_(graph_.levels.size()),
       whole_boundaries_(graph_.levels.size()),
       maps_(graph_.maps.size()) {
+  made_.reserve(levels_.size());
   size_t taken = 0;
   for (size_t i = 0; i < levels_.size(); ++i) {
     if (graph_.levels[i].from >= 0) continue;
@@ -46,12 +54,44 @@ void Geometry::keep(size_t number, OwnedLevel level) {
 void Geometry::build_levels(const Operation& op) {
   for (size_t i = 0; i < levels_.size(); ++i) {
     const LevelNode& node = graph_.levels[i];
+    workspace_.next_phase();
     if (is_built_[i] || node.is_voxels || !schedule_.builds_level[i]) continue;
     if (!is_built_[node.from] || (node.other >= 0 && !is_built_[node.other])) continue;
     const Level& from = levels_[node.from];
-    keep(i, node.other < 0 ? next_level(op, from, node.rule)
-                           : united_level(op, from, levels_[node.other]));
+    if (node.other >= 0) {
+      keep(i, united_level(op, from, levels_[node.other]));
+    } else if (node.rule.size.empty() && has_coarse_kernel(from, node.rule.stride)) {
+      build_coarse_levels(op, i);
+    } else {
+      keep(i, next_level(op, from, node.rule));
+    }
   }
+}
+
+void Geometry::build_coarse_levels(const Operation& op, size_t first) {
+  const Level& from = levels_[graph_.levels[first].from];
+  const int64_t most_rows =
+      op.device().is_cuda() ? knob("K_COARSE", gpu_coarse_rows) : cpu_coarse_rows;
+  std::vector<size_t> numbers{first};
+  std::vector<Axes> strides{graph_.levels[first].rule.stride};
+  for (size_t i = first + 1; i < levels_.size(); ++i) {
+    const LevelNode& node = graph_.levels[i];
+    if (numbers.size() == max_coarse_levels || (std::ssize(numbers) + 1) * from.rows() > most_rows)
+      break;
+    if (std::cmp_not_equal(node.from, numbers.back()) || !schedule_.builds_level[i] ||
+        node.is_voxels || node.other >= 0 || !node.rule.size.empty() ||
+        !has_coarse_kernel(from, node.rule.stride)) {
+      continue;
+    }
+    // To round to two powers of two in turn is to round to the larger.
+    Axes stride = node.rule.stride;
+    for (int axis = 0; axis < graph_.axes; ++axis)
+      stride[axis] = max(stride[axis], strides.back()[axis]);
+    numbers.push_back(i);
+    strides.push_back(std::move(stride));
+  }
+  std::vector<OwnedLevel> levels = PLAIT_ON_DEVICE(coarse_levels, op, from, strides);
+  for (size_t i = 0; i < levels.size(); ++i) keep(numbers[i], std::move(levels[i]));
 }
 
 void Geometry::add_voxels(const Operation& op, int number, OwnedLevel level) {
@@ -73,25 +113,108 @@ const View& Geometry::boundaries(const Operation& op, int level) {
 }
 
 const View& Geometry::map(const Operation& op, int number) {
-  std::optional<Array>& entries = maps_[number].entries;
-  if (entries) return *entries;
+  std::unique_ptr<Array>& entries = maps_[number].entries;
   const MapNode& node = graph_.maps[number];
-  if (node.rule.offsets.empty()) {
-    entries = op.result(DType::int32, {1, rows(node.sources)});
-    PLAIT_ON_DEVICE(count_up, op, entries->size(), sink_of(*entries));
-  } else {
-    entries = sorted_map(op, levels_[node.sources], levels_[node.targets], node.rule);
+  if (!entries) {
+    entries = std::make_unique<Array>(
+        sorted_map(op, levels_[node.sources], levels_[node.targets], node.rule));
   }
   return *entries;
 }
 
-const ConvPlan& Geometry::plan(const Operation& op, int number) {
-  std::optional<ConvPlan>& plan = maps_[number].plan;
-  if (plan) return *plan;
-  const MapNode& node = graph_.maps[number];
-  plan.emplace(op.context(), map(op, number), rows(node.sources), ConvPlanOptions{false});
-  if (!node.is_pooled) maps_[number].entries.reset();
-  return *plan;
+void Geometry::drop(int number) {
+  maps_[number].entries.reset();
+  maps_[number].tiles.reset();
+}
+
+void Geometry::build_tiles(const Operation& op, std::span<const int> numbers) {
+  workspace_.next_part();
+  int64_t identity_rows = 0;
+  for (const int number : numbers) {
+    const MapNode& node = graph_.maps[number];
+    const auto taps = static_cast<int>(std::ssize(node.rule.offsets) / graph_.axes);
+    maps_[number].tiles =
+        std::make_unique<conv::Tiles>(conv::allocate_tiles(op, max(taps, 1), rows(node.targets)));
+    if (rows(node.sources) > conv::max_rows) {
+      op.fail("a convolution can have at most ", conv::max_rows, " rows, got ", rows(node.sources));
+    }
+    if (taps == 0) identity_rows = max(identity_rows, rows(node.targets));
+  }
+  const Array identity = op.scratch(DType::int32, {identity_rows});
+  PLAIT_ON_DEVICE(count_up, op, identity_rows, sink_of(identity));
+  std::vector<conv::TileJob> jobs;
+  for (const int number : numbers) {
+    const MapNode& node = graph_.maps[number];
+    const conv::TilesView& view = tiles(number);
+    workspace_.next_part();
+    const Integers entries = integers_of(node.rule.offsets.empty() ? identity : map(op, number));
+    jobs.push_back({{entries, view.taps, view.rows, rows(node.sources)}, view});
+  }
+  {
+    PLAIT_USING_SUBJECT(conv);
+    PLAIT_ON_DEVICE(fill_tiles, op, jobs, false);
+  }
+  for (const int number : numbers) {
+    if (!graph_.maps[number].is_pooled) maps_[number].entries.reset();
+  }
+}
+
+bool Geometry::awaits_tiles(int map) const {
+  return uses_[map].tiles && !maps_[map].has_tiles && has_levels(graph_.maps[map]);
+}
+
+const conv::TilesView& Geometry::plan(const Operation& op, int map) {
+  if (maps_[map].has_tiles) return tiles(map);
+  // A CPU has no launches to save, and so holds one map at a time.
+  const int64_t most = op.device().is_cuda() ? knob("K_ENTRIES", gpu_entries_at_once) : 0;
+  std::vector<int> numbers;
+  int64_t entries = 0;
+  for (int i = map; i < std::ssize(maps_); ++i) {
+    if (!awaits_tiles(i)) continue;
+    const MapNode& node = graph_.maps[i];
+    entries += rows(node.targets) * max<int64_t>(std::ssize(node.rule.offsets) / graph_.axes, 1);
+    if (i > map && entries >= most) break;
+    numbers.push_back(i);
+  }
+  build_tiles(op, numbers);
+  for (const int number : numbers) maps_[number].has_tiles = true;
+  return tiles(map);
+}
+
+void Geometry::plan_gradients(const Operation& op) {
+  PLAIT_USING_SUBJECT(conv);
+  for (int i = 0; i < std::ssize(maps_); ++i) {
+    workspace_.next_phase();
+    if (awaits_tiles(i)) plan(op, i);
+  }
+  workspace_.next_phase();
+  std::vector<int> listed;
+  std::vector<TilesView> views;
+  for (int i = 0; i < std::ssize(maps_); ++i) {
+    Map& map = maps_[i];
+    if (!map.has_tiles || std::exchange(map.has_gradients, true)) continue;
+    if (uses_[i].input_grad && graph_.maps[i].reverse < 0) {
+      workspace_.next_part();
+      map.inverse = std::make_unique<Inverse>(
+          PLAIT_ON_DEVICE(invert, op, tiles(i), rows(graph_.maps[i].sources)));
+      map.hits = map.inverse->hits;
+    } else if (uses_[i].weight_grad) {
+      listed.push_back(i);
+      views.push_back(tiles(i));
+    }
+  }
+  if (listed.empty()) return;
+  workspace_.next_part();
+  std::vector<HitsView> hits(listed.size());
+  hit_lists_.push_back(PLAIT_ON_DEVICE(list_hits, op, views, hits));
+  for (size_t i = 0; i < listed.size(); ++i) maps_[listed[i]].hits = hits[i];
+}
+
+ReverseTiles Geometry::reverse_tiles(int map) const {
+  const std::unique_ptr<conv::Inverse>& inverse = maps_[map].inverse;
+  if (!inverse) return {tiles(graph_.maps[map].reverse), graph_.maps[map].is_mirrored, nullptr};
+  return {inverse->mirrored ? tiles(map) : inverse->tiles.view, inverse->mirrored,
+          static_cast<const int32_t*>(inverse->next.data())};
 }
 
 }  // namespace plait::detail::network

@@ -90,7 +90,8 @@ class LoadedNetwork {
     for (size_t i = 0; i < types.size(); ++i) {
       operands_.push_back(weights_.emplace_back(upload(op, file.operands[i], types[i])).view);
     }
-    constants_ = program_.prepare(op, operands_);
+    constants_ = program_.prepare(op, operands_, tf32_);
+    drop_packed_weights();
     op.context().synchronize();  // so that any stream may read them
   }
   LoadedNetwork(const LoadedNetwork&) = delete;
@@ -140,6 +141,22 @@ class LoadedNetwork {
   const Device device;
 
  private:
+  /// Frees the operands that runs read only in their packed form.
+  void drop_packed_weights() {
+    const Graph& graph = program_.graph();
+    std::vector<int> readers(weights_.size());
+    for (const Node& node : graph.nodes) {
+      if (node.weight >= 0) ++readers[node.weight];
+    }
+    for (size_t i = 0; i < constants_.size(); ++i) {
+      if (!constants_[i].weights.packed) continue;
+      const int operand = graph.nodes[program_.schedule().steps[i].conv].weight;
+      if (--readers[operand] > 0) continue;
+      weights_[operand] = {};
+      operands_[operand] = {};
+    }
+  }
+
   /// Calls `work` with an operation that allocates from a workspace. It holds what a run needs
   /// beside the engine's own buffers: the voxels, the sort, and copies of the arguments.
   template <class Work>
@@ -150,13 +167,9 @@ class LoadedNetwork {
       op.fail("it was loaded on ", device, ", but the call is on ", op.device());
     }
     expect_floating(op, "result_dtype", options.result_dtype);
-    Workspace workspace(op.context(), input_slabs_, input_bytes_);
-    if (workspace.went_without()) input_bytes_ = 0;
+    Workspace workspace(op.context(), input_slabs_, input_footprint_);
     auto results = work(Operation(op.context().with_allocator(workspace), op.name()));
-    const size_t reach = workspace.overflowed() ? workspace.reach() : 0;
-    for (size_t seen = input_bytes_;
-         seen < reach && !input_bytes_.compare_exchange_weak(seen, reach);) {
-    }
+    workspace.set_finished(true);
     return results;
   }
 
@@ -218,7 +231,7 @@ class LoadedNetwork {
   std::vector<ChainConstants> constants_;
   mutable SlabCache slabs_;
   mutable SlabCache input_slabs_;
-  mutable std::atomic<size_t> input_bytes_ = 0;
+  mutable Footprint input_footprint_;
 };
 
 namespace {

@@ -27,16 +27,10 @@ void Program::check_operands(const Operation& op, std::span<const View> operands
   }
 }
 
-std::vector<ChainConstants> Program::prepare(const Operation& op,
-                                             std::span<const View> operands) const {
+std::vector<ChainConstants> Program::prepare(const Operation& op, std::span<const View> operands,
+                                             bool tf32) const {
   check_operands(op, operands);
-  std::vector<ChainConstants> constants;
-  constants.reserve(schedule_.steps.size());
-  for (const Step& step : schedule_.steps) {
-    const bool has_running = step.norm >= 0 && graph_.nodes[step.norm].running_mean >= 0;
-    constants.push_back(chain_constants(op, graph_, step, operands, has_running));
-  }
-  return constants;
+  return chain_constants(op, *this, operands, tf32);
 }
 
 Outputs Program::run(const Operation& op, SlabCache& slabs, const Inputs& inputs) const {

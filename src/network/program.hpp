@@ -1,7 +1,7 @@
 // The network engine. A Program is a graph that is ready to run, and a Frame is one run of it.
 #pragma once
 
-#include <atomic>
+#include <functional>
 #include <memory>
 
 #include "network/graph/schedule.hpp"
@@ -15,12 +15,24 @@ struct Converted {
   Array copy = {};
 };
 
-/// What a chain needs of its operands. Arrays that it does not need are empty.
+/// An array, or null. It keeps lists of mostly absent arrays small.
+using SharedArray = std::shared_ptr<Array>;
+
+/// A convolution's weights as its kernel reads them: packed for a GPU's tiled kernels, and
+/// otherwise in the convolution's type.
+struct ReadyWeights {
+  std::unique_ptr<Converted> plain = {};
+  SharedArray packed = {};
+};
+
+/// What a chain needs of its operands. What it does not need is null.
 struct ChainConstants {
-  Converted weights;
-  Converted bias;
-  /// Those of the running statistics.
-  Array coefficients;
+  ReadyWeights weights;
+  /// The bias in the convolution's type, and its memory if that is not the operand's.
+  const void* bias = nullptr;
+  SharedArray bias_copy;
+  /// Those of the running statistics, unless the run may change them or not use them.
+  SharedArray coefficients;
 };
 
 /// The arguments of a run. The arrays must stay as they are until it ends, the levels also for a
@@ -31,7 +43,8 @@ struct Inputs {
   /// The graph's input level, and then each of its given levels.
   std::vector<Level> levels;
   std::span<const View> operands;
-  /// What Program::prepare made of those operands. Without it, the run does that work itself.
+  /// What Program::prepare made of those operands, for a run with no backward pass. Without it, the
+  /// run does that work itself.
   std::span<const ChainConstants> constants = {};
   /// For the features and then each operand, whether a backward pass will want its gradient. It is
   /// empty if there will be none.
@@ -39,6 +52,9 @@ struct Inputs {
   /// Seeds dropout.
   uint64_t seed = 0;
   bool tf32 = false;
+  /// If there is one, it fills in the operands. The run calls it once the index work is queued, so
+  /// that a GPU has that to do meanwhile.
+  std::function<void()> describe_operands = {};
 };
 
 /// The graph's results, with their rows in the user's order, and its exported levels.
@@ -50,30 +66,30 @@ struct Outputs {
 /// A checked graph with its schedule. It holds no array, and serves any device and thread.
 class Program {
  public:
-  explicit Program(Graph graph) : graph_(std::move(graph)), schedule_(schedule_graph(graph_)) {}
+  explicit Program(Graph graph)
+      : graph_(with_reverse_maps(std::move(graph))), schedule_(schedule_graph(graph_)) {}
 
   const Graph& graph() const { return graph_; }
   const Schedule& schedule() const { return schedule_; }
 
   /// Checks the number, shapes, types and device of the operands.
   void check_operands(const Operation& op, std::span<const View> operands) const;
-  /// For operands that never change, converts the weights and folds the running statistics once.
+  /// For operands that never change, packs the weights and folds the running statistics once.
   /// The result may point into the operands.
-  std::vector<ChainConstants> prepare(const Operation& op, std::span<const View> operands) const;
+  std::vector<ChainConstants> prepare(const Operation& op, std::span<const View> operands,
+                                      bool tf32) const;
 
   /// Runs the graph, with no backward pass. Only the outputs, and on a GPU one slab, come from the
   /// operation's allocator.
   Outputs run(const Operation& op, SlabCache& slabs, const Inputs& inputs) const;
 
-  /// The most workspace that a run has needed, with or without a backward pass.
-  std::atomic<size_t>& workspace_bytes(bool with_backward) const {
-    return workspace_bytes_[with_backward ? 1 : 0];
-  }
+  /// What the runs with, or without, a backward pass have needed.
+  Footprint& footprint(bool with_backward) const { return footprints_[with_backward ? 1 : 0]; }
 
  private:
   Graph graph_;
   Schedule schedule_;
-  mutable std::atomic<size_t> workspace_bytes_[2] = {};
+  mutable Footprint footprints_[2];
 };
 
 }  // namespace plait::detail::network

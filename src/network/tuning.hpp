@@ -15,6 +15,23 @@ inline constexpr std::int64_t gpu_summing_threads = 1 << 17;
 inline constexpr std::int64_t gpu_min_rows_per_part = 8;
 /// The parts that one thread adds up, in float64.
 inline constexpr std::int64_t parts_per_thread = 64;
+/// The parts that a GPU adds up in the kernel that uses their total.
+inline constexpr std::int64_t gpu_last_parts = 1024;
+
+/// The blocks of a GPU's batch norm on each multiprocessor, in the forward and the backward pass.
+inline constexpr int gpu_norm_blocks = 3;
+inline constexpr int gpu_norm_grad_blocks = 3;
+/// A block that sums takes at least this many steps of rows, since it leaves a part to add up.
+inline constexpr int gpu_norm_min_summed_steps = 8;
+
+/// A GPU makes the plans of several maps together while those have fewer than this many entries.
+/// More would save little time, and hold much memory long before it is needed.
+inline constexpr int gpu_entries_at_once = 1 << 25;
+
+/// Downsampled levels are made together while their copies of the finest have at most this many
+/// rows. Up to there a sort's time is mostly its fixed cost.
+inline constexpr std::int64_t gpu_coarse_rows = 1 << 19;
+inline constexpr std::int64_t cpu_coarse_rows = 1 << 10;
 
 /// The CPU's batch norm walks down a strip of rows with one vector. A pass that writes takes lower
 /// strips than one that sums, since the rows of 512 channels share a few sets of the L1 cache.
@@ -26,8 +43,8 @@ inline constexpr std::size_t cpu_norm_prefetch_bytes = 2048;
 inline constexpr std::int64_t cpu_norm_rows_per_block = 512;
 inline constexpr std::int64_t cpu_norm_values_per_thread = 1 << 16;
 
-/// A workspace is this share larger than the most that a frame has needed, since a smaller frame
-/// may leave other gaps between its buffers.
-inline constexpr std::size_t workspace_headroom_divisor = 8;
+/// Each buffer of a workspace is planned this share larger than the most that a run has needed, so
+/// that a slightly larger cloud needs no new plan.
+inline constexpr std::size_t workspace_headroom_divisor = 64;
 
 }  // namespace plait::detail::network

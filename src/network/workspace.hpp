@@ -1,10 +1,11 @@
-// The memory of one run of a network. Its buffers are cut from one slab, whose size the earlier
+// The memory of one run of a network. Its buffers are cut from one slab, at places that the earlier
 // runs found, so that a warm run does not call the allocator for each of them.
 #pragma once
 
 #include <mutex>
 #include <vector>
 
+#include "network/footprint.hpp"
 #include "plait/context.hpp"
 
 namespace plait::detail::network {
@@ -31,38 +32,50 @@ class SlabCache {
   std::vector<Block> slabs_;
 };
 
-/// An allocator for one thread and one stream. It places each buffer in the smallest gap of an
-/// endless range, whose first bytes are the slab. A buffer that ends beyond those comes from
-/// upstream, and `reach` tells the next run how large a slab would have held them all.
+/// An allocator for one thread and one stream. It puts each buffer at its place in the footprint's
+/// plan or, if it does not fit there, in any gap of the slab. Failing that, the buffer comes from
+/// upstream, and the footprint learns of this run when the workspace is destroyed.
 class Workspace final : public Allocator {
  public:
-  /// `expected` is the reach of earlier runs.
-  Workspace(const Context& context, SlabCache& cache, std::size_t expected);
+  Workspace(const Context& context, SlabCache& cache, Footprint& footprint);
   ~Workspace() override;
 
   Block allocate(const Request& request) override;
   void release(const Block& block) noexcept override;
 
-  std::size_t reach() const { return reach_; }
-  bool overflowed() const { return reach_ > slab_.bytes; }
-  /// Whether the expected slab did not fit in memory, so that the run went without.
-  bool went_without() const { return went_without_; }
+  /// Begins a phase of the run, or a part of one, whose buffers are numbered anew. Every run has
+  /// the same phases. Clouds of other sizes may take other scratch, and this keeps that from
+  /// shifting the later buffers to each other's places.
+  void next_phase() { key_ = ((key_ >> 40) + 1) << 40; }
+  void next_part() { key_ = ((key_ >> 20) + 1) << 20; }
+  /// Says whether the run has come to a good end. One that fails must not shape the later ones.
+  void set_finished(bool finished) { finished_ = finished; }
 
  private:
   struct Buffer {
     std::size_t begin;
     std::size_t end;
-    Block block;
+    /// Its place in `used_`.
+    std::size_t number;
   };
+
+  /// A place in the slab for the buffer with the current key, or the slab's size.
+  std::size_t find_room(std::size_t bytes);
 
   Device device_;
   SlabCache& cache_;
   Allocator& upstream_;
+  Footprint& footprint_;
+  std::shared_ptr<const SlabPlan> plan_;
+  std::size_t next_planned_ = 0;
   Block slab_;
-  /// In the order of their places.
+  /// The live buffers in the slab, in the order of their places, and the others with their numbers.
   std::vector<Buffer> buffers_;
-  std::size_t reach_ = 0;
-  bool went_without_ = false;
+  std::vector<std::pair<void*, std::size_t>> overflow_;
+  std::vector<PlannedBuffer> used_;
+  std::uint64_t key_ = 0;
+  bool overflowed_ = false;
+  bool finished_ = false;
 };
 
 }  // namespace plait::detail::network

@@ -270,6 +270,7 @@ TEST_P(ConvolutionKernel, EveryMmaKindAndWidth) {
         expect_exact({MmaKind::wgmma, width}, half);
         if (!half) expect_exact({MmaKind::bf16x3, width}, true);
       }
+      if (half && cuda::has_wgmma(op)) expect_exact({MmaKind::wgmma, 96}, false);
     }
   }
 }

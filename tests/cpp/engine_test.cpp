@@ -218,37 +218,48 @@ class Counting final : public Allocator {
   size_t limit = SIZE_MAX;
 };
 
-/// Replaces random buffers, checks that none overwrote another, and returns the reach.
-size_t churn(SlabCache& slabs, size_t expected) {
-  Workspace workspace(Context::cpu(), slabs, expected);
+/// Replaces random buffers of fewer than `most` bytes, and checks that none overwrote another.
+void churn(SlabCache& slabs, Footprint& footprint, unsigned seed = 0, unsigned most = 4000) {
+  Workspace workspace(Context::cpu(), slabs, footprint);
   const Context context = Context::cpu().with_allocator(workspace);
-  std::mt19937 random(0);
+  std::mt19937 random(seed);
   std::vector<Array> arrays(8);
   for (int round = 0; round < 300; ++round) {
     const auto place = static_cast<std::uint8_t>(random() % arrays.size());
     const auto* old = static_cast<const std::uint8_t*>(arrays[place].data());
     EXPECT_EQ(std::count(old, old + arrays[place].size(), place), arrays[place].size());
     arrays[place] = {};
-    arrays[place] = Array::empty(context, DType::uint8, {static_cast<int64_t>(random() % 4000)});
+    arrays[place] = Array::empty(context, DType::uint8, {static_cast<int64_t>(random() % most)});
     std::fill_n(arrays[place].mutable_data<std::uint8_t>(), arrays[place].size(), place);
   }
-  return workspace.reach();
+  workspace.set_finished(true);
 }
 
 TEST(Workspace, ReusesBuffersAndThenNeedsOneSlab) {
   Counting upstream;
   {
     SlabCache slabs(upstream);
-    const size_t reach = churn(slabs, 0);
-    EXPECT_LT(reach, 2 * 8 * 4096);
+    Footprint footprint;
+    churn(slabs, footprint);
+    const size_t bytes = footprint.plan()->bytes;
+    EXPECT_LT(bytes, 9 * 4096);
     EXPECT_EQ(upstream.calls, 300);
-    upstream.limit = reach - 1;
-    EXPECT_EQ(churn(slabs, reach), reach);  // with no room for a slab, it goes without
+    upstream.limit = bytes - 1;
+    churn(slabs, footprint);  // with no room for a slab, it goes without
     upstream.limit = SIZE_MAX;
     upstream.calls = 0;
-    churn(slabs, reach);
-    churn(slabs, reach);
+    churn(slabs, footprint);
+    churn(slabs, footprint);
+    churn(slabs, footprint, 1, 1000);  // a smaller run fits, whatever the order of its buffers
     EXPECT_EQ(upstream.calls, 1);
+
+    // One that does not fit is planned for too, and then both are.
+    churn(slabs, footprint, 2, 8000);
+    churn(slabs, footprint, 2, 8000);
+    upstream.calls = 0;
+    churn(slabs, footprint);
+    churn(slabs, footprint, 2, 8000);
+    EXPECT_EQ(upstream.calls, 0);
   }
   EXPECT_EQ(upstream.live, 0);
 }

@@ -166,8 +166,9 @@ def test_the_operator_has_the_shapes_and_gradients_that_it_declares(seed):
         return results, flags, torch.autograd.grad(loss, sources, allow_unused=True)
 
     got = custom_op.network(*arguments)
-    run = autograd._Run(trace, x._parts()[1], fast._slabs)
-    direct = list(autograd._Compiled.apply(run, features, *operands))
+    run = autograd._Run(trace, features, x._parts()[1], fast._slabs)
+    run.wanted = [tensor.requires_grad for tensor in run.tensors]
+    direct = list(autograd._Compiled.apply(run, *(t for t in run.tensors if t.requires_grad)))
     close(with_gradients(got[: len(direct)]), with_gradients(direct), rtol=0, atol=0)
 
 

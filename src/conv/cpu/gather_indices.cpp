@@ -1,8 +1,9 @@
-// Writes the gather indices of each tile on the CPU. A task takes whole tiles.
+// Orders the tiles, and writes their gather indices, on the CPU. A task takes whole tiles.
 #include <algorithm>
 
 #include "conv/tiles.hpp"
 #include "primitives/cpu/parallel.hpp"
+#include "primitives/sort/rows.hpp"
 
 namespace plait::detail::conv::cpu {
 namespace {
@@ -42,11 +43,18 @@ void fill_tile(const MapView& map, const RowOrder& order, const TilesView& tiles
 
 }  // namespace
 
-void fill_gather_indices(const Operation& op, const MapView& map, const RowOrder& order,
-                         const TilesView& tiles) {
-  parallel_for(op.threads(), tiles.tiles(), 16, [&](int64_t begin, int64_t end) {
-    for (int64_t tile = begin; tile < end; ++tile) fill_tile(map, order, tiles, tile);
-  });
+void sort_pairs(const Operation& op, std::span<const PairSort> sorts) {
+  for (const auto& [keys, count, schedule] : sorts) {
+    sort_rows(op, {one_cloud(keys, DType::int32, count, 1), {schedule, sizeof(int32_t)}});
+  }
+}
+
+void fill_gather_indices(const Operation& op, std::span<const OrderedJob> jobs) {
+  for (const OrderedJob& job : jobs) {
+    parallel_for(op.threads(), job.tiles.tiles(), 16, [&](int64_t begin, int64_t end) {
+      for (int64_t tile = begin; tile < end; ++tile) fill_tile(job.map, job.order, job.tiles, tile);
+    });
+  }
 }
 
 }  // namespace plait::detail::conv::cpu

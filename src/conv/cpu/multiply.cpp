@@ -188,7 +188,7 @@ void implicit_gemm_typed(const Operation& op, const ImplicitGemm& product,
     T* outputs[tile_rows];
     int count = 0;
     for (; count < tile_rows && rows[count] >= 0; ++count) {
-      outputs[count] = static_cast<T*>(product.output) + rows[count] * channels.all_out();
+      outputs[count] = static_cast<T*>(product.output) + rows[count] * product.output_stride();
     }
     sum_tile(product, tile, input.data(), weights[0], sums,
              upcoming_rows<T>(outputs, count, channels.all_out()));

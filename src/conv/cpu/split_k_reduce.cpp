@@ -23,15 +23,23 @@ void add_typed(const Operation& op, const Wgrad& product, const PartialsView& pa
         for (int64_t i = 0; i < count; ++i) totals[i] += sums[i];
       }
     }
-    T* output = static_cast<T*>(product.output) + tap * size + first;
-    for (int64_t i = 0; i < count; ++i) output[i] = static_cast<T>(totals[i]);
+    const OutputStrides strides = product.output_strides();
+    const int64_t width = product.channels.all_out();
+    T* output = static_cast<T*>(product.output) + tap * strides.tap;
+    for (int64_t i = 0, in = first / width, out = first % width; i < count; ++i) {
+      output[in * strides.in + out * strides.out] = static_cast<T>(totals[i]);
+      if (++out == width) {
+        out = 0;
+        ++in;
+      }
+    }
   });
 }
 
 }  // namespace
 
 void add_partials(const Operation& op, const Wgrad& product, const PartialsView& partials) {
-  visit_floating(product.dtype, [&]<class T>(T) { add_typed<T>(op, product, partials); });
+  visit_floating(product.output_type(), [&]<class T>(T) { add_typed<T>(op, product, partials); });
 }
 
 }  // namespace plait::detail::conv::cpu

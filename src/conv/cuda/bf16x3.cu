@@ -73,7 +73,8 @@ struct Bf16x3Policy : WgmmaPolicy<Shape, 0> {
 
 }  // namespace
 
-void multiply_bf16x3(const Operation& op, const ImplicitGemm& product, int width) {
+void multiply_bf16x3(const Operation& op, const PackedGemm& product) {
+  const int width = product.layout.width;
   if (width <= 64) {
     launch_tiled<Bf16x3Policy<ImplicitGemmTiling<BFloat16, 64, 64, 8, 1, 3, 2>>>(op, product);
   } else {

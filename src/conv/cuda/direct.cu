@@ -64,9 +64,9 @@ struct DirectGemm {
       result.values[c] =
           downcast<T>(bias != nullptr ? sums[c] + upcast(bias[column + c]) : sums[c]);
     }
-    store_pack(
-        static_cast<T*>(product.output) + product.tiles.order[place] * channels.all_out() + column,
-        result);
+    store_pack(static_cast<T*>(product.output) +
+                   product.tiles.order[place] * product.output_stride() + column,
+               result);
   }
 };
 

@@ -10,7 +10,8 @@
 
 namespace plait::detail::conv::cuda {
 
-void multiply_fma(const Operation& op, const ImplicitGemm& product, int width) {
+void multiply_fma(const Operation& op, const PackedGemm& product) {
+  const int width = product.layout.width;
   if (product.dtype == DType::float64) {
     launch_tiled<FmaDotPolicy<ImplicitGemmTiling<double, 32, 64, 4, 1, 3, 3>>>(op, product);
   } else if (width <= 32) {

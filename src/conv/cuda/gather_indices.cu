@@ -1,19 +1,41 @@
-// Writes the gather indices of each tile on the GPU. A block owns one tile, and a thread one row.
+// Orders the tiles, and writes their gather indices, on the GPU.
 #include "conv/tiles.hpp"
-#include "core/cuda/launch.cuh"
+#include "primitives/cuda/jobs.cuh"
 #include "primitives/cuda/warp.cuh"
 
 namespace plait::detail::conv::cuda {
 namespace {
 
+/// A counting sort. A block owns one map, and a thread one key.
+__global__ void __launch_bounds__(schedule_keys)
+    sort_pairs_kernel(const __grid_constant__ Jobs<PairSort> jobs) {
+  __shared__ int places[schedule_keys];
+  __shared__ int totals[schedule_keys / warp_size];
+  const auto [keys, count, schedule] = jobs.jobs[blockIdx.x];
+  places[thread_id()] = 0;
+  __syncthreads();
+  for (int pair = thread_id(); pair < count; pair += schedule_keys)
+    atomicAdd(places + keys[pair], 1);
+  __syncthreads();
+  places[thread_id()] = block_exclusive_sum(places[thread_id()], totals);
+  __syncthreads();
+  for (int pair = thread_id(); pair < count; pair += schedule_keys) {
+    schedule[atomicAdd(places + keys[pair], 1)] = pair;
+  }
+}
+
+/// A block owns one tile, and a thread one row.
 __global__ void __launch_bounds__(tile_rows)
-    gather_indices_kernel(MapView map, RowOrder order, TilesView tiles) {
+    gather_indices_kernel(const __grid_constant__ Jobs<OrderedJob> jobs) {
   constexpr int slices = tile_rows / slice_rows;
   constexpr int batch = 8;  // loads in flight together
   __shared__ uint32_t slice_masks[slices];
-  const int64_t tile = blockIdx.x;
+  const int number = jobs.number();
+  const MapView map = jobs.jobs[number].map;
+  const TilesView tiles = jobs.jobs[number].tiles;
+  const int64_t tile = jobs.block_in(number);
   const int64_t place = tile * tile_rows + thread_id();
-  const int32_t row = order.row_at(tile, thread_id(), tiles.rows);
+  const int32_t row = jobs.jobs[number].order.row_at(tile, thread_id(), tiles.rows);
   tiles.order[place] = row;
   if (row >= 0) tiles.places[row] = static_cast<int32_t>(place);
 
@@ -67,9 +89,13 @@ __global__ void __launch_bounds__(tile_rows)
 
 }  // namespace
 
-void fill_gather_indices(const Operation& op, const MapView& map, const RowOrder& order,
-                         const TilesView& tiles) {
-  launch(op, gather_indices_kernel, {tiles.tiles(), tile_rows}, map, order, tiles);
+void sort_pairs(const Operation& op, std::span<const PairSort> sorts) {
+  launch_jobs(op, sort_pairs_kernel, schedule_keys, sorts, [](const PairSort&) { return 1; });
+}
+
+void fill_gather_indices(const Operation& op, std::span<const OrderedJob> jobs) {
+  launch_jobs(op, gather_indices_kernel, tile_rows, jobs,
+              [](const OrderedJob& job) { return job.tiles.tiles(); });
 }
 
 }  // namespace plait::detail::conv::cuda

@@ -18,7 +18,7 @@ template <class MmaPolicy>
 struct ImplicitGemmShared {
   /// How many steps ahead of the multiplication the copies run.
   static constexpr int ahead = MmaPolicy::stages - 1 - MmaPolicy::lag;
-  static constexpr int ring = ahead < 2 ? 4 : 8;
+  static constexpr int ring = ahead < 2 ? 4 : (ahead < 4 ? 8 : 16);
   static_assert(2 * ahead < ring && MmaPolicy::m == tile_rows);
 
   char stages[MmaPolicy::stages][MmaPolicy::stage_bytes];
@@ -60,12 +60,14 @@ __global__ void __launch_bounds__(MmaPolicy::threads, MmaPolicy::blocks)
   extern __shared__ __align__(1024) char tiled_memory[];
   auto& memory = *reinterpret_cast<Memory*>(tiled_memory);
 
-  const int chunks = params.packing.chunks;
-  const uint32_t blocks = params.channels.groups * params.packing.columns;
-  const int64_t tile = first_tile + blockIdx.x / blocks;
+  const int chunks = params.layout.chunks;
+  const uint32_t blocks = params.channels.groups * params.columns;
+  const int64_t tile = in_turn(first_tile + blockIdx.x / blocks, params.tiles.tiles(), 2);
   const auto block = static_cast<int>(blockIdx.x % blocks);
-  const int group = block / params.packing.columns;
-  const char* weights = params.weights + int64_t{block} * params.tiles.taps * chunks * b_bytes;
+  const int group = block / params.columns;
+  const int column = block - group * params.columns;
+  const char* weights = params.weights_of(group, column, b_bytes);
+  const int weight_stride = params.sharing * b_bytes;
   const auto* gather_indices = reinterpret_cast<const char*>(params.tiles.gather_indices_of(tile));
 
   pdl_wait();
@@ -91,7 +93,8 @@ __global__ void __launch_bounds__(MmaPolicy::threads, MmaPolicy::blocks)
     if (next.slot < count) {
       const GatherIndices& indices = memory.gather_indices[next.slot & (Memory::ring - 1)];
       const uint32_t stage = shared_address(memory.stages[next.stage]);
-      const char* weight_tile = weights + (int64_t{indices.tap} * chunks + next.chunk) * b_bytes;
+      const char* weight_tile =
+          weights + (int64_t{indices.tap} * chunks + next.chunk) * weight_stride;
       RowGather<A, MmaPolicy::threads, MmaPolicy::parts>::start(
           stage, params.input, group, next.chunk * A::panel_width,
           [&](int row) { return indices.inputs[row]; });
@@ -143,26 +146,21 @@ __global__ void __launch_bounds__(MmaPolicy::threads, MmaPolicy::blocks)
     }
   }
   policy.finish();
-  const int column =
-      (block - group * params.packing.columns) * MmaPolicy::n + MmaPolicy::first_column();
 #pragma unroll
   for (int band = 0; band < MmaPolicy::bands; ++band) {
     write_rows<typename MmaPolicy::Stored>(
         params, policy.sums[band],
         {memory.rows[MmaPolicy::row_of(band, 0)], memory.rows[MmaPolicy::row_of(band, 1)]}, group,
-        column);
+        column * MmaPolicy::n + MmaPolicy::first_column(),
+        GlobalResiduals<typename MmaPolicy::Stored>{params});
   }
 }
 
-/// Packs the operands, and launches the implicit GEMM with this policy.
+/// Launches the implicit GEMM with this policy.
 template <class MmaPolicy>
-void launch_tiled(const Operation& op, const ImplicitGemm& product) {
-  const Channels& channels = product.channels;
-  const PackedWeights packing{MmaPolicy::n, MmaPolicy::B::panel_width,
-                              ceil_div(channels.out, MmaPolicy::n),
-                              ceil_div(channels.in, MmaPolicy::depth), MmaPolicy::parts};
-  const ImplicitGemmOperands operands(op, product, packing);
-  const int64_t blocks = int64_t{channels.groups} * packing.columns;
+void launch_tiled(const Operation& op, const PackedGemm& product) {
+  const ImplicitGemmOperands operands(op, product, MmaPolicy::n, MmaPolicy::B::panel_width);
+  const int64_t blocks = int64_t{product.channels.groups} * operands.params.columns;
   const int64_t max_tiles = Grid::max_blocks / blocks;
   for (int64_t first = 0; first < product.tiles.tiles(); first += max_tiles) {
     const int64_t tiles = min(product.tiles.tiles() - first, max_tiles);

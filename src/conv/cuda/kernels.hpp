@@ -1,6 +1,8 @@
 // The GPU's convolution kernels, and the choice among them. This header needs no CUDA headers.
 #pragma once
 
+#include <vector>
+
 #include "conv/split_k.hpp"
 #include "conv/tuning.hpp"
 #include "core/cuda/target.hpp"
@@ -19,11 +21,13 @@ enum class MmaKind : std::uint8_t {
 
 struct ConvKernel {
   MmaKind kind;
-  /// The columns in a block: 32, 64, 128 or 256. Each kind takes the nearest width that it has.
+  /// The columns in a block: 32, 64, 96, 128 or 256. Each kind takes the nearest width that it has.
   int width;
 
   friend bool operator==(const ConvKernel&, const ConvKernel&) = default;
 };
+
+inline int round_up(int channels, int width) { return ceil_div(channels, width) * width; }
 
 /// Returns the narrowest block width that holds the channels. It is 256 only where that pads them
 /// no more than 128 would.
@@ -42,11 +46,14 @@ inline ConvKernel choose_kernel(const Channels& channels, DType dtype, int width
   return {wgmma && wide && dtype == DType::float32 ? MmaKind::bf16x3 : MmaKind::fma, width};
 }
 
+/// The choice depends only on the product's type, `tf32` and channels.
 inline ConvKernel choose_kernel(const ImplicitGemm& product, bool wgmma) {
-  const bool tensor_cores =
-      size_of(product.dtype) == 2 || (product.tf32 && product.dtype == DType::float32);
-  return choose_kernel(product.channels, product.dtype, block_width(product.channels.out),
-                       tensor_cores, wgmma);
+  const bool is_half = size_of(product.dtype) == 2;
+  const bool tensor_cores = is_half || (product.tf32 && product.dtype == DType::float32);
+  const int out = product.channels.out;
+  const int width = block_width(out);
+  const bool takes_96 = wgmma && is_half && width > 64 && round_up(out, 96) < round_up(out, width);
+  return choose_kernel(product.channels, product.dtype, takes_96 ? 96 : width, tensor_cores, wgmma);
 }
 
 inline ConvKernel choose_kernel(const Wgrad& product, bool wgmma) {
@@ -56,6 +63,54 @@ inline ConvKernel choose_kernel(const Wgrad& product, bool wgmma) {
   return choose_kernel(channels, product.dtype, width, size_of(product.dtype) == 2,
                        wgmma && width > 32);
 }
+
+/// The layout of packed weights: [groups, columns, taps, chunks, parts] tiles, padded with zeros.
+/// Each is a Swizzled<width, chunk_bytes>, so it is copied to shared memory as it is. With one
+/// part, a run of its rows is the tile of a narrower block.
+struct WeightLayout {
+  int width;
+  int chunk_bytes;
+  int columns;
+  int chunks;
+  int parts;
+};
+
+/// The layout that a tiled kernel reads.
+inline WeightLayout layout_for(const ImplicitGemm& product, ConvKernel kernel) {
+  const bool splits = kernel.kind == MmaKind::bf16x3;
+  const int row_bytes = product.channels.in * (splits ? 2 : size_of(product.dtype));
+  int width = kernel.width;
+  bool is_long = width > 32;
+  if (kernel.kind == MmaKind::fma) {
+    width = product.dtype == DType::float64 ? 32 : min(width, 64);
+    is_long = false;
+  } else if (splits) {
+    width = clamp(width, 64, 128);
+    is_long = width == 128;
+  } else if ((width == 96 || width == 128) &&
+             (kernel.kind == MmaKind::mma || size_of(product.dtype) == 2)) {
+    // Chunks of 128 bytes halve the barriers, but must need no more padding.
+    is_long = knob("K_LONG", 0) || ceil_div(row_bytes, 64) % 2 == 0;
+  }
+  const int chunk_bytes = is_long ? 128 : 64;
+  return {width, chunk_bytes, ceil_div(product.channels.out, width),
+          ceil_div(row_bytes, chunk_bytes), splits ? 3 : 1};
+}
+
+/// Whether a product can take packed weights, which it can if a tiled kernel does all of its work.
+bool takes_packed_weights(const Operation& op, const ImplicitGemm& product);
+
+/// Whether a product can have a fused epilogue. Its output must be aligned to 16 bytes.
+inline bool takes_epilogue(const ImplicitGemm& product) {
+  return product.packed_weights != nullptr && product.channels.out % 8 == 0 &&
+         product.output_gap % 8 == 0;
+}
+
+/// Packs the weights of several products, in one launch for every few dozen. Of a product it reads
+/// only the weights, `tiles.taps` and what decides the choice of its kernel.
+std::vector<Array> pack_weights(const Operation& op, std::span<const ImplicitGemm> products);
+/// Packs one product's weights for a given kernel. They are followed by a word for its tickets.
+Array pack_weights(const Operation& op, const ImplicitGemm& product, const WeightLayout& layout);
 
 /// Calls visit(T{}) with the 16-bit type that `dtype` names.
 template <class Visit>
@@ -78,17 +133,22 @@ void multiply(const Operation& op, const Wgrad& product, ConvKernel kernel);
 void multiply_direct(const Operation& op, const ImplicitGemm& product, bool only_chained = false);
 void multiply_direct(const Operation& op, const Wgrad& product);
 
+/// An implicit GEMM whose weights are packed.
+struct PackedGemm : ImplicitGemm {
+  WeightLayout layout;
+};
+
 // The tiled kernels. They read only a row's first input under each tap.
-void multiply_fma(const Operation& op, const ImplicitGemm& product, int width);
+void multiply_fma(const Operation& op, const PackedGemm& product);
 void multiply_fma(const Operation& op, const Wgrad& product, int width);
-void multiply_mma(const Operation& op, const ImplicitGemm& product, int width);
+void multiply_mma(const Operation& op, const PackedGemm& product);
 void multiply_mma(const Operation& op, const Wgrad& product, int width);
-void multiply_wgmma(const Operation& op, const ImplicitGemm& product, int width);
+void multiply_wgmma(const Operation& op, const PackedGemm& product);
 void multiply_wgmma(const Operation& op, const Wgrad& product, int width);
-void multiply_bf16x3(const Operation& op, const ImplicitGemm& product, int width);
+void multiply_bf16x3(const Operation& op, const PackedGemm& product);
 void multiply_bf16x3(const Operation& op, const Wgrad& product, int width);
-/// Runs the warp-specialized kernel, which multiply_wgmma uses for the 16-bit types at widths of 64
-/// and 128.
-void multiply_warp_specialized(const Operation& op, const ImplicitGemm& product, int width);
+/// Runs the warp-specialized kernel, which multiply_wgmma uses for the 16-bit types at widths from
+/// 64 to 128.
+void multiply_warp_specialized(const Operation& op, const PackedGemm& product, int width);
 
 }  // namespace plait::detail::conv::cuda

@@ -8,14 +8,14 @@
 
 namespace plait::detail::conv::cuda {
 
-void multiply_mma(const Operation& op, const ImplicitGemm& product, int width) {
+void multiply_mma(const Operation& op, const PackedGemm& product) {
+  const int width = product.layout.width;
   visit_tensor_type(product.dtype, [&]<class T>(T) {
     if (width <= 32) {
       launch_tiled<MmaSyncPolicy<ImplicitGemmTiling<T, 32, 64, 4, 1, 3, 6>>>(op, product);
     } else if (width == 64) {
       launch_tiled<MmaSyncPolicy<ImplicitGemmTiling<T, 64, 128, 4, 1, 2, 4>>>(op, product);
-    } else if (width == 128 && ceil_div<int>(product.channels.in * sizeof(T), 64) % 2 == 0) {
-      // Chunks of 128 bytes halve the barriers, and here they need no more padding.
+    } else if (width == 128 && product.layout.chunk_bytes == 128) {
       launch_tiled<PipelinedMmaPolicy<ImplicitGemmTiling<T, 128, 128, 2, 2, 2, 2>>>(op, product);
     } else if (width == 128) {
       launch_tiled<PipelinedMmaPolicy<ImplicitGemmTiling<T, 128, 64, 2, 2, 4, 2>>>(op, product);

@@ -2,7 +2,7 @@
 // 16 bytes, or its three bf16x3 parts.
 #include "conv/bf16x3.hpp"
 #include "conv/cuda/operands.cuh"
-#include "primitives/cuda/loops.cuh"
+#include "primitives/loop_list.hpp"
 
 namespace plait::detail::conv::cuda {
 namespace {
@@ -69,51 +69,107 @@ struct SplitIntoBf16x3 {
   }
 };
 
-/// Writes one piece of the packed weights. T is an integer of the weights' size, or float to split
-/// them into bf16x3.
-template <class T>
+/// Writes one piece of the packed weights.
 struct PackPiece {
   Weights weights;
   Channels channels;
-  PackedWeights packing;
+  WeightLayout layout;
   int taps;
+  DType dtype;
+  bool from_float32;
   char* to;
 
-  __device__ void operator()(int64_t i) const {
-    constexpr bool splits = std::is_same_v<T, float>;
-    constexpr int count = piece_bytes / (splits ? sizeof(BFloat16) : sizeof(T));
-    const int pieces = packing.chunk_bytes / piece_bytes;
-    const int64_t tile = i / (packing.width * pieces);
-    const auto within = static_cast<int>(i - tile * packing.width * pieces);
-    const int row = within / pieces;
-    const int piece = within % pieces;
-    const int64_t matrix = tile / packing.chunks;
-    const int64_t block = matrix / taps;
-    const int64_t group = block / packing.columns;
-    const auto first = static_cast<int>((tile - matrix * packing.chunks) * pieces + piece) * count;
-    const int out = static_cast<int>(block - group * packing.columns) * packing.width +
-                    row / column_run * column_run + row % 8 / 2 * 8 + row % column_run / 8 * 2 +
-                    row % 2;
-    Pack<T, count> values{};
+  int64_t pieces() const {
+    return int64_t{channels.groups} * layout.columns * taps * layout.chunks * layout.width *
+           (layout.chunk_bytes / piece_bytes);
+  }
+
+  /// A piece's weights: `count` input channels from `first` on.
+  struct Source {
+    int64_t tap;
+    int64_t group;
+    int first;
+    int out;
+  };
+
+  template <class T, int Count>
+  __device__ Pack<T, Count> read(Source source) const {
+    const int first = source.first * Count;
+    Pack<T, Count> values{};
 #pragma unroll
-    for (int c = 0; c < count; ++c) {
-      const int in = first + c;
-      if (in < channels.in && out < channels.out) {
-        values.values[c] = weights.at<T>(matrix - block * taps, group, in, out);
+    for (int c = 0; c < Count; ++c) {
+      if (first + c < channels.in && source.out < channels.out) {
+        values.values[c] = weights.at<T>(source.tap, source.group, first + c, source.out);
       }
     }
-    const uint32_t offset = packing.chunk_bytes == 64 ? Swizzled<1, 64>::offset(row, piece)
-                                                      : Swizzled<1, 128>::offset(row, piece);
-    const int tile_bytes = packing.width * packing.chunk_bytes;
-    if (i == 0) store_pack(to, Pack<char>{});
-    char* place = to + first_weight_tile + tile * packing.parts * tile_bytes + offset;
-    if constexpr (splits) {
-      store_bf16x3(values.values, place, tile_bytes);
+    return values;
+  }
+
+  template <class T>
+  __device__ void copy(Source source, char* place) const {
+    store_pack(reinterpret_cast<T*>(place), read<T, full_pack<T>>(source));
+  }
+
+  template <class T>
+  __device__ static void round(const Pack<float, 8>& floats, char* place) {
+    Pack<T> values;
+#pragma unroll
+    for (int c = 0; c < 8; c += 2) {
+      downcast_pair(floats.values[c], floats.values[c + 1], values.values + c);
+    }
+    store_pack(reinterpret_cast<T*>(place), values);
+  }
+
+  __device__ void operator()(int64_t i) const {
+    const uint32_t width = layout.width;
+    const uint32_t across = layout.chunk_bytes / piece_bytes;
+    // A tile has a multiple of 128 pieces, and 2^32 times as many would not fit in memory.
+    const uint32_t tile = static_cast<uint32_t>(i / 128) / (width * across / 128);
+    const auto within = static_cast<uint32_t>(i - int64_t{tile} * width * across);
+    // Neighbouring threads read neighbouring weights, and each two of them write a whole sector.
+    const bool by_column = weights.in_stride != 1;
+    const uint32_t column = by_column ? within / 2 % width : within / across;
+    const uint32_t piece = by_column ? within / 2 / width * 2 + within % 2 : within % across;
+    const uint32_t row = column / column_run * column_run + column % 8 / 2 * 8 +
+                         column % column_run / 8 * 2 + column % 2;
+    const uint32_t matrix = tile / layout.chunks;
+    const uint32_t block = matrix / taps;
+    const uint32_t group = block / layout.columns;
+    const Source source{matrix - block * taps, group,
+                        static_cast<int>((tile - matrix * layout.chunks) * across + piece),
+                        static_cast<int>((block - group * layout.columns) * width + column)};
+    const int tile_bytes = layout.width * layout.chunk_bytes;
+    char* place = to + int64_t{tile} * layout.parts * tile_bytes +
+                  (layout.chunk_bytes == 64 ? Swizzled<1, 64>::offset(row, piece)
+                                            : Swizzled<1, 128>::offset(row, piece));
+    if (layout.parts == bf16x3_parts) {
+      store_bf16x3(read<float, 8>(source).values, place, tile_bytes);
+    } else if (from_float32) {
+      const Pack<float, 8> floats = read<float, 8>(source);
+      dtype == DType::float16 ? round<Float16>(floats, place) : round<BFloat16>(floats, place);
+    } else if (dtype == DType::float64) {
+      copy<uint64_t>(source, place);
     } else {
-      store_pack(reinterpret_cast<T*>(place), values);
+      dtype == DType::float32 ? copy<uint32_t>(source, place) : copy<uint16_t>(source, place);
     }
   }
 };
+
+/// The same, with one more step that clears the piece after the weights.
+struct PackPieceOrClear {
+  PackPiece pack;
+  int64_t pieces;
+
+  __device__ void operator()(int64_t i) const {
+    if (i < pieces) return pack(i);
+    store_pack(pack.to + pieces * pack.layout.parts * piece_bytes, Pack<char>{});
+  }
+};
+
+PackPiece packing_of(const ImplicitGemm& product, const WeightLayout& layout) {
+  return {product.weights, product.channels,       layout, product.tiles.taps,
+          product.dtype,   product.rounds_weights, nullptr};
+}
 
 }  // namespace
 
@@ -142,22 +198,26 @@ AlignedCopy::AlignedCopy(const Operation& op, const void* data, int64_t rows, in
   rows_ = {static_cast<const char*>(data), groups * parts * padded, padded};
 }
 
-Array pack_weights(const Operation& op, const ImplicitGemm& product, const PackedWeights& packing) {
-  const int taps = product.tiles.taps;
-  const int64_t count = int64_t{product.channels.groups} * packing.columns * taps * packing.chunks;
-  const int64_t pieces = count * packing.width * packing.chunk_bytes / piece_bytes;
-  Array packed =
-      op.scratch(DType::uint8, {first_weight_tile + pieces * packing.parts * piece_bytes});
-  const auto pack = [&]<class T>(T) {
-    for_each(op, pieces,
-             PackPiece<T>{product.weights, product.channels, packing, taps,
-                          static_cast<char*>(packed.mutable_data())});
-  };
-  switch (product.dtype) {
-    case DType::float64: pack(uint64_t{}); break;
-    case DType::float32: packing.parts == bf16x3_parts ? pack(float{}) : pack(uint32_t{}); break;
-    default: pack(uint16_t{});
+Array pack_weights(const Operation& op, const ImplicitGemm& product, const WeightLayout& layout) {
+  PackPiece pack = packing_of(product, layout);
+  Array packed = op.scratch(DType::uint8, {(pack.pieces() * layout.parts + 1) * piece_bytes});
+  pack.to = static_cast<char*>(packed.mutable_data());
+  for_each(op, pack.pieces() + 1, PackPieceOrClear{pack, pack.pieces()});
+  return packed;
+}
+
+std::vector<Array> pack_weights(const Operation& op, std::span<const ImplicitGemm> products) {
+  std::vector<Array> packed;
+  packed.reserve(products.size());
+  LoopList<PackPiece> loops;
+  for (const ImplicitGemm& product : products) {
+    const WeightLayout layout = layout_for(product, choose_kernel(product, has_wgmma(op)));
+    PackPiece pack = packing_of(product, layout);
+    packed.push_back(op.result(DType::uint8, {pack.pieces() * layout.parts * piece_bytes}));
+    pack.to = static_cast<char*>(packed.back().mutable_data());
+    loops.add(pack.pieces(), pack);
   }
+  loops.run(op);
   return packed;
 }
 

@@ -1,6 +1,7 @@
 // Prepares the operands of the tiled kernels: rows aligned for cp.async, and packed weights.
 #pragma once
 
+#include "conv/cuda/kernels.hpp"
 #include "conv/cuda/shared_tiles.cuh"
 
 namespace plait::detail::conv::cuda {
@@ -22,21 +23,5 @@ class AlignedCopy {
 /// The weights' columns are permuted within runs of this many. A thread's sums hold two adjacent
 /// columns of every eight, and the permutation makes its eight of a run adjacent in the output.
 inline constexpr int column_run = 32;
-
-/// The layout of packed weights: [groups, columns, taps, chunks, parts] tiles, padded with zeros.
-/// Each is a Swizzled<width, chunk_bytes>, so it is copied to shared memory as it is.
-struct PackedWeights {
-  int width;
-  int chunk_bytes;
-  int columns;
-  int chunks;
-  int parts;
-};
-
-/// The byte at which the packed tiles begin. The first word before them is 0, and serves as a
-/// persistent kernel's work counter.
-inline constexpr int first_weight_tile = 128;
-
-Array pack_weights(const Operation& op, const ImplicitGemm& product, const PackedWeights& packing);
 
 }  // namespace plait::detail::conv::cuda

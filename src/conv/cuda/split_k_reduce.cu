@@ -14,7 +14,8 @@ constexpr int threads = 256;
 
 template <class T, int Width>
 __global__ void __launch_bounds__(threads)
-    add_kernel(PartialsView partials, int taps, int64_t size, int rows, T* output) {
+    add_kernel(PartialsView partials, int taps, int64_t size, int rows, T* output,
+               OutputStrides strides, int64_t channels) {
   using Sums = Pack<SumOf<T>, Width>;
   __shared__ Sums of_threads[threads];
   const int columns = threads / rows;
@@ -45,8 +46,16 @@ __global__ void __launch_bounds__(threads)
   __syncthreads();
   if (row > 0 || first >= size) return;
   for (int other = 1; other < rows; ++other) add(of_threads[other * columns + thread_id()]);
+  Pack<T, Width> rounded;
 #pragma unroll
-  for (int i = 0; i < Width; ++i) output[tap * size + first + i] = downcast<T>(total.values[i]);
+  for (int i = 0; i < Width; ++i) rounded.values[i] = downcast<T>(total.values[i]);
+  const int64_t in = first / channels;
+  T* to = output + tap * strides.tap + in * strides.in + (first - in * channels) * strides.out;
+  if (strides.out == 1 && reinterpret_cast<uintptr_t>(to) % alignof(Pack<T, Width>) == 0) {
+    return store_pack(to, rounded);
+  }
+#pragma unroll
+  for (int i = 0; i < Width; ++i) to[i * strides.out] = rounded.values[i];
 }
 
 }  // namespace
@@ -56,11 +65,12 @@ void add_partials(const Operation& op, const Wgrad& product, const PartialsView&
   const int64_t size = product.tap_size();
   int rows = 1;
   while (rows < 32 && rows * taps < partials.split.slots / 2) rows *= 2;
-  visit_floating(product.dtype, [&]<class T>(T) {
-    const int width = size % 4 == 0 ? 4 : 1;
+  visit_floating(product.output_type(), [&]<class T>(T) {
+    const int width = product.channels.all_out() % 4 == 0 ? 4 : 1;
     const int64_t blocks = taps * ceil_div<int64_t>(size / width, threads / rows);
     launch_pdl(op, width == 4 ? add_kernel<T, 4> : add_kernel<T, 1>, {blocks, threads}, partials,
-               taps, size, rows, static_cast<T*>(product.output));
+               taps, size, rows, static_cast<T*>(product.output), product.output_strides(),
+               product.channels.all_out());
   });
 }
 

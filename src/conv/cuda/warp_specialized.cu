@@ -45,13 +45,15 @@ template <int Width, int ChunkBytes, int Stages, int Steps>
 struct WarpSpecializedShared {
   /// Whether consumers take registers from the other warpgroups (setmaxnreg), as wide sums need.
   /// All warpgroups must then be whole.
-  static constexpr bool trades_registers = Width == 128;
+  static constexpr bool trades_registers = Width > 64;
   static constexpr int producers = trades_registers ? 1 : 2;
   static constexpr int threads =
       (producers + 2) * warpgroup_threads + (trades_registers ? warpgroup_threads : warp_size);
   static constexpr int steps_at_once = Steps / 2;
   static constexpr int width = Width;
   static constexpr int chunk_bytes = ChunkBytes;
+  /// The stages that a pair's residual takes. It follows the last tap through the pipeline.
+  static constexpr int residual_stages = ceil_div(2 * Width, ChunkBytes);
   using Band = Swizzled<band_rows, ChunkBytes>;
   using WeightTile = Swizzled<Width, ChunkBytes>;
   struct Stage {
@@ -80,7 +82,7 @@ __device__ __forceinline__ void list_steps(const ImplicitGemmParams& params, Pip
         Step& step = own.await_empty();
         step.tap = tap;
         step.block = block;
-        step.group = block / params.packing.columns;
+        step.group = block / params.columns;
         step.has[0] = first != nullptr;
         step.has[1] = second != nullptr;
         own.filled().arrive_expecting(bytes * (int{first != nullptr} + int{second != nullptr}));
@@ -92,10 +94,10 @@ __device__ __forceinline__ void list_steps(const ImplicitGemmParams& params, Pip
       state.advance(min(left, +Pipe::steps_at_once));
     }
   };
-  const uint32_t blocks = params.channels.groups * params.packing.columns;
+  const uint32_t blocks = params.channels.groups * params.columns;
   const int64_t units = tiles.pairs() * blocks;
   for (uint32_t unit = blockIdx.x; unit < units;) {
-    const int64_t tile = unit / blocks * 2;
+    const int64_t tile = 2 * in_turn(unit / blocks, tiles.pairs(), 1);
     const auto block = static_cast<int>(unit % blocks);
     const bool is_pair = tile + 1 < tiles.tiles();
     for (int tap = lane_id(); tap - lane_id() < tiles.taps; tap += warp_size) {
@@ -109,7 +111,8 @@ __device__ __forceinline__ void list_steps(const ImplicitGemmParams& params, Pip
       list(__ballot_sync(all_lanes, gather_indices[0] != nullptr || gather_indices[1] != nullptr),
            tap, block, gather_indices[0], gather_indices[1], sizeof(GatherIndices));
     }
-    const uint32_t ticket = lane_id() == 0 ? atomicAdd(params.tickets, 1) : 0;
+    // Each unit takes one ticket, so the last leaves the counter at 0.
+    const uint32_t ticket = lane_id() == 0 ? atomicInc(params.tickets, units - 1) : 0;
     unit = __shfl_sync(all_lanes, ticket, 0) + gridDim.x;
     const int32_t* rows = tiles.order + tile * tile_rows;
     list(1, unit < units ? Step::write : Step::write_and_end, block, rows,
@@ -118,48 +121,63 @@ __device__ __forceinline__ void list_steps(const ImplicitGemmParams& params, Pip
 }
 
 /// A producer warpgroup's loop.
-template <class Pipe>
+template <class T, class Pipe>
 __device__ __forceinline__ void gather_rows(const ImplicitGemmParams& params, Pipe& pipe,
                                             int first_side) {
   constexpr int own_bands = 2 * bands / Pipe::producers;
   using Gather = RowGather<typename Pipe::Band, warpgroup_threads, 1>;
   constexpr int weight_tile_bytes = Pipe::WeightTile::bytes;
   PipelineState stages(pipe.stages);
+  int block = 0;
+  const char* weights = params.weights;
 #pragma unroll 1
   for (PipelineState steps(pipe.steps);; steps.release()) {
     const Step& step = steps.await_full();
     const int tap = step.common_tap();
-    if (tap == Step::write_and_end) return cp_async_wait_all();
-    if (tap == Step::write) continue;
     const int group = step.group;
-    const int64_t first_chunk =
-        (int64_t{step.block} * params.tiles.taps + tap) * params.packing.chunks;
+    const int column = step.block - group * params.columns;
+    const bool is_residual = tap < 0;
+    const int residual_stages = params.epilogue.residual != nullptr ? Pipe::residual_stages : 0;
+    const int chunks = is_residual ? residual_stages : params.layout.chunks;
+    const AlignedRows rows =
+        is_residual ? AlignedRows{static_cast<const char*>(params.epilogue.residual),
+                                  static_cast<int>(params.channels.all_out() * sizeof(T)),
+                                  static_cast<int>(params.channels.out * sizeof(T))}
+                    : params.input;
+    const int first_byte = is_residual ? column * Pipe::width * static_cast<int>(sizeof(T)) : 0;
+    if (thread_id() == 0 && step.block != block) {
+      block = step.block;
+      weights = params.weights_of(group, column, weight_tile_bytes);
+    }
     bool present[own_bands];
     int32_t sources[own_bands][Gather::count];
 #pragma unroll
     for (int i = 0; i < own_bands; ++i) {
-      present[i] = step.has_band(first_side + i / bands, i % bands);
-      const int32_t* inputs =
-          step.gather_indices[first_side + i / bands].inputs + i % bands * band_rows;
+      const int side = first_side + i / bands;
+      present[i] = is_residual ? step.has[side] : step.has_band(side, i % bands);
+      const int32_t* inputs = step.gather_indices[side].inputs + i % bands * band_rows;
       Gather::find(sources[i], [&](int row) { return inputs[row]; });
     }
 #pragma unroll 1
-    for (int chunk = 0; chunk < params.packing.chunks; ++chunk, stages.advance()) {
+    for (int chunk = 0; chunk < chunks; ++chunk, stages.advance()) {
       auto& stage = stages.await_empty();
-      if (thread_id() == 0) {
+      if (thread_id() == 0 && is_residual) stages.filled().arrive();
+      if (thread_id() == 0 && !is_residual) {
+        const int64_t place = int64_t{tap} * chunks + chunk;
         stages.filled().arrive_expecting(weight_tile_bytes);
         stages.filled().copy(shared_address(stage.weight_tile),
-                             params.weights + (first_chunk + chunk) * weight_tile_bytes,
+                             weights + place * params.sharing * weight_tile_bytes,
                              weight_tile_bytes);
       }
 #pragma unroll
       for (int i = 0; i < own_bands; ++i) {
         if (!present[i]) continue;
-        Gather::copy(shared_address(stage.rows[first_side + i / bands][i % bands]), params.input,
-                     group, chunk * Pipe::chunk_bytes, sources[i]);
+        Gather::copy(shared_address(stage.rows[first_side + i / bands][i % bands]), rows, group,
+                     first_byte + chunk * Pipe::chunk_bytes, sources[i]);
       }
       stages.filled().arrive_after_cp_async();
     }
+    if (tap == Step::write_and_end) return cp_async_wait_all();
   }
 }
 
@@ -185,6 +203,22 @@ __device__ __forceinline__ void multiply_stage(const typename Pipe::Stage& stage
   wgmma_wait<0>();
 }
 
+/// Reads a thread's residuals of one band from the stages that hold them.
+template <class T, class Pipe>
+struct StagedResiduals {
+  static constexpr int runs_ahead = 1;
+  const typename Pipe::Stage* const (&stages)[Pipe::residual_stages];
+  int side;
+  int band;
+
+  __device__ Words<T> operator()(int run, int half, int32_t, int) const {
+    constexpr int runs = Pipe::chunk_bytes / (column_run * sizeof(T));
+    const int row = warp_id() % warpgroup_warps * slice_rows + half * 8 + lane_id() / 4;
+    return Words<T>::at(stages[run / runs]->rows[side][band] +
+                        Pipe::Band::offset(row, run % runs * 4 + lane_id() % 4));
+  }
+};
+
 /// A consumer warpgroup's loop.
 template <class T, class Pipe>
 __device__ __forceinline__ void multiply_tiles(const ImplicitGemmParams& params, Pipe& pipe,
@@ -200,7 +234,7 @@ __device__ __forceinline__ void multiply_tiles(const ImplicitGemmParams& params,
     for (; step->common_tap() >= 0; steps.release(), step = &steps.await_full()) {
       const bool present[bands] = {step->has_band(side, 0), step->has_band(side, 1)};
 #pragma unroll 1
-      for (int chunk = 0; chunk < params.packing.chunks; ++chunk, stages.release()) {
+      for (int chunk = 0; chunk < params.layout.chunks; ++chunk, stages.release()) {
         multiply_stage<T, Pipe>(stages.await_full(), side, present, sums);
       }
     }
@@ -208,12 +242,21 @@ __device__ __forceinline__ void multiply_tiles(const ImplicitGemmParams& params,
     pin(sums);
     const int32_t* rows = step->gather_indices[side].inputs +
                           warp_id() % warpgroup_warps * slice_rows + lane_id() / 4;
+    const int residual_stages = params.epilogue.residual != nullptr ? Pipe::residual_stages : 0;
+    const typename Pipe::Stage* residuals[Pipe::residual_stages] = {};
+    PipelineState later = stages;
+#pragma unroll
+    for (int i = 0; i < Pipe::residual_stages; ++i, later.advance()) {
+      if (i < residual_stages) residuals[i] = &later.await_full();
+    }
 #pragma unroll
     for (int band = 0; band < bands; ++band, rows += band_rows) {
       if (!step->has[side]) break;
       write_rows<T>(params, sums[band], {rows[0], rows[8]}, step->group,
-                    (step->block - step->group * params.packing.columns) * Pipe::width);
+                    (step->block - step->group * params.columns) * Pipe::width,
+                    StagedResiduals<T, Pipe>{residuals, side, band});
     }
+    for (int i = 0; i < residual_stages; ++i) stages.release();
     if (step->common_tap() == Step::write_and_end) return;
   }
 }
@@ -228,6 +271,7 @@ __global__ void __launch_bounds__(Pipe::threads, 1)
   fence_proxy_async();
   __syncthreads();
   pdl_wait();
+  pdl_launch_dependents();
   const int warpgroup = __shfl_sync(all_lanes, thread_id() / warpgroup_threads, 0);
   if (const int side = warpgroup - Pipe::producers; side == 0 || side == 1) {
     if constexpr (Pipe::trades_registers) PLAIT_ON_SM90A("setmaxnreg.inc.sync.aligned.u32 176;");
@@ -235,7 +279,7 @@ __global__ void __launch_bounds__(Pipe::threads, 1)
   } else {
     if constexpr (Pipe::trades_registers) PLAIT_ON_SM90A("setmaxnreg.dec.sync.aligned.u32 80;");
     if (warpgroup < Pipe::producers) {
-      gather_rows(params, pipe, Pipe::producers == 1 ? 0 : warpgroup);
+      gather_rows<T>(params, pipe, Pipe::producers == 1 ? 0 : warpgroup);
     } else if (warp_id() % warpgroup_warps == 0) {
       list_steps(params, pipe);
     }
@@ -245,12 +289,9 @@ __global__ void __launch_bounds__(Pipe::threads, 1)
 }
 
 template <class T, class Pipe>
-void launch_warp_specialized(const Operation& op, const ImplicitGemm& product) {
-  const Channels& channels = product.channels;
-  const PackedWeights packing{Pipe::width, Pipe::chunk_bytes, ceil_div(channels.out, Pipe::width),
-                              ceil_div<int>(channels.in * sizeof(T), Pipe::chunk_bytes), 1};
-  const ImplicitGemmOperands operands(op, product, packing);
-  const int64_t units = product.tiles.pairs() * channels.groups * packing.columns;
+void launch_warp_specialized(const Operation& op, const PackedGemm& product) {
+  const ImplicitGemmOperands operands(op, product, Pipe::width, Pipe::chunk_bytes);
+  const int64_t units = product.tiles.pairs() * product.channels.groups * operands.params.columns;
   const int64_t blocks = min<int64_t>(units, limits_of(op.device()).multiprocessors);
   const auto kernel = warp_specialized_kernel<T, Pipe>;
   launch_pdl(op, kernel, {blocks, Pipe::threads, shared_size<Pipe, hopper_shared_bytes>()},
@@ -259,14 +300,20 @@ void launch_warp_specialized(const Operation& op, const ImplicitGemm& product) {
 
 }  // namespace
 
-void multiply_warp_specialized(const Operation& op, const ImplicitGemm& product, int width) {
+void multiply_warp_specialized(const Operation& op, const PackedGemm& product, int width) {
+  const bool is_long = product.layout.chunk_bytes == 128;
   visit_half_type(product.dtype, [&]<class T>(T) {
-    if (width == 64)
-      return launch_warp_specialized<T, WarpSpecializedShared<64, 128, 5, 10>>(op, product);
-    const bool fills_long_chunks = ceil_div(product.channels.in, 32) % 2 == 0;
-    if (fills_long_chunks)
-      return launch_warp_specialized<T, WarpSpecializedShared<128, 128, 4, 8>>(op, product);
-    launch_warp_specialized<T, WarpSpecializedShared<128, 64, 8, 8>>(op, product);
+    if (width == 64) {
+      launch_warp_specialized<T, WarpSpecializedShared<64, 128, 5, 10>>(op, product);
+    } else if (width == 96 && is_long) {
+      launch_warp_specialized<T, WarpSpecializedShared<96, 128, 4, 8>>(op, product);
+    } else if (width == 96) {
+      launch_warp_specialized<T, WarpSpecializedShared<96, 64, 9, 8>>(op, product);
+    } else if (is_long) {
+      launch_warp_specialized<T, WarpSpecializedShared<128, 128, 4, 8>>(op, product);
+    } else {
+      launch_warp_specialized<T, WarpSpecializedShared<128, 64, 8, 8>>(op, product);
+    }
   });
 }
 

@@ -72,12 +72,11 @@ void finish_tile(const void* state, const conv::TileSums& tile) {
 
 }  // namespace
 
-Array convolve_and_finish(const Operation& op, const View& features, const View& weights,
-                          const ConvPlan& plan, const ConvOptions& options,
-                          const Epilogue& epilogue) {
-  const conv::RowEpilogue hook{
-      features.dtype() == DType::float64 ? finish_tile<double> : finish_tile<float>, &epilogue};
-  return conv::convolve(op, features, weights, plan, options, hook);
+void multiply_and_finish(const Operation& op, const conv::ImplicitGemm& product,
+                         const Epilogue& epilogue) {
+  conv::cpu::multiply(
+      op, product,
+      {product.dtype == DType::float64 ? finish_tile<double> : finish_tile<float>, &epilogue});
 }
 
 }  // namespace plait::detail::network::cpu

@@ -60,7 +60,7 @@ Scratch<double> summed_blocks(const Operation& op, Shape shape, const Add& add) 
 
 }  // namespace
 
-bool has_norm_kernel(Matrix x, const Epilogue& epilogue, Matrix y) {
+bool has_norm_kernel(Shape, Matrix x, const Epilogue& epilogue, Matrix y) {
   return is_usual(epilogue, x.dtype, {x, y});
 }
 

@@ -8,7 +8,7 @@ namespace plait::detail::network::cpu {
 
 /// Whether the kernels below take an epilogue: it has a norm, no activation but a ReLU, and all of
 /// its rows have one type.
-bool has_norm_kernel(Matrix x, const Epilogue& epilogue, Matrix y);
+bool has_norm_kernel(Shape shape, Matrix x, const Epilogue& epilogue, Matrix y);
 bool has_norm_kernel(const EpilogueGrad& problem);
 
 /// Returns [2, C]: the sums of `x - x[0]` and of its square.

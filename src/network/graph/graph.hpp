@@ -41,6 +41,10 @@ struct MapNode {
   MapRule rule;
   /// Whether a pool reads it. A convolution needs only its plan.
   bool is_pooled = false;
+  /// The map that joins the same rows the other way round, as an input gradient does. It is -1 if a
+  /// level may have a cell twice. With `is_mirrored`, that map has its taps in reverse order.
+  int reverse = -1;
+  bool is_mirrored = false;
 };
 
 enum class Op : std::uint8_t {
@@ -127,5 +131,8 @@ struct Graph {
 /// Reads a graph, and checks every number and edge in it. Errors begin with `owner`. With a
 /// `dtype`, every node has that type in place of its own.
 Graph parse_graph(const char* owner, std::string_view text, std::optional<DType> dtype = {});
+
+/// Gives each map its reverse, and adds those that the graph lacks.
+Graph with_reverse_maps(Graph graph);
 
 }  // namespace plait::detail::network

@@ -91,7 +91,23 @@ class Fuser {
       step.output = next;
       done_[next] = true;
     }
+    if (step.conv >= 0) place_in_cat(step);
     return step;
+  }
+
+  void place_in_cat(Step& step) const {
+    const Readers& readers = readers_[step.output];
+    if (readers.count != 1 || readers.node < 0) return;
+    const Node& cat = graph_.nodes[readers.node];
+    if (cat.op != Op::cat || cat.dtype != graph_.nodes[step.output].dtype) return;
+    int64_t channel = 0;
+    for (int part = 0; cat.inputs[part] != step.output; ++part) {
+      channel += graph_.nodes[cat.inputs[part]].channels;
+    }
+    // A GPU stores eight channels at a time.
+    if (channel % 8 != 0 || cat.channels % 8 != 0) return;
+    step.cat = readers.node;
+    step.cat_channel = channel;
   }
 
   const Graph& graph_;

@@ -17,6 +17,10 @@ struct Step {
   int conv = -1;
   int norm = -1;
   Activation activation = {};
+  /// If a `cat` is the only reader of a convolution's chain, that node and the chain's first
+  /// channel in it. Inference then writes the chain's value in its place.
+  int cat = -1;
+  int64_t cat_channel = 0;
 
   /// The values and the maps that no later step reads.
   std::vector<int> finished_values = {};

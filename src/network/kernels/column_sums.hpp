@@ -9,6 +9,10 @@
 #include "network/kernels/spans.hpp"
 #include "network/tuning.hpp"
 
+#ifdef __CUDACC__
+#include "primitives/cuda/ptx/pdl.cuh"
+#endif
+
 namespace plait::detail::network::PLAIT_BACKEND {
 
 /// The sums of some parts, [parts, 2, channels].
@@ -29,6 +33,62 @@ struct PartSums {
     return total;
   }
 };
+
+#ifdef __CUDACC__
+
+/// A block adds up the parts of a few channels. Its threads form rows, each of which takes every
+/// few parts.
+template <class S, class Body>
+__global__ void __launch_bounds__(512)
+    totals_kernel(PartSums<S> sums, const __grid_constant__ Body body) {
+  constexpr int columns = 8;
+  constexpr int rows = 32;
+  __shared__ double of_rows[2][columns][rows + 1];
+  const auto column = static_cast<int>(threadIdx.x % columns);
+  const auto sum = static_cast<int>(threadIdx.x / columns % 2);
+  const auto row = static_cast<int>(threadIdx.x / (2 * columns));
+  const int64_t channel = int64_t{blockIdx.x} * columns + column;
+  pdl_wait();
+  pdl_launch_dependents();
+  double total = 0;
+  constexpr int batch = 8;  // loads in flight together
+  for (int64_t part = row; part < sums.parts && channel < sums.channels;) {
+    S loaded[batch];
+#pragma unroll
+    for (int i = 0; i < batch; ++i, part += rows) {
+      loaded[i] = part < sums.parts ? sums.data[(2 * part + sum) * sums.channels + channel] : 0;
+    }
+#pragma unroll
+    for (const S value : loaded) total += value;
+  }
+  of_rows[sum][column][row] = total;
+  __syncthreads();
+  if (threadIdx.x >= columns || channel >= sums.channels) return;
+  double totals[2] = {};
+#pragma unroll
+  for (int i = 0; i < 2 * rows; ++i) totals[i % 2] += of_rows[i % 2][column][i / 2];
+  body(channel, totals[0], totals[1]);
+}
+
+/// Calls body(channel, first sum, second sum) for every channel.
+template <class S, class Body>
+void for_each_total(const Operation& op, const PartSums<S>& sums, const Body& body) {
+  if (sums.channels == 0) return;
+  launch_pdl(op, totals_kernel<S, Body>, {ceil_div<int64_t>(sums.channels, 8), 512}, sums, body);
+}
+
+inline constexpr int64_t last_parts = gpu_last_parts;
+
+#else
+
+template <class S, class Body>
+void for_each_total(const Operation& op, const PartSums<S>& sums, const Body& body) {
+  for_each(op, sums.channels, [=](int64_t c) { body(c, sums.total(0, c), sums.total(1, c)); });
+}
+
+inline constexpr int64_t last_parts = parts_per_thread;
+
+#endif
 
 template <class S>
 struct ColumnSums {
@@ -88,7 +148,7 @@ ColumnSums<S> column_sums(const Operation& op, Shape shape, const Terms& add_ter
 #endif
   for_each_span(op, {sums.view.parts, shape.channels},
                 SumPart<S, Terms>{add_terms, sums.view, shape.rows}, cpu_rows_per_part);
-  while (sums.view.parts > parts_per_thread) {
+  while (sums.view.parts > last_parts) {
     ColumnSums<S> merged = allocate(ceil_div(sums.view.parts, parts_per_thread));
     for_each(op, 2 * merged.view.parts * shape.channels,
              MergeParts<S>{sums.view, merged.view.data});

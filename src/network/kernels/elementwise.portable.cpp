@@ -1,11 +1,28 @@
 // Copies, arithmetic, dropout and plain sums of feature rows, on both devices.
 #include "network/kernels/column_sums.hpp"
+#include "primitives/loop_list.hpp"
 
 namespace plait::detail::network::PLAIT_BACKEND {
 namespace {
 
 template <class S>
 void copy_as(const Operation& op, const RowCopy& copy) {
+#ifdef __CUDACC__
+  // Spans that are not aligned would move a value at a time, each thread in a sector of its own.
+  const int64_t count = copy.shape.rows * copy.shape.channels;
+  if (copy.shape.channels % span_size != 0 && count <= INT32_MAX) {
+    const FastDivmod channels(copy.shape.channels);
+    return for_each(op, count, [=] __device__(int64_t i) {
+      const uint32_t row = channels.divide(static_cast<uint32_t>(i));
+      const auto channel = static_cast<uint32_t>(i) - row * channels.value;
+      const int64_t from = copy.from_index.data != nullptr ? copy.from_index[row] : row;
+      const int64_t to = copy.to_index.data != nullptr ? copy.to_index[row] : row;
+      const int64_t place = from * copy.from.stride + (copy.from.one_channel ? 0 : channel);
+      write(copy.to, to * copy.to.stride + channel,
+            copy.from.data != nullptr ? read<S>(copy.from, place) : S{0});
+    });
+  }
+#endif
   for_each_span(
       op, copy.shape, PLAIT_LAMBDA(Place place) {
         const int64_t from =
@@ -16,6 +33,13 @@ void copy_as(const Operation& op, const RowCopy& copy) {
         store(copy.to, place.in_row(to), values);
       });
 }
+
+struct CastValue {
+  Matrix from;
+  Matrix to;
+
+  PLAIT_INLINE void operator()(int64_t i) const { write(to, i, read<double>(from, i)); }
+};
 
 template <class S>
 void combine_as(const Operation& op, Shape shape, Arithmetic arithmetic, Matrix a, Matrix b,
@@ -67,8 +91,7 @@ void sum_rows_as(const Operation& op, Shape shape, Matrix x, Matrix y) {
         const Span<S> values = load<S>(x, place);
         PLAIT_EACH(i) sum[i] += values[i];
       });
-  const PartSums<S> parts = sums.view;
-  for_each(op, shape.channels, PLAIT_LAMBDA(int64_t c) { write(y, c, parts.total(0, c)); });
+  for_each_total(op, sums.view, PLAIT_LAMBDA(int64_t c, double sum, double) { write(y, c, sum); });
 }
 
 template <class S>
@@ -92,6 +115,12 @@ void reduce_channels_as(const Operation& op, Shape shape, Matrix x, bool maximum
 
 void copy_rows(const Operation& op, const RowCopy& copy) {
   PLAIT_IN_PRECISION_OF(copy.to.dtype, copy_as, op, copy);
+}
+
+void cast_vectors(const Operation& op, std::span<const VectorCast> casts) {
+  LoopList<CastValue> loops;
+  for (const VectorCast& cast : casts) loops.add(cast.count, {cast.from, cast.to});
+  loops.run(op);
 }
 
 void combine(const Operation& op, Shape shape, Arithmetic arithmetic, Matrix a, Matrix b,

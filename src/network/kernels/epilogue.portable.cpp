@@ -1,5 +1,6 @@
 // Batch norm, residual and activation as one pass, and their backward pass as two, on both devices.
 #include "network/cpu/norm.hpp"
+#include "network/cuda/norm.hpp"
 #include "network/kernels/activations.hpp"
 #include "network/kernels/column_sums.hpp"
 
@@ -40,14 +41,18 @@ void write_norm_gradients(const Operation& op, const EpilogueGrad& problem, Part
                           S* means) {
   const Matrix coefficients = problem.epilogue.coefficients;
   const double share = 1 / static_cast<double>(max<int64_t>(problem.shape.rows, 1));
-  for_each(
-      op, parts.channels, PLAIT_LAMBDA(int64_t c) {
+  for_each_total(
+      op, parts, PLAIT_LAMBDA(int64_t c, double bias_grad, double weighted) {
         const auto inverse =
             read<double>(coefficients, norm_inverse_deviation * parts.channels + c);
-        const double bias_grad = parts.total(0, c);
-        const double weight_grad = parts.total(1, c) * inverse;
+        const double weight_grad = weighted * inverse;
         if (problem.bias_grad.data != nullptr) write(problem.bias_grad, c, bias_grad);
         if (problem.weight_grad.data != nullptr) write(problem.weight_grad, c, weight_grad);
+        if (problem.x_grad_sum.data != nullptr) {
+          // The batch's mean takes any shift away.
+          const auto scale = read<double>(coefficients, norm_scale * parts.channels + c);
+          write(problem.x_grad_sum, c, problem.batch_statistics ? 0 : bias_grad * scale);
+        }
         means[c] = static_cast<S>(bias_grad * share);
         means[parts.channels + c] = static_cast<S>(weight_grad * inverse * share);
       });
@@ -55,13 +60,15 @@ void write_norm_gradients(const Operation& op, const EpilogueGrad& problem, Part
 
 template <class S>
 void sum_norm_gradients(const Operation& op, const EpilogueGrad& problem, S* means) {
-#ifndef __CUDACC__
   if (has_norm_kernel(problem)) {
-    const Scratch<double> sums = gradient_sums(op, problem);
+    const auto sums = gradient_sums(op, problem);
+#ifdef __CUDACC__
+    const PartSums<float> parts{sums.memory.data(), sums.parts, problem.shape.channels};
+#else
     const PartSums<double> parts{sums.data(), 1, problem.shape.channels};
+#endif
     return write_norm_gradients(op, problem, parts, means);
   }
-#endif
   const Matrix coefficients = problem.epilogue.coefficients;
   const ColumnSums<S> sums = column_sums<S>(
       op, problem.shape, PLAIT_LAMBDA(Place place, Span<S> & plain, Span<S> & weighted) {
@@ -81,15 +88,14 @@ void differentiate_as(const Operation& op, const EpilogueGrad& problem) {
   const Matrix coefficients = problem.epilogue.coefficients;
   const bool centres = problem.batch_statistics && problem.x_grad.data != nullptr;
   Scratch<S> memory;
-  if (centres || problem.weight_grad.data != nullptr || problem.bias_grad.data != nullptr) {
+  if (centres || problem.weight_grad.data != nullptr || problem.bias_grad.data != nullptr ||
+      problem.x_grad_sum.data != nullptr) {
     memory = op.scratch<S>(2 * problem.shape.channels);
     sum_norm_gradients(op, problem, memory.data());
   }
   if (problem.x_grad.data == nullptr && problem.residual_grad.data == nullptr) return;
   const Matrix means{memory.data(), coefficients.dtype, problem.shape.channels};
-#ifndef __CUDACC__
   if (has_norm_kernel(problem)) return norm_input_grad(op, problem, means);
-#endif
   for_each_span(
       op, problem.shape, PLAIT_LAMBDA(Place place) {
         const Span<S> x = load<S>(problem.x, place);
@@ -114,9 +120,7 @@ void differentiate_as(const Operation& op, const EpilogueGrad& problem) {
 
 void apply_epilogue(const Operation& op, Shape shape, Matrix x, const Epilogue& epilogue,
                     Matrix y) {
-#ifndef __CUDACC__
-  if (has_norm_kernel(x, epilogue, y)) return apply_norm(op, shape, x, epilogue, y);
-#endif
+  if (has_norm_kernel(shape, x, epilogue, y)) return apply_norm(op, shape, x, epilogue, y);
   PLAIT_IN_PRECISION_OF(y.dtype, apply_as, op, shape, x, epilogue, y);
 }
 

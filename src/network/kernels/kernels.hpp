@@ -2,6 +2,8 @@
 // any floating types, and compute in float32, or in float64 if a result has that type. None waits.
 #pragma once
 
+#include <span>
+
 #include "core/operation.hpp"
 #include "primitives/rows.hpp"
 
@@ -98,6 +100,8 @@ struct EpilogueGrad {
   Matrix residual_grad = {};
   Matrix weight_grad = {};
   Matrix bias_grad = {};
+  /// With a norm, the sum of `x_grad` over the rows, which is the gradient of a bias before it.
+  Matrix x_grad_sum = {};
 };
 PLAIT_PER_DEVICE(void differentiate_epilogue(const Operation& op, const EpilogueGrad& problem))
 
@@ -114,9 +118,20 @@ struct BatchNorm {
   double momentum;
 };
 
-/// Writes the coefficients that the running statistics give.
-PLAIT_PER_DEVICE(void running_coefficients(const Operation& op, int64_t channels,
-                                           const BatchNorm& norm, Matrix coefficients))
+/// A norm, and the room for the coefficients that its running statistics give.
+struct Fold {
+  int64_t channels;
+  BatchNorm norm;
+  Matrix coefficients;
+};
+PLAIT_PER_DEVICE(void running_coefficients(const Operation& op, std::span<const Fold> folds))
+
+/// The middle one of three values.
+template <class S>
+PLAIT_INLINE S median(S a, S b, S c) {
+  return max(min(a, b), min(max(a, b), c));
+}
+
 /// Writes the coefficients that the rows of x give, and updates the running statistics.
 PLAIT_PER_DEVICE(void batch_coefficients(const Operation& op, Shape shape, Matrix x,
                                          const BatchNorm& norm, Matrix coefficients))
@@ -144,6 +159,14 @@ struct RowCopy {
   Integers to_index = {nullptr, false};
 };
 PLAIT_PER_DEVICE(void copy_rows(const Operation& op, const RowCopy& copy))
+
+/// Converts a short vector.
+struct VectorCast {
+  int64_t count;
+  Matrix from;
+  Matrix to;
+};
+PLAIT_PER_DEVICE(void cast_vectors(const Operation& op, std::span<const VectorCast> casts))
 
 enum class Arithmetic : std::uint8_t { add, subtract, multiply, divide };
 

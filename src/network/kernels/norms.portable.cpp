@@ -1,6 +1,8 @@
 // The statistics of batch norm, and layer norm with its backward pass, on both devices.
 #include "network/cpu/norm.hpp"
+#include "network/cuda/norm.hpp"
 #include "network/kernels/column_sums.hpp"
+#include "primitives/loop_list.hpp"
 
 namespace plait::detail::network::PLAIT_BACKEND {
 namespace {
@@ -20,11 +22,15 @@ PLAIT_INLINE void move_towards(const Matrix& running, int64_t channel, double va
   write(running, channel, (1 - share) * read<double>(running, channel) + share * value);
 }
 
-/// The middle one of three values.
-template <class S>
-PLAIT_INLINE S median(S a, S b, S c) {
-  return max(min(a, b), min(max(a, b), c));
-}
+struct FoldChannel {
+  BatchNorm norm;
+  Matrix coefficients;
+
+  PLAIT_INLINE void operator()(int64_t c) const {
+    write_coefficients(norm, coefficients, c, read<double>(norm.running_mean, c),
+                       read<double>(norm.running_variance, c));
+  }
+};
 
 /// The value of a channel that the sums of its moments are taken from, so that they do not cancel
 /// when the mean is large. The CPU's sums are float64. A GPU's are not, and would cancel if the
@@ -38,10 +44,38 @@ PLAIT_INLINE double pivot_of(const Matrix& x, [[maybe_unused]] int64_t rows, int
 #endif
 }
 
+/// Writes the coefficients from the sums of `x - pivot` and of its square.
+template <class Sum>
+void finish_moments(const Operation& op, Shape shape, Matrix x, const BatchNorm& norm,
+                    const PartSums<Sum>& parts, Matrix coefficients) {
+  // A plain average reads the count in every thread, so it cannot rise in the same launch.
+  const bool counts_first = norm.batches != nullptr && norm.momentum < 0;
+  if (counts_first) for_each(op, 1, PLAIT_LAMBDA(int64_t) { ++*norm.batches; });
+  const auto rows = static_cast<double>(shape.rows);
+  for_each_total(
+      op, parts, PLAIT_LAMBDA(int64_t c, double plain, double squares) {
+        if (c == 0 && norm.batches != nullptr && !counts_first) ++*norm.batches;
+        if (rows == 0) return write_coefficients(norm, coefficients, c, 0, 1);
+        const double offset = plain / rows;
+        const double mean = pivot_of(x, shape.rows, c) + offset;
+        const double variance = max(squares / rows - offset * offset, 0.0);
+        write_coefficients(norm, coefficients, c, mean, variance);
+        if (norm.running_mean.data == nullptr) return;
+        const double share = counts_first ? 1 / static_cast<double>(*norm.batches) : norm.momentum;
+        move_towards(norm.running_mean, c, mean, share);
+        move_towards(norm.running_variance, c, variance * rows / (rows - 1), share);
+      });
+}
+
 template <class S>
 void batch_coefficients_as(const Operation& op, Shape shape, Matrix x, const BatchNorm& norm,
                            Matrix coefficients) {
 #ifdef __CUDACC__
+  if (has_norm_kernel(shape, x)) {
+    const BlockSums sums = moment_sums(op, shape, x);
+    const PartSums<float> parts{sums.memory.data(), sums.parts, shape.channels};
+    return finish_moments(op, shape, x, norm, parts, coefficients);
+  }
   const ColumnSums<S> sums = column_sums<S>(
       op, shape, PLAIT_LAMBDA(Place place, Span<S> & plain, Span<S> & squares) {
         const Span<S> values = load<S>(x, place);
@@ -54,28 +88,12 @@ void batch_coefficients_as(const Operation& op, Shape shape, Matrix x, const Bat
           squares[i] += difference * difference;
         }
       });
-  const PartSums<S> parts = sums.view;
+  finish_moments(op, shape, x, norm, sums.view, coefficients);
 #else
   const Scratch<double> sums = moment_sums(op, shape, x);
-  const PartSums<double> parts{sums.data(), 1, shape.channels};
+  finish_moments(op, shape, x, norm, PartSums<double>{sums.data(), 1, shape.channels},
+                 coefficients);
 #endif
-  // A plain average reads the count in every thread, so it cannot rise in the same launch.
-  const bool counts_first = norm.batches != nullptr && norm.momentum < 0;
-  if (counts_first) for_each(op, 1, PLAIT_LAMBDA(int64_t) { ++*norm.batches; });
-  const auto rows = static_cast<double>(shape.rows);
-  for_each(
-      op, shape.channels, PLAIT_LAMBDA(int64_t c) {
-        if (c == 0 && norm.batches != nullptr && !counts_first) ++*norm.batches;
-        if (rows == 0) return write_coefficients(norm, coefficients, c, 0, 1);
-        const double offset = parts.total(0, c) / rows;
-        const double mean = pivot_of(x, shape.rows, c) + offset;
-        const double variance = max(parts.total(1, c) / rows - offset * offset, 0.0);
-        write_coefficients(norm, coefficients, c, mean, variance);
-        if (norm.running_mean.data == nullptr) return;
-        const double share = counts_first ? 1 / static_cast<double>(*norm.batches) : norm.momentum;
-        move_towards(norm.running_mean, c, mean, share);
-        move_towards(norm.running_variance, c, variance * rows / (rows - 1), share);
-      });
 }
 
 /// The sum of a span's first `count` values.
@@ -187,23 +205,19 @@ void vector_gradients_as(const Operation& op, const LayerNorm& norm, Matrix y_gr
           weighted[i] += grad[i] * x[i];
         }
       });
-  const PartSums<S> parts = sums.view;
-  for_each(
-      op, parts.channels, PLAIT_LAMBDA(int64_t c) {
-        if (bias_grad.data != nullptr) write(bias_grad, c, parts.total(0, c));
-        if (weight_grad.data != nullptr) write(weight_grad, c, parts.total(1, c));
+  for_each_total(
+      op, sums.view, PLAIT_LAMBDA(int64_t c, double plain, double weighted) {
+        if (bias_grad.data != nullptr) write(bias_grad, c, plain);
+        if (weight_grad.data != nullptr) write(weight_grad, c, weighted);
       });
 }
 
 }  // namespace
 
-void running_coefficients(const Operation& op, int64_t channels, const BatchNorm& norm,
-                          Matrix coefficients) {
-  for_each(
-      op, channels, PLAIT_LAMBDA(int64_t c) {
-        write_coefficients(norm, coefficients, c, read<double>(norm.running_mean, c),
-                           read<double>(norm.running_variance, c));
-      });
+void running_coefficients(const Operation& op, std::span<const Fold> folds) {
+  LoopList<FoldChannel> loops;
+  for (const Fold& fold : folds) loops.add(fold.channels, {fold.norm, fold.coefficients});
+  loops.run(op);
 }
 
 void batch_coefficients(const Operation& op, Shape shape, Matrix x, const BatchNorm& norm,

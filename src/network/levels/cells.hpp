@@ -39,11 +39,12 @@ struct UserRows {
 
 /// What a pass over sorted rows found. Each member is 0 or 1.
 struct Findings {
-  int32_t outside;
-  int32_t duplicates;
-  int32_t shuffled;
-  int32_t interleaved;
-  int32_t bad_cloud;
+  int64_t outside;
+  int64_t duplicates;
+  int64_t shuffled;
+  int64_t interleaved;
+  int64_t bad_cloud;
+  int64_t bad_boundary;
 };
 
 /// A user's rows, their sorted order, and the arrays of the level that they become.
@@ -52,6 +53,7 @@ struct SortedRows {
   Integers order;
   IntegerSink cells;
   /// With a column of clouds, `new_boundaries` receives the boundaries that `batches` then reads.
+  /// Without one, it receives a copy of any that `batches` has, which need not be checked yet.
   Batches batches;
   IntegerSink new_boundaries;
   /// Rows must lie within [0, shape), on each axis whose value is above 0.
@@ -80,6 +82,14 @@ struct AffineCells {
 /// Applies the map to packed cells. With `check` it waits, and gives the first row out of range.
 PLAIT_PER_DEVICE(Fault transform_cells(const Operation& op, const View& cells,
                                        const AffineCells& affine, bool check, IntegerSink to))
+
+/// Rounds a level's cells down to each of some strides, for which has_coarse_kernel is true. It
+/// waits once.
+PLAIT_PER_DEVICE(std::vector<OwnedLevel> coarse_levels(const Operation& op, const Level& from,
+                                                       std::span<const Axes> strides))
+inline constexpr int max_coarse_levels = 6;
+/// Whether the strides are powers of two, to which no cell can overflow.
+bool has_coarse_kernel(const Level& from, const Axes& stride);
 
 /// The cells of a level that lie in [0, shape). It waits.
 PLAIT_PER_DEVICE(OwnedLevel crop_level(const Operation& op, const Level& level, const Axes& shape))

@@ -1,7 +1,11 @@
 // The loops over coordinates that levels are built with, on both devices.
 #include "network/levels/cells.hpp"
 
-#include "primitives/copy.hpp"
+#include <array>
+#include <numeric>
+
+#include "primitives/clouds.hpp"
+#include "primitives/read_each.hpp"
 #include "primitives/select.hpp"
 
 namespace plait::detail::network::PLAIT_BACKEND {
@@ -28,7 +32,7 @@ PLAIT_INLINE bool equals_next(const SortedRows& sorted, int64_t place) {
 }
 
 /// Sets a flag that many threads may set. Reading it first keeps its cache line shared.
-PLAIT_INLINE void set_flag(int32_t& flag, bool condition) {
+PLAIT_INLINE void set_flag(int64_t& flag, bool condition) {
 #ifdef __CUDACC__
   if (condition && flag == 0) flag = 1;
 #else
@@ -57,7 +61,7 @@ Findings gather_cells(const Operation& op, const SortedRows& sorted) {
   Findings* found = memory.data();
   const int64_t count = sorted.rows.count;
   const bool has_clouds = sorted.rows.width > sorted.rows.axes;
-  const int64_t boundaries = has_clouds ? sorted.batches.clouds + 1 : 0;
+  const int64_t boundaries = sorted.new_boundaries.data != nullptr ? sorted.batches.clouds + 1 : 0;
   for_each(
       op, max<int64_t>(max(count, boundaries), 1), PLAIT_LAMBDA(int64_t i) {
         const UserRows& rows = sorted.rows;
@@ -66,7 +70,8 @@ Findings gather_cells(const Operation& op, const SortedRows& sorted) {
           const auto is_earlier = [&](int64_t place) {
             return rows.cloud(sorted.order[place]) < i;
           };
-          sorted.new_boundaries.set(i, partition_point(0, count, is_earlier));
+          sorted.new_boundaries.set(
+              i, has_clouds ? partition_point(0, count, is_earlier) : sorted.batches.boundaries[i]);
         }
         if (i >= count) return;
         const int64_t row = sorted.order[i];
@@ -75,7 +80,10 @@ Findings gather_cells(const Operation& op, const SortedRows& sorted) {
         }
       });
   for_each(
-      op, count, PLAIT_LAMBDA(int64_t i) {
+      op, max(count, boundaries), PLAIT_LAMBDA(int64_t i) {
+        set_flag(found->bad_boundary,
+                 !has_clouds && i < boundaries && bad_boundary(sorted.batches, i));
+        if (i >= count) return;
         set_flag(found->outside, is_outside(sorted, i));
         set_flag(found->duplicates, equals_next(sorted, i));
         set_flag(found->shuffled, sorted.order[i] != i);
@@ -84,7 +92,10 @@ Findings gather_cells(const Operation& op, const SortedRows& sorted) {
         set_flag(found->bad_cloud, cloud < 0 || cloud >= sorted.batches.clouds);
         set_flag(found->interleaved, i > 0 && cloud < sorted.rows.cloud(i - 1));
       });
-  return op.read(found);
+  std::array<int64_t, sizeof(Findings) / sizeof(int64_t)> flags{};
+  std::iota(flags.begin(), flags.end(), 0);
+  read_each(op, reinterpret_cast<const int64_t*>(found), flags);
+  return same_bits<Findings>(flags);
 }
 
 Fault find_outside(const Operation& op, const SortedRows& sorted) {

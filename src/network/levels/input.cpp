@@ -59,9 +59,10 @@ Array order_of_indices(const Operation& op, const View& indices, const UserRows&
   return order;
 }
 
-/// Fills in the cells of a level that has its order and the memory of its boundaries.
-void finish_level(const Operation& op, const UserRows& rows, const InputRule& rule,
-                  OwnedLevel& level) {
+/// Fills in the cells of a level that has its order and the memory of its boundaries. Those come
+/// from `batch`, or without it from the rows' first column.
+void finish_level(const Operation& op, const UserRows& rows, const BatchArgument* batch,
+                  const InputRule& rule, OwnedLevel& level) {
   level.cells = op.result(rows.values.wide ? DType::int64 : DType::int32, {rows.count, rows.axes});
   level.shape = rule.shape;
   SortedRows sorted{
@@ -69,10 +70,12 @@ void finish_level(const Operation& op, const UserRows& rows, const InputRule& ru
       {},   PerAxisIntegers::of(rule.shape, 0)};
   if (level.boundaries) {
     sorted.batches = {integers_of(*level.boundaries), level.boundaries->size() - 1, rows.count};
+    if (batch != nullptr) sorted.batches = batch->batches();
     sorted.new_boundaries = sink_of(*level.boundaries);
   }
   const auto row_at = [&](int64_t place) { return read_integer(op, sorted.order, place); };
   const Findings found = PLAIT_ON_DEVICE(gather_cells, op, sorted);
+  if (found.bad_boundary != 0 && batch != nullptr) batch->check(op);
   if (found.bad_cloud != 0) {
     const int64_t lowest = read_integer(op, rows.values, row_at(0) * rows.width);
     op.fail(
@@ -100,13 +103,12 @@ void finish_level(const Operation& op, const UserRows& rows, const InputRule& ru
 OwnedLevel sort_coordinates(const Operation& op, const View& coordinates,
                             const std::optional<View>& batch_dims, const InputRule& rule) {
   const CloudsArgument given(op, "coordinates", coordinates, "batch_dims", batch_dims);
-  given.batch().check(op);
   const Clouds& clouds = given.clouds();
   OwnedLevel level;
   level.order = sorted_order(op, clouds);
-  if (batch_dims) level.boundaries = Array::copy_of(op.context(), *batch_dims);
+  if (batch_dims) level.boundaries = op.result(batch_dims->dtype(), batch_dims->shape());
   const Integers values{clouds.data, clouds.dtype == DType::int64};
-  finish_level(op, {values, clouds.count(), clouds.dims, clouds.dims}, rule, level);
+  finish_level(op, {values, clouds.count(), clouds.dims, clouds.dims}, &given.batch(), rule, level);
   return level;
 }
 
@@ -134,7 +136,7 @@ OwnedLevel sort_indices(const Operation& op, const View& indices, std::optional<
             static_cast<uint64_t>(highest) + 1);
   }
   level.boundaries = op.result(row_type(rows.count), {highest + 2});
-  finish_level(op, rows, rule, level);
+  finish_level(op, rows, nullptr, rule, level);
   return level;
 }
 

@@ -73,8 +73,19 @@ Level OwnedLevel::view() const {
   return level;
 }
 
+bool has_coarse_kernel(const Level& from, const Axes& stride) {
+  const auto is_plain = [](int64_t step) {
+    return step > 0 && step < INT32_MAX && (step & (step - 1)) == 0;
+  };
+  return from.rows() < INT32_MAX / max_coarse_levels && std::ssize(stride) == from.axes() &&
+         std::ranges::all_of(stride, is_plain);
+}
+
 OwnedLevel next_level(const Operation& op, const Level& from, const LevelRule& rule) {
   if (rule.size.empty()) {
+    if (has_coarse_kernel(from, rule.stride)) {
+      return std::move(PLAIT_ON_DEVICE(coarse_levels, op, from, {&rule.stride, 1})[0]);
+    }
     Downsampled coarse = downsample(op.context(), from.cells, dims_of(rule.stride),
                                     {.batch_dims = from.boundaries, .validate = false});
     return {std::move(coarse.coordinates), std::move(coarse.batch_dims), {}, from.shape};

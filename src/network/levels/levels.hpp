@@ -49,7 +49,7 @@ struct InputRule {
   bool allows_duplicates;
 };
 
-/// Sorts and checks a user's coordinates, [N, D]. It waits once, and again for batch_dims on a GPU.
+/// Sorts and checks a user's coordinates, [N, D]. It waits once.
 OwnedLevel sort_coordinates(const Operation& op, const View& coordinates,
                             const std::optional<View>& batch_dims, const InputRule& rule);
 

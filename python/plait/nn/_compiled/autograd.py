@@ -1,6 +1,7 @@
 """Runs a trace in the engine, as one node of autograd's graph if a gradient is needed."""
 
 from collections.abc import Sequence
+from itertools import compress
 from typing import Any
 
 import torch
@@ -47,20 +48,30 @@ def _is_checkpointed() -> bool:
 class _Run:
     """One call of the engine."""
 
-    def __init__(self, trace: Trace, sets: Sequence[CoordinateSet], slabs: _core.SlabCache) -> None:
+    def __init__(
+        self,
+        trace: Trace,
+        features: torch.Tensor,
+        sets: Sequence[CoordinateSet],
+        slabs: _core.SlabCache,
+    ) -> None:
         self.trace, self.slabs = trace, slabs
         self.given = [sets[place].level for place in trace.given]
+        self.tensors = [features, *trace.direct_recipe.operands()]
+        self.wanted: list[bool] = []
+        """Whether each of the tensors needs a gradient. It is empty if none does."""
         self.levels: Any = None
 
-    def forward(self, tensors: Sequence[torch.Tensor], wanted: Sequence[bool]) -> tuple[Any, Any]:
-        """Takes the features and then the operands. Gives the results, and any tape."""
-        features = tensors[0].detach()
+    def forward(self) -> tuple[Any, Any]:
+        """Gives the results, and any tape."""
+        features = self.tensors[0].detach()
         results, self.levels, tape = self.trace.program.run(
             features,
             levels=self.given,
-            operands=tensors[1:],
+            operands=self.tensors[1:],
+            layouts=self.trace.layouts,
             slabs=self.slabs,
-            wants_gradient=wanted,
+            wants_gradient=self.wanted,
             seed=int(torch.randint(2**62, (), device="cpu")) if self.trace.has_dropout else 0,
             tf32=features.is_cuda and allows_tf32(),
         )
@@ -68,12 +79,14 @@ class _Run:
 
 
 class _Compiled(torch.autograd.Function):
+    """Its tensors are only those of the run that need a gradient."""
+
     @staticmethod
-    def forward(ctx: Any, run: _Run, *tensors: torch.Tensor) -> tuple[torch.Tensor, ...]:
-        results, tape = run.forward(tensors, ctx.needs_input_grad[1:])
+    def forward(ctx: Any, run: _Run, *_: torch.Tensor) -> tuple[torch.Tensor, ...]:
+        results, tape = run.forward()
         # Running statistics may change before the backward pass, which does not read them.
-        operands, statistics = tensors[1:], run.trace.statistics
-        ctx.statistics = {i: operands[i] for i in sorted(statistics)}
+        operands, statistics = run.tensors[1:], run.trace.statistics
+        ctx.wanted, ctx.statistics = run.wanted, {i: operands[i] for i in sorted(statistics)}
         saved = [t for i, t in enumerate(operands) if i not in statistics]
         ctx.tape, token = (None, token_of(tape)) if _is_checkpointed() else (tape, None)
         ctx.save_for_backward(*saved, token)
@@ -94,7 +107,7 @@ class _Compiled(torch.autograd.Function):
         keep = _retains_graph()
         if not keep:
             ctx.tape = None
-        return None, *tape.backward(grads, operands=operands, keep=keep)
+        return None, *compress(tape.backward(grads, operands=operands, keep=keep), ctx.wanted)
 
 
 def run_trace(
@@ -105,9 +118,13 @@ def run_trace(
         expect_untraced(f"{NAME}: its layers")
         if forward_ad._current_level >= 0:
             raise ValueError(f"{NAME}: it has no forward-mode derivative; use the model itself")
-    run, tensors = _Run(trace, sets, slabs), [features, *trace.recipe.operands()]
-    if torch.is_grad_enabled() and any(tensor.requires_grad for tensor in tensors):
-        results = _Compiled.apply(run, *tensors)
+    run = _Run(trace, features, sets, slabs)
+    if torch.is_grad_enabled() and any(wanted := [tensor.requires_grad for tensor in run.tensors]):
+        run.wanted = wanted
+        # This is Function.apply without its pass over the tensors, which only torch.func needs.
+        results = super(torch.autograd.Function, _Compiled).apply(
+            run, *compress(run.tensors, wanted)
+        )
     else:
-        results, _ = run.forward(tensors, ())
+        results, _ = run.forward()
     return trace.returned(results, run.levels, sets)

@@ -107,6 +107,7 @@ def _run(
         features.detach(),
         levels=[_sorted(*level) for level in _given(levels, rows)],
         operands=_with_packed_vectors(operands),
+        layouts=(),
         slabs=slabs,
         wants_gradient=[flag == "1" for flag in wanted],
         seed=0 if seed is None else int(seed),

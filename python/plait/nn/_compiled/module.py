@@ -72,8 +72,8 @@ class CompiledModule(torch.nn.Module):
     def _load_from_state_dict(self, *args: Any) -> None:
         self.original._load_from_state_dict(*args)
 
-    def _trace_for(self, x: Any, features: torch.Tensor, sets: Any) -> Trace:
-        key, clouds, traces = input_key(x, features, sets), sets[0].batch_size, self._traces
+    def _trace_for(self, key: Any, x: Any, features: torch.Tensor, sets: Any) -> Trace:
+        clouds, traces = sets[0].batch_size, self._traces
         for place, (known, trace) in enumerate(traces):
             if known == key and trace.batch_size in (None, clouds) and trace.snapshot.holds():
                 if place > 0:
@@ -103,7 +103,27 @@ class CompiledModule(torch.nn.Module):
         features, sets = _parts_of(NAME, x)
         if not x._suits_engine(sets[0]):
             return self.original(x)
-        return run_trace(self._trace_for(x, features, sets), features, sets, self._slabs)
+        key = input_key(x, features, sets)
+        # Inference changes nothing, so it need not wait for the comparison of the model's attributes,
+        # which then takes place while a GPU works.
+        if (latest := self._latest_inference(key, sets)) is not None:
+            try:
+                result = run_trace(latest, features, sets, self._slabs)
+            except Exception:
+                if latest.snapshot.holds():
+                    raise
+            else:
+                if latest.snapshot.holds():
+                    return result
+        return run_trace(self._trace_for(key, x, features, sets), features, sets, self._slabs)
+
+    def _latest_inference(self, key: Any, sets: Any) -> Trace | None:
+        """The latest trace, if it suits the input and has no effect but its results."""
+        if not self._traces or torch.is_grad_enabled():
+            return None
+        known, trace = self._traces[0]
+        suits = known == key and trace.batch_size in (None, sets[0].batch_size)
+        return trace if suits and trace.is_pure else None
 
     def save(
         self,
@@ -194,5 +214,5 @@ def compile(model: torch.nn.Module, example: Any) -> CompiledModule:
             "compile: an example of spconv's must have no rows that share a cell, and one of "
             "MinkowskiEngine's must have no empty cloud and not be a global pool's"
         )
-    compiled._trace_for(example, features, sets)
+    compiled._trace_for(input_key(example, features, sets), example, features, sets)
     return compiled

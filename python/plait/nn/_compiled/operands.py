@@ -10,6 +10,12 @@ import torch
 from plait.nn._compiled.graph import Graph
 
 
+_VIEWS = {"t", "transpose", "permute", "flatten", "reshape", "view", "unsqueeze", "squeeze"}
+
+Layout = tuple[int, tuple[int, ...]]
+"""An operand's place, and its strides among the packed values of the tensor that stands for it."""
+
+
 class _Slot(NamedTuple):
     """Stands for the tensor of this number among a step's arguments."""
 
@@ -131,7 +137,24 @@ class Operands:
 
     def recipe(self) -> Recipe:
         """Leaves out the steps and tensors that no operand needs."""
-        needed, computed, steps = set(self._numbers), set(), []
+        return self._recipe_for(list(self._numbers))
+
+    def direct_recipe(self) -> tuple[Recipe, list[Layout]]:
+        """The same for the engine itself. Where an operand only rearranges a tensor, it gives that
+        tensor, which saves each call the views and their nodes in autograd's graph."""
+        made_by = {slot: step for step in self._steps for slot in step.outputs}
+        slots, layouts = list(self._numbers), []
+        for place, slot in enumerate(slots):
+            source, view = slot, self._tensors[slot]
+            while (step := made_by.get(source)) is not None and _is_view(step):
+                source = step.inputs[0]
+            if source != slot and _rearranges(view, self._tensors[source]):
+                slots[place] = source
+                layouts.append((place, tuple(view.stride())))
+        return self._recipe_for(slots), layouts
+
+    def _recipe_for(self, slots: list[int]) -> Recipe:
+        needed, computed, steps = set(slots), set(), []
         for step in reversed(self._steps):
             if needed.intersection(step.outputs):
                 needed.update(step.inputs)
@@ -139,4 +162,21 @@ class Operands:
                 steps.append(step)
         own = needed - computed
         leaves = [tensor if slot in own else None for slot, tensor in enumerate(self._tensors)]
-        return Recipe(leaves, steps[::-1], list(self._numbers))
+        return Recipe(leaves, steps[::-1], slots)
+
+
+def _is_view(step: _Step) -> bool:
+    is_unary = step.constants is not None and step.has_gradient
+    return is_unary and getattr(step.function, "__name__", "") in _VIEWS
+
+
+def _rearranges(view: torch.Tensor, tensor: torch.Tensor) -> bool:
+    """Whether a view holds all values of a packed tensor, in an order that the engine can give its
+    gradient: any for a convolution's weights, and otherwise their own."""
+    return bool(
+        tensor.is_contiguous()
+        and torch._C._is_alias_of(view, tensor)
+        and view.storage_offset() == tensor.storage_offset()
+        and (view.dtype, view.numel()) == (tensor.dtype, tensor.numel())
+        and (view.ndim == 3 or view.is_contiguous())
+    )

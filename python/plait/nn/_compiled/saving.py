@@ -161,7 +161,6 @@ def save(
             raise ValueError("save: the model draws random numbers even after eval()")
         is_general = _suits_any_batch(model, trace, saved)
     first, _, rest = saved.graph.partition("\n")
-    first += "" if form.distinct else " duplicates=1"
     first += "" if is_general else f" clouds={given.batch_size}"
     lists["returns"] = saved.returns
     results = [leaf for leaf in trace.leaves if isinstance(leaf, Result)]

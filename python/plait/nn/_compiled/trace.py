@@ -68,7 +68,8 @@ class Trace:
         self.exports: list[SymbolicSet] = []
         form = form_of(given.sets[0])
         recorder = Recorder(model, given.device, form.is_batch, given.batch_size)
-        recorder.graph.add("input", axes=len(form.stride), shape=form.shape)
+        duplicates = None if form.distinct else True
+        recorder.graph.add("input", axes=len(form.stride), shape=form.shape, duplicates=duplicates)
         recorder.operands.is_grad_enabled = given.is_grad_enabled
         with torch.inference_mode(False), torch.set_grad_enabled(given.is_grad_enabled):
             argument = self._symbolic_input(recorder, given)
@@ -86,8 +87,11 @@ class Trace:
         self.text = "\n".join(recorder.graph.lines)
         self.program = _core.Program(self.text)
         self.recipe = recorder.operands.recipe()
+        self.direct_recipe, self.layouts = recorder.operands.direct_recipe()
         self.statistics = frozenset(recorder.statistics)
         self.has_dropout = recorder.has_dropout
+        self.is_pure = not self.has_dropout and " training=1" not in self.text
+        """Whether a run has no effect but its results."""
 
     def _symbolic_input(self, recorder: Recorder, given: Input) -> Any:
         def declare(place: int) -> int:

@@ -1,0 +1,32 @@
+// The GPU's own kernels for a batch norm, alone or with a residual and a ReLU. The portable kernels
+// hand such work to them, since they keep a thread's coefficients in registers.
+#pragma once
+
+#include "network/kernels/kernels.hpp"
+
+namespace plait::detail::network::cuda {
+
+/// Whether the kernels below take some rows: they have one type other than float64, and are whole,
+/// aligned spans. An epilogue must have a norm, and no activation but a ReLU.
+bool has_norm_kernel(Shape shape, Matrix x);
+bool has_norm_kernel(Shape shape, Matrix x, const Epilogue& epilogue, Matrix y);
+bool has_norm_kernel(const EpilogueGrad& problem);
+
+/// Two sums for each channel and block, [parts, 2, C].
+struct BlockSums {
+  Scratch<float> memory;
+  int64_t parts;
+};
+
+/// Sums `x - pivot` and its square. The pivot is the median of the first, middle and last rows.
+BlockSums moment_sums(const Operation& op, Shape shape, Matrix x);
+/// With g for the gradient of the ReLU's argument, sums g and `g * (x - mean)`.
+BlockSums gradient_sums(const Operation& op, const EpilogueGrad& problem);
+
+/// As apply_epilogue.
+void apply_norm(const Operation& op, Shape shape, Matrix x, const Epilogue& epilogue, Matrix y);
+/// Writes the gradients of x and of the residual. `means` is [2, C], and is read only with batch
+/// statistics.
+void norm_input_grad(const Operation& op, const EpilogueGrad& problem, Matrix means);
+
+}  // namespace plait::detail::network::cuda
