@@ -62,6 +62,16 @@ struct FusedEpilogue {
   PLAIT_INLINE bool is_empty() const { return scale == nullptr && residual == nullptr && !relu; }
 };
 
+/// A second input, with a row for each output row, whose product with one matrix is added to the
+/// sums. That is the projection in a residual block. Its rows are packed, and whole 16-byte pieces.
+struct Shortcut {
+  const void* input = nullptr;
+  int channels = 0;
+  const void* packed_weights = nullptr;
+  /// Two float32 vectors, [out], that are added too.
+  const float* shifts[2] = {};
+};
+
 /// An implicit GEMM: each output row is the bias plus, for each tap, its input row times the tap's
 /// weights. That is the convolution and, over the inverse map, its input gradient.
 struct ImplicitGemm {
@@ -85,6 +95,8 @@ struct ImplicitGemm {
   /// Whether the weights are float32, and are rounded to a 16-bit `dtype` as they are packed.
   bool rounds_weights = false;
   FusedEpilogue epilogue = {};
+  /// With one, the epilogue can only be a ReLU.
+  Shortcut shortcut = {};
   /// The result of pack_weights, in place of `weights`.
   const void* packed_weights = nullptr;
   /// With packed weights, a word that is 0, and that nothing uses until the product has run. It is

@@ -33,16 +33,17 @@ conv::Weights weights_of(const Operation& op, const ConvProduct& product, const 
 /// Packs the weights of the products that take them. Those of a reused layer are packed once.
 void pack_weights(const Operation& op, std::span<const ConvProduct> products,
                   std::span<const View> operands, std::span<ReadyWeights> ready) {
-  std::vector<conv::ImplicitGemm> jobs;
+  std::vector<conv::cuda::PackJob> jobs;
   std::vector<Array> copies;
-  std::map<std::tuple<int, DType, int64_t, bool>, size_t> known;
+  std::map<std::tuple<int, DType, int64_t, bool, const float*>, size_t> known;
   std::vector<size_t> job_of(products.size(), SIZE_MAX);
   for (size_t i = 0; i < products.size(); ++i) {
     const Node& conv = products[i].conv;
     conv::ImplicitGemm gemm = outline_of(op, products[i]);
     if (!conv::cuda::takes_packed_weights(op, gemm)) continue;
     const auto [entry, is_new] = known.try_emplace(
-        {conv.weight, conv.dtype, conv.groups, products[i].mirrored}, jobs.size());
+        {conv.weight, conv.dtype, conv.groups, products[i].mirrored, products[i].scale},
+        jobs.size());
     job_of[i] = entry->second;
     if (!is_new) continue;
     const View& given = operands[conv.weight];
@@ -50,7 +51,7 @@ void pack_weights(const Operation& op, std::span<const ConvProduct> products,
     Converted source = converted(op, given, rounds ? given.dtype() : conv.dtype);
     gemm.weights = weights_of(op, products[i], source.view);
     gemm.rounds_weights = rounds;
-    jobs.push_back(gemm);
+    jobs.push_back({gemm, products[i].scale, products[i].main_channels});
     if (source.copy.size() > 0) copies.push_back(std::move(source.copy));
   }
   std::vector<SharedArray> packed;
@@ -59,6 +60,27 @@ void pack_weights(const Operation& op, std::span<const ConvProduct> products,
   }
   for (size_t i = 0; i < products.size(); ++i) {
     if (job_of[i] < packed.size()) ready[i].packed = packed[job_of[i]];
+  }
+}
+
+/// Joins the partners whose norms are folded, and whose kernel can take a shortcut.
+void join_partners(const Operation& op, const Program& program, std::span<ChainConstants> constants,
+                   std::span<ConvProduct> products, std::span<const size_t> product_of) {
+  const std::vector<Step>& steps = program.schedule().steps;
+  for (int i = 0; i < std::ssize(steps); ++i) {
+    const int other = steps[i].partner;
+    if (other < i || !constants[i].coefficients || !constants[other].coefficients) continue;
+    const bool is_first =
+        program.graph().maps[products[product_of[i]].conv.map].rule.offsets.empty();
+    ConvProduct& shortcut = products[product_of[is_first ? i : other]];
+    const conv::ImplicitGemm main = outline_of(op, products[product_of[is_first ? other : i]]);
+    if (!conv::cuda::takes_shortcut(op, main, shortcut.channels(op).in)) continue;
+    shortcut.main_channels = main.channels.in;
+    constants[is_first ? i : other].is_shortcut = true;
+    for (const int step : {i, other}) {
+      constants[step].is_joined = true;
+      products[product_of[step]].scale = coefficient(*constants[step].coefficients, norm_scale);
+    }
   }
 }
 #endif
@@ -148,16 +170,19 @@ std::vector<ReadyWeights> ready_weights(const Operation& op, std::span<const Con
 }
 
 std::vector<ChainConstants> chain_constants(const Operation& op, const Program& program,
-                                            std::span<const View> operands, bool tf32) {
+                                            std::span<const View> operands, bool tf32,
+                                            [[maybe_unused]] bool is_inference) {
   const Graph& graph = program.graph();
   const std::vector<Step>& steps = program.schedule().steps;
   std::vector<ChainConstants> constants(steps.size());
   std::vector<ConvProduct> products;
+  std::vector<size_t> product_of(steps.size());
   std::vector<VectorCast> casts;
   std::vector<Fold> folds;
   for (size_t i = 0; i < steps.size(); ++i) {
     if (steps[i].conv >= 0) {
       const Node& conv = graph.nodes[steps[i].conv];
+      product_of[i] = products.size();
       products.push_back({graph, conv, tf32});
       if (conv.bias >= 0) constants[i].bias = operands[conv.bias].data();
       if (conv.bias >= 0 && operands[conv.bias].dtype() != conv.dtype) {
@@ -179,16 +204,20 @@ std::vector<ChainConstants> chain_constants(const Operation& op, const Program& 
   }
   PLAIT_ON_DEVICE(cast_vectors, op, casts);
   PLAIT_ON_DEVICE(running_coefficients, op, folds);
+#if PLAIT_HAS_CUDA
+  if (is_inference && op.device().is_cuda())
+    join_partners(op, program, constants, products, product_of);
+#endif
   std::vector<ReadyWeights> weights = ready_weights(op, products, operands);
-  for (size_t i = 0, taken = 0; i < steps.size(); ++i) {
-    if (steps[i].conv >= 0) constants[i].weights = std::move(weights[taken++]);
+  for (size_t i = 0; i < steps.size(); ++i) {
+    if (steps[i].conv >= 0) constants[i].weights = std::move(weights[product_of[i]]);
   }
   return constants;
 }
 
 void Convolver::run(const ConvProduct& product, const conv::TilesView& tiles, const Array& input,
                     const ReadyWeights& weights, const void* bias, const Epilogue& epilogue,
-                    Matrix output) {
+                    Matrix output, const conv::Shortcut& shortcut) {
   conv::ImplicitGemm gemm = outline_of(op_, product);
   const Shape shape{tiles.rows, gemm.channels.all_out()};
   if (shape.rows == 0 || shape.channels == 0) return;
@@ -196,6 +225,7 @@ void Convolver::run(const ConvProduct& product, const conv::TilesView& tiles, co
   gemm.input = input.data();
   gemm.input_rows = input.shape()[0];
   gemm.bias = bias;
+  gemm.shortcut = shortcut;
   gemm.output = output.data;
   gemm.output_gap = output.stride - shape.channels;
   if (weights.packed) {

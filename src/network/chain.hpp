@@ -17,6 +17,11 @@ BatchNorm batch_norm_of(const Node& node, std::span<const View> operands);
 /// Room for a batch norm's coefficients.
 SharedArray allocate_coefficients(const Operation& op, const Node& norm);
 
+/// One row of float32 coefficients.
+inline const float* coefficient(const Array& coefficients, Coefficient row) {
+  return coefficients.data<float>() + row * coefficients.shape()[1];
+}
+
 /// A convolution or, if it is `transposed`, its input gradient.
 struct ConvProduct {
   const Graph& graph;
@@ -27,6 +32,9 @@ struct ConvProduct {
   bool mirrored = false;
   /// As in conv::ImplicitGemm.
   const int32_t* next = nullptr;
+  /// As in conv::cuda::PackJob.
+  const float* scale = nullptr;
+  int main_channels = 0;
 
   /// Those of the convolution itself.
   conv::Channels channels(const Operation& op) const;
@@ -37,9 +45,10 @@ std::vector<ReadyWeights> ready_weights(const Operation& op, std::span<const Con
                                         std::span<const View> operands);
 
 /// Makes every step's weights and bias ready, and folds the running statistics that it is sure to
-/// use.
+/// use. Partners are joined only for a run that `is_inference`.
 std::vector<ChainConstants> chain_constants(const Operation& op, const Program& program,
-                                            std::span<const View> operands, bool tf32);
+                                            std::span<const View> operands, bool tf32,
+                                            bool is_inference);
 
 /// Runs the convolutions of one pass, one after another.
 class Convolver {
@@ -50,7 +59,8 @@ class Convolver {
   /// The epilogue is applied to each tile's sums before they are stored. On a GPU, an activation
   /// other than a ReLU takes one more pass.
   void run(const ConvProduct& product, const conv::TilesView& tiles, const Array& input,
-           const ReadyWeights& weights, const void* bias, const Epilogue& epilogue, Matrix output);
+           const ReadyWeights& weights, const void* bias, const Epilogue& epilogue, Matrix output,
+           const conv::Shortcut& shortcut = {});
 
  private:
   const Operation& op_;

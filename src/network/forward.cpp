@@ -1,5 +1,6 @@
 // The forward pass: it runs a program's steps in order, and frees each value after its last reader.
 #include <algorithm>
+#include <utility>
 
 #include "network/chain.hpp"
 #include "network/frame.hpp"
@@ -28,23 +29,33 @@ class ForwardPass {
     if (inputs_.describe_operands) inputs_.describe_operands();
     if (inputs_.constants.empty()) {
       frame_.program_.check_operands(op_, inputs_.operands);
-      own_constants_ = chain_constants(op_, frame_.program_, inputs_.operands, frame_.tf32_);
+      own_constants_ = chain_constants(op_, frame_.program_, inputs_.operands, frame_.tf32_,
+                                       !frame_.has_backward());
     }
     saved_.resize(steps.size());
+    size_t freed = 0;
+    size_t held_until = 0;
     for (size_t i = 0; i < steps.size(); ++i) {
       const Step& step = steps[i];
       frame_.workspace_.next_phase();
       keeps_ = frame_.is_differentiable(step.output);
       saved_[i].inputs.resize(keeps_ ? step.inputs.size() : 0);
-      values_[step.output] =
-          step.is_chain ? run_chain(i, step, saved_[i]) : run_node(step, saved_[i]);
+      const bool is_joined = constants_of(i).is_joined;
+      if (is_joined && std::cmp_less(i, step.partner)) {  // it runs with its partner
+        held_until = max<size_t>(held_until, step.partner);
+        continue;
+      }
+      if (is_joined) {
+        values_[step.output] = run_joined(step.partner, i);
+      } else {
+        values_[step.output] =
+            step.is_chain ? run_chain(i, step, saved_[i]) : run_node(step, saved_[i]);
+      }
       if (graph_.nodes[step.output].op == Op::voxelize && frame_.has_backward()) {
         geometry_.plan_gradients(op_);
       }
       if (!keeps_) saved_[i] = {};
-      for (const int node : step.finished_values) values_[node].reset();
-      if (frame_.has_backward()) continue;
-      for (const int map : step.finished_maps) geometry_.drop(map);
+      for (; freed <= i && held_until <= i; ++freed) free_after(steps[freed]);
     }
     Outputs outputs;
     for (const int result : graph_.results) outputs.results.push_back(export_node(result));
@@ -54,6 +65,16 @@ class ForwardPass {
   }
 
  private:
+  void free_after(const Step& step) {
+    for (const int node : step.finished_values) values_[node].reset();
+    if (frame_.has_backward()) return;
+    for (const int map : step.finished_maps) geometry_.drop(map);
+  }
+
+  const ChainConstants& constants_of(size_t step) const {
+    return inputs_.constants.empty() ? own_constants_[step] : inputs_.constants[step];
+  }
+
   std::vector<MapUse> map_uses() const {
     std::vector<MapUse> uses(graph_.maps.size());
     for (const Step& step : frame_.program_.schedule().steps) {
@@ -114,6 +135,41 @@ class ForwardPass {
     return true;
   }
 
+  /// Runs a convolution whose result is that of `step` if it `is_final`. That may go straight into
+  /// a `cat`, and is then null.
+  Value convolve(const Node& conv, const Array& input, const ChainConstants& constants,
+                 const Step& step, const Epilogue& epilogue, bool is_final,
+                 const conv::Shortcut& shortcut = {}) {
+    const conv::TilesView& tiles = geometry_.plan(op_, conv.map);
+    frame_.workspace_.next_phase();
+    const bool is_placed = is_final && step.cat >= 0 && !frame_.has_backward();
+    Value output = is_placed ? nullptr : frame_.allocate(op_, graph_.nodes[step.output]);
+    const Matrix rows = is_placed ? Matrix::of(*room_for(step.cat)).from_channel(step.cat_channel)
+                                  : Matrix::of(*output);
+    convolver_.run({graph_, conv, frame_.tf32_}, tiles, input, constants.weights, constants.bias,
+                   epilogue, rows, shortcut);
+    return output;
+  }
+
+  /// Runs two partners as one product.
+  Value run_joined(size_t first, size_t second) {
+    const std::vector<Step>& steps = frame_.program_.schedule().steps;
+    const auto [main, side] =
+        constants_of(first).is_shortcut ? std::pair(second, first) : std::pair(first, second);
+    const Array& rows = input(steps[side]);
+    const conv::Shortcut shortcut{rows.data(),
+                                  static_cast<int>(rows.shape()[1]),
+                                  constants_of(side).weights.packed->data(),
+                                  {coefficient(*constants_of(main).coefficients, norm_shift),
+                                   coefficient(*constants_of(side).coefficients, norm_shift)}};
+    Value output =
+        convolve(graph_.nodes[steps[main].conv], input(steps[main]), constants_of(main),
+                 steps[second], {.activation = steps[second].activation}, true, shortcut);
+    if (inputs_.constants.empty()) own_constants_[first] = {};
+    if (inputs_.constants.empty()) own_constants_[second] = {};
+    return output;
+  }
+
   Value run_chain(size_t number, const Step& step, Saved& saved) {
     const Node& last = graph_.nodes[step.output];
     const Shape shape = frame_.shape_of(last);
@@ -149,15 +205,8 @@ class ForwardPass {
       if (keeps_ && frame_.wants(conv.weight) && !is_restorable(step.inputs[0])) {
         save_input(step, saved);
       }
-      const conv::TilesView& tiles = geometry_.plan(op_, conv.map);
-      frame_.workspace_.next_phase();
       const bool fuses = !batch && !keeps_raw;
-      const bool is_placed = fuses && step.cat >= 0 && !frame_.has_backward();
-      Value output = is_placed ? nullptr : frame_.allocate(op_, last);
-      convolver_.run({graph_, conv, frame_.tf32_}, tiles, *raw, constants.weights, constants.bias,
-                     fuses ? epilogue : Epilogue{},
-                     is_placed ? Matrix::of(*room_for(step.cat)).from_channel(step.cat_channel)
-                               : Matrix::of(*output));
+      Value output = convolve(conv, *raw, constants, step, fuses ? epilogue : Epilogue{}, fuses);
       if (fuses) return output;
       raw = std::move(output);
     }

@@ -30,7 +30,7 @@ void Program::check_operands(const Operation& op, std::span<const View> operands
 std::vector<ChainConstants> Program::prepare(const Operation& op, std::span<const View> operands,
                                              bool tf32) const {
   check_operands(op, operands);
-  return chain_constants(op, *this, operands, tf32);
+  return chain_constants(op, *this, operands, tf32, true);
 }
 
 Outputs Program::run(const Operation& op, SlabCache& slabs, const Inputs& inputs) const {

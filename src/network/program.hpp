@@ -33,6 +33,10 @@ struct ChainConstants {
   SharedArray bias_copy;
   /// Those of the running statistics, unless the run may change them or not use them.
   SharedArray coefficients;
+  /// Whether the step runs as one product with its partner. The weights of each then hold its
+  /// norm's scale, and one of the two is the other's shortcut.
+  bool is_joined = false;
+  bool is_shortcut = false;
 };
 
 /// The arguments of a run. The arrays must stay as they are until it ends, the levels also for a

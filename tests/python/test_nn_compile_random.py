@@ -51,10 +51,11 @@ def compare(model, example, clouds, device):
         got, got_rest = run(fast.train(training), make_input, features)
         wanted, wanted_rest = run(twin.train(training), make_input, features)
         assert got_rest == wanted_rest
-        torch.testing.assert_close(got, wanted, rtol=1e-7, atol=1e-7)
+        # PyTorch's hardsigmoid has a float32 sixth in it, even in float64.
+        torch.testing.assert_close(got, wanted, rtol=1e-6, atol=1e-6)
         with torch.no_grad():  # which fuses more
             got, wanted = (flat(m(make_input(features)))[0] for m in (fast, twin))
-        torch.testing.assert_close(got, wanted, rtol=1e-7, atol=1e-7)
+        torch.testing.assert_close(got, wanted, rtol=1e-6, atol=1e-6)
 
 
 def native_input(seed, indices, clouds):

@@ -155,7 +155,7 @@ def test_the_operator_has_the_shapes_and_gradients_that_it_declares(seed):
     trace = fast._traces[0][1]
     operands = trace.recipe.operands()
     levels = custom_op.levels_text([custom_op.RawLevel("indices", None, None, "error")])
-    sources = [tensor for tensor in (features, *operands) if tensor.requires_grad]
+    sources = [tensor for tensor in (features, *fast.parameters()) if tensor.requires_grad]
     wanted = "".join(str(int(tensor.requires_grad)) for tensor in (features, *operands))
     arguments = trace.text, levels, features, [indices], operands, None, wanted
     torch.library.opcheck(custom_op.network, arguments, test_utils="test_faketensor")

@@ -17,6 +17,7 @@ struct ImplicitGemmParams {
   int sharing;
   const void* bias;
   FusedEpilogue epilogue;
+  Shortcut shortcut;
   void* output;
   int64_t output_stride;
   /// A work counter, which starts and ends at 0. The blocks of a persistent kernel take their next
@@ -50,6 +51,7 @@ class ImplicitGemmOperands {
                product.layout.width / width,
                product.bias,
                product.epilogue,
+               product.shortcut,
                product.output,
                product.output_stride(),
                product.tickets} {

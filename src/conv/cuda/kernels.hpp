@@ -106,9 +106,21 @@ inline bool takes_epilogue(const ImplicitGemm& product) {
          product.output_gap % 8 == 0;
 }
 
-/// Packs the weights of several products, in one launch for every few dozen. Of a product it reads
-/// only the weights, `tiles.taps` and what decides the choice of its kernel.
-std::vector<Array> pack_weights(const Operation& op, std::span<const ImplicitGemm> products);
+/// Whether a product with packed weights can have a shortcut of so many channels.
+bool takes_shortcut(const Operation& op, const ImplicitGemm& product, int channels);
+
+/// Weights to pack. Of the product, only the weights, `tiles.taps` and what decides the choice of
+/// its kernel are read.
+struct PackJob {
+  ImplicitGemm product;
+  /// For a 16-bit product, a factor for each output channel, or null.
+  const float* scale = nullptr;
+  /// If they are a shortcut's weights, the input channels of the product that has it.
+  int main_channels = 0;
+};
+
+/// Packs the weights of several products, in one launch for every few dozen.
+std::vector<Array> pack_weights(const Operation& op, std::span<const PackJob> jobs);
 /// Packs one product's weights for a given kernel. They are followed by a word for its tickets.
 Array pack_weights(const Operation& op, const ImplicitGemm& product, const WeightLayout& layout);
 

@@ -78,6 +78,7 @@ struct PackPiece {
   DType dtype;
   bool from_float32;
   char* to;
+  const float* scale = nullptr;
 
   int64_t pieces() const {
     return int64_t{channels.groups} * layout.columns * taps * layout.chunks * layout.width *
@@ -110,12 +111,23 @@ struct PackPiece {
     store_pack(reinterpret_cast<T*>(place), read<T, full_pack<T>>(source));
   }
 
+  /// Scales and rounds the weights to a 16-bit type.
   template <class T>
-  __device__ static void round(const Pack<float, 8>& floats, char* place) {
+  __device__ void round(Source source, char* place) const {
+    Pack<float, 8> floats;
+    if (from_float32) {
+      floats = read<float, 8>(source);
+    } else {
+      const Pack<T> given = read<T, 8>(source);
+#pragma unroll
+      for (int c = 0; c < 8; ++c) floats.values[c] = upcast(given.values[c]);
+    }
+    const bool scales = scale != nullptr && source.out < channels.out;
+    const float factor = scales ? scale[source.out] : 1;
     Pack<T> values;
 #pragma unroll
     for (int c = 0; c < 8; c += 2) {
-      downcast_pair(floats.values[c], floats.values[c + 1], values.values + c);
+      downcast_pair(floats.values[c] * factor, floats.values[c + 1] * factor, values.values + c);
     }
     store_pack(reinterpret_cast<T*>(place), values);
   }
@@ -144,9 +156,8 @@ struct PackPiece {
                                             : Swizzled<1, 128>::offset(row, piece));
     if (layout.parts == bf16x3_parts) {
       store_bf16x3(read<float, 8>(source).values, place, tile_bytes);
-    } else if (from_float32) {
-      const Pack<float, 8> floats = read<float, 8>(source);
-      dtype == DType::float16 ? round<Float16>(floats, place) : round<BFloat16>(floats, place);
+    } else if (from_float32 || scale != nullptr) {
+      dtype == DType::float16 ? round<Float16>(source, place) : round<BFloat16>(source, place);
     } else if (dtype == DType::float64) {
       copy<uint64_t>(source, place);
     } else {
@@ -206,13 +217,18 @@ Array pack_weights(const Operation& op, const ImplicitGemm& product, const Weigh
   return packed;
 }
 
-std::vector<Array> pack_weights(const Operation& op, std::span<const ImplicitGemm> products) {
+std::vector<Array> pack_weights(const Operation& op, std::span<const PackJob> jobs) {
   std::vector<Array> packed;
-  packed.reserve(products.size());
+  packed.reserve(jobs.size());
   LoopList<PackPiece> loops;
-  for (const ImplicitGemm& product : products) {
-    const WeightLayout layout = layout_for(product, choose_kernel(product, has_wgmma(op)));
-    PackPiece pack = packing_of(product, layout);
+  for (const PackJob& job : jobs) {
+    ImplicitGemm main = job.product;
+    if (job.main_channels > 0) main.channels.in = job.main_channels;
+    WeightLayout layout = layout_for(main, choose_kernel(main, has_wgmma(op)));
+    if (job.main_channels > 0)
+      layout.chunks = ceil_div(2 * job.product.channels.in, layout.chunk_bytes);
+    PackPiece pack = packing_of(job.product, layout);
+    pack.scale = job.scale;
     packed.push_back(op.result(DType::uint8, {pack.pieces() * layout.parts * piece_bytes}));
     pack.to = static_cast<char*>(packed.back().mutable_data());
     loops.add(pack.pieces(), pack);

@@ -136,14 +136,21 @@ __device__ __forceinline__ void gather_rows(const ImplicitGemmParams& params, Pi
     const int tap = step.common_tap();
     const int group = step.group;
     const int column = step.block - group * params.columns;
-    const bool is_residual = tap < 0;
-    const int residual_stages = params.epilogue.residual != nullptr ? Pipe::residual_stages : 0;
-    const int chunks = is_residual ? residual_stages : params.layout.chunks;
-    const AlignedRows rows =
-        is_residual ? AlignedRows{static_cast<const char*>(params.epilogue.residual),
-                                  static_cast<int>(params.channels.all_out() * sizeof(T)),
-                                  static_cast<int>(params.channels.out * sizeof(T))}
-                    : params.input;
+    // After its last tap, a pair gathers its own rows of any residual or shortcut.
+    const bool is_own = tap < 0;
+    const bool is_residual = is_own && params.shortcut.input == nullptr;
+    AlignedRows rows = params.input;
+    int chunks = params.layout.chunks;
+    if (is_residual) {
+      rows = {static_cast<const char*>(params.epilogue.residual),
+              static_cast<int>(params.channels.all_out() * sizeof(T)),
+              static_cast<int>(params.channels.out * sizeof(T))};
+      chunks = rows.data != nullptr ? Pipe::residual_stages : 0;
+    } else if (is_own) {
+      const auto bytes = static_cast<int>(params.shortcut.channels * sizeof(T));
+      rows = {static_cast<const char*>(params.shortcut.input), bytes, bytes};
+      chunks = ceil_div(bytes, +Pipe::chunk_bytes);
+    }
     const int first_byte = is_residual ? column * Pipe::width * static_cast<int>(sizeof(T)) : 0;
     if (thread_id() == 0 && step.block != block) {
       block = step.block;
@@ -154,7 +161,7 @@ __device__ __forceinline__ void gather_rows(const ImplicitGemmParams& params, Pi
 #pragma unroll
     for (int i = 0; i < own_bands; ++i) {
       const int side = first_side + i / bands;
-      present[i] = is_residual ? step.has[side] : step.has_band(side, i % bands);
+      present[i] = is_own ? step.has[side] : step.has_band(side, i % bands);
       const int32_t* inputs = step.gather_indices[side].inputs + i % bands * band_rows;
       Gather::find(sources[i], [&](int row) { return inputs[row]; });
     }
@@ -163,11 +170,12 @@ __device__ __forceinline__ void gather_rows(const ImplicitGemmParams& params, Pi
       auto& stage = stages.await_empty();
       if (thread_id() == 0 && is_residual) stages.filled().arrive();
       if (thread_id() == 0 && !is_residual) {
-        const int64_t place = int64_t{tap} * chunks + chunk;
+        const int64_t place = int64_t{is_own ? column : tap} * chunks + chunk;
+        const auto* first =
+            is_own ? static_cast<const char*>(params.shortcut.packed_weights) : weights;
         stages.filled().arrive_expecting(weight_tile_bytes);
         stages.filled().copy(shared_address(stage.weight_tile),
-                             weights + place * params.sharing * weight_tile_bytes,
-                             weight_tile_bytes);
+                             first + place * params.sharing * weight_tile_bytes, weight_tile_bytes);
       }
 #pragma unroll
       for (int i = 0; i < own_bands; ++i) {
@@ -201,6 +209,24 @@ __device__ __forceinline__ void multiply_stage(const typename Pipe::Stage& stage
     wgmma_commit();
   }
   wgmma_wait<0>();
+}
+
+/// Adds a shortcut's two shifts to a thread's sums, which hold eight adjacent columns of each run.
+template <int Count>
+__device__ __forceinline__ void add_shifts(const ImplicitGemmParams& params, int first_column,
+                                           float (&sums)[bands][Count]) {
+#pragma unroll
+  for (int run = 0; run < 2 * Count / column_run; ++run) {
+    const int at =
+        min(first_column + run * column_run + lane_id() % 4 * 8, params.channels.out - 8);
+    const auto first = load_pack<8>(params.shortcut.shifts[0] + at);
+    const auto second = load_pack<8>(params.shortcut.shifts[1] + at);
+#pragma unroll
+    for (int i = 0; i < 16 * bands; ++i) {
+      const int c = i % 16 / 4 * 2 + i % 2;
+      sums[i / 16][run * 16 + i % 16] += first.values[c] + second.values[c];
+    }
+  }
 }
 
 /// Reads a thread's residuals of one band from the stages that hold them.
@@ -238,8 +264,16 @@ __device__ __forceinline__ void multiply_tiles(const ImplicitGemmParams& params,
         multiply_stage<T, Pipe>(stages.await_full(), side, present, sums);
       }
     }
+    const bool has_tile = __any_sync(all_lanes, step->has[side]) != 0;
+#pragma unroll 1
+    for (int done = 0; done < params.shortcut.channels;
+         done += Pipe::chunk_bytes / sizeof(T), stages.release()) {
+      multiply_stage<T, Pipe>(stages.await_full(), side, {has_tile, has_tile}, sums);
+    }
     wgmma_wait<0>();
     pin(sums);
+    const int first_column = (step->block - step->group * params.columns) * Pipe::width;
+    if (params.shortcut.input != nullptr) add_shifts(params, first_column, sums);
     const int32_t* rows = step->gather_indices[side].inputs +
                           warp_id() % warpgroup_warps * slice_rows + lane_id() / 4;
     const int residual_stages = params.epilogue.residual != nullptr ? Pipe::residual_stages : 0;
@@ -252,8 +286,7 @@ __device__ __forceinline__ void multiply_tiles(const ImplicitGemmParams& params,
 #pragma unroll
     for (int band = 0; band < bands; ++band, rows += band_rows) {
       if (!step->has[side]) break;
-      write_rows<T>(params, sums[band], {rows[0], rows[8]}, step->group,
-                    (step->block - step->group * params.columns) * Pipe::width,
+      write_rows<T>(params, sums[band], {rows[0], rows[8]}, step->group, first_column,
                     StagedResiduals<T, Pipe>{residuals, side, band});
     }
     for (int i = 0; i < residual_stages; ++i) stages.release();

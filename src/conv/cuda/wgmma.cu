@@ -14,6 +14,7 @@ namespace plait::detail::conv::cuda {
 void multiply_wgmma(const Operation& op, const PackedGemm& product) {
   const int width = product.layout.width;
   const bool is_half = size_of(product.dtype) == 2;
+  if (product.shortcut.input != nullptr) return multiply_warp_specialized(op, product, width);
   const bool can_narrow = is_half && product.layout.chunk_bytes == 128 && width >= 128;
   const int64_t blocks =
       product.tiles.tiles() * product.channels.groups * ceil_div(product.channels.out, 128);

@@ -59,10 +59,37 @@ class Fuser {
       steps.push_back(chains ? chain_from(i) : Step{i, node.inputs});
       done_[i] = true;
     }
+    find_partners(steps);
     return steps;
   }
 
  private:
+  void find_partners(std::vector<Step>& steps) const {
+    const auto is_plain = [&](const Step& step) {
+      return step.conv >= 0 && step.norm >= 0 && graph_.nodes[step.conv].bias < 0 &&
+             graph_.nodes[step.conv].groups == 1;
+    };
+    const auto is_linear = [&](const Step& step) {
+      return graph_.maps[graph_.nodes[step.conv].map].rule.offsets.empty();
+    };
+    std::vector<int> step_of(graph_.nodes.size(), -1);
+    for (int i = 0; i < std::ssize(steps); ++i) {
+      Step& second = steps[i];
+      step_of[second.output] = i;
+      const int residual = second.residual();
+      if (!is_plain(second) || residual < 0 || readers_[residual].count != 1) continue;
+      Step& first = steps[step_of[residual]];
+      const Function function = second.activation.function;
+      if (is_plain(first) && first.output == first.norm &&
+          (is_linear(first) || is_linear(second)) &&
+          (function == Function::identity || function == Function::relu) &&
+          graph_.nodes[first.conv].dtype == graph_.nodes[second.conv].dtype) {
+        first.partner = i;
+        second.partner = step_of[residual];
+      }
+    }
+  }
+
   /// Whether a norm would overtake another, which may share its running statistics.
   bool overtakes(int head, int norm) const {
     for (int i = head + 1; i < norm; ++i) {

@@ -22,6 +22,11 @@ struct Step {
   int cat = -1;
   int64_t cat_channel = 0;
 
+  /// In a residual block with a projection, two chains have a convolution and a norm, and the first
+  /// is only the residual of the second. Each then names the other's step, and a GPU may run both
+  /// at once.
+  int partner = -1;
+
   /// The values and the maps that no later step reads.
   std::vector<int> finished_values = {};
   std::vector<int> finished_maps = {};
