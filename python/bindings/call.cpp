@@ -94,6 +94,14 @@ nb::object exchange(const char* name) {
   return module.attr(name);
 }
 
+/// A block's tag is its Python array or, one byte on so that it is odd, its ManagedTensor.
+void* tag_of(ManagedTensor* tensor) { return reinterpret_cast<char*>(tensor) + 1; }
+
+ManagedTensor* managed_tensor_of(const Block& block) {
+  if (reinterpret_cast<uintptr_t>(block.tag) % 2 == 0) return nullptr;
+  return reinterpret_cast<ManagedTensor*>(static_cast<char*>(block.tag) - 1);
+}
+
 }  // namespace
 
 nb::tuple tuple_of(const Dims& values) {
@@ -316,7 +324,9 @@ void Call::finish() const noexcept {
 }
 
 nb::object Call::output(Array result) {
-  if (result.block().tag != nullptr) return nb::borrow(static_cast<PyObject*>(result.block().tag));
+  if (const Block& block = result.block(); block.tag && !managed_tensor_of(block)) {
+    return nb::borrow(static_cast<PyObject*>(block.tag));
+  }
   const bool narrow =
       result.dtype() == DType::int64 && !nb::cast<bool>(library_->adapter.attr("has_int64")());
   run([&](const Context& context) {
@@ -337,6 +347,13 @@ nb::object Call::output(Array result) {
 
 Block Library::allocate(const Request& request) {
   if (request.scratch && !request.device.is_cuda()) return default_allocator().allocate(request);
+  // Scratch needs no Python object. If this fails, `empty` tries again, and raises the reason.
+  if (request.scratch && table != nullptr) {
+    if (ManagedTensor* made = allocate_bytes(*table, request.device, request.bytes)) {
+      return {static_cast<char*>(made->tensor.data) + made->tensor.byte_offset, request.bytes,
+              request.device, request.stream, tag_of(made)};
+    }
+  }
   const nb::gil_scoped_acquire locked;
   try {
     nb::list shape;
@@ -355,6 +372,10 @@ Block Library::allocate(const Request& request) {
 void Library::release(const Block& block) noexcept {
   if (block.tag == nullptr) {
     default_allocator().release(block);
+    return;
+  }
+  if (ManagedTensor* managed = managed_tensor_of(block)) {
+    managed->deleter(managed);
     return;
   }
   const nb::gil_scoped_acquire locked;

@@ -1,13 +1,16 @@
-// Bindings of sparse convolution and its gradients.
+// Bindings of sparse convolution and its gradients, and of the layers of plait.nn that use them.
 #include "plait/convolution.hpp"
 
 #include "core/message.hpp"
+#include "network/conv_layer.hpp"
 #include "subjects.hpp"
+#include "tracked.hpp"
 
 namespace plait::python {
 namespace {
 
 using nb::handle;
+using namespace detail::network;
 
 /// A ConvPlan, with the array library and device of its kernel map, which its operands must share.
 struct BoundConvPlan {
@@ -66,6 +69,34 @@ nb::object weight_grad(handle features, handle output_grad, const BoundConvPlan&
   }));
 }
 
+nb::object layer_forward(handle features, handle weights, handle bias, const BoundConvPlan& plan,
+                         int64_t groups, bool out_first, bool tf32) {
+  Call call = plan.call("sparse_conv");
+  TrackedInputs tracked(call);
+  const View rows = tracked.view("features", features);
+  const ConvLayer layer{tracked.view("weights", weights), out_first, groups, tf32};
+  const std::optional<View> added = tracked.optional_view("bias", bias);
+  return call.output(call.run([&](const Context& context) {
+    return convolve_layer({context, call.name()}, rows, layer, added, plan.plan);
+  }));
+}
+
+/// `wanted` and the result have an entry for the features, the weights and the bias.
+nb::tuple layer_backward(handle output_grad, handle features, handle weights,
+                         const BoundConvPlan& plan, int64_t groups, bool out_first, bool tf32,
+                         handle wanted) {
+  Call call = plan.call("sparse_conv");
+  TrackedInputs tracked(call);
+  const View gradient = tracked.view("output_grad", output_grad);
+  const ConvLayer layer{tracked.view("weights", weights), out_first, groups, tf32};
+  ConvWanted which{nb::cast<bool>(wanted[0]), std::nullopt, nb::cast<bool>(wanted[2])};
+  if (nb::cast<bool>(wanted[1])) which.weights_from = tracked.view("features", features);
+  ConvGradients grads = call.run([&](const Context& context) {
+    return convolve_layer_grad({context, call.name()}, gradient, layer, plan.plan, which);
+  });
+  return call.outputs(grads.features, grads.weights, grads.bias);
+}
+
 void bind_convolution(nb::module_& module) {
   nb::class_<BoundConvPlan>(module, "ConvPlan")
       .def_prop_ro("kernel_volume",
@@ -80,6 +111,10 @@ void bind_convolution(nb::module_& module) {
        nb::kw_only(), "groups", "tf32");
   bind(module, "sparse_conv_weight_grad", weight_grad, "features", "output_grad", "plan",
        nb::kw_only(), "groups", "tf32");
+  bind(module, "conv_layer", layer_forward, "features", "weights", "bias", "plan", "groups",
+       "out_first", "tf32");
+  bind(module, "conv_layer_grad", layer_backward, "output_grad", "features", "weights", "plan",
+       "groups", "out_first", "tf32", "wanted");
 }
 
 const Subject subject(bind_convolution);

@@ -31,6 +31,19 @@ const ExchangeTable* exchange_table_of(nb::handle capsule) {
   return table != nullptr && table->describe != nullptr ? table : nullptr;
 }
 
+ManagedTensor* allocate_bytes(const ExchangeTable& table, Device device, size_t bytes) {
+  auto extent = static_cast<int64_t>(bytes);
+  nb::dlpack::dltensor like;
+  like.device = {device.is_cuda() ? nb::device::cuda::value : nb::device::cpu::value,
+                 device.index()};
+  like.ndim = 1;
+  like.dtype = dlpack_type_of(DType::uint8);
+  like.shape = &extent;
+  ManagedTensor* made = nullptr;
+  const auto ignore = [](void*, const char*, const char*) {};
+  return table.allocate(&like, &made, nullptr, ignore) == 0 ? made : nullptr;
+}
+
 std::optional<View> view_of(const nb::dlpack::dltensor& tensor) {
   const bool on_gpu = tensor.device.device_type == nb::device::cuda::value;
   if (!on_gpu && tensor.device.device_type != nb::device::cpu::value) return std::nullopt;

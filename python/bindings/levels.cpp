@@ -2,6 +2,8 @@
 // `owner` that the layer gives.
 #include "levels.hpp"
 
+#include <algorithm>
+
 #include "subjects.hpp"
 
 namespace plait::python {
@@ -60,20 +62,18 @@ nb::tuple unite_levels(handle first, handle second) {
   return call.outputs(made.cells, made.boundaries);
 }
 
-nb::object make_map(handle sources, handle targets, handle offsets, handle source_scale,
+/// `offsets` holds the int64 values of [K, D], row by row.
+nb::object make_map(handle sources, handle targets, const nb::bytes& offsets, handle source_scale,
                     handle target_scale) {
   Call call("SparseTensor");
   const Level from = level_of(call, sources);
   const Level to = level_of(call, targets);
-  const View taps = call.small_input("offsets", offsets);
-  if (taps.device().is_cuda() || !taps.is_contiguous() || taps.rank() != 2 ||
-      taps.shape()[1] != from.axes()) {
-    detail::fail(call.name(), "offsets must be a packed host array of [K, ", from.axes(), "]");
+  if (from.axes() == 0 || offsets.size() % (from.axes() * sizeof(int64_t)) != 0) {
+    detail::fail(call.name(), "offsets must be int64 values of [K, ", from.axes(), "]");
   }
-  const auto* first = taps.data<int64_t>();
-  const MapRule rule{{first, first + taps.size()},
-                     axes_of(call, "stride", source_scale),
-                     axes_of(call, "stride", target_scale)};
+  MapRule rule{Axes(offsets.size() / sizeof(int64_t)), axes_of(call, "stride", source_scale),
+               axes_of(call, "stride", target_scale)};
+  std::copy_n(offsets.c_str(), offsets.size(), reinterpret_cast<char*>(rule.offsets.data()));
   return call.output(call.run(
       [&](const Context& context) { return ordered_map({context, call.name()}, from, to, rule); }));
 }

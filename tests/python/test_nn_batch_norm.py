@@ -8,6 +8,7 @@ from torch.autograd import forward_ad  # noqa: E402
 from torch.utils.checkpoint import checkpoint  # noqa: E402
 
 from plait import nn  # noqa: E402
+from plait.compat import spconv  # noqa: E402
 
 close = torch.testing.assert_close
 
@@ -130,3 +131,25 @@ def test_bad_input_changes_nothing():
     with pytest.raises(ValueError, match="BatchNorm: running_var must be contiguous, with shape"):
         on_features(norm)(torch.ones(3, 2))
     assert (norm.num_batches_tracked, norm.running_mean.tolist()) == (0, [0, 0])
+
+
+@pytest.mark.parametrize("kind", [torch.nn.BatchNorm1d, spconv.SparseBatchNorm])
+def test_spconvs_norms_take_the_kernels_unless_a_hook_would_be_missed(device, kind):
+    theirs = layers(device, 3)[1]
+    ours = kind(3).to(device, torch.float64)
+    ours.load_state_dict(theirs.state_dict())
+    x, grad = torch.randn(2, 9, 3, device=device, dtype=torch.float64)
+    indices = torch.stack([torch.zeros(9), torch.arange(9)], dim=1).to(device, torch.int32)
+
+    def run(features):
+        tensor = spconv.SparseConvTensor(features, indices, [9], 1)
+        return spconv.SparseSequential(ours)(tensor).features
+
+    found = with_gradients(run, ours, x, grad)
+    assert type(found[0].grad_fn).__name__ == "_NormalizeBackward"
+    close(found, with_gradients(theirs, theirs, x, grad))
+    close(ours.state_dict(), theirs.state_dict())
+    seen = []
+    ours.register_forward_hook(lambda *_: seen.append(True))
+    close(run(x), theirs(x))
+    assert seen == [True]

@@ -15,8 +15,8 @@ from plait.nn._arguments import (
     kernel_extent,
     per_axis,
 )
-from plait.nn._geometry import layer_map
-from plait.nn._products import convolve
+from plait.nn._geometry import layer_map, submanifold_map
+from plait.nn._layer_conv import convolve
 from plait.nn._tensor import SparseTensor, expect_sparse
 from plait.nn._window import centred_window
 
@@ -118,11 +118,15 @@ class SparseConv(Versioned, torch.nn.Module):
         self._check_input(x)
         name = type(self).__name__
         levels, kernel_map = x._levels, None
-        if max(*self.kernel_size, *self.stride, self.groups) > 1:
-            window = centred_window(self.kernel_size, self.stride, self.dilation)
+        size, is_strided = self.kernel_size, max(self.stride) > 1
+        has_map = is_strided or max(size) > 1 or self.groups > 1
+        if is_strided or (has_map and (self.transposed or self.generative)):
+            window = centred_window(size, self.stride, self.dilation)
             levels, kernel_map = layer_map(
                 name, levels, window, self.layout, self.transposed, self.generative
             )
+        elif has_map:
+            kernel_map = submanifold_map(levels[-1], size, self.dilation, self.layout)
         return x._of(convolve(name, x.F, self.kernel, kernel_map, self.bias, self.groups), levels)
 
     def extra_repr(self) -> str:

@@ -184,7 +184,7 @@ class CoordinateSet:
         return _core.level_map(
             sources.level,
             self.level,
-            np.ascontiguousarray(offsets, np.int64),
+            np.asarray(offsets, np.int64).tobytes(),
             source_scale=source_scale,
             target_scale=target_scale,
         )
@@ -264,14 +264,14 @@ def _counts(coordinate_set: CoordinateSet) -> list[int]:
 
 
 def _clouds(coordinate_set: CoordinateSet) -> torch.Tensor:
-    if coordinate_set.boundaries is None:
+    if coordinate_set.boundaries is None or coordinate_set.batch_size == 1:
         return coordinate_set.coordinates.new_zeros(len(coordinate_set))
-    clouds = torch.repeat_interleave(
-        coordinate_set.boundaries.diff(), output_size=len(coordinate_set)
-    )
-    return (clouds[coordinate_set.rank()] if coordinate_set.interleaved else clouds).to(
-        coordinate_set.coordinates.dtype
-    )
+    boundaries, dtype = coordinate_set.boundaries, coordinate_set.coordinates.dtype
+    if coordinate_set.interleaved:
+        places = coordinate_set.rank()
+    else:
+        places = torch.arange(len(coordinate_set), dtype=boundaries.dtype, device=boundaries.device)
+    return torch.searchsorted(boundaries[1:], places, right=True, out_int32=dtype == torch.int32)
 
 
 @index_work

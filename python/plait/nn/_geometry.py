@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from plait.nn._arguments import Axes, times
 from plait.nn._coordinate_set import CoordinateSet, Levels
 from plait.nn._products import register_map
-from plait.nn._window import LevelRule, Window
+from plait.nn._window import LevelRule, Window, centred_window
 
 
 def build_kernel_map(
@@ -106,3 +106,17 @@ def layer_map(
     holder = result[-1] if steps > 0 else inputs
     taps = window, layout, transposed
     return result, holder.cached(("map", steps, *taps), _map, inputs, result[-1], *taps)
+
+
+def _submanifold(cells: CoordinateSet, size: Axes, dilation: Axes, layout: str) -> torch.Tensor:
+    window = centred_window(size, (1,) * len(size), dilation)
+    return layer_map("", (cells,), window, layout)[1]
+
+
+def submanifold_map(cells: CoordinateSet, size: Axes, dilation: Axes, layout: str) -> torch.Tensor:
+    """What `layer_map` gives for a centred window of stride 1, which most layers have, sooner."""
+    cells.guard.check(values=True)
+    key = "submanifold", size, dilation, layout
+    if key in cells.cache:
+        return cells.cache[key]
+    return cells.cached(key, _submanifold, cells, size, dilation, layout)

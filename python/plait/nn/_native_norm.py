@@ -9,17 +9,12 @@ from typing import Any
 import torch
 
 from plait import _core
-from plait._tracing import is_eager
+from plait.nn._eager import PLAIN, is_seen_by_pytorch
 from plait.nn._hooks import has_hook
 
-_PLAIN = (torch.Tensor, torch.nn.Parameter)
 _PLAIN_AVERAGE = -1.0
 _FORWARD = torch.nn.BatchNorm1d.forward
 _is_batched = torch._C._functorch.is_legacy_batchedtensor  # as by `is_grads_batched`
-
-
-def _is_seen_by_pytorch() -> bool:
-    return torch.compiler.is_compiling() or not is_eager(torch)
 
 
 def _call(
@@ -68,7 +63,7 @@ class _Normalize(torch.autograd.Function):
     def backward(ctx: Any, grad: torch.Tensor) -> tuple[Any, ...]:
         features, weight, coefficients = ctx.saved_tensors
         wanted = ctx.needs_input_grad
-        if torch.is_grad_enabled() or _is_seen_by_pytorch() or _is_batched(grad):
+        if torch.is_grad_enabled() or is_seen_by_pytorch() or _is_batched(grad):
             grads = _gradients_in_pytorch(ctx, grad, features, weight, coefficients)
             return *(g if wants else None for g, wants in zip(grads, wanted, strict=False)), None
         return *_core.batch_norm_grad(
@@ -81,9 +76,10 @@ def normalized(norm: torch.nn.BatchNorm1d, features: torch.Tensor) -> torch.Tens
 
     It gives None, and changes nothing, where PyTorch's own layer is needed.
     """
-    if _is_seen_by_pytorch() or type(features) not in _PLAIN:
+    if is_seen_by_pytorch() or type(features) not in PLAIN:
         return None
-    if features.shape[0] < 2 or not features.shape[1] or not (features.is_cuda or features.is_cpu):
+    shape = features.shape
+    if len(shape) != 2 or shape[0] < 2 or not shape[1] or not (features.is_cuda or features.is_cpu):
         return None
     parameters, buffers = norm._parameters, norm._buffers  # a module's attributes are slow to read
     try:
@@ -92,7 +88,7 @@ def normalized(norm: torch.nn.BatchNorm1d, features: torch.Tensor) -> torch.Tens
     except KeyError:  # it is computed, as by a parametrization
         return None
     for vector in weight, bias, mean, variance:
-        if vector is not None and not (type(vector) in _PLAIN and vector.is_contiguous()):
+        if vector is not None and not (type(vector) in PLAIN and vector.is_contiguous()):
             return None
     epsilon, momentum, batches = norm.eps, norm.momentum, None
     if epsilon <= 0 or (momentum is not None and momentum < 0):

@@ -7,7 +7,7 @@ import torch
 
 from plait._pickled import Versioned
 from plait.nn._arguments import MAX_TAPS, check_channels, expect_axes, expect_floating
-from plait.nn._products import convolve
+from plait.nn._layer_conv import convolve
 from plait.nn._sets import Offsets, joinable, map_between
 from plait.nn._tensor import SparseTensor, expect_sparse
 

@@ -13,11 +13,10 @@ from typing import Any
 import torch
 from torch.autograd import forward_ad
 
-from plait import _conv
+from plait import _conv, _core
 from plait._tracing import is_eager
-from plait.nn._arguments import expect_channels, expect_untraced
+from plait.nn._arguments import expect_untraced
 from plait.nn._coordinate_set import VersionGuard
-from plait.nn._symbol import Symbol
 
 FEATURES, WEIGHTS, OUTPUT = range(3)
 
@@ -35,15 +34,16 @@ def register_map(kernel_map: torch.Tensor, guard: VersionGuard) -> None:
     kernel_map.untyped_storage()._plait = _MapState(guard)
 
 
-def _plan(kernel_map: torch.Tensor, num_sources: int, check: bool) -> Any:
+def native_plan(kernel_map: torch.Tensor, num_sources: int, check: bool) -> _core.ConvPlan:
+    """The plan of a map. With `check`, a map whose coordinates were changed is refused."""
     state = getattr(kernel_map.untyped_storage(), "_plait", None)
     if state is None:  # a copy, as when saved tensors are offloaded
-        return _conv.ConvPlan(kernel_map, num_sources)
+        return _conv.ConvPlan(kernel_map, num_sources)._plan
     if check:
         state.guard.check()
     if state.plan is None:
         state.plan = _conv.ConvPlan(kernel_map, num_sources, validate=False)
-    return state.plan
+    return state.plan._plan  # type: ignore[no-any-return]
 
 
 def allows_tf32() -> bool:
@@ -54,6 +54,10 @@ def allows_tf32() -> bool:
     matmul = torch.backends.cuda.matmul
     precision = getattr(matmul, "fp32_precision", None)
     return bool(matmul.allow_tf32 if precision is None else precision == "tf32")
+
+
+def uses_tf32(operand: torch.Tensor) -> bool:
+    return bool(operand.dtype == torch.float32 and operand.is_cuda and allows_tf32())
 
 
 def _detached(tensor: torch.Tensor) -> torch.Tensor:
@@ -74,15 +78,15 @@ def _product(
 
     `first` and `second` are the other two arrays, in the order features, weights, output.
     """
-    plan = _plan(kernel_map, num_sources, check=missing == OUTPUT)
-    tf32 = first.is_cuda and first.dtype == torch.float32 and allows_tf32()
+    plan = native_plan(kernel_map, num_sources, check=missing == OUTPUT)
+    tf32 = uses_tf32(first)
     first, second = _detached(first), _detached(second)
     if missing == FEATURES:
-        return _conv.sparse_conv_input_grad(second, first, plan, groups=groups, tf32=tf32)
+        return _core.sparse_conv_input_grad(second, first, plan, groups=groups, tf32=tf32)
     if missing == WEIGHTS:
-        return _conv.sparse_conv_weight_grad(first, second, plan, groups=groups, tf32=tf32)
+        return _core.sparse_conv_weight_grad(first, second, plan, groups=groups, tf32=tf32)
     bias = None if bias is None else _detached(bias)
-    return _conv.sparse_conv(first, second, plan, bias=bias, groups=groups, tf32=tf32)
+    return _core.sparse_conv(first, second, plan, bias=bias, groups=groups, tf32=tf32)
 
 
 def _empty_product(
@@ -139,7 +143,7 @@ class _SparseConv(torch.autograd.Function):
 
     @staticmethod
     def backward(ctx: Any, grad: torch.Tensor) -> tuple[Any, ...]:
-        return _differentiate(_operator(), ctx, grad)
+        return _differentiate(operator(), ctx, grad)
 
 
 class _DualSparseConv(_SparseConv):
@@ -167,53 +171,10 @@ def _checked_product(*inputs: Any) -> torch.Tensor:
     return _DualSparseConv.apply(*inputs)
 
 
-def _operator() -> Any:
+def operator() -> Any:
+    """The form of `_product` that suits the modes that PyTorch is now in."""
     if torch.compiler.is_compiling():  # a custom operator would drop a forward-mode tangent
         return _traced if forward_ad._current_level < 0 else _checked_product
     if not torch.is_grad_enabled() and forward_ad._current_level < 0:
         return _product  # there is no derivative to keep, and the native call refuses a tracer
     return _SparseConv.apply if is_eager(torch) else _checked_product
-
-
-def apply_map(
-    features: torch.Tensor,
-    weights: torch.Tensor,
-    kernel_map: torch.Tensor,
-    bias: torch.Tensor | None = None,
-    groups: int = 1,
-) -> torch.Tensor:
-    return _operator()(features, weights, bias, kernel_map, OUTPUT, features.shape[0], groups)
-
-
-def convolve(
-    owner: str,
-    features: torch.Tensor,
-    weights: torch.Tensor,
-    kernel_map: torch.Tensor | None,
-    bias: torch.Tensor | None,
-    groups: int,
-) -> torch.Tensor:
-    """A layer's arithmetic. With no map, each row is its own only neighbour and `groups` is 1."""
-    expect_channels(owner, weights.shape[1] * groups, features)
-    if features.device != weights.device:
-        raise ValueError(
-            f"{owner}: the input is on {features.device}, but the weights on {weights.device}"
-        )
-    kind = features.device.type
-    dtype = features.dtype
-    lowered = features.is_floating_point() and torch.float64 not in (dtype, weights.dtype)
-    if lowered and torch.is_autocast_enabled(kind):
-        dtype = torch.get_autocast_dtype(kind)
-    elif dtype != weights.dtype:
-        raise TypeError(
-            f"{owner}: the input is {dtype}, but the weights are {weights.dtype}; "
-            "convert one of them, or use torch.autocast"
-        )
-    if isinstance(features, Symbol):
-        return features.recorder.convolve(features, weights, kernel_map, bias, groups, dtype)
-    if features.dtype != dtype or weights.dtype != dtype:
-        features, weights = features.to(dtype), weights.to(dtype)
-    bias = None if bias is None else bias.to(weights.dtype)
-    if kernel_map is None:
-        return torch.nn.functional.linear(features, weights.squeeze(0).T, bias)
-    return apply_map(features, weights, kernel_map, bias, groups)

@@ -10,7 +10,7 @@ from plait.compat.minkowski._kernel import KernelGenerator, kernel_map_of, kerne
 from plait.compat.minkowski._options import ConvolutionMode
 from plait.compat.minkowski._tensors import SparseTensor, expect_sparse
 from plait.nn._arguments import check_channels, expect_axes
-from plait.nn._products import convolve
+from plait.nn._layer_conv import convolve
 
 
 class _Convolution(Versioned, torch.nn.Module):

@@ -13,7 +13,7 @@ from plait.compat.minkowski._options import RegionType
 from plait.compat.minkowski._tensors import SparseTensor, expect_sparse
 from plait.nn._arguments import Axes, expect_axes, kernel_extent, per_axis, times
 from plait.nn._coordinate_set import CoordinateSet
-from plait.nn._geometry import layer_map
+from plait.nn._geometry import layer_map, submanifold_map
 from plait.nn._sets import Offsets, map_between, pruned
 from plait.nn._window import Window
 
@@ -117,6 +117,12 @@ def _shape_of(kernel: KernelGenerator, is_pool: bool) -> tuple[Window, bool]:
     return _window(size, stride, tuple(kernel.kernel_dilation)), is_cross
 
 
+def _is_centred_cube(kernel: KernelGenerator) -> bool:
+    """Whether the kernel has stride 1 and the window of plait.nn, as most layers' kernels do."""
+    is_cube = kernel.region_type is RegionType.HYPER_CUBE
+    return is_cube and kernel.kernel_volume % 2 == 1 and max(kernel.kernel_stride) == 1
+
+
 def _output_stride(owner: str, stride: Axes, window: Window, transposed: bool) -> Axes:
     if not any(stride):
         raise ValueError(f"{owner}: a global pool's result takes only kernels of size and stride 1")
@@ -156,6 +162,10 @@ def kernel_map_of(
     expect_sparse(owner, x)
     expect_axes(owner, kernel.dimension, x.D)
     manager, sources = x._manager, x._cells()
+    is_plain = coordinates is None and not (transposed or expand or is_pool)
+    if is_plain and _is_centred_cube(kernel) and any(sources.stride):
+        size, dilation = tuple(kernel.kernel_size), tuple(kernel.kernel_dilation)
+        return x._key, submanifold_map(sources, size, dilation, "minkowski")
     window, is_cross = _shape_of(kernel, is_pool)
     stride = _output_stride(owner, sources.stride, window, transposed)
 

@@ -3,7 +3,7 @@
 import torch
 
 from plait.nn._arguments import expect_integers, expect_matrix
-from plait.nn._products import convolve
+from plait.nn._layer_conv import convolve
 
 
 def compute_kernel_map_sizes(kernel_map: torch.Tensor) -> torch.Tensor:

@@ -9,7 +9,7 @@ from plait.compat.spconv import _windows
 from plait.compat.spconv._duplicates import merge_rows
 from plait.compat.spconv._tensor import SparseConvTensor
 from plait.nn._arguments import check_channels, per_axis
-from plait.nn._products import convolve
+from plait.nn._layer_conv import convolve
 
 
 class SparseConvolution(_windows.WindowLayer):
@@ -125,25 +125,24 @@ class SparseConvolution(_windows.WindowLayer):
         """
         coordinate_set = _windows.coordinate_set_of(self, input)
         result, features, kernel_map = input, input.features, None
-        if self.conv1x1 and self.groups == 1:
+        kernel, out_first = self.weight, self.groups > 1 or not self.conv1x1
+        if not out_first:
             # spconv reads this weight's memory as [in, out], so that is what its checkpoints hold.
-            kernel = self.weight.reshape(1, self.in_channels, self.out_channels)
+            kernel = kernel.reshape(1, self.in_channels, self.out_channels)
+        elif self.subm or self.conv1x1:
+            paired = not coordinate_set.distinct and input._duplicates == "keep"
+            kernel_map = _windows.submanifold(self, coordinate_set, paired)
+            if paired:
+                features = torch.cat([features, merge_rows(features, coordinate_set, "sum")])
+        elif self.inverse:
+            result, kernel_map = _windows.inverse(self, input, coordinate_set)
         else:
-            kernel = self.weight.flatten(1, -2).permute(1, 2, 0)
-            if self.subm or self.conv1x1:
-                paired = not coordinate_set.distinct and input._duplicates == "keep"
-                kernel_map = _windows.submanifold(self, coordinate_set, paired)
-                if paired:
-                    features = torch.cat([features, merge_rows(features, coordinate_set, "sum")])
-            elif self.inverse:
-                result, kernel_map = _windows.inverse(self, input, coordinate_set)
-            else:
-                result, kernel_map = _windows.regular(self, input, coordinate_set, self.transposed)
-                if not coordinate_set.distinct:
-                    features = merge_rows(features, coordinate_set, "sum")
+            result, kernel_map = _windows.regular(self, input, coordinate_set, self.transposed)
+            if not coordinate_set.distinct:
+                features = merge_rows(features, coordinate_set, "sum")
         name = type(self).__name__
         result = result.replace_feature(
-            convolve(name, features, kernel, kernel_map, self.bias, self.groups)
+            convolve(name, features, kernel, kernel_map, self.bias, self.groups, out_first)
         )
         return result if add_input is None else result + add_input
 

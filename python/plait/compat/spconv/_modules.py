@@ -9,6 +9,7 @@ import torch
 from plait._pickled import Versioned
 from plait.compat.spconv._tensor import SparseConvTensor
 from plait.nn._batch_norm import SYNCHRONIZED, MarkedNorm
+from plait.nn._native_norm import call_norm, normalized
 
 __all__ = [
     "RemoveGrid",
@@ -84,7 +85,7 @@ class SparseSequential(SparseModule):
         """
         for module in self._modules.values():
             if isinstance(input, SparseConvTensor) and not is_spconv_module(module):
-                input = input.replace_feature(module(input.features))
+                input = input.replace_feature(call_norm(module, input.features))
             else:
                 input = module(input)
         return input
@@ -101,8 +102,15 @@ class _OnFeatures(torch.nn.Module):
             The new features on the same indices, or a dense tensor for a dense one.
         """
         if isinstance(input, SparseConvTensor):
-            return input.replace_feature(super().forward(input.features))
+            result = self._normalized(input.features)
+            if result is None:
+                result = super().forward(input.features)
+            return input.replace_feature(result)
         return super().forward(input)
+
+    def _normalized(self, features: torch.Tensor) -> torch.Tensor | None:
+        """The result of the engine's kernels, or None if PyTorch's must serve."""
+        return None
 
 
 class _Norm(_OnFeatures, MarkedNorm):
@@ -111,6 +119,9 @@ class _Norm(_OnFeatures, MarkedNorm):
 
 class SparseBatchNorm(_Norm, torch.nn.BatchNorm1d):
     """`torch.nn.BatchNorm1d`, with its arguments, on a sparse tensor's features."""
+
+    def _normalized(self, features: torch.Tensor) -> torch.Tensor | None:
+        return normalized(self, features)
 
 
 class SparseSyncBatchNorm(_Norm, torch.nn.SyncBatchNorm):

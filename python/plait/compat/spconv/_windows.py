@@ -14,8 +14,8 @@ from plait.compat.spconv._shapes import get_conv_output_size, get_deconv_output_
 from plait.compat.spconv._tensor import SparseConvTensor
 from plait.nn._arguments import Axes, axis_count, expect_axes, kernel_extent, per_axis
 from plait.nn._coordinate_set import CoordinateSet
-from plait.nn._geometry import build_kernel_map, layer_map
-from plait.nn._window import Window, centred_window
+from plait.nn._geometry import build_kernel_map, submanifold_map
+from plait.nn._window import Window
 
 _COUNT = "max_num_voxels_during_training"
 
@@ -111,8 +111,8 @@ def _finer(coarse: CoordinateSet, name: str, window: Window, extra: Axes) -> Coo
 
 def submanifold(layer: Any, coordinate_set: CoordinateSet, paired: bool = False) -> torch.Tensor:
     """The kernel map of a layer that keeps its input's rows, or with `paired` its `paired_map`."""
-    window = centred_window(tuple(layer.kernel_size), coordinate_set.stride, tuple(layer.dilation))
-    kernel_map = layer_map(type(layer).__name__, (coordinate_set,), window)[1]
+    window = tuple(layer.kernel_size), tuple(layer.dilation)
+    kernel_map = submanifold_map(coordinate_set, *window, "minuet")
     if paired:
         return coordinate_set.cached(("paired", window), paired_map, coordinate_set, kernel_map)
     return kernel_map

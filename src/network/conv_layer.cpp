@@ -1,0 +1,124 @@
+// Brings a layer's parameters to the form that sparse_conv takes, and their gradients back.
+#include "network/conv_layer.hpp"
+
+#include <numeric>
+
+#include "network/kernels/kernels.hpp"
+#include "primitives/copy.hpp"
+
+namespace plait::detail::network {
+namespace {
+
+/// Copies an array's values, in row-major order, to a packed array of any floating type.
+void convert(const Operation& op, const View& from, const View& to) {
+  const int64_t size = from.size();
+  if (size == 0) return;
+  if (from.dtype() == to.dtype()) {
+    PLAIT_ON_DEVICE(copy_strided, op, from, to.mutable_data());
+    return;
+  }
+  const Packed packed(op, from);
+  const int64_t width = size % 16 == 0 ? std::gcd(size, int64_t{1024}) : size;  // of whole spans
+  const RowCopy copy{{size / width, width},
+                     {const_cast<void*>(packed.data()), from.dtype(), width},
+                     {to.mutable_data(), to.dtype(), width}};
+  PLAIT_ON_DEVICE(copy_rows, op, copy);
+}
+
+/// A parameter in the type of the features. It is a copy only if it had another floating type.
+class Rounded {
+ public:
+  Rounded(const Operation& op, const char* argument, const View& given, DType dtype)
+      : view_(given) {
+    op.expect_on_device(argument, given);
+    if (given.dtype() == dtype || !is_floating(given.dtype()) || !is_floating(dtype)) return;
+    copy_ = op.scratch(dtype, given.shape());
+    convert(op, given, copy_);
+    view_ = copy_;
+  }
+
+  const View& view() const { return view_; }
+
+ private:
+  View view_;
+  Array copy_;
+};
+
+/// A layer's weights as [K, C_in / groups, C_out].
+class TapMatrices {
+ public:
+  TapMatrices(const Operation& op, const ConvLayer& layer, DType dtype)
+      : rounded_(op, "weights", layer.weights, dtype), view_(rounded_.view()) {
+    if (!layer.out_first) return;
+    const Dims& shape = layer.weights.shape();
+    if (shape.size() < 3) op.fail("weights must have at least 3 axes, got shape ", shape);
+    packed_ = Packed(op, view_);
+    const int64_t in = shape[shape.size() - 1];
+    const int64_t taps =
+        std::accumulate(shape.begin() + 1, shape.end() - 1, int64_t{1}, std::multiplies{});
+    view_ = {packed_.data(), view_.dtype(), {taps, in, shape[0]}, {in, 1, taps * in}, op.device()};
+  }
+
+  const View& view() const { return view_; }
+
+ private:
+  Rounded rounded_;
+  Packed packed_;
+  View view_;
+};
+
+/// Gives a gradient of [K, C_in / groups, C_out] the type and the layout of the layer's weights.
+Array like_weights(const Operation& op, Array gradient, const ConvLayer& layer) {
+  const View& weights = layer.weights;
+  if (!layer.out_first && weights.dtype() == gradient.dtype()) return gradient;
+  if (gradient.size() != weights.size() || !is_floating(weights.dtype())) {
+    op.fail("weights must be those of the forward pass");
+  }
+  Array result = op.result(weights.dtype(), weights.shape());
+  const int64_t out = gradient.shape()[2];
+  const int64_t rest = gradient.shape()[0] * gradient.shape()[1];
+  const View transposed(gradient.data(), gradient.dtype(), {out, rest}, {1, out}, op.device());
+  convert(op, layer.out_first ? transposed : gradient, result);
+  return result;
+}
+
+}  // namespace
+
+Array convolve_layer(const Operation& op, const View& features, const ConvLayer& layer,
+                     const std::optional<View>& bias, const ConvPlan& plan) {
+  const TapMatrices weights(op, layer, features.dtype());
+  std::optional<Rounded> added;
+  ConvOptions options{.groups = layer.groups, .tf32 = layer.tf32};
+  if (bias) options.bias = added.emplace(op, "bias", *bias, features.dtype()).view();
+  return sparse_conv(op.context(), features, weights.view(), plan, options);
+}
+
+ConvGradients convolve_layer_grad(const Operation& op, const View& output_grad,
+                                  const ConvLayer& layer, const ConvPlan& plan,
+                                  const ConvWanted& wanted) {
+  op.expect_on_device("output_grad", output_grad);
+  op.expect_rank("output_grad", output_grad, 2, "[rows, channels]");
+  const DType dtype = output_grad.dtype();
+  if (!is_floating(dtype)) op.fail<TypeError>("output_grad must be floating, got ", dtype);
+  const Shape shape{output_grad.shape()[0], output_grad.shape()[1]};
+  const Packed packed(op, output_grad);
+  const View gradient(packed.data(), dtype, output_grad.shape(), {shape.channels, 1}, op.device());
+  const ConvGradOptions options{layer.groups, layer.tf32};
+
+  ConvGradients grads;
+  if (wanted.features) {
+    const TapMatrices weights(op, layer, dtype);
+    grads.features = sparse_conv_input_grad(op.context(), gradient, weights.view(), plan, options);
+  }
+  if (const auto& features = wanted.weights_from) {
+    grads.weights = like_weights(
+        op, sparse_conv_weight_grad(op.context(), *features, gradient, plan, options), layer);
+  }
+  if (wanted.bias) {
+    grads.bias = op.result(precision_of(dtype), {shape.channels});
+    PLAIT_ON_DEVICE(sum_rows, op, shape, Matrix::of(gradient), Matrix::of(*grads.bias));
+  }
+  return grads;
+}
+
+}  // namespace plait::detail::network
