@@ -1,28 +1,37 @@
-"""MinkUNet on plait.compat.minkowski, beside the same network and weights on plait.nn.
+"""MinkUNet on the interfaces of MinkowskiEngine and spconv, beside the same weights on plait.nn.
 
-Both start from the same shuffled rows, with the cloud's number as their first column.
+All start from the same shuffled rows, with the cloud's number as their first column. Each is
+written as its library's users write it, with that library's own batch norm and ReLU.
 """
 
 import copy
-from collections.abc import Iterator
+import operator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
 
 import plait.compat.minkowski as ME
+import plait.compat.spconv.pytorch as spconv
 from bench.harness import Bench, Row
-from bench.subjects._networks import Network, calibrate, close_to, step
+from bench.rivals.spconv_layers import grid_of, indices_of, load_kernel
+from bench.subjects._networks import CLOUDS, Network, calibrate, close_to, clouds_like, step
 from bench.workloads.clouds import kitti, kitti_x8
-from bench.workloads.networks import CHANNELS, CLASSES, MinkUNet
+from bench.workloads.networks import CLASSES, MinkUNet
 from plait import nn
 
 
-def unit_like(unit: Any) -> torch.nn.Module:
-    """A `Unit` of the workload, on MinkowskiEngine's layers."""
+def plait_unit(unit: Any, depth: int) -> torch.nn.Module:
+    norm = nn.BatchNorm(unit.conv.out_channels)
+    norm.load_state_dict(unit.norm.state_dict())
+    return torch.nn.Sequential(copy.deepcopy(unit.conv), norm, *[nn.ReLU(True)] * unit.relu)
+
+
+def minkowski_unit(unit: Any, depth: int) -> torch.nn.Module:
     old = unit.conv
     kind = ME.MinkowskiConvolutionTranspose if old.transposed else ME.MinkowskiConvolution
     conv = kind(old.in_channels, old.out_channels, old.kernel_size, old.stride, dimension=3)
@@ -30,36 +39,98 @@ def unit_like(unit: Any) -> torch.nn.Module:
     conv.kernel.data = taps.reshape(conv.kernel.shape).clone()
     norm = ME.MinkowskiBatchNorm(old.out_channels)
     norm.bn = copy.deepcopy(unit.norm)
-    return torch.nn.Sequential(conv, norm, *([ME.MinkowskiReLU(True)] if unit.relu else []))
+    return torch.nn.Sequential(conv, norm, *[ME.MinkowskiReLU(True)] * unit.relu)
+
+
+def spconv_unit(unit: Any, depth: int) -> torch.nn.Module:
+    old = unit.conv
+    sizes = old.in_channels, old.out_channels, old.kernel_size
+    conv: Any
+    if old.transposed:
+        conv = spconv.SparseInverseConv3d(*sizes, f"down{depth + 1}", bias=False)
+    elif max(old.stride) > 1:
+        conv = spconv.SparseConv3d(*sizes, old.stride, bias=False, indice_key=f"down{depth}")
+    else:
+        conv = spconv.SubMConv3d(*sizes, bias=False, indice_key=f"same{depth}")
+    load_kernel(conv, old.kernel)
+    rest = copy.deepcopy(unit.norm), *[torch.nn.ReLU(True)] * unit.relu
+    return spconv.SparseSequential(conv, *rest)
+
+
+class Interface(NamedTuple):
+    """What differs between the libraries."""
+
+    unit: Callable[[Any, int], torch.nn.Module]
+    """Rebuilds a `Unit` of the workload, whose output has been halved this many times."""
+    relu: Callable[[bool], torch.nn.Module]
+    cat: Callable[[Any, Any], Any]
+    features: Callable[[Any], torch.Tensor]
+    tensor: Callable[[torch.Tensor, torch.Tensor, tuple[list[int], int]], Any]
+    """Makes the input from features, indices, and spconv's spatial shape and batch size."""
+    in_layout: Callable[[torch.Tensor], torch.Tensor]
+
+
+INTERFACES = {
+    "plait.nn": Interface(
+        plait_unit,
+        nn.ReLU,
+        lambda *pair: nn.cat(pair),
+        operator.attrgetter("F"),
+        lambda features, indices, _: nn.SparseTensor.from_indices(features, indices),
+        lambda gradient: gradient,
+    ),
+    "Minkowski": Interface(
+        minkowski_unit,
+        ME.MinkowskiReLU,
+        ME.cat,
+        operator.attrgetter("F"),
+        lambda features, indices, _: ME.SparseTensor(features, indices),
+        lambda gradient: gradient.unflatten(0, (3, 3, 3)).transpose(0, 2).flatten(0, 2),
+    ),
+    "spconv": Interface(
+        spconv_unit,
+        spconv.SparseReLU,
+        lambda x, skip: x.replace_feature(torch.cat([x.features, skip.features], dim=1)),
+        operator.attrgetter("features"),
+        lambda features, indices, grid: spconv.SparseConvTensor(features, indices, *grid),
+        lambda gradient: gradient.flatten(1, 3).permute(1, 2, 0),
+    ),
+}
 
 
 class Residual(torch.nn.Module):  # type: ignore[misc]
-    def __init__(self, like: Any) -> None:
+    def __init__(self, like: Any, interface: Interface, depth: int) -> None:
         super().__init__()
-        self.body, self.skip = rebuilt(like.body), rebuilt(like.skip)
-        self.relu = ME.MinkowskiReLU(True)
+        self.body, self.skip = (rebuilt(part, interface, depth) for part in (like.body, like.skip))
+        self.relu = interface.relu(True)
 
     def forward(self, x: Any) -> Any:
         return self.relu(self.body(x) + self.skip(x))
 
 
-def rebuilt(module: Any) -> Any:
+def rebuilt(module: Any, interface: Interface, depth: int) -> Any:
     if hasattr(module, "conv"):
-        return unit_like(module)
+        return interface.unit(module, depth)
     if hasattr(module, "body"):
-        return Residual(module)
+        return Residual(module, interface, depth)
     if isinstance(module, torch.nn.Identity):
         return module
-    return torch.nn.Sequential(*map(rebuilt, module))
+    return torch.nn.Sequential(*(rebuilt(part, interface, depth) for part in module))
 
 
-class OnMinkowski(torch.nn.Module):  # type: ignore[misc]
-    def __init__(self, like: MinkUNet) -> None:
+class Rebuilt(torch.nn.Module):  # type: ignore[misc]
+    def __init__(self, like: MinkUNet, interface: Interface) -> None:
         super().__init__()
-        self.stem, self.down, self.up, self.merge = map(
-            rebuilt, (like.stem, like.down, like.up, like.merge)
-        )
+
+        def stages(modules: Any, depths: range) -> torch.nn.ModuleList:
+            pairs = zip(modules, depths, strict=True)
+            return torch.nn.ModuleList(rebuilt(stage, interface, depth) for stage, depth in pairs)
+
+        self.stem = rebuilt(like.stem, interface, 0)
+        self.down = stages(like.down, range(1, 5))
+        self.up, self.merge = (stages(part, range(3, -1, -1)) for part in (like.up, like.merge))
         self.head = copy.deepcopy(like.head)
+        self.cat, self.features = interface.cat, interface.features
 
     def forward(self, x: Any) -> torch.Tensor:
         x, skips = self.stem(x), []
@@ -67,61 +138,64 @@ class OnMinkowski(torch.nn.Module):  # type: ignore[misc]
             skips.append(x)
             x = down(x)
         for up, merge in zip(self.up, self.merge, strict=True):
-            x = merge(ME.cat(up(x), skips.pop()))
-        return self.head(x.F)
+            x = merge(self.cat(up(x), skips.pop()))
+        return self.head(self.features(x))
 
 
-def rows_for(bench: Bench, name: str, cells: NDArray[Any], bounds: NDArray[Any]) -> Iterator[Row]:
-    device = "cuda" if bench.cuda else "cpu"
-    clouds = np.repeat(np.arange(len(bounds) - 1, dtype=np.int32), np.diff(bounds))
-    indices = torch.from_numpy(np.column_stack([clouds, cells])).to(device)
-    torch.manual_seed(0)
-    features = torch.randn(len(indices), CHANNELS, device=device)
-    labels = torch.randint(CLASSES, (len(indices),), device=device)
+def networks_for(bench: Bench, *workload: NDArray[Any]) -> dict[str, Network]:
+    """The network on each interface."""
+    clouds = clouds_like(bench, *workload)
+    indices = [indices_of(cloud.rows, cloud.boundaries) for cloud in clouds]
+    grid, device = grid_of(torch.cat(indices)), indices[0].device
+    labels = [torch.randint(CLASSES, (len(rows),), device=device) for rows in indices]
 
     def loss(logits: torch.Tensor, number: int) -> torch.Tensor:
-        return torch.nn.functional.cross_entropy(logits, labels)
+        return torch.nn.functional.cross_entropy(logits, labels[number])
 
-    inputs = [
-        partial(make, features, indices) for make in (nn.SparseTensor.from_indices, ME.SparseTensor)
-    ]
-    native = Network(MinkUNet().to(device), lambda _: inputs[0](), loss)
-    calibrate(native)
-    ours = Network(
-        OnMinkowski(native.model),
-        lambda _: inputs[1](),
-        loss,
-        in_layout=lambda gradient: gradient.unflatten(0, (3, 3, 3)).transpose(0, 2).flatten(0, 2),
-    )
-    compiled = [
-        replace(network, model=nn.compile(network.model, make()))
-        for network, make in zip((native, ours), inputs, strict=True)
-    ]
-    for title, (theirs, own) in ("", (native, ours)), ("compiled ", compiled):
-        for mode, training in ("inference", False), ("training step", True):
-            rival = step(theirs, training, bench.cuda)
-            expected = rival().float()
-            row = bench.row(
-                title + mode,
-                name,
-                step(own, training, bench.cuda),
-                close_to(expected, own, training),
-            )
-            bench.time_rivals(
-                row,
-                {"plait.nn": rival},
-                close_to(expected, theirs, training),
-                lambda call: bench.time(call)[0],
-            )
+    def tensor(interface: Interface, number: int) -> Any:
+        # A copy of the indices, so that no call finds the maps of an earlier one.
+        return interface.tensor(clouds[number].features, indices[number].clone(), grid)
+
+    model = MinkUNet().to(device)
+    calibrate(Network(model, partial(tensor, INTERFACES["plait.nn"]), loss))
+    return {
+        name: Network(
+            Rebuilt(model, interface).to(device),
+            partial(tensor, interface),
+            loss,
+            in_layout=interface.in_layout,
+        )
+        for name, interface in INTERFACES.items()
+    }
+
+
+def compiled(network: Network) -> Network:
+    return replace(network, prepare=partial(nn.compile, example=network.tensor(CLOUDS - 1)))
+
+
+def rows_for(bench: Bench, name: str, *workload: NDArray[Any]) -> Iterator[Row]:
+    layers = networks_for(bench, *workload)
+    engines = {library: compiled(network) for library, network in layers.items()}
+    for title, networks, training in (
+        ("inference", layers, False),
+        ("training step", layers, True),
+        ("compiled", engines, False),
+        ("compiled step", engines, True),
+    ):
+        calls = {library: step(each, training, bench.cuda) for library, each in networks.items()}
+        rival = calls.pop("plait.nn")
+        expected = rival().float()
+        for library, call in calls.items():
+            check = close_to(expected, networks[library], training)
+            row = bench.row(f"{library} {title}", name, call, check)
+            row.rivals["plait.nn"] = bench.time(rival)[0]
             yield row
 
 
 def tiny() -> tuple[NDArray[Any], NDArray[Any]]:
     """200 voxels in any order, on which the host's time shows."""
-    places = np.random.default_rng(0).choice(12**3, 200, replace=False)
-    cells = (
-        np.column_stack(np.unravel_index(places, (12, 12, 12))) - 6
-    )  # no level has just one cell
+    places = np.random.default_rng(0).choice(24**3, 200, replace=False)
+    cells = np.column_stack(np.unravel_index(places, (24, 24, 24)))  # no level has just one cell
     return cells.astype(np.int32), np.array([0, 200], np.int32)
 
 
