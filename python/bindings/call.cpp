@@ -2,6 +2,7 @@
 
 #include <nanobind/stl/string.h>
 
+#include <array>
 #include <memory>
 #include <unordered_map>
 
@@ -24,6 +25,8 @@ class Library final : public Allocator {
     for (const nb::handle probe : adapter.attr("eager_probes")) {
       eager_probes.emplace_back(probe[0], probe[1]);
     }
+    for (int place = 0; place < 2; ++place)
+      direct_empty_[place] = adapter.attr("direct_empty")[place];
   }
 
   Block allocate(const Request& request) override;
@@ -47,6 +50,15 @@ class Library final : public Allocator {
   std::vector<std::pair<nb::object, nb::object>> eager_probes;
   /// PyTorch's C functions for DLPack, or null. They save several microseconds for each array.
   const ExchangeTable* table;
+
+ private:
+  /// Allocates by the adapter's `direct_empty`. It gives nothing if that fails, or takes another
+  /// GPU.
+  std::optional<Block> allocate_directly(const Request& request);
+
+  std::array<nb::object, 2> direct_empty_;
+  /// The library's object for each DType that has been allocated.
+  std::array<nb::object, detail::num_dtypes> element_types_;
 };
 
 namespace {
@@ -105,9 +117,12 @@ ManagedTensor* managed_tensor_of(const Block& block) {
 }  // namespace
 
 nb::tuple tuple_of(const Dims& values) {
-  nb::list list;
-  for (const int64_t value : values) list.append(value);
-  return nb::tuple(list);
+  nb::tuple tuple = nb::steal<nb::tuple>(PyTuple_New(values.size()));
+  if (!tuple.is_valid()) throw nb::python_error();
+  for (int i = 0; i < values.size(); ++i) {
+    PyTuple_SetItem(tuple.ptr(), i, nb::int_(values[i]).release().ptr());
+  }
+  return tuple;
 }
 
 nb::object Call::ask(const char* argument, nb::handle function, nb::handle value) const {
@@ -345,6 +360,27 @@ nb::object Call::output(Array result) {
   return library_->adapter.attr("adopt")(export_array(std::move(result)));
 }
 
+std::optional<Block> Library::allocate_directly(const Request& request) {
+  const nb::handle make = direct_empty_[request.device.is_cuda() ? 1 : 0];
+  if (table == nullptr || make.is_none() || request.bytes == 0) return std::nullopt;
+  nb::object& element = element_types_[static_cast<int>(request.dtype)];
+  if (!element.is_valid()) element = adapter.attr("element_type")(name_of(request.dtype));
+  const nb::tuple shape = tuple_of(request.shape);
+  const nb::tuple strides = tuple_of(View::row_major_strides(request.shape));
+  nb::object made = nb::steal(
+      PyObject_CallFunctionObjArgs(make.ptr(), shape.ptr(), strides.ptr(), element.ptr(), nullptr));
+  nb::dlpack::dltensor tensor;
+  if (!made.is_valid() || table->describe(made.ptr(), &tensor) != 0) {
+    PyErr_Clear();  // `empty` tries again, and raises the reason
+    return std::nullopt;
+  }
+  if (request.device.is_cuda() && tensor.device.device_id != request.device.index()) {
+    return std::nullopt;
+  }
+  return Block{static_cast<char*>(tensor.data) + tensor.byte_offset, request.bytes, request.device,
+               request.stream, made.release().ptr()};
+}
+
 Block Library::allocate(const Request& request) {
   if (request.scratch && !request.device.is_cuda()) return default_allocator().allocate(request);
   // Scratch needs no Python object. If this fails, `empty` tries again, and raises the reason.
@@ -355,6 +391,7 @@ Block Library::allocate(const Request& request) {
     }
   }
   const nb::gil_scoped_acquire locked;
+  if (const auto block = allocate_directly(request)) return *block;
   try {
     nb::list shape;
     for (const int64_t extent : request.shape) shape.append(extent);

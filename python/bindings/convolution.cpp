@@ -83,8 +83,8 @@ nb::object layer_forward(handle features, handle weights, handle bias, const Bou
 
 /// `wanted` and the result have an entry for the features, the weights and the bias.
 nb::tuple layer_backward(handle output_grad, handle features, handle weights,
-                         const BoundConvPlan& plan, int64_t groups, bool out_first, bool tf32,
-                         handle wanted) {
+                         const BoundConvPlan& plan, const BoundConvPlan* reverse, int64_t groups,
+                         bool out_first, bool tf32, handle wanted) {
   Call call = plan.call("sparse_conv");
   TrackedInputs tracked(call);
   const View gradient = tracked.view("output_grad", output_grad);
@@ -92,7 +92,11 @@ nb::tuple layer_backward(handle output_grad, handle features, handle weights,
   ConvWanted which{nb::cast<bool>(wanted[0]), std::nullopt, nb::cast<bool>(wanted[2])};
   if (nb::cast<bool>(wanted[1])) which.weights_from = tracked.view("features", features);
   ConvGradients grads = call.run([&](const Context& context) {
-    return convolve_layer_grad({context, call.name()}, gradient, layer, plan.plan, which);
+    // A plan from another stream may not be ready, and would not know of this use.
+    const bool suits = reverse != nullptr &&
+                       (!reverse->origin.uses || reverse->origin.uses->first() == context.stream());
+    return convolve_layer_grad({context, call.name()}, gradient, layer, plan.plan,
+                               suits ? &reverse->plan : nullptr, which);
   });
   return call.outputs(grads.features, grads.weights, grads.bias);
 }
@@ -114,7 +118,7 @@ void bind_convolution(nb::module_& module) {
   bind(module, "conv_layer", layer_forward, "features", "weights", "bias", "plan", "groups",
        "out_first", "tf32");
   bind(module, "conv_layer_grad", layer_backward, "output_grad", "features", "weights", "plan",
-       "groups", "out_first", "tf32", "wanted");
+       "reverse", "groups", "out_first", "tf32", "wanted");
 }
 
 const Subject subject(bind_convolution);

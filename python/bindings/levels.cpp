@@ -4,6 +4,8 @@
 
 #include <algorithm>
 
+#include "network/levels/indices.hpp"
+#include "primitives/copy.hpp"
 #include "subjects.hpp"
 
 namespace plait::python {
@@ -78,11 +80,28 @@ nb::object make_map(handle sources, handle targets, const nb::bytes& offsets, ha
       [&](const Context& context) { return ordered_map({context, call.name()}, from, to, rule); }));
 }
 
+/// Gives a level's indices, [N, 1 + D], and a copy of them.
+nb::tuple list_indices(handle level) {
+  Call call("SparseConvTensor");
+  const Level from = level_of(call, level);
+  Array indices;
+  Array copy;
+  call.run([&](const Context& context) {
+    PLAIT_USING_SUBJECT(network);
+    const Operation op(context, call.name());
+    indices = op.result(from.cells.dtype(), {from.rows(), 1 + from.axes()});
+    copy = op.result(indices.dtype(), indices.shape());
+    PLAIT_ON_DEVICE(write_indices, op, from, sink_of(indices), sink_of(copy));
+  });
+  return call.outputs(indices, copy);
+}
+
 void bind_levels(nb::module_& module) {
   bind(module, "sort_level", sort_level, "owner", "rows", nb::kw_only(), "batch_dims", "has_clouds",
        "clouds", "shape", "allows_duplicates");
-  bind(module, "next_level", make_level, "owner", "level", nb::kw_only(), "stride", "size",
-       "padding", "dilation", "input_scale", "input_shift", "output_scale", "shape");
+  bind(module, "next_level", make_level, "owner", "level", "stride", "size", "padding", "dilation",
+       "input_scale", "input_shift", "output_scale", "shape");
+  bind(module, "level_indices", list_indices, "level");
   bind(module, "united_level", unite_levels, "first", "second");
   bind(module, "level_map", make_map, "sources", "targets", "offsets", nb::kw_only(),
        "source_scale", "target_scale");

@@ -18,6 +18,8 @@ class StreamUses {
   StreamUses& operator=(const StreamUses&) = delete;
   ~StreamUses();
 
+  /// The stream on which the object was made.
+  Stream first() const { return first_; }
   /// Notes that the work queued so far on `stream` may read the object.
   void record(Stream stream) noexcept;
 

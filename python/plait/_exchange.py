@@ -37,6 +37,9 @@ class Library:
     empty: Callable[[list[int], str, int], tuple[Any, int]] | None = None
     """Makes an array from (shape, dtype, device), and gives its address too. Without it, results
     come from Plait's allocator, finished, through `adopt`."""
+    direct_empty: tuple[Any, Any] = (None, None)
+    """Built-in functions for the host and the current GPU, which make an array from (shape,
+    strides, `element_type`) sooner than `empty`. They serve arrays that have an exchange table."""
     eager_probes: tuple[_tracing.Probe, ...] = ()
     """While each of these holds, `expect_eager` has nothing to refuse."""
 
@@ -127,12 +130,17 @@ class PyTorch(Library):
         self.empty = self._empty
         try:
             self.eager_probes = _tracing.eager_probes(self.torch)
+            inductors = self.torch._C._dynamo.guards  # they bypass the parser and the dispatcher
+            self.direct_empty = inductors._empty_strided_cpu, inductors._empty_strided_cuda
         except AttributeError as error:
             version = self.torch.__version__
             raise ImportError(f"Plait needs PyTorch 2.4 or later, got {version}") from error
 
     def expect_eager(self, _: None) -> None:
         _tracing.expect_eager(self.torch)
+
+    def element_type(self, name: str) -> Any:
+        return getattr(self.torch, name)
 
     def exchange_table(self, kind: type) -> Any:
         plain = kind is self.torch.Tensor

@@ -67,6 +67,18 @@ class TapMatrices {
   View view_;
 };
 
+/// The transpose of each tap's matrix. `mirrored` also puts the taps in the opposite order.
+View reversed(const View& matrices, bool mirrored) {
+  const Dims& shape = matrices.shape();
+  const Dims& strides = matrices.strides();
+  const int64_t first = mirrored ? (shape[0] - 1) * strides[0] * size_of(matrices.dtype()) : 0;
+  return {static_cast<const std::byte*>(matrices.data()) + first,
+          matrices.dtype(),
+          {shape[0], shape[2], shape[1]},
+          {mirrored ? -strides[0] : strides[0], strides[2], strides[1]},
+          matrices.device()};
+}
+
 /// Gives a gradient of [K, C_in / groups, C_out] the type and the layout of the layer's weights.
 Array like_weights(const Operation& op, Array gradient, const ConvLayer& layer) {
   const View& weights = layer.weights;
@@ -95,7 +107,7 @@ Array convolve_layer(const Operation& op, const View& features, const ConvLayer&
 
 ConvGradients convolve_layer_grad(const Operation& op, const View& output_grad,
                                   const ConvLayer& layer, const ConvPlan& plan,
-                                  const ConvWanted& wanted) {
+                                  const ConvPlan* reverse, const ConvWanted& wanted) {
   op.expect_on_device("output_grad", output_grad);
   op.expect_rank("output_grad", output_grad, 2, "[rows, channels]");
   const DType dtype = output_grad.dtype();
@@ -108,7 +120,13 @@ ConvGradients convolve_layer_grad(const Operation& op, const View& output_grad,
   ConvGradients grads;
   if (wanted.features) {
     const TapMatrices weights(op, layer, dtype);
-    grads.features = sparse_conv_input_grad(op.context(), gradient, weights.view(), plan, options);
+    const View& matrices = weights.view();
+    if (reverse != nullptr && layer.groups == 1 && matrices.rank() == 3 && matrices.size() > 0) {
+      grads.features = sparse_conv(op.context(), gradient, reversed(matrices, reverse == &plan),
+                                   *reverse, {.tf32 = layer.tf32});
+    } else {
+      grads.features = sparse_conv_input_grad(op.context(), gradient, matrices, plan, options);
+    }
   }
   if (const auto& features = wanted.weights_from) {
     grads.weights = like_weights(

@@ -38,8 +38,10 @@ struct ConvGradients {
   std::optional<Array> bias;
 };
 
+/// `reverse`, unless it is null, has each hit of `plan` with its source and target swapped, which
+/// spares inverting the map. If it is `plan` itself, that holds for the taps in the opposite order.
 ConvGradients convolve_layer_grad(const Operation& op, const View& output_grad,
                                   const ConvLayer& layer, const ConvPlan& plan,
-                                  const ConvWanted& wanted);
+                                  const ConvPlan* reverse, const ConvWanted& wanted);
 
 }  // namespace plait::detail::network

@@ -1,12 +1,14 @@
 """A convolution layer's one native call, beside the operator on casts and views made by PyTorch."""
 
+from unittest.mock import patch
+
 import pytest
 
 torch = pytest.importorskip("torch")
 
 from test_nn_layers import SIDE, cloud  # noqa: E402
 
-from plait import nn  # noqa: E402
+from plait import _core, nn  # noqa: E402
 from plait.compat import spconv  # noqa: E402
 
 close = torch.testing.assert_close
@@ -125,3 +127,69 @@ def test_a_bias_on_another_device_is_named(cuda):
     layer.bias.data = layer.bias.data.cpu()
     with pytest.raises(ValueError, match="bias must be on"):
         run(features_for("cuda"))
+
+
+def through_spconv(device):
+    layers = [
+        spconv.SparseConv3d(4, 5, 3, 2, (1, 0, 1), indice_key="down"),
+        spconv.SubMConv3d(5, 3, (3, 1, 5), dilation=(2, 1, 1)),
+        spconv.SparseInverseConv3d(3, 2, 3, "down"),
+    ]
+    model, indices = spconv.SparseSequential(*layers).to(device), cloud(device).indices
+    return model, lambda f: model(spconv.SparseConvTensor(f, indices, [SIDE] * 3, 3)).features
+
+
+def through_plait(device, size=3, up_size=3, repeats=False):
+    layers = [
+        nn.SparseConv3d(4, 5, size),
+        nn.SparseConv3d(5, 3, size, 2),
+        nn.SparseConv3d(3, 2, up_size, 2, transposed=True),
+    ]
+    model, indices = torch.nn.Sequential(*layers).to(device), cloud(device).indices
+    if repeats:
+        indices[:20] = indices[20:40]
+    return model, lambda f: model(nn.SparseTensor.from_indices(f, indices, duplicates="last")).F
+
+
+@pytest.mark.parametrize(
+    ("make", "options", "reversed_maps"),
+    [
+        (through_spconv, {}, [True, True, True]),
+        (through_plait, {}, [True, True, True]),
+        (through_plait, {"size": 2, "up_size": 2}, [True, True, False]),
+        (through_plait, {"up_size": (3, 3, 2)}, [False, False, True]),
+        (through_plait, {"repeats": True}, [False, False, False]),
+    ],
+)
+def test_a_gradient_takes_the_reverse_map_where_there_is_one(device, make, options, reversed_maps):
+    (model, run), x = make(device, **options), features_for(device)
+    inputs = [x, *model.parameters()]
+    with patch("plait._core.conv_layer_grad", wraps=_core.conv_layer_grad) as spy:
+        found = with_gradients(run(x), inputs)
+    assert [call.args[4] is not None for call in spy.call_args_list] == reversed_maps
+    close(found, with_gradients(run(x), inputs, create_graph=True))
+
+
+@pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16], ids=str)
+def test_a_layer_of_one_tap_is_a_matrix_product_even_on_repeated_cells(device, dtype):
+    layer, x = nn.SparseConv(1, 4, 6, 1, bias=True).to(device), features_for(device)
+    cells = torch.arange(len(x), device=device)[:, None] % 50
+    with torch.autocast(device, dtype):
+        y = layer(nn.SparseTensor(x, cells, duplicates="last")).F
+        with torch.no_grad():
+            inferred = layer(nn.SparseTensor(x, cells, duplicates="last")).F
+        expected = torch.addmm(layer.bias, x, layer.kernel[0])
+    close(inferred, expected, rtol=0.02, atol=0.02)
+    inputs = [x, *layer.parameters()]
+    close(with_gradients(y, inputs), with_gradients(expected, inputs), rtol=0.02, atol=0.02)
+
+
+def test_levels_from_the_side_stream_are_those_of_the_users(cuda):
+    (model, run), x = through_plait("cuda"), features_for("cuda")
+    expected, stream = run(x), torch.cuda.Stream()
+    stream.wait_stream(torch.cuda.current_stream())
+    with patch("plait.nn._side_stream.GPU_BOUND_ROWS", 0), torch.cuda.stream(stream):
+        model[0].register_forward_hook(lambda *_: torch.cuda._sleep(10**7))
+        found = [run(x) for _ in range(3)]
+    stream.synchronize()
+    close(found, [expected] * 3, rtol=0, atol=0)

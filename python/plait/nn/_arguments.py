@@ -6,7 +6,7 @@ from typing import Any
 import torch
 
 from plait._arguments import checked, integers
-from plait._tracing import expect_eager
+from plait._tracing import expect_eager, is_eager
 
 Axes = tuple[int, ...]
 MAX_TAPS = 2**20  # a ConvPlan's limit
@@ -106,6 +106,8 @@ def expect_floating(owner: str, name: str, dtype: torch.dtype) -> None:
 
 def expect_untraced(subject: str) -> None:
     """Refuses every tracer and transform of PyTorch. The message begins with `subject`."""
+    if is_eager(torch):
+        return
     checked(subject, expect_eager, torch)
     if torch._C._are_functorch_transforms_active():
         raise TypeError(f"{subject} cannot be used under vmap; make the clouds one batch instead")

@@ -7,6 +7,7 @@ import torch
 from plait import _core
 from plait.nn._arguments import Axes, expect_integers
 from plait.nn._coordinate_set import CoordinateSet, index_work
+from plait.nn._side_stream import ready_event
 from plait.nn._symbol import Symbol
 
 
@@ -27,7 +28,7 @@ def _sorted_set(
     coordinates = cells
     if order is not None:
         coordinates = rows[:, -cells.shape[1] :].clone(memory_format=torch.contiguous_format)
-    return CoordinateSet(
+    made = CoordinateSet(
         coordinates,
         boundaries,
         stride,
@@ -37,6 +38,8 @@ def _sorted_set(
         interleaved=interleaved,
         distinct=distinct,
     )
+    made.ready = ready_event(cells)
+    return made
 
 
 @index_work

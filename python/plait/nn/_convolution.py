@@ -104,7 +104,7 @@ class SparseConv(Versioned, torch.nn.Module):
 
     def _check_input(self, x: SparseTensor) -> None:
         expect_sparse(type(self).__name__, x)
-        expect_axes(type(self).__name__, self.ndim, x.ndim)
+        expect_axes(type(self).__name__, self.ndim, len(x._levels[-1].stride))
 
     def forward(self, x: SparseTensor) -> SparseTensor:
         """Convolves a tensor.
@@ -117,7 +117,8 @@ class SparseConv(Versioned, torch.nn.Module):
         """
         self._check_input(x)
         name = type(self).__name__
-        levels, kernel_map = x._levels, None
+        levels = x._levels
+        kernel_map: Any = levels[-1]
         size, is_strided = self.kernel_size, max(self.stride) > 1
         has_map = is_strided or max(size) > 1 or self.groups > 1
         if is_strided or (has_map and (self.transposed or self.generative)):

@@ -7,15 +7,15 @@ from the network's input to its own, which comes last. A transposed layer return
 
 import weakref
 from collections.abc import Callable, Hashable
-from functools import wraps
+from functools import partial, wraps
 from typing import Any, ParamSpec, TypeVar
 
-import numpy as np
 import torch
 from numpy.typing import NDArray
 
 from plait import _core
 from plait.nn._arguments import Axes, expect_untraced
+from plait.nn._side_stream import beside_features
 from plait.nn._window import LevelRule
 
 P = ParamSpec("P")
@@ -96,6 +96,9 @@ class CoordinateSet:
     Kernels trust these tensors, so users get copies: `public_coordinates` and `public_boundaries`.
     """
 
+    ready: Any = None
+    """For a large set on a GPU, the event after which `sorted` and `boundaries` are written."""
+
     def __init__(
         self,
         coordinates: torch.Tensor,
@@ -126,6 +129,8 @@ class CoordinateSet:
             (self.public_coordinates, coordinates), (self.public_boundaries, boundaries)
         )
         self.cache: dict[Hashable, Any] = {}
+        self.maps_onto: dict[Hashable, Any] = {}
+        """For the offsets and scales of a map onto this set, its sources and state, held weakly."""
         self.set_parent(parent)
         self.publish()
 
@@ -169,9 +174,12 @@ class CoordinateSet:
         self, owner: str, rule: LevelRule, stride: Axes, is_parent: bool = True
     ) -> "CoordinateSet":
         """The set that `rule` makes of this one, whose tensors have the given stride. It waits."""
-        cells, boundaries = _core.next_level(owner, self.level, **rule._asdict())
+        make = partial(_core.next_level, owner, self.level, *rule)
+        (cells, boundaries), ready = beside_features(make, self.sorted, self.ready)
         shape = self.shape if rule.size is None else rule.shape
-        return CoordinateSet(cells, boundaries, stride, shape, parent=self if is_parent else None)
+        made = CoordinateSet(cells, boundaries, stride, shape, parent=self if is_parent else None)
+        made.ready = ready
+        return made
 
     def map_from(
         self,
@@ -184,7 +192,7 @@ class CoordinateSet:
         return _core.level_map(
             sources.level,
             self.level,
-            np.asarray(offsets, np.int64).tobytes(),
+            offsets.tobytes(),
             source_scale=source_scale,
             target_scale=target_scale,
         )

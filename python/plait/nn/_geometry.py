@@ -4,15 +4,43 @@ A map joins two coordinate sets. It is cached on the set that was made from the 
 freed with that set.
 """
 
+import weakref
+from functools import lru_cache
 from typing import Any
 
+import numpy as np
 import torch
 from numpy.typing import NDArray
 
 from plait.nn._arguments import Axes, times
 from plait.nn._coordinate_set import CoordinateSet, Levels
-from plait.nn._products import register_map
+from plait.nn._map_state import MapState, register_map
 from plait.nn._window import LevelRule, Window, centred_window
+
+
+@lru_cache(maxsize=256)
+def _negated(offsets: bytes, axes: int) -> tuple[bytes, bool]:
+    """The negatives of int64 offsets, and whether those are the offsets in the opposite order."""
+    opposite = -np.frombuffer(offsets, np.int64).reshape(-1, axes)
+    return opposite.tobytes(), opposite[::-1].tobytes() == offsets
+
+
+def _state_of(
+    sources: CoordinateSet, targets: CoordinateSet, offsets: NDArray[Any], *scales: Axes | None
+) -> MapState:
+    """A new map's state, which knows whether this map or an earlier one is its reverse."""
+    if not (sources.distinct and targets.distinct):  # a map finds only the last row of a cell
+        return MapState(sources.guard)
+    own = offsets.tobytes()
+    opposite, is_symmetric = _negated(own, offsets.shape[1])
+    if sources is targets and is_symmetric and not any(scales):
+        return MapState(sources.guard, is_mirrored=True)
+    state = MapState(sources.guard)
+    known = sources.maps_onto.get((opposite, *scales[::-1]))
+    if known is not None and known[0]() is targets and (twin := known[1]()) is not None:
+        state.pair_with(twin)
+    targets.maps_onto[(own, *scales)] = weakref.ref(sources), weakref.ref(state)
+    return state
 
 
 def build_kernel_map(
@@ -25,12 +53,12 @@ def build_kernel_map(
     """The kernel map between two sets, with the rows of both in their users' order.
 
     Tap k joins the target t to the source s for which s * source_scale is t * target_scale plus
-    offsets[k].
+    offsets[k], which are int64.
     """
     sources.guard.check()
     kernel_map: torch.Tensor = targets.map_from(sources, offsets, source_scale, target_scale)
     if isinstance(kernel_map, torch.Tensor):  # and not its stand-in, while a model is compiled
-        register_map(kernel_map, sources.guard)
+        register_map(kernel_map, _state_of(sources, targets, offsets, source_scale, target_scale))
     return kernel_map
 
 
@@ -38,8 +66,7 @@ def _map(
     sources: CoordinateSet, targets: CoordinateSet, window: Window, layout: str, transposed: bool
 ) -> torch.Tensor:
     fine = targets if transposed else sources
-    offsets = window.in_units(fine.stride).offsets(layout)
-    return build_kernel_map(sources, targets, -offsets if transposed else offsets)
+    return build_kernel_map(sources, targets, window.offsets(layout, fine.stride, transposed))
 
 
 def _coarser(fine: CoordinateSet, owner: str, stride: Axes) -> CoordinateSet:
@@ -108,15 +135,25 @@ def layer_map(
     return result, holder.cached(("map", steps, *taps), _map, inputs, result[-1], *taps)
 
 
-def _submanifold(cells: CoordinateSet, size: Axes, dilation: Axes, layout: str) -> torch.Tensor:
-    window = centred_window(size, (1,) * len(size), dilation)
-    return layer_map("", (cells,), window, layout)[1]
-
-
 def submanifold_map(cells: CoordinateSet, size: Axes, dilation: Axes, layout: str) -> torch.Tensor:
     """What `layer_map` gives for a centred window of stride 1, which most layers have, sooner."""
     cells.guard.check(values=True)
     key = "submanifold", size, dilation, layout
     if key in cells.cache:
         return cells.cache[key]
-    return cells.cached(key, _submanifold, cells, size, dilation, layout)
+    window = centred_window(size, (1,) * len(size), dilation)
+    _, kernel_map = layer_map("", (cells,), window, layout)
+    if not torch.compiler.is_compiling():
+        cells.cache[key] = kernel_map
+    return kernel_map
+
+
+def _identity(cells: CoordinateSet) -> torch.Tensor:
+    rows = torch.arange(len(cells), dtype=torch.int32, device=cells.coordinates.device)[None]
+    register_map(rows, MapState(cells.guard))
+    return rows
+
+
+def identity_map(cells: CoordinateSet) -> torch.Tensor:
+    """The map of one tap that joins each row to itself."""
+    return cells.cached("identity", _identity, cells)

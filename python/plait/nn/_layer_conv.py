@@ -8,11 +8,16 @@ under its tracers, for forward-mode and higher derivatives, and for subclasses o
 from typing import Any
 
 import torch
+from torch.autograd import forward_ad
 
 from plait import _core
 from plait.nn._arguments import expect_channels
+from plait.nn._coordinate_set import CoordinateSet
 from plait.nn._eager import PLAIN, is_seen_by_pytorch
-from plait.nn._products import FEATURES, OUTPUT, WEIGHTS, native_plan, operator, uses_tf32
+from plait.nn._geometry import identity_map
+from plait.nn._map_state import plans_of
+from plait.nn._products import FEATURES, OUTPUT, WEIGHTS, operator, uses_tf32
+from plait.nn._side_stream import GPU_BOUND_ROWS
 from plait.nn._symbol import Symbol
 
 
@@ -29,7 +34,7 @@ def _forward(
     groups: int,
     out_first: bool,
 ) -> torch.Tensor:
-    plan = native_plan(kernel_map, features.shape[0], True)
+    plan, _ = plans_of(kernel_map, features.shape[0], False)  # finding the map checked its guard
     return _core.conv_layer(features, weights, bias, plan, groups, out_first, uses_tf32(features))
 
 
@@ -62,9 +67,9 @@ class _Convolve(torch.autograd.Function):
         if torch.is_grad_enabled() or is_seen_by_pytorch():
             return *_gradients_by_operator(ctx, grad, *saved), None, None, None
         sources, groups, out_first = ctx.settings
-        plan, wanted = native_plan(kernel_map, sources, False), ctx.needs_input_grad
+        plans, wanted = plans_of(kernel_map, sources, False), ctx.needs_input_grad
         grads = _core.conv_layer_grad(
-            grad, features, weights, plan, groups, out_first, uses_tf32(grad), wanted
+            grad, features, weights, *plans, groups, out_first, uses_tf32(grad), wanted
         )
         return *grads, None, None, None
 
@@ -86,34 +91,46 @@ def _computed_type(owner: str, features: torch.Tensor, weights: torch.Tensor) ->
     return dtype
 
 
+def _is_slow_to_launch(features: torch.Tensor) -> bool:
+    """Whether cuBLAS would take the host longer than a convolution of one tap and its plan do."""
+    is_small = features.is_cuda and features.shape[0] < GPU_BOUND_ROWS
+    return is_small and features.dtype.itemsize == 2 and not is_seen_by_pytorch()
+
+
 def convolve(
     owner: str,
     features: torch.Tensor,
     weights: torch.Tensor,
-    kernel_map: torch.Tensor | None,
+    kernel_map: Any,
     bias: torch.Tensor | None,
     groups: int,
     out_first: bool = False,
 ) -> torch.Tensor:
-    """A layer's arithmetic. With no map, each row is its own only neighbour and `groups` is 1.
+    """A layer's arithmetic.
 
     The weights are [K, C_in / groups, C_out], or with `out_first` [C_out, ..., C_in / groups].
+    With the features' `CoordinateSet` or None in place of a map, each row is its own only
+    neighbour, and `groups` is 1.
     """
     expect_channels(owner, weights.shape[-1 if out_first else 1] * groups, features)
     dtype = _computed_type(owner, features, weights)
+    cells = None
+    if isinstance(kernel_map, CoordinateSet):
+        cells, kernel_map = kernel_map, None
     if isinstance(features, Symbol):
         matrices = _tap_matrices(weights, out_first)
         return features.recorder.convolve(features, matrices, kernel_map, bias, groups, dtype)
     if features.dtype != dtype:
         features = features.to(dtype)
-    if (
-        kernel_map is not None
-        and not is_seen_by_pytorch()
-        and type(features) in PLAIN
-        and type(weights) in PLAIN
-    ):
-        run = _Convolve.apply if torch.is_grad_enabled() else _forward
-        return run(features, weights, bias, kernel_map, groups, out_first)
+    if type(features) in PLAIN and type(weights) in PLAIN:
+        if torch.is_grad_enabled():
+            if kernel_map is not None and not is_seen_by_pytorch():
+                return _Convolve.apply(features, weights, bias, kernel_map, groups, out_first)
+        elif not torch.compiler.is_compiling() and forward_ad._current_level < 0:
+            if cells is not None and _is_slow_to_launch(features):
+                kernel_map = identity_map(cells)
+            if kernel_map is not None:  # the native call refuses a tracer
+                return _forward(features, weights, bias, kernel_map, groups, out_first)
     matrices = _tap_matrices(weights, out_first).to(dtype)
     bias = None if bias is None else bias.to(dtype)
     if kernel_map is not None:

@@ -7,43 +7,17 @@ is also its own derivative, to any order.
 An operator takes only tensors, so it takes the kernel map, whose storage carries the plan.
 """
 
-from dataclasses import dataclass
 from typing import Any
 
 import torch
 from torch.autograd import forward_ad
 
-from plait import _conv, _core
+from plait import _core
 from plait._tracing import is_eager
 from plait.nn._arguments import expect_untraced
-from plait.nn._coordinate_set import VersionGuard
+from plait.nn._map_state import plans_of
 
 FEATURES, WEIGHTS, OUTPUT = range(3)
-
-
-@dataclass
-class _MapState:
-    """What a kernel map's storage carries: the guard of its sources, and its plan once made."""
-
-    guard: VersionGuard
-    plan: Any = None
-
-
-def register_map(kernel_map: torch.Tensor, guard: VersionGuard) -> None:
-    """Marks a map that will never change, so that its plan is made once and not checked."""
-    kernel_map.untyped_storage()._plait = _MapState(guard)
-
-
-def native_plan(kernel_map: torch.Tensor, num_sources: int, check: bool) -> _core.ConvPlan:
-    """The plan of a map. With `check`, a map whose coordinates were changed is refused."""
-    state = getattr(kernel_map.untyped_storage(), "_plait", None)
-    if state is None:  # a copy, as when saved tensors are offloaded
-        return _conv.ConvPlan(kernel_map, num_sources)._plan
-    if check:
-        state.guard.check()
-    if state.plan is None:
-        state.plan = _conv.ConvPlan(kernel_map, num_sources, validate=False)
-    return state.plan._plan  # type: ignore[no-any-return]
 
 
 def allows_tf32() -> bool:
@@ -78,7 +52,7 @@ def _product(
 
     `first` and `second` are the other two arrays, in the order features, weights, output.
     """
-    plan = native_plan(kernel_map, num_sources, check=missing == OUTPUT)
+    plan, _ = plans_of(kernel_map, num_sources, check=missing == OUTPUT)
     tf32 = uses_tf32(first)
     first, second = _detached(first), _detached(second)
     if missing == FEATURES:

@@ -1,11 +1,13 @@
 """New sets of coordinates from old ones, and maps between any two sets."""
 
 from collections.abc import Callable, Hashable, Sequence
+from functools import lru_cache
 from typing import Any, TypeVar
 from weakref import WeakKeyDictionary
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 
 from plait import _core
 from plait.nn._arguments import Axes
@@ -33,13 +35,20 @@ def _of_pair(
     return known[key]
 
 
+@lru_cache(maxsize=256)
+def _in_units(offsets: Offsets, unit: Axes) -> NDArray[Any]:
+    scaled: NDArray[Any] = np.array(offsets, np.int64) * unit
+    scaled.flags.writeable = False  # since the cache shares it
+    return scaled
+
+
 def map_between(
     sources: CoordinateSet, targets: CoordinateSet, offsets: Offsets, unit: Axes
 ) -> torch.Tensor:
     """The kernel map whose tap k joins the target t to the source t + offsets[k] * unit."""
 
     def build() -> torch.Tensor:
-        return build_kernel_map(sources, targets, np.array(offsets, np.int64) * unit)
+        return build_kernel_map(sources, targets, _in_units(offsets, unit))
 
     return _of_pair(targets, sources, ("map", offsets, unit), build)
 

@@ -50,9 +50,14 @@ class Window(NamedTuple):
         padding = tuple((k - 1) * d - p for k, d, p in axes)
         return Window(self.size, (1,) * len(self.size), padding, self.dilation)
 
-    def offsets(self, layout: str = "minuet") -> NDArray[Any]:
-        """[K, D]: r * dilation - padding for each tap r, in the order of `layout`. Read-only."""
-        return _offsets(self, layout)
+    def offsets(
+        self, layout: str = "minuet", unit: Axes | None = None, transposed: bool = False
+    ) -> NDArray[Any]:
+        """int64 [K, D]: r * dilation - padding for each tap r, in the order of `layout`. Read-only.
+
+        They are multiplied by `unit`, and negated for a `transposed` layer.
+        """
+        return _offsets(self, layout, unit, transposed)
 
     def rule(self, **options: Axes | None) -> LevelRule:
         """The rule that makes every output cell whose window touches an input."""
@@ -73,9 +78,10 @@ def pooling_window(size: Axes, stride: Axes, dilation: Axes) -> Window:
 
 
 @lru_cache(maxsize=256)
-def _offsets(window: Window, layout: Any) -> NDArray[Any]:
+def _offsets(window: Window, layout: Any, unit: Axes | None, transposed: bool) -> NDArray[Any]:
+    window = window if unit is None else window.in_units(unit)
     centred = kernel_offsets(len(window.size), window.size, stride=window.dilation, layout=layout)
     shift = np.subtract(centred_window(window.size, (), window.dilation).padding, window.padding)
-    offsets: NDArray[Any] = centred + shift if shift.any() else centred
+    offsets: NDArray[Any] = (centred.astype(np.int64) + shift) * (-1 if transposed else 1)
     offsets.flags.writeable = False  # since the cache shares it
     return offsets

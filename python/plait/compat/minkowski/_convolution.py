@@ -87,7 +87,8 @@ class _Convolution(Versioned, torch.nn.Module):
         if self.use_mm and coordinates is None:
             expect_sparse(name, input)
             expect_axes(name, self.dimension, input.D)
-            key, kernel_map = input._key, None
+            key = input._key
+            kernel_map: Any = input._cells() if any(key._stride) else None  # or a global pool's
         else:
             key, kernel_map = kernel_map_of(
                 name,

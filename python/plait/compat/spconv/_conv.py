@@ -124,7 +124,8 @@ class SparseConvolution(_windows.WindowLayer):
             A `SparseConvTensor` with `out_channels` channels, on the layer's output indices.
         """
         coordinate_set = _windows.coordinate_set_of(self, input)
-        result, features, kernel_map = input, input.features, None
+        result, features = input, input.features
+        kernel_map: Any = coordinate_set
         kernel, out_first = self.weight, self.groups > 1 or not self.conv1x1
         if not out_first:
             # spconv reads this weight's memory as [in, out], so that is what its checkpoints hold.

@@ -7,7 +7,7 @@ one. Nothing here is called for a set whose rows are distinct.
 import torch
 
 from plait.nn._coordinate_set import CoordinateSet
-from plait.nn._products import register_map
+from plait.nn._map_state import MapState, register_map
 
 
 def _ends(coordinate_set: CoordinateSet) -> tuple[torch.Tensor, torch.Tensor]:
@@ -52,5 +52,5 @@ def paired_map(coordinate_set: CoordinateSet, kernel_map: torch.Tensor) -> torch
     after = torch.where(after >= 0, first[after], -1)
     result = torch.cat([before, rows[None], after])
     result = result.int() if 2 * count < 2**31 else result
-    register_map(result, coordinate_set.guard)
+    register_map(result, MapState(coordinate_set.guard))
     return result

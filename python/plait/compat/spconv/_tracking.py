@@ -4,6 +4,7 @@ import weakref
 
 import torch
 
+from plait import _core
 from plait.nn._arguments import expect_integers, expect_matrix
 from plait.nn._coordinate_set import CoordinateSet, VersionGuard, index_work
 from plait.nn._deferred_set import settle
@@ -24,15 +25,24 @@ class TrackedIndices:
     found through the indices, and is checked against them on each use.
     """
 
-    def __init__(self, indices: torch.Tensor, coordinate_set: CoordinateSet | None = None) -> None:
+    def __init__(
+        self,
+        indices: torch.Tensor,
+        coordinate_set: CoordinateSet | None = None,
+        copy: torch.Tensor | None = None,
+    ) -> None:
         self.indices = indices
-        self.record(coordinate_set)
+        self.record(coordinate_set, copy)
         _BY_INDICES[id(indices)] = self
 
-    def record(self, coordinate_set: CoordinateSet | None) -> None:
-        """Records that the indices, as they are now, hold these rows."""
+    def record(
+        self, coordinate_set: CoordinateSet | None, copy: torch.Tensor | None = None
+    ) -> None:
+        """Records that the indices, as they are now, hold these rows. `copy` is one of them."""
         self.coordinate_set = coordinate_set
-        self.snapshot = None if coordinate_set is None else self.indices.clone()
+        self.snapshot = (
+            self.indices.clone() if copy is None and coordinate_set is not None else copy
+        )
         self.guard = VersionGuard((self.indices, self.snapshot))
         self.guard.handed_out = coordinate_set is not None
 
@@ -90,4 +100,8 @@ def _track(indices: torch.Tensor) -> TrackedIndices:
 
 @index_work
 def track_outputs(coordinate_set: CoordinateSet) -> TrackedIndices:
-    return TrackedIndices(coordinate_set.indices(), coordinate_set)
+    if type(coordinate_set) is not CoordinateSet:  # a stand-in, which has no sorted rows
+        return TrackedIndices(coordinate_set.indices(), coordinate_set)
+    coordinate_set.guard.check()
+    indices, copy = _core.level_indices(coordinate_set.level)
+    return TrackedIndices(indices, coordinate_set, copy)

@@ -76,9 +76,9 @@ def coordinate_set_of(layer: Any, x: SparseConvTensor) -> CoordinateSet:
 
 
 def _map(sources: CoordinateSet, targets: CoordinateSet, window: Window, up: bool) -> torch.Tensor:
-    offsets = window.offsets()
+    offsets = window.offsets(transposed=up)
     if up:
-        return build_kernel_map(sources, targets, -offsets, source_scale=window.stride)
+        return build_kernel_map(sources, targets, offsets, source_scale=window.stride)
     return build_kernel_map(sources, targets, offsets, target_scale=window.stride)
 
 
