@@ -18,6 +18,9 @@ struct BoundConvPlan {
   Origin origin;
 
   Call call(const char* name) const { return {name, "the plan's kernel_map", origin}; }
+  bool is_free_to_read(Stream stream) const {
+    return !origin.uses || origin.uses->is_free_to_read(stream);
+  }
 };
 
 BoundConvPlan make_plan(handle kernel_map, handle num_sources, bool validate) {
@@ -92,9 +95,8 @@ nb::tuple layer_backward(handle output_grad, handle features, handle weights,
   ConvWanted which{nb::cast<bool>(wanted[0]), std::nullopt, nb::cast<bool>(wanted[2])};
   if (nb::cast<bool>(wanted[1])) which.weights_from = tracked.view("features", features);
   ConvGradients grads = call.run([&](const Context& context) {
-    // A plan from another stream may not be ready, and would not know of this use.
-    const bool suits = reverse != nullptr &&
-                       (!reverse->origin.uses || reverse->origin.uses->first() == context.stream());
+    const bool suits =
+        reverse == &plan || (reverse != nullptr && reverse->is_free_to_read(context.stream()));
     return convolve_layer_grad({context, call.name()}, gradient, layer, plan.plan,
                                suits ? &reverse->plan : nullptr, which);
   });

@@ -10,6 +10,12 @@ StreamUses::~StreamUses() {
   for (const auto& [stream, event] : last_uses_) cuda::wait_quietly(event);
 }
 
+bool StreamUses::is_free_to_read(Stream stream) const {
+  if (stream == first_) return true;
+  const cuda::DeviceScope scope(device_);
+  return cuda::is_capturing("record_stream", stream);
+}
+
 void StreamUses::record(Stream stream) noexcept {
   constexpr const char* name = "record_stream";
   const std::scoped_lock lock(mutex_);

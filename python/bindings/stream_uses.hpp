@@ -18,8 +18,9 @@ class StreamUses {
   StreamUses& operator=(const StreamUses&) = delete;
   ~StreamUses();
 
-  /// The stream on which the object was made.
-  Stream first() const { return first_; }
+  /// Whether work on `stream` may read the object without anyone's ordering or recording that: on
+  /// the stream that made it, and in a CUDA graph, which runs after all that is queued now.
+  bool is_free_to_read(Stream stream) const;
   /// Notes that the work queued so far on `stream` may read the object.
   void record(Stream stream) noexcept;
 

@@ -193,3 +193,26 @@ def test_levels_from_the_side_stream_are_those_of_the_users(cuda):
         found = [run(x) for _ in range(3)]
     stream.synchronize()
     close(found, [expected] * 3, rtol=0, atol=0)
+
+
+def test_a_warm_training_pass_runs_on_another_stream_and_as_a_cuda_graph(cuda):
+    model, x = through_plait("cuda")[0], cloud("cuda").to(torch.float32).detach()
+
+    def results():
+        x.requires_grad = True
+        with torch.autocast("cuda", torch.float16):
+            y = model(x).F
+        return [t.detach() for t in with_gradients(y, [x.F, *model.parameters()])]
+
+    streams, graph = [torch.cuda.Stream(), torch.cuda.Stream()], torch.cuda.CUDAGraph()
+    torch.cuda.synchronize()
+    with torch.cuda.stream(streams[0]):
+        expected = results()
+    with torch.cuda.graph(graph):
+        captured = results()
+    graph.replay()
+    torch.cuda.synchronize()
+    with torch.cuda.stream(streams[1]):
+        moved = results()
+    torch.cuda.synchronize()
+    close((captured, moved), (expected, expected), rtol=0, atol=0)

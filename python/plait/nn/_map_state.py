@@ -28,7 +28,7 @@ class MapState:
     def native_plan(self, kernel_map: torch.Tensor, num_sources: int) -> _core.ConvPlan:
         if self.plan is None:
             self.plan = _conv.ConvPlan(kernel_map, num_sources, validate=False)
-            twin = self._twin and self._twin()
+            twin = None if self._twin is None else self._twin()
             if self.is_mirrored:
                 self.reverse = self.plan._plan
             elif twin is not None and twin.plan is not None:
