@@ -2,6 +2,10 @@
 // `owner` that the layer gives.
 #include "levels.hpp"
 
+#include <algorithm>
+
+#include "network/levels/indices.hpp"
+#include "primitives/copy.hpp"
 #include "subjects.hpp"
 
 namespace plait::python {
@@ -60,29 +64,44 @@ nb::tuple unite_levels(handle first, handle second) {
   return call.outputs(made.cells, made.boundaries);
 }
 
-nb::object make_map(handle sources, handle targets, handle offsets, handle source_scale,
+/// `offsets` holds the int64 values of [K, D], row by row.
+nb::object make_map(handle sources, handle targets, const nb::bytes& offsets, handle source_scale,
                     handle target_scale) {
   Call call("SparseTensor");
   const Level from = level_of(call, sources);
   const Level to = level_of(call, targets);
-  const View taps = call.small_input("offsets", offsets);
-  if (taps.device().is_cuda() || !taps.is_contiguous() || taps.rank() != 2 ||
-      taps.shape()[1] != from.axes()) {
-    detail::fail(call.name(), "offsets must be a packed host array of [K, ", from.axes(), "]");
+  if (from.axes() == 0 || offsets.size() % (from.axes() * sizeof(int64_t)) != 0) {
+    detail::fail(call.name(), "offsets must be int64 values of [K, ", from.axes(), "]");
   }
-  const auto* first = taps.data<int64_t>();
-  const MapRule rule{{first, first + taps.size()},
-                     axes_of(call, "stride", source_scale),
-                     axes_of(call, "stride", target_scale)};
+  MapRule rule{Axes(offsets.size() / sizeof(int64_t)), axes_of(call, "stride", source_scale),
+               axes_of(call, "stride", target_scale)};
+  std::copy_n(offsets.c_str(), offsets.size(), reinterpret_cast<char*>(rule.offsets.data()));
   return call.output(call.run(
       [&](const Context& context) { return ordered_map({context, call.name()}, from, to, rule); }));
+}
+
+/// Gives a level's indices, [N, 1 + D], and a copy of them.
+nb::tuple list_indices(handle level) {
+  Call call("SparseConvTensor");
+  const Level from = level_of(call, level);
+  Array indices;
+  Array copy;
+  call.run([&](const Context& context) {
+    PLAIT_USING_SUBJECT(network);
+    const Operation op(context, call.name());
+    indices = op.result(from.cells.dtype(), {from.rows(), 1 + from.axes()});
+    copy = op.result(indices.dtype(), indices.shape());
+    PLAIT_ON_DEVICE(write_indices, op, from, sink_of(indices), sink_of(copy));
+  });
+  return call.outputs(indices, copy);
 }
 
 void bind_levels(nb::module_& module) {
   bind(module, "sort_level", sort_level, "owner", "rows", nb::kw_only(), "batch_dims", "has_clouds",
        "clouds", "shape", "allows_duplicates");
-  bind(module, "next_level", make_level, "owner", "level", nb::kw_only(), "stride", "size",
-       "padding", "dilation", "input_scale", "input_shift", "output_scale", "shape");
+  bind(module, "next_level", make_level, "owner", "level", "stride", "size", "padding", "dilation",
+       "input_scale", "input_shift", "output_scale", "shape");
+  bind(module, "level_indices", list_indices, "level");
   bind(module, "united_level", unite_levels, "first", "second");
   bind(module, "level_map", make_map, "sources", "targets", "offsets", nb::kw_only(),
        "source_scale", "target_scale");
