@@ -12,6 +12,7 @@ import torch
 
 import plait
 from bench.rivals.spconv_layers import grid_of, load_kernel
+from bench.workloads.networks import dense_norm
 from plait import nn
 
 BITS, BIAS = 16, 1 << 15
@@ -155,6 +156,8 @@ def rebuilt(model: Any, convolution: type[torch.nn.Module]) -> Any:
     for module in list(model.modules()):
         if isinstance(getattr(module, "conv", None), nn.SparseConv3d):
             module.conv = convolution(module.conv)
+            if isinstance(module.norm, nn.BatchNorm):
+                module.norm = dense_norm(module.norm)
     return model
 
 

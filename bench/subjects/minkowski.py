@@ -21,13 +21,12 @@ from bench.harness import Bench, Row
 from bench.rivals.spconv_layers import grid_of, indices_of, load_kernel
 from bench.subjects._networks import CLOUDS, Network, calibrate, close_to, clouds_like, step
 from bench.workloads.clouds import kitti, kitti_x8
-from bench.workloads.networks import CLASSES, MinkUNet
+from bench.workloads.networks import CLASSES, MinkUNet, dense_norm
 from plait import nn
 
 
 def plait_unit(unit: Any, depth: int) -> torch.nn.Module:
-    norm = nn.BatchNorm(unit.conv.out_channels)
-    norm.load_state_dict(unit.norm.state_dict())
+    norm = copy.deepcopy(unit.norm)
     return torch.nn.Sequential(copy.deepcopy(unit.conv), norm, *[nn.ReLU(True)] * unit.relu)
 
 
@@ -38,7 +37,7 @@ def minkowski_unit(unit: Any, depth: int) -> torch.nn.Module:
     taps = old.kernel.detach().unflatten(0, old.kernel_size).transpose(0, 2)
     conv.kernel.data = taps.reshape(conv.kernel.shape).clone()
     norm = ME.MinkowskiBatchNorm(old.out_channels)
-    norm.bn = copy.deepcopy(unit.norm)
+    norm.bn = dense_norm(unit.norm)
     return torch.nn.Sequential(conv, norm, *[ME.MinkowskiReLU(True)] * unit.relu)
 
 
@@ -53,7 +52,7 @@ def spconv_unit(unit: Any, depth: int) -> torch.nn.Module:
     else:
         conv = spconv.SubMConv3d(*sizes, bias=False, indice_key=f"same{depth}")
     load_kernel(conv, old.kernel)
-    rest = copy.deepcopy(unit.norm), *[torch.nn.ReLU(True)] * unit.relu
+    rest = dense_norm(unit.norm), *[torch.nn.ReLU(True)] * unit.relu
     return spconv.SparseSequential(conv, *rest)
 
 

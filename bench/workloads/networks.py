@@ -22,13 +22,21 @@ class Unit(torch.nn.Module):
     def __init__(self, *arguments: int, relu: bool = True, transposed: bool = False) -> None:
         super().__init__()
         self.conv = nn.SparseConv3d(*arguments, transposed=transposed)  # type: ignore[arg-type]
-        self.norm = torch.nn.BatchNorm1d(self.conv.out_channels)
+        self.norm: torch.nn.Module = nn.BatchNorm(self.conv.out_channels)
         self.relu = relu
 
     def forward(self, x: Any) -> Any:
         x = self.conv(x)
-        features = self.norm(x.F)
-        return x.with_features(features.relu_() if self.relu else features)
+        is_sparse = isinstance(self.norm, nn.BatchNorm)  # a rival has PyTorch's
+        x = self.norm(x) if is_sparse else x.with_features(self.norm(x.F))
+        return x.with_features(x.F.relu_()) if self.relu else x
+
+
+def dense_norm(norm: Any) -> torch.nn.BatchNorm1d:
+    """PyTorch's batch norm, with a copy of another's settings and state."""
+    dense = torch.nn.BatchNorm1d(norm.num_features, norm.eps, norm.momentum)
+    dense.load_state_dict(norm.state_dict())
+    return dense.to(norm.weight.device).train(norm.training)
 
 
 class Residual(torch.nn.Module):

@@ -136,6 +136,26 @@ def sparse_conv_input_grad(
 def sparse_conv_weight_grad(
     features: _Array, output_grad: _Array, plan: ConvPlan, *, groups: int, tf32: bool
 ) -> _Array: ...
+def conv_layer(
+    features: _Array,
+    weights: _Array,
+    bias: _Array | None,
+    plan: ConvPlan,
+    groups: int,
+    out_first: bool,
+    tf32: bool,
+) -> _Array: ...
+def conv_layer_grad(
+    output_grad: _Array,
+    features: _Array | None,
+    weights: _Array,
+    plan: ConvPlan,
+    reverse: ConvPlan | None,
+    groups: int,
+    out_first: bool,
+    tf32: bool,
+    wanted: Sequence[bool],
+) -> tuple[_Array | None, _Array | None, _Array | None]: ...
 
 # Pooling
 
@@ -548,7 +568,6 @@ def sort_level(
 def next_level(
     owner: str,
     level: _Cells,
-    *,
     stride: _Shape,
     size: _Shape | None,
     padding: _Shape | None,
@@ -558,11 +577,12 @@ def next_level(
     output_scale: _Shape | None,
     shape: _Shape | None,
 ) -> tuple[Any, Any]: ...
+def level_indices(level: _Cells) -> tuple[Any, Any]: ...
 def united_level(first: _Cells, second: _Cells) -> tuple[Any, Any]: ...
 def level_map(
     sources: _Cells,
     targets: _Cells,
-    offsets: NDArray[Any],
+    offsets: bytes,
     *,
     source_scale: _Shape | None,
     target_scale: _Shape | None,

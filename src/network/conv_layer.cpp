@@ -3,6 +3,7 @@
 
 #include <numeric>
 
+#include "conv/mixed_precision.hpp"
 #include "network/kernels/kernels.hpp"
 #include "primitives/copy.hpp"
 
@@ -44,6 +45,12 @@ class Rounded {
   Array copy_;
 };
 
+/// The type in which to give `conv::convolve` a layer's weights, for features of `dtype`.
+DType type_for_convolve(const Operation& op, const ConvLayer& layer, DType dtype) {
+  return conv::rounds_weights(op, layer.weights, dtype, layer.groups) ? layer.weights.dtype()
+                                                                      : dtype;
+}
+
 /// A layer's weights as [K, C_in / groups, C_out].
 class TapMatrices {
  public:
@@ -79,18 +86,26 @@ View reversed(const View& matrices, bool mirrored) {
           matrices.device()};
 }
 
-/// Gives a gradient of [K, C_in / groups, C_out] the type and the layout of the layer's weights.
-Array like_weights(const Operation& op, Array gradient, const ConvLayer& layer) {
+/// The gradient of a layer's weights, in their type and their layout.
+Array weight_gradient(const Operation& op, const View& features, const View& output_grad,
+                      const ConvLayer& layer, const ConvPlan& plan) {
   const View& weights = layer.weights;
-  if (!layer.out_first && weights.dtype() == gradient.dtype()) return gradient;
-  if (gradient.size() != weights.size() || !is_floating(weights.dtype())) {
+  if (!is_floating(weights.dtype()) || weights.rank() < 3) {
     op.fail("weights must be those of the forward pass");
   }
-  Array result = op.result(weights.dtype(), weights.shape());
-  const int64_t out = gradient.shape()[2];
-  const int64_t rest = gradient.shape()[0] * gradient.shape()[1];
-  const View transposed(gradient.data(), gradient.dtype(), {out, rest}, {1, out}, op.device());
-  convert(op, layer.out_first ? transposed : gradient, result);
+  conv::GradientForm form{.keeps_sums = weights.dtype() != features.dtype()};
+  if (layer.out_first) {
+    const int64_t in = weights.shape()[weights.rank() - 1];
+    form.shape = weights.shape();
+    form.strides = {in, 1, plan.kernel_volume() * in};
+    if (weights.shape()[0] != output_grad.shape()[1])
+      op.fail("weights must be those of the forward pass");
+  }
+  Array gradient =
+      conv::weight_gradient(op, features, output_grad, plan, {layer.groups, layer.tf32}, form);
+  if (gradient.dtype() == weights.dtype()) return gradient;
+  Array result = op.result(weights.dtype(), gradient.shape());
+  convert(op, gradient, result);
   return result;
 }
 
@@ -98,11 +113,11 @@ Array like_weights(const Operation& op, Array gradient, const ConvLayer& layer) 
 
 Array convolve_layer(const Operation& op, const View& features, const ConvLayer& layer,
                      const std::optional<View>& bias, const ConvPlan& plan) {
-  const TapMatrices weights(op, layer, features.dtype());
+  const TapMatrices weights(op, layer, type_for_convolve(op, layer, features.dtype()));
   std::optional<Rounded> added;
   ConvOptions options{.groups = layer.groups, .tf32 = layer.tf32};
   if (bias) options.bias = added.emplace(op, "bias", *bias, features.dtype()).view();
-  return sparse_conv(op.context(), features, weights.view(), plan, options);
+  return conv::convolve({op.context(), "sparse_conv"}, features, weights.view(), plan, options);
 }
 
 ConvGradients convolve_layer_grad(const Operation& op, const View& output_grad,
@@ -119,18 +134,16 @@ ConvGradients convolve_layer_grad(const Operation& op, const View& output_grad,
 
   ConvGradients grads;
   if (wanted.features) {
-    const TapMatrices weights(op, layer, dtype);
-    const View& matrices = weights.view();
-    if (reverse != nullptr && layer.groups == 1 && matrices.rank() == 3 && matrices.size() > 0) {
-      grads.features = sparse_conv(op.context(), gradient, reversed(matrices, reverse == &plan),
-                                   *reverse, {.tf32 = layer.tf32});
-    } else {
-      grads.features = sparse_conv_input_grad(op.context(), gradient, matrices, plan, options);
-    }
+    const bool is_reversed = reverse != nullptr && layer.groups == 1 && layer.weights.size() > 0 &&
+                             (layer.out_first || layer.weights.rank() == 3);
+    const TapMatrices weights(op, layer, is_reversed ? type_for_convolve(op, layer, dtype) : dtype);
+    grads.features =
+        is_reversed ? conv::convolve(op, gradient, reversed(weights.view(), reverse == &plan),
+                                     *reverse, {.tf32 = layer.tf32})
+                    : sparse_conv_input_grad(op.context(), gradient, weights.view(), plan, options);
   }
   if (const auto& features = wanted.weights_from) {
-    grads.weights = like_weights(
-        op, sparse_conv_weight_grad(op.context(), *features, gradient, plan, options), layer);
+    grads.weights = weight_gradient(op, *features, gradient, layer, plan);
   }
   if (wanted.bias) {
     grads.bias = op.result(precision_of(dtype), {shape.channels});

@@ -104,8 +104,8 @@ class CompiledModule(torch.nn.Module):
         if not x._suits_engine(sets[0]):
             return self.original(x)
         key = input_key(x, features, sets)
-        # Inference changes nothing, so it need not wait for the comparison of the model's attributes,
-        # which then takes place while a GPU works.
+        # Inference changes nothing, so the model's attributes are compared afterwards, while a GPU
+        # works.
         if (latest := self._latest_inference(key, sets)) is not None:
             try:
                 result = run_trace(latest, features, sets, self._slabs)

@@ -9,7 +9,6 @@ import torch
 
 from plait.nn._compiled.graph import Graph
 
-
 _VIEWS = {"t", "transpose", "permute", "flatten", "reshape", "view", "unsqueeze", "squeeze"}
 
 Layout = tuple[int, tuple[int, ...]]
