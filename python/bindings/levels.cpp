@@ -30,14 +30,16 @@ nb::tuple sort_level(const nb::str& owner, handle rows, handle batch_dims, bool 
   const InputRule rule{axes_of(call, "spatial_shape", shape), allows_duplicates};
   std::optional<int64_t> count;
   if (!clouds.is_none()) count = call.integer("batch_size", clouds);
+  LevelCopies copies;
   OwnedLevel level = call.run([&](const Context& context) {
     const Operation op(context, call.name());
-    return has_clouds ? sort_indices(op, given, count, rule)
-                      : sort_coordinates(op, given, boundaries, rule);
+    return has_clouds ? sort_indices(op, given, count, rule, &copies)
+                      : sort_coordinates(op, given, boundaries, rule, &copies);
   });
   return nb::make_tuple(call.output(std::move(level.cells)),
                         call.output(std::move(level.boundaries)),
-                        call.output(std::move(level.order)), level.distinct, level.interleaved);
+                        call.output(std::move(level.order)), level.distinct, level.interleaved,
+                        call.outputs(copies.cells[0], copies.cells[1], copies.boundaries));
 }
 
 nb::tuple make_level(const nb::str& owner, handle level, handle stride, handle size, handle padding,

@@ -564,7 +564,9 @@ def sort_level(
     clouds: int | None,
     shape: _Shape | None,
     allows_duplicates: bool,
-) -> tuple[_Array, _Array | None, _Array | None, bool, bool]: ...
+) -> tuple[
+    _Array, _Array | None, _Array | None, bool, bool, tuple[_Array, _Array, _Array | None]
+]: ...
 def next_level(
     owner: str,
     level: _Cells,

@@ -176,8 +176,8 @@ struct RatePair {
 void schedule_tiles(const Operation& op, std::span<OrderedJob> jobs, int32_t* keys,
                     int32_t* schedule) {
 #ifdef __CUDACC__
-  const auto early_pairs = static_cast<float>(knob("K_WAVES", gpu_waves_by_load) *
-                                              limits_of(op.device()).multiprocessors);
+  const auto early_pairs =
+      static_cast<float>(gpu_waves_by_load * limits_of(op.device()).multiprocessors);
 #else
   const float early_pairs = 0;
 #endif

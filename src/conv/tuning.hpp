@@ -5,11 +5,6 @@
 #pragma once
 
 #include <cstdint>
-#include <cstdlib>
-inline int knob(const char* name, int usual) {
-  const char* v = getenv(name);
-  return v != nullptr ? atoi(v) : usual;
-}
 
 namespace plait::detail::conv {
 

@@ -166,7 +166,18 @@ class BackwardPass {
     add_grad(number, term->dtype() == node.dtype ? std::move(term) : copied(node, matrix_of(term)));
   }
 
+  /// Whether a chain's gradient is that of a whole `cat`, of which its epilogue reads some
+  /// channels.
+  bool reads_in_cat(int node) const {
+    const Schedule& schedule = frame_.program_.schedule();
+    const int number = schedule.step_of[node];
+    const Step& step = schedule.steps[number];
+    return step.cat >= 0 && saved_[number].raw && step.residual() < 0 &&
+           schedule.step_of[step.cat] == number + 1;
+  }
+
   void run_chain(const Step& step, Saved& saved, Value grad, bool keep) {
+    const bool is_in_cat = reads_in_cat(step.output);
     const bool needs_raw_grad = flows_to(step.conv >= 0 ? step.conv : step.inputs[0]);
     Value residual_grad = flows_to(step.residual()) ? grad : nullptr;
     if (saved.raw) {
@@ -174,7 +185,7 @@ class BackwardPass {
       const Node* norm = step.norm >= 0 ? &graph_.nodes[step.norm] : nullptr;
       const bool writes_residual = residual_grad && step.activation.function != Function::identity;
       // The kernel may write where it has just read.
-      const bool overwrites = grad.use_count() == (writes_residual ? 2 : 1);
+      const bool overwrites = !is_in_cat && grad.use_count() == (writes_residual ? 2 : 1);
       Value raw_grad = overwrites ? grad : (needs_raw_grad ? frame_.allocate(op_, last) : nullptr);
       if (writes_residual) residual_grad = frame_.allocate(op_, last);
       const Value weight_grad = norm != nullptr ? operand_term(norm->weight) : nullptr;
@@ -189,7 +200,7 @@ class BackwardPass {
           .x = matrix_of(saved.raw),
           .epilogue = epilogue,
           .batch_statistics = saved.batch_statistics,
-          .y_grad = matrix_of(grad),
+          .y_grad = matrix_of(grad).from_channel(is_in_cat ? step.cat_channel : 0),
           .y = matrix_of(saved.output),
           .x_grad = needs_raw_grad ? matrix_of(raw_grad) : Matrix{},
           .residual_grad = writes_residual ? matrix_of(residual_grad) : Matrix{},
@@ -403,7 +414,11 @@ class BackwardPass {
       case Op::cat: {
         Matrix rest = matrix_of(grad);
         for (const int part : step.inputs) {
-          if (flows_to(part)) add_grad(part, copied(graph_.nodes[part], rest));
+          if (reads_in_cat(part)) {
+            grads_[part] = grad;
+          } else if (flows_to(part)) {
+            add_grad(part, copied(graph_.nodes[part], rest));
+          }
           rest = rest.from_channel(graph_.nodes[part].channels);
         }
         return;

@@ -1,10 +1,10 @@
-// Places a run's buffers in a slab: the largest first, each as low as it fits. Pisarchyk and Lee
-// describe that order in "Efficient Memory Management for Deep Neural Net Inference" (2020).
+// Places a run's buffers in a slab, each as low as it fits. Two orders are tried: the largest
+// first, and those of the fullest moment first. Pisarchyk and Lee describe both in "Efficient
+// Memory Management for Deep Neural Net Inference" (2020).
 #include "network/footprint.hpp"
 
 #include <algorithm>
-#include <cstdio> // KNOB
-#include <cstdlib> // KNOB
+#include <numeric>
 
 #include "network/tuning.hpp"
 
@@ -31,15 +31,34 @@ std::vector<PlannedBuffer> merged(const std::vector<PlannedBuffer>& planned,
   return all;
 }
 
-/// Returns the size of the slab.
-std::size_t place(std::vector<PlannedBuffer>& buffers) {
-  std::vector<PlannedBuffer*> by_size;
-  by_size.reserve(buffers.size());
-  for (PlannedBuffer& buffer : buffers) by_size.push_back(&buffer);
-  std::ranges::stable_sort(by_size, std::greater<>(), &PlannedBuffer::bytes);
+/// For each buffer, the most bytes that are in use at any time of its life.
+std::vector<std::size_t> peak_loads(const std::vector<PlannedBuffer>& buffers) {
+  const auto end_of = [&](std::size_t i) {
+    return std::ranges::upper_bound(buffers, buffers[i].last, {}, &PlannedBuffer::key) -
+           buffers.begin();
+  };
+  std::vector<std::size_t> loads(buffers.size() + 1);
+  for (std::size_t i = 0; i < buffers.size(); ++i) {
+    loads[i] += buffers[i].bytes;
+    loads[end_of(i)] -= buffers[i].bytes;
+  }
+  std::partial_sum(loads.begin(), loads.end(), loads.begin());
+  for (std::size_t i = 0; i < buffers.size(); ++i) {
+    loads[i] = *std::max_element(&loads[i], &loads[end_of(i)]);
+  }
+  return loads;
+}
+
+/// Places the buffers by falling `priority` of their numbers.
+template <class Priority>
+SlabPlan placed_by(const std::vector<PlannedBuffer>& buffers, const Priority& priority) {
+  SlabPlan plan{buffers};
+  std::vector<std::size_t> order(buffers.size());
+  std::iota(order.begin(), order.end(), 0);
+  std::ranges::stable_sort(order, std::greater<>(), priority);
   std::vector<PlannedBuffer> placed;  // by their beginnings
-  std::size_t reach = 0;
-  for (PlannedBuffer* buffer : by_size) {
+  for (const std::size_t number : order) {
+    PlannedBuffer* buffer = &plan.buffers[number];
     std::size_t begin = 0;
     for (const PlannedBuffer& other : placed) {
       if (other.begin >= begin + buffer->bytes) break;
@@ -48,9 +67,9 @@ std::size_t place(std::vector<PlannedBuffer>& buffers) {
     }
     buffer->begin = begin;
     placed.insert(std::ranges::upper_bound(placed, begin, {}, &PlannedBuffer::begin), *buffer);
-    reach = std::max(reach, begin + buffer->bytes);
+    plan.bytes = std::max(plan.bytes, begin + buffer->bytes);
   }
-  return reach;
+  return plan;
 }
 
 }  // namespace
@@ -62,10 +81,13 @@ std::shared_ptr<const SlabPlan> Footprint::plan() const {
 
 void Footprint::cover(const std::vector<PlannedBuffer>& run) {
   const std::scoped_lock lock(mutex_);
-  SlabPlan plan{merged(plan_->buffers, run)};
-  plan.bytes = place(plan.buffers);
-  if (const char* path = getenv("K_DUMP")) { FILE* f = fopen(path, "w"); for (auto& b : plan.buffers) if (b.bytes > 3000000) fprintf(f, "%lu.%lu.%lu %lu.%lu.%lu %zu %zu\n", b.key >> 40, b.key >> 20 & 0xFFFFF, b.key & 0xFFFFF, b.last >> 40, b.last >> 20 & 0xFFFFF, b.last & 0xFFFFF, b.bytes / 1000000, b.begin / 1000000); fclose(f); } // KNOB
-  plan_ = std::make_shared<SlabPlan>(std::move(plan));
+  const std::vector<PlannedBuffer> buffers = merged(plan_->buffers, run);
+  const std::vector<std::size_t> loads = peak_loads(buffers);
+  SlabPlan by_size = placed_by(buffers, [&](std::size_t i) { return buffers[i].bytes; });
+  SlabPlan by_load = placed_by(buffers, [&](std::size_t i) {
+    return std::pair(loads[i], buffers[i].last - buffers[i].key);
+  });
+  plan_ = std::make_shared<SlabPlan>(std::move(by_load.bytes < by_size.bytes ? by_load : by_size));
 }
 
 void Footprint::forget() {

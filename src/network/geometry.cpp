@@ -4,7 +4,6 @@
 #include <algorithm>
 #include <utility>
 
-#include "conv/tuning.hpp"
 #include "network/levels/cells.hpp"
 #include "network/tuning.hpp"
 #include "primitives/copy.hpp"
@@ -70,8 +69,7 @@ void Geometry::build_levels(const Operation& op) {
 
 void Geometry::build_coarse_levels(const Operation& op, size_t first) {
   const Level& from = levels_[graph_.levels[first].from];
-  const int64_t most_rows =
-      op.device().is_cuda() ? knob("K_COARSE", gpu_coarse_rows) : cpu_coarse_rows;
+  const int64_t most_rows = op.device().is_cuda() ? gpu_coarse_rows : cpu_coarse_rows;
   std::vector<size_t> numbers{first};
   std::vector<Axes> strides{graph_.levels[first].rule.stride};
   for (size_t i = first + 1; i < levels_.size(); ++i) {
@@ -166,7 +164,7 @@ bool Geometry::awaits_tiles(int map) const {
 const conv::TilesView& Geometry::plan(const Operation& op, int map) {
   if (maps_[map].has_tiles) return tiles(map);
   // A CPU has no launches to save, and so holds one map at a time.
-  const int64_t most = op.device().is_cuda() ? knob("K_ENTRIES", gpu_entries_at_once) : 0;
+  const int64_t most = op.device().is_cuda() ? gpu_entries_at_once : 0;
   std::vector<int> numbers;
   int64_t entries = 0;
   for (int i = map; i < std::ssize(maps_); ++i) {

@@ -22,14 +22,11 @@ def _sorted_set(
     expect_duplicates(owner, duplicates)
     if isinstance(rows, Symbol):
         raise rows.recorder.refusal("makes a sparse tensor that is not on another one's own rows")
-    cells, boundaries, order, distinct, interleaved = _core.sort_level(
+    cells, boundaries, order, distinct, interleaved, (coordinates, *public) = _core.sort_level(
         owner, rows, shape=shape, allows_duplicates=duplicates == "last", **clouds
     )
-    coordinates = cells
-    if order is not None:
-        coordinates = rows[:, -cells.shape[1] :].clone(memory_format=torch.contiguous_format)
     made = CoordinateSet(
-        coordinates,
+        cells if order is None else coordinates,
         boundaries,
         stride,
         shape,
@@ -37,6 +34,7 @@ def _sorted_set(
         in_order=cells,
         interleaved=interleaved,
         distinct=distinct,
+        public=public,
     )
     made.ready = ready_event(cells)
     return made

@@ -6,7 +6,7 @@ from the network's input to its own, which comes last. A transposed layer return
 """
 
 import weakref
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Sequence
 from functools import partial, wraps
 from typing import Any, ParamSpec, TypeVar
 
@@ -111,8 +111,9 @@ class CoordinateSet:
         interleaved: bool = False,
         distinct: bool = True,
         parent: "CoordinateSet | None" = None,
+        public: Sequence[Any] | None = None,
     ) -> None:
-        """`in_order` is the sorted rows, if the caller has them already."""
+        """`in_order` is the sorted rows and `public` the two copies, if the caller has them."""
         self.coordinates = coordinates = coordinates.contiguous()
         if in_order is None:
             in_order = coordinates if order is None else coordinates.index_select(0, order)
@@ -123,8 +124,9 @@ class CoordinateSet:
         self.shape = shape
         self.interleaved = interleaved
         self.distinct = distinct
-        self.public_coordinates = coordinates.clone()
-        self.public_boundaries = None if boundaries is None else boundaries.clone()
+        if public is None:
+            public = coordinates.clone(), None if boundaries is None else boundaries.clone()
+        self.public_coordinates, self.public_boundaries = public
         self.guard = VersionGuard(
             (self.public_coordinates, coordinates), (self.public_boundaries, boundaries)
         )

@@ -90,7 +90,7 @@ inline WeightLayout layout_for(const ImplicitGemm& product, ConvKernel kernel) {
   } else if ((width == 96 || width == 128) &&
              (kernel.kind == MmaKind::mma || size_of(product.dtype) == 2)) {
     // Chunks of 128 bytes halve the barriers, but must need no more padding.
-    is_long = knob("K_LONG", 0) || ceil_div(row_bytes, 64) % 2 == 0;
+    is_long = ceil_div(row_bytes, 64) % 2 == 0;
   }
   const int chunk_bytes = is_long ? 128 : 64;
   return {width, chunk_bytes, ceil_div(product.channels.out, width),

@@ -304,7 +304,6 @@ __global__ void __launch_bounds__(Pipe::threads, 1)
   fence_proxy_async();
   __syncthreads();
   pdl_wait();
-  pdl_launch_dependents();
   const int warpgroup = __shfl_sync(all_lanes, thread_id() / warpgroup_threads, 0);
   if (const int side = warpgroup - Pipe::producers; side == 0 || side == 1) {
     if constexpr (Pipe::trades_registers) PLAIT_ON_SM90A("setmaxnreg.inc.sync.aligned.u32 176;");

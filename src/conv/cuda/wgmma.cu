@@ -19,25 +19,18 @@ void multiply_wgmma(const Operation& op, const PackedGemm& product) {
   const int64_t blocks =
       product.tiles.tiles() * product.channels.groups * ceil_div(product.channels.out, 128);
   const int64_t room = limits_of(op.device()).multiprocessors;
-  if (can_narrow && blocks * 100 <= room * knob("K_TO64", 0))
-    return multiply_warp_specialized(op, product, 64);
-  if (can_narrow && blocks * 100 <= room * knob("K_PLAIN", 100 * small_product_waves)) {
+  if (can_narrow && blocks <= room * small_product_waves) {
     // With few tiles, the one with the most taps decides the time. So it gets more blocks, each
     // with a deep pipeline.
     return visit_half_type(product.dtype, [&]<class T>(T) {
       launch_tiled<WgmmaPolicy<ImplicitGemmTiling<T, 128, 128, 8, 1, 6, 1>, 1>>(op, product);
     });
   }
-  if (can_narrow && product.tiles.taps <= knob("K_FEW", max_taps_for_persistence)) {
+  if (can_narrow && product.tiles.taps <= max_taps_for_persistence) {
     return multiply_warp_specialized(op, product, 128);
   }
   visit_tensor_type(product.dtype, [&]<class T>(T) {
     if (width <= 32) {
-      if constexpr (std::is_same_v<T, Float16>) {
-        if (blocks * 100 <= room * knob("K_DEEP", 0))
-          return launch_tiled<WgmmaPolicy<ImplicitGemmTiling<T, 32, 64, 4, 1, 5, 4>, 0>>(op,
-                                                                                         product);
-      }
       launch_tiled<WgmmaPolicy<ImplicitGemmTiling<T, 32, 64, 4, 1, 3, 6>, 0>>(op, product);
     } else if (width > 128) {
       launch_tiled<WgmmaPolicy<ImplicitGemmTiling<T, 256, 128, 8, 1, 4, 1>, 1>>(op, product);

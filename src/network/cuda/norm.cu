@@ -194,13 +194,15 @@ __global__ void __launch_bounds__(threads, gpu_norm_grad_blocks)
   Floats plain{};
   Floats weighted{};
   seat.walk<steps_of_several<T>, true>(
-      problem.shape.rows, inner, [&](int64_t, const Fetched<T>& fetched) {
+      problem.shape.rows, inner, [&](int64_t row, const Fetched<T>& fetched) {
+        Floats grads;
 #pragma unroll
         for (int c = 0; c < span; ++c) {
-          const float grad = inner.at(fetched, c);
+          const float grad = grads.values[c] = inner.at(fetched, c);
           plain.values[c] += grad;
           weighted.values[c] = fma(grad, fetched.x[c] - inner.mean.values[c], weighted.values[c]);
         }
+        if (problem.residual_grad.data != nullptr) seat.store<T>(problem.residual_grad, row, grads);
       });
   seat.write_sums(plain, weighted, parts);
 }

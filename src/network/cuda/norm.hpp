@@ -20,8 +20,17 @@ struct BlockSums {
 
 /// Sums `x - pivot` and its square. The pivot is the median of the first, middle and last rows.
 BlockSums moment_sums(const Operation& op, Shape shape, Matrix x);
-/// With g for the gradient of the ReLU's argument, sums g and `g * (x - mean)`.
+/// With g for the gradient of the ReLU's argument, sums g and `g * (x - mean)`. It also writes g as
+/// any residual's gradient.
 BlockSums gradient_sums(const Operation& op, const EpilogueGrad& problem);
+/// What is then left to do. It reads that g, in place of the two arrays that g was made from.
+inline EpilogueGrad after_sums(EpilogueGrad problem) {
+  if (problem.residual_grad.data == nullptr) return problem;
+  problem.y_grad = problem.residual_grad;
+  problem.y = problem.residual_grad = {};
+  problem.epilogue = {.coefficients = problem.epilogue.coefficients};
+  return problem;
+}
 
 /// As apply_epilogue.
 void apply_norm(const Operation& op, Shape shape, Matrix x, const Epilogue& epilogue, Matrix y);

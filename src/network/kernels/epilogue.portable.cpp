@@ -95,7 +95,12 @@ void differentiate_as(const Operation& op, const EpilogueGrad& problem) {
   }
   if (problem.x_grad.data == nullptr && problem.residual_grad.data == nullptr) return;
   const Matrix means{memory.data(), coefficients.dtype, problem.shape.channels};
-  if (has_norm_kernel(problem)) return norm_input_grad(op, problem, means);
+  if (has_norm_kernel(problem)) {
+#ifdef __CUDACC__
+    if (memory.data() != nullptr) return norm_input_grad(op, after_sums(problem), means);
+#endif
+    return norm_input_grad(op, problem, means);
+  }
   for_each_span(
       op, problem.shape, PLAIT_LAMBDA(Place place) {
         const Span<S> x = load<S>(problem.x, place);

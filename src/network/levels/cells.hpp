@@ -58,6 +58,9 @@ struct SortedRows {
   IntegerSink new_boundaries;
   /// Rows must lie within [0, shape), on each axis whose value is above 0.
   PerAxisIntegers shape;
+  /// The arrays of any LevelCopies.
+  IntegerSink cell_copies[2] = {};
+  IntegerSink boundary_copy = {};
 };
 
 /// Writes the sorted cells and any new boundaries, and inspects them. It waits.

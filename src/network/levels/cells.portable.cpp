@@ -83,7 +83,16 @@ Findings gather_cells(const Operation& op, const SortedRows& sorted) {
       op, max(count, boundaries), PLAIT_LAMBDA(int64_t i) {
         set_flag(found->bad_boundary,
                  !has_clouds && i < boundaries && bad_boundary(sorted.batches, i));
+        if (i < boundaries && sorted.boundary_copy.data != nullptr) {
+          sorted.boundary_copy.set(i, sorted.batches.boundaries[i]);
+        }
         if (i >= count) return;
+        for (int axis = 0; axis < sorted.rows.axes && sorted.cell_copies[0].data != nullptr;
+             ++axis) {
+          const int64_t value = sorted.rows.at(i, axis);
+          for (const IntegerSink& copy : sorted.cell_copies)
+            copy.set(i * sorted.rows.axes + axis, value);
+        }
         set_flag(found->outside, is_outside(sorted, i));
         set_flag(found->duplicates, equals_next(sorted, i));
         set_flag(found->shuffled, sorted.order[i] != i);

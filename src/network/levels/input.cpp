@@ -62,7 +62,7 @@ Array order_of_indices(const Operation& op, const View& indices, const UserRows&
 /// Fills in the cells of a level that has its order and the memory of its boundaries. Those come
 /// from `batch`, or without it from the rows' first column.
 void finish_level(const Operation& op, const UserRows& rows, const BatchArgument* batch,
-                  const InputRule& rule, OwnedLevel& level) {
+                  const InputRule& rule, OwnedLevel& level, LevelCopies* copies) {
   level.cells = op.result(rows.values.wide ? DType::int64 : DType::int32, {rows.count, rows.axes});
   level.shape = rule.shape;
   SortedRows sorted{
@@ -72,6 +72,16 @@ void finish_level(const Operation& op, const UserRows& rows, const BatchArgument
     sorted.batches = {integers_of(*level.boundaries), level.boundaries->size() - 1, rows.count};
     if (batch != nullptr) sorted.batches = batch->batches();
     sorted.new_boundaries = sink_of(*level.boundaries);
+  }
+  if (copies != nullptr) {
+    for (int i = 0; i < 2; ++i) {
+      copies->cells[i] = op.result(level.cells.dtype(), level.cells.shape());
+      sorted.cell_copies[i] = sink_of(copies->cells[i]);
+    }
+    if (const std::optional<Array>& boundaries = level.boundaries) {
+      sorted.boundary_copy =
+          sink_of(copies->boundaries.emplace(op.result(boundaries->dtype(), boundaries->shape())));
+    }
   }
   const auto row_at = [&](int64_t place) { return read_integer(op, sorted.order, place); };
   const Findings found = PLAIT_ON_DEVICE(gather_cells, op, sorted);
@@ -101,19 +111,21 @@ void finish_level(const Operation& op, const UserRows& rows, const BatchArgument
 }  // namespace
 
 OwnedLevel sort_coordinates(const Operation& op, const View& coordinates,
-                            const std::optional<View>& batch_dims, const InputRule& rule) {
+                            const std::optional<View>& batch_dims, const InputRule& rule,
+                            LevelCopies* copies) {
   const CloudsArgument given(op, "coordinates", coordinates, "batch_dims", batch_dims);
   const Clouds& clouds = given.clouds();
   OwnedLevel level;
   level.order = sorted_order(op, clouds);
   if (batch_dims) level.boundaries = op.result(batch_dims->dtype(), batch_dims->shape());
   const Integers values{clouds.data, clouds.dtype == DType::int64};
-  finish_level(op, {values, clouds.count(), clouds.dims, clouds.dims}, &given.batch(), rule, level);
+  finish_level(op, {values, clouds.count(), clouds.dims, clouds.dims}, &given.batch(), rule, level,
+               copies);
   return level;
 }
 
 OwnedLevel sort_indices(const Operation& op, const View& indices, std::optional<int64_t> clouds,
-                        const InputRule& rule) {
+                        const InputRule& rule, LevelCopies* copies) {
   op.expect_index_type("indices", indices.dtype());
   op.expect_rank("indices", indices, 2, "[N, 1 + D]");
   op.expect_on_device("indices", indices);
@@ -136,7 +148,7 @@ OwnedLevel sort_indices(const Operation& op, const View& indices, std::optional<
             static_cast<uint64_t>(highest) + 1);
   }
   level.boundaries = op.result(row_type(rows.count), {highest + 2});
-  finish_level(op, rows, nullptr, rule, level);
+  finish_level(op, rows, nullptr, rule, level, copies);
   return level;
 }
 

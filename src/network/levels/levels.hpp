@@ -49,13 +49,21 @@ struct InputRule {
   bool allows_duplicates;
 };
 
+/// Copies of a user's cells, in the user's order, and of the level's boundaries. A tensor keeps one
+/// of the cells and shows the others. They cost no launch of their own.
+struct LevelCopies {
+  Array cells[2];
+  std::optional<Array> boundaries;
+};
+
 /// Sorts and checks a user's coordinates, [N, D]. It waits once.
 OwnedLevel sort_coordinates(const Operation& op, const View& coordinates,
-                            const std::optional<View>& batch_dims, const InputRule& rule);
+                            const std::optional<View>& batch_dims, const InputRule& rule,
+                            LevelCopies* copies = nullptr);
 
 /// The same for [N, 1 + D], with each row's cloud first. Without `clouds`, the highest one counts.
 OwnedLevel sort_indices(const Operation& op, const View& indices, std::optional<int64_t> clouds,
-                        const InputRule& rule);
+                        const InputRule& rule, LevelCopies* copies = nullptr);
 
 /// How a level follows from another. Without a `size`, cells are rounded down to multiples of
 /// `stride`. With one, the cells c become `c * input_scale + input_shift`, each output of

@@ -69,7 +69,7 @@ def _sorted(level: RawLevel, rows: torch.Tensor, boundaries: torch.Tensor | None
         fits = known.shape == level.shape and (known.distinct or level.duplicates == "last")
         if fits and level.form != "indices" and not known.guard.differs():
             return known.level
-    cells, boundaries, order, distinct, _ = _core.sort_level(
+    cells, boundaries, order, distinct, *_ = _core.sort_level(
         NAME,
         rows,
         batch_dims=boundaries,
