@@ -17,7 +17,7 @@ from numpy.typing import NDArray
 
 import plait.compat.minkowski as ME
 import plait.compat.spconv.pytorch as spconv
-from bench.harness import Bench, Row
+from bench.harness import Bench, Call, Row
 from bench.rivals.spconv_layers import grid_of, indices_of, load_kernel
 from bench.subjects._networks import CLOUDS, Network, calibrate, close_to, clouds_like, step
 from bench.workloads.clouds import kitti, kitti_x8
@@ -55,6 +55,9 @@ def spconv_unit(unit: Any, depth: int) -> torch.nn.Module:
     load_kernel(conv, old.kernel)
     rest = copy.deepcopy(unit.norm), *[torch.nn.ReLU(True)] * unit.relu
     return spconv.SparseSequential(conv, *rest)
+
+
+TURNS = 3
 
 
 class Interface(NamedTuple):
@@ -173,6 +176,15 @@ def compiled(network: Network) -> Network:
     return replace(network, prepare=partial(nn.compile, example=network.tensor(CLOUDS - 1)))
 
 
+def times_in_turn(bench: Bench, calls: dict[str, Call]) -> dict[str, tuple[float, float]]:
+    """Each call's median and spread. They take turns, since the host's speed drifts."""
+    turns = [
+        [bench.time(call, seconds=0.03) for call in calls.values()]
+        for _ in range(TURNS if bench.cuda else 1)
+    ]
+    return dict(zip(calls, map(tuple, np.median(turns, axis=0).tolist()), strict=True))
+
+
 def rows_for(bench: Bench, name: str, *workload: NDArray[Any]) -> Iterator[Row]:
     layers = networks_for(bench, *workload)
     engines = {library: compiled(network) for library, network in layers.items()}
@@ -183,13 +195,16 @@ def rows_for(bench: Bench, name: str, *workload: NDArray[Any]) -> Iterator[Row]:
         ("compiled step", engines, True),
     ):
         calls = {library: step(each, training, bench.cuda) for library, each in networks.items()}
-        rival = calls.pop("plait.nn")
-        expected = rival().float()
-        for library, call in calls.items():
-            check = close_to(expected, networks[library], training)
-            row = bench.row(f"{library} {title}", name, call, check)
-            row.rivals["plait.nn"] = bench.time(rival)[0]
-            yield row
+        answers = {library: call() for library, call in calls.items()}
+        expected, times = answers.pop("plait.nn").float(), times_in_turn(bench, calls)
+        for library, answer in answers.items():
+            yield Row(
+                f"{library} {title}",
+                name,
+                *times[library],
+                rivals={"plait.nn": times["plait.nn"][0]},
+                correct=close_to(expected, networks[library], training)(answer),
+            )
 
 
 def tiny() -> tuple[NDArray[Any], NDArray[Any]]:

@@ -153,3 +153,16 @@ def test_spconvs_norms_take_the_kernels_unless_a_hook_would_be_missed(device, ki
     ours.register_forward_hook(lambda *_: seen.append(True))
     close(run(x), theirs(x))
     assert seen == [True]
+
+
+@pytest.mark.parametrize("inplace", [False, True])
+def test_spconvs_sequence_changes_no_tensor_that_others_hold_and_runs_hooks(device, inplace):
+    indices = torch.tensor([[0, 0], [0, 1]], dtype=torch.int32, device=device)
+    features = torch.tensor([[-1.0], [2]], device=device)
+    x, relu = spconv.SparseConvTensor(features, indices, [2], 1), torch.nn.ReLU(inplace)
+    model = spconv.SparseSequential(relu, torch.nn.Hardtanh())
+    assert model(x).features.tolist() == [[0], [1]]
+    assert x.features is features
+    assert features.tolist() == [[0 if inplace else -1], [2]]
+    relu.register_forward_hook(lambda _, __, y: -y)
+    assert model(x).features.tolist() == [[0], [-1]]

@@ -54,17 +54,19 @@ class _Sparse(MarkedNorm):
         Returns:
             The normalized features, on the same coordinates.
         """
-        expect_sparse(type(self).__name__, x)
-        expect_channels(type(self).__name__, self.num_features, x.F)
-        if isinstance(x.F, Symbol):
-            return x._of(x.F.recorder.sparse_norm(super().forward, x.F), x._levels)
-        if (result := self._normalized(x.F)) is not None:
+        name = type(self).__name__
+        expect_sparse(name, x)
+        features = x.F
+        expect_channels(name, self.num_features, features)
+        if isinstance(features, Symbol):
+            return x._of(features.recorder.sparse_norm(super().forward, features), x._levels)
+        if (result := self._normalized(features)) is not None:
             return x._of(result, x._levels)
-        if self._has_statistics(x.F.shape[0]) or self.running_mean is None:
-            return x._of(super().forward(x.F), x._levels)
+        if self._has_statistics(features.shape[0]) or self.running_mean is None:
+            return x._of(super().forward(features), x._levels)
         # The backward pass reads the statistics, which another call may have changed by then.
         arrays = self.running_mean.clone(), self.running_var.clone(), self.weight, self.bias
-        return x._of(torch.nn.functional.batch_norm(x.F, *arrays, eps=self.eps), x._levels)
+        return x._of(torch.nn.functional.batch_norm(features, *arrays, eps=self.eps), x._levels)
 
 
 class BatchNorm(_Sparse, torch.nn.BatchNorm1d):

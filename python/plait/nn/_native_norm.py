@@ -10,10 +10,8 @@ import torch
 
 from plait import _core
 from plait.nn._eager import PLAIN, is_seen_by_pytorch
-from plait.nn._hooks import has_hook
 
 _PLAIN_AVERAGE = -1.0
-_FORWARD = torch.nn.BatchNorm1d.forward
 _is_batched = torch._C._functorch.is_legacy_batchedtensor  # as by `is_grads_batched`
 
 
@@ -103,12 +101,3 @@ def normalized(norm: torch.nn.BatchNorm1d, features: torch.Tensor) -> torch.Tens
     if torch.is_grad_enabled():
         return _Normalize.apply(features, weight, bias, state)
     return _call(features, weight, bias, state, False)[0]
-
-
-def call_norm(norm: Any, features: torch.Tensor) -> torch.Tensor:
-    """`norm(features)`, on the engine's kernels if it is PyTorch's own layer, as it came."""
-    result = None
-    if not torch.compiler.is_dynamo_compiling() and type(norm) is torch.nn.BatchNorm1d:
-        is_changed = has_hook(norm) or getattr(norm.forward, "__func__", None) is not _FORWARD
-        result = None if is_changed else normalized(norm, features)
-    return norm(features) if result is None else result

@@ -10,8 +10,8 @@ from plait.compat.minkowski._features import Features, expect_tensor_or_field
 from plait.compat.minkowski._tensors import SparseTensor, expect_sparse
 from plait.nn._arguments import expect_axes, expect_channels, positive
 from plait.nn._instance_norm import normalize_clouds
-from plait.nn._native_norm import call_norm
 from plait.nn._sets import add_on_union, pruned
+from plait.nn._stock_layers import call_layer
 
 _Rows = TypeVar("_Rows", bound=Features)
 
@@ -31,10 +31,8 @@ class OnFeatures(Versioned, torch.nn.Module):
             The same kind of tensor, on the same rows.
         """
         expect_tensor_or_field(type(self).__name__, input)
-        return input._like(self._on_features(input._F))
-
-    def _on_features(self, features: torch.Tensor) -> torch.Tensor:
-        return self._modules[self._child](features)  # an attribute is slower to read
+        layer = self._modules[self._child]  # an attribute is slower to read
+        return input._like(call_layer(layer, input._F))
 
 
 class MinkowskiLinear(OnFeatures):
@@ -58,6 +56,8 @@ class MinkowskiBatchNorm(OnFeatures):
         num_features, eps, momentum, affine, track_running_stats: Those of `torch.nn.BatchNorm1d`.
     """
 
+    _child = "bn"
+
     def __init__(
         self,
         num_features: int,
@@ -68,9 +68,6 @@ class MinkowskiBatchNorm(OnFeatures):
     ) -> None:
         super().__init__()
         self.bn = torch.nn.BatchNorm1d(num_features, eps, momentum, affine, track_running_stats)
-
-    def _on_features(self, features: torch.Tensor) -> torch.Tensor:
-        return call_norm(self._modules["bn"], features)
 
 
 class MinkowskiSyncBatchNorm(MinkowskiBatchNorm):

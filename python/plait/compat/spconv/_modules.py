@@ -9,7 +9,8 @@ import torch
 from plait._pickled import Versioned
 from plait.compat.spconv._tensor import SparseConvTensor
 from plait.nn._batch_norm import SYNCHRONIZED, MarkedNorm
-from plait.nn._native_norm import call_norm, normalized
+from plait.nn._native_norm import normalized
+from plait.nn._stock_layers import call_layer
 
 __all__ = [
     "RemoveGrid",
@@ -83,11 +84,15 @@ class SparseSequential(SparseModule):
         Returns:
             The last module's result.
         """
+        is_own = False  # whether this loop made `input`, so that nothing else holds it
         for module in self._modules.values():
-            if isinstance(input, SparseConvTensor) and not is_spconv_module(module):
-                input = input.replace_feature(call_norm(module, input.features))
+            if not isinstance(input, SparseConvTensor) or is_spconv_module(module):
+                input, is_own = module(input), False
+            elif is_own:
+                input.features = call_layer(module, input.features)
             else:
-                input = module(input)
+                input = input.replace_feature(call_layer(module, input.features))
+                is_own = type(input) is SparseConvTensor  # a subclass may have its own way
         return input
 
 

@@ -69,9 +69,8 @@ def coordinate_set_of(layer: Any, x: SparseConvTensor) -> CoordinateSet:
     if not isinstance(x, SparseConvTensor):
         raise TypeError(f"{name}: the input must be a SparseConvTensor, got {type(x).__name__}")
     coordinate_set = x._coordinate_set()
-    expect_axes(
-        name, getattr(layer, "ndim", len(coordinate_set.stride)), len(coordinate_set.stride)
-    )
+    axes = len(coordinate_set.stride)
+    expect_axes(name, getattr(layer, "ndim", axes), axes)
     return coordinate_set
 
 
@@ -126,8 +125,8 @@ def regular(
     rule = (window, tuple(layer.output_padding)) if up else (window,)
     outputs = inputs.child(("spconv", *rule), _finer if up else _coarser, name, *rule)
     result = x._on(x.features, outputs)
-    if getattr(layer, _COUNT) is not None:
-        getattr(layer, _COUNT).clamp_(min=len(outputs))
+    if (count := getattr(layer, _COUNT)) is not None:
+        count.clamp_(min=len(outputs))
     if layer.indice_key is not None:
         step = IndiceData(inputs, outputs, window, up)
         result.indice_dict = {**x.indice_dict, layer.indice_key: step}

@@ -1,0 +1,29 @@
+"""Calls a user's layer on features, by a shorter way if it is PyTorch's own, as it came."""
+
+from typing import Any
+
+import torch
+
+from plait.nn._hooks import has_hook
+from plait.nn._native_norm import normalized
+
+_NORM, _RELU = torch.nn.BatchNorm1d, torch.nn.ReLU
+_FORWARDS = {kind: kind.forward for kind in (_NORM, _RELU)}
+
+
+def _is_stock(layer: Any) -> bool:
+    forward = _FORWARDS.get(type(layer))
+    if forward is None or has_hook(layer):
+        return False
+    return getattr(layer.forward, "__func__", None) is forward
+
+
+def call_layer(layer: Any, features: torch.Tensor) -> torch.Tensor:
+    """`layer(features)`. A batch norm takes the engine's kernels, and a ReLU skips the module."""
+    if not torch.compiler.is_dynamo_compiling() and _is_stock(layer):
+        if type(layer) is _NORM:
+            if (result := normalized(layer, features)) is not None:
+                return result
+        elif type(features) is torch.Tensor:
+            return features.relu_() if layer.inplace else features.relu()
+    return layer(features)
