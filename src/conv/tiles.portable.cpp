@@ -15,6 +15,9 @@ constexpr int max_key_bits = 30;
 /// A map with one tap is not sorted, since that would spare it next to nothing.
 int key_bits_of(const MapView& map) { return map.taps > 1 ? min(map.taps, +max_key_bits) : 0; }
 
+/// The few taps of a small kernel keep their own order in the key. It matters little there.
+bool ranks_taps(const MapView& map) { return map.taps > 8; }
+
 /// The place of `code` in the Gray sequence, where neighbours differ by one bit.
 PLAIT_INLINE uint32_t gray_rank(uint32_t code) {
   for (int shift = 1; shift < word_bits; shift *= 2) code ^= code >> shift;
@@ -99,7 +102,8 @@ struct DescribeRow {
         PLAIT_UNROLL
         for (int i = 0; i < batch; ++i) {
           loaded[i] = entries[(first + min(done + i, last)) * rows];
-          own_bits[i] = bits[first + min(done + i, last)];
+          own_bits[i] =
+              bits != nullptr ? bits[first + min(done + i, last)] : 1 << min(done + i, last);
         }
         PLAIT_UNROLL
         for (int i = 0; i < batch; ++i) {
@@ -224,7 +228,7 @@ void fill_together(const Operation& op, std::span<OrderedJob> jobs, const Totals
     LoopList<AssignKeyBits> loops;
     for (Totals before; const OrderedJob& job : jobs) {
       const AssignKeyBits assign{job.map, key_bits_of(job.map), step, bits + before.words};
-      if (assign.key_bits > 0) loops.add(assign.count(), assign);
+      if (ranks_taps(job.map)) loops.add(assign.count(), assign);
       before = before.with(job);
     }
     loops.run(op);
@@ -232,9 +236,9 @@ void fill_together(const Operation& op, std::span<OrderedJob> jobs, const Totals
   LoopList<DescribeRow<T>> loops;
   for (Totals before; OrderedJob& job : jobs) {
     const bool is_sorted = key_bits_of(job.map) > 0;
-    const DescribeRow<T> describe{job.map, job.tiles.masks, bits + before.words,
-                                  is_sorted ? keys + before.rows : nullptr,
-                                  static_cast<uint32_t>(before.keys)};
+    const DescribeRow<T> describe{
+        job.map, job.tiles.masks, ranks_taps(job.map) ? bits + before.words : nullptr,
+        is_sorted ? keys + before.rows : nullptr, static_cast<uint32_t>(before.keys)};
     if (!validate) {
       loops.add(job.map.rows, describe);
     } else if (const Fault fault = first_fault(op, job.map.rows, describe)) {

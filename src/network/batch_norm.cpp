@@ -1,6 +1,7 @@
 // Checks the arguments of a batch norm that runs by itself, and hands them to the engine's kernels.
 #include "network/batch_norm.hpp"
 
+#include "network/cuda/norm.hpp"
 #include "primitives/copy.hpp"
 
 namespace plait::detail::network {
@@ -78,6 +79,12 @@ Normalized normalize_batch(const Operation& op, const View& features, const Norm
   const DType precision = precision_of(x.dtype);
 
   Normalized result{op.result(x.dtype, features.shape()), std::nullopt};
+#if PLAIT_HAS_CUDA
+  if (op.device().is_cuda() && !options.batch_statistics && !options.keep &&
+      cuda::try_running_norm(op, shape, x, norm, Matrix::of(result.values))) {
+    return result;
+  }
+#endif
   Scratch<double> room;
   if (options.keep) {
     result.coefficients = op.result(precision, {norm_coefficients, shape.channels});

@@ -159,6 +159,32 @@ __global__ void __launch_bounds__(threads, gpu_norm_blocks)
       });
 }
 
+/// A norm by its running statistics, which each thread folds for itself.
+template <class T>
+__global__ void __launch_bounds__(threads, gpu_norm_blocks)
+    running_kernel(Shape shape, Matrix x, const __grid_constant__ BatchNorm norm, Matrix y) {
+  const Seat seat(shape);
+  pdl_wait();
+  const Floats mean = seat.floats(norm.running_mean, 0);
+  const Floats bias = seat.floats(norm.bias, 0);
+  const Floats variance = seat.floats(norm.running_variance, 0);
+  Floats scale = seat.floats(norm.weight, 0);
+#pragma unroll
+  for (int c = 0; c < span; ++c) {
+    scale.values[c] /= sqrtf(variance.values[c] + static_cast<float>(norm.epsilon));
+  }
+  seat.walk<steps_of_one<T>, false>(
+      shape.rows, [&](int64_t row) { return seat.load<T>(x, row); },
+      [&](int64_t row, const Words<T>& given) {
+        Floats values;
+#pragma unroll
+        for (int c = 0; c < span; ++c) {
+          values.values[c] = fma(given[c] - mean.values[c], scale.values[c], bias.values[c]);
+        }
+        seat.store<T>(y, row, values);
+      });
+}
+
 /// What both backward passes need for the gradient of the ReLU's argument.
 template <class T>
 struct InnerGradient {
@@ -305,6 +331,21 @@ void apply_norm(const Operation& op, Shape shape, Matrix x, const Epilogue& epil
     const int64_t blocks = count_blocks(op, shape, steps_of_one<T>, gpu_norm_blocks);
     launch_pdl(op, apply_kernel<T>, {blocks, threads}, shape, x, epilogue, y);
   });
+}
+
+bool try_running_norm(const Operation& op, Shape shape, Matrix x, const BatchNorm& norm, Matrix y) {
+  const auto suits = [](const Matrix& vector) {
+    return vector.data != nullptr && is_whole(vector, DType::float32);
+  };
+  if (!has_norm_kernel(shape, x) || !is_whole(y, x.dtype) || !suits(norm.weight) ||
+      !suits(norm.bias) || !suits(norm.running_mean) || !suits(norm.running_variance)) {
+    return false;
+  }
+  visit_rows_type(x.dtype, [&]<class T>(T) {
+    const int64_t blocks = count_blocks(op, shape, steps_of_one<T>, gpu_norm_blocks);
+    launch_pdl(op, running_kernel<T>, {blocks, threads}, shape, x, norm, y);
+  });
+  return true;
 }
 
 void norm_input_grad(const Operation& op, const EpilogueGrad& problem, Matrix means) {
