@@ -75,13 +75,13 @@ class Operands {
   std::vector<detail::Packed> copies_;
 };
 
-/// Returns the results, the exported levels, and with `wants_gradient` a tape.
+/// Returns the results, two copies of each exported level, and with `wants_gradient` a tape.
 nb::tuple run(handle self, handle features, handle levels, handle tensors, handle layouts,
               handle slabs, handle wants_gradient, uint64_t seed, bool tf32) {
   const auto& program = nb::cast<const Program&>(self);
   auto& cache = nb::cast<SlabCache&>(slabs);
   Call call(name);
-  Inputs inputs{call.input("the input", features), {}, {}, {}, {}, seed, tf32};
+  Inputs inputs{call.input("the input", features), {}, {}, {}, {}, seed, tf32, 2};
   for (const handle level : levels) inputs.levels.push_back(level_of(call, level));
   Operands operands(call, program, tensors, layouts);
   inputs.operands = operands.views();

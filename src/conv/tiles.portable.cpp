@@ -2,6 +2,8 @@
 // order, so that the rows of a tile have similar taps.
 #include "conv/tiles.hpp"
 
+#include <algorithm>
+
 #include "conv/tuning.hpp"
 #include "primitives/loop_list.hpp"
 #include "primitives/sort/rows.hpp"
@@ -11,6 +13,8 @@ namespace {
 
 /// A row's sort key has a bit for each tap or, in a larger kernel, for each run of taps.
 constexpr int max_key_bits = 30;
+
+constexpr int64_t rows_for_own_sort = 1 << 19;
 
 /// A map with one tap is not sorted, since that would spare it next to nothing.
 int key_bits_of(const MapView& map) { return map.taps > 1 ? min(map.taps, +max_key_bits) : 0; }
@@ -267,8 +271,14 @@ void fill_tiles(const Operation& op, std::span<const TileJob> jobs, bool validat
     batch.clear();
     totals = {};
   };
-  for (const TileJob& job : jobs) {
+  // Small kernels have short keys. With many rows, the passes that they save repay a sort of their
+  // own.
+  std::vector<TileJob> ordered(jobs.begin(), jobs.end());
+  std::ranges::stable_partition(ordered, [](const TileJob& job) { return !ranks_taps(job.map); });
+  for (const TileJob& job : ordered) {
     if (job.map.rows == 0) continue;
+    if (totals.rows >= rows_for_own_sort && ranks_taps(job.map) && !ranks_taps(batch.back().map))
+      flush();
     const Totals more = totals.with(job);
     if (batch.size() == most_maps || max(more.rows, more.keys) > INT32_MAX ||
         (!batch.empty() && batch[0].map.entries.wide != job.map.entries.wide)) {

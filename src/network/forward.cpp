@@ -59,7 +59,7 @@ class ForwardPass {
     }
     Outputs outputs;
     for (const int result : graph_.results) outputs.results.push_back(export_node(result));
-    for (const int level : graph_.exported_levels) outputs.levels.push_back(export_level(level));
+    outputs.levels = export_levels();
     if (frame_.has_backward()) frame_.saved_ = std::move(saved_);
     return outputs;
   }
@@ -375,11 +375,23 @@ class ForwardPass {
     return result;
   }
 
-  OwnedLevel export_level(int number) const {
-    const Level& level = geometry_.level(number);
-    OwnedLevel copy{.cells = Array::copy_of(outer_.context(), level.cells), .shape = level.shape};
-    if (level.boundaries) copy.boundaries = Array::copy_of(outer_.context(), *level.boundaries);
-    return copy;
+  std::vector<OwnedLevel> export_levels() const {
+    std::vector<OwnedLevel> levels;
+    std::vector<VectorCast> copies;
+    const auto copy_of = [&](const View& array) {
+      Array copy = outer_.result(array.dtype(), array.shape());
+      copies.push_back({array.size(), Matrix::of(array), Matrix::of(copy)});
+      return copy;
+    };
+    for (const int number : graph_.exported_levels) {
+      const Level& level = geometry_.level(number);
+      for (int i = 0; i < inputs_.level_copies; ++i) {
+        levels.push_back({.cells = copy_of(level.cells), .shape = level.shape});
+        if (level.boundaries) levels.back().boundaries = copy_of(*level.boundaries);
+      }
+    }
+    PLAIT_ON_DEVICE(cast_vectors, op_, copies);
+    return levels;
   }
 
   /// The first allocates from the caller's allocator, and the second from the workspace.

@@ -56,6 +56,8 @@ struct Inputs {
   /// Seeds dropout.
   uint64_t seed = 0;
   bool tf32 = false;
+  /// How many copies of each exported level to make. They follow each other in the outputs.
+  int level_copies = 1;
   /// If there is one, it fills in the operands. The run calls it once the index work is queued, so
   /// that a GPU has that to do meanwhile.
   std::function<void()> describe_operands = {};

@@ -26,7 +26,7 @@ inline constexpr int gpu_norm_min_summed_steps = 8;
 
 /// A GPU makes the plans of several maps together while those have fewer than this many entries.
 /// More would save little time, and hold much memory long before it is needed.
-inline constexpr int gpu_entries_at_once = 3 << 24;
+inline constexpr int gpu_entries_at_once = 1 << 25;
 
 /// Downsampled levels are made together while their copies of the finest have at most this many
 /// rows. Up to there a sort's time is mostly its fixed cost.

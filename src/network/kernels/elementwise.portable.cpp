@@ -10,16 +10,26 @@ void copy_as(const Operation& op, const RowCopy& copy) {
 #ifdef __CUDACC__
   // Spans that are not aligned would move a value at a time, each thread in a sector of its own.
   const int64_t count = copy.shape.rows * copy.shape.channels;
-  if (copy.shape.channels % span_size != 0 && count <= INT32_MAX) {
+  if (copy.shape.channels % span_size != 0 && count > 0 && count <= INT32_MAX) {
+    constexpr int batch = 4;  // loads in flight together
     const FastDivmod channels(copy.shape.channels);
-    return for_each(op, count, [=] __device__(int64_t i) {
-      const uint32_t row = channels.divide(static_cast<uint32_t>(i));
-      const auto channel = static_cast<uint32_t>(i) - row * channels.value;
-      const int64_t from = copy.from_index.data != nullptr ? copy.from_index[row] : row;
-      const int64_t to = copy.to_index.data != nullptr ? copy.to_index[row] : row;
-      const int64_t place = from * copy.from.stride + (copy.from.one_channel ? 0 : channel);
-      write(copy.to, to * copy.to.stride + channel,
-            copy.from.data != nullptr ? read<S>(copy.from, place) : S{0});
+    const int64_t threads = ceil_div<int64_t>(count, batch);
+    return for_each(op, threads, [=] __device__(int64_t i) {
+      S values[batch];
+      int64_t places[batch];
+#pragma unroll
+      for (int own = 0; own < batch; ++own) {  // the last value may be copied again
+        const auto number = static_cast<uint32_t>(min(i + own * threads, count - 1));
+        const uint32_t row = channels.divide(number);
+        const uint32_t channel = number - row * channels.value;
+        const int64_t from = copy.from_index.data != nullptr ? copy.from_index[row] : row;
+        const int64_t to = copy.to_index.data != nullptr ? copy.to_index[row] : row;
+        const int64_t place = from * copy.from.stride + (copy.from.one_channel ? 0 : channel);
+        values[own] = copy.from.data != nullptr ? read<S>(copy.from, place) : S{0};
+        places[own] = to * copy.to.stride + channel;
+      }
+#pragma unroll
+      for (int own = 0; own < batch; ++own) write(copy.to, places[own], values[own]);
     });
   }
 #endif
@@ -38,7 +48,12 @@ struct CastValue {
   Matrix from;
   Matrix to;
 
-  PLAIT_INLINE void operator()(int64_t i) const { write(to, i, read<double>(from, i)); }
+  PLAIT_INLINE void operator()(int64_t i) const {
+    if (from.dtype != DType::int32 && from.dtype != DType::int64)
+      return write(to, i, read<double>(from, i));
+    const Integers integers{from.data, from.dtype == DType::int64};
+    IntegerSink{to.data, to.dtype == DType::int64 ? 8 : 4}.set(i, integers[i]);
+  }
 };
 
 template <class S>

@@ -160,7 +160,7 @@ struct RowCopy {
 };
 PLAIT_PER_DEVICE(void copy_rows(const Operation& op, const RowCopy& copy))
 
-/// Converts a short vector.
+/// Converts a short vector, between floating types or between int32 and int64.
 struct VectorCast {
   int64_t count;
   Matrix from;

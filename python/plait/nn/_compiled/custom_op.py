@@ -113,7 +113,7 @@ def _run(
         seed=0 if seed is None else int(seed),
         tf32=features.is_cuda and allows_tf32(),
     )
-    exported = [tensor for level in made for tensor in level if tensor is not None]
+    exported = [tensor for level in made[::2] for tensor in level if tensor is not None]
     return [*results, *exported, *(operands[place] for place in signature.updated), token_of(tape)]
 
 

@@ -224,7 +224,9 @@ def _real_sets(
     levels: Any,
 ) -> dict[int, CoordinateSet]:
     made: dict[int, CoordinateSet] = {}
-    for symbolic, (cells, boundaries) in zip(exports, levels, strict=True):
+    for symbolic, (cells, boundaries), public in zip(
+        exports, levels[::2], levels[1::2], strict=True
+    ):
         parent: Any = symbolic.parent
         made[symbolic.number] = CoordinateSet(
             cells,
@@ -232,5 +234,6 @@ def _real_sets(
             symbolic.stride,
             symbolic.shape,
             parent=None if parent is None else _look_up(parent, inputs, sets, made),
+            public=public,
         )
     return made
