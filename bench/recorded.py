@@ -99,6 +99,7 @@ _add([*_FEW, *_MANY], ["uniform"], {
 })
 _add(["1M-1M-3-16"], ["uniform"], {"cuBQL": [7.63], "cudaKDTree": [9.16], "cKDTree": [975]})
 _add(["124k-124k-3-16"], ["kitti"], {"cuBQL": [1.36], "cudaKDTree": [3.11], "cKDTree": [58.7]})
+_add(["farthest_points"], ["kitti-16384", "uniform-32x8192-2048"], {"pointnet2": (321, 3.80)})
 
 # EmbedSOM. The published kernels are the best of Šmelko, Kruliš and Klepl. R ran on the host's 16
 # cores, and its last three times are scaled from part of the points.

@@ -77,13 +77,24 @@ def faiss_products(queries: Any, references: Any, k: int) -> Call:
     return partial(index.search, queries, k)
 
 
-def matmul_and_topk(queries: Any, references: Any, k: int) -> Call:
-    """PyTorch's matrix product and selection, on 1 GB of inner products at a time."""
+def matmul_and_topk(queries: Any, references: Any, k: int, metric: str) -> Call:
+    """PyTorch's matrix product and selection in float16, on 2 GB of scores at a time.
+
+    The references are converted, and normalised or measured, outside the call.
+    """
     import torch
 
+    if metric == "cosine":
+        references = torch.nn.functional.normalize(references)
+    norms = (references.float().square().sum(1) / -2) if metric == "sqeuclidean" else None
+    terms = None if norms is None else (norms - norms.mean()).half()
+    halves = references.half()
+
     def search() -> tuple[Any, Any]:
-        pieces = queries.split((1 << 28) // len(references))
-        parts = [(piece @ references.T).topk(k) for piece in pieces]
+        pieces = queries.half().split((1 << 30) // len(halves))
+        parts = [torch.nn.functional.linear(piece, halves, terms).topk(k) for piece in pieces]
+        if len(parts) == 1:
+            return parts[0].values, parts[0].indices
         return torch.cat([p.values for p in parts]), torch.cat([p.indices for p in parts])
 
     return search

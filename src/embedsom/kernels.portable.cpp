@@ -180,6 +180,7 @@ void move_landmarks(const Operation& op, const MapShape& shape, double radius, c
         for (int z = 0; z < shape.extents[2]; ++z) {
           for (int y = 0; y < shape.extents[1]; ++y) {
             const int across = max(std::abs(z - own_z), std::abs(y - own_y));
+            PLAIT_UNROLL_BY_8
             for (int x = 0; x < shape.extents[0]; ++x, row += totals.stride) {
               const double weight = weights[max(across, std::abs(x - own_x))];
               mass += weight * row[dims];

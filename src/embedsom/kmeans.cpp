@@ -1,89 +1,97 @@
 // k-means by Lloyd's rule. The device searches and sums, with the kernels of train_som. The host
-// keeps the labels and the centres, and decides when to stop.
+// decides when to stop, and which rows the empty centres take.
 #include "plait/kmeans.hpp"
 
 #include <algorithm>
-#include <cmath>
 #include <numeric>
 
 #include "embedsom/arguments.hpp"
 #include "embedsom/kmeans_start.hpp"
+#include "embedsom/lloyd.hpp"
 
 namespace plait {
 namespace detail::som {
 namespace {
 
 template <class T>
+std::vector<T> downloaded(const Operation& op, const T* from, int64_t count) {
+  std::vector<T> values(count);
+  op.read(values.data(), from, count * sizeof(T));
+  return values;
+}
+
+template <class T>
 class Lloyd {
  public:
-  /// `start` is [k, D], packed in host memory.
+  /// `start` is [k, D], in host memory.
   Lloyd(const Operation& op, const View& points, const View& start)
       : op_(op),
+        rows_(points.shape()[0]),
         k_(static_cast<int>(start.shape()[0])),
         dims_(static_cast<int>(start.shape()[1])),
         chunks_(op, points, 1, {}),
-        chunk_distances_(op.scratch<T>(chunks_.max_rows())),
-        chunk_labels_(op.scratch<int32_t>(chunks_.max_rows())),
+        centers_(Array::copy_of(op.context(), start)),
+        labels_(op.scratch<int32_t>(rows_)),
+        earlier_labels_(op.scratch<int32_t>(rows_)),
+        distances_(op.scratch<T>(rows_)),
         sums_(op.scratch(DType::float64,
                          {k_, ceil_div(dims_ + 1, Totals::alignment) * Totals::alignment})),
-        totals_{sums_.mutable_data<double>(), sums_.shape()[1], k_},
-        centers_(start.data<T>(), start.data<T>() + start.size()),
-        labels_(points.shape()[0], -1),
-        distances_(points.shape()[0]) {}
+        totals_{sums_.mutable_data<double>(), sums_.shape()[1], k_} {}
 
   KMeans run(int64_t iterations) {
-    bool changed = assign();
-    for (int64_t iteration = 0; iteration < iterations && changed; ++iteration) {
-      move_centers();
-      changed = assign();
+    const auto progress = op_.scratch<Progress>(1);
+    for (int64_t iteration = 0;; ++iteration) {
+      const bool is_last = iteration == iterations;
+      assign(!is_last);
+      if (is_last) break;
+      const Labels labels{labels_.data(), iteration > 0 ? earlier_labels_.data() : nullptr, rows_};
+      PLAIT_ON_DEVICE(find_progress, op_, labels, totals_, dims_, progress.data());
+      const Progress found = op_.read(progress.data());
+      if (found.changed == 0) break;
+      if (found.has_empty != 0) fill_empty();
+      PLAIT_ON_DEVICE(move_centers, op_, totals_, centers_);
+      std::swap(labels_, earlier_labels_);
     }
-    double inertia = 0;
-    for (size_t row = 0; row < labels_.size(); ++row) {
-      if (labels_[row] >= 0) inertia += distances_[row];
-    }
-    const std::vector<int64_t> labels(labels_.begin(), labels_.end());
-    return {Array::copy_of(op_.context(), View(centers_.data(), {k_, dims_})),
-            Array::copy_of(op_.context(), View(labels.data(), {std::ssize(labels)})), inertia};
+    Array labels = op_.result(DType::int64, {rows_});
+    const int64_t runs = ceil_div<int64_t>(rows_, inertia_run);
+    const auto sums = op_.scratch<double>(runs);
+    PLAIT_ON_DEVICE(finish_labels, op_, labels_.data(),
+                    one_cloud(distances_.data(), dtype_of<T>(), rows_, 1),
+                    labels.mutable_data<int64_t>(), sums.data());
+    const std::vector<double> parts = downloaded(op_, sums.data(), runs);
+    return {std::move(centers_), std::move(labels),
+            std::accumulate(parts.begin(), parts.end(), 0.0)};
   }
 
  private:
-  /// Labels each row, and sums the rows by label. It says whether any label changed.
-  bool assign() {
-    const Packed centers(op_, View(centers_.data(), {k_, dims_}));
-    const Clouds references = one_cloud(centers.data(), dtype_of<T>(), k_, dims_);
-    std::vector<int32_t> found(chunks_.max_rows());
-    bool changed = false;
-    PLAIT_ON_DEVICE(clear_totals, op_, totals_);
+  /// Labels each row, and if it `sums`, adds up the rows by label.
+  void assign(bool sums) {
+    const Clouds references = one_cloud(centers_.data(), dtype_of<T>(), k_, dims_);
+    if (sums) PLAIT_ON_DEVICE(clear_totals, op_, totals_);
     chunks_.for_each([&](int64_t first, const Clouds& chunk) {
-      const int64_t count = chunk.count();
-      neighbors::search(op_,
-                        {chunk, references, 1, chunk_distances_.data(), {chunk_labels_.data(), 4}});
-      PLAIT_ON_DEVICE(add_to_totals, op_, chunk, chunk_labels_.data(), totals_);
-      op_.read(distances_.data() + first, chunk_distances_.data(), count * sizeof(T));
-      op_.read(found.data(), chunk_labels_.data(), count * sizeof(int32_t));
-      changed |= !std::equal(found.begin(), found.begin() + count, labels_.begin() + first);
-      std::copy_n(found.begin(), count, labels_.begin() + first);
+      int32_t* const labels = labels_.data() + first;
+      neighbors::search(op_, {chunk, references, 1, distances_.data() + first, {labels, 4}});
+      if (sums) PLAIT_ON_DEVICE(add_to_totals, op_, chunk, labels, totals_);
     });
-    return changed;
-  }
-
-  std::vector<double> read_totals() const {
-    std::vector<double> totals(sums_.size());
-    op_.read(totals.data(), sums_.data(), totals.size() * sizeof(double));
-    return totals;
   }
 
   /// Gives the empty centres, in order, the rows that are farthest from their own, and sums again.
-  void fill_empty(const std::vector<int32_t>& empty) {
+  void fill_empty() {
+    const std::vector<double> totals = downloaded(op_, totals_.data, sums_.size());
+    std::vector<int32_t> empty;
+    for (int center = 0; center < k_; ++center) {
+      if (totals[center * totals_.stride + dims_] == 0) empty.push_back(center);
+    }
+    std::vector<int32_t> labels = downloaded(op_, labels_.data(), rows_);
+    const std::vector<T> distances = downloaded(op_, distances_.data(), rows_);
     std::vector<int64_t> rows;
-    for (int64_t row = 0; row < std::ssize(labels_); ++row) {
-      if (labels_[row] >= 0 && distances_[row] > 0) rows.push_back(row);
+    for (int64_t row = 0; row < rows_; ++row) {
+      if (labels[row] >= 0 && distances[row] > 0) rows.push_back(row);
     }
     const int64_t count = min(std::ssize(rows), std::ssize(empty));
     std::partial_sort(rows.begin(), rows.begin() + count, rows.end(), [&](int64_t a, int64_t b) {
-      return neighbors::comes_before(-distances_[a], a, -distances_[b], b);
+      return neighbors::comes_before(-distances[a], a, -distances[b], b);
     });
-    std::vector<int32_t> labels = labels_;
     for (int64_t i = 0; i < count; ++i) labels[rows[i]] = empty[i];
     PLAIT_ON_DEVICE(clear_totals, op_, totals_);
     chunks_.for_each([&](int64_t first, const Clouds& chunk) {
@@ -92,38 +100,18 @@ class Lloyd {
     });
   }
 
-  /// Moves each centre to the mean of its rows. One that has none stays where it is.
-  void move_centers() {
-    std::vector<double> totals = read_totals();
-    std::vector<int32_t> empty;
-    for (int center = 0; center < k_; ++center) {
-      if (totals[center * totals_.stride + dims_] == 0) empty.push_back(center);
-    }
-    if (!empty.empty()) {
-      fill_empty(empty);
-      totals = read_totals();
-    }
-    for (int64_t center = 0; center < k_; ++center) {
-      const double* const sums = totals.data() + center * totals_.stride;
-      for (int c = 0; c < dims_; ++c) {
-        const double mean = sums[c] / sums[dims_];
-        if (std::isfinite(mean)) centers_[center * dims_ + c] = static_cast<T>(mean);
-      }
-    }
-  }
-
   const Operation& op_;
+  int64_t rows_;
   int k_;
   int dims_;
   Chunks chunks_;
-  // These four lie on the device.
-  Scratch<T> chunk_distances_;
-  Scratch<int32_t> chunk_labels_;
+  // The rest lies on the device.
+  Array centers_;
+  Scratch<int32_t> labels_;
+  Scratch<int32_t> earlier_labels_;
+  Scratch<T> distances_;
   Array sums_;
   Totals totals_;
-  std::vector<T> centers_;
-  std::vector<int32_t> labels_;
-  std::vector<T> distances_;
 };
 
 /// Checks the given centres, and returns them in host memory.

@@ -62,24 +62,29 @@ PLAIT_PER_DEVICE(int64_t first_difference(const Operation& op, const Batches& a,
 PLAIT_PER_DEVICE(void shift_indices(const Operation& op, IntegerSink indices, int64_t count,
                                     int64_t offset))
 
+/// Rounds the references for the filter. With `keep` the index may outlive the operation. On a GPU
+/// they must be one cloud.
+PLAIT_PER_DEVICE(FilterIndex build_filter_index(const Operation& op, const StoredRows& references,
+                                                bool keep))
+PLAIT_PER_DEVICE(void search_filter(const Operation& op, const FilterIndex& index,
+                                    const SearchProblem& problem))
+
 namespace cpu {
 
-/// Rounds the references for the filter. With `keep` the index may outlive the operation.
-FilterIndex build_filter_index(const Operation& op, const StoredRows& references, bool keep);
-/// In both searches, `lengths` are those of StoredRows.
-void search_filter(const Operation& op, const FilterIndex& index, const SearchProblem& problem,
-                   const double* lengths);
 /// Searches by brute force, for all queries or for those that are `chosen`.
-void search_direct(const Operation& op, const SearchProblem& problem, const double* lengths,
-                   const bool* chosen = nullptr);
+void search_direct(const Operation& op, const SearchProblem& problem, const bool* chosen = nullptr);
 
 }  // namespace cpu
 
 namespace cuda {
 
-/// Rounds the references for the filter, as on the CPU. They must be one cloud.
-FilterIndex build_filter_index(const Operation& op, const Clouds& references, bool keep);
-void search_filter(const Operation& op, const FilterIndex& index, const SearchProblem& problem);
+/// The limits of the bitmask filter, which serves float32 distances in one cloud. Its k is at most
+/// max_register_neighbors.
+inline constexpr int max_bitmask_references = 4096;
+inline constexpr int max_bitmask_dims = 128;
+
+/// Runs the filter for many queries and few references, which it rounds itself.
+void search_bitmask_filter(const Operation& op, const SearchProblem& problem);
 void search_insertion(const Operation& op, const SearchProblem& problem);
 
 /// Some of the queries, listed on the device. A null `rows` means all of them.
@@ -96,15 +101,17 @@ inline int64_t slices_of(int64_t references, int64_t k) {
   return clamp<int64_t>(references / 16 / max<int64_t>(k, 64), 1, 512);
 }
 
-/// Returns the working rows as [tiles, dims, 2^tile_shift], for tiles of up to 256. They are padded
-/// with infinity, and 2,048 values may be read past their end. Nothing is copied for an empty
-/// subset.
-Array transpose_references(const Operation& op, const Clouds& references, int tile_shift,
+/// Returns the references' working rows as [tiles, dims, 2^tile_shift], for tiles of up to 256.
+/// They are padded with infinity, and 2,048 values may be read past their end. Nothing is copied
+/// for an empty subset.
+Array transpose_references(const Operation& op, const SearchProblem& problem, int tile_shift,
                            QuerySubset subset = {});
 
 void search_bitonic(const Operation& op, const SearchProblem& problem, QuerySubset subset = {});
 /// Searches by insertion into the result's own rows, which serves any k.
 void search_long_lists(const Operation& op, const SearchProblem& problem, QuerySubset subset = {});
+/// Searches by brute force for the queries that a filter of distances has left.
+void search_unresolved(const Operation& op, const SearchProblem& problem, QuerySubset subset);
 
 }  // namespace cuda
 }  // namespace plait::detail::neighbors

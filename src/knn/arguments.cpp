@@ -155,13 +155,14 @@ References::References(const Operation& op, const KnnIndex& index, const KnnQuer
   algorithm_ = state.algorithm;
   given_type_ = state.storage.given.dtype();
   batched_ = state.batch_dims.has_value();
+  index_ = &state.index;
+  indexed_ = state.indexed;
   if (options.allowed) {
     keep_allowed(op, *options.allowed);
     count_zeros(op);
-  } else {
-    index_ = &state.index;
-    indexed_ = state.indexed;
-    if (metric_ == Metric::cosine) zeros_before_ = state.storage.zeros_before.data<int64_t>();
+  } else if (metric_ == Metric::cosine) {
+    marks_ = stored().marks();
+    zeros_before_ = state.storage.zeros_before.data<int64_t>();
   }
 }
 
@@ -174,32 +175,40 @@ void References::keep_allowed(const Operation& op, const View& allowed) {
     op.fail("allowed must have one value for each of the ", points_.count(),
             " references, got shape ", allowed.shape());
   }
-  const Packed flags(op, allowed);
-  if (is_narrow(points_.dtype)) {
-    widen(op);
-  } else {
-    copy_ = op.scratch(points_.dtype, {points_.count(), points_.dims});
-  }
-  PLAIT_ON_DEVICE(mask_rows, op, points_, static_cast<const uint8_t*>(flags.data()),
-                  copy_.mutable_data());
-  points_.data = copy_.data();
+  flags_ = Packed(op, allowed);
+  allowed_ = static_cast<const uint8_t*>(flags_.data());
+  if (!index_->filter) widen(op);  // the filter alone applies a mask to what it has prepared
 }
 
 void References::widen(const Operation& op) {
-  if (!is_narrow(points_.dtype)) return;
-  points_ = widened(op, stored(), copy_);
+  points_ = working_rows(op, stored(), allowed_, copy_);
+  if (allowed_ != nullptr) {
+    index_ = &own_index_;
+    indexed_ = 0;
+  }
   lengths_ = nullptr;
+  allowed_ = nullptr;
 }
 
 void References::count_zeros(const Operation& op) {
   if (metric_ != Metric::cosine) return;
+  marks_ = stored().marks();
+  if (allowed_ != nullptr) {
+    own_marks_ = op.scratch<double>(points_.count());
+    PLAIT_ON_DEVICE(mask_marks, op, marks_, allowed_, own_marks_.data());
+    marks_ = {own_marks_.data(), DType::float64, 1, points_.batches};
+  }
   own_zeros_ = op.scratch<int64_t>(points_.count() + 1);
-  PLAIT_ON_DEVICE(count_zero_rows, op, points_, 0, own_zeros_.data());
+  PLAIT_ON_DEVICE(count_zero_rows, op, marks_, 0, own_zeros_.data());
   zeros_before_ = own_zeros_.data();
 }
 
 const SpatialIndex* References::spatial_index() const {
   return indexed_ == points_.count() && index_->spatial ? &*index_->spatial : nullptr;
+}
+
+const FilterIndex* References::filter_index() const {
+  return indexed_ == points_.count() && index_->filter ? &*index_->filter : nullptr;
 }
 
 void References::prepare(const Operation& op) {
@@ -209,19 +218,19 @@ void References::prepare(const Operation& op) {
   indexed_ = points_.count();
 }
 
-void References::search(const Operation& op, const SearchProblem& problem,
-                        KnnAlgorithm algorithm) const {
+void References::search(const Operation& op, SearchProblem problem, KnnAlgorithm algorithm) const {
+  problem.lengths = lengths_;
+  problem.allowed = allowed_;
   if (indexed_ == points_.count()) {
-    neighbors::search(op, problem, algorithm, *index_, lengths_);
+    neighbors::search(op, problem, algorithm, *index_);
   } else if (indexed_ == 0 || problem.exclude_self) {  // beside M queries, an index costs little
-    neighbors::search(op, problem, algorithm, {}, lengths_);
+    neighbors::search(op, problem, algorithm);
   } else {
     search_in_two_parts(op, problem, algorithm);
   }
   if (metric_ != Metric::cosine) return;
-  SearchProblem marked = problem;
-  marked.references = stored().marks();
-  PLAIT_ON_DEVICE(add_zero_rows, op, marked, zeros_before_);
+  problem.references = marks_;
+  PLAIT_ON_DEVICE(add_zero_rows, op, problem, zeros_before_);
 }
 
 void References::search_in_two_parts(const Operation& op, const SearchProblem& problem,
@@ -230,8 +239,7 @@ void References::search_in_two_parts(const Operation& op, const SearchProblem& p
   const Neighbors found[] = {{op.scratch(dtype(), shape), op.scratch(DType::int32, shape)},
                              {op.scratch(dtype(), shape), op.scratch(DType::int32, shape)}};
   const auto part = [&](const Neighbors& result, int64_t begin, int64_t end) {
-    SearchProblem own = problem;
-    own.references = slice(points_, begin, end);
+    SearchProblem own = among(problem, begin, end);
     own.distances = result.distances.mutable_data();
     own.indices = sink_of(result.indices);
     own.root = false;
@@ -239,8 +247,8 @@ void References::search_in_two_parts(const Operation& op, const SearchProblem& p
   };
   const SearchProblem indexed = part(found[0], 0, indexed_);
   const SearchProblem added = part(found[1], indexed_, points_.count());
-  neighbors::search(op, indexed, algorithm, *index_, lengths_);
-  neighbors::search(op, added, algorithm, {}, lengths_ == nullptr ? nullptr : lengths_ + indexed_);
+  neighbors::search(op, indexed, algorithm, *index_);
+  neighbors::search(op, added, algorithm);
   PLAIT_ON_DEVICE(merge_searches, op, problem, indexed, added);
 }
 

@@ -44,16 +44,19 @@ class References {
   Metric metric() const { return metric_; }
   bool products() const { return metric_ == Metric::inner_product; }
   KnnAlgorithm algorithm() const { return algorithm_; }
-  /// Returns the spatial index of all the references, or null if there is none.
+  /// Returns the mask that `points()` still needs, or null.
+  const uint8_t* allowed() const { return allowed_; }
+  /// These return an index of all the references, or null if there is none.
   const SpatialIndex* spatial_index() const;
+  const FilterIndex* filter_index() const;
 
-  /// Makes `points()` working rows.
+  /// Makes `points()` working rows, with NaN in those that are not allowed.
   void widen(const Operation& op);
   /// Builds an index if there is none, ahead of several searches.
   void prepare(const Operation& op);
   /// Solves a problem whose references are `points()`. Cosine distances are left doubled, and
   /// inner products negated.
-  void search(const Operation& op, const SearchProblem& problem, KnnAlgorithm algorithm) const;
+  void search(const Operation& op, SearchProblem problem, KnnAlgorithm algorithm) const;
 
  private:
   friend class Queries;
@@ -65,6 +68,8 @@ class References {
 
   Clouds points_{};
   const double* lengths_ = nullptr;
+  /// The mask, unless `points_` is masked already.
+  const uint8_t* allowed_ = nullptr;
   Metric metric_{};
   KnnAlgorithm algorithm_{};
   DType given_type_{};
@@ -74,7 +79,8 @@ class References {
   /// The index, which covers the first `indexed_` rows.
   const ReferenceIndex* index_ = &own_index_;
   int64_t indexed_ = 0;
-  /// Under the cosine, the result of count_zero_rows.
+  /// Under the cosine, the rows that mark_of reads, and the result of count_zero_rows.
+  Clouds marks_{};
   const int64_t* zeros_before_ = nullptr;
 
   // What the call itself holds, where no KnnIndex does.
@@ -83,6 +89,8 @@ class References {
   Packed packed_;
   WorkingRows rows_;
   Array copy_;
+  Packed flags_;
+  Scratch<double> own_marks_;
   Scratch<int64_t> own_zeros_;
   ReferenceIndex own_index_;
 };

@@ -73,6 +73,23 @@ double gpu_filter_time(const Work& w, int64_t k) {
              (query_ns + list + w.k * w.terms * neighbor_term_ns);
 }
 
+/// It is infinite for a shape that the bitmask filter does not serve.
+double gpu_bitmask_time(const Work& w, const SearchShape& shape) {
+  using namespace gpu_bitmask_cost;
+  if (shape.dtype != DType::float32 || shape.products || shape.clouds > 1 ||
+      shape.k > max_register_neighbors || shape.dims > cuda::max_bitmask_dims ||
+      shape.references > cuda::max_bitmask_references || shape.references < min_references ||
+      shape.queries < min_queries) {
+    return infinity<double>;
+  }
+  const double passes = shape.k == 1 ? 1 : 2;
+  const double scores = passes * w.references * (pair_ns + max(w.dims, 16.0) * pair_dim_ns);
+  const int capacity = cuda::register_capacity(static_cast<int>(shape.k));
+  const double candidates = candidates_per_neighbor * w.k + extra_candidates;
+  const double ranking = candidates * (w.dims * term_ns + capacity * slot_ns);
+  return call_ns + max(w.queries, full_queries) * (query_ns + scores + ranking);
+}
+
 double gpu_insertion_time(const Work& w, int64_t k) {
   using namespace gpu_insertion_cost;
   const int capacity = cuda::register_capacity(static_cast<int>(k));
@@ -96,7 +113,8 @@ double time_on_gpu(KnnAlgorithm algorithm, const SearchShape& shape) {
   const Work w(algorithm, shape);
   if (algorithm == spatial) return gpu_spatial_time(w, shape.k);
   // On several clouds the filter would wait for the GPU, to read their boundaries.
-  if (algorithm == filter) return shape.clouds > 1 ? infinity<double> : gpu_filter_time(w, shape.k);
+  if (algorithm == filter && shape.clouds > 1) return infinity<double>;
+  if (algorithm == filter) return min(gpu_filter_time(w, shape.k), gpu_bitmask_time(w, shape));
   if (shape.products) return gpu_warp_scan_time(w, shape.k, insertion);  // in long lists
   if (algorithm == insertion && shape.k <= max_register_neighbors) {
     return gpu_insertion_time(w, shape.k);
@@ -153,6 +171,13 @@ void expect_served(const Operation& op, KnnAlgorithm algorithm, int dims, int64_
   if (k > limits.k) {
     op.fail("algorithm \"", name_of(algorithm), "\" serves k up to ", limits.k, ", got ", k);
   }
+}
+
+bool prefers_bitmask_filter(const SearchShape& shape) {
+  const Work w(filter, shape);
+  if (const char* x = getenv("X_BITMASK"))
+    return shape.on_gpu && *x == '1' && gpu_bitmask_time(w, shape) < 1e30;
+  return shape.on_gpu && gpu_bitmask_time(w, shape) < gpu_filter_time(w, shape.k);
 }
 
 KnnAlgorithm choose_algorithm(const SearchShape& shape) {

@@ -26,6 +26,9 @@ const char* name_of(KnnAlgorithm algorithm);
 /// Throws ValueError if a forced algorithm cannot serve these dimensions and this k.
 void expect_served(const Operation& op, KnnAlgorithm algorithm, int dims, int64_t k);
 
+/// Whether the filter should run as the GPU's bitmask filter.
+bool prefers_bitmask_filter(const SearchShape& shape);
+
 /// Returns the algorithm with the least estimated time. It never picks one that would wait for the
 /// GPU.
 KnnAlgorithm choose_algorithm(const SearchShape& shape);

@@ -2,7 +2,6 @@
 #include "knn/index.hpp"
 
 #include "knn/arguments.hpp"
-#include "knn/cpu/stored.hpp"
 #include "knn/spatial/tree.hpp"
 
 namespace plait {
@@ -18,8 +17,7 @@ constexpr int64_t narrow_growth_divisor = 16;
 RowStorage allocate_rows(const Operation& op, DType dtype, int64_t capacity, int64_t dims,
                          Metric metric) {
   const bool cosine = metric == Metric::cosine;
-  const bool reads_narrow =
-      metric == Metric::inner_product || (!op.device().is_cuda() && dims > tree_axes);
+  const bool reads_narrow = metric == Metric::inner_product || dims > tree_axes;
   RowStorage storage{op.result(dtype, {capacity, dims}), {}, {}, {}};
   if (is_narrow(dtype) ? !reads_narrow : cosine) {
     storage.working = op.result(working_type(dtype), {capacity, dims});
@@ -46,7 +44,7 @@ StoredRows store_rows(const Operation& op, const RowStorage& storage, int64_t fi
     PLAIT_ON_DEVICE(convert_rows, op, added, metric == Metric::cosine, place_in(read));
   }
   if (storage.lengths) {
-    cpu::measure_lengths(op, added, storage.lengths->mutable_data<double>() + first);
+    PLAIT_ON_DEVICE(measure_lengths, op, added, storage.lengths->mutable_data<double>() + first);
     stored.lengths = storage.lengths->data<double>();
   }
   if (metric == Metric::cosine) {

@@ -59,6 +59,10 @@ struct SearchProblem {
   bool root = false;
   /// Whether negated inner products take the place of the squared distances (knn/products.hpp).
   bool products = false;
+  /// The lengths of StoredRows, where the references need them.
+  const double* lengths = nullptr;
+  /// A flag for each reference. Those with 0 are missing. If it is null, none is.
+  const uint8_t* allowed = nullptr;
 
   /// Returns the largest squared distance that is kept. It is finite, so that `distance <=
   /// limit<T>()` also rejects infinity and NaN.

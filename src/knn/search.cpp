@@ -27,6 +27,15 @@ SearchShape shape_of(const Operation& op, int64_t queries, const Clouds& referen
           op.device().is_cuda() ? cuda::limits_of(op.device()).float64_ratio : 2};
 }
 
+SearchShape shape_of(const Operation& op, const SearchProblem& problem,
+                     const ReferenceIndex& index) {
+  SearchShape shape = shape_of(op, problem.queries.count(), problem.references, problem.k);
+  shape.has_filter = index.filter.has_value();
+  shape.has_spatial = index.spatial.has_value() && problem.allowed == nullptr;
+  shape.products = problem.products;
+  return shape;
+}
+
 /// Whether the filter must take one cloud at a time, as it does on a GPU.
 bool filters_by_cloud(const Operation& op, const Clouds& references) {
   return op.device().is_cuda() && references.batches.clouds > 1;
@@ -37,9 +46,8 @@ void filter_each_cloud(const Operation& op, const SearchProblem& problem) {
   const std::vector<int64_t> references = read_boundaries(op, problem.references.batches);
   for (size_t cloud = 0; cloud + 1 < queries.size(); ++cloud) {
     const int64_t skipped = queries[cloud] * problem.k;
-    SearchProblem part = problem;
+    SearchProblem part = among(problem, references[cloud], references[cloud + 1]);
     part.queries = slice(problem.queries, queries[cloud], queries[cloud + 1]);
-    part.references = slice(problem.references, references[cloud], references[cloud + 1]);
     part.distances = static_cast<char*>(part.distances) + skipped * size_of(part.queries.dtype);
     part.indices.data = static_cast<char*>(part.indices.data) + skipped * part.indices.size;
     search(op, part, filter);
@@ -51,37 +59,51 @@ void filter_each_cloud(const Operation& op, const SearchProblem& problem) {
 FilterIndex build_filter(const Operation& op, const StoredRows& references, bool products,
                          bool keep) {
   if (products) return PLAIT_ON_DEVICE(build_product_index, op, references.rows, keep);
-#if PLAIT_HAS_CUDA
-  if (op.device().is_cuda()) return cuda::build_filter_index(op, references.rows, keep);
-#endif
-  return cpu::build_filter_index(op, references, keep);
+  return PLAIT_ON_DEVICE(build_filter_index, op, references, keep);
 }
 
-void run_filter(const Operation& op, const SearchProblem& problem, const ReferenceIndex& index,
-                const double* lengths) {
+void run_filter(const Operation& op, const SearchProblem& problem, const ReferenceIndex& index) {
   if (filters_by_cloud(op, problem.references)) return filter_each_cloud(op, problem);
+#if PLAIT_HAS_CUDA
+  if (prefers_bitmask_filter(shape_of(op, problem, index))) {
+    return cuda::search_bitmask_filter(op, problem);
+  }
+#endif
   FilterIndex built;
-  if (!index.filter)
-    built = build_filter(op, {problem.references, lengths}, problem.products, false);
+  if (!index.filter) built = build_filter(op, stored_references(problem), problem.products, false);
   const FilterIndex& rounded = index.filter ? *index.filter : built;
   if (problem.products) return PLAIT_ON_DEVICE(filter_products, op, rounded, problem);
-#if PLAIT_HAS_CUDA
-  if (op.device().is_cuda()) return cuda::search_filter(op, rounded, problem);
-#endif
-  cpu::search_filter(op, rounded, problem, lengths);
+  PLAIT_ON_DEVICE(search_filter, op, rounded, problem);
 }
 
-void run_assignment(const Operation& op, SearchProblem problem, const double* lengths) {
+/// Returns the same problem on working rows that need no mask.
+SearchProblem on_working_rows(const Operation& op, SearchProblem problem, Array& memory) {
+  problem.references = working_rows(op, stored_references(problem), problem.allowed, memory);
+  problem.lengths = nullptr;
+  problem.allowed = nullptr;
+  return problem;
+}
+
+void run_assignment(const Operation& op, const SearchProblem& problem) {
   Array memory;
-  if (is_narrow(problem.references.dtype)) {
-    problem.references = widened(op, {problem.references, lengths}, memory);
-  }
-  cpu::assign(op, problem);
+  cpu::assign(op, on_working_rows(op, problem, memory));
 }
 
-void run_spatial(const Operation& op, const SearchProblem& problem, const ReferenceIndex& index) {
-  if (index.spatial) return search_spatial(op, *index.spatial, problem);
+void run_spatial(const Operation& op, const SearchProblem& given, const ReferenceIndex& index) {
+  if (index.spatial && given.allowed == nullptr) return search_spatial(op, *index.spatial, given);
+  Array memory;
+  const SearchProblem problem = on_working_rows(op, given, memory);
   search_spatial(op, build_spatial_index(op, problem.references, false), problem);
+}
+
+void widen(const Operation& op, const StoredRows& stored, float* to) {
+#if PLAIT_HAS_CUDA
+  if (op.device().is_cuda()) return cuda::widen_rows(op, stored, to);
+#endif
+  const int dims = stored.rows.dims;
+  cpu::parallel_for(op.threads(), stored.rows.count(), 1024, [&](int64_t begin, int64_t end) {
+    for (int64_t row = begin; row < end; ++row) cpu::widen_row(stored, row, to + row * dims);
+  });
 }
 
 }  // namespace
@@ -104,18 +126,25 @@ Clouds slice(const Clouds& points, int64_t begin, int64_t end) {
                    points.dims);
 }
 
-Clouds widened(const Operation& op, const StoredRows& stored, Array& memory) {
+SearchProblem among(SearchProblem problem, int64_t begin, int64_t end) {
+  problem.references = slice(problem.references, begin, end);
+  if (problem.lengths != nullptr) problem.lengths += begin;
+  if (problem.allowed != nullptr) problem.allowed += begin;
+  return problem;
+}
+
+Clouds working_rows(const Operation& op, const StoredRows& stored, const uint8_t* allowed,
+                    Array& memory) {
   const Clouds& rows = stored.rows;
-  memory = op.scratch(DType::float32, {rows.count(), rows.dims});
-  float* const to = memory.mutable_data<float>();
-  if (op.device().is_cuda()) {
-    PLAIT_ON_DEVICE(convert_rows, op, rows, false, to);
-  } else {
-    cpu::parallel_for(op.threads(), rows.count(), 1024, [&](int64_t begin, int64_t end) {
-      for (int64_t row = begin; row < end; ++row) cpu::widen_row(stored, row, to + row * rows.dims);
-    });
+  const bool narrow = is_narrow(rows.dtype);
+  if (!narrow && allowed == nullptr) return rows;
+  memory = op.scratch(working_type(rows.dtype), {rows.count(), rows.dims});
+  const Clouds working{memory.data(), memory.dtype(), rows.dims, rows.batches};
+  if (narrow) widen(op, stored, memory.mutable_data<float>());
+  if (allowed != nullptr) {
+    PLAIT_ON_DEVICE(mask_rows, op, narrow ? working : rows, allowed, memory.mutable_data());
   }
-  return {to, DType::float32, rows.dims, rows.batches};
+  return working;
 }
 
 ReferenceIndex build_index(const Operation& op, const StoredRows& stored, bool products,
@@ -138,22 +167,16 @@ ReferenceIndex build_index(const Operation& op, const StoredRows& stored, bool p
 }
 
 void search(const Operation& op, const SearchProblem& problem, KnnAlgorithm algorithm,
-            const ReferenceIndex& index, const double* lengths) {
+            const ReferenceIndex& index) {
   expect_served(op, algorithm, problem.queries.dims, problem.k);
   if (problem.queries.count() == 0) return;
   if (problem.references.count() == 0) return PLAIT_ON_DEVICE(fill_missing, op, problem);
   if (algorithm == automatic) {
-    if (!op.device().is_cuda() && cpu::is_assignment(problem)) {
-      return run_assignment(op, problem, lengths);
-    }
-    SearchShape shape = shape_of(op, problem.queries.count(), problem.references, problem.k);
-    shape.has_filter = index.filter.has_value();
-    shape.has_spatial = index.spatial.has_value();
-    shape.products = problem.products;
-    algorithm = choose_algorithm(shape);
+    if (!op.device().is_cuda() && cpu::is_assignment(problem)) return run_assignment(op, problem);
+    algorithm = choose_algorithm(shape_of(op, problem, index));
   }
   if (algorithm == spatial) return run_spatial(op, problem, index);
-  if (algorithm == filter) return run_filter(op, problem, index, lengths);
+  if (algorithm == filter) return run_filter(op, problem, index);
 #if PLAIT_HAS_CUDA
   if (op.device().is_cuda()) {
     if (problem.products) return cuda::scan_products(op, problem);
@@ -161,11 +184,11 @@ void search(const Operation& op, const SearchProblem& problem, KnnAlgorithm algo
     return cuda::search_insertion(op, problem);
   }
 #endif
-  cpu::search_direct(op, problem, lengths);
+  cpu::search_direct(op, problem);
 }
 
 void search(const Operation& op, const SearchProblem& problem, KnnAlgorithm algorithm) {
-  search(op, problem, algorithm, {}, nullptr);
+  search(op, problem, algorithm, {});
 }
 
 }  // namespace plait::detail::neighbors

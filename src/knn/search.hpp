@@ -13,9 +13,13 @@ std::vector<int64_t> read_boundaries(const Operation& op, const Batches& batches
 
 /// Returns the rows [begin, end) as one cloud.
 Clouds slice(const Clouds& points, int64_t begin, int64_t end);
+/// Returns a problem whose references are the rows [begin, end) of the given one's, as one cloud.
+SearchProblem among(SearchProblem problem, int64_t begin, int64_t end);
 
-/// Writes the working rows of 16-bit rows to `memory`, which it allocates, and returns them.
-Clouds widened(const Operation& op, const StoredRows& stored, Array& memory);
+/// Returns working rows, with NaN in those that are not `allowed`, which may be null. Unless they
+/// are the stored rows, it allocates `memory` for them.
+Clouds working_rows(const Operation& op, const StoredRows& stored, const uint8_t* allowed,
+                    Array& memory);
 
 /// The indexes that are kept for later searches. A search builds for itself whatever is missing.
 struct ReferenceIndex {
@@ -28,8 +32,8 @@ struct ReferenceIndex {
 ReferenceIndex build_index(const Operation& op, const StoredRows& stored, bool products,
                            KnnAlgorithm algorithm);
 
-/// `lengths` are those of StoredRows.
+/// A spatial index serves only if all references are allowed.
 void search(const Operation& op, const SearchProblem& problem, KnnAlgorithm algorithm,
-            const ReferenceIndex& index, const double* lengths);
+            const ReferenceIndex& index);
 
 }  // namespace plait::detail::neighbors

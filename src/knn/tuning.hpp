@@ -20,8 +20,10 @@ inline constexpr int max_sorted_neighbors = 512;
 
 /// The GPU's filter samples this many times sqrt(k * references) references. A sample of S leaves
 /// about k * references / S proposals, each of which costs as much as 200 scores, so the total is
-/// least near sqrt(200).
+/// least near sqrt(200). That is for up to `filter_sample_dims` dimensions. Beyond them a score
+/// costs more, and the sample shrinks.
 inline constexpr double filter_sample_factor = 14;
+inline constexpr int filter_sample_dims = 128;
 /// The scratch memory, in bytes, that the GPU's filter aims for when it cuts the queries in chunks.
 inline constexpr int64_t filter_scratch_bytes = int64_t{1} << 29;
 /// The time that a block of the filter takes to start, counted in tiles of references.
@@ -55,7 +57,7 @@ inline constexpr double scoring_full_queries = 256;
 inline constexpr int max_narrow_dims = 128;
 inline constexpr double narrow_pair_ns = 2.5e-4;
 inline constexpr double narrow_pair_dim_ns = 2e-6;
-inline constexpr double wide_pair_dim_ns = 7e-6;
+inline constexpr double wide_pair_dim_ns = 3.5e-6;
 /// Ranking a query's proposals by their exact distances.
 inline constexpr double ranking_full_queries = 2e3;
 inline constexpr double query_ns = 0.8;
@@ -67,6 +69,23 @@ inline constexpr double short_neighbor_ns = 0.08;
 inline constexpr double short_squared_k_ns = 4e-4;
 inline constexpr double long_neighbor_ns = 0.2;
 }  // namespace gpu_filter_cost
+
+namespace gpu_bitmask_cost {
+inline constexpr double call_ns = 4e4;
+inline constexpr double full_queries = 5e4;
+/// With fewer references or queries than these, it is never the fastest.
+inline constexpr int64_t min_references = 128;
+inline constexpr int64_t min_queries = 4096;
+inline constexpr double query_ns = 0.08;
+/// Scoring a pair, in one pass.
+inline constexpr double pair_ns = 1e-4;
+inline constexpr double pair_dim_ns = 3e-6;
+/// Ranking the candidates of a warp's busiest lane.
+inline constexpr double candidates_per_neighbor = 1.6;
+inline constexpr double extra_candidates = 2;
+inline constexpr double term_ns = 3.5e-4;
+inline constexpr double slot_ns = 2.5e-4;
+}  // namespace gpu_bitmask_cost
 
 /// Insertion with a thread for each query, and its list in registers.
 namespace gpu_insertion_cost {

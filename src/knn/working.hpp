@@ -6,6 +6,7 @@
 // over both, and `add_zero_rows` can still tell them apart.
 #pragma once
 
+#include "core/half.hpp"
 #include "core/operation.hpp"
 #include "knn/problem.hpp"
 
@@ -18,7 +19,7 @@ constexpr DType working_type(DType dtype) {
 constexpr bool is_narrow(DType dtype) { return dtype != working_type(dtype); }
 
 /// References as a search reads them. They are working rows, or else 16-bit rows that are widened
-/// as they are read. A GPU reads those only for inner products, and the spatial search never does.
+/// as they are read. The spatial search never reads those.
 struct StoredRows {
   Clouds rows;
   /// For 16-bit rows under the cosine, the length of each, or its mark (see mark_of).
@@ -29,6 +30,10 @@ struct StoredRows {
     return lengths == nullptr ? rows : Clouds{lengths, DType::float64, 1, rows.batches};
   }
 };
+
+PLAIT_INLINE StoredRows stored_references(const SearchProblem& problem) {
+  return {problem.references, problem.lengths};
+}
 
 /// The squared distance that stands for a cosine distance of 1.
 inline constexpr int right_angle_square = 2;
@@ -45,8 +50,42 @@ PLAIT_INLINE double mark_of(const Clouds& rows, int64_t row) {
   return rows.dtype == DType::float64 ? rows.rows<double>()[row][0] : rows.rows<float>()[row][0];
 }
 
+/// Returns the power of two that keeps the squares of a float64 row from overflow and underflow.
+/// `exponent` is the largest exponent_of in the row.
+PLAIT_INLINE double unit_scale(int exponent) {
+  return same_bits<double>(static_cast<uint64_t>(2046 - min(exponent, 2045)) << 52);
+}
+
+PLAIT_INLINE int exponent_of(double value) {
+  return static_cast<int>(same_bits<uint64_t>(value) << 1 >> 53);
+}
+
+template <class T>
+PLAIT_INLINE T not_a_number() {
+  return static_cast<T>(same_bits<float>(0x7FC00000U));
+}
+
+/// Returns the length of a row with this sum of squares, or else its mark.
+PLAIT_INLINE double length_or_mark(double squares) {
+  if (squares == 0) return infinity<double>;
+  return squares < infinity<double> ? square_root(squares) : not_a_number<double>();
+}
+
+/// Returns a value of a unit row, given length_or_mark.
+template <class T>
+PLAIT_INLINE T unit_value(double value, double length) {
+  return static_cast<T>(length < infinity<double> ? value / length : length);
+}
+
 /// Writes the working rows of rows of any floating type.
 PLAIT_PER_DEVICE(void convert_rows(const Operation& op, const Clouds& rows, bool unit, void* to))
+
+/// Writes the lengths that StoredRows holds for 16-bit rows under the cosine.
+PLAIT_PER_DEVICE(void measure_lengths(const Operation& op, const Clouds& rows, double* lengths))
+
+/// Writes the mark of each unit row, with NaN for those that are not `allowed`.
+PLAIT_PER_DEVICE(void mask_marks(const Operation& op, const Clouds& marks, const uint8_t* allowed,
+                                 double* to))
 
 /// Copies working rows, with NaN in those that are not `allowed`. It may work in place.
 PLAIT_PER_DEVICE(void mask_rows(const Operation& op, const Clouds& rows, const uint8_t* allowed,
@@ -72,4 +111,12 @@ PLAIT_PER_DEVICE(void negate_distances(const Operation& op, const Array& distanc
 PLAIT_PER_DEVICE(void merge_searches(const Operation& op, const SearchProblem& problem,
                                      const SearchProblem& first, const SearchProblem& second))
 
+namespace cuda {
+
+/// Does what convert_rows does for unit rows.
+void write_unit_rows(const Operation& op, const Clouds& rows, void* to);
+/// Writes the working rows of 16-bit rows.
+void widen_rows(const Operation& op, const StoredRows& stored, float* to);
+
+}  // namespace cuda
 }  // namespace plait::detail::neighbors

@@ -8,48 +8,39 @@
 namespace plait::detail::neighbors::PLAIT_BACKEND {
 namespace {
 
-template <class T>
-PLAIT_INLINE T not_a_number() {
-  return static_cast<T>(same_bits<float>(0x7FC00000U));
-}
-
-/// Returns a power of two that keeps the squares of a float64 row from overflow and underflow.
-PLAIT_INLINE double scale_of(const double* row, int dims) {
-  uint64_t exponent = 0;
-  for (int c = 0; c < dims; ++c) exponent = max(exponent, same_bits<uint64_t>(row[c]) << 1 >> 53);
-  return same_bits<double>((2046 - min<uint64_t>(exponent, 2045)) << 52);
-}
-
+#ifndef __CUDACC__
 template <class From, class T>
-PLAIT_INLINE void write_unit_row(const From* row, int dims, T* unit) {
+void write_unit_row(const From* row, int dims, T* unit) {
   double scale = 1;
-  if constexpr (sizeof(From) == 8) scale = scale_of(row, dims);
+  if constexpr (sizeof(From) == 8) {
+    int exponent = 0;
+    for (int c = 0; c < dims; ++c) exponent = max(exponent, exponent_of(row[c]));
+    scale = unit_scale(exponent);
+  }
   double sum = 0;
   for (int c = 0; c < dims; ++c) {
     const double value = static_cast<T>(row[c]) * scale;
     sum += value * value;
   }
-  if (sum > 0 && sum < infinity<double>) {
-    const double length = square_root(sum);
-    for (int c = 0; c < dims; ++c)
-      unit[c] = static_cast<T>(static_cast<T>(row[c]) * scale / length);
-  } else {
-    const T mark = sum == 0 ? infinity<T> : not_a_number<T>();
-    for (int c = 0; c < dims; ++c) unit[c] = mark;
-  }
+  const double length = length_or_mark(sum);
+  for (int c = 0; c < dims; ++c) unit[c] = unit_value<T>(static_cast<T>(row[c]) * scale, length);
 }
+#endif
 
 template <class From, class T>
-void convert(const Operation& op, Rows<From> rows, bool unit, T* to) {
-  if (unit) {
-    for_each(
-        op, rows.count,
-        PLAIT_LAMBDA(int64_t row) { write_unit_row(rows[row], rows.dims, to + row * rows.dims); });
-  } else {
-    for_each(
+void convert(const Operation& op, const Clouds& given, bool unit, T* to) {
+  const Rows<From> rows = given.rows<From>();
+  if (!unit) {
+    return for_each(
         op, rows.count * rows.dims,
         PLAIT_LAMBDA(int64_t i) { to[i] = static_cast<T>(rows.data[i]); });
   }
+#ifdef __CUDACC__
+  write_unit_rows(op, given, to);
+#else
+  for_each(op, rows.count,
+           [=](int64_t row) { write_unit_row(rows[row], rows.dims, to + row * rows.dims); });
+#endif
 }
 
 template <class T>
@@ -154,13 +145,20 @@ void merge(const Operation& op, SearchProblem problem, const SearchProblem& firs
 void convert_rows(const Operation& op, const Clouds& rows, bool unit, void* to) {
   visit_floating(rows.dtype, [&]<class From>(From) {
     using T = std::conditional_t<sizeof(From) == 8, double, float>;
-    convert(op, rows.rows<From>(), unit, static_cast<T*>(to));
+    convert<From>(op, rows, unit, static_cast<T*>(to));
   });
 }
 
 void mask_rows(const Operation& op, const Clouds& rows, const uint8_t* allowed, void* to) {
   visit_points(rows.dtype,
                [&]<class T>(T) { mask(op, rows.rows<T>(), allowed, static_cast<T*>(to)); });
+}
+
+void mask_marks(const Operation& op, const Clouds& marks, const uint8_t* allowed, double* to) {
+  for_each(
+      op, marks.count(), PLAIT_LAMBDA(int64_t row) {
+        to[row] = allowed[row] != 0 ? mark_of(marks, row) : not_a_number<double>();
+      });
 }
 
 void count_zero_rows(const Operation& op, const Clouds& rows, int64_t first,

@@ -125,12 +125,12 @@ TEST(FarthestPlan, TeamsFitTheGpuAtOnce) {
       for (const int dims : {1, 3, 4, 1000}) {
         const SamplingPlan plan = plan_sampling(clouds, rows, dims, 4, 46);
         EXPECT_TRUE(plan.team == 1 || (plan.team > 1 && plan.team * clouds <= 46));
-        EXPECT_TRUE(plan.threads > 0 && plan.threads <= 1024 && plan.threads % 32 == 0);
+        EXPECT_TRUE(plan.threads > 0 && plan.threads <= 512 && plan.threads % 32 == 0);
       }
     }
   }
   const SamplingPlan scan = plan_sampling(1, 124'668, 3, 4, 46);
-  EXPECT_GE(scan.team * scan.threads * 8, 124'668);
+  EXPECT_GE(scan.team * scan.threads * 16, 124'668);
 }
 
 TEST_P(Graphs, TheFilterFindsOneNeighbourBesideRowsThatItCannotRound) {

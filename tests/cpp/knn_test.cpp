@@ -193,7 +193,6 @@ TEST_P(Knn, AnIndexOfNarrowRowsTakesLittleMoreThanTwiceTheirMemory) {
   const View all(bits.data(), DType::float16, bits.shape(), bits.strides(), bits.device());
   const View first(bits.data(), DType::float16, {1, dims}, bits.strides(), bits.device());
   for (const Metric metric : {Metric::sqeuclidean, Metric::cosine, Metric::inner_product}) {
-    if (context().device().is_cuda() && metric != Metric::inner_product) continue;
     Holdings held;
     KnnIndex index(context().with_allocator(held), all, {.algorithm = filter, .metric = metric});
     for (const int64_t added : {0, 1}) {
@@ -324,6 +323,16 @@ TEST(KnnPlan, StridedOrderVisitsEveryReferenceOnce) {
     for (int64_t place = 0; place < count; ++place) rows.insert(order.row_at(place));
     EXPECT_EQ(std::ssize(rows), count);
   }
+}
+
+TEST(KnnPlan, BitmasksHaveAPlaceForEveryReferenceInItsOwnTile) {
+  using namespace detail::neighbors::cuda;
+  std::set<int> rows;
+  for (int place = 0; place < 4096; ++place) {
+    EXPECT_EQ(bitmask_row(place) / score_tile, place / score_tile);
+    rows.insert(bitmask_row(place));
+  }
+  EXPECT_EQ(rows.size(), 4096);
 }
 
 TEST(KnnPlan, FilterSamplesWholeRunsInBoundedMemory) {

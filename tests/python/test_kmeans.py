@@ -22,7 +22,8 @@ def lloyd(points, centers, iterations):
         before, (distances, labels) = labels, assign()
         if (labels == before).all():
             break
-    return centers, labels, distances[labels >= 0].astype(float).cumsum()[-1]
+    runs = np.split(np.where(labels >= 0, distances, 0).astype(float), range(256, len(points), 256))
+    return centers, labels, np.cumsum([run.cumsum()[-1] for run in runs])[-1]
 
 
 def blobs(count, dims, clusters, dtype=np.float32):

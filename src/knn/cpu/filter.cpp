@@ -85,15 +85,14 @@ FilterIndex build_product_index(const Operation& op, const Clouds& references, b
   return build<WeightedPanels, float>(op, {references}, keep);
 }
 
-void search_filter(const Operation& op, const FilterIndex& index, const SearchProblem& problem,
-                   const double* lengths) {
+void search_filter(const Operation& op, const FilterIndex& index, const SearchProblem& problem) {
   const QueryRuns runs(op, problem, tile_queries);
   const auto unresolved = op.scratch<bool>(problem.queries.count());
   const int64_t stride = runs.longest() * ceil_div(problem.queries.dims, 2);
   const auto rows = op.scratch<int32_t>(runs.workers() * stride);
   visit_points(problem.queries.dtype, [&]<class T>(T) {
     const auto rounded = panels_of<RoundedPanels, T, int32_t>(index);
-    const RowReaders<T> readers(op, {problem.references, lengths}, exact_batch);
+    const RowReaders<T> readers(op, stored_references(problem), exact_batch);
     runs.for_each<T>(nullptr, [&](const ScanTask& task, int worker) {
       visit_isa([&](auto isa) {
         scan_rounded(isa, problem, readers[worker], rounded, task, rows.data() + worker * stride,
@@ -101,7 +100,7 @@ void search_filter(const Operation& op, const FilterIndex& index, const SearchPr
       });
     });
   });
-  search_direct(op, problem, lengths, unresolved.data());
+  search_direct(op, problem, unresolved.data());
 }
 
 void filter_products(const Operation& op, const FilterIndex& index, const SearchProblem& problem) {
@@ -126,7 +125,7 @@ void filter_products(const Operation& op, const FilterIndex& index, const Search
       });
     });
   });
-  search_direct(op, problem, nullptr, unresolved.data());
+  search_direct(op, problem, unresolved.data());
 }
 
 }  // namespace plait::detail::neighbors::cpu

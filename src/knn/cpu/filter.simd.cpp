@@ -155,6 +155,7 @@ void scan_rounded(Isa /*isa*/, const SearchProblem& problem, const RowReader<T>&
         const int q = live[group + i];
         const int64_t self = problem.exclude_self ? task.queries[q] : -1;
         mask_excluded<int32_t>(scores[i], first, size, task.references, self, INT32_MAX);
+        mask_disallowed<int32_t>(scores[i], first, size, problem, INT32_MAX);
         if (problem.k == 1) tighten_by_least(scores[i], size, states[q]);
         rank(references, queries[task.queries[q]], scores[i], first, size, states[q],
              List<T>(problem, task.lists, q));

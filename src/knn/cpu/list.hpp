@@ -175,4 +175,14 @@ PLAIT_INLINE void mask_excluded(T* values, int64_t first, int64_t size, RowRange
   if (self >= first && self < first + size) values[self - first] = never;
 }
 
+/// Does the same for the references that the problem does not allow.
+template <class T>
+PLAIT_INLINE void mask_disallowed(T* values, int64_t first, int64_t size,
+                                  const SearchProblem& problem, T never) {
+  if (problem.allowed == nullptr) return;
+  const uint8_t* const allowed = problem.allowed + first;
+  const int64_t count = min(size, problem.references.count() - first);
+  for (int64_t i = 0; i < count; ++i) values[i] = allowed[i] != 0 ? values[i] : never;
+}
+
 }  // namespace plait::detail::neighbors::cpu

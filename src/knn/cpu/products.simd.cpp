@@ -240,6 +240,7 @@ void scan_weighted(Isa, const SearchProblem& problem, const RowReader<T>& refere
         const int q = live[group + i];
         const int64_t self = problem.exclude_self ? task.queries[q] : -1;
         mask_excluded(scores[i], first, size, task.references, self, infinity<float>);
+        mask_disallowed(scores[i], first, size, problem, infinity<float>);
         searches[q].take(references, scores[i], rounded.weights, 2 * static_cast<float>(error),
                          first, size);
       }

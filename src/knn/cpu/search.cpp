@@ -9,7 +9,7 @@ namespace plait::detail::neighbors::cpu {
 namespace {
 
 template <class T>
-Array in_panels(const Operation& op, const StoredRows& references) {
+Array in_panels(const Operation& op, const StoredRows& references, const uint8_t* allowed) {
   constexpr int64_t width = panel_size<T>;
   constexpr int64_t grain = 64 * width;
   const int64_t count = references.rows.count();
@@ -24,6 +24,7 @@ Array in_panels(const Operation& op, const StoredRows& references) {
       const T* const from = reader.read(min(row, count - 1));
       T* const to = panels + row / width * width * dims + row % width;
       for (int64_t axis = 0; axis < dims; ++axis) to[axis * width] = from[axis];
+      if (allowed != nullptr && row < count && allowed[row] == 0) to[0] = not_a_number<T>();
     }
   });
   return memory;
@@ -41,11 +42,10 @@ Array in_blocks(const Operation& op, const Clouds& rows) {
   return blocks;
 }
 
-void search_direct(const Operation& op, const SearchProblem& problem, const double* lengths,
-                   const bool* chosen) {
+void search_direct(const Operation& op, const SearchProblem& problem, const bool* chosen) {
   if (chosen != nullptr && std::count(chosen, chosen + problem.queries.count(), true) == 0) return;
   visit_points(problem.queries.dtype, [&]<class T>(T) {
-    const Array panels = in_panels<T>(op, {problem.references, lengths});
+    const Array panels = in_panels<T>(op, stored_references(problem), problem.allowed);
     QueryRuns(op, problem, tile_queries).for_each<T>(chosen, [&](const ScanTask& task, int) {
       visit_isa([&](auto isa) { scan_direct(isa, problem, on_cache_line<T>(panels), task); });
     });

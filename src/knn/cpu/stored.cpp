@@ -1,8 +1,6 @@
 // The lengths of 16-bit rows, and the choice of an instruction set to widen them.
 #include "knn/cpu/stored.hpp"
 
-#include <cmath>
-
 #include "core/half.hpp"
 #include "primitives/cpu/isa.hpp"
 #include "primitives/cpu/loops.hpp"
@@ -18,8 +16,7 @@ double length_of(const Narrow* row, int dims) {
     const double value = static_cast<float>(row[axis]);
     sum += value * value;
   }
-  if (sum == 0) return infinity<double>;
-  return std::isfinite(sum) ? std::sqrt(sum) : NAN;
+  return length_or_mark(sum);
 }
 
 }  // namespace

@@ -5,9 +5,6 @@
 
 namespace plait::detail::neighbors::cpu {
 
-/// Writes the lengths that StoredRows holds for 16-bit rows under the cosine.
-void measure_lengths(const Operation& op, const Clouds& rows, double* lengths);
-
 /// Writes the working row of one 16-bit row.
 void widen_row(const StoredRows& stored, int64_t row, float* to);
 template <class Isa>

@@ -41,6 +41,21 @@ inline StridedOrder strided_order(int64_t count) {
 
 inline int64_t tiles_of(int64_t references) { return ceil_div<int64_t>(references, score_tile); }
 
+/// Returns how far the bitmask filter rotates a tile's references. The turns look random, so that
+/// references which are near in a grid of landmarks fall at different places of their tiles.
+PLAIT_INLINE int bitmask_turn(int tile) {
+  return static_cast<int>(static_cast<uint32_t>(tile * tile + tile) * 0x9E3779B9U >> 26);
+}
+
+/// Returns the reference at a place of the bitmask filter. A lane's 16 scores of a tile are shifted
+/// into a mask, and four lanes' masks make a word. Turning that word puts its bits in row order.
+PLAIT_INLINE int bitmask_row(int place) {
+  const int tile = place / score_tile;
+  const int column = place % score_tile;
+  const int bit = column % 8 / 2 * 16 + 15 - (column / 8 * 2 + column % 2);
+  return tile * score_tile + (bit + bitmask_turn(tile)) % score_tile;
+}
+
 /// A candidate from the second pass: its place in that order, and its score's accumulator.
 struct alignas(8) Proposal {
   uint32_t place;
@@ -77,23 +92,42 @@ struct FilterPlan {
   int64_t capacity;
 };
 
+/// Returns the size of the fewest equal chunks of whole blocks that fit the scratch memory.
+inline int64_t chunk_for(int64_t queries, int64_t query_bytes, int64_t scratch_bytes) {
+  const int64_t blocks = ceil_div<int64_t>(queries, block_queries);
+  const int64_t chunks =
+      ceil_div(blocks, max<int64_t>(1, scratch_bytes / query_bytes / block_queries));
+  return ceil_div(blocks, chunks) * block_queries;
+}
+
+inline int64_t least_capacity(int64_t references) {
+  return clamp<int64_t>(references / 16, 512, 16384);
+}
+
+/// Plans the second pass alone, for a radius graph. Few queries get more room each.
+inline FilterPlan plan_radius_filter(int64_t queries, int64_t references, int dims) {
+  FilterPlan plan{};
+  plan.capacity =
+      min(references, max(least_capacity(references), filter_scratch_bytes / 32 / queries));
+  plan.chunk = chunk_for(queries, 8 * plan.capacity + int64_t{10} * dims, filter_scratch_bytes);
+  return plan;
+}
+
 inline FilterPlan plan_filter(int64_t queries, int64_t references, int dims, int64_t k,
                               int multiprocessors, int64_t scratch_bytes = filter_scratch_bytes) {
   const int64_t tiles = tiles_of(references);
   k = min(k, references);
-  const double ideal =
-      filter_sample_factor * square_root(static_cast<double>(k) * static_cast<double>(references));
+  const double narrowness = min(1.0, static_cast<double>(filter_sample_dims) / dims);
+  const double ideal = filter_sample_factor * square_root(narrowness * static_cast<double>(k) *
+                                                          static_cast<double>(references));
   const int64_t sampled = min(tiles, static_cast<int64_t>(ideal) / score_tile + 1);
   const int64_t expected = k * tiles / sampled;
 
   FilterPlan plan{};
-  plan.capacity = min(references, max(8 * expected, clamp<int64_t>(references / 16, 512, 16384)));
+  plan.capacity = min(references, max(8 * expected, least_capacity(references)));
   const int64_t query_bytes = 8 * plan.capacity + 24 * k + int64_t{2} * dims + 1024;
-  const int64_t query_blocks = ceil_div<int64_t>(queries, block_queries);
-  const int64_t chunks =
-      ceil_div(query_blocks, max<int64_t>(1, scratch_bytes / query_bytes / block_queries));
-  const int64_t chunk_blocks = ceil_div(query_blocks, chunks);
-  plan.chunk = chunk_blocks * block_queries;
+  plan.chunk = chunk_for(queries, query_bytes, scratch_bytes);
+  const int64_t chunk_blocks = plan.chunk / block_queries;
 
   const int64_t runs = clamp<int64_t>(ceil_div<int64_t>(3 * k, run_groups),
                                       max<int64_t>(8, multiprocessors / chunk_blocks), 1 << 14);

@@ -4,7 +4,7 @@
 // The block copies references to shared memory, in tiles of 32 stored by column. A thread computes
 // a tile's distances, notes in a mask which are below its k-th, and inserts only those. A warp then
 // takes as many turns as its busiest lane has candidates, and not one for each reference.
-#include "knn/cuda/sorting_networks.cuh"
+#include "knn/cuda/register_list.cuh"
 #include "primitives/cuda/ptx/async_copy.cuh"
 
 namespace plait::detail::neighbors::cuda {
@@ -14,49 +14,17 @@ constexpr int threads = 128;
 constexpr int warps = threads / warp_size;
 constexpr int tile_shift = 5;
 constexpr int tile_size = 1 << tile_shift;
+static_assert(tile_size == spill_values);
 
 /// How many columns are staged at once, of one tile or of several.
 template <class T>
 constexpr int staged_columns = 128 / sizeof(T);
-
-/// A thread's shared memory, which holds its distances to a tile and, at the end, its row of the
-/// result. The spare Pack spreads the threads over the banks.
-template <class T>
-union Spill {
-  Pack<T> packs[tile_size / Pack<T>::size + 1];
-  T values[tile_size];
-};
 
 template <class T>
 struct Staging {
   /// A double buffer: one half is read while the other is filled.
   Pack<T> references[2][staged_columns<T>][tile_size / Pack<T>::size];
   Spill<T> spills[warps][warp_size];
-};
-
-template <class T, int K>
-struct RegisterList {
-  T distances[K];
-  int32_t indices[K];
-
-  /// Inserts a reference if it is near enough. References come in order, so an equal distance goes
-  /// behind.
-  __device__ __forceinline__ void insert(T distance, int32_t index) {
-    bool moves = distance < distances[K - 1];
-#pragma unroll
-    for (int i = K - 1; i > 0; --i) {
-      const bool next_moves = distance < distances[i - 1];
-      if (moves) {
-        distances[i] = next_moves ? distances[i - 1] : distance;
-        indices[i] = next_moves ? indices[i - 1] : index;
-      }
-      moves = next_moves;
-    }
-    if (moves) {
-      distances[0] = distance;
-      indices[0] = index;
-    }
-  }
 };
 
 /// Bit 31 - i says whether reference `first + i` is in [begin, end) and is not `self`.
@@ -86,32 +54,6 @@ __device__ __forceinline__ void copy_queries(Rows<T> queries, int64_t first, int
   cp_async_commit();
 }
 
-/// Writes the warp's rows of the result through shared memory, so that the stores are coalesced.
-template <class T, int K>
-__device__ __forceinline__ void write_rows(const SearchProblem& problem, int64_t first,
-                                           const RegisterList<T, K>& list,
-                                           Spill<T> (&buffer)[warp_size]) {
-  constexpr int width = min(K & -K, tile_size / 2);  // divides K
-#pragma unroll
-  for (int part = 0; part < K; part += width) {
-    __syncwarp();
-#pragma unroll
-    for (int i = 0; i < width; ++i) {
-      buffer[lane_id()].values[i] = list.distances[part + i];
-      buffer[lane_id()].values[width + i] = value_of(static_cast<Bits<T>>(list.indices[part + i]));
-    }
-    __syncwarp();
-    const int own = lane_id() % width;
-    const int64_t rows = min<int64_t>(warp_size, problem.queries.count() - first);
-    if (part + own >= problem.k) continue;
-#pragma unroll 2
-    for (int row = lane_id() / width; row < rows; row += warp_size / width) {
-      problem.write(first + row, part + own, buffer[row].values[own],
-                    static_cast<int32_t>(bits_of(buffer[row].values[width + own])));
-    }
-  }
-}
-
 template <class T, int K>
 __global__ void __launch_bounds__(threads)
     insertion_kernel(const __grid_constant__ SearchProblem problem,
@@ -134,12 +76,7 @@ __global__ void __launch_bounds__(threads)
       static_cast<uint32_t>(references_of(problem, first).begin) / tile_size * tile_size;
   const auto stop = static_cast<uint32_t>(references_of(problem, last).end);
 
-  RegisterList<T, K> list;
-#pragma unroll
-  for (int i = 0; i < K; ++i) {
-    list.distances[i] = past_limit<T>(problem);
-    list.indices[i] = -1;
-  }
+  RegisterList<T, K> list(problem);
 
   constexpr int column_packs = tile_size / run;
   const Pack<T>* source = tiles + int64_t{start} / run * dims + thread_id();
@@ -220,7 +157,7 @@ void search_with_capacity(const Operation& op, const SearchProblem& problem) {
   const size_t query_bytes =
       sizeof(T) * (threads + warps) * min(problem.queries.dims, staged_columns<T>);
   const Grid grid{ceil_div<int64_t>(problem.queries.count(), threads), threads, query_bytes};
-  const Array tiles = transpose_references(op, problem.references, tile_shift);
+  const Array tiles = transpose_references(op, problem, tile_shift);
   launch(op, insertion_kernel<T, K>, grid, problem, static_cast<const Pack<T>*>(tiles.data()));
 }
 

@@ -8,6 +8,9 @@
 
 namespace plait::detail::neighbors::cuda {
 
+/// The warps that run an epilogue are the first of their block, and at most this many.
+inline constexpr int max_scoring_warps = 8;
+
 /// A lane's accumulators for one tile: [query fragment][group of 8 references][the lane's 2 x 2].
 template <int Fragments>
 using Accumulators = float[Fragments][8][4];
@@ -146,7 +149,7 @@ class Proposer {
 
  private:
   static __device__ __forceinline__ Hits& hits() {
-    __shared__ Hits of_warps[block_queries / (16 * Fragments)];
+    __shared__ Hits of_warps[min(block_queries / (16 * Fragments), max_scoring_warps)];
     return of_warps[warp_id()];
   }
 

@@ -1,11 +1,12 @@
 // The filter's GEMM by mma.sync, for any GPU and any number of dimensions, and the choice between
-// it and the wgmma kernel.
+// it and the wgmma kernels.
 //
 // A block's four warps each own 64 queries, whose fragments they read through L1. They share a run
 // of reference tiles, which streams through shared memory. An epilogue consumes the scores in
 // registers, so the matrix is never stored.
 #include "core/cuda/launch.cuh"
 #include "core/cuda/target.hpp"
+#include "knn/cuda/scores_streamed.cuh"
 #include "knn/cuda/scores_wgmma.cuh"
 
 namespace plait::detail::neighbors::cuda {
@@ -131,10 +132,13 @@ ScoreKernel<typename Epilogue<4>::Output> choose_kernel(const Operation& op, int
 template <template <int> class Epilogue>
 void score(const Operation& op, const ScoreOperands& operands, int64_t runs, int run_shift,
            const typename Epilogue<4>::Output& output) {
+  if (streams_queries(op, operands.steps)) {
+    return score_streamed<Epilogue<1>>(op, operands, runs, run_shift, output);
+  }
   const auto kernel = choose_kernel<Epilogue>(op, operands.steps);
   cudaFuncAttributes attributes{};
   check(op.name(), cudaFuncGetAttributes(&attributes, kernel.function));
-  const int64_t blocks = operands.query_count / block_queries;
+  const int64_t blocks = ceil_div<int64_t>(operands.query_count, block_queries);
   const Sweep sweep =
       plan_sweep(runs, run_shift, blocks,
                  limits_of(op.device())
@@ -148,6 +152,10 @@ void score(const Operation& op, const ScoreOperands& operands, int64_t runs, int
 }
 
 }  // namespace
+
+bool streams_queries(const Operation& op, int steps) {
+  return steps > max_resident_steps && has_wgmma(op);
+}
 
 void find_minima(const Operation& op, const ScoreOperands& operands, const GroupMinima& minima) {
   score<MinimaFinder>(op, operands, minima.runs, minima.run_shift, minima);

@@ -1,9 +1,9 @@
 // The filter's two GEMM passes on the tensor cores.
 //
 // Operands are float16, in [tiles, steps, 4 fragments] of 16 rows by 16 columns. A fragment of
-// queries is 16 bytes for each lane, as the instructions take them in registers. A fragment of
-// references is four 8 x 8 matrices. Queries are negated, so for a query x and a reference y an
-// accumulator ends as |y|^2 / 2 - x.y.
+// references is four 8 x 8 matrices. A fragment of queries is 16 bytes for each lane, as the
+// instructions take them in registers, unless the kernel streams them too. Queries are negated, so
+// for a query x and a reference y an accumulator ends as |y|^2 / 2 - x.y.
 #pragma once
 
 #include "core/operation.hpp"
@@ -16,11 +16,15 @@ struct ScoreOperands {
   const void* references;
   /// Half of each reference's squared norm. Infinity is never a candidate, and -infinity always.
   const float* half_norms;
-  /// The number of queries, padded to a multiple of block_queries.
+  /// The number of queries. Their operands are padded to a multiple of block_queries.
   int64_t query_count;
   int64_t tiles;
   int steps;
 };
+
+/// Whether the kernel for this many steps reads the queries from shared memory, laid out as the
+/// references are.
+bool streams_queries(const Operation& op, int steps);
 
 struct GroupMinima {
   /// [queries, runs, run_groups]: the least accumulators of disjoint groups of references.

@@ -2,6 +2,7 @@
 // merges the lists of the slices.
 #include "knn/cuda/row_list.cuh"
 #include "knn/cuda/warp_scan.cuh"
+#include "knn/tuning.hpp"
 #include "primitives/cuda/loops.cuh"
 
 namespace plait::detail::neighbors::cuda {
@@ -9,17 +10,18 @@ namespace {
 
 // Transposes the references into tiles. A thread owns a reference, whose row stays in L1 from one
 // column to the next.
-template <class Stored, class T>
-__global__ void transpose_kernel(Rows<Stored> references, int tile_shift, QuerySubset subset,
-                                 T* tiles) {
+template <class T, class Word>
+__global__ void transpose_kernel(StoredRows references, const uint8_t* allowed, int tile_shift,
+                                 QuerySubset subset, T* tiles) {
   if (subset.rows != nullptr && *subset.count == 0) return;
   const int64_t row = int64_t{blockIdx.x} * scan_tile + thread_id();
-  T* to =
-      tiles + (row >> tile_shift << tile_shift) * references.dims + (row & low_bits(tile_shift));
+  const int dims = references.rows.dims;
+  const bool present = is_present(references, allowed, row);
+  const StoredRow<T, Word> from(references, present ? row : 0);
+  T* to = tiles + (row >> tile_shift << tile_shift) * dims + (row & low_bits(tile_shift));
 #pragma unroll 8
-  for (int64_t column = 0; column < references.dims; ++column) {
-    to[column << tile_shift] =
-        row < references.count ? static_cast<T>(references[row][column]) : infinity<T>;
+  for (int64_t column = 0; column < dims; ++column) {
+    to[column << tile_shift] = present ? from.widen(from.words[column]) : infinity<T>;
   }
 }
 
@@ -50,11 +52,12 @@ __global__ void merge_kernel(const __grid_constant__ ScanParams params) {
 // T is the type of the lists' values.
 template <class T>
 void run_scan_of(const Operation& op, const SearchProblem& problem, QuerySubset subset,
-                 ScanKernel kernel, size_t shared_bytes) {
+                 ScanKernel kernel, size_t shared_bytes, bool in_place) {
   constexpr int threads = scan_warps * warp_size;
   const Clouds& references = problem.references;
   const int64_t count = problem.queries.count();
-  const Array tiles = transpose_references(op, references, bit_length(scan_tile) - 1, subset);
+  const Array tiles =
+      in_place ? Array() : transpose_references(op, problem, bit_length(scan_tile) - 1, subset);
 
   ScanParams params{{problem, problem}, tiles.data(), subset, 0, 1};
   params.max_slices = slices_of(references.count() / references.batches.clouds, problem.k);
@@ -81,6 +84,24 @@ void run_scan_of(const Operation& op, const SearchProblem& problem, QuerySubset 
   }
 }
 
+/// Whether a transposed copy is too large to allocate for queries that there usually are none of.
+bool is_costly_to_copy(const Clouds& references) {
+  if (getenv("X_IN_PLACE")) return true;
+  const int64_t values = references.count() * references.dims;
+  return values * size_of(working_type(references.dtype)) > filter_scratch_bytes;
+}
+
+template <class T>
+void launch_in_place(const Operation& op, const SearchProblem& problem, QuerySubset subset) {
+  if (problem.products)
+    return launch_scan<T, RowList<KeyOf<T>>, KeyOf<T>, true>(op, problem, subset);
+  launch_scan<T, RowList<T>, T, true>(op, problem, subset);
+}
+
+void scan_in_place(const Operation& op, const SearchProblem& problem, QuerySubset subset) {
+  visit_points(problem.queries.dtype, [&]<class T>(T) { launch_in_place<T>(op, problem, subset); });
+}
+
 /// Turns the keys in a search's result into negated products.
 template <class T>
 void decode_keys(const Operation& op, T* distances, int64_t count) {
@@ -91,25 +112,25 @@ void decode_keys(const Operation& op, T* distances, int64_t count) {
 
 }  // namespace
 
-Array transpose_references(const Operation& op, const Clouds& references, int tile_shift,
+Array transpose_references(const Operation& op, const SearchProblem& problem, int tile_shift,
                            QuerySubset subset) {
   static_assert(scan_prefetch + 1 <= 8);
+  const Clouds& references = problem.references;
   const int64_t blocks = ceil_div<int64_t>(references.count(), scan_tile);
   Array tiles =
       op.scratch(working_type(references.dtype), {blocks * references.dims + 8, scan_tile});
-  visit_floating(references.dtype, [&]<class Stored>(Stored) {
-    using T = std::conditional_t<sizeof(Stored) == 8, double, float>;
-    launch(op, transpose_kernel<Stored, T>, {blocks, scan_tile}, references.rows<Stored>(),
-           tile_shift, subset, tiles.mutable_data<T>());
+  visit_stored(references.dtype, [&]<class T, class Word>(T, Word) {
+    launch(op, transpose_kernel<T, Word>, {blocks, scan_tile}, stored_references(problem),
+           problem.allowed, tile_shift, subset, tiles.mutable_data<T>());
   });
   return tiles;
 }
 
 void run_scan(const Operation& op, const SearchProblem& problem, QuerySubset subset,
-              ScanKernel kernel, size_t shared_bytes) {
+              ScanKernel kernel, size_t shared_bytes, bool in_place) {
   visit_points(problem.queries.dtype, [&]<class T>(T) {
     const auto run = problem.products ? run_scan_of<KeyOf<T>> : run_scan_of<T>;
-    run(op, problem, subset, kernel, shared_bytes);
+    run(op, problem, subset, kernel, shared_bytes, in_place);
   });
 }
 
@@ -118,9 +139,18 @@ void search_long_lists(const Operation& op, const SearchProblem& problem, QueryS
                [&]<class T>(T) { launch_scan<T, RowList<T>>(op, problem, subset); });
 }
 
+void search_unresolved(const Operation& op, const SearchProblem& problem, QuerySubset subset) {
+  if (is_costly_to_copy(problem.references)) return scan_in_place(op, problem, subset);
+  (problem.k > max_bitonic_neighbors ? search_long_lists : search_bitonic)(op, problem, subset);
+}
+
 void scan_products(const Operation& op, const SearchProblem& problem, QuerySubset subset) {
   visit_points(problem.queries.dtype, [&]<class T>(T) {
-    launch_scan<T, RowList<KeyOf<T>>, KeyOf<T>>(op, problem, subset);
+    if (subset.rows != nullptr && is_costly_to_copy(problem.references)) {
+      scan_in_place(op, problem, subset);
+    } else {
+      launch_scan<T, RowList<KeyOf<T>>, KeyOf<T>>(op, problem, subset);
+    }
     decode_keys(op, static_cast<T*>(problem.distances), problem.queries.count() * problem.k);
   });
 }

@@ -8,11 +8,15 @@
 // Where the queries are too few to fill the GPU, several warps each take a slice of the references,
 // and their lists are merged afterwards.
 //
+// The references come from a transposed copy. A scan *in place* needs none, and is slower: each
+// warp transposes a few columns of its tile at a time, through shared memory.
+//
 // Points have the type T. A list holds values of the type Key, which is T for distances and
 // KeyOf<T> for inner products.
 #pragma once
 
 #include "knn/cuda/sorting_networks.cuh"
+#include "knn/cuda/stored_rows.cuh"
 #include "knn/products.hpp"
 
 namespace plait::detail::neighbors::cuda {
@@ -32,7 +36,7 @@ inline constexpr int scan_prefetch = 6;
 struct ScanParams {
   /// The search, and a copy whose result has a row for each query and slice.
   SearchProblem problems[2];
-  /// The references, as transpose_references lays them out.
+  /// The references, as transpose_references lays them out, unless the scan is in place.
   const void* tiles;
   QuerySubset subset;
   /// How many rows the second problem's result has.
@@ -57,13 +61,49 @@ using ScanKernel = void (*)(ScanParams);
 
 /// Lays out the references, runs the kernel, and merges the slices.
 void run_scan(const Operation& op, const SearchProblem& problem, QuerySubset subset,
-              ScanKernel kernel, size_t shared_bytes);
+              ScanKernel kernel, size_t shared_bytes, bool in_place);
 
-template <class T, class List, class Key>
+/// Some columns of a tile. The spare Pack of each spreads them over the banks, and add_columns
+/// reads one column too many.
+template <class T>
+struct TileColumns {
+  static constexpr int count = 32 / sizeof(T);
+  static constexpr int stride = scan_tile / Pack<T>::size + 1;
+
+  Pack<T> packs[count + 1][stride];
+
+  /// Copies the columns from `first` on. A lane owns one of them.
+  template <class Word>
+  __device__ __forceinline__ void fill(const SearchProblem& problem, int64_t tile, int first) {
+    constexpr int batch = 8;
+    constexpr int step = warp_size / count;
+    const StoredRows stored = stored_references(problem);
+    const int axis = min(first + lane_id() % count, stored.rows.dims - 1);
+    T* const to = reinterpret_cast<T*>(packs[lane_id() % count]);
+    const auto row_at = [&](int place) {
+      return StoredRow<T, Word>(stored, min(tile + place, stored.rows.count() - 1));
+    };
+#pragma unroll 1
+    for (int place = lane_id() / count; place < scan_tile; place += batch * step) {
+      Word words[batch];
+#pragma unroll
+      for (int i = 0; i < batch; ++i) words[i] = row_at(place + i * step).words[axis];
+#pragma unroll
+      for (int i = 0; i < batch; ++i) {
+        const int own = place + i * step;
+        to[own] = is_present(stored, problem.allowed, tile + own) ? row_at(own).widen(words[i])
+                                                                  : infinity<T>;
+      }
+    }
+  }
+};
+
+template <class T, class List, class Key, bool InPlace>
 struct ScanStorage {
   Pack<T> columns[scan_columns][2];
   Candidate<Key> staged[scan_tile];
   typename List::Storage lists[scan_queries<T>];
+  std::conditional_t<InPlace, TileColumns<T>, char> tile;
 };
 
 /// The place in a tile of a lane's i-th reference.
@@ -142,7 +182,7 @@ __device__ __forceinline__ int stage(const Bits<T> (&distances)[per_lane], Bits<
 }
 
 /// Adds `count` columns to the distances or products. It reads one column of references ahead.
-template <bool Products, class T, int Queries>
+template <bool Products, bool InPlace, class T, int Queries>
 __device__ __forceinline__ void add_columns(T (&sums)[Queries][per_lane],
                                             const Pack<T> (*columns)[2],
                                             const Pack<T>* __restrict__ references, int count) {
@@ -154,9 +194,11 @@ __device__ __forceinline__ void add_columns(T (&sums)[Queries][per_lane],
 #pragma unroll 2
   for (int column = 0; column < count; ++column) {
     Pack<T> own[loads];
-    references += loads * warp_size;
-    asm volatile("prefetch.global.L1 [%0];" ::"l"(references + scan_prefetch * loads * warp_size +
-                                                  lane_id() * (loads - 1)));
+    references += InPlace ? TileColumns<T>::stride : loads * warp_size;
+    if constexpr (!InPlace) {
+      asm volatile("prefetch.global.L1 [%0];" ::"l"(references + scan_prefetch * loads * warp_size +
+                                                    lane_id() * (loads - 1)));
+    }
 #pragma unroll
     for (int i = 0; i < loads; ++i) {
       own[i] = ahead[i];
@@ -194,14 +236,14 @@ __device__ __forceinline__ void take_row(const T (&sums)[Queries][per_lane], int
   }
 }
 
-template <class T, class List, class Key>
+template <class T, class List, class Key, bool InPlace>
 __global__ void __launch_bounds__(scan_warps* warp_size, sizeof(T) == 4 ? 4 : 3)
     scan_kernel(const __grid_constant__ ScanParams params) {
   constexpr int queries = scan_queries<T>;
   constexpr bool products = std::is_integral_v<Key>;
   extern __shared__ Pack<char> scan_memory[];
   const int warp = __shfl_sync(all_lanes, warp_id(), 0);  // so that it is known to be uniform
-  auto& shared = reinterpret_cast<ScanStorage<T, List, Key>*>(scan_memory)[warp];
+  auto& shared = reinterpret_cast<ScanStorage<T, List, Key, InPlace>*>(scan_memory)[warp];
   const SearchProblem& problem = params.problems[0];
   const int64_t total = params.count();
   if (total == 0) return;
@@ -253,10 +295,22 @@ __global__ void __launch_bounds__(scan_warps* warp_size, sizeof(T) == 4 ? 4 : 3)
         }
         __syncwarp();
       }
-      const T* from =
-          static_cast<const T*>(params.tiles) + int64_t{tile} * dims + int64_t{column} * scan_tile;
-      add_columns<products>(sums, shared.columns,
-                            reinterpret_cast<const Pack<T>*>(from) + lane_id(), count);
+      if constexpr (InPlace) {
+        for (int done = 0; done < count; done += shared.tile.count) {
+          __syncwarp();
+          visit_words<T>(problem.references.dtype, [&]<class Word>(Word) {
+            shared.tile.template fill<Word>(problem, tile, column + done);
+          });
+          __syncwarp();
+          add_columns<products, true>(sums, shared.columns + done, shared.tile.packs[0] + lane_id(),
+                                      min(+shared.tile.count, count - done));
+        }
+      } else {
+        const T* from = static_cast<const T*>(params.tiles) + int64_t{tile} * dims +
+                        int64_t{column} * scan_tile;
+        add_columns<products, false>(sums, shared.columns,
+                                     reinterpret_cast<const Pack<T>*>(from) + lane_id(), count);
+      }
     }
     if constexpr (products) {
 #pragma unroll
@@ -303,10 +357,10 @@ __global__ void __launch_bounds__(scan_warps* warp_size, sizeof(T) == 4 ? 4 : 3)
   for (int q = 0; q < owned; ++q) list(q).finish();
 }
 
-template <class T, class List, class Key = T>
+template <class T, class List, class Key = T, bool InPlace = false>
 void launch_scan(const Operation& op, const SearchProblem& problem, QuerySubset subset) {
-  run_scan(op, problem, subset, scan_kernel<T, List, Key>,
-           shared_size<ScanStorage<T, List, Key>[scan_warps]>());
+  run_scan(op, problem, subset, scan_kernel<T, List, Key, InPlace>,
+           shared_size<ScanStorage<T, List, Key, InPlace>[scan_warps]>(), InPlace);
 }
 
 }  // namespace plait::detail::neighbors::cuda

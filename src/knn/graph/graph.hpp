@@ -1,5 +1,5 @@
-// A checked radius graph, and the two ways to find it. Both count each row, allocate the graph, and
-// then fill it.
+// A checked radius graph, and the ways to find it. Each counts the rows, allocates the graph, and
+// then fills it.
 #pragma once
 
 #include <vector>
@@ -9,15 +9,37 @@
 
 namespace plait::detail::neighbors {
 
+/// For each query, the largest squared distance that is kept, or -1. For inner products it is the
+/// largest negated one.
+struct SquareLimits {
+  /// One for each query, or null if all have the largest.
+  const double* each;
+  double largest;
+
+  PLAIT_INLINE double operator[](int64_t query) const {
+    return each != nullptr ? each[query] : largest;
+  }
+};
+
 struct GraphProblem {
   Clouds queries;
   Clouds references;
-  /// For each query, in host memory, the largest squared distance that is kept, or -1. For
-  /// inner products it is the largest negated one.
-  const double* limits;
+  /// In host memory.
+  SquareLimits limits;
   bool exclude_self;
   Metric metric;
   DType index_dtype;
+
+  /// Returns the points and options as those of a search, which has no k and no result.
+  SearchProblem search() const {
+    return {.queries = queries,
+            .references = references,
+            .k = 0,
+            .distances = nullptr,
+            .indices = {},
+            .exclude_self = exclude_self,
+            .products = metric == Metric::inner_product};
+  }
 };
 
 /// Adds up the lengths of a graph's rows, and stops the count once the graph is far too large.
@@ -28,9 +50,13 @@ class EntryCount {
   void add(int64_t entries);
   /// Returns the graph with its offsets set. `lengths` holds the rows' lengths and one more value,
   /// and becomes the offsets.
-  RadiusGraph allocate(std::vector<int64_t>& lengths) const;
+  RadiusGraph allocate(std::vector<int64_t>& lengths);
+  /// Returns the graph that has these offsets, whose last value is `total`. A count that was
+  /// stopped early is refused.
+  RadiusGraph allocate(Array offsets, int64_t total, bool counted_all);
 
  private:
+  [[noreturn]] void refuse(bool counted_all) const;
   void expect_room(int64_t entries, bool counted_all) const;
 
   const Operation& op_;
@@ -76,4 +102,19 @@ RadiusGraph graph_by_scans(const Operation& op, const GraphProblem& problem,
                            const SpatialIndex* index);
 
 }  // namespace cpu
+
+namespace cuda {
+
+// These three wait once, and do not see the cosine's zero rows. They build an index that is null.
+// `search` is that of the problem, with the references' lengths and mask.
+
+RadiusGraph graph_by_tree(const Operation& op, const GraphProblem& problem,
+                          const SpatialIndex* index);
+RadiusGraph graph_by_scan(const Operation& op, const GraphProblem& problem,
+                          const SearchProblem& search);
+/// The references must be one cloud.
+RadiusGraph graph_by_filter(const Operation& op, const GraphProblem& problem,
+                            const SearchProblem& search, const FilterIndex* index);
+
+}  // namespace cuda
 }  // namespace plait::detail::neighbors

@@ -27,17 +27,35 @@ std::vector<double> read_radii(const Operation& op, const View& radii, int64_t c
   return values;
 }
 
-std::vector<double> limits_of(const Operation& op, const Radius& radius, bool inclusive,
-                              Metric metric, const Clouds& queries) {
+/// `each` gets the memory of the limits, if they are several.
+SquareLimits limits_of(const Operation& op, const Radius& radius, bool inclusive, Metric metric,
+                       const Clouds& queries, std::vector<double>& each) {
   const auto limit_of = [&](double length) {
     expect_radius(op, length, metric);
     return largest_square_within(length, inclusive, metric, queries.dtype);
   };
   const View* radii = std::get_if<View>(&radius);
-  if (radii == nullptr) return std::vector(queries.count(), limit_of(std::get<double>(radius)));
-  std::vector<double> limits = read_radii(op, *radii, queries.count());
-  std::ranges::transform(limits, limits.begin(), limit_of);
-  return limits;
+  if (radii == nullptr) return {nullptr, limit_of(std::get<double>(radius))};
+  each = read_radii(op, *radii, queries.count());
+  std::ranges::transform(each, each.begin(), limit_of);
+  return {each.data(), each.empty() ? 0 : std::ranges::max(each)};
+}
+
+/// Whether the cosine's zero rows, if there are any, would be in the graph.
+bool reaches_right_angle(const GraphProblem& problem) {
+  return problem.metric == Metric::cosine && problem.limits.largest >= right_angle_square;
+}
+
+/// Whether the graph comes from the spatial index.
+bool suits_tree(const GraphProblem& problem, KnnAlgorithm algorithm) {
+  return algorithm == KnnAlgorithm::spatial ||
+         (algorithm == KnnAlgorithm::automatic && problem.queries.dims <= tree_axes);
+}
+
+/// Gives a problem the working rows of its references.
+void widen(const Operation& op, GraphProblem& problem, References& references) {
+  references.widen(op);
+  problem.references = references.points();
 }
 
 /// Whether a sample of the pairs says that many are neighbours. The points lie in host memory.
@@ -68,9 +86,7 @@ bool reaches_zero_rows(const GraphProblem& problem, const StoredRows& stored) {
     }
     return false;
   };
-  const double* const limits = problem.limits;
-  return problem.metric == Metric::cosine &&
-         *std::max_element(limits, limits + problem.queries.count()) >= right_angle_square &&
+  return reaches_right_angle(problem) &&
          (has_zero_row(problem.queries) || has_zero_row(stored.marks()));
 }
 
@@ -78,7 +94,8 @@ RadiusGraph find_on_cpu(const Operation& op, GraphProblem problem, References& r
   using enum KnnAlgorithm;
   const KnnAlgorithm algorithm = references.algorithm();
   const bool chooses = algorithm == automatic;
-  if (algorithm == spatial || (chooses && problem.queries.dims <= tree_axes)) {
+  if (suits_tree(problem, algorithm)) {
+    widen(op, problem, references);
     if (const SpatialIndex* index = references.spatial_index()) {
       return cpu::graph_by_scans(op, problem, index);
     }
@@ -92,26 +109,51 @@ RadiusGraph find_on_cpu(const Operation& op, GraphProblem problem, References& r
   if (algorithm == filter || (chooses && !dense(op, problem, references.stored()))) {
     return graph_by_rounds(op, problem, references);
   }
-  references.widen(op);
-  problem.references = references.points();
+  widen(op, problem, references);
   return cpu::graph_by_scans(op, problem, nullptr);
 }
+
+#if PLAIT_HAS_CUDA
+RadiusGraph find_on_gpu(const Operation& op, GraphProblem problem, References& references) {
+  using enum KnnAlgorithm;
+  if (reaches_right_angle(problem)) return graph_by_rounds(op, problem, references);
+  const KnnAlgorithm algorithm = references.algorithm();
+  if (!references.products() && suits_tree(problem, algorithm)) {
+    widen(op, problem, references);
+    return cuda::graph_by_tree(op, problem, references.spatial_index());
+  }
+  SearchProblem search = problem.search();
+  search.lengths = references.stored().lengths;
+  search.allowed = references.allowed();
+  const Clouds& rows = problem.references;
+  const bool filters =
+      algorithm == filter || (algorithm == automatic && rows.dims <= max_filter_dims &&
+                              rows.count() >= min_references_to_filter);
+  if (!filters || rows.batches.clouds > 1) return cuda::graph_by_scan(op, problem, search);
+  return cuda::graph_by_filter(op, problem, search, references.filter_index());
+}
+#endif
 
 RadiusGraph find(const Operation& op, const View& given, References& references,
                  const Radius& radius, const KnnQueryOptions& options, bool inclusive) {
   const Queries queries(op, given, references, options);
   expect_served(op, references.algorithm(), references.points().dims, 1);
   const Metric metric = references.metric();
-  const std::vector<double> limits = limits_of(op, radius, inclusive, metric, queries.points());
-  const GraphProblem problem{queries.points(), references.points(),
-                             limits.data(),    options.exclude_self,
-                             metric,           options.index_dtype};
+  std::vector<double> each;
+  const GraphProblem problem{queries.points(),
+                             references.points(),
+                             limits_of(op, radius, inclusive, metric, queries.points(), each),
+                             options.exclude_self,
+                             metric,
+                             options.index_dtype};
   if (problem.queries.count() == 0 || problem.references.count() == 0) {
     std::vector<int64_t> lengths(problem.queries.count() + 1);
     return EntryCount(op, problem).allocate(lengths);
   }
-  if (op.device().is_cuda() || references.products() ||
-      reaches_zero_rows(problem, references.stored())) {
+#if PLAIT_HAS_CUDA
+  if (op.device().is_cuda()) return find_on_gpu(op, problem, references);
+#endif
+  if (references.products() || reaches_zero_rows(problem, references.stored())) {
     return graph_by_rounds(op, problem, references);
   }
   return find_on_cpu(op, problem, references);
@@ -119,15 +161,20 @@ RadiusGraph find(const Operation& op, const View& given, References& references,
 
 }  // namespace
 
+void EntryCount::refuse(bool counted_all) const {
+  const double each = size_of(problem_.queries.dtype) + size_of(problem_.index_dtype);
+  op_.fail<MemoryError>("the graph has ", counted_all ? "" : "at least ", total_,
+                        " entries, which need ", Bytes{static_cast<double>(total_) * each},
+                        " and do not fit in the memory of ", op_.device());
+}
+
 void EntryCount::expect_room(int64_t entries, bool counted_all) const {
   const int64_t each = size_of(problem_.queries.dtype) + size_of(problem_.index_dtype);
   if (entries < min_entries_to_check) return;
   try {
     op_.scratch(DType::uint8, {entries, each});
   } catch (const MemoryError&) {
-    op_.fail<MemoryError>("the graph has ", counted_all ? "" : "at least ", total_,
-                          " entries, which need ", Bytes{static_cast<double>(total_ * each)},
-                          " and do not fit in the memory of ", op_.device());
+    refuse(counted_all);
   }
 }
 
@@ -138,11 +185,18 @@ void EntryCount::add(int64_t entries) {
   expect_room(total_ / overcount_factor, false);
 }
 
-RadiusGraph EntryCount::allocate(std::vector<int64_t>& lengths) const {
-  expect_room(total_, true);
+RadiusGraph EntryCount::allocate(std::vector<int64_t>& lengths) {
   std::exclusive_scan(lengths.begin(), lengths.end(), lengths.begin(), int64_t{0});
-  return {Array::copy_of(op_.context(), View(lengths.data(), {std::ssize(lengths)})),
-          op_.result(problem_.index_dtype, {total_}), op_.result(problem_.queries.dtype, {total_})};
+  return allocate(Array::copy_of(op_.context(), View(lengths.data(), {std::ssize(lengths)})),
+                  total_, true);
+}
+
+RadiusGraph EntryCount::allocate(Array offsets, int64_t total, bool counted_all) {
+  total_ = total;
+  if (!counted_all) refuse(false);
+  expect_room(total, true);
+  return {std::move(offsets), op_.result(problem_.index_dtype, {total}),
+          op_.result(problem_.queries.dtype, {total})};
 }
 
 Array entries_of(const Operation& op, const View& offsets, const View& indices) {

@@ -64,12 +64,12 @@ SpatialIndex build_spatial_index(const Operation& op, const Clouds& references, 
   return index;
 }
 
-void search_spatial(const Operation& op, const SpatialIndex& index, const SearchProblem& problem) {
+TreeSearch tree_search(const Operation& op, const SpatialIndex& index, const SearchProblem& problem,
+                       CurveOrder& own) {
   const Clouds& queries = problem.queries;
   const auto* const rows = index.references.rows.data<int32_t>();
   const auto* const keys = index.references.keys.data<int64_t>();
   TreeSearch search{problem, tree_of(index), {rows, false}, nullptr, keys, rows};
-  CurveOrder own;
   if (queries.data != index.source || queries.count() != problem.references.count()) {
     own.keys = keys_of(op, queries, index.grid, false);
     search.query_keys = own.keys.data<int64_t>();
@@ -79,7 +79,12 @@ void search_spatial(const Operation& op, const SpatialIndex& index, const Search
       search.order = {own.rows.data(), own.rows.dtype() == DType::int64};
     }
   }
-  PLAIT_ON_DEVICE(search_tree, op, search);
+  return search;
+}
+
+void search_spatial(const Operation& op, const SpatialIndex& index, const SearchProblem& problem) {
+  CurveOrder own;
+  PLAIT_ON_DEVICE(search_tree, op, tree_search(op, index, problem, own));
 }
 
 }  // namespace plait::detail::neighbors

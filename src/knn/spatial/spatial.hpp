@@ -36,6 +36,10 @@ struct SpatialIndex {
 /// Builds the index. With `keep` it may outlive the operation. It does not wait for the GPU.
 SpatialIndex build_spatial_index(const Operation& op, const Clouds& references, bool keep);
 
+/// Puts a problem's queries in order. `own` gets the memory that this takes.
+TreeSearch tree_search(const Operation& op, const SpatialIndex& index, const SearchProblem& problem,
+                       CurveOrder& own);
+
 /// Searches for one query or more, among one reference or more. It does not wait for the GPU.
 void search_spatial(const Operation& op, const SpatialIndex& index, const SearchProblem& problem);
 

@@ -25,8 +25,8 @@ struct Leader {
 
   static __device__ __forceinline__ Leader none() { return {-1, no_index}; }
 
-  __device__ __forceinline__ void consider(const Leader& other) {
-    if (comes_before(~other.distance, other.row, ~distance, row)) *this = other;
+  __device__ __forceinline__ bool beats(const Leader& other) const {
+    return comes_before(~distance, row, ~other.distance, other.row);
   }
 
   /// Returns the farthest among the lanes.
@@ -36,6 +36,18 @@ struct Leader {
   }
 };
 
+/// A leader, and its coordinates if there are at most 3.
+template <class T>
+struct Pick {
+  Leader<T> leader;
+  T point[tree_axes];
+};
+
+/// A block posts its pick to its team 32 bits at a time, each beside the number of the step. A
+/// reader can then tell a fresh word by itself, and nobody needs a fence.
+template <class T>
+inline constexpr int post_words = sizeof(Pick<T>) / 4;
+
 template <class T>
 struct Sampling {
   Rows<T> points;
@@ -43,52 +55,11 @@ struct Sampling {
   int team;
   /// The least distance of each row that is not in registers.
   T* least;
-  /// For teams of several: each block's leader in even and in odd steps, [clouds, 2, team], and how
-  /// many leaders each team has posted so far, modulo 2^32.
-  Leader<T>* posts;
-  uint32_t* arrivals;
+  /// For teams of several: the posts of even and of odd steps, [clouds, 2, post_words, team].
+  uint64_t* posts;
   int64_t* indices;
   T* distances;
 };
-
-/// Returns to every thread the farthest of its team. A step's slots are used again two steps later,
-/// by when every thread has read them.
-template <class T>
-__device__ __forceinline__ Leader<T> elect(const Sampling<T>& sampling, Leader<T> own,
-                                           uint32_t step) {
-  __shared__ Leader<T> of_warps[2][warp_size];
-  __shared__ Leader<T> of_team;
-  own = own.of_warp();
-  if (lane_id() == 0) of_warps[step % 2][warp_id()] = own;
-  __syncthreads();
-  const bool has_warp = lane_id() < static_cast<int>(blockDim.x / warp_size);
-  own = (has_warp ? of_warps[step % 2][lane_id()] : Leader<T>::none()).of_warp();
-  const auto team = static_cast<uint32_t>(sampling.team);
-  if (team == 1) return own;
-
-  if (warp_id() == 0) {
-    const uint32_t cloud = blockIdx.x / team;
-    volatile Leader<T>* const posts = sampling.posts + (2 * cloud + step % 2) * team;
-    if (lane_id() == 0) {
-      posts[blockIdx.x % team].distance = own.distance;
-      posts[blockIdx.x % team].row = own.row;
-      __threadfence();
-      atomicAdd(sampling.arrivals + cloud, 1U);
-      const volatile uint32_t& arrivals = sampling.arrivals[cloud];
-      while (static_cast<int32_t>(arrivals - (step + 1) * team) < 0) {
-      }
-      __threadfence();
-    }
-    __syncwarp();
-    for (uint32_t i = lane_id(); i < team; i += warp_size) {
-      own.consider({posts[i].distance, posts[i].row});
-    }
-    own = own.of_warp();
-    if (lane_id() == 0) of_team = own;
-  }
-  __syncthreads();
-  return of_team;
-}
 
 /// Reads a row of up to 3 dimensions. The zeros that pad it change no distance.
 template <class T>
@@ -97,6 +68,63 @@ __device__ __forceinline__ void read_point(Rows<T> points, int64_t row, T (&poin
   for (int axis = 0; axis < tree_axes; ++axis) {
     point[axis] = axis < points.dims ? points[row][axis] : 0;
   }
+}
+
+/// Posts a block's pick, and returns to each lane of the calling warp the best of some of the
+/// team's.
+template <class T>
+__device__ __forceinline__ Pick<T> exchange_picks(const Sampling<T>& sampling, Pick<T> best,
+                                                  uint32_t step) {
+  const auto team = static_cast<uint32_t>(sampling.team);
+  volatile uint64_t* const posts =
+      sampling.posts + (blockIdx.x / team * 2 + step % 2) * post_words<T> * team;
+  uint32_t words[post_words<T>];
+  memcpy(words, &best, sizeof best);
+  if (lane_id() == 0) {
+#pragma unroll
+    for (int i = 0; i < post_words<T>; ++i) {
+      posts[i * team + blockIdx.x % team] = uint64_t{step + 1} << 32 | words[i];
+    }
+  }
+  __syncwarp();
+  for (uint32_t block = lane_id(); block < team; block += warp_size) {
+    for (bool fresh = false; !fresh;) {
+      fresh = true;
+#pragma unroll
+      for (int i = 0; i < post_words<T>; ++i) {
+        const uint64_t post = posts[i * team + block];
+        words[i] = static_cast<uint32_t>(post);
+        fresh &= post >> 32 == step + 1;
+      }
+    }
+    Pick<T> other;
+    memcpy(&other, words, sizeof other);
+    if (block < warp_size || other.leader.beats(best.leader)) best = other;
+  }
+  return best;
+}
+
+/// Returns to every thread the farthest of its team. A step's slots are used again two steps later,
+/// by when every thread has read them.
+template <class T>
+__device__ __forceinline__ Pick<T> elect(const Sampling<T>& sampling, Leader<T> own,
+                                         uint32_t step) {
+  __shared__ Leader<T> of_warps[2][warp_size];
+  __shared__ Pick<T> of_team;
+  own = own.of_warp();
+  if (lane_id() == 0) of_warps[step % 2][warp_id()] = own;
+  __syncthreads();
+  if (sampling.team == 1 || warp_id() == 0) {
+    const bool has_warp = lane_id() < static_cast<int>(blockDim.x / warp_size);
+    Pick<T> pick{(has_warp ? of_warps[step % 2][lane_id()] : Leader<T>::none()).of_warp(), {}};
+    if (pick.leader.distance >= 0) read_point(sampling.points, pick.leader.row, pick.point);
+    if (sampling.team == 1) return pick;
+    pick = exchange_picks(sampling, pick, step);
+    const bool wins = !pick.leader.of_warp().beats(pick.leader);
+    if (lane_id() == lowest_bit(__ballot_sync(all_lanes, wins))) of_team = pick;
+  }
+  __syncthreads();
+  return of_team;
 }
 
 template <class T>
@@ -129,7 +157,8 @@ __global__ void __launch_bounds__(max_sampling_threads)
   for (int i = 0; i < held; ++i) {
     const uint32_t row = first + i * stride;
     if (holds && row < end) read_point(points, row, held_points[i]);
-    held_least[i] = holds ? initial(row) : T{-1};
+    held_least[i] =
+        holds && row < end && is_finite_row(held_points[i], tree_axes) ? infinity<T> : T{-1};
     offer(held_least[i], row);
   }
   for (uint32_t row = first_unheld; row < end; row += stride) {
@@ -141,28 +170,36 @@ __global__ void __launch_bounds__(max_sampling_threads)
       static_cast<uint32_t>(min(cloud.end_pick - cloud.first_pick, cloud.end - cloud.begin));
   uint32_t step = 0;
   for (; step < steps; ++step) {
-    const Leader<T> leader = elect(sampling, own, step);
+    Pick<T> elected = elect(sampling, own, step);
+    const Leader<T> leader = elected.leader;
     if (leader.distance < 0) break;
     auto pick = static_cast<uint32_t>(leader.row);
-    if (step == 0 && initial(cloud.start) > 0) pick = cloud.start;
+    if (step == 0 && initial(cloud.start) > 0) {
+      pick = cloud.start;
+      read_point(points, pick, elected.point);
+    }
     if (place == 0) {
       sampling.indices[cloud.first_pick + step] = pick;
       sampling.distances[cloud.first_pick + step] = same_bits<T>(leader.distance);
     }
 
-    // A row that cannot be picked stays at -1, also where its distance is NaN.
-    own = Leader<T>::none();
-    if (holds) {
-      T picked[tree_axes];
-      read_point(points, pick, picked);
+    if (step == 0 || own.row == leader.row) {
 #pragma unroll
-      for (int i = 0; i < held; ++i) {
-        const uint32_t row = first + i * stride;
-        const T distance = squared_distance(picked, held_points[i], tree_axes);
-        held_least[i] = row == pick ? T{-1} : min(held_least[i], distance);
-        offer(held_least[i], row);
-      }
+      for (int i = 0; i < held; ++i)
+        held_least[i] = first + i * stride == pick ? -1 : held_least[i];
     }
+    // A row that cannot be picked stays at -1, also where its distance is NaN.
+    T farthest = -1;
+#pragma unroll
+    for (int i = 0; i < held; ++i) {
+      held_least[i] =
+          fmin(held_least[i], squared_distance(elected.point, held_points[i], tree_axes));
+      farthest = fmax(farthest, held_least[i]);
+    }
+    int slot = held - 1;
+#pragma unroll
+    for (int i = held - 2; i >= 0; --i) slot = held_least[i] == farthest ? i : slot;
+    own = {same_bits<Bits>(farthest), static_cast<int32_t>(first + slot * stride)};
     for (uint32_t row = first_unheld; row < end; row += stride) {
       const T distance = squared_distance(points[pick], points[row], points.dims);
       const T least = row == pick ? T{-1} : min(sampling.least[row], distance);
@@ -188,17 +225,19 @@ void sample(const Operation& op, const FarthestProblem& problem) {
   const auto* const bytes = reinterpret_cast<const uint8_t*>(problem.clouds.data());
   const Packed table(op, View(bytes, {clouds * int64_t{sizeof(CloudPicks)}}));
   const auto least = op.scratch<T>(points.count);
-  Scratch<Leader<T>> posts;
-  Scratch<uint32_t> arrivals;
+  Scratch<uint64_t> posts;
   if (plan.team > 1) {
-    posts = op.scratch<Leader<T>>(2 * clouds * plan.team);
-    arrivals = op.scratch<uint32_t>(clouds);
-    check(op.name(), cudaMemsetAsync(arrivals.data(), 0, clouds * sizeof(uint32_t), op.stream()));
+    const int64_t words = 2 * clouds * post_words<T> * plan.team;
+    posts = op.scratch<uint64_t>(words);
+    check(op.name(), cudaMemsetAsync(posts.data(), 0, words * sizeof(uint64_t), op.stream()));
   }
-  const Sampling<T> sampling{points,          static_cast<const CloudPicks*>(table.data()),
-                             plan.team,       least.data(),
-                             posts.data(),    arrivals.data(),
-                             problem.indices, static_cast<T*>(problem.distances)};
+  const Sampling<T> sampling{points,
+                             static_cast<const CloudPicks*>(table.data()),
+                             plan.team,
+                             least.data(),
+                             posts.data(),
+                             problem.indices,
+                             static_cast<T*>(problem.distances)};
   launch(op, sampling_kernel<T>,
          {.blocks = clouds * plan.team, .threads = plan.threads, .cooperative = plan.team > 1},
          sampling);

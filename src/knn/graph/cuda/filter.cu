@@ -1,0 +1,141 @@
+// Finds a radius graph with the filter on the GPU. A query's radius gives its threshold, so there
+// is no first pass. A lane measures one proposal at a time.
+#include "knn/cuda/product_filter.cuh"
+#include "knn/graph/cuda/rows.cuh"
+#include "primitives/cuda/loops.cuh"
+
+namespace plait::detail::neighbors::cuda {
+namespace {
+
+/// Visits the proposals of the queries from `first` on, or all references if they were too many.
+template <class T>
+struct ProposalWalker {
+  using Real = T;
+
+  SearchProblem problem;
+  Proposals proposals;
+  StridedOrder order;
+  SquareLimits limits;
+  int64_t first;
+  int64_t turns;
+
+  __device__ __forceinline__ int64_t row_at(int64_t turn) const { return first + turn; }
+
+  /// Whether a query has no neighbours, as is plain from its own values.
+  __device__ __forceinline__ bool is_isolated(int64_t query, T limit) const {
+    bool finite = true;
+    bool zero = true;
+    for (int axis = lane_id(); axis < problem.queries.dims; axis += warp_size) {
+      finite &= isfinite(problem.queries.rows<T>()[query][axis]);
+      zero &= problem.queries.rows<T>()[query][axis] == 0;
+    }
+    return !__all_sync(all_lanes, finite) || (limit < 0 && __all_sync(all_lanes, zero));
+  }
+
+  template <class Visit>
+  __device__ __forceinline__ void walk(int64_t turn, const Visit& visit) const {
+    const int64_t query = first + turn;
+    const auto limit = static_cast<T>(limits[query]);
+    const bool listed = proposals.counts[turn] <= proposals.capacity;
+    if (!listed && is_isolated(query, limit)) return;
+    const int64_t count = listed ? proposals.counts[turn] : order.count;
+    const Proposal* const entries = proposals.entries + turn * proposals.capacity;
+    for (int64_t i = lane_id(); i - lane_id() < count; i += warp_size) {
+      const int64_t row = listed && i < count ? order.row_at(entries[i].place) : i;
+      T distance = infinity<T>;
+      if (i < count && is_present(stored_references(problem), problem.allowed, row)) {
+        distance = problem.products
+                       ? distance_of_product(measure_pair<true, T>(problem, query, row))
+                       : measure_pair<false, T>(problem, query, row);
+      }
+      visit(distance, static_cast<uint32_t>(row),
+            distance <= limit && !(problem.exclude_self && row == query));
+    }
+  }
+};
+
+/// Sets the thresholds of a chunk, padding included. A query for which the bound does not hold gets
+/// too many proposals. `bounds` are those of inner products, and null for distances.
+template <class T>
+void set_thresholds(const Operation& op, const FilterIndex& index, const FilterPasses& passes,
+                    const ProposalWalker<T>& walker, const ProductBound<T>* bounds,
+                    RowCounts counts) {
+  const int dims = walker.problem.queries.dims;
+  const T* const scale = index.frame.data<T>() + dims;
+  const float* const reference_move = index.norms.data<float>() + index.norms.size() - 1;
+  const float* const half_norms = passes.half_norms();
+  const float* const moves = passes.moves();
+  for_each(op, FilterPasses::padded(walker.turns), [=] __device__(int64_t turn) {
+    float threshold = -infinity<float>;
+    bool holds = true;
+    if (turn < walker.turns && !counts.stopped()) {
+      const auto limit = static_cast<T>(walker.limits[walker.first + turn]);
+      holds = bounds != nullptr ? bounds[turn].holds() : isfinite(half_norms[turn]);
+      if (holds && bounds != nullptr) {
+        threshold = bounds[turn].threshold_for_distance(limit);
+      } else if (holds && limit >= 0) {
+        threshold = distance_threshold(dims, limit, infinity<double>, half_norms[turn],
+                                       fmaxf(moves[turn], *reference_move), *scale);
+      }
+    }
+    walker.proposals.thresholds[turn] = threshold;
+    walker.proposals.counts[turn] = holds ? 0 : walker.proposals.capacity + 1;
+  });
+}
+
+template <class T>
+RadiusGraph find_graph(const Operation& op, const GraphProblem& problem,
+                       const SearchProblem& search, const FilterIndex* given) {
+  const Clouds& queries = problem.queries;
+  const Clouds& references = problem.references;
+  const FilterPlan plan = plan_radius_filter(queries.count(), references.count(), references.dims);
+  const int64_t chunks = ceil_div(queries.count(), plan.chunk);
+  GraphBuilder builder(op, problem, chunks, true);
+  FilterIndex built;
+  if (given == nullptr) {
+    built = search.products ? build_product_index(op, references, false)
+                            : build_filter_index(op, stored_references(search), false);
+  }
+  const FilterIndex& index = given != nullptr ? *given : built;
+  const FilterPasses passes(op, index, search, plan);
+  std::optional<ScaledQueries<T>> scaled;
+  if (search.products) scaled.emplace(op, min(plan.chunk, queries.count()), queries.dims);
+
+  const auto walker_of = [&](int64_t chunk, bool proposes) {
+    const int64_t first = chunk * plan.chunk;
+    const ProposalWalker<T> walker{search,
+                                   passes.proposals(),
+                                   strided_order(references.count()),
+                                   builder.limits(),
+                                   first,
+                                   min(plan.chunk, queries.count() - first)};
+    if (!proposes) return walker;
+    const Clouds own = slice(queries, first, first + walker.turns);
+    if (scaled) {
+      scaled->round(op, own, index, passes);
+    } else {
+      passes.round(own, index.frame.data());
+    }
+    set_thresholds<T>(op, index, passes, walker, scaled ? scaled->bounds() : nullptr,
+                      builder.counts(chunk));
+    passes.propose(walker.turns);
+    return walker;
+  };
+  for (int64_t chunk = 0; chunk < chunks; ++chunk) builder.count(walker_of(chunk, true), chunk);
+  builder.allocate();
+  for (int64_t chunk = chunks - 1; chunk >= 0;
+       --chunk) {  // the last one's proposals are still there
+    builder.fill(walker_of(chunk, chunk < chunks - 1 && builder.walks_again(chunk)));
+  }
+  return builder.finish();
+}
+
+}  // namespace
+
+RadiusGraph graph_by_filter(const Operation& op, const GraphProblem& problem,
+                            const SearchProblem& search, const FilterIndex* index) {
+  return visit_points(problem.queries.dtype,
+                      [&]<class T>(T) { return find_graph<T>(op, problem, search, index); });
+}
+
+}  // namespace plait::detail::neighbors::cuda

@@ -1,0 +1,35 @@
+// Wrappers of PTX for thread block clusters, for sm_90 and later. A launch without clusters has
+// clusters of one block.
+#pragma once
+
+#include "primitives/cuda/ptx/async_copy.cuh"
+
+namespace plait::detail::cuda {
+
+/// Waits for every thread of the cluster, and makes their earlier writes visible.
+__device__ __forceinline__ void cluster_sync() {
+  PLAIT_FROM_SM90("barrier.cluster.arrive; barrier.cluster.wait;" :: : "memory");
+}
+
+/// Arrives at the barrier that has the same address in another block of the cluster.
+__device__ __forceinline__ void arrive_in_block([[maybe_unused]] Mbarrier& barrier,
+                                                [[maybe_unused]] uint32_t rank) {
+  PLAIT_FROM_SM90(
+      "{.reg .b32 remote; mapa.shared::cluster.u32 remote, %0, %1;"
+      " mbarrier.arrive.shared::cluster.b64 _, [remote];}" ::"r"(shared_address(&barrier)),
+      "r"(rank) : "memory");
+}
+
+#ifdef __CUDA_ARCH_FEAT_SM90_ALL
+/// Does Mbarrier::copy in each of the `blocks`, a mask of ranks, with one read of global memory.
+__device__ __forceinline__ void multicast(Mbarrier& barrier, uint32_t to, const void* from,
+                                          uint32_t bytes, uint16_t blocks) {
+  asm volatile(
+      "cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes.multicast::cluster"
+      " [%0], [%1], %2, [%3], %4;" ::"r"(to),
+      "l"(from), "r"(bytes), "r"(shared_address(&barrier)), "h"(blocks)
+      : "memory");
+}
+#endif
+
+}  // namespace plait::detail::cuda
