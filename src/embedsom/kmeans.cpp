@@ -47,6 +47,7 @@ class Lloyd {
       const Labels labels{labels_.data(), iteration > 0 ? earlier_labels_.data() : nullptr, rows_};
       PLAIT_ON_DEVICE(find_progress, op_, labels, totals_, dims_, progress.data());
       const Progress found = op_.read(progress.data());
+      if (!has_distances_ && (found.changed == 0 || found.has_empty != 0)) assign(false);
       if (found.changed == 0) break;
       if (found.has_empty != 0) fill_empty();
       PLAIT_ON_DEVICE(move_centers, op_, totals_, centers_);
@@ -64,13 +65,17 @@ class Lloyd {
   }
 
  private:
-  /// Labels each row, and if it `sums`, adds up the rows by label.
+  /// Labels each row, and if it `sums`, adds up the rows by label. A GPU then skips the distances.
   void assign(bool sums) {
     const Clouds references = one_cloud(centers_.data(), dtype_of<T>(), k_, dims_);
+    has_distances_ = !sums || !op_.device().is_cuda();
     if (sums) PLAIT_ON_DEVICE(clear_totals, op_, totals_);
     chunks_.for_each([&](int64_t first, const Clouds& chunk) {
       int32_t* const labels = labels_.data() + first;
-      neighbors::search(op_, {chunk, references, 1, distances_.data() + first, {labels, 4}});
+      neighbors::SearchProblem problem{
+          chunk, references, 1, distances_.data() + first, {labels, 4}};
+      problem.needs_distances = has_distances_;
+      neighbors::search(op_, problem);
       if (sums) PLAIT_ON_DEVICE(add_to_totals, op_, chunk, labels, totals_);
     });
   }
@@ -105,6 +110,7 @@ class Lloyd {
   int k_;
   int dims_;
   Chunks chunks_;
+  bool has_distances_ = false;
   // The rest lies on the device.
   Array centers_;
   Scratch<int32_t> labels_;

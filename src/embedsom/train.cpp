@@ -137,8 +137,10 @@ class EpochPass {
   void sum_by_nearest(const Clouds& landmarks, const Totals& totals) {
     PLAIT_ON_DEVICE(clear_totals, op_, totals);
     chunks_.for_each([&](int64_t, const Clouds& chunk) {
-      neighbors::search(op_,
-                        {chunk, landmarks, 1, distances_.mutable_data(), {winners_.data(), 4}});
+      neighbors::SearchProblem problem{
+          chunk, landmarks, 1, distances_.mutable_data(), {winners_.data(), 4}};
+      problem.needs_distances = false;
+      neighbors::search(op_, problem);
       PLAIT_ON_DEVICE(add_to_totals, op_, chunk, winners_.data(), totals);
     });
   }

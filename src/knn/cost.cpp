@@ -84,10 +84,10 @@ double gpu_bitmask_time(const Work& w, const SearchShape& shape) {
   }
   const double passes = shape.k == 1 ? 1 : 2;
   const double scores = passes * w.references * (pair_ns + max(w.dims, 16.0) * pair_dim_ns);
-  const int capacity = cuda::register_capacity(static_cast<int>(shape.k));
   const double candidates = candidates_per_neighbor * w.k + extra_candidates;
-  const double ranking = candidates * (w.dims * term_ns + capacity * slot_ns);
-  return call_ns + max(w.queries, full_queries) * (query_ns + scores + ranking);
+  const double ranking = candidates * max(candidate_ns, w.dims * term_ns);
+  return call_ns +
+         max(w.queries, full_queries) * (query_ns + w.dims * query_dim_ns + scores + ranking);
 }
 
 double gpu_insertion_time(const Work& w, int64_t k) {
@@ -174,9 +174,9 @@ void expect_served(const Operation& op, KnnAlgorithm algorithm, int dims, int64_
 }
 
 bool prefers_bitmask_filter(const SearchShape& shape) {
-  const Work w(filter, shape);
-  if (const char* x = getenv("X_BITMASK"))
-    return shape.on_gpu && *x == '1' && gpu_bitmask_time(w, shape) < 1e30;
+  // With fewer queries both take the time of their launches, of which the bitmask filter has fewer.
+  Work w(filter, shape);
+  w.queries = max(w.queries, gpu_bitmask_cost::full_queries);
   return shape.on_gpu && gpu_bitmask_time(w, shape) < gpu_filter_time(w, shape.k);
 }
 

@@ -63,6 +63,8 @@ struct SearchProblem {
   const double* lengths = nullptr;
   /// A flag for each reference. Those with 0 are missing. If it is null, none is.
   const uint8_t* allowed = nullptr;
+  /// If not, a GPU may leave the distances unwritten.
+  bool needs_distances = true;
 
   /// Returns the largest squared distance that is kept. It is finite, so that `distance <=
   /// limit<T>()` also rejects infinity and NaN.

@@ -71,20 +71,21 @@ inline constexpr double long_neighbor_ns = 0.2;
 }  // namespace gpu_filter_cost
 
 namespace gpu_bitmask_cost {
-inline constexpr double call_ns = 4e4;
-inline constexpr double full_queries = 5e4;
+inline constexpr double call_ns = 5e4;
+inline constexpr double full_queries = 3e4;
 /// With fewer references or queries than these, it is never the fastest.
 inline constexpr int64_t min_references = 128;
 inline constexpr int64_t min_queries = 4096;
 inline constexpr double query_ns = 0.08;
+inline constexpr double query_dim_ns = 1.5e-3;
 /// Scoring a pair, in one pass.
-inline constexpr double pair_ns = 1e-4;
-inline constexpr double pair_dim_ns = 3e-6;
-/// Ranking the candidates of a warp's busiest lane.
+inline constexpr double pair_ns = 8e-5;
+inline constexpr double pair_dim_ns = 5e-6;
+/// Ranking the candidates of a warp's busiest lane. A candidate costs at least `candidate_ns`.
 inline constexpr double candidates_per_neighbor = 1.6;
 inline constexpr double extra_candidates = 2;
-inline constexpr double term_ns = 3.5e-4;
-inline constexpr double slot_ns = 2.5e-4;
+inline constexpr double candidate_ns = 0.011;
+inline constexpr double term_ns = 7e-4;
 }  // namespace gpu_bitmask_cost
 
 /// Insertion with a thread for each query, and its list in registers.

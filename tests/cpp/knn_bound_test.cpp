@@ -99,6 +99,7 @@ TEST_P(KnnTensorCores, ErrNoMoreThanTheBoundAssumes) {
 
   const detail::Operation op(context(), "test");
   constexpr uint16_t one = 0x3C00;
+  constexpr int rows = bundle_tiles * score_tile;
   constexpr int max_dims = 9 * step_columns;
   const Array queries =
       upload(std::vector<uint16_t>(block_queries * max_dims, one), {block_queries, max_dims});
@@ -107,11 +108,10 @@ TEST_P(KnnTensorCores, ErrNoMoreThanTheBoundAssumes) {
   const std::pair<uint16_t, double> operands[] = {
       {0x3FFF, 2 - 0x1p-10}, {0xBFFF, 0x1p-10 - 2}, {0x03FF, 0x1p-14 - 0x1p-24}};
   for (const auto& [bits, value] : operands) {
-    const Array references =
-        upload(std::vector<uint16_t>(score_tile * max_dims, bits), {score_tile, max_dims});
+    const Array references = upload(std::vector<uint16_t>(rows * max_dims, bits), {rows, max_dims});
     for (int exponent = -20; exponent < 32; ++exponent) {
       const float start = std::ldexp(1.0F, exponent);
-      const Array norms = upload(std::vector<float>(score_tile, start), {score_tile});
+      const Array norms = upload(std::vector<float>(rows, start), {rows});
       for (const int steps : {1, 8, 9}) {
         if (left_out(71)) continue;
         const int dims = steps * step_columns;

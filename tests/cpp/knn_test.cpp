@@ -352,6 +352,21 @@ TEST(KnnPlan, FilterSamplesWholeRunsInBoundedMemory) {
   }
 }
 
+TEST(KnnPlan, ManyQueriesAmongFewReferencesTakeTheBitmaskFilter) {
+  const auto takes = [](int64_t queries, int64_t references, int dims, int64_t k) {
+    return detail::neighbors::prefers_bitmask_filter(
+        {queries, references, 1, dims, k, DType::float32, true});
+  };
+  for (const int64_t k : {1, 9, 32}) {
+    EXPECT_TRUE(takes(4096, 4096, 12, k));
+    EXPECT_TRUE(takes(4200, 128, 1, k));
+    EXPECT_TRUE(takes(4200, 700, 90, k));
+    EXPECT_FALSE(takes(300, 700, 90, k));
+    EXPECT_FALSE(takes(4200, 4097, 12, k));
+  }
+  EXPECT_FALSE(takes(4200, 700, 90, 33));
+}
+
 TEST(KnnPlan, AutoFollowsTheShape) {
   for (const bool on_gpu : {false, true}) {
     const auto chosen = [&](int64_t queries, int64_t references, int dims, int64_t k) {

@@ -21,7 +21,8 @@ def assert_equal(found, wanted):
 
 @pytest.mark.parametrize("k", [1, 3, 16, 20, 32])
 @pytest.mark.parametrize(
-    ("count", "dims"), [(128, 1), (256, 16), (300, 21), (1024, 64), (700, 90), (4096, 128)]
+    ("count", "dims"),
+    [(128, 1), (256, 16), (300, 21), (1024, 64), (700, 90), (512, 128), (4096, 50)],
 )
 def test_many_queries_among_few_references(cuda, count, dims, k):
     queries, references = awkward(4200, dims, "f", 1), awkward(count, dims, "f")
@@ -110,3 +111,26 @@ def test_a_graph_that_does_not_fit_is_refused(cuda, dims):
         plait.radius_graph(points, points, 1)
     with pytest.raises(MemoryError, match="the graph has 40000000000 entries, which need 480"):
         plait.radius_graph(points[:200_000], points[:200_000], 1)
+
+
+@pytest.mark.parametrize(("metric", "radius"), [("euclidean", 2.5), ("inner_product", 1.0)])
+def test_a_graph_whose_long_rows_several_warps_share(cuda, metric, radius):
+    points, queries = awkward(20_000, 6, "f"), awkward(60_000, 6, "f", 1)
+    radii = np.full(len(queries), 99.0 if metric == "inner_product" else 0.3)
+    radii[:100] = radii[-9:] = radius
+    found = plait.radius_graph(on_gpu(queries), on_gpu(points), radii, metric=metric)
+    assert_equal(found, plait.radius_graph(queries, points, radii, metric=metric))
+
+
+@pytest.mark.parametrize(
+    ("dims", "scale", "outlier"), [(64, 1, 9), (21, 1, 1e7), (30, 2.0**59, 9 * 2.0**59)]
+)
+def test_k_means_of_many_rows(cuda, dims, scale, outlier):
+    """The sums are exact in any order. At the large scale, many distances overflow."""
+    points = np.round(awkward(60_000, dims, "f") * 6) * np.float32(scale)
+    points[:600] = np.nan_to_num(points[:600], posinf=0)
+    points[[8, 900], 0] = outlier
+    found = plait.kmeans(on_gpu(points), 600, init=points[:600], iterations=3)
+    wanted = plait.kmeans(points, 600, init=points[:600], iterations=3)
+    assert_equal(found[:2], wanted[:2])
+    assert found.inertia == wanted.inertia

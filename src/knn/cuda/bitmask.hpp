@@ -13,10 +13,11 @@ struct Bitmasks {
   int64_t count;
   int tiles;
   /// Whether only the nearest is sought. The candidates are then those at certain places of certain
-  /// tiles, so a query has a word of places and a word of tiles. Otherwise it has a word of places
-  /// for each tile.
+  /// tiles, so a query has a word of places and a word of tiles. A wild query has every tile.
+  /// Otherwise a query has a word of places for each tile.
   bool factored;
-  /// [groups of 32 queries, words, 32]. The bits of places are ordered as bitmask_row describes.
+  /// [groups of 32 queries, words, 32], padded to 128 queries. The bits of places are ordered as
+  /// bitmask_row describes.
   uint64_t* words;
 
   PLAIT_INLINE int words_each() const { return factored ? 2 : tiles; }
@@ -30,6 +31,8 @@ struct PaddedRows {
   int packs;
   /// The filter's norms, which tell the wild references.
   const float* half_norms;
+  /// The frame's scale.
+  const float* scale;
 };
 
 void rank_bitmasks(const Operation& op, const SearchProblem& problem, const PaddedRows& references,

@@ -5,49 +5,27 @@
 // gives the threshold, and a second pass marks every accumulator below it. For the nearest alone,
 // the first pass also keeps each tile's least, and no second is needed.
 //
-// Four lanes share a row of accumulators, and a lane has four rows. It *owns* one of those.
+// On sm_90a, references that fit are *resident* in shared memory instead. A block then takes many
+// queries in turn, and its warpgroups multiply with wgmma.
+#include "core/cuda/target.hpp"
 #include "knn/cuda/bitmask.hpp"
+#include "knn/cuda/bitmask_scores.cuh"
 #include "knn/cuda/filter.cuh"
 #include "primitives/cuda/loops.cuh"
-#include "primitives/cuda/ptx/mma.cuh"
 
 namespace plait::detail::neighbors::cuda {
 namespace {
 
-constexpr int warps = 4;
-constexpr int threads = warps * warp_size;
-constexpr int rows = 4;
-constexpr int places = score_tile / 4;
+using namespace bitmask;
 
-struct RoundedReferences {
-  const float* frame;
-  const uint4* operands;
-  const float* half_norms;
-  const float* largest_move;
-};
+/// The queries, and the threads, of a warpgroup.
+constexpr int batch_queries = 4 * warp_size;
 
-/// Returns the value of the lane that owns one of this lane's rows.
-template <class T>
-__device__ __forceinline__ T of_row(T own, int row) {
-  return __shfl_sync(all_lanes, own, row, rows);
-}
+/// With fewer steps the epilogue is the limit, and wgmma gains nothing.
+constexpr int min_wgmma_steps = 4;
 
-/// Combines the four lanes' values of each row, and returns the result for the lane's own row.
-template <class Value, class Combine>
-__device__ __forceinline__ auto join_rows(const Value& value, const Combine& combine) {
-  const auto trade = [&](auto first, auto second, int mask) {
-    const bool upper = (lane_id() & mask) != 0;
-    return combine(upper ? second : first,
-                   __shfl_xor_sync(all_lanes, upper ? first : second, mask));
-  };
-  const auto low = trade(value(0), value(1), 1);
-  return trade(low, trade(value(2), value(3), 1), 2);
-}
-
-__device__ __forceinline__ float least_of_rows(const float (&values)[rows]) {
-  return join_rows([&](int row) { return values[row]; },
-                   [](float a, float b) { return fminf(a, b); });
-}
+/// Returns how many warpgroups a multiprocessor has registers for.
+constexpr int warpgroups_of(int steps) { return steps <= 2 ? 4 : steps <= 4 ? 3 : 2; }
 
 /// Shifts a bit into a mask: whether `value` is below `threshold`. Two equal infinities give a NaN,
 /// whose sign is clear.
@@ -61,85 +39,6 @@ __device__ __forceinline__ uint32_t mask_below(const float (&values)[places], fl
   for (const float value : values) mask = shift_in(mask, value, threshold);
   return mask;
 }
-
-template <int Steps>
-struct QueryFragments {
-  uint32_t words[2][Steps][4];
-  /// The measures of the lane's own query.
-  RowRounder own;
-
-  __device__ __forceinline__ QueryFragments(const Clouds& queries, int64_t first,
-                                            const float* frame) {
-    const int dims = queries.dims;
-    const bool whole = has_whole_fours(queries);
-    Pack<float, 4> values[rows][Steps];
-#pragma unroll
-    for (int row = 0; row < rows; ++row) {
-      const int64_t query = min(first + row * 8 + lane_id() / 4, queries.count() - 1);
-#pragma unroll
-      for (int step = 0; step < Steps; ++step) {
-        values[row][step] = load_four(queries.rows<float>()[query], axis_at(step), dims, whole);
-      }
-    }
-    RowRounder rounders[rows];
-#pragma unroll
-    for (int step = 0; step < Steps; ++step) {
-      const auto centre = load_four(frame, axis_at(step), dims, dims % 4 == 0);
-#pragma unroll
-      for (int row = 0; row < rows; ++row) {
-        const uint2 pairs = rounders[row].round(values[row][step], centre, -frame[dims]);
-        words[row / 2][step][row % 2] = pairs.x;
-        words[row / 2][step][row % 2 + 2] = pairs.y;
-      }
-    }
-    const auto add = [](auto a, auto b) { return a + b; };
-    own.squares = join_rows([&](int row) { return rounders[row].squares; }, add);
-    own.residues = join_rows([&](int row) { return rounders[row].residues; }, add);
-    own.faults = join_rows([&](int row) { return rounders[row].faults; }, add);
-    const unsigned fitting = __ballot_sync(all_lanes, own.fits()) >> lane_id() / rows * rows;
-#pragma unroll
-    for (int row = 0; row < rows; ++row) {
-      if ((fitting >> row & 1) != 0) continue;
-#pragma unroll
-      for (auto& step : words[row / 2]) step[row % 2] = step[row % 2 + 2] = 0;
-    }
-  }
-
-  static __device__ __forceinline__ int axis_at(int step) {
-    return step * step_columns + lane_id() % 4 * 4;
-  }
-
-  /// Calls visit(row, place, product, half_norm) for the lane's part of a tile, in order of places.
-  template <class Visit>
-  __device__ __forceinline__ void multiply(const RoundedReferences& references, int tile,
-                                           const Visit& visit) const {
-    const uint4* const operands = references.operands + tile * Steps * 4 * warp_size + lane_id();
-    const auto* const norms =
-        reinterpret_cast<const float2*>(references.half_norms + tile * score_tile) + lane_id() % 4;
-#pragma unroll
-    for (int fragment = 0; fragment < 4; ++fragment) {
-      float sums[2][2][4] = {};
-#pragma unroll
-      for (int step = 0; step < Steps; ++step) {
-        const uint4 b = __ldg(operands + (step * 4 + fragment) * warp_size);
-#pragma unroll
-        for (int m = 0; m < 2; ++m) {
-          mma<Float16>(sums[m][0], words[m][step], b.x, b.y);
-          mma<Float16>(sums[m][1], words[m][step], b.z, b.w);
-        }
-      }
-#pragma unroll
-      for (int n = 0; n < 2; ++n) {
-        const float2 pair = __ldg(norms + (2 * fragment + n) * 4);
-#pragma unroll
-        for (int row = 0; row < rows; ++row) {
-          visit(row, 4 * fragment + 2 * n, sums[row / 2][n][row % 2 * 2], pair.x);
-          visit(row, 4 * fragment + 2 * n + 1, sums[row / 2][n][row % 2 * 2 + 1], pair.y);
-        }
-      }
-    }
-  }
-};
 
 /// Returns a value that k, or a few more, of the own row's minima are below, or else infinity.
 __device__ __forceinline__ float bisect_minima(const float (&minima)[rows][places], int k) {
@@ -181,18 +80,21 @@ __device__ __forceinline__ float bisect_minima(const float (&minima)[rows][place
   return bound;
 }
 
-template <int Steps, bool Factored>
-__global__ void __launch_bounds__(threads, Steps <= 2   ? 4
-                                           : Steps <= 4 ? 3
-                                                        : 2)
-    mark_kernel(const __grid_constant__ SearchProblem problem,
-                const __grid_constant__ RoundedReferences references,
-                const __grid_constant__ Bitmasks masks) {
-  extern __shared__ float tile_minima[][threads];
-  const int64_t group = int64_t{blockIdx.x} * warps + warp_id();
-  if (group * warp_size >= masks.count) return;
+/// Marks the candidates of a group of 32 queries. `tile_minima` is the thread's, [tiles, threads].
+template <int Steps, bool Factored, bool Resident>
+__device__ __forceinline__ void mark_group(const SearchProblem& problem,
+                                           const RoundedReferences& references,
+                                           const Bitmasks& masks, int64_t group,
+                                           float* tile_minima) {
   const QueryFragments<Steps> queries(problem.queries, masks.first + group * warp_size,
                                       references.frame);
+  const auto multiply = [&](int tile, const auto& visit) {
+    if constexpr (Resident) {
+      queries.multiply_resident(references, tile, visit);
+    } else {
+      queries.multiply(references, tile, visit);
+    }
+  };
   const float half_norm = queries.own.half_norm();
   const float move = fmaxf(queries.own.move(), *references.largest_move);
 
@@ -204,14 +106,14 @@ __global__ void __launch_bounds__(threads, Steps <= 2   ? 4
 #pragma unroll 1
   for (int tile = 0; tile < masks.tiles; ++tile) {
     float least[rows] = {};
-    queries.multiply(references, tile, [&](int row, int place, float product, float norm) {
+    multiply(tile, [&](int row, int place, float product, float norm) {
       const float sum = product + fabsf(norm);
       minima[row][place] = fminf(minima[row][place], sum);
       least[row] = place == 0 ? sum : fminf(least[row], sum);
     });
     if constexpr (Factored) {
       const float own = least_of_rows(least);
-      tile_minima[tile][thread_id()] = own;
+      tile_minima[tile * blockDim.x] = own;
       kth = fminf(kth, own);
     }
   }
@@ -236,14 +138,15 @@ __global__ void __launch_bounds__(threads, Steps <= 2   ? 4
     for (int row = 0; row < rows; ++row) store(0, row, mask_below(minima[row], thresholds[row]));
     uint64_t tiles = 0;
     for (int tile = masks.tiles - 1; tile >= 0; --tile) {
-      tiles = 2 * tiles + (tile_minima[tile][thread_id()] < threshold ? 1 : 0);
+      tiles = 2 * tiles + (tile_minima[tile * blockDim.x] < threshold ? 1 : 0);
     }
+    if (half_norm == -infinity<float>) tiles = ~uint64_t{0} >> (64 - masks.tiles);
     words[warp_size + lane_id() % rows * 8 + lane_id() / rows] = tiles;
   } else {
 #pragma unroll 1
     for (int tile = 0; tile < masks.tiles; ++tile) {
       uint32_t marks[rows] = {};
-      queries.multiply(references, tile, [&](int row, int, float product, float norm) {
+      multiply(tile, [&](int row, int, float product, float norm) {
         marks[row] = shift_in(marks[row], product + norm, thresholds[row]);
       });
 #pragma unroll
@@ -252,10 +155,60 @@ __global__ void __launch_bounds__(threads, Steps <= 2   ? 4
   }
 }
 
+template <int Steps, bool Factored>
+__global__ void __launch_bounds__(batch_queries, warpgroups_of(Steps))
+    mark_kernel(const __grid_constant__ SearchProblem problem,
+                const __grid_constant__ RoundedReferences references,
+                const __grid_constant__ Bitmasks masks) {
+  extern __shared__ float tile_minima[];
+  const int64_t group = (int64_t{blockIdx.x} * batch_queries + thread_id()) / warp_size;
+  mark_group<Steps, Factored, false>(problem, references, masks, group, tile_minima + thread_id());
+}
+
+/// Its shared memory holds the operands, the norms and the tiles' minima.
+template <int Steps, bool Factored>
+__global__ void __launch_bounds__(warpgroups_of(Steps) * batch_queries, 1)
+    mark_resident_kernel(const __grid_constant__ SearchProblem problem,
+                         RoundedReferences references, const __grid_constant__ Bitmasks masks) {
+#ifdef __CUDA_ARCH_FEAT_SM90_ALL
+  extern __shared__ __align__(128) uint4 resident[];
+  const int threads = static_cast<int>(blockDim.x);
+  const int pieces = masks.tiles * Steps * 4 * warp_size;
+  auto* const norms = reinterpret_cast<float*>(resident + pieces);
+  for (int i = thread_id(); i < pieces; i += threads) {
+    cp_async(shared_address(resident + i), references.operands + i);
+  }
+  for (int i = thread_id(); i < masks.tiles * score_tile; i += threads)
+    norms[i] = references.half_norms[i];
+  cp_async_wait_all();
+  fence_proxy_async();
+  __syncthreads();
+  references.operands = resident;
+  references.half_norms = norms;
+
+  const int64_t stride = int64_t{gridDim.x} * threads;
+  const int warp = __shfl_sync(all_lanes, warp_id(), 0);
+  for (int64_t first = int64_t{blockIdx.x} * threads + warp / 4 * batch_queries;
+       first < masks.count; first += stride) {
+    const int64_t next =
+        masks.first + min(first + stride + thread_id() % batch_queries, masks.count - 1);
+    for (int axis = 0; axis < problem.queries.dims; axis += 32) {
+      prefetch_line(problem.queries.rows<float>()[next] + axis);
+    }
+    mark_group<Steps, Factored, true>(problem, references, masks, first / warp_size + warp % 4,
+                                      norms + masks.tiles * score_tile + thread_id());
+  }
+#endif
+}
+
 template <int Steps = 1>
-auto mark_kernel_for(int steps, bool factored) {
+auto mark_kernel_for(int steps, bool factored, bool resident) {
   if constexpr (Steps * step_columns < max_bitmask_dims) {
-    if (steps > Steps) return mark_kernel_for<Steps / 2 * 2 + 2>(steps, factored);
+    if (steps > Steps) return mark_kernel_for<Steps / 2 * 2 + 2>(steps, factored, resident);
+  }
+  if constexpr (Steps >= min_wgmma_steps) {
+    if (resident)
+      return factored ? mark_resident_kernel<Steps, true> : mark_resident_kernel<Steps, false>;
   }
   return factored ? mark_kernel<Steps, true> : mark_kernel<Steps, false>;
 }
@@ -274,35 +227,47 @@ void pad_rows(const Operation& op, const StoredRows& stored, int width, float* t
 
 void search_bitmask_filter(const Operation& op, const SearchProblem& problem) {
   const StoredRows stored = stored_references(problem);
-  const FilterIndex index = round_references(op, stored, FragmentLayout::columns, false);
+  const int steps = steps_of(stored.rows.dims);
+  Bitmasks masks{.tiles = static_cast<int>(tiles_of(stored.rows.count())),
+                 .factored = bounding_scores(problem) == 1};
+  const size_t thread_bytes = masks.factored ? sizeof(float) * masks.tiles : 0;
+  const int block_threads = warpgroups_of(steps) * batch_queries;
+  const size_t resident_bytes =
+      block_threads * thread_bytes +
+      masks.tiles * score_tile * (sizeof(Float16) * steps * step_columns + sizeof(float));
+  const bool resident =
+      steps >= min_wgmma_steps && has_wgmma(op) && resident_bytes <= hopper_shared_bytes;
+
+  const FilterIndex index = round_references(
+      op, stored,
+      {RowOrder::bitmask, resident ? FragmentLayout::matrices : FragmentLayout::columns}, false);
   Array masked_norms;
-  const float* const norms =
-      allowed_norms(op, index, FragmentLayout::columns, problem, masked_norms);
+  const float* const norms = allowed_norms(op, index, RowOrder::bitmask, problem, masked_norms);
   const RoundedReferences references{index.frame.data<float>(),
                                      static_cast<const uint4*>(index.operands.data()), norms,
                                      index.norms.data<float>() + index.norms.size() - 1};
 
   const int64_t queries = problem.queries.count();
   const int packs = ceil_div(stored.rows.dims, 4) | 1;
-  Bitmasks masks{.tiles = static_cast<int>(tiles_of(stored.rows.count())),
-                 .factored = bounding_scores(problem) == 1};
-  const int64_t group_words = int64_t{masks.words_each()} * warp_size;
-  const int64_t groups =
-      min(ceil_div<int64_t>(queries, warp_size), filter_scratch_bytes / 8 / group_words);
+  const int64_t batch_words = int64_t{masks.words_each()} * batch_queries;
+  const int64_t batches =
+      min(ceil_div<int64_t>(queries, batch_queries), filter_scratch_bytes / 8 / batch_words);
   float* padded = nullptr;
   const Array memory = cut_scratch(op, [&](const auto& take) {
-    take(masks.words, groups * group_words);
+    take(masks.words, batches * batch_words);
     take(padded, stored.rows.count() * packs * 4);
   });
 
-  const auto kernel = mark_kernel_for(steps_of(stored.rows.dims), masks.factored);
-  const size_t shared_bytes = masks.factored ? sizeof(float) * threads * masks.tiles : 0;
+  const auto kernel = mark_kernel_for(steps, masks.factored, resident);
   for (; masks.first < queries; masks.first += masks.count) {
-    masks.count = min(groups * warp_size, queries - masks.first);
-    launch(op, kernel, {ceil_div<int64_t>(masks.count, threads), threads, shared_bytes}, problem,
-           references, masks);
+    masks.count = min(batches * batch_queries, queries - masks.first);
+    const int64_t blocks = ceil_div<int64_t>(masks.count, resident ? block_threads : batch_queries);
+    const Grid grid = resident ? Grid{min<int64_t>(blocks, limits_of(op.device()).multiprocessors),
+                                      block_threads, resident_bytes}
+                               : Grid{blocks, batch_queries, batch_queries * thread_bytes};
+    launch(op, kernel, grid, problem, references, masks);
     if (masks.first == 0) pad_rows(op, stored, 4 * packs, padded);
-    rank_bitmasks(op, problem, {padded, packs, norms}, masks);
+    rank_bitmasks(op, problem, {padded, packs, norms, references.frame + stored.rows.dims}, masks);
   }
 }
 

@@ -4,8 +4,8 @@
 // A warp copies 32 queries at a time into shared memory. Every lane reads other references, so a
 // block keeps those there too, if they fit.
 #include "knn/cuda/bitmask.hpp"
+#include "knn/cuda/measure.cuh"
 #include "knn/cuda/register_list.cuh"
-#include "knn/cuda/stored_rows.cuh"
 
 namespace plait::detail::neighbors::cuda {
 namespace {
@@ -55,6 +55,11 @@ class Candidates {
       tiles_ = 2 * tiles_ + (words_[tile * warp_size] != 0 ? 1 : 0);
     }
     read_ahead();
+  }
+
+  /// Whether a factored mask has exactly one. It holds until the first call of `next`.
+  __device__ __forceinline__ bool is_single() const {
+    return __popcll(tiles_) == 1 && __popcll(ahead_) == 1;
   }
 
   /// Returns the next candidate's row, or -1.
@@ -173,6 +178,33 @@ __global__ void __launch_bounds__(max_warps* warp_size, 1)
   }
 }
 
+/// Finds the nearest without its distance. Most queries have one candidate, and are not read at
+/// all.
+__global__ void __launch_bounds__(usual_warps* warp_size, 4)
+    label_kernel(const __grid_constant__ SearchProblem problem, PaddedRows references,
+                 const __grid_constant__ Bitmasks masks) {
+  const WildMask wild = find_wild(references.half_norms, masks.tiles);
+  // At such a scale, no distance between rows that fit float16 overflows float32.
+  const bool trusts = wild.tiles == 0 && *references.scale >= 0x1p-40F &&
+                      problem.limit<float>() == largest_finite<float>;
+  const StoredRows rows{
+      one_cloud(references.data, DType::float32, problem.references.count(), 4 * references.packs)};
+  for (int64_t local = int64_t{blockIdx.x} * blockDim.x + thread_id(); local < masks.count;
+       local += int64_t{gridDim.x} * blockDim.x) {
+    const int64_t query = masks.first + local;
+    Candidates candidates(masks, local / warp_size, wild);
+    RegisterList<float, 1> list(problem);
+    if (trusts && candidates.is_single()) list.indices[0] = candidates.next();
+    for (int row = candidates.next(); row >= 0; row = candidates.next()) {
+      if (!is_present(rows, problem.allowed, row)) continue;
+      list.insert(measure_alone<false>(problem.queries.rows<float>()[query],
+                                       StoredRow<float, float>(rows, row), problem.queries.dims),
+                  row);
+    }
+    problem.indices.set(query, list.indices[0]);
+  }
+}
+
 template <int K = 1>
 auto rank_kernel_for(int64_t k) {
   if constexpr (K < max_register_neighbors) {
@@ -186,10 +218,15 @@ auto rank_kernel_for(int64_t k) {
 void rank_bitmasks(const Operation& op, const SearchProblem& problem, const PaddedRows& references,
                    const Bitmasks& masks) {
   const DeviceLimits& limits = limits_of(op.device());
+  if (masks.factored && !problem.needs_distances) {
+    constexpr int threads = usual_warps * warp_size;
+    const int64_t blocks =
+        min(ceil_div<int64_t>(masks.count, threads), limits.resident_blocks(4, 0));
+    return launch(op, label_kernel, {blocks, threads}, problem, references, masks);
+  }
   const int64_t warp_bytes = int64_t{warp_size} * pack_bytes * packs_per_query(references);
   int64_t row_bytes = problem.references.count() * references.packs * pack_bytes;
-  const bool resident =
-      row_bytes + usual_warps * warp_bytes <= limits.shared_bytes && !getenv("X_GLOBAL");
+  const bool resident = row_bytes + usual_warps * warp_bytes <= limits.shared_bytes;
   if (!resident) row_bytes = 0;
   const bool alone = 2 * (row_bytes + usual_warps * warp_bytes) > limits.shared_bytes;
   const int64_t warps =

@@ -9,7 +9,7 @@
 namespace plait::detail::neighbors::cuda {
 namespace {
 
-constexpr int warps = 4;
+constexpr int warps = measuring_warps;
 
 /// The chunk of queries that is being searched.
 struct Chunk {
@@ -52,7 +52,7 @@ __global__ void threshold_kernel(const __grid_constant__ SearchProblem problem, 
 }
 
 /// Ranks the proposals by exact distance. A warp owns a query, and a lane one proposal at a time.
-template <class T>
+template <class T, bool Together>
 __global__ void rank_kernel(const __grid_constant__ SearchProblem problem, Chunk chunk,
                             StridedOrder order) {
   const int64_t local = int64_t{blockIdx.x} * warps + warp_id();
@@ -86,14 +86,14 @@ __global__ void rank_kernel(const __grid_constant__ SearchProblem problem, Chunk
       if (kept) queue[waiting + __popc(keepers & lanes_below())] = proposal.place;
       waiting += __popc(keepers);
     }
+    if (waiting == 0) break;
     __syncwarp();
     Candidate<T> candidate = Candidate<T>::none();
-    if (lane_id() < waiting) {
-      const int64_t row = order.row_at(queue[waiting - 1 - lane_id()]);
-      const T distance = measure_pair<false, T>(problem, query, row);
-      if (distance <= problem.limit<T>() && !(problem.exclude_self && row == query)) {
-        candidate = {static_cast<uint32_t>(row), bits_of(distance)};
-      }
+    const int64_t row = lane_id() < waiting ? order.row_at(queue[waiting - 1 - lane_id()]) : 0;
+    const T distance =
+        measure_lanes<false, Together, T>(problem, query, row, min(waiting, +warp_size));
+    if (distance <= problem.limit<T>() && !(problem.exclude_self && row == query)) {
+      candidate = {static_cast<uint32_t>(row), bits_of(distance)};
     }
     waiting = max(0, waiting - warp_size);
     __syncwarp();
@@ -128,8 +128,8 @@ void rank_proposals(const Operation& op, const FilterIndex& index, const SearchP
     launch(op, threshold_kernel<T>, {FilterPasses::padded(count) / warps, threads}, problem, chunk,
            passes.minima(), passes.groups());
     passes.propose(count);
-    launch(op, rank_kernel<T>, {ceil_div<int64_t>(count, warps), threads}, problem, chunk,
-           strided_order(references));
+    launch(op, measures_together(problem) ? rank_kernel<T, sizeof(T) == 4> : rank_kernel<T, false>,
+           {ceil_div<int64_t>(count, warps), threads}, problem, chunk, strided_order(references));
   }
 }
 
@@ -148,7 +148,7 @@ FilterPasses::FilterPasses(const Operation& op, const FilterIndex& index,
       index_(index),
       references_(problem.references),
       plan_(plan),
-      reference_norms_(allowed_norms(op, index, FragmentLayout::matrices, problem, masked_norms_)) {
+      reference_norms_(allowed_norms(op, index, RowOrder::strided, problem, masked_norms_)) {
   const int64_t queries = problem.queries.count();
   proposals_.capacity = plan_.capacity;
   memory_ = cut_scratch(op, [&](const auto& take) {
@@ -171,15 +171,12 @@ ScoreOperands FilterPasses::operands(int64_t count) const {
 
 void FilterPasses::round(const Clouds& queries, const void* frame) const {
   const int64_t count = queries.count();
-  const bool streamed = streams_queries(op_, steps_of(queries.dims));
-  round_rows(op_, {{queries},
-                   true,
-                   streamed ? FragmentLayout::matrices : FragmentLayout::rows,
-                   padded(count) / score_tile,
-                   frame,
-                   rounded_,
-                   half_norms_,
-                   moves_});
+  const OperandLayout layout =
+      streams_queries(op_, steps_of(queries.dims))
+          ? OperandLayout{RowOrder::given, FragmentLayout::matrices, bundle_tiles / 2}
+          : OperandLayout{RowOrder::given, FragmentLayout::rows};
+  round_rows(op_,
+             {{queries}, layout, padded(count) / score_tile, frame, rounded_, half_norms_, moves_});
 }
 
 void search_filter(const Operation& op, const FilterIndex& index, const SearchProblem& problem) {

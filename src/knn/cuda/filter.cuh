@@ -1,6 +1,7 @@
 // What the GPU's filters for distances and for inner products share.
 #pragma once
 
+#include "knn/cuda/measure.cuh"
 #include "knn/cuda/rounding.cuh"
 #include "knn/cuda/row_list.cuh"
 #include "knn/cuda/scores.hpp"

@@ -18,6 +18,10 @@ inline constexpr int run_groups = 8;
 /// Up to this many steps, Hopper's kernel can hold its queries in registers.
 inline constexpr int max_resident_steps = 8;
 
+/// The kernel for more steps takes this many tiles of references at once, and half as many of
+/// queries.
+inline constexpr int bundle_tiles = 4;
+
 /// Returns the steps for these dimensions, rounded up to a count for which that kernel is compiled.
 PLAIT_INLINE int steps_of(int dims) {
   const int steps = ceil_div(dims, step_columns);

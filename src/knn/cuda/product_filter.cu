@@ -9,7 +9,7 @@
 namespace plait::detail::neighbors::cuda {
 namespace {
 
-constexpr int warps = 4;
+constexpr int warps = measuring_warps;
 
 /// The chunk of queries that is being searched.
 template <class T>
@@ -65,7 +65,7 @@ __device__ __forceinline__ int keep_below(Proposal* entries, int count, float th
 
 /// Ranks the proposals by exact product, and leaves keys in the result. A lane owns one proposal at
 /// a time.
-template <class T>
+template <class T, bool Together>
 __global__ void rank_kernel(const __grid_constant__ SearchProblem problem, Chunk<T> chunk,
                             const float* __restrict__ negated_errors, StridedOrder order) {
   using Key = KeyOf<T>;
@@ -94,12 +94,11 @@ __global__ void rank_kernel(const __grid_constant__ SearchProblem problem, Chunk
   auto last = Candidate<Key>::none();
   for (int first = 0; first < count; first += warp_size) {
     auto candidate = Candidate<Key>::none();
-    if (first + lane_id() < count) {
-      const int64_t row = order.row_at(entries[first + lane_id()].place);
-      const T distance = distance_of_product(measure_pair<true, T>(problem, query, row));
-      if (distance <= problem.limit<T>() && !(problem.exclude_self && row == query)) {
-        candidate = {static_cast<uint32_t>(row), key_of(distance)};
-      }
+    const int64_t row = order.row_at(entries[min(first + lane_id(), count - 1)].place);
+    const T distance =
+        measure_lanes<true, Together, T>(problem, query, row, min(count - first, +warp_size));
+    if (distance <= problem.limit<T>() && !(problem.exclude_self && row == query)) {
+      candidate = {static_cast<uint32_t>(row), key_of(distance)};
     }
     if (__any_sync(all_lanes, candidate < last)) {
       list.insert(candidate);
@@ -126,7 +125,8 @@ void rank_proposals(const Operation& op, const FilterIndex& index, const SearchP
     launch(op, threshold_kernel<T>, {FilterPasses::padded(chunk.count) / warps, threads}, problem,
            chunk, passes.minima(), passes.groups());
     passes.propose(chunk.count);
-    launch(op, rank_kernel<T>, grid, problem, chunk, index.norms.data<float>(),
+    launch(op, measures_together(problem) ? rank_kernel<T, sizeof(T) == 4> : rank_kernel<T, false>,
+           grid, problem, chunk, index.norms.data<float>(),
            strided_order(problem.references.count()));
   }
 }

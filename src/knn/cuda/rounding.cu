@@ -1,5 +1,6 @@
 // The kernels that choose the filter's frame, and round points in it.
 #include "knn/cuda/rounding.cuh"
+#include "knn/cuda/scores.hpp"
 #include "primitives/cuda/loops.cuh"
 
 namespace plait::detail::neighbors::cuda {
@@ -63,8 +64,9 @@ struct Placement {
   }
 };
 
-Placement placement_of(int64_t references, FragmentLayout layout) {
-  return {strided_order(references), layout == FragmentLayout::columns};
+Placement placement_of(int64_t rows, RowOrder order) {
+  if (order == RowOrder::strided) return {strided_order(rows), false};
+  return {{rows, 1}, order == RowOrder::bitmask};
 }
 
 /// A block rounds a tile, a warp some steps of 16 of its rows, and four lanes share a row.
@@ -84,34 +86,35 @@ __global__ void __launch_bounds__(max_splits * tile_fragments * warp_size)
   const StoredRow<T, Word> rows[2] = {{job.rows, min(numbers[0], points.count() - 1)},
                                       {job.rows, min(numbers[1], points.count() - 1)}};
   const auto* const frame = static_cast<const T*>(job.frame);
-  const T scale = job.are_queries ? -frame[dims] : frame[dims];
+  const bool are_queries = job.layout.order == RowOrder::given;
+  const T scale = are_queries ? -frame[dims] : frame[dims];
   const bool whole = has_whole_fours(points);
 
   // The distances in words between the lanes, between a lane's two rows, and between its two pairs.
-  const int3 strides = job.layout == FragmentLayout::matrices ? int3{1, 64, 32}
-                       : job.layout == FragmentLayout::rows   ? int3{4, 1, 2}
-                                                              : int3{4, 2, 1};
-  uint32_t* const words =
-      static_cast<uint32_t*>(job.operands) + lane_id() * strides.x +
-      (int64_t{blockIdx.x} * steps * tile_fragments + fragment) * fragment_words;
+  const int3 strides = job.layout.fragments == FragmentLayout::matrices ? int3{1, 64, 32}
+                       : job.layout.fragments == FragmentLayout::rows   ? int3{4, 1, 2}
+                                                                        : int3{4, 2, 1};
+  const int bundle = job.layout.bundle;
+  const int64_t first_step = int64_t{blockIdx.x / bundle} * steps * bundle + blockIdx.x % bundle;
+  uint32_t* const words = static_cast<uint32_t*>(job.operands) + lane_id() * strides.x +
+                          (first_step * tile_fragments + fragment) * fragment_words;
   const auto store = [&](int step, int i, uint2 pairs) {
-    uint32_t* const to = words + step * tile_fragments * fragment_words + i * strides.y;
+    uint32_t* const to = words + step * bundle * tile_fragments * fragment_words + i * strides.y;
     to[0] = pairs.x;
     to[strides.z] = pairs.y;
   };
 
   RowRounder rounders[2];
+  const bool has_rows = __any_sync(all_lanes, min(numbers[0], numbers[1]) < points.count());
 #pragma unroll 1
-  for (int step = split; step < steps; step += splits) {
+  for (int step = has_rows ? split : steps; step < steps; step += splits) {
     const int axis = step * step_columns + lane_id() % 4 * 4;
     const Pack<T, 4> centre = load_four(frame, axis, dims, dims % 4 == 0);
     const Pack<Word, 4> fours[2] = {load_four(rows[0].words, axis, dims, whole),
                                     load_four(rows[1].words, axis, dims, whole)};
 #pragma unroll
     for (int i = 0; i < 2; ++i) {
-      Pack<T, 4> values;
-#pragma unroll
-      for (int j = 0; j < 4; ++j) values.values[j] = rows[i].widen(fours[i].values[j]);
+      const Pack<T, 4> values = rows[i].widen(fours[i]);
       store(step, i, rounders[i].round(values, centre, scale));
     }
   }
@@ -135,9 +138,9 @@ __global__ void __launch_bounds__(max_splits * tile_fragments * warp_size)
     largest_move = fmaxf(largest_move, total.move());
     if (split > 0 || lane_id() % 4 != 0) continue;
     job.half_norms[place + 8 * i] = exists ? total.half_norm() : infinity<float>;
-    if (job.are_queries) job.moves[place + 8 * i] = total.move();
+    if (are_queries) job.moves[place + 8 * i] = total.move();
   }
-  if (job.are_queries) return;
+  if (are_queries) return;
   const int warp_move = warp_max(__float_as_int(largest_move));
   auto* const largest = reinterpret_cast<int*>(job.moves);
   if (lane_id() == 0 && warp_move > __ldcg(largest)) atomicMax(largest, warp_move);
@@ -149,8 +152,7 @@ void round_rows(const Operation& op, const RoundingJob& job) {
   const Clouds& rows = job.rows.rows;
   const bool few = job.tiles < limits_of(op.device()).multiprocessors;
   const int splits = few ? clamp(steps_of(rows.dims) / 2, 1, max_splits) : 1;
-  const Placement placement = job.are_queries ? Placement{{rows.count(), 1}, false}
-                                              : placement_of(rows.count(), job.layout);
+  const Placement placement = placement_of(rows.count(), job.layout.order);
   visit_stored(rows.dtype, [&]<class T, class Word>(T, Word) {
     launch(op, rounding_kernel<T, Word>, {job.tiles, splits * tile_fragments * warp_size}, job,
            placement);
@@ -158,12 +160,12 @@ void round_rows(const Operation& op, const RoundingJob& job) {
 }
 
 FilterIndex round_references(const Operation& op, const StoredRows& references,
-                             FragmentLayout layout, bool keep) {
+                             OperandLayout layout, bool keep) {
   const auto make = [&](DType dtype, const Dims& shape) {
     return keep ? op.result(dtype, shape) : op.scratch(dtype, shape);
   };
   const Clouds& rows = references.rows;
-  const int64_t tiles = tiles_of(rows.count());
+  const int64_t tiles = ceil_div<int64_t>(tiles_of(rows.count()), layout.bundle) * layout.bundle;
   FilterIndex index{make(working_type(rows.dtype), {rows.dims + 1}),
                     make(DType::float16, {tiles * score_tile, steps_of(rows.dims) * step_columns}),
                     make(DType::float32, {tiles * score_tile + 1})};
@@ -173,23 +175,25 @@ FilterIndex round_references(const Operation& op, const StoredRows& references,
     launch(op, frame_kernel<T, Word>, {1, frame_threads}, references, index.frame.mutable_data<T>(),
            largest_move);
   });
-  round_rows(op, {references, false, layout, tiles, index.frame.data(),
-                  index.operands.mutable_data(), norms, largest_move});
+  round_rows(op, {references, layout, tiles, index.frame.data(), index.operands.mutable_data(),
+                  norms, largest_move});
   return index;
 }
 
 FilterIndex build_filter_index(const Operation& op, const StoredRows& references, bool keep) {
-  return round_references(op, references, FragmentLayout::matrices, keep);
+  const int bundle = streams_queries(op, steps_of(references.rows.dims)) ? bundle_tiles : 1;
+  return round_references(op, references, {RowOrder::strided, FragmentLayout::matrices, bundle},
+                          keep);
 }
 
-const float* allowed_norms(const Operation& op, const FilterIndex& index, FragmentLayout layout,
+const float* allowed_norms(const Operation& op, const FilterIndex& index, RowOrder order,
                            const SearchProblem& problem, Array& memory) {
   const float* const norms = index.norms.data<float>();
   if (problem.allowed == nullptr) return norms;
-  const int64_t places = tiles_of(problem.references.count()) * score_tile;
+  const int64_t places = index.norms.size() - 1;
   memory = op.scratch(DType::float32, {places});
   float* const masked = memory.mutable_data<float>();
-  const Placement placement = placement_of(problem.references.count(), layout);
+  const Placement placement = placement_of(problem.references.count(), order);
   for_each(op, places, [=] __device__(int64_t place) {
     const bool present =
         is_present(stored_references(problem), problem.allowed, placement.row_at(place));

@@ -80,17 +80,25 @@ enum class FragmentLayout : uint8_t {
   rows,
   /// Four 8 x 8 matrices, as they are read from shared memory.
   matrices,
-  /// 16 bytes for each lane, as two instructions take their second operands. The references are
-  /// then in the order of bitmask_row.
+  /// 16 bytes for each lane, as two instructions take their second operands.
   columns
+};
+
+/// The order of rounded rows: that of the queries, a StridedOrder, or that of bitmask_row.
+enum class RowOrder : uint8_t { given, strided, bitmask };
+
+struct OperandLayout {
+  RowOrder order;
+  FragmentLayout fragments;
+  /// The tiles of a bundle (scores.hpp).
+  int bundle = 1;
 };
 
 /// Rows to round into whole tiles. Padding becomes zeros with a norm of infinity.
 struct RoundingJob {
   StoredRows rows;
-  /// Queries keep their order, and are negated. References are put in another order.
-  bool are_queries;
-  FragmentLayout layout;
+  /// Rows in the given order are queries, and are negated.
+  OperandLayout layout;
   int64_t tiles;
   /// The centre, and then the scale.
   const void* frame;
@@ -104,11 +112,11 @@ void round_rows(const Operation& op, const RoundingJob& job);
 
 /// Chooses a frame for the references, and rounds them.
 FilterIndex round_references(const Operation& op, const StoredRows& references,
-                             FragmentLayout layout, bool keep);
+                             OperandLayout layout, bool keep);
 
 /// Returns the index's norms with infinity for the references that the problem does not allow. It
 /// allocates `memory` if there is a mask.
-const float* allowed_norms(const Operation& op, const FilterIndex& index, FragmentLayout layout,
+const float* allowed_norms(const Operation& op, const FilterIndex& index, RowOrder order,
                            const SearchProblem& problem, Array& memory);
 
 }  // namespace plait::detail::neighbors::cuda

@@ -22,8 +22,9 @@ struct ScoreOperands {
   int steps;
 };
 
-/// Whether the kernel for this many steps reads the queries from shared memory, laid out as the
-/// references are.
+/// Whether the kernel for this many steps streams the queries too. Their fragments are then like
+/// the references', and the tiles that it takes at once form a bundle: the operands are [bundles,
+/// steps, tiles of a bundle, 4 fragments]. The references and their norms fill whole bundles.
 bool streams_queries(const Operation& op, int steps);
 
 struct GroupMinima {

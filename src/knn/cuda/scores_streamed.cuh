@@ -1,7 +1,7 @@
 // The filter's GEMM by wgmma for rows that are too wide for registers. For any target but sm_90a
 // the kernel is empty.
 //
-// A block owns 128 queries, and takes the references four tiles at a time. One thread streams both
+// A block owns 128 queries, and takes the references a bundle at a time. One thread streams both
 // operands through a ring buffer in shared memory, a few steps to a stage. Each of two warpgroups
 // multiplies 64 queries, and while one runs its epilogue the other has the tensor cores. Two blocks
 // form a cluster, in which each fetches half of the references for both.
@@ -17,13 +17,13 @@ namespace plait::detail::neighbors::cuda {
 
 struct StreamedStage {
   static constexpr int steps = 4;
-  static constexpr int tiles = 4;
-  static constexpr int query_tiles = 2;
+  static constexpr int tiles = bundle_tiles;
+  static constexpr int query_tiles = bundle_tiles / 2;
   /// One step of one tile.
   using Step = uint4[4 * warp_size];
 
   Step references[steps][tiles];
-  Step queries[query_tiles][steps];
+  Step queries[steps][query_tiles];
   /// They come with the tiles' last steps.
   float2 half_norms[tiles][score_tile / 2];
 };
@@ -37,44 +37,40 @@ using StreamedState = PipelineState<StreamedStage, streamed_stages>;
 
 #ifdef __CUDA_ARCH_FEAT_SM90_ALL
 
-/// Streams the tiles [first, end). A last group of tiles is filled up with copies.
+/// Streams the tiles [first, end). A copy takes the thread about 50 ns, so they are few and long.
+/// A lone block of queries reads the references `once`, and keeps them from flushing the cache.
 __device__ __forceinline__ void stream_operands(const ScoreOperands& operands, int first, int end,
-                                                int cluster, StreamedRing& ring) {
+                                                int cluster, bool once, StreamedRing& ring) {
   using Stage = StreamedStage;
-  const auto* const references = static_cast<const Stage::Step*>(operands.references);
-  const auto* const queries = static_cast<const Stage::Step*>(operands.queries) +
-                              int64_t{blockIdx.x} * Stage::query_tiles * operands.steps;
+  constexpr int reference_bytes = Stage::tiles * sizeof(Stage::Step);
+  constexpr int query_bytes = Stage::query_tiles * sizeof(Stage::Step);
+  const char* references = static_cast<const char*>(operands.references) +
+                           int64_t{first / Stage::tiles} * operands.steps * reference_bytes;
+  const char* const queries = static_cast<const char*>(operands.queries) +
+                              int64_t{blockIdx.x} * operands.steps * query_bytes;
   StreamedState state(ring);
-  for (int group = first; group < end; group += Stage::tiles) {
+  for (int64_t tile = first; tile < end; tile += Stage::tiles) {
     for (int base = 0; base < operands.steps; base += Stage::steps, state.advance()) {
       const int count = min(+Stage::steps, operands.steps - base);
       const bool last = base + count == operands.steps;
+      const uint32_t bytes = count * reference_bytes;
       Stage& stage = state.await_empty();
       Mbarrier& filled = state.filled();
-      filled.arrive_expecting(count * (Stage::tiles + Stage::query_tiles) * sizeof(Stage::Step) +
-                              (last ? sizeof stage.half_norms : 0));
-#pragma unroll
-      for (int i = 0; i < Stage::tiles; ++i) {
-        const int64_t tile = min(group + i, end - 1);
-        if (last) {
-          filled.copy(shared_address(stage.half_norms[i]), operands.half_norms + tile * score_tile,
-                      sizeof stage.half_norms[i]);
-        }
-        if (cluster > 1 && i % 2 != blockIdx.x % 2) continue;
-        const Stage::Step* const from = references + tile * operands.steps + base;
-        for (int step = 0; step < count; ++step) {
-          const uint32_t to = shared_address(stage.references[step][i]);
-          if (cluster > 1) {
-            multicast(filled, to, from + step, sizeof(Stage::Step), 3);
-          } else {
-            filled.copy(to, from + step, sizeof(Stage::Step));
-          }
-        }
+      filled.arrive_expecting(bytes + count * query_bytes + (last ? sizeof stage.half_norms : 0));
+      const uint32_t to = shared_address(stage.references);
+      if (cluster > 1) {
+        const uint32_t own = blockIdx.x % 2 * bytes / 2;
+        multicast(filled, to + own, references + own, bytes / 2, 3);
+      } else if (once) {
+        copy_once(filled, to, references, bytes);
+      } else {
+        filled.copy(to, references, bytes);
       }
-#pragma unroll
-      for (int i = 0; i < Stage::query_tiles; ++i) {
-        filled.copy(shared_address(stage.queries[i]), queries + i * operands.steps + base,
-                    count * sizeof(Stage::Step));
+      references += bytes;
+      filled.copy(shared_address(stage.queries), queries + base * query_bytes, count * query_bytes);
+      if (last) {
+        filled.copy(shared_address(stage.half_norms), operands.half_norms + tile * score_tile,
+                    sizeof stage.half_norms);
       }
     }
   }
@@ -103,13 +99,13 @@ __device__ __forceinline__ void multiply_operands(int steps, int first, int end,
     for (int base = 0; base < steps; base += Stage::steps, state.advance()) {
       const int count = min(+Stage::steps, steps - base);
       const Stage& stage = state.await_full();
-      uint64_t queries = step_descriptor(stage.queries[warpgroup]);
+      uint64_t queries = step_descriptor(stage.queries[0][warpgroup]);
       uint64_t references = step_descriptor(stage.references);
       const auto multiply_step = [&] {
         wgmma_fence();
         wgmma<Float16, false>(sums[0], queries, references);
         wgmma_commit();
-        queries += sizeof stage.queries[0][0] / piece_bytes;
+        queries += sizeof stage.queries[0] / piece_bytes;
         references += sizeof stage.references[0] / piece_bytes;
       };
       multiply_step();
@@ -156,7 +152,7 @@ __global__ void __launch_bounds__(streamed_threads, 1)
   } else {
     asm volatile("setmaxnreg.dec.sync.aligned.u32 56;");
     if (thread_id() == max_scoring_warps * warp_size) {
-      stream_operands(operands, first, end, cluster, ring);
+      stream_operands(operands, first, end, cluster, sweep.end == operands.tiles, ring);
     }
     __syncwarp();
     cluster_sync();
@@ -168,10 +164,14 @@ template <class Epilogue>
 void score_streamed(const Operation& op, const ScoreOperands& operands, int64_t runs, int run_shift,
                     const typename Epilogue::Output& output) {
   static_assert(2 * streamed_queries == block_queries);
-  const int cluster = operands.query_count > streamed_queries && !getenv("X_NO_CLUSTER") ? 2 : 1;
+  const int cluster = operands.query_count > streamed_queries ? 2 : 1;
   const int64_t blocks =
       ceil_div<int64_t>(operands.query_count, cluster * streamed_queries) * cluster;
-  const Sweep sweep = plan_sweep(runs, run_shift, blocks, limits_of(op.device()).multiprocessors);
+  const int64_t tiles = runs << run_shift;
+  const int shift = max(run_shift, bit_length(bundle_tiles) - 1);
+  Sweep sweep = plan_sweep(ceil_div(tiles, int64_t{1} << shift), shift, blocks,
+                           limits_of(op.device()).multiprocessors);
+  sweep.end = static_cast<int>(tiles);
   cudaLaunchAttribute pairs{};
   pairs.id = cudaLaunchAttributeClusterDimension;
   pairs.val.clusterDim = {static_cast<unsigned>(cluster), 1, 1};

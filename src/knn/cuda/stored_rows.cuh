@@ -37,21 +37,46 @@ struct StoredRow {
   bool is_bfloat16;
   bool has_length;
   double length;
+  double inverse;
 
   __device__ __forceinline__ StoredRow(const StoredRows& stored, int64_t row)
       : words(stored.rows.rows<Word>()[row]),
         is_bfloat16(stored.rows.dtype == DType::bfloat16),
         has_length(sizeof(Word) == 2 && stored.lengths != nullptr),
-        length(has_length ? stored.lengths[row] : 1) {}
+        length(has_length ? stored.lengths[row] : 1),
+        inverse(has_length ? 1 / length : 1) {}
+
+  template <int Size>
+  __device__ __forceinline__ Pack<T, Size> widen(const Pack<Word, Size>& given) const {
+    if constexpr (sizeof(Word) == 2) {
+      Pack<T, Size> wide;
+#pragma unroll
+      for (int i = 0; i < Size; ++i) {
+        wide.values[i] = is_bfloat16 ? upcast(same_bits<BFloat16>(given.values[i]))
+                                     : upcast(same_bits<Float16>(given.values[i]));
+      }
+      if (!has_length) return wide;
+#pragma unroll
+      for (T& value : wide.values) value = to_unit(value);
+      return wide;
+    } else {
+      return given;
+    }
+  }
 
   __device__ __forceinline__ T widen(Word word) const {
-    if constexpr (sizeof(Word) == 2) {
-      const float wide =
-          is_bfloat16 ? upcast(same_bits<BFloat16>(word)) : upcast(same_bits<Float16>(word));
-      return has_length ? unit_value<float>(wide, length) : wide;
-    } else {
-      return word;
-    }
+    return widen(Pack<Word, 1>{word}).values[0];
+  }
+
+ private:
+  /// Gives unit_value without a division's branches. The first correction leaves the quotient
+  /// within one unit in the last place, and by Markstein's theorem the second rounds it correctly.
+  __device__ __forceinline__ float to_unit(double value) const {
+    double quotient = value * inverse;
+#pragma unroll
+    for (int i = 0; i < 2; ++i)
+      quotient = fused(fused(-quotient, length, value), inverse, quotient);
+    return static_cast<float>(length < infinity<double> ? quotient : length);
   }
 };
 
@@ -74,51 +99,6 @@ __device__ __forceinline__ Pack<Word, 4> load_four(const Word* row, int axis, in
 
 PLAIT_INLINE bool has_whole_fours(const Clouds& rows) {
   return rows.dims % 4 == 0 && is_pack_aligned(rows.data);
-}
-
-/// Returns the direct distance, or the inner product, of a query and a stored row. One lane reads
-/// the row, so it asks for much of it at once.
-template <bool Products, class T, class Word>
-__device__ __forceinline__ T measure_row(const T* query, const StoredRow<T, Word>& row, int dims) {
-  constexpr int run = full_pack<Word>;
-  constexpr int batch = 32 / run;
-  constexpr int line = 128 / sizeof(Word);
-  for (int axis = 0; axis < min(dims, 32 * line); axis += line) prefetch_line(row.words + axis);
-  T sum = 0;
-  const auto add = [&](T own, Word word) {
-    sum = Products ? fused(own, row.widen(word), sum) : add_column(sum, own, row.widen(word));
-  };
-  const auto add_pack = [&](int axis, const Pack<Word>& words) {
-    const auto own = load_pack<run>(query + axis);
-#pragma unroll
-    for (int i = 0; i < run; ++i) add(own.values[i], words.values[i]);
-  };
-  int axis = 0;
-  if (is_pack_aligned(query) && is_pack_aligned(row.words)) {
-#pragma unroll 1
-    for (; axis + batch * run <= dims; axis += batch * run) {
-      Pack<Word> words[batch];
-#pragma unroll
-      for (int i = 0; i < batch; ++i) words[i] = load_pack<run>(row.words + axis + i * run);
-#pragma unroll
-      for (int i = 0; i < batch; ++i) add_pack(axis + i * run, words[i]);
-    }
-#pragma unroll 1
-    for (; axis + run <= dims; axis += run) add_pack(axis, load_pack<run>(row.words + axis));
-  }
-  for (; axis < dims; ++axis) add(query[axis], row.words[axis]);
-  return sum;
-}
-
-/// Measures a pair of a search, as measure_row does.
-template <bool Products, class T>
-__device__ __forceinline__ T measure_pair(const SearchProblem& problem, int64_t query,
-                                          int64_t reference) {
-  return visit_words<T>(problem.references.dtype, [&]<class Word>(Word) {
-    return measure_row<Products>(problem.queries.rows<T>()[query],
-                                 StoredRow<T, Word>(stored_references(problem), reference),
-                                 problem.queries.dims);
-  });
 }
 
 }  // namespace plait::detail::neighbors::cuda

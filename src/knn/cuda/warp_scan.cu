@@ -86,7 +86,6 @@ void run_scan_of(const Operation& op, const SearchProblem& problem, QuerySubset 
 
 /// Whether a transposed copy is too large to allocate for queries that there usually are none of.
 bool is_costly_to_copy(const Clouds& references) {
-  if (getenv("X_IN_PLACE")) return true;
   const int64_t values = references.count() * references.dims;
   return values * size_of(working_type(references.dtype)) > filter_scratch_bytes;
 }

@@ -23,6 +23,11 @@ inline constexpr int64_t min_queries_to_build_tree = 256;
 /// With fewer references, a GPU measures them all sooner than it starts the filter.
 inline constexpr int64_t min_references_to_filter = 512;
 
+/// A query with too many proposals for that filter measures all references, with a warp for each
+/// slice of them.
+inline constexpr int64_t references_per_slice = 8192;
+inline constexpr int64_t max_slices = 64;
+
 /// A smaller graph is allocated without first asking whether it fits.
 inline constexpr int64_t min_entries_to_check = int64_t{1} << 26;
 /// The count goes on until the graph is this many times too large, so that the error can usually

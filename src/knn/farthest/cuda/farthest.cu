@@ -133,7 +133,7 @@ __global__ void __launch_bounds__(max_sampling_threads)
   using Bits = typename Leader<T>::Bits;
   constexpr int held = held_column_bytes / sizeof(T);
   const Rows<T> points = sampling.points;
-  const CloudPicks& cloud = sampling.clouds[blockIdx.x / sampling.team];
+  const CloudPicks cloud = sampling.clouds[blockIdx.x / sampling.team];
   // Rows are below 2^31, so these numbers do not wrap even a few strides past the end.
   const uint32_t stride = sampling.team * blockDim.x;
   const uint32_t place = blockIdx.x % sampling.team * blockDim.x + threadIdx.x;
@@ -168,14 +168,16 @@ __global__ void __launch_bounds__(max_sampling_threads)
 
   const auto steps =
       static_cast<uint32_t>(min(cloud.end_pick - cloud.first_pick, cloud.end - cloud.begin));
+  const auto start = static_cast<uint32_t>(cloud.start);
+  const bool has_start = initial(start) > 0;
   uint32_t step = 0;
   for (; step < steps; ++step) {
     Pick<T> elected = elect(sampling, own, step);
     const Leader<T> leader = elected.leader;
     if (leader.distance < 0) break;
     auto pick = static_cast<uint32_t>(leader.row);
-    if (step == 0 && initial(cloud.start) > 0) {
-      pick = cloud.start;
+    if (step == 0 && has_start) {
+      pick = start;
       read_point(points, pick, elected.point);
     }
     if (place == 0) {
@@ -189,17 +191,23 @@ __global__ void __launch_bounds__(max_sampling_threads)
         held_least[i] = first + i * stride == pick ? -1 : held_least[i];
     }
     // A row that cannot be picked stays at -1, also where its distance is NaN.
-    T farthest = -1;
+    T farthest[held];
+    int slots[held];
 #pragma unroll
     for (int i = 0; i < held; ++i) {
-      held_least[i] =
-          fmin(held_least[i], squared_distance(elected.point, held_points[i], tree_axes));
-      farthest = fmax(farthest, held_least[i]);
+      const T distance = squared_distance(elected.point, held_points[i], tree_axes);
+      farthest[i] = held_least[i] = fmin(held_least[i], distance);
+      slots[i] = i;
     }
-    int slot = held - 1;
 #pragma unroll
-    for (int i = held - 2; i >= 0; --i) slot = held_least[i] == farthest ? i : slot;
-    own = {same_bits<Bits>(farthest), static_cast<int32_t>(first + slot * stride)};
+    for (int gap = 1; gap < held; gap *= 2) {  // a tree, whose steps overlap
+#pragma unroll
+      for (int i = 0; i < held; i += 2 * gap) {
+        slots[i] = farthest[i + gap] > farthest[i] ? slots[i + gap] : slots[i];
+        farthest[i] = fmax(farthest[i], farthest[i + gap]);
+      }
+    }
+    own = {same_bits<Bits>(farthest[0]), static_cast<int32_t>(first + slots[0] * stride)};
     for (uint32_t row = first_unheld; row < end; row += stride) {
       const T distance = squared_distance(points[pick], points[row], points.dims);
       const T least = row == pick ? T{-1} : min(sampling.least[row], distance);

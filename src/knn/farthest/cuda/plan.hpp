@@ -28,9 +28,8 @@ inline SamplingPlan plan_sampling(int64_t clouds, int64_t rows, int dims, int va
   const int64_t each = dims <= tree_axes ? held : max(held / 2 / ceil_div(dims, tree_axes), 1);
   const int64_t wanted = max<int64_t>(ceil_div(rows, each), 1);
   const int64_t needed = ceil_div<int64_t>(wanted, max_sampling_threads);
-  const int64_t team = min(
-      needed > 1 ? max<int64_t>(needed, getenv("X_TEAM") ? atoi(getenv("X_TEAM")) : usual_team) : 1,
-      max<int64_t>(multiprocessors / clouds, 1));
+  const int64_t team = min(needed > 1 ? max<int64_t>(needed, usual_team) : 1,
+                           max<int64_t>(multiprocessors / clouds, 1));
   const int64_t threads = min<int64_t>(ceil_div(wanted, 32 * team) * 32, max_sampling_threads);
   return {static_cast<int>(team), static_cast<int>(threads)};
 }

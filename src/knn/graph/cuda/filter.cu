@@ -21,6 +21,10 @@ struct ProposalWalker {
 
   __device__ __forceinline__ int64_t row_at(int64_t turn) const { return first + turn; }
 
+  __device__ __forceinline__ bool is_shared(int64_t turn) const {
+    return proposals.counts[turn] > proposals.capacity;
+  }
+
   /// Whether a query has no neighbours, as is plain from its own values.
   __device__ __forceinline__ bool is_isolated(int64_t query, T limit) const {
     bool finite = true;
@@ -36,18 +40,18 @@ struct ProposalWalker {
   __device__ __forceinline__ void walk(int64_t turn, const Visit& visit) const {
     const int64_t query = first + turn;
     const auto limit = static_cast<T>(limits[query]);
-    const bool listed = proposals.counts[turn] <= proposals.capacity;
+    const bool listed = !is_shared(turn);
     if (!listed && is_isolated(query, limit)) return;
     const int64_t count = listed ? proposals.counts[turn] : order.count;
+    const int64_t stride = listed ? warp_size : warp_size * gridDim.y;
     const Proposal* const entries = proposals.entries + turn * proposals.capacity;
-    for (int64_t i = lane_id(); i - lane_id() < count; i += warp_size) {
-      const int64_t row = listed && i < count ? order.row_at(entries[i].place) : i;
-      T distance = infinity<T>;
-      if (i < count && is_present(stored_references(problem), problem.allowed, row)) {
-        distance = problem.products
-                       ? distance_of_product(measure_pair<true, T>(problem, query, row))
-                       : measure_pair<false, T>(problem, query, row);
-      }
+    for (int64_t base = blockIdx.y * warp_size; base < count; base += stride) {
+      const int64_t i = min(base + lane_id(), count - 1);
+      const int64_t row = listed ? order.row_at(entries[i].place) : i;
+      const auto lanes = static_cast<int>(min<int64_t>(count - base, warp_size));
+      T distance = problem.products ? measure_lanes<true, false, T>(problem, query, row, lanes)
+                                    : measure_lanes<false, false, T>(problem, query, row, lanes);
+      if (!is_present(stored_references(problem), problem.allowed, row)) distance = infinity<T>;
       visit(distance, static_cast<uint32_t>(row),
             distance <= limit && !(problem.exclude_self && row == query));
     }
@@ -90,7 +94,8 @@ RadiusGraph find_graph(const Operation& op, const GraphProblem& problem,
   const Clouds& references = problem.references;
   const FilterPlan plan = plan_radius_filter(queries.count(), references.count(), references.dims);
   const int64_t chunks = ceil_div(queries.count(), plan.chunk);
-  GraphBuilder builder(op, problem, chunks, true);
+  GraphBuilder builder(op, problem, chunks, true,
+                       clamp<int64_t>(references.count() / references_per_slice, 1, max_slices));
   FilterIndex built;
   if (given == nullptr) {
     built = search.products ? build_product_index(op, references, false)
@@ -125,7 +130,7 @@ RadiusGraph find_graph(const Operation& op, const GraphProblem& problem,
   builder.allocate();
   for (int64_t chunk = chunks - 1; chunk >= 0;
        --chunk) {  // the last one's proposals are still there
-    builder.fill(walker_of(chunk, chunk < chunks - 1 && builder.walks_again(chunk)));
+    builder.fill(walker_of(chunk, chunk < chunks - 1 && builder.walks_again(chunk)), chunk);
   }
   return builder.finish();
 }

@@ -3,10 +3,18 @@
 #include "primitives/scan.hpp"
 
 namespace plait::detail::neighbors::cuda {
+namespace {
+
+template <class T>
+void clear(const Operation& op, T* values, int64_t count) {
+  check(op.name(), cudaMemsetAsync(values, 0, count * sizeof(T), op.stream()));
+}
+
+}  // namespace
 
 GraphBuilder::GraphBuilder(const Operation& op, const GraphProblem& problem, int64_t parts,
-                           bool keeps)
-    : op_(op), problem_(problem), limits_(problem.limits), summary_(parts + 1) {
+                           bool keeps, int64_t layers)
+    : op_(op), problem_(problem), layers_(layers), limits_(problem.limits), summary_(parts + 1) {
   expect_waitable(op.name(), op.stream());
   const int64_t rows = problem.queries.count();
   if (limits_.each != nullptr) {
@@ -18,20 +26,23 @@ GraphBuilder::GraphBuilder(const Operation& op, const GraphProblem& problem, int
     kept_ = op.scratch(problem.queries.dtype, {rows, warp_size, 2});
   }
   device_summary_ = op.scratch<int64_t>(parts + 1);
-  check(op.name(),
-        cudaMemsetAsync(device_summary_.data(), 0, summary_.size() * sizeof(int64_t), op.stream()));
+  clear(op, device_summary_.data(), parts + 1);
+  clear(op, graph_.offsets.mutable_data<int64_t>(), rows + 1);
+  if (layers > 1) {
+    filled_ = op.scratch<uint32_t>(rows);
+    clear(op, filled_.data(), rows);
+  }
 }
 
 RowCounts GraphBuilder::counts(int64_t part) const {
   return {graph_.offsets.mutable_data<int64_t>(),
           reinterpret_cast<unsigned long long*>(device_summary_.data()), kept_.block().data,
-          device_summary_.data() + 1 + part};
+          filled_.data(), device_summary_.data() + 1 + part};
 }
 
 void GraphBuilder::allocate() {
   const int64_t rows = problem_.queries.count();
   int64_t* const offsets = graph_.offsets.mutable_data<int64_t>();
-  check(op_.name(), cudaMemsetAsync(offsets + rows, 0, sizeof(int64_t), op_.stream()));
   exclusive_scan(op_, offsets, rows + 1);
   check(op_.name(), cudaMemcpyAsync(device_summary_.data(), offsets + rows, sizeof(int64_t),
                                     cudaMemcpyDeviceToDevice, op_.stream()));

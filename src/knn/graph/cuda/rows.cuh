@@ -2,7 +2,8 @@
 // it finds its neighbours, up to 32 at a time and in any order. The rows are sorted afterwards.
 //
 // A Walker serves `turns` queries. `row_at(turn)` is a query's number, and `walk(turn, visit)` has
-// every lane call visit(distance, index, inside). Its type `Real` is the working type.
+// every lane call visit(distance, index, inside). Its type `Real` is the working type. A query that
+// `is_shared(turn)` has a warp in each of the grid's layers, which walks a slice of the references.
 #pragma once
 
 #include "knn/cuda/sorting_networks.cuh"
@@ -18,8 +19,9 @@ inline constexpr int graph_threads = graph_warps * warp_size;
 /// Only rows of at least this length count towards max_counted_entries, so few rows take an atomic.
 inline constexpr uint32_t long_row = 4096;
 
-inline Grid graph_grid(int64_t turns) {
-  return {ceil_div<int64_t>(turns, graph_warps), graph_threads};
+inline Grid graph_grid(int64_t turns, int64_t layers = 1) {
+  return {
+      .blocks = ceil_div<int64_t>(turns, graph_warps), .threads = graph_threads, .layers = layers};
 }
 
 __device__ __forceinline__ int64_t own_turn() {
@@ -76,6 +78,8 @@ struct RowCounts {
   unsigned long long* long_total;
   /// Unless it is null, the first 32 candidates of each row. Shorter rows need no second walk.
   void* kept;
+  /// Where there are several layers, how much of each shared row is filled.
+  uint32_t* filled;
   /// A flag that some row of this launch does.
   int64_t* walks_again;
 
@@ -110,17 +114,19 @@ __global__ void __launch_bounds__(graph_threads)
     count_kernel(const __grid_constant__ Walker walker, RowCounts counts) {
   const int64_t turn = own_turn();
   if (turn >= walker.turns) return;
+  const bool shared = gridDim.y > 1 && walker.is_shared(turn);
+  if (blockIdx.y > 0 && !shared) return;
   const int64_t row = walker.row_at(turn);
-  const uint32_t room = counts.kept != nullptr ? warp_size : 0;
+  const uint32_t room = counts.kept != nullptr && !shared ? warp_size : 0;
   const auto keep = [&](uint32_t place, auto candidate) {
     if (place < room) kept_of<Walker>(counts, row)[place] = candidate;
   };
   const uint32_t length =
       __any_sync(all_lanes, counts.stopped()) ? 0 : list_row(walker, turn, keep);
   if (lane_id() > 0) return;
-  counts.lengths[row] = length;
+  atomicAdd(reinterpret_cast<unsigned long long*>(counts.lengths + row), length);
   if (length > room && *counts.walks_again == 0) *counts.walks_again = 1;
-  if (length >= long_row) atomicAdd(counts.long_total, length);
+  if (length * uint64_t{gridDim.y} >= long_row) atomicAdd(counts.long_total, length);
 }
 
 template <class Walker>
@@ -129,8 +135,14 @@ __global__ void __launch_bounds__(graph_threads)
   const int64_t turn = own_turn();
   if (turn >= walker.turns) return;
   const int64_t row = walker.row_at(turn);
+  const bool shared = gridDim.y > 1 && walker.is_shared(turn);
+  if (blockIdx.y > 0 && !shared) return;
   const RowMemory<typename Walker::Real> memory(graph, row);
-  if (memory.length > (counts.kept != nullptr ? warp_size : 0)) {
+  if (shared) {
+    list_row(walker, turn, [&](uint32_t, auto candidate) {
+      memory.set(atomicAdd(counts.filled + row, 1), candidate);
+    });
+  } else if (memory.length > (counts.kept != nullptr ? warp_size : 0)) {
     list_row(walker, turn, [&](uint32_t place, auto candidate) { memory.set(place, candidate); });
   } else if (lane_id() < memory.length) {
     memory.set(lane_id(), kept_of<Walker>(counts, row)[lane_id()]);
@@ -144,8 +156,9 @@ void sort_graph_rows(const Operation& op, const RadiusGraph& graph, Metric metri
 /// finish.
 class GraphBuilder {
  public:
-  /// With `keeps`, the count keeps short rows if there is room.
-  GraphBuilder(const Operation& op, const GraphProblem& problem, int64_t parts, bool keeps);
+  /// With `keeps`, the count keeps short rows if there is room. Shared rows have `layers` warps.
+  GraphBuilder(const Operation& op, const GraphProblem& problem, int64_t parts, bool keeps,
+               int64_t layers = 1);
 
   /// Returns the problem's limits in the GPU's memory.
   const SquareLimits& limits() const { return limits_; }
@@ -153,7 +166,7 @@ class GraphBuilder {
 
   template <class Walker>
   void count(const Walker& walker, int64_t part = 0) const {
-    launch(op_, count_kernel<Walker>, graph_grid(walker.turns), walker, counts(part));
+    launch(op_, count_kernel<Walker>, graph_grid(walker.turns, layers_), walker, counts(part));
   }
 
   /// Waits for the counts.
@@ -162,9 +175,9 @@ class GraphBuilder {
   bool walks_again(int64_t part) const { return summary_[part + 1] != 0; }
 
   template <class Walker>
-  void fill(const Walker& walker) const {
-    launch(op_, fill_kernel<Walker>, graph_grid(walker.turns), walker, counts(0),
-           memory_of(graph_));
+  void fill(const Walker& walker, int64_t part = 0) const {
+    launch(op_, fill_kernel<Walker>, graph_grid(walker.turns, walks_again(part) ? layers_ : 1),
+           walker, counts(part), memory_of(graph_));
   }
 
   RadiusGraph finish();
@@ -181,10 +194,12 @@ class GraphBuilder {
  private:
   const Operation& op_;
   const GraphProblem& problem_;
+  int64_t layers_;
   Packed each_limit_;
   SquareLimits limits_;
   RadiusGraph graph_;
   Array kept_;
+  Scratch<uint32_t> filled_;
   /// The long rows' total, and later the whole one. Then each part's flag.
   std::vector<int64_t> summary_;
   Scratch<int64_t> device_summary_;

@@ -16,6 +16,7 @@ struct ScanWalker {
   SquareLimits limits;
   int64_t turns;
 
+  __device__ __forceinline__ bool is_shared(int64_t) const { return false; }
   __device__ __forceinline__ int64_t row_at(int64_t turn) const { return turn; }
 
   template <class Visit>

@@ -15,6 +15,7 @@ struct TreeWalker {
   SquareLimits limits;
   int64_t turns;
 
+  __device__ __forceinline__ bool is_shared(int64_t) const { return false; }
   __device__ __forceinline__ int64_t row_at(int64_t turn) const {
     return search.order.data != nullptr ? search.order[turn] : turn;
   }

@@ -1,5 +1,5 @@
-// Wrappers of PTX for thread block clusters, for sm_90 and later. A launch without clusters has
-// clusters of one block.
+// Wrappers of PTX for thread block clusters and for special bulk copies, for sm_90 and later. A
+// launch without clusters has clusters of one block.
 #pragma once
 
 #include "primitives/cuda/ptx/async_copy.cuh"
@@ -28,6 +28,17 @@ __device__ __forceinline__ void multicast(Mbarrier& barrier, uint32_t to, const 
       "cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes.multicast::cluster"
       " [%0], [%1], %2, [%3], %4;" ::"r"(to),
       "l"(from), "r"(bytes), "r"(shared_address(&barrier)), "h"(blocks)
+      : "memory");
+}
+
+/// Does Mbarrier::copy for data that is read once, and so should be the first to leave the cache.
+__device__ __forceinline__ void copy_once(Mbarrier& barrier, uint32_t to, const void* from,
+                                          uint32_t bytes) {
+  asm volatile(
+      "{.reg .b64 policy; createpolicy.fractional.L2::evict_first.b64 policy, 1.0;"
+      " cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes.L2::cache_hint"
+      " [%0], [%1], %2, [%3], policy;}" ::"r"(to),
+      "l"(from), "r"(bytes), "r"(shared_address(&barrier))
       : "memory");
 }
 #endif
