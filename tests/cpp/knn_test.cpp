@@ -193,7 +193,6 @@ TEST_P(Knn, AnIndexOfNarrowRowsTakesLittleMoreThanTwiceTheirMemory) {
   const View all(bits.data(), DType::float16, bits.shape(), bits.strides(), bits.device());
   const View first(bits.data(), DType::float16, {1, dims}, bits.strides(), bits.device());
   for (const Metric metric : {Metric::sqeuclidean, Metric::cosine, Metric::inner_product}) {
-    if (context().device().is_cuda() && metric != Metric::inner_product) continue;
     Holdings held;
     KnnIndex index(context().with_allocator(held), all, {.algorithm = filter, .metric = metric});
     for (const int64_t added : {0, 1}) {
@@ -326,6 +325,16 @@ TEST(KnnPlan, StridedOrderVisitsEveryReferenceOnce) {
   }
 }
 
+TEST(KnnPlan, BitmasksHaveAPlaceForEveryReferenceInItsOwnTile) {
+  using namespace detail::neighbors::cuda;
+  std::set<int> rows;
+  for (int place = 0; place < 4096; ++place) {
+    EXPECT_EQ(bitmask_row(place) / score_tile, place / score_tile);
+    rows.insert(bitmask_row(place));
+  }
+  EXPECT_EQ(rows.size(), 4096);
+}
+
 TEST(KnnPlan, FilterSamplesWholeRunsInBoundedMemory) {
   using namespace detail::neighbors::cuda;
   for (const int64_t queries : {1, 10'000, 2'000'000'000}) {
@@ -341,6 +350,21 @@ TEST(KnnPlan, FilterSamplesWholeRunsInBoundedMemory) {
       }
     }
   }
+}
+
+TEST(KnnPlan, ManyQueriesAmongFewReferencesTakeTheBitmaskFilter) {
+  const auto takes = [](int64_t queries, int64_t references, int dims, int64_t k) {
+    return detail::neighbors::prefers_bitmask_filter(
+        {queries, references, 1, dims, k, DType::float32, true});
+  };
+  for (const int64_t k : {1, 9, 32}) {
+    EXPECT_TRUE(takes(4096, 4096, 12, k));
+    EXPECT_TRUE(takes(4200, 128, 1, k));
+    EXPECT_TRUE(takes(4200, 700, 90, k));
+    EXPECT_FALSE(takes(300, 700, 90, k));
+    EXPECT_FALSE(takes(4200, 4097, 12, k));
+  }
+  EXPECT_FALSE(takes(4200, 700, 90, 33));
 }
 
 TEST(KnnPlan, AutoFollowsTheShape) {
