@@ -605,6 +605,7 @@ def batch_norm(
     epsilon: float,
     momentum: float,
     keep: bool,
+    relu: bool,
 ) -> tuple[_Array, _Array | None]: ...
 def batch_norm_grad(
     output_grad: _Array,
@@ -613,6 +614,7 @@ def batch_norm_grad(
     *,
     batch_statistics: bool,
     wanted: Sequence[bool],
+    relu: bool,
 ) -> tuple[_Array | None, _Array | None, _Array | None]: ...
 def holds_same(containers: list[Any], seen: list[Any]) -> bool: ...
 

@@ -64,6 +64,8 @@ Matrix rows_of(const Packed& packed, const View& array) {
   return {const_cast<void*>(packed.data()), array.dtype(), array.shape()[1]};
 }
 
+Activation activation_of(bool relu) { return {relu ? Function::relu : Function::identity}; }
+
 Matrix matrix_of(const std::optional<Array>& array) {
   return array ? Matrix::of(*array) : Matrix{};
 }
@@ -81,7 +83,7 @@ Normalized normalize_batch(const Operation& op, const View& features, const Norm
   Normalized result{op.result(x.dtype, features.shape()), std::nullopt};
 #if PLAIT_HAS_CUDA
   if (op.device().is_cuda() && !options.batch_statistics && !options.keep &&
-      cuda::try_running_norm(op, shape, x, norm, Matrix::of(result.values))) {
+      cuda::try_running_norm(op, shape, x, norm, options.relu, Matrix::of(result.values))) {
     return result;
   }
 #endif
@@ -99,14 +101,14 @@ Normalized normalize_batch(const Operation& op, const View& features, const Norm
     const Fold fold{shape.channels, norm, coefficients};
     PLAIT_ON_DEVICE(running_coefficients, op, {&fold, 1});
   }
-  PLAIT_ON_DEVICE(apply_epilogue, op, shape, x, {.coefficients = coefficients},
+  PLAIT_ON_DEVICE(apply_epilogue, op, shape, x, {coefficients, {}, activation_of(options.relu)},
                   Matrix::of(result.values));
   return result;
 }
 
 NormGradients normalize_batch_grad(const Operation& op, const View& output_grad,
                                    const View& features, const View& coefficients,
-                                   bool batch_statistics, NormWanted wanted) {
+                                   bool batch_statistics, NormWanted wanted, bool relu) {
   const Shape shape = checked_shape(op, features);
   const DType precision = precision_of(features.dtype());
   expect_floating(op, "output_grad", output_grad);
@@ -128,7 +130,7 @@ NormGradients normalize_batch_grad(const Operation& op, const View& output_grad,
   if (wanted.bias) grads.bias = op.result(precision, {shape.channels});
   const EpilogueGrad problem{.shape = shape,
                              .x = rows_of(x, features),
-                             .epilogue = {.coefficients = rows_of(vectors, coefficients)},
+                             .epilogue = {rows_of(vectors, coefficients), {}, activation_of(relu)},
                              .batch_statistics = batch_statistics,
                              .y_grad = rows_of(y_grad, output_grad),
                              .x_grad = matrix_of(grads.features),

@@ -25,6 +25,8 @@ struct NormOptions {
   double momentum;
   /// Whether a backward pass will need the coefficients.
   bool keep;
+  /// Whether a ReLU follows, in the same pass.
+  bool relu = false;
 };
 
 struct Normalized {
@@ -54,6 +56,6 @@ struct NormGradients {
 /// The backward pass, from the features and the coefficients of normalize_batch.
 NormGradients normalize_batch_grad(const Operation& op, const View& output_grad,
                                    const View& features, const View& coefficients,
-                                   bool batch_statistics, NormWanted wanted);
+                                   bool batch_statistics, NormWanted wanted, bool relu = false);
 
 }  // namespace plait::detail::network

@@ -166,3 +166,27 @@ def test_spconvs_sequence_changes_no_tensor_that_others_hold_and_runs_hooks(devi
     assert features.tolist() == [[0 if inplace else -1], [2]]
     relu.register_forward_hook(lambda _, __, y: -y)
     assert model(x).features.tolist() == [[0], [-1]]
+
+
+@pytest.mark.parametrize("training", [False, True])
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float64])
+def test_spconvs_sequence_runs_a_norm_and_its_relu_as_they_are(device, dtype, training):
+    torch.manual_seed(0)
+    layers = torch.nn.BatchNorm1d(16), torch.nn.ReLU(), torch.nn.BatchNorm1d(16)
+    sparse = spconv.SparseSequential(*layers).to(device, dtype).train(training)
+    dense = torch.nn.Sequential(*copy.deepcopy(layers)).train(training)
+    features, weights = torch.randn(2, 50, 16, device=device, dtype=dtype)
+    indices = torch.nn.functional.pad(torch.arange(50, device=device)[:, None], (1, 0)).int()
+
+    def through_spconv(rows):
+        return sparse(spconv.SparseConvTensor(rows, indices, [50], 1)).features
+
+    def results(model, run):
+        rows = features.clone().requires_grad_()
+        first = torch.autograd.grad((run(rows) * weights).sum(), [rows, *model.parameters()])
+        (slope,) = torch.autograd.grad((run(rows) * weights).sum(), rows, create_graph=True)
+        with torch.no_grad():
+            return run(rows), first, slope, list(model.buffers())
+
+    got, wanted = results(sparse, through_spconv), results(dense, dense)
+    torch.testing.assert_close(got, wanted, rtol=1e-4, atol=1e-4)

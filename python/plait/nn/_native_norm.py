@@ -18,7 +18,7 @@ _is_batched = torch._C._functorch.is_legacy_batchedtensor  # as by `is_grads_bat
 def _call(
     features: torch.Tensor, weight: Any, bias: Any, state: tuple[Any, ...], keep: bool
 ) -> tuple[Any, Any]:
-    mean, variance, batches, uses_batch, epsilon, momentum = state
+    mean, variance, batches, uses_batch, epsilon, momentum, relu = state
     return _core.batch_norm(
         features.detach() if features.requires_grad else features,
         weight,
@@ -30,6 +30,7 @@ def _call(
         epsilon=epsilon,
         momentum=momentum,
         keep=keep,
+        relu=relu,
     )
 
 
@@ -38,7 +39,9 @@ def _gradients_in_pytorch(
 ) -> tuple[torch.Tensor, ...]:
     """The gradients of the features, weight and bias, which can be differentiated in turn."""
     values, grad = features.to(coefficients.dtype), grad.to(coefficients.dtype)
-    _, _, mean, inverse = coefficients
+    scale, shift, mean, inverse = coefficients
+    if ctx.relu:
+        grad = grad.masked_fill(values * scale + shift <= 0, 0)
     if ctx.uses_batch:
         variance, mean = torch.var_mean(values, dim=0, correction=0)
         inverse = (variance + ctx.epsilon).rsqrt()
@@ -53,7 +56,7 @@ class _Normalize(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, features: torch.Tensor, weight: Any, bias: Any, state: Any) -> Any:
         result, coefficients = _call(features, weight, bias, state, True)
-        ctx.uses_batch, ctx.epsilon = state[3:5]
+        ctx.uses_batch, ctx.epsilon, _, ctx.relu = state[3:]
         ctx.save_for_backward(features, weight, coefficients)
         return result
 
@@ -65,14 +68,22 @@ class _Normalize(torch.autograd.Function):
             grads = _gradients_in_pytorch(ctx, grad, features, weight, coefficients)
             return *(g if wants else None for g, wants in zip(grads, wanted, strict=False)), None
         return *_core.batch_norm_grad(
-            grad, features, coefficients, batch_statistics=ctx.uses_batch, wanted=wanted
+            grad,
+            features,
+            coefficients,
+            batch_statistics=ctx.uses_batch,
+            wanted=wanted,
+            relu=ctx.relu,
         ), None
 
 
-def normalized(norm: torch.nn.BatchNorm1d, features: torch.Tensor) -> torch.Tensor | None:
+def normalized(
+    norm: torch.nn.BatchNorm1d, features: torch.Tensor, relu: bool = False
+) -> torch.Tensor | None:
     """What PyTorch's layer gives for [N, C], with the same change to its running statistics.
 
-    It gives None, and changes nothing, where PyTorch's own layer is needed.
+    `relu` adds a ReLU in the same pass. It gives None, and changes nothing, where PyTorch's own
+    layer is needed.
     """
     if is_seen_by_pytorch() or type(features) not in PLAIN:
         return None
@@ -97,7 +108,7 @@ def normalized(norm: torch.nn.BatchNorm1d, features: torch.Tensor) -> torch.Tens
         mean = variance = None
     if momentum is None:
         momentum = 0.0 if batches is None else _PLAIN_AVERAGE
-    state = mean, variance, batches, norm.training or mean is None, epsilon, momentum
+    state = mean, variance, batches, norm.training or mean is None, epsilon, momentum, relu
     if torch.is_grad_enabled():
         return _Normalize.apply(features, weight, bias, state)
     return _call(features, weight, bias, state, False)[0]

@@ -27,3 +27,16 @@ def call_layer(layer: Any, features: torch.Tensor) -> torch.Tensor:
         elif type(features) is torch.Tensor:
             return features.relu_() if layer.inplace else features.relu()
     return layer(features)
+
+
+def norm_and_relu(first: Any, second: Any, features: torch.Tensor) -> torch.Tensor | None:
+    """`second(first(features))` in one pass if those are a batch norm and a ReLU, or else None."""
+    if (
+        torch.compiler.is_dynamo_compiling()
+        or type(first) is not _NORM
+        or type(second) is not _RELU
+    ):
+        return None
+    return (
+        normalized(first, features, relu=True) if _is_stock(first) and _is_stock(second) else None
+    )

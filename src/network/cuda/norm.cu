@@ -162,7 +162,8 @@ __global__ void __launch_bounds__(threads, gpu_norm_blocks)
 /// A norm by its running statistics, which each thread folds for itself.
 template <class T>
 __global__ void __launch_bounds__(threads, gpu_norm_blocks)
-    running_kernel(Shape shape, Matrix x, const __grid_constant__ BatchNorm norm, Matrix y) {
+    running_kernel(Shape shape, Matrix x, const __grid_constant__ BatchNorm norm, bool relu,
+                   Matrix y) {
   const Seat seat(shape);
   pdl_wait();
   const Floats mean = seat.floats(norm.running_mean, 0);
@@ -179,7 +180,8 @@ __global__ void __launch_bounds__(threads, gpu_norm_blocks)
         Floats values;
 #pragma unroll
         for (int c = 0; c < span; ++c) {
-          values.values[c] = fma(given[c] - mean.values[c], scale.values[c], bias.values[c]);
+          const float value = fma(given[c] - mean.values[c], scale.values[c], bias.values[c]);
+          values.values[c] = relu && value < 0 ? 0 : value;
         }
         seat.store<T>(y, row, values);
       });
@@ -333,7 +335,8 @@ void apply_norm(const Operation& op, Shape shape, Matrix x, const Epilogue& epil
   });
 }
 
-bool try_running_norm(const Operation& op, Shape shape, Matrix x, const BatchNorm& norm, Matrix y) {
+bool try_running_norm(const Operation& op, Shape shape, Matrix x, const BatchNorm& norm, bool relu,
+                      Matrix y) {
   const auto suits = [](const Matrix& vector) {
     return vector.data != nullptr && is_whole(vector, DType::float32);
   };
@@ -343,7 +346,7 @@ bool try_running_norm(const Operation& op, Shape shape, Matrix x, const BatchNor
   }
   visit_rows_type(x.dtype, [&]<class T>(T) {
     const int64_t blocks = count_blocks(op, shape, steps_of_one<T>, gpu_norm_blocks);
-    launch_pdl(op, running_kernel<T>, {blocks, threads}, shape, x, norm, y);
+    launch_pdl(op, running_kernel<T>, {blocks, threads}, shape, x, norm, relu, y);
   });
   return true;
 }

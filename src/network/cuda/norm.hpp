@@ -36,7 +36,8 @@ inline EpilogueGrad after_sums(EpilogueGrad problem) {
 void apply_norm(const Operation& op, Shape shape, Matrix x, const Epilogue& epilogue, Matrix y);
 /// Normalizes by the running statistics in one launch, if the rows suit and the norm has four
 /// float32 vectors. It returns whether it did.
-bool try_running_norm(const Operation& op, Shape shape, Matrix x, const BatchNorm& norm, Matrix y);
+bool try_running_norm(const Operation& op, Shape shape, Matrix x, const BatchNorm& norm, bool relu,
+                      Matrix y);
 /// Writes the gradients of x and of the residual. `means` is [2, C], and is read only with batch
 /// statistics.
 void norm_input_grad(const Operation& op, const EpilogueGrad& problem, Matrix means);

@@ -10,7 +10,7 @@ from plait._pickled import Versioned
 from plait.compat.spconv._tensor import SparseConvTensor
 from plait.nn._batch_norm import SYNCHRONIZED, MarkedNorm
 from plait.nn._native_norm import normalized
-from plait.nn._stock_layers import call_layer
+from plait.nn._stock_layers import call_layer, norm_and_relu
 
 __all__ = [
     "RemoveGrid",
@@ -85,14 +85,22 @@ class SparseSequential(SparseModule):
             The last module's result.
         """
         is_own = False  # whether this loop made `input`, so that nothing else holds it
-        for module in self._modules.values():
-            if not isinstance(input, SparseConvTensor) or is_spconv_module(module):
+        modules: list[Any] = [*self._modules.values(), None]
+        has_run = False  # whether the module ran with the one before it
+        for module, following in zip(modules[:-1], modules[1:]):  # noqa: B905, RUF007  # for dynamo
+            if has_run:
+                has_run = False
+            elif not isinstance(input, SparseConvTensor) or is_spconv_module(module):
                 input, is_own = module(input), False
-            elif is_own:
-                input.features = call_layer(module, input.features)
             else:
-                input = input.replace_feature(call_layer(module, input.features))
-                is_own = type(input) is SparseConvTensor  # a subclass may have its own way
+                fused = norm_and_relu(module, following, input.features)
+                has_run = fused is not None
+                features = call_layer(module, input.features) if fused is None else fused
+                if is_own:
+                    input.features = features
+                else:
+                    input = input.replace_feature(features)
+                    is_own = type(input) is SparseConvTensor  # a subclass may have its own way
         return input
 
 
