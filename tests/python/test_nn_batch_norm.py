@@ -1,5 +1,7 @@
 """BatchNorm on the engine's kernels, beside PyTorch's layer in float64."""
 
+import copy
+
 import pytest
 
 torch = pytest.importorskip("torch")
