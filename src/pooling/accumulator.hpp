@@ -102,6 +102,31 @@ struct Accumulator {
     }
   }
 
+  /// What `save` wrote, as it is loaded.
+  struct Saved {
+    decltype(std::declval<L>().load(static_cast<const Wide<T>*>(nullptr), 0)) totals;
+    decltype(std::declval<L>().load(static_cast<const int32_t*>(nullptr), 0)) labels;
+  };
+
+  /// Writes the state to a row of two arrays, for another accumulator to load and add.
+  PLAIT_INLINE void save(Wide<T>* to_totals, int32_t* to_labels, int64_t row) const {
+    lanes.store(to_totals, row, [&](int lane) { return totals[lane]; });
+    if constexpr (Kept == Keep::argmax) {
+      lanes.store(to_labels, row, [&](int lane) { return labels[lane]; });
+    }
+  }
+
+  PLAIT_INLINE Saved load(const Wide<T>* from_totals, const int32_t* from_labels,
+                          int64_t row) const {
+    Saved saved{lanes.load(from_totals, row), {}};
+    if constexpr (Kept == Keep::argmax) saved.labels = lanes.load(from_labels, row);
+    return saved;
+  }
+
+  PLAIT_INLINE void add(const Saved& saved) {
+    add([&](int lane) { return saved.totals[lane]; }, [&](int lane) { return saved.labels[lane]; });
+  }
+
   /// Writes a row of the result, for `count` values, and of `argmax` if that is kept.
   PLAIT_INLINE void finish(const Operands& operands, int32_t* argmax, int64_t row,
                            int64_t count) const {
@@ -126,6 +151,16 @@ void visit_operands(const Operands& operands, const int32_t* argmax, const Visit
   visit_floating(operands.dtype, [&]<class T>(T) {
     visit_lanes<T>(operands.channels, {operands.input, operands.output, argmax},
                    [&](auto lanes) { visit(T{}, lanes); });
+  });
+}
+
+/// Calls visit<T, Lanes, Keep>() with what suits a reduction.
+template <class Visit>
+void visit_reduction(const Operands& operands, const int32_t* argmax, const Visit& visit) {
+  visit_operands(operands, argmax, [&]<class T, class L>(T, L) {
+    if (operands.reduce != Reduce::max) return visit.template operator()<T, L, Keep::sum>();
+    if (argmax == nullptr) return visit.template operator()<T, L, Keep::max>();
+    visit.template operator()<T, L, Keep::argmax>();
   });
 }
 

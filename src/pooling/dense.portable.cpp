@@ -79,7 +79,7 @@ void scatter(const Operation& op, const Operands& operands, const DenseGrid& gri
       cells[offset + (lanes.first + lane) * step] = values[lane];
     }
   };
-  for_each_lanes<L>(op, grid.clouds.count(), operands.channels, 1, move);
+  for_each_lanes<L>(op, grid.clouds.count(), operands.channels, 1, move, step != 1);
 }
 
 template <class T, class L>
@@ -104,7 +104,7 @@ void gather_back(const Operation& op, const Operands& operands, const DenseGrid&
                   [&](int lane) { return cells[offset + (lanes.first + lane) * step]; });
     }
   };
-  for_each_lanes<L>(op, grid.clouds.count(), operands.channels, 1, move);
+  for_each_lanes<L>(op, grid.clouds.count(), operands.channels, 1, move, step != 1);
 }
 
 }  // namespace

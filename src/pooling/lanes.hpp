@@ -58,9 +58,6 @@ struct Lanes {
     for (int lane = 0; lane < Size; ++lane) pack.values[lane] = value_of(lane);
     *reinterpret_cast<Pack<T, Size>*>(array + row * channels + first) = pack;
   }
-
-  template <class T>
-  PLAIT_INLINE void prefetch(const T*, int64_t) const {}
 };
 
 /// Calls visit(Lanes{}) with the widest lanes that suit packed `arrays` of T, [rows, channels].
@@ -72,30 +69,52 @@ void visit_lanes(int64_t channels, std::initializer_list<const void*> arrays, co
   visit(Lanes<1>{});
 }
 
+/// The lanes of all rows, numbered row by row. There must be some.
+template <class L>
+struct Items {
+  int64_t packs;
+  int64_t count;
+  /// It serves where every number is below 2^31.
+  FastDivmod divisor;
+
+  Items(int64_t rows, int64_t channels)
+      : packs(channels / L::capacity),
+        count(rows * packs),
+        divisor(count <= INT32_MAX ? packs : 1) {}
+
+  PLAIT_INLINE int64_t row_of(int64_t item) const {
+    return count <= INT32_MAX ? divisor.divide(item) : item / packs;
+  }
+  PLAIT_INLINE L lanes_of(int64_t item, int64_t row) const {
+    return {packs * L::capacity, (item - row * packs) * L::capacity};
+  }
+};
+
 template <class L, class Body>
 struct LanesLoop {
   Body body;
-  int64_t channels;
-  /// Whether every index is below 2^31, so that `packs` can divide it.
-  bool small;
-  FastDivmod packs;
+  int64_t rows;
+  /// Each item stands for the same lanes of 2^row_bits neighbouring rows.
+  Items<L> items;
+  int row_bits;
 
   PLAIT_INLINE void operator()(int64_t i) const {
-    const int64_t row = small ? packs.divide(i) : i / (channels / L::capacity);
-    body(row, L{channels, i * L::capacity - row * channels});
+    const int64_t group = items.row_of(i >> row_bits);
+    const int64_t row = group << row_bits | (i & ((1 << row_bits) - 1));
+    if (row < rows) body(row, items.lanes_of(i >> row_bits, group));
   }
 };
 
 /// Calls body(row, lanes) for all the channels of `rows` rows. `terms` is about how many rows one
-/// call reads or writes, which sizes the CPU's tasks.
+/// call reads or writes, which sizes the CPU's tasks. With `across_rows`, a warp owns the same
+/// lanes of 32 rows, which suits an array whose channels lie far apart.
 template <class L, class Body>
 void for_each_lanes(const Operation& op, int64_t rows, int64_t channels, int64_t /*terms*/,
-                    const Body& body) {
-  const int64_t packs = channels / L::capacity;
-  if (rows * packs == 0) return;
-  const bool small = rows * packs <= INT32_MAX;
-  for_each(op, rows * packs,
-           LanesLoop<L, Body>{body, channels, small, FastDivmod(small ? packs : 1)});
+                    const Body& body, bool across_rows = false) {
+  if (rows == 0 || channels == 0) return;
+  const int row_bits = across_rows ? 5 : 0;
+  const Items<L> items(ceil_div<int64_t>(rows, 1 << row_bits), channels);
+  for_each(op, items.count << row_bits, LanesLoop<L, Body>{body, rows, items, row_bits});
 }
 
 #else
@@ -136,7 +155,7 @@ void visit_lanes(int64_t, std::initializer_list<const void*>, const Visit& visit
 
 template <class L, class Body>
 void for_each_lanes(const Operation& op, int64_t rows, int64_t channels, int64_t terms,
-                    const Body& body) {
+                    const Body& body, bool /*across_rows*/ = false) {
   if (channels == 0) return;
   const int64_t grain = max<int64_t>(8 * loop_grain / channels / max<int64_t>(terms, 1), 1);
   parallel_for(op.threads(), rows, grain, [&](int64_t begin, int64_t end) __attribute__((flatten)) {

@@ -28,12 +28,13 @@ struct SpreadSegments {
       PLAIT_UNROLL
       for (int lane = 0; lane < lanes.size(); ++lane) shares[lane] = grad[lane];
     }
+    decltype(lanes.load(argmax, segment)) winners{};
+    if (operands.reduce == Reduce::max) winners = lanes.load(argmax, segment);
     auto* to = static_cast<T*>(operands.output);
     for (int64_t place = begin; place < end; ++place) {
       const int32_t row = segments.order[place];
       if (!segments.order.is_row(row)) continue;
       if (operands.reduce == Reduce::max) {
-        const auto winners = lanes.load(argmax, segment);
         lanes.store(to, row, [&](int lane) {
           const T share = shares[lane];
           return winners[lane] == row ? share : T{};

@@ -155,6 +155,11 @@ TEST_P(Pooling, WindowsAndTheirGradientsEqualTheReference) {
     }
     check_windows(3, 10, 100, 8, dtype, DType::int32);  // each source is named often at each tap
   }
+  for (const int64_t taps : {1, 32, 33, 125}) {
+    check_windows(40, taps, 300, 4, DType::float32, DType::int32);
+  }
+  check_windows(2, 10, 100, 1100, DType::float32, DType::int32);
+  check_windows(3, 10, 100, 35, DType::float16, DType::int32);
   check_windows(0, 8, 5, 4, DType::float32, DType::int32);
   check_windows(5, 8, 0, 4, DType::float32, DType::int64);
   check_windows(5, 0, 5, 4, DType::float32, DType::int32);
@@ -168,7 +173,12 @@ TEST_P(Pooling, SegmentsAndTheirGradientsEqualTheReference) {
         check_segments({0, 1, 31, 32, 0, 0, 64, 2, 2100, 1, 1, 97, 0}, channels, dtype, shuffled);
       }
     }
-    check_segments({5, 70}, 264, DType::float32, shuffled);
+    check_segments({5, 70, 300}, 264, DType::float32, shuffled);
+    check_segments({128, 129, 127, 129, 129, 1, 256, 0, 257}, 24, DType::float16, shuffled);
+    check_segments({128}, 35, DType::float32, shuffled);
+    Ints skewed(500, 2);
+    skewed[77] = 3000;
+    check_segments(skewed, 8, DType::float32, shuffled);
     check_segments({7, scaled(100000), 40}, 2, DType::float64, shuffled);
     check_segments(Ints(scaled(20000), 1), 4, DType::float32, shuffled);
     check_segments({0, 0}, 4, DType::float32, shuffled);
@@ -177,14 +187,33 @@ TEST_P(Pooling, SegmentsAndTheirGradientsEqualTheReference) {
 }
 
 TEST_P(Pooling, AGradientDoesNotDependOnWhichThreadArrivesFirst) {
-  const int64_t targets = scaled(64000);
+  constexpr int64_t taps = 20;
+  const Ints lengths{2, 128, 129, 1000, 4096, 4097, scaled(64000)};
+  Ints sources;
+  for (int64_t source = 0; source < std::ssize(lengths); ++source) {
+    sources.insert(sources.end(), lengths[source], source);
+  }
+  std::ranges::shuffle(sources, random_);
+  const int64_t targets = std::ssize(sources);
   std::vector<float> terms(targets);
-  float in_order = 0;
-  for (float& term : terms) in_order += term = std::normal_distribution<float>()(random_);
-  const Array map = upload(Ints(targets, 0), DType::int32, {1, targets});
-  EXPECT_EQ(
-      reals(sparse_pool_grad(context(), upload(terms, {targets, 1}), map, 1, Reduce::sum, {})),
-      Reals{in_order});
+  Reals sums(lengths.size());
+  for (int64_t i = 0; i < targets; ++i) {
+    sums[sources[i]] += terms[i] = std::normal_distribution<float>()(random_);
+  }
+  // A hit at a later tap is counted later.
+  const auto grad_at_random_taps = [&] {
+    Ints entries(taps * targets, -1);
+    for (int64_t i = 0; i < targets; ++i) entries[random_() % taps * targets + i] = sources[i];
+    const Array map = upload(entries, DType::int32, {taps, targets});
+    return reals(sparse_pool_grad(context(), upload(terms, {targets, 1}), map, std::ssize(lengths),
+                                  Reduce::sum, {}));
+  };
+  const Reals found = grad_at_random_taps();
+  for (size_t source = 0; source < sums.size(); ++source) {
+    EXPECT_NEAR(found[source], sums[source], 0.02);
+  }
+  EXPECT_EQ(grad_at_random_taps(), found);
+  EXPECT_EQ(grad_at_random_taps(), found);
 }
 
 TEST_P(Pooling, NanWinsAndMinusInfinityIsAValue) {

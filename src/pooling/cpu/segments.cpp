@@ -1,32 +1,22 @@
-// Segment reductions. A thread owns some lanes of one segment, and visits its places in order.
+// Segment reductions on the CPU. A task owns some segments, and visits their places in order.
 //
 // So that a huge segment is no long serial chain, a pyramid of totals is built first. An entry of
 // level n stands for an aligned run of 32^n places, and is filled only if they lie in one segment.
 // A segment then takes at most 62 terms from each level. The order of the terms follows from the
-// boundaries alone, so a sum has the same bits on every device and at any thread count.
+// boundaries alone, so a sum has the same bits at any thread count.
 #include "pooling/accumulator.hpp"
 
-namespace plait::detail::pooling::PLAIT_BACKEND {
+namespace plait::detail::pooling::cpu {
 namespace {
 
 constexpr int level_bits = 5;
 constexpr int fan_in = 1 << level_bits;
-/// The rows, or the pyramid's wider entries, that a GPU thread loads at once.
-constexpr int row_batch = 8;
-constexpr int entry_batch = 4;
-/// How many places ahead the CPU asks for the rows of an `order`.
+/// How many places ahead the rows of an `order` are asked for.
 constexpr int prefetch_distance = 8;
 
 PLAIT_INLINE int64_t places_in(int level) { return int64_t{1} << level * level_bits; }
 
-template <class Totals, class Labels>
-struct Entry {
-  Totals totals;
-  Labels labels;
-};
-
 /// The loop body that fills one level of the pyramid, or with a level above the top, the result.
-/// One body serves both, so that there is one kernel to compile.
 template <class T, class L, Keep Kept>
 struct ReduceRuns {
   using Running = Accumulator<T, L, Kept>;
@@ -51,36 +41,22 @@ struct ReduceRuns {
   PLAIT_INLINE void add_rows(Running& running, int64_t begin, int64_t end) const {
     const auto* features = static_cast<const T*>(operands.input);
     const RowNumbers order = segments.order;
-    gather<row_batch>(
-        begin, end, [&](int64_t place) { return order[place]; },
-        [&](int32_t row) { return order.is_row(row); },
-        [&](int64_t place, int32_t row) {
-          if (!on_gpu && order.data != nullptr) {
-            const int32_t ahead = order[min(place + prefetch_distance, segments.places.rows - 1)];
-            if (order.is_row(ahead)) running.lanes.prefetch(features, ahead);
-          }
-          return running.lanes.load(features, row);
-        },
-        [&](int64_t, int32_t row, const auto& values) {
-          running.add([&](int lane) { return widen(values[lane]); }, [&](int) { return row; });
-        });
-  }
-
-  PLAIT_INLINE auto load_entry(const L& lanes, int64_t entry) const {
-    using Labels = decltype(lanes.load(labels, 0));
-    Entry<decltype(lanes.load(totals, 0)), Labels> loaded{lanes.load(totals, entry), Labels{}};
-    if constexpr (Kept == Keep::argmax) loaded.labels = lanes.load(labels, entry);
-    return loaded;
+    for (int64_t place = begin; place < end; ++place) {
+      const int32_t row = order[place];
+      if (!order.is_row(row)) continue;
+      if (order.data != nullptr) {
+        const int32_t ahead = order[min(place + prefetch_distance, segments.places.rows - 1)];
+        if (order.is_row(ahead)) running.lanes.prefetch(features, ahead);
+      }
+      const T* values = running.lanes.load(features, row);
+      running.add([&](int lane) { return widen(values[lane]); }, [&](int) { return row; });
+    }
   }
 
   PLAIT_INLINE void add_entries(Running& running, int64_t begin, int64_t end) const {
-    gather<entry_batch>(
-        begin, end, [](int64_t entry) { return entry; }, [](int64_t) { return true; },
-        [&](int64_t, int64_t entry) { return load_entry(running.lanes, entry); },
-        [&](int64_t, int64_t, const auto& entry) {
-          running.add([&](int lane) { return entry.totals[lane]; },
-                      [&](int lane) { return entry.labels[lane]; });
-        });
+    for (int64_t entry = begin; entry < end; ++entry) {
+      running.add(running.load(totals, labels, entry));
+    }
   }
 
   /// Adds the places [place, end) of one segment, each time by the highest level that fits.
@@ -116,11 +92,7 @@ struct ReduceRuns {
     Running running(lanes);
     add_places(running, begin, end);
     if (is_result) return running.finish(operands, argmax, i, end - begin);
-    const int64_t entry = first_entry(level) + i;
-    lanes.store(totals, entry, [&](int lane) { return running.totals[lane]; });
-    if constexpr (Kept == Keep::argmax) {
-      lanes.store(labels, entry, [&](int lane) { return running.labels[lane]; });
-    }
+    running.save(totals, labels, first_entry(level) + i);
   }
 };
 
@@ -149,13 +121,9 @@ void reduce(const Operation& op, const Operands& operands, const Segments& segme
 void reduce_segments(const Operation& op, const Operands& operands, const Segments& segments,
                      int32_t* argmax) {
   if (segments.places.clouds == 0) return;
-  visit_operands(operands, argmax, [&]<class T, class L>(T, L) {
-    if (operands.reduce != Reduce::max) {
-      return reduce<T, L, Keep::sum>(op, operands, segments, argmax);
-    }
-    if (argmax == nullptr) return reduce<T, L, Keep::max>(op, operands, segments, argmax);
-    reduce<T, L, Keep::argmax>(op, operands, segments, argmax);
+  visit_reduction(operands, argmax, [&]<class T, class L, Keep Kept>() {
+    reduce<T, L, Kept>(op, operands, segments, argmax);
   });
 }
 
-}  // namespace plait::detail::pooling::PLAIT_BACKEND
+}  // namespace plait::detail::pooling::cpu

@@ -1,0 +1,136 @@
+// Segment reductions on the GPU. The places are cut into equal tiles, and a segment that is longer
+// than a tile is "long". In the first kernel a block owns a tile, and reduces its part of each long
+// segment, of which it meets at most two. In the second a team owns a segment, and reduces either
+// those totals or the rows of a short one. The order of the terms follows from the arguments alone.
+#include "pooling/cuda/teams.cuh"
+#include "primitives/cuda/ptx/pdl.cuh"
+
+namespace plait::detail::pooling::cuda {
+namespace {
+
+template <class T, class L, Keep Kept>
+struct Reduction {
+  using Running = Accumulator<T, L, Kept>;
+
+  Operands operands;
+  Segments segments;
+  int32_t* argmax;
+  int tile_bits;
+  /// [2 * tiles, channels]
+  Wide<T>* totals;
+  int32_t* labels;
+
+  __device__ Range<int32_t> places_of(int64_t segment) const {
+    const auto begin = static_cast<int32_t>(segments.places.begin(segment));
+    return {begin, max(static_cast<int32_t>(segments.places.begin(segment + 1)), begin)};
+  }
+
+  __device__ bool is_long(Range<int32_t> places) const {
+    return places.end - places.begin > 1 << tile_bits;
+  }
+
+  /// The row of `totals` for a long segment's part of a tile. No two long segments begin in one
+  /// tile, so each has rows of its own, without gaps.
+  __device__ int32_t total_of(Range<int32_t> places, int32_t tile) const {
+    return (places.begin >> tile_bits) + tile;
+  }
+
+  __device__ void add_rows(Running& running, Range<int32_t> places) const {
+    const auto* features = static_cast<const T*>(operands.input);
+    gather<row_batch>(
+        places.begin, places.end, [&](int32_t place) { return segments.order[place]; },
+        [&](int32_t row) { return segments.order.is_row(row); },
+        [&](int32_t, int32_t row) { return running.lanes.load(features, row); },
+        [&](int32_t, int32_t row, const auto& values) {
+          running.add([&](int lane) { return widen(values[lane]); }, [&](int) { return row; });
+        });
+  }
+
+  __device__ void add_totals(Running& running, Range<int32_t> rows) const {
+    gather<total_batch>(
+        rows.begin, rows.end, [](int32_t row) { return row; }, [](int32_t) { return true; },
+        [&](int32_t, int32_t row) { return running.load(totals, labels, row); },
+        [&](int32_t, int32_t, const auto& saved) { running.add(saved); });
+  }
+};
+
+template <class T, class L, Keep Kept>
+__global__ void __launch_bounds__(block_threads, 3)
+    reduce_tiles(const __grid_constant__ Reduction<T, L, Kept> work, Teams<L> teams) {
+  pdl_launch_dependents();
+  const Batches& batches = work.segments.places;
+  const auto slices = static_cast<uint32_t>(teams.slices);
+  const auto tile = static_cast<int32_t>(blockIdx.x / slices);
+  const int32_t begin = tile << work.tile_bits;
+  const auto end = static_cast<int32_t>(min(int64_t{begin} + (1 << work.tile_bits), batches.rows));
+#pragma unroll 1
+  for (int side = 0; side < 2; ++side) {
+    const Range<int32_t> places = work.places_of(batches.cloud_of(side == 0 ? begin : end - 1));
+    if (work.is_long(places)) {
+      Accumulator<T, L, Kept> running(teams.lanes_in(blockIdx.x % slices));
+      const int32_t first = clamp(places.begin, begin, end);
+      work.add_rows(running, teams.part_of(running.lanes, first, clamp(places.end, first, end)));
+      if (teams.merge(running)) running.save(work.totals, work.labels, work.total_of(places, tile));
+    }
+    if (places.end >= end) return;
+  }
+}
+
+template <class T, class L, Keep Kept>
+__global__ void __launch_bounds__(block_threads, 3)
+    finish_segments(const __grid_constant__ Reduction<T, L, Kept> work, Teams<L> teams) {
+  const auto slices = static_cast<uint32_t>(teams.slices);
+  const int64_t segment = int64_t{blockIdx.x / slices} * teams.per_block() + teams.team();
+  const bool exists = segment < work.segments.places.clouds;
+  Range<int32_t> places = exists ? work.places_of(segment) : Range<int32_t>{0, 0};
+  if (work.operands.reduce == Reduce::first && places.end > places.begin) {
+    places.end = places.begin + 1;
+  }
+  Accumulator<T, L, Kept> running(teams.lanes_in(blockIdx.x % slices));
+  pdl_wait();
+  if (work.is_long(places)) {
+    const int32_t first = work.total_of(places, places.begin >> work.tile_bits);
+    const int32_t last = work.total_of(places, (places.end - 1) >> work.tile_bits);
+    work.add_totals(running, teams.part_of(running.lanes, first, last + 1));
+  } else {
+    work.add_rows(running, teams.part_of(running.lanes, places.begin, places.end));
+  }
+  if (teams.merge(running) && exists) {
+    running.finish(work.operands, work.argmax, segment, places.end - places.begin);
+  }
+}
+
+template <class T, class L, Keep Kept>
+void reduce(const Operation& op, const Operands& operands, const Segments& segments,
+            int32_t* argmax) {
+  const int64_t places = segments.places.rows;
+  const int64_t count = segments.places.clouds;
+  const bool first_only = operands.reduce == Reduce::first;
+  const int tile_bits = max(bit_length(places) - knob("K_TILES", tile_count_bits), min_tile_bits);
+  const int64_t tiles = ceil_div(places, int64_t{1} << tile_bits);
+  Reduction<T, L, Kept> work{operands, segments, argmax, tile_bits, nullptr, nullptr};
+  const Teams<L> teams(operands.channels,
+                       first_only ? 1 : places / count / knob("K_ROWS", row_batch));
+  const Grid grid{ceil_div<int64_t>(count, teams.per_block()) * teams.slices, block_threads};
+  if (first_only || tiles <= 1) return launch(op, finish_segments<T, L, Kept>, grid, work, teams);
+
+  const int64_t values = 2 * tiles * operands.channels;
+  const auto memory = op.scratch<Wide<T>>(Kept == Keep::argmax ? 2 * values : values);
+  work.totals = memory.data();
+  work.labels = reinterpret_cast<int32_t*>(work.totals + values);
+  launch(op, reduce_tiles<T, L, Kept>, {tiles * teams.slices, block_threads}, work,
+         Teams<L>(operands.channels));
+  launch_pdl(op, finish_segments<T, L, Kept>, grid, work, teams);
+}
+
+}  // namespace
+
+void reduce_segments(const Operation& op, const Operands& operands, const Segments& segments,
+                     int32_t* argmax) {
+  if (segments.places.clouds == 0 || operands.channels == 0) return;
+  visit_reduction(operands, argmax, [&]<class T, class L, Keep Kept>() {
+    reduce<T, L, Kept>(op, operands, segments, argmax);
+  });
+}
+
+}  // namespace plait::detail::pooling::cuda

@@ -1,0 +1,120 @@
+// The transpose of a kernel map, as a list of hits for each source, and the sum over such a list
+// that is the gradient of a pool.
+#pragma once
+
+#include "pooling/accumulator.hpp"
+#include "pooling/tuning.hpp"
+
+namespace plait::detail::pooling::PLAIT_BACKEND {
+
+/// The hits of each source. A hit is its target times 2^32, plus its tap.
+struct HitLists {
+  /// [sources + 1]: where each source's hits begin.
+  int64_t* starts;
+  int64_t* hits;
+  /// [targets]: the number of sources in each window.
+  int32_t* window_sizes;
+  /// On a GPU, the crowded sources in any order, and their number.
+  int32_t* crowded;
+  int64_t* crowded_count;
+};
+
+/// HitLists together with the memory that they point into.
+struct Hits {
+  Scratch<int64_t> memory;
+  HitLists lists;
+  /// The most sources that can be crowded.
+  int64_t max_crowded;
+};
+
+/// Lists the hits of each source, in the order of their targets.
+Hits list_hits(const Operation& op, const Windows& windows);
+
+/// The last step of list_hits: sorts each list, and finds the crowded sources.
+void sort_hits(const Operation& op, const Hits& hits, int64_t sources);
+
+/// What a thread reads for one hit: the target's gradient, and what decides the source's share.
+template <class Values, class Share>
+struct Term {
+  Values values;
+  Share share;
+};
+
+/// The share of a sum or a mean is a factor, and that of a maximum depends on the tap in each lane.
+template <class T, class L, bool Max>
+struct AddHits {
+  using Sum = Accumulator<T, L, Keep::sum>;
+
+  Operands operands;
+  Windows windows;
+  HitLists lists;
+  const int32_t* argmax;
+
+  PLAIT_INLINE auto load(const L& lanes, int64_t hit) const {
+    const int64_t target = hit >> 32;
+    const auto values = lanes.load(static_cast<const T*>(operands.input), target);
+    using Values = std::remove_const_t<decltype(values)>;
+    if constexpr (Max) {
+      return Term<Values, decltype(lanes.load(argmax, 0))>{values, lanes.load(argmax, target)};
+    } else {
+      const auto* weights = static_cast<const Wide<T>*>(windows.weights);
+      Wide<T> factor = 1;
+      if (weights != nullptr) {
+        factor = weights[static_cast<int32_t>(hit) * windows.targets + target];
+      } else if (operands.reduce == Reduce::mean) {
+        factor /= static_cast<Wide<T>>(lists.window_sizes[target]);
+      }
+      return Term<Values, Wide<T>>{values, factor};
+    }
+  }
+
+  template <class Loaded>
+  PLAIT_INLINE static Wide<T> part(const Loaded& term, int64_t hit, int lane) {
+    const Wide<T> value = widen(term.values[lane]);
+    if constexpr (Max) {
+      // A mask, since the compiler would move the widening into a branch, and not vectorise it.
+      using Bits = std::conditional_t<sizeof(value) == 8, int64_t, int32_t>;
+      const Bits mask = -static_cast<Bits>(term.share[lane] == static_cast<int32_t>(hit));
+      return same_bits<Wide<T>>(same_bits<Bits>(value) & mask);
+    } else {
+      return value * term.share;
+    }
+  }
+
+  /// Adds the hits [begin, end) of the lists to a sum.
+  PLAIT_INLINE void add(Sum& sum, int64_t begin, int64_t end) const {
+    gather<Max && L::capacity == 8 ? hit_batch / 2 : hit_batch>(
+        begin, end, [&](int64_t i) { return lists.hits[i]; }, [](int64_t) { return true; },
+        [&](int64_t, int64_t hit) { return load(sum.lanes, hit); },
+        [&](int64_t, int64_t hit, const auto& term) {
+          sum.add([&](int lane) { return part(term, hit, lane); }, [](int) { return 0; });
+        });
+  }
+
+  /// Writes some lanes of a source's gradient.
+  PLAIT_INLINE void operator()(int64_t source, L lanes) const {
+    const int64_t begin = lists.starts[source];
+    const int64_t end = lists.starts[source + 1];
+    if (on_gpu && end - begin > max_uncrowded_hits) return;
+    Sum sum(lanes);
+    add(sum, begin, end);
+    sum.finish(operands, nullptr, source, begin == end ? 0 : 1);
+  }
+};
+
+/// Lists the hits, and calls run(AddHits, Hits) with the sum that suits the operands.
+template <class Run>
+void visit_hits(const Operation& op, const Operands& operands, const Windows& windows,
+                const int32_t* argmax, const Run& run) {
+  if (windows.map.limit == 0 || operands.channels == 0) return;
+  const Hits hits = list_hits(op, windows);
+  visit_operands(operands, argmax, [&]<class T, class L>(T, L) {
+    if (operands.reduce == Reduce::max) {
+      run(AddHits<T, L, true>{operands, windows, hits.lists, argmax}, hits);
+    } else {
+      run(AddHits<T, L, false>{operands, windows, hits.lists, argmax}, hits);
+    }
+  });
+}
+
+}  // namespace plait::detail::pooling::PLAIT_BACKEND

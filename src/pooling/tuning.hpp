@@ -1,0 +1,35 @@
+// The constants that decide the speed of pooling on a GPU. Those of the segments and of crowded
+// sources also fix the order in which a sum takes its terms.
+#pragma once
+
+#include <cstdint>
+#include <cstdlib>
+
+namespace plait::detail::pooling {
+
+inline int knob(const char* name, int usual) {
+  const char* text = getenv(name);
+  return text != nullptr ? atoi(text) : usual;
+}
+
+/// The threads in a block.
+inline constexpr int block_threads = 256;
+
+/// The loads that a thread starts before it waits for the first: of a window's hits, of a segment's
+/// rows, of the wider totals of its tiles, and of a map's entries.
+inline constexpr int hit_batch = 4;
+inline constexpr int row_batch = 8;
+inline constexpr int total_batch = 4;
+inline constexpr int entry_batch = 9;
+
+/// A tile of a segment reduction has at least 2^min_tile_bits places, and there are at most
+/// 2^tile_count_bits tiles.
+inline constexpr int min_tile_bits = 7;
+inline constexpr int tile_count_bits = 11;
+
+/// The most hits of a source that one thread adds up. A source with more is crowded.
+inline constexpr int max_uncrowded_hits = 128;
+/// The blocks for each multiprocessor that share the crowded sources.
+inline constexpr int crowded_blocks = 4;
+
+}  // namespace plait::detail::pooling
