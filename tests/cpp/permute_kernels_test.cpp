@@ -9,7 +9,7 @@
 
 #include "backend.hpp"
 #include "permute/cpu/plan.hpp"
-#include "permute/cuda/axpby/kernels.hpp"
+#include "permute/cuda/axpby/unaligned.hpp"
 #include "permute/cuda/launch.hpp"
 #include "permute/cuda/tiled/kernels.hpp"
 #include "permute/cuda/unaligned/kernels.hpp"
@@ -156,21 +156,28 @@ void emulate(const Problem& problem, const DirectPlan& plan) {
   }
 }
 
+template <int Size>
+TileEdges emulate_unaligned_loads(const Problem& problem, const UnalignedPlan& plan, uint32_t tile,
+                                  char* shared) {
+  TileEdges edges{};
+  bool near_end = false;
+  for (int t = 0; t < plan.threads; ++t) {
+    edges = locate_rows<Size>(plan, tile, t, shared);
+    near_end |= edges.near_end;
+  }
+  for (int t = 0; t < plan.threads; ++t) {
+    load_unaligned_tile<Size>(plan, problem.from, near_end, t, shared);
+  }
+  return edges;
+}
+
 template <class T>
 void emulate(const Problem& problem, const UnalignedPlan& plan, uint32_t first_tile = 0) {
   constexpr int size = sizeof(T);
   if constexpr (has_unaligned_kernel(size, size)) {
     for (uint32_t tile = first_tile; tile < plan.tiles; ++tile) {
       std::vector<char> shared(plan.shared_bytes, 0x5A);
-      TileEdges edges{};
-      bool near_end = false;
-      for (int t = 0; t < plan.threads; ++t) {
-        edges = locate_rows<size>(plan, tile, t, shared.data());
-        near_end |= edges.near_end;
-      }
-      for (int t = 0; t < plan.threads; ++t) {
-        load_unaligned_tile<size>(plan, problem.from, near_end, t, shared.data());
-      }
+      const TileEdges edges = emulate_unaligned_loads<size>(problem, plan, tile, shared.data());
       for (int t = 0; t < plan.threads; ++t) {
         store_runs<T>(plan, edges, problem.to, t, shared.data(), Unchanged{});
       }
@@ -207,10 +214,12 @@ struct NoOperator {
   void operator()(UnaryOp, Values&) const {}
 };
 
-/// Returns a tile's shared memory once it is loaded. What would be prefetched is read.
+/// Stands for a prefetch, so that a sanitizer checks its address.
+void touch(const char* address) { (void)*static_cast<const volatile char*>(address); }
+
+/// Returns a tile's shared memory once it is loaded.
 [[gnu::noinline]] std::vector<char> emulate_loads(const Problem& problem, const DisjointPlan& plan,
                                                   uint32_t tile) {
-  const auto touch = [](const char* address) { (void)*static_cast<const volatile char*>(address); };
   std::vector<char> shared(shared_bytes_of(plan), 0x5A);
   for (int t = 0; t < plan.tiled.threads; ++t) locate_disjoint_tile(plan, tile, t, shared.data());
   for (int t = 0; t < plan.tiled.threads; ++t) {
@@ -220,6 +229,20 @@ struct NoOperator {
   return shared;
 }
 
+template <class To, class Map>
+void emulate_runs(const Problem& problem, const DisjointRunsPlan& plan, const Map& map) {
+  const UnalignedPlan& tiles = plan.unaligned;
+  for (uint32_t tile = 0; tile < tiles.tiles; ++tile) {
+    std::vector<char> shared(tiles.shared_bytes, 0x5A);
+    emulate_unaligned_loads<sizeof(To)>(problem, tiles, tile, shared.data());
+    const OwnedRuns owned(tiles, tile);
+    for (int t = 0; t < tiles.threads; ++t) {
+      prefetch_runs(plan, owned, problem.to, t, shared.data(), touch);
+      update_runs<To>(plan, owned, problem.to, t, shared.data(), map);
+    }
+  }
+}
+
 template <class To, class T>
 void emulate_axpby(const Problem& problem, const AxpbyPlan& any) {
   const AxpbyMap<To, T, NoOperator> map(problem.transform);
@@ -227,6 +250,11 @@ void emulate_axpby(const Problem& problem, const AxpbyPlan& any) {
     for (int64_t i = 0; i <= direct->count; ++i)
       update_directly<To>(*direct, problem.from, problem.to, i, map);
     return;
+  }
+  if constexpr (has_unaligned_kernel(sizeof(To), sizeof(To))) {
+    if (const auto* runs = std::get_if<DisjointRunsPlan>(&any)) {
+      return emulate_runs<To>(problem, *runs, map);
+    }
   }
   const auto& plan = std::get<DisjointPlan>(any);
   const int threads = plan.tiled.threads;
@@ -273,6 +301,7 @@ struct AxpbyCase {
                                                {uint8, float32},
                                                {bfloat16, float32},
                                                {float32, bfloat16},
+                                               {bfloat16, bfloat16},
                                                {uint8, bfloat16},
                                                {float64, complex128},
                                                {complex64, complex128},
@@ -418,6 +447,13 @@ TEST_P(PermuteKernels, EveryKernelAccumulatesEveryElementOnce) {
     return plan.has_value();
   };
   force_each(4, on_gpu, axpby_case, 300);
+
+  const auto unaligned = [&](const Problem& problem, int) {
+    const auto plan = random_unaligned_plan(random, problem.layout);
+    if (plan) run_or_emulate(op, problem, disjoint_runs_plan(*plan));
+    return plan.has_value();
+  };
+  force_each(6, unaligned, axpby_case, 600);
 }
 
 Layout layout_of(DType dtype, const Dims& shape, const Dims& from_strides) {

@@ -18,7 +18,8 @@ bool writes_vectors(const Layout& layout) {
 }
 
 std::optional<UnalignedPlan> choose_unaligned_plan(const Layout& layout) {
-  const int bytes = layout.to_size < 4 ? unaligned_narrow_tile_bytes : unaligned_wide_tile_bytes;
+  int bytes = layout.to_size < 4 ? unaligned_narrow_tile_bytes : unaligned_wide_tile_bytes;
+  if (layout.disjoint) bytes = unaligned_axpby_tile_bytes;
   const auto tile = choose_unaligned_tile(layout, bytes);
   if (!tile || tile->cost >= unaligned_max_cost) return std::nullopt;
   if (layout.to_size == 1 && min(tile->read.run(), tile->write.run()) >= unaligned_halving_run) {
@@ -50,6 +51,7 @@ Any choose_tiled(const Layout& layout, const Plan& plan) {
 }  // namespace
 
 TileCosts gpu_tile_costs(const Layout& layout) {
+  if (layout.disjoint) return gpu_axpby_costs;
   if (!writes_vectors(layout)) return gpu_costs_unaligned;
   switch (layout.from_size) {
     case 1: return gpu_costs_1_byte;
@@ -95,14 +97,26 @@ std::optional<DisjointPlan> disjoint_plan(const Layout& layout, const Tile& tile
   Overlaps overlaps;
   const auto tiled = tiled_plan(layout, tile, options, &overlaps);
   if (!tiled) return std::nullopt;
-  const int reach = tiled->columns.count * layout.to_size +
-                    (options.store == Store::vector ? chunk : sector - layout.to_size);
-  return DisjointPlan{*tiled, overlaps, FastDivmod(ceil_div(reach, sector))};
+  const int last = (tiled->columns.count - 1) * layout.to_size;
+  return DisjointPlan{*tiled, overlaps, FastDivmod(ceil_div(last, l2_line) + 1)};
+}
+
+DisjointRunsPlan disjoint_runs_plan(const UnalignedPlan& plan) {
+  const auto most_touched = [&](int bytes) { return ceil_div(plan.write_bytes - 1, bytes) + 1; };
+  return {plan, FastDivmod(most_touched(l2_line)),
+          FastDivmod(most_touched(sector) * (sector / chunk))};
 }
 
 AxpbyPlan choose_axpby_plan(const Layout& layout) {
   if (suits_direct_copy(layout)) return direct_plan(layout);
-  return choose_tiled<AxpbyPlan>(layout, [&](const Tile& tile, const TiledOptions& options) {
+  if (!writes_vectors(layout)) {
+    if (const auto plan = choose_unaligned_plan(layout)) return disjoint_runs_plan(*plan);
+  }
+  return choose_tiled<AxpbyPlan>(layout, [&](const Tile& tile, TiledOptions options) {
+    const bool small = tile.volume * layout.from_size < axpby_small_tile_bytes;
+    options.order = axpby_tile_order;
+    options.threads = small ? small_tile_threads : TiledPlan::max_threads;
+    if (options.store == Store::vector) options.row_length = wide_vector_row_bytes / layout.to_size;
     return disjoint_plan(layout, tile, options);
   });
 }

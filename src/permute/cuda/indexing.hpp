@@ -20,6 +20,8 @@ namespace plait::detail::permutation {
 inline constexpr int chunk = 16;
 /// The bytes of a sector, the smallest unit in which a GPU reads and writes its memory.
 inline constexpr int sector = 32;
+/// The bytes of a line of the L2 cache, which one prefetch brings there.
+inline constexpr int l2_line = 128;
 inline constexpr int warp = 32;
 /// The shared memory that a block can have without asking for more.
 inline constexpr int max_shared_bytes = 48 << 10;

@@ -82,7 +82,7 @@ PLAIT_INLINE void load_tile_of(int size, const TiledPlan& plan, const char* from
   load_strided_tile(size, plan, from, thread, shared);
 }
 
-/// Calls prefetch(address) for each sector of the tile's output, if its rows are packed. This
+/// Calls prefetch(address) for each line of the tile's output, if its rows are packed. This
 /// follows the start of the input's loads, so that both are in flight together.
 template <class Prefetch>
 PLAIT_INLINE void prefetch_output(const DisjointPlan& plan, int size, const char* to, int thread,
@@ -90,12 +90,12 @@ PLAIT_INLINE void prefetch_output(const DisjointPlan& plan, int size, const char
   const TiledPlan& tiled = plan.tiled;
   if (tiled.to_step != size) return;
   to += at<TileOrigin>(shared + tiled.origin_at).to;
-  const int sectors = static_cast<int>(plan.sectors.value);
+  const int lines = static_cast<int>(plan.lines.value);
   const int last = (tiled.columns.count - 1) * size;
   PLAIT_ROLLED
-  for (int i = thread; i < tiled.writes.count * sectors; i += tiled.threads) {
-    const int row = static_cast<int>(plan.sectors.divide(i));
-    prefetch(to + global_part(tiled.writes[row]) + min((i - row * sectors) * sector, last));
+  for (int i = thread; i < tiled.writes.count * lines; i += tiled.threads) {
+    const int row = static_cast<int>(plan.lines.divide(i));
+    prefetch(to + global_part(tiled.writes[row]) + min((i - row * lines) * l2_line, last));
   }
 }
 
@@ -134,12 +134,37 @@ PLAIT_INLINE void locate_disjoint_tile(const DisjointPlan& plan, uint32_t tile, 
   at<Owned>(shared + owned_at(plan)) = owned;
 }
 
+/// Updates those of `Width` adjacent elements whose bits are set in `mine`. If that is all of them,
+/// and they are `aligned`, it takes one load and one store.
+template <class To, int Width, class Map, class AddressOf>
+PLAIT_INLINE void update_group(char* target, uint32_t mine, bool aligned, const Map& map,
+                               const AddressOf& address_of) {
+  constexpr int size = sizeof(To);
+  const bool whole = aligned && mine == (1U << Width) - 1;
+  Group<To, Width> group{};
+  if (map.accumulates && whole) {
+    group = at<Group<To, Width>>(target);
+  } else if (map.accumulates) {
+    PLAIT_UNROLL
+    for (int j = 0; j < Width; ++j) {
+      if ((mine >> j & 1) != 0) group.elements[j] = at<To>(target + j * size);
+    }
+  }
+  map.update(group, address_of);
+  if (whole) {
+    at<Group<To, Width>>(target) = group;
+    return;
+  }
+  PLAIT_UNROLL
+  for (int j = 0; j < Width; ++j) {
+    if ((mine >> j & 1) != 0) at<To>(target + j * size) = group.elements[j];
+  }
+}
+
 /// Step 3: a thread owns `Width` columns, and updates them in one output row after another.
 template <class To, int Width, class Map>
 PLAIT_INLINE void update_tile(const DisjointPlan& plan, const char* from, char* to, int thread,
                               const char* shared, const Map& map) {
-  constexpr int size = sizeof(To);
-  constexpr uint32_t all = (1U << Width) - 1;
   const TiledPlan& tiled = plan.tiled;
   const auto origin = at<TileOrigin>(shared + tiled.origin_at);
   const auto owned = at<Owned>(shared + owned_at(plan));
@@ -157,7 +182,7 @@ PLAIT_INLINE void update_tile(const DisjointPlan& plan, const char* from, char* 
     char* first = to + store * Width * tiled.to_step;
     PLAIT_ROLLED
     for (int row = first_row; row < tiled.writes.count; row += tiled.rows_at_once) {
-      uint32_t mine = all;
+      uint32_t mine = (1U << Width) - 1;
       if (!owned.is_all()) {
         const Place indices = plan.overlaps.rows[row];
         PLAIT_ROLLED
@@ -167,27 +192,9 @@ PLAIT_INLINE void update_tile(const DisjointPlan& plan, const char* from, char* 
         if (mine == 0) continue;
       }
       const Place place = at<Place>(shared + tiled.writes_at + 8 * row);
-      char* target = first + global_part(place);
-      const bool whole = aligned && mine == all;
-      Group<To, Width> group{};
-      if (map.accumulates && whole) {
-        group = at<Group<To, Width>>(target);
-      } else if (map.accumulates) {
-        PLAIT_UNROLL
-        for (int j = 0; j < Width; ++j) {
-          if ((mine >> j & 1) != 0) group.elements[j] = at<To>(target + j * size);
-        }
-      }
       const char* values = shared + (shared_part(place) + shift);
-      map.update(group, [&](int j) { return values + columns.elements[j]; });
-      if (whole) {
-        at<Group<To, Width>>(target) = group;
-        continue;
-      }
-      PLAIT_UNROLL
-      for (int j = 0; j < Width; ++j) {
-        if ((mine >> j & 1) != 0) at<To>(target + j * size) = group.elements[j];
-      }
+      update_group<To, Width>(first + global_part(place), mine, aligned, map,
+                              [&](int j) { return values + columns.elements[j]; });
     }
   }
 }

@@ -1,8 +1,8 @@
-// The GPU's axpby kernels, B = alpha * op(A) + beta * B. In the tiled one a block owns a tile, less
-// what that shares with earlier tiles. In the direct one a thread owns an element. What a thread
-// does between barriers is in kernels.hpp.
+// The GPU's axpby kernels, B = alpha * op(A) + beta * B. In the tiled ones a block owns a tile,
+// less what that shares with earlier tiles. In the direct one a thread owns an element. What a
+// thread does between barriers is in kernels.hpp and unaligned.hpp.
 #include "permute/cuda/apply.cuh"
-#include "permute/cuda/axpby/kernels.hpp"
+#include "permute/cuda/axpby/unaligned.hpp"
 #include "permute/cuda/kernels.cuh"
 #include "permute/cuda/launch.hpp"
 
@@ -39,6 +39,25 @@ __global__ void __launch_bounds__(TiledPlan::max_threads)
 }
 
 template <class To, class Map>
+__global__ void __launch_bounds__(UnalignedPlan::max_threads, 5)
+    axpby_unaligned_tiles(const __grid_constant__ DisjointRunsPlan plan, const char* from, char* to,
+                          Map map) {
+  extern __shared__ __align__(128) char tile_memory[];
+  const int thread = static_cast<int>(threadIdx.x);
+  const TileEdges edges = locate_rows<sizeof(To)>(plan.unaligned, blockIdx.x, thread, tile_memory);
+  const OwnedRuns owned(plan.unaligned, blockIdx.x);
+  const bool near_end = __syncthreads_or(edges.near_end) != 0;
+  wait_for_earlier_kernels();
+  if (map.accumulates) {
+    prefetch_runs(plan, owned, to, thread, tile_memory,
+                  [](const char* address) { cuda::prefetch_line(address); });
+  }
+  load_unaligned_tile<sizeof(To)>(plan.unaligned, from, near_end, thread, tile_memory);
+  __syncthreads();
+  update_runs<To>(plan, owned, to, thread, tile_memory, map);
+}
+
+template <class To, class Map>
 __global__ void __launch_bounds__(DirectPlan::threads)
     axpby_directly(const __grid_constant__ DirectPlan plan, const char* from, char* to, Map map) {
   wait_for_earlier_kernels();
@@ -55,6 +74,17 @@ void launch_typed(const Operation& op, const Problem& problem, const AxpbyPlan& 
     cuda::launch_pdl(op, axpby_directly<To, Map>, {blocks, DirectPlan::threads}, *plan,
                      problem.from, problem.to, map);
     return;
+  }
+  // It needs an input of the output's size, which is never the case for float32 computed in double.
+  if constexpr (has_unaligned_kernel(sizeof(To), sizeof(To)) &&
+                sizeof(T) <= max(sizeof(To), sizeof(float))) {
+    if (const auto* plan = std::get_if<DisjointRunsPlan>(&any)) {
+      const UnalignedPlan& tiles = plan->unaligned;
+      cuda::launch_pdl(op, axpby_unaligned_tiles<To, Map>,
+                       {tiles.tiles, tiles.threads, static_cast<size_t>(tiles.shared_bytes)}, *plan,
+                       problem.from, problem.to, map);
+      return;
+    }
   }
   const auto& plan = std::get<DisjointPlan>(any);
   auto* kernel = axpby_tiles<To, 1, Map>;

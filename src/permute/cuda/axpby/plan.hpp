@@ -1,7 +1,4 @@
 // The plans of the GPU's axpby kernels, which write each element once and so can accumulate.
-//
-// They have no kernel for unaligned rows. That one avoids stores to part of a sector, and here a
-// sector has been read whole by the time that it is written.
 #pragma once
 
 #include "permute/cuda/tiled/plan.hpp"
@@ -12,11 +9,19 @@ namespace plait::detail::permutation {
 struct DisjointPlan {
   TiledPlan tiled;
   Overlaps overlaps;
-  /// The most sectors that a packed output row touches.
-  FastDivmod sectors;
+  /// The most lines that a packed output row touches.
+  FastDivmod lines;
 };
 
-using AxpbyPlan = std::variant<DirectPlan, DisjointPlan>;
+/// The same for the unaligned transpose.
+struct DisjointRunsPlan {
+  UnalignedPlan unaligned;
+  /// The most lines that an output run touches, and the chunks in the most sectors that it does.
+  FastDivmod lines;
+  FastDivmod chunks;
+};
+
+using AxpbyPlan = std::variant<DirectPlan, DisjointPlan, DisjointRunsPlan>;
 
 /// Whether there is a kernel with vector stores. Wider elements need them less.
 constexpr bool has_vector_axpby(int from_size, int to_size) { return max(from_size, to_size) <= 4; }
@@ -25,6 +30,8 @@ constexpr bool has_vector_axpby(int from_size, int to_size) { return max(from_si
 /// store of one element.
 std::optional<DisjointPlan> disjoint_plan(const Layout& layout, const Tile& tile,
                                           TiledOptions options);
+/// Completes an unaligned plan of a disjoint layout.
+DisjointRunsPlan disjoint_runs_plan(const UnalignedPlan& plan);
 /// Plans the kernel that is expected to be fastest for a disjoint layout.
 AxpbyPlan choose_axpby_plan(const Layout& layout);
 

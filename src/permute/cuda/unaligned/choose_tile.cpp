@@ -22,6 +22,11 @@ bool divide(Cut& cut, int64_t max_extent, int64_t halo, int64_t unit) {
   return true;
 }
 
+UnalignedCosts costs_of(const Layout& layout) {
+  if (layout.disjoint) return unaligned_axpby_costs;
+  return layout.to_size < 4 ? unaligned_narrow_costs : unaligned_wide_costs;
+}
+
 class Search {
  public:
   Search(const Layout& layout, int max_bytes, std::vector<UnalignedTile>* all)
@@ -30,6 +35,7 @@ class Search {
         size_(layout.to_size),
         max_volume_(max_bytes / size_),
         count_(layout.count()),
+        costs_(costs_of(layout)),
         all_(all) {}
 
   std::optional<UnalignedTile> best() {
@@ -122,10 +128,9 @@ class Search {
     const double loaded = static_cast<double>(tile.volume) * static_cast<double>(tile.count) /
                           static_cast<double>(count_);
     const int64_t unbroken = tile.trimmed ? tile.write.inner * tile.write.total : tile.write.run();
-    const UnalignedCosts& costs = size_ < 4 ? unaligned_narrow_costs : unaligned_wide_costs;
-    tile.cost = 1 + costs.per_reload * (loaded - 1) + per(costs.per_tile, tile.volume) +
-                per(costs.per_read, tile.read.run()) + per(costs.per_write, tile.write.run()) +
-                per(costs.per_partial_write, unbroken);
+    tile.cost = 1 + costs_.per_reload * (loaded - 1) + per(costs_.per_tile, tile.volume) +
+                per(costs_.per_read, tile.read.run()) + per(costs_.per_write, tile.write.run()) +
+                per(costs_.per_partial_write, unbroken);
     if (!best_ || tile.cost < best_->cost) best_ = tile;
     if (all_ != nullptr) all_->push_back(tile);
   }
@@ -135,6 +140,7 @@ class Search {
   int size_;
   int64_t max_volume_;
   int64_t count_;
+  UnalignedCosts costs_;
   std::vector<UnalignedTile>* all_;
   std::optional<UnalignedTile> best_;
 };
