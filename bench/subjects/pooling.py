@@ -61,8 +61,14 @@ def pool_rows(bench: Bench, name: str, *cloud: NDArray[Any]) -> Iterator[Row]:
     hits, counts = kernel_map >= 0, boundaries.diff().tolist()
     sources, starts = kernel_map[hits], (hits.sum(dim=1).cumsum(0) - hits.sum(dim=1)).int()
 
+    def sparse(values: torch.Tensor) -> nn.SparseTensor:
+        return x if values is features else x.with_features(values)
+
     def windows(layer: Any) -> Function:
-        return lambda values: layer(x.with_features(values)).F
+        return lambda values: layer(sparse(values)).F
+
+    def clouds(layer: Any) -> Function:
+        return lambda values: layer(sparse(values))
 
     def bags(mode: str) -> Function:
         return lambda values: torch.nn.functional.embedding_bag(sources, values, starts, mode=mode)
@@ -74,14 +80,14 @@ def pool_rows(bench: Bench, name: str, *cloud: NDArray[Any]) -> Iterator[Row]:
         bench,
         ("GlobalAvgPool", name),
         features,
-        lambda values: nn.functional.global_avg_pool(x.with_features(values)),
+        clouds(nn.GlobalAvgPool()),
         mean=lambda values: torch.stack([part.mean(dim=0) for part in values.split(counts)]),
     )
     yield from both_passes(
         bench,
         ("GlobalMaxPool", name),
         features,
-        lambda values: nn.functional.global_max_pool(x.with_features(values)),
+        clouds(nn.GlobalMaxPool()),
         max=lambda values: torch.stack([part.max(dim=0).values for part in values.split(counts)]),
     )
 
@@ -92,16 +98,22 @@ def segment_rows(bench: Bench, name: str, segments: int) -> Iterator[Row]:
     features = torch.randn(POINTS, CHANNELS, device=device)
     index = torch.randint(segments, (POINTS,), device=device)
 
-    def by_index_add(values: torch.Tensor) -> torch.Tensor:
-        sums = values.new_zeros(segments, CHANNELS).index_add_(0, index, values)
-        return sums / torch.bincount(index, minlength=segments).clamp(min=1)[:, None]
+    ones = torch.ones(POINTS, device=device)
+
+    def by_index_add(count: Call) -> Function:
+        def mean(values: torch.Tensor) -> torch.Tensor:
+            sizes: torch.Tensor = count().clamp(min=1)[:, None]
+            return values.new_zeros(segments, CHANNELS).index_add_(0, index, values) / sizes
+
+        return mean
 
     yield from both_passes(
         bench,
         ("segment mean", name),
         features,
         lambda values: nn.functional.segment_reduce(values, index, "mean", segments),
-        index_add_=by_index_add,
+        index_add_=by_index_add(lambda: ones.new_zeros(segments).index_add_(0, index, ones)),
+        with_bincount=by_index_add(lambda: torch.bincount(index, minlength=segments)),
     )
 
 

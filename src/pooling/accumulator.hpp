@@ -61,6 +61,28 @@ PLAIT_INLINE Float16 narrow(float value) {
 
 #endif
 
+/// Whether a value replaces a running maximum, as 1 or 0.
+template <class T>
+PLAIT_INLINE int32_t beats(T value, T total) {
+  // NOLINTNEXTLINE(misc-redundant-expression): the test for NaN
+  return static_cast<int32_t>(value > total) | static_cast<int32_t>(value != value);
+}
+
+/// The larger of two values, or NaN if either is. A GPU has one instruction for that.
+template <class T>
+PLAIT_INLINE T larger(T value, T total) {
+#ifdef __CUDA_ARCH__
+  if constexpr (sizeof(T) == sizeof(float)) {
+    asm("max.NaN.f32 %0, %0, %1;" : "+f"(total) : "f"(value));
+    return total;
+  } else {
+    return beats(value, total) != 0 ? value : total;
+  }
+#else
+  return beats(value, total) != 0 ? value : total;
+#endif
+}
+
 /// What an accumulator keeps.
 enum class Keep : uint8_t { sum, max, argmax };
 
@@ -89,15 +111,14 @@ struct Accumulator {
       const Wide<T> total = totals[lane];
       if constexpr (Kept == Keep::sum) {
         totals[lane] = total + value;
+      } else if constexpr (Kept == Keep::max) {
+        totals[lane] = larger(value, total);
       } else {
         // All ones where the value wins. Masks vectorise, where branches would not.
-        // NOLINTNEXTLINE(misc-redundant-expression): the test for NaN
-        const int32_t wins = -(static_cast<int32_t>(value > total) | (value != value));
+        const int32_t wins = -beats(value, total);
         totals[lane] = wins != 0 ? value : total;
-        if constexpr (Kept == Keep::argmax) {
-          const int32_t taken = wins | labels[lane] >> 31;
-          labels[lane] = (label_of(lane) & taken) | (labels[lane] & ~taken);
-        }
+        const int32_t taken = wins | labels[lane] >> 31;
+        labels[lane] = (label_of(lane) & taken) | (labels[lane] & ~taken);
       }
     }
   }
@@ -156,10 +177,10 @@ void visit_operands(const Operands& operands, const int32_t* argmax, const Visit
 
 /// Calls visit<T, Lanes, Keep>() with what suits a reduction.
 template <class Visit>
-void visit_reduction(const Operands& operands, const int32_t* argmax, const Visit& visit) {
-  visit_operands(operands, argmax, [&]<class T, class L>(T, L) {
+void visit_reduction(const Operands& operands, bool keep_argmax, const Visit& visit) {
+  visit_operands(operands, nullptr, [&]<class T, class L>(T, L) {
     if (operands.reduce != Reduce::max) return visit.template operator()<T, L, Keep::sum>();
-    if (argmax == nullptr) return visit.template operator()<T, L, Keep::max>();
+    if (!keep_argmax) return visit.template operator()<T, L, Keep::max>();
     visit.template operator()<T, L, Keep::argmax>();
   });
 }

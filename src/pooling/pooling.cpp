@@ -109,17 +109,6 @@ class SegmentsArgument {
   Segments segments_{};
 };
 
-Pooled allocate(const Operation& op, const View& features, int64_t rows, bool with_argmax) {
-  const Dims shape{rows, features.shape()[1]};
-  Pooled result{op.result(features.dtype(), shape), {}};
-  if (with_argmax) result.argmax = op.result(DType::int32, shape);
-  return result;
-}
-
-int32_t* argmax_of(const Pooled& pooled) {
-  return pooled.argmax ? pooled.argmax->mutable_data<int32_t>() : nullptr;
-}
-
 Operands operands_of(const Packed& input, const Array& output, Reduce reduce) {
   return {input.data(), output.mutable_data(), output.dtype(), output.shape()[1], reduce};
 }
@@ -134,10 +123,11 @@ Pooled sparse_pool(const Context& context, const View& features, const View& ker
   const WindowsArgument map(op, kernel_map, checked_rows(op, "features", features), reduce,
                             options.weights, features.dtype());
   const Packed input(op, features);
-  Pooled result =
-      allocate(op, features, map.windows().targets, reduce == Reduce::max && options.keep_argmax);
-  PLAIT_ON_DEVICE(pool_windows, op, operands_of(input, result.values, reduce), map.windows(),
-                  argmax_of(result));
+  Operands operands{input.data(), nullptr, features.dtype(), features.shape()[1], reduce};
+  int32_t* argmax = nullptr;
+  Pooled result = allocate_result(op, map.windows().targets,
+                                  reduce == Reduce::max && options.keep_argmax, operands, argmax);
+  PLAIT_ON_DEVICE(pool_windows, op, operands, map.windows(), argmax);
   return result;
 }
 
@@ -164,11 +154,9 @@ Pooled segment_reduce(const Context& context, const View& features, const View& 
   const SegmentsArgument argument(op, boundaries, checked_rows(op, "features", features), reduce,
                                   options);
   const Packed input(op, features);
-  Pooled result =
-      allocate(op, features, argument.count(), reduce == Reduce::max && options.keep_argmax);
-  PLAIT_ON_DEVICE(reduce_segments, op, operands_of(input, result.values, reduce),
-                  argument.segments(), argmax_of(result));
-  return result;
+  const Operands operands{input.data(), nullptr, features.dtype(), features.shape()[1], reduce};
+  return PLAIT_ON_DEVICE(reduce_segments, op, operands, argument.segments(),
+                         reduce == Reduce::max && options.keep_argmax);
 }
 
 Array segment_reduce_grad(const Context& context, const View& output_grad, const View& boundaries,

@@ -3,7 +3,7 @@
 
 #include "coords/arguments.hpp"
 #include "core/operation.hpp"
-#include "plait/voxels.hpp"
+#include "plait/pooling.hpp"
 #include "primitives/rows.hpp"
 
 namespace plait::detail::pooling {
@@ -52,9 +52,21 @@ struct Segments {
   RowNumbers order;
 };
 
-/// `argmax` receives the row of each maximum, unless it is null.
-PLAIT_PER_DEVICE(void reduce_segments(const Operation& op, const Operands& operands,
-                                      const Segments& segments, int32_t* argmax))
+/// Allocates a reduction's result, and points `operands` and `argmax` at it. The latter is null
+/// without `keep_argmax`.
+inline Pooled allocate_result(const Operation& op, int64_t rows, bool keep_argmax,
+                              Operands& operands, int32_t*& argmax) {
+  const Dims shape{rows, operands.channels};
+  Pooled result{op.result(operands.dtype, shape), {}};
+  if (keep_argmax) result.argmax = op.result(DType::int32, shape);
+  operands.output = result.values.mutable_data();
+  argmax = keep_argmax ? result.argmax->mutable_data<int32_t>() : nullptr;
+  return result;
+}
+
+/// It allocates the output itself, which a GPU's host can do while the first kernel runs.
+PLAIT_PER_DEVICE(Pooled reduce_segments(const Operation& op, Operands operands,
+                                        const Segments& segments, bool keep_argmax))
 PLAIT_PER_DEVICE(void reduce_segments_grad(const Operation& op, const Operands& operands,
                                            const Segments& segments, const int32_t* argmax))
 

@@ -2,15 +2,7 @@
 // sources also fix the order in which a sum takes its terms.
 #pragma once
 
-#include <cstdint>
-#include <cstdlib>
-
 namespace plait::detail::pooling {
-
-inline int knob(const char* name, int usual) {
-  const char* text = getenv(name);
-  return text != nullptr ? atoi(text) : usual;
-}
 
 /// The threads in a block.
 inline constexpr int block_threads = 256;
@@ -23,9 +15,10 @@ inline constexpr int total_batch = 4;
 inline constexpr int entry_batch = 9;
 
 /// A tile of a segment reduction has at least 2^min_tile_bits places, and there are at most
-/// 2^tile_count_bits tiles.
+/// 2^tile_count_bits tiles. On an H100 a global pool is as fast with half or twice as many, and 7%
+/// slower with a quarter.
 inline constexpr int min_tile_bits = 7;
-inline constexpr int tile_count_bits = 11;
+inline constexpr int tile_count_bits = 10;
 
 /// The most hits of a source that one thread adds up. A source with more is crowded.
 inline constexpr int max_uncrowded_hits = 128;

@@ -84,9 +84,10 @@ def pool_clouds(features: torch.Tensor, coordinate_set: CoordinateSet, reduce: s
     """Returns [B, C]: each cloud's features, reduced to one row."""
     if reduce == "mean":
         expect_floating("global_avg_pool", "features", features.dtype)
-    lowered = features.dtype in (torch.float16, torch.bfloat16) and features.is_cuda
-    if reduce == "sum" and lowered and torch.is_autocast_enabled("cuda"):
-        features = features.float()  # as autocast does for torch.sum, which could overflow
+    elif reduce == "sum":
+        lowered = features.dtype in (torch.float16, torch.bfloat16) and features.is_cuda
+        if lowered and torch.is_autocast_enabled("cuda"):
+            features = features.float()  # as autocast does for torch.sum, which could overflow
     if isinstance(features, Symbol):
         return features.recorder.pool_clouds(features, coordinate_set, reduce)
     return pool_segments(features, _clouds_of(coordinate_set), reduce)

@@ -118,12 +118,15 @@ void reduce(const Operation& op, const Operands& operands, const Segments& segme
 
 }  // namespace
 
-void reduce_segments(const Operation& op, const Operands& operands, const Segments& segments,
-                     int32_t* argmax) {
-  if (segments.places.clouds == 0) return;
-  visit_reduction(operands, argmax, [&]<class T, class L, Keep Kept>() {
+Pooled reduce_segments(const Operation& op, Operands operands, const Segments& segments,
+                       bool keep_argmax) {
+  int32_t* argmax = nullptr;
+  Pooled result = allocate_result(op, segments.places.clouds, keep_argmax, operands, argmax);
+  if (result.values.size() == 0) return result;
+  visit_reduction(operands, keep_argmax, [&]<class T, class L, Keep Kept>() {
     reduce<T, L, Kept>(op, operands, segments, argmax);
   });
+  return result;
 }
 
 }  // namespace plait::detail::pooling::cpu

@@ -30,7 +30,7 @@ void pool(const Operation& op, Operands operands, Windows windows, int32_t* argm
 
 void pool_windows(const Operation& op, const Operands& operands, const Windows& windows,
                   int32_t* argmax) {
-  visit_reduction(operands, argmax, [&]<class T, class L, Keep Kept>() {
+  visit_reduction(operands, argmax != nullptr, [&]<class T, class L, Keep Kept>() {
     pool<T, L, Kept>(op, operands, windows, argmax);
   });
 }

@@ -8,6 +8,20 @@
 namespace plait::detail::pooling::cuda {
 namespace {
 
+/// The segment that holds a place, by a search in which each thread of the block tests a boundary.
+__device__ int64_t find_segment(const Batches& batches, int32_t place) {
+  int64_t first = 0;
+  for (int64_t count = batches.clouds; count > 1;) {
+    const int64_t step = ceil_div<int64_t>(count, block_threads);
+    const int64_t mine = thread_id() * step;
+    const bool passed = mine > 0 && mine < count && batches.boundaries[first + mine] <= place;
+    const int64_t skipped = __syncthreads_count(passed) * step;
+    first += skipped;
+    count = min(step, count - skipped);
+  }
+  return first;
+}
+
 template <class T, class L, Keep Kept>
 struct Reduction {
   using Running = Accumulator<T, L, Kept>;
@@ -65,7 +79,8 @@ __global__ void __launch_bounds__(block_threads, 3)
   const auto end = static_cast<int32_t>(min(int64_t{begin} + (1 << work.tile_bits), batches.rows));
 #pragma unroll 1
   for (int side = 0; side < 2; ++side) {
-    const Range<int32_t> places = work.places_of(batches.cloud_of(side == 0 ? begin : end - 1));
+    const Range<int32_t> places =
+        work.places_of(find_segment(batches, side == 0 ? begin : end - 1));
     if (work.is_long(places)) {
       Accumulator<T, L, Kept> running(teams.lanes_in(blockIdx.x % slices));
       const int32_t first = clamp(places.begin, begin, end);
@@ -101,36 +116,48 @@ __global__ void __launch_bounds__(block_threads, 3)
 }
 
 template <class T, class L, Keep Kept>
-void reduce(const Operation& op, const Operands& operands, const Segments& segments,
-            int32_t* argmax) {
+Pooled reduce(const Operation& op, const Operands& operands, const Segments& segments) {
   const int64_t places = segments.places.rows;
   const int64_t count = segments.places.clouds;
   const bool first_only = operands.reduce == Reduce::first;
-  const int tile_bits = max(bit_length(places) - knob("K_TILES", tile_count_bits), min_tile_bits);
+  const int tile_bits = max(bit_length(places) - tile_count_bits, min_tile_bits);
   const int64_t tiles = ceil_div(places, int64_t{1} << tile_bits);
-  Reduction<T, L, Kept> work{operands, segments, argmax, tile_bits, nullptr, nullptr};
-  const Teams<L> teams(operands.channels,
-                       first_only ? 1 : places / count / knob("K_ROWS", row_batch));
+  const bool may_be_long = !first_only && tiles > 1;
+  Reduction<T, L, Kept> work{operands, segments, nullptr, tile_bits, nullptr, nullptr};
+  Scratch<Wide<T>> memory;
+  if (may_be_long) {
+    const int64_t values = 2 * tiles * operands.channels;
+    memory = op.scratch<Wide<T>>(Kept == Keep::argmax ? 2 * values : values);
+    work.totals = memory.data();
+    work.labels = reinterpret_cast<int32_t*>(work.totals + values);
+    const Teams<L> blocks(operands.channels);
+    launch(op, reduce_tiles<T, L, Kept>, {tiles * blocks.slices, block_threads}, work, blocks);
+  }
+  Pooled result = allocate_result(op, count, Kept == Keep::argmax, work.operands, work.argmax);
+  const Teams<L> teams(operands.channels, first_only ? 1 : places / count / row_batch);
   const Grid grid{ceil_div<int64_t>(count, teams.per_block()) * teams.slices, block_threads};
-  if (first_only || tiles <= 1) return launch(op, finish_segments<T, L, Kept>, grid, work, teams);
-
-  const int64_t values = 2 * tiles * operands.channels;
-  const auto memory = op.scratch<Wide<T>>(Kept == Keep::argmax ? 2 * values : values);
-  work.totals = memory.data();
-  work.labels = reinterpret_cast<int32_t*>(work.totals + values);
-  launch(op, reduce_tiles<T, L, Kept>, {tiles * teams.slices, block_threads}, work,
-         Teams<L>(operands.channels));
-  launch_pdl(op, finish_segments<T, L, Kept>, grid, work, teams);
+  // It may start early only after reduce_tiles, which does not write the boundaries.
+  if (may_be_long) {
+    launch_pdl(op, finish_segments<T, L, Kept>, grid, work, teams);
+  } else {
+    launch(op, finish_segments<T, L, Kept>, grid, work, teams);
+  }
+  return result;
 }
 
 }  // namespace
 
-void reduce_segments(const Operation& op, const Operands& operands, const Segments& segments,
-                     int32_t* argmax) {
-  if (segments.places.clouds == 0 || operands.channels == 0) return;
-  visit_reduction(operands, argmax, [&]<class T, class L, Keep Kept>() {
-    reduce<T, L, Kept>(op, operands, segments, argmax);
+Pooled reduce_segments(const Operation& op, Operands operands, const Segments& segments,
+                       bool keep_argmax) {
+  if (segments.places.clouds == 0 || operands.channels == 0) {
+    int32_t* argmax = nullptr;
+    return allocate_result(op, segments.places.clouds, keep_argmax, operands, argmax);
+  }
+  std::optional<Pooled> result;
+  visit_reduction(operands, keep_argmax, [&]<class T, class L, Keep Kept>() {
+    result = reduce<T, L, Kept>(op, operands, segments);
   });
+  return std::move(*result);
 }
 
 }  // namespace plait::detail::pooling::cuda

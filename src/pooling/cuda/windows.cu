@@ -10,44 +10,36 @@ namespace {
 
 constexpr int mask_taps = 32;
 
-/// Some taps of a block's targets, in shared memory.
-struct StagedTaps {
-  /// [pitch]: a bit for each tap that is a hit.
-  uint32_t* masks;
-  /// [taps, pitch]
-  int32_t* sources;
-  int pitch;
+/// The shared memory: a row of masks, with a bit for each tap that is a hit, and then a row of
+/// sources for each tap. A row has `pitch` entries.
+extern __shared__ int32_t staging[];
 
-  /// A thread reads eight taps of one target, which are one byte of its mask.
-  __device__ void fill(const Windows& windows, int64_t first_tap, int64_t first_target,
-                       int targets) const {
-    const int byte = warp_id() % 4;
-    const int64_t taps = windows.taps - first_tap - 8 * byte;
-    const int32_t* entries =
-        windows.map.data + (first_tap + 8 * byte) * windows.targets + first_target;
-    for (int i = warp_id() / 4 * warp_size + lane_id(); i < targets; i += block_threads / 4) {
-      int32_t found[8];
+/// Copies up to 32 taps of a block's targets, whose entries begin at `map.data`. A thread reads
+/// eight taps of one target, which are one byte of its mask.
+__device__ void stage_taps(RowNumbers map, int64_t tap_step, int taps, int targets, int pitch) {
+  const int byte = warp_id() % 4;
+#pragma unroll 1
+  for (int i = warp_id() / 4 * warp_size + lane_id(); i < targets; i += block_threads / 4) {
+    const int32_t* entry = map.data + 8 * byte * tap_step + i;
+    int32_t found[8];
 #pragma unroll
-      for (int bit = 0; bit < 8; ++bit) {
-        found[bit] = bit < taps ? entries[bit * windows.targets + i] : -1;
-      }
-      uint32_t mask = 0;
-#pragma unroll
-      for (int bit = 0; bit < 8; ++bit) {
-        if (!windows.map.is_row(found[bit])) continue;
-        sources[(8 * byte + bit) * pitch + i] = found[bit];
-        mask |= 1U << bit;
-      }
-      reinterpret_cast<uint8_t*>(masks + i)[byte] = static_cast<uint8_t>(mask);
+    for (int bit = 0; bit < 8; ++bit, entry += tap_step) {
+      found[bit] = 8 * byte + bit < taps ? __ldg(entry) : -1;
     }
+    uint32_t mask = 0;
+#pragma unroll
+    for (int bit = 0; bit < 8; ++bit) {
+      if (!map.is_row(found[bit])) continue;
+      staging[(1 + 8 * byte + bit) * pitch + i] = found[bit];
+      mask |= 1U << bit;
+    }
+    reinterpret_cast<uint8_t*>(staging + i)[byte] = static_cast<uint8_t>(mask);
   }
-};
+}
 
 template <class T, class L, Keep Kept>
-__global__ void __launch_bounds__(block_threads)
+__global__ void __launch_bounds__(block_threads, 4)
     pool_targets(Operands operands, Windows windows, int32_t* argmax, Items<L> items, int pitch) {
-  extern __shared__ int32_t staging[];
-  const StagedTaps staged{reinterpret_cast<uint32_t*>(staging), staging + pitch, pitch};
   const auto* features = static_cast<const T*>(operands.input);
   const auto* weights = static_cast<const Wide<T>*>(windows.weights);
   const int64_t first_item = int64_t{blockIdx.x} * block_threads;
@@ -62,9 +54,10 @@ __global__ void __launch_bounds__(block_threads)
   int32_t count = 0;
   for (int64_t first_tap = 0; first_tap < windows.taps; first_tap += mask_taps) {
     if (first_tap > 0) __syncthreads();
-    staged.fill(windows, first_tap, first_target, targets);
+    stage_taps({windows.map.data + first_tap * windows.targets + first_target, windows.map.limit},
+               windows.targets, static_cast<int>(windows.taps - first_tap), targets, pitch);
     __syncthreads();
-    uint32_t mask = staged.masks[mine];
+    uint32_t mask = staging[mine];
     count += __popc(mask);
     while (mask != 0) {
       int taps[hit_batch];
@@ -72,11 +65,12 @@ __global__ void __launch_bounds__(block_threads)
       Wide<T> factors[hit_batch];
 #pragma unroll
       for (int i = 0; i < hit_batch; ++i) {
-        taps[i] = __ffs(static_cast<int>(mask)) - 1;
+        taps[i] = lowest_bit(mask);
         mask &= mask - 1;
         factors[i] = 1;
         if (taps[i] < 0) continue;
-        values[i] = running.lanes.load(features, staged.sources[taps[i] * pitch + mine]);
+        values[i] = running.lanes.load(
+            features, static_cast<uint32_t>(staging[(1 + taps[i]) * pitch + mine]));
         if (Kept == Keep::sum && weights != nullptr) {
           factors[i] = weights[(first_tap + taps[i]) * windows.targets + target];
         }
@@ -101,7 +95,7 @@ __global__ void __launch_bounds__(block_threads)
 void pool_windows(const Operation& op, const Operands& operands, const Windows& windows,
                   int32_t* argmax) {
   if (windows.targets == 0 || operands.channels == 0) return;
-  visit_reduction(operands, argmax, [&]<class T, class L, Keep Kept>() {
+  visit_reduction(operands, argmax != nullptr, [&]<class T, class L, Keep Kept>() {
     const Items<L> items(windows.targets, operands.channels);
     const auto pitch = static_cast<int>(ceil_div<int64_t>(block_threads - 1, items.packs) + 1);
     const size_t bytes = (min(windows.taps, mask_taps) + 1) * pitch * sizeof(int32_t);
