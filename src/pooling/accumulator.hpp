@@ -61,6 +61,28 @@ PLAIT_INLINE Float16 narrow(float value) {
 
 #endif
 
+/// Whether a value replaces a running maximum, as 1 or 0.
+template <class T>
+PLAIT_INLINE int32_t beats(T value, T total) {
+  // NOLINTNEXTLINE(misc-redundant-expression): the test for NaN
+  return static_cast<int32_t>(value > total) | static_cast<int32_t>(value != value);
+}
+
+/// The larger of two values, or NaN if either is. A GPU has one instruction for that.
+template <class T>
+PLAIT_INLINE T larger(T value, T total) {
+#ifdef __CUDA_ARCH__
+  if constexpr (sizeof(T) == sizeof(float)) {
+    asm("max.NaN.f32 %0, %0, %1;" : "+f"(total) : "f"(value));
+    return total;
+  } else {
+    return beats(value, total) != 0 ? value : total;
+  }
+#else
+  return beats(value, total) != 0 ? value : total;
+#endif
+}
+
 /// What an accumulator keeps.
 enum class Keep : uint8_t { sum, max, argmax };
 
@@ -89,17 +111,41 @@ struct Accumulator {
       const Wide<T> total = totals[lane];
       if constexpr (Kept == Keep::sum) {
         totals[lane] = total + value;
+      } else if constexpr (Kept == Keep::max) {
+        totals[lane] = larger(value, total);
       } else {
         // All ones where the value wins. Masks vectorise, where branches would not.
-        // NOLINTNEXTLINE(misc-redundant-expression): the test for NaN
-        const int32_t wins = -(static_cast<int32_t>(value > total) | (value != value));
+        const int32_t wins = -beats(value, total);
         totals[lane] = wins != 0 ? value : total;
-        if constexpr (Kept == Keep::argmax) {
-          const int32_t taken = wins | labels[lane] >> 31;
-          labels[lane] = (label_of(lane) & taken) | (labels[lane] & ~taken);
-        }
+        const int32_t taken = wins | labels[lane] >> 31;
+        labels[lane] = (label_of(lane) & taken) | (labels[lane] & ~taken);
       }
     }
+  }
+
+  /// What `save` wrote, as it is loaded.
+  struct Saved {
+    decltype(std::declval<L>().load(static_cast<const Wide<T>*>(nullptr), 0)) totals;
+    decltype(std::declval<L>().load(static_cast<const int32_t*>(nullptr), 0)) labels;
+  };
+
+  /// Writes the state to a row of two arrays, for another accumulator to load and add.
+  PLAIT_INLINE void save(Wide<T>* to_totals, int32_t* to_labels, int64_t row) const {
+    lanes.store(to_totals, row, [&](int lane) { return totals[lane]; });
+    if constexpr (Kept == Keep::argmax) {
+      lanes.store(to_labels, row, [&](int lane) { return labels[lane]; });
+    }
+  }
+
+  PLAIT_INLINE Saved load(const Wide<T>* from_totals, const int32_t* from_labels,
+                          int64_t row) const {
+    Saved saved{lanes.load(from_totals, row), {}};
+    if constexpr (Kept == Keep::argmax) saved.labels = lanes.load(from_labels, row);
+    return saved;
+  }
+
+  PLAIT_INLINE void add(const Saved& saved) {
+    add([&](int lane) { return saved.totals[lane]; }, [&](int lane) { return saved.labels[lane]; });
   }
 
   /// Writes a row of the result, for `count` values, and of `argmax` if that is kept.
@@ -126,6 +172,16 @@ void visit_operands(const Operands& operands, const int32_t* argmax, const Visit
   visit_floating(operands.dtype, [&]<class T>(T) {
     visit_lanes<T>(operands.channels, {operands.input, operands.output, argmax},
                    [&](auto lanes) { visit(T{}, lanes); });
+  });
+}
+
+/// Calls visit<T, Lanes, Keep>() with what suits a reduction.
+template <class Visit>
+void visit_reduction(const Operands& operands, bool keep_argmax, const Visit& visit) {
+  visit_operands(operands, nullptr, [&]<class T, class L>(T, L) {
+    if (operands.reduce != Reduce::max) return visit.template operator()<T, L, Keep::sum>();
+    if (!keep_argmax) return visit.template operator()<T, L, Keep::max>();
+    visit.template operator()<T, L, Keep::argmax>();
   });
 }
 
