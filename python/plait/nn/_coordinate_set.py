@@ -55,6 +55,7 @@ class VersionGuard:
     def __init__(self, *pairs: tuple[torch.Tensor | None, torch.Tensor | None]) -> None:
         self._pairs = [(tensor, copy) for tensor, copy in pairs if tensor is not None]
         self._seen = [(tensor, tensor._version) for tensor, _ in self._pairs]
+        self._is_on_host = bool(self._pairs) and self._pairs[0][0].is_cpu
         self.handed_out = False
 
     def changed(self) -> bool:
@@ -68,11 +69,9 @@ class VersionGuard:
 
     def differs(self, wait: bool = False) -> bool:
         """As `changed`, and also by value: on the CPU, and with `wait` on a GPU too."""
-        if torch.compiler.is_compiling():
-            return False
         if self.changed():
             return True
-        if not (wait or (self.handed_out and self._pairs[0][0].is_cpu)):
+        if not (wait or (self.handed_out and self._is_on_host)) or torch.compiler.is_compiling():
             return False
         if self._pairs[0][0].is_cuda and torch.cuda.is_current_stream_capturing():
             return False  # a wait would end the capture of a CUDA graph

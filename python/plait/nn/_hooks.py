@@ -8,4 +8,5 @@ GLOBAL_HOOKS = [getattr(torch.nn.modules.module, "_global" + name) for name in _
 
 def has_hook(module: torch.nn.Module) -> bool:
     """Whether a call of the module runs one of its own, or one that every module has."""
-    return any(GLOBAL_HOOKS) or any(map(vars(module).get, _HOOKS))
+    own = module._forward_hooks or module._forward_pre_hooks
+    return bool(own or module._backward_hooks or module._backward_pre_hooks) or any(GLOBAL_HOOKS)

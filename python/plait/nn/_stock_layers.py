@@ -12,10 +12,9 @@ _FORWARDS = {kind: kind.forward for kind in (_NORM, _RELU)}
 
 
 def _is_stock(layer: Any) -> bool:
-    forward = _FORWARDS.get(type(layer))
-    if forward is None or has_hook(layer):
-        return False
-    return getattr(layer.forward, "__func__", None) is forward
+    kind = type(layer)
+    is_unchanged = kind.forward is _FORWARDS.get(kind) and "forward" not in layer.__dict__
+    return is_unchanged and not has_hook(layer)
 
 
 def call_layer(layer: Any, features: torch.Tensor) -> torch.Tensor:

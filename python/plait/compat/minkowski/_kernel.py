@@ -160,8 +160,9 @@ def kernel_map_of(
 ) -> tuple[CoordinateMapKey, torch.Tensor]:
     """The key of a layer's output, and its kernel map. `coordinates` are given outputs."""
     expect_sparse(owner, x)
-    expect_axes(owner, kernel.dimension, x.D)
-    manager, sources = x._manager, x._cells()
+    manager = x._manager
+    expect_axes(owner, kernel.dimension, manager.D)
+    sources = manager._set(x._key)
     is_plain = coordinates is None and not (transposed or expand or is_pool)
     if is_plain and _is_centred_cube(kernel) and any(sources.stride):
         size, dilation = tuple(kernel.kernel_size), tuple(kernel.kernel_dilation)

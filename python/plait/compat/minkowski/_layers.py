@@ -30,7 +30,8 @@ class OnFeatures(Versioned, torch.nn.Module):
         Returns:
             The same kind of tensor, on the same rows.
         """
-        expect_tensor_or_field(type(self).__name__, input)
+        if type(input) is not SparseTensor:
+            expect_tensor_or_field(type(self).__name__, input)
         layer = self._modules[self._child]  # an attribute is slower to read
         return input._like(call_layer(layer, input._F))
 

@@ -86,7 +86,10 @@ class SparseTensor(Features, Container):
         return result
 
     def _like(self, features: torch.Tensor) -> "SparseTensor":
-        return SparseTensor._of(features, self._key, self._manager)
+        result = object.__new__(SparseTensor)  # as `_of`, in one call: every layer comes here
+        result._F, result._key = features, self._key
+        result._manager, result._C = self._manager, None
+        return result
 
     def _cells(self) -> CoordinateSet:
         return self._manager._set(self._key)

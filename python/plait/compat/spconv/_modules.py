@@ -90,7 +90,7 @@ class SparseSequential(SparseModule):
         for module, following in zip(modules[:-1], modules[1:]):  # noqa: B905, RUF007  # for dynamo
             if has_run:
                 has_run = False
-            elif not isinstance(input, SparseConvTensor) or is_spconv_module(module):
+            elif isinstance(module, _SPARSE) or not isinstance(input, SparseConvTensor):
                 input, is_own = module(input), False
             else:
                 fused = norm_and_relu(module, following, input.features)
@@ -124,6 +124,9 @@ class _OnFeatures(torch.nn.Module):
     def _normalized(self, features: torch.Tensor) -> torch.Tensor | None:
         """The result of the engine's kernels, or None if PyTorch's must serve."""
         return None
+
+
+_SPARSE = (SparseModule, _OnFeatures)
 
 
 class _Norm(_OnFeatures, MarkedNorm):
@@ -203,4 +206,4 @@ def is_spconv_module(module: torch.nn.Module) -> bool:
     Returns:
         True if it takes the whole tensor, and False if it takes the features.
     """
-    return isinstance(module, (SparseModule, _OnFeatures))
+    return isinstance(module, _SPARSE)
