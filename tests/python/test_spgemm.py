@@ -104,6 +104,53 @@ def test_uneven_rows_of_any_width_are_summed_in_ascending_order(on, spread):
             np.testing.assert_allclose(on.host(result.val), expected.data, 0 if exact else 1e-13)
 
 
+def expect_scipys_product(on, a, b, mask=None):
+    """The values must be positive and whole, so that sums are exact and none cancels."""
+    expected = (a @ b if mask is None else (a @ b) * (mask != 0)).sorted_indices()
+    left, right, kept = (None if x is None else moved(on, x) for x in (a, b, mask))
+    for result in (matmul(left, right, mask=kept), Matmul(left, right, mask=kept).execute()):
+        np.testing.assert_array_equal(on.host(result.pos(1)), expected.indptr)
+        np.testing.assert_array_equal(on.host(result.crd(1)), expected.indices)
+        np.testing.assert_array_equal(on.host(result.val), expected.data)
+
+
+def whole_values(pattern, seed=0):
+    matrix = sp.csr_array(pattern, dtype=np.float32).sorted_indices()
+    matrix.data[:] = np.random.default_rng(seed).integers(1, 9, matrix.nnz)
+    return matrix
+
+
+def test_rows_that_repeat_or_move_by_one_and_their_exceptions(on):
+    band = sum(np.eye(300, k=k) for k in (-17, -1, 0, 2, 40))
+    flawed = band.copy()
+    flawed[100, [100, 101]] = 0, 1
+    flawed[200] = 0
+    nodes = np.repeat(numbers((100, 300), density=0.03), 3, axis=0)
+    for a, b in ((band, band), (band, flawed), (flawed, band), (nodes, flawed), (band, nodes)):
+        expect_scipys_product(on, whole_values(a), whole_values(b, 1))
+    dense = whole_values(band[:40, :40]).toarray()
+    a = tensor_of(on, dense)
+    assert entries_of(on, matmul(a, a, semiring="min_plus")) == slow_product(
+        dense, dense, "min_plus"
+    )
+
+
+@pytest.mark.parametrize("columns", [20, 512, 513, 4097, 10000])
+def test_long_rows_of_both_operands(on, columns):
+    """A GPU takes the entries of `a`, the terms and the result's entries in batches."""
+    random = np.random.default_rng(0)
+
+    def drawn(densities, width):
+        return whole_values(random.random((len(densities), width)) < np.c_[densities])
+
+    a = drawn([1, 0, 0.002, 0.05, 0.06, 0.45, 0.01], 600)
+    b = drawn(
+        random.choice([0, 0.0003, 0.004, 0.1, 1], 600, p=[0.3, 0.3, 0.3, 0.08, 0.02]), columns
+    )
+    expect_scipys_product(on, a, b)
+    expect_scipys_product(on, a, b, drawn([0.9, 1, 1, 0.01, 0, 0.5, 0.1], columns))
+
+
 def test_a_band_in_a_very_wide_matrix(on):
     size, shift = 7000, 2**40
     a = sp.diags_array([1.0, 2, 3], offsets=[-1, 0, 1], shape=(size, size), format="csr")

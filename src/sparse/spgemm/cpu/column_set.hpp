@@ -1,6 +1,7 @@
 // A set of columns that gives them back in ascending order, without a sort.
 #pragma once
 
+#include <array>
 #include <utility>
 
 #include "core/portable.hpp"
@@ -26,13 +27,18 @@ class ColumnSet {
         top_(middle_ + words_at(columns, 2)),
         listed_(top_ + words_at(columns, 3)) {}
 
-  /// Adds a column if `may_be_new`. It is only queued, with no branch: neighbouring columns share a
-  /// word, so setting a bit for every term would make each wait for the one before.
-  PLAIT_INLINE void insert_if(bool may_be_new, uint32_t column) {
-    queue_[queued_] = column;
-    queued_ += may_be_new ? 1 : 0;
-    if (queued_ == queue_length) [[unlikely]]
+  /// Adds each column that `may_be_new`. It is only queued, with no branch: neighbouring columns
+  /// share a word, so setting a bit for every term would make each wait for the one before.
+  template <size_t Count>
+  PLAIT_INLINE void insert(const std::array<uint32_t, Count>& columns,
+                           const std::array<bool, Count>& may_be_new) {
+    if (queued_ > queue_length - 4) [[unlikely]]
       flush();
+    static_assert(Count <= 4);
+    for (size_t i = 0; i < Count; ++i) {
+      queue_[queued_] = columns[i];
+      queued_ += may_be_new[i] ? 1 : 0;
+    }
   }
 
   /// Calls visit(column) on each column in ascending order, and leaves the set empty.

@@ -5,6 +5,7 @@
 #include <bit>
 
 #include "sparse/matmul/semirings.hpp"
+#include "sparse/spgemm/cpu/repeated_rows.hpp"
 #include "sparse/spgemm/cpu/workers.hpp"
 
 namespace plait::detail::sparse_ops::cpu {
@@ -28,7 +29,8 @@ struct RowSums {
   const BlockRows result;
   const TypedProduct<SemiringOps> product;
 
-  /// Adds each term of a row to its place in the accumulator, and calls also(place, old sum).
+  /// Adds each term of a row to its place in the accumulator, and calls also(places, whether
+  /// each held the semiring's zero).
   template <class Also>
   PLAIT_INLINE void accumulate(int64_t row, int64_t base, const Also& also) const {
     T* sums = static_cast<T*>(worker.accumulator);
@@ -36,24 +38,34 @@ struct RowSums {
     const SemiringOps ops = product.ops;
     workers.for_each_term(
         row, base, reinterpret_cast<const char*>(b), sizeof(T), [&](int64_t a_entry) {
-          return [&, a = product.a_data()[a_entry]](uint32_t place, int64_t b_entry) {
-            const T old = sums[place];
-            sums[place] = ops.step(old, a, b[b_entry]);
-            also(place, old);
-          };
+          return [&, a = product.a_data()[a_entry]]<size_t Count>(
+                     const std::array<uint32_t, Count>& places, int64_t b_entry)
+                     __attribute__((always_inline)) {
+                       std::array<T, Count> updated;
+                       std::array<bool, Count> was_zero;
+                       for (size_t i = 0; i < Count; ++i) {
+                         was_zero[i] = has_bits_of(sums[places[i]], ops.zero());
+                         updated[i] = ops.step(sums[places[i]], a, b[b_entry + i]);
+                       }
+                       for (size_t i = 0; i < Count; ++i) sums[places[i]] = updated[i];
+                       also(places, was_zero);
+                     };
         });
   }
 
-  /// Sums a row whose columns are known. Terms in other columns fall on places that nothing reads.
-  [[gnu::noinline]] void sum_known(int64_t row, int64_t base) const {
+  /// Sums a row whose columns are known, and leaves the semiring's zero in their places. If the
+  /// result is `masked`, terms in other columns fall on places that nothing reads.
+  [[gnu::noinline]] void sum_known(int64_t row, int64_t base, bool masked) const {
     T* sums = static_cast<T*>(worker.accumulator);
     const IndexArray crd = result.crd;
+    const TypedProduct<SemiringOps> local = product;  // which the stores cannot alias
+    const T zero = local.ops.zero();
     const int64_t begin = result.pos[row];
     const int64_t end = result.pos[row + 1];
-    for (int64_t entry = begin; entry < end; ++entry) sums[crd[entry] - base] = product.ops.zero();
-    accumulate(row, base, [](uint32_t, T) {});
+    for (int64_t entry = begin; masked && entry < end; ++entry) sums[crd[entry] - base] = zero;
+    accumulate(row, base, [](const auto&, const auto&) {});
     for (int64_t entry = begin; entry < end; ++entry) {
-      product.c_data()[entry] = product.fresh(sums[crd[entry] - base]);
+      local.c_data()[entry] = local.fresh(std::exchange(sums[crd[entry] - base], zero));
     }
   }
 
@@ -63,7 +75,7 @@ struct RowSums {
     ColumnSet columns(worker.column_set, workers.window());
     const T zero = product.ops.zero();
     accumulate(row, base,
-               [&](uint32_t place, T old) { columns.insert_if(has_bits_of(old, zero), place); });
+               [&](const auto& places, const auto& was_zero) { columns.insert(places, was_zero); });
     const IndexArray crd = result.crd;
     const TypedProduct<SemiringOps> local = product;  // which the stores cannot alias
     int64_t entry = result.pos[row];
@@ -88,25 +100,29 @@ struct RowSums {
   }
 };
 
+/// With `repeated`, it lists the columns too.
 void sum_rows(const Operation& op, const SpgemmProblem& problem, const BlockRows& result,
-              const Product& product, bool lists) {
+              const Product& product, bool masked, const RepeatedRows* repeated) {
   RowWorkers workers(op, problem, size_of(product.dtype));
   visit_semiring(product, [&]<class SemiringOps>(const TypedProduct<SemiringOps>& typed) {
     using T = typename SemiringOps::Value;
     workers.run([&](RowWorker& worker, int64_t begin, int64_t end) {
-      if (lists && std::exchange(worker.stamp, 1) == 0 && !equals_zero(typed.ops.zero())) {
+      if (!masked && std::exchange(worker.stamp, 1) == 0 && !equals_zero(typed.ops.zero())) {
         std::fill_n(static_cast<T*>(worker.accumulator), workers.window(), typed.ops.zero());
       }
       const RowSums<SemiringOps> sums{workers, problem, worker, result, typed};
       for (int64_t row = begin; row < end; ++row) {
         if (result.pos[row] == result.pos[row + 1]) continue;
+        const int shift = repeated != nullptr && row > begin ? repeated->shift_of(row) : -1;
+        if (shift >= 0) repeat_columns(result, row, shift);
+        const bool lists = repeated != nullptr && shift < 0;
         const int64_t base = workers.window_of(row);
         if (base < 0) {
           sums.sum_merged(row, lists);
         } else if (lists) {
           sums.sum_unknown(row, base);
         } else {
-          sums.sum_known(row, base);
+          sums.sum_known(row, base, masked);
         }
       }
     });
@@ -115,14 +131,15 @@ void sum_rows(const Operation& op, const SpgemmProblem& problem, const BlockRows
 
 }  // namespace
 
-void sum_terms(const Operation& op, const SpgemmProblem& problem, const BlockRows& result, bool,
-               const Product& product) {
-  sum_rows(op, problem, result, product, false);
+void sum_terms(const Operation& op, const SpgemmProblem& problem, const BlockRows& result,
+               bool masked, const Product& product) {
+  sum_rows(op, problem, result, product, masked, nullptr);
 }
 
 void list_and_sum(const Operation& op, const SpgemmProblem& problem, const BlockRows& result,
                   const Product& product) {
-  sum_rows(op, problem, result, product, true);
+  const RepeatedRows repeated(op, problem);
+  sum_rows(op, problem, result, product, false, &repeated);
 }
 
 }  // namespace plait::detail::sparse_ops::cpu

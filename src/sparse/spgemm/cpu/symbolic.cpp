@@ -2,13 +2,14 @@
 // columns fit a window is collected in a dense array, and any other by a merge.
 #include <cstring>
 
+#include "sparse/spgemm/cpu/repeated_rows.hpp"
 #include "sparse/spgemm/cpu/workers.hpp"
 
 namespace plait::detail::sparse_ops::cpu {
 namespace {
 
-/// Gives a row's columns a new stamp in the worker's accumulator, and calls visit(is_new, place) on
-/// each term.
+/// Gives a row's columns a new stamp in the worker's accumulator, and calls visit(places, whether
+/// each is new) on its terms.
 template <class Visit>
 PLAIT_INLINE void stamp_columns(const RowWorkers& workers, RowWorker& worker, int64_t row,
                                 int64_t base, const Visit& visit) {
@@ -19,10 +20,22 @@ PLAIT_INLINE void stamp_columns(const RowWorkers& workers, RowWorker& worker, in
   }
   const uint16_t stamp = worker.stamp;
   workers.for_each_term(row, base, nullptr, 0, [&](int64_t) {
-    return [&](uint32_t place, int64_t) {
-      visit(std::exchange(stamps[place], stamp) != stamp, place);
+    return [&]<size_t Count>(const std::array<uint32_t, Count>& places, int64_t) {
+      std::array<bool, Count> is_new;
+      for (size_t i = 0; i < Count; ++i) is_new[i] = stamps[places[i]] != stamp;
+      for (const uint32_t place : places) stamps[place] = stamp;
+      visit(places, is_new);
     };
   });
+}
+
+[[gnu::noinline]] int64_t count_stamped(const RowWorkers& workers, RowWorker& worker, int64_t row,
+                                        int64_t base) {
+  int64_t count = 0;
+  stamp_columns(workers, worker, row, base, [&](const auto&, const auto& are_new) {
+    for (const bool is_new : are_new) count += is_new ? 1 : 0;
+  });
+  return count;
 }
 
 /// Calls visit(column) on each column of a row, in ascending order.
@@ -39,12 +52,14 @@ void merge_columns(const SpgemmProblem& problem, RowWorker& worker, int64_t row,
 
 void count_columns(const Operation& op, const SpgemmProblem& problem, int64_t* counts) {
   RowWorkers workers(op, problem, sizeof(uint16_t));
+  const RepeatedRows repeated(op, problem);
   workers.run([&](RowWorker& worker, int64_t begin, int64_t end) {
     for (int64_t row = begin; row < end; ++row) {
       int64_t count = 0;
-      if (const int64_t base = workers.window_of(row); base >= 0) {
-        stamp_columns(workers, worker, row, base,
-                      [&](bool is_new, uint32_t) { count += is_new ? 1 : 0; });
+      if (row > begin && repeated.shift_of(row) >= 0) {
+        count = counts[row - 1];
+      } else if (const int64_t base = workers.window_of(row); base >= 0) {
+        count = count_stamped(workers, worker, row, base);
       } else {
         merge_columns(problem, worker, row, [&](int64_t) { ++count; });
       }
@@ -55,19 +70,25 @@ void count_columns(const Operation& op, const SpgemmProblem& problem, int64_t* c
 
 void list_columns(const Operation& op, const SpgemmProblem& problem, const BlockRows& result) {
   RowWorkers workers(op, problem, sizeof(uint16_t));
+  const RepeatedRows repeated(op, problem);
   workers.run([&](RowWorker& worker, int64_t begin, int64_t end) {
     ColumnSet columns(worker.column_set, workers.window());
     const IndexArray crd = result.crd;
     for (int64_t row = begin; row < end; ++row) {
       int64_t entry = result.pos[row];
       if (entry == result.pos[row + 1]) continue;
+      if (const int shift = row > begin ? repeated.shift_of(row) : -1; shift >= 0) {
+        repeat_columns(result, row, shift);
+        continue;
+      }
       const int64_t base = workers.window_of(row);
       if (base < 0) {
         merge_columns(problem, worker, row, [&](int64_t column) { crd.set(entry++, column); });
         continue;
       }
-      stamp_columns(workers, worker, row, base,
-                    [&](bool is_new, uint32_t place) { columns.insert_if(is_new, place); });
+      stamp_columns(workers, worker, row, base, [&](const auto& places, const auto& is_new) {
+        columns.insert(places, is_new);
+      });
       columns.drain([&](int64_t place) { crd.set(entry++, base + place); });
     }
   });
@@ -83,7 +104,7 @@ void mark_reached(const Operation& op, const SpgemmProblem& problem, const Block
       const int64_t last = mask.pos[row + 1];
       if (first == last) continue;
       if (const int64_t base = workers.window_of(row); base >= 0) {
-        stamp_columns(workers, worker, row, base, [](bool, uint32_t) {});
+        count_stamped(workers, worker, row, base);
         for (int64_t entry = first; entry < last; ++entry) {
           const int64_t place = mask.crd[entry] - base;
           reached[entry] = place >= 0 && place < workers.window() && stamps[place] == worker.stamp;

@@ -1,6 +1,7 @@
 // How the CPU's SpGEMM shares the rows among threads, and the scratch of each thread.
 #pragma once
 
+#include <array>
 #include <vector>
 
 #include "primitives/cpu/parallel.hpp"
@@ -42,34 +43,54 @@ class RowWorkers {
   /// Returns the first column of a window that holds all the terms of a row, or -1 if none does.
   int64_t window_of(int64_t row) const { return window_ >= problem_.columns ? 0 : fit_window(row); }
 
-  /// Calls visit(a_entry)(place, b_entry) on each term of a row, in ascending k. `place` is the
-  /// term's column less `base`, which is what window_of gave.
+  /// Calls visit(a_entry)(places, b_entry) on the terms of a row, in ascending k. `places` is an
+  /// array for a few terms from `b_entry` on, which has their columns less `base`, as window_of
+  /// gave it. They all differ, so `visit` may read all before it writes any.
   template <class Visit>
   PLAIT_INLINE void for_each_term(int64_t row, int64_t base, const char* b_values, int value_bytes,
                                   const Visit& visit) const {
-    const BlockRows a = problem_.a;
-    const IndexArray b_pos = problem_.b.pos;
-    // The low half of a column tells its place, whatever the index type.
-    const auto* b_crd = static_cast<const uint32_t*>(problem_.b.crd.data);
-    const int64_t stride = problem_.b.crd.wide ? 2 : 1;
-    const auto first = static_cast<uint32_t>(base);
-    for (int64_t entry = a.pos[row], row_end = a.pos[row + 1]; entry < row_end; ++entry) {
-      if (entry + 2 * spgemm_prefetch_entries < a.entries) {
-        const int64_t far = a.crd[entry + 2 * spgemm_prefetch_entries];
-        __builtin_prefetch(static_cast<const char*>(b_pos.data) + (b_pos.wide ? 8 : 4) * far);
-        const int64_t near = b_pos[a.crd[entry + spgemm_prefetch_entries]];
-        __builtin_prefetch(b_crd + near * stride);
-        if (b_values != nullptr) __builtin_prefetch(b_values + near * value_bytes);
-      }
-      const int64_t k = a.crd[entry];
-      const auto term = visit(entry);
-      for (int64_t b_entry = b_pos[k], end = b_pos[k + 1]; b_entry < end; ++b_entry) {
-        term(b_crd[b_entry * stride] - first, b_entry);
-      }
+    if (problem_.b.crd.wide || problem_.a.crd.wide) {
+      visit_terms(problem_.a.crd, problem_.b.pos, problem_.b.crd.wide ? 2 : 1, row, base, b_values,
+                  value_bytes, visit);
+    } else {
+      visit_terms(static_cast<const int32_t*>(problem_.a.crd.data),
+                  static_cast<const int32_t*>(problem_.b.pos.data), 1, row, base, b_values,
+                  value_bytes, visit);
     }
   }
 
  private:
+  /// The low half of a column tells its place, whatever the index type. `stride` separates those.
+  template <class Indices, class Visit>
+  PLAIT_INLINE void visit_terms(Indices a_crd, Indices b_pos, int64_t stride, int64_t row,
+                                int64_t base, const char* b_values, int value_bytes,
+                                const Visit& visit) const {
+    const auto* b_pos_words = static_cast<const uint32_t*>(problem_.b.pos.data);
+    const auto* b_crd = static_cast<const uint32_t*>(problem_.b.crd.data);
+    const auto place_of = [=, first = static_cast<uint32_t>(base)](int64_t b_entry) {
+      return b_crd[b_entry * stride] - first;
+    };
+    const int64_t row_end = problem_.a.pos[row + 1];
+    const bool looks_ahead = row_end + 2 * spgemm_prefetch_entries <= problem_.a.entries;
+    for (int64_t entry = problem_.a.pos[row]; entry < row_end; ++entry) {
+      if (looks_ahead) {
+        __builtin_prefetch(b_pos_words + a_crd[entry + 2 * spgemm_prefetch_entries] * stride);
+        const int64_t near = b_pos[a_crd[entry + spgemm_prefetch_entries]];
+        __builtin_prefetch(b_crd + near * stride);
+        if (value_bytes > 0) __builtin_prefetch(b_values + near * value_bytes);
+      }
+      const int64_t k = a_crd[entry];
+      const auto terms = visit(entry);
+      const int64_t end = b_pos[k + 1];
+      int64_t at = b_pos[k];
+      for (; at + 4 <= end; at += 4) {
+        terms(std::array{place_of(at), place_of(at + 1), place_of(at + 2), place_of(at + 3)}, at);
+      }
+      if (at + 2 <= end) terms(std::array{place_of(at), place_of(at + 1)}, at);
+      if ((end - at) % 2 != 0) terms(std::array{place_of(end - 1)}, end - 1);
+    }
+  }
+
   int64_t first_row(int64_t task) const;
   int64_t fit_window(int64_t row) const;
   RowWorker ready(int number);
