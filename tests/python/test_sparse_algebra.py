@@ -224,6 +224,26 @@ def test_a_large_scattered_matrix_plus_its_transpose(on, index_type, dtype, skew
     same(on.host(found.val), expected.data)
 
 
+@pytest.mark.parametrize("moved", [0, 1])
+@pytest.mark.parametrize(("index_type", "dtype"), [("int32", "float32"), ("int64", "complex64")])
+def test_rows_and_columns_with_one_pattern_or_nearly(on, index_type, dtype, moved):
+    """The CPU pairs their entries without a transposition, until it meets one that has moved."""
+    random = np.random.default_rng(0)
+    pattern = random.random((700, 300)) < 0.3
+    pattern[:, 7] = pattern[5] = False
+    x, y = (pattern * random.integers(1, 99, pattern.shape).astype(dtype) for _ in range(2))
+    if moved:
+        column = np.flatnonzero(pattern[600])[0]
+        y[600, [7, column]] = y[600, [column, 7]]
+    for first, second in ((N.CSR, N.CSC), (N.CSC, N.CSR)):
+        a = matrix(on, first, x).convert(index_type=index_type)
+        b = matrix(on, second, y).convert(index_type=index_type)
+        for combine, sign in ((operator.add, 1), (operator.sub, 1), (operator.mul, -1)):
+            found = combine(a, b)
+            assert (found.tensor_format, found.nse) == (first, a.nse + sign * moved)
+            same(dense_of(on, found), combine(x, y))
+
+
 def test_a_long_merge_of_entries(on):
     random = np.random.default_rng(0)
     x, other = (random.integers(0, 3, (40, 30, 50)) for _ in range(2))

@@ -173,8 +173,17 @@ Tensor merged_by_rows(const Operation& op, const Tensor& a, const Tensor& b, int
                       Arithmetic what, DType dtype) {
   const TensorFormat rows = row_dimension == 0 ? NamedFormats::CSR() : NamedFormats::CSC();
   const bool stays = a.tensor_format() == rows;
-  Tensor result =
-      TensorAccess::blank(stays ? a.tensor_format() : rows, a.shape(), a.index_type(), op.device());
+  const auto blank = [&] {
+    return TensorAccess::blank(stays ? a.tensor_format() : rows, a.shape(), a.index_type(),
+                               op.device());
+  };
+  if (const auto columns = SortedRows::of(b); stays && columns &&
+                                              columns->row_dimension != row_dimension &&
+                                              b.index_type() == a.index_type()) {
+    Tensor result = blank();
+    if (cpu::merge_mirrored(op, *SortedRows::of(a), *columns, what, dtype, result)) return result;
+  }
+  Tensor result = blank();
   std::vector<Tensor> copies;
   const auto in_rows = [&](const Tensor& tensor) {
     if (tensor.tensor_format() == rows && tensor.index_type() == a.index_type()) {

@@ -11,6 +11,8 @@ namespace plait::detail::sparse_ops::algebra_tuning {
 inline constexpr std::int64_t task_entries = 16384;
 /// The steps of a merge that one GPU thread takes after its search. This is not measured.
 inline constexpr std::int64_t thread_merge_steps = 8;
+/// The entries that the CPU looks up before it takes two matrices to have one pattern.
+inline constexpr std::int64_t mirror_samples = 64;
 
 /// The longest row that is searched by counting the columns before the one wanted.
 inline constexpr int max_scanned = 32;
