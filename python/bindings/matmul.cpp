@@ -42,24 +42,6 @@ nb::object multiply(handle a, handle b, handle c, handle settings) {
   return multiply_by(call, left, call.input("b", b), c, settings);
 }
 
-/// A view of a flat, packed and aligned NumPy array. For a small product, Call::input's detour
-/// through Python would cost as much as the arithmetic.
-std::optional<View> flat_view(handle object) {
-  nb::ndarray<nb::ro, nb::ndim<1>, nb::c_contig, nb::device::cpu> array;
-  if (!nb::try_cast(object, array, false) ||
-      reinterpret_cast<uintptr_t>(array.data()) % array.itemsize() != 0) {
-    return {};
-  }
-  auto size = static_cast<int64_t>(array.size());
-  int64_t stride = 1;
-  return view_of({const_cast<void*>(array.data()),
-                  {nb::device::cpu::value, 0},
-                  1,
-                  array.dtype(),
-                  &size,
-                  &stride});
-}
-
 /// The product of SciPy's CSR or CSC arrays, which are read in place after one quick check. It is
 /// None if they need more than that: a cast, a copy or an error message.
 nb::object multiply_compressed(handle pos, handle crd, handle val, handle shape, bool by_rows,

@@ -5,6 +5,9 @@
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/string.h>
 
+#include <string_view>
+#include <utility>
+
 #include "core/cuda/streams.hpp"
 #include "primitives/copy.hpp"
 #include "sparse/tensor/compare.hpp"
@@ -307,6 +310,22 @@ nb::tuple storage_of(Call& call, Tensor tensor) {
                         tensor.device().is_cuda() ? tensor.device().index() : -1);
 }
 
+std::optional<View> flat_view(handle object) {
+  nb::ndarray<nb::ro, nb::ndim<1>, nb::c_contig, nb::device::cpu> array;
+  if (!nb::try_cast(object, array, false) ||
+      reinterpret_cast<uintptr_t>(array.data()) % array.itemsize() != 0) {
+    return {};
+  }
+  auto size = static_cast<int64_t>(array.size());
+  int64_t stride = 1;
+  return view_of({const_cast<void*>(array.data()),
+                  {nb::device::cpu::value, 0},
+                  1,
+                  array.dtype(),
+                  &size,
+                  &stride});
+}
+
 Tensor tensor_input(Call& call, const char* argument, handle storage, bool writable) {
   const nb::object arrays = storage.attr("arrays");
   const nb::object shapes = storage.attr("shapes");
@@ -315,9 +334,17 @@ Tensor tensor_input(Call& call, const char* argument, handle storage, bool writa
     for (const handle value : values) dims.push_back(nb::cast<int64_t>(value));
     return dims;
   };
+  bool knows_numpy = false;  // whether the call has seen, and so accepts, a NumPy array
+  const auto view_of_array = [&](handle object) {
+    if (writable) return call.writable(argument, object);
+    const bool is_numpy = std::string_view(Py_TYPE(object.ptr())->tp_name) == "numpy.ndarray";
+    if (is_numpy && std::exchange(knows_numpy, true)) {
+      if (const auto flat = flat_view(object)) return *flat;
+    }
+    return call.input(argument, object);
+  };
   const auto view_at = [&](int array) {
-    const nb::object object = arrays[array];
-    const View view = writable ? call.writable(argument, object) : call.input(argument, object);
+    const View view = view_of_array(arrays[array]);
     if (!view.is_contiguous() || view.shape() != dims_of(shapes[array])) {
       detail::fail(call.name(), "an array of ", argument, " was resized after the tensor was made");
     }

@@ -6,6 +6,10 @@
 
 namespace plait::python {
 
+/// A view of a flat, packed and aligned NumPy array. For a small product, Call::input's detour
+/// through Python would cost as much as the arithmetic.
+std::optional<View> flat_view(nb::handle object);
+
 /// A tensor that borrows the arrays of a plait.sparse._storage.Storage. They count as inputs of the
 /// call.
 sparse::Tensor tensor_input(Call& call, const char* argument, nb::handle storage,

@@ -113,11 +113,21 @@ def test_a_run_takes_another_b_of_the_planned_shape(on):
         plan.execute(tensor_of(on, EXAMPLE))
 
 
-@pytest.mark.parametrize("lengths", [[0], [1, 0, 0, 15, 16, 17, 0], [0, 30, 0, 0, 1] * 2000])
+@pytest.mark.parametrize(
+    "lengths",
+    [
+        [0],
+        [1, 0, 0, 15, 16, 17, 0],
+        [0, 30, 0, 0, 1] * 2000,
+        [0, 1, 2, 300, 0, 0, 1, 299, 3, 64, 0],
+        [*range(99)] * 90,
+    ],
+)
 def test_coo_finds_rows_of_any_length(on, lengths):
-    dense = (np.arange(30) < np.array(lengths)[:, None]) * 1.0
+    ones = np.ones(max(lengths) + 1)
+    dense = (np.arange(len(ones)) < np.array(lengths)[:, None]) * 1.0
     for tensor_format in (F.COO, F.DCSR):
-        assert on.host(tensor_of(on, dense, tensor_format) @ on(np.ones(30))).tolist() == lengths
+        assert on.host(tensor_of(on, dense, tensor_format) @ on(ones)).tolist() == lengths
 
 
 @pytest.mark.parametrize("index_type", [np.int32, np.int64])
