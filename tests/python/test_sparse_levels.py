@@ -170,7 +170,7 @@ def test_bad_arrays_are_refused(on, tensor_format, shape, pos, crd, nse, message
 
 def test_damaged_arrays_are_refused_or_read_in_one_way(on):
     random, numbers, outcomes = randoms.Random(1), np.random.default_rng(1), Counter()
-    for _ in range(400 if on.device == "cpu" else 60):
+    for _ in range(400):
         shape = [random.randint(1, 4) for _ in range(random.choice([1, 2, 2, 3]))]
         array = numbers.integers(1, 9, shape) * (numbers.random(shape[-2:]) < 0.3)
         tensor_format = random_format_of_any_kind(random, len(shape))

@@ -135,6 +135,7 @@ class TensorFormat:
         names = [dimension.name for dimension in dimensions]
         "".join([*names, name or ""]).encode()  # refuses lone surrogates
         self._native = _core.Format.make(dimensions=names, levels=encoded, name=name or "")
+        self._text = self._native.text()
         self._levels = {}
         for parts, given in zip(encoded, levels.values(), strict=True):
             level, kind = _decode(parts, self._dimensions)  # with plain integers, not NumPy's
@@ -145,7 +146,7 @@ class TensorFormat:
         """Wraps a format that C++ made."""
         self = cls.__new__(cls)
         names, levels = native.parts()
-        self._native = native
+        self._native, self._text = native, native.text()
         self._dimensions = [Dimension(name) for name in names]
         self._levels = dict(_decode(parts, self._dimensions) for parts in levels)
         return self

@@ -19,7 +19,7 @@ from plait.sparse._torch_operators import Pattern, along_rows, product, sampled
 def _text_of(tensor_format: TensorFormat) -> str:
     """Returns the printed format, with names for the dimensions that are sure to parse."""
     if torch.compiler.is_compiling():  # which cannot see into the compiled module
-        return repr(tensor_format)
+        return tensor_format._text
     names, levels = tensor_format._native.parts()
     plain = [f"d{number}" for number in range(len(names))]
     return _core.Format.make(dimensions=plain, levels=levels, name="").text()
