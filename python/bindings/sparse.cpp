@@ -5,7 +5,6 @@
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/string.h>
 
-#include <string_view>
 #include <utility>
 
 #include "core/cuda/streams.hpp"
@@ -24,6 +23,12 @@ using sparse::Tensor;
 using sparse::TensorFormat;
 
 namespace {
+
+bool is_numpy_array(handle object) {
+  static handle type;  // the GIL guards it, and an import may release the GIL
+  if (!type.is_valid()) type = nb::object(nb::module_::import_("numpy").attr("ndarray")).release();
+  return object.type().is(type);
+}
 
 const TensorFormat& format_of(handle format) { return nb::cast<const TensorFormat&>(format); }
 
@@ -337,8 +342,7 @@ Tensor tensor_input(Call& call, const char* argument, handle storage, bool writa
   bool knows_numpy = false;  // whether the call has seen, and so accepts, a NumPy array
   const auto view_of_array = [&](handle object) {
     if (writable) return call.writable(argument, object);
-    const bool is_numpy = std::string_view(Py_TYPE(object.ptr())->tp_name) == "numpy.ndarray";
-    if (is_numpy && std::exchange(knows_numpy, true)) {
+    if (is_numpy_array(object) && std::exchange(knows_numpy, true)) {
       if (const auto flat = flat_view(object)) return *flat;
     }
     return call.input(argument, object);

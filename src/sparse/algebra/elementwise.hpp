@@ -50,8 +50,8 @@ namespace cpu {
 /// arrays yet, and its index type must hold their two counts together.
 void merge_rows(const Operation& op, const SortedRows& a, const SortedRows& b, Arithmetic what,
                 DType dtype, Tensor& result);
-/// Does the same if the rows of b are the columns of `a`, and both have the same entries. Otherwise
-/// it returns false, and `result` is of no use.
+/// Does the same if the rows of b are the columns of `a`, both have the same entries, and those are
+/// not scattered. Otherwise it returns false, and `result` is of no use.
 bool merge_mirrored(const Operation& op, const SortedRows& a, const SortedRows& b, Arithmetic what,
                     DType dtype, Tensor& result);
 }  // namespace cpu

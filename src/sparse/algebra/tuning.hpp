@@ -13,6 +13,8 @@ inline constexpr std::int64_t task_entries = 16384;
 inline constexpr std::int64_t thread_merge_steps = 8;
 /// The entries that the CPU looks up before it takes two matrices to have one pattern.
 inline constexpr std::int64_t mirror_samples = 64;
+/// How many entries ahead it then prefetches the second matrix.
+inline constexpr std::int64_t mirror_prefetch_entries = 256;
 
 /// The longest row that is searched by counting the columns before the one wanted.
 inline constexpr int max_scanned = 32;
