@@ -15,14 +15,16 @@ int64_t total_of(const Operation& op, int64_t* counts, int64_t rows) {
 }
 
 /// Returns a lower bound of the product's entries, without a visit to every term: a row is no
-/// shorter than the longest row of b that it adds.
+/// shorter than any row of b that it adds.
 int64_t least_entries(const Operation& op, const SpgemmProblem& problem, int64_t* counts) {
   const BlockRows a = problem.a;
   const IndexArray b_pos = problem.b.pos;
   for_each(
       op, a.count, PLAIT_LAMBDA(int64_t row) {
         int64_t longest = 0;
-        for (int64_t entry = a.pos[row], end = a.pos[row + 1]; entry < end; ++entry) {
+        const int64_t end = a.pos[row + 1];
+        const int64_t step = 1 + (end - a.pos[row]) / spgemm_sampled_entries;
+        for (int64_t entry = a.pos[row]; entry < end; entry += step) {
           longest = max(longest, b_pos[a.crd[entry] + 1] - b_pos[a.crd[entry]]);
         }
         counts[row] = longest;

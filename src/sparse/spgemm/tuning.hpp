@@ -7,6 +7,8 @@ namespace plait::detail::sparse_ops {
 
 /// The most entries for which it is not first asked whether the result can fit in memory.
 inline constexpr std::int64_t spgemm_unquestioned_entries = std::int64_t{1} << 28;
+/// The entries in a row of `a` from which that answer is estimated.
+inline constexpr std::int64_t spgemm_sampled_entries = 64;
 
 namespace cpu {
 
@@ -24,20 +26,22 @@ inline constexpr int spgemm_prefetch_entries = 6;
 
 }  // namespace cpu
 
-// The GPU's constants follow from the size of shared memory. They have not been measured.
 namespace cuda {
 
-/// The warps in a block of the kernels that give each warp its own row or piece.
+/// The warps in a block of the kernels that give each warp its own row.
 inline constexpr int spgemm_warps = 4;
+/// The threads of a block that shares a longer row.
+inline constexpr int spgemm_block_threads = 256;
+/// The terms that a thread loads at once.
+inline constexpr int spgemm_thread_terms = 4;
 /// The most columns, and the most terms, of a row that a warp collects in a hash table.
 inline constexpr int spgemm_hashed_columns = 512;
 inline constexpr int spgemm_hashed_terms = 16384;
-/// The threads of the block that collects a longer row in a bitmap, and the most words for each.
-/// That number is odd, so that the threads of a warp read different banks.
-inline constexpr int spgemm_bitmap_threads = 256;
-inline constexpr int spgemm_thread_words = 33;
-/// The most entries of the result that a warp sums at once.
-inline constexpr int spgemm_piece_entries = 256;
+/// The most words of a block's bitmap for each of its threads.
+inline constexpr int spgemm_thread_words = 32;
+/// The most entries of the result that a warp, and that a block, sums at once.
+inline constexpr int spgemm_warp_entries = 512;
+inline constexpr int spgemm_block_entries = 4096;
 
 }  // namespace cuda
 }  // namespace plait::detail::sparse_ops

@@ -1,19 +1,18 @@
-// The numeric phase of SpGEMM on the GPU, which needs no scratch and no atomics.
+// The numeric phase of SpGEMM on the GPU, which needs no floating-point atomics.
 //
-// The result's entries are cut into tiles, and a warp owns a tile. It takes the short rows that
-// begin there whole, and of a long row the piece that lies in the tile. The columns and the sums of
-// that piece are held in shared memory. The warp goes through the row of `a` in order, and each
-// lane adds one term of the same row of b, so no two lanes meet at a sum.
+// A warp owns a short row of the result. A longer row is cut into pieces, and a block owns a piece.
+// The team holds those columns and their sums in shared memory. Its threads load their terms and
+// find the terms' sums all at once. They then add them one run at a time, since the terms of a run
+// have different columns.
 #include "core/cuda/launch.cuh"
-#include "primitives/cuda/warp.cuh"
+#include "sparse/matmul/cuda/grid.cuh"
 #include "sparse/matmul/semirings.hpp"
-#include "sparse/spgemm/kernels.hpp"
-#include "sparse/spgemm/tuning.hpp"
+#include "sparse/spgemm/cuda/terms.cuh"
 
 namespace plait::detail::sparse_ops::cuda {
 namespace {
 
-constexpr int tile = spgemm_piece_entries;
+using Counter = unsigned long long;
 
 /// The arithmetic of a product in a semiring.
 template <class SemiringOps>
@@ -22,9 +21,9 @@ struct SemiringTerms {
   TypedProduct<SemiringOps> product;
 
   __device__ Value zero() const { return product.ops.zero(); }
-  __device__ Value step(Value sum, int64_t a_entry, int64_t b_entry) const {
-    return product.ops.step(sum, product.a_data()[a_entry], product.b_data()[b_entry]);
-  }
+  __device__ Value a(int64_t entry) const { return product.a_data()[entry]; }
+  __device__ Value b(int64_t entry) const { return product.b_data()[entry]; }
+  __device__ Value step(Value sum, Value a, Value b) const { return product.ops.step(sum, a, b); }
   __device__ void store(int64_t entry, Value sum) const {
     product.c_data()[entry] = product.fresh(sum);
   }
@@ -36,105 +35,222 @@ struct ReachedTerms {
   uint8_t* reached;
 
   __device__ Value zero() const { return 0; }
-  __device__ Value step(Value, int64_t, int64_t) const { return 1; }
+  __device__ Value a(int64_t) const { return 1; }
+  __device__ Value b(int64_t) const { return 1; }
+  __device__ Value step(Value, Value, Value) const { return 1; }
   __device__ void store(int64_t entry, Value sum) const { reached[entry] = sum; }
 };
 
-template <class Value>
+/// The entries [begin, end) of the result, which lie in one row.
 struct Piece {
-  int64_t columns[tile];
-  Value sums[tile];
+  int64_t row;
+  int64_t begin;
+  int64_t end;
 };
 
-/// Sums the entries [first, first + count) of a row. `is_whole` says that no term lies elsewhere.
-template <class Terms>
-__device__ void sum_piece(const SpgemmProblem& p, IndexArray crd, const Terms& terms, int64_t row,
-                          int64_t first, int count, bool is_whole,
-                          Piece<typename Terms::Value>& piece) {
-  for (int i = lane_id(); i < count; i += warp_size) {
-    piece.columns[i] = crd[first + i];
-    piece.sums[i] = terms.zero();
-  }
-  __syncwarp();
-  const int64_t a_end = p.a.pos[row + 1];
-  for (int64_t a_first = p.a.pos[row]; a_first < a_end; a_first += warp_size) {
-    int64_t own_begin = 0;
-    int64_t own_end = 0;
-    if (a_first + lane_id() < a_end) {
-      const int64_t k = p.a.crd[a_first + lane_id()];
-      own_begin = p.b.pos[k];
-      own_end = p.b.pos[k + 1];
-      if (!is_whole) {
-        own_begin = p.b.crd.first_above(own_begin, own_end, piece.columns[0] - 1);
-        own_end = p.b.crd.first_above(own_begin, own_end, piece.columns[count - 1]);
+struct NumericParams {
+  SpgemmProblem problem;
+  BlockRows result;
+  bool masked;
+  /// The pieces of the long rows, in any order.
+  Piece* pieces;
+  /// The number of those pieces, and of those that a block has taken.
+  Counter* num_pieces;
+  Counter* num_taken;
+};
+
+/// Returns an entry's place in shared memory. A gap after every 32 spreads the steps of a binary
+/// search over the banks.
+PLAIT_INLINE constexpr int padded(int entry) { return entry + (entry >> 5); }
+
+/// A team's shared memory, for up to `Entries` entries. That is a power of two.
+template <class Value, int Threads, int Entries>
+struct PieceSums {
+  TermRuns<Threads> terms;
+  Value factors[Threads];
+  Value sums[padded(Entries)];
+  /// Each entry's column less the first one's.
+  uint32_t keys[padded(Entries)];
+  Counter turn;
+};
+
+/// Adds the `total` terms that are listed in `own` to its 2^bits sums.
+template <class Terms, class Value, int Threads, int Entries>
+__device__ __forceinline__ void add_terms(IndexArray b_crd, const Terms& terms, int64_t total,
+                                          uint32_t base, int bits,
+                                          PieceSums<Value, Threads, Entries>& own) {
+  constexpr int each = spgemm_thread_terms;
+  TermCursor cursor{own.terms.runs};
+  int turn = 0;
+  for (int64_t first = 0; first < total; first += each * Threads) {
+    uint32_t keys[each];
+    Value values[each];
+    int runs[each];
+#pragma unroll
+    for (int i = 0; i < each; ++i) {
+      const int64_t term = first + i * Threads + team_rank<Threads>();
+      const int64_t entry = cursor.seek(min(term, total - 1));
+      keys[i] = low_half(b_crd, entry);
+      values[i] = terms.b(entry);
+      runs[i] = term < total ? cursor.place : -1;
+    }
+    int places[each] = {};
+#pragma unroll
+    for (uint32_t& key : keys) key -= base;
+#pragma unroll 1
+    for (int step = 1 << bits >> 1; step > 0; step >>= 1) {
+#pragma unroll
+      for (int i = 0; i < each; ++i) {
+        const int next = places[i] + padded(step);
+        if (own.keys[next] <= keys[i]) places[i] = next;
       }
     }
-    for (unsigned left = __ballot_sync(all_lanes, own_begin < own_end); left != 0;
-         left &= left - 1) {
-      const int lane = lowest_bit(left);
-      const int64_t b_begin = __shfl_sync(all_lanes, own_begin, lane);
-      const int64_t b_end = __shfl_sync(all_lanes, own_end, lane);
-      for (int64_t b_entry = b_begin + lane_id(); b_entry < b_end; b_entry += warp_size) {
-        const int64_t column = p.b.crd[b_entry];
-        const int at = last_where(0, count - 1, [&](int i) { return piece.columns[i] <= column; });
-        if (piece.columns[at] != column) continue;
-        piece.sums[at] = terms.step(piece.sums[at], a_first + lane, b_entry);
+#pragma unroll
+    for (int i = 0; i < each; ++i) {
+      if (first + i * Threads >= total) break;
+      const int run = own.keys[places[i]] == keys[i] ? runs[i] : -1;
+      const Value factor = own.factors[max(run, 0)];
+      const int64_t stop = min(first + (i + 1) * Threads, total);
+#pragma unroll 1
+      for (int64_t end = 0; end < stop; ++turn) {
+        end = own.terms.runs[turn].end;
+        if (run == turn) own.sums[places[i]] = terms.step(own.sums[places[i]], factor, values[i]);
+        if (end > stop) break;
+        team_sync<Threads>();
       }
-      __syncwarp();
     }
   }
-  for (int i = lane_id(); i < count; i += warp_size) terms.store(first + i, piece.sums[i]);
-  __syncwarp();
 }
 
+/// Sums a piece whose columns span less than 2^32 - 1.
+template <class Terms, class Value, int Threads, int Entries>
+__device__ __forceinline__ void sum_narrow_piece(const NumericParams& params, const Terms& terms,
+                                                 const Piece& piece,
+                                                 PieceSums<Value, Threads, Entries>& own) {
+  const SpgemmProblem& p = params.problem;
+  const BlockRows& result = params.result;
+  const auto count = static_cast<int>(piece.end - piece.begin);
+  const int bits = bit_length(count - 1);
+  const uint32_t base = low_half(result.crd, piece.begin);
+  for (int i = team_rank<Threads>(); i < 1 << bits; i += Threads) {
+    own.keys[padded(i)] = i < count ? low_half(result.crd, piece.begin + i) - base : ~0U;
+    own.sums[padded(i)] = terms.zero();
+  }
+  const bool has_terms_before = params.masked || piece.begin > result.pos[piece.row];
+  const bool has_terms_after = params.masked || piece.end < result.pos[piece.row + 1];
+  const int64_t a_end = p.a.pos[piece.row + 1];
+  for (int64_t a_first = p.a.pos[piece.row]; a_first < a_end; a_first += Threads) {
+    EntryRange range;
+    Value factor = terms.zero();
+    if (const int64_t entry = a_first + team_rank<Threads>(); entry < a_end) {
+      factor = terms.a(entry);
+      range = EntryRange::of(p, entry);
+      if (has_terms_before) {
+        range.begin = p.b.crd.first_above(range.begin, range.end, result.crd[piece.begin] - 1);
+      }
+      if (has_terms_after) {
+        range.end = p.b.crd.first_above(range.begin, range.end, result.crd[piece.end - 1]);
+      }
+    }
+    const int64_t total = own.terms.list(range, [&](int run) { own.factors[run] = factor; });
+    add_terms(p.b.crd, terms, total, base, bits, own);
+  }
+  for (int i = team_rank<Threads>(); i < count; i += Threads) {
+    terms.store(piece.begin + i, own.sums[padded(i)]);
+  }
+}
+
+/// Sums a piece, in parts whose columns are close enough for 32-bit keys.
+template <class Terms, class Sums>
+__device__ __forceinline__ void sum_piece(const NumericParams& params, const Terms& terms,
+                                          const Piece& piece, Sums& own) {
+  constexpr int64_t span = UINT32_MAX;
+  const IndexArray crd = params.result.crd;
+  for (int64_t begin = piece.begin, end = piece.end; begin < piece.end; begin = end) {
+    if (params.problem.columns > span) {
+      const int64_t base = crd[begin];
+      end = partition_point(begin, piece.end, [&](int64_t i) { return crd[i] - base < span; });
+    }
+    sum_narrow_piece(params, terms, {piece.row, begin, end}, own);
+  }
+}
+
+template <class Terms>
+using WarpSums = PieceSums<typename Terms::Value, warp_size, spgemm_warp_entries>;
+template <class Terms>
+using BlockSums = PieceSums<typename Terms::Value, spgemm_block_threads, spgemm_block_entries>;
+
+/// Sums the short rows, and cuts the others into pieces.
 template <class Terms>
 __global__ void __launch_bounds__(spgemm_warps* warp_size)
-    sum_tiles_kernel(const __grid_constant__ SpgemmProblem problem,
-                     const __grid_constant__ BlockRows result, const __grid_constant__ Terms terms,
-                     bool masked) {
-  extern __shared__ __align__(16) char piece_memory[];
-  auto& piece = reinterpret_cast<Piece<typename Terms::Value>*>(piece_memory)[warp_id()];
-  const int64_t stride = int64_t{gridDim.x} * spgemm_warps * tile;
-  for (int64_t start = (int64_t{blockIdx.x} * spgemm_warps + warp_id()) * tile;
-       start < result.entries; start += stride) {
-    const int64_t stop = min(start + tile, result.entries);
-    for (int64_t entry = start, row = 0; entry < stop; ++row) {
-      if (result.pos[row + 1] <= entry) row = result.pos.first_above(row, result.count, entry) - 1;
-      const int64_t begin = result.pos[row];
-      const int64_t end = result.pos[row + 1];
-      const bool is_short = end - begin <= tile;
-      const int64_t last = is_short ? end : min(end, stop);
-      if (!is_short || begin == entry) {
-        sum_piece(problem, result.crd, terms, row, entry, static_cast<int>(last - entry),
-                  is_short && !masked, piece);
-      }
-      entry = last;
-    }
+    short_rows_kernel(const __grid_constant__ NumericParams params,
+                      const __grid_constant__ Terms terms) {
+  extern __shared__ __align__(16) char sum_memory[];
+  const int64_t row = global_thread() / warp_size;
+  if (row >= params.result.count) return;
+  const int64_t begin = params.result.pos[row];
+  const int64_t end = params.result.pos[row + 1];
+  if (end - begin <= spgemm_warp_entries) {
+    auto& own = reinterpret_cast<WarpSums<Terms>*>(sum_memory)[warp_id()];
+    return sum_piece(params, terms, {row, begin, end}, own);
+  }
+  const auto count = ceil_div<int64_t>(end - begin, spgemm_block_entries);
+  Counter first = lane_id() == 0 ? atomicAdd(params.num_pieces, static_cast<Counter>(count)) : 0;
+  first = __shfl_sync(all_lanes, first, 0);
+  for (int64_t i = lane_id(); i < count; i += warp_size) {
+    const int64_t start = begin + i * spgemm_block_entries;
+    params.pieces[first + i] = {row, start, min(start + spgemm_block_entries, end)};
   }
 }
 
 template <class Terms>
-void sum_tiles(const Operation& op, const SpgemmProblem& problem, const BlockRows& result,
-               const Terms& terms, bool masked) {
+__global__ void __launch_bounds__(spgemm_block_threads)
+    pieces_kernel(const __grid_constant__ NumericParams params,
+                  const __grid_constant__ Terms terms) {
+  extern __shared__ __align__(16) char sum_memory[];
+  auto& own = *reinterpret_cast<BlockSums<Terms>*>(sum_memory);
+  for (;;) {
+    if (thread_id() == 0) own.turn = atomicAdd(params.num_taken, Counter{1});
+    __syncthreads();
+    const Counter turn = own.turn;
+    if (turn >= *params.num_pieces) return;
+    const Piece piece = params.pieces[turn];
+    sum_piece(params, terms, piece, own);
+    __syncthreads();
+  }
+}
+
+template <class Terms>
+void sum_rows(const Operation& op, const SpgemmProblem& problem, const BlockRows& result,
+              const Terms& terms, bool masked) {
   if (result.entries == 0) return;
-  const int64_t blocks = ceil_div<int64_t>(result.entries, spgemm_warps * tile);
-  launch(op, sum_tiles_kernel<Terms>,
-         {min(blocks, Grid::max_blocks), spgemm_warps * warp_size,
-          shared_size<Piece<typename Terms::Value>[spgemm_warps]>()},
-         problem, result, terms, masked);
+  const int64_t max_pieces = min(result.count, result.entries / spgemm_warp_entries) +
+                             result.entries / spgemm_block_entries;
+  const auto memory = op.scratch<Piece>(max_pieces + 1);  // the first holds the counters
+  auto* counters = reinterpret_cast<Counter*>(memory.data());
+  const NumericParams params{problem, result, masked, memory.data() + 1, counters, counters + 1};
+  check(op.name(), cudaMemsetAsync(counters, 0, 2 * sizeof(Counter), op.stream()));
+  Grid grid = grid_for(result.count * warp_size, spgemm_warps * warp_size);
+  grid.shared_bytes = shared_size<WarpSums<Terms>[spgemm_warps]>();
+  launch(op, short_rows_kernel<Terms>, grid, params, terms);
+  if (max_pieces == 0) return;
+  launch(op, pieces_kernel<Terms>,
+         {min<int64_t>(max_pieces, 8 * limits_of(op.device()).multiprocessors),
+          spgemm_block_threads, shared_size<BlockSums<Terms>>()},
+         params, terms);
 }
 
 }  // namespace
 
 void mark_reached(const Operation& op, const SpgemmProblem& problem, const BlockRows& mask,
                   uint8_t* reached) {
-  sum_tiles(op, problem, mask, ReachedTerms{reached}, true);
+  sum_rows(op, problem, mask, ReachedTerms{reached}, true);
 }
 
 void sum_terms(const Operation& op, const SpgemmProblem& problem, const BlockRows& result,
                bool masked, const Product& product) {
   visit_semiring(product, [&]<class SemiringOps>(const TypedProduct<SemiringOps>& typed) {
-    sum_tiles(op, problem, result, SemiringTerms<SemiringOps>{typed}, masked);
+    sum_rows(op, problem, result, SemiringTerms<SemiringOps>{typed}, masked);
   });
 }
 
