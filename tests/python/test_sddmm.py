@@ -66,7 +66,7 @@ def test_the_type_is_that_of_x_times_y(on, left):
         np.testing.assert_array_equal(on.host(sddmm(a, on(x), on(y).T)), expected, strict=True)
 
 
-@pytest.mark.parametrize("depth", [4, 64, 300, 1029])
+@pytest.mark.parametrize("depth", [4, 20, 32, 64, 100, 256, 300, 1029])
 def test_the_bits_do_not_depend_on_alignment_or_format(on, depth):
     values = np.random.default_rng(0).random(40 * depth, np.float32)
     x, shifted = on(values).reshape(40, depth), on(np.roll(np.append(values, values[:1]), 1))[1:]

@@ -13,6 +13,8 @@ struct SampledDots {
   DType dtype;
   /// The length of a row of x or y, which are packed.
   int64_t depth;
+  /// The number of rows in the longer of x and y.
+  int64_t dense_rows;
   const void* x;
   const void* y;
   Integers x_rows;

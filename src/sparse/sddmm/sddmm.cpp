@@ -101,6 +101,7 @@ Array sddmm(const Context& context, const Tensor& a, const View& x, const View& 
   std::optional<Array> y_copy;
   const SampledDots dots{.dtype = working,
                          .depth = depth,
+                         .dense_rows = max(x.size(), y.size()) / max<int64_t>(depth, 1),
                          .x = prepared(op, x, working, x_copy),
                          .y = prepared(op, y, working, y_copy),
                          .x_rows = integers_of(x_rows),
