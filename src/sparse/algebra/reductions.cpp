@@ -68,6 +68,13 @@ Array sum(const Context& context, const Tensor& a, const Dims& axis) {
     }
     return result;
   }
+#if PLAIT_HAS_CUDA
+  if (op.device().is_cuda() && kept.size() == 0 && terms.count > 0) {
+    Array result = op.result(dtype, {});
+    cuda::sum_all(op, terms.values(), terms.count, dtype, result.mutable_data());
+    return result;
+  }
+#endif
   if (dtype != a.dtype()) {
     HeldColumn wide(op, dtype, terms.count);
     PLAIT_ON_DEVICE(cast_values, op, terms.values(), terms.count, dtype, wide.mutable_data());

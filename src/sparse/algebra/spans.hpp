@@ -52,11 +52,14 @@ struct SegmentsOfSpan {
   int64_t segments;
 
   PLAIT_INLINE void operator()(int64_t begin, int64_t end) const {
-    int64_t segment =
-        last_where<int64_t>(0, segments - 1, [&](int64_t s) { return starts[s] <= begin; });
-    for (; begin < end; ++segment) {
+    const auto has_begun = [&](int64_t segment) { return starts[segment] <= begin; };
+    for (int64_t segment = 0; begin < end; ++segment) {
+      if (has_begun(segment + 1)) {  // a search passes any long run of empty segments
+        const int64_t near = min(segment + 8, segments);
+        segment = last_where(segment, has_begun(near) ? segments - 1 : near - 1, has_begun);
+      }
       const int64_t stop = min(end, starts[segment + 1]);
-      if (begin < stop) body(segment, begin, stop);
+      body(segment, begin, stop);
       begin = stop;
     }
   }
@@ -67,7 +70,8 @@ struct SegmentsOfSpan {
 template <class Body>
 void for_each_segment(const Operation& op, Integers starts, int64_t segments, int64_t count,
                       const Body& body) {
-  for_each_span(op, count, SegmentsOfSpan<Body>{body, starts, segments});
+  for_each_span<algebra_tuning::thread_segment_places>(
+      op, count, SegmentsOfSpan<Body>{body, starts, segments});
 }
 
 }  // namespace plait::detail::sparse_ops::PLAIT_BACKEND

@@ -1,4 +1,4 @@
-// The CPU's sums that need no sort. Each adds in an order that no thread count changes.
+// The sums that need no sort. Each adds in an order that no thread count changes.
 #pragma once
 
 #include "sparse/algebra/operands.hpp"
@@ -22,3 +22,11 @@ void sum_by_key(const Operation& op, const Integers& keys, const TypedColumn& va
                 int64_t extent, void* result);
 
 }  // namespace plait::detail::sparse_ops::cpu
+
+namespace plait::detail::sparse_ops::cuda {
+
+/// Writes the sum of one or more values of any type, as `dtype`. It waits only for float16.
+void sum_all(const Operation& op, const TypedColumn& values, int64_t count, DType dtype,
+             void* result);
+
+}  // namespace plait::detail::sparse_ops::cuda

@@ -11,6 +11,10 @@ namespace plait::detail::sparse_ops::algebra_tuning {
 inline constexpr std::int64_t task_entries = 16384;
 /// The steps of a merge that one GPU thread takes after its search. This is not measured.
 inline constexpr std::int64_t thread_merge_steps = 8;
+/// The places that one GPU thread takes after its search for their segment.
+inline constexpr std::int64_t thread_segment_places = 4;
+/// The terms that one GPU thread adds at each level of the sum of all values.
+inline constexpr std::int64_t thread_sum_terms = 32;
 /// The entries that the CPU looks up before it takes two matrices to have one pattern.
 inline constexpr std::int64_t mirror_samples = 64;
 /// How many entries ahead it then prefetches the second matrix.
