@@ -155,13 +155,15 @@ const Subject subject(bind_matmul);
 }  // namespace
 
 sparse::MatmulOptions product_options(const Call& call, handle settings) {
-  return {
-      .alpha = nb::cast<std::complex<double>>(settings.attr("alpha")),
-      .beta = nb::cast<std::complex<double>>(settings.attr("beta")),
-      .transpose_a = nb::cast<bool>(settings.attr("transpose_a")),
-      .semiring = static_cast<sparse::Semiring>(call.choice(
-          "semiring", settings.attr("semiring"), {"plus_times", "min_plus", "max_plus", "or_and"})),
-      .conjugate_a = nb::cast<bool>(settings.attr("conjugate_a"))};
+  enum Field : std::uint8_t { alpha, beta, transpose_a, conjugate_a, semiring };  // as in Settings
+  const auto fields = nb::cast<nb::tuple>(settings);
+  const auto at = [&](size_t field) -> handle { return fields[field]; };
+  return {.alpha = nb::cast<std::complex<double>>(at(alpha)),
+          .beta = nb::cast<std::complex<double>>(at(beta)),
+          .transpose_a = nb::cast<bool>(at(transpose_a)),
+          .semiring = static_cast<sparse::Semiring>(call.choice(
+              "semiring", at(semiring), {"plus_times", "min_plus", "max_plus", "or_and"})),
+          .conjugate_a = nb::cast<bool>(at(conjugate_a))};
 }
 
 }  // namespace plait::python

@@ -167,6 +167,41 @@ def test_scipys_values_may_lie_in_memory_in_any_way(change):
     assert matmul(a, np.ones(3)).tolist() == [3, 0, 7]
 
 
+ROW_LENGTHS = {
+    "one entry": [0, 1, 0],
+    "whole tiles": [256, 0, 128, 128, 512, 255, 1],
+    "single entries": [1] * 1500,
+    "long gaps": [0] * 40000 + [3] + [0] * 1100 + [1, 1] + [0] * 31 + [300] + [0] * 33000,
+    "mixed": np.random.default_rng(0).choice([0, 0, 0, 1, 1, 2, 5, 27, 260], 9000),
+    "long rows": [5, 20000, 1400, 0, 1300, 7],
+    "thousands of tiles": np.random.default_rng(0).choice([0, 0, 1, 3, 40, 900], 60000),
+}
+
+
+@pytest.mark.parametrize("rows", ROW_LENGTHS)
+@pytest.mark.parametrize(
+    ("dtype", "index_type", "skipped"),
+    [("f4", "i4", 0), ("f8", "i4", 1), ("f4", "i8", 1), ("f8", "i8", 0)],
+)
+def test_a_vector_gets_the_same_bits_without_a_plan(on, rows, dtype, index_type, skipped):
+    """`skipped` elements before the values leave them unaligned."""
+    lengths, random = np.array(ROW_LENGTHS[rows]), np.random.default_rng(0)
+    if rows == "thousands of tiles" and (on.device == "cpu" or skipped):
+        lengths = lengths[:500]
+    pos = np.append(0, np.cumsum(lengths))
+    crd = np.arange(pos[-1]) - np.repeat(pos[:-1] - np.arange(len(lengths)) % 7, lengths)
+    val, x, old = (random.random(n, dtype) for n in (pos[-1] + skipped, 20007, len(lengths)))
+    shape, levels = (len(lengths), len(x)), ({1: on(pos, index_type)}, {1: on(crd, index_type)})
+    a = Tensor.from_levels(F.CSR, shape, *levels, on(val)[skipped:])
+    expected = scipy.sparse.csr_array((val[skipped:], crd, pos), shape) @ x.astype(float)
+    found = on.host(a @ on(x))
+    np.testing.assert_allclose(found, expected, 1e-4 if dtype == "f4" else 1e-12)
+    np.testing.assert_array_equal(found, on.host(Matmul(a, on(x)).execute()))
+    factors = {"alpha": 3, "beta": 2}
+    found = on.host(matmul(a, on(x), on(old), **factors))
+    np.testing.assert_array_equal(found, on.host(Matmul(a, on(x), on(old), **factors).execute()))
+
+
 def test_repeats_in_scipys_arrays_are_summed_before_any_other_semiring():
     a = scipy.sparse.csr_array(([2.0, 3], [0, 0], [0, 2]), (1, 1))
     assert matmul(a, np.ones(1), semiring="min_plus").tolist() == [6]

@@ -11,7 +11,7 @@ from plait._autograd import wants_operator
 from plait._exchange import HOST
 from plait.sparse._interop.importing import _is_scipy, borrow, planned_operand
 from plait.sparse._kept_plans import multiply_keeping_plan
-from plait.sparse._settings import Settings, settings_of
+from plait.sparse._settings import PLAIN, Settings, settings_of
 from plait.sparse._spgemm import Operands, SpgemmPlan, expect_right_kinds, is_sparse, spgemm
 from plait.sparse._storage import BaseTensor, Storage
 
@@ -56,6 +56,20 @@ def multiply(
     if keep_plan and is_tensor and c is None:
         return multiply_keeping_plan(a, storage, b, settings)
     return _core.matmul(storage, b, c, settings)
+
+
+def times(tensor: BaseTensor, b: Any) -> Any:
+    """Returns tensor @ b. A GPU is idle until this has launched its work, so it asks little."""
+    if is_sparse(b):
+        return matmul(tensor, b)
+    storage = tensor._storage
+    if (
+        storage.device == HOST
+        or tensor._source is not None
+        or wants_operator(storage.arrays[-1], b)
+    ):
+        return multiply(tensor, b, None, PLAIN, validate=True)
+    return _core.matmul(tensor._current("matmul"), b, None, PLAIN)
 
 
 def matmul(

@@ -12,12 +12,12 @@ from plait.sparse._arrays import Array, package_of, widened
 from plait.sparse._kept_plans import drop_plans
 from plait.sparse._matmul import matmul, multiply
 from plait.sparse._named import NamedFormats
-from plait.sparse._settings import Settings
+from plait.sparse._settings import PLAIN, Settings
 from plait.sparse._spgemm import is_sparse
 from plait.sparse._storage import BaseTensor, Storage
 from plait.sparse._values import expect_indices_can_become, on_pattern_of
 
-_PLAIN, _ADJOINT = Settings(), Settings(transpose_a=True, conjugate_a=True)
+_ADJOINT = Settings(transpose_a=True, conjugate_a=True)
 _WITH_VALUES = "Tensor.with_values"
 
 
@@ -87,7 +87,7 @@ class LinearOperator(BaseTensor):
             >>> cg(a, np.array([2.0, 8.0]))[0].round(6).tolist()
             [1.0, 2.0]
         """
-        return self._apply(x, _PLAIN)
+        return self._apply(x, PLAIN)
 
     def matmat(self, x: Array) -> Array:
         """Multiplies by a matrix. A product that is repeated keeps its plan.
@@ -98,7 +98,7 @@ class LinearOperator(BaseTensor):
         Returns:
             `self @ x`.
         """
-        return self._apply(x, _PLAIN)
+        return self._apply(x, PLAIN)
 
     def rmatvec(self, x: Array) -> Array:
         """Multiplies the conjugate transpose by a vector, as `matvec` does.

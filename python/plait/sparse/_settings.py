@@ -9,13 +9,16 @@ from plait.sparse._arrays import package_of
 
 
 class Settings(NamedTuple):
-    """All the arguments of a product that are not operands."""
+    """All the arguments of a product that are not operands. The bindings read them by position."""
 
-    alpha: complex = 1
-    beta: complex = 0
+    alpha: complex = 1 + 0j
+    beta: complex = 0j
     transpose_a: bool = False
     conjugate_a: bool = False
     semiring: str = "plus_times"
+
+
+PLAIN = Settings()
 
 
 def _factor(operation: str, name: str, value: Any) -> complex:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -28,7 +29,7 @@ def is_sparse(x: Any) -> bool:
     if type(x) is np.ndarray:
         return False
     if hasattr(x, "crow_indices"):
-        return str(x.layout) != "torch.strided"
+        return x.layout is not sys.modules["torch"].strided
     return isinstance(x, BaseTensor) or (hasattr(x, "tocsr") and _is_scipy(x))
 
 

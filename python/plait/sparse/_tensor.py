@@ -16,7 +16,7 @@ from plait.sparse._arguments import array_of
 from plait.sparse._arrays import Array, address_of, is_mutable, package_of, reshaped, viewed_as
 from plait.sparse._interop import exporting, importing
 from plait.sparse._io import draw, draw_storage, files, pickling, printing
-from plait.sparse._matmul import matmul, rmatmul
+from plait.sparse._matmul import rmatmul, times
 from plait.sparse._named import NamedFormats
 from plait.sparse._operator import LinearOperator
 from plait.sparse._sharing import Snapshot
@@ -290,7 +290,7 @@ class Tensor(Algebra, LinearOperator):
         return self._base
 
     def __matmul__(self, other: Array) -> Array:
-        return matmul(self, other)
+        return times(self, other)
 
     def __rmatmul__(self, other: Array) -> Array:
         return rmatmul(self, other)

@@ -36,7 +36,7 @@ bool has_distinct_elements(const View& view) {
 /// A checked product, which both `matmul` and `Matmul` run.
 class MatmulPlan {
  public:
-  /// Checks the arguments. `prepare` then does the work.
+  /// Checks the arguments. `prepare` or `run_once` then does the work.
   MatmulPlan(const Operation& op, const Tensor& a, const View& b,
              const sparse::MatmulOptions& options)
       : shapes(op, a.shape(), b.shape(), options.transpose_a),
@@ -62,17 +62,15 @@ class MatmulPlan {
     }
   }
 
+  /// Plans for many runs.
   void prepare(const Operation& op, const Tensor& a) {
-    if (shapes.columns > 0) stage_.emplace(op, a, *this);
-  }
-
-  /// Does the planning that pays only over many runs.
-  void prepare_further([[maybe_unused]] const Operation& op) {
+    if (shapes.columns == 0) return;
+    stage_.emplace(op, a, *this);
 #if PLAIT_HAS_CUDA
-    if (!stage_ || !device_.is_cuda()) return;
-    const Operand& a = stage_->operand;
-    if (a.layout != Operand::Layout::rows || a.summed_from) return;
-    cuda::plan_sections(op, product_, a.rows, stage_->rows);
+    const Operand& operand = stage_->operand;
+    if (!device_.is_cuda() || operand.layout != Operand::Layout::rows || operand.summed_from)
+      return;
+    cuda::plan_sections(op, product_, operand.rows, stage_->rows);
 #endif
   }
 
@@ -110,13 +108,32 @@ class MatmulPlan {
     return op.result(dtype, shapes.result);
   }
 
-  /// Computes the product into c. `is_fresh` says that `a` cannot have changed since `prepare`.
-  void run(const Operation& op, const View& b, const View& c, bool is_fresh) const {
+  /// Computes the product into c, after `prepare`.
+  void run(const Operation& op, const View& b, const View& c) const {
     if (!stage_) return;
-    if (stage_->operand.summed_from && !is_fresh) {
+    if (stage_->operand.summed_from) {
       return run(op, Stage(op, *stage_->operand.summed_from, *this), b, c);
     }
     run(op, *stage_, b, c);
+  }
+
+  /// Computes the product without `prepare`. It calls result() for c once a GPU has work to do.
+  template <class Result>
+  void run_once(const Operation& op, const Tensor& a, const View& b, const Result& result) const {
+    if (shapes.columns == 0) return static_cast<void>(result());
+    Operand operand(op, a, shapes, transpose_);
+#if PLAIT_HAS_CUDA
+    if (device_.is_cuda() && operand.layout == Operand::Layout::rows &&
+        cuda::needs_no_plan(product_, operand.rows)) {
+      const Factors factors(op, *this, operand, b);
+      const Array started = cuda::start_spmv(op, factors.product, operand.rows);
+      return write(op, factors.product, result(), false, [&](const Product& product) {
+        cuda::finish_spmv(op, product, operand.rows, started);
+      });
+    }
+#endif
+    const Stage stage(op, std::move(operand), product_);
+    run(op, stage, b, result());
   }
 
   const ProductShapes shapes;
@@ -128,43 +145,60 @@ class MatmulPlan {
     Operand operand;
     RowPlan rows;
 
-    Stage(const Operation& op, const Tensor& a, const MatmulPlan& plan)
-        : operand(op, a, plan.shapes, plan.transpose_) {
+    Stage(const Operation& op, Operand given, const Product& product) : operand(std::move(given)) {
       if (operand.layout != Operand::Layout::rows) return;
-      rows = PLAIT_ON_DEVICE(plan_rows, op, plan.product_, operand.rows);
+      rows = PLAIT_ON_DEVICE(plan_rows, op, product, operand.rows);
+    }
+    Stage(const Operation& op, const Tensor& a, const MatmulPlan& plan)
+        : Stage(op, Operand(op, a, plan.shapes, plan.transpose_), plan.product_) {}
+  };
+
+  /// A product that has the values of `a` and b in the form that the kernels take, and no c yet.
+  struct Factors {
+    Product product;
+    std::optional<Array> values_copy;
+    std::optional<Array> b_copy;
+
+    Factors(const Operation& op, const MatmulPlan& plan, const Operand& a, const View& b)
+        : product(plan.product_) {
+      product.padded = a.padded;
+      product.backwards = plan.runs_++ % 2 == 1;
+      product.values = entry_values(op, a.values, {a.numbers, a.rows.entries}, product.dtype,
+                                    plan.conjugate_, values_copy);
+      product.b = plan.shapes.b_order.empty()
+                      ? prepared(op, b, product.dtype, b_copy)
+                      : prepared(op, reordered(b, plan.shapes.b_order), product.dtype, b_copy);
     }
   };
 
   void run(const Operation& op, const Stage& stage, const View& b, const View& c) const {
-    void* const target = c.mutable_data();
-    const Operand& a = stage.operand;
-    Product product = product_;
-    product.padded = a.padded;
-    product.backwards = runs_++ % 2 == 1;
-    std::optional<Array> values_copy;
-    std::optional<Array> b_copy;
-    std::optional<Array> c_copy;
-    product.values = entry_values(op, a.values, {a.numbers, a.rows.entries}, product.dtype,
-                                  conjugate_, values_copy);
-    product.b = shapes.b_order.empty()
-                    ? prepared(op, b, product.dtype, b_copy)
-                    : prepared(op, reordered(b, shapes.b_order), product.dtype, b_copy);
+    const Factors factors(op, *this, stage.operand, b);
+    const MemoryRange written(c);
+    const bool is_read =
+        written.overlaps(MemoryRange(b)) || written.overlaps(MemoryRange(stage.operand.values));
+    write(op, factors.product, c, is_read,
+          [&](const Product& product) { multiply(op, stage, product); });
+  }
 
+  /// Calls compute(product) on c, or on a copy if it has another form or `is_read` as a factor.
+  template <class Compute>
+  void write(const Operation& op, Product product, const View& c, bool is_read,
+             const Compute& compute) const {
+    void* const target = c.mutable_data();
     std::optional<View> c_reordered;
     const View& plain_c =
         shapes.c_order.empty() ? c : c_reordered.emplace(reordered(c, shapes.c_order));
-    const MemoryRange written(c);
-    if (plain_c.is_contiguous() && dtype == product.dtype && !written.overlaps(MemoryRange(b)) &&
-        !written.overlaps(MemoryRange(a.values))) {
+    if (plain_c.is_contiguous() && dtype == product.dtype && !is_read) {
       product.c = target;
-      return multiply(op, stage, product);
+      return compute(product);
     }
-    product.c = c_copy.emplace(op.scratch(product.dtype, {c.size()})).mutable_data();
+    const Array copy = op.scratch(product.dtype, {c.size()});
+    product.c = copy.mutable_data();
     if (!product.beta.is(0)) {
       PLAIT_ON_DEVICE(gather_values, op, Packed(op, plain_c).data(), dtype, {}, product.c,
                       product.dtype, c.size());
     }
-    multiply(op, stage, product);
+    compute(product);
     PLAIT_ON_DEVICE(spread_values, op, product.c, product.dtype, plain_c, target);
   }
 
@@ -209,21 +243,19 @@ using detail::sparse_ops::MatmulPlan;
 
 Array matmul(const Context& context, const Tensor& a, const View& b, const MatmulOptions& options) {
   const Operation op(context, "matmul");
-  MatmulPlan plan(op, a, b, options);
+  const MatmulPlan plan(op, a, b, options);
   plan.check_without_c(op);
-  plan.prepare(op, a);
-  Array c = plan.new_result(op);  // while a GPU prepares
-  plan.run(op, b, c, true);
+  Array c;
+  plan.run_once(op, a, b, [&]() -> const View& { return c = plan.new_result(op); });
   return c;
 }
 
 void matmul(const Context& context, const Tensor& a, const View& b, const View& c,
             const MatmulOptions& options) {
   const Operation op(context, "matmul");
-  MatmulPlan plan(op, a, b, options);
+  const MatmulPlan plan(op, a, b, options);
   plan.check_c(op, c);
-  plan.prepare(op, a);
-  plan.run(op, b, c, true);
+  plan.run_once(op, a, b, [&]() -> const View& { return c; });
 }
 
 Matmul::Matmul(const Context& context, const Tensor& a, const View& b,
@@ -231,7 +263,6 @@ Matmul::Matmul(const Context& context, const Tensor& a, const View& b,
   const Operation op(context, "Matmul");
   plan_ = std::make_unique<MatmulPlan>(op, a, b, options);
   plan_->prepare(op, a);
-  plan_->prepare_further(op);
 }
 
 Matmul::Matmul(Matmul&& other) noexcept = default;
@@ -242,7 +273,7 @@ Array Matmul::execute(const Context& context, const View& b) const {
   const Operation op(context, "Matmul.execute");
   plan_->check_b(op, b);
   Array c = plan_->new_result(op);
-  plan_->run(op, b, c, false);
+  plan_->run(op, b, c);
   return c;
 }
 
@@ -250,7 +281,7 @@ void Matmul::execute(const Context& context, const View& b, const View& c) const
   const Operation op(context, "Matmul.execute");
   plan_->check_b(op, b);
   plan_->check_c(op, c);
-  plan_->run(op, b, c, false);
+  plan_->run(op, b, c);
 }
 
 const Dims& Matmul::shape() const { return plan_->shapes.result; }

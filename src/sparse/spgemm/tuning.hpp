@@ -26,6 +26,7 @@ inline constexpr int spgemm_prefetch_entries = 6;
 
 }  // namespace cpu
 
+// The GPU's constants follow from the size of shared memory. No other values have been timed.
 namespace cuda {
 
 /// The warps in a block of the kernels that give each warp its own row.

@@ -57,9 +57,10 @@ struct LaneTerms {
   Pack<T, lane_entries> a[tile_chunks];
   Pack<T, lane_entries> b[tile_chunks];
 
+  /// Reads the values and the columns in packs.
   template <class Index>
-  __device__ __forceinline__ void read_packs(const Index* crd, const T* values, const T* vector) {
-    Pack<Index, lane_entries> columns[tile_chunks];
+  __device__ __forceinline__ void stream(const Index* crd, const T* values,
+                                         Pack<Index, lane_entries> (&columns)[tile_chunks]) {
 #pragma unroll
     for (int chunk = 0; chunk < tile_chunks; ++chunk) {
       columns[chunk] = stream_pack<lane_entries>(crd + chunk * chunk_entries);
@@ -68,6 +69,11 @@ struct LaneTerms {
     for (int chunk = 0; chunk < tile_chunks; ++chunk) {
       a[chunk] = stream_pack<lane_entries>(values + chunk * chunk_entries);
     }
+  }
+
+  template <class Index>
+  __device__ __forceinline__ void gather(const Pack<Index, lane_entries> (&columns)[tile_chunks],
+                                         const T* vector) {
 #pragma unroll
     for (int chunk = 0; chunk < tile_chunks; ++chunk) {
 #pragma unroll
@@ -119,25 +125,26 @@ struct LaneRows {
   }
 };
 
-/// A warp's segmented sum over one tile. The first row that ends in the tile goes to `heads`, the
-/// later ones to c, and the unfinished one to `tails`.
-template <class SemiringOps, class T>
-__device__ __forceinline__ void sum_tile(const SpmvParams<SemiringOps>& p, int64_t tile,
-                                         const LaneRows& rows, const LaneTerms<T>& terms) {
-  const SemiringOps& ops = p.product.ops;
-  const int shift = lane_id() * lane_entries % RowMap::word_entries;
+/// A warp's segmented sum over one tile. `ends` has a bit for each of the lane's entries that is
+/// the last of its row. For the lane's `nth` such entry in a chunk, it calls write(chunk, nth,
+/// whether that is the tile's first, sum). It returns the sum of the unfinished row.
+template <class SemiringOps, class T, class Write>
+__device__ __forceinline__ T sum_segments(const TypedProduct<SemiringOps>& product,
+                                          const uint32_t (&ends)[tile_chunks],
+                                          const LaneTerms<T>& terms, const Write& write) {
+  const SemiringOps& ops = product.ops;
   T carry = ops.zero();
   bool head_is_open = true;
 #pragma unroll
   for (int chunk = 0; chunk < tile_chunks; ++chunk) {
     // Sum within the lane, starting again after each end.
-    uint32_t own = rows.ends[chunk] >> shift & 15;
+    uint32_t own = ends[chunk];
     T sums[lane_entries];
     T open = ops.zero();
 #pragma unroll
     for (int i = 0; i < lane_entries; ++i) {
       const T a = terms.a[chunk].values[i];
-      sums[i] = p.product.is_absent(a) ? open : ops.step(open, a, terms.b[chunk].values[i]);
+      sums[i] = product.is_absent(a) ? open : ops.step(open, a, terms.b[chunk].values[i]);
       open = (own >> i & 1) != 0 ? ops.zero() : sums[i];
     }
 
@@ -158,23 +165,38 @@ __device__ __forceinline__ void sum_tile(const SpmvParams<SemiringOps>& p, int64
     // Write the rows that end here.
     bool is_head = head_is_open && is_first;
     head_is_open = head_is_open && closing == 0;
-    for (int nth = __popc(rows.ends[chunk] & ((1U << shift) - 1)); own != 0;
-         own &= own - 1, ++nth) {
+    for (int nth = 0; own != 0; own &= own - 1, ++nth) {
       const T last = (own & 1) != 0   ? sums[0]
                      : (own & 2) != 0 ? sums[1]
                      : (own & 4) != 0 ? sums[2]
                                       : sums[3];
-      const T sum = ops.add(before, last);
-      if (is_head) {
-        p.heads[tile] = sum;
-      } else {
-        p.product.finish(p.map.row_of_end(rows.first_rows[chunk], nth), sum);
-      }
+      write(chunk, nth, is_head, ops.add(before, last));
       before = ops.zero();
       is_head = false;
     }
   }
-  if (lane_id() == 0) p.tails[tile] = carry;
+  return carry;
+}
+
+/// Sums one tile. The first row that ends in it goes to `heads`, the later ones to c, and the
+/// unfinished one to `tails`.
+template <class SemiringOps, class T>
+__device__ __forceinline__ void sum_tile(const SpmvParams<SemiringOps>& p, int64_t tile,
+                                         const LaneRows& rows, const LaneTerms<T>& terms) {
+  const int shift = lane_id() * lane_entries % RowMap::word_entries;
+  uint32_t ends[tile_chunks];
+#pragma unroll
+  for (int chunk = 0; chunk < tile_chunks; ++chunk) ends[chunk] = rows.ends[chunk] >> shift & 15;
+  const auto write = [&](int chunk, int nth, bool is_head, T sum) {
+    if (is_head) {
+      p.heads[tile] = sum;
+    } else {
+      const int before = __popc(rows.ends[chunk] & ((1U << shift) - 1));
+      p.product.finish(p.map.row_of_end(rows.first_rows[chunk], before + nth), sum);
+    }
+  };
+  const T tail = sum_segments(p.product, ends, terms, write);
+  if (lane_id() == 0) p.tails[tile] = tail;
 }
 
 /// The main SpMV kernel. A warp owns a tile, or some empty rows. `Index` is the type of `crd`, or
@@ -191,36 +213,23 @@ __global__ void spmv_kernel(const __grid_constant__ SpmvParams<SemiringOps> p) {
   if (std::is_void_v<Index> || tile >= p.packed_tiles) {
     terms.read_singly(p.rows, first, p.product.a_data(), p.product.b_data());
   } else if constexpr (!std::is_void_v<Index>) {
-    terms.read_packs(static_cast<const Index*>(p.rows.crd.data) + first, p.product.a_data() + first,
-                     p.product.b_data());
+    Pack<Index, lane_entries> columns[tile_chunks];
+    terms.stream(static_cast<const Index*>(p.rows.crd.data) + first, p.product.a_data() + first,
+                 columns);
+    terms.gather(columns, p.product.b_data());
   }
   sum_tile(p, tile, rows, terms);
 }
 
-/// Finishes the first row that ends in each tile, from its head and the earlier tails. A thread
-/// owns a tile, and the whole warp helps with a row that crosses many.
-template <class SemiringOps>
-__global__ void spmv_heads_kernel(const __grid_constant__ SpmvParams<SemiringOps> p,
-                                  int tile_bits) {
-  using T = typename SemiringOps::Value;
+/// Returns `sum` with the tails of the tiles [from, tile) added. The lanes have neighbouring tiles,
+/// and the whole warp helps with a row that crosses many.
+template <class SemiringOps, class T>
+__device__ __forceinline__ T add_tails(const SemiringOps& ops, const T* tails, int64_t from,
+                                       int64_t tile, T sum) {
   constexpr int few = 4;
-  const SemiringOps& ops = p.product.ops;
-  const int64_t tile = global_thread();
-  int64_t row = -1;
-  int64_t from = tile;
-  T sum = ops.zero();
-  if (tile < p.tiles) {
-    row = p.map.row_at(tile << tile_bits);
-    if (p.rows.pos[row + 1] > (tile + 1) << tile_bits) row = -1;
-  }
-  if (row >= 0) from = p.rows.pos[row] >> tile_bits;
-  pdl_wait();
-  if (row >= 0) {
-    sum = p.heads[tile];
 #pragma unroll
-    for (int back = 1; back <= few; ++back) {
-      if (tile - back >= from) sum = ops.add(p.tails[tile - back], sum);
-    }
+  for (int back = 1; back <= few; ++back) {
+    if (tile - back >= from) sum = ops.add(tails[tile - back], sum);
   }
   for (unsigned left = __ballot_sync(all_lanes, tile - few > from); left != 0; left &= left - 1) {
     const int lane = __ffs(static_cast<int>(left)) - 1;
@@ -228,7 +237,7 @@ __global__ void spmv_heads_kernel(const __grid_constant__ SpmvParams<SemiringOps
     T part = ops.zero();
 #pragma unroll 4
     for (int64_t i = from_lane(from, lane) + lane_id(); i < end; i += warp_size) {
-      part = ops.add(part, p.tails[i]);
+      part = ops.add(part, tails[i]);
     }
 #pragma unroll
     for (int distance = 1; distance < warp_size; distance *= 2) {
@@ -236,19 +245,42 @@ __global__ void spmv_heads_kernel(const __grid_constant__ SpmvParams<SemiringOps
     }
     if (lane_id() == lane) sum = ops.add(part, sum);
   }
+  return sum;
+}
+
+/// Finishes the first row that ends in each tile, from its head and the earlier tails. A thread
+/// owns a tile.
+template <class SemiringOps>
+__global__ void spmv_heads_kernel(const __grid_constant__ SpmvParams<SemiringOps> p,
+                                  int tile_bits) {
+  const SemiringOps& ops = p.product.ops;
+  const int64_t tile = global_thread();
+  int64_t row = -1;
+  if (tile < p.tiles) {
+    row = p.map.row_at(tile << tile_bits);
+    if (p.rows.pos[row + 1] > (tile + 1) << tile_bits) row = -1;
+  }
+  const int64_t from = row >= 0 ? p.rows.pos[row] >> tile_bits : tile;
+  pdl_wait();
+  const auto sum = add_tails(ops, p.tails, from, tile, row >= 0 ? p.heads[tile] : ops.zero());
   if (row >= 0) p.product.finish(row, sum);
+}
+
+/// Returns the number of tiles that can be read in aligned packs.
+inline int64_t packed_tiles(const Product& product, const BlockRows& rows) {
+  const bool aligned = is_pack_aligned(rows.crd.data) && is_pack_aligned(product.values);
+  return aligned ? rows.entries / min_tile_entries : 0;
 }
 
 template <class SemiringOps>
 SpmvParams<SemiringOps> spmv_params(const TypedProduct<SemiringOps>& product, const BlockRows& rows,
                                     const RowPlan& plan) {
   using T = typename SemiringOps::Value;
-  const bool aligned = is_pack_aligned(rows.crd.data) && is_pack_aligned(product.values);
   return {product,
           rows,
           plan.map,
           ceil_div(rows.entries, min_tile_entries),
-          aligned ? rows.entries / min_tile_entries : 0,
+          packed_tiles(product, rows),
           static_cast<T*>(plan.heads),
           static_cast<T*>(plan.tails)};
 }
