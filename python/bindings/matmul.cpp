@@ -42,24 +42,6 @@ nb::object multiply(handle a, handle b, handle c, handle settings) {
   return multiply_by(call, left, call.input("b", b), c, settings);
 }
 
-/// A view of a flat, packed and aligned NumPy array. For a small product, Call::input's detour
-/// through Python would cost as much as the arithmetic.
-std::optional<View> flat_view(handle object) {
-  nb::ndarray<nb::ro, nb::ndim<1>, nb::c_contig, nb::device::cpu> array;
-  if (!nb::try_cast(object, array, false) ||
-      reinterpret_cast<uintptr_t>(array.data()) % array.itemsize() != 0) {
-    return {};
-  }
-  auto size = static_cast<int64_t>(array.size());
-  int64_t stride = 1;
-  return view_of({const_cast<void*>(array.data()),
-                  {nb::device::cpu::value, 0},
-                  1,
-                  array.dtype(),
-                  &size,
-                  &stride});
-}
-
 /// The product of SciPy's CSR or CSC arrays, which are read in place after one quick check. It is
 /// None if they need more than that: a cast, a copy or an error message.
 nb::object multiply_compressed(handle pos, handle crd, handle val, handle shape, bool by_rows,
@@ -173,13 +155,15 @@ const Subject subject(bind_matmul);
 }  // namespace
 
 sparse::MatmulOptions product_options(const Call& call, handle settings) {
-  return {
-      .alpha = nb::cast<std::complex<double>>(settings.attr("alpha")),
-      .beta = nb::cast<std::complex<double>>(settings.attr("beta")),
-      .transpose_a = nb::cast<bool>(settings.attr("transpose_a")),
-      .semiring = static_cast<sparse::Semiring>(call.choice(
-          "semiring", settings.attr("semiring"), {"plus_times", "min_plus", "max_plus", "or_and"})),
-      .conjugate_a = nb::cast<bool>(settings.attr("conjugate_a"))};
+  enum Field : std::uint8_t { alpha, beta, transpose_a, conjugate_a, semiring };  // as in Settings
+  const auto fields = nb::cast<nb::tuple>(settings);
+  const auto at = [&](size_t field) -> handle { return fields[field]; };
+  return {.alpha = nb::cast<std::complex<double>>(at(alpha)),
+          .beta = nb::cast<std::complex<double>>(at(beta)),
+          .transpose_a = nb::cast<bool>(at(transpose_a)),
+          .semiring = static_cast<sparse::Semiring>(call.choice(
+              "semiring", at(semiring), {"plus_times", "min_plus", "max_plus", "or_and"})),
+          .conjugate_a = nb::cast<bool>(at(conjugate_a))};
 }
 
 }  // namespace plait::python

@@ -5,6 +5,8 @@
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/string.h>
 
+#include <utility>
+
 #include "core/cuda/streams.hpp"
 #include "primitives/copy.hpp"
 #include "sparse/tensor/compare.hpp"
@@ -21,6 +23,12 @@ using sparse::Tensor;
 using sparse::TensorFormat;
 
 namespace {
+
+bool is_numpy_array(handle object) {
+  static handle type;  // the GIL guards it, and an import may release the GIL
+  if (!type.is_valid()) type = nb::object(nb::module_::import_("numpy").attr("ndarray")).release();
+  return object.type().is(type);
+}
 
 const TensorFormat& format_of(handle format) { return nb::cast<const TensorFormat&>(format); }
 
@@ -307,6 +315,22 @@ nb::tuple storage_of(Call& call, Tensor tensor) {
                         tensor.device().is_cuda() ? tensor.device().index() : -1);
 }
 
+std::optional<View> flat_view(handle object) {
+  nb::ndarray<nb::ro, nb::ndim<1>, nb::c_contig, nb::device::cpu> array;
+  if (!nb::try_cast(object, array, false) ||
+      reinterpret_cast<uintptr_t>(array.data()) % array.itemsize() != 0) {
+    return {};
+  }
+  auto size = static_cast<int64_t>(array.size());
+  int64_t stride = 1;
+  return view_of({const_cast<void*>(array.data()),
+                  {nb::device::cpu::value, 0},
+                  1,
+                  array.dtype(),
+                  &size,
+                  &stride});
+}
+
 Tensor tensor_input(Call& call, const char* argument, handle storage, bool writable) {
   const nb::object arrays = storage.attr("arrays");
   const nb::object shapes = storage.attr("shapes");
@@ -315,9 +339,16 @@ Tensor tensor_input(Call& call, const char* argument, handle storage, bool writa
     for (const handle value : values) dims.push_back(nb::cast<int64_t>(value));
     return dims;
   };
+  bool knows_numpy = false;  // whether the call has seen, and so accepts, a NumPy array
+  const auto view_of_array = [&](handle object) {
+    if (writable) return call.writable(argument, object);
+    if (is_numpy_array(object) && std::exchange(knows_numpy, true)) {
+      if (const auto flat = flat_view(object)) return *flat;
+    }
+    return call.input(argument, object);
+  };
   const auto view_at = [&](int array) {
-    const nb::object object = arrays[array];
-    const View view = writable ? call.writable(argument, object) : call.input(argument, object);
+    const View view = view_of_array(arrays[array]);
     if (!view.is_contiguous() || view.shape() != dims_of(shapes[array])) {
       detail::fail(call.name(), "an array of ", argument, " was resized after the tensor was made");
     }
