@@ -39,7 +39,19 @@ nb::object multiply_by(Call& call, const sparse::Tensor& left, const View& right
 nb::object multiply(handle a, handle b, handle c, handle settings) {
   Call call("matmul");
   const sparse::Tensor left = tensor_input(call, "a", a);
-  return multiply_by(call, left, call.input("b", b), c, settings);
+  // NumPy's vectors need no detour through Python.
+  const bool in_numpy = is_numpy_array(b) && is_numpy_array(a.attr("arrays")[nb::int_(-1)]);
+  const std::optional<View> vector = in_numpy ? flat_view(b) : std::nullopt;
+  if (vector && is_numpy_array(c) && c.attr("flags").attr("writeable").is(Py_True)) {
+    if (const std::optional<View> flat = flat_view(c)) {
+      const View target(const_cast<void*>(flat->data()), flat->dtype(), flat->shape(),
+                        flat->strides(), flat->device());
+      const auto options = product_options(call, settings);
+      call.run([&](const Context& context) { matmul(context, left, *vector, target, options); });
+      return nb::borrow(c);
+    }
+  }
+  return multiply_by(call, left, vector ? *vector : call.input("b", b), c, settings);
 }
 
 /// The product of SciPy's CSR or CSC arrays, which are read in place after one quick check. It is

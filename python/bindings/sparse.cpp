@@ -24,12 +24,6 @@ using sparse::TensorFormat;
 
 namespace {
 
-bool is_numpy_array(handle object) {
-  static handle type;  // the GIL guards it, and an import may release the GIL
-  if (!type.is_valid()) type = nb::object(nb::module_::import_("numpy").attr("ndarray")).release();
-  return object.type().is(type);
-}
-
 const TensorFormat& format_of(handle format) { return nb::cast<const TensorFormat&>(format); }
 
 /// Sets the one number that a level's kind takes. That of a RANGE is 1 if it is compact.
@@ -313,6 +307,12 @@ nb::tuple storage_of(Call& call, Tensor tensor) {
   return nb::make_tuple(arrays, shapes, tuple_of(tensor.shape()), name_of(tensor.index_type()),
                         name_of(tensor.dtype()),
                         tensor.device().is_cuda() ? tensor.device().index() : -1);
+}
+
+bool is_numpy_array(handle object) {
+  static handle type;  // the GIL guards it, and an import may release the GIL
+  if (!type.is_valid()) type = nb::object(nb::module_::import_("numpy").attr("ndarray")).release();
+  return object.type().is(type);
 }
 
 std::optional<View> flat_view(handle object) {

@@ -6,6 +6,9 @@
 
 namespace plait::python {
 
+/// Whether an object is a NumPy array, and of no subclass.
+bool is_numpy_array(nb::handle object);
+
 /// A view of a flat, packed and aligned NumPy array. For a small product, Call::input's detour
 /// through Python would cost as much as the arithmetic.
 std::optional<View> flat_view(nb::handle object);

@@ -70,28 +70,33 @@ void offsets_of_listed(const Operation& op, IndexArray listed, int64_t count, In
 #else
   // A pass over the list costs a CPU less than a search for each row. Where rows are long, the pass
   // takes strides, and a short search within a stride follows.
-  parallel_for(op.threads(), rows + 1, loop_grain, [&](int64_t begin, int64_t end) {
-    const IndexArray numbers = listed;
-    const int64_t first = numbers.first_above(0, count, begin - 1);
-    const int64_t last = numbers.first_above(first, count, end - 1);
-    const int64_t stride = int64_t{1} << bit_length((last - first) / (end - begin) / 8);
-    int64_t firsts[loop_grain];  // the mask below keeps even unsorted rows inside it
-    std::fill_n(firsts, end - begin, last);
+  const int64_t tasks = 1 + 2 * count / loop_grain;
+  parallel_for(op.threads(), rows + 1, clamp<int64_t>(rows / tasks, 64, loop_grain),
+               [&](int64_t begin, int64_t end) {
+                 const IndexArray numbers = listed;  // copies, which the stores below cannot alias
+                 const IndexArray from = starts;
+                 const IndexArray to = pos;
+                 const int64_t first = numbers.first_above(0, count, begin - 1);
+                 const int64_t last = numbers.first_above(first, count, end - 1);
+                 const int64_t stride = int64_t{1}
+                                        << bit_length((last - first) / (end - begin) / 8);
+                 int64_t firsts[loop_grain];  // the mask below keeps even unsorted rows inside it
+                 std::fill_n(firsts, end - begin, last);
 #pragma GCC unroll 4
-    for (int64_t i = last - stride; i >= first; i -= stride)
-      firsts[(numbers[i] - begin) & (loop_grain - 1)] = i;
-    int64_t coarse = last;
-    int64_t before = last;
-    for (int64_t row = end - 1; row >= begin; --row) {
-      int64_t at = coarse = min(coarse, firsts[row - begin]);
-      for (int64_t step = stride / 2; step > 0; step /= 2) {
-        const int64_t earlier = max(at - step, first);
-        at -= (at - earlier) & -static_cast<int64_t>(numbers[earlier] >= row);
-      }
-      before = min(before, at);
-      pos.set(row, starts.data == nullptr || before == 0 ? before : starts[before]);
-    }
-  });
+                 for (int64_t i = last - stride; i >= first; i -= stride)
+                   firsts[(numbers[i] - begin) & (loop_grain - 1)] = i;
+                 int64_t coarse = last;
+                 int64_t before = last;
+                 for (int64_t row = end - 1; row >= begin; --row) {
+                   int64_t at = coarse = min(coarse, firsts[row - begin]);
+                   for (int64_t step = stride / 2; step > 0; step /= 2) {
+                     const int64_t earlier = max(at - step, first);
+                     at -= (at - earlier) & -static_cast<int64_t>(numbers[earlier] >= row);
+                   }
+                   before = min(before, at);
+                   to.set(row, from.data == nullptr || before == 0 ? before : from[before]);
+                 }
+               });
 #endif
 }
 
