@@ -164,9 +164,7 @@ bool Geometry::awaits_tiles(int map) const {
 const conv::TilesView& Geometry::plan(const Operation& op, int map) {
   if (maps_[map].has_tiles) return tiles(map);
   // A CPU has no launches to save, and so holds one map at a time.
-  const int64_t most = op.device().is_cuda()
-                           ? (getenv("K_ENTRIES") ? atoi(getenv("K_ENTRIES")) : gpu_entries_at_once)
-                           : 0;
+  const int64_t most = op.device().is_cuda() ? gpu_entries_at_once : 0;
   std::vector<int> numbers;
   int64_t entries = 0;
   for (int i = map; i < std::ssize(maps_); ++i) {
