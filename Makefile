@@ -39,6 +39,11 @@ demo: $(VENV)/.build
 	$(BIN)/python examples/street_scene.py $(BUILD)/street.bin
 	$(BIN)/plait map --voxel-size $(VOXEL_SIZE) -o $(BUILD)/map.npz --plot $(BUILD)/map.png $(ARGS) -- "$$PLAIT_DEMO_FILE"
 	@echo "Wrote $(BUILD)/map.npz and $(BUILD)/map.png"
+# The network knows only generated streets, so a scan of yours is not labelled.
+ifeq ($(value FILE),)
+	$(BIN)/python examples/street_labels.py $(BUILD)/labels.png
+	@echo "Wrote $(BUILD)/labels.png"
+endif
 
 install: $(VENV)/.build
 	$(INSTALL) --verbose $(DEVELOP) $(call CUDA_FOR,$(GPUS)) -Ccmake.define.PLAIT_TESTS=OFF

@@ -52,7 +52,7 @@ def test_each_stage_on_a_real_scan(data, name):
 
 
 def test_the_script_saves_the_volume_that_it_describes(tmp_path):
-    runpy.run_path(str(EXAMPLES / "street_scene.py"))["scan"]().tofile(tmp_path / "street.bin")
+    runpy.run_path(str(EXAMPLES / "street_scene.py"))["scan"]()[0].tofile(tmp_path / "street.bin")
     command = [sys.executable, SCRIPT, "street.bin", "volume.npy"]
     printed = subprocess.check_output(command, cwd=tmp_path, text=True)
     volume = np.load(tmp_path / "volume.npy")
