@@ -2,29 +2,33 @@
 
 import ctypes
 import gc
+import json
+import os
 import subprocess
 import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import nullcontext
+from pathlib import Path
 
 import numpy as np
 import pytest
+import torch
+from operation_calls import every_operation, on_host
 
 import plait
 from bench.workloads.operations import operations
 from plait._exchange import DeviceArray
 
-NAMES = list(operations(np.asarray, 16, 0))
+NAMES = list(every_operation(np.asarray, "cpu", 16, 0))
+QUICK = list(operations(np.asarray, 16, 0))
 
 
 def test_eight_threads_call_every_operation_at_once(on):
-    import torch
-
     def answers(calls, names):
-        return {name: [on.host(array) for array in calls[name]()] for name in names}
+        return {name: on_host(calls[name]()) for name in names}
 
-    own = [operations(on, 3000, seed) for seed in range(4)]
+    own = [every_operation(on, on.device, 3000, seed) for seed in range(4)]
     expected = [answers(calls, NAMES) for calls in own]
     together = threading.Barrier(8)
 
@@ -48,8 +52,6 @@ class HeapUse(ctypes.Structure):
 
 def in_use(device):
     """Bytes of the C heap, Python's small objects, and bytes of the GPU."""
-    import torch
-
     gc.collect()
     mallinfo = ctypes.CDLL(None).mallinfo2
     mallinfo.restype = HeapUse
@@ -58,18 +60,54 @@ def in_use(device):
     return np.array([heap.field4 + heap.field7, sys.getallocatedblocks(), on_gpu])
 
 
-@pytest.mark.parametrize("name", NAMES)
-def test_ten_thousand_calls_leak_nothing(on, name):
-    call = operations(on, 16, 0)[name]
-    for _ in range(1500):  # fills caches and the driver's queues
+@pytest.fixture(scope="module")
+def small_calls(on):
+    """While they are in use, the collector skips all older objects, which makes `in_use` quick."""
+    gc.freeze()
+    yield every_operation(on, on.device, 16, 0)
+    gc.unfreeze()
+
+
+def growth(call, times, device):
+    before = in_use(device)
+    for _ in range(times):
         call()
-    before = in_use(on.device)
-    for _ in range(10_000):
-        call()
-    heap, objects, on_gpu = in_use(on.device) - before
+    return in_use(device) - before
+
+
+@pytest.mark.parametrize("name", QUICK)
+def test_ten_thousand_calls_leak_nothing(on, small_calls, name):
+    growth(small_calls[name], 1500, on.device)  # fills caches and the driver's queues
+    heap, objects, on_gpu = growth(small_calls[name], 10_000, on.device)
     assert heap < 10_000 * 16  # the least allocation takes 32 bytes
     assert objects < 1000
     assert on_gpu <= 0
+
+
+@pytest.mark.parametrize("name", [name for name in NAMES if name not in QUICK])
+def test_memory_stops_growing(on, small_calls, name):
+    """A leak grows in every round, while caches and the driver's queues get full."""
+    for _ in range(12):
+        heap, objects, on_gpu = growth(small_calls[name], 500, on.device)
+        if heap < 500 * 16 and objects < 50 and on_gpu <= 0:
+            return
+    pytest.fail(f"500 calls kept {heap} bytes, {objects} objects and {on_gpu} bytes of the GPU")
+
+
+@pytest.fixture(scope="module")
+def failed_allocations(on):
+    here = Path(__file__).parent
+    search_path = os.pathsep.join(filter(None, [str(here.parents[1]), os.getenv("PYTHONPATH")]))
+    command = [sys.executable, here / "failing_allocations.py", on.device]
+    environment = os.environ | {"PYTHONPATH": search_path}
+    done = subprocess.run(command, env=environment, capture_output=True, text=True, timeout=600)
+    return dict(map(json.loads, done.stdout.splitlines())), done.stderr
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_the_call_after_any_failed_allocation_works(failed_allocations, name):
+    outcomes, errors = failed_allocations
+    assert outcomes.get(name, errors) == "recovers"
 
 
 @pytest.mark.parametrize("library", ["torch", "cupy", "plait"])

@@ -1,0 +1,81 @@
+"""Fails each array allocation of every operation in turn, and prints a line of JSON for each.
+
+It is a program of its own, since the bindings keep a library's allocator from its first use. On a
+GPU, scratch memory comes from that allocator too.
+"""
+
+import gc
+import json
+import sys
+import traceback
+import weakref
+from contextlib import suppress
+from itertools import count
+
+import numpy as np
+import torch
+from operation_calls import every_operation, on_host
+
+from plait import _exchange
+
+
+class Allocations:
+    """Stands between Plait and the allocators of NumPy and PyTorch."""
+
+    def __init__(self):
+        self.until_failure = -1
+        self.alive = weakref.WeakValueDictionary()
+        for example in (np.empty(0), torch.empty(0)):
+            library = _exchange.library_of(example)
+            library.empty = self.watched(library.empty)
+            library.direct_empty, library.exchange_table = (None, None), lambda kind: None
+
+    def watched(self, empty):
+        def allocate(*request):
+            self.until_failure -= 1
+            if self.until_failure == 0:
+                raise MemoryError
+            array, address = empty(*request)
+            self.alive[id(array)] = array
+            return array, address
+
+        return allocate
+
+    def count_alive(self):
+        gc.collect()
+        return len(self.alive)
+
+
+def expect_recovery(call, allocations):
+    expected = [call() for _ in range(3)][-1]  # by the third call, what it keeps has been made
+    expected, alive = [array.copy() for array in expected], allocations.count_alive()
+    for failing in count(1):
+        allocations.until_failure = failing
+        with suppress(MemoryError):
+            np.testing.assert_equal(call(), expected)
+        unreached, allocations.until_failure = allocations.until_failure > 0, -1
+        np.testing.assert_equal(call(), expected)
+        if unreached:
+            break
+    assert failing > 1, "no allocation was failed"
+    assert allocations.count_alive() <= alive, "a failed call kept arrays"
+
+
+def main(device):
+    allocations = Allocations()
+    array = np.asarray if device == "cpu" else lambda values: torch.from_numpy(values).to(device)
+    calls = every_operation(array, device, 300, 0)
+    gc.freeze()  # which makes each collection quick
+    for name, call in calls.items():
+        try:
+            expect_recovery(lambda call=call: on_host(call()), allocations)
+            outcome = "recovers"
+        except Exception:
+            outcome = traceback.format_exc()
+        allocations.until_failure = -1
+        print(json.dumps([name, outcome]), flush=True)
+    gc.unfreeze()
+
+
+if __name__ == "__main__":
+    main(sys.argv[1])
