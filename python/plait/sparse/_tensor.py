@@ -14,6 +14,7 @@ from plait._files import AnyPath
 from plait.sparse._algebra import Algebra
 from plait.sparse._arguments import array_of
 from plait.sparse._arrays import Array, address_of, is_mutable, package_of, reshaped, viewed_as
+from plait.sparse._constructors import Constructors
 from plait.sparse._interop import exporting, importing
 from plait.sparse._io import draw, draw_storage, files, pickling, printing
 from plait.sparse._matmul import rmatmul, times
@@ -25,7 +26,7 @@ from plait.sparse._values import gives_results
 
 
 @gives_results
-class Tensor(Algebra, LinearOperator):
+class Tensor(Constructors, Algebra, LinearOperator):
     """A sparse tensor in any format. Make one with a `from_` method.
 
     Its arrays belong to one library on one device, and so do those of every result.

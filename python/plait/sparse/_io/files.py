@@ -11,8 +11,9 @@ from typing import BinaryIO
 from plait._arguments import checked, integer
 from plait._files import COMPRESSIONS, AnyPath, as_utf8, kind_of, naming, unix_lines, unpacked
 from plait._outputs import Output, replacing
+from plait.sparse._constructors import T
 from plait.sparse._io import npz, text
-from plait.sparse._storage import BaseTensor, T
+from plait.sparse._storage import BaseTensor
 
 _TEXT_ENDINGS = [kind + packing for kind in (".mtx", ".tns") for packing in ("", *COMPRESSIONS)]
 

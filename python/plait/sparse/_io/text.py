@@ -13,9 +13,10 @@ from numpy.typing import NDArray
 
 from plait import _core
 from plait._progress import pieces
+from plait.sparse._constructors import T
 from plait.sparse._interop.importing import from_dense
 from plait.sparse._io.entries import entries_of
-from plait.sparse._storage import BaseTensor, T
+from plait.sparse._storage import BaseTensor
 
 _FIELDS = {
     "real": "float64",
