@@ -226,3 +226,30 @@ def test_the_bar_moves_while_the_work_is_inside_one_call(monkeypatch):
     with steps.Steps()("work"):
         _progress.report(1, 2)
         assert sys.stderr.drew_half.wait(60)
+
+
+def with_no_reader(line, unbuffered):
+    """Runs a command whose output is a pipe that has been closed."""
+    reader, writer = os.pipe()
+    os.close(reader)
+    with os.fdopen(writer) as pipe:
+        return subprocess.run(
+            [sys.executable, "-m", "plait", *line.split()],
+            env=os.environ | {"PYTHONUNBUFFERED": unbuffered},
+            stdout=pipe,
+            stderr=subprocess.PIPE,
+        )
+
+
+@pytest.mark.parametrize("line", COMMANDS)
+def test_a_command_whose_reader_has_left_writes_its_files_and_ends_quietly(line):
+    done = with_no_reader(line, unbuffered="1")  # so that its first print fails
+    assert (done.returncode, done.stderr) == (141, b"")
+    for name in set(line.split()) & set(OLD):
+        assert Path(name).read_bytes() != b"old"
+
+
+@pytest.mark.parametrize("line", ["map a.npy --voxel-size 0.1", "embed --help"])
+def test_buffered_text_for_a_reader_that_has_left_is_dropped_quietly(line):
+    done = with_no_reader(line, unbuffered="")
+    assert (done.returncode, done.stderr) == (141, b"")

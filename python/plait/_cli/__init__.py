@@ -1,6 +1,7 @@
 """The `plait` command. Each subcommand is a module here, with add_arguments and run."""
 
 import argparse
+import os
 import signal
 import sys
 import warnings
@@ -22,6 +23,7 @@ _COMMANDS = {
     "permute": permute,
     "doctor": doctor,
 }
+_BROKEN_PIPE = 128 + signal.SIGPIPE
 
 
 class _Parser(argparse.ArgumentParser):
@@ -43,15 +45,7 @@ def _terminate(number: int, frame: FrameType | None) -> NoReturn:
     sys.exit(128 + number)
 
 
-def main(argv: Sequence[str] | None = None) -> int:
-    """Runs one subcommand, and prints its failure as one line.
-
-    Args:
-        argv: The words after `plait`; by default, those of the command line.
-
-    Returns:
-        The exit status: 0, 1 after an error, or 130 after Ctrl-C.
-    """
+def _run(argv: Sequence[str] | None) -> int:
     parser = _Parser(prog="plait", description=plait.__doc__, allow_abbrev=False)
     parser.add_argument("--version", action="version", version=f"plait {plait.__version__}")
     commands = parser.add_subparsers(dest="command", required=True)
@@ -63,10 +57,13 @@ def main(argv: Sequence[str] | None = None) -> int:
         subparser.set_defaults(run=command.run)
     arguments = parser.parse_args(argv)
     name = f"plait {arguments.command}:"
+    status = 0
     try:
         with handling_termination(_terminate), warnings.catch_warnings(record=True) as caught:
             warnings.simplefilter("default", UserWarning)
             arguments.run(arguments)
+    except BrokenPipeError:  # a command prints after it has written its files
+        status = _BROKEN_PIPE
     except (ValueError, TypeError, MemoryError, OSError, ImportError, RuntimeError) as error:
         print(
             name,
@@ -79,4 +76,28 @@ def main(argv: Sequence[str] | None = None) -> int:
         return 130
     for warning in caught:
         print(name, "warning:", warning.message, file=sys.stderr)
-    return 0
+    return status
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """Runs one subcommand, and prints its failure as one line.
+
+    Args:
+        argv: The words after `plait`; by default, those of the command line.
+
+    Returns:
+        The exit status: 0, 1 after an error, 130 after Ctrl-C, or 141 if the reader of a pipe left.
+    """
+    try:
+        try:
+            return _run(argv)
+        finally:
+            if sys.stdout:
+                sys.stdout.flush()
+    except OSError as error:
+        is_pipe = isinstance(error, BrokenPipeError)
+        if not is_pipe:
+            print("plait: cannot print:", error.strerror, file=sys.stderr)
+        for stream in (1, 2):  # which Python flushes again when it exits
+            os.dup2(os.open(os.devnull, os.O_WRONLY), stream)
+        return _BROKEN_PIPE if is_pipe else 1
