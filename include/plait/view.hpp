@@ -24,7 +24,7 @@ class Dims {
   /// Copies the values of `other`.
   Dims(const Dims& other) noexcept { *this = other; }
   /// Takes the values of `other`.
-  Dims& operator=(const Dims& other) noexcept {
+  Dims& operator=(const Dims& other) noexcept {  // NOLINT(bugprone-unhandled-self-assignment)
     size_ = other.size_;
     for (int axis = 0; axis < usual_rank; ++axis) values_[axis] = other.values_[axis];
     for (int axis = usual_rank; axis < size_; ++axis) values_[axis] = other.values_[axis];

@@ -170,7 +170,8 @@ struct RatePair {
     uint32_t mask = 0;
     PLAIT_UNROLL
     for (const int32_t row : rows) mask |= tiles.masks[row];
-    const float place = static_cast<float>(rows[samples / 2]) / static_cast<float>(tiles.rows);
+    const int32_t middle = rows[samples / 2];
+    const float place = static_cast<float>(middle) / static_cast<float>(tiles.rows);
     const float load =
         static_cast<float>(popcount(mask)) / static_cast<float>(min(tiles.taps, word_bits));
     const float key = place * (1 - load_share) + (1 - load) * load_share;

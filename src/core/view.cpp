@@ -18,7 +18,7 @@ void Dims::push_back(std::int64_t value) {
   values_[size_++] = value;
 }
 
-View::View() noexcept = default;
+View::View() noexcept = default;  // NOLINT(bugprone-exception-escape): one value fits a Dims
 
 View::View(const void* data, DType dtype, const Dims& shape, const Dims& strides, Device device)
     : data_(data), dtype_(dtype), device_(device), shape_(shape), strides_(strides) {

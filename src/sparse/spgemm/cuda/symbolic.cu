@@ -64,7 +64,8 @@ __device__ int collect_hashed(const SpgemmProblem& p, int64_t row, int bits, Has
     const int64_t own = a_first + lane_id();
     const int64_t total =
         set.terms.list(own < end ? EntryRange::of(p, own) : EntryRange{}, [](int) {});
-    if ((terms += total) > spgemm_hashed_terms) return -1;
+    terms += total;
+    if (terms > spgemm_hashed_terms) return -1;
     TermCursor cursor{set.terms.runs};
     for (int first = 0; first < total; first += spgemm_thread_terms * warp_size) {
       const TermColumns<warp_size> columns(p.b.crd, cursor, first, total);
