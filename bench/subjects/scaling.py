@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from bench.harness import Bench, Call, Row
-from bench.workloads.operations import operations
+from bench.workloads.operations import groups
 
 
 def resident(field: str) -> int:
@@ -27,16 +27,22 @@ def peak_bytes(bench: Bench, call: Call) -> int:
     return resident("VmHWM") - before
 
 
+def grown(bench: Bench, name: str, *calls: Call) -> Iterator[Row]:
+    rows = [
+        Row(name, size, *bench.time(call, seconds=0.02))
+        for size, call in zip(("1M rows", "10M rows"), calls, strict=True)
+    ]
+    yield from rows
+    less, more = (peak_bytes(bench, call) for call in calls)
+    time = rows[1].median_ms / rows[0].median_ms
+    print(f"  {time:.1f} times the time, {more / max(less, 1):.1f} times the memory")
+
+
 def run(bench: Bench) -> Iterator[Row]:
     count = 1_000_000
-    small, large = (operations(bench.array, rows, 0) for rows in (count, 10 * count))
-    for name in filter(bench.only.search, small):
-        calls = small[name], large[name]
-        rows = [
-            Row(name, size, *bench.time(call, seconds=0.02))
-            for size, call in zip(("1M rows", "10M rows"), calls, strict=True)
-        ]
-        yield from rows
-        less, more = (peak_bytes(bench, call) for call in calls)
-        time = rows[1].median_ms / rows[0].median_ms
-        print(f"  {time:.1f} times the time, {more / max(less, 1):.1f} times the memory")
+    for make in groups(bench.array, "cuda" if bench.cuda else "cpu"):
+        if names := list(filter(bench.only.search, make(16, 0))):
+            small, large = make(count, 0), make(10 * count, 0)
+            for name in names:
+                yield from grown(bench, name, small[name], large[name])
+            del small, large

@@ -14,9 +14,13 @@ from itertools import count
 
 import numpy as np
 import torch
-from operation_calls import every_operation, on_host
 
+from bench.workloads.operations import every_operation
 from plait import _exchange
+
+
+def on_host(arrays):
+    return [array.cpu().numpy() if torch.is_tensor(array) else array for array in arrays]
 
 
 class Allocations:

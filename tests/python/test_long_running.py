@@ -14,14 +14,14 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
-from operation_calls import every_operation, on_host
+from failing_allocations import on_host
 
 import plait
-from bench.workloads.operations import operations
+from bench.workloads.operations import basic_operations, every_operation
 from plait._exchange import DeviceArray
 
 NAMES = list(every_operation(np.asarray, "cpu", 16, 0))
-QUICK = list(operations(np.asarray, 16, 0))
+QUICK = list(basic_operations(np.asarray, 16, 0))
 
 
 def test_eight_threads_call_every_operation_at_once(on):

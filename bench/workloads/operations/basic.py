@@ -1,4 +1,4 @@
-"""One call of every operation, on random input of any size, for what holds of them all."""
+"""The basic operations of each subject."""
 
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -10,9 +10,10 @@ import plait
 from plait.sparse import NamedFormats, Tensor
 
 Operation = Callable[[], Sequence[Any]]
+ToArray = Callable[[NDArray[Any]], Any]
 
 
-def operations(array: Callable[[NDArray[Any]], Any], count: int, seed: int) -> dict[str, Operation]:
+def basic_operations(array: ToArray, count: int, seed: int) -> dict[str, Operation]:
     """Each call works on about `count` rows and gives its arrays. `array` picks their device."""
     random = np.random.default_rng(seed)
     side = round((4 * count) ** (1 / 3))
