@@ -195,6 +195,7 @@ def test_a_vector_gets_the_same_bits_without_a_plan(on, rows, dtype, index_type,
     a = Tensor.from_levels(F.CSR, shape, *levels, on(val)[skipped:])
     expected = scipy.sparse.csr_array((val[skipped:], crd, pos), shape) @ x.astype(float)
     found = on.host(a @ on(x))
+    np.testing.assert_array_equal(on.host(a @ on(x)), found)  # which takes the rows the other way
     np.testing.assert_allclose(found, expected, 1e-4 if dtype == "f4" else 1e-12)
     np.testing.assert_array_equal(found, on.host(Matmul(a, on(x)).execute()))
     factors = {"alpha": 3, "beta": 2}

@@ -121,6 +121,9 @@ class MatmulPlan {
   template <class Result>
   void run_once(const Operation& op, const Tensor& a, const View& b, const Result& result) const {
     if (shapes.columns == 0) return static_cast<void>(result());
+    // A solver calls this again and again for one matrix, so the calls take turns as a plan's do.
+    static thread_local unsigned earlier_calls = 0;
+    runs_ = earlier_calls++;
     Operand operand(op, a, shapes, transpose_);
 #if PLAIT_HAS_CUDA
     if (device_.is_cuda() && operand.layout == Operand::Layout::rows &&

@@ -71,10 +71,15 @@ struct UnplannedParams {
     return ahead <= last_row + 1 - row ? offset(row + ahead) : beyond;
   }
 
+  /// The tile that runs in a turn, which is also the turn of a tile.
+  __device__ __forceinline__ Index in_turn(Index turn) const {
+    return product.backwards ? tiles - 1 - turn : turn;
+  }
+
   /// Returns to a warp some row, which is likely to be that of the tile's first entry.
   __device__ __forceinline__ Index hint(Index tile) const {
     Index row = last_row;
-    if (tile >= early_tiles && tile < tiles)
+    if (tile < tiles && in_turn(tile) >= early_tiles)
       row = *static_cast<const volatile Index*>(hints + tile);
     return clamp<Index>(__shfl_sync(all_lanes, row, 0), 0, last_row);
   }
@@ -173,14 +178,16 @@ __global__ void __launch_bounds__(product_threads,
   pdl_launch_dependents();
   const auto block = static_cast<Index>(blockIdx.x);
   if (block < p.hinting_blocks) {
-    const Index tile = p.early_tiles + block * product_threads + thread_id();
-    if (tile >= p.tiles) return;
+    const Index turn = p.early_tiles + block * product_threads + thread_id();
+    if (turn >= p.tiles) return;
+    const Index tile = p.in_turn(turn);
     const auto has_begun = [&](Index row) { return p.offset(row) <= tile << tile_bits; };
     *static_cast<volatile Index*>(p.hints + tile) = last_where<Index>(0, p.last_row, has_begun);
     return;
   }
-  const Index tile = (block - p.hinting_blocks) * block_tiles + warp_id();
-  if (tile >= p.tiles) return;
+  const Index turn = (block - p.hinting_blocks) * block_tiles + warp_id();
+  if (turn >= p.tiles) return;
+  const Index tile = p.in_turn(turn);
   const Index start = tile << tile_bits;
   const Index first = start + lane_id() * lane_entries;
   LaneTerms<T> terms;
