@@ -7,19 +7,20 @@
 namespace plait {
 namespace detail::conv {
 
-Tiles allocate_tiles(const Operation& op, int taps, int64_t rows) {
+Tiles allocate_tiles(const Operation& op, int taps, int64_t rows, bool with_places) {
   if (rows > max_rows) op.fail("a convolution can have at most ", max_rows, " rows, got ", rows);
   TilesView view{};
   view.taps = taps;
   view.rows = rows;
   const int64_t tiles = view.tiles();
   const int64_t index_words = tiles * taps * int64_t{sizeof(GatherIndices) / sizeof(int32_t)};
-  const int64_t other_words = tiles * (tile_rows + 1 + taps) + rows * (1 + view.words());
+  const int64_t places = with_places ? rows : 0;
+  const int64_t other_words = tiles * (tile_rows + 1 + taps) + places + rows * view.words();
   Array memory = op.result(DType::int32, {index_words + other_words});
   view.gather_indices = static_cast<GatherIndices*>(memory.mutable_data());
   view.order = memory.mutable_data<int32_t>() + index_words;
-  view.places = view.order + tiles * tile_rows;
-  view.counts = view.places + rows;
+  view.places = with_places ? view.order + tiles * tile_rows : nullptr;
+  view.counts = view.order + tiles * tile_rows + places;
   view.slots = view.counts + tiles;
   view.masks = reinterpret_cast<uint32_t*>(view.slots + tiles * taps);
   return {std::move(memory), view};

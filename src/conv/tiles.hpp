@@ -47,7 +47,7 @@ struct TilesView {
   uint32_t* masks;
   /// [tiles * tile_rows]: the row at each place, or -1 past the last.
   int32_t* order;
-  /// [rows]: the inverse of `order`.
+  /// [rows]: the inverse of `order`, or null. Only a list of the hits needs it.
   int32_t* places;
   /// [tiles]: how many taps each tile has.
   int32_t* counts;
@@ -86,7 +86,7 @@ struct Tiles {
 };
 
 /// Makes room for the tiles of a map.
-Tiles allocate_tiles(const Operation& op, int taps, int64_t rows);
+Tiles allocate_tiles(const Operation& op, int taps, int64_t rows, bool with_places = true);
 
 /// A map, and the room for its tiles.
 struct TileJob {

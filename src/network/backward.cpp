@@ -23,7 +23,7 @@ class BackwardPass {
         convolver_(op_),
         grads_(graph_.nodes.size()),
         weights_(graph_.nodes.size()) {
-    gradients_.operands.resize(operands.size());
+    gradients_.operands.resize(graph_.operands.size());
   }
 
   Gradients run(std::span<const std::optional<View>> result_grads, bool keep) {
@@ -33,6 +33,8 @@ class BackwardPass {
       if (result_grads[i] && frame_.is_differentiable(node)) import_grad(node, *result_grads[i]);
     }
     const std::vector<Step>& steps = frame_.program_.schedule().steps;
+    frame_.workspace_.next_phase();
+    geometry_.plan_gradients(op_);
     frame_.workspace_.next_phase();
     prepare_weights(steps);
     for (size_t i = steps.size(); i-- > 0;) {
@@ -84,12 +86,13 @@ class BackwardPass {
   /// Room for a term of an operand's gradient, or nothing if that is not wanted.
   Value operand_term(int operand) const {
     if (!frame_.wants(operand)) return nullptr;
-    return shared(outer_.result(operands_[operand].dtype(), grad_shape(operand)));
+    return shared(outer_.result(frame_.operand_types_[operand], grad_shape(operand)));
   }
 
-  const Dims& grad_shape(int operand) const {
+  Dims grad_shape(int operand) const {
     const auto stored = stored_.find(operand);
-    return stored != stored_.end() ? stored->second : operands_[operand].shape();
+    return stored != stored_.end() ? stored->second
+                                   : Dims(std::span(graph_.operands[operand].shape));
   }
 
   static Shape flat_shape(const View& array) {
@@ -448,7 +451,13 @@ Gradients Frame::backward(const Operation& op, std::span<const View> operands,
                           std::span<const std::optional<View>> result_grads, bool keep,
                           const StoredShapes& stored) {
   if (saved_.empty()) op.fail("the values that a backward pass needs were not kept");
-  program_.check_operands(op, operands);
+  for (const int place : program_.schedule().backward_operands) {
+    program_.check_operand(op, place, operands[place]);
+    if (operands[place].dtype() != operand_types_[place]) {
+      op.fail<TypeError>("operand ", place, " was ", operand_types_[place],
+                         " in the forward pass, and is now ", operands[place].dtype());
+    }
+  }
   if (result_grads.size() != graph_.results.size()) {
     op.fail("the graph has ", graph_.results.size(), " results, got ", result_grads.size());
   }

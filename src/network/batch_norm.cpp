@@ -95,14 +95,15 @@ Normalized normalize_batch(const Operation& op, const View& features, const Norm
   }
   const Matrix coefficients = options.keep ? matrix_of(result.coefficients)
                                            : Matrix{room.data(), precision, shape.channels};
+  const Epilogue epilogue{coefficients, {}, activation_of(options.relu)};
+  const Matrix y = Matrix::of(result.values);
   if (options.batch_statistics) {
-    PLAIT_ON_DEVICE(batch_coefficients, op, shape, x, norm, coefficients);
+    PLAIT_ON_DEVICE(normalize_by_batch, op, shape, x, norm, epilogue, y);
   } else {
     const Fold fold{shape.channels, norm, coefficients};
     PLAIT_ON_DEVICE(running_coefficients, op, {&fold, 1});
+    PLAIT_ON_DEVICE(apply_epilogue, op, shape, x, epilogue, y);
   }
-  PLAIT_ON_DEVICE(apply_epilogue, op, shape, x, {coefficients, {}, activation_of(options.relu)},
-                  Matrix::of(result.values));
   return result;
 }
 

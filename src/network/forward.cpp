@@ -5,6 +5,7 @@
 #include "network/chain.hpp"
 #include "network/frame.hpp"
 #include "network/levels/cells.hpp"
+#include "network/tuning.hpp"
 #include "primitives/copy.hpp"
 
 namespace plait::detail::network {
@@ -18,19 +19,21 @@ class ForwardPass {
         graph_(frame.graph_),
         geometry_(frame.geometry_),
         inputs_(inputs),
+        operands_(inputs.operands),
         convolver_(op_),
-        values_(graph_.nodes.size()) {}
+        values_(graph_.nodes.size()),
+        is_exported_(graph_.nodes.size()) {}
 
   Outputs run() {
     const std::vector<Step>& steps = frame_.program_.schedule().steps;
     geometry_.set_uses(map_uses());
     plan_first_layers(steps);
     frame_.workspace_.next_phase();
-    if (inputs_.describe_operands) inputs_.describe_operands();
+    if (inputs_.describe_operands) operands_ = inputs_.describe_operands();
     if (inputs_.constants.empty()) {
-      frame_.program_.check_operands(op_, inputs_.operands);
-      own_constants_ = chain_constants(op_, frame_.program_, inputs_.operands, frame_.tf32_,
-                                       !frame_.has_backward());
+      frame_.program_.check_operands(op_, operands_);
+      own_constants_ =
+          chain_constants(op_, frame_.program_, operands_, frame_.tf32_, !frame_.has_backward());
     }
     saved_.resize(steps.size());
     size_t freed = 0;
@@ -52,7 +55,7 @@ class ForwardPass {
             step.is_chain ? run_chain(i, step, saved_[i]) : run_node(step, saved_[i]);
       }
       if (graph_.nodes[step.output].op == Op::voxelize && frame_.has_backward()) {
-        geometry_.plan_gradients(op_);
+        geometry_.plan_all(op_);
       }
       if (!keeps_) saved_[i] = {};
       for (; freed <= i && held_until <= i; ++freed) free_after(steps[freed]);
@@ -60,7 +63,9 @@ class ForwardPass {
     Outputs outputs;
     for (const int result : graph_.results) outputs.results.push_back(export_node(result));
     outputs.levels = export_levels();
-    if (frame_.has_backward()) frame_.saved_ = std::move(saved_);
+    if (!frame_.has_backward()) return outputs;
+    frame_.saved_ = std::move(saved_);
+    for (const View& operand : operands_) frame_.operand_types_.push_back(operand.dtype());
     return outputs;
   }
 
@@ -92,7 +97,7 @@ class ForwardPass {
 
   /// Queues index work, which a GPU then does while the host looks at the operands.
   void plan_first_layers(const std::vector<Step>& steps) {
-    if (frame_.has_backward()) return geometry_.plan_gradients(op_);
+    if (frame_.has_backward()) return geometry_.plan_all(op_);
     const auto first = std::ranges::find_if(steps, [&](const Step& step) {
       return step.conv >= 0 || graph_.nodes[step.output].op == Op::voxelize;
     });
@@ -112,6 +117,11 @@ class ForwardPass {
     const Step& step = schedule.steps[schedule.step_of[node]];
     if (graph_.nodes[node].op != Op::cat) return is_restorable_chain(node);
     return std::ranges::all_of(step.inputs, [&](int part) { return is_restorable_chain(part); });
+  }
+
+  /// Whether a value is so small that the launch which restores it would cost more than its memory.
+  bool is_worth_keeping(const Array& value) const {
+    return op_.device().is_cuda() && value.size() * size_of(value.dtype()) <= gpu_kept_value_bytes;
   }
 
   bool is_restorable_chain(int node) const {
@@ -135,19 +145,35 @@ class ForwardPass {
     return true;
   }
 
-  /// Runs a convolution whose result is that of `step` if it `is_final`. That may go straight into
-  /// a `cat`, and is then null.
+  /// The columns of its `cat` that a chain writes, in place of a value of its own.
+  Matrix place_in_cat(const Step& step) {
+    return Matrix::of(*room_for(step.cat)).from_channel(step.cat_channel);
+  }
+
+  /// Runs a convolution whose result is that of `step` if it `is_final`. That may go straight to
+  /// the caller, or into a `cat`, and is then null.
   Value convolve(const Node& conv, const Array& input, const ChainConstants& constants,
                  const Step& step, const Epilogue& epilogue, bool is_final,
                  const conv::Shortcut& shortcut = {}) {
-    const conv::TilesView& tiles = geometry_.plan(op_, conv.map);
+    conv::TilesView tiles = geometry_.plan(op_, conv.map);
     frame_.workspace_.next_phase();
-    const bool is_placed = is_final && step.cat >= 0 && !frame_.has_backward();
-    Value output = is_placed ? nullptr : frame_.allocate(op_, graph_.nodes[step.output]);
-    const Matrix rows = is_placed ? Matrix::of(*room_for(step.cat)).from_channel(step.cat_channel)
-                                  : Matrix::of(*output);
+    const Node& node = graph_.nodes[step.output];
+    const Integers order = frame_.order_of(node);
+    // A residual is read at the output's row, and so needs the rows to keep their numbers.
+    const bool exports =
+        is_final && step.is_only_result && (order.data == nullptr || step.residual() < 0);
+    Scratch<int32_t> user_rows;
+    if (exports && order.data != nullptr) {
+      const int64_t count = tiles.tiles() * conv::tile_rows;
+      user_rows = op_.scratch<int32_t>(count);
+      PLAIT_ON_DEVICE(renumber_rows, op_, order, tiles.order, count, user_rows.data());
+      tiles.order = user_rows.data();
+    }
+    is_exported_[step.output] = exports;
+    const bool is_placed = is_final && step.cat >= 0;
+    Value output = is_placed ? nullptr : frame_.allocate(exports ? outer_ : op_, node);
     convolver_.run({graph_, conv, frame_.tf32_}, tiles, input, constants.weights, constants.bias,
-                   epilogue, rows, shortcut);
+                   epilogue, is_placed ? place_in_cat(step) : Matrix::of(*output), shortcut);
     return output;
   }
 
@@ -191,7 +217,7 @@ class ForwardPass {
       const Node& norm = graph_.nodes[step.norm];
       own.coefficients = allocate_coefficients(op_, norm);
       epilogue.coefficients = Matrix::of(*own.coefficients);
-      const Fold fold{norm.channels, batch_norm_of(norm, inputs_.operands), epilogue.coefficients};
+      const Fold fold{norm.channels, batch_norm_of(norm, operands_), epilogue.coefficients};
       if (!batch) PLAIT_ON_DEVICE(running_coefficients, op_, {&fold, 1});
     }
     if (step.residual() >= 0) {
@@ -202,7 +228,8 @@ class ForwardPass {
     Value raw = values_[step.inputs[0]];
     if (step.conv >= 0) {
       const Node& conv = graph_.nodes[step.conv];
-      if (keeps_ && frame_.wants(conv.weight) && !is_restorable(step.inputs[0])) {
+      if (keeps_ && frame_.wants(conv.weight) &&
+          (is_worth_keeping(*raw) || !is_restorable(step.inputs[0]))) {
         save_input(step, saved);
       }
       const bool fuses = !batch && !keeps_raw;
@@ -210,13 +237,16 @@ class ForwardPass {
       if (fuses) return output;
       raw = std::move(output);
     }
+    const bool is_placed = step.cat >= 0 && !keeps_output;
+    Value output;
+    if (!is_placed) output = step.conv >= 0 && !keeps_raw ? raw : frame_.allocate(op_, last);
+    const Matrix rows = is_placed ? place_in_cat(step) : Matrix::of(*output);
     if (batch) {
-      PLAIT_ON_DEVICE(batch_coefficients, op_, shape, Matrix::of(*raw),
-                      batch_norm_of(graph_.nodes[step.norm], inputs_.operands),
-                      epilogue.coefficients);
+      PLAIT_ON_DEVICE(normalize_by_batch, op_, shape, Matrix::of(*raw),
+                      batch_norm_of(graph_.nodes[step.norm], operands_), epilogue, rows);
+    } else {
+      PLAIT_ON_DEVICE(apply_epilogue, op_, shape, Matrix::of(*raw), epilogue, rows);
     }
-    Value output = step.conv >= 0 && !keeps_raw ? raw : frame_.allocate(op_, last);
-    PLAIT_ON_DEVICE(apply_epilogue, op_, shape, Matrix::of(*raw), epilogue, Matrix::of(*output));
     if (keeps_raw) saved.raw = raw;
     if (keeps_output) saved.output = output;
     if (keeps_ && has_norm) saved.extra = std::move(own.coefficients);
@@ -318,16 +348,16 @@ class ForwardPass {
       }
       case Op::constant:
         return PLAIT_ON_DEVICE(copy_rows, op_,
-                               {shape, operand_row(inputs_.operands, node.weight), output});
+                               {shape, operand_row(operands_, node.weight), output});
       case Op::coordinates:
         return PLAIT_ON_DEVICE(cells_as_values, op_, integers_of(geometry_.level(node.level).cells),
                                shape.rows * shape.channels, output);
       case Op::layer_norm: {
         save_input(step, saved);
         saved.extra = shared(op_.result(precision_of(node.dtype), {shape.rows, 2}));
-        const LayerNorm norm{shape, first, operand_row(inputs_.operands, node.weight),
+        const LayerNorm norm{shape, first, operand_row(operands_, node.weight),
                              Matrix::of(*saved.extra)};
-        return PLAIT_ON_DEVICE(normalize_rows, op_, norm, operand_row(inputs_.operands, node.bias),
+        return PLAIT_ON_DEVICE(normalize_rows, op_, norm, operand_row(operands_, node.bias),
                                node.epsilon, output);
       }
       case Op::arithmetic: {
@@ -364,7 +394,7 @@ class ForwardPass {
 
   Array export_node(int number) {
     const Node& node = graph_.nodes[number];
-    if (node.op == Op::dense) return std::move(*values_[number]);
+    if (node.op == Op::dense || is_exported_[number]) return std::move(*values_[number]);
     const Shape shape = frame_.shape_of(node);
     Array result = outer_.result(node.dtype, {shape.rows, shape.channels});
     const RowCopy copy{.shape = shape,
@@ -401,10 +431,13 @@ class ForwardPass {
   const Graph& graph_;
   Geometry& geometry_;
   const Inputs& inputs_;
+  std::span<const View> operands_;
   Convolver convolver_;
   /// What the run has made of the operands itself, for each step.
   std::vector<ChainConstants> own_constants_;
   std::vector<Value> values_;
+  /// Whether each value is a result already, in the caller's memory and the user's order.
+  std::vector<bool> is_exported_;
   std::vector<Saved> saved_;
   /// Whether the backward pass will visit the current step.
   bool keeps_ = false;

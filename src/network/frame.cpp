@@ -25,7 +25,7 @@ DType checked_type(const Operation& op, const Program& program, const Inputs& in
             features.shape()[0]);
   }
   if (!inputs.wants_gradient.empty() &&
-      inputs.wants_gradient.size() != 1 + inputs.operands.size()) {
+      inputs.wants_gradient.size() != 1 + program.graph().operands.size()) {
     op.fail("wants_gradient must have an entry for the features and for each operand");
   }
   return features.dtype();

@@ -51,8 +51,9 @@ class Frame {
   /// Whether a node depends on anything whose gradient is wanted.
   bool is_differentiable(int node) const { return differentiable_[node]; }
 
-  /// Takes the gradient of each result, where an absent one is 0. Running statistics are not read.
-  /// Unless it is told to `keep` them, it frees the saved values, and cannot run again.
+  /// Takes the gradient of each result, where an absent one is 0. It reads only the schedule's
+  /// `backward_operands`. Unless it is told to `keep` the saved values, it frees them, and cannot
+  /// run again.
   Gradients backward(const Operation& op, std::span<const View> operands,
                      std::span<const std::optional<View>> result_grads, bool keep,
                      const StoredShapes& stored = {});
@@ -85,6 +86,7 @@ class Frame {
   std::vector<bool> wants_gradient_;
   std::vector<bool> differentiable_;
   DType features_type_;
+  std::vector<DType> operand_types_;
   uint64_t seed_;
   bool tf32_;
   /// Everything below holds memory of the workspace, and so must be destroyed before it.

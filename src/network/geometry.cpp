@@ -131,8 +131,9 @@ void Geometry::build_tiles(const Operation& op, std::span<const int> numbers) {
   for (const int number : numbers) {
     const MapNode& node = graph_.maps[number];
     const auto taps = static_cast<int>(std::ssize(node.rule.offsets) / graph_.axes);
-    maps_[number].tiles =
-        std::make_unique<conv::Tiles>(conv::allocate_tiles(op, max(taps, 1), rows(node.targets)));
+    const bool lists_hits = uses_[number].weight_grad || uses_[number].input_grad;
+    maps_[number].tiles = std::make_unique<conv::Tiles>(
+        conv::allocate_tiles(op, max(taps, 1), rows(node.targets), lists_hits));
     if (rows(node.sources) > conv::max_rows) {
       op.fail("a convolution can have at most ", conv::max_rows, " rows, got ", rows(node.sources));
     }
@@ -179,18 +180,20 @@ const conv::TilesView& Geometry::plan(const Operation& op, int map) {
   return tiles(map);
 }
 
-void Geometry::plan_gradients(const Operation& op) {
-  PLAIT_USING_SUBJECT(conv);
+void Geometry::plan_all(const Operation& op) {
   for (int i = 0; i < std::ssize(maps_); ++i) {
     workspace_.next_phase();
     if (awaits_tiles(i)) plan(op, i);
   }
-  workspace_.next_phase();
+}
+
+void Geometry::plan_gradients(const Operation& op) {
+  PLAIT_USING_SUBJECT(conv);
   std::vector<int> listed;
   std::vector<TilesView> views;
   for (int i = 0; i < std::ssize(maps_); ++i) {
     Map& map = maps_[i];
-    if (!map.has_tiles || std::exchange(map.has_gradients, true)) continue;
+    if (!map.has_tiles || map.hits.starts != nullptr) continue;
     if (uses_[i].input_grad && graph_.maps[i].reverse < 0) {
       workspace_.next_part();
       map.inverse = std::make_unique<Inverse>(
@@ -204,7 +207,7 @@ void Geometry::plan_gradients(const Operation& op) {
   if (listed.empty()) return;
   workspace_.next_part();
   std::vector<HitsView> hits(listed.size());
-  hit_lists_.push_back(PLAIT_ON_DEVICE(list_hits, op, views, hits));
+  hit_lists_ = PLAIT_ON_DEVICE(list_hits, op, views, hits);
   for (size_t i = 0; i < listed.size(); ++i) maps_[listed[i]].hits = hits[i];
 }
 

@@ -41,7 +41,9 @@ class Geometry {
 
   /// Says what the run needs of each map.
   void set_uses(std::vector<MapUse> uses) { uses_ = std::move(uses); }
-  /// Makes what a backward pass needs of each map whose levels are there. It waits.
+  /// Makes the tiles of each map whose levels are there.
+  void plan_all(const Operation& op);
+  /// Makes the rest of what a backward pass needs, unless it has been made. It waits.
   void plan_gradients(const Operation& op);
   /// Makes a map's tiles if it has none yet, and with them those of the next few maps.
   const conv::TilesView& plan(const Operation& op, int map);
@@ -60,7 +62,6 @@ class Geometry {
     /// Only a map that has no reverse is inverted.
     std::unique_ptr<conv::Inverse> inverse;
     bool has_tiles = false;
-    bool has_gradients = false;
   };
 
   void keep(size_t number, OwnedLevel level);
@@ -85,7 +86,7 @@ class Geometry {
   std::vector<std::optional<Array>> whole_boundaries_;
   std::vector<MapUse> uses_;
   std::vector<Map> maps_;
-  std::vector<conv::HitLists> hit_lists_;
+  conv::HitLists hit_lists_;
 };
 
 }  // namespace plait::detail::network

@@ -58,9 +58,9 @@ struct Inputs {
   bool tf32 = false;
   /// How many copies of each exported level to make. They follow each other in the outputs.
   int level_copies = 1;
-  /// If there is one, it fills in the operands. The run calls it once the index work is queued, so
+  /// If there is one, it gives the operands. The run calls it once the index work is queued, so
   /// that a GPU has that to do meanwhile.
-  std::function<void()> describe_operands = {};
+  std::function<std::span<const View>()> describe_operands = {};
 };
 
 /// The graph's results, with their rows in the user's order, and its exported levels.
@@ -80,6 +80,7 @@ class Program {
 
   /// Checks the number, shapes, types and device of the operands.
   void check_operands(const Operation& op, std::span<const View> operands) const;
+  void check_operand(const Operation& op, size_t place, const View& given) const;
   /// For operands that never change, packs the weights and folds the running statistics once.
   /// The result may point into the operands.
   std::vector<ChainConstants> prepare(const Operation& op, std::span<const View> operands,

@@ -23,6 +23,13 @@ inline constexpr int gpu_norm_blocks = 3;
 inline constexpr int gpu_norm_grad_blocks = 3;
 /// A block that sums takes at least this many steps of rows, since it leaves a part to add up.
 inline constexpr int gpu_norm_min_summed_steps = 8;
+/// Rows of up to this many bytes take one launch for each direction, in place of three.
+inline constexpr std::int64_t gpu_one_launch_norm_bytes = 24 << 20;
+/// That launch waits for room for all of its blocks. It takes fewer than would fit, so that it need
+/// not wait for another stream's kernel, such as an all-reduce.
+inline constexpr int gpu_one_launch_norm_blocks = 2;
+/// A GPU keeps a value of up to this many bytes for the backward pass, where it could restore it.
+inline constexpr std::int64_t gpu_kept_value_bytes = 12 << 20;
 
 /// A GPU makes the plans of several maps together while those have fewer than this many entries.
 /// More would save little time, and hold much memory long before it is needed.

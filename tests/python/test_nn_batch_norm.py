@@ -78,6 +78,19 @@ def test_narrow_features_keep_their_type_under_autocast(device, dtype, channels)
     close(grads[1:], expected_grads[1:], rtol=1e-4, atol=1e-3, check_dtype=False)
 
 
+@pytest.mark.parametrize(("rows", "channels"), [(3, 2048), (5000, 8), (30_000, 96), (3100, 2048)])
+def test_a_plain_average_holds_for_few_and_many_rows(device, rows, channels):
+    """A GPU takes the last in three launches each way, and the others in one."""
+    ours, theirs = layers(device, channels, torch.float32, momentum=None)
+    for _ in range(2):
+        x, grad = torch.randn(2, rows, channels, device=device)
+        x += 5 * torch.arange(rows, device=device)[:, None] % 15  # so that three rows differ
+        found = with_gradients(on_features(ours), ours, x, grad)
+        expected = with_gradients(theirs, theirs, x.double(), grad.double())
+        close(found, expected, rtol=1e-3, atol=5e-3, check_dtype=False)
+    close(ours.state_dict(), theirs.state_dict(), rtol=1e-5, atol=1e-5, check_dtype=False)
+
+
 def test_the_statistics_bear_a_large_mean_and_an_outlying_row(device):
     ours, theirs = layers(device, 4, torch.float32, momentum=1.0)
     x = (torch.randn(50_000, 4) + torch.tensor([1e4, 0, 0, 0])).to(device)

@@ -436,6 +436,38 @@ def test_weights_changed_before_the_backward_pass_are_noticed(pair, device):
         y.sum().backward()
 
 
+def test_gradients_are_those_of_the_norms_as_the_forward_pass_had_them(pair, device):
+    outputs = [model(cloud(device=device)) for model in pair]
+    with torch.no_grad():
+        pair[0].down[1].weight.add_(1)
+    for y in outputs:
+        y.square().sum().backward()
+    close(*([p.grad for p in model.parameters()] for model in pair), rtol=1e-3, atol=1e-3)
+
+
+def test_weights_of_another_type_in_the_backward_pass_are_refused(pair, device):
+    y = pair[0](cloud(device=device))
+    kernel = pair[0].down[0].kernel
+    kernel.data = kernel.data.half()
+    with pytest.raises(TypeError, match="was float32 in the forward pass, and is now float16"):
+        y.sum().backward()
+
+
+def test_a_large_cloud_trains_as_in_float64(pair, device):
+    """A GPU restores only large values, and gives only their norms a launch for each pass."""
+    rows = 420_000 if device == "cuda" else 5000
+    places = torch.randperm(100**3, generator=torch.Generator().manual_seed(0))[:rows]
+    cells = torch.stack([places // 10_000, places // 100 % 100, places % 100], 1).to(device)
+    features, weights = torch.randn(rows, 4, device=device), torch.randn(rows, 5, device=device)
+    found = []
+    for model, dtype in zip(pair, (torch.float32, torch.float64), strict=True):
+        y = model.to(dtype)(nn.SparseTensor(features.to(dtype), cells))
+        (y * weights).square().sum().backward()
+        found.append([y, *(p.grad for p in model.parameters()), *model.buffers()])
+    for got, expected in zip(*found, strict=True):
+        assert (got - expected).double().norm() <= 5e-3 * expected.double().norm()
+
+
 def test_inference_mode_copies_and_threads(pair, device):
     fast, twin = (model.eval() for model in pair)
     file = io.BytesIO()

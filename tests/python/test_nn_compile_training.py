@@ -167,8 +167,9 @@ def test_the_operator_has_the_shapes_and_gradients_that_it_declares(seed):
 
     got = custom_op.network(*arguments)
     run = autograd._Run(trace, features, x._parts()[1], fast._slabs)
-    run.wanted = [tensor.requires_grad for tensor in run.tensors]
-    direct = list(autograd._Compiled.apply(run, *(t for t in run.tensors if t.requires_grad)))
+    tensors = [features, *run.operands]
+    run.wanted = [tensor.requires_grad for tensor in tensors]
+    direct = list(autograd._Compiled.apply(run, *(t for t in tensors if t.requires_grad)))
     close(with_gradients(got[: len(direct)]), with_gradients(direct), rtol=0, atol=0)
 
 

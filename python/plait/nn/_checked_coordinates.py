@@ -7,7 +7,7 @@ import torch
 from plait import _core
 from plait.nn._arguments import Axes, expect_integers
 from plait.nn._coordinate_set import CoordinateSet, index_work
-from plait.nn._side_stream import ready_event
+from plait.nn._side_stream import is_gpu_bound
 from plait.nn._symbol import Symbol
 
 
@@ -36,7 +36,7 @@ def _sorted_set(
         distinct=distinct,
         public=public,
     )
-    made.ready = ready_event(cells)
+    made.has_side_stream = is_gpu_bound(cells)  # the check has waited for all of its arrays
     return made
 
 

@@ -95,8 +95,8 @@ class CoordinateSet:
     Kernels trust these tensors, so users get copies: `public_coordinates` and `public_boundaries`.
     """
 
-    ready: Any = None
-    """For a large set on a GPU, the event after which `sorted` and `boundaries` are written."""
+    has_side_stream = False
+    """Whether levels are made from it on a second stream, which can read it at any time."""
 
     def __init__(
         self,
@@ -176,10 +176,12 @@ class CoordinateSet:
     ) -> "CoordinateSet":
         """The set that `rule` makes of this one, whose tensors have the given stride. It waits."""
         make = partial(_core.next_level, owner, self.level, *rule)
-        (cells, boundaries), ready = beside_features(make, self.sorted, self.ready)
+        (cells, boundaries), is_beside = (
+            beside_features(make, self.sorted) if self.has_side_stream else (make(), False)
+        )
         shape = self.shape if rule.size is None else rule.shape
         made = CoordinateSet(cells, boundaries, stride, shape, parent=self if is_parent else None)
-        made.ready = ready
+        made.has_side_stream = is_beside
         return made
 
     def map_from(

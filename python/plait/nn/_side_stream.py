@@ -21,28 +21,24 @@ def _side_stream(device: torch.device) -> Any:
     return torch.cuda.Stream(device, priority=-1)
 
 
-def ready_event(cells: torch.Tensor) -> Any:
-    """An event after the work that is queued so far, or None for cells that are not worth one."""
-    if not cells.is_cuda or cells.shape[0] < GPU_BOUND_ROWS:
-        return None
-    return torch.cuda.current_stream(cells.device).record_event()
+def is_gpu_bound(cells: torch.Tensor) -> bool:
+    return bool(cells.is_cuda and cells.shape[0] >= GPU_BOUND_ROWS)
 
 
-def beside_features(
-    make: Callable[[], Arrays], cells: torch.Tensor, ready: Any
-) -> tuple[Arrays, Any]:
-    """Returns make(), which reads only what is written once `ready` occurs, and its own event."""
-    if ready is None or torch.cuda.is_current_stream_capturing():
-        return make(), None
+def beside_features(make: Callable[[], Arrays], cells: torch.Tensor) -> tuple[Arrays, bool]:
+    """Returns make(), and whether it ran on the second stream.
+
+    It must read only what that stream has written, or what the host has waited for.
+    """
+    if torch.cuda.is_current_stream_capturing():
+        return make(), False
     own, side = torch.cuda.current_stream(cells.device), _side_stream(cells.device)
-    side.wait_event(ready)
     try:
         with torch.cuda.stream(side):
             arrays = make()
     finally:  # since the user's stream may free what the other still reads
-        done = side.record_event()
-        own.wait_event(done)
+        own.wait_stream(side)
     for array in arrays:
         if array is not None:
             array.record_stream(own)
-    return arrays, done
+    return arrays, True

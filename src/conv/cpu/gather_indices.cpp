@@ -13,7 +13,8 @@ void fill_tile(const MapView& map, const RowOrder& order, const TilesView& tiles
   const auto count = static_cast<int>(min<int64_t>(tiles.rows - first, tile_rows));
   int32_t* rows = tiles.order + first;
   for (int i = 0; i < tile_rows; ++i) rows[i] = order.row_at(tile, i, tiles.rows);
-  for (int i = 0; i < count; ++i) tiles.places[rows[i]] = static_cast<int32_t>(first + i);
+  for (int i = 0; i < count && tiles.places != nullptr; ++i)
+    tiles.places[rows[i]] = static_cast<int32_t>(first + i);
 
   std::fill_n(tiles.slots + tile * tiles.taps, tiles.taps, -1);
   int slot = 0;

@@ -37,7 +37,7 @@ __global__ void __launch_bounds__(tile_rows)
   const int64_t place = tile * tile_rows + thread_id();
   const int32_t row = jobs.jobs[number].order.row_at(tile, thread_id(), tiles.rows);
   tiles.order[place] = row;
-  if (row >= 0) tiles.places[row] = static_cast<int32_t>(place);
+  if (row >= 0 && tiles.places != nullptr) tiles.places[row] = static_cast<int32_t>(place);
 
   GatherIndices* indices = tiles.gather_indices_of(tile);
   int count = 0;

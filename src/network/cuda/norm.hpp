@@ -42,4 +42,11 @@ bool try_running_norm(const Operation& op, Shape shape, Matrix x, const BatchNor
 /// statistics.
 void norm_input_grad(const Operation& op, const EpilogueGrad& problem, Matrix means);
 
+/// Whether the rows are so few that launches would take longer than the passes over them.
+bool takes_one_launch(Shape shape, Matrix x);
+/// As normalize_by_batch and differentiate_epilogue, each in one cooperative launch.
+void norm_in_one_launch(const Operation& op, Shape shape, Matrix x, const BatchNorm& norm,
+                        const Epilogue& epilogue, Matrix y);
+void norm_grad_in_one_launch(const Operation& op, const EpilogueGrad& problem);
+
 }  // namespace plait::detail::network::cuda

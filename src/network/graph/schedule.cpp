@@ -14,7 +14,7 @@ struct Readers {
 
 std::vector<Readers> find_readers(const Graph& graph) {
   std::vector<Readers> readers(graph.nodes.size());
-  for (const int result : graph.results) readers[result].count = 1;
+  for (const int result : graph.results) ++readers[result].count;
   for (int i = static_cast<int>(graph.nodes.size()) - 1; i >= 0; --i) {
     const Node& node = graph.nodes[i];
     const bool has_effect = node.op == Op::voxelize || (node.training && node.running_mean >= 0);
@@ -119,6 +119,7 @@ class Fuser {
       done_[next] = true;
     }
     if (step.conv >= 0) place_in_cat(step);
+    step.is_only_result = readers_[step.output].count == 1 && readers_[step.output].node < 0;
     return step;
   }
 
@@ -165,6 +166,10 @@ Schedule schedule_graph(const Graph& graph) {
     if (const int level = graph.nodes[step.output].level; level >= 0) {
       schedule.builds_level[level] = true;
     }
+  }
+  for (const Node& node : graph.nodes) {
+    const bool is_read = node.op == Op::conv || node.op == Op::layer_norm;
+    if (is_read && node.weight >= 0) schedule.backward_operands.push_back(node.weight);
   }
   for (const int level : graph.exported_levels) schedule.builds_level[level] = true;
   for (int i = static_cast<int>(graph.levels.size()) - 1; i >= 0; --i) {

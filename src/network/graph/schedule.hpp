@@ -18,9 +18,11 @@ struct Step {
   int norm = -1;
   Activation activation = {};
   /// If a `cat` is the only reader of a convolution's chain, that node and the chain's first
-  /// channel in it. Inference then writes the chain's value in its place.
+  /// channel in it. The chain's value is then written in its place.
   int cat = -1;
   int64_t cat_channel = 0;
+  /// Whether the value is one of the graph's results, and has no other reader.
+  bool is_only_result = false;
 
   /// In a residual block with a projection, two chains have a convolution and a norm, and the first
   /// is only the residual of the second. Each then names the other's step, and a GPU may run both
@@ -42,6 +44,8 @@ struct Schedule {
   std::vector<int> step_of;
   /// Whether each level is needed.
   std::vector<bool> builds_level;
+  /// The operands that a backward pass reads. One may be listed several times.
+  std::vector<int> backward_operands = {};
 };
 
 /// Leaves out the nodes that affect neither a result nor a running statistic.

@@ -36,20 +36,21 @@ struct PartSums {
 
 #ifdef __CUDACC__
 
-/// A block adds up the parts of a few channels. Its threads form rows, each of which takes every
-/// few parts.
-template <class S, class Body>
-__global__ void __launch_bounds__(512)
-    totals_kernel(PartSums<S> sums, const __grid_constant__ Body body) {
-  constexpr int columns = 8;
-  constexpr int rows = 32;
+/// The channels whose parts a block adds up at once.
+inline constexpr int total_columns = 8;
+
+/// A block of `Threads` adds up the parts of the channels from `first` on. Its threads form rows,
+/// each of which takes every few parts.
+template <int Threads, class S, class Body>
+__device__ __forceinline__ void add_up_parts(const PartSums<S>& sums, int64_t first,
+                                             const Body& body) {
+  constexpr int columns = total_columns;
+  constexpr int rows = Threads / (2 * columns);
   __shared__ double of_rows[2][columns][rows + 1];
   const auto column = static_cast<int>(threadIdx.x % columns);
   const auto sum = static_cast<int>(threadIdx.x / columns % 2);
   const auto row = static_cast<int>(threadIdx.x / (2 * columns));
-  const int64_t channel = int64_t{blockIdx.x} * columns + column;
-  pdl_wait();
-  pdl_launch_dependents();
+  const int64_t channel = first + column;
   double total = 0;
   constexpr int batch = 8;  // loads in flight together
   for (int64_t part = row; part < sums.parts && channel < sums.channels;) {
@@ -70,11 +71,20 @@ __global__ void __launch_bounds__(512)
   body(channel, totals[0], totals[1]);
 }
 
+template <class S, class Body>
+__global__ void __launch_bounds__(512)
+    totals_kernel(PartSums<S> sums, const __grid_constant__ Body body) {
+  pdl_wait();
+  pdl_launch_dependents();
+  add_up_parts<512>(sums, int64_t{blockIdx.x} * total_columns, body);
+}
+
 /// Calls body(channel, first sum, second sum) for every channel.
 template <class S, class Body>
 void for_each_total(const Operation& op, const PartSums<S>& sums, const Body& body) {
   if (sums.channels == 0) return;
-  launch_pdl(op, totals_kernel<S, Body>, {ceil_div<int64_t>(sums.channels, 8), 512}, sums, body);
+  const int64_t blocks = ceil_div<int64_t>(sums.channels, total_columns);
+  launch_pdl(op, totals_kernel<S, Body>, {blocks, 512}, sums, body);
 }
 
 inline constexpr int64_t last_parts = gpu_last_parts;

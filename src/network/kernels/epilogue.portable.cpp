@@ -3,6 +3,7 @@
 #include "network/cuda/norm.hpp"
 #include "network/kernels/activations.hpp"
 #include "network/kernels/column_sums.hpp"
+#include "network/kernels/norm_totals.hpp"
 
 namespace plait::detail::network::PLAIT_BACKEND {
 namespace {
@@ -33,33 +34,9 @@ PLAIT_INLINE Span<S> inner_gradient(const EpilogueGrad& problem, Place place, Sp
   return grad;
 }
 
-/// Writes the gradients of the norm's weight and bias. With g for the inner gradient, `parts` has
-/// the sums of g and of `g * (x - mean)`. `means` receives their means, the second over the
-/// variance, [2, C].
-template <class S, class Sum>
-void write_norm_gradients(const Operation& op, const EpilogueGrad& problem, PartSums<Sum> parts,
-                          S* means) {
-  const Matrix coefficients = problem.epilogue.coefficients;
-  const double share = 1 / static_cast<double>(max<int64_t>(problem.shape.rows, 1));
-  for_each_total(
-      op, parts, PLAIT_LAMBDA(int64_t c, double bias_grad, double weighted) {
-        const auto inverse =
-            read<double>(coefficients, norm_inverse_deviation * parts.channels + c);
-        const double weight_grad = weighted * inverse;
-        if (problem.bias_grad.data != nullptr) write(problem.bias_grad, c, bias_grad);
-        if (problem.weight_grad.data != nullptr) write(problem.weight_grad, c, weight_grad);
-        if (problem.x_grad_sum.data != nullptr) {
-          // The batch's mean takes any shift away.
-          const auto scale = read<double>(coefficients, norm_scale * parts.channels + c);
-          write(problem.x_grad_sum, c, problem.batch_statistics ? 0 : bias_grad * scale);
-        }
-        means[c] = static_cast<S>(bias_grad * share);
-        means[parts.channels + c] = static_cast<S>(weight_grad * inverse * share);
-      });
-}
-
 template <class S>
-void sum_norm_gradients(const Operation& op, const EpilogueGrad& problem, S* means) {
+void sum_norm_gradients(const Operation& op, const EpilogueGrad& problem, Matrix means) {
+  const GradientTotals totals{problem, means};
   if (has_norm_kernel(problem)) {
     const auto sums = gradient_sums(op, problem);
 #ifdef __CUDACC__
@@ -67,7 +44,7 @@ void sum_norm_gradients(const Operation& op, const EpilogueGrad& problem, S* mea
 #else
     const PartSums<double> parts{sums.data(), 1, problem.shape.channels};
 #endif
-    return write_norm_gradients(op, problem, parts, means);
+    return for_each_total(op, parts, totals);
   }
   const Matrix coefficients = problem.epilogue.coefficients;
   const ColumnSums<S> sums = column_sums<S>(
@@ -80,24 +57,29 @@ void sum_norm_gradients(const Operation& op, const EpilogueGrad& problem, S* mea
           weighted[i] += grad[i] * (x[i] - mean[i]);
         }
       });
-  write_norm_gradients(op, problem, sums.view, means);
+  for_each_total(op, sums.view, totals);
 }
 
 template <class S>
 void differentiate_as(const Operation& op, const EpilogueGrad& problem) {
   const Matrix coefficients = problem.epilogue.coefficients;
   const bool centres = problem.batch_statistics && problem.x_grad.data != nullptr;
-  Scratch<S> memory;
-  if (centres || problem.weight_grad.data != nullptr || problem.bias_grad.data != nullptr ||
-      problem.x_grad_sum.data != nullptr) {
-    memory = op.scratch<S>(2 * problem.shape.channels);
-    sum_norm_gradients(op, problem, memory.data());
+  const bool sums = centres || problem.weight_grad.data != nullptr ||
+                    problem.bias_grad.data != nullptr || problem.x_grad_sum.data != nullptr;
+  const bool writes_rows = problem.x_grad.data != nullptr || problem.residual_grad.data != nullptr;
+#ifdef __CUDACC__
+  if (sums && writes_rows && has_norm_kernel(problem) &&
+      takes_one_launch(problem.shape, problem.x)) {
+    return norm_grad_in_one_launch(op, problem);
   }
-  if (problem.x_grad.data == nullptr && problem.residual_grad.data == nullptr) return;
-  const Matrix means{memory.data(), coefficients.dtype, problem.shape.channels};
+#endif
+  const Scratch<S> memory = sums ? op.scratch<S>(2 * problem.shape.channels) : Scratch<S>{};
+  const Matrix means{memory.data(), dtype_of<S>(), problem.shape.channels};
+  if (sums) sum_norm_gradients<S>(op, problem, means);
+  if (!writes_rows) return;
   if (has_norm_kernel(problem)) {
 #ifdef __CUDACC__
-    if (memory.data() != nullptr) return norm_input_grad(op, after_sums(problem), means);
+    if (sums) return norm_input_grad(op, after_sums(problem), means);
 #endif
     return norm_input_grad(op, problem, means);
   }

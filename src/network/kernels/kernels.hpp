@@ -132,9 +132,10 @@ PLAIT_INLINE S median(S a, S b, S c) {
   return max(min(a, b), min(max(a, b), c));
 }
 
-/// Writes the coefficients that the rows of x give, and updates the running statistics.
-PLAIT_PER_DEVICE(void batch_coefficients(const Operation& op, Shape shape, Matrix x,
-                                         const BatchNorm& norm, Matrix coefficients))
+/// Writes the epilogue's coefficients, as the rows of x give them, and updates the running
+/// statistics. It then applies the epilogue.
+PLAIT_PER_DEVICE(void normalize_by_batch(const Operation& op, Shape shape, Matrix x,
+                                         const BatchNorm& norm, const Epilogue& epilogue, Matrix y))
 
 /// A layer norm. `moments` is [N, 2], and holds each row's mean and inverse deviation.
 struct LayerNorm {

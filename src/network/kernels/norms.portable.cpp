@@ -2,25 +2,11 @@
 #include "network/cpu/norm.hpp"
 #include "network/cuda/norm.hpp"
 #include "network/kernels/column_sums.hpp"
+#include "network/kernels/norm_totals.hpp"
 #include "primitives/loop_list.hpp"
 
 namespace plait::detail::network::PLAIT_BACKEND {
 namespace {
-
-PLAIT_INLINE void write_coefficients(const BatchNorm& norm, const Matrix& to, int64_t channel,
-                                     double mean, double variance) {
-  const double inverse = 1 / square_root(variance + norm.epsilon);
-  const double weight = norm.weight.data != nullptr ? read<double>(norm.weight, channel) : 1;
-  const double bias = norm.bias.data != nullptr ? read<double>(norm.bias, channel) : 0;
-  write(to, norm_scale * to.stride + channel, weight * inverse);
-  write(to, norm_shift * to.stride + channel, bias - mean * weight * inverse);
-  write(to, norm_mean * to.stride + channel, mean);
-  write(to, norm_inverse_deviation * to.stride + channel, inverse);
-}
-
-PLAIT_INLINE void move_towards(const Matrix& running, int64_t channel, double value, double share) {
-  write(running, channel, (1 - share) * read<double>(running, channel) + share * value);
-}
 
 struct FoldChannel {
   BatchNorm norm;
@@ -32,49 +18,15 @@ struct FoldChannel {
   }
 };
 
-/// The value of a channel that the sums of its moments are taken from, so that they do not cancel
-/// when the mean is large. The CPU's sums are float64. A GPU's are not, and would cancel if the
-/// pivot were an outlier, so there it is the median of the first, middle and last rows.
-PLAIT_INLINE double pivot_of(const Matrix& x, [[maybe_unused]] int64_t rows, int64_t channel) {
-#ifdef __CUDACC__
-  return median(read<double>(x, channel), read<double>(x, rows / 2 * x.stride + channel),
-                read<double>(x, (rows - 1) * x.stride + channel));
-#else
-  return read<double>(x, channel);
-#endif
-}
-
-/// Writes the coefficients from the sums of `x - pivot` and of its square.
-template <class Sum>
-void finish_moments(const Operation& op, Shape shape, Matrix x, const BatchNorm& norm,
-                    const PartSums<Sum>& parts, Matrix coefficients) {
-  // A plain average reads the count in every thread, so it cannot rise in the same launch.
-  const bool counts_first = norm.batches != nullptr && norm.momentum < 0;
-  if (counts_first) for_each(op, 1, PLAIT_LAMBDA(int64_t) { ++*norm.batches; });
-  const auto rows = static_cast<double>(shape.rows);
-  for_each_total(
-      op, parts, PLAIT_LAMBDA(int64_t c, double plain, double squares) {
-        if (c == 0 && norm.batches != nullptr && !counts_first) ++*norm.batches;
-        if (rows == 0) return write_coefficients(norm, coefficients, c, 0, 1);
-        const double offset = plain / rows;
-        const double mean = pivot_of(x, shape.rows, c) + offset;
-        const double variance = max(squares / rows - offset * offset, 0.0);
-        write_coefficients(norm, coefficients, c, mean, variance);
-        if (norm.running_mean.data == nullptr) return;
-        const double share = counts_first ? 1 / static_cast<double>(*norm.batches) : norm.momentum;
-        move_towards(norm.running_mean, c, mean, share);
-        move_towards(norm.running_variance, c, variance * rows / (rows - 1), share);
-      });
-}
-
 template <class S>
-void batch_coefficients_as(const Operation& op, Shape shape, Matrix x, const BatchNorm& norm,
-                           Matrix coefficients) {
+void sum_moments(const Operation& op, const MomentTotals& totals) {
+  const Shape shape = totals.shape;
+  const Matrix x = totals.x;
 #ifdef __CUDACC__
   if (has_norm_kernel(shape, x)) {
     const BlockSums sums = moment_sums(op, shape, x);
     const PartSums<float> parts{sums.memory.data(), sums.parts, shape.channels};
-    return finish_moments(op, shape, x, norm, parts, coefficients);
+    return for_each_total(op, parts, totals);
   }
   const ColumnSums<S> sums = column_sums<S>(
       op, shape, PLAIT_LAMBDA(Place place, Span<S> & plain, Span<S> & squares) {
@@ -88,11 +40,10 @@ void batch_coefficients_as(const Operation& op, Shape shape, Matrix x, const Bat
           squares[i] += difference * difference;
         }
       });
-  finish_moments(op, shape, x, norm, sums.view, coefficients);
+  for_each_total(op, sums.view, totals);
 #else
   const Scratch<double> sums = moment_sums(op, shape, x);
-  finish_moments(op, shape, x, norm, PartSums<double>{sums.data(), 1, shape.channels},
-                 coefficients);
+  for_each_total(op, PartSums<double>{sums.data(), 1, shape.channels}, totals);
 #endif
 }
 
@@ -220,9 +171,17 @@ void running_coefficients(const Operation& op, std::span<const Fold> folds) {
   loops.run(op);
 }
 
-void batch_coefficients(const Operation& op, Shape shape, Matrix x, const BatchNorm& norm,
-                        Matrix coefficients) {
-  PLAIT_IN_PRECISION_OF(x.dtype, batch_coefficients_as, op, shape, x, norm, coefficients);
+void normalize_by_batch(const Operation& op, Shape shape, Matrix x, const BatchNorm& norm,
+                        const Epilogue& epilogue, Matrix y) {
+  const MomentTotals totals{shape, x, norm, epilogue.coefficients};
+  if (totals.reads_count()) for_each(op, 1, PLAIT_LAMBDA(int64_t) { ++*norm.batches; });
+#ifdef __CUDACC__
+  if (has_norm_kernel(shape, x, epilogue, y) && takes_one_launch(shape, x)) {
+    return norm_in_one_launch(op, shape, x, norm, epilogue, y);
+  }
+#endif
+  PLAIT_IN_PRECISION_OF(x.dtype, sum_moments, op, totals);
+  apply_epilogue(op, shape, x, epilogue, y);
 }
 
 void normalize_rows(const Operation& op, const LayerNorm& norm, Matrix bias, double epsilon,

@@ -74,6 +74,10 @@ PLAIT_PER_DEVICE(Fault find_duplicate(const Operation& op, const SortedRows& sor
 PLAIT_PER_DEVICE(void gather_integers(const Operation& op, Integers values, int64_t step,
                                       Integers order, int64_t count, IntegerSink to))
 
+/// Writes `numbers[rows[i]]` for each i below `count`. A row of -1 stays so.
+PLAIT_PER_DEVICE(void renumber_rows(const Operation& op, Integers numbers, const int32_t* rows,
+                                    int64_t count, int32_t* to))
+
 /// The map `c * scale + shift` on each axis, for cells from `low` to `high`.
 struct AffineCells {
   PerAxisIntegers scale;

@@ -122,6 +122,14 @@ void gather_integers(const Operation& op, Integers values, int64_t step, Integer
   for_each(op, count, PLAIT_LAMBDA(int64_t i) { to.set(i, values[order[i] * step]); });
 }
 
+void renumber_rows(const Operation& op, Integers numbers, const int32_t* rows, int64_t count,
+                   int32_t* to) {
+  for_each(
+      op, count, PLAIT_LAMBDA(int64_t i) {
+        to[i] = rows[i] < 0 ? -1 : static_cast<int32_t>(numbers[rows[i]]);
+      });
+}
+
 Fault transform_cells(const Operation& op, const View& cells, const AffineCells& affine, bool check,
                       IntegerSink to) {
   const Integers from = integers_of(cells);

@@ -57,18 +57,18 @@ class _Run:
     ) -> None:
         self.trace, self.slabs = trace, slabs
         self.given = [sets[place].level for place in trace.given]
-        self.tensors = [features, *trace.direct_recipe.operands()]
+        self.features, self.operands = features, trace.direct_operands()
         self.wanted: list[bool] = []
-        """Whether each of the tensors needs a gradient. It is empty if none does."""
+        """Whether the features and each operand need a gradient. It is empty if none does."""
         self.levels: Any = None
 
     def forward(self) -> tuple[Any, Any]:
         """Gives the results, and any tape."""
-        features = self.tensors[0].detach()
+        features = self.features.detach() if self.features.requires_grad else self.features
         results, self.levels, tape = self.trace.program.run(
             features,
             levels=self.given,
-            operands=self.tensors[1:],
+            operands=self.operands,
             layouts=self.trace.layouts,
             slabs=self.slabs,
             wants_gradient=self.wanted,
@@ -84,10 +84,7 @@ class _Compiled(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, run: _Run, *_: torch.Tensor) -> tuple[torch.Tensor, ...]:
         results, tape = run.forward()
-        # Running statistics may change before the backward pass, which does not read them.
-        operands, statistics = run.tensors[1:], run.trace.statistics
-        ctx.wanted, ctx.statistics = run.wanted, {i: operands[i] for i in sorted(statistics)}
-        saved = [t for i, t in enumerate(operands) if i not in statistics]
+        ctx.wanted, saved = run.wanted, [run.operands[place] for place in tape.places_read]
         ctx.tape, token = (None, token_of(tape)) if _is_checkpointed() else (tape, None)
         ctx.save_for_backward(*saved, token)
         flags = tape.differentiable
@@ -101,8 +98,6 @@ class _Compiled(torch.autograd.Function):
     def backward(ctx: Any, *grads: torch.Tensor | None) -> tuple[Any, ...]:
         expect_first_derivative()
         *operands, token = ctx.saved_tensors
-        for place, tensor in ctx.statistics.items():
-            operands.insert(place, tensor)
         tape = ctx.tape if token is None else tape_of(token)
         keep = _retains_graph()
         if not keep:
@@ -119,12 +114,11 @@ def run_trace(
         if forward_ad._current_level >= 0:
             raise ValueError(f"{NAME}: it has no forward-mode derivative; use the model itself")
     run = _Run(trace, features, sets, slabs)
-    if torch.is_grad_enabled() and any(wanted := [tensor.requires_grad for tensor in run.tensors]):
+    tensors = [features, *run.operands] if torch.is_grad_enabled() else []
+    if any(wanted := [tensor.requires_grad for tensor in tensors]):
         run.wanted = wanted
         # This is Function.apply without its pass over the tensors, which only torch.func needs.
-        results = super(torch.autograd.Function, _Compiled).apply(
-            run, *compress(run.tensors, wanted)
-        )
+        results = super(torch.autograd.Function, _Compiled).apply(run, *compress(tensors, wanted))
     else:
         results, _ = run.forward()
     return trace.returned(results, run.levels, sets)

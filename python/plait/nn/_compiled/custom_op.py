@@ -189,7 +189,7 @@ def _gradients(
     # The tape is kept, since a compiler may merge two equal calls but not their backward passes.
     found = tape.backward(
         [grad.detach() for grad in grads],
-        operands=_with_packed_vectors([operand.detach() for operand in operands]),
+        operands=_with_packed_vectors([operands[place].detach() for place in tape.places_read]),
         keep=True,
     )
     return [found[place] for place in wanted]

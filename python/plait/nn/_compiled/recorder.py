@@ -40,8 +40,6 @@ class Recorder:
         self.levels: dict[Any, int] = {}
         self.sets: list[SymbolicSet] = []
         """Every set that was made, since a set knows its parent only weakly."""
-        self.statistics: set[int] = set()
-        """The operands that are a batch norm's running statistics."""
         self.used_batch_size = self.has_dropout = False
         self.refused: ValueError | None = None
         """The first refusal, which stands even if the model catches it."""

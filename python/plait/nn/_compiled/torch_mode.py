@@ -252,9 +252,6 @@ class RecordingMode(TorchFunctionMode):
             "running_variance": number(running_var),
             "batches": number(counter),
         }
-        self._recorder.statistics.update(
-            operand for operand in statistics.values() if operand is not None
-        )
         trains = {"training": True, "momentum": -1.0 if math.isnan(momentum) else float(momentum)}
         return self._recorder.graph.after(
             input,

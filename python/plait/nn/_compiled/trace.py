@@ -87,8 +87,9 @@ class Trace:
         self.text = "\n".join(recorder.graph.lines)
         self.program = _core.Program(self.text)
         self.recipe = recorder.operands.recipe()
-        self.direct_recipe, self.layouts = recorder.operands.direct_recipe()
-        self.statistics = frozenset(recorder.statistics)
+        direct, self.layouts = recorder.operands.direct_recipe()
+        self.direct_operands = direct.operands if direct.steps else direct.operands().copy
+        """Gives the operands as the engine takes them. Most models compute none."""
         self.has_dropout = recorder.has_dropout
         self.is_pure = not self.has_dropout and " training=1" not in self.text
         """Whether a run has no effect but its results."""
