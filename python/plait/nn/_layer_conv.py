@@ -13,7 +13,7 @@ from torch.autograd import forward_ad
 from plait import _core
 from plait.nn._arguments import expect_channels
 from plait.nn._coordinate_set import CoordinateSet
-from plait.nn._eager import PLAIN, is_seen_by_pytorch
+from plait.nn._eager import PLAIN, eager_apply, is_seen_by_pytorch
 from plait.nn._geometry import identity_map
 from plait.nn._map_state import plans_of
 from plait.nn._products import FEATURES, OUTPUT, WEIGHTS, operator, uses_tf32
@@ -74,6 +74,9 @@ class _Convolve(torch.autograd.Function):
         return *grads, None, None, None
 
 
+_convolve = eager_apply(_Convolve)
+
+
 def _computed_type(owner: str, features: torch.Tensor, weights: torch.Tensor) -> torch.dtype:
     """The type of the arithmetic, which autocast may lower."""
     device, dtype, own = features.device, features.dtype, weights.dtype
@@ -123,14 +126,18 @@ def convolve(
     if features.dtype != dtype:
         features = features.to(dtype)
     if type(features) in PLAIN and type(weights) in PLAIN:
-        if torch.is_grad_enabled():
-            if kernel_map is not None and not is_seen_by_pytorch():
-                return _Convolve.apply(features, weights, bias, kernel_map, groups, out_first)
-        elif not torch.compiler.is_compiling() and forward_ad._current_level < 0:
-            if cells is not None and _is_slow_to_launch(features):
-                kernel_map = identity_map(cells)
-            if kernel_map is not None:  # the native call refuses a tracer
-                return _forward(features, weights, bias, kernel_map, groups, out_first)
+        if cells is not None and _is_slow_to_launch(features):
+            kernel_map = identity_map(cells)
+        if kernel_map is not None and torch.is_grad_enabled():
+            if not is_seen_by_pytorch():
+                return _convolve(features, weights, bias, kernel_map, groups, out_first)
+        elif (
+            kernel_map is not None
+            and not torch.compiler.is_compiling()
+            and forward_ad._current_level < 0
+        ):
+            # The native call refuses a tracer.
+            return _forward(features, weights, bias, kernel_map, groups, out_first)
     matrices = _tap_matrices(weights, out_first).to(dtype)
     bias = None if bias is None else bias.to(dtype)
     if kernel_map is not None:

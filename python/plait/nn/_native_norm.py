@@ -9,7 +9,7 @@ from typing import Any
 import torch
 
 from plait import _core
-from plait.nn._eager import PLAIN, is_seen_by_pytorch
+from plait.nn._eager import PLAIN, eager_apply, is_seen_by_pytorch
 
 _PLAIN_AVERAGE = -1.0
 _is_batched = torch._C._functorch.is_legacy_batchedtensor  # as by `is_grads_batched`
@@ -77,6 +77,9 @@ class _Normalize(torch.autograd.Function):
         ), None
 
 
+_normalize = eager_apply(_Normalize)
+
+
 def normalized(
     norm: torch.nn.BatchNorm1d, features: torch.Tensor, relu: bool = False
 ) -> torch.Tensor | None:
@@ -110,5 +113,5 @@ def normalized(
         momentum = 0.0 if batches is None else _PLAIN_AVERAGE
     state = mean, variance, batches, norm.training or mean is None, epsilon, momentum, relu
     if torch.is_grad_enabled():
-        return _Normalize.apply(features, weight, bias, state)
+        return _normalize(features, weight, bias, state)
     return _call(features, weight, bias, state, False)[0]

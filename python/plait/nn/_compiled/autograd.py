@@ -12,6 +12,7 @@ from plait._tracing import is_eager
 from plait.nn._arguments import expect_untraced
 from plait.nn._compiled.trace import Trace
 from plait.nn._coordinate_set import CoordinateSet
+from plait.nn._eager import eager_apply
 from plait.nn._products import allows_tf32
 
 NAME = "compiled model"
@@ -105,6 +106,9 @@ class _Compiled(torch.autograd.Function):
         return None, *compress(tape.backward(grads, operands=operands, keep=keep), ctx.wanted)
 
 
+_run_with_gradient = eager_apply(_Compiled)
+
+
 def run_trace(
     trace: Trace, features: torch.Tensor, sets: Sequence[CoordinateSet], slabs: _core.SlabCache
 ) -> Any:
@@ -117,8 +121,7 @@ def run_trace(
     tensors = [features, *run.operands] if torch.is_grad_enabled() else []
     if any(wanted := [tensor.requires_grad for tensor in tensors]):
         run.wanted = wanted
-        # This is Function.apply without its pass over the tensors, which only torch.func needs.
-        results = super(torch.autograd.Function, _Compiled).apply(run, *compress(tensors, wanted))
+        results = _run_with_gradient(run, *compress(tensors, wanted))
     else:
         results, _ = run.forward()
     return trace.returned(results, run.levels, sets)
