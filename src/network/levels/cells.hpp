@@ -24,6 +24,11 @@ inline Integers integers_of(const View& packed) {
   return {packed.data(), packed.dtype() == DType::int64};
 }
 
+inline Batches batches_of(const Level& level) {
+  return {level.boundaries ? integers_of(*level.boundaries) : Integers{}, level.clouds(),
+          level.rows()};
+}
+
 /// The last `axes` of `width` columns of packed rows. If there is one more, it is the row's cloud.
 struct UserRows {
   Integers values;
@@ -77,6 +82,10 @@ PLAIT_PER_DEVICE(void gather_integers(const Operation& op, Integers values, int6
 /// Writes `numbers[rows[i]]` for each i below `count`. A row of -1 stays so.
 PLAIT_PER_DEVICE(void renumber_rows(const Operation& op, Integers numbers, const int32_t* rows,
                                     int64_t count, int32_t* to))
+
+/// Writes the inverse of a permutation.
+PLAIT_PER_DEVICE(void invert_order(const Operation& op, Integers order, int64_t count,
+                                   IntegerSink to))
 
 /// The map `c * scale + shift` on each axis, for cells from `low` to `high`.
 struct AffineCells {

@@ -130,6 +130,10 @@ void renumber_rows(const Operation& op, Integers numbers, const int32_t* rows, i
       });
 }
 
+void invert_order(const Operation& op, Integers order, int64_t count, IntegerSink to) {
+  for_each(op, count, PLAIT_LAMBDA(int64_t place) { to.set(order[place], place); });
+}
+
 Fault transform_cells(const Operation& op, const View& cells, const AffineCells& affine, bool check,
                       IntegerSink to) {
   const Integers from = integers_of(cells);
@@ -179,10 +183,8 @@ void reorder_map(const Operation& op, const View& map, const Level& sources, con
   const int64_t rows = map.shape()[1];
   const auto memory = op.scratch<int64_t>(targets.order ? rows : 0);
   int64_t* places = targets.order ? memory.data() : nullptr;
-  if (places != nullptr) {
-    const Integers order = integers_of(*targets.order);
-    for_each(op, rows, PLAIT_LAMBDA(int64_t place) { places[order[place]] = place; });
-  }
+  if (places != nullptr)
+    invert_order(op, integers_of(*targets.order), rows, {places, sizeof(int64_t)});
   const Integers entries = integers_of(map);
   const Integers numbers = sources.order ? integers_of(*sources.order) : Integers{nullptr, false};
   // A thread takes a few taps of one target. More would spread the CPU's reads over too many rows.

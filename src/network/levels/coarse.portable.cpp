@@ -9,9 +9,15 @@
 namespace plait::detail::network::PLAIT_BACKEND {
 namespace {
 
-/// The bits of a coordinate that each stride keeps.
+struct Shifts {
+  int8_t values[max_dims];
+};
+
+/// The bits of a coordinate that each stride keeps. The low bits that none keeps are shifted out
+/// for the sort, whose keys are then shorter.
 struct StrideMasks {
   int32_t values[max_coarse_levels][max_dims];
+  Shifts shifts;
 };
 
 /// Writes one level: the first row of each run of equal ones, and the boundaries.
@@ -24,6 +30,7 @@ struct WriteLevel {
   const int64_t* ranks;
   IntegerSink cells;
   IntegerSink boundaries;
+  Shifts shifts;
 
   PLAIT_INLINE void operator()(int64_t i) const {
     if (boundaries.data != nullptr && i <= batches.clouds) {
@@ -32,7 +39,9 @@ struct WriteLevel {
     if (i >= batches.rows || ranks[i + 1] == ranks[i]) return;
     const int64_t from = int64_t{order[i]} * axes;
     const int64_t to = (ranks[i] - ranks[0]) * axes;
-    for (int axis = 0; axis < axes; ++axis) cells.set(to + axis, rounded[from + axis]);
+    for (int axis = 0; axis < axes; ++axis) {
+      cells.set(to + axis, rounded[from + axis] << shifts.values[axis]);
+    }
   }
 };
 
@@ -47,7 +56,8 @@ void round_down(const Operation& op, Integers cells, int axes, const Batches& ba
         for (int axis = 0; axis < axes && i < batches.rows; ++axis) {
           const int64_t value = cells[i * axes + axis];
           for (int copy = 0; copy < copies; ++copy) {
-            to.set((copy * batches.rows + i) * axes + axis, value & masks.values[copy][axis]);
+            to.set((copy * batches.rows + i) * axes + axis,
+                   (value & masks.values[copy][axis]) >> masks.shifts.values[axis]);
           }
         }
       });
@@ -79,13 +89,14 @@ std::vector<OwnedLevel> coarse_levels(const Operation& op, const Level& from,
   const int64_t rows = from.rows();
   const int64_t places = copies * rows;
   StrideMasks masks{};
-  for (int copy = 0; copy < copies; ++copy) {
-    for (int axis = 0; axis < axes; ++axis) {
-      masks.values[copy][axis] = static_cast<int32_t>(-strides[copy][axis]);
+  for (int axis = 0; axis < axes; ++axis) {
+    uint32_t kept = 0;
+    for (int copy = 0; copy < copies; ++copy) {
+      kept |= masks.values[copy][axis] = static_cast<int32_t>(-strides[copy][axis]);
     }
+    masks.shifts.values[axis] = static_cast<int8_t>(lowest_bit(kept));
   }
-  const Batches batches{from.boundaries ? integers_of(*from.boundaries) : Integers{}, from.clouds(),
-                        rows};
+  const Batches batches = batches_of(from);
   const Array rounded = op.scratch(from.cells.dtype(), {places, axes});
   const auto memory = op.scratch<int64_t>(copies * batches.clouds + places + places / 2 + 3);
   int64_t* boundaries = memory.data();
@@ -109,10 +120,10 @@ std::vector<OwnedLevel> coarse_levels(const Operation& op, const Level& from,
     if (from.boundaries) {
       level.boundaries = op.result(from.boundaries->dtype(), from.boundaries->shape());
     }
-    loops.add(
-        max(rows, batches.clouds + 1),
-        {integers_of(rounded), axes, batches, order + copy * rows, ranks + copy * rows,
-         sink_of(level.cells), level.boundaries ? sink_of(*level.boundaries) : IntegerSink{}});
+    loops.add(max(rows, batches.clouds + 1),
+              {integers_of(rounded), axes, batches, order + copy * rows, ranks + copy * rows,
+               sink_of(level.cells), level.boundaries ? sink_of(*level.boundaries) : IntegerSink{},
+               masks.shifts});
   }
   loops.run(op);
   return levels;
