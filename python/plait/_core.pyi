@@ -616,6 +616,25 @@ def batch_norm_grad(
     wanted: Sequence[bool],
     relu: bool,
 ) -> tuple[_Array | None, _Array | None, _Array | None]: ...
+def instance_norm(
+    features: _Array,
+    weight: _Array | None,
+    bias: _Array | None,
+    *,
+    boundaries: _Array,
+    order: _Array | None,
+    epsilon: float,
+) -> tuple[_Array, _Array]: ...
+def instance_norm_grad(
+    output_grad: _Array,
+    features: _Array,
+    weight: _Array | None,
+    moments: _Array,
+    *,
+    boundaries: _Array,
+    order: _Array | None,
+    wanted: Sequence[bool],
+) -> tuple[_Array | None, _Array | None, _Array | None]: ...
 def holds_same(containers: list[Any], seen: list[Any]) -> bool: ...
 
 class Program:

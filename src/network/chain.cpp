@@ -2,7 +2,6 @@
 #include "network/chain.hpp"
 
 #include <map>
-#include <numeric>
 #include <tuple>
 
 #include "conv/cuda/kernels.hpp"
@@ -123,11 +122,8 @@ Converted converted(const Operation& op, const View& array, DType dtype) {
   if (!keeps_strides || extent > array.size()) {
     return converted(op, Array::copy_of(op.context(), array), dtype);
   }
-  // The memory is converted as it lies, in rows long enough for whole spans.
-  const int64_t width = extent % 16 == 0 ? std::gcd(extent, int64_t{1024}) : extent;
-  Array copy = op.result(dtype, {extent / width, width});
-  const Matrix from{const_cast<void*>(array.data()), array.dtype(), width};
-  PLAIT_ON_DEVICE(copy_rows, op, {{extent / width, width}, from, Matrix::of(copy)});
+  Array copy = op.result(dtype, {extent});  // the memory is converted as it lies
+  PLAIT_ON_DEVICE(copy_rows, op, RowCopy::flat(extent, array.data(), array.dtype(), copy));
   const View view(copy.data(), dtype, array.shape(), array.strides(), op.device());
   return {view, std::move(copy)};
 }

@@ -10,20 +10,12 @@
 namespace plait::detail::network {
 namespace {
 
-/// Copies an array's values, in row-major order, to a packed array of any floating type.
-void convert(const Operation& op, const View& from, const View& to) {
-  const int64_t size = from.size();
-  if (size == 0) return;
-  if (from.dtype() == to.dtype()) {
-    PLAIT_ON_DEVICE(copy_strided, op, from, to.mutable_data());
-    return;
-  }
+/// Fills a packed array with the values of one that has its shape and another floating type.
+Array filled(const Operation& op, Array to, const View& from) {
+  if (to.size() == 0) return to;
   const Packed packed(op, from);
-  const int64_t width = size % 16 == 0 ? std::gcd(size, int64_t{1024}) : size;  // of whole spans
-  const RowCopy copy{{size / width, width},
-                     {const_cast<void*>(packed.data()), from.dtype(), width},
-                     {to.mutable_data(), to.dtype(), width}};
-  PLAIT_ON_DEVICE(copy_rows, op, copy);
+  PLAIT_ON_DEVICE(copy_rows, op, RowCopy::flat(to.size(), packed.data(), from.dtype(), to));
+  return to;
 }
 
 /// A parameter in the type of the features. It is a copy only if it had another floating type.
@@ -33,8 +25,7 @@ class Rounded {
       : view_(given) {
     op.expect_on_device(argument, given);
     if (given.dtype() == dtype || !is_floating(given.dtype()) || !is_floating(dtype)) return;
-    copy_ = op.scratch(dtype, given.shape());
-    convert(op, given, copy_);
+    copy_ = filled(op, op.scratch(dtype, given.shape()), given);
     view_ = copy_;
   }
 
@@ -104,9 +95,7 @@ Array weight_gradient(const Operation& op, const View& features, const View& out
   Array gradient =
       conv::weight_gradient(op, features, output_grad, plan, {layer.groups, layer.tf32}, form);
   if (gradient.dtype() == weights.dtype()) return gradient;
-  Array result = op.result(weights.dtype(), gradient.shape());
-  convert(op, gradient, result);
-  return result;
+  return filled(op, op.result(weights.dtype(), gradient.shape()), gradient);
 }
 
 }  // namespace

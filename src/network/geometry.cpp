@@ -180,6 +180,25 @@ const conv::TilesView& Geometry::plan(const Operation& op, int map) {
   return tiles(map);
 }
 
+conv::Tiles Geometry::tiles_in_user_order(const Operation& op, int map, Integers order) const {
+  conv::TilesView view = tiles(map);
+  if (!graph_.maps[map].rule.offsets.empty()) {
+    const int64_t count = view.tiles() * conv::tile_rows;
+    Array rows = op.scratch(DType::int32, {count});
+    PLAIT_ON_DEVICE(renumber_rows, op, order, view.order, count, rows.mutable_data<int32_t>());
+    view.order = rows.mutable_data<int32_t>();
+    return {std::move(rows), view};
+  }
+  // A linear layer gathers its inputs instead, since scattered writes of short rows cost more.
+  conv::Tiles gathering = conv::allocate_tiles(op, 1, view.rows, false);
+  const Array places = op.scratch(DType::int32, {view.rows});
+  PLAIT_ON_DEVICE(invert_order, op, order, view.rows, sink_of(places));
+  const conv::TileJob job{{integers_of(places), 1, view.rows, view.rows}, gathering.view};
+  PLAIT_USING_SUBJECT(conv);
+  PLAIT_ON_DEVICE(fill_tiles, op, {&job, 1}, false);
+  return gathering;
+}
+
 void Geometry::plan_all(const Operation& op) {
   for (int i = 0; i < std::ssize(maps_); ++i) {
     workspace_.next_phase();

@@ -47,6 +47,9 @@ class Geometry {
   void plan_gradients(const Operation& op);
   /// Makes a map's tiles if it has none yet, and with them those of the next few maps.
   const conv::TilesView& plan(const Operation& op, int map);
+  /// A planned map's tiles, for a product that writes its rows in the user's order. `order` gives
+  /// the user's row for each target. The result may point into the map's own tiles.
+  conv::Tiles tiles_in_user_order(const Operation& op, int map, Integers order) const;
   const conv::HitsView& hits(int map) const { return maps_[map].hits; }
   ReverseTiles reverse_tiles(int map) const;
   /// A map as a pool reads it. It is made on first use.

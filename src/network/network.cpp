@@ -63,8 +63,7 @@ Converted on_device(const Operation& op, const char* argument, const View& view)
 Array copy_as(const Operation& op, const View& from, DType dtype, const Dims& shape) {
   Array to = op.result(dtype, shape);
   if (to.size() == 0) return to;
-  const int64_t width = shape[shape.size() - 1];
-  PLAIT_ON_DEVICE(copy_rows, op, {{to.size() / width, width}, Matrix::of(from), Matrix::of(to)});
+  PLAIT_ON_DEVICE(copy_rows, op, RowCopy::flat(to.size(), from.data(), from.dtype(), to));
   return to;
 }
 

@@ -18,6 +18,9 @@ inline constexpr std::int64_t parts_per_thread = 64;
 /// The parts that a GPU adds up in the kernel that uses their total.
 inline constexpr std::int64_t gpu_last_parts = 1024;
 
+/// The rows of an instance norm that one thread sums.
+inline constexpr std::int64_t instance_norm_rows_per_part = 32;
+
 /// The blocks of a GPU's batch norm on each multiprocessor, in the forward and the backward pass.
 inline constexpr int gpu_norm_blocks = 3;
 inline constexpr int gpu_norm_grad_blocks = 3;

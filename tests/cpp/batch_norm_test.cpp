@@ -1,5 +1,5 @@
 // The batch norm's passes on each instruction set, beside a plain loop in float64.
-#include "network/batch_norm.hpp"
+#include "network/norm_layers.hpp"
 
 #include <cmath>
 #include <numeric>

@@ -43,8 +43,11 @@ cat in=12,5 dtype=float64
 dropout in=13 probability=0.25
 pool in=14 map=1 reduce=mean
 dense in=15 origin=0,0 stride=2,2
+instance_norm in=13 epsilon=0.1
+slice in=17 first=0 channels=19 dtype=float64
+instance_norm in=18 weight=2 bias=1 epsilon=0.1
 result node=16
-result node=13)";
+result node=19)";
 
 Reals random_reals(int64_t count, unsigned seed) {
   std::mt19937 random(seed);

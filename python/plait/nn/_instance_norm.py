@@ -1,34 +1,84 @@
 """Normalization over the rows of each cloud."""
 
+from itertools import compress
 from typing import Any
 
 import torch
 
+from plait import _core
 from plait._pickled import Versioned
 from plait.nn._arguments import expect_channels, expect_floating, positive
 from plait.nn._coordinate_set import CoordinateSet
-from plait.nn._reductions import broadcast, pool_clouds
+from plait.nn._eager import PLAIN, eager_apply, is_seen_by_pytorch
+from plait.nn._reductions import Segments, clouds_of, pool_segments, spread
+from plait.nn._symbol import Symbol
 from plait.nn._tensor import SparseTensor, expect_sparse
 
 
+def _in_pytorch(
+    features: torch.Tensor, weight: Any, bias: Any, clouds: Segments, eps: float
+) -> torch.Tensor:
+    """The norm in operations that PyTorch can trace, and differentiate to any order."""
+    wide = features.to(torch.promote_types(features.dtype, torch.float32))
+    centred = wide - spread(pool_segments(wide, clouds, "mean"), clouds)
+    scale = torch.rsqrt(pool_segments(centred * centred, clouds, "mean") + eps)
+    result = centred * spread(scale if weight is None else scale * weight, clouds)
+    return (result if bias is None else result + bias).to(features.dtype)
+
+
+class _Normalize(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, *inputs: Any) -> torch.Tensor:
+        *tensors, (boundaries, order, _), ctx.eps = inputs
+        result, moments = _core.instance_norm(
+            *tensors, boundaries=boundaries, order=order, epsilon=ctx.eps
+        )
+        ctx.save_for_backward(*tensors, moments, boundaries, order)
+        return result
+
+    @staticmethod
+    def backward(ctx: Any, grad: torch.Tensor) -> tuple[Any, ...]:
+        features, weight, bias, moments, boundaries, order = ctx.saved_tensors
+        wanted = ctx.needs_input_grad
+        if not (torch.is_grad_enabled() or is_seen_by_pytorch()):
+            return (
+                *_core.instance_norm_grad(
+                    grad,
+                    features,
+                    weight,
+                    moments,
+                    boundaries=boundaries,
+                    order=order,
+                    wanted=wanted,
+                ),
+                None,
+                None,
+            )
+        tensors, is_recorded = (features, weight, bias), torch.is_grad_enabled()
+        with torch.enable_grad():
+            result = _in_pytorch(*tensors, Segments(boundaries, order, len(features)), ctx.eps)
+        inputs = list(compress(tensors, wanted))
+        grads = iter(torch.autograd.grad(result, inputs, grad, create_graph=is_recorded))
+        return tuple(next(grads) if wants else None for wants in wanted)
+
+
+_normalize = eager_apply(_Normalize)
+
+
 def normalize_clouds(
-    owner: str,
-    features: torch.Tensor,
-    cells: CoordinateSet,
-    weight: torch.Tensor | None,
-    bias: torch.Tensor | None,
-    eps: float,
+    owner: str, features: torch.Tensor, cells: CoordinateSet, weight: Any, bias: Any, eps: float
 ) -> torch.Tensor:
     """Gives each channel of each cloud a mean of 0 and a variance of 1, then scales and shifts it.
 
     16-bit features are normalized in float32, where their squares cannot overflow.
     """
     expect_floating(owner, "features", features.dtype)
-    wide = features.to(torch.promote_types(features.dtype, torch.float32))
-    centred = wide - broadcast(pool_clouds(wide, cells, "mean"), cells)
-    scale = torch.rsqrt(pool_clouds(centred * centred, cells, "mean") + eps)
-    result = centred * broadcast(scale if weight is None else scale * weight, cells)
-    return (result if bias is None else result + bias).to(features.dtype)
+    vectors = [None if vector is None else vector.flatten() for vector in (weight, bias)]
+    if isinstance(features, Symbol):
+        return features.recorder.instance_norm(features, cells, *vectors, eps)
+    tensors = features, *(None if vector is None else vector.contiguous() for vector in vectors)
+    is_native = not is_seen_by_pytorch() and all(t is None or type(t) in PLAIN for t in tensors)
+    return (_normalize if is_native else _in_pytorch)(*tensors, clouds_of(cells), eps)
 
 
 class InstanceNorm(Versioned, torch.nn.Module):

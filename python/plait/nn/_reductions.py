@@ -67,11 +67,16 @@ def pool_segments(features: torch.Tensor, segments: Segments, reduce: str) -> to
     return torch.nn.functional.pad(placed.cumsum(0), (0, 0, 1, 0))[segments.boundaries].diff(dim=0)
 
 
+def spread(rows: torch.Tensor, segments: Segments) -> torch.Tensor:
+    """Returns [N, C]: for each row, its segment's row of `rows`, [S, C]."""
+    return operators.segment_reduce(rows, True, None, *segments, "sum", False)
+
+
 def _one_cloud(coordinates: torch.Tensor) -> torch.Tensor:
     return torch.arange(2, device=coordinates.device) * coordinates.shape[0]
 
 
-def _clouds_of(coordinate_set: CoordinateSet) -> Segments:
+def clouds_of(coordinate_set: CoordinateSet) -> Segments:
     coordinate_set.guard.check()
     boundaries = coordinate_set.boundaries
     if boundaries is None:
@@ -90,20 +95,20 @@ def pool_clouds(features: torch.Tensor, coordinate_set: CoordinateSet, reduce: s
             features = features.float()  # as autocast does for torch.sum, which could overflow
     if isinstance(features, Symbol):
         return features.recorder.pool_clouds(features, coordinate_set, reduce)
-    return pool_segments(features, _clouds_of(coordinate_set), reduce)
+    return pool_segments(features, clouds_of(coordinate_set), reduce)
 
 
 def broadcast(rows: torch.Tensor, coordinate_set: CoordinateSet) -> torch.Tensor:
     """Returns [N, C]: for each row of the set, its cloud's row of `rows`, [B, C]."""
     if isinstance(rows, Symbol):
         return rows.recorder.broadcast(rows, coordinate_set)
-    clouds = _clouds_of(coordinate_set)
+    clouds = clouds_of(coordinate_set)
     if rows.shape[0] != clouds.boundaries.shape[0] - 1:
         raise ValueError(
             f"broadcast: there must be a row for each of the {coordinate_set.batch_size} clouds, "
             f"got {rows.shape[0]}"
         )
-    return operators.segment_reduce(rows, True, None, *clouds, "sum", False)
+    return spread(rows, clouds)
 
 
 def dense(

@@ -53,6 +53,7 @@ enum class Op : std::uint8_t {
   conv,
   batch_norm,
   layer_norm,
+  instance_norm,
   activation,
   arithmetic,
   cat,

@@ -15,10 +15,10 @@ constexpr int64_t max_lines = 1 << 16;
 
 // These follow the order of their enums.
 constexpr std::string_view op_names[] = {
-    "features",   "constant",    "conv",        "batch_norm", "layer_norm",
-    "activation", "arithmetic",  "cat",         "slice",      "dropout",
-    "detach",     "pool",        "global_pool", "broadcast",  "reduce_channels",
-    "dense",      "coordinates", "voxelize",    "devoxelize", "interpolate"};
+    "features",   "constant",    "conv",       "batch_norm",      "layer_norm", "instance_norm",
+    "activation", "arithmetic",  "cat",        "slice",           "dropout",    "detach",
+    "pool",       "global_pool", "broadcast",  "reduce_channels", "dense",      "coordinates",
+    "voxelize",   "devoxelize",  "interpolate"};
 constexpr std::string_view function_names[] = {
     "identity",    "affine",    "relu", "leaky_relu", "hardtanh", "clamp",    "elu",
     "gelu",        "gelu_tanh", "silu", "sigmoid",    "tanh",     "softplus", "hardswish",
@@ -287,6 +287,10 @@ class Parser {
       case Op::conv: read_conv(node); break;
       case Op::batch_norm: read_batch_norm(node); break;
       case Op::layer_norm: read_norm(node); break;
+      case Op::instance_norm:
+        expect(node.level >= 0, "the input must be on a level");
+        read_norm(node);
+        break;
       case Op::activation:
         node.activation = {static_cast<Function>(line_->choice("function", function_names)),
                            line_->real("a"), line_->real("b")};

@@ -168,7 +168,8 @@ Schedule schedule_graph(const Graph& graph) {
     }
   }
   for (const Node& node : graph.nodes) {
-    const bool is_read = node.op == Op::conv || node.op == Op::layer_norm;
+    const bool is_read =
+        node.op == Op::conv || node.op == Op::layer_norm || node.op == Op::instance_norm;
     if (is_read && node.weight >= 0) schedule.backward_operands.push_back(node.weight);
   }
   for (const int level : graph.exported_levels) schedule.builds_level[level] = true;

@@ -1,5 +1,6 @@
 // Copies, arithmetic, dropout and plain sums of feature rows, on both devices.
 #include "network/kernels/column_sums.hpp"
+#include "network/kernels/row_teams.hpp"
 #include "primitives/loop_list.hpp"
 
 namespace plait::detail::network::PLAIT_BACKEND {
@@ -113,16 +114,17 @@ template <class S>
 void reduce_channels_as(const Operation& op, Shape shape, Matrix x, bool maximum, Matrix y) {
   const S start = maximum ? -infinity<S> : 0;
   for_each_row(
-      op, shape, PLAIT_LAMBDA(int64_t row) {
+      op, shape, PLAIT_LAMBDA(RowTeam team) {
+        const auto combine = [&](S a, S b) { return maximum ? max(a, b) : a + b; };
         S total = start;
-        for (int64_t channel = 0; channel < shape.channels; channel += span_size) {
-          const Place place = place_of(row, channel, shape.channels);
+        team.each_span([&](Place place) {
           const Span<S> values = load<S>(x, place);
           PLAIT_EACH(i) {
-            if (i < place.count) total = maximum ? max(total, values[i]) : total + values[i];
+            if (i < place.count) total = combine(total, values[i]);
           }
-        }
-        write(y, row, total);
+        });
+        total = team.reduced(total, combine);
+        if (team.member == 0) write(y, team.row, total);
       });
 }
 

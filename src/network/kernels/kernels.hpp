@@ -2,6 +2,7 @@
 // any floating types, and compute in float32, or in float64 if a result has that type. None waits.
 #pragma once
 
+#include <numeric>
 #include <span>
 
 #include "core/operation.hpp"
@@ -146,9 +147,31 @@ struct LayerNorm {
 };
 PLAIT_PER_DEVICE(void normalize_rows(const Operation& op, const LayerNorm& norm, Matrix bias,
                                      double epsilon, Matrix y))
-/// Each gradient is written only if it is present.
+
+/// The gradients of a norm. Each is written only if it is present.
+struct NormGrads {
+  Matrix x;
+  Matrix weight;
+  Matrix bias;
+};
 PLAIT_PER_DEVICE(void differentiate_rows(const Operation& op, const LayerNorm& norm, Matrix y_grad,
-                                         Matrix x_grad, Matrix weight_grad, Matrix bias_grad))
+                                         const NormGrads& grads))
+
+/// An instance norm. `moments` is [clouds, 2 C], and holds the means and then the inverse
+/// deviations.
+struct InstanceNorm {
+  Shape shape;
+  Matrix x;
+  Matrix weight;
+  Matrix moments;
+  /// There is at least one. They divide places, and `order` gives the row at each, if they differ.
+  Batches clouds;
+  Integers order = {nullptr, false};
+};
+PLAIT_PER_DEVICE(void normalize_clouds(const Operation& op, const InstanceNorm& norm, Matrix bias,
+                                       double epsilon, Matrix y))
+PLAIT_PER_DEVICE(void differentiate_clouds(const Operation& op, const InstanceNorm& norm,
+                                           Matrix y_grad, const NormGrads& grads))
 
 /// Copies and converts rows. With an index, row i is read from, or written to, row `index[i]`.
 /// Without `from`, zeros are written.
@@ -158,6 +181,14 @@ struct RowCopy {
   Matrix to;
   Integers from_index = {nullptr, false};
   Integers to_index = {nullptr, false};
+
+  /// The copy of `count` packed values, at least one, in rows that are long enough for whole spans.
+  static RowCopy flat(int64_t count, const void* from, DType from_type, const View& to) {
+    const int64_t width = count % 16 == 0 ? std::gcd(count, int64_t{1024}) : count;
+    return {{count / width, width},
+            {const_cast<void*>(from), from_type, width},
+            {to.mutable_data(), to.dtype(), width}};
+  }
 };
 PLAIT_PER_DEVICE(void copy_rows(const Operation& op, const RowCopy& copy))
 

@@ -234,16 +234,4 @@ void for_each_span(const Operation& op, Shape shape, const Body& body, int64_t c
 
 #endif
 
-/// Calls body(row) for every row.
-template <class Body>
-struct WholeRow {
-  Body body;
-  PLAIT_INLINE void operator()(Place place) const { body(place.row); }
-};
-
-template <class Body>
-void for_each_row(const Operation& op, Shape shape, const Body& body) {
-  for_each_span(op, {shape.rows, 1}, WholeRow<Body>{body}, shape.channels);
-}
-
 }  // namespace plait::detail::network::PLAIT_BACKEND

@@ -151,6 +151,16 @@ class Recorder:
             pooled = self.graph.after(self.value_of(x, cells.number), "global_pool", reduce=reduce)
             return self.symbol(pooled._replace(level=ROW_PER_CLOUD))
 
+    def instance_norm(
+        self, x: Symbol, cells: SymbolicSet, weight: Any, bias: Any, eps: float
+    ) -> Symbol:
+        with self.recording():
+            if isinstance(weight, Symbol) or isinstance(bias, Symbol):
+                raise Unsupported("uses features as a layer's weights")
+            value, number = self.value_of(x, cells.number), self.operands.number
+            fields = {"weight": number(weight), "bias": number(bias), "epsilon": float(eps)}
+            return self.symbol(self.graph.after(value, "instance_norm", **fields))
+
     def broadcast(self, rows: Symbol, cells: SymbolicSet) -> Symbol:
         with self.recording():
             return self.symbol(

@@ -1,5 +1,5 @@
-// Checks the arguments of a batch norm that runs by itself, and hands them to the engine's kernels.
-#include "network/batch_norm.hpp"
+// Checks the arguments of a norm that runs by itself, and hands them to the engine's kernels.
+#include "network/norm_layers.hpp"
 
 #include "network/cuda/norm.hpp"
 #include "primitives/copy.hpp"
@@ -70,6 +70,63 @@ Matrix matrix_of(const std::optional<Array>& array) {
   return array ? Matrix::of(*array) : Matrix{};
 }
 
+void check_backward(const Operation& op, const View& output_grad, const View& features,
+                    const View& coefficients, const Dims& their_shape) {
+  expect_floating(op, "output_grad", output_grad);
+  op.expect_on_device("coefficients", coefficients);
+  if (output_grad.shape() != features.shape()) {
+    op.fail("output_grad must have shape ", features.shape(), ", got ", output_grad.shape());
+  }
+  if (coefficients.dtype() != precision_of(features.dtype()) ||
+      coefficients.shape() != their_shape) {
+    op.fail("coefficients must be those of the forward pass");
+  }
+}
+
+NormGradients allocate_gradients(const Operation& op, const View& features, NormWanted wanted) {
+  const DType precision = precision_of(features.dtype());
+  NormGradients grads;
+  if (wanted.features) grads.features = op.result(features.dtype(), features.shape());
+  if (wanted.weight) grads.weight = op.result(precision, {features.shape()[1]});
+  if (wanted.bias) grads.bias = op.result(precision, {features.shape()[1]});
+  return grads;
+}
+
+/// The arguments of an instance norm, checked and packed. Its moments are left to the caller.
+class PackedInstances {
+ public:
+  PackedInstances(const Operation& op, const Instances& given) {
+    const Shape shape = checked_shape(op, given.features);
+    const int64_t clouds = given.boundaries.size() - 1;
+    if (clouds < 1 || (given.order && given.order->size() != shape.rows)) {
+      op.fail("there must be a cloud, and a place for each row");
+    }
+    x_ = Packed(op, given.features);
+    norm = {shape,
+            rows_of(x_, given.features),
+            checked_vector(op, "weight", given.weight, shape.channels),
+            {},
+            {pack(op, "boundaries", given.boundaries, boundaries_), clouds, shape.rows}};
+    if (given.order) norm.order = pack(op, "order", *given.order, order_);
+  }
+
+  Dims moments_shape() const { return {norm.clouds.clouds, 2 * norm.shape.channels}; }
+
+  InstanceNorm norm{};
+
+ private:
+  static Integers pack(const Operation& op, const char* name, const View& given, Packed& packed) {
+    op.expect_index_type(name, given.dtype());
+    op.expect_on_device(name, given);
+    packed = Packed(op, given);
+    return {packed.data(), given.dtype() == DType::int64};
+  }
+
+  Packed x_;
+  Packed boundaries_;
+  Packed order_;
+};
+
 }  // namespace
 
 Normalized normalize_batch(const Operation& op, const View& features, const NormOperands& operands,
@@ -111,24 +168,12 @@ NormGradients normalize_batch_grad(const Operation& op, const View& output_grad,
                                    const View& features, const View& coefficients,
                                    bool batch_statistics, NormWanted wanted, bool relu) {
   const Shape shape = checked_shape(op, features);
-  const DType precision = precision_of(features.dtype());
-  expect_floating(op, "output_grad", output_grad);
-  op.expect_on_device("coefficients", coefficients);
-  if (output_grad.shape() != features.shape()) {
-    op.fail("output_grad must have shape ", features.shape(), ", got ", output_grad.shape());
-  }
-  if (coefficients.dtype() != precision ||
-      coefficients.shape() != Dims{norm_coefficients, shape.channels}) {
-    op.fail("coefficients must be those of the forward pass");
-  }
+  check_backward(op, output_grad, features, coefficients, {norm_coefficients, shape.channels});
   const Packed x(op, features);
   const Packed y_grad(op, output_grad);
   const Packed vectors(op, coefficients);
 
-  NormGradients grads;
-  if (wanted.features) grads.features = op.result(features.dtype(), features.shape());
-  if (wanted.weight) grads.weight = op.result(precision, {shape.channels});
-  if (wanted.bias) grads.bias = op.result(precision, {shape.channels});
+  NormGradients grads = allocate_gradients(op, features, wanted);
   const EpilogueGrad problem{.shape = shape,
                              .x = rows_of(x, features),
                              .epilogue = {rows_of(vectors, coefficients), {}, activation_of(relu)},
@@ -138,6 +183,32 @@ NormGradients normalize_batch_grad(const Operation& op, const View& output_grad,
                              .weight_grad = matrix_of(grads.weight),
                              .bias_grad = matrix_of(grads.bias)};
   PLAIT_ON_DEVICE(differentiate_epilogue, op, problem);
+  return grads;
+}
+
+Normalized normalize_instances(const Operation& op, const Instances& instances,
+                               const std::optional<View>& bias, double epsilon) {
+  PackedInstances packed(op, instances);
+  InstanceNorm& norm = packed.norm;
+  const Matrix shift = checked_vector(op, "bias", bias, norm.shape.channels);
+  Normalized result{op.result(norm.x.dtype, instances.features.shape()),
+                    op.result(precision_of(norm.x.dtype), packed.moments_shape())};
+  norm.moments = matrix_of(result.coefficients);
+  PLAIT_ON_DEVICE(normalize_clouds, op, norm, shift, epsilon, Matrix::of(result.values));
+  return result;
+}
+
+NormGradients normalize_instances_grad(const Operation& op, const View& output_grad,
+                                       const Instances& instances, const View& moments,
+                                       NormWanted wanted) {
+  PackedInstances packed(op, instances);
+  check_backward(op, output_grad, instances.features, moments, packed.moments_shape());
+  const Packed y_grad(op, output_grad);
+  const Packed vectors(op, moments);
+  packed.norm.moments = rows_of(vectors, moments);
+  NormGradients grads = allocate_gradients(op, instances.features, wanted);
+  PLAIT_ON_DEVICE(differentiate_clouds, op, packed.norm, rows_of(y_grad, output_grad),
+                  {matrix_of(grads.features), matrix_of(grads.weight), matrix_of(grads.bias)});
   return grads;
 }
 

@@ -1,4 +1,5 @@
-// A batch norm by itself, on the engine's kernels, for layers that are not compiled.
+// A batch norm or an instance norm by itself, on the engine's kernels, for layers that are not
+// compiled.
 #pragma once
 
 #include <optional>
@@ -57,5 +58,21 @@ struct NormGradients {
 NormGradients normalize_batch_grad(const Operation& op, const View& output_grad,
                                    const View& features, const View& coefficients,
                                    bool batch_statistics, NormWanted wanted, bool relu = false);
+
+/// Features in clouds, and the weight of their instance norm. The B + 1 `boundaries` and any
+/// `order` are as in segment_reduce, leave out no row, and are trusted.
+struct Instances {
+  View features;
+  View boundaries;
+  std::optional<View> order;
+  std::optional<View> weight;
+};
+
+/// Normalises each channel of each cloud. The coefficients are the moments of an InstanceNorm.
+Normalized normalize_instances(const Operation& op, const Instances& instances,
+                               const std::optional<View>& bias, double epsilon);
+NormGradients normalize_instances_grad(const Operation& op, const View& output_grad,
+                                       const Instances& instances, const View& moments,
+                                       NormWanted wanted);
 
 }  // namespace plait::detail::network
