@@ -275,7 +275,8 @@ void fill_tiles(const Operation& op, std::span<const TileJob> jobs, bool validat
   // Small kernels have short keys. With many rows, the passes that they save repay a sort of their
   // own.
   std::vector<TileJob> ordered(jobs.begin(), jobs.end());
-  std::ranges::stable_partition(ordered, [](const TileJob& job) { return !ranks_taps(job.map); });
+  std::stable_partition(ordered.begin(), ordered.end(),
+                        [](const TileJob& job) { return !ranks_taps(job.map); });
   for (const TileJob& job : ordered) {
     if (job.map.rows == 0) continue;
     if (totals.rows >= rows_for_own_sort && ranks_taps(job.map) && !ranks_taps(batch.back().map))

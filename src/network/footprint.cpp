@@ -21,7 +21,8 @@ std::vector<PlannedBuffer> merged(const std::vector<PlannedBuffer>& planned,
   auto old = planned.begin();
   for (const PlannedBuffer& used : run) {
     for (; old != planned.end() && old->key < used.key; ++old) all.push_back(*old);
-    PlannedBuffer& buffer = all.emplace_back(used.key, used.last, with_headroom(used.bytes));
+    PlannedBuffer& buffer =
+        all.emplace_back(PlannedBuffer{used.key, used.last, with_headroom(used.bytes)});
     if (old == planned.end() || old->key != used.key) continue;
     buffer.last = std::max(old->last, used.last);
     if (old->bytes >= used.bytes) buffer.bytes = old->bytes;
