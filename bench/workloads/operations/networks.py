@@ -42,7 +42,8 @@ def network_file() -> bytes:
 
 def cloud(count: int, random: np.random.Generator) -> NDArray[Any]:
     """Points that fill about a quarter of the unit cells of a cube."""
-    return random.random((count, 3), np.float32) * round((4 * count) ** (1 / 3))
+    side: int = round((4 * count) ** (1 / 3))
+    return random.random((count, 3), np.float32) * side
 
 
 def saved_networks(array: ToArray, device: str, count: int, seed: int) -> dict[str, Operation]:

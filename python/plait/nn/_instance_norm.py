@@ -73,10 +73,10 @@ def normalize_clouds(
     16-bit features are normalized in float32, where their squares cannot overflow.
     """
     expect_floating(owner, "features", features.dtype)
-    vectors = [None if vector is None else vector.flatten() for vector in (weight, bias)]
+    weight, bias = (None if v is None else v.flatten().contiguous() for v in (weight, bias))
     if isinstance(features, Symbol):
-        return features.recorder.instance_norm(features, cells, *vectors, eps)
-    tensors = features, *(None if vector is None else vector.contiguous() for vector in vectors)
+        return features.recorder.instance_norm(features, cells, weight, bias, eps)
+    tensors = features, weight, bias
     is_native = not is_seen_by_pytorch() and all(t is None or type(t) in PLAIN for t in tensors)
     return (_normalize if is_native else _in_pytorch)(*tensors, clouds_of(cells), eps)
 
