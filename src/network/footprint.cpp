@@ -1,6 +1,7 @@
 // Places a run's buffers in a slab, each as low as it fits. Two orders are tried: the largest
 // first, and those of the fullest moment first. Pisarchyk and Lee describe both in "Efficient
-// Memory Management for Deep Neural Net Inference" (2020).
+// Memory Management for Deep Neural Net Inference" (2020). The second is tried again with
+// whichever buffer ended highest at its front.
 #include "network/footprint.hpp"
 
 #include <algorithm>
@@ -50,13 +51,18 @@ std::vector<std::size_t> peak_loads(const std::vector<PlannedBuffer>& buffers) {
   return loads;
 }
 
-/// Places the buffers by falling `priority` of their numbers.
+/// The numbers below `count`, by falling `priority`.
 template <class Priority>
-SlabPlan placed_by(const std::vector<PlannedBuffer>& buffers, const Priority& priority) {
-  SlabPlan plan{buffers};
-  std::vector<std::size_t> order(buffers.size());
+std::vector<std::size_t> ordered_by(std::size_t count, const Priority& priority) {
+  std::vector<std::size_t> order(count);
   std::iota(order.begin(), order.end(), 0);
   std::ranges::stable_sort(order, std::greater<>(), priority);
+  return order;
+}
+
+SlabPlan placed_in(const std::vector<std::size_t>& order,
+                   const std::vector<PlannedBuffer>& buffers) {
+  SlabPlan plan{buffers};
   std::vector<PlannedBuffer> placed;  // by their beginnings
   for (const std::size_t number : order) {
     PlannedBuffer* buffer = &plan.buffers[number];
@@ -84,11 +90,21 @@ void Footprint::cover(const std::vector<PlannedBuffer>& run) {
   const std::scoped_lock lock(mutex_);
   const std::vector<PlannedBuffer> buffers = merged(plan_->buffers, run);
   const std::vector<std::size_t> loads = peak_loads(buffers);
-  SlabPlan by_size = placed_by(buffers, [&](std::size_t i) { return buffers[i].bytes; });
-  SlabPlan by_load = placed_by(buffers, [&](std::size_t i) {
-    return std::pair(loads[i], buffers[i].last - buffers[i].key);
-  });
-  plan_ = std::make_shared<SlabPlan>(std::move(by_load.bytes < by_size.bytes ? by_load : by_size));
+  const std::size_t count = buffers.size();
+  SlabPlan best =
+      placed_in(ordered_by(count, [&](std::size_t i) { return buffers[i].bytes; }), buffers);
+  std::vector<std::size_t> order = ordered_by(
+      count, [&](std::size_t i) { return std::pair(loads[i], buffers[i].last - buffers[i].key); });
+  const std::size_t least = std::ranges::max(loads);
+  for (int retry = 0; retry <= workspace_retries && best.bytes > least; ++retry) {
+    SlabPlan plan = placed_in(order, buffers);
+    const auto highest = std::ranges::find_if(order, [&](std::size_t i) {
+      return plan.buffers[i].begin + buffers[i].bytes == plan.bytes;
+    });
+    std::rotate(order.begin(), highest, highest + 1);
+    if (plan.bytes < best.bytes) best = std::move(plan);
+  }
+  plan_ = std::make_shared<SlabPlan>(std::move(best));
 }
 
 void Footprint::forget() {

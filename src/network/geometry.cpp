@@ -130,13 +130,14 @@ void Geometry::build_tiles(const Operation& op, std::span<const int> numbers) {
   int64_t identity_rows = 0;
   for (const int number : numbers) {
     const MapNode& node = graph_.maps[number];
+    const auto taps = static_cast<int>(std::ssize(node.rule.offsets) / graph_.axes);
     const bool lists_hits = uses_[number].weight_grad || uses_[number].input_grad;
     maps_[number].tiles = std::make_unique<conv::Tiles>(
-        conv::allocate_tiles(op, taps_of(number), rows(node.targets), lists_hits));
+        conv::allocate_tiles(op, max(taps, 1), rows(node.targets), lists_hits));
     if (rows(node.sources) > conv::max_rows) {
       op.fail("a convolution can have at most ", conv::max_rows, " rows, got ", rows(node.sources));
     }
-    if (node.rule.offsets.empty()) identity_rows = max(identity_rows, rows(node.targets));
+    if (taps == 0) identity_rows = max(identity_rows, rows(node.targets));
   }
   const Array identity = op.scratch(DType::int32, {identity_rows});
   PLAIT_ON_DEVICE(count_up, op, identity_rows, sink_of(identity));
@@ -161,31 +162,19 @@ bool Geometry::awaits_tiles(int map) const {
   return uses_[map].tiles && !maps_[map].has_tiles && has_levels(graph_.maps[map]);
 }
 
-std::vector<int> Geometry::maps_to_plan(const Operation& op, int first) const {
-  // A CPU has no launches to save, and so holds one map at a time.
-  if (!op.device().is_cuda()) return {first};
-  const auto entries_of = [&](int map) { return rows(graph_.maps[map].targets) * taps_of(map); };
-  std::vector<int> numbers;
-  int64_t entries = 0;
-  for (int map = first; map < std::ssize(maps_); ++map) {
-    if (!awaits_tiles(map)) continue;
-    numbers.push_back(map);
-    entries += entries_of(map);
-  }
-  if (entries < gpu_entries_at_once) return numbers;
-  // Large maps share a sort only if their keys are equally long.
-  entries = 0;
-  std::erase_if(numbers, [&](int map) {
-    if (taps_of(map) != taps_of(first)) return true;
-    entries += entries_of(map);
-    return map != first && entries >= gpu_entries_at_once;
-  });
-  return numbers;
-}
-
 const conv::TilesView& Geometry::plan(const Operation& op, int map) {
   if (maps_[map].has_tiles) return tiles(map);
-  const std::vector<int> numbers = maps_to_plan(op, map);
+  // A CPU has no launches to save, and so holds one map at a time.
+  const int64_t most = op.device().is_cuda() ? gpu_entries_at_once : 0;
+  std::vector<int> numbers;
+  int64_t entries = 0;
+  for (int i = map; i < std::ssize(maps_); ++i) {
+    if (!awaits_tiles(i)) continue;
+    const MapNode& node = graph_.maps[i];
+    entries += rows(node.targets) * max<int64_t>(std::ssize(node.rule.offsets) / graph_.axes, 1);
+    if (i > map && entries >= most) break;
+    numbers.push_back(i);
+  }
   build_tiles(op, numbers);
   for (const int number : numbers) maps_[number].has_tiles = true;
   return tiles(map);

@@ -78,11 +78,6 @@ class Geometry {
   const conv::TilesView& tiles(int map) const { return maps_[map].tiles->view; }
   /// Whether a map's tiles are needed, and can be made.
   bool awaits_tiles(int map) const;
-  int taps_of(int map) const {
-    return max(static_cast<int>(std::ssize(graph_.maps[map].rule.offsets) / graph_.axes), 1);
-  }
-  /// A map that awaits its tiles, and the later ones that get theirs in the same launches.
-  std::vector<int> maps_to_plan(const Operation& op, int first) const;
   void build_tiles(const Operation& op, std::span<const int> numbers);
 
   const Graph& graph_;

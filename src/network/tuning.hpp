@@ -35,8 +35,8 @@ inline constexpr int gpu_one_launch_norm_blocks = 2;
 inline constexpr std::int64_t gpu_kept_value_bytes = 12 << 20;
 
 /// A GPU makes the plans of several maps together while those have fewer than this many entries.
-/// More would save little time, and hold much memory long before it is needed.
-inline constexpr int gpu_entries_at_once = 1 << 25;
+/// They then take about 450 MB. With 2^25, networks on eight scans take 1 to 3% longer on an H100.
+inline constexpr int gpu_entries_at_once = 56 << 20;
 
 /// Downsampled levels are made together while their copies of the finest have at most this many
 /// rows. Up to there a sort's time is mostly its fixed cost.
@@ -53,6 +53,8 @@ inline constexpr std::size_t cpu_norm_prefetch_bytes = 2048;
 inline constexpr std::int64_t cpu_norm_rows_per_block = 512;
 inline constexpr std::int64_t cpu_norm_values_per_thread = 1 << 16;
 
+/// How often a slab is planned again with its highest buffer placed first.
+inline constexpr int workspace_retries = 8;
 /// Each buffer of a workspace is planned this share larger than the most that a run has needed, so
 /// that a slightly larger cloud needs no new plan.
 inline constexpr std::size_t workspace_headroom_divisor = 64;
