@@ -9,8 +9,6 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-import numpy as np
-
 from plait._extras import require
 from plait._progress import report
 
@@ -51,9 +49,14 @@ def printable(text: str) -> str:
     return text.encode(errors="replace").decode()
 
 
+def without_compression(path: Path) -> Path:
+    """Returns `path` without the ending of any compression: a.csv for a.csv.gz."""
+    return path.with_suffix("") if path.suffix.lower() in COMPRESSIONS else path
+
+
 def kind_of(path: Path) -> str:
     """Returns the ending of `path` in lower case and before any compression: .csv for a.CSV.gz."""
-    return (path.with_suffix("") if path.suffix.lower() in COMPRESSIONS else path).suffix.lower()
+    return without_compression(path).suffix.lower()
 
 
 def unpacked(path: Path) -> bytes:
@@ -91,12 +94,6 @@ def as_utf8(content: bytes) -> bytes:
 
 def unix_lines(text: bytes) -> bytes:
     """Returns `text` with a line feed for each line end of Windows or of the classic Mac OS."""
-    if b"\r" not in text:
-        return text
-    codes = np.frombuffer(text, np.uint8)
-    pieces = (codes[first : first + (1 << 16) + 1] for first in range(0, len(codes), 1 << 16))
-    if not any(((p[:-1] == ord("\r")) & (p[1:] != ord("\n"))).any() for p in pieces):
-        return text.replace(b"\r", b"")  # several times as fast as a search for two bytes
     return text.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
 
 

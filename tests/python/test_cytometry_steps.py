@@ -86,6 +86,8 @@ SPILLOVERS = {
     "plain": "A,B,C\n1,0.25,0\n0.125,1,0.5\n0,0.0625,1\n",
     "row names": '"","A","B","C"\n"A",1,0.25,0\n"B",0.125,1,0.5\n"C",0,0.0625,1\n',
     "row numbers": ",A,B,C\n0,1,0.25,0\n1,0.125,1,0.5\n2,0,0.0625,1\n",
+    "named row numbers": "row,A,B,C\n1,1,0.25,0\n2,0.125,1,0.5\n3,0,0.0625,1\n",
+    "no row names": "dye,A,B,C\n,1,0.25,0\n,0.125,1,0.5\n,0,0.0625,1\n",
     "rows in another order": "dye,A,B,C\nC,0,0.0625,1\nA,1,0.25,0\nB,0.125,1,0.5\n",
     "FlowJo": ",A :: CD3,B :: CD4,C\nA :: CD3,1,0.25,0\nB :: CD4,0.125,1,0.5\nC,0,0.0625,1\n",
     "per cent, with commas": "A;B;C\r\n100;25;0\r\n12,5;100;50\r\n0;6,25;100\r\n",

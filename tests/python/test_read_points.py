@@ -309,12 +309,12 @@ BAD_FILES = [
     ("a.xyz", "1 2\n3 4\n", "3 columns of numbers, got 2"),
     ("a.xyz", "\n\n", "no rows"),
     ("a.csv", "x,y,z\n\n" + joined("{}\n", ",") + "1,two,3", "line 6 has 'two'"),
-    ("a.csv", "x,y,z\n#DIV/0!,0,0\n" + joined("{}\n", ","), "line 2 has '#DIV/0!'"),
     ("a.csv", "id,a,b,c\n1,2,3,4\n", "named x, y and z"),
     ("a.csv", "x,y,z,X\n1,2,3,4\n", "named x, y and z"),
     ("a.csv", "x,y,z\n1,5,2,5,3,5\n", "names 3 columns, but the rows have 6"),
     ("a.csv", 'x,y,z\n"1,234",5,6\n', "decimals or thousands"),
     ("a.asc", "ncols 3\nnrows 1\ncellsize 1\n1 2 3\n", "Esri ASCII grid"),
+    ("a.asc", "ncols 3\nnrows 1\ncellsize 1\n1 2 3\n".encode("utf-16"), "Esri ASCII grid"),
     ("a.las.gz", "x", "unpack it first"),
     ("a.csv", "1,50.5,10.5,3,PIN\n5,51.5,11.5,4,TREE\n", "points' numbers.*--axes.*1,2,3"),
 ]

@@ -97,7 +97,7 @@ def test_a_wide_table(save):
         ("0,1\n1.5,2.0\n3.0,4.0\n", "line 1 may be a header or a row"),
         ("u;v\n975;1\n1.200;2\n", "line 3: 1.200 may be decimals or thousands"),
         ("u,v\n1,12%\n2,15%\n", "line 2 has '12%'"),
-        ("u,v\n1,(2.5)\n2,3\n", "line 2 has '.2.5.' .* without number formats"),
+        ("u,v\n1,(2.5)\n2,3\n", "line 2 has '.2.5.' .*; save the file without number formats"),
         ('u,v\n"1,234.5",1\n"1,5",2\n', "line 3 has '1,5'"),
         ("u;v\n1.234,5;1\n12.34;2\n", "line 3 has '12.34'"),
         ("u;v\n1,5;1\n1.020;2\n", "line 3 has '1.020' .* give decimal"),
@@ -239,3 +239,11 @@ def test_forms_in_any_mixture(save):
         points, text, order = saved_somehow(chance)
         assert read_points(save(text)).points.tolist() == points, text
         assert read_table(save(text)).values.tolist() == np.array(points)[:, order].tolist(), text
+
+
+@pytest.mark.parametrize(
+    "error", ["#DIV/0!", "#N/A", "#NAME?", "#NULL!", "#NUM!", "#REF!", "#VALUE!"]
+)
+def test_a_spreadsheets_error_is_nan_as_in_its_workbook(save, error):
+    table = read_table(save(f"u,v\n{error},1\n2,3\n4,{error}\n{error},5\n"))
+    np.testing.assert_array_equal(table.values, [[np.nan, 1], [2, 3], [4, np.nan], [np.nan, 5]])

@@ -80,6 +80,28 @@ def test_a_workbook(tmp_path):
         read_table(path, dataset=2)
 
 
+def saved_sheet(path, *rows):
+    book = pytest.importorskip("openpyxl").Workbook()
+    for row in rows:
+        book.active.append(row)
+    book.save(path)
+    return path
+
+
+def test_decimal_settles_numbers_that_a_workbook_holds_as_text(tmp_path):
+    path = saved_sheet(tmp_path / "a.xlsx", ["u", "v"], ["1,234", 5], [6, 7])
+    with pytest.raises(ValueError, match="give decimal"):
+        read_table(path)
+    assert read_table(path, decimal=".").values.tolist() == [[1234, 5], [6, 7]]
+    saved_sheet(path, ["u", "v"], ["1,234", 2.125], [1e-7, 7])
+    assert read_table(path, decimal=",").values.tolist() == [[1.234, 2.125], [1e-7, 7]]
+
+
+def test_a_workbook_without_numbers(tmp_path):
+    with pytest.raises(ValueError, match="no sheet has a number"):
+        read_table(saved_sheet(tmp_path / "a.xlsx", ["u", "v"]))
+
+
 def test_parquet(tmp_path):
     arrow, parquet = pytest.importorskip("pyarrow"), pytest.importorskip("pyarrow.parquet")
     columns = {

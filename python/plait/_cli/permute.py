@@ -13,7 +13,6 @@ from plait._cli import common
 from plait._cli.steps import Steps
 from plait._files import naming
 from plait._permute_bits import carrier_of
-from plait.io._cloud import expect_one_array
 from plait.io._numpy_files import map_npy
 
 
@@ -44,9 +43,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def _read(path: Path) -> NDArray[Any]:
     with naming("read", path):
-        array = map_npy(path)
-        expect_one_array(path)
-    return array
+        return map_npy(path)
 
 
 def run(arguments: argparse.Namespace) -> None:

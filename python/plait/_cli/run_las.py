@@ -13,6 +13,7 @@ from plait._extras import require
 from plait._files import parsing
 from plait._progress import pieces
 from plait.io import PointCloud
+from plait.io._las import las_reader
 
 SOFTWARE = "plait run"
 """How a LAS or PLY file says that this command wrote it."""
@@ -81,8 +82,7 @@ def copy_las(
     """
     laspy = require("laspy", "points")
     with source.open("rb") as scan:
-        decoders = laspy.LazBackend.Lazrs, laspy.LazBackend.Laszip
-        reader = laspy.LasReader(scan, False, decoders, False)
+        reader = las_reader(scan, fields=True)
         reader.header.point_count = len(labels)  # a writer that was stopped early leaves 0
         if reader.header.start_of_waveform_data_packet_record:
             raise ValueError("its waveforms cannot be copied; write PLY, CSV or npz")

@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from plait._cli import run_las
-from plait._files import COMPRESSIONS, kind_of
+from plait._files import kind_of, without_compression
 from plait._outputs import Output, csv_cell, replacing_all
 from plait._progress import pieces
 from plait.io import PointCloud
@@ -62,8 +62,7 @@ def planned(scans: list[Path], target: str | None, kind: str | None) -> list[Out
     outputs: list[Output | None] = []
     for scan in scans:
         ending = f".{kind}" if kind else kind_of(scan) if kind_of(scan) in ENDINGS else ".ply"
-        stem = (scan.with_suffix("") if scan.suffix.lower() in COMPRESSIONS else scan).stem
-        outputs.append(Output(Path(target, stem + ending), ending))
+        outputs.append(Output(Path(target, without_compression(scan).stem + ending), ending))
     return outputs
 
 

@@ -5,7 +5,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
 
-from plait._files import COMPRESSIONS, kind_of
+from plait._files import kind_of, without_compression
 from plait._outputs import Output
 from plait.cytometry._experiment import Placed
 from plait.cytometry._files import Source
@@ -20,7 +20,7 @@ def _name_for(source: Source, place: int) -> str:
         return f"table {place}.fcs"
     if source.suffix.lower() == ".fcs":
         return source.name
-    bare = source.with_suffix("") if source.suffix.lower() in COMPRESSIONS else source
+    bare = without_compression(source)
     return f"{bare.stem if kind_of(source) in TABLE_SUFFIXES else bare.name}.fcs"
 
 

@@ -9,12 +9,10 @@ import numpy as np
 from plait._files import kind_of, naming
 from plait.cytometry._channels import Channels
 from plait.cytometry._options import Options
-from plait.io._fcs_text import number
-from plait.io._table import STATE, Table, is_fcs_file, read_table
+from plait.io._points import POINT_TABLE_SUFFIXES
+from plait.io._table import STATE, Table, checked_table, is_fcs_file, read_table
 
 Source = Path | Table
-
-_WITH_LINES = (".csv", ".tsv", ".txt", ".xlsx", ".xyz", ".xyzn", ".xyzrgb", ".asc", ".pts")
 
 
 def _has_data_sets(path: Path) -> bool:
@@ -22,25 +20,15 @@ def _has_data_sets(path: Path) -> bool:
 
 
 def _has_lines(path: Path) -> bool:
-    return not is_fcs_file(path) and kind_of(path) in _WITH_LINES
+    return not is_fcs_file(path) and kind_of(path) in {*POINT_TABLE_SUFFIXES} - {".parquet"}
 
 
 def _copy_of(table: Table, name: str, scale: bool) -> Channels:
-    values, width = np.asarray(table.values), len(table.names)
-    if values.dtype.kind not in "biuf" or values.shape[1:] != (width,) or not width:
-        raise ValueError(
-            f"{name} must hold real numbers, [N, C], for C names from 1 up, got {values.dtype} "
-            f"{list(values.shape)} for {width}"
-        )
-    if number(table.metadata, "par", width) != width:
-        raise ValueError(
-            f"{name} has {width} channels, but its keywords describe {table.metadata['par']}; "
-            "leave its columns in, and choose among them by name"
-        )
+    table = checked_table(name, table)
     if STATE in table.metadata and not scale:
         raise ValueError(f"the model takes stored values; read {name} without scale")
-    values = values.astype(np.float32 if values.dtype == np.float32 else np.float64)
-    return Channels(Table(values, list(table.names), dict(table.metadata)), name, scale)
+    values = table.values.astype(np.float32 if table.values.dtype == np.float32 else np.float64)
+    return Channels(table._replace(values=values), name, scale)
 
 
 class Files:

@@ -1,15 +1,11 @@
-"""The result of reading points, and what the readers of its formats share."""
+"""The result of reading points, and a way to gather it in pieces."""
 
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from plait._progress import pieces
-from plait.io._columns import Columns, expect_count
-
-_PADDING = np.frombuffer(b"\0\t\n\r \x1a", np.uint8)
+from plait.io._columns import Columns
 
 
 class PointCloud(NamedTuple):
@@ -51,40 +47,3 @@ class GrowingCloud:
             ]
             fields[name] = np.concatenate(parts)
         return PointCloud(np.frombuffer(self._points, np.float64).reshape(-1, 3), fields)
-
-
-def is_padding(data: NDArray[np.uint8]) -> bool:
-    """Returns whether the bytes `data` are all zeros or white space, with which writers pad."""
-    return all(np.isin(data[piece], _PADDING).all() for piece in pieces(len(data), 1 << 20))
-
-
-def expect_one_array(path: Path) -> None:
-    """Refuses the valid .npy file `path` if more follows its array, as after a second np.save."""
-    array = np.load(path, "r")
-    if not is_padding(np.memmap(path, np.uint8, "r")[array.offset + array.nbytes :]):
-        raise ValueError(
-            f"the header declares the shape {list(array.shape)}, but the file holds more; "
-            "if several arrays were saved in turn, join them and save once"
-        )
-
-
-def count_records(declared: int, body: NDArray[np.uint8], width: int) -> int:
-    """Holds a header's count of points against the bytes that follow it.
-
-    Args:
-        declared: The header's count. A writer that was stopped early leaves 0 there.
-        body: The bytes from the first point to the end of the space for points.
-        width: The bytes of one point.
-
-    Returns:
-        How many points to read.
-
-    Raises:
-        ValueError: If points are missing, or if the count would leave some out.
-    """
-    held = len(body) // width
-    if held > declared and is_padding(body[declared * width :]):
-        return declared
-    if declared or len(body) % width:
-        expect_count(declared, held)
-    return held

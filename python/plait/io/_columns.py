@@ -21,12 +21,6 @@ def expect_width(columns: int) -> None:
         raise ValueError(f"there can be at most {_MOST_COLUMNS} columns, got {columns}")
 
 
-def expect_count(declared: int, found: int, what: str = "points") -> None:
-    """Refuses a file in which `found` of `what` are not the `declared` ones."""
-    if found != declared:
-        raise ValueError(f"the header declares {declared} {what}, but the file holds {found}")
-
-
 def expect_distinct(names: list[str]) -> None:
     """Refuses `names` of columns if two are equal."""
     for name, times in Counter(names).items():

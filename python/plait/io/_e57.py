@@ -15,7 +15,8 @@ from plait._extras import require
 from plait._files import parsing
 from plait._progress import pieces
 from plait.io._cloud import GrowingCloud, PointCloud
-from plait.io._columns import expect_count, expect_width
+from plait.io._columns import expect_width
+from plait.io._counts import expect_count
 
 _PIECE_VALUES = 1 << 20
 _SYSTEMS = {"cartesian": ("X", "Y", "Z"), "spherical": ("Range", "Azimuth", "Elevation")}

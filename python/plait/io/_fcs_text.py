@@ -6,9 +6,9 @@ from typing import BinaryIO, NamedTuple
 
 Keywords = dict[str, str]
 
-_HEADER_BYTES = 58
+HEADER_BYTES = 58
 _GAP_BYTES = 4096  # how much of a gap after TEXT is read, to see whether it is padding
-_TOO_LARGE = 99_999_999  # what some writers put in the HEADER, in place of 0, past 100 MB
+MOST_IN_HEADER = 99_999_999  # past it the HEADER gives 0 for an offset, or some writers this number
 _STANDARD_KEY = re.compile(r"\$[A-Za-z][A-Za-z0-9]+")
 
 
@@ -101,10 +101,10 @@ class DataSet:
         self.file = file
         self.base = base
         self.size = file.seek(0, 2) - base
-        header = self.read(0, _HEADER_BYTES)
+        header = self.read(0, HEADER_BYTES)
         if not header.startswith(b"FCS"[: len(header)]):
             raise ValueError(f"not an FCS file: it begins with {header[:6]!r}")
-        self.expect(_HEADER_BYTES, "HEADER")
+        self.expect(HEADER_BYTES, "HEADER")
         if header[3:5] not in (b"2.", b"3."):
             raise ValueError(f"only FCS 2.0 to 3.2 can be read, got {header[:6]!r}")
         fields = [header[at : at + 8].strip(b" \0") or b"0" for at in range(10, 42, 8)]
@@ -151,13 +151,13 @@ class DataSet:
         """Returns where DATA lies, by the HEADER and by TEXT."""
         text = Span(self._offset("begindata"), self._offset("enddata"))
         header = self.header_data
-        if header.last in (0, _TOO_LARGE) and text.first:
+        if header.last in (0, MOST_IN_HEADER) and text.first:
             return [text]
         return list(dict.fromkeys(span for span in (header, text) if span.first))
 
     def _is_clear(self, first: int, size: int) -> bool:
         """Whether those bytes lie after TEXT or, as in LMD files, between the HEADER and TEXT."""
-        return first >= self.text.last or _HEADER_BYTES <= first <= self.text.first - size
+        return first >= self.text.last or HEADER_BYTES <= first <= self.text.first - size
 
     def locate(self, size: int | None) -> Span:
         """Returns the DATA segment, which should hold `size` bytes if that is known."""

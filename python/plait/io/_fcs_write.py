@@ -13,14 +13,12 @@ from plait._files import AnyPath
 from plait._outputs import Output, replacing
 from plait._progress import pieces
 from plait.io._fcs_scale import Scale, scale_of, to_scale_values
-from plait.io._fcs_text import Keywords, number
+from plait.io._fcs_text import HEADER_BYTES, MOST_IN_HEADER, Keywords
 from plait.io._spillover import Spillover, spillover_of
-from plait.io._table import STATE, Table
+from plait.io._table import STATE, Table, checked_table
 
 WRITER = "plait_version"  # the keyword that marks a file as written here
 
-_HEADER_BYTES = 58
-_MOST_IN_HEADER = 99_999_999
 _DELIMITERS = "/\f" + "".join(map(chr, range(14, 28)))
 # The standard's keywords that describe the sample, and so keep their "$".
 _DESCRIPTIVE = re.compile(
@@ -88,12 +86,12 @@ def _head(keywords: Keywords, size: int) -> bytes:
     while True:  # the offsets' own digits move DATA
         span = (first, first + size - 1) if size else (0, 0)
         text = _text({"$BEGINDATA": str(span[0]), "$ENDDATA": str(span[1])} | keywords)
-        if first == _HEADER_BYTES + len(text):
+        if first == HEADER_BYTES + len(text):
             break
-        first = _HEADER_BYTES + len(text)
-    if first > _MOST_IN_HEADER:
-        raise ValueError(f"the keywords take over {_MOST_IN_HEADER} bytes")
-    offsets = (_HEADER_BYTES, first - 1, *(span if span[1] <= _MOST_IN_HEADER else (0, 0)), 0, 0)
+        first = HEADER_BYTES + len(text)
+    if first > MOST_IN_HEADER:
+        raise ValueError(f"the keywords take over {MOST_IN_HEADER} bytes")
+    offsets = (HEADER_BYTES, first - 1, *(span if span[1] <= MOST_IN_HEADER else (0, 0)), 0, 0)
     return ("FCS3.1    " + "".join(f"{offset:8}" for offset in offsets)).encode() + text
 
 
@@ -168,16 +166,6 @@ def write_fcs(path: AnyPath, table: Table) -> None:
         ...     read_table(path).metadata["p1s"]
         'CD3'
     """
-    values, names = np.asarray(table.values), list(table.names)
-    if values.dtype.kind not in "biuf" or values.shape[1:] != (len(names),) or not names:
-        raise ValueError(
-            f"write_fcs: values must be real numbers, [N, C], for C names from 1 up, got "
-            f"{values.dtype} {list(values.shape)} for {len(names)}"
-        )
-    if number(table.metadata, "par", len(names)) != len(names):
-        raise ValueError(
-            f"write_fcs: the keywords describe {table.metadata['par']} channels, but the table has "
-            f"{len(names)}; give only keywords that still hold"
-        )
+    table = checked_table("write_fcs: the table", table)
     with replacing(Output(path, ".fcs")) as file:
-        write_data_set(file, Table(values, names, table.metadata), {})
+        write_data_set(file, table, {})

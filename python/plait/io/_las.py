@@ -14,8 +14,9 @@ import numpy as np
 from plait._extras import require
 from plait._files import parsing
 from plait._progress import pieces
-from plait.io._cloud import GrowingCloud, PointCloud, count_records
+from plait.io._cloud import GrowingCloud, PointCloud
 from plait.io._columns import flattened
+from plait.io._counts import count_records
 
 _PIECE_BYTES = 1 << 23
 _RECORD_HEADER_BYTES = 54
@@ -113,6 +114,17 @@ def _check_chunks(file: BinaryIO, size: int, header: Any) -> None:
         raise ValueError(f"it declares {count} points, but holds more")
 
 
+def las_reader(file: BinaryIO, fields: bool) -> Any:
+    """Returns laspy's reader of the open `file`. Without `fields` it decodes only coordinates."""
+    laspy = require("laspy", "points")
+    # laspy takes the first that can decode the file: lazrs is faster, and LASzip knows newer ones.
+    # The threads of lazrs' parallel decoder would not survive a fork.
+    decoders = laspy.LazBackend.Lazrs, laspy.LazBackend.Laszip
+    selection = laspy.DecompressionSelection
+    layers = selection.all() if fields else selection.base().decompress_z()
+    return laspy.LasReader(file, False, decoders, False, layers)
+
+
 def read_las(path: Path, fields: bool) -> PointCloud:
     """Reads a LAS or LAZ file in pieces, with its scale and offset applied.
 
@@ -123,18 +135,13 @@ def read_las(path: Path, fields: bool) -> PointCloud:
     Returns:
         The points, with their fields under laspy's names.
     """
-    laspy = require("laspy", "points")
+    require("laspy", "points")  # here, since `parsing` would take its absence for a bad file
     size = path.stat().st_size
-    # laspy takes the first that can decode the file: lazrs is faster, and LASzip knows newer ones.
-    # The threads of lazrs' parallel decoder would not survive a fork.
-    decoders = laspy.LazBackend.Lazrs, laspy.LazBackend.Laszip
-    selection = laspy.DecompressionSelection
-    layers = selection.all() if fields else selection.base().decompress_z()
     with path.open("rb") as file:
         with parsing("LAS"):
             _check_records(file, size)
             file.seek(0)
-            reader = laspy.LasReader(file, False, decoders, False, layers)
+            reader = las_reader(file, fields)
         header = reader.header
         start, width = header.offset_to_point_data, header.point_format.size
         if header.are_points_compressed:

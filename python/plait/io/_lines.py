@@ -1,12 +1,16 @@
-"""Text files as batches of lines, so that Ctrl-C and progress do not wait for the whole."""
+"""Lines of numbers: in batches, so that Ctrl-C gets a turn, and with errors that name the line."""
 
 import io
 import re
-from collections.abc import Iterator
-from pathlib import Path
+from collections.abc import Callable, Iterator
+from typing import Any
 
-from plait._files import read_text
+import numpy as np
+from numpy.typing import NDArray
+
 from plait._progress import report
+
+Line = tuple[int, str]  # its number from 1, and its text
 
 _BATCH_CHARACTERS = 1 << 21
 _WINDOWS_NAN = re.compile(r"(?i)\b(1\.#(IND|[QS]NAN)0*\b|nan\(\w*\))")
@@ -23,11 +27,32 @@ def plain_spelling(text: str) -> str:
     return text.replace("\u2212", "-")
 
 
-def batches(path: Path) -> Iterator[tuple[int, list[str]]]:
-    """Yields the lines of the text file `path` in batches, each after its first line's number."""
-    text, number = read_text(path), 1
+def batches(text: bytes) -> Iterator[tuple[int, list[str]]]:
+    """Yields the lines of `text` in batches, each after its first line's number."""
+    number = 1
     with io.TextIOWrapper(io.BytesIO(text), "utf-8") as file:
         while lines := file.readlines(_BATCH_CHARACTERS):
             yield number, lines
             number += len(lines)
             report(file.buffer.tell(), len(text))
+
+
+def parse_lines(
+    lines: list[Line], parse: Callable[[list[str]], NDArray[Any]], fault: Callable[[str], str]
+) -> NDArray[Any]:
+    """Parses lines at once. After a failure, halves them until one is to blame.
+
+    Args:
+        lines: The lines.
+        parse: Gives a row for each line's text.
+        fault: Says what is wrong with a line's text, as in "has 2 values".
+    """
+    try:
+        return parse([text for _, text in lines])
+    except (ValueError, OverflowError):
+        if len(lines) == 1:
+            ((number, text),) = lines
+            hint = "; use decimal points, and spaces between values" if "," in text else ""
+            raise ValueError(f"line {number} {fault(text)}{hint}") from None
+    halves = lines[: len(lines) // 2], lines[len(lines) // 2 :]
+    return np.concatenate([parse_lines(half, parse, fault) for half in halves])

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from plait._files import parsing
+from plait.io._counts import is_padding
 
 Arrays = dict[str, NDArray[Any]]
 
@@ -17,13 +18,18 @@ _npy: Any = np.lib.format
 
 
 def map_npy(path: Path) -> NDArray[Any]:
-    """Returns the array in `path`, mapped. That checks the file's length, and reads nothing yet."""
+    """Maps the array in `path`, which must fill the file but for padding. It reads no value yet."""
     path.open("rb").close()  # a missing file is not a malformed one
     with parsing("npy"), np.errstate(over="raise"):
-        array = np.asarray(_npy.open_memmap(path, "r"))
+        array = _npy.open_memmap(path, "r")
         if array.itemsize == 0:
             raise ValueError("its elements have no bytes")
-    return array
+    if not is_padding(np.memmap(path, np.uint8, "r")[array.offset + array.nbytes :]):
+        raise ValueError(
+            f"the header declares the shape {list(array.shape)}, but the file holds more; "
+            "if several arrays were saved in turn, join them and save once"
+        )
+    return np.asarray(array)
 
 
 def _read_member(archive: zipfile.ZipFile, member: zipfile.ZipInfo, room: int) -> NDArray[Any]:

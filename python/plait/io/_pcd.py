@@ -10,8 +10,8 @@ from numpy.typing import NDArray
 
 from plait._extras import require
 from plait._files import parsing
-from plait.io._cloud import count_records
-from plait.io._columns import Columns, expect_count, expect_distinct, expect_width, flattened
+from plait.io._columns import Columns, expect_distinct, expect_width, flattened
+from plait.io._counts import count_records, expect_count
 from plait.io._headed import read_header, read_text_records, whole_number
 
 _TYPES = ("F4", "F8", "I1", "I2", "I4", "I8", "U1", "U2", "U4", "U8")

@@ -13,8 +13,8 @@ from numpy.typing import NDArray
 
 from plait._files import parsing
 from plait._progress import pieces
-from plait.io._cloud import count_records, is_padding
-from plait.io._columns import Columns, expect_count, expect_distinct, expect_width
+from plait.io._columns import Columns, expect_distinct, expect_width
+from plait.io._counts import count_records, expect_count, is_padding
 from plait.io._headed import Header, read_header, read_text_records, whole_number
 
 _FORMATS = ("ascii", "binary_little_endian", "binary_big_endian")

@@ -1,20 +1,19 @@
 """Point clouds in any format. The name's ending picks the reader."""
 
-import importlib
 from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
 
 from plait._arguments import checked, integer
-from plait._files import COMPRESSIONS, AnyPath, kind_of, naming, parsing
-from plait.io._arrays import read_npy
+from plait._files import AnyPath, kind_of, naming
 from plait.io._axes import names_axes, pick_axes
 from plait.io._bin import read_bin
 from plait.io._cloud import PointCloud
 from plait.io._columns import stacked
 from plait.io._e57 import read_e57
 from plait.io._las import read_las
+from plait.io._npy import read_npy
 from plait.io._pcd import read_pcd
 from plait.io._ply import read_ply
 from plait.io._ptx import read_ptx
@@ -23,10 +22,10 @@ from plait.io._table_files import TABLE_FILE_SUFFIXES, read_columns
 # These formats say which values are the coordinates. The others give columns to choose from.
 _CLOUD_READERS = {".las": read_las, ".laz": read_las, ".e57": read_e57, ".ptx": read_ptx}
 _COLUMN_READERS = {".pcd": read_pcd, ".ply": read_ply, ".npy": read_npy}
-_TABLES = (".xyz", ".xyzn", ".xyzrgb", ".asc", ".pts", *TABLE_FILE_SUFFIXES)
-_TEXT = {".ptx", *_TABLES} - {".xlsx", ".parquet"}
+POINT_TABLE_SUFFIXES = (".xyz", ".xyzn", ".xyzrgb", ".asc", ".pts", *TABLE_FILE_SUFFIXES)
+_TEXT = {".ptx", *POINT_TABLE_SUFFIXES} - {".xlsx", ".parquet"}
 
-CLOUD_SUFFIXES = (".bin", *_COLUMN_READERS, *_CLOUD_READERS, *_TABLES)
+CLOUD_SUFFIXES = (".bin", *_COLUMN_READERS, *_CLOUD_READERS, *POINT_TABLE_SUFFIXES)
 
 
 def _checked_axes(axes: Sequence[str | int]) -> list[str | int]:
@@ -36,13 +35,10 @@ def _checked_axes(axes: Sequence[str | int]) -> list[str | int]:
     return [a if isinstance(a, str) else checked("read_points: axes", integer, a) for a in listed]
 
 
-def _refuse_raster(path: Path) -> None:
+def _refuse_raster(text: bytes) -> None:
     """Refuses an Esri grid, which may be named .asc or .txt and whose rows would pass as points."""
-    opener = importlib.import_module(COMPRESSIONS.get(path.suffix.lower(), "io"))
-    path.open("rb").close()  # a file that cannot be opened is not a malformed one
-    with parsing("compressed"), opener.open(path, "rb") as file:
-        words = file.read(200).lower().split()
-    if words[2:3] == [b"nrows"] and words[0].endswith(b"ncols"):
+    words = text[:200].lower().split()
+    if words[:3:2] == [b"ncols", b"nrows"]:
         raise ValueError("it is an Esri ASCII grid; export it as points, such as GDAL's XYZ")
 
 
@@ -69,7 +65,7 @@ def read_points(
         dataset: Which of a workbook's sheets with numbers to read, from 0.
         header: A table's line of names, from 1, or False if it has none.
         separator: The character between a text table's values.
-        decimal: A text table's decimal mark, "." or ",".
+        decimal: The decimal mark of numbers in text, "." or ",".
 
     Returns:
         `points`, [N, 3] with non-finite rows kept, and `fields`, which maps each other column's
@@ -103,7 +99,7 @@ def read_points(
             raise ValueError("columns applies only to headerless .bin files")
         if dataset is not None and (kind != ".xlsx" or dataset < 0):
             raise ValueError(f"dataset applies only to a workbook's sheets, from 0, got {dataset}")
-        if kind not in _TABLES and (header, separator, decimal) != (None, None, None):
+        if kind not in POINT_TABLE_SUFFIXES and (header, separator, decimal) != (None, None, None):
             raise ValueError("header, separator and decimal apply only to tables")
         if kind in _CLOUD_READERS and axes is not None:
             raise ValueError(f"axes does not apply to {kind}, which fixes its own")
@@ -112,8 +108,7 @@ def read_points(
 
         if kind in _CLOUD_READERS:
             return _CLOUD_READERS[kind](path, bool(fields))
-        if kind in _TABLES:
-            _refuse_raster(path)
+        if kind in POINT_TABLE_SUFFIXES:
             table = read_columns(
                 path,
                 header=header,
@@ -121,10 +116,11 @@ def read_points(
                 decimal=decimal,
                 sheet=dataset,
                 is_header=lambda names: names_axes(names, axes),
+                check_text=_refuse_raster,
             )
         else:
             table = read_bin(path, columns) if kind == ".bin" else _COLUMN_READERS[kind](path)
-        chosen = pick_axes(table, axes, is_table=kind in _TABLES)
+        chosen = pick_axes(table, axes, is_table=kind in POINT_TABLE_SUFFIXES)
         for name in chosen:
             if table[name].dtype.kind not in "iuf":
                 raise ValueError(f"column {name} must hold numbers")

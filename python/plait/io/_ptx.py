@@ -11,11 +11,10 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
+from plait._files import read_text
 from plait.io._cloud import GrowingCloud, PointCloud
-from plait.io._columns import expect_count
-from plait.io._lines import batches, plain_spelling
-
-_Line = tuple[int, str]  # its number from 1, and its text
+from plait.io._counts import expect_count
+from plait.io._lines import Line, batches, parse_lines, plain_spelling
 
 _PIECE_LINES = 1 << 15
 _COLOURS, _NORMALS = ["red", "green", "blue"], ["nx", "ny", "nz"]
@@ -24,27 +23,23 @@ _FIELDS = {3: [], 4: ["intensity"], 7: ["intensity", *_COLOURS]}
 _FIELDS[10] = _FIELDS[7] + _NORMALS
 
 
-def _lines(path: Path) -> Iterator[_Line]:
+def _lines(path: Path) -> Iterator[Line]:
     """The lines that hold more than a comment."""
-    for first, lines in batches(path):
+    for first, lines in batches(read_text(path)):
         plain = enumerate(plain_spelling("".join(lines)).split("\n"), first)
         yield from ((number, text) for number, text in plain if text.lstrip()[:1] not in ("", "#"))
 
 
-def _numbers(lines: list[_Line], width: int, what: str) -> NDArray[np.float64]:
-    """[len(lines), width]. After a failure, halves the lines until one is to blame."""
-    try:
-        return np.loadtxt([text for _, text in lines], ndmin=2).reshape(len(lines), width)
-    except ValueError:
-        if len(lines) == 1:
-            number, text = lines[0]
-            hint = "; use decimal points, and spaces between values" if "," in text else ""
-            raise ValueError(f"line {number} has {text.strip()[:80]!a}, not {what}{hint}") from None
-    halves = lines[: len(lines) // 2], lines[len(lines) // 2 :]
-    return np.concatenate([_numbers(half, width, what) for half in halves])
+def _numbers(lines: list[Line], width: int, what: str) -> NDArray[np.float64]:
+    """[len(lines), width]. An error says that a line is not `what` it should be."""
+    return parse_lines(
+        lines,
+        lambda texts: np.loadtxt(texts, ndmin=2).reshape(len(texts), width),
+        lambda text: f"has {text.strip()[:80]!a}, not {what}",
+    )
 
 
-def _scan_header(lines: list[_Line]) -> tuple[int, NDArray[np.float64]]:
+def _scan_header(lines: list[Line]) -> tuple[int, NDArray[np.float64]]:
     """The count of a scan's cells, and its matrix."""
     what = "the count of columns or rows that begins a scan, after as many points as the last had"
     grid = _numbers(lines[:2], 1, what).ravel()

@@ -42,6 +42,11 @@ def _detector(title: str) -> str:
     return title.partition("::")[0].strip() or title
 
 
+def _only_heads_rows(cells: NDArray[Any]) -> bool:
+    """Whether a column is empty, or counts the rows. A detector's has a 1 and then fractions."""
+    return bool(np.isnan(cells).all() or (len(cells) > 1 and (np.diff(cells) == 1).all()))
+
+
 def _in_order(values: NDArray[Any], names: list[str], words: list[list[str]]) -> NDArray[Any]:
     """Sorts the rows as the columns are, if a column of `words` gives them the same names."""
     columns = [name.casefold() for name in names]
@@ -69,8 +74,9 @@ def read_spillover(path: AnyPath) -> SpilloverMatrix:
             raise ValueError("the matrix needs a row of channel names above it")
         words = [cells.tolist() for cells in columns.values() if cells.dtype.kind not in "iuf"]
         titled = {name: cells for name, cells in columns.items() if cells.dtype.kind in "iuf"}
-        if "0" in titled and len(titled) == len(titled["0"]) + 1:  # the rows' numbers
-            del titled["0"]
+        first, cells = next(iter(titled.items()), ("", np.empty(0)))
+        if len(titled) == len(cells) + 1 and (first == "0" or _only_heads_rows(cells)):
+            del titled[first]
         names = list(map(_detector, titled))
         values = np.array(list(titled.values()), np.float64).T
         if np.isnan(values).any():

@@ -8,10 +8,11 @@ from numpy.typing import NDArray
 
 from plait._arguments import checked, integer
 from plait._files import AnyPath, kind_of, naming
-from plait.io._arrays import read_npy
 from plait.io._columns import Columns, stacked
 from plait.io._fcs import read_fcs
 from plait.io._fcs_scale import to_scale_values
+from plait.io._fcs_text import number
+from plait.io._npy import read_npy
 from plait.io._spillover import undo_spillover
 from plait.io._table_files import TABLE_FILE_SUFFIXES, read_columns
 
@@ -35,6 +36,22 @@ class Table(NamedTuple):
     values: NDArray[Any]
     names: list[str]
     metadata: dict[str, str]
+
+
+def checked_table(name: str, table: Table) -> Table:
+    """Checks a caller's `table`, which errors call `name`. The result shares only its values."""
+    values, width = np.asarray(table.values), len(table.names)
+    if values.dtype.kind not in "biuf" or values.shape[1:] != (width,) or not width:
+        raise ValueError(
+            f"{name} must hold real numbers, [N, C], for C names from 1 up, got {values.dtype} "
+            f"{list(values.shape)} for {width}"
+        )
+    if number(table.metadata, "par", width) != width:
+        raise ValueError(
+            f"{name} has {width} channels, but its keywords describe {table.metadata['par']}; "
+            "leave its columns in, or give only keywords that still hold"
+        )
+    return Table(values, list(table.names), dict(table.metadata))
 
 
 def is_fcs_file(path: Path) -> bool:
@@ -85,7 +102,7 @@ def read_table(
         header: The line of a text table or sheet that holds the names, from 1, or False if none
             does. By default the file settles this and the next two, or is refused.
         separator: The character between a text table's values. A space means any run of blanks.
-        decimal: A text table's decimal mark, "." or ",". The other may then group thousands.
+        decimal: The decimal mark of numbers in text, "." or ",". The other may group thousands.
 
     Returns:
         The `values`, [N, C], their C `names`, and `metadata`. FCS gives float32 under the names

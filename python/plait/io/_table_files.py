@@ -2,41 +2,20 @@
 
 import csv
 import re
-import warnings
+from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
 
 from plait._arguments import checked, integer
 from plait._extras import require
-from plait._files import parsing, read_text, unix_lines
+from plait._files import parsing, read_text
 from plait.io._columns import Columns, expect_distinct, expect_width, flattened
 from plait.io._text import parse_table
-from plait.io._text_layout import NUMBER, IsHeader
+from plait.io._text_layout import IsHeader
+from plait.io._workbook import sheet_as_text
 
 TABLE_FILE_SUFFIXES = (".csv", ".tsv", ".txt", ".xlsx", ".parquet")
-
-
-def _is_number(cell: object) -> bool:
-    return NUMBER.fullmatch(str(cell).strip()) is not None
-
-
-def _sheet_as_text(path: Path, sheet: int | None) -> bytes:
-    """One of the sheets that have numbers, as a text table with tabs. People lay both out
-    alike, so the text reader finds its titles and names."""
-    pandas = require("pandas", "tables")
-    require("openpyxl", "tables")
-    with parsing("xlsx"):
-        book = pandas.read_excel(
-            path, None, header=None, dtype=object, na_filter=False, engine="openpyxl"
-        )
-    names = [name for name, cells in book.items() if any(map(_is_number, cells.to_numpy().flat))]
-    if (sheet or 0) >= len(names):
-        raise ValueError(f"it has {len(names)} sheets with numbers, so no sheet {sheet or 0}")
-    if sheet is None and len(names) > 1:
-        warnings.warn(f"{path} holds several sheets; only {names[0]!r} is read", stacklevel=4)
-    cells = book[names[sheet or 0]].map(lambda cell: " ".join(str(cell).split()))
-    return unix_lines(cells.to_csv(sep="\t", header=False, index=False).encode())
 
 
 def _read_parquet(path: Path) -> Columns:
@@ -67,6 +46,7 @@ def read_columns(
     separator: str | None = None,
     decimal: str | None = None,
     is_header: IsHeader | None = None,
+    check_text: Callable[[bytes], None] | None = None,
     sheet: int | None = None,
 ) -> Columns:
     """Reads a .xlsx or .parquet file or, under any other name, a text table.
@@ -77,6 +57,7 @@ def read_columns(
         separator: The character between values. None leaves it to the file.
         decimal: The decimal mark. None leaves it to the file.
         is_header: Says whether a line's fields are the names that the caller expects.
+        check_text: May refuse a text file, before it is parsed.
         sheet: Which of a workbook's sheets to read, from 0.
 
     Returns:
@@ -96,11 +77,13 @@ def read_columns(
             raise ValueError("header, separator and decimal do not apply to Parquet")
         return _read_parquet(path)
     if suffix == ".xlsx":
-        if separator or decimal:
-            raise ValueError("separator and decimal do not apply to a workbook")
-        text, separator = _sheet_as_text(path, sheet), "\t"
+        if separator:
+            raise ValueError("separator does not apply to a workbook")
+        text, separator = sheet_as_text(path, sheet, decimal or "."), "\t"
     else:
         text = read_text(path)
+        if check_text:
+            check_text(text)
     try:
         return parse_table(text, header, separator, decimal, is_header)
     except csv.Error as error:  # a cell past its limit

@@ -18,6 +18,7 @@ from plait.io._text_layout import COMMENT, COUNT, EMPTY, LABEL_NAME, MISSING, NU
 _FIRST_BYTES, _BLOCK_BYTES = 1 << 14, 1 << 21
 # A number with its thousands in groups, and a line that may be a number but is no dotted code.
 _GROUPS = re.compile(r"[-+]?[1-9]\d{0,2}([.,'\u2019\xa0\u202f])\d{3}(\1\d{3})*((?!\1)[.,]\d+)?")
+_MARKS_ONLY = re.compile(r"[-+\d.,]+")
 _NO_WORD = re.compile(r"\n(?![\d.]+\.\d+\.\d+\n)([^\nA-Za-z:/]+|[-+.,\d]+[eE][-+]?\d+)(?=\n)")
 _CELL = rb'(?<![^\s,;|])"(?:[^"]|""){0,131072}"(?![^\s,;|])'  # in quotes, over any lines
 _ROW = re.compile(rb'(?m)^(?![ \t]*(?:#|//))(?:%b|[^"\n]+|")+' % _CELL)
@@ -57,7 +58,8 @@ def _parse_lines(block: bytes, first: int, layout: Layout, labels: Labels) -> li
             for place in (c for c, value in enumerate(rows[-1]) if value is None):
                 hint = "put NA for no value" if any(layout.names) else "if a name, give header"
                 if NUMBER.fullmatch(field := row[place][:40]):
-                    hint = "give decimal, or save the file without number formats"
+                    hint = "save the file without number formats"
+                    hint = f"give decimal, or {hint}" if _MARKS_ONLY.fullmatch(field) else hint
                 labels[place] = f"line {number} has {field!r} where a number belongs; {hint}"
     return [np.array([r[c] for r in rows], object if c in labels else float) for c in range(width)]
 

@@ -12,7 +12,20 @@ from plait.io._columns import expect_width
 COMMENT = re.compile(r"[ \t]*(#(?!N/A|[A-Z/0]+[!?])|//|%)[ \t]*")  # but not Excel's #DIV/0!
 EMPTY = re.compile(r'[\s,;|"]*$')
 COUNT = re.compile(r"[ \t]*([0-9]{1,18})[\s,;]*$")
-MISSING = {"", "NA", "N/A", "n/a", "#N/A", "<NA>", "null", "NULL", "None", "nan", "NaN"}
+_SPREADSHEET_ERRORS = {"#N/A", "#DIV/0!", "#NAME?", "#NULL!", "#NUM!", "#REF!", "#VALUE!"}
+MISSING = {
+    "",
+    "NA",
+    "N/A",
+    "n/a",
+    "<NA>",
+    "null",
+    "NULL",
+    "None",
+    "nan",
+    "NaN",
+    *_SPREADSHEET_ERRORS,
+}
 LABEL_NAME = re.compile(r"(?i)(.*[ _])?(id|name|label|code|desc|description)|point|sample")
 NUMBER = re.compile(  # in any style: plain, in groups, or as a spreadsheet formats it
     r"(?i)([-+\u2212(<>$€£]|[$€£] ){0,2}(\d{1,3}([ \xa0\u202f'\u2019.,]\d{3})+([.,]\d+)?|[.,]\d+"

@@ -2,7 +2,6 @@
 
 from pathlib import Path
 
-from plait.io._cloud import expect_one_array
 from plait.io._columns import Columns, expect_width, flattened
 from plait.io._numpy_files import map_npy
 
@@ -10,7 +9,6 @@ from plait.io._numpy_files import map_npy
 def read_npy(path: Path) -> Columns:
     """Returns the columns, or the fields, of the array in the .npy file `path`."""
     array = map_npy(path)
-    expect_one_array(path)
     if array.dtype.names:
         return flattened({name: array.reshape(-1)[name] for name in array.dtype.names})
     if array.ndim != 2:
