@@ -12,7 +12,7 @@ _USAGE = """\
 usage: python -m plait.compat (script.py | -m module | -c code) [argument ...]
 
 Runs a Python program so that it, and every Python process that it starts, gets Plait's interfaces
-for import spconv, import MinkowskiEngine and import minuet."""
+when it imports spconv, MinkowskiEngine, minuet or torch_cluster."""
 
 
 def _interpreter_options() -> list[str]:

@@ -61,16 +61,20 @@ def _expect_same_rule(path: str, layer: torch.nn.Module, source: str) -> None:
         raise ValueError(f"convert_weights: {path or 'the layer'} has {reason}")
 
 
+def _wrong_shape(key: str, stored: Any, wanted: torch.Tensor) -> ValueError:
+    return ValueError(
+        f"convert_weights: {key} has shape {tuple(getattr(stored, 'shape', ()))}, "
+        f"but the model's layer needs {tuple(wanted.shape)}"
+    )
+
+
 def _expect_shape(key: str, stored: Any, wanted: Any) -> None:
     """Refuses a value of another shape than the model's.
 
     A lazy parameter has no shape yet, and a module's extra state may be any object, so both pass.
     """
     if type(wanted) is torch.Tensor and getattr(stored, "shape", None) != wanted.shape:
-        raise ValueError(
-            f"convert_weights: {key} has shape {tuple(getattr(stored, 'shape', ()))}, "
-            f"but the model's layer needs {tuple(wanted.shape)}"
-        )
+        raise _wrong_shape(key, stored, wanted)
 
 
 def _path_in_model(path: str, name: str, layers: Mapping[str, torch.nn.Module], source: str) -> str:
@@ -94,10 +98,7 @@ def _kernel(key: str, stored: torch.Tensor, layer: SparseConv, source: Any) -> t
     # A 1x1 kernel is stored without its tap axis, and a channelwise one without its middle axis.
     forms = [shape, *(shape[:i] + shape[i + 1 :] for i in (0, 1) if shape[i] == 1)]
     if stored.shape not in forms:
-        raise ValueError(
-            f"convert_weights: {key} has shape {tuple(stored.shape)}, "
-            f"but the model's layer needs {tuple(shape)}"
-        )
+        raise _wrong_shape(key, stored, layer.kernel)
     theirs = kernel_offsets(layer.ndim, size, layout=source).tolist()
     ours = kernel_offsets(layer.ndim, size, layout=layer.layout).tolist()
     taps = {tuple(offset): tap for tap, offset in enumerate(theirs)}

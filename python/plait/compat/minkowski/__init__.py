@@ -10,6 +10,12 @@ from plait.compat.minkowski import (
     modules,
     utils,
 )
+from plait.compat.minkowski._broadcast import (
+    MinkowskiBroadcast,
+    MinkowskiBroadcastAddition,
+    MinkowskiBroadcastConcatenation,
+    MinkowskiBroadcastMultiplication,
+)
 from plait.compat.minkowski._convolution import (
     MinkowskiChannelwiseConvolution,
     MinkowskiConvolution,
@@ -18,17 +24,7 @@ from plait.compat.minkowski._convolution import (
 )
 from plait.compat.minkowski._functions import cat, to_sparse
 from plait.compat.minkowski._kernel import KernelGenerator
-from plait.compat.minkowski._layers import (
-    MinkowskiBatchNorm,
-    MinkowskiInstanceNorm,
-    MinkowskiInterpolation,
-    MinkowskiLinear,
-    MinkowskiNetwork,
-    MinkowskiPruning,
-    MinkowskiSyncBatchNorm,
-    MinkowskiToFeature,
-    MinkowskiUnion,
-)
+from plait.compat.minkowski._layers import MinkowskiLinear, MinkowskiNetwork, MinkowskiToFeature
 from plait.compat.minkowski._manager import CoordinateManager, CoordinateMapKey
 from plait.compat.minkowski._nonlinearities import (
     MinkowskiAlphaDropout,
@@ -59,6 +55,11 @@ from plait.compat.minkowski._nonlinearities import (
     MinkowskiTanhshrink,
     MinkowskiThreshold,
 )
+from plait.compat.minkowski._norms import (
+    MinkowskiBatchNorm,
+    MinkowskiInstanceNorm,
+    MinkowskiSyncBatchNorm,
+)
 from plait.compat.minkowski._options import (
     ConvolutionMode,
     MinkowskiAlgorithm,
@@ -67,10 +68,6 @@ from plait.compat.minkowski._options import (
 )
 from plait.compat.minkowski._pooling import (
     MinkowskiAvgPooling,
-    MinkowskiBroadcast,
-    MinkowskiBroadcastAddition,
-    MinkowskiBroadcastConcatenation,
-    MinkowskiBroadcastMultiplication,
     MinkowskiGlobalAvgPooling,
     MinkowskiGlobalMaxPooling,
     MinkowskiGlobalPooling,
@@ -79,6 +76,7 @@ from plait.compat.minkowski._pooling import (
     MinkowskiPoolingTranspose,
     MinkowskiSumPooling,
 )
+from plait.compat.minkowski._sets import MinkowskiInterpolation, MinkowskiPruning, MinkowskiUnion
 from plait.compat.minkowski._tensors import SparseTensor, TensorField
 
 __all__ = [

@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 import torch
 
-from plait.compat.minkowski._manager import CoordinateManager, CoordinateMapKey, lacking
+from plait.compat._unsupported import lacking
+from plait.compat.minkowski._manager import CoordinateManager, CoordinateMapKey
 from plait.nn._arguments import expect_matrix
 
 Self = TypeVar("Self", bound="Features")

@@ -8,32 +8,20 @@ A family is known by its first set, and so is a manager. They are then still the
 are rebuilt around the same sets, as a compiled model's results are.
 """
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from itertools import accumulate, zip_longest
 from typing import TYPE_CHECKING, Any, NoReturn
 
 import torch
 
 from plait._coordinates import Integers
+from plait.compat._unsupported import lacking
 from plait.compat.minkowski._cells import Merge, floored, merged, with_clouds
 from plait.nn._arguments import Axes, axis_count, expect_matrix, per_axis
 from plait.nn._checked_coordinates import set_from_indices
 from plait.nn._coordinate_set import CoordinateSet, index_work
 
 Family = dict[Axes, CoordinateSet]
-
-
-def lacking(advice: Mapping[str, str]) -> Callable[[Any, str], NoReturn]:
-    """Makes a class's `__getattr__`, which says what to use for each group of missing members."""
-    remedies = {name: remedy for names, remedy in advice.items() for name in names.split()}
-
-    def refuse(self: Any, name: str) -> NoReturn:
-        kind = type(self).__name__
-        if name in remedies:
-            raise AttributeError(f"Plait does not support {kind}.{name}; use {remedies[name]}")
-        raise AttributeError(f"{kind!r} object has no attribute {name!r}")
-
-    return refuse
 
 
 def _first(family: Family | None) -> CoordinateSet | None:

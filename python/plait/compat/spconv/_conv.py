@@ -81,7 +81,7 @@ class SparseConvolution(_windows.WindowLayer):
                 "put an activation such as torch.nn.ReLU after the layer"
             )
         self.subm, self.transposed, self.inverse = subm, transposed, inverse
-        _windows.set_window(self, ndim, kernel_size, stride, padding, dilation)
+        self._set_window(ndim, kernel_size, stride, padding, dilation)
         self.conv1x1 = max(self.kernel_size) == 1 and (subm or max(self.stride) == 1)
         if self.conv1x1 and not subm and max(self.padding) > 0:
             raise ValueError(f"{owner}: padding must be 0 at size and stride 1, got {padding}")
@@ -89,7 +89,7 @@ class SparseConvolution(_windows.WindowLayer):
         self.output_padding = list(per_axis(owner, "output_padding", output_padding, ndim, least=0))
         self.indice_key = indice_key
         self.algo, self.fp32_accum = algo, fp32_accum
-        _windows.set_voxel_count(self, record_voxel_count and not (subm or inverse))
+        self._set_voxel_count(record_voxel_count and not (subm or inverse))
 
         shape = out_channels, *self.kernel_size, in_channels // groups
         self.weight = torch.nn.Parameter(torch.empty(shape, dtype=dtype, device=device))
@@ -149,7 +149,7 @@ class SparseConvolution(_windows.WindowLayer):
 
     def extra_repr(self) -> str:
         """Returns the settings that a printed model shows for this layer."""
-        return f"{self.in_channels}, {self.out_channels}, {_windows.describe(self)}"
+        return f"{self.in_channels}, {self.out_channels}, {super().extra_repr()}"
 
 
 def is_sparse_conv(module: torch.nn.Module) -> bool:

@@ -60,8 +60,8 @@ class _Pool(_windows.WindowLayer):
         super().__init__(name)
         self.indice_key, self.subm, self.algo = indice_key, subm, algo
         stride = kernel_size if stride is None else stride
-        _windows.set_window(self, ndim, kernel_size, stride, padding, dilation)
-        _windows.set_voxel_count(self, record_voxel_count and not subm)
+        self._set_window(ndim, kernel_size, stride, padding, dilation)
+        self._set_voxel_count(record_voxel_count and not subm)
 
     def forward(self, input: SparseConvTensor) -> SparseConvTensor:
         """Pools each window of a tensor. Every row counts, also where several share a cell.
@@ -82,10 +82,6 @@ class _Pool(_windows.WindowLayer):
         return result.replace_feature(
             _pool_duplicates(features, coordinate_set, kernel_map, self._reduce)
         )
-
-    def extra_repr(self) -> str:
-        """Returns the settings that a printed model shows for this layer."""
-        return _windows.describe(self)
 
 
 def _pool_duplicates(
@@ -142,36 +138,31 @@ class _FixedAxes(_Pool):
         super().__init__(self.ndim, *window, indice_key, False, algo, record_voxel_count, name)
 
 
-class SparseGlobalMaxPool(SparseModule):
+class _GlobalPool(SparseModule):
+    _reduce: str
+
+    def forward(self, input: SparseConvTensor) -> torch.Tensor:
+        """Pools each cloud to one row.
+
+        Args:
+            input: A `SparseConvTensor` of B clouds and C channels.
+
+        Returns:
+            [B, C].
+        """
+        return pool_clouds(input.features, _windows.coordinate_set_of(self, input), self._reduce)
+
+
+class SparseGlobalMaxPool(_GlobalPool):
     """Gives the maximum of each cloud's features, [B, C]."""
 
-    def forward(self, input: SparseConvTensor) -> torch.Tensor:
-        """Pools each cloud to one row.
-
-        Args:
-            input: A `SparseConvTensor` of B clouds and C channels.
-
-        Returns:
-            [B, C], the maximum of each cloud's features.
-        """
-        coordinate_set = _windows.coordinate_set_of(self, input)
-        return pool_clouds(input.features, coordinate_set, "max")
+    _reduce = "max"
 
 
-class SparseGlobalAvgPool(SparseModule):
+class SparseGlobalAvgPool(_GlobalPool):
     """Gives the mean of each cloud's features, [B, C]."""
 
-    def forward(self, input: SparseConvTensor) -> torch.Tensor:
-        """Pools each cloud to one row.
-
-        Args:
-            input: A `SparseConvTensor` of B clouds and C channels.
-
-        Returns:
-            [B, C], the mean of each cloud's features.
-        """
-        coordinate_set = _windows.coordinate_set_of(self, input)
-        return pool_clouds(input.features, coordinate_set, "mean")
+    _reduce = "mean"
 
 
 class SparseAvgPool1d(_FixedAxes, SparseAvgPool):

@@ -333,9 +333,12 @@ class SparseConvTensor(Container):
     def _set_in_graph(self) -> CoordinateSet:
         """The set that the indices came with matters only to an inverse layer."""
         known = self._tracked.coordinate_set
-        if known is None or not self.indice_dict or known.shape != tuple(self.spatial_shape):
-            return self._deferred_set()
-        if known.batch_size != self.batch_size:
+        if (
+            known is None
+            or not self.indice_dict
+            or known.shape != tuple(self.spatial_shape)
+            or known.batch_size != self.batch_size
+        ):
             return self._deferred_set()
         expect_equal_when_run(self.indices, traced_indices(known), EDITED)
         return known

@@ -39,32 +39,29 @@ class WindowLayer(SparseModule):
             state_dict.setdefault(prefix + _COUNT, torch.zeros(1, dtype=torch.int32))
         super()._load_from_state_dict(state_dict, prefix, *rest)
 
+    def _set_window(self, ndim: int, size: Any, stride: Any, padding: Any, dilation: Any) -> None:
+        name = type(self).__name__
+        self.ndim = axis_count(name, ndim)
+        self.kernel_size = list(kernel_extent(name, size, ndim))
+        self.stride = list(per_axis(name, "stride", stride, ndim))
+        self.padding = list(per_axis(name, "padding", padding, ndim, least=0))
+        self.dilation = list(per_axis(name, "dilation", dilation, ndim))
+        if self.subm and any(k % 2 == 0 for k in self.kernel_size):
+            raise ValueError(f"{name}: kernel_size must be odd, got {size}")
 
-def set_window(layer: Any, ndim: int, size: Any, stride: Any, padding: Any, dilation: Any) -> None:
-    name = type(layer).__name__
-    layer.ndim = axis_count(name, ndim)
-    layer.kernel_size = list(kernel_extent(name, size, ndim))
-    layer.stride = list(per_axis(name, "stride", stride, ndim))
-    layer.padding = list(per_axis(name, "padding", padding, ndim, least=0))
-    layer.dilation = list(per_axis(name, "dilation", dilation, ndim))
-    if layer.subm and any(k % 2 == 0 for k in layer.kernel_size):
-        raise ValueError(f"{name}: kernel_size must be odd, got {size}")
+    def _set_voxel_count(self, record: bool) -> None:
+        self.register_buffer(_COUNT, torch.zeros(1, dtype=torch.int32) if record else None)
 
+    def _window(self) -> Window:
+        return Window(*map(tuple, (self.kernel_size, self.stride, self.padding, self.dilation)))
 
-def set_voxel_count(layer: Any, record: bool) -> None:
-    layer.register_buffer(_COUNT, torch.zeros(1, dtype=torch.int32) if record else None)
-
-
-def describe(layer: Any) -> str:
-    names = "kernel_size", "stride", "padding", "dilation", "indice_key"
-    return ", ".join(f"{name}={getattr(layer, name)!r}" for name in names)
-
-
-def window_of(layer: Any) -> Window:
-    return Window(*map(tuple, (layer.kernel_size, layer.stride, layer.padding, layer.dilation)))
+    def extra_repr(self) -> str:
+        """Returns the settings that a printed model shows for this layer."""
+        names = "kernel_size", "stride", "padding", "dilation", "indice_key"
+        return ", ".join(f"{name}={getattr(self, name)!r}" for name in names)
 
 
-def coordinate_set_of(layer: Any, x: SparseConvTensor) -> CoordinateSet:
+def coordinate_set_of(layer: SparseModule, x: SparseConvTensor) -> CoordinateSet:
     name = type(layer).__name__
     if not isinstance(x, SparseConvTensor):
         raise TypeError(f"{name}: the input must be a SparseConvTensor, got {type(x).__name__}")
@@ -108,7 +105,9 @@ def _finer(coarse: CoordinateSet, name: str, window: Window, extra: Axes) -> Coo
     return coarse.derived(name, rule, coarse.stride, is_parent=False)
 
 
-def submanifold(layer: Any, coordinate_set: CoordinateSet, paired: bool = False) -> torch.Tensor:
+def submanifold(
+    layer: WindowLayer, coordinate_set: CoordinateSet, paired: bool = False
+) -> torch.Tensor:
     """The kernel map of a layer that keeps its input's rows, or with `paired` its `paired_map`."""
     window = tuple(layer.kernel_size), tuple(layer.dilation)
     kernel_map = submanifold_map(coordinate_set, *window, "minuet")
@@ -118,10 +117,10 @@ def submanifold(layer: Any, coordinate_set: CoordinateSet, paired: bool = False)
 
 
 def regular(
-    layer: Any, x: SparseConvTensor, inputs: CoordinateSet, up: bool = False
+    layer: WindowLayer, x: SparseConvTensor, inputs: CoordinateSet, up: bool = False
 ) -> tuple[SparseConvTensor, torch.Tensor]:
     """The output, still with the input's features, and the kernel map."""
-    name, window = type(layer).__name__, window_of(layer)
+    name, window = type(layer).__name__, layer._window()
     rule = (window, tuple(layer.output_padding)) if up else (window,)
     outputs = inputs.child(("spconv", *rule), _finer if up else _coarser, name, *rule)
     result = x._on(x.features, outputs)
@@ -134,7 +133,7 @@ def regular(
 
 
 def inverse(
-    layer: Any, x: SparseConvTensor, inputs: CoordinateSet
+    layer: WindowLayer, x: SparseConvTensor, inputs: CoordinateSet
 ) -> tuple[SparseConvTensor, torch.Tensor]:
     """As `regular`, back along the step under the layer's indice_key."""
     name, key = type(layer).__name__, layer.indice_key

@@ -7,8 +7,8 @@ import torch
 from plait._coordinates import Integers
 from plait._pickled import Versioned
 from plait.compat.minkowski._convolution import MinkowskiConvolution
-from plait.compat.minkowski._layers import MinkowskiBatchNorm
 from plait.compat.minkowski._nonlinearities import MinkowskiReLU
+from plait.compat.minkowski._norms import MinkowskiBatchNorm
 from plait.compat.minkowski._tensors import SparseTensor
 
 
