@@ -55,7 +55,6 @@ class Library:
 
     def wrote(self, array: Any) -> None:
         """Tells the library that Plait has written to the array."""
-        pass
 
     def exchange_table(self, kind: type) -> Any:
         """Returns the capsule of DLPack's C functions for arrays of this type, or None."""

@@ -1,10 +1,16 @@
-"""An output that matplotlib draws."""
+"""What pictures share: an output that matplotlib draws, colours for groups, and a blur."""
 
+import colorsys
 from pathlib import Path
-from typing import BinaryIO
+from typing import Any, BinaryIO
+
+import numpy as np
+from numpy.typing import NDArray
 
 from plait._extras import require
 from plait._outputs import Output
+
+MOST_IN_LEGEND = 40
 
 
 class Picture(Output):
@@ -33,3 +39,18 @@ class Picture(Output):
             file: The one that was opened for this picture.
         """
         self.figure.savefig(file, format=self.ending[1:], bbox_inches="tight")
+
+
+def palette(count: int) -> NDArray[Any]:
+    """At least `count` RGB colours: matplotlib's usual ten, their light forms, and then more."""
+    pairs = require("matplotlib", "plot").colormaps["tab20"].colors
+    more = [colorsys.hsv_to_rgb(n * 0.382 % 1, 0.9, 0.5 + n % 3 / 5) for n in range(count - 20)]
+    return np.array([*pairs[::2], *pairs[1::2], *more])
+
+
+def blurred(image: NDArray[Any], width: float) -> NDArray[Any]:
+    """Returns the square `image` under a Gaussian with a deviation of `width` pixels."""
+    steps = np.arange(len(image))
+    kernel = np.exp(-0.5 * np.minimum(abs(steps[:, None] - steps) / width, 12) ** 2)
+    kernel /= kernel[len(image) // 2].sum()
+    return np.asarray(kernel @ image @ kernel)

@@ -5,8 +5,6 @@ from typing import Any, NamedTuple
 from plait import _core
 from plait._coordinates import Integers
 
-__all__ = ["window_outputs"]
-
 
 class WindowOutputs(NamedTuple):
     """The result of `window_outputs`.

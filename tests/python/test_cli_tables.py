@@ -108,6 +108,16 @@ def test_knn_takes_a_clouds_axes():
     assert np.load("n.npz")["distances"].tolist() == [[25], [25]]
 
 
+def test_knn_takes_the_axes_of_any_sheet():
+    book = pytest.importorskip("openpyxl").Workbook()
+    for sheet, height in (book.active, 1), (book.create_sheet(), 4):
+        for row in [["E", "N", "H", "code"], [0, 0, 0, 7], [3, 0, height, 9]]:
+            sheet.append(row)
+    book.save("r.xlsx")
+    assert run("knn r.xlsx --axes E,N,H --dataset 1 --exclude-self -k 1 -o n.npz") == 0
+    assert np.load("n.npz")["distances"].tolist() == [[25], [25]]
+
+
 def test_float64_is_not_rounded(device):
     """Two clusters lie far from the origin and from each other, so no shift would help float32."""
     points = np.random.default_rng(0).random((100, 2)) * 0.4 + 5_400_000

@@ -10,7 +10,7 @@ from conftest import need
 from viewer_tab import opened
 
 from plait._cli import main
-from plait.cytometry.viewer import MAX_EVENTS, viewer_page
+from plait.cytometry import viewer_page
 
 colors = pytest.importorskip("plotly.colors")
 
@@ -304,7 +304,7 @@ def test_events_without_a_spread_still_give_a_page(count, value):
 @pytest.mark.parametrize(
     ("changes", "message"),
     [
-        ({"positions": np.zeros((MAX_EVENTS + 1, 2))}, "at most 100,000 events, got 100,001"),
+        ({"positions": np.zeros((100_001, 2))}, "at most 100,000 events, got 100,001"),
         ({"positions": np.zeros((480, 3))}, r"positions must have the shape \[480, 2\]"),
         ({"channels": ["a"]}, r"values must have the shape \[480, 1\], got \[480, 3\]"),
         ({"medians": MEDIANS[:, :2]}, r"medians must have the shape \[3, 3\]"),

@@ -9,7 +9,7 @@ import lzma
 import numpy as np
 import pytest
 
-from plait._cli import text_options
+from plait._cli import reading_options
 from plait.io import read_points, read_table
 
 PACKERS = {"": bytes, ".gz": gzip.compress, ".BZ2": bz2.compress, ".xz": lzma.compress}
@@ -125,7 +125,7 @@ def test_parquet(tmp_path):
 
 def test_flags_become_keywords():
     parser = argparse.ArgumentParser()
-    text_options.add_arguments(parser)
-    assert text_options.chosen(parser.parse_args([])) == {}
+    reading_options.add_arguments(parser)
+    assert reading_options.chosen(parser.parse_args([])) == {}
     given = parser.parse_args(["--header", "none", "--separator", "tab", "--decimal", ","])
-    assert text_options.chosen(given) == {"header": False, "separator": "\t", "decimal": ","}
+    assert reading_options.chosen(given) == {"header": False, "separator": "\t", "decimal": ","}

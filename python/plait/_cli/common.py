@@ -11,26 +11,6 @@ from numpy.typing import NDArray
 from plait import _core
 from plait._exchange import DeviceArray
 from plait._outputs import Output, expect_apart, replacing_all
-from plait._picture import Picture as Picture
-
-
-def add_columns_argument(parser: argparse.ArgumentParser) -> None:
-    """Adds --columns, the width of a headerless point file, to `parser`."""
-    parser.add_argument("--columns", type=int, help="of a .bin; default: what its values show")
-
-
-def add_axes_argument(parser: argparse.ArgumentParser) -> None:
-    """Adds --axes, the columns that hold a point file's coordinates, to `parser`."""
-
-    def axes(text: str) -> list[str | int]:
-        words = [word.strip() for word in text.split(",")]
-        if len(words) != 3:
-            raise argparse.ArgumentTypeError(f"must be three columns, such as 1,2,3, got {text}")
-        return [int(word) if word.isdecimal() else word for word in words]
-
-    parser.add_argument(
-        "--axes", type=axes, metavar="X,Y,Z", help="the columns, by name or by number from 0"
-    )
 
 
 def add_device_argument(parser: argparse.ArgumentParser) -> None:

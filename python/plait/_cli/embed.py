@@ -3,7 +3,7 @@
 import argparse
 from pathlib import Path
 
-from plait._cli import common, table_options
+from plait._cli import channel_options, common
 from plait._cli.embed_options import OUTPUTS
 from plait._cli.embed_options import add_arguments as add_arguments
 from plait._cli.steps import Steps
@@ -17,7 +17,7 @@ _USUAL_GRID = (16, 16)
 
 def _weights(arguments: argparse.Namespace) -> dict[str, float]:
     weights: dict[str, float] = {}
-    table_options.settings("--weights", arguments.weights or [], float, weights)
+    channel_options.settings("--weights", arguments.weights or [], float, weights)
     if "" in weights:
         raise ValueError("--weights takes a channel and its factor, as in CD3=2")
     return weights
@@ -60,10 +60,10 @@ def _train(
     seed, weights = arguments.seed or 0, _weights(arguments)
     with step("read"):
         colors = [word for word in arguments.color if set(word.split(",")).isdisjoint(GROUPINGS)]
-        experiment.expect_channels([*colors, *weights])
+        experiment._expect_channels([*colors, *weights])
         if "cluster" in arguments.color and not arguments.clusters:
             try:
-                experiment.expect_channels(["cluster"])
+                experiment._expect_channels(["cluster"])
             except ValueError:
                 raise ValueError(NO_CLUSTERS) from None
         events = experiment.read(sample=arguments.sample, seed=seed)
@@ -92,7 +92,7 @@ def run(arguments: argparse.Namespace) -> None:
     device, step, seed = common.choose_device(arguments.device), Steps(), arguments.seed or 0
     gpu = "cuda" if device == "cuda" else None
     model = Model.load(arguments.model) if arguments.model else None
-    experiment = Experiment(arguments.files, **table_options.chosen(arguments))
+    experiment = Experiment(arguments.files, **channel_options.chosen(arguments))
     layout = None if arguments.layout in (None, "grid", "tsne") else Path(arguments.layout)
     export = Export(
         experiment,

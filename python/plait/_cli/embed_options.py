@@ -5,8 +5,8 @@ import math
 import re
 from pathlib import Path
 
-from plait._cli import common, table_options
-from plait._cli.table_options import Words
+from plait._cli import channel_options, common
+from plait._cli.channel_options import Words
 
 OUTPUTS = ("output", "counts", "medians", "fcs", "plot", "html", "save_model")
 
@@ -67,7 +67,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     files = parser.add_argument(
         "files", type=Path, nargs="+", action="extend", metavar="FILE", help="FCS, CSV or npy"
     )
-    table_options.add_arguments(parser, files)
+    channel_options.add_arguments(parser, files)
     _add_training(parser, files)
     _add_map(parser)
     _add_outputs(parser, files)

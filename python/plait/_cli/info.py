@@ -10,8 +10,9 @@ from numpy.typing import NDArray
 
 from plait._cli import common, info_fcs
 from plait._cli.convert import add_input_arguments, print_heading
+from plait._cli.reading_options import add_dataset_argument
 from plait._cli.steps import Steps
-from plait._cli.table_options import add_dataset_argument
+from plait._picture import Picture
 from plait.io._table import is_fcs_file
 from plait.sparse import Tensor
 from plait.sparse._io.draw import draw_on
@@ -82,7 +83,7 @@ def run(arguments: argparse.Namespace) -> None:
         return
     if arguments.dataset is not None:
         raise ValueError("--dataset applies only to FCS files")
-    picture = arguments.plot and common.Picture(arguments.plot)
+    picture = arguments.plot and Picture(arguments.plot)
     step = Steps()
     with common.outputs([arguments.file], picture) as (plot,):
         with step("read"):

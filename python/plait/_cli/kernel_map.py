@@ -8,9 +8,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 import plait
-from plait._cli import common, text_options
+from plait._cli import common, reading_options, scan_options
 from plait._cli.steps import Steps
 from plait._files import printable
+from plait._picture import Picture
 
 FORMAT_VERSION = 1
 
@@ -20,10 +21,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("file", type=Path, help=".bin, PCD, PLY, LAS, E57, PTX, a table or npy")
     parser.add_argument("--voxel-size", type=float, required=True, help="in the file's units")
     parser.add_argument("--kernel-size", type=int, default=3, help="default: 3")
-    common.add_columns_argument(parser)
-    common.add_axes_argument(parser)
-    parser.add_argument("--dataset", type=int, help="a workbook's sheet, from 0")
-    text_options.add_arguments(parser)
+    scan_options.add_arguments(parser)
+    reading_options.add_arguments(parser)
     common.add_device_argument(parser)
     parser.add_argument(
         "-o", "--output", type=common.file_of(".npz"), help="write the arrays to this .npz"
@@ -70,18 +69,11 @@ def run(arguments: argparse.Namespace) -> None:
     """Maps the file that `arguments` names, writes the outputs, and prints the counts."""
     device = common.choose_device(arguments.device)
     offsets = plait.kernel_offsets(3, arguments.kernel_size)
-    picture = arguments.plot and common.Picture(arguments.plot)
+    picture = arguments.plot and Picture(arguments.plot)
     step = Steps()
     with common.outputs([arguments.file], arguments.output, picture) as (output, plot):
         with step("read"):
-            points = plait.io.read_points(
-                arguments.file,
-                columns=arguments.columns,
-                axes=arguments.axes,
-                fields=False,
-                dataset=arguments.dataset,
-                **text_options.chosen(arguments),
-            ).points
+            points = scan_options.read(arguments.file, arguments, fields=False).points
         if device == "cuda":
             with step("start-up and upload"):
                 points = common.to_device(points, device)

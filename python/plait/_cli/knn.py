@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 import plait
-from plait._cli import common, table_options
+from plait._cli import channel_options, common, scan_options
 from plait._cli.steps import Steps
 from plait._files import kind_of
 from plait._knn import Metric
@@ -23,7 +23,7 @@ from plait.io._table import TABLE_SUFFIXES
 
 FORMAT_VERSION = 1
 
-_TABLE_OPTIONS = ("channels", "exclude", "arcsinh", "logicle", "compensate", "spillover", "dataset")
+_CHANNEL_OPTIONS = ("channels", "exclude", "arcsinh", "logicle", "compensate", "spillover")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -42,9 +42,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="default: sqeuclidean, the squared distance; cosine gives 1 - cos; "
         "inner_product lists the largest first",
     )
-    table_options.add_arguments(parser, file)
-    common.add_columns_argument(parser)
-    common.add_axes_argument(parser)
+    channel_options.add_arguments(parser, file)
+    scan_options.add_arguments(parser)
     common.add_device_argument(parser)
     parser.add_argument(
         "-o", "--output", type=common.file_of(".npz"), required=True, help="the .npz to write"
@@ -68,13 +67,13 @@ def read(
     path = arguments.queries if place else arguments.file
     suffix = kind_of(path)
     if arguments.axes or (suffix in CLOUD_SUFFIXES and suffix not in TABLE_SUFFIXES):
-        for option in _TABLE_OPTIONS:
+        for option in _CHANNEL_OPTIONS:
             if getattr(arguments, option) not in (None, False, ["none"]):
                 raise ValueError(f"--{option} needs a table, but {path} is read as points")
         columns = arguments.columns if suffix == ".bin" else None
-        text = reader.files.text_options(path)
+        options = reader.files.reading_options(path)
         cloud = plait.io.read_points(
-            path, columns=columns, axes=arguments.axes, fields=False, **text
+            path, columns=columns, axes=arguments.axes, fields=False, **options
         )
         return cloud.points, [Channel(axis, axis, "", Transform()) for axis in "xyz"]
     table = reader.read(place)
@@ -121,7 +120,7 @@ def run(arguments: argparse.Namespace) -> None:
     if arguments.columns is not None and all(path.suffix.lower() != ".bin" for path in inputs):
         raise ValueError("--columns applies only to headerless .bin files")
     device = common.choose_device(arguments.device)
-    reader = TableReader(Files(inputs, Options.of(**table_options.chosen(arguments))))
+    reader = TableReader(Files(inputs, Options.of(**channel_options.chosen(arguments))))
     step = Steps()
     with common.outputs(inputs, arguments.output) as (output,):
         with step("read"):

@@ -12,10 +12,9 @@ from plait.cytometry._plot import plot_map
 from plait.cytometry._preparation import Channel, Preparation
 from plait.cytometry._training import train
 from plait.cytometry._transforms import Transform, logicle
-from plait.cytometry.viewer import MAX_EVENTS, viewer_page
+from plait.cytometry._viewer.document import viewer_page
 
 __all__ = [
-    "MAX_EVENTS",
     "Channel",
     "Embedding",
     "Events",

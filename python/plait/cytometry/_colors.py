@@ -16,6 +16,14 @@ GROUPINGS = ("cluster", "file", "density")
 NO_CLUSTERS = "--counts, --medians and --color cluster need clusters; give --clusters"
 
 
+def _formula(channel: Channel) -> str:
+    """A panel's heading, such as "arcsinh(CD4 / 150)"."""
+    name, (function, parameters) = channel.label or channel.name, channel.transform
+    if function == "arcsinh":
+        return f"arcsinh({name} / {parameters[0]:g})"
+    return name if function == "none" else f"{function}({name})"
+
+
 class Colors:
     """The panels that were asked for. A file's channel comes before a grouping of the same name,
     but for the clusters of a model that has some.
@@ -45,8 +53,7 @@ class Colors:
         for word in self._words:
             if word in self.channels:
                 (channel,) = (channel for channel in placed.colors if channel.word == word)
-                name = channel.label or channel.name
-                panels[word] = channel.transform.formula(name), Expression()
+                panels[word] = _formula(channel), Expression()
             elif word == "cluster":
                 panels[word] = word, Groups([*map(str, range(self._model.cluster_count))], True)
             elif word == "file":

@@ -15,7 +15,7 @@ from plait.cytometry._channels import Channels
 from plait.cytometry._files import Files, Source
 from plait.cytometry._matching import ModelReader
 from plait.cytometry._model import Embedding, Model
-from plait.cytometry._options import Options, words_of
+from plait.cytometry._options import Options
 from plait.cytometry._preparation import Channel, Preparation, distinct
 from plait.cytometry._reader import TableReader
 from plait.cytometry._transforms import Transform
@@ -140,13 +140,9 @@ class Experiment:
         self.choices: dict[str, str] = {}
         self._files = Files(self.files, options)
 
-    def expect_channels(self, names: Sequence[str]) -> None:
-        """Refuses a channel that the first file lacks, and lists the near ones.
-
-        Args:
-            names: Names or labels.
-        """
-        for word in words_of(names):
+    def _expect_channels(self, names: Sequence[str]) -> None:
+        """Refuses any of the `names` or labels that the first file lacks, and lists near ones."""
+        for word in names:
             table = self._files.read(0)
             table.columns(table.split([word]))
 

@@ -21,9 +21,9 @@ from plait.cytometry._medians import Medians
 from plait.cytometry._model import Model
 from plait.cytometry._model_file import to_arrays
 from plait.cytometry._options import words_of
-from plait.cytometry._page_sample import PageSample
 from plait.cytometry._plot import MapPicture
-from plait.cytometry.viewer import MAX_EVENTS, viewer_page
+from plait.cytometry._viewer.document import MAX_EVENTS, viewer_page
+from plait.cytometry._viewer.sample import PageSample
 
 Stage = Callable[[Output], BinaryIO]
 

@@ -50,9 +50,11 @@ class Files:
         paths = (source for source in self.sources if isinstance(source, Path))
         return options if options and (takes(path) or not any(map(takes, paths))) else {}
 
-    def text_options(self, path: Path) -> dict[str, Any]:
-        """Returns those of header, separator and decimal that are meant for `path`."""
-        return self._given(path, self.options.text, _has_lines)
+    def reading_options(self, path: Path) -> dict[str, Any]:
+        """Returns those of dataset, header, separator and decimal that are meant for `path`."""
+        dataset = {} if self.options.dataset is None else {"dataset": self.options.dataset}
+        text = self._given(path, self.options.text, _has_lines)
+        return text | self._given(path, dataset, _has_data_sets)
 
     def read(self, place: int, scale: bool = True) -> Channels:
         """Returns the table at `place`, with `scale` values or else with stored ones."""
@@ -63,9 +65,7 @@ class Files:
         key = place, scale, status.st_ino, status.st_size, status.st_mtime_ns
         if self._latest is None or self._latest[0] != key:
             self._latest = None  # so that two are never held
-            given = {} if self.options.dataset is None else {"dataset": self.options.dataset}
-            dataset = self._given(source, given, _has_data_sets)
-            table = read_table(source, **dataset, **self.text_options(source))
+            table = read_table(source, **self.reading_options(source))
             with naming("read_table", source):
                 self._latest = key, Channels(table, str(source), scale)
         return self._latest[1]

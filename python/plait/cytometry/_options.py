@@ -40,7 +40,7 @@ class Options:
         compensate: bool | None,
         spillover: AnyPath | SpilloverMatrix | None,
         ignore_labels: bool,
-        dataset: int | None,
+        dataset: int | None = None,
         **text: Any,
     ) -> "Options":
         """Returns the options for the arguments of `Experiment`."""

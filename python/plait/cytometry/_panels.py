@@ -1,6 +1,5 @@
 """The panels of a map's picture. Each gathers events into pixels, so it never holds the events."""
 
-import colorsys
 import math
 from collections.abc import Sequence
 from typing import Any
@@ -9,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from plait._extras import require
+from plait._picture import MOST_IN_LEGEND, blurred, palette
 
 SIDE = 720  # pixels of a panel. Few events are drawn as dots of 2, 3 or 4 pixels.
 
@@ -16,7 +16,6 @@ Pixels = NDArray[np.intp]
 Extent = tuple[float, float, float, float]
 
 _CROWDED = {4: 3, 3: 4, 2: 16}  # by a dot's width, the events in each at which it is made finer
-_MOST_IN_LEGEND = 40
 _MOST_MARKED = 100
 
 
@@ -30,13 +29,6 @@ def dot_for(counts: NDArray[Any], least: int) -> int:
     dots = range(4, min(least, 4), -1)
     few = (n for n in dots if counts.sum() <= _CROWDED[n] * np.count_nonzero(_coarse(counts, n)))
     return next(few, min(least, 4))
-
-
-def _blurred(image: NDArray[Any], width: float) -> NDArray[Any]:
-    steps = np.arange(len(image))
-    kernel = np.exp(-0.5 * np.minimum(abs(steps[:, None] - steps) / width, 12) ** 2)
-    kernel /= kernel[len(image) // 2].sum()
-    return np.asarray(kernel @ image @ kernel)
 
 
 def _show(axes: Any, image: NDArray[Any], extent: Extent, **style: Any) -> Any:
@@ -63,7 +55,7 @@ class Density:
         counts = _coarse(self._counts, dot)
         if counts.any():
             area = (extent[1] - extent[0]) * (extent[3] - extent[2]) / counts.size
-            image = np.ma.masked_array(_blurred(counts, len(counts) / 130) / area, counts == 0)
+            image = np.ma.masked_array(blurred(counts, len(counts) / 130) / area, counts == 0)
             most = np.percentile(image.compressed(), 99)
             # The darkest blue is left out, and the densest spots saturate.
             shown = _show(axes, image, extent, cmap="turbo", vmin=-0.06 * most, vmax=most)
@@ -88,17 +80,10 @@ class Expression:
         """Draws on matplotlib's `axes`, over `extent`, with dots that are `dot` pixels wide."""
         counts = _coarse(self._counts, dot)
         if counts.any():
-            means = _blurred(_coarse(self._sums, dot), 1) / np.maximum(_blurred(counts, 1), 1e-9)
+            means = blurred(_coarse(self._sums, dot), 1) / np.maximum(blurred(counts, 1), 1e-9)
             image = np.ma.masked_array(means, counts == 0)
             low, high = np.percentile(image.compressed(), [0.5, 99.5])
             _add_bar(axes, _show(axes, image, extent, cmap="viridis", vmin=low, vmax=high))
-
-
-def _palette(count: int) -> NDArray[Any]:
-    """Colours that are told apart: matplotlib's usual ten, their light forms, and then more."""
-    pairs = require("matplotlib", "plot").colormaps["tab20"].colors
-    more = [colorsys.hsv_to_rgb(n * 0.382 % 1, 0.9, 0.5 + n % 3 / 5) for n in range(count - 20)]
-    return np.array([*pairs[::2], *pairs[1::2], *more])
 
 
 class Groups:
@@ -130,11 +115,11 @@ class Groups:
         winners = _coarse(self._winners, dot, np.maximum)
         if not (winners >= 0).any():
             return
-        groups, colors = np.where(winners < 0, -1, winners & 0xFFFFFFFF), _palette(len(self._names))
+        groups, colors = np.where(winners < 0, -1, winners & 0xFFFFFFFF), palette(len(self._names))
         _show(axes, np.dstack([colors[groups], groups >= 0]), extent)
         for group in np.unique(groups[groups >= 0]) if self._marked else []:
             self._mark(axes, groups == group, self._names[group], colors[group])
-        if len(self._names) <= _MOST_IN_LEGEND:
+        if len(self._names) <= MOST_IN_LEGEND:
             patch = require("matplotlib.patches", "plot").Patch
             names = (
                 name if len(name) <= 30 else f"{name[:12]}…{name[-17:]}" for name in self._names

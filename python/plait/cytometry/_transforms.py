@@ -93,19 +93,6 @@ class Transform(NamedTuple):
             )
         return cls(function, numbers)
 
-    def formula(self, name: str) -> str:
-        """Describes a transformed channel, for a plot's legend.
-
-        Args:
-            name: The channel's.
-
-        Returns:
-            Text such as "arcsinh(CD4 / 150)".
-        """
-        if self.function == "arcsinh":
-            return f"arcsinh({name} / {self.parameters[0]:g})"
-        return name if self.function == "none" else f"{self.function}({name})"
-
     def __call__(self, values: NDArray[Any]) -> NDArray[Any]:
         """Returns the transformed `values`, in their own floating-point type."""
         if self.function == "logicle":

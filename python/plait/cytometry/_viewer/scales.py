@@ -5,6 +5,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from plait._picture import blurred
+
 _DENSITY_CELLS = 256
 _DENSITY_BLUR = 2.5  # the standard deviation of the Gaussian, in cells
 
@@ -49,9 +51,7 @@ def density(positions: NDArray[Any], frame: NDArray[Any]) -> NDArray[Any]:
     x, y = places[inside].astype(np.intp).T
     counts = np.zeros((_DENSITY_CELLS, _DENSITY_CELLS))
     np.add.at(counts, (x, y), 1)
-    steps = np.arange(_DENSITY_CELLS)
-    blur = np.exp(-0.5 * np.minimum(abs(steps[:, None] - steps) / _DENSITY_BLUR, 12) ** 2)
-    around = (blur @ counts @ blur)[x, y]
+    around = blurred(counts, _DENSITY_BLUR)[x, y]
     shares = np.zeros(len(positions))
     if len(around):
         shares[inside] = np.sqrt(around / np.percentile(around, 99))

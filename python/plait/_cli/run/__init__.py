@@ -8,11 +8,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 import plait
-from plait._cli import common, run_outputs, text_options
-from plait._cli.run_input import network_input
-from plait._cli.run_picture import MOST_PANELS, draw_labels
+from plait._cli import common, reading_options, scan_options
+from plait._cli.run import outputs
+from plait._cli.run.fields import network_input
+from plait._cli.run.picture import MOST_PANELS, draw_labels
 from plait._cli.steps import Steps
 from plait._files import printable
+from plait._outputs import expect_apart
+from plait._picture import Picture
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -29,7 +32,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("-o", "--output", help="a LAS, LAZ, PLY, CSV or npz file, or a folder")
     parser.add_argument(
         "--format",
-        choices=[ending[1:] for ending in run_outputs.ENDINGS],
+        choices=[ending[1:] for ending in outputs.ENDINGS],
         help="of the files in a folder; default: each scan's own, or else ply",
     )
     parser.add_argument("--plot", type=Path, help="draw the labels from above")
@@ -54,10 +57,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="to compute in; default: the saved type",
     )
     common.add_device_argument(parser)
-    common.add_columns_argument(parser)
-    common.add_axes_argument(parser)
-    parser.add_argument("--dataset", type=int, help="a workbook's sheet, from 0")
-    text_options.add_arguments(parser)
+    scan_options.add_arguments(parser)
+    reading_options.add_arguments(parser)
 
 
 def _scores_place(network: plait.Network, asked: int | None) -> int:
@@ -97,7 +98,7 @@ def run(arguments: argparse.Namespace) -> None:
     device, scans, step = common.choose_device(arguments.device), arguments.scans, Steps()
     if arguments.plot and len(scans) > MOST_PANELS:
         raise ValueError(f"--plot draws at most {MOST_PANELS} scans, got {len(scans)}")
-    picture = arguments.plot and common.Picture(arguments.plot)
+    picture = arguments.plot and Picture(arguments.plot)
     with step("load"):
         network = plait.Network(arguments.network, device, arguments.dtype)
     if network.voxel_size is None:
@@ -108,34 +109,28 @@ def run(arguments: argparse.Namespace) -> None:
     codes = arguments.codes or range(count)
     if len(codes) != count:
         raise ValueError(f"--codes needs one for each of the {count} classes, got {len(codes)}")
-    outputs = run_outputs.planned(scans, arguments.output, arguments.format)
+    planned = outputs.planned(scans, arguments.output, arguments.format)
     inputs = [arguments.network, *scans]
-    common.outputs(inputs, *outputs, picture)  # refuses a clash of names before any work
-    if outputs[0] and run_outputs.is_folder(scans, arguments.output):
+    expect_apart(inputs, [*planned, picture])
+    if planned[0] and outputs.is_folder(scans, arguments.output):
         Path(arguments.output).mkdir(exist_ok=True)
 
+    reads_fields = not {*network.columns} <= {*"xyz"}
     totals = np.zeros(1 + count, np.int64)
     with common.outputs(inputs, picture) as (plot,):
-        for number, (scan, output) in enumerate(zip(scans, outputs, strict=True)):
-            with run_outputs.opened(output) as file:
+        for number, (scan, output) in enumerate(zip(scans, planned, strict=True)):
+            with outputs.opened(output) as file:
                 with step("read", printable(scan.name)):
-                    cloud = plait.io.read_points(
-                        scan,
-                        columns=arguments.columns,
-                        axes=arguments.axes,
-                        dataset=arguments.dataset,
-                        fields=run_outputs.needs_fields(scan, output)
-                        or not {*network.columns} <= {*"xyz"},
-                        **text_options.chosen(arguments),
-                    )
+                    fields = reads_fields or outputs.needs_fields(scan, output)
+                    cloud = scan_options.read(scan, arguments, fields)
                 try:
                     with step("network"):
                         rows = network_input(cloud, network.columns, arguments.fields)
                         labels = _best_classes(network, rows, place)
                     if output:
                         with step("write"):
-                            labelled = run_outputs.Labelled(scan, cloud, labels, names, codes)
-                            run_outputs.write(file, output.ending, labelled)
+                            labelled = outputs.Labelled(scan, cloud, labels, names, codes)
+                            outputs.write(file, output.ending, labelled)
                 except ValueError as error:
                     raise ValueError(f"{scan}: {error}") from None
                 totals += np.bincount(labels + 1, minlength=len(totals))

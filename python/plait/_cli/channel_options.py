@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, TypeVar
 
-from plait._cli import common, text_options
+from plait._cli import reading_options
 from plait.cytometry import Transform
 
 T = TypeVar("T")
@@ -75,17 +75,7 @@ def add_arguments(parser: argparse.ArgumentParser, files: argparse.Action) -> No
     group.add_argument(
         "--ignore-labels", action="store_true", help="allow a channel's label to differ by file"
     )
-    add_dataset_argument(parser)
-    text_options.add_arguments(parser)
-
-
-def add_dataset_argument(parser: argparse.ArgumentParser) -> None:
-    """Adds --dataset to `parser`."""
-    parser.add_argument(
-        "--dataset",
-        type=common.at_least(0),
-        help="which data set of an FCS file, or sheet; default: 0",
-    )
+    reading_options.add_arguments(parser)
 
 
 def settings(
@@ -122,10 +112,10 @@ def chosen(arguments: argparse.Namespace) -> dict[str, Any]:
     settings("--arcsinh", arguments.arcsinh or [], _arcsinh, transforms)
     if arguments.logicle is not None:
         settings("--logicle", arguments.logicle or [""], _logicle, transforms)
-    plain = "channels", "compensate", "spillover", "ignore_labels", "dataset"
+    plain = "channels", "compensate", "spillover", "ignore_labels"
     return {name: getattr(arguments, name) for name in plain} | {
         "exclude": arguments.exclude or [],
         "transform": transforms.pop("", None),
         "transforms": transforms,
-        **text_options.chosen(arguments),
+        **reading_options.chosen(arguments),
     }

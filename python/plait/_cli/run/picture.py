@@ -8,16 +8,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from plait._extras import require
+from plait._picture import MOST_IN_LEGEND, palette
 
 MOST_PANELS = 16
-_MOST_IN_LEGEND = 40
-
-
-def _colors(count: int) -> NDArray[Any]:
-    maps = require("matplotlib", "plot").colormaps
-    if count <= 20:
-        return np.asarray(maps["tab10" if count <= 10 else "tab20"](np.arange(count)))
-    return np.asarray(maps["turbo"](np.arange(count) * 0.618 % 1))  # neighbours differ
 
 
 def draw_labels(
@@ -40,11 +33,11 @@ def draw_labels(
     """
     number, panels = panel
     columns = math.ceil(math.sqrt(panels))
-    rows, colors = math.ceil(panels / columns), _colors(len(names))
+    rows, colors = math.ceil(panels / columns), palette(len(names))[: len(names)]
     if number == 0:
         figure.set_size_inches(figure.get_size_inches() * (columns, rows) / math.sqrt(columns))
         patch = require("matplotlib.patches", "plot").Patch
-        shown = [patch(color=color) for color in colors[:_MOST_IN_LEGEND]]
+        shown = [patch(color=color) for color in colors[:MOST_IN_LEGEND]]
         legend = figure.legend(shown, ["-"] * len(shown), loc="outside right center")
         for text, name in zip(legend.get_texts(), names, strict=False):
             text.set(text=name, parse_math=False)  # a legend would hide a name that begins with _
@@ -61,8 +54,7 @@ def draw_labels(
     by_height = np.argsort(points[kept, 2])
     highest = np.full((y.max() + 1, x.max() + 1), -1)
     np.maximum.at(highest, (y[by_height], x[by_height]), np.arange(len(kept)))
-    image = colors[labels[kept[by_height[highest]]]]
-    image[highest < 0] = 0
+    image = np.dstack([colors[labels[kept[by_height[highest]]]], highest >= 0])
     high = low + np.array(highest.shape[::-1]) * pixel
     extent = low[0], high[0], low[1], high[1]
     axes.imshow(image, origin="lower", extent=extent, interpolation="nearest")

@@ -12,10 +12,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from plait._extras import require
-from plait.cytometry.viewer._scales import central_range, density, opening_frame
+from plait.cytometry._viewer.scales import central_range, density, opening_frame
 
 MAX_EVENTS = 100_000
-"""The most events that a page shows."""
 
 _COLOR_LEVELS = 64
 _LONGEST_LABEL = 28
@@ -134,7 +133,7 @@ def viewer_page(
     estimates a selection's count in each whole file. So draw each file's events at random.
 
     Args:
-        positions: The places of the events to show, [N, 2], with N at most `MAX_EVENTS`. An event
+        positions: The places of the events to show, [N, 2], with N at most 100,000. An event
             whose place is not finite is counted, but not drawn.
         values: Their transformed values, [N, C].
         channels: The C names to show.

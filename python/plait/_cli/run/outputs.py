@@ -12,7 +12,7 @@ from typing import Any, BinaryIO, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from plait._cli import run_las
+from plait._cli.run import las
 from plait._files import kind_of, without_compression
 from plait._outputs import Output, csv_cell, replacing_all
 from plait._progress import pieces
@@ -72,7 +72,7 @@ def opened(output: Output | None) -> Iterator[Any]:
     if output and output.ending in (".ply", *_LAS) and output.path.is_file():
         with output.path.open("rb") as file:
             start = file.read(100)
-        if start and run_las.SOFTWARE.encode() not in start:
+        if start and las.SOFTWARE.encode() not in start:
             raise ValueError(
                 f"cannot write {output}: it exists and plait run did not write it; "
                 "choose another name, or delete it first"
@@ -123,7 +123,7 @@ def _write_ply(file: BinaryIO, scan: Labelled) -> None:
     lines = [
         "ply",
         "format binary_little_endian 1.0",
-        f"comment {run_las.SOFTWARE}",
+        f"comment {las.SOFTWARE}",
         *(
             f"comment label {c} {json.dumps(n)}"
             for c, n in zip(scan.codes, scan.names, strict=True)
@@ -179,7 +179,7 @@ def write(file: BinaryIO, ending: str, scan: Labelled) -> None:
         return
     labels, highest, compressed = scan.labels(), max(scan.codes), ending == ".laz"
     if kind_of(scan.path) in _LAS:
-        run_las.copy_las(file, compressed, scan.path, labels, highest)
+        las.copy_las(file, compressed, scan.path, labels, highest)
     else:
         cloud = PointCloud(scan.cloud.points, _numeric(_fields(scan, plain=True), "LAS"))
-        run_las.write_las(file, compressed, cloud, labels, highest)
+        las.write_las(file, compressed, cloud, labels, highest)
