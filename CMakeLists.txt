@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.26)
-project(plait VERSION 0.1.0 LANGUAGES CXX)
+project(plait VERSION 0.2.0 LANGUAGES CXX)
 
 set(PLAIT_CUDA AUTO CACHE STRING "Build the CUDA back end: ON, OFF, or AUTO if nvcc is found")
 option(PLAIT_PYTHON "Build the Python module" OFF)
