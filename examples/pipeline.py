@@ -1,4 +1,4 @@
-"""Takes a scan through every subject, and saves its smoothed heights as a dense volume.
+"""Takes a scan through several subjects, and saves its smoothed heights as a dense volume.
 
 python examples/pipeline.py SCAN volume.npy
 
