@@ -9,7 +9,7 @@ import lzma
 import numpy as np
 import pytest
 
-from plait._cli import text_options
+from plait._cli import reading_options
 from plait.io import read_points, read_table
 
 PACKERS = {"": bytes, ".gz": gzip.compress, ".BZ2": bz2.compress, ".xz": lzma.compress}
@@ -80,6 +80,28 @@ def test_a_workbook(tmp_path):
         read_table(path, dataset=2)
 
 
+def saved_sheet(path, *rows):
+    book = pytest.importorskip("openpyxl").Workbook()
+    for row in rows:
+        book.active.append(row)
+    book.save(path)
+    return path
+
+
+def test_decimal_settles_numbers_that_a_workbook_holds_as_text(tmp_path):
+    path = saved_sheet(tmp_path / "a.xlsx", ["u", "v"], ["1,234", 5], [6, 7])
+    with pytest.raises(ValueError, match="give decimal"):
+        read_table(path)
+    assert read_table(path, decimal=".").values.tolist() == [[1234, 5], [6, 7]]
+    saved_sheet(path, ["u", "v"], ["1,234", 2.125], [1e-7, 7])
+    assert read_table(path, decimal=",").values.tolist() == [[1.234, 2.125], [1e-7, 7]]
+
+
+def test_a_workbook_without_numbers(tmp_path):
+    with pytest.raises(ValueError, match="no sheet has a number"):
+        read_table(saved_sheet(tmp_path / "a.xlsx", ["u", "v"]))
+
+
 def test_parquet(tmp_path):
     arrow, parquet = pytest.importorskip("pyarrow"), pytest.importorskip("pyarrow.parquet")
     columns = {
@@ -103,7 +125,7 @@ def test_parquet(tmp_path):
 
 def test_flags_become_keywords():
     parser = argparse.ArgumentParser()
-    text_options.add_arguments(parser)
-    assert text_options.chosen(parser.parse_args([])) == {}
+    reading_options.add_arguments(parser)
+    assert reading_options.chosen(parser.parse_args([])) == {}
     given = parser.parse_args(["--header", "none", "--separator", "tab", "--decimal", ","])
-    assert text_options.chosen(given) == {"header": False, "separator": "\t", "decimal": ","}
+    assert reading_options.chosen(given) == {"header": False, "separator": "\t", "decimal": ","}

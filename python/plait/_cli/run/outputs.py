@@ -12,8 +12,8 @@ from typing import Any, BinaryIO, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from plait._cli import run_las
-from plait._files import COMPRESSIONS, kind_of
+from plait._cli.run import las
+from plait._files import kind_of, without_compression
 from plait._outputs import Output, csv_cell, replacing_all
 from plait._progress import pieces
 from plait.io import PointCloud
@@ -62,8 +62,7 @@ def planned(scans: list[Path], target: str | None, kind: str | None) -> list[Out
     outputs: list[Output | None] = []
     for scan in scans:
         ending = f".{kind}" if kind else kind_of(scan) if kind_of(scan) in ENDINGS else ".ply"
-        stem = (scan.with_suffix("") if scan.suffix.lower() in COMPRESSIONS else scan).stem
-        outputs.append(Output(Path(target, stem + ending), ending))
+        outputs.append(Output(Path(target, without_compression(scan).stem + ending), ending))
     return outputs
 
 
@@ -73,7 +72,7 @@ def opened(output: Output | None) -> Iterator[Any]:
     if output and output.ending in (".ply", *_LAS) and output.path.is_file():
         with output.path.open("rb") as file:
             start = file.read(100)
-        if start and run_las.SOFTWARE.encode() not in start:
+        if start and las.SOFTWARE.encode() not in start:
             raise ValueError(
                 f"cannot write {output}: it exists and plait run did not write it; "
                 "choose another name, or delete it first"
@@ -124,7 +123,7 @@ def _write_ply(file: BinaryIO, scan: Labelled) -> None:
     lines = [
         "ply",
         "format binary_little_endian 1.0",
-        f"comment {run_las.SOFTWARE}",
+        f"comment {las.SOFTWARE}",
         *(
             f"comment label {c} {json.dumps(n)}"
             for c, n in zip(scan.codes, scan.names, strict=True)
@@ -180,7 +179,7 @@ def write(file: BinaryIO, ending: str, scan: Labelled) -> None:
         return
     labels, highest, compressed = scan.labels(), max(scan.codes), ending == ".laz"
     if kind_of(scan.path) in _LAS:
-        run_las.copy_las(file, compressed, scan.path, labels, highest)
+        las.copy_las(file, compressed, scan.path, labels, highest)
     else:
         cloud = PointCloud(scan.cloud.points, _numeric(_fields(scan, plain=True), "LAS"))
-        run_las.write_las(file, compressed, cloud, labels, highest)
+        las.write_las(file, compressed, cloud, labels, highest)
