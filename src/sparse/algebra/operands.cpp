@@ -54,8 +54,7 @@ bool sum_repeats(const Operation& op, Entries& entries, const TensorFormat& form
   const int64_t stored = entries.count;
   Order by_levels;
   for (const Level& level : format.levels()) by_levels.push_back(level.expression);
-  PLAIT_ON_DEVICE(sort_entries, op, entries, by_levels);
-  PLAIT_ON_DEVICE(sum_duplicates, op, entries);
+  PLAIT_ON_DEVICE(merge_duplicates, op, entries, by_levels, Duplicates::sum);
   if (entries.count == stored) return false;
   if (is_padded(format)) PLAIT_ON_DEVICE(drop_zeros, op, entries);
   return true;

@@ -51,11 +51,19 @@ Array sum(const Context& context, const Tensor& a, const Dims& axis) {
   }
   const DType dtype = is_index(a.dtype()) ? DType::int64 : a.dtype();
   const bool direct = !op.device().is_cuda() && cpu::sums_directly(a.dtype()) && kept.size() < 2;
-  if (const auto matrix = SortedRows::of(a);
-      direct && matrix && kept == Dims{matrix->row_dimension}) {
-    Array result = op.result(dtype, {matrix->rows});
-    cpu::sum_each_row(op, *matrix, result.mutable_data());
-    return result;
+  if (const auto matrix = SortedRows::of(a); matrix && kept == Dims{matrix->row_dimension}) {
+    if (direct) {
+      Array result = op.result(dtype, {matrix->rows});
+      cpu::sum_each_row(op, *matrix, result.mutable_data());
+      return result;
+    }
+#if PLAIT_HAS_CUDA
+    if (op.device().is_cuda()) {
+      Array result = op.result(dtype, {matrix->rows});
+      cuda::sum_each_row(op, *matrix, a.nse(), dtype, result.mutable_data());
+      return result;
+    }
+#endif
   }
   Entries terms = terms_of(op, a, kept);
   if (direct) {

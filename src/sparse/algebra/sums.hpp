@@ -29,4 +29,8 @@ namespace plait::detail::sparse_ops::cuda {
 void sum_all(const Operation& op, const TypedColumn& values, int64_t count, DType dtype,
              void* result);
 
+/// Does the same for each row of a matrix that has `count` entries.
+void sum_each_row(const Operation& op, const SortedRows& matrix, int64_t count, DType dtype,
+                  void* result);
+
 }  // namespace plait::detail::sparse_ops::cuda

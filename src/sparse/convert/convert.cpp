@@ -111,8 +111,7 @@ Tensor assemble(const Operation& op, Entries entries, bool repeats, const Tensor
   if (repeats) {
     Order all;
     for (const Level& level : format.levels()) all.push_back(level.expression);
-    PLAIT_ON_DEVICE(sort_entries, op, entries, all);
-    PLAIT_ON_DEVICE(sum_duplicates, op, entries);
+    PLAIT_ON_DEVICE(merge_duplicates, op, entries, all, Duplicates::sum);
     if (zeros == Zeros::drop) PLAIT_ON_DEVICE(drop_zeros, op, entries);
   }
   if (zeros == Zeros::keep && is_padded(format) &&

@@ -2,6 +2,7 @@
 // sorts the entries, and writes the target's levels.
 #pragma once
 
+#include "primitives/selection.hpp"
 #include "sparse/format/format.hpp"
 #include "sparse/tensor/values.hpp"
 
@@ -83,12 +84,19 @@ PLAIT_PER_DEVICE(Entries entries_of_table(const Operation& op, const Column& ind
 /// Sorts the entries into the order `wanted`, using only the keys that it needs. It never waits.
 PLAIT_PER_DEVICE(void sort_entries(const Operation& op, Entries& entries, const Order& wanted))
 
-/// Sums entries of equal coordinates, which must be neighbours, in a fixed order. It waits.
-PLAIT_PER_DEVICE(void sum_duplicates(const Operation& op, Entries& entries))
+/// Returns the keys that sort_entries would sort by, and adds the columns that they need. The
+/// entries' `order` is then the one after that sort.
+PLAIT_PER_DEVICE(std::vector<SortKey> keys_for_order(const Operation& op, Entries& entries,
+                                                     const Order& wanted))
 
-/// Keeps the least, the greatest or the last of the entries of equal coordinates, which must be
-/// neighbours. It waits.
-PLAIT_PER_DEVICE(void pick_duplicates(const Operation& op, Entries& entries, Duplicates which))
+/// Sorts the entries into an order that tells all coordinates apart, and makes one entry of those
+/// whose coordinates are equal. Sums have a fixed order. It waits.
+PLAIT_PER_DEVICE(void merge_duplicates(const Operation& op, Entries& entries, const Order& order,
+                                       Duplicates which))
+
+/// Keeps the coordinates of the chosen entries, and gives them these values.
+PLAIT_PER_DEVICE(void keep_selected(const Operation& op, Entries& entries, const Selection& chosen,
+                                    HeldColumn values))
 
 /// Removes the entries whose value is zero. It waits.
 PLAIT_PER_DEVICE(void drop_zeros(const Operation& op, Entries& entries))

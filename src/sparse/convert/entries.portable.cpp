@@ -1,75 +1,12 @@
-// Operations on a table of entries: checking, sorting, merging duplicates and dropping zeros.
+// Operations on a table of entries: checking, sorting, selecting and dropping zeros.
 #include "sparse/convert/entries.hpp"
 
-#include "primitives/segmented_reduce.hpp"
 #include "primitives/select.hpp"
 
 namespace plait::detail::sparse_ops::PLAIT_BACKEND {
 namespace {
 
 using Kind = Expression::Kind;
-
-/// A column of values, as the terms of a segmented sum.
-struct ValueTerms {
-  using Total = Number;
-  TypedColumn values;
-
-  PLAIT_INLINE Number load(int64_t place, int64_t) const { return values[place]; }
-  PLAIT_INLINE static Number combine(Number a, const Number& b) {
-    a += b;
-    return a;
-  }
-};
-
-/// A column of real values, as the terms of a search for each segment's least or greatest.
-struct ExtremeTerms {
-  /// The entry with the least key wins, and the first of those that tie.
-  struct Total {
-    int64_t key;
-    int64_t place;
-  };
-  TypedColumn values;
-  bool greatest;
-
-  PLAIT_INLINE Total load(int64_t place, int64_t) const {
-    const Number value = values[place];
-    const double real = value.real;
-    if (real != real) return {INT64_MIN, place};
-    const auto bits = same_bits<int64_t>(real);
-    const int64_t rising = value.is_integer ? value.integer : bits ^ (bits < 0 ? INT64_MAX : 0);
-    return {greatest ? ~rising : rising, place};
-  }
-  PLAIT_INLINE static Total combine(const Total& a, const Total& b) {
-    return b.key < a.key ? b : a;
-  }
-};
-
-/// Selects the first entry of each run of equal coordinates.
-Selection select_firsts(const Operation& op, const Entries& entries) {
-  const Coordinates coordinates = entries.coordinates();
-  return select(
-      op, entries.count, PLAIT_LAMBDA(int64_t i) {
-        bool differs = i == 0;
-        for (int d = coordinates.rank - 1; d >= 0 && !differs; --d) {
-          differs = coordinates.columns[d][i] != coordinates.columns[d][i - 1];
-        }
-        return differs;
-      });
-}
-
-/// Copies the selected entries' coordinates, and gives them the values.
-void keep_selected(const Operation& op, Entries& entries, const Selection& chosen,
-                   HeldColumn values) {
-  for (int d = 0; d < entries.shape.size(); ++d) {
-    const Column from = entries.columns[d];
-    HeldColumn kept(op, entries.columns[d].dtype, chosen.count);
-    const IntegerSink to = kept.sink();
-    for_each_selected(op, chosen, PLAIT_LAMBDA(int64_t rank, int64_t i) { to.set(rank, from[i]); });
-    entries.columns[d] = std::move(kept);
-  }
-  entries.columns.back() = std::move(values);
-  entries.count = chosen.count;
-}
 
 /// Returns the sort key for an expression: some bits of a dimension's column, or else a new column.
 SortKey key_for(const Operation& op, Entries& entries, const Expression& e) {
@@ -152,73 +89,32 @@ Entries entries_of_table(const Operation& op, const Column& indices, const Dims&
   return entries;
 }
 
-void sort_entries(const Operation& op, Entries& entries, const Order& wanted) {
+std::vector<SortKey> keys_for_order(const Operation& op, Entries& entries, const Order& wanted) {
   const Order needed = keys_to_sort(entries.order, wanted);
   entries.order.insert(entries.order.begin(), needed.begin(), needed.end());
-  if (entries.count < 2) return;
+  if (entries.count < 2) return {};
   std::vector<SortKey> keys;
   keys.reserve(needed.size());
   for (const Expression& expression : needed) keys.push_back(key_for(op, entries, expression));
+  return keys;
+}
+
+void sort_entries(const Operation& op, Entries& entries, const Order& wanted) {
+  const std::vector<SortKey> keys = keys_for_order(op, entries, wanted);
   sort_columns(op, entries.count, entries.columns, entries.shape.size() + 1, keys);
 }
 
-void sum_duplicates(const Operation& op, Entries& entries) {
-  const int64_t count = entries.count;
-  const Selection firsts = select_firsts(op, entries);
-  if (firsts.count == count) return;
-
-  const SelectionView starts = firsts.view;
-  const TypedColumn from = entries.values();
-  const auto chunks = segmented_reduce<1024>(
-      op, count, 1, ValueTerms{from}, PLAIT_LAMBDA(int64_t first, int64_t last) {
-        return starts.rank(first + 1) == starts.rank(last + 1);
-      });
-  const auto sum_of = chunks.reducer;
-  // Ordinary sums outgrow float16, so they are kept wide until they have been checked.
-  const DType sum_type = from.dtype == DType::float16 ? DType::float64 : from.dtype;
-  HeldColumn sums(op, sum_type, firsts.count);
-  void* to = sums.mutable_data();
-  for_each_selected(
-      op, firsts, PLAIT_LAMBDA(int64_t rank, int64_t first) {
-        if (sum_type == from.dtype && (first + 1 == count || starts.has(first + 1))) {
-          from.column.copy(first, to, rank);
-          return;
-        }
-        sum_of(first, starts.next_after(first, count), 0).store(sum_type, to, rank);
-      });
-  if (sum_type != from.dtype) {
-    const TypedColumn wide{Column::packed(to, sum_type), sum_type};
-    check_cast(op, wide, firsts.count, from.dtype);
-    HeldColumn narrow(op, from.dtype, firsts.count);
-    cast_values(op, wide, firsts.count, from.dtype, narrow.mutable_data());
-    sums = std::move(narrow);
+void keep_selected(const Operation& op, Entries& entries, const Selection& chosen,
+                   HeldColumn values) {
+  for (int d = 0; d < entries.shape.size(); ++d) {
+    const Column from = entries.columns[d];
+    HeldColumn kept(op, entries.columns[d].dtype, chosen.count);
+    const IntegerSink to = kept.sink();
+    for_each_selected(op, chosen, PLAIT_LAMBDA(int64_t rank, int64_t i) { to.set(rank, from[i]); });
+    entries.columns[d] = std::move(kept);
   }
-  keep_selected(op, entries, firsts, std::move(sums));
-}
-
-void pick_duplicates(const Operation& op, Entries& entries, Duplicates which) {
-  const int64_t count = entries.count;
-  const Selection firsts = select_firsts(op, entries);
-  if (firsts.count == count) return;
-
-  const SelectionView starts = firsts.view;
-  const TypedColumn from = entries.values();
-  const bool compares = which != Duplicates::last;
-  const auto chunks = segmented_reduce<1024>(
-      op, compares ? count : 0, 1, ExtremeTerms{from, which == Duplicates::max},
-      PLAIT_LAMBDA(int64_t first, int64_t last) {
-        return starts.rank(first + 1) == starts.rank(last + 1);
-      });
-  const auto extreme_of = chunks.reducer;
-  HeldColumn picked(op, from.dtype, firsts.count);
-  void* to = picked.mutable_data();
-  for_each_selected(
-      op, firsts, PLAIT_LAMBDA(int64_t rank, int64_t first) {
-        const int64_t end = starts.next_after(first, count);
-        from.column.copy(compares && end > first + 1 ? extreme_of(first, end, 0).place : end - 1,
-                         to, rank);
-      });
-  keep_selected(op, entries, firsts, std::move(picked));
+  entries.columns.back() = std::move(values);
+  entries.count = chosen.count;
 }
 
 void drop_zeros(const Operation& op, Entries& entries) {

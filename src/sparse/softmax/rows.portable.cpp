@@ -4,16 +4,14 @@
 
 #include <cmath>
 
-#include "primitives/segmented_reduce.hpp"
 #include "primitives/select.hpp"
 #include "sparse/matmul/arguments.hpp"
 #include "sparse/tensor/reader.hpp"
+#include "sparse/tensor/reduce_rows.hpp"
 
 namespace plait::detail::sparse_ops::PLAIT_BACKEND {
 namespace {
 
-/// The entries of a long row that are reduced beforehand, together.
-constexpr int chunk_entries = 256;
 /// The neighbouring entries that share one search for their row.
 #ifdef __CUDACC__
 constexpr int64_t run_entries = 4;
@@ -45,27 +43,12 @@ struct RowSum {
   PLAIT_INLINE static T combine(T a, T b) { return a + b; }
 };
 
-struct InOneRow {
-  AxisRows rows;
-
-  PLAIT_INLINE bool operator()(int64_t first, int64_t last) const {
-    return rows.pos[rows.pos.first_above(0, rows.count, first)] > last;
-  }
-};
-
-/// Reduces each row that is not empty.
-template <class Terms>
-void reduce_rows(const Operation& op, const AxisRows& rows, const Terms& terms,
-                 typename Terms::Total* totals) {
-  const auto chunks =
-      segmented_reduce<chunk_entries>(op, rows.slots.count, 1, terms, InOneRow{rows});
-  const auto total_of = chunks.reducer;
-  for_each(
-      op, rows.count, PLAIT_LAMBDA(int64_t row) {
-        const int64_t begin = rows.pos[row];
-        const int64_t end = rows.pos[row + 1];
-        if (begin < end) totals[row] = total_of(begin, end, 0);
-      });
+/// Reduces each row.
+template <class Terms, class T>
+void find_totals(const Operation& op, const AxisRows& rows, const Terms& terms, T* totals) {
+  reduce_rows(
+      op, rows.pos, rows.count, rows.slots.count, terms,
+      PLAIT_LAMBDA(int64_t row, T total) { totals[row] = total; });
 }
 
 /// The loop body that calls body(slot, row) on a run of entries.
@@ -96,17 +79,17 @@ void apply_as(const Operation& op, const AxisRows& rows, RowFunction function, c
   const auto memory = op.scratch<T>(rows.count);
   T* totals = memory.data();
   if (function == RowFunction::total) {
-    reduce_rows(op, rows, RowSum<T>{values, rows.slots}, totals);
+    find_totals(op, rows, RowSum<T>{values, rows.slots}, totals);
     for_each_slot(op, rows, PLAIT_LAMBDA(int64_t slot, int64_t row) { out[slot] = totals[row]; });
     return;
   }
   const bool padded = function == RowFunction::padded_softmax;
-  reduce_rows(op, rows, RowMaximum<T>{values, rows.slots, padded}, totals);
+  find_totals(op, rows, RowMaximum<T>{values, rows.slots, padded}, totals);
   for_each_slot(
       op, rows, PLAIT_LAMBDA(int64_t slot, int64_t row) {
         out[slot] = padded && values[slot] == 0 ? 0 : std::exp(values[slot] - totals[row]);
       });
-  reduce_rows(op, rows, RowSum<T>{out, rows.slots}, totals);
+  find_totals(op, rows, RowSum<T>{out, rows.slots}, totals);
   for_each_slot(
       op, rows, PLAIT_LAMBDA(int64_t slot, int64_t row) {
         if (!padded || values[slot] != 0) out[slot] /= totals[row];

@@ -232,12 +232,8 @@ Tensor Tensor::from_coo(const Context& context, const View& coordinates, const V
   }
   entries.columns.push_back(column_of(op, values, 0, values.dtype()));
   if (validate) PLAIT_ON_DEVICE(check_coordinates, op, entries);
-  const bool sums = duplicates == Duplicates::sum;
-  if (!sums) {
-    PLAIT_ON_DEVICE(sort_entries, op, entries, needed_order(format));
-    PLAIT_ON_DEVICE(pick_duplicates, op, entries, duplicates);
-  }
-  return assemble(op, std::move(entries), sums, format, coordinates.dtype(), Zeros::keep,
+  PLAIT_ON_DEVICE(merge_duplicates, op, entries, needed_order(format), duplicates);
+  return assemble(op, std::move(entries), false, format, coordinates.dtype(), Zeros::keep,
                   values.dtype());
 }
 

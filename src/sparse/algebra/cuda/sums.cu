@@ -1,12 +1,12 @@
-// The sum of all values on the GPU, as a tree. A thread adds values that lie far apart, so that
-// neighbouring threads read neighbours.
+// Sums of all values, and of each row, on the GPU.
 #include "sparse/algebra/sums.hpp"
 
-#include "primitives/loops.hpp"
 #include "sparse/algebra/tuning.hpp"
+#include "sparse/tensor/reduce_rows.hpp"
 
 namespace plait::detail::sparse_ops::cuda {
 
+// It is a tree. A thread adds values that lie far apart, so that neighbours read neighbours.
 void sum_all(const Operation& op, const TypedColumn& values, int64_t count, DType dtype,
              void* result) {
   const DType floating = dtype >= DType::complex64 ? DType::complex128 : DType::float64;
@@ -29,6 +29,21 @@ void sum_all(const Operation& op, const TypedColumn& values, int64_t count, DTyp
   } while (count > 1);
   if (dtype == DType::float16) check_cast(op, terms, 1, dtype);
   cast_values(op, terms, 1, dtype, result);
+}
+
+void sum_each_row(const Operation& op, const SortedRows& matrix, int64_t count, DType dtype,
+                  void* result) {
+  // Ordinary sums outgrow float16, so they are kept wide until they have been checked.
+  const DType sum_type = dtype == DType::float16 ? DType::float64 : dtype;
+  const Array wide = sum_type != dtype ? op.scratch(sum_type, {matrix.rows}) : Array();
+  void* to = sum_type != dtype ? wide.mutable_data() : result;
+  reduce_rows(
+      op, matrix.pos, matrix.rows, count, ValueTerms{matrix.values},
+      PLAIT_LAMBDA(int64_t row, const Number& sum) { sum.store(sum_type, to, row); });
+  if (sum_type == dtype) return;
+  const TypedColumn sums{Column::packed(to, sum_type), sum_type};
+  check_cast(op, sums, matrix.rows, dtype);
+  cast_values(op, sums, matrix.rows, dtype, result);
 }
 
 }  // namespace plait::detail::sparse_ops::cuda
