@@ -151,6 +151,73 @@ def test_long_rows_of_both_operands(on, columns):
     expect_scipys_product(on, a, b, drawn([0.9, 1, 1, 0.01, 0, 0.5, 0.1], columns))
 
 
+def with_hubs(rows, columns, hubs, seed):
+    """Three entries in each row, but for the `hubs`, which have nearly every column."""
+    random = np.random.default_rng(seed)
+    full = [np.flatnonzero(random.random(columns) < 0.9) for _ in hubs]
+    row = np.r_[np.repeat(np.arange(rows), 3), np.repeat(hubs, [*map(len, full)])]
+    column = np.concatenate([random.integers(columns, size=3 * rows), *full])
+    return whole_values(sp.coo_array((np.ones(len(row)), (row, column)), (rows, columns)), seed)
+
+
+@pytest.mark.parametrize("spread", [1, 10**9])
+def test_hub_rows_are_summed_in_ascending_order(on, spread):
+    """A GPU sorts their terms. Nearly all rows of b have one column, which so gets a long sum."""
+    a = with_hubs(50, 20_000, [0, 17, 49], 0)
+    b = with_hubs(9000, 20_000, [5], 1).T.tocsr().sorted_indices()
+    mask = with_hubs(50, 9000, [17, 30], 2)
+    a.data = np.random.default_rng(3).choice(np.float32([2**-9, 1, 2**9]), a.nnz)  # exact terms
+    left, right = moved(on, a), moved(on, b, spread)
+    for expected, kept in ((a @ b, None), ((a @ b) * (mask != 0), moved(on, mask, spread))):
+        expected.sort_indices()
+        options = {"mask": kept, "alpha": -2}
+        for result in (matmul(left, right, **options), Matmul(left, right, **options).execute()):
+            np.testing.assert_array_equal(on.host(result.pos(1)), expected.indptr)
+            np.testing.assert_array_equal(
+                on.host(result.crd(1)), expected.indices.astype(int) * spread
+            )
+            np.testing.assert_array_equal(on.host(result.val), -2 * expected.data)
+
+
+@pytest.mark.parametrize(
+    ("semiring", "dtype"), [("min_plus", "int64"), ("plus_times", "complex128")]
+)
+def test_hub_rows_in_other_semirings_and_types(on, semiring, dtype):
+    a = (numbers((2, 20_000), 0, 1) + (1j if "complex" in dtype else 4)).astype(dtype)
+    b = numbers((20_000, 6), 1, 0.5).astype(dtype) * [1, 1, 0, 1, 1, 1]
+    result = matmul(tensor_of(on, a), tensor_of(on, b), semiring=semiring)
+    meet = (a[:, :, None] != 0) & (b != 0)
+    expected = a @ b if semiring == "plus_times" else np.where(meet, a[:, :, None] + b, 99).min(1)
+    np.testing.assert_array_equal(on.host(result.to_dense()), expected * meet.any(1))
+
+
+def test_hub_rows_of_more_terms_and_columns_than_one_batch(on):
+    a = with_hubs(12, 40_000, range(11), 0)
+    random = np.random.default_rng(1)
+    places = np.repeat(np.arange(40_000), 12), random.integers(2**12, size=480_000) * 2**12
+    b = whole_values(sp.coo_array((np.ones(480_000), places), (40_000, 2**24)))
+    expect_scipys_product(on, a, b)
+
+
+@pytest.mark.parametrize("mask_entries", [3, 600])
+def test_a_mask_is_searched_for_in_the_long_rows_of_b(on, mask_entries):
+    b = with_hubs(300, 12_000, [0, 100, 299], 0)
+    a = whole_values(np.random.default_rng(1).random((40, 300)) < 0.7)
+    mask = whole_values(np.random.default_rng(2).random((40, 12_000)) < mask_entries / 12_000)
+    expect_scipys_product(on, a, b, mask)
+
+
+def test_tiny_rows_among_longer_ones(on):
+    """A GPU's thread merges a row of up to 8 entries and 64 terms."""
+    random = np.random.default_rng(0)
+
+    def drawn(rows, columns, lengths):
+        densities = random.choice(lengths, (rows, 1)) / columns
+        return whole_values(random.random((rows, columns)) < densities)
+
+    expect_scipys_product(on, drawn(700, 200, [0, 1, 8, 9]), drawn(200, 90, [0, 1, 2, 8, 20]))
+
+
 def test_a_band_in_a_very_wide_matrix(on):
     size, shift = 7000, 2**40
     a = sp.diags_array([1.0, 2, 3], offsets=[-1, 0, 1], shape=(size, size), format="csr")

@@ -1,5 +1,5 @@
 // The kernels of SpGEMM. The symbolic ones find the result's pattern, and the numeric ones sum its
-// terms in ascending k. No kernel waits, or stores the terms.
+// terms in ascending k. No kernel waits.
 #pragma once
 
 #include "core/operation.hpp"
@@ -7,11 +7,17 @@
 
 namespace plait::detail::sparse_ops {
 
+namespace cuda {
+struct HubRows;
+}
+
 /// The patterns of the two matrices, as sorted CSR without repeats. b has `columns` columns.
 struct SpgemmProblem {
   BlockRows a;
   BlockRows b;
   int64_t columns;
+  /// The rows that a whole GPU shares, if there are any. Kernels cannot follow this pointer.
+  const cuda::HubRows* hubs = nullptr;
 };
 
 /// Writes the number of entries in each row of the product.

@@ -6,6 +6,7 @@
 #include "sparse/convert/csr.hpp"
 #include "sparse/matmul/operand_kernels.hpp"
 #include "sparse/matmul/shapes.hpp"
+#include "sparse/spgemm/cuda/used_columns.hpp"
 #include "sparse/spgemm/tuning.hpp"
 
 namespace plait::detail::sparse_ops {
@@ -97,13 +98,27 @@ SpgemmPlan::SpgemmPlan(const Operation& op, const Tensor& a, const Tensor& b, co
                std::max({a.index_type(), b.index_type(),
                          index_type_for(max(product_.rows, product_.columns))})} {
   if (mask != nullptr) mask_.emplace(op, *mask, false);
+#if PLAIT_HAS_CUDA
+  if (device_.is_cuda()) hubs_ = cuda::find_hubs(op, problem());
+#endif
 }
 
 ProductPattern SpgemmPlan::pattern(const Operation& op) const {
   if (mask_) return PLAIT_ON_DEVICE(masked_pattern, op, problem(), mask_->rows, storage_);
-  ProductPattern found = PLAIT_ON_DEVICE(size_pattern, op, problem(), storage_);
-  if (found.crd.size() > 0) PLAIT_ON_DEVICE(list_columns, op, problem(), found.rows());
-  return found;
+  const auto listed = [&](const SpgemmProblem& given) {
+    ProductPattern found = PLAIT_ON_DEVICE(size_pattern, op, given, storage_);
+    if (found.crd.size() > 0) PLAIT_ON_DEVICE(list_columns, op, given, found.rows());
+    return found;
+  };
+#if PLAIT_HAS_CUDA
+  if (device_.is_cuda() && cuda::UsedColumns::are_few(problem())) {
+    const cuda::UsedColumns used(op, problem());
+    ProductPattern found = listed(used.problem);
+    used.restore(op, found.rows());
+    return found;
+  }
+#endif
+  return listed(problem());
 }
 
 Array SpgemmPlan::values(const Operation& op, const BlockRows& pattern, const View& a_val,

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "plait/matmul.hpp"
+#include "sparse/spgemm/cuda/hub_rows.hpp"
 #include "sparse/spgemm/pattern.hpp"
 
 namespace plait::detail::sparse_ops {
@@ -34,7 +35,7 @@ class CsrOperand {
 /// What a product keeps between its symbolic and its numeric phase, apart from the pattern.
 class SpgemmPlan {
  public:
-  /// Checks and sorts the operands. It borrows their indices.
+  /// Checks and sorts the operands. It borrows their indices, and may wait.
   SpgemmPlan(const Operation& op, const Tensor& a, const Tensor& b, const Tensor* mask,
              const sparse::MatmulOptions& options);
 
@@ -54,7 +55,9 @@ class SpgemmPlan {
  private:
   Array sum(const Operation& op, const BlockRows& pattern, const View& a_val, const View& b_val,
             bool lists) const;
-  SpgemmProblem problem() const { return {a_.rows, b_.rows, product_.columns}; }
+  SpgemmProblem problem() const {
+    return {a_.rows, b_.rows, product_.columns, hubs_ ? &*hubs_ : nullptr};
+  }
 
   Product product_;
   Device device_;
@@ -63,6 +66,7 @@ class SpgemmPlan {
   CsrOperand b_;
   std::optional<CsrOperand> mask_;
   ProductStorage storage_;
+  std::optional<cuda::HubRows> hubs_;
 };
 
 }  // namespace plait::detail::sparse_ops

@@ -9,6 +9,9 @@ namespace plait::detail::sparse_ops {
 inline constexpr std::int64_t spgemm_unquestioned_entries = std::int64_t{1} << 28;
 /// The entries in a row of `a` from which that answer is estimated.
 inline constexpr std::int64_t spgemm_sampled_entries = 64;
+/// With a mask, a row of b that is this many times as long as the mask's row is not read through.
+/// It is searched for each of the mask's columns.
+inline constexpr std::int64_t spgemm_searched_ratio = 16;
 
 namespace cpu {
 
@@ -26,7 +29,7 @@ inline constexpr int spgemm_prefetch_entries = 6;
 
 }  // namespace cpu
 
-// The GPU's constants follow from the size of shared memory. No other values have been timed.
+// The GPU's constants follow from the size of shared memory, unless they give another reason.
 namespace cuda {
 
 /// The warps in a block of the kernels that give each warp its own row.
@@ -35,14 +38,31 @@ inline constexpr int spgemm_warps = 4;
 inline constexpr int spgemm_block_threads = 256;
 /// The terms that a thread loads at once.
 inline constexpr int spgemm_thread_terms = 4;
+/// The most entries of `a`, and the most terms, in a row that one thread merges.
+inline constexpr int spgemm_merged_entries = 8;
+inline constexpr int spgemm_merged_terms = 64;
 /// The most columns, and the most terms, of a row that a warp collects in a hash table.
 inline constexpr int spgemm_hashed_columns = 512;
 inline constexpr int spgemm_hashed_terms = 16384;
 /// The most words of a block's bitmap for each of its threads.
 inline constexpr int spgemm_thread_words = 32;
+inline constexpr int spgemm_window_columns = 32 * spgemm_thread_words * spgemm_block_threads;
 /// The most entries of the result that a warp, and that a block, sums at once.
 inline constexpr int spgemm_warp_entries = 512;
 inline constexpr int spgemm_block_entries = 4096;
+
+/// The columns of b are numbered if they are more than these, and than so many for each entry.
+inline constexpr std::int64_t spgemm_plain_columns = 1 << 24;
+inline constexpr std::int64_t spgemm_plain_spread = 4;
+
+/// The most entries in a row of `a` that is no hub.
+inline constexpr int spgemm_hub_entries = 16384;
+/// The hubs' terms that are sorted at once, and the words of their bitmaps that are held at once.
+inline constexpr int spgemm_hub_batch = 1 << 22;
+/// Roughly, for an H100: the blocks that run at once, and the terms that the GPU sorts and sums
+/// while one block takes one entry of `a`.
+inline constexpr int spgemm_resident_blocks = 1024;
+inline constexpr int spgemm_sorted_terms_per_step = 400;
 
 }  // namespace cuda
 }  // namespace plait::detail::sparse_ops

@@ -4,6 +4,7 @@
 // row of each tile.
 #pragma once
 
+#include "sparse/matmul/cuda/shuffle.cuh"
 #include "sparse/matmul/cuda/sums.cuh"
 #include "sparse/matmul/kernels.hpp"
 
@@ -15,26 +16,6 @@ inline constexpr int tile_chunks = min_tile_entries / chunk_entries;
 
 __device__ __forceinline__ int64_t first_entry(int64_t tile) {
   return tile * min_tile_entries + lane_id() * lane_entries;
-}
-
-/// Shuffles a value of any size, a word at a time.
-template <class T, class Shuffle>
-__device__ __forceinline__ T shuffle_words(T value, const Shuffle& shuffle) {
-  auto words = same_bits<Pack<uint32_t, sizeof(T) / 4>>(value);
-#pragma unroll
-  for (uint32_t& word : words.values) word = shuffle(word);
-  return same_bits<T>(words);
-}
-
-template <class T>
-__device__ __forceinline__ T from_below(T value, int distance) {
-  return shuffle_words(value,
-                       [=](uint32_t word) { return __shfl_up_sync(all_lanes, word, distance); });
-}
-
-template <class T>
-__device__ __forceinline__ T from_lane(T value, int lane) {
-  return shuffle_words(value, [=](uint32_t word) { return __shfl_sync(all_lanes, word, lane); });
 }
 
 /// The arguments of the SpMV kernels. RowPlan explains `heads` and `tails`.

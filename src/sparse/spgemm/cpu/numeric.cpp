@@ -32,12 +32,13 @@ struct RowSums {
   /// Adds each term of a row to its place in the accumulator, and calls also(places, whether
   /// each held the semiring's zero).
   template <class Also>
-  PLAIT_INLINE void accumulate(int64_t row, int64_t base, const Also& also) const {
+  PLAIT_INLINE void accumulate(int64_t row, int64_t base, const WantedColumns& wanted,
+                               const Also& also) const {
     T* sums = static_cast<T*>(worker.accumulator);
     const T* b = product.b_data();
     const SemiringOps ops = product.ops;
     workers.for_each_term(
-        row, base, reinterpret_cast<const char*>(b), sizeof(T), [&](int64_t a_entry) {
+        row, base, wanted, reinterpret_cast<const char*>(b), sizeof(T), [&](int64_t a_entry) {
           return [&, a = product.a_data()[a_entry]]<size_t Count>(
                      const std::array<uint32_t, Count>& places, int64_t b_entry)
                      __attribute__((always_inline)) {
@@ -63,7 +64,8 @@ struct RowSums {
     const int64_t begin = result.pos[row];
     const int64_t end = result.pos[row + 1];
     for (int64_t entry = begin; masked && entry < end; ++entry) sums[crd[entry] - base] = zero;
-    accumulate(row, base, [](const auto&, const auto&) {});
+    accumulate(row, base, masked ? WantedColumns(result, row) : WantedColumns(),
+               [](const auto&, const auto&) {});
     for (int64_t entry = begin; entry < end; ++entry) {
       local.c_data()[entry] = local.fresh(std::exchange(sums[crd[entry] - base], zero));
     }
@@ -74,7 +76,7 @@ struct RowSums {
     T* sums = static_cast<T*>(worker.accumulator);
     ColumnSet columns(worker.column_set, workers.window());
     const T zero = product.ops.zero();
-    accumulate(row, base,
+    accumulate(row, base, {},
                [&](const auto& places, const auto& was_zero) { columns.insert(places, was_zero); });
     const IndexArray crd = result.crd;
     const TypedProduct<SemiringOps> local = product;  // which the stores cannot alias

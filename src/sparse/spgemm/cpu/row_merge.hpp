@@ -35,22 +35,15 @@ class RowMerge {
   /// The column of the next term.
   int64_t column() const { return heap_->column; }
 
-  [[gnu::noinline]] Term take() {
+  Term take() {
     const Term term = *heap_;
-    std::pop_heap(heap_, end_, Later{});
-    Term& next = end_[-1];
-    if (++next.b_entry == next.b_end) {
-      --end_;
-    } else {
-      next.column = b_crd_[next.b_entry];
-      std::push_heap(heap_, end_, Later{});
-    }
+    advance(0);
     return term;
   }
 
   /// Drops the terms of the columns below `limit`.
   void skip_to(int64_t limit) {
-    while (!empty() && column() < limit) take();
+    while (!empty() && column() < limit) advance(limit);
   }
 
  private:
@@ -59,6 +52,20 @@ class RowMerge {
       return std::tie(x.column, x.a_entry) > std::tie(y.column, y.a_entry);
     }
   };
+
+  /// Moves on from the next term, to the first in its row of b whose column is at least `limit`.
+  [[gnu::noinline]] void advance(int64_t limit) {
+    std::pop_heap(heap_, end_, Later{});
+    Term& next = end_[-1];
+    if (++next.b_entry < next.b_end && b_crd_[next.b_entry] < limit)
+      next.b_entry = b_crd_.first_above(next.b_entry, next.b_end, limit - 1);
+    if (next.b_entry == next.b_end) {
+      --end_;
+    } else {
+      next.column = b_crd_[next.b_entry];
+      std::push_heap(heap_, end_, Later{});
+    }
+  }
 
   IndexArray b_crd_;
   Term* heap_;

@@ -12,14 +12,14 @@ namespace {
 /// each is new) on its terms.
 template <class Visit>
 PLAIT_INLINE void stamp_columns(const RowWorkers& workers, RowWorker& worker, int64_t row,
-                                int64_t base, const Visit& visit) {
+                                int64_t base, const WantedColumns& wanted, const Visit& visit) {
   auto* stamps = static_cast<uint16_t*>(worker.accumulator);
   if (++worker.stamp == 0) {
     std::memset(stamps, 0, workers.window() * sizeof *stamps);
     worker.stamp = 1;
   }
   const uint16_t stamp = worker.stamp;
-  workers.for_each_term(row, base, nullptr, 0, [&](int64_t) {
+  workers.for_each_term(row, base, wanted, nullptr, 0, [&](int64_t) {
     return [&]<size_t Count>(const std::array<uint32_t, Count>& places, int64_t) {
       std::array<bool, Count> is_new;
       for (size_t i = 0; i < Count; ++i) is_new[i] = stamps[places[i]] != stamp;
@@ -32,7 +32,7 @@ PLAIT_INLINE void stamp_columns(const RowWorkers& workers, RowWorker& worker, in
 [[gnu::noinline]] int64_t count_stamped(const RowWorkers& workers, RowWorker& worker, int64_t row,
                                         int64_t base) {
   int64_t count = 0;
-  stamp_columns(workers, worker, row, base, [&](const auto&, const auto& are_new) {
+  stamp_columns(workers, worker, row, base, {}, [&](const auto&, const auto& are_new) {
     for (const bool is_new : are_new) count += is_new ? 1 : 0;
   });
   return count;
@@ -86,7 +86,7 @@ void list_columns(const Operation& op, const SpgemmProblem& problem, const Block
         merge_columns(problem, worker, row, [&](int64_t column) { crd.set(entry++, column); });
         continue;
       }
-      stamp_columns(workers, worker, row, base, [&](const auto& places, const auto& is_new) {
+      stamp_columns(workers, worker, row, base, {}, [&](const auto& places, const auto& is_new) {
         columns.insert(places, is_new);
       });
       columns.drain([&](int64_t place) { crd.set(entry++, base + place); });
@@ -104,7 +104,7 @@ void mark_reached(const Operation& op, const SpgemmProblem& problem, const Block
       const int64_t last = mask.pos[row + 1];
       if (first == last) continue;
       if (const int64_t base = workers.window_of(row); base >= 0) {
-        count_stamped(workers, worker, row, base);
+        stamp_columns(workers, worker, row, base, {mask, row}, [](const auto&, const auto&) {});
         for (int64_t entry = first; entry < last; ++entry) {
           const int64_t place = mask.crd[entry] - base;
           reached[entry] = place >= 0 && place < workers.window() && stamps[place] == worker.stamp;

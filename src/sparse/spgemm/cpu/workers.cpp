@@ -50,8 +50,9 @@ int64_t RowWorkers::first_row(int64_t task) const {
 }
 
 int64_t RowWorkers::fit_window(int64_t row) const {
-  const auto& [a, b, columns] = problem_;
-  int64_t low = columns - 1;
+  const BlockRows& a = problem_.a;
+  const BlockRows& b = problem_.b;
+  int64_t low = problem_.columns - 1;
   int64_t high = 0;
   for (int64_t entry = a.pos[row]; entry < a.pos[row + 1]; ++entry) {
     const int64_t begin = b.pos[a.crd[entry]];

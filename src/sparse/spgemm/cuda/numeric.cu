@@ -4,20 +4,22 @@
 // The team holds those columns and their sums in shared memory. Its threads load their terms and
 // find the terms' sums all at once. They then add them one run at a time, since the terms of a run
 // have different columns.
+//
+// With a mask, a run may be far longer than the piece. The piece's columns then stand for its
+// terms, and each is searched for in the run.
 #include "core/cuda/launch.cuh"
 #include "sparse/matmul/cuda/grid.cuh"
 #include "sparse/matmul/semirings.hpp"
-#include "sparse/spgemm/cuda/terms.cuh"
+#include "sparse/spgemm/cuda/tiny_rows.cuh"
 
 namespace plait::detail::sparse_ops::cuda {
 namespace {
 
-using Counter = unsigned long long;
-
 /// The arithmetic of a product in a semiring.
-template <class SemiringOps>
+template <class SemiringOps, bool Masked>
 struct SemiringTerms {
   using Value = typename SemiringOps::Value;
+  static constexpr bool is_masked = Masked;
   TypedProduct<SemiringOps> product;
 
   __device__ Value zero() const { return product.ops.zero(); }
@@ -32,6 +34,7 @@ struct SemiringTerms {
 /// The arithmetic that only notes whether an entry has a term.
 struct ReachedTerms {
   using Value = uint32_t;
+  static constexpr bool is_masked = true;
   uint8_t* reached;
 
   __device__ Value zero() const { return 0; }
@@ -39,6 +42,35 @@ struct ReachedTerms {
   __device__ Value b(int64_t) const { return 1; }
   __device__ Value step(Value, Value, Value) const { return 1; }
   __device__ void store(int64_t entry, Value sum) const { reached[entry] = sum; }
+};
+
+/// Sums a tiny row of a product without a mask.
+template <class Terms>
+struct MergeSums {
+  Terms terms;
+  IndexArray pos;
+
+  __device__ void operator()(const SpgemmProblem& p, int64_t row, RowCursors& cursors) const {
+    using Value = typename Terms::Value;
+    constexpr int ways = RowCursors::ways;
+    Value a[ways];
+#pragma unroll
+    for (int i = 0; i < ways; ++i)
+      a[i] = cursors.columns[i] != RowCursors::done ? terms.a(p.a.pos[row] + i) : terms.zero();
+    int64_t entry = pos[row];
+    for (uint32_t column; (column = cursors.next_column()) != RowCursors::done; ++entry) {
+      Value b[ways];
+#pragma unroll
+      for (int i = 0; i < ways; ++i)
+        b[i] = cursors.columns[i] == column ? terms.b(cursors.entries[i]) : terms.zero();
+      Value sum = terms.zero();
+#pragma unroll
+      for (int i = 0; i < ways; ++i)
+        sum = cursors.columns[i] == column ? terms.step(sum, a[i], b[i]) : sum;
+      cursors.pass(p, column);
+      terms.store(entry, sum);
+    }
+  }
 };
 
 /// The entries [begin, end) of the result, which lie in one row.
@@ -51,7 +83,6 @@ struct Piece {
 struct NumericParams {
   SpgemmProblem problem;
   BlockRows result;
-  bool masked;
   /// The pieces of the long rows, in any order.
   Piece* pieces;
   /// The number of those pieces, and of those that a block has taken.
@@ -74,12 +105,35 @@ struct PieceSums {
   Counter turn;
 };
 
+/// The runs that are searched, among those of the entries of `a` from `a_first` on. They are listed
+/// with negative entries of b, which tell the thread that listed the run and a place in the piece.
+template <int Entries>
+struct SearchedRuns {
+  const NumericParams& params;
+  int64_t a_first;
+  int64_t piece_begin;
+
+  __device__ static EntryRange listed(int thread, int count) {
+    return {-(thread + 1) * Entries, -(thread + 1) * Entries + count};
+  }
+
+  /// Returns the entry of b that a listed one stands for, or -1 if b lacks it.
+  __device__ __forceinline__ int64_t find(int entry) const {
+    const IndexArray b_crd = params.problem.b.crd;
+    const EntryRange run = EntryRange::of(params.problem, a_first + (-entry - 1) / Entries);
+    const int64_t column = params.result.crd[piece_begin + (entry & (Entries - 1))];
+    const int64_t found = b_crd.first_above(run.begin, run.end, column - 1);
+    return found < run.end && b_crd[found] == column ? found : -1;
+  }
+};
+
 /// Adds the `total` terms that are listed in `own` to its 2^bits sums.
 template <class Terms, class Value, int Threads, int Entries>
-__device__ __forceinline__ void add_terms(IndexArray b_crd, const Terms& terms, int64_t total,
-                                          uint32_t base, int bits,
+__device__ __forceinline__ void add_terms(const SearchedRuns<Entries>& searched, const Terms& terms,
+                                          int64_t total, uint32_t base, int bits,
                                           PieceSums<Value, Threads, Entries>& own) {
   constexpr int each = spgemm_thread_terms;
+  const IndexArray b_crd = searched.params.problem.b.crd;
   TermCursor cursor{own.terms.runs};
   int turn = 0;
   for (int64_t first = 0; first < total; first += each * Threads) {
@@ -89,10 +143,15 @@ __device__ __forceinline__ void add_terms(IndexArray b_crd, const Terms& terms, 
 #pragma unroll
     for (int i = 0; i < each; ++i) {
       const int64_t term = first + i * Threads + team_rank<Threads>();
-      const int64_t entry = cursor.seek(min(term, total - 1));
+      int64_t entry = cursor.seek(min(term, total - 1));
+      runs[i] = term < total ? cursor.place : -1;
+      if (Terms::is_masked && entry < 0) {
+        if (term < total) entry = searched.find(static_cast<int>(entry));
+        if (entry < 0) runs[i] = -1;
+        entry = max<int64_t>(entry, 0);
+      }
       keys[i] = low_half(b_crd, entry);
       values[i] = terms.b(entry);
-      runs[i] = term < total ? cursor.place : -1;
     }
     int places[each] = {};
 #pragma unroll
@@ -136,8 +195,8 @@ __device__ __forceinline__ void sum_narrow_piece(const NumericParams& params, co
     own.keys[padded(i)] = i < count ? low_half(result.crd, piece.begin + i) - base : ~0U;
     own.sums[padded(i)] = terms.zero();
   }
-  const bool has_terms_before = params.masked || piece.begin > result.pos[piece.row];
-  const bool has_terms_after = params.masked || piece.end < result.pos[piece.row + 1];
+  const bool has_terms_before = Terms::is_masked || piece.begin > result.pos[piece.row];
+  const bool has_terms_after = Terms::is_masked || piece.end < result.pos[piece.row + 1];
   const int64_t a_end = p.a.pos[piece.row + 1];
   for (int64_t a_first = p.a.pos[piece.row]; a_first < a_end; a_first += Threads) {
     EntryRange range;
@@ -151,9 +210,11 @@ __device__ __forceinline__ void sum_narrow_piece(const NumericParams& params, co
       if (has_terms_after) {
         range.end = p.b.crd.first_above(range.begin, range.end, result.crd[piece.end - 1]);
       }
+      if (Terms::is_masked && range.end - range.begin > spgemm_searched_ratio * count)
+        range = SearchedRuns<Entries>::listed(team_rank<Threads>(), count);
     }
     const int64_t total = own.terms.list(range, [&](int run) { own.factors[run] = factor; });
-    add_terms(p.b.crd, terms, total, base, bits, own);
+    add_terms(SearchedRuns<Entries>{params, a_first, piece.begin}, terms, total, base, bits, own);
   }
   for (int i = team_rank<Threads>(); i < count; i += Threads) {
     terms.store(piece.begin + i, own.sums[padded(i)]);
@@ -180,26 +241,34 @@ using WarpSums = PieceSums<typename Terms::Value, warp_size, spgemm_warp_entries
 template <class Terms>
 using BlockSums = PieceSums<typename Terms::Value, spgemm_block_threads, spgemm_block_entries>;
 
-/// Sums the short rows, and cuts the others into pieces.
+/// A warp sums a short row, or cuts a longer one into pieces.
 template <class Terms>
-__global__ void __launch_bounds__(spgemm_warps* warp_size)
-    short_rows_kernel(const __grid_constant__ NumericParams params,
-                      const __grid_constant__ Terms terms) {
-  extern __shared__ __align__(16) char sum_memory[];
-  const int64_t row = global_thread() / warp_size;
-  if (row >= params.result.count) return;
+__device__ __forceinline__ void take_row(const NumericParams& params, const Terms& terms,
+                                         int64_t row, WarpSums<Terms>& own) {
+  if (is_hub(params.problem, row)) return;
   const int64_t begin = params.result.pos[row];
   const int64_t end = params.result.pos[row + 1];
-  if (end - begin <= spgemm_warp_entries) {
-    auto& own = reinterpret_cast<WarpSums<Terms>*>(sum_memory)[warp_id()];
-    return sum_piece(params, terms, {row, begin, end}, own);
-  }
+  if (end - begin <= spgemm_warp_entries) return sum_piece(params, terms, {row, begin, end}, own);
   const auto count = ceil_div<int64_t>(end - begin, spgemm_block_entries);
   Counter first = lane_id() == 0 ? atomicAdd(params.num_pieces, static_cast<Counter>(count)) : 0;
   first = __shfl_sync(all_lanes, first, 0);
   for (int64_t i = lane_id(); i < count; i += warp_size) {
     const int64_t start = begin + i * spgemm_block_entries;
     params.pieces[first + i] = {row, start, min(start + spgemm_block_entries, end)};
+  }
+}
+
+template <class Terms>
+__global__ void __launch_bounds__(spgemm_warps* warp_size)
+    short_rows_kernel(const __grid_constant__ NumericParams params,
+                      const __grid_constant__ Terms terms, const __grid_constant__ LeftRows left) {
+  extern __shared__ __align__(16) char sum_memory[];
+  auto& own = reinterpret_cast<WarpSums<Terms>*>(sum_memory)[warp_id()];
+  const int64_t stride = int64_t{gridDim.x} * spgemm_warps;
+  for (int64_t turn = int64_t{blockIdx.x} * spgemm_warps + warp_id(); turn < left.count();
+       turn += stride) {
+    take_row(params, terms, left[turn], own);
+    __syncwarp();
   }
 }
 
@@ -222,17 +291,22 @@ __global__ void __launch_bounds__(spgemm_block_threads)
 
 template <class Terms>
 void sum_rows(const Operation& op, const SpgemmProblem& problem, const BlockRows& result,
-              const Terms& terms, bool masked) {
+              const Terms& terms) {
   if (result.entries == 0) return;
   const int64_t max_pieces = min(result.count, result.entries / spgemm_warp_entries) +
                              result.entries / spgemm_block_entries;
   const auto memory = op.scratch<Piece>(max_pieces + 1);  // the first holds the counters
   auto* counters = reinterpret_cast<Counter*>(memory.data());
-  const NumericParams params{problem, result, masked, memory.data() + 1, counters, counters + 1};
+  const NumericParams params{problem, result, memory.data() + 1, counters, counters + 1};
   check(op.name(), cudaMemsetAsync(counters, 0, 2 * sizeof(Counter), op.stream()));
-  Grid grid = grid_for(result.count * warp_size, spgemm_warps * warp_size);
-  grid.shared_bytes = shared_size<WarpSums<Terms>[spgemm_warps]>();
-  launch(op, short_rows_kernel<Terms>, grid, params, terms);
+  Scratch<int64_t> list;
+  LeftRows left{result.count};
+  if constexpr (!Terms::is_masked)
+    left = merge_tiny_rows(op, problem, MergeSums<Terms>{terms, result.pos}, list);
+  launch(op, short_rows_kernel<Terms>,
+         {blocks_for(op, left), spgemm_warps * warp_size,
+          shared_size<WarpSums<Terms>[spgemm_warps]>()},
+         params, terms, left);
   if (max_pieces == 0) return;
   launch(op, pieces_kernel<Terms>,
          {min<int64_t>(max_pieces, 8 * limits_of(op.device()).multiprocessors),
@@ -244,14 +318,17 @@ void sum_rows(const Operation& op, const SpgemmProblem& problem, const BlockRows
 
 void mark_reached(const Operation& op, const SpgemmProblem& problem, const BlockRows& mask,
                   uint8_t* reached) {
-  sum_rows(op, problem, mask, ReachedTerms{reached}, true);
+  sum_rows(op, problem, mask, ReachedTerms{reached});
+  if (problem.hubs != nullptr) mark_reached_by_hubs(op, problem, mask, reached);
 }
 
 void sum_terms(const Operation& op, const SpgemmProblem& problem, const BlockRows& result,
                bool masked, const Product& product) {
   visit_semiring(product, [&]<class SemiringOps>(const TypedProduct<SemiringOps>& typed) {
-    sum_rows(op, problem, result, SemiringTerms<SemiringOps>{typed}, masked);
+    if (masked) return sum_rows(op, problem, result, SemiringTerms<SemiringOps, true>{typed});
+    sum_rows(op, problem, result, SemiringTerms<SemiringOps, false>{typed});
   });
+  if (problem.hubs != nullptr) sum_hub_terms(op, problem, result, product);
 }
 
 }  // namespace plait::detail::sparse_ops::cuda

@@ -1,18 +1,17 @@
 // The symbolic phase of SpGEMM on the GPU. It runs twice: to count each row's columns, and to list
 // them. A row's columns are collected in shared memory, so no term is ever stored.
 //
-// A warp owns a row, and collects its columns in a hash table. If they prove too many, it leaves
-// the row to a second kernel. There a block owns the row, and collects one window of columns at a
-// time in a bitmap. The atomics only build sets, so their order changes no result.
+// Tiny rows and hubs apart, a warp owns a row, and collects its columns in a hash table. If they
+// prove too many, it leaves the row to a second kernel. There a block owns the row, and collects
+// one window of columns at a time in a bitmap. The atomics only build sets, so their order changes
+// no result.
 #include "core/cuda/launch.cuh"
 #include "primitives/cuda/pack.cuh"
 #include "sparse/spgemm/cuda/bitonic.cuh"
-#include "sparse/spgemm/cuda/terms.cuh"
+#include "sparse/spgemm/cuda/tiny_rows.cuh"
 
 namespace plait::detail::sparse_ops::cuda {
 namespace {
-
-using Counter = unsigned long long;
 
 struct SymbolicParams {
   SpgemmProblem problem;
@@ -24,6 +23,21 @@ struct SymbolicParams {
   /// The number of those rows, and of those that a block has taken.
   Counter* num_long_rows;
   Counter* num_taken;
+};
+
+/// Counts or lists the columns of a tiny row.
+struct MergeColumns {
+  int64_t* counts;
+  BlockRows result;
+
+  __device__ void operator()(const SpgemmProblem& p, int64_t row, RowCursors& cursors) const {
+    int64_t entry = counts == nullptr ? result.pos[row] : 0;
+    for (uint32_t column; (column = cursors.next_column()) != RowCursors::done; ++entry) {
+      if (counts == nullptr) result.crd.set(entry, column);
+      cursors.pass(p, column);
+    }
+    if (counts != nullptr) counts[row] = entry;
+  }
 };
 
 /// One warp's set of columns.
@@ -117,16 +131,18 @@ __device__ __forceinline__ void sort_slots(HashedRow& set, int count) {
 }
 
 __global__ void __launch_bounds__(spgemm_warps* warp_size)
-    hashed_rows_kernel(const __grid_constant__ SymbolicParams params) {
+    hashed_rows_kernel(const __grid_constant__ SymbolicParams params,
+                       const __grid_constant__ LeftRows left) {
   extern __shared__ __align__(16) char hashed_memory[];
   HashedRow& set = reinterpret_cast<HashedRow*>(hashed_memory)[warp_id()];
   const bool lists = params.counts == nullptr;
   const int64_t stride = int64_t{gridDim.x} * spgemm_warps;
-  for (int64_t row = int64_t{blockIdx.x} * spgemm_warps + warp_id(); row < params.problem.a.count;
-       row += stride) {
+  for (int64_t turn = int64_t{blockIdx.x} * spgemm_warps + warp_id(); turn < left.count();
+       turn += stride) {
+    const int64_t row = left[turn];
     const int64_t first = lists ? params.result.pos[row] : 0;
     const int64_t most = lists ? params.result.pos[row + 1] - first : spgemm_hashed_columns;
-    if (most == 0) continue;
+    if (most == 0 || is_hub(params.problem, row)) continue;
     const int bits =
         bit_length(clamp<int64_t>(4 * most, HashedRow::min_slots, HashedRow::max_slots) - 1);
     const int count =
@@ -252,16 +268,18 @@ void find_columns(const Operation& op, const SpgemmProblem& problem, int64_t* co
   const SymbolicParams params{problem, counts, result, memory.data() + 2, counters, counters + 1};
   check(op.name(), cudaMemsetAsync(counters, 0, 2 * sizeof(Counter), op.stream()));
   const int64_t multiprocessors = limits_of(op.device()).multiprocessors;
+  Scratch<int64_t> list;
+  const LeftRows left = merge_tiny_rows(op, problem, MergeColumns{counts, result}, list);
   launch(op, hashed_rows_kernel,
-         {min(ceil_div<int64_t>(rows, spgemm_warps), 256 * multiprocessors),
-          spgemm_warps * warp_size, shared_size<HashedRow[spgemm_warps]>()},
-         params);
+         {blocks_for(op, left), spgemm_warps * warp_size, shared_size<HashedRow[spgemm_warps]>()},
+         params, left);
   const auto thread_words = static_cast<int>(
       min<int64_t>((problem.columns - 1) / (32 * spgemm_block_threads) + 1, spgemm_thread_words));
   launch(op, bitmap_rows_kernel,
          {min(rows, 8 * multiprocessors), spgemm_block_threads,
           sizeof(BitmapRow) + sizeof(uint32_t) * spgemm_block_threads * thread_words},
          params, thread_words);
+  if (problem.hubs != nullptr) find_hub_columns(op, problem, counts, result);
 }
 
 }  // namespace

@@ -6,10 +6,12 @@
 #pragma once
 
 #include "primitives/cuda/warp.cuh"
-#include "sparse/spgemm/kernels.hpp"
+#include "sparse/spgemm/cuda/hub_rows.hpp"
 #include "sparse/spgemm/tuning.hpp"
 
 namespace plait::detail::sparse_ops::cuda {
+
+using Counter = unsigned long long;
 
 template <int Threads>
 __device__ __forceinline__ int team_rank() {
@@ -24,6 +26,11 @@ __device__ __forceinline__ void team_sync() {
 /// Returns the low half of an index, which tells a column's place among fewer than 2^32.
 __device__ __forceinline__ uint32_t low_half(IndexArray indices, int64_t i) {
   return __ldg(static_cast<const uint32_t*>(indices.data) + (i << (indices.wide ? 1 : 0)));
+}
+
+/// Returns whether a row is left to the functions of hub_rows.hpp.
+__device__ __forceinline__ bool is_hub(const SpgemmProblem& p, int64_t row) {
+  return p.hubs != nullptr && p.a.pos[row + 1] - p.a.pos[row] > spgemm_hub_entries;
 }
 
 /// The entries [begin, end) of b.
