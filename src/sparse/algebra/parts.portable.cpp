@@ -8,10 +8,6 @@
 namespace plait::detail::sparse_ops::PLAIT_BACKEND {
 namespace {
 
-/// The faults of a list. The second is no error.
-constexpr int outside = 1;
-constexpr int out_of_order = 2;
-
 /// The inverse of a list: the places at which it has each coordinate.
 struct InverseList {
   /// The list's coordinates, sorted, and the place that each had.
@@ -47,7 +43,7 @@ HeldInverse invert(const Operation& op, const CoordinateList& list, int64_t exte
   for_each(op, list.count, PLAIT_LAMBDA(int64_t at) { places.set(at, at); });
   if (!list.ascends) sort_columns(op, list.count, held.columns, 2, {{0, 0, bit_length(extent)}});
   const InverseList searched = held.view = {held.columns[0], held.columns[1], list.count, nullptr};
-  if (extent > lookups) return held;
+  if (extent > algebra_tuning::max_table_per_entry * (lookups + list.count)) return held;
   held.firsts = op.scratch<int64_t>(extent + 1);
   int64_t* firsts = held.firsts.data();
   for_each_span(
@@ -144,16 +140,15 @@ CoordinateList checked_list(const Operation& op, const View& list, int dimension
   auto* to = static_cast<int64_t*>(result.coordinates.mutable_data());
   const Fault fault = first_fault(
       op, list.size(), PLAIT_LAMBDA(int64_t at)->int {
-        const auto from_front = [&](int64_t i) { return given[i] + (given[i] < 0 ? extent : 0); };
-        const int64_t coordinate = to[at] = from_front(at);
-        if (coordinate < 0 || coordinate >= extent) return outside;
-        return at > 0 && coordinate <= from_front(at - 1) ? out_of_order : 0;
+        const int64_t coordinate = to[at] = given[at] + (given[at] < 0 ? extent : 0);
+        return coordinate < 0 || coordinate >= extent ? 1 : 0;
       });
-  if (fault && fault.kind() == outside) {
+  if (fault) {
     const int64_t found = op.read(to + fault.place());
     refuse_subscript(op, found < 0 ? found - extent : found, dimension, extent);
   }
-  result.ascends = !fault;
+  const auto falls = PLAIT_LAMBDA(int64_t at) { return at > 0 && to[at] <= to[at - 1]; };
+  result.ascends = select(op, list.size(), falls).count == 0;
   return result;
 }
 
@@ -208,6 +203,10 @@ Entries pick_entries(const Operation& op, const Entries& entries, const TensorPa
       });
   exclusive_scan(op, starts, chosen.count + 1);
   allocate(op.read(starts + chosen.count));
+  if (picked.count == chosen.count) {  // no entry is named twice
+    for_each_selected(op, chosen, write);
+    return picked;
+  }
   for_each_segment(
       op, {starts, true}, chosen.count, picked.count,
       PLAIT_LAMBDA(int64_t at, int64_t begin, int64_t end) {

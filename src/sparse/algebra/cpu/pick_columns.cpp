@@ -58,9 +58,19 @@ struct RowPicker {
   }
 };
 
+/// Returns whether so many entries lie in rows too long to rank that a radix sort of all is faster.
+bool has_long_rows(const SortedRows& matrix) {
+  int64_t entries = 0;
+  for (int64_t row = 0; row < matrix.rows; ++row) {
+    const int64_t length = matrix.pos[row + 1] - matrix.pos[row];
+    entries += length > max_ranked ? length : 0;
+  }
+  return 4 * entries > matrix.pos[matrix.rows];
+}
+
 template <class Index>
 bool pick(const Operation& op, const SortedRows& matrix, int64_t extent, const TensorPart& part,
-          Tensor& result) {
+          bool ascends, Tensor& result) {
   const Progression& range = part.ranges[1 - matrix.row_dimension];
   const auto* listed =
       part.list ? static_cast<const int64_t*>(part.list->coordinates.data) : nullptr;
@@ -80,7 +90,6 @@ bool pick(const Operation& op, const SortedRows& matrix, int64_t extent, const T
     return std::count_if(crd + pos[row], crd + pos[row + 1],
                          [&](Index column) { return places[column] >= 0; });
   });
-  const bool ascends = part.list ? part.list->ascends : range.step > 0;
   builder.write([&](int64_t row, int64_t begin, int64_t end) {
     const RowPicker<Index> picker{pos, crd, matrix.values.column, places, builder.crd, builder.val};
     if (ascends) return picker.in_order(row, begin, end);
@@ -100,10 +109,12 @@ std::optional<Tensor> pick_columns(const Operation& op, const Tensor& tensor,
   const int64_t extent =
       std::exchange(shape[d], part.list ? part.list->count : part.ranges[d].count);
   if (extent > algebra_tuning::max_table_per_entry * tensor.nse()) return std::nullopt;
+  const bool ascends = part.list ? part.list->ascends : part.ranges[d].step > 0;
+  if (!ascends && 4 * shape[d] > extent && has_long_rows(matrix)) return std::nullopt;
   Tensor result =
       TensorAccess::blank(tensor.tensor_format(), shape, tensor.index_type(), op.device());
   const bool distinct = visit_index(tensor.index_type(), [&]<class Index>(Index) {
-    return pick<Index>(op, matrix, extent, part, result);
+    return pick<Index>(op, matrix, extent, part, ascends, result);
   });
   return distinct ? std::optional(std::move(result)) : std::nullopt;
 }
