@@ -5,35 +5,10 @@
 
 #include "primitives/loops.hpp"
 #include "primitives/strided.hpp"
-#include "sparse/tensor/values.hpp"
+#include "sparse/algebra/arithmetic.hpp"
 
 namespace plait::detail::sparse_ops::PLAIT_BACKEND {
 namespace {
-
-/// The elements of a packed array of any type, even one that no tensor can hold.
-struct AnyValues {
-  TypedColumn values;
-
-  AnyValues(const void* data, DType dtype) : values{Column::packed(data, dtype), dtype} {}
-
-  template <class T>
-  PLAIT_INLINE T at(int64_t i) const {
-    return static_cast<const T*>(values.column.data)[i];
-  }
-
-  PLAIT_INLINE Number operator[](int64_t i) const {
-    switch (values.dtype) {
-      case DType::bool_:
-      case DType::uint8: return {0, 0, at<uint8_t>(i), true};
-      case DType::int8: return {0, 0, at<std::int8_t>(i), true};
-      case DType::uint16: return {0, 0, at<uint16_t>(i), true};
-      case DType::int16: return {0, 0, at<std::int16_t>(i), true};
-      case DType::uint32: return {0, 0, at<uint32_t>(i), true};
-      case DType::uint64: return {static_cast<double>(at<uint64_t>(i))};
-      default: return values[i];
-    }
-  }
-};
 
 PLAIT_INLINE int64_t place_of(IndexArray numbers, int64_t i) {
   return numbers.data == nullptr ? i : numbers[i] - 1;
@@ -154,9 +129,10 @@ void gather_values(const Operation& op, const void* from, DType from_type, Index
     return cast_as<float, Float16>(op, from, numbers, to, count);
   if (is(DType::float32, DType::bfloat16))
     return cast_as<float, BFloat16>(op, from, numbers, to, count);
-  const AnyValues values(from, from_type);
+  const TypedColumn values{Column::packed(from, from_type), from_type};
   for_each(
-      op, count, PLAIT_LAMBDA(int64_t i) { values[place_of(numbers, i)].store(dtype, to, i); });
+      op, count,
+      PLAIT_LAMBDA(int64_t i) { element_at(values, place_of(numbers, i)).store(dtype, to, i); });
 }
 
 void conjugate_values(const Operation& op, const void* from, void* to, DType dtype, int64_t count) {
@@ -168,9 +144,11 @@ void spread_values(const Operation& op, const void* from, DType from_type, const
                    void* data) {
   const DType dtype = to.dtype();
   if (to.is_contiguous()) return gather_values(op, from, from_type, {}, data, dtype, to.size());
-  const AnyValues values(from, from_type);
+  const TypedColumn values{Column::packed(from, from_type), from_type};
   const Strided places(to);
-  for_each(op, to.size(), PLAIT_LAMBDA(int64_t i) { values[i].store(dtype, data, places[i]); });
+  for_each(
+      op, to.size(),
+      PLAIT_LAMBDA(int64_t i) { element_at(values, i).store(dtype, data, places[i]); });
 }
 
 }  // namespace plait::detail::sparse_ops::PLAIT_BACKEND
