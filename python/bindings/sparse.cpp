@@ -26,6 +26,19 @@ namespace {
 
 const TensorFormat& format_of(handle format) { return nb::cast<const TensorFormat&>(format); }
 
+/// The fields of a Storage, in their order.
+enum class Field : std::uint8_t { tensor_format, arrays, shapes, shape, index_type, dtype };
+
+Dims dims_of(handle values) {
+  Dims dims;
+  for (const handle value : nb::cast<nb::tuple>(values)) dims.push_back(nb::cast<int64_t>(value));
+  return dims;
+}
+
+bool is_named(handle name, DType dtype) {
+  return PyUnicode_CompareWithASCIIString(nb::cast<nb::str>(name).ptr(), name_of(dtype)) == 0;
+}
+
 /// Sets the one number that a level's kind takes. That of a RANGE is 1 if it is compact.
 void set_number(Level& level, int64_t number) {
   if (level.format == sparse::LevelFormat::structured) {
@@ -332,13 +345,12 @@ std::optional<View> flat_view(handle object) {
 }
 
 Tensor tensor_input(Call& call, const char* argument, handle storage, bool writable) {
-  const nb::object arrays = storage.attr("arrays");
-  const nb::object shapes = storage.attr("shapes");
-  const auto dims_of = [](handle values) {
-    Dims dims;
-    for (const handle value : values) dims.push_back(nb::cast<int64_t>(value));
-    return dims;
-  };
+  // A GPU is idle during this, and a lookup by name takes as long as reading an array's layout.
+  static const handle native = PyUnicode_InternFromString("_native");
+  const auto fields = nb::cast<nb::tuple>(storage);
+  const auto field = [&](Field which) -> handle { return fields[static_cast<size_t>(which)]; };
+  const auto arrays = nb::cast<nb::list>(field(Field::arrays));
+  const auto shapes = nb::cast<nb::list>(field(Field::shapes));
   bool knows_numpy = false;  // whether the call has seen, and so accepts, a NumPy array
   const auto view_of_array = [&](handle object) {
     if (writable) return call.writable(argument, object);
@@ -354,17 +366,17 @@ Tensor tensor_input(Call& call, const char* argument, handle storage, bool writa
     }
     return view;
   };
-  const TensorFormat& format = format_of(storage.attr("tensor_format").attr("_native"));
+  const TensorFormat& format = format_of(field(Field::tensor_format).attr(native));
   const int val = 2 * format.num_levels();
   const View values = view_at(val);
-  if (nb::cast<std::string>(storage.attr("dtype")) != name_of(values.dtype())) {
+  if (!is_named(field(Field::dtype), values.dtype())) {
     detail::fail(call.name(), "the values of ", argument, " became ", values.dtype(),
                  " after the tensor was made");
   }
   const DType index_type =
-      nb::cast<std::string>(storage.attr("index_type")) == "int32" ? DType::int32 : DType::int64;
+      is_named(field(Field::index_type), DType::int32) ? DType::int32 : DType::int64;
   Tensor result =
-      TensorAccess::blank(format, dims_of(storage.attr("shape")), index_type, values.device());
+      TensorAccess::blank(format, dims_of(field(Field::shape)), index_type, values.device());
   TensorAccess::borrow(result, val, values);
   for (int at = 0; at < format.num_levels(); ++at) {
     const Level& level = format.levels()[at];

@@ -36,7 +36,10 @@ LevelArrays = Sequence[Array] | Mapping[int, Array]
 
 
 class Storage(NamedTuple):
-    """All that the C++ core needs of a tensor. A change of the indices makes a new Storage."""
+    """All that the C++ core needs of a tensor. A change of the indices makes a new Storage.
+
+    The bindings read the fields by position.
+    """
 
     tensor_format: TensorFormat
     arrays: list[Array]  # pos and crd of each level, or None, and then val
