@@ -1,4 +1,6 @@
 // Merging the entries of a table that have equal coordinates.
+#include <algorithm>
+
 #include "primitives/select.hpp"
 #include "primitives/sort/cuda/hybrid_sort.hpp"
 #include "sparse/convert/entries.hpp"
@@ -102,7 +104,10 @@ void pick_duplicates(const Operation& op, Entries& entries, const Selection& fir
 void merge_duplicates(const Operation& op, Entries& entries, const Order& order, Duplicates which) {
   const std::vector<SortKey> keys = keys_for_order(op, entries, order);
 #ifdef __CUDACC__
-  if (!hybrid_sort(op, entries.count, entries.columns, entries.shape.size() + 1, keys)) return;
+  const bool whole = std::ranges::all_of(
+      order, [](const Expression& e) { return e.kind == Expression::Kind::plain; });
+  if (!hybrid_sort(op, entries.count, entries.columns, entries.shape.size() + 1, keys, whole))
+    return;
 #else
   sort_columns(op, entries.count, entries.columns, entries.shape.size() + 1, keys);
 #endif

@@ -344,11 +344,13 @@ __global__ void __launch_bounds__(RunWindow::threads, 3)
 }
 
 Findings sort_short_runs(const Operation& op, int64_t rows, const std::vector<HeldColumn>& columns,
-                         const std::vector<SortKey>& keys, int tail_bits) {
+                         const std::vector<SortKey>& keys, int tail_bits,
+                         const std::vector<bool>& moves) {
   const HostFlag memory(op);
   RunParams params{{columns, keys}, tail_bits, rows, new (memory.data()) Findings{}, 0, {}};
-  for (const HeldColumn& column : columns) {
-    for (int unit = 0; unit < column.units(); ++unit) {
+  for (size_t c = 0; c < columns.size(); ++c) {
+    const HeldColumn& column = columns[c];
+    for (int unit = 0; moves[c] && unit < column.units(); ++unit) {
       params.payloads[params.num_payloads++] = {
           nullptr, static_cast<uint32_t*>(column.mutable_data()) + unit, 0,
           static_cast<uint8_t>(column.stride), column.size == 2};
@@ -403,14 +405,18 @@ void sort_long_runs(const Operation& op, int64_t rows, const std::vector<HeldCol
 }  // namespace
 
 bool hybrid_sort(const Operation& op, int64_t rows, std::vector<HeldColumn>& columns, int kept,
-                 const std::vector<SortKey>& keys) {
+                 const std::vector<SortKey>& keys, bool keys_are_whole) {
   const std::optional<Split> split = choose_split(op, rows, columns, keys);
   if (!split) {
     sort_columns(op, rows, columns, kept, keys);
     return true;
   }
   sort_columns(op, rows, columns, static_cast<int>(columns.size()), split->leading);
-  const Findings found = sort_short_runs(op, rows, columns, keys, split->tail_bits);
+  std::vector<bool> moves(columns.size(), true);  // unless a column is constant within each run
+  int later_bits = 0;
+  for (auto key = keys.rbegin(); keys_are_whole && key != keys.rend(); later_bits += key++->bits)
+    moves[key->column] = later_bits < split->tail_bits;
+  const Findings found = sort_short_runs(op, rows, columns, keys, split->tail_bits, moves);
   if (found.has_long_runs != 0) sort_long_runs(op, rows, columns, kept, keys, split->tail_bits);
   columns.resize(kept);
   return found.has_ties != 0 || found.has_long_runs != 0;

@@ -6,8 +6,9 @@
 namespace plait::detail::cuda {
 
 /// Does what sort_columns does, in fewer passes where the keys allow, and may wait. It returns
-/// false if it saw that no two rows have the same keys.
+/// false if it saw that no two rows have the same keys. `keys_are_whole` promises that a key
+/// has every bit that varies in its column.
 bool hybrid_sort(const Operation& op, int64_t rows, std::vector<HeldColumn>& columns, int kept,
-                 const std::vector<SortKey>& keys);
+                 const std::vector<SortKey>& keys, bool keys_are_whole);
 
 }  // namespace plait::detail::cuda
