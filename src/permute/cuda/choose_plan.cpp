@@ -1,4 +1,6 @@
 // Chooses among the GPU's kernels (direct, tiled and unaligned), and their settings.
+#include "permute/cuda/choose_plan.hpp"
+
 #include <algorithm>
 
 #include "permute/cuda/axpby/plan.hpp"
@@ -37,6 +39,25 @@ bool suits_direct_copy(const Layout& layout) {
   return broadcasts || copies_vectors || layout.count() <= max_direct_elements;
 }
 
+/// Returns the settings that suit a tile.
+TiledOptions tiled_options(const Layout& layout, const Tile& tile) {
+  const int size = layout.to_size;
+  const int64_t bytes = tile.volume * layout.from_size;
+  const bool small = bytes < (layout.from_size == 1 ? small_tile_bytes_1_byte : small_tile_bytes);
+  TiledOptions options{Store::element, gpu_tile_order,
+                       small ? small_tile_threads : TiledPlan::max_threads, output_row_length};
+  if (layout.axes[0].to != 1) return options;
+  if (tile.write.alignment >= 16 && tile.write.length * size % 16 == 0) {
+    options.store = Store::vector;
+    options.row_length = (size < 4 ? narrow_vector_row_bytes : wide_vector_row_bytes) / size;
+    if (layout.from_size > 1)
+      options.resident_blocks = max<int64_t>(min_resident_blocks, max_resident_bytes / bytes);
+  } else if (size <= 4) {
+    options.store = Store::shifted;
+  }
+  return options;
+}
+
 /// Returns what plan(tile, options) gives for the cheapest tile that fits, or else a direct copy.
 template <class Any, class Plan>
 Any choose_tiled(const Layout& layout, const Plan& plan) {
@@ -59,24 +80,6 @@ TileCosts gpu_tile_costs(const Layout& layout) {
     case 16: return gpu_costs_16_bytes;
     default: return gpu_costs_4_or_8_bytes;
   }
-}
-
-TiledOptions tiled_options(const Layout& layout, const Tile& tile) {
-  const int size = layout.to_size;
-  const int64_t bytes = tile.volume * layout.from_size;
-  const bool small = bytes < (layout.from_size == 1 ? small_tile_bytes_1_byte : small_tile_bytes);
-  TiledOptions options{Store::element, gpu_tile_order,
-                       small ? small_tile_threads : TiledPlan::max_threads, output_row_length};
-  if (layout.axes[0].to != 1) return options;
-  if (tile.write.alignment >= 16 && tile.write.length * size % 16 == 0) {
-    options.store = Store::vector;
-    options.row_length = (size < 4 ? narrow_vector_row_bytes : wide_vector_row_bytes) / size;
-    if (layout.from_size > 1)
-      options.resident_blocks = max<int64_t>(min_resident_blocks, max_resident_bytes / bytes);
-  } else if (size <= 4) {
-    options.store = Store::shifted;
-  }
-  return options;
 }
 
 GpuPlan choose_gpu_plan(const Layout& layout) {

@@ -4,6 +4,7 @@
 
 #include <span>
 
+#include "permute/problem.hpp"
 #include "primitives/fast_divmod.hpp"
 
 // Keeps a loop from being unrolled. These loops run a few times each, so the preamble of an
@@ -104,6 +105,9 @@ struct Bounds {
     return offset >= lowest && offset <= lowest + bytes - length;
   }
 };
+
+/// Returns the range of bytes that a layout's input spans.
+Bounds input_bounds(const Layout& layout);
 
 /// Returns the most distinct words that one bank of shared memory must serve for a warp. Lanes that
 /// read the same word count once.

@@ -3,6 +3,8 @@
 // elements. What a thread does between barriers is in tiled/kernels.hpp and unaligned/kernels.hpp.
 #pragma once
 
+#include "permute/cuda/choose_plan.hpp"
+#include "permute/cuda/direct/kernels.hpp"
 #include "permute/cuda/tiled/kernels.hpp"
 #include "permute/cuda/unaligned/kernels.hpp"
 #include "permute/operators.hpp"

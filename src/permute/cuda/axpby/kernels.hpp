@@ -6,6 +6,7 @@
 
 #include "permute/axpby.hpp"
 #include "permute/cuda/axpby/plan.hpp"
+#include "permute/cuda/direct/kernels.hpp"
 #include "permute/cuda/tiled/kernels.hpp"
 
 #ifdef __CUDACC__

@@ -1,7 +1,7 @@
 // The plans of the GPU's axpby kernels, which write each element once and so can accumulate.
 #pragma once
 
-#include "permute/cuda/tiled/plan.hpp"
+#include "permute/cuda/choose_plan.hpp"
 
 namespace plait::detail::permutation {
 

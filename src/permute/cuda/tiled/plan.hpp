@@ -1,11 +1,9 @@
-// The plans of the GPU's tiled transpose and direct copy. They are plain values, which are made and
-// tested on the host.
+// The plan of the GPU's tiled transpose. It is a plain value, made and tested on the host.
 #pragma once
 
 #include <optional>
-#include <variant>
 
-#include "permute/cuda/unaligned/plan.hpp"
+#include "permute/cuda/indexing.hpp"
 #include "permute/tile.hpp"
 
 namespace plait::detail::permutation {
@@ -78,26 +76,6 @@ struct Overlaps {
   Places columns;
 };
 
-/// The plan of the direct copy. A thread finds each element's two addresses by division, and uses
-/// no shared memory.
-struct DirectPlan {
-  static constexpr int threads = 256;
-  static constexpr int per_thread = 2;
-
-  struct Subaxis {
-    FastDivmod divisor;
-    int64_t extent;
-    int64_t from;
-    int64_t to;
-  };
-
-  int64_t count = 1;
-  int rank = 0;
-  Subaxis subaxes[max_axes] = {};
-};
-
-using GpuPlan = std::variant<DirectPlan, TiledPlan, UnalignedPlan>;
-
 /// The settings of a tiled plan, apart from its tile.
 struct TiledOptions {
   Store store;
@@ -109,17 +87,9 @@ struct TiledOptions {
   int resident_blocks = 0;
 };
 
-/// Returns the cost model that suits a layout's element size and alignment.
-TileCosts gpu_tile_costs(const Layout& layout);
-/// Returns the settings that suit a tile.
-TiledOptions tiled_options(const Layout& layout, const Tile& tile);
 /// Plans a tiled transpose. It gives nothing if the tile does not fit shared memory, or if the
 /// layout does not allow that kind of store. A disjoint layout may ask for its `overlaps`.
 std::optional<TiledPlan> tiled_plan(const Layout& layout, const Tile& tile,
                                     const TiledOptions& options, Overlaps* overlaps = nullptr);
-/// Plans a direct copy, which suits any layout.
-DirectPlan direct_plan(const Layout& layout);
-/// Plans the kernel that is expected to be fastest.
-GpuPlan choose_gpu_plan(const Layout& layout);
 
 }  // namespace plait::detail::permutation

@@ -113,9 +113,6 @@ struct UnalignedOptions {
 std::optional<UnalignedPlan> unaligned_plan(const Layout& layout, const UnalignedTile& tile,
                                             const UnalignedOptions& options);
 
-/// Returns the range of bytes that a layout's input spans.
-Bounds input_bounds(const Layout& layout);
-
 constexpr bool has_unaligned_kernel(int from_size, int to_size) {
   return from_size == to_size && to_size <= 8;
 }
