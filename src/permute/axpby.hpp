@@ -58,6 +58,12 @@ class Axpby {
     }
   }
 
+  /// Returns that sum before it is rounded to a To of 16 bits, for vectors of floats.
+  template <class Floats>
+  PLAIT_INLINE Floats unrounded(Floats x, Floats y) const {
+    return alpha_[0] * x + beta_[0] * y;
+  }
+
   /// Returns alpha * x + beta * y for a complex x.
   PLAIT_INLINE To operator()(Pair<T> x, To y) const {
     const Pair<Sum> sum = add_real(x.parts[0], y);

@@ -1,8 +1,10 @@
 // Tests of the public interface of permute and TensorPermutation.
+#include <cmath>
 #include <future>
 #include <numeric>
 
 #include "backend.hpp"
+#include "core/half.hpp"
 #include "plait/permute_plan.hpp"
 
 namespace plait::test {
@@ -43,6 +45,37 @@ TEST_P(Permute, BetaScalesTheOldOutput) {
   plan.execute_async(a.data(), b.mutable_data(), 0, {}, 2).wait();
   EXPECT_EQ(download<float>(b), (Floats{12, 26, 34, 48}));
   EXPECT_TRUE(refuses("without an out", [&] { permute(context(), a, {1, 0}, {.beta = 1}); }));
+}
+
+TEST_P(Permute, EverySixteenBitValueIsScaledAndAddedAsOneAloneWouldBe) {
+  const auto check = [&]<class Half>(Half, DType dtype, float beta) {
+    constexpr int count = 65537;
+    constexpr float alpha = 1.25F;
+    std::vector<uint16_t> inputs(count);
+    std::vector<uint16_t> olds(count);
+    for (int i = 0; i < count; ++i) {
+      inputs[i] = i;
+      olds[i] = i * 251;
+    }
+    const Array a = upload(inputs, {count});
+    const Array b = upload(olds, {count});
+    const auto typed = [&](const Array& bits) {
+      return View(bits.mutable_data(), dtype, {count}, {1}, bits.device());
+    };
+    permute(context(), typed(a), {0}, typed(b), {.alpha = alpha, .beta = beta});
+    const std::vector<uint16_t> results = download<uint16_t>(b);
+    for (int i = 0; i < count; ++i) {
+      const float scaled = alpha * detail::same_bits<Half>(inputs[i]);
+      const Half expected(beta == 0 ? scaled : scaled + beta * detail::same_bits<Half>(olds[i]));
+      const float found = detail::same_bits<Half>(results[i]);
+      ASSERT_TRUE(std::isnan(float{expected}) ? std::isnan(found) : results[i] == expected.bits)
+          << name_of(dtype) << ", beta " << beta << ", element " << i;
+    }
+  };
+  for (const float beta : {0.0F, -0.75F}) {
+    check(detail::Float16{}, DType::float16, beta);
+    check(detail::BFloat16{}, DType::bfloat16, beta);
+  }
 }
 
 TEST_P(Permute, RefusesOverlapAndLeavesMemoryAlone) {

@@ -2,6 +2,7 @@
 // compiler vectorises the loop over one cache line.
 #include "permute/axpby.hpp"
 #include "permute/cpu/kernels.hpp"
+#include "primitives/cpu/half_vector.hpp"
 #include "primitives/cpu/isa.hpp"
 
 namespace plait::detail::permutation {
@@ -10,8 +11,17 @@ namespace {
 template <class To, class T, class Value>
 PLAIT_INLINE void accumulate(const Axpby<To, T>& axpby, const Value* __restrict values,
                              To* __restrict to, int count) {
+  int done = 0;
+  if constexpr (sizeof(To) == 2) {  // the compiler does not vectorise these types' conversions
+    for (cpu::Halves halves; done + cpu::lanes<float> <= count; done += cpu::lanes<float>) {
+      memcpy(&halves, to + done, sizeof halves);
+      const auto sums = axpby.unrounded(cpu::load(values + done), cpu::widened(halves, To{}));
+      halves = cpu::narrowed(sums, To{});
+      memcpy(static_cast<void*>(to + done), &halves, sizeof halves);
+    }
+  }
 #pragma GCC unroll 1
-  for (int i = 0; i < count; ++i) to[i] = axpby(values[i], to[i]);
+  for (int i = done; i < count; ++i) to[i] = axpby(values[i], to[i]);
 }
 
 template <class To, class T, class Value>

@@ -96,6 +96,14 @@ template <class Isa>
 void accumulate_tile(const Transform& transform, const char* values, int64_t pitch, char* to,
                      Offsets rows, int64_t length, Prefetcher& input, Prefetcher& output);
 
+/// Converts `count` elements of Float16 or BFloat16 to floats.
+template <class Isa, class Half>
+void widen_halves(const Half* from, float* to, int count);
+
+/// Multiplies `count` floats by a factor, and rounds them to Float16 or BFloat16.
+template <class Isa, class Half>
+void narrow_to_halves(float factor, const float* from, Half* to, int count);
+
 /// Orders this thread's streaming stores before its later stores.
 template <class Isa>
 void finish_streaming();

@@ -1,6 +1,7 @@
 // The CPU's elementwise part of a permutation: the operator, alpha and the change of type.
 #include "permute/axpby.hpp"
 #include "permute/cpu/plan.hpp"
+#include "primitives/cpu/isa.hpp"
 
 namespace plait::detail::permutation {
 namespace {
@@ -12,8 +13,12 @@ template <class T>
   const bool complex = transform.from >= DType::complex64;
   visit_input<T>(transform.from, [=]<class From>(From) {
     const auto* input = reinterpret_cast<const From*>(from);
-    const int parts = complex ? 2 * count : count;
-    for (int i = 0; i < parts; ++i) values[i] = static_cast<T>(input[i]);
+    if constexpr (sizeof(From) == 2 && !is_double<T>) {
+      cpu::visit_isa([&]<class Isa>(Isa) { widen_halves<Isa>(input, values, count); });
+    } else {
+      const int parts = complex ? 2 * count : count;
+      for (int i = 0; i < parts; ++i) values[i] = static_cast<T>(input[i]);
+    }
   });
   const UnaryOp op = transform.op;
   if (complex) {
@@ -51,9 +56,14 @@ void transform_elements(const Transform& transform, const char* from, char* to, 
   visit_output(transform, [&]<class To, class T>(To, T) {
     T values[transform_batch];
     evaluate(transform, from, values, count);
-    const Axpby<To, T> axpby(transform);
     auto* results = reinterpret_cast<To*>(to);
-    for (int i = 0, end = count; i < end; ++i) results[i] = axpby(values[i]);
+    if constexpr (sizeof(To) == 2) {
+      const auto alpha = static_cast<float>(transform.real);
+      cpu::visit_isa([&]<class Isa>(Isa) { narrow_to_halves<Isa>(alpha, values, results, count); });
+    } else {
+      const Axpby<To, T> axpby(transform);
+      for (int i = 0, end = count; i < end; ++i) results[i] = axpby(values[i]);
+    }
   });
 }
 
