@@ -147,20 +147,40 @@ struct UnalignedCosts {
   double per_write;
   /// The overhead, in bytes, of the partial sectors at the ends of an unbroken stretch of output.
   double per_partial_write;
+  /// For narrow elements, the shares of time that are added by rings of twice the rows' bytes, and
+  /// by each further store that a word takes.
+  double per_idle_ring = 0;
+  double per_store = 0;
 };
-inline constexpr UnalignedCosts unaligned_narrow_costs{
-    .per_reload = 0.4, .per_tile = 2000, .per_read = 20, .per_write = 8, .per_partial_write = 20};
+inline constexpr UnalignedCosts unaligned_costs_1_byte{.per_reload = 0.4,
+                                                       .per_tile = 3500,
+                                                       .per_read = 7,
+                                                       .per_write = 0,
+                                                       .per_partial_write = 40,
+                                                       .per_idle_ring = 0.04,
+                                                       .per_store = 0.04};
+inline constexpr UnalignedCosts unaligned_costs_2_bytes{.per_reload = 0.25,
+                                                        .per_tile = 1500,
+                                                        .per_read = 6,
+                                                        .per_write = 0,
+                                                        .per_partial_write = 26,
+                                                        .per_idle_ring = 0.015,
+                                                        .per_store = 0.03};
 inline constexpr UnalignedCosts unaligned_wide_costs{
     .per_reload = 0.4, .per_tile = 600, .per_read = 12, .per_write = 8, .per_partial_write = 80};
 
 /// The bytes of the largest tile.
-inline constexpr int unaligned_narrow_tile_bytes = 32 << 10;
-inline constexpr int unaligned_wide_tile_bytes = 24 << 10;
+inline constexpr int unaligned_tile_bytes = 24 << 10;
+/// The bytes of the longest input row. That of narrow elements fits a ring of 512.
+inline constexpr int narrow_row_bytes = 496;
+inline constexpr int wide_row_bytes = 512;
+/// The most tiles across a strip.
+inline constexpr int unaligned_strip_width = 4;
 /// The estimated time, where a copy takes 1, from which the tiled transpose is used instead.
 inline constexpr double unaligned_max_cost = 2;
-/// The length of runs of 1-byte elements from which a tile and its block are halved. Runs this long
-/// lose nothing by that, and more blocks hide each other's waits better.
-inline constexpr int64_t unaligned_halving_run = 2048;
+/// What an input row costs beyond its own bytes: its entry in a table, and the sectors that it
+/// shares.
+inline constexpr double row_overhead_bytes = 64;
 /// The elements at which the search stops adding axes to a run. Longer runs gain nothing.
 inline constexpr int64_t unaligned_max_run = 1 << 16;
 
@@ -183,6 +203,11 @@ inline constexpr TileOrder axpby_tile_order{.write_bytes = 4096, .read_bytes = 4
 inline constexpr int axpby_small_tile_bytes = 10000;
 inline constexpr UnalignedCosts unaligned_axpby_costs{
     .per_reload = 0.8, .per_tile = 600, .per_read = 4, .per_write = 8, .per_partial_write = 80};
-inline constexpr int unaligned_axpby_tile_bytes = 8 << 10;
+/// The bytes of the largest unaligned tile, if either type is narrow and if both are wide.
+inline constexpr int narrow_axpby_tile_bytes = 20 << 10;
+inline constexpr int wide_axpby_tile_bytes = 8 << 10;
+/// Those small tiles are walked along the whole input. Narrow strips gain 2% on random shapes, but
+/// lose 3% on reversed axes.
+inline constexpr int wide_axpby_strip_width = INT32_MAX;
 
 }  // namespace plait::detail::permutation

@@ -141,8 +141,9 @@ Tile random_tile(Random& random, const Layout& layout) {
 std::optional<UnalignedPlan> random_unaligned_plan(Random& random, const Layout& layout) {
   std::vector<UnalignedTile> tiles;
   if (!choose_unaligned_tile(layout, random.among({512, 2048, 16384}), &tiles)) return std::nullopt;
-  return unaligned_plan(layout, tiles[random.below(std::ssize(tiles))],
-                        {random.among({64, 256}), random.among({8, 64})});
+  return unaligned_plan(
+      layout, tiles[random.below(std::ssize(tiles))],
+      {random.among({64, 256}), random.among({32, 256, 496}), random.among({1, 2, 8})});
 }
 
 // These run a GPU plan's threads one after another, barrier by barrier.
@@ -157,18 +158,20 @@ void emulate(const Problem& problem, const DirectPlan& plan) {
 }
 
 template <int Size>
-TileEdges emulate_unaligned_loads(const Problem& problem, const UnalignedPlan& plan, uint32_t tile,
-                                  char* shared) {
-  TileEdges edges{};
+void emulate_unaligned_loads(const Problem& problem, const UnalignedPlan& plan, uint32_t tile,
+                             char* shared) {
+  const UnalignedOrigin origin = origin_of(plan, tile);
   bool near_end = false;
   for (int t = 0; t < plan.threads; ++t) {
-    edges = locate_rows<Size>(plan, tile, t, shared);
-    near_end |= edges.near_end;
+    near_end |= locate_rows<Size>(plan, origin, problem.from, t, shared);
+    locate_runs(plan, origin, problem.to, t, shared);
   }
-  for (int t = 0; t < plan.threads; ++t) {
-    load_unaligned_tile<Size>(plan, problem.from, near_end, t, shared);
+  if constexpr (Size < 4) {
+    for (int t = 0; t < plan.threads; ++t) stage_rows(plan, problem.from, near_end, t, shared);
+    for (int t = 0; t < plan.threads; ++t) arrange_rows<Size>(plan, t, shared);
+  } else {
+    for (int t = 0; t < plan.threads; ++t) load_rows<Size>(plan, problem.from, t, shared);
   }
-  return edges;
 }
 
 template <class T>
@@ -177,9 +180,9 @@ void emulate(const Problem& problem, const UnalignedPlan& plan, uint32_t first_t
   if constexpr (has_unaligned_kernel(size, size)) {
     for (uint32_t tile = first_tile; tile < plan.tiles; ++tile) {
       std::vector<char> shared(plan.shared_bytes, 0x5A);
-      const TileEdges edges = emulate_unaligned_loads<size>(problem, plan, tile, shared.data());
+      emulate_unaligned_loads<size>(problem, plan, tile, shared.data());
       for (int t = 0; t < plan.threads; ++t) {
-        store_runs<T>(plan, edges, problem.to, t, shared.data(), Unchanged{});
+        store_runs<T>(plan, origin_of(plan, tile), t, shared.data(), Unchanged{});
       }
     }
   }
@@ -229,16 +232,16 @@ void touch(const char* address) { (void)*static_cast<const volatile char*>(addre
   return shared;
 }
 
-template <class To, class Map>
+template <int FromSize, class To, class Map>
 void emulate_runs(const Problem& problem, const DisjointRunsPlan& plan, const Map& map) {
   const UnalignedPlan& tiles = plan.unaligned;
   for (uint32_t tile = 0; tile < tiles.tiles; ++tile) {
     std::vector<char> shared(tiles.shared_bytes, 0x5A);
-    emulate_unaligned_loads<sizeof(To)>(problem, tiles, tile, shared.data());
+    emulate_unaligned_loads<FromSize>(problem, tiles, tile, shared.data());
     const OwnedRuns owned(tiles, tile);
     for (int t = 0; t < tiles.threads; ++t) {
-      prefetch_runs(plan, owned, problem.to, t, shared.data(), touch);
-      update_runs<To>(plan, owned, problem.to, t, shared.data(), map);
+      prefetch_runs(plan, owned, t, shared.data(), touch);
+      update_runs<FromSize, To>(plan, owned, t, shared.data(), map);
     }
   }
 }
@@ -247,14 +250,19 @@ template <class To, class T>
 void emulate_axpby(const Problem& problem, const AxpbyPlan& any) {
   const AxpbyMap<To, T, NoOperator> map(problem.transform);
   if (const auto* direct = std::get_if<DirectPlan>(&any)) {
-    for (int64_t i = 0; i <= direct->count; ++i)
-      update_directly<To>(*direct, problem.from, problem.to, i, map);
+    for (int64_t block = 0; block * direct->threads * updates_per_thread < direct->count; ++block) {
+      for (int thread = 0; thread < direct->threads; ++thread) {
+        update_directly<To>(*direct, problem.from, problem.to, block, thread, map);
+      }
+    }
     return;
   }
-  if constexpr (has_unaligned_kernel(sizeof(To), sizeof(To))) {
-    if (const auto* runs = std::get_if<DisjointRunsPlan>(&any)) {
-      return emulate_runs<To>(problem, *runs, map);
-    }
+  if (const auto* runs = std::get_if<DisjointRunsPlan>(&any)) {
+    return visit_bits(problem.layout.from_size, [&]<class From>(From) {
+      if constexpr (has_unaligned_axpby(sizeof(From), sizeof(To))) {
+        emulate_runs<sizeof(From), To>(problem, *runs, map);
+      }
+    });
   }
   const auto& plan = std::get<DisjointPlan>(any);
   const int threads = plan.tiled.threads;
@@ -411,13 +419,13 @@ TEST_P(PermuteKernels, EveryKernelMovesEveryElementAndNothingElse) {
     return true;
   });
 
-  const auto in_squares = [&](const Problem& problem, int) {
+  const auto in_groups = [&](const Problem& problem, int variant) {
     const auto plan = random_unaligned_plan(random, problem.layout);
-    if (!plan || !plan->squares) return false;
+    if (!plan || plan->height != 1U << variant) return false;
     run_or_emulate(op, problem, *plan);
     return true;
   };
-  force_each(1, in_squares, narrow_case);
+  force_each(3, in_groups, narrow_case);
 }
 
 TEST_P(PermuteKernels, EveryKernelAccumulatesEveryElementOnce) {

@@ -79,6 +79,12 @@ def test_an_alpha_of_zero_ignores_the_input(on, shape):
     assert not on.host(plait.permute(on(np.zeros(shape)), (1, 0), op="log", alpha=0)).any()
 
 
+def test_an_alpha_of_zero_clears_a_packed_output_and_nothing_around_it(on):
+    line = on(np.ones(5003, np.float16))
+    plait.permute(on(np.ones(5001, np.float16)), (0,), alpha=0, out=line[1:-1])
+    assert on.host(line).tolist() == [1, *[0] * 5001, 1]
+
+
 @pytest.mark.parametrize(
     ("dtype", "options", "error", "words"),
     [

@@ -20,16 +20,23 @@ bool writes_vectors(const Layout& layout) {
 }
 
 std::optional<UnalignedPlan> choose_unaligned_plan(const Layout& layout) {
-  int bytes = layout.to_size < 4 ? unaligned_narrow_tile_bytes : unaligned_wide_tile_bytes;
-  if (layout.disjoint) bytes = unaligned_axpby_tile_bytes;
-  const auto tile = choose_unaligned_tile(layout, bytes);
-  if (!tile || tile->cost >= unaligned_max_cost) return std::nullopt;
-  if (layout.to_size == 1 && min(tile->read.run(), tile->write.run()) >= unaligned_halving_run) {
-    if (const auto half = choose_unaligned_tile(layout, bytes / 2)) {
-      if (auto plan = unaligned_plan(layout, *half, {UnalignedPlan::max_threads / 2})) return plan;
-    }
+  UnalignedOptions options{UnalignedPlan::max_threads,
+                           layout.from_size < 4 ? narrow_row_bytes : wide_row_bytes,
+                           unaligned_strip_width};
+  int bytes = unaligned_tile_bytes;
+  if (layout.disjoint && min(layout.from_size, layout.to_size) < 4) {
+    bytes = narrow_axpby_tile_bytes;
+  } else if (layout.disjoint) {
+    bytes = wide_axpby_tile_bytes;
+    options.strip_width = wide_axpby_strip_width;
   }
-  return unaligned_plan(layout, *tile, {});
+  // A tile of many short rows may not fit with its rings and tables.
+  for (; bytes >= 4096; bytes /= 2) {
+    const auto tile = choose_unaligned_tile(layout, bytes);
+    if (!tile || tile->cost >= unaligned_max_cost) break;
+    if (auto plan = unaligned_plan(layout, *tile, options)) return plan;
+  }
+  return std::nullopt;
 }
 
 bool suits_direct_copy(const Layout& layout) {
@@ -84,7 +91,8 @@ TileCosts gpu_tile_costs(const Layout& layout) {
 
 GpuPlan choose_gpu_plan(const Layout& layout) {
   if (suits_direct_copy(layout)) return direct_plan(layout);
-  if (!writes_vectors(layout)) {
+  // The tiled transpose would gather a straight run of bytes one by one.
+  if (!writes_vectors(layout) || (layout.rank == 1 && layout.to_size == 1)) {
     if (const auto plan = choose_unaligned_plan(layout)) return *plan;
   }
   return choose_tiled<GpuPlan>(layout, [&](const Tile& tile, const TiledOptions& options) {

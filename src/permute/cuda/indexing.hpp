@@ -66,6 +66,16 @@ struct Places {
     for (int d = 0; d < subaxes; ++d) place += counts[d].divide(index) * jumps[d];
     return place;
   }
+
+  /// The shared part of a place, which takes fewer instructions.
+  PLAIT_INLINE uint16_t shared_at(uint32_t index) const {
+    uint32_t place = index * static_cast<uint32_t>(stride);
+    PLAIT_ROLLED
+    for (int d = 0; d < subaxes; ++d) {
+      place += counts[d].divide(index) * static_cast<uint32_t>(jumps[d]);
+    }
+    return static_cast<uint16_t>(place);
+  }
 };
 
 /// The byte offsets of a tile's first element, in the input and in the output.
@@ -131,6 +141,19 @@ PLAIT_INLINE const T& at(const char* address) {
 
 PLAIT_INLINE int misalignment(const char* address, int bytes) {
   return static_cast<int>(reinterpret_cast<uintptr_t>(address) & (bytes - 1));
+}
+
+/// The start of the aligned chunk that holds an address.
+PLAIT_INLINE const char* chunk_at(const char* address) {
+  return reinterpret_cast<const char*>(reinterpret_cast<uintptr_t>(address) & -uintptr_t{chunk});
+}
+
+/// Tells the compiler what it cannot know of a pointer that was read from a table.
+PLAIT_INLINE char* in_global_memory(char* address) {
+#ifdef __CUDA_ARCH__
+  __builtin_assume(__isGlobal(address));
+#endif
+  return address;
 }
 
 /// The map that changes nothing. A map turns a Group of input elements into a Group of output

@@ -1,6 +1,6 @@
 // The GPU's permutation kernels: a tiled transpose through shared memory, one for unaligned rows,
 // and a direct copy. In the first two a block owns a tile. In the third a thread owns a few
-// elements. What a thread does between barriers is in tiled/kernels.hpp and unaligned/kernels.hpp.
+// elements. What a thread does between barriers is in each one's kernels.hpp.
 #pragma once
 
 #include "permute/cuda/choose_plan.hpp"
@@ -19,6 +19,14 @@ __device__ __forceinline__ void wait_for_earlier_kernels() {
   cuda::pdl_wait();
 }
 
+/// Returns the block's shared memory. The shuffle hides its address from the compiler, which would
+/// otherwise derive that again within each loop.
+__device__ __forceinline__ char* dynamic_shared_memory() {
+  extern __shared__ __align__(128) char tile_memory[];
+  const uint32_t address = __shfl_sync(~0U, cuda::shared_address(tile_memory), 0);
+  return static_cast<char*>(__cvta_shared_to_generic(address));
+}
+
 /// The tiled transpose. A block owns one tile. Several blocks share a multiprocessor, so some load
 /// while others store.
 template <class From, class To, Store Kind, class Map>
@@ -35,19 +43,41 @@ __global__ void __launch_bounds__(TiledPlan::max_threads)
   store_tile<From, To, Kind>(plan, from, to, thread, tile_memory, map);
 }
 
+/// Brings an unaligned tile to shared memory, in the output's order. It calls meanwhile() once the
+/// loads have started.
+template <int Size, class Meanwhile>
+__device__ __forceinline__ void load_unaligned_tile(const UnalignedPlan& plan,
+                                                    const UnalignedOrigin& origin, const char* from,
+                                                    char* shared, const Meanwhile& meanwhile) {
+  const int thread = static_cast<int>(threadIdx.x);
+  const bool near_end =
+      __syncthreads_or(locate_rows<Size>(plan, origin, from, thread, shared)) != 0;
+  wait_for_earlier_kernels();
+  if constexpr (Size < 4) {
+    stage_rows(plan, from, near_end, thread, shared);
+  } else {
+    load_rows<Size>(plan, from, thread, shared);
+  }
+  meanwhile();
+  cuda::cp_async_wait_all();
+  __syncthreads();
+  if constexpr (Size < 4) {
+    arrange_rows<Size>(plan, thread, shared);
+    __syncthreads();
+  }
+}
+
 /// The tiled transpose for rows that begin at any address. A block owns one tile.
 template <class T, class Map>
 __global__ void __launch_bounds__(UnalignedPlan::max_threads, 5)
     permute_unaligned_tiles(const __grid_constant__ UnalignedPlan plan, const char* from, char* to,
                             Map map) {
-  extern __shared__ __align__(128) char tile_memory[];
+  char* shared = dynamic_shared_memory();
   const int thread = static_cast<int>(threadIdx.x);
-  const TileEdges edges = locate_rows<sizeof(T)>(plan, blockIdx.x, thread, tile_memory);
-  const bool near_end = __syncthreads_or(edges.near_end) != 0;
-  wait_for_earlier_kernels();
-  load_unaligned_tile<sizeof(T)>(plan, from, near_end, thread, tile_memory);
-  __syncthreads();
-  store_runs<T>(plan, edges, to, thread, tile_memory, map);
+  const UnalignedOrigin origin = origin_of(plan, blockIdx.x);
+  load_unaligned_tile<sizeof(T)>(plan, origin, from, shared,
+                                 [&] { locate_runs(plan, origin, to, thread, shared); });
+  store_runs<T>(plan, origin, thread, shared, map);
 }
 
 /// The direct copy. Consecutive threads own consecutive elements of the output.

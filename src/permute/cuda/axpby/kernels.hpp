@@ -200,18 +200,28 @@ PLAIT_INLINE void update_tile(const DisjointPlan& plan, const char* from, char* 
   }
 }
 
-/// One thread's work in the direct kernel: element `index`, in the output's order. `from` is null
-/// if the input counts as zeros.
+inline constexpr int updates_per_thread = 4;
+
+/// One thread's work in the direct kernel. `from` is null if the input counts as zeros.
 template <class To, class Map>
-PLAIT_INLINE void update_directly(const DirectPlan& plan, const char* from, char* to, int64_t index,
-                                  const Map& map) {
-  if (index >= plan.count) return;
-  const TileOrigin place = locate_element(plan, index);
-  alignas(chunk) const char zeros[chunk] = {};
-  Group<To, 1> group{};
-  if (map.accumulates) group.elements[0] = at<To>(to + place.to);
-  map.update(group, [&](int) { return from == nullptr ? zeros : from + place.from; });
-  at<To>(to + place.to) = group.elements[0];
+PLAIT_INLINE void update_directly(const DirectPlan& plan, const char* from, char* to, int64_t block,
+                                  int thread, const Map& map) {
+  constexpr int count = updates_per_thread;
+  const int64_t first = block * count * DirectPlan::threads + thread;
+  if (first >= plan.count) return;
+  const auto is_mine = [&](int j) { return first + j * DirectPlan::threads < plan.count; };
+  TileOrigin places[count];
+  Group<To, count> group{};
+  PLAIT_UNROLL
+  for (int j = 0; j < count; ++j) {
+    places[j] = locate_element(plan, first + (is_mine(j) ? j * DirectPlan::threads : 0));
+    if (map.accumulates) group.elements[j] = at<To>(to + places[j].to);
+  }
+  map.update(group, [&](int j) { return from == nullptr ? plan.zeros : from + places[j].from; });
+  PLAIT_UNROLL
+  for (int j = 0; j < count; ++j) {
+    if (is_mine(j)) at<To>(to + places[j].to) = group.elements[j];
+  }
 }
 
 }  // namespace plait::detail::permutation

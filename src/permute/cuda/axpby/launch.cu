@@ -1,5 +1,5 @@
 // The GPU's axpby kernels, B = alpha * op(A) + beta * B. In the tiled ones a block owns a tile,
-// less what that shares with earlier tiles. In the direct one a thread owns an element. What a
+// less what that shares with earlier tiles. In the direct one a thread owns a few elements. What a
 // thread does between barriers is in kernels.hpp and unaligned.hpp.
 #include "permute/cuda/apply.cuh"
 #include "permute/cuda/axpby/unaligned.hpp"
@@ -38,31 +38,29 @@ __global__ void __launch_bounds__(TiledPlan::max_threads)
   update_tile<To, Width>(plan, from, to, thread, tile_memory, map);
 }
 
-template <class To, class Map>
+template <int FromSize, class To, class Map>
 __global__ void __launch_bounds__(UnalignedPlan::max_threads, 5)
     axpby_unaligned_tiles(const __grid_constant__ DisjointRunsPlan plan, const char* from, char* to,
                           Map map) {
-  extern __shared__ __align__(128) char tile_memory[];
+  char* shared = dynamic_shared_memory();
   const int thread = static_cast<int>(threadIdx.x);
-  const TileEdges edges = locate_rows<sizeof(To)>(plan.unaligned, blockIdx.x, thread, tile_memory);
+  const UnalignedOrigin origin = origin_of(plan.unaligned, blockIdx.x);
   const OwnedRuns owned(plan.unaligned, blockIdx.x);
-  const bool near_end = __syncthreads_or(edges.near_end) != 0;
-  wait_for_earlier_kernels();
-  if (map.accumulates) {
-    prefetch_runs(plan, owned, to, thread, tile_memory,
+  locate_runs(plan.unaligned, origin, to, thread, shared);
+  load_unaligned_tile<FromSize>(plan.unaligned, origin, from, shared, [&] {
+    if (!map.accumulates) return;
+    prefetch_runs(plan, owned, thread, shared,
                   [](const char* address) { cuda::prefetch_line(address); });
-  }
-  load_unaligned_tile<sizeof(To)>(plan.unaligned, from, near_end, thread, tile_memory);
-  __syncthreads();
-  update_runs<To>(plan, owned, to, thread, tile_memory, map);
+  });
+  update_runs<FromSize, To>(plan, owned, thread, shared, map);
 }
 
 template <class To, class Map>
 __global__ void __launch_bounds__(DirectPlan::threads)
     axpby_directly(const __grid_constant__ DirectPlan plan, const char* from, char* to, Map map) {
   wait_for_earlier_kernels();
-  // 2^31 blocks hold 2^39 elements, which is more than any GPU's memory.
-  update_directly<To>(plan, from, to, int64_t{blockIdx.x} * DirectPlan::threads + threadIdx.x, map);
+  // 2^31 blocks hold 2^41 elements, which is more than any GPU's memory.
+  update_directly<To>(plan, from, to, blockIdx.x, static_cast<int>(threadIdx.x), map);
 }
 
 template <class To, class T>
@@ -70,21 +68,23 @@ void launch_typed(const Operation& op, const Problem& problem, const AxpbyPlan& 
   using Map = AxpbyMap<To, T, ApplyOnGpu>;
   const Map map(problem.transform);
   if (const auto* plan = std::get_if<DirectPlan>(&any)) {
-    const int64_t blocks = ceil_div<int64_t>(plan->count, DirectPlan::threads);
+    const int64_t blocks = ceil_div<int64_t>(plan->count, DirectPlan::threads * updates_per_thread);
     cuda::launch_pdl(op, axpby_directly<To, Map>, {blocks, DirectPlan::threads}, *plan,
                      problem.from, problem.to, map);
     return;
   }
-  // It needs an input of the output's size, which is never the case for float32 computed in double.
-  if constexpr (has_unaligned_kernel(sizeof(To), sizeof(To)) &&
-                sizeof(T) <= max(sizeof(To), sizeof(float))) {
-    if (const auto* plan = std::get_if<DisjointRunsPlan>(&any)) {
-      const UnalignedPlan& tiles = plan->unaligned;
-      cuda::launch_pdl(op, axpby_unaligned_tiles<To, Map>,
-                       {tiles.tiles, tiles.threads, static_cast<size_t>(tiles.shared_bytes)}, *plan,
-                       problem.from, problem.to, map);
-      return;
-    }
+  if (const auto* plan = std::get_if<DisjointRunsPlan>(&any)) {
+    const UnalignedPlan& tiles = plan->unaligned;
+    visit_bits(problem.layout.from_size, [&]<class From>(From) {
+      // A narrower output is computed in double only for an input of 8 bytes, which has no plan.
+      constexpr bool is_possible = !is_double<T> || sizeof(To) >= sizeof(T);
+      if constexpr (is_possible && has_unaligned_axpby(sizeof(From), sizeof(To))) {
+        cuda::launch_pdl(op, axpby_unaligned_tiles<sizeof(From), To, Map>,
+                         {tiles.tiles, tiles.threads, static_cast<size_t>(tiles.shared_bytes)},
+                         *plan, problem.from, problem.to, map);
+      }
+    });
+    return;
   }
   const auto& plan = std::get<DisjointPlan>(any);
   auto* kernel = axpby_tiles<To, 1, Map>;

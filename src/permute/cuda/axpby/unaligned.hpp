@@ -12,12 +12,11 @@ namespace plait::detail::permutation {
 class OwnedRuns {
  public:
   PLAIT_INLINE OwnedRuns(const UnalignedPlan& plan, uint32_t tile) {
-    const GridAxis& read = plan.grid[0];
-    const GridAxis& write = plan.grid[1];
-    const uint32_t rest = read.tiles.divide(tile);
-    const uint32_t place = rest - write.tiles.divide(rest) * write.tiles.value;
-    const bool last = place + 1 == write.tiles.value;
-    first_row_ = moved_back(read, tile - rest * read.tiles.value) * plan.writes_per_step;
+    const CutAxis& write = plan.write_cut;
+    const Strips::Position position = plan.strips.position_of(tile);
+    const uint32_t place = position.write;
+    const bool last = place + 1 == write.tiles;
+    first_row_ = moved_back(plan.read_cut, position.read) * plan.writes_per_step;
     begin_ = moved_back(write, place) * static_cast<int>(write.to);
     end_ = last ? plan.write_bytes : static_cast<int>(write.step * write.to);
     begin_mask_ = plan.trimmed && place > 0 ? sector - 1 : 0;
@@ -35,8 +34,8 @@ class OwnedRuns {
   }
 
  private:
-  PLAIT_INLINE static int moved_back(const GridAxis& axis, uint32_t place) {
-    return static_cast<int>(max<int64_t>(int64_t{place} * axis.step - axis.last_start, 0));
+  PLAIT_INLINE static int moved_back(const CutAxis& axis, uint32_t place) {
+    return static_cast<int>(int64_t{place} * axis.step - axis.start_of(place));
   }
 
   int first_row_;
@@ -50,13 +49,13 @@ class OwnedRuns {
 /// `Bytes` that hold any of a run's owned bytes, [begin, end). `pieces` is the most in one run.
 template <int Bytes, class Visit>
 PLAIT_INLINE void for_each_owned_piece(const UnalignedPlan& plan, const OwnedRuns& owned,
-                                       FastDivmod pieces, char* to, int thread, const char* shared,
+                                       FastDivmod pieces, int thread, const char* shared,
                                        const Visit& visit) {
   const auto count = static_cast<int>(pieces.value);
   PLAIT_ROLLED
   for (int i = owned.first_row() * count + thread; i < plan.write_rows * count; i += plan.threads) {
     const auto row = static_cast<int>(pieces.divide(i));
-    char* run = to + at<int64_t>(shared + plan.writes_at + 8 * row);
+    char* run = run_at(plan, shared, row);
     const int begin = owned.begin(run);
     const int end = owned.end(run);
     const int offset =
@@ -67,28 +66,29 @@ PLAIT_INLINE void for_each_owned_piece(const UnalignedPlan& plan, const OwnedRun
 
 /// Calls prefetch(address) for each line of the output that the tile owns a part of.
 template <class Prefetch>
-PLAIT_INLINE void prefetch_runs(const DisjointRunsPlan& plan, const OwnedRuns& owned, char* to,
-                                int thread, const char* shared, const Prefetch& prefetch) {
+PLAIT_INLINE void prefetch_runs(const DisjointRunsPlan& plan, const OwnedRuns& owned, int thread,
+                                const char* shared, const Prefetch& prefetch) {
   const auto visit = [&](int, const char* run, int offset, int begin, int) {
     prefetch(run + max(offset, begin));
   };
-  for_each_owned_piece<l2_line>(plan.unaligned, owned, plan.lines, to, thread, shared, visit);
+  for_each_owned_piece<l2_line>(plan.unaligned, owned, plan.lines, thread, shared, visit);
 }
 
-/// Step 3: consecutive threads update consecutive chunks.
-template <class To, class Map>
-PLAIT_INLINE void update_runs(const DisjointRunsPlan& plan, const OwnedRuns& owned, char* to,
-                              int thread, const char* shared, const Map& map) {
+/// The last step: consecutive threads update consecutive chunks. An element of the input has
+/// `FromSize` bytes.
+template <int FromSize, class To, class Map>
+PLAIT_INLINE void update_runs(const DisjointRunsPlan& plan, const OwnedRuns& owned, int thread,
+                              const char* shared, const Map& map) {
   constexpr int size = sizeof(To);
   constexpr int width = chunk / size;
   const auto update = [&](int row, char* run, int offset, int begin, int end) {
     const int first = max(begin - offset, 0) / size;
     const int last = min(end - offset, chunk) / size - 1;
-    const char* values = shared + (row * plan.unaligned.pitch + offset);
+    const char* values = shared + (row * plan.unaligned.pitch + offset / size * FromSize);
     update_group<To, width>(run + offset, (2U << last) - (1U << first), true, map,
-                            [&](int j) { return values + clamp(j, first, last) * size; });
+                            [&](int j) { return values + clamp(j, first, last) * FromSize; });
   };
-  for_each_owned_piece<chunk>(plan.unaligned, owned, plan.chunks, to, thread, shared, update);
+  for_each_owned_piece<chunk>(plan.unaligned, owned, plan.chunks, thread, shared, update);
 }
 
 }  // namespace plait::detail::permutation

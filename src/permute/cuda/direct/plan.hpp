@@ -18,6 +18,8 @@ struct DirectPlan {
     int64_t to;
   };
 
+  /// An element of any type that is zero, for an input that is not read.
+  alignas(chunk) char zeros[chunk] = {};
   int64_t count = 1;
   int rank = 0;
   Subaxis subaxes[max_axes] = {};

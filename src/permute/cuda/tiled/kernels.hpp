@@ -5,25 +5,10 @@
 // `map` turns a Group of input elements into a Group of output elements.
 #pragma once
 
-#include <cstring>
-
-#include "permute/cuda/indexing.hpp"
+#include "permute/cuda/copy_chunk.hpp"
 #include "permute/cuda/tiled/plan.hpp"
 
-#ifdef __CUDACC__
-#include "primitives/cuda/ptx/async_copy.cuh"
-#endif
-
 namespace plait::detail::permutation {
-
-/// Starts to copy an aligned chunk to shared memory.
-PLAIT_INLINE void copy_chunk(char* shared, const char* global) {
-#ifdef __CUDA_ARCH__
-  cuda::cp_async(cuda::shared_address(shared), global);
-#else
-  memcpy(shared, global, chunk);
-#endif
-}
 
 PLAIT_INLINE void fill_table(const Places& places, char* table, int thread, int threads) {
   PLAIT_ROLLED
@@ -57,16 +42,7 @@ PLAIT_INLINE void load_tile(const TiledPlan& plan, const char* from, int thread,
       const int start = shared_part(place) + shift;
       const int offset = static_cast<int>(i - row * plan.loads.value) * 16 - (start & 15);
       if (offset >= plan.read_bytes) continue;
-      char* target = shared + (start + offset);
-      const int64_t source = global_part(place) + offset;
-      if (bounds.hold(source, chunk)) {
-        copy_chunk(target, from + source);
-        continue;
-      }
-      PLAIT_ROLLED
-      for (int byte = 0; byte < chunk; byte += sizeof(From)) {
-        if (bounds.hold(source + byte, 1)) at<From>(target + byte) = at<From>(from + source + byte);
-      }
+      copy_chunk_within(bounds, shared + (start + offset), from, global_part(place) + offset);
     }
   } else {
     for (int i = thread; i < loads; i += plan.threads) {

@@ -24,7 +24,8 @@ bool divide(Cut& cut, int64_t max_extent, int64_t halo, int64_t unit) {
 
 UnalignedCosts costs_of(const Layout& layout) {
   if (layout.disjoint) return unaligned_axpby_costs;
-  return layout.to_size < 4 ? unaligned_narrow_costs : unaligned_wide_costs;
+  if (layout.to_size >= 4) return unaligned_wide_costs;
+  return layout.to_size == 1 ? unaligned_costs_1_byte : unaligned_costs_2_bytes;
 }
 
 class Search {
@@ -33,7 +34,8 @@ class Search {
       : layout_(layout),
         input_(layout),
         size_(layout.to_size),
-        max_volume_(max_bytes / size_),
+        mean_size_((layout.from_size + layout.to_size) / 2.0),
+        max_volume_(static_cast<int64_t>(max_bytes / mean_size_)),
         count_(layout.count()),
         costs_(costs_of(layout)),
         all_(all) {}
@@ -68,6 +70,13 @@ class Search {
       tile.read.first = place + (tile.joined ? 0 : 1);
       tile.write.first = max(tile.write.first, input_.axes[place] + (tile.joined ? 0 : 1));
     }
+    // If no axis is in the runs of both sides, a run can be padded to whole words.
+    int64_t leading = tile.joined || tile.write.first > 0 ? 1 : chunk;
+    for (int k = 0; k < tile.write.first && std::count(input_.axes, input_.axes + reads, k) == 0;
+         ++k) {
+      leading *= layout_.axes[k].extent;
+    }
+    tile.height = min(word_length(layout_.from_size), alignment_of(leading));
     int64_t whole = 1;
     for (int place = 0; place < reads; ++place) {
       const int k = input_.axes[place];
@@ -82,9 +91,12 @@ class Search {
     if (tile.joined) return try_writes(tile, whole);
     if (max(tile.read.total, tile.write.total) > INT32_MAX / whole) return;
 
+    // A run of narrow elements leaves room in its ring for the chunks at its ends.
+    const int room = layout_.from_size < 4 ? chunk - layout_.from_size : 0;
     int64_t tried = 0;
     for (int64_t bytes = 64; tried < tile.read.total; bytes *= 2) {
-      const int64_t max_extent = min(bytes / (tile.read.inner * size_), max_volume_ / whole);
+      const int64_t max_extent =
+          min((bytes - room) / (tile.read.inner * layout_.from_size), max_volume_ / whole);
       if (max_extent > tried) {
         divide(tile.read, max_extent, 0, 1);
         try_writes(tile, whole * tile.read.extent);
@@ -94,12 +106,24 @@ class Search {
     }
   }
 
+  /// Estimates the unused bytes of the rings that stage an input run, as a share of the run's.
+  double idle_ring_share(int64_t run) const {
+    const int size = layout_.from_size;
+    if (size >= 4) return 0;
+    const auto row =
+        static_cast<int>(ceil_div(run, ceil_div<int64_t>(run * size, narrow_row_bytes)));
+    return static_cast<double>(ring_bytes_for(row * size, size)) / (row * size) - 1;
+  }
+
   /// Tries the ways to cut the output's axes. `others` is the tile's volume without that cut.
   void try_writes(UnalignedTile tile, int64_t others) {
     uint64_t starts = layout_.to_alignment | sector;
     for (int k = tile.write.end; k < layout_.rank; ++k) starts |= layout_.axes[k].to * size_;
     const int64_t inner_bytes = tile.write.inner * size_;
-    const int64_t max_extent = max_volume_ / others;
+    // Rings that are far from full take room from the tile.
+    const double share = tile.joined ? 1 : 2 / (2 + idle_ring_share(tile.read.run()));
+    const int64_t max_extent =
+        static_cast<int64_t>(share * static_cast<double>(max_volume_)) / others;
     for (const bool trimmed : {false, true}) {
       // A step of whole sectors writes nothing twice.
       int64_t unit = sector / alignment_of(inner_bytes | sector);
@@ -117,27 +141,33 @@ class Search {
 
   /// Estimates a tile's cost, and keeps the tile if it is the cheapest so far.
   void weigh(UnalignedTile tile) {
-    if (tile.write.run() * size_ < 2 * sector || tile.read.run() < word_length(size_)) return;
+    if (tile.write.run() * size_ < 2 * sector || tile.read.run() < word_length(layout_.from_size))
+      return;
     const int64_t across = tile.joined ? 1 : tile.read.tiles();
     const int64_t covered = tile.volume / tile.write.extent / (tile.joined ? 1 : tile.read.extent) *
                             tile.write.total * (tile.joined ? 1 : tile.read.total);
     tile.count = count_ / covered * across * tile.write.tiles();
     const auto per = [&](double bytes, int64_t elements) {
-      return bytes / static_cast<double>(elements * size_);
+      return bytes / (static_cast<double>(elements) * mean_size_);
     };
     const double loaded = static_cast<double>(tile.volume) * static_cast<double>(tile.count) /
                           static_cast<double>(count_);
     const int64_t unbroken = tile.trimmed ? tile.write.inner * tile.write.total : tile.write.run();
-    tile.cost = 1 + costs_.per_reload * (loaded - 1) + per(costs_.per_tile, tile.volume) +
-                per(costs_.per_read, tile.read.run()) + per(costs_.per_write, tile.write.run()) +
-                per(costs_.per_partial_write, unbroken);
+    tile.cost =
+        1 + costs_.per_reload * (loaded - 1) + per(costs_.per_tile, tile.volume) +
+        per(costs_.per_read, tile.read.run()) + per(costs_.per_write, tile.write.run()) +
+        per(costs_.per_partial_write, unbroken) +
+        costs_.per_idle_ring * idle_ring_share(tile.read.run()) +
+        costs_.per_store * (static_cast<double>(word_length(layout_.from_size)) / tile.height - 1);
     if (!best_ || tile.cost < best_->cost) best_ = tile;
     if (all_ != nullptr) all_->push_back(tile);
   }
 
   const Layout& layout_;
   InputOrder input_;
+  /// The bytes of an element of the output, and the mean of the two sides.
   int size_;
+  double mean_size_;
   int64_t max_volume_;
   int64_t count_;
   UnalignedCosts costs_;
@@ -149,9 +179,11 @@ class Search {
 
 std::optional<UnalignedTile> choose_unaligned_tile(const Layout& layout, int max_bytes,
                                                    std::vector<UnalignedTile>* all) {
-  const int size = layout.to_size;
-  if (!has_unaligned_kernel(layout.from_size, size)) return std::nullopt;
-  if (layout.from_alignment < size || layout.to_alignment < size) return std::nullopt;
+  const auto has_kernel = layout.disjoint ? has_unaligned_axpby : has_unaligned_kernel;
+  if (!has_kernel(layout.from_size, layout.to_size) || layout.from_alignment < layout.from_size ||
+      layout.to_alignment < layout.to_size) {
+    return std::nullopt;
+  }
   return Search(layout, max_bytes, all).best();
 }
 
