@@ -7,6 +7,15 @@
 
 namespace plait::detail::pooling::PLAIT_BACKEND {
 
+/// Up to piece_hits neighbouring hits of a crowded source.
+struct Piece {
+  int32_t source;
+  /// Its place among the source's pieces, which are listed one after the other.
+  int32_t number;
+  /// In a source's first piece, how many of its pieces have been added up.
+  int32_t added;
+};
+
 /// The hits of each source. A hit is its target times 2^32, plus its tap.
 struct HitLists {
   /// [sources + 1]: where each source's hits begin.
@@ -14,23 +23,24 @@ struct HitLists {
   int64_t* hits;
   /// [targets]: the number of sources in each window.
   int32_t* window_sizes;
-  /// On a GPU, the crowded sources in any order, and their number.
-  int32_t* crowded;
-  int64_t* crowded_count;
+  /// On a GPU: the pieces of the crowded sources, their number, and the most that one source has.
+  Piece* pieces;
+  int64_t* piece_count;
+  int64_t* longest;
 };
 
 /// HitLists together with the memory that they point into.
 struct Hits {
   Scratch<int64_t> memory;
   HitLists lists;
-  /// The most sources that can be crowded.
-  int64_t max_crowded;
+  /// The most pieces that there can be.
+  int64_t max_pieces;
 };
 
 /// Lists the hits of each source, in the order of their targets.
 Hits list_hits(const Operation& op, const Windows& windows);
 
-/// The last step of list_hits: sorts each list, and finds the crowded sources.
+/// The last step of list_hits: sorts each list, and lists the pieces.
 void sort_hits(const Operation& op, const Hits& hits, int64_t sources);
 
 /// What a thread reads for one hit: the target's gradient, and what decides the source's share.

@@ -3,12 +3,27 @@
 
 #include "primitives/scan.hpp"
 
+#ifdef __CUDACC__
+#include "primitives/cuda/warp.cuh"
+#endif
+
 namespace plait::detail::pooling::PLAIT_BACKEND {
 namespace {
 
 PLAIT_INLINE int64_t fetch_and_increment(int64_t* counter) {
 #ifdef __CUDA_ARCH__
-  return static_cast<int64_t>(atomicAdd(reinterpret_cast<unsigned long long*>(counter), 1ULL));
+  // Atomics on one address take turns, so many lanes that share the first one's send one together.
+  constexpr int few_lanes = 3;
+  auto* const address = reinterpret_cast<unsigned long long*>(counter);
+  const unsigned active = __activemask();
+  const int leader = lowest_bit(active);
+  const auto own = reinterpret_cast<uintptr_t>(counter);
+  const bool shares = own == __shfl_sync(active, own, leader);
+  const unsigned sharers = __ballot_sync(active, shares);
+  if (!shares || __popc(sharers) <= few_lanes) return static_cast<int64_t>(atomicAdd(address, 1));
+  const unsigned long long first = lane_id() == leader ? atomicAdd(address, __popc(sharers)) : 0;
+  return static_cast<int64_t>(__shfl_sync(sharers, first, leader)) +
+         __popc(sharers & lanes_below());
 #else
   return __atomic_fetch_add(counter, 1, __ATOMIC_RELAXED);
 #endif
@@ -48,13 +63,20 @@ void fill_lists(const Operation& op, Windows windows, HitLists lists) {
 Hits list_hits(const Operation& op, const Windows& windows) {
   const int64_t sources = windows.map.limit;
   const int64_t entries = windows.taps * windows.targets;
-  const int64_t max_crowded = min(sources, entries / (max_uncrowded_hits + 1));
-  const int64_t counters = sources + 2;
-  const int64_t narrow_words = ceil_div<int64_t>(windows.targets + max_crowded, 2);
-  Hits hits{op.scratch<int64_t>(counters + entries + narrow_words), {}, max_crowded};
+  const int64_t max_pieces =
+      on_gpu ? min(sources + entries / piece_hits, entries / (max_uncrowded_hits + 1)) : 0;
+  const int64_t counters = sources + 3;
+  const int64_t narrow_words =
+      ceil_div<int64_t>(windows.targets + max_pieces * int64_t{sizeof(Piece) / 4}, 2);
+  Hits hits{op.scratch<int64_t>(counters + entries + narrow_words), {}, max_pieces};
   int64_t* words = hits.memory.data();
   auto* window_sizes = reinterpret_cast<int32_t*>(words + counters + entries);
-  hits.lists = {words + 1, words + counters, window_sizes, window_sizes + windows.targets, words};
+  hits.lists = {.starts = words + 2,
+                .hits = words + counters,
+                .window_sizes = window_sizes,
+                .pieces = reinterpret_cast<Piece*>(window_sizes + windows.targets),
+                .piece_count = words,
+                .longest = words + 1};
   clear(op, words, counters * int64_t{sizeof(int64_t)});
   fill_lists(op, windows, hits.lists);
   // Threads arrive in any order, and a sum must not depend on it.

@@ -1,9 +1,9 @@
 // Loops over the channels of rows, written once for both devices.
 //
 // A loop's body gets a row and its `Lanes`, the neighbouring channels that it owns. On a GPU they
-// are one 16-byte pack in a thread's registers, or one channel where packs would be misaligned. On
-// the CPU they are a whole row, up to 256 channels, and the compiler vectorises the loops over
-// them.
+// are one 16-byte pack in a thread's registers, or where packs would be misaligned, a pair of
+// 16-bit channels or a single channel. On the CPU they are a whole row, up to 256 channels, and the
+// compiler vectorises the loops over them.
 #pragma once
 
 #include <initializer_list>
@@ -63,9 +63,12 @@ struct Lanes {
 /// Calls visit(Lanes{}) with the widest lanes that suit packed `arrays` of T, [rows, channels].
 template <class T, class Visit>
 void visit_lanes(int64_t channels, std::initializer_list<const void*> arrays, const Visit& visit) {
-  bool aligned = channels % full_pack<T> == 0;
+  bool aligned = true;
   for (const void* array : arrays) aligned = aligned && is_pack_aligned(array);
-  if (aligned) return visit(Lanes<full_pack<T>>{});
+  if (aligned && channels % full_pack<T> == 0) return visit(Lanes<full_pack<T>>{});
+  if constexpr (sizeof(T) == 2) {
+    if (aligned && channels % 2 == 0) return visit(Lanes<2>{});
+  }
   visit(Lanes<1>{});
 }
 

@@ -19,10 +19,14 @@ inline constexpr int entry_batch = 9;
 /// slower with a quarter.
 inline constexpr int min_tile_bits = 7;
 inline constexpr int tile_count_bits = 10;
+/// A segment is too large for its team if each stripe would have over 2^stripe_row_bits rows.
+inline constexpr int stripe_row_bits = 8;
 
 /// The most hits of a source that one thread adds up. A source with more is crowded.
 inline constexpr int max_uncrowded_hits = 128;
-/// The blocks for each multiprocessor that share the crowded sources.
-inline constexpr int crowded_blocks = 4;
+/// The hits of a crowded source are cut into pieces of this many, and a block takes one at a time.
+inline constexpr int piece_hits = 4096;
+/// The blocks for each multiprocessor that add up the pieces.
+inline constexpr int piece_blocks = 4;
 
 }  // namespace plait::detail::pooling

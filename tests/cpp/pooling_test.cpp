@@ -150,7 +150,7 @@ INSTANTIATE_TEST_SUITE_P(On, Pooling, testing::Values(Backend::baseline, Backend
 
 TEST_P(Pooling, WindowsAndTheirGradientsEqualTheReference) {
   for (const DType dtype : floating_types) {
-    for (const int64_t channels : {1, 5, 16, 264}) {
+    for (const int64_t channels : {1, 5, 6, 16, 264}) {
       check_windows(50, 27, 70, channels, dtype, channels == 5 ? DType::int64 : DType::int32);
     }
     check_windows(3, 10, 100, 8, dtype, DType::int32);  // each source is named often at each tap
@@ -159,6 +159,7 @@ TEST_P(Pooling, WindowsAndTheirGradientsEqualTheReference) {
     check_windows(40, taps, 300, 4, DType::float32, DType::int32);
   }
   check_windows(2, 10, 100, 1100, DType::float32, DType::int32);
+  check_windows(3, 8, scaled(6000), 70, DType::float64, DType::int32);  // several pieces each
   check_windows(3, 10, 100, 35, DType::float16, DType::int32);
   check_windows(0, 8, 5, 4, DType::float32, DType::int32);
   check_windows(5, 8, 0, 4, DType::float32, DType::int64);
@@ -169,7 +170,7 @@ TEST_P(Pooling, WindowsAndTheirGradientsEqualTheReference) {
 TEST_P(Pooling, SegmentsAndTheirGradientsEqualTheReference) {
   for (const bool shuffled : {false, true}) {
     for (const DType dtype : floating_types) {
-      for (const int64_t channels : {3, 8}) {
+      for (const int64_t channels : {3, 6, 8}) {
         check_segments({0, 1, 31, 32, 0, 0, 64, 2, 2100, 1, 1, 97, 0}, channels, dtype, shuffled);
       }
     }
@@ -179,6 +180,14 @@ TEST_P(Pooling, SegmentsAndTheirGradientsEqualTheReference) {
     Ints skewed(500, 2);
     skewed[77] = 3000;
     check_segments(skewed, 8, DType::float32, shuffled);
+    // Beside so many short segments, those of hundreds of rows get a block each.
+    Ints mixed(scaled(100000), 1);
+    for (const int64_t size : {256, 257, 258, 511, 512, 513, 700, 30000, 300}) {
+      mixed[random_() % mixed.size()] = size;
+      mixed.push_back(size);
+    }
+    mixed.push_back(scaled(120000));
+    check_segments(mixed, 1, DType::float32, shuffled);
     check_segments({7, scaled(100000), 40}, 2, DType::float64, shuffled);
     check_segments(Ints(scaled(20000), 1), 4, DType::float32, shuffled);
     check_segments({0, 0}, 4, DType::float32, shuffled);
@@ -188,7 +197,7 @@ TEST_P(Pooling, SegmentsAndTheirGradientsEqualTheReference) {
 
 TEST_P(Pooling, AGradientDoesNotDependOnWhichThreadArrivesFirst) {
   constexpr int64_t taps = 20;
-  const Ints lengths{2, 128, 129, 1000, 4096, 4097, scaled(64000)};
+  const Ints lengths{2, 128, 129, 1000, 4096, 4097, 8192, 9000, scaled(64000)};
   Ints sources;
   for (int64_t source = 0; source < std::ssize(lengths); ++source) {
     sources.insert(sources.end(), lengths[source], source);

@@ -1,7 +1,9 @@
 // Segment reductions on the GPU. The places are cut into equal tiles, and a segment that is longer
 // than a tile is "long". In the first kernel a block owns a tile, and reduces its part of each long
 // segment, of which it meets at most two. In the second a team owns a segment, and reduces either
-// those totals or the rows of a short one. The order of the terms follows from the arguments alone.
+// those totals or the rows of a short one. The teams suit the mean segment, so its first blocks
+// find the segments that are far larger, and take each as one team. The order of the terms follows
+// from the arguments alone.
 #include "pooling/cuda/teams.cuh"
 #include "primitives/cuda/ptx/pdl.cuh"
 
@@ -91,17 +93,12 @@ __global__ void __launch_bounds__(block_threads, 3)
   }
 }
 
+/// Reduces a segment with one of the teams, or none if it is -1. The whole block must call it.
 template <class T, class L, Keep Kept>
-__global__ void __launch_bounds__(block_threads, 3)
-    finish_segments(const __grid_constant__ Reduction<T, L, Kept> work, Teams<L> teams) {
-  const auto slices = static_cast<uint32_t>(teams.slices);
-  const int64_t segment = int64_t{blockIdx.x / slices} * teams.per_block() + teams.team();
-  const bool exists = segment < work.segments.places.clouds;
-  Range<int32_t> places = exists ? work.places_of(segment) : Range<int32_t>{0, 0};
-  if (work.operands.reduce == Reduce::first && places.end > places.begin) {
-    places.end = places.begin + 1;
-  }
-  Accumulator<T, L, Kept> running(teams.lanes_in(blockIdx.x % slices));
+__device__ __forceinline__ void finish_segment(const Reduction<T, L, Kept>& work,
+                                               const Teams<L>& teams, uint32_t slice,
+                                               int64_t segment, Range<int32_t> places) {
+  Accumulator<T, L, Kept> running(teams.lanes_in(slice));
   pdl_wait();
   if (work.is_long(places)) {
     const int32_t first = work.total_of(places, places.begin >> work.tile_bits);
@@ -110,9 +107,66 @@ __global__ void __launch_bounds__(block_threads, 3)
   } else {
     work.add_rows(running, teams.part_of(running.lanes, places.begin, places.end));
   }
-  if (teams.merge(running) && exists) {
+  if (teams.merge(running) && segment >= 0) {
     running.finish(work.operands, work.argmax, segment, places.end - places.begin);
   }
+}
+
+/// The segments of over 2^bits places, which the first `blocks` blocks reduce. Each of those looks
+/// among 2^span_bits places.
+template <class L>
+struct LargeSegments {
+  int bits;
+  int span_bits;
+  uint32_t blocks;
+  Teams<L> teams;
+};
+
+/// Reduces the large segments that a span owns. Each holds a multiple of 2^bits among its places,
+/// and belongs to the span of the first.
+template <class T, class L, Keep Kept>
+__device__ __forceinline__ void finish_large(const Reduction<T, L, Kept>& work,
+                                             const LargeSegments<L>& large, uint32_t span,
+                                             uint32_t slice) {
+  __shared__ int64_t found[block_threads];
+  __shared__ int count;
+  if (thread_id() == 0) count = 0;
+  __syncthreads();
+  const int64_t offset = int64_t{thread_id()} << large.bits;
+  const int64_t place = (int64_t{span} << large.span_bits) + offset;
+  if (offset >> large.span_bits == 0 && place < work.segments.places.rows) {
+    const int64_t segment = work.segments.places.cloud_of(place);
+    const Range<int32_t> places = work.places_of(segment);
+    if (places.end - places.begin > 1 << large.bits && place - places.begin < 1 << large.bits) {
+      found[atomicAdd(&count, 1)] = segment;
+    }
+  }
+  __syncthreads();
+#pragma unroll 1
+  for (int i = 0; i < count; ++i) {
+    finish_segment(work, large.teams, slice, found[i], work.places_of(found[i]));
+  }
+}
+
+template <class T, class L, Keep Kept>
+__global__ void __launch_bounds__(block_threads, 3)
+    finish_segments(const __grid_constant__ Reduction<T, L, Kept> work, Teams<L> teams,
+                    LargeSegments<L> large) {
+  const auto slices = static_cast<uint32_t>(teams.slices);
+  const uint32_t slice = blockIdx.x % slices;
+  if (blockIdx.x < large.blocks) return finish_large(work, large, blockIdx.x / slices, slice);
+  const int64_t segment =
+      int64_t{(blockIdx.x - large.blocks) / slices} * teams.per_block() + teams.team();
+  bool owned = segment < work.segments.places.clouds;
+  Range<int32_t> places = owned ? work.places_of(segment) : Range<int32_t>{0, 0};
+  if (work.operands.reduce == Reduce::first && places.end > places.begin) {
+    places.end = places.begin + 1;
+  }
+  if (large.blocks > 0 && places.end - places.begin > 1 << large.bits) {
+    owned = false;
+    places = {0, 0};
+  }
+  finish_segment(work, teams, slice, owned ? segment : -1, places);
 }
 
 template <class T, class L, Keep Kept>
@@ -135,12 +189,21 @@ Pooled reduce(const Operation& op, const Operands& operands, const Segments& seg
   }
   Pooled result = allocate_result(op, count, Kept == Keep::argmax, work.operands, work.argmax);
   const Teams<L> teams(operands.channels, first_only ? 1 : places / count / row_batch);
-  const Grid grid{ceil_div<int64_t>(count, teams.per_block()) * teams.slices, block_threads};
+  // The spans are few enough to run at once, and a thread tests at most one place of its own.
+  const int span_bits = tile_bits + 2;
+  const int large_bits =
+      max(teams.stripe_bits + stripe_row_bits, span_bits - (bit_length(block_threads) - 1));
+  const bool has_large = may_be_long && teams.per_block() > 1 && large_bits <= tile_bits;
+  const int64_t spans = has_large ? ceil_div(places, int64_t{1} << span_bits) : 0;
+  const LargeSegments<L> large{large_bits, span_bits, static_cast<uint32_t>(spans * teams.slices),
+                               Teams<L>(operands.channels)};
+  const Grid grid{large.blocks + ceil_div<int64_t>(count, teams.per_block()) * teams.slices,
+                  block_threads};
   // It may start early only after reduce_tiles, which does not write the boundaries.
   if (may_be_long) {
-    launch_pdl(op, finish_segments<T, L, Kept>, grid, work, teams);
+    launch_pdl(op, finish_segments<T, L, Kept>, grid, work, teams, large);
   } else {
-    launch(op, finish_segments<T, L, Kept>, grid, work, teams);
+    launch(op, finish_segments<T, L, Kept>, grid, work, teams, large);
   }
   return result;
 }

@@ -1,5 +1,8 @@
 // Sorts the hits of each source on the GPU. Eight threads own a short list, and place each hit by
-// counting the smaller ones. A block owns a crowded source's list, which takes a bitonic sort.
+// counting the smaller ones. A crowded source's list takes a bitonic sort, in which a block owns a
+// piece. The whole grid waits between the steps that cross pieces.
+#include <cooperative_groups.h>
+
 #include "pooling/hits.hpp"
 #include "primitives/cuda/warp.cuh"
 
@@ -9,8 +12,7 @@ namespace {
 constexpr int list_threads = 8;
 constexpr int block_lists = block_threads / list_threads;
 constexpr int bitonic_threads = 512;
-/// The hits of a crowded source that are in shared memory at once.
-constexpr int chunk_hits = 4096;
+constexpr int bitonic_blocks = 2;
 
 __global__ void __launch_bounds__(block_threads) rank_hits(HitLists lists, int64_t sources) {
   __shared__ int64_t copies[block_lists][max_uncrowded_hits + 1];
@@ -21,8 +23,12 @@ __global__ void __launch_bounds__(block_threads) rank_hits(HitLists lists, int64
   const int64_t length = lists.starts[min(source + 1, sources)] - begin;
   const bool crowded = length > max_uncrowded_hits;
   if (crowded && member == 0) {
-    auto* count = reinterpret_cast<unsigned long long*>(lists.crowded_count);
-    lists.crowded[atomicAdd(count, 1ULL)] = static_cast<int32_t>(source);
+    const auto pieces = static_cast<int32_t>(ceil_div<int64_t>(length, piece_hits));
+    Piece* const own =
+        lists.pieces + atomicAdd(reinterpret_cast<unsigned long long*>(lists.piece_count), pieces);
+#pragma unroll 1
+    for (int32_t i = 0; i < pieces; ++i) own[i] = {static_cast<int32_t>(source), i, 0};
+    if (pieces > 1) atomicMax(reinterpret_cast<unsigned long long*>(lists.longest), pieces);
   }
   const int count = crowded || length == 1 ? 0 : static_cast<int>(length);
 #pragma unroll 1
@@ -38,53 +44,65 @@ __global__ void __launch_bounds__(block_threads) rank_hits(HitLists lists, int64
 }
 
 /// One step of the bitonic network in which every comparison ascends, so that any count will do.
-/// The first step of a merge pairs each value with its mirror image.
+/// The first step of a merge pairs each value with its mirror image. A block takes a piece's worth
+/// of pairs.
 template <class Index>
-__device__ void compare_pairs(int64_t* values, Index count, Index distance, bool mirrored) {
-  for (Index pair = thread_id();; pair += bitonic_threads) {
-    const Index low = 2 * pair - (pair & (distance - 1));
-    if (low >= count) break;
-    const Index high = low ^ (mirrored ? 2 * distance - 1 : distance);
-    if (high >= count) continue;
+__device__ void compare_pairs(int64_t* values, Index count, Index piece, Index distance,
+                              bool mirrored) {
+  constexpr int pairs = piece_hits / 2;
+  for (int own = thread_id(); own < pairs; own += bitonic_threads) {
+    const Index pair = piece * pairs + own;
+    const Index high = 2 * pair - (pair & (distance - 1)) + distance;
+    if (high >= count) break;
+    const Index low = high ^ (mirrored ? 2 * distance - 1 : distance);
     const int64_t first = values[low];
     const int64_t second = values[high];
     if (first < second) continue;
     values[low] = second;
     values[high] = first;
   }
-  __syncthreads();
 }
 
-/// Runs the steps of the merges into runs of `least` to `most` hits that stay within one chunk.
-__device__ void merge_in_chunk(int64_t* hits, int count, int64_t least, int64_t most) {
-  __shared__ int64_t chunk[chunk_hits];
-  for (int i = thread_id(); i < count; i += bitonic_threads) chunk[i] = hits[i];
+/// Sorts one piece of a list, in shared memory. A piece that is `bitonic` needs only a merge.
+__device__ void sort_piece(int64_t* list, int64_t length, int64_t piece, bool bitonic) {
+  __shared__ int64_t copy[piece_hits];
+  int64_t* const hits = list + piece * piece_hits;
+  const auto count = static_cast<int>(min<int64_t>(length - piece * piece_hits, piece_hits));
+  const int whole = 1 << bit_length(count - 1);
+  for (int i = thread_id(); i < count; i += bitonic_threads) copy[i] = hits[i];
   __syncthreads();
-  for (int64_t run = least; run <= most; run *= 2) {
-    for (auto distance = static_cast<int>(min<int64_t>(run, chunk_hits)) / 2; distance > 0;
-         distance /= 2) {
-      compare_pairs(chunk, count, distance, 2 * distance == run);
+  for (int run = bitonic ? whole : 2; run <= whole; run *= 2) {
+    for (int distance = run / 2; distance > 0; distance /= 2) {
+      compare_pairs(copy, count, 0, distance, !bitonic && 2 * distance == run);
+      __syncthreads();
     }
   }
-  for (int i = thread_id(); i < count; i += bitonic_threads) hits[i] = chunk[i];
+  for (int i = thread_id(); i < count; i += bitonic_threads) hits[i] = copy[i];
   __syncthreads();
 }
 
-__global__ void __launch_bounds__(bitonic_threads) sort_crowded_hits(HitLists lists) {
-  for (int64_t i = blockIdx.x; i < *lists.crowded_count; i += gridDim.x) {
-    const int64_t source = lists.crowded[i];
-    int64_t* hits = lists.hits + lists.starts[source];
-    const int64_t count = lists.starts[source + 1] - lists.starts[source];
-    const int64_t whole = int64_t{1} << bit_length(count - 1);
-    for (int64_t run = min<int64_t>(whole, chunk_hits); run <= whole; run *= 2) {
-      for (int64_t distance = run / 2; distance >= chunk_hits; distance /= 2) {
-        compare_pairs(hits, count, distance, 2 * distance == run);
-      }
-      for (int64_t first = 0; first < count; first += chunk_hits) {
-        merge_in_chunk(hits + first, static_cast<int>(min<int64_t>(count - first, chunk_hits)),
-                       run <= chunk_hits ? 2 : run, run);
-      }
+__global__ void __launch_bounds__(bitonic_threads, bitonic_blocks) sort_pieces(HitLists lists) {
+  const auto in_lists_longer_than = [&](int64_t least, const auto& visit) {
+    for (int64_t i = blockIdx.x; i < *lists.piece_count; i += gridDim.x) {
+      const Piece piece = lists.pieces[i];
+      const int64_t length = lists.starts[piece.source + 1] - lists.starts[piece.source];
+      if (length > least) visit(lists.hits + lists.starts[piece.source], length, piece.number);
     }
+  };
+  in_lists_longer_than(0, [](int64_t* list, int64_t length, int64_t piece) {
+    sort_piece(list, length, piece, false);
+  });
+  for (int64_t sorted = piece_hits; sorted < *lists.longest * piece_hits; sorted *= 2) {
+    for (int64_t distance = sorted; distance >= piece_hits; distance /= 2) {
+      cooperative_groups::this_grid().sync();
+      in_lists_longer_than(sorted, [&](int64_t* list, int64_t length, int64_t piece) {
+        compare_pairs(list, length, piece, distance, distance == sorted);
+      });
+    }
+    cooperative_groups::this_grid().sync();
+    in_lists_longer_than(sorted, [](int64_t* list, int64_t length, int64_t piece) {
+      sort_piece(list, length, piece, true);
+    });
   }
 }
 
@@ -93,9 +111,10 @@ __global__ void __launch_bounds__(bitonic_threads) sort_crowded_hits(HitLists li
 void sort_hits(const Operation& op, const Hits& hits, int64_t sources) {
   launch(op, rank_hits, {ceil_div<int64_t>(sources, block_lists), block_threads}, hits.lists,
          sources);
-  const int64_t blocks =
-      min<int64_t>(hits.max_crowded, crowded_blocks * limits_of(op.device()).multiprocessors);
-  if (blocks > 0) launch(op, sort_crowded_hits, {blocks, bitonic_threads}, hits.lists);
+  const int64_t blocks = min<int64_t>(hits.max_pieces, bitonic_blocks * usable_multiprocessors(op));
+  if (blocks == 0) return;
+  launch(op, sort_pieces, {.blocks = blocks, .threads = bitonic_threads, .cooperative = true},
+         hits.lists);
 }
 
 }  // namespace plait::detail::pooling::cuda
