@@ -4,6 +4,7 @@
 #include <mutex>
 
 #include "knn/index.hpp"
+#include "knn/transfers.hpp"
 
 namespace plait::python {
 namespace {
@@ -120,8 +121,9 @@ nb::tuple arrays_of(const Index& built) {
   std::optional<Array> batch_dims;
   Array references = call.run([&](const Context& context) {
     const std::shared_lock lock(*built.mutex);
-    if (state.batch_dims) batch_dims = Array::copy_of(context, *state.batch_dims);
-    return Array::copy_of(context, built.index.references());
+    const detail::Operation op(context, call.name());
+    if (state.batch_dims) batch_dims = detail::neighbors::result_from(op, *state.batch_dims);
+    return detail::neighbors::result_from(op, built.index.references());
   });
   return call.outputs(references, batch_dims);
 }

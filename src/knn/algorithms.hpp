@@ -16,6 +16,8 @@ inline constexpr int max_filter_dims = 16384;
 struct RowRange {
   int64_t begin;
   int64_t end;
+
+  PLAIT_INLINE int64_t size() const { return end - begin; }
 };
 
 /// The references in a query's cloud.
@@ -55,9 +57,13 @@ struct FilterIndex {
 
 /// Gives every query a row of (inf, -1).
 PLAIT_PER_DEVICE(void fill_missing(const Operation& op, const SearchProblem& problem))
-/// Returns the first boundary at which two batches of equally many clouds differ, or -1. It waits
-/// for the GPU.
+/// These two return the first cloud that has another number of rows in `b`, or that has more than
+/// `rows`, or else -1. They wait for the GPU.
 PLAIT_PER_DEVICE(int64_t first_difference(const Operation& op, const Batches& a, const Batches& b))
+PLAIT_PER_DEVICE(int64_t first_larger(const Operation& op, const Batches& batches, int64_t rows))
+/// Writes the boundaries of `count` clouds from cloud `first` on, counted from its first row.
+PLAIT_PER_DEVICE(void rebase_boundaries(const Operation& op, const Batches& batches, int64_t first,
+                                        int64_t count, int64_t* to))
 /// Adds `offset` to each index that is not -1.
 PLAIT_PER_DEVICE(void shift_indices(const Operation& op, IntegerSink indices, int64_t count,
                                     int64_t offset))

@@ -1,53 +1,31 @@
 // Checks the arguments of a search, and searches references that are partly indexed or hold zeros.
 #include "knn/arguments.hpp"
 
-#include <cmath>
-
 #include "knn/index.hpp"
+#include "knn/radius.hpp"
+#include "knn/tuning.hpp"
 
 namespace plait::detail::neighbors {
 namespace {
 
-void expect_same_rows(const Operation& op, const Batches& queries, const Batches& references,
-                      bool validate) {
-  if (queries.rows != references.rows) {
-    op.fail("exclude_self needs as many queries as references, got ", queries.rows, " and ",
-            references.rows);
+/// Checks what exclude_self needs of the clouds, and returns whether their sizes are worth
+/// weighing. `op` runs where the boundaries lie.
+bool inspect(const Operation& op, const Batches& queries, const Batches& references,
+             const KnnQueryOptions& options) {
+  if (options.exclude_self && queries.clouds > 1) {
+    const int64_t cloud = PLAIT_ON_DEVICE(first_difference, op, queries, references);
+    if (cloud >= 0) {
+      op.fail("exclude_self needs as many queries as references in each cloud, but cloud ", cloud,
+              " differs");
+    }
   }
-  if (queries.clouds == 1 || (!validate && op.device().is_cuda())) return;
-  const int64_t boundary = PLAIT_ON_DEVICE(first_difference, op, queries, references);
-  if (boundary >= 0) {
-    op.fail("exclude_self needs as many queries as references in each cloud, but cloud ",
-            boundary - 1, " differs");
-  }
+  return queries.clouds <= max_weighed_clouds ||
+         PLAIT_ON_DEVICE(first_larger, op, references, small_cloud) >= 0;
 }
 
 bool same_rows(const View& a, const View& b) {
   return a.data() == b.data() && a.dtype() == b.dtype() && a.shape() == b.shape() &&
          a.strides() == b.strides();
-}
-
-/// Several squares share one root, so `radius * radius` could leave out a neighbour whose reported
-/// distance is `radius`.
-template <class T>
-T largest_square(double radius, bool inclusive, Metric metric) {
-  constexpr T largest = largest_finite<T>;
-  T length = static_cast<T>(min<double>(radius, largest));
-  if (!inclusive) length = std::nextafter(length, T{-1});
-  if (length < 0) return -1;
-  if (metric != Metric::cosine) metric = Metric::euclidean;
-  T square = min(std::abs(length) * (metric == Metric::cosine ? 2 : std::abs(length)), largest);
-  while (reported(square, metric) > length) square = std::nextafter(square, T{0});
-  while (square < largest && reported(std::nextafter(square, largest), metric) <= length) {
-    square = std::nextafter(square, largest);
-  }
-  return square;
-}
-
-template <class T>
-T largest_negated_product(double least, bool inclusive) {
-  const auto limit = static_cast<T>(-least);
-  return min(inclusive ? limit : std::nextafter(limit, -infinity<T>), largest_finite<T>);
 }
 
 /// Checks that an index that was built for one metric serves another.
@@ -92,18 +70,9 @@ void expect_metric(const Operation& op, Metric metric, KnnAlgorithm algorithm) {
 }
 
 void expect_radius(const Operation& op, double radius, Metric metric) {
-  if (metric == Metric::inner_product) {
-    if (std::isnan(radius)) op.fail("radius, the least inner product, must not be NaN");
-  } else if (!(radius >= 0)) {
-    op.fail("radius must not be negative or NaN, got ", radius);
-  }
-}
-
-double largest_square_within(double radius, bool inclusive, Metric metric, DType dtype) {
-  return visit_points(dtype, [&]<class T>(T) -> double {
-    return metric == Metric::inner_product ? largest_negated_product<T>(radius, inclusive)
-                                           : largest_square<T>(radius, inclusive, metric);
-  });
+  if (is_radius(radius, metric)) return;
+  if (metric == Metric::inner_product) op.fail("radius, the least inner product, must not be NaN");
+  op.fail("radius must not be negative or NaN, got ", radius);
 }
 
 KnnQueryOptions query_options_of(const KnnOptions& options) {
@@ -130,14 +99,15 @@ References::References(const Operation& op, const View& references, const KnnOpt
       given_(&references) {
   expect_references(op, "references", references);
   expect_metric(op, metric_, algorithm_);
-  batch_.emplace(op, batch_name_, options.reference_batch_dims, references.shape()[0]);
-  if (options.validate) batch_->check(op);
+  const Boundaries& boundaries = boundaries_.emplace(op, batch_name_, options.reference_batch_dims,
+                                                     references.shape()[0], options.validate);
+  if (boundaries.on_host) on_host_ = &boundaries.on_host->batches();
   if (products()) {
     packed_ = Packed(op, references);
     points_ = {packed_.data(), given_type_, static_cast<int>(references.shape()[1]),
-               batch_->batches()};
+               boundaries.batches()};
   } else {
-    rows_ = WorkingRows(op, references, batch_->batches(), metric_ == Metric::cosine);
+    rows_ = WorkingRows(op, references, boundaries.batches(), metric_ == Metric::cosine);
     points_ = rows_.points();
   }
   if (options.allowed) keep_allowed(op, *options.allowed);
@@ -155,6 +125,7 @@ References::References(const Operation& op, const KnnIndex& index, const KnnQuer
   algorithm_ = state.algorithm;
   given_type_ = state.storage.given.dtype();
   batched_ = state.batch_dims.has_value();
+  if (state.on_host) on_host_ = &state.on_host->batches();
   index_ = &state.index;
   indexed_ = state.indexed;
   if (options.allowed) {
@@ -177,17 +148,6 @@ void References::keep_allowed(const Operation& op, const View& allowed) {
   }
   flags_ = Packed(op, allowed);
   allowed_ = static_cast<const uint8_t*>(flags_.data());
-  if (!index_->filter) widen(op);  // the filter alone applies a mask to what it has prepared
-}
-
-void References::widen(const Operation& op) {
-  points_ = working_rows(op, stored(), allowed_, copy_);
-  if (allowed_ != nullptr) {
-    index_ = &own_index_;
-    indexed_ = 0;
-  }
-  lengths_ = nullptr;
-  allowed_ = nullptr;
 }
 
 void References::count_zeros(const Operation& op) {
@@ -204,7 +164,8 @@ void References::count_zeros(const Operation& op) {
 }
 
 const SpatialIndex* References::spatial_index() const {
-  return indexed_ == points_.count() && index_->spatial ? &*index_->spatial : nullptr;
+  return indexed_ == points_.count() && allowed_ == nullptr && index_->spatial ? &*index_->spatial
+                                                                               : nullptr;
 }
 
 const FilterIndex* References::filter_index() const {
@@ -213,18 +174,19 @@ const FilterIndex* References::filter_index() const {
 
 void References::prepare(const Operation& op) {
   if (indexed_ > 0) return;
-  own_index_ = build_index(op, stored(), products(), algorithm_);
+  own_index_ = build_index(op, stored(), products(), algorithm_, on_host_);
   index_ = &own_index_;
   indexed_ = points_.count();
 }
 
-void References::search(const Operation& op, SearchProblem problem, KnnAlgorithm algorithm) const {
+void References::search(const Operation& op, SearchProblem problem, KnnAlgorithm algorithm,
+                        const std::optional<CloudSizes>& sizes) const {
   problem.lengths = lengths_;
   problem.allowed = allowed_;
   if (indexed_ == points_.count()) {
-    neighbors::search(op, problem, algorithm, *index_);
+    neighbors::search(op, problem, algorithm, *index_, sizes);
   } else if (indexed_ == 0 || problem.exclude_self) {  // beside M queries, an index costs little
-    neighbors::search(op, problem, algorithm);
+    neighbors::search(op, problem, algorithm, {}, sizes);
   } else {
     search_in_two_parts(op, problem, algorithm);
   }
@@ -265,8 +227,9 @@ Queries::Queries(const Operation& op, const View& queries, const References& ref
             " and ", searched.dims);
   }
   op.expect_index_type("index_dtype", options.index_dtype);
-  batch_.emplace(op, "query_batch_dims", options.query_batch_dims, queries.shape()[0]);
-  const Batches& batches = batch_->batches();
+  const Boundaries& boundaries = boundaries_.emplace(
+      op, "query_batch_dims", options.query_batch_dims, queries.shape()[0], options.validate);
+  const Batches& batches = boundaries.batches();
   if (options.query_batch_dims.has_value() != references.batched_) {
     op.fail("give both query_batch_dims and ", references.batch_name_, ", or neither");
   }
@@ -275,8 +238,19 @@ Queries::Queries(const Operation& op, const View& queries, const References& ref
             " must describe the same number of clouds, got ", batches.clouds, " and ",
             searched.batches.clouds);
   }
-  if (options.validate) batch_->check(op);
-  if (options.exclude_self) expect_same_rows(op, batches, searched.batches, options.validate);
+  if (options.exclude_self && batches.rows != searched.count()) {
+    op.fail("exclude_self needs as many queries as references, got ", batches.rows, " and ",
+            searched.count());
+  }
+  if (boundaries.on_host && references.on_host_ != nullptr) {
+    const CloudSizes sizes{boundaries.on_host->batches(), *references.on_host_};
+    if (inspect({Context::cpu(1), op.name()}, sizes.queries, sizes.references, options))
+      sizes_ = sizes;
+  } else if (options.validate && (options.exclude_self || batches.clouds > max_weighed_clouds) &&
+             inspect(op, batches, searched.batches, options)) {
+    sizes_ = CloudSizes{read_[0].emplace(op, batches).batches(),
+                        read_[1].emplace(op, searched.batches).batches()};
+  }
 
   if (references.given_ != nullptr && !references.products() &&
       same_rows(queries, *references.given_)) {

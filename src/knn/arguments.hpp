@@ -3,7 +3,6 @@
 
 #include "knn/search.hpp"
 #include "knn/working.hpp"
-#include "primitives/clouds.hpp"
 
 namespace plait::detail::neighbors {
 
@@ -44,19 +43,18 @@ class References {
   Metric metric() const { return metric_; }
   bool products() const { return metric_ == Metric::inner_product; }
   KnnAlgorithm algorithm() const { return algorithm_; }
-  /// Returns the mask that `points()` still needs, or null.
+  /// Returns a flag for each row, or null if all are allowed.
   const uint8_t* allowed() const { return allowed_; }
-  /// These return an index of all the references, or null if there is none.
+  /// These return an index of all the references, or null if none serves.
   const SpatialIndex* spatial_index() const;
   const FilterIndex* filter_index() const;
 
-  /// Makes `points()` working rows, with NaN in those that are not allowed.
-  void widen(const Operation& op);
   /// Builds an index if there is none, ahead of several searches.
   void prepare(const Operation& op);
   /// Solves a problem whose references are `points()`. Cosine distances are left doubled, and
   /// inner products negated.
-  void search(const Operation& op, SearchProblem problem, KnnAlgorithm algorithm) const;
+  void search(const Operation& op, SearchProblem problem, KnnAlgorithm algorithm,
+              const std::optional<CloudSizes>& sizes = {}) const;
 
  private:
   friend class Queries;
@@ -68,7 +66,6 @@ class References {
 
   Clouds points_{};
   const double* lengths_ = nullptr;
-  /// The mask, unless `points_` is masked already.
   const uint8_t* allowed_ = nullptr;
   Metric metric_{};
   KnnAlgorithm algorithm_{};
@@ -76,6 +73,8 @@ class References {
   /// The name of the argument that holds the batch_dims, and whether it was given.
   const char* batch_name_;
   bool batched_ = false;
+  /// The boundaries in host memory, or null if they are not known.
+  const Batches* on_host_ = nullptr;
   /// The index, which covers the first `indexed_` rows.
   const ReferenceIndex* index_ = &own_index_;
   int64_t indexed_ = 0;
@@ -85,10 +84,9 @@ class References {
 
   // What the call itself holds, where no KnnIndex does.
   const View* given_ = nullptr;
-  std::optional<BatchArgument> batch_;
+  std::optional<Boundaries> boundaries_;
   Packed packed_;
   WorkingRows rows_;
-  Array copy_;
   Packed flags_;
   Scratch<double> own_marks_;
   Scratch<int64_t> own_zeros_;
@@ -102,9 +100,14 @@ class Queries {
           const KnnQueryOptions& options);
 
   const Clouds& points() const { return points_; }
+  /// Returns the sizes of the queries' and the references' clouds, if the host knows them and
+  /// they may matter.
+  const std::optional<CloudSizes>& sizes() const { return sizes_; }
 
  private:
-  std::optional<BatchArgument> batch_;
+  std::optional<Boundaries> boundaries_;
+  std::optional<HostBoundaries> read_[2];
+  std::optional<CloudSizes> sizes_;
   WorkingRows rows_;
   Clouds points_{};
 };
@@ -112,10 +115,7 @@ class Queries {
 /// Returns the options of a search that concern its queries.
 KnnQueryOptions query_options_of(const KnnOptions& options);
 
-/// Returns the largest squared distance that is within `radius`, or -1 if none is. It compares the
-/// radius, rounded to `dtype`, with the Euclidean or cosine distance as a search would report it.
-/// For inner products it returns the largest negated one.
-double largest_square_within(double radius, bool inclusive, Metric metric, DType dtype);
+/// Checks a radius, which under the inner product is the least product.
 void expect_radius(const Operation& op, double radius, Metric metric);
 
 }  // namespace plait::detail::neighbors

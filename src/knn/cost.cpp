@@ -28,7 +28,8 @@ struct Work {
   Work(KnnAlgorithm algorithm, const SearchShape& shape)
       : queries(static_cast<double>(shape.queries)),
         references(static_cast<double>(shape.references)),
-        cloud_size(references / static_cast<double>(shape.clouds)),
+        cloud_size(
+            max(shape.cloud_size.value_or(references / static_cast<double>(shape.clouds)), 1.0)),
         dims(shape.dims),
         words(shape.dtype == DType::float64 ? 2 * dims : dims),
         terms(shape.dtype == DType::float64 ? max(shape.float64_ratio, 2) * dims : dims),
@@ -52,10 +53,10 @@ struct Work {
   double unbuilt;
 };
 
-double gpu_spatial_time(const Work& w, int64_t k) {
+double gpu_spatial_time(const Work& w) {
   using namespace gpu_spatial_cost;
   const double words_per_dim = w.words / w.dims;
-  const double query = k <= max_linear_k ? query_ns + w.k * neighbor_ns : w.k * w.k * squared_k_ns;
+  const double query = query_ns + w.k * (neighbor_ns + w.k * squared_k_ns);
   return call_ns + w.unbuilt * (build_ns + w.references * build_reference_ns) +
          max(w.queries, full_queries) * query * words_per_dim;
 }
@@ -65,8 +66,8 @@ double gpu_filter_time(const Work& w, int64_t k) {
   const double score = w.dims <= max_narrow_dims ? narrow_pair_ns + w.dims * narrow_pair_dim_ns
                                                  : w.dims * wide_pair_dim_ns;
   const double list =
-      list_ns +
-      w.k * (k <= max_short_k ? short_neighbor_ns + w.k * short_squared_k_ns : long_neighbor_ns);
+      list_ns + w.k * (k <= max_short_k ? short_neighbor_ns + w.k * short_squared_k_ns
+                                        : long_neighbor_ns + w.k * long_squared_k_ns);
   return call_ns + w.unbuilt * w.references * w.words * build_word_ns +
          max(w.queries, scoring_full_queries) * w.cloud_size * score +
          max(w.queries, ranking_full_queries) *
@@ -103,23 +104,23 @@ double gpu_warp_scan_time(const Work& w, int64_t k, KnnAlgorithm algorithm) {
   using namespace gpu_warp_scan_cost;
   const auto slices = static_cast<double>(cuda::slices_of(static_cast<int64_t>(w.cloud_size), k));
   const double padded = std::ceil(w.cloud_size / tile_references) * tile_references;
+  const double passes = w.k > tile_references ? min(padded / tile_references, w.entries) : 0;
   const double list = algorithm == bitonic ? bitonic_query_ns + w.entries * bitonic_entry_ns
-                                           : long_list_query_ns + w.entries * long_list_entry_ns;
+                                           : long_list_query_ns + w.entries * long_list_entry_ns +
+                                                 passes * w.k * long_list_slot_ns;
   return call_ns + w.references * w.words * transpose_word_ns +
          max(w.queries, full_queries / slices) * (padded * (w.terms + pair_terms) * term_ns + list);
 }
 
 double time_on_gpu(KnnAlgorithm algorithm, const SearchShape& shape) {
   const Work w(algorithm, shape);
-  if (algorithm == spatial) return gpu_spatial_time(w, shape.k);
-  // On several clouds the filter would wait for the GPU, to read their boundaries.
+  if (algorithm == spatial) return gpu_spatial_time(w);
   if (algorithm == filter && shape.clouds > 1) return infinity<double>;
   if (algorithm == filter) return min(gpu_filter_time(w, shape.k), gpu_bitmask_time(w, shape));
-  if (shape.products) return gpu_warp_scan_time(w, shape.k, insertion);  // in long lists
   if (algorithm == insertion && shape.k <= max_register_neighbors) {
     return gpu_insertion_time(w, shape.k);
   }
-  return gpu_warp_scan_time(w, shape.k, algorithm);
+  return gpu_warp_scan_time(w, shape.k, shape.products ? insertion : algorithm);  // in long lists
 }
 
 double cpu_spatial_time(const Work& w) {
@@ -178,6 +179,22 @@ bool prefers_bitmask_filter(const SearchShape& shape) {
   Work w(filter, shape);
   w.queries = max(w.queries, gpu_bitmask_cost::full_queries);
   return shape.on_gpu && gpu_bitmask_time(w, shape) < gpu_filter_time(w, shape.k);
+}
+
+bool prefers_filter_alone(const SearchShape& batch, int64_t queries, int64_t references) {
+  using namespace gpu_filter_cost;
+  const double share = static_cast<double>(queries) / static_cast<double>(batch.queries);
+  const double terms = max(share * gpu_warp_scan_cost::full_queries, static_cast<double>(queries)) *
+                       static_cast<double>(references) * batch.dims;
+  if (terms < min_alone_terms || batch.dims > max_filter_dims) return false;
+  SearchShape together = batch;
+  together.cloud_size = references;
+  SearchShape alone = together;
+  alone.queries = queries;
+  alone.references = references;
+  alone.clouds = 1;
+  return time_on_gpu(filter, alone) + alone_ns <
+         share * time_on_gpu(choose_algorithm(together), together);
 }
 
 KnnAlgorithm choose_algorithm(const SearchShape& shape) {

@@ -19,6 +19,8 @@ struct SearchShape {
   bool has_filter = false;
   bool has_spatial = false;
   bool products = false;
+  /// The references in the mean query's cloud, where the clouds' sizes are known.
+  std::optional<double> cloud_size = {};
 };
 
 const char* name_of(KnnAlgorithm algorithm);
@@ -29,8 +31,12 @@ void expect_served(const Operation& op, KnnAlgorithm algorithm, int dims, int64_
 /// Whether the filter should run as the GPU's bitmask filter.
 bool prefers_bitmask_filter(const SearchShape& shape);
 
-/// Returns the algorithm with the least estimated time. It never picks one that would wait for the
-/// GPU.
+/// Whether a GPU should take one cloud of a batch out, and run the filter on it alone. The batch
+/// would otherwise be searched by brute force.
+bool prefers_filter_alone(const SearchShape& batch, int64_t queries, int64_t references);
+
+/// Returns the algorithm with the least estimated time. For several clouds on a GPU that is never
+/// the filter, which takes one at a time.
 KnnAlgorithm choose_algorithm(const SearchShape& shape);
 
 }  // namespace plait::detail::neighbors

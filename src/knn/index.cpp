@@ -3,16 +3,19 @@
 
 #include "knn/arguments.hpp"
 #include "knn/spatial/tree.hpp"
+#include "knn/transfers.hpp"
 
 namespace plait {
 namespace detail::neighbors {
 namespace {
 
-/// The storage grows by this share, and the index is built again once the rows outside it exceed
-/// this share of those in it. So a row is copied and indexed a bounded number of times on average.
+/// The storage grows by this share, so a row is copied a bounded number of times on average.
 constexpr int64_t growth_divisor = 4;
 /// Rows that stay in 16 bits grow by less, since they are chosen to save memory.
 constexpr int64_t narrow_growth_divisor = 16;
+/// The index is built again once the rows outside it exceed this share of those in it. Such a row
+/// costs a search of few queries many times as much as one inside.
+constexpr int64_t unindexed_divisor = 32;
 
 RowStorage allocate_rows(const Operation& op, DType dtype, int64_t capacity, int64_t dims,
                          Metric metric) {
@@ -72,20 +75,20 @@ KnnIndex::KnnIndex(const Context& context, const View& references, const KnnInde
   expect_references(op, "references", references);
   expect_metric(op, options.metric, options.algorithm);
   const int64_t count = references.shape()[0];
-  const BatchArgument batch(op, "batch_dims", options.batch_dims, count);
-  if (options.validate) batch.check(op);
+  Boundaries batch(op, "batch_dims", options.batch_dims, count, options.validate);
   KnnIndexState& state = *state_;
   state.algorithm = options.algorithm;
   state.metric = options.metric;
   state.storage = allocate_rows(op, references.dtype(), count, references.shape()[1], state.metric);
   state.stored = store_rows(op, state.storage, 0, references, state.metric);
   if (options.batch_dims) {
-    state.batch_dims = Array::copy_of(context, *options.batch_dims);
+    state.batch_dims = result_from(op, *options.batch_dims);
     state.stored.rows.batches = batch.batches();
     state.stored.rows.batches.boundaries.data = state.batch_dims->data();
   }
-  state.index =
-      build_index(op, state.stored, state.metric == Metric::inner_product, state.algorithm);
+  state.on_host = std::move(batch.on_host);
+  state.index = build_index(op, state.stored, state.metric == Metric::inner_product,
+                            state.algorithm, state.on_host ? &state.on_host->batches() : nullptr);
   state.indexed = count;
 }
 
@@ -137,12 +140,13 @@ void KnnIndex::add(const Context& context, const View& rows) {
       store_rows(op, grown ? *grown : state.storage, old.shape()[0], rows, state.metric);
   std::optional<ReferenceIndex> index;
   if ((grown && !is_narrow(stored.rows.dtype)) ||
-      count - state.indexed > state.indexed / growth_divisor) {
+      count - state.indexed > state.indexed / unindexed_divisor) {
     index = build_index(op, stored, state.metric == Metric::inner_product, state.algorithm);
   }
   // Earlier searches on any stream may still read what is replaced, and later ones need the rows.
   if (op.device().is_cuda()) detail::cuda::synchronize_device(op.device().index());
   state.stored = stored;
+  state.on_host.emplace(count);
   if (index) {
     state.index = std::move(*index);
     state.indexed = count;

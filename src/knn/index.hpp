@@ -20,6 +20,7 @@ struct RowStorage {
 struct KnnIndexState {
   RowStorage storage;
   std::optional<Array> batch_dims;
+  std::optional<HostBoundaries> on_host;
   /// The rows that the searches read.
   StoredRows stored{};
   KnnAlgorithm algorithm{};

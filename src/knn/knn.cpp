@@ -1,6 +1,7 @@
 // The entry points of the searches for k neighbours: they pose a SearchProblem.
 #include "knn/arguments.hpp"
 #include "knn/cost.hpp"
+#include "knn/radius.hpp"
 
 namespace plait {
 namespace detail::neighbors {
@@ -35,7 +36,7 @@ Neighbors find(const Operation& op, const View& given, const References& referen
       .exclude_self = options.exclude_self,
       .root = metric == Metric::euclidean,
       .products = references.products()};
-  references.search(op, problem, references.algorithm());
+  references.search(op, problem, references.algorithm(), queries.sizes());
   if (metric == Metric::cosine) PLAIT_ON_DEVICE(halve_distances, op, problem);
   if (problem.products) PLAIT_ON_DEVICE(negate_distances, op, result.distances);
   return result;

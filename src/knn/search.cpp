@@ -1,15 +1,11 @@
 // Chooses a search's algorithm, builds whatever index it lacks, and runs it.
 #include "knn/search.hpp"
 
-#include <vector>
-
 #include "core/cuda/limits.hpp"
 #include "knn/cost.hpp"
 #include "knn/cpu/assign.hpp"
-#include "knn/cpu/stored.hpp"
 #include "knn/products.hpp"
 #include "knn/tuning.hpp"
-#include "primitives/cpu/parallel.hpp"
 
 namespace plait::detail::neighbors {
 namespace {
@@ -41,29 +37,7 @@ bool filters_by_cloud(const Operation& op, const Clouds& references) {
   return op.device().is_cuda() && references.batches.clouds > 1;
 }
 
-void filter_each_cloud(const Operation& op, const SearchProblem& problem) {
-  const std::vector<int64_t> queries = read_boundaries(op, problem.queries.batches);
-  const std::vector<int64_t> references = read_boundaries(op, problem.references.batches);
-  for (size_t cloud = 0; cloud + 1 < queries.size(); ++cloud) {
-    const int64_t skipped = queries[cloud] * problem.k;
-    SearchProblem part = among(problem, references[cloud], references[cloud + 1]);
-    part.queries = slice(problem.queries, queries[cloud], queries[cloud + 1]);
-    part.distances = static_cast<char*>(part.distances) + skipped * size_of(part.queries.dtype);
-    part.indices.data = static_cast<char*>(part.indices.data) + skipped * part.indices.size;
-    search(op, part, filter);
-    PLAIT_ON_DEVICE(shift_indices, op, part.indices, part.queries.count() * part.k,
-                    references[cloud]);
-  }
-}
-
-FilterIndex build_filter(const Operation& op, const StoredRows& references, bool products,
-                         bool keep) {
-  if (products) return PLAIT_ON_DEVICE(build_product_index, op, references.rows, keep);
-  return PLAIT_ON_DEVICE(build_filter_index, op, references, keep);
-}
-
 void run_filter(const Operation& op, const SearchProblem& problem, const ReferenceIndex& index) {
-  if (filters_by_cloud(op, problem.references)) return filter_each_cloud(op, problem);
 #if PLAIT_HAS_CUDA
   if (prefers_bitmask_filter(shape_of(op, problem, index))) {
     return cuda::search_bitmask_filter(op, problem);
@@ -76,49 +50,76 @@ void run_filter(const Operation& op, const SearchProblem& problem, const Referen
   PLAIT_ON_DEVICE(search_filter, op, rounded, problem);
 }
 
-/// Returns the same problem on working rows that need no mask.
-SearchProblem on_working_rows(const Operation& op, SearchProblem problem, Array& memory) {
-  problem.references = working_rows(op, stored_references(problem), problem.allowed, memory);
-  problem.lengths = nullptr;
-  problem.allowed = nullptr;
-  return problem;
-}
-
-void run_assignment(const Operation& op, const SearchProblem& problem) {
-  Array memory;
-  cpu::assign(op, on_working_rows(op, problem, memory));
-}
-
-void run_spatial(const Operation& op, const SearchProblem& given, const ReferenceIndex& index) {
-  if (index.spatial && given.allowed == nullptr) return search_spatial(op, *index.spatial, given);
-  Array memory;
-  const SearchProblem problem = on_working_rows(op, given, memory);
-  search_spatial(op, build_spatial_index(op, problem.references, false), problem);
-}
-
-void widen(const Operation& op, const StoredRows& stored, float* to) {
+void run(const Operation& op, const SearchProblem& problem, KnnAlgorithm algorithm,
+         const ReferenceIndex& index) {
+  if (problem.references.count() == 0) return PLAIT_ON_DEVICE(fill_missing, op, problem);
+  if (algorithm == spatial) {
+    if (index.spatial && problem.allowed == nullptr) {
+      return search_spatial(op, *index.spatial, problem);
+    }
+    return search_spatial(op, build_spatial_index(op, problem.references, false, problem.allowed),
+                          problem);
+  }
+  if (algorithm == filter) return run_filter(op, problem, index);
 #if PLAIT_HAS_CUDA
-  if (op.device().is_cuda()) return cuda::widen_rows(op, stored, to);
+  if (op.device().is_cuda()) {
+    if (problem.products && (algorithm == bitonic || problem.k > max_register_neighbors)) {
+      return cuda::scan_products(op, problem);
+    }
+    if (algorithm == bitonic) return cuda::search_bitonic(op, problem);
+    return cuda::search_insertion(op, problem);
+  }
 #endif
-  const int dims = stored.rows.dims;
-  cpu::parallel_for(op.threads(), stored.rows.count(), 1024, [&](int64_t begin, int64_t end) {
-    for (int64_t row = begin; row < end; ++row) cpu::widen_row(stored, row, to + row * dims);
+  cpu::search_direct(op, problem);
+}
+
+/// Searches some of a problem's clouds, as a problem of their own.
+void run_clouds(const Operation& op, const SearchProblem& problem, const CloudSizes& sizes,
+                const CloudRun& clouds) {
+  const RowRange queries = sizes.queries_of(clouds.begin, clouds.end);
+  const RowRange references = sizes.references_of(clouds.begin, clouds.end);
+  const int64_t skipped = queries.begin * problem.k;
+  SearchProblem part = among(problem, references.begin, references.end);
+  part.queries = slice(problem.queries, queries.begin, queries.end);
+  part.distances = static_cast<char*>(part.distances) + skipped * size_of(part.queries.dtype);
+  part.indices.data = static_cast<char*>(part.indices.data) + skipped * part.indices.size;
+  const int64_t count = clouds.end - clouds.begin;
+  Scratch<int64_t> boundaries;
+  if (count > 1) {
+    boundaries = op.scratch<int64_t>(2 * (count + 1));
+    const auto rebased = [&](const Batches& batches, RowRange rows, int64_t* to) {
+      PLAIT_ON_DEVICE(rebase_boundaries, op, batches, clouds.begin, count, to);
+      return Batches{{to, true}, count, rows.size()};
+    };
+    part.queries.batches = rebased(problem.queries.batches, queries, boundaries.data());
+    part.references.batches =
+        rebased(problem.references.batches, references, boundaries.data() + count + 1);
+  }
+  SearchShape shape = shape_of(op, part, {});
+  shape.cloud_size = sizes.mean_references(clouds.begin, clouds.end);
+  run(op, part, clouds.alone ? filter : choose_algorithm(shape), {});
+  PLAIT_ON_DEVICE(shift_indices, op, part.indices, queries.size() * part.k, references.begin);
+}
+
+/// Searches several clouds whose sizes are known.
+void run_batch(const Operation& op, const SearchProblem& problem, KnnAlgorithm algorithm,
+               const ReferenceIndex& index, const CloudSizes& sizes) {
+  SearchShape shape = shape_of(op, problem, index);
+  shape.cloud_size = sizes.mean_references(0, shape.clouds);
+  const KnnAlgorithm chosen = algorithm == automatic ? choose_algorithm(shape) : algorithm;
+  if (!filters_by_cloud(op, problem.references) || chosen == spatial) {
+    return run(op, problem, chosen, index);
+  }
+  const auto runs = split_off_large(sizes, [&](int64_t queries, int64_t references) {
+    return algorithm == filter || prefers_filter_alone(shape, queries, references);
   });
+  if (algorithm == automatic && runs.size() == 1 && !runs[0].alone) {
+    return run(op, problem, chosen, index);
+  }
+  for (const CloudRun& clouds : runs) run_clouds(op, problem, sizes, clouds);
 }
 
 }  // namespace
-
-std::vector<int64_t> read_boundaries(const Operation& op, const Batches& batches) {
-  if (batches.clouds == 1) return {0, batches.rows};
-  std::vector<int64_t> words(batches.clouds + 1);
-  op.read(words.data(), batches.boundaries.data, words.size() * (batches.boundaries.wide ? 8 : 4));
-  const Batches host{{words.data(), batches.boundaries.wide}, batches.clouds, batches.rows};
-  std::vector<int64_t> boundaries(words.size());
-  for (int64_t cloud = 1; cloud <= batches.clouds; ++cloud) {
-    boundaries[cloud] = max(boundaries[cloud - 1], host.begin(cloud));
-  }
-  return boundaries;
-}
 
 Clouds slice(const Clouds& points, int64_t begin, int64_t end) {
   const char* data = static_cast<const char*>(points.data);
@@ -133,22 +134,14 @@ SearchProblem among(SearchProblem problem, int64_t begin, int64_t end) {
   return problem;
 }
 
-Clouds working_rows(const Operation& op, const StoredRows& stored, const uint8_t* allowed,
-                    Array& memory) {
-  const Clouds& rows = stored.rows;
-  const bool narrow = is_narrow(rows.dtype);
-  if (!narrow && allowed == nullptr) return rows;
-  memory = op.scratch(working_type(rows.dtype), {rows.count(), rows.dims});
-  const Clouds working{memory.data(), memory.dtype(), rows.dims, rows.batches};
-  if (narrow) widen(op, stored, memory.mutable_data<float>());
-  if (allowed != nullptr) {
-    PLAIT_ON_DEVICE(mask_rows, op, narrow ? working : rows, allowed, memory.mutable_data());
-  }
-  return working;
+FilterIndex build_filter(const Operation& op, const StoredRows& references, bool products,
+                         bool keep) {
+  if (products) return PLAIT_ON_DEVICE(build_product_index, op, references.rows, keep);
+  return PLAIT_ON_DEVICE(build_filter_index, op, references, keep);
 }
 
 ReferenceIndex build_index(const Operation& op, const StoredRows& stored, bool products,
-                           KnnAlgorithm algorithm) {
+                           KnnAlgorithm algorithm, const Batches* on_host) {
   const Clouds& references = stored.rows;
   expect_served(op, algorithm, references.dims, 1);
   ReferenceIndex index;
@@ -157,6 +150,9 @@ ReferenceIndex build_index(const Operation& op, const StoredRows& stored, bool p
     SearchShape typical = shape_of(op, typical_queries, references, typical_k);
     typical.has_filter = typical.has_spatial = true;
     typical.products = products;
+    if (on_host != nullptr) {
+      typical.cloud_size = CloudSizes{*on_host, *on_host}.mean_references(0, on_host->clouds);
+    }
     algorithm = choose_algorithm(typical);
   }
   if (algorithm == filter && !filters_by_cloud(op, references)) {
@@ -167,24 +163,23 @@ ReferenceIndex build_index(const Operation& op, const StoredRows& stored, bool p
 }
 
 void search(const Operation& op, const SearchProblem& problem, KnnAlgorithm algorithm,
-            const ReferenceIndex& index) {
+            const ReferenceIndex& index, const std::optional<CloudSizes>& sizes) {
   expect_served(op, algorithm, problem.queries.dims, problem.k);
-  if (problem.queries.count() == 0) return;
-  if (problem.references.count() == 0) return PLAIT_ON_DEVICE(fill_missing, op, problem);
-  if (algorithm == automatic) {
-    if (!op.device().is_cuda() && cpu::is_assignment(problem)) return run_assignment(op, problem);
-    algorithm = choose_algorithm(shape_of(op, problem, index));
+  const Batches& queries = problem.queries.batches;
+  const Batches& references = problem.references.batches;
+  const bool on_gpu = op.device().is_cuda();
+  if (queries.rows == 0) return;
+  if (queries.clouds > 1 && (algorithm == automatic || algorithm == filter)) {
+    if (sizes) return run_batch(op, problem, algorithm, index, *sizes);
+    if (!on_gpu || algorithm == filter) {
+      return run_batch(
+          op, problem, algorithm, index,
+          {HostBoundaries(op, queries).batches(), HostBoundaries(op, references).batches()});
+    }
   }
-  if (algorithm == spatial) return run_spatial(op, problem, index);
-  if (algorithm == filter) return run_filter(op, problem, index);
-#if PLAIT_HAS_CUDA
-  if (op.device().is_cuda()) {
-    if (problem.products) return cuda::scan_products(op, problem);
-    if (algorithm == bitonic) return cuda::search_bitonic(op, problem);
-    return cuda::search_insertion(op, problem);
-  }
-#endif
-  cpu::search_direct(op, problem);
+  if (algorithm != automatic) return run(op, problem, algorithm, index);
+  if (!on_gpu && cpu::is_assignment(problem)) return cpu::assign(op, problem);
+  run(op, problem, choose_algorithm(shape_of(op, problem, index)), index);
 }
 
 void search(const Operation& op, const SearchProblem& problem, KnnAlgorithm algorithm) {

@@ -15,7 +15,12 @@ inline constexpr int64_t min_points_to_sort_queries = 16384;
 /// On a GPU it aims for this many warps for each multiprocessor, so that each takes several rounds.
 inline constexpr int64_t spatial_warps_per_multiprocessor = 256;
 
-/// The CPU keeps a list of more neighbours than this as a heap.
+/// The host takes about 25 ns to weigh a cloud. So it weighs more than `max_weighed_clouds` only if
+/// one has more references than `small_cloud`, for which the choice of a method matters.
+inline constexpr int64_t max_weighed_clouds = 1024;
+inline constexpr int64_t small_cloud = 1024;
+
+/// The CPU keeps a list of more neighbours than this unsorted, and sorts it at the end.
 inline constexpr int max_sorted_neighbors = 512;
 
 /// The GPU's filter samples this many times sqrt(k * references) references. A sample of S leaves
@@ -42,11 +47,9 @@ inline constexpr double call_ns = 3e4;
 inline constexpr double build_ns = 7e4;
 inline constexpr double build_reference_ns = 0.13;
 inline constexpr double full_queries = 8e3;
-/// Up to this k a query's time is linear in k, and beyond it quadratic.
-inline constexpr int max_linear_k = 256;
 inline constexpr double query_ns = 0.5;
 inline constexpr double neighbor_ns = 0.05;
-inline constexpr double squared_k_ns = 1e-3;
+inline constexpr double squared_k_ns = 4e-5;
 }  // namespace gpu_spatial_cost
 
 namespace gpu_filter_cost {
@@ -62,12 +65,16 @@ inline constexpr double wide_pair_dim_ns = 3.5e-6;
 inline constexpr double ranking_full_queries = 2e3;
 inline constexpr double query_ns = 0.8;
 inline constexpr double neighbor_term_ns = 1e-3;
-/// Keeping a query's list, whose time is quadratic in k up to `max_short_k`, and then linear.
+/// Keeping a query's list, which has other terms beyond `max_short_k`.
 inline constexpr double list_ns = 2;
 inline constexpr int max_short_k = 100;
 inline constexpr double short_neighbor_ns = 0.08;
 inline constexpr double short_squared_k_ns = 4e-4;
 inline constexpr double long_neighbor_ns = 0.2;
+inline constexpr double long_squared_k_ns = 7e-5;
+/// Taking a cloud out of its batch adds launches, which one with fewer terms never repays.
+inline constexpr double alone_ns = 6e4;
+inline constexpr double min_alone_terms = 1e7;
 }  // namespace gpu_filter_cost
 
 namespace gpu_bitmask_cost {
@@ -117,6 +124,8 @@ inline constexpr double bitonic_query_ns = 0.5;
 inline constexpr double bitonic_entry_ns = 0.013;
 inline constexpr double long_list_query_ns = 3;
 inline constexpr double long_list_entry_ns = 0.028;
+/// Each tile that has an entry passes over a list that is longer than a tile.
+inline constexpr double long_list_slot_ns = 8e-3;
 }  // namespace gpu_warp_scan_cost
 
 namespace cpu_spatial_cost {

@@ -115,8 +115,6 @@ namespace cuda {
 
 /// Does what convert_rows does for unit rows.
 void write_unit_rows(const Operation& op, const Clouds& rows, void* to);
-/// Writes the working rows of 16-bit rows.
-void widen_rows(const Operation& op, const StoredRows& stored, float* to);
 
 }  // namespace cuda
 }  // namespace plait::detail::neighbors

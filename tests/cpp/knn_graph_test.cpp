@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <random>
+#include <utility>
 
 #include "backend.hpp"
 #include "knn/farthest/cuda/plan.hpp"
@@ -116,21 +117,47 @@ TEST_P(Graphs, FarthestPointsAreTheReference) {
   check_picks(Lattice<float>(150, 6, 3), 120);
 }
 
+/// Plans 100 picks from each of some clouds, on 46 multiprocessors.
+auto plan_for(const Ints& sizes, int dims) {
+  std::vector<detail::neighbors::CloudPicks> clouds;
+  for (const int64_t rows : sizes) clouds.push_back({0, rows, 0, 0, 100});
+  return detail::neighbors::cuda::plan_sampling(clouds, dims, 4, 46);
+}
+
 // A team that waits for a block that cannot start would never end.
 TEST(FarthestPlan, TeamsFitTheGpuAtOnce) {
-  using namespace detail::neighbors::cuda;
-
-  for (const int64_t clouds : {1, 2, 45, 46, 47, 100'000}) {
+  for (const int64_t clouds : {1, 2, 45, 46, 47, 3000}) {
     for (const int64_t rows : {0, 1, 8192, 8193, 124'668, INT32_MAX}) {
-      for (const int dims : {1, 3, 4, 1000}) {
-        const SamplingPlan plan = plan_sampling(clouds, rows, dims, 4, 46);
-        EXPECT_TRUE(plan.team == 1 || (plan.team > 1 && plan.team * clouds <= 46));
-        EXPECT_TRUE(plan.threads > 0 && plan.threads <= 512 && plan.threads % 32 == 0);
+      for (const int64_t first_rows : {rows, int64_t{500'000}}) {
+        for (const int dims : {1, 3, 4, 1000}) {
+          Ints sizes(clouds, rows);
+          sizes[0] = first_rows;
+          const auto plan = plan_for(sizes, dims);
+          int64_t next = 0;
+          int64_t teams = 0;
+          for (const auto& [begin, end, threads, cooperative] : plan.launches) {
+            EXPECT_EQ(begin, std::exchange(next, end));
+            EXPECT_TRUE(!cooperative || end - begin <= 46);
+            EXPECT_TRUE(threads > 0 && threads <= 512 && threads % 32 == 0);
+            for (int64_t block = begin; block < end; block += plan.blocks[block].team, ++teams) {
+              ASSERT_TRUE(cooperative || plan.blocks[block].team == 1);
+              ASSERT_LE(block + plan.blocks[block].team, end);
+            }
+          }
+          EXPECT_EQ(teams, clouds);
+        }
       }
     }
   }
-  const SamplingPlan scan = plan_sampling(1, 124'668, 3, 4, 46);
-  EXPECT_GE(scan.team * scan.threads * 16, 124'668);
+}
+
+TEST(FarthestPlan, ALargeCloudFitsItsTeamsRegistersBesideManySmallOnes) {
+  for (const int64_t small_clouds : {0, 10, 3000}) {
+    Ints sizes(small_clouds, 10);
+    sizes.push_back(124'668);
+    const auto plan = plan_for(sizes, 3);
+    EXPECT_GE(plan.blocks[0].team * plan.launches[0].threads * 16, 124'668);
+  }
 }
 
 TEST_P(Graphs, TheFilterFindsOneNeighbourBesideRowsThatItCannotRound) {

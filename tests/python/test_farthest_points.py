@@ -42,12 +42,26 @@ def test_each_cloud_has_its_count_and_start(on):
 @pytest.mark.parametrize(("dims", "dtype"), [(3, "f"), (2, "d"), (5, "f")])
 @pytest.mark.parametrize("small_clouds", [0, 30, 300])
 def test_a_large_cloud_among_small_ones(on, dims, dtype, small_clouds):
-    """On a GPU the large one gets blocks that hold all of its rows, or some, or a single block."""
+    """On a GPU the large one gets a team, in one launch with the others or in its own."""
     rows = 40_000 if dtype == "f" else 9000
     points = awkward(rows + small_clouds, dims, dtype)
+    points[rows:] = 1
     bounds = [0, *range(rows, len(points) + 1)]
-    found = plait.farthest_points(on(points), [12] + [0] * small_clouds, batch_dims=bounds)
-    assert_same(on, found, sampled(points[:rows], 12))
+    found = plait.farthest_points(on(points), [12] + [1] * small_clouds, batch_dims=bounds)
+    assert_same(on, [part[:12] for part in found], sampled(points[:rows], 12))
+    assert on.host(found.indices)[12:].tolist() == bounds[1:-1]
+
+
+@pytest.mark.parametrize(("dims", "dtype"), [(3, "f"), (2, "d"), (4, "f"), (43, "f"), (19, "d")])
+def test_a_gpu_samples_clouds_that_its_registers_cannot_hold(cuda, dims, dtype):
+    torch = pytest.importorskip("torch")
+    bounds = np.cumsum([0, 70_000, 25_000] + [9000] * (140 if dims < 4 else 3))
+    points = awkward(bounds[-1], dims, dtype)
+    found = plait.farthest_points(torch.from_numpy(points).cuda(), 9, batch_dims=bounds)
+    for part, wanted in zip(
+        found, plait.farthest_points(points, 9, batch_dims=bounds), strict=True
+    ):
+        np.testing.assert_array_equal(part.cpu().numpy(), wanted)
 
 
 def test_distances_that_overflow_tie(on):

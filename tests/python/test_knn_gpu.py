@@ -134,3 +134,108 @@ def test_k_means_of_many_rows(cuda, dims, scale, outlier):
     wanted = plait.kmeans(points, 600, init=points[:600], iterations=3)
     assert_equal(found[:2], wanted[:2])
     assert found.inertia == wanted.inertia
+
+
+@pytest.mark.parametrize("k", [256, 257, 1500, 9000])
+@pytest.mark.parametrize(
+    ("dims", "metric", "algorithm"),
+    [
+        (3, "euclidean", "spatial"),
+        (8, "euclidean", "filter"),
+        (130, "cosine", "filter"),
+        (8, "inner_product", "filter"),
+        (8, "sqeuclidean", "insertion"),
+    ],
+)
+def test_long_lists(cuda, dims, metric, algorithm, k):
+    for count, dtype in (60_000, "f"), (3000, "d"):
+        points = awkward(count, dims, dtype)
+        found = plait.knn(on_gpu(points[:9]), on_gpu(points), k, metric=metric, algorithm=algorithm)
+        assert_equal(found, plait.knn(points[:9], points, k, metric=metric, algorithm="insertion"))
+
+
+@pytest.mark.parametrize("dims", [3, 48])
+@pytest.mark.parametrize(
+    ("metric", "radius"), [("euclidean", 0.8), ("cosine", 0.55), ("inner_product", 3.0)]
+)
+def test_large_clouds_among_small_ones(cuda, dims, metric, radius):
+    """The large clouds get the filter or the tree, and the runs between them a direct search."""
+    bounds = np.cumsum([0, 30, 0, 200, 14_000, 9000, 5, 700, 40, 10_000])
+    points = awkward(bounds[-1], dims, "f")
+    radius *= {
+        "euclidean": dims / 5.7,
+        "cosine": (dims / 48) ** 2,
+        "inner_product": dims**0.4 * 1.4,
+    }[metric]
+    options = {"metric": metric, "exclude_self": True, "allowed": np.arange(len(points)) % 7 > 0}
+    clouds = {"query_batch_dims": bounds, "reference_batch_dims": bounds}
+    rows, on_device = on_gpu(points), {name: on_gpu(bounds) for name in clouds}
+    wanted = plait.knn(points, points, 5, **options, **clouds)
+    assert_equal(plait.knn(rows, rows, 5, **options, **clouds), wanted)
+    index = plait.KnnIndex(rows, batch_dims=on_gpu(bounds), metric=metric)
+    assert_equal(index.query(rows, 5, query_batch_dims=bounds, **options), wanted)
+    wanted = plait.radius_graph(points, points, radius, **options, **clouds)
+    assert len(wanted.indices) > 100
+    assert_equal(plait.radius_graph(rows, rows, radius, **options, **on_device), wanted)
+
+
+@pytest.mark.parametrize("dtype", ["f", "d"])
+@pytest.mark.parametrize(
+    ("dims", "metric", "algorithm"),
+    [
+        (3, "euclidean", "spatial"),
+        (5, "euclidean", "insertion"),
+        (5, "sqeuclidean", "filter"),
+        (5, "inner_product", "filter"),
+    ],
+)
+def test_a_graph_of_few_queries_with_very_long_rows(cuda, dims, metric, algorithm, dtype):
+    points = awkward(70_000, dims, dtype)
+    queries, radii = points[8:14], [99, 0.5, 1.5, 0, 2, 3]
+    options = {"metric": metric, "index_dtype": np.int32 if dtype == "d" else np.int64}
+    found = plait.radius_graph(
+        on_gpu(queries), on_gpu(points), radii, algorithm=algorithm, **options
+    )
+    assert_equal(found, plait.radius_graph(queries, points, radii, **options))
+
+
+@pytest.mark.parametrize(
+    ("count", "dims", "dtype"), [(40_000, 5, "f"), (1100, 70, "d"), (33, 1, "f")]
+)
+def test_k_means_starts_as_on_the_cpu(cuda, count, dims, dtype):
+    points, k = awkward(count, dims, dtype), min(count // 3, 1100 if count > 2000 else 40)
+    found = plait.kmeans(on_gpu(points), k, iterations=0, seed=3)
+    assert_equal(found[:2], plait.kmeans(points, k, iterations=0, seed=3)[:2])
+
+
+def test_k_means_with_most_rows_at_one_centre(cuda):
+    points = np.round(awkward(100_000, 5, "f") * 6)
+    init = np.float32([[0] * 5, [15] * 5, [-9] * 5, [999] * 5])
+    found = plait.kmeans(on_gpu(points), 4, init=init, iterations=2)
+    assert_equal(found[:2], plait.kmeans(points, 4, init=init, iterations=2)[:2])
+
+
+@pytest.mark.parametrize(("metric", "radius"), [("euclidean", 2.2), ("inner_product", 2.0)])
+def test_a_graph_whose_proposals_need_more_room(cuda, metric, radius):
+    """One query in 50 has thousands of neighbours, so the filter runs again with fewer at once."""
+    points, queries = awkward(40_000, 6, "f"), awkward(7000, 6, "f", 1)
+    radii = np.full(len(queries), 12.0 if metric == "inner_product" else 0.5)
+    radii[::50] = radius
+    found = plait.radius_graph(on_gpu(queries), on_gpu(points), radii, metric=metric)
+    assert_equal(found, plait.radius_graph(queries, points, radii, metric=metric))
+
+
+@pytest.mark.parametrize("last", [7, 12_000])
+def test_thousands_of_clouds_whose_boundaries_lie_on_the_gpu(cuda, last):
+    bounds = np.cumsum([0] + [3] * 2000 + [last])
+    points = awkward(bounds[-1], 40, "f")
+    rows, ends = on_gpu(points), on_gpu(bounds)
+    options = {"k": 2, "exclude_self": True}
+    found = plait.knn(rows, rows, query_batch_dims=ends, reference_batch_dims=ends, **options)
+    clouds = {"query_batch_dims": bounds, "reference_batch_dims": bounds}
+    assert_equal(found, plait.knn(points, points, **clouds, **options))
+    picked = plait.farthest_points(rows, 2, batch_dims=ends)
+    assert_equal(picked, plait.farthest_points(points, 2, batch_dims=bounds))
+    bounds[1500] += 1
+    with pytest.raises(ValueError, match="cloud 1499 differs"):
+        plait.knn(rows, rows, query_batch_dims=bounds, reference_batch_dims=ends, **options)

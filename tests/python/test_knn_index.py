@@ -94,6 +94,17 @@ def test_only_allowed_references_are_neighbours(on, algorithm, metric):
     assert_same(on, index.radius_graph(rows, 0.5, allowed=allowed), within(pairs, 0.5))
 
 
+@pytest.mark.parametrize("dtype", ["f", "d"])
+@pytest.mark.parametrize("metric", ["euclidean", "inner_product"])
+def test_a_long_list_of_allowed_references(on, metric, dtype):
+    points, allowed = awkward(4000, 3, dtype), np.arange(4000) % 9 > 0
+    pairs = every_pair(points[:7], points, metric, allowed=allowed)
+    for algorithm in ["insertion", "filter"] + ["spatial"] * (metric == "euclidean"):
+        index = plait.KnnIndex(on(points), metric=metric, algorithm=algorithm)
+        for k in 513, 3000, 3900:
+            assert_same(on, index.query(on(points[:7]), k, allowed=allowed), nearest(pairs, k))
+
+
 def test_a_wrong_mask_is_refused(kind):
     rows = kind(ROWS)
     with pytest.raises(ValueError, match="one value for each of the 400 references, got shape"):

@@ -38,6 +38,18 @@ def test_long_rows_with_ties_and_without_the_query_itself(on, algorithm):
     )
 
 
+@pytest.mark.parametrize("index_dtype", [np.int32, np.int64])
+def test_a_scan_of_clouds_too_large_for_the_cache(on, index_dtype):
+    points, bounds = awkward(230, 700, np.float32), [0, 3, 100, 100, 230]
+    clouds = {"query_batch_dims": bounds, "reference_batch_dims": bounds}
+    offsets, indices, distances = within(
+        every_pair(points, points, "euclidean", True, **clouds), 34
+    )
+    options = {"metric": "euclidean", "exclude_self": True, "index_dtype": index_dtype, **clouds}
+    found = plait.radius_graph(on(points), on(points), 34, algorithm="insertion", **options)
+    assert_same(on, found, [offsets, indices.astype(index_dtype), distances])
+
+
 def test_a_radius_is_a_length_under_the_default_metric(kind):
     points = kind([[0], [2], [5]], np.float32)
     offsets, indices, distances = plait.radius_graph(points, points, [2, 3, 1], index_dtype="int32")

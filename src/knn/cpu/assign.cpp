@@ -7,6 +7,7 @@
 #include <numeric>
 #include <vector>
 
+#include "knn/cpu/stored.hpp"
 #include "knn/filter_bound.hpp"
 #include "primitives/cpu/isa.hpp"
 #include "primitives/cpu/parallel.hpp"
@@ -104,11 +105,14 @@ bool is_assignment(const SearchProblem& problem) {
       references.dims <= 3 ? max_references_in_few_dims : max_reference_values / references.dims;
   return problem.k == 1 && !problem.exclude_self && !problem.products &&
          references.batches.clouds == 1 && problem.queries.count() >= min_queries &&
-         references.count() <= most;
+         references.count() > 0 && references.count() <= most;
 }
 
 void assign(const Operation& op, const SearchProblem& problem) {
-  visit_points(problem.queries.dtype, [&]<class T>(T) { assign_all<T>(op, problem); });
+  Array memory;
+  SearchProblem plain = problem;
+  plain.references = working_rows(op, stored_references(problem), problem.allowed, memory);
+  visit_points(problem.queries.dtype, [&]<class T>(T) { assign_all<T>(op, plain); });
 }
 
 }  // namespace plait::detail::neighbors::cpu

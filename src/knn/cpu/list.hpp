@@ -8,9 +8,6 @@
 
 namespace plait::detail::neighbors::cpu {
 
-template <class T>
-using IntegerLike = std::conditional_t<sizeof(T) == 4, int32_t, int64_t>;
-
 /// Adds a product to each lane, and rounds once on every instruction set.
 template <class T>
 PLAIT_INLINE Vector<T> add_product(Vector<T> sum, Vector<T> a, Vector<T> b) {
@@ -66,8 +63,8 @@ PLAIT_INLINE V shift_in(V lower, V values, std::index_sequence<Lane...> /*lanes*
   return shuffle<(Lane + sizeof...(Lane) - 1)...>(lower, values);
 }
 
-/// A query's best references so far: a sorted array or, if it is long, a heap with the worst on
-/// top. References must come in the order of their indices.
+/// A query's best references so far: a sorted array or, if it is long, a LongList.
+/// References must come in the order of their indices.
 template <class T>
 class List {
   using Index = IntegerLike<T>;
@@ -82,6 +79,7 @@ class List {
         indices_(reinterpret_cast<Index*>(distances_ + capacity_)) {}
 
   PLAIT_INLINE void clear(T past_limit) const {
+    if (is_long()) return long_list().clear({past_limit, -1});
     for (int64_t i = 0; i < capacity_; ++i) {
       distances_[i] = past_limit;
       indices_[i] = -1;
@@ -89,13 +87,15 @@ class List {
   }
 
   /// Only a distance below this can enter.
-  PLAIT_INLINE T bound() const { return distances_[is_heap() ? 0 : length_ - 1]; }
+  PLAIT_INLINE T bound() const {
+    return is_long() ? long_list().worst().distance : distances_[length_ - 1];
+  }
 
   /// Inserts a reference if it is near enough. A sorted list takes any distance but NaN, and does
   /// not branch on whether it enters.
   PLAIT_INLINE void insert(T distance, Index index) const {
-    if (is_heap()) {
-      if (distance < bound()) replace_top(distance, index, length_);
+    if (is_long()) {
+      if (distance < bound()) long_list().append({distance, index});
       return;
     }
     const auto sequence = std::make_index_sequence<lanes<T>>();
@@ -118,36 +118,15 @@ class List {
   }
 
   PLAIT_INLINE void finish(const SearchProblem& shared, int64_t query) const {
-    for (int64_t size = is_heap() ? length_ - 1 : 0; size > 0; --size) {
-      const T distance = distances_[size];
-      const Index index = indices_[size];
-      distances_[size] = distances_[0];
-      indices_[size] = indices_[0];
-      replace_top(distance, index, size);
-    }
     const SearchProblem problem = shared;  // its fields can then stay in registers across stores
+    if (is_long()) return long_list().finish(problem, query);
     for (int64_t i = 0; i < length_; ++i) problem.write(query, i, distances_[i], indices_[i]);
     for (int64_t i = length_; i < problem.k; ++i) problem.write(query, i, infinity<T>, -1);
   }
 
  private:
-  PLAIT_INLINE bool is_heap() const { return length_ > max_sorted_neighbors; }
-
-  PLAIT_INLINE void replace_top(T distance, Index index, int64_t size) const {
-    int64_t hole = 0;
-    for (int64_t child = 1; child < size; child = 2 * hole + 1) {
-      if (child + 1 < size && comes_before(distances_[child], indices_[child],
-                                           distances_[child + 1], indices_[child + 1])) {
-        ++child;
-      }
-      if (!comes_before(distance, index, distances_[child], indices_[child])) break;
-      distances_[hole] = distances_[child];
-      indices_[hole] = indices_[child];
-      hole = child;
-    }
-    distances_[hole] = distance;
-    indices_[hole] = index;
-  }
+  PLAIT_INLINE bool is_long() const { return length_ > max_sorted_neighbors; }
+  PLAIT_INLINE LongList<T> long_list() const { return {distances_, length_}; }
 
   int64_t capacity_;
   int64_t length_;

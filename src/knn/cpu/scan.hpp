@@ -2,6 +2,7 @@
 #pragma once
 
 #include "knn/algorithms.hpp"
+#include "knn/cpu/long_list.hpp"
 #include "knn/cpu/stored.hpp"
 #include "knn/filter_bound.hpp"
 #include "knn/tuning.hpp"
@@ -30,7 +31,8 @@ struct ScanTask {
 };
 
 PLAIT_INLINE int64_t list_capacity(const SearchProblem& problem) {
-  return ceil_div<int64_t>(min(problem.k, problem.references.count()), 16) * 16;
+  const int64_t k = min(problem.k, problem.references.count());
+  return ceil_div<int64_t>(k > max_sorted_neighbors ? long_list_capacity(k) : k, 16) * 16;
 }
 
 /// Returns how many exact distances a filter may take for a query before the brute-force search is

@@ -1,4 +1,4 @@
-// The lengths of 16-bit rows, and the choice of an instruction set to widen them.
+// The lengths of 16-bit rows, and their working rows.
 #include "knn/cpu/stored.hpp"
 
 #include "core/half.hpp"
@@ -30,6 +30,23 @@ void measure_lengths(const Operation& op, const Clouds& rows, double* lengths) {
 
 void widen_row(const StoredRows& stored, int64_t row, float* to) {
   visit_isa([&](auto isa) { widen_row(isa, stored, row, to); });
+}
+
+Clouds working_rows(const Operation& op, const StoredRows& stored, const uint8_t* allowed,
+                    Array& memory) {
+  const Clouds& rows = stored.rows;
+  const bool narrow = is_narrow(rows.dtype);
+  if (!narrow && allowed == nullptr) return rows;
+  memory = op.scratch(working_type(rows.dtype), {rows.count(), rows.dims});
+  const Clouds working{memory.data(), memory.dtype(), rows.dims, rows.batches};
+  if (narrow) {
+    auto* const to = memory.mutable_data<float>();
+    parallel_for(op.threads(), rows.count(), 1024, [&](int64_t begin, int64_t end) {
+      for (int64_t row = begin; row < end; ++row) widen_row(stored, row, to + row * rows.dims);
+    });
+  }
+  if (allowed != nullptr) mask_rows(op, narrow ? working : rows, allowed, memory.mutable_data());
+  return working;
 }
 
 }  // namespace plait::detail::neighbors::cpu

@@ -10,6 +10,11 @@ void widen_row(const StoredRows& stored, int64_t row, float* to);
 template <class Isa>
 void widen_row(Isa, const StoredRows& stored, int64_t row, float* to);
 
+/// Returns working rows, with NaN in those that are not `allowed`, which may be null. Unless they
+/// are the stored rows, it allocates `memory` for them.
+Clouds working_rows(const Operation& op, const StoredRows& stored, const uint8_t* allowed,
+                    Array& memory);
+
 /// One worker's access to the working rows.
 template <class T>
 struct RowReader {

@@ -52,7 +52,7 @@ __global__ void threshold_kernel(const __grid_constant__ SearchProblem problem, 
 }
 
 /// Ranks the proposals by exact distance. A warp owns a query, and a lane one proposal at a time.
-template <class T, bool Together>
+template <class T, bool Together, bool Buffered>
 __global__ void rank_kernel(const __grid_constant__ SearchProblem problem, Chunk chunk,
                             StridedOrder order) {
   const int64_t local = int64_t{blockIdx.x} * warps + warp_id();
@@ -72,10 +72,8 @@ __global__ void rank_kernel(const __grid_constant__ SearchProblem problem, Chunk
   const float threshold =
       count > 0 ? threshold_from<T>(problem, chunk, local, count, usable_score) : 0;
 
-  typename RowList<T>::Storage none;
-  const RowList<T> list(problem, query, none);
-  list.clear();
-  Candidate<T> last = Candidate<T>::none();
+  __shared__ typename OfferedList<T, Buffered>::Storage storages[warps];
+  OfferedList<T, Buffered> list(problem, query, storages[warp_id()], Candidate<T>::none());
   __shared__ uint32_t queues[warps][2 * warp_size];
   uint32_t (&queue)[2 * warp_size] = queues[warp_id()];
   for (int next = 0, waiting = 0; next < count || waiting > 0;) {
@@ -97,10 +95,7 @@ __global__ void rank_kernel(const __grid_constant__ SearchProblem problem, Chunk
     }
     waiting = max(0, waiting - warp_size);
     __syncwarp();
-    if (__any_sync(all_lanes, candidate < last)) {
-      list.insert(candidate);
-      last = list.last();
-    }
+    list.offer(candidate);
   }
   list.finish();
 }
@@ -111,6 +106,8 @@ void rank_proposals(const Operation& op, const FilterIndex& index, const SearchP
   const Rows<T> queries = problem.queries.rows<T>();
   const int64_t references = problem.references.count();
   const T* frame = index.frame.data<T>();
+  const auto rank = visit_ranking<T>(
+      problem, [&]<bool Together, bool Buffered>() { return rank_kernel<T, Together, Buffered>; });
   constexpr int threads = warps * warp_size;
 
   for (int64_t first = 0; first < queries.count; first += passes.chunk()) {
@@ -128,8 +125,8 @@ void rank_proposals(const Operation& op, const FilterIndex& index, const SearchP
     launch(op, threshold_kernel<T>, {FilterPasses::padded(count) / warps, threads}, problem, chunk,
            passes.minima(), passes.groups());
     passes.propose(count);
-    launch(op, measures_together(problem) ? rank_kernel<T, sizeof(T) == 4> : rank_kernel<T, false>,
-           {ceil_div<int64_t>(count, warps), threads}, problem, chunk, strided_order(references));
+    launch(op, rank, {ceil_div<int64_t>(count, warps), threads}, problem, chunk,
+           strided_order(references));
   }
 }
 

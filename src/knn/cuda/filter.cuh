@@ -86,6 +86,19 @@ PLAIT_INLINE int64_t bounding_scores(const SearchProblem& problem) {
   return problem.k + (problem.exclude_self ? 1 : 0);
 }
 
+/// Returns choose<Together, Buffered>(), with how a search's ranking measures and keeps its list.
+template <class T, class Choose>
+auto visit_ranking(const SearchProblem& problem, const Choose& choose) {
+  constexpr bool may_share = sizeof(T) == 4;
+  const bool together = measures_together(problem);
+  if (problem.k >= min_buffered_neighbors) {
+    return together ? choose.template operator()<may_share, true>()
+                    : choose.template operator()<false, true>();
+  }
+  return together ? choose.template operator()<may_share, false>()
+                  : choose.template operator()<false, false>();
+}
+
 /// The queries that the filter leaves to the brute-force search.
 struct Unresolved {
   int64_t* rows;

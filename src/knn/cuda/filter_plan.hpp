@@ -108,11 +108,12 @@ inline int64_t least_capacity(int64_t references) {
   return clamp<int64_t>(references / 16, 512, 16384);
 }
 
-/// Plans the second pass alone, for a radius graph. Few queries get more room each.
-inline FilterPlan plan_radius_filter(int64_t queries, int64_t references, int dims) {
+/// Plans the second pass alone, for a radius graph, with `room` for a query's proposals or more.
+/// Few queries get more room each.
+inline FilterPlan plan_radius_filter(int64_t queries, int64_t references, int dims, int64_t room) {
   FilterPlan plan{};
-  plan.capacity =
-      min(references, max(least_capacity(references), filter_scratch_bytes / 32 / queries));
+  room = max(max(room, least_capacity(references)), filter_scratch_bytes / 32 / queries);
+  plan.capacity = min(references, room);
   plan.chunk = chunk_for(queries, 8 * plan.capacity + int64_t{10} * dims, filter_scratch_bytes);
   return plan;
 }

@@ -54,7 +54,28 @@ __device__ __forceinline__ void copy_queries(Rows<T> queries, int64_t first, int
   cp_async_commit();
 }
 
-template <class T, int K>
+/// Adds `count` columns to a query's distances from a tile, or to its products.
+template <bool Products, class T>
+__device__ __forceinline__ void add_columns(T (&sums)[tile_size], const T (*queries)[warp_size + 1],
+                                            const Pack<T> (*columns)[tile_size / Pack<T>::size],
+                                            int count) {
+  constexpr int run = Pack<T>::size;
+#pragma unroll 4
+  for (int c = 0; c < count; ++c) {
+    const T value = queries[c][lane_id()];
+#pragma unroll
+    for (int i = 0; i < tile_size; i += run) {
+      const Pack<T> references = columns[c][i / run];
+#pragma unroll
+      for (int j = 0; j < run; ++j) {
+        sums[i + j] = Products ? fused(value, references.values[j], sums[i + j])
+                               : add_column(sums[i + j], value, references.values[j]);
+      }
+    }
+  }
+}
+
+template <class T, int K, bool Products>
 __global__ void __launch_bounds__(threads)
     insertion_kernel(const __grid_constant__ SearchProblem problem,
                      const Pack<T>* __restrict__ tiles) {
@@ -106,19 +127,11 @@ __global__ void __launch_bounds__(threads)
         fetch(buffer);
         buffer ^= 1;
       }
-      const auto* columns = shared.references[buffer] + tile * width;
-#pragma unroll 4
-      for (int c = 0; c < count; ++c) {
-        const T value = queries[c][lane_id()];
+      add_columns<Products, T>(sums, queries, shared.references[buffer] + tile * width, count);
+    }
+    if constexpr (Products) {
 #pragma unroll
-        for (int i = 0; i < tile_size; i += run) {
-          const Pack<T> references = columns[c][i / run];
-#pragma unroll
-          for (int j = 0; j < run; ++j) {
-            sums[i + j] = add_column(sums[i + j], value, references.values[j]);
-          }
-        }
-      }
+      for (T& sum : sums) sum = distance_of_product(sum);
     }
     tile = tile + 1 == staged_tiles ? 0 : tile + 1;
 
@@ -158,7 +171,8 @@ void search_with_capacity(const Operation& op, const SearchProblem& problem) {
       sizeof(T) * (threads + warps) * min(problem.queries.dims, staged_columns<T>);
   const Grid grid{ceil_div<int64_t>(problem.queries.count(), threads), threads, query_bytes};
   const Array tiles = transpose_references(op, problem, tile_shift);
-  launch(op, insertion_kernel<T, K>, grid, problem, static_cast<const Pack<T>*>(tiles.data()));
+  launch(op, problem.products ? insertion_kernel<T, K, true> : insertion_kernel<T, K, false>, grid,
+         problem, static_cast<const Pack<T>*>(tiles.data()));
 }
 
 }  // namespace

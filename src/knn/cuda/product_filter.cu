@@ -65,7 +65,7 @@ __device__ __forceinline__ int keep_below(Proposal* entries, int count, float th
 
 /// Ranks the proposals by exact product, and leaves keys in the result. A lane owns one proposal at
 /// a time.
-template <class T, bool Together>
+template <class T, bool Together, bool Buffered>
 __global__ void rank_kernel(const __grid_constant__ SearchProblem problem, Chunk<T> chunk,
                             const float* __restrict__ negated_errors, StridedOrder order) {
   using Key = KeyOf<T>;
@@ -88,10 +88,8 @@ __global__ void rank_kernel(const __grid_constant__ SearchProblem problem, Chunk
   const int count =
       keep_below(entries, proposed, threshold_from(problem, bound, proposed, upper_bound));
 
-  typename RowList<Key>::Storage none;
-  const RowList<Key> list(problem, query, none);
-  list.clear();
-  auto last = Candidate<Key>::none();
+  __shared__ typename OfferedList<Key, Buffered>::Storage storages[warps];
+  OfferedList<Key, Buffered> list(problem, query, storages[warp_id()], Candidate<Key>::none());
   for (int first = 0; first < count; first += warp_size) {
     auto candidate = Candidate<Key>::none();
     const int64_t row = order.row_at(entries[min(first + lane_id(), count - 1)].place);
@@ -100,11 +98,9 @@ __global__ void rank_kernel(const __grid_constant__ SearchProblem problem, Chunk
     if (distance <= problem.limit<T>() && !(problem.exclude_self && row == query)) {
       candidate = {static_cast<uint32_t>(row), key_of(distance)};
     }
-    if (__any_sync(all_lanes, candidate < last)) {
-      list.insert(candidate);
-      last = list.last();
-    }
+    list.offer(candidate);
   }
+  list.finish();
 }
 
 template <class T>
@@ -113,6 +109,8 @@ void rank_proposals(const Operation& op, const FilterIndex& index, const SearchP
   const Rows<T> queries = problem.queries.rows<T>();
   const int64_t longest = min(passes.chunk(), queries.count);
   const ScaledQueries<T> scaled(op, longest, queries.dims);
+  const auto rank = visit_ranking<T>(
+      problem, [&]<bool Together, bool Buffered>() { return rank_kernel<T, Together, Buffered>; });
   constexpr int threads = warps * warp_size;
 
   for (int64_t first = 0; first < queries.count; first += longest) {
@@ -125,8 +123,7 @@ void rank_proposals(const Operation& op, const FilterIndex& index, const SearchP
     launch(op, threshold_kernel<T>, {FilterPasses::padded(chunk.count) / warps, threads}, problem,
            chunk, passes.minima(), passes.groups());
     passes.propose(chunk.count);
-    launch(op, measures_together(problem) ? rank_kernel<T, sizeof(T) == 4> : rank_kernel<T, false>,
-           grid, problem, chunk, index.norms.data<float>(),
+    launch(op, rank, grid, problem, chunk, index.norms.data<float>(),
            strided_order(problem.references.count()));
   }
 }

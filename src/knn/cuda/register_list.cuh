@@ -2,6 +2,7 @@
 #pragma once
 
 #include "knn/cuda/sorting_networks.cuh"
+#include "knn/products.hpp"
 
 namespace plait::detail::neighbors::cuda {
 
@@ -23,7 +24,7 @@ struct RegisterList {
   __device__ __forceinline__ explicit RegisterList(const SearchProblem& problem) {
 #pragma unroll
     for (int i = 0; i < K; ++i) {
-      distances[i] = past_limit<T>(problem);
+      distances[i] = next_above(problem.limit<T>());
       indices[i] = -1;
     }
   }

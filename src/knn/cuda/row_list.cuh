@@ -11,7 +11,8 @@ class RowList {
   /// It needs no shared memory.
   struct Storage {};
 
-  __device__ __forceinline__ RowList(const SearchProblem& problem, int64_t query, Storage& /*none*/)
+  __device__ __forceinline__ RowList(const SearchProblem& problem, int64_t query,
+                                     const Storage& /*none*/)
       : problem_(problem), query_(query), length_(min(problem.k, problem.references.count() + 1)) {}
 
   __device__ __forceinline__ void clear() const {
@@ -24,8 +25,7 @@ class RowList {
   /// Takes in up to 256 candidates, and returns the k-th distance. `staged` has room for that many.
   __device__ __forceinline__ Bits<T> absorb(Candidate<T>* staged, int count, bool empty) const {
     if (count > 2 * warp_size) {
-      count > 4 * warp_size ? sort<8>(staged, count) : sort<4>(staged, count);
-      merge(staged, count, empty ? 0 : length_);
+      sort_and_merge(staged, count, empty ? 0 : length_);
       return last().distance;
     }
 #pragma unroll 1
@@ -34,6 +34,13 @@ class RowList {
       insert(own < count ? staged[own] : Candidate<T>::none());
     }
     return last().distance;
+  }
+
+  /// Takes in up to 256 candidates at once. The list holds at most `filled` entries.
+  __device__ __forceinline__ void sort_and_merge(Candidate<T>* staged, int count,
+                                                 int64_t filled) const {
+    count > 4 * warp_size ? sort<8>(staged, count) : sort<4>(staged, count);
+    merge(staged, count, min(filled, length_));
   }
 
   /// Inserts each lane's candidate. Entries move up in one pass from the end, each by the number of
@@ -133,6 +140,70 @@ class RowList {
   int64_t query_;
   /// Entries past this stay missing.
   int64_t length_;
+};
+
+/// From this k on, candidates wait until there are many, since a pass over the list is long.
+inline constexpr int min_buffered_neighbors = 257;
+
+/// A RowList that each lane offers one candidate at a time. If it is `Buffered`, they wait in
+/// shared memory, and its `worst` lags behind.
+template <class T, bool Buffered>
+class OfferedList {
+  static constexpr int capacity = 8 * warp_size;
+
+ public:
+  struct Storage {
+    Candidate<T> staged[Buffered ? capacity : 1];
+  };
+
+  __device__ __forceinline__ OfferedList(const SearchProblem& problem, int64_t query,
+                                         Storage& storage, Candidate<T> limit)
+      : list_(problem, query, {}), staged_(storage.staged), worst_(limit) {
+    list_.clear();
+  }
+
+  /// Only a candidate that comes before this can enter.
+  __device__ __forceinline__ Candidate<T> worst() const { return worst_; }
+
+  __device__ __forceinline__ void offer(Candidate<T> candidate) {
+    const unsigned takers = __ballot_sync(all_lanes, candidate < worst_);
+    if (takers == 0) return;
+    if constexpr (Buffered) {
+      if (candidate < worst_) staged_[waiting_ + __popc(takers & lanes_below())] = candidate;
+      waiting_ += __popc(takers);
+      if (waiting_ > capacity - warp_size) flush();
+    } else {
+      list_.insert(choose(candidate < worst_, candidate, Candidate<T>::none()));
+      tighten();
+    }
+  }
+
+  __device__ __forceinline__ void finish() {
+    if constexpr (Buffered) {
+      if (waiting_ > 0) flush();
+    }
+    list_.finish();
+  }
+
+ private:
+  __device__ __forceinline__ void flush() {
+    __syncwarp();
+    list_.sort_and_merge(staged_, waiting_, taken_);
+    taken_ += waiting_;
+    waiting_ = 0;
+    tighten();
+  }
+
+  __device__ __forceinline__ void tighten() {
+    const Candidate<T> last = list_.last();
+    worst_ = choose(last < worst_, last, worst_);
+  }
+
+  RowList<T> list_;
+  Candidate<T>* staged_;
+  Candidate<T> worst_;
+  int waiting_ = 0;
+  int64_t taken_ = 0;
 };
 
 }  // namespace plait::detail::neighbors::cuda

@@ -26,7 +26,7 @@ __global__ void transpose_kernel(StoredRows references, const uint8_t* allowed, 
 }
 
 // Merges the lists of a query's slices into its row of the result. A warp owns a query.
-template <class T>
+template <class T, bool Buffered>
 __global__ void merge_kernel(const __grid_constant__ ScanParams params) {
   const int64_t place = int64_t{blockIdx.x} * scan_warps + warp_id();
   if (place >= params.count() || params.slices_for(params.count()) == 1) return;
@@ -34,17 +34,12 @@ __global__ void merge_kernel(const __grid_constant__ ScanParams params) {
   const int64_t count = params.slices_for(params.count()) * sliced.k;
   const T* distances = static_cast<const T*>(sliced.distances) + place * count;
   const uint32_t* indices = static_cast<const uint32_t*>(sliced.indices.data) + place * count;
-  typename RowList<T>::Storage none;
-  const RowList<T> list(params.problems[0], params.query_at(place), none);
-  list.clear();
-  Candidate<T> last = Candidate<T>::none();
+  __shared__ typename OfferedList<T, Buffered>::Storage storages[scan_warps];
+  OfferedList<T, Buffered> list(params.problems[0], params.query_at(place), storages[warp_id()],
+                                Candidate<T>::none());
   for (int64_t first = 0; first < count; first += warp_size) {
     const int64_t i = first + lane_id();
-    const auto candidate =
-        i < count ? Candidate<T>{indices[i], bits_of(distances[i])} : Candidate<T>::none();
-    if (!__any_sync(all_lanes, candidate < last)) continue;
-    list.insert(candidate);
-    last = list.last();
+    list.offer(i < count ? Candidate<T>{indices[i], bits_of(distances[i])} : Candidate<T>::none());
   }
   list.finish();
 }
@@ -80,7 +75,8 @@ void run_scan_of(const Operation& op, const SearchProblem& problem, QuerySubset 
   launch(op, kernel, {ceil_div<int64_t>(warps, scan_warps), threads, shared_bytes}, params);
   if (sliced) {
     const int64_t merged = min(count, params.slice_rows / 2);
-    launch(op, merge_kernel<T>, {ceil_div<int64_t>(merged, scan_warps), threads}, params);
+    launch(op, problem.k >= min_buffered_neighbors ? merge_kernel<T, true> : merge_kernel<T, false>,
+           {ceil_div<int64_t>(merged, scan_warps), threads}, params);
   }
 }
 

@@ -1,9 +1,9 @@
-// Makes unit rows and widens 16-bit rows on the GPU.
+// Makes unit rows, or finds their lengths, on the GPU.
 //
 // A group of lanes owns a row, and reads as many columns at once. Each of the lanes then adds up
 // all the squares, since their order is fixed.
+#include "core/cuda/launch.cuh"
 #include "knn/cuda/stored_rows.cuh"
-#include "primitives/cuda/loops.cuh"
 #include "primitives/cuda/warp.cuh"
 
 namespace plait::detail::neighbors::cuda {
@@ -96,14 +96,6 @@ void write_unit_rows(const Operation& op, const Clouds& rows, void* to) {
 
 void measure_lengths(const Operation& op, const Clouds& rows, double* lengths) {
   normalise(op, rows, lengths, nullptr);
-}
-
-void widen_rows(const Operation& op, const StoredRows& stored, float* to) {
-  const int dims = stored.rows.dims;
-  for_each(op, stored.rows.count() * dims, [=] __device__(int64_t i) {
-    const StoredRow<float, uint16_t> row(stored, i / dims);
-    to[i] = row.widen(row.words[i % dims]);
-  });
 }
 
 }  // namespace plait::detail::neighbors::cuda

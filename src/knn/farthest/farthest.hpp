@@ -37,7 +37,7 @@ struct Candidate {
 };
 
 /// The CPU samples each cloud on one thread, with a tree of boxes where that pays. A GPU makes all
-/// picks of all clouds in one launch.
+/// picks of all clouds in one or two launches.
 PLAIT_PER_DEVICE(void sample_farthest(const Operation& op, const FarthestProblem& problem))
 
 }  // namespace plait::detail::neighbors

@@ -3,6 +3,7 @@
 
 #include "knn/arguments.hpp"
 #include "knn/farthest/farthest.hpp"
+#include "knn/transfers.hpp"
 
 namespace plait {
 namespace detail::neighbors {
@@ -11,33 +12,23 @@ namespace {
 /// The limit on the picks, which is far beyond any memory and keeps their sum from overflow.
 constexpr int64_t max_picks = int64_t{1} << 60;
 
-std::vector<int64_t> host_boundaries(const Operation& op, const std::optional<View>& batch_dims,
-                                     const BatchArgument& batch) {
-  if (!batch_dims || batch.unchecked()) {
-    batch.check(op);
-    return read_boundaries(op, batch.batches());
-  }
-  const Operation host(Context::cpu(1), op.name());
-  const BatchArgument beside(host, "batch_dims", batch_dims, batch.batches().rows);
-  return read_boundaries(host, beside.batches());
-}
-
-std::vector<CloudPicks> plan_picks(const Operation& op, const std::vector<int64_t>& boundaries,
+std::vector<CloudPicks> plan_picks(const Operation& op, const Batches& on_host,
                                    const std::vector<int64_t>& counts,
                                    const std::vector<int64_t>& starts) {
-  const size_t clouds = boundaries.size() - 1;
-  for (const auto& [name, size] : {std::pair{"count", counts.size()}, {"start", starts.size()}}) {
+  const int64_t clouds = on_host.clouds;
+  for (const auto& [name, size] :
+       {std::pair{"count", std::ssize(counts)}, {"start", std::ssize(starts)}}) {
     if (size != 1 && size != clouds) {
       op.fail(name, " must be one number, or one for each of the ", clouds, " clouds, got ", size);
     }
   }
   std::vector<CloudPicks> picks(clouds);
   int64_t total = 0;
-  for (size_t cloud = 0; cloud < clouds; ++cloud) {
+  for (int64_t cloud = 0; cloud < clouds; ++cloud) {
     const int64_t count = counts[counts.size() == 1 ? 0 : cloud];
     const int64_t start = starts[starts.size() == 1 ? 0 : cloud];
-    const int64_t begin = boundaries[cloud];
-    const int64_t rows = boundaries[cloud + 1] - begin;
+    const int64_t begin = on_host.begin(cloud);
+    const int64_t rows = on_host.begin(cloud + 1) - begin;
     if (count < 0) op.fail("count must not be negative, got ", count);
     if (count > max_picks - total) op.fail<MemoryError>(count, " picks do not fit in memory");
     if (start < 0 || (rows > 0 && start >= rows)) {
@@ -59,18 +50,21 @@ FarthestPoints farthest_points(const Context& context, const View& points,
   PLAIT_USING_SUBJECT(neighbors);
   const Operation op(context, "farthest_points");
   expect_references(op, "points", points);
-  const BatchArgument batch(op, "batch_dims", options.batch_dims, points.shape()[0]);
-  std::vector<CloudPicks> clouds =
-      plan_picks(op, host_boundaries(op, options.batch_dims, batch), count, options.start);
-  const int64_t total = clouds.back().end_pick;
-  FarthestPoints result{op.result(DType::int64, {total}),
-                        op.result(working_type(points.dtype()), {total})};
-  const WorkingRows rows(op, points, batch.batches(), false);
-  const FarthestProblem problem{rows.points(), std::move(clouds),
-                                result.indices.mutable_data<int64_t>(),
-                                result.distances.mutable_data()};
-  PLAIT_ON_DEVICE(sample_farthest, op, problem);
-  return result;
+  Boundaries boundaries(op, "batch_dims", options.batch_dims, points.shape()[0], true);
+  if (!boundaries.on_host) boundaries.on_host.emplace(op, boundaries.batches());
+  return with_host_lists(op, [&] {
+    std::vector<CloudPicks> clouds =
+        plan_picks(op, boundaries.on_host->batches(), count, options.start);
+    const int64_t total = clouds.back().end_pick;
+    FarthestPoints result{op.result(DType::int64, {total}),
+                          op.result(working_type(points.dtype()), {total})};
+    const WorkingRows rows(op, points, boundaries.batches(), false);
+    const FarthestProblem problem{rows.points(), std::move(clouds),
+                                  result.indices.mutable_data<int64_t>(),
+                                  result.distances.mutable_data()};
+    PLAIT_ON_DEVICE(sample_farthest, op, problem);
+    return result;
+  });
 }
 
 }  // namespace plait

@@ -12,23 +12,25 @@ namespace plait::detail::neighbors {
 /// For each query, the largest squared distance that is kept, or -1. For inner products it is the
 /// largest negated one.
 struct SquareLimits {
-  /// One for each query, or null if all have the largest.
+  /// One for each query, on the device, or null if all have the same.
   const double* each;
-  double largest;
+  double same;
 
   PLAIT_INLINE double operator[](int64_t query) const {
-    return each != nullptr ? each[query] : largest;
+    return each != nullptr ? each[query] : same;
   }
 };
 
 struct GraphProblem {
   Clouds queries;
   Clouds references;
-  /// In host memory.
   SquareLimits limits;
   bool exclude_self;
   Metric metric;
   DType index_dtype;
+  /// As in a SearchProblem.
+  const double* lengths;
+  const uint8_t* allowed;
 
   /// Returns the points and options as those of a search, which has no k and no result.
   SearchProblem search() const {
@@ -38,9 +40,20 @@ struct GraphProblem {
             .distances = nullptr,
             .indices = {},
             .exclude_self = exclude_self,
-            .products = metric == Metric::inner_product};
+            .products = metric == Metric::inner_product,
+            .lengths = lengths,
+            .allowed = allowed};
   }
 };
+
+/// Returns the place of the first radius that is not valid, or -1. It waits for the GPU.
+PLAIT_PER_DEVICE(int64_t find_bad_radius(const Operation& op, const double* radii, int64_t count,
+                                         Metric metric))
+/// Replaces each radius by its largest_square_within.
+PLAIT_PER_DEVICE(void square_radii(const Operation& op, double* radii, int64_t count,
+                                   bool inclusive, Metric metric, DType dtype))
+/// Whether a zero row may be in the graph of a cosine search. It waits for the GPU.
+PLAIT_PER_DEVICE(bool reaches_zero_rows(const Operation& op, const GraphProblem& problem))
 
 /// Adds up the lengths of a graph's rows, and stops the count once the graph is far too large.
 class EntryCount {
@@ -71,9 +84,9 @@ RadiusGraph graph_by_rounds(const Operation& op, const GraphProblem& problem,
 
 /// One search of graph_by_rounds, for some of the queries. All of it lies on the device.
 struct Round {
-  /// The queries' numbers, ascending, and their limits.
+  /// The queries' numbers, ascending.
   const int64_t* rows;
-  const double* limits;
+  SquareLimits limits;
   /// Its distances are squared, its indices are int32, and it excludes nothing.
   SearchProblem search;
   bool exclude_self;
@@ -94,27 +107,31 @@ Array entries_of(const Operation& op, const View& offsets, const View& indices);
 PLAIT_PER_DEVICE(void list_entries(const Operation& op, const Batches& rows, Integers indices,
                                    IntegerSink entries))
 
+/// Finds the graph with the spatial index. A GPU waits once. It does not see the cosine's zero
+/// rows.
+PLAIT_PER_DEVICE(RadiusGraph graph_by_tree(const Operation& op, const GraphProblem& problem,
+                                           const SpatialIndex& index))
+
 namespace cpu {
 
-/// Finds the graph by scanning the spatial index or, if that is null, all references. It does not
-/// see the cosine's zero rows.
-RadiusGraph graph_by_scans(const Operation& op, const GraphProblem& problem,
-                           const SpatialIndex* index);
+/// Does the same by scanning all references.
+RadiusGraph graph_by_scan(const Operation& op, const GraphProblem& problem);
 
 }  // namespace cpu
 
 namespace cuda {
 
-// These three wait once, and do not see the cosine's zero rows. They build an index that is null.
-// `search` is that of the problem, with the references' lengths and mask.
+/// Some queries. If it `filters`, they belong to one cloud, which has these references.
+struct GraphPart {
+  RowRange queries;
+  RowRange references;
+  bool filters;
+};
 
-RadiusGraph graph_by_tree(const Operation& op, const GraphProblem& problem,
-                          const SpatialIndex* index);
-RadiusGraph graph_by_scan(const Operation& op, const GraphProblem& problem,
-                          const SearchProblem& search);
-/// The references must be one cloud.
-RadiusGraph graph_by_filter(const Operation& op, const GraphProblem& problem,
-                            const SearchProblem& search, const FilterIndex* index);
+/// Does the same by the filter or by a scan, for each part. `index` may hold all the references, if
+/// they are one cloud.
+RadiusGraph graph_by_parts(const Operation& op, const GraphProblem& problem,
+                           const std::vector<GraphPart>& parts, const FilterIndex* index);
 
 }  // namespace cuda
 }  // namespace plait::detail::neighbors

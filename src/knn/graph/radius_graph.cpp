@@ -1,66 +1,56 @@
 // The entry points of radius_graph: they check the radii, and choose how to find the graph.
-#include <algorithm>
 #include <numeric>
 
 #include "knn/cost.hpp"
 #include "knn/cpu/stored.hpp"
 #include "knn/graph/graph.hpp"
 #include "knn/graph/tuning.hpp"
+#include "knn/radius.hpp"
+#include "knn/transfers.hpp"
 
 namespace plait {
 namespace detail::neighbors {
 namespace {
 
-std::vector<double> read_radii(const Operation& op, const View& radii, int64_t count) {
-  if (!is_real(radii.dtype())) op.fail<TypeError>("radius must be real, got ", radii.dtype());
-  op.expect_on_device_or_host("radius", radii);
-  if (radii.shape() != Dims{count}) {
-    op.fail("radius must be one number, or one for each of the ", count, " queries, got shape ",
-            radii.shape());
-  }
-  const Array host = radii.device().is_cuda() ? to_host(op.context(), radii)
-                                              : Array::copy_of(Context::cpu(), radii);
-  std::vector<double> values(count);
-  visit_real(host.dtype(), [&]<class T>(T) {
-    std::copy_n(static_cast<const T*>(host.data()), count, values.begin());
-  });
-  return values;
-}
-
 /// `each` gets the memory of the limits, if they are several.
 SquareLimits limits_of(const Operation& op, const Radius& radius, bool inclusive, Metric metric,
-                       const Clouds& queries, std::vector<double>& each) {
-  const auto limit_of = [&](double length) {
-    expect_radius(op, length, metric);
-    return largest_square_within(length, inclusive, metric, queries.dtype);
-  };
+                       const Clouds& queries, Array& each) {
   const View* radii = std::get_if<View>(&radius);
-  if (radii == nullptr) return {nullptr, limit_of(std::get<double>(radius))};
-  each = read_radii(op, *radii, queries.count());
-  std::ranges::transform(each, each.begin(), limit_of);
-  return {each.data(), each.empty() ? 0 : std::ranges::max(each)};
-}
-
-/// Whether the cosine's zero rows, if there are any, would be in the graph.
-bool reaches_right_angle(const GraphProblem& problem) {
-  return problem.metric == Metric::cosine && problem.limits.largest >= right_angle_square;
+  if (radii == nullptr) {
+    expect_radius(op, std::get<double>(radius), metric);
+    return {nullptr,
+            largest_square_within(std::get<double>(radius), inclusive, metric, queries.dtype)};
+  }
+  const int64_t count = queries.count();
+  if (!is_real(radii->dtype())) op.fail<TypeError>("radius must be real, got ", radii->dtype());
+  op.expect_on_device_or_host("radius", *radii);
+  if (radii->shape() != Dims{count}) {
+    op.fail("radius must be one number, or one for each of the ", count, " queries, got shape ",
+            radii->shape());
+  }
+  each = op.scratch(DType::float64, {count});
+  PLAIT_ON_DEVICE(convert_reals, op, Packed(op, *radii).data(), radii->dtype(), each);
+  auto* const limits = each.mutable_data<double>();
+  const int64_t bad = PLAIT_ON_DEVICE(find_bad_radius, op, limits, count, metric);
+  if (bad >= 0) expect_radius(op, op.read(limits + bad), metric);
+  PLAIT_ON_DEVICE(square_radii, op, limits, count, inclusive, metric, queries.dtype);
+  return {limits, 0};
 }
 
 /// Whether the graph comes from the spatial index.
-bool suits_tree(const GraphProblem& problem, KnnAlgorithm algorithm) {
-  return algorithm == KnnAlgorithm::spatial ||
-         (algorithm == KnnAlgorithm::automatic && problem.queries.dims <= tree_axes);
-}
-
-/// Gives a problem the working rows of its references.
-void widen(const Operation& op, GraphProblem& problem, References& references) {
-  references.widen(op);
-  problem.references = references.points();
+bool suits_tree(const Operation& op, const GraphProblem& problem, const References& references) {
+  if (references.algorithm() != KnnAlgorithm::automatic) {
+    return references.algorithm() == KnnAlgorithm::spatial;
+  }
+  return !references.products() && problem.queries.dims <= tree_axes &&
+         (op.device().is_cuda() || references.spatial_index() != nullptr ||
+          problem.queries.count() >= min_queries_to_build_tree);
 }
 
 /// Whether a sample of the pairs says that many are neighbours. The points lie in host memory.
 template <class T>
-bool is_dense(const Operation& op, const GraphProblem& problem, const StoredRows& stored) {
+bool is_dense(const Operation& op, const GraphProblem& problem) {
+  const StoredRows stored{problem.references, problem.lengths};
   const Rows<T> queries = problem.queries.rows<T>();
   const cpu::RowReaders<T> readers(op, stored, 1);
   const int64_t samples = min(dense_sample_pairs, max(queries.count, stored.rows.count() / 64));
@@ -78,85 +68,78 @@ bool is_dense(const Operation& op, const GraphProblem& problem, const StoredRows
   return hits * dense_pairs_per_neighbor >= samples;
 }
 
-/// Whether a zero row may be in the graph of a cosine search. The points lie in host memory.
-bool reaches_zero_rows(const GraphProblem& problem, const StoredRows& stored) {
-  const auto has_zero_row = [](const Clouds& rows) {
-    for (int64_t row = 0; row < rows.count(); ++row) {
-      if (mark_of(rows, row) == infinity<double>) return true;
-    }
-    return false;
-  };
-  return reaches_right_angle(problem) &&
-         (has_zero_row(problem.queries) || has_zero_row(stored.marks()));
-}
-
-RadiusGraph find_on_cpu(const Operation& op, GraphProblem problem, References& references) {
-  using enum KnnAlgorithm;
-  const KnnAlgorithm algorithm = references.algorithm();
-  const bool chooses = algorithm == automatic;
-  if (suits_tree(problem, algorithm)) {
-    widen(op, problem, references);
-    if (const SpatialIndex* index = references.spatial_index()) {
-      return cpu::graph_by_scans(op, problem, index);
-    }
-    if (chooses && problem.queries.count() < min_queries_to_build_tree) {
-      return cpu::graph_by_scans(op, problem, nullptr);
-    }
-    const SpatialIndex built = build_spatial_index(op, problem.references, false);
-    return cpu::graph_by_scans(op, problem, &built);
-  }
+bool cpu_scans(const Operation& op, const GraphProblem& problem, KnnAlgorithm algorithm) {
+  if (problem.metric == Metric::inner_product) return false;
+  if (algorithm != KnnAlgorithm::automatic) return algorithm != KnnAlgorithm::filter;
   const auto dense = problem.queries.dtype == DType::float32 ? is_dense<float> : is_dense<double>;
-  if (algorithm == filter || (chooses && !dense(op, problem, references.stored()))) {
-    return graph_by_rounds(op, problem, references);
-  }
-  widen(op, problem, references);
-  return cpu::graph_by_scans(op, problem, nullptr);
+  return problem.queries.dims <= tree_axes || dense(op, problem);
 }
 
 #if PLAIT_HAS_CUDA
-RadiusGraph find_on_gpu(const Operation& op, GraphProblem problem, References& references) {
-  using enum KnnAlgorithm;
-  if (reaches_right_angle(problem)) return graph_by_rounds(op, problem, references);
-  const KnnAlgorithm algorithm = references.algorithm();
-  if (!references.products() && suits_tree(problem, algorithm)) {
-    widen(op, problem, references);
-    return cuda::graph_by_tree(op, problem, references.spatial_index());
+/// Chooses the clouds that get the filter.
+std::vector<cuda::GraphPart> gpu_parts(const CloudSizes& sizes, int dims, KnnAlgorithm algorithm) {
+  const double idleness =
+      max(static_cast<double>(full_scan_warps) / static_cast<double>(sizes.queries.rows), 1.0);
+  const auto filters = [&](int64_t queries, int64_t references) {
+    if (algorithm != KnnAlgorithm::automatic) return algorithm == KnnAlgorithm::filter;
+    const double terms =
+        idleness * static_cast<double>(queries) * static_cast<double>(references) * dims;
+    return dims <= max_filter_dims && references >= min_references_to_filter &&
+           (sizes.queries.clouds == 1 || terms >= min_terms_to_filter_alone);
+  };
+  std::vector<cuda::GraphPart> parts;
+  for (const auto& [begin, end, alone] : split_off_large(sizes, filters)) {
+    parts.push_back({sizes.queries_of(begin, end), sizes.references_of(begin, end), alone});
   }
-  SearchProblem search = problem.search();
-  search.lengths = references.stored().lengths;
-  search.allowed = references.allowed();
-  const Clouds& rows = problem.references;
-  const bool filters =
-      algorithm == filter || (algorithm == automatic && rows.dims <= max_filter_dims &&
-                              rows.count() >= min_references_to_filter);
-  if (!filters || rows.batches.clouds > 1) return cuda::graph_by_scan(op, problem, search);
-  return cuda::graph_by_filter(op, problem, search, references.filter_index());
+  return parts;
 }
 #endif
+
+RadiusGraph solve(const Operation& op, const GraphProblem& problem, References& references,
+                  [[maybe_unused]] const std::optional<CloudSizes>& sizes) {
+  if (problem.queries.count() == 0 || problem.references.count() == 0) {
+    std::vector<int64_t> lengths(problem.queries.count() + 1);
+    return EntryCount(op, problem).allocate(lengths);
+  }
+  if (problem.metric == Metric::cosine && PLAIT_ON_DEVICE(reaches_zero_rows, op, problem)) {
+    return graph_by_rounds(op, problem, references);
+  }
+  if (suits_tree(op, problem, references)) {
+    const SpatialIndex* index = references.spatial_index();
+    SpatialIndex built;
+    if (index == nullptr)
+      built = build_spatial_index(op, problem.references, false, problem.allowed);
+    return PLAIT_ON_DEVICE(graph_by_tree, op, problem, index != nullptr ? *index : built);
+  }
+#if PLAIT_HAS_CUDA
+  if (op.device().is_cuda()) {
+    const int dims = problem.queries.dims;
+    const std::vector<cuda::GraphPart> parts =
+        sizes ? gpu_parts(*sizes, dims, references.algorithm())
+              : std::vector<cuda::GraphPart>{
+                    {{0, problem.queries.count()}, {0, problem.references.count()}, false}};
+    return cuda::graph_by_parts(op, problem, parts, references.filter_index());
+  }
+#endif
+  if (cpu_scans(op, problem, references.algorithm())) return cpu::graph_by_scan(op, problem);
+  return graph_by_rounds(op, problem, references);
+}
 
 RadiusGraph find(const Operation& op, const View& given, References& references,
                  const Radius& radius, const KnnQueryOptions& options, bool inclusive) {
   const Queries queries(op, given, references, options);
   expect_served(op, references.algorithm(), references.points().dims, 1);
   const Metric metric = references.metric();
-  std::vector<double> each;
+  Array each;
   const GraphProblem problem{queries.points(),
                              references.points(),
                              limits_of(op, radius, inclusive, metric, queries.points(), each),
                              options.exclude_self,
                              metric,
-                             options.index_dtype};
-  if (problem.queries.count() == 0 || problem.references.count() == 0) {
-    std::vector<int64_t> lengths(problem.queries.count() + 1);
-    return EntryCount(op, problem).allocate(lengths);
-  }
-#if PLAIT_HAS_CUDA
-  if (op.device().is_cuda()) return find_on_gpu(op, problem, references);
-#endif
-  if (references.products() || reaches_zero_rows(problem, references.stored())) {
-    return graph_by_rounds(op, problem, references);
-  }
-  return find_on_cpu(op, problem, references);
+                             options.index_dtype,
+                             references.stored().lengths,
+                             references.allowed()};
+  return with_host_lists(op, [&] { return solve(op, problem, references, queries.sizes()); });
 }
 
 }  // namespace
@@ -187,8 +170,7 @@ void EntryCount::add(int64_t entries) {
 
 RadiusGraph EntryCount::allocate(std::vector<int64_t>& lengths) {
   std::exclusive_scan(lengths.begin(), lengths.end(), lengths.begin(), int64_t{0});
-  return allocate(Array::copy_of(op_.context(), View(lengths.data(), {std::ssize(lengths)})),
-                  total_, true);
+  return allocate(result_from(op_, View(lengths.data(), {std::ssize(lengths)})), total_, true);
 }
 
 RadiusGraph EntryCount::allocate(Array offsets, int64_t total, bool counted_all) {

@@ -1,10 +1,10 @@
 // Builds a radius graph from searches for k neighbours, on either device. The host keeps the lists
 // of queries, so each round waits for the GPU.
-#include <algorithm>
 #include <numeric>
 
 #include "knn/graph/graph.hpp"
 #include "knn/graph/tuning.hpp"
+#include "knn/transfers.hpp"
 
 namespace plait::detail::neighbors {
 namespace {
@@ -18,26 +18,17 @@ struct Piece {
 /// A finished search, with the memory that its Round points into.
 struct Found {
   Array rows;
-  Array limits;
   Array distances;
   Array indices;
   /// Of its search's queries only the number is still valid.
   Round round;
 };
 
-template <class T>
-Array uploaded(const Operation& op, const std::vector<T>& values) {
-  return Array::copy_of(op.context(), View(values.data(), {std::ssize(values)}));
-}
-
 Found search_piece(const Operation& op, const GraphProblem& problem, const References& references,
                    const Piece& piece) {
   const Clouds& queries = problem.queries;
   const int64_t count = std::ssize(piece.rows);
-  std::vector<double> limits(count);
-  for (int64_t i = 0; i < count; ++i) limits[i] = problem.limits[piece.rows[i]];
-  Found found{uploaded(op, piece.rows),
-              uploaded(op, limits),
+  Found found{result_from(op, View(piece.rows.data(), {count})),
               op.scratch(queries.dtype, {count, piece.k}),
               op.scratch(DType::int32, {count, piece.k}),
               {}};
@@ -46,7 +37,7 @@ Found search_piece(const Operation& op, const GraphProblem& problem, const Refer
   PLAIT_ON_DEVICE(gather_queries, op, queries, found.rows.data<int64_t>(), count,
                   gathered.mutable_data(), boundaries.data());
   const Batches batches{{boundaries.data(), true}, queries.batches.clouds, count};
-  const double farthest = std::ranges::max(limits);
+  const double farthest = problem.limits.each != nullptr ? DBL_MAX : problem.limits.same;
   const SearchProblem search{
       .queries = {gathered.data(), queries.dtype, queries.dims, batches},
       .references = problem.references,
@@ -58,8 +49,7 @@ Found search_piece(const Operation& op, const GraphProblem& problem, const Refer
   const bool too_long =
       references.algorithm() == KnnAlgorithm::bitonic && piece.k > max_bitonic_neighbors;
   references.search(op, search, too_long ? KnnAlgorithm::insertion : references.algorithm());
-  found.round = {found.rows.data<int64_t>(), found.limits.data<double>(), search,
-                 problem.exclude_self};
+  found.round = {found.rows.data<int64_t>(), problem.limits, search, problem.exclude_self};
   return found;
 }
 

@@ -19,9 +19,10 @@ PLAIT_INLINE bool visit_row(const Round& round, int64_t i, const Visit& visit) {
   const int64_t k = round.search.k;
   const T* const distances = static_cast<const T*>(round.search.distances) + i * k;
   const int32_t* const indices = static_cast<const int32_t*>(round.search.indices.data) + i * k;
-  if (k < round.search.references.count() && distances[k - 1] <= round.limits[i]) return false;
+  const double limit = round.limits[round.rows[i]];
+  if (k < round.search.references.count() && distances[k - 1] <= limit) return false;
   const int64_t self = round.exclude_self ? round.rows[i] : -1;
-  for (int64_t slot = 0; slot < k && distances[slot] <= round.limits[i]; ++slot) {
+  for (int64_t slot = 0; slot < k && distances[slot] <= limit; ++slot) {
     if (indices[slot] != self) visit(distances[slot], indices[slot]);
   }
   return true;

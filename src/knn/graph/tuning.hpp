@@ -22,11 +22,28 @@ inline constexpr int64_t min_queries_to_build_tree = 256;
 
 /// With fewer references, a GPU measures them all sooner than it starts the filter.
 inline constexpr int64_t min_references_to_filter = 512;
+/// In a batch, a cloud gets the filter if a scan would take this many terms, each a column of a
+/// pair. A scan with fewer than `full_scan_warps` queries leaves part of the GPU idle.
+inline constexpr double min_terms_to_filter_alone = 4e8;
+inline constexpr int64_t full_scan_warps = 4096;
 
-/// A query with too many proposals for that filter measures all references, with a warp for each
-/// slice of them.
-inline constexpr int64_t references_per_slice = 8192;
-inline constexpr int64_t max_slices = 64;
+/// A warp takes a slice of the references where the queries are few, and for a query that has many
+/// proposals from the filter. Beside many other queries, that has at most `crowded_slices`.
+inline constexpr int64_t references_per_slice = 2048;
+inline constexpr int64_t max_slices = 1024;
+inline constexpr int64_t crowded_slices = 128;
+inline constexpr int64_t max_unshared_proposals = 512;
+
+/// A query whose proposals overflow their room measures all references. If that would be one query
+/// in `queries_per_overflow`, among at least `min_references_to_retry`, they are proposed again
+/// with this much room.
+inline constexpr int64_t roomy_capacity = int64_t{1} << 18;
+inline constexpr int64_t queries_per_overflow = 128;
+inline constexpr int64_t min_references_to_retry = 32768;
+
+/// A GPU sorts a longer row than this by radix, with others of up to `long_row_batch` entries.
+inline constexpr uint32_t long_row = 4096;
+inline constexpr int64_t long_row_batch = int64_t{1} << 24;
 
 /// A smaller graph is allocated without first asking whether it fits.
 inline constexpr int64_t min_entries_to_check = int64_t{1} << 26;

@@ -3,6 +3,7 @@
 
 #include "curve/keys.hpp"
 #include "knn/tuning.hpp"
+#include "knn/working.hpp"
 #include "primitives/copy.hpp"
 #include "primitives/sort/rows.hpp"
 
@@ -40,18 +41,24 @@ Array rows_by_key(const Operation& op, const Clouds& points, const Array& keys, 
   return rows;
 }
 
-Tree tree_of(const SpatialIndex& index) {
-  return {index.shape, index.leaves.mutable_data(), index.nodes.mutable_data()};
-}
-
 }  // namespace
 
-SpatialIndex build_spatial_index(const Operation& op, const Clouds& references, bool keep) {
+SpatialIndex build_spatial_index(const Operation& op, const Clouds& given, bool keep,
+                                 const uint8_t* allowed) {
   SpatialIndex index;
-  if (references.count() == 0) return index;
-  index.source = references.data;
+  if (given.count() == 0) return index;
+  // The grid is fitted to all rows, since a sample might hold none of the few that are allowed.
   index.grid = allocate(op, keep, DType::uint8, {sizeof(CellGrid)});
-  PLAIT_ON_DEVICE(fit_grid, op, references, static_cast<CellGrid*>(index.grid.mutable_data()));
+  PLAIT_ON_DEVICE(fit_grid, op, given, static_cast<CellGrid*>(index.grid.mutable_data()));
+  Clouds references = given;
+  Array masked;
+  if (allowed == nullptr) {
+    index.source = given.data;
+  } else {
+    masked = op.scratch(given.dtype, {given.count(), given.dims});
+    PLAIT_ON_DEVICE(mask_rows, op, given, allowed, masked.mutable_data());
+    references.data = masked.data();
+  }
   auto& [keys, rows] = index.references;
   keys = keys_of(op, references, index.grid, keep);
   rows = rows_by_key(op, references, keys, keep);
@@ -60,7 +67,7 @@ SpatialIndex build_spatial_index(const Operation& op, const Clouds& references, 
   const int nodes = shape.first_node[shape.levels];
   index.leaves = allocate(op, keep, references.dtype, {shape.leaves, Tree::leaf_values});
   index.nodes = allocate(op, keep, references.dtype, {nodes, Tree::node_values});
-  PLAIT_ON_DEVICE(build_tree, op, references, rows.data<int32_t>(), tree_of(index));
+  PLAIT_ON_DEVICE(build_tree, op, references, rows.data<int32_t>(), index.tree());
   return index;
 }
 
@@ -69,7 +76,7 @@ TreeSearch tree_search(const Operation& op, const SpatialIndex& index, const Sea
   const Clouds& queries = problem.queries;
   const auto* const rows = index.references.rows.data<int32_t>();
   const auto* const keys = index.references.keys.data<int64_t>();
-  TreeSearch search{problem, tree_of(index), {rows, false}, nullptr, keys, rows};
+  TreeSearch search{problem, index.tree(), {rows, false}, nullptr, keys, rows};
   if (queries.data != index.source || queries.count() != problem.references.count()) {
     own.keys = keys_of(op, queries, index.grid, false);
     search.query_keys = own.keys.data<int64_t>();

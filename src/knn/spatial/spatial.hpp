@@ -31,10 +31,14 @@ struct SpatialIndex {
   TreeShape shape{};
   Array leaves;
   Array nodes;
+
+  Tree tree() const { return {shape, leaves.mutable_data(), nodes.mutable_data()}; }
 };
 
-/// Builds the index. With `keep` it may outlive the operation. It does not wait for the GPU.
-SpatialIndex build_spatial_index(const Operation& op, const Clouds& references, bool keep);
+/// Builds the index. With `keep` it may outlive the operation. It leaves out the references that
+/// are not `allowed`, unless that is null. It does not wait for the GPU.
+SpatialIndex build_spatial_index(const Operation& op, const Clouds& given, bool keep,
+                                 const uint8_t* allowed = nullptr);
 
 /// Puts a problem's queries in order. `own` gets the memory that this takes.
 TreeSearch tree_search(const Operation& op, const SpatialIndex& index, const SearchProblem& problem,

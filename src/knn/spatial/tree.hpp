@@ -119,13 +119,9 @@ template <class Isa, class T>
 void build_node(Isa, const Clouds& references, const int32_t* order, const Tree& tree, int level,
                 int node);
 
-/// Serves the turns [begin, end). `list` has room for 2 * tree_list_capacity values.
+/// Serves the turns [begin, end). `list` has room for 2 * list_capacity values.
 template <class Isa, class T>
 void search_turns(Isa, const TreeSearch& search, int64_t begin, int64_t end, T* list);
-
-PLAIT_INLINE int64_t tree_list_capacity(const SearchProblem& problem) {
-  return ceil_div<int64_t>(min(problem.k, problem.references.count()), fan_out) * fan_out;
-}
 
 }  // namespace cpu
 }  // namespace plait::detail::neighbors

@@ -3,9 +3,11 @@
 
 #include <algorithm>
 #include <atomic>
+#include <numeric>
 #include <utility>
 
 #include "knn/cpu/blocks.hpp"
+#include "knn/cpu/stored.hpp"
 #include "knn/graph/cpu/scan.hpp"
 #include "primitives/cpu/isa.hpp"
 #include "primitives/cpu/parallel.hpp"
@@ -15,6 +17,8 @@ namespace {
 
 /// The queries in one task.
 constexpr int64_t grain = 64;
+/// Without a tree, all of a task's queries scan this many bytes of references before it moves on.
+constexpr int64_t window_bytes = 1 << 17;
 
 /// A neighbour as one integer, whose order is that of (distance, index).
 template <class T>
@@ -40,17 +44,14 @@ class RowSorter {
 
  public:
   RowSorter(const Operation& op, int64_t longest)
-      : distances_(op.scratch<T>(longest)),
-        indices_(op.scratch<int32_t>(longest)),
-        buckets_(op.scratch<uint32_t>(longest)),
+      : buckets_(op.scratch<uint32_t>(longest)),
         places_(op.scratch<uint32_t>(spread * longest + 1)),
         keys_(op.scratch<Key>(longest + 1)) {}
 
-  Hits<T> hits(int64_t count) const { return {distances_.data(), indices_.data(), count}; }
-
   /// Sorts the listed hits: by a counting sort of their distances, and then within each bucket.
-  const Key* sorted(int64_t count) const {
-    const T* const distances = distances_.data();
+  const Key* sorted(const Hits<T>& hits) const {
+    const T* const distances = hits.distances;
+    const int64_t count = hits.room;
     uint32_t* const buckets = buckets_.data();
     uint32_t* const places = places_.data();
     Key* const keys = keys_.data() + 1;
@@ -72,7 +73,7 @@ class RowSorter {
       total += std::exchange(places[bucket], total);
     }
     for (int64_t i = 0; i < count; ++i) {
-      keys[places[buckets[i]]++] = Entry<T>::of(distances[i], indices_.data()[i]);
+      keys[places[buckets[i]]++] = Entry<T>::of(distances[i], hits.indices[i]);
     }
 
     for (uint32_t bucket = 0, begin = 0; largest > crowded && begin < total; ++bucket) {
@@ -94,22 +95,39 @@ class RowSorter {
   }
 
  private:
-  Scratch<T> distances_;
-  Scratch<int32_t> indices_;
   Scratch<uint32_t> buckets_;
   Scratch<uint32_t> places_;
   Scratch<Key> keys_;
 };
 
-template <class T>
-int64_t scan(const GraphProblem& problem, const Scanned<T>& references, int64_t query,
-             const Hits<T>& hits) {
-  const int64_t cloud = problem.queries.batches.cloud_of(query);
-  const Ball<T> ball{problem.queries.rows<T>()[query], static_cast<T>(problem.limits[query]),
-                     static_cast<int32_t>(problem.references.batches.begin(cloud)),
-                     static_cast<int32_t>(problem.references.batches.begin(cloud + 1)),
-                     problem.exclude_self ? static_cast<int32_t>(query) : no_index};
-  return visit_isa([&](auto isa) { return scan_ball(isa, references, ball, hits); });
+/// Scans the balls of a task's queries, and adds their sizes to `counts`. `hits_of(query)` says
+/// where to list a ball.
+template <class T, class HitsOf>
+void scan(const GraphProblem& problem, const Scanned<T>& references, RowRange queries,
+          int64_t* counts, const HitsOf& hits_of) {
+  const SearchProblem search = problem.search();
+  RowRange clouds[grain];
+  for (int64_t i = 0; i < queries.size(); ++i) clouds[i] = references_of(search, queries.begin + i);
+  const int64_t window =
+      references.blocks == nullptr
+          ? max_references
+          : ceil_div<int64_t>(window_bytes / sizeof(T), int64_t{references.dims} * fan_out) *
+                fan_out;
+  for (int64_t first = clouds[0].begin / window * window; first < clouds[queries.size() - 1].end;
+       first += window) {
+    for (int64_t i = 0; i < queries.size(); ++i) {
+      const int64_t query = queries.begin + i;
+      const Ball<T> ball{problem.queries.rows<T>()[query], static_cast<T>(problem.limits[query]),
+                         static_cast<int32_t>(max(clouds[i].begin, first)),
+                         static_cast<int32_t>(min(clouds[i].end, first + window)),
+                         problem.exclude_self ? static_cast<int32_t>(query) : no_index};
+      const std::optional<Hits<T>> hits = hits_of(query);
+      if (!hits) continue;
+      const int64_t listed = min(counts[i], hits->room);
+      const Hits<T> rest{hits->distances + listed, hits->indices + listed, hits->room - listed};
+      counts[i] += visit_isa([&](auto isa) { return scan_ball(isa, references, ball, rest); });
+    }
+  }
 }
 
 template <class T>
@@ -131,11 +149,10 @@ RadiusGraph find(const Operation& op, const GraphProblem& problem, const Scanned
   for (int64_t first = 0; first < count; first += batch) {
     std::atomic<int64_t> entries = 0;
     parallel_for(op.threads(), min(batch, count - first), grain, [&](int64_t begin, int64_t end) {
-      int64_t sum = 0;
-      for (int64_t query = first + begin; query < first + end; ++query) {
-        sum += offsets[query] = scan<T>(problem, references, query, {});
-      }
-      entries += sum;
+      int64_t* const counts = offsets.data() + first + begin;
+      scan(problem, references, {first + begin, first + end}, counts,
+           [](int64_t) { return Hits<T>{}; });
+      entries += std::reduce(counts, counts + (end - begin));
     });
     total.add(entries);
   }
@@ -147,13 +164,23 @@ RadiusGraph find(const Operation& op, const GraphProblem& problem, const Scanned
   while (std::ssize(sorters) < min<int64_t>(op.threads(), tasks)) sorters.emplace_back(op, longest);
   T* const distances = graph.distances.mutable_data<T>();
   const IntegerSink indices = sink_of(graph.indices);
+  // A row is listed in its own memory, with int32 indices, and then sorted.
+  const auto hits_of = [&](int64_t query) -> std::optional<Hits<T>> {
+    const int64_t begin = offsets[query];
+    if (offsets[query + 1] == begin) return {};
+    return Hits<T>{distances + begin,
+                   static_cast<int32_t*>(indices.data) + begin * (indices.size / 4),
+                   offsets[query + 1] - begin};
+  };
   parallel_tasks(op.threads(), tasks, [&](int64_t task, int worker) {
-    for (int64_t query = task * grain; query < min(count, (task + 1) * grain); ++query) {
-      const int64_t length = offsets[query + 1] - offsets[query];
-      if (length == 0) continue;
+    const RowRange queries{task * grain, min(count, (task + 1) * grain)};
+    int64_t counts[grain] = {};
+    scan(problem, references, queries, counts, hits_of);
+    for (int64_t query = queries.begin; query < queries.end; ++query) {
+      const std::optional<Hits<T>> hits = hits_of(query);
       // The lengths differ only if another thread has changed the points since the count.
-      if (scan(problem, references, query, sorters[worker].hits(length)) != length) continue;
-      write_row(sorters[worker].sorted(length), length, problem.metric, distances, indices,
+      if (!hits || hits->room != counts[query - queries.begin]) continue;
+      write_row(sorters[worker].sorted(*hits), hits->room, problem.metric, distances, indices,
                 offsets[query]);
     }
   });
@@ -162,15 +189,19 @@ RadiusGraph find(const Operation& op, const GraphProblem& problem, const Scanned
 
 }  // namespace
 
-RadiusGraph graph_by_scans(const Operation& op, const GraphProblem& problem,
-                           const SpatialIndex* index) {
-  const Array blocks = index == nullptr ? in_blocks(op, problem.references) : Array();
-  Tree tree{};
-  if (index != nullptr) {
-    tree = {index->shape, index->leaves.mutable_data(), index->nodes.mutable_data()};
-  }
+RadiusGraph graph_by_tree(const Operation& op, const GraphProblem& problem,
+                          const SpatialIndex& index) {
   return visit_points(problem.queries.dtype, [&]<class T>(T) {
-    return find<T>(op, problem, {tree, static_cast<const T*>(blocks.data()), problem.queries.dims});
+    return find<T>(op, problem, {index.tree(), nullptr, problem.queries.dims});
+  });
+}
+
+RadiusGraph graph_by_scan(const Operation& op, const GraphProblem& problem) {
+  Array memory;
+  const Array blocks = in_blocks(
+      op, working_rows(op, {problem.references, problem.lengths}, problem.allowed, memory));
+  return visit_points(problem.queries.dtype, [&]<class T>(T) {
+    return find<T>(op, problem, {{}, blocks.data<T>(), problem.queries.dims});
   });
 }
 

@@ -1,28 +1,34 @@
-// Finds a radius graph with the filter on the GPU. A query's radius gives its threshold, so there
-// is no first pass. A lane measures one proposal at a time.
+// The walker that finds a radius graph with the filter. A query's radius gives its threshold, so
+// there is no first pass. A lane measures one proposal at a time.
+#pragma once
+
 #include "knn/cuda/product_filter.cuh"
 #include "knn/graph/cuda/rows.cuh"
 #include "primitives/cuda/loops.cuh"
 
 namespace plait::detail::neighbors::cuda {
-namespace {
 
 /// Visits the proposals of the queries from `first` on, or all references if they were too many.
-template <class T>
+/// `Together` is measures_together.
+template <class T, bool Together>
 struct ProposalWalker {
+  static_assert(graph_warps <= measuring_warps);
   using Real = T;
 
+  /// It has all the queries, and one cloud's references, which begin at `first_reference`.
   SearchProblem problem;
+  int64_t first_reference;
   Proposals proposals;
   StridedOrder order;
   SquareLimits limits;
   int64_t first;
   int64_t turns;
+  int64_t layers;
 
   __device__ __forceinline__ int64_t row_at(int64_t turn) const { return first + turn; }
 
   __device__ __forceinline__ bool is_shared(int64_t turn) const {
-    return proposals.counts[turn] > proposals.capacity;
+    return proposals.counts[turn] > min<int64_t>(proposals.capacity, max_unshared_proposals);
   }
 
   /// Whether a query has no neighbours, as is plain from its own values.
@@ -40,30 +46,29 @@ struct ProposalWalker {
   __device__ __forceinline__ void walk(int64_t turn, const Visit& visit) const {
     const int64_t query = first + turn;
     const auto limit = static_cast<T>(limits[query]);
-    const bool listed = !is_shared(turn);
+    const bool listed = proposals.counts[turn] <= proposals.capacity;
     if (!listed && is_isolated(query, limit)) return;
     const int64_t count = listed ? proposals.counts[turn] : order.count;
-    const int64_t stride = listed ? warp_size : warp_size * gridDim.y;
+    const int64_t stride = is_shared(turn) ? warp_size * gridDim.y : warp_size;
     const Proposal* const entries = proposals.entries + turn * proposals.capacity;
     for (int64_t base = blockIdx.y * warp_size; base < count; base += stride) {
       const int64_t i = min(base + lane_id(), count - 1);
       const int64_t row = listed ? order.row_at(entries[i].place) : i;
       const auto lanes = static_cast<int>(min<int64_t>(count - base, warp_size));
-      T distance = problem.products ? measure_lanes<true, false, T>(problem, query, row, lanes)
-                                    : measure_lanes<false, false, T>(problem, query, row, lanes);
+      T distance = problem.products ? measure_lanes<true, Together, T>(problem, query, row, lanes)
+                                    : measure_lanes<false, Together, T>(problem, query, row, lanes);
       if (!is_present(stored_references(problem), problem.allowed, row)) distance = infinity<T>;
-      visit(distance, static_cast<uint32_t>(row),
-            distance <= limit && !(problem.exclude_self && row == query));
+      visit(distance, static_cast<uint32_t>(first_reference + row),
+            distance <= limit && !(problem.exclude_self && first_reference + row == query));
     }
   }
 };
 
 /// Sets the thresholds of a chunk, padding included. A query for which the bound does not hold gets
 /// too many proposals. `bounds` are those of inner products, and null for distances.
-template <class T>
+template <class T, class Walker>
 void set_thresholds(const Operation& op, const FilterIndex& index, const FilterPasses& passes,
-                    const ProposalWalker<T>& walker, const ProductBound<T>* bounds,
-                    RowCounts counts) {
+                    const Walker& walker, const ProductBound<T>* bounds, RowCounts counts) {
   const int dims = walker.problem.queries.dims;
   const T* const scale = index.frame.data<T>() + dims;
   const float* const reference_move = index.norms.data<float>() + index.norms.size() - 1;
@@ -83,64 +88,52 @@ void set_thresholds(const Operation& op, const FilterIndex& index, const FilterP
       }
     }
     walker.proposals.thresholds[turn] = threshold;
-    walker.proposals.counts[turn] = holds ? 0 : walker.proposals.capacity + 1;
+    walker.proposals.counts[turn] = holds ? 0 : UINT32_MAX;
   });
 }
 
+/// The filter's index and scratch memory for one cloud.
 template <class T>
-RadiusGraph find_graph(const Operation& op, const GraphProblem& problem,
-                       const SearchProblem& search, const FilterIndex* given) {
-  const Clouds& queries = problem.queries;
-  const Clouds& references = problem.references;
-  const FilterPlan plan = plan_radius_filter(queries.count(), references.count(), references.dims);
-  const int64_t chunks = ceil_div(queries.count(), plan.chunk);
-  GraphBuilder builder(op, problem, chunks, true,
-                       clamp<int64_t>(references.count() / references_per_slice, 1, max_slices));
-  FilterIndex built;
-  if (given == nullptr) {
-    built = search.products ? build_product_index(op, references, false)
-                            : build_filter_index(op, stored_references(search), false);
-  }
-  const FilterIndex& index = given != nullptr ? *given : built;
-  const FilterPasses passes(op, index, search, plan);
-  std::optional<ScaledQueries<T>> scaled;
-  if (search.products) scaled.emplace(op, min(plan.chunk, queries.count()), queries.dims);
+class CloudFilter {
+ public:
+  /// `search` has the cloud's own queries and references. Without an index, it builds one.
+  CloudFilter(const Operation& op, const SearchProblem& search, const FilterIndex* given)
+      : op_(op),
+        search_(search),
+        built_(given != nullptr
+                   ? FilterIndex()
+                   : build_filter(op, stored_references(search), search.products, false)),
+        index_(given != nullptr ? *given : built_) {}
 
-  const auto walker_of = [&](int64_t chunk, bool proposes) {
-    const int64_t first = chunk * plan.chunk;
-    const ProposalWalker<T> walker{search,
-                                   passes.proposals(),
-                                   strided_order(references.count()),
-                                   builder.limits(),
-                                   first,
-                                   min(plan.chunk, queries.count() - first)};
-    if (!proposes) return walker;
-    const Clouds own = slice(queries, first, first + walker.turns);
-    if (scaled) {
-      scaled->round(op, own, index, passes);
-    } else {
-      passes.round(own, index.frame.data());
+  /// Lists the proposals of a walker's queries, and gives them to it.
+  template <class Walker>
+  void propose(const FilterPlan& plan, Walker& walker, const RowCounts& counts) {
+    if (!passes_ || proposals().capacity != plan.capacity) {
+      scaled_.reset();
+      passes_.emplace(op_, index_, search_, plan);
+      const Clouds& queries = search_.queries;
+      if (search_.products) scaled_.emplace(op_, min(plan.chunk, queries.count()), queries.dims);
     }
-    set_thresholds<T>(op, index, passes, walker, scaled ? scaled->bounds() : nullptr,
-                      builder.counts(chunk));
-    passes.propose(walker.turns);
-    return walker;
-  };
-  for (int64_t chunk = 0; chunk < chunks; ++chunk) builder.count(walker_of(chunk, true), chunk);
-  builder.allocate();
-  for (int64_t chunk = chunks - 1; chunk >= 0;
-       --chunk) {  // the last one's proposals are still there
-    builder.fill(walker_of(chunk, chunk < chunks - 1 && builder.walks_again(chunk)), chunk);
+    walker.proposals = proposals();
+    const Clouds own = slice(walker.problem.queries, walker.first, walker.first + walker.turns);
+    if (scaled_) {
+      scaled_->round(op_, own, index_, *passes_);
+    } else {
+      passes_->round(own, index_.frame.data());
+    }
+    set_thresholds<T>(op_, index_, *passes_, walker, scaled_ ? scaled_->bounds() : nullptr, counts);
+    passes_->propose(walker.turns);
   }
-  return builder.finish();
-}
 
-}  // namespace
+  const Proposals& proposals() const { return passes_->proposals(); }
 
-RadiusGraph graph_by_filter(const Operation& op, const GraphProblem& problem,
-                            const SearchProblem& search, const FilterIndex* index) {
-  return visit_points(problem.queries.dtype,
-                      [&]<class T>(T) { return find_graph<T>(op, problem, search, index); });
-}
+ private:
+  const Operation& op_;
+  SearchProblem search_;
+  FilterIndex built_;
+  const FilterIndex& index_;
+  std::optional<FilterPasses> passes_;
+  std::optional<ScaledQueries<T>> scaled_;
+};
 
 }  // namespace plait::detail::neighbors::cuda

@@ -13,47 +13,46 @@ void clear(const Operation& op, T* values, int64_t count) {
 }  // namespace
 
 GraphBuilder::GraphBuilder(const Operation& op, const GraphProblem& problem, int64_t parts,
-                           bool keeps, int64_t layers)
-    : op_(op), problem_(problem), layers_(layers), limits_(problem.limits), summary_(parts + 1) {
+                           bool keeps)
+    : op_(op), problem_(problem), summary_(parts + 2) {
   expect_waitable(op.name(), op.stream());
   const int64_t rows = problem.queries.count();
-  if (limits_.each != nullptr) {
-    each_limit_ = Packed(op, View(limits_.each, {rows}));
-    limits_.each = static_cast<const double*>(each_limit_.data());
-  }
   graph_.offsets = op.result(DType::int64, {rows + 1});
   if (keeps && rows * warp_size <= max_kept_entries) {
     kept_ = op.scratch(problem.queries.dtype, {rows, warp_size, 2});
   }
-  device_summary_ = op.scratch<int64_t>(parts + 1);
-  clear(op, device_summary_.data(), parts + 1);
+  device_summary_ = op.scratch<int64_t>(parts + 2);
+  clear(op, device_summary_.data(), parts + 2);
   clear(op, graph_.offsets.mutable_data<int64_t>(), rows + 1);
-  if (layers > 1) {
-    filled_ = op.scratch<uint32_t>(rows);
-    clear(op, filled_.data(), rows);
-  }
+}
+
+void GraphBuilder::prepare_sharing() {
+  if (filled_.data() != nullptr) return;
+  filled_ = op_.scratch<uint32_t>(problem_.queries.count());
+  clear(op_, filled_.data(), problem_.queries.count());
 }
 
 RowCounts GraphBuilder::counts(int64_t part) const {
   return {graph_.offsets.mutable_data<int64_t>(),
           reinterpret_cast<unsigned long long*>(device_summary_.data()), kept_.block().data,
-          filled_.data(), device_summary_.data() + 1 + part};
+          filled_.data(), device_summary_.data() + 2 + part};
 }
 
 void GraphBuilder::allocate() {
   const int64_t rows = problem_.queries.count();
   int64_t* const offsets = graph_.offsets.mutable_data<int64_t>();
   exclusive_scan(op_, offsets, rows + 1);
-  check(op_.name(), cudaMemcpyAsync(device_summary_.data(), offsets + rows, sizeof(int64_t),
+  check(op_.name(), cudaMemcpyAsync(device_summary_.data() + 1, offsets + rows, sizeof(int64_t),
                                     cudaMemcpyDeviceToDevice, op_.stream()));
   op_.read(summary_.data(), device_summary_.data(), summary_.size() * sizeof(int64_t));
-  const int64_t total = summary_[0];
+  const int64_t total = summary_[1];
   graph_ = EntryCount(op_, problem_)
                .allocate(std::move(graph_.offsets), total, total < max_counted_entries);
 }
 
 RadiusGraph GraphBuilder::finish() {
-  sort_graph_rows(op_, graph_, problem_.metric);
+  sort_short_rows(op_, graph_, problem_.metric);
+  if (summary_[0] > 0) sort_long_rows(op_, graph_, problem_.metric);
   return std::move(graph_);
 }
 

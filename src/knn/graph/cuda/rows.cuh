@@ -3,25 +3,29 @@
 //
 // A Walker serves `turns` queries. `row_at(turn)` is a query's number, and `walk(turn, visit)` has
 // every lane call visit(distance, index, inside). Its type `Real` is the working type. A query that
-// `is_shared(turn)` has a warp in each of the grid's layers, which walks a slice of the references.
+// `is_shared(turn)` has a warp in each of the walker's `layers`, which walks a slice of the
+// references.
 #pragma once
 
 #include "knn/cuda/sorting_networks.cuh"
 #include "knn/graph/graph.hpp"
 #include "knn/graph/tuning.hpp"
 #include "knn/products.hpp"
-#include "primitives/copy.hpp"
 
 namespace plait::detail::neighbors::cuda {
 
 inline constexpr int graph_warps = 4;
 inline constexpr int graph_threads = graph_warps * warp_size;
-/// Only rows of at least this length count towards max_counted_entries, so few rows take an atomic.
-inline constexpr uint32_t long_row = 4096;
 
 inline Grid graph_grid(int64_t turns, int64_t layers = 1) {
   return {
       .blocks = ceil_div<int64_t>(turns, graph_warps), .threads = graph_threads, .layers = layers};
+}
+
+/// Returns the layers that fill the GPU, for so many queries that each walk so many references.
+inline int64_t layers_for(int64_t queries, int64_t references) {
+  return clamp<int64_t>(min(full_scan_warps / queries, references / references_per_slice), 1,
+                        max_slices);
 }
 
 __device__ __forceinline__ int64_t own_turn() {
@@ -75,10 +79,12 @@ struct RowMemory {
 struct RowCounts {
   /// Each row's length, in the place of its offset.
   int64_t* lengths;
+  /// The entries of the rows that may be long. Only those count towards max_counted_entries, so few
+  /// rows take an atomic.
   unsigned long long* long_total;
   /// Unless it is null, the first 32 candidates of each row. Shorter rows need no second walk.
   void* kept;
-  /// Where there are several layers, how much of each shared row is filled.
+  /// How much of each shared row is filled.
   uint32_t* filled;
   /// A flag that some row of this launch does.
   int64_t* walks_again;
@@ -126,7 +132,7 @@ __global__ void __launch_bounds__(graph_threads)
   if (lane_id() > 0) return;
   atomicAdd(reinterpret_cast<unsigned long long*>(counts.lengths + row), length);
   if (length > room && *counts.walks_again == 0) *counts.walks_again = 1;
-  if (length * uint64_t{gridDim.y} >= long_row) atomicAdd(counts.long_total, length);
+  if (uint64_t{length} * (shared ? gridDim.y : 1) > long_row) atomicAdd(counts.long_total, length);
 }
 
 template <class Walker>
@@ -139,8 +145,12 @@ __global__ void __launch_bounds__(graph_threads)
   if (blockIdx.y > 0 && !shared) return;
   const RowMemory<typename Walker::Real> memory(graph, row);
   if (shared) {
-    list_row(walker, turn, [&](uint32_t, auto candidate) {
-      memory.set(atomicAdd(counts.filled + row, 1), candidate);
+    walker.walk(turn, [&](auto distance, uint32_t index, bool inside) {
+      const unsigned finders = __ballot_sync(all_lanes, inside);
+      if (finders == 0) return;
+      const uint32_t taken = lane_id() == 0 ? atomicAdd(counts.filled + row, __popc(finders)) : 0;
+      const uint32_t place = __shfl_sync(all_lanes, taken, 0) + __popc(finders & lanes_below());
+      if (inside) memory.set(place, {index, key_of(distance)});
     });
   } else if (memory.length > (counts.kept != nullptr ? warp_size : 0)) {
     list_row(walker, turn, [&](uint32_t place, auto candidate) { memory.set(place, candidate); });
@@ -149,58 +159,57 @@ __global__ void __launch_bounds__(graph_threads)
   }
 }
 
-/// Sorts each row's keys, and replaces them by what the metric reports.
-void sort_graph_rows(const Operation& op, const RadiusGraph& graph, Metric metric);
+/// Returns the bits of what a metric reports for a key.
+template <class T>
+__device__ __forceinline__ KeyOf<T> reported_bits(KeyOf<T> key, Metric metric) {
+  const T value = value_of_key<T>(key);
+  return bits_of(metric == Metric::inner_product ? 0 - value : reported(value, metric));
+}
+
+/// These sort the keys of the rows of up to long_row entries, or of the others, and replace them by
+/// what the metric reports. The second waits for the GPU.
+void sort_short_rows(const Operation& op, const RadiusGraph& graph, Metric metric);
+void sort_long_rows(const Operation& op, const RadiusGraph& graph, Metric metric);
 
 /// Makes a graph whose queries come in one part or several: count each, allocate, fill each,
 /// finish.
 class GraphBuilder {
  public:
-  /// With `keeps`, the count keeps short rows if there is room. Shared rows have `layers` warps.
-  GraphBuilder(const Operation& op, const GraphProblem& problem, int64_t parts, bool keeps,
-               int64_t layers = 1);
+  /// With `keeps`, the count keeps short rows if there is room.
+  GraphBuilder(const Operation& op, const GraphProblem& problem, int64_t parts, bool keeps);
 
-  /// Returns the problem's limits in the GPU's memory.
-  const SquareLimits& limits() const { return limits_; }
   RowCounts counts(int64_t part) const;
 
   template <class Walker>
   void count(const Walker& walker, int64_t part = 0) const {
-    launch(op_, count_kernel<Walker>, graph_grid(walker.turns, layers_), walker, counts(part));
+    launch(op_, count_kernel<Walker>, graph_grid(walker.turns, walker.layers), walker,
+           counts(part));
   }
 
   /// Waits for the counts.
   void allocate();
   /// Whether a part's fill walks any query.
-  bool walks_again(int64_t part) const { return summary_[part + 1] != 0; }
+  bool walks_again(int64_t part) const { return summary_[part + 2] != 0; }
 
   template <class Walker>
-  void fill(const Walker& walker, int64_t part = 0) const {
-    launch(op_, fill_kernel<Walker>, graph_grid(walker.turns, walks_again(part) ? layers_ : 1),
-           walker, counts(part), memory_of(graph_));
+  void fill(const Walker& walker, int64_t part = 0) {
+    const int64_t layers = walks_again(part) ? walker.layers : 1;
+    if (layers > 1) prepare_sharing();
+    launch(op_, fill_kernel<Walker>, graph_grid(walker.turns, layers), walker, counts(part),
+           memory_of(graph_));
   }
 
   RadiusGraph finish();
 
-  /// Does all of that for a single part.
-  template <class Walker>
-  RadiusGraph build(const Walker& walker) {
-    count(walker);
-    allocate();
-    fill(walker);
-    return finish();
-  }
-
  private:
+  void prepare_sharing();
+
   const Operation& op_;
   const GraphProblem& problem_;
-  int64_t layers_;
-  Packed each_limit_;
-  SquareLimits limits_;
   RadiusGraph graph_;
   Array kept_;
   Scratch<uint32_t> filled_;
-  /// The long rows' total, and later the whole one. Then each part's flag.
+  /// The long rows' total, the whole one, and then each part's flag.
   std::vector<int64_t> summary_;
   Scratch<int64_t> device_summary_;
 };

@@ -1,8 +1,9 @@
-// Finds a radius graph by brute force on the GPU. A lane measures a few references of a tile.
+// The walker that finds a radius graph by brute force. A lane measures a few references of a tile.
+#pragma once
+
 #include "knn/graph/cuda/rows.cuh"
 
 namespace plait::detail::neighbors::cuda {
-namespace {
 
 template <class T>
 struct ScanWalker {
@@ -14,18 +15,22 @@ struct ScanWalker {
   /// The references, as transpose_references lays them out.
   const Pack<T>* tiles;
   SquareLimits limits;
+  int64_t first;
   int64_t turns;
+  int64_t layers;
 
-  __device__ __forceinline__ bool is_shared(int64_t) const { return false; }
-  __device__ __forceinline__ int64_t row_at(int64_t turn) const { return turn; }
+  __device__ __forceinline__ bool is_shared(int64_t) const { return true; }
+  __device__ __forceinline__ int64_t row_at(int64_t turn) const { return first + turn; }
 
   template <class Visit>
-  __device__ __forceinline__ void walk(int64_t query, const Visit& visit) const {
+  __device__ __forceinline__ void walk(int64_t turn, const Visit& visit) const {
+    const int64_t query = first + turn;
     const RowRange range = references_of(problem, query);
     const T* const own = problem.queries.rows<T>()[query];
     const int dims = problem.queries.dims;
     const auto limit = static_cast<T>(limits[query]);
-    for (int64_t tile = range.begin / tile_size; tile * tile_size < range.end; ++tile) {
+    for (int64_t tile = range.begin / tile_size + blockIdx.y; tile * tile_size < range.end;
+         tile += gridDim.y) {
       const Pack<T>* const columns = tiles + tile * dims * warp_size + lane_id();
       T sums[run] = {};
 #pragma unroll 4
@@ -48,17 +53,5 @@ struct ScanWalker {
     }
   }
 };
-
-}  // namespace
-
-RadiusGraph graph_by_scan(const Operation& op, const GraphProblem& problem,
-                          const SearchProblem& search) {
-  GraphBuilder builder(op, problem, 1, true);
-  return visit_points(problem.queries.dtype, [&]<class T>(T) {
-    const Array tiles = transpose_references(op, search, bit_length(ScanWalker<T>::tile_size) - 1);
-    return builder.build(ScanWalker<T>{search, static_cast<const Pack<T>*>(tiles.data()),
-                                       builder.limits(), problem.queries.count()});
-  });
-}
 
 }  // namespace plait::detail::neighbors::cuda

@@ -1,5 +1,5 @@
-// Sorts the rows of a radius graph in place, with a bitonic network. A warp owns a row. A run of
-// the row is sorted or merged in registers, and only the comparisons between runs go through
+// Sorts the short rows of a radius graph in place, with a bitonic network. A warp owns a row. A run
+// of the row is sorted or merged in registers, and only the comparisons between runs go through
 // memory.
 #include "knn/graph/cuda/rows.cuh"
 
@@ -24,7 +24,7 @@ class GraphRow {
     for (uint32_t first = 0; first < length_; first += run) {
       sort_run<1>(first, length_ <= run, storage);
     }
-    for (uint64_t half = run; half < length_; half *= 2) {
+    for (uint32_t half = run; half < length_; half *= 2) {
       compare_across(half, 2 * half - 1);
       for (uint32_t step = half / 2; step >= run; step /= 2) compare_across(step, step);
       __syncwarp();
@@ -38,11 +38,7 @@ class GraphRow {
   }
 
   __device__ __forceinline__ void set(uint32_t place, Entry entry, bool is_last = false) const {
-    if (is_last) {
-      const T value = value_of_key<T>(entry.distance);
-      entry.distance =
-          bits_of(metric_ == Metric::inner_product ? 0 - value : reported(value, metric_));
-    }
+    if (is_last) entry.distance = reported_bits<T>(entry.distance, metric_);
     memory_.set(place, entry);
   }
 
@@ -109,12 +105,14 @@ __global__ void __launch_bounds__(graph_threads, 5)
     sort_kernel(GraphMemory graph, int64_t rows, Metric metric) {
   __shared__ typename GraphRow<T>::Storage storages[graph_warps];
   const int64_t row = own_turn();
-  if (row < rows) GraphRow<T>({graph, row}, metric).sort(storages[warp_id()]);
+  if (row >= rows) return;
+  const RowMemory<T> memory(graph, row);
+  if (memory.length <= long_row) GraphRow<T>(memory, metric).sort(storages[warp_id()]);
 }
 
 }  // namespace
 
-void sort_graph_rows(const Operation& op, const RadiusGraph& graph, Metric metric) {
+void sort_short_rows(const Operation& op, const RadiusGraph& graph, Metric metric) {
   const int64_t rows = graph.offsets.size() - 1;
   const bool wide = graph.distances.dtype() == DType::float64;
   launch(op, wide ? sort_kernel<double> : sort_kernel<float>, graph_grid(rows), memory_of(graph),

@@ -6,16 +6,19 @@
 namespace plait::detail::neighbors::cuda {
 namespace {
 
-/// Visits each leaf that a query's ball reaches, from the root down.
+/// Visits each leaf that a query's ball reaches, from the root down. The layers take the nodes
+/// of level 0 in turn.
 template <class T>
 struct TreeWalker {
+  static_assert(references_per_slice > fan_out * fan_out, "a tree with layers has a level 1");
   using Real = T;
 
   TreeSearch search;
   SquareLimits limits;
   int64_t turns;
+  int64_t layers;
 
-  __device__ __forceinline__ bool is_shared(int64_t) const { return false; }
+  __device__ __forceinline__ bool is_shared(int64_t) const { return true; }
   __device__ __forceinline__ int64_t row_at(int64_t turn) const {
     return search.order.data != nullptr ? search.order[turn] : turn;
   }
@@ -28,7 +31,9 @@ struct TreeWalker {
     const Candidate<T> edge{no_index, bits_of(limit)};
     const Probe<T, true> probe{search.tree, query};
     const auto reached = [&](int level, int node) {
-      return __ballot_sync(all_lanes, before(probe.box(level, node), edge));
+      const bool is_own =
+          gridDim.y == 1 || level != 1 || (node * fan_out + lane_id()) % gridDim.y == blockIdx.y;
+      return __ballot_sync(all_lanes, before(probe.box(level, node), edge) && is_own);
     };
     const int top = search.tree.shape.levels - 1;
     int level = top;
@@ -59,16 +64,20 @@ struct TreeWalker {
 }  // namespace
 
 RadiusGraph graph_by_tree(const Operation& op, const GraphProblem& problem,
-                          const SpatialIndex* index) {
+                          const SpatialIndex& index) {
   GraphBuilder builder(op, problem, 1, false);
-  SpatialIndex built;
-  if (index == nullptr) built = build_spatial_index(op, problem.references, false);
   CurveOrder order;
-  TreeSearch search = tree_search(op, index != nullptr ? *index : built, problem.search(), order);
+  TreeSearch search = tree_search(op, index, problem.search(), order);
   search.query_keys = nullptr;  // a walk from the root needs no home
-  return visit_points(problem.queries.dtype, [&]<class T>(T) {
-    return builder.build(TreeWalker<T>{search, builder.limits(), problem.queries.count()});
+  const int64_t queries = problem.queries.count();
+  visit_points(problem.queries.dtype, [&]<class T>(T) {
+    const TreeWalker<T> walker{search, problem.limits, queries,
+                               layers_for(queries, problem.references.count())};
+    builder.count(walker);
+    builder.allocate();
+    builder.fill(walker);
   });
+  return builder.finish();
 }
 
 }  // namespace plait::detail::neighbors::cuda

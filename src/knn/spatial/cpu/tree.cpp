@@ -1,5 +1,6 @@
 // Builds and searches the spatial index on the CPU, by handing nodes and runs of queries to
 // threads.
+#include "knn/cpu/scan.hpp"
 #include "knn/spatial/spatial.hpp"
 #include "primitives/cpu/isa.hpp"
 #include "primitives/cpu/parallel.hpp"
@@ -21,8 +22,8 @@ void build(const Operation& op, const Clouds& references, const int32_t* order, 
 template <class T>
 void search_all(const Operation& op, const TreeSearch& search) {
   const int64_t queries = search.problem.queries.count();
-  const int64_t room = 2 * tree_list_capacity(search.problem);
-  const int64_t grain = max<int64_t>(16384 / room, 1);
+  const int64_t room = 2 * list_capacity(search.problem);
+  const int64_t grain = max<int64_t>(8192 / room, 1);
   const int64_t tasks = ceil_div(queries, grain);
   const auto lists = op.scratch<T>(room * min<int64_t>(op.threads(), tasks));
   parallel_tasks(op.threads(), tasks, [&](int64_t task, int worker) {

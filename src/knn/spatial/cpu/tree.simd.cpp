@@ -27,14 +27,15 @@ class Searcher {
         tree_(search.tree),
         length_(min(problem_.k, problem_.references.count())),
         distances_(list),
-        indices_(reinterpret_cast<Index*>(list + tree_list_capacity(problem_))) {}
+        indices_(reinterpret_cast<Index*>(list + list_capacity(problem_))) {}
 
   void serve(const TreeQuery<T>& query) {
     query_ = query;
     filled_ = 0;
     worst_ = problem_.template limit<T>();
     worst_index_ = no_index;
-    for (int64_t i = 0; i < max<int64_t>(length_, short_list); i += width) {
+    if (is_long()) long_list().clear({worst_, worst_index_});
+    for (int64_t i = 0; !is_long() && i < max<int64_t>(length_, short_list); i += width) {
       store<T>(distances_ + i, splat(worst_));
       store<Index>(indices_ + i, splat(worst_index_));
     }
@@ -47,11 +48,15 @@ class Searcher {
       }
     }
     const SearchProblem problem = problem_;  // its fields can then stay in registers across stores
+    if (is_long()) return long_list().finish(problem, query.row);
     for (int64_t i = 0; i < filled_; ++i) problem.write(query.row, i, distances_[i], indices_[i]);
     for (int64_t i = filled_; i < problem.k; ++i) problem.write(query.row, i, infinity<T>, -1);
   }
 
  private:
+  PLAIT_INLINE bool is_long() const { return length_ > max_sorted_neighbors; }
+  PLAIT_INLINE LongList<T> long_list() const { return {distances_, length_}; }
+
   /// Bit i says whether pair i comes before the list's last.
   PLAIT_INLINE uint32_t better(const T* distances, const Index* indices) const {
     uint32_t mask = 0;
@@ -77,6 +82,14 @@ class Searcher {
     uint32_t mask = better(distances, leaf.indices);
     mask &= children_within(query_.begin, query_.end, number, 0);
     if (mask == 0) return;
+    if (is_long()) {
+      for (; mask != 0; mask &= mask - 1) {
+        long_list().append({distances[lowest_bit(mask)], leaf.indices[lowest_bit(mask)]});
+      }
+      worst_ = long_list().worst().distance;
+      worst_index_ = long_list().worst().index;
+      return;
+    }
     if (length_ > short_list || !insert_untied(distances, leaf.indices, mask)) {
       for (; mask != 0; mask &= mask - 1) {
         insert(distances[__builtin_ctz(mask)], leaf.indices[__builtin_ctz(mask)]);

@@ -141,31 +141,16 @@ class LaneList {
 };
 
 /// A list of any number of neighbours, kept in the result.
-template <class T>
-class LongList {
- public:
-  using Storage = typename RowList<T>::Storage;
+template <class T, bool Buffered>
+struct LongList : OfferedList<T, Buffered> {
+  using OfferedList<T, Buffered>::OfferedList;
 
-  __device__ __forceinline__ LongList(const SearchProblem& problem, int64_t query, Storage& storage,
-                                      Candidate<T> limit)
-      : list_(problem, query, storage), worst_(limit) {
-    list_.clear();
-  }
-
-  __device__ __forceinline__ Candidate<T> worst() const { return worst_; }
   __device__ __forceinline__ void start(Candidate<T> candidate, bool better) {
     insert(candidate, better, all_lanes);
   }
   __device__ __forceinline__ void insert(Candidate<T> candidate, bool better, unsigned /*mask*/) {
-    list_.insert(choose(better, candidate, Candidate<T>::none()));
-    const Candidate<T> last = list_.last();
-    worst_ = choose(last < worst_, last, worst_);
+    this->offer(choose(better, candidate, Candidate<T>::none()));
   }
-  __device__ __forceinline__ void finish() const { list_.finish(); }
-
- private:
-  RowList<T> list_;
-  Candidate<T> worst_;
 };
 
 }  // namespace plait::detail::neighbors::cuda

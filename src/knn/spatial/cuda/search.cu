@@ -96,7 +96,8 @@ __global__ void __launch_bounds__(warps* warp_size, 8)
 
 template <class T>
 auto kernel_for(const SearchProblem& problem) {
-  if (problem.k > 4 * warp_size) return search_kernel<T, true, LongList<T>>;
+  if (problem.k >= min_buffered_neighbors) return search_kernel<T, true, LongList<T, true>>;
+  if (problem.k > 4 * warp_size) return search_kernel<T, true, LongList<T, false>>;
   if (problem.k > 2 * warp_size) return search_kernel<T, true, LaneList<T, 4>>;
   if (problem.k > warp_size) return search_kernel<T, true, LaneList<T, 2>>;
   return problem.references.batches.clouds > 1 ? search_kernel<T, true, LaneList<T, 1>>
