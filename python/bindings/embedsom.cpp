@@ -4,6 +4,8 @@
 #include "core/message.hpp"
 #include "embedsom/epoch.hpp"
 #include "embedsom/kernels.hpp"
+#include "embedsom/sample.hpp"
+#include "knn/transfers.hpp"
 #include "plait/kmeans.hpp"
 #include "subjects.hpp"
 
@@ -27,6 +29,11 @@ std::optional<Context> borrowed_gpu(const Call& call, const View& points, handle
   return context;
 }
 
+/// Brings a result of a borrowed GPU back as one of the call's own context.
+Array fetched(const Call& call, const Context& worker, const Array& array, const Context& context) {
+  return detail::neighbors::downloaded({worker, call.name()}, array, {context, call.name()});
+}
+
 nb::object train(handle points, handle shape, handle epochs, handle radii, handle init, handle seed,
                  handle device, bool validate) {
   Call call("train_som");
@@ -40,8 +47,8 @@ nb::object train(handle points, handle shape, handle epochs, handle radii, handl
   Som som = call.run([&](const Context& context) {
     if (!worker) return train_som(context, rows, extents, options);
     const Som there = train_som(*worker, rows, extents, options);
-    return Som{Array::copy_of(context, to_host(*worker, there.landmarks)),
-               Array::copy_of(context, to_host(*worker, there.layout))};
+    return Som{fetched(call, *worker, there.landmarks, context),
+               fetched(call, *worker, there.layout, context)};
   });
   return call.outputs(som.landmarks, som.layout);
 }
@@ -61,7 +68,8 @@ nb::object embed(handle points, handle landmarks, handle layout, handle k, handl
     if (!worker || rows.rank() != 2 || places.rank() != 2 || places.shape()[1] > 3) {
       return embedsom(context, rows, marks, places, options);
     }
-    Array positions = Array::empty(context, rows.dtype(), {rows.shape()[0], places.shape()[1]});
+    Array positions =
+        Operation(context, call.name()).result(rows.dtype(), {rows.shape()[0], places.shape()[1]});
     embedsom_into(*worker, rows, marks, places, positions, options);
     return positions;
   }));
@@ -79,8 +87,8 @@ nb::tuple cluster(handle points, handle k, handle iterations, handle init, handl
   KMeans found = call.run([&](const Context& context) {
     if (!worker) return kmeans(context, rows, count, options);
     const KMeans there = kmeans(*worker, rows, count, options);
-    return KMeans{Array::copy_of(context, to_host(*worker, there.centers)),
-                  Array::copy_of(context, to_host(*worker, there.labels)), there.inertia};
+    return KMeans{fetched(call, *worker, there.centers, context),
+                  fetched(call, *worker, there.labels, context), there.inertia};
   });
   return nb::make_tuple(call.output(std::move(found.centers)), call.output(std::move(found.labels)),
                         found.inertia);
@@ -109,8 +117,10 @@ nb::object starting_ranks(int64_t available, int count, handle seed) {
   const auto bits = static_cast<uint64_t>(call.integer("seed", seed));
   const Operation op(Context::cpu(), call.name());
   nb::list ranks;
-  for (const int64_t rank : detail::som::starting_ranks(op, available, count, bits))
+  for (const int64_t rank :
+       detail::som::random_ranks(op, available, {count, count, "landmarks"}, bits)) {
     ranks.append(rank);
+  }
   return ranks;
 }
 

@@ -4,6 +4,7 @@
 
 #include "embedsom/arguments.hpp"
 #include "embedsom/tuning.hpp"
+#include "knn/transfers.hpp"
 
 namespace plait {
 namespace detail::som {
@@ -89,6 +90,7 @@ Array embed(const Operation& op, const View& points, const View& landmarks, cons
   Array converted;
   if (layout.dtype() != dtype) {
     converted = op.scratch(dtype, layout.shape());
+    PLAIT_USING_SUBJECT(neighbors);
     PLAIT_ON_DEVICE(convert_reals, op, problem.layout, layout.dtype(), converted);
     problem.layout = converted.data();
   }

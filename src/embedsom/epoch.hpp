@@ -2,15 +2,9 @@
 // Each process sums its own points, the totals are added, and the landmarks are moved once.
 #pragma once
 
-#include <vector>
-
 #include "core/operation.hpp"
 
 namespace plait::detail::som {
-
-/// Draws the rows that training starts from: `count` different ranks among `available` finite rows.
-std::vector<int64_t> starting_ranks(const Operation& op, int64_t available, int count,
-                                    uint64_t seed);
 
 /// Sums `points` by nearest landmark, and returns the `Totals` as a float64 array. The totals of
 /// several parts add up to those of the whole.

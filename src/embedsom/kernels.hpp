@@ -13,9 +13,6 @@ namespace plait::detail::som {
 PLAIT_PER_DEVICE(int64_t find_non_finite_row(const Operation& op, const Clouds& rows))
 /// Sets a byte for each row: 1 if it is finite, and otherwise 0.
 PLAIT_PER_DEVICE(void mark_finite_rows(const Operation& op, const Clouds& rows, uint8_t* finite))
-/// Converts contiguous real values of type `dtype` to the floating type of `to`, and fills it.
-PLAIT_PER_DEVICE(void convert_reals(const Operation& op, const void* from, DType dtype,
-                                    const View& to))
 /// Copies the listed rows of a strided [N, D] array into the contiguous `to`.
 PLAIT_PER_DEVICE(void gather_rows(const Operation& op, const View& from, const int64_t* rows,
                                   const View& to))
@@ -50,6 +47,16 @@ struct Totals {
   int64_t stride;
   int landmarks;
 };
+
+/// Returns the shape of the float64 array that holds the Totals of [G, D] landmarks.
+inline Dims totals_shape(const View& landmarks) {
+  const int64_t padded = ceil_div<int64_t>(landmarks.shape()[1] + 1, Totals::alignment);
+  return {landmarks.shape()[0], padded * Totals::alignment};
+}
+
+inline Totals totals_in(const Array& sums) {
+  return {sums.mutable_data<double>(), sums.shape()[1], static_cast<int>(sums.shape()[0])};
+}
 
 /// Writes each landmark's position on the grid.
 PLAIT_PER_DEVICE(void fill_layout(const Operation& op, const MapShape& shape, const View& layout))

@@ -61,11 +61,6 @@ void for_each_long(const Operation& op, int64_t count, const Body& body) {
 }
 #endif
 
-template <class T>
-void convert(const Operation& op, const T* from, int64_t count, Floats to) {
-  for_each(op, count, PLAIT_LAMBDA(int64_t i) { to.set(i, static_cast<double>(from[i])); });
-}
-
 }  // namespace
 
 int64_t find_non_finite_row(const Operation& op, const Clouds& rows) {
@@ -78,11 +73,6 @@ int64_t find_non_finite_row(const Operation& op, const Clouds& rows) {
 
 void mark_finite_rows(const Operation& op, const Clouds& rows, uint8_t* finite) {
   for_each(op, rows.count(), PLAIT_LAMBDA(int64_t row) { finite[row] = is_finite(rows, row); });
-}
-
-void convert_reals(const Operation& op, const void* from, DType dtype, const View& to) {
-  visit_real(dtype,
-             [&]<class T>(T) { convert(op, static_cast<const T*>(from), to.size(), Floats(to)); });
 }
 
 void gather_rows(const Operation& op, const View& from, const int64_t* rows, const View& to) {

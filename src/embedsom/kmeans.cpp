@@ -4,39 +4,32 @@
 
 #include <algorithm>
 #include <numeric>
+#include <vector>
 
 #include "embedsom/arguments.hpp"
 #include "embedsom/kmeans_start.hpp"
 #include "embedsom/lloyd.hpp"
+#include "knn/transfers.hpp"
 
 namespace plait {
 namespace detail::som {
 namespace {
 
 template <class T>
-std::vector<T> downloaded(const Operation& op, const T* from, int64_t count) {
-  std::vector<T> values(count);
-  op.read(values.data(), from, count * sizeof(T));
-  return values;
-}
-
-template <class T>
 class Lloyd {
  public:
-  /// `start` is [k, D], in host memory.
-  Lloyd(const Operation& op, const View& points, const View& start)
+  Lloyd(const Operation& op, const View& points, Array start)
       : op_(op),
         rows_(points.shape()[0]),
         k_(static_cast<int>(start.shape()[0])),
         dims_(static_cast<int>(start.shape()[1])),
         chunks_(op, points, 1, {}),
-        centers_(Array::copy_of(op.context(), start)),
+        centers_(std::move(start)),
         labels_(op.scratch<int32_t>(rows_)),
         earlier_labels_(op.scratch<int32_t>(rows_)),
-        distances_(op.scratch<T>(rows_)),
-        sums_(op.scratch(DType::float64,
-                         {k_, ceil_div(dims_ + 1, Totals::alignment) * Totals::alignment})),
-        totals_{sums_.mutable_data<double>(), sums_.shape()[1], k_} {}
+        distances_(op.scratch(dtype_of<T>(), {rows_})),
+        sums_(op.scratch(DType::float64, totals_shape(centers_))),
+        totals_(totals_in(sums_)) {}
 
   KMeans run(int64_t iterations) {
     const auto progress = op_.scratch<Progress>(1);
@@ -55,16 +48,20 @@ class Lloyd {
     }
     Array labels = op_.result(DType::int64, {rows_});
     const int64_t runs = ceil_div<int64_t>(rows_, inertia_run);
-    const auto sums = op_.scratch<double>(runs);
+    const Array sums = op_.scratch(DType::float64, {runs});
     PLAIT_ON_DEVICE(finish_labels, op_, labels_.data(),
                     one_cloud(distances_.data(), dtype_of<T>(), rows_, 1),
-                    labels.mutable_data<int64_t>(), sums.data());
-    const std::vector<double> parts = downloaded(op_, sums.data(), runs);
+                    labels.mutable_data<int64_t>(), sums.mutable_data<double>());
+    const Array parts = on_host(sums);
     return {std::move(centers_), std::move(labels),
-            std::accumulate(parts.begin(), parts.end(), 0.0)};
+            std::accumulate(parts.data<double>(), parts.data<double>() + runs, 0.0)};
   }
 
  private:
+  Array on_host(const View& values) const {
+    return neighbors::downloaded(op_, values, {Context::cpu(), op_.name()});
+  }
+
   /// Labels each row, and if it `sums`, adds up the rows by label. A GPU then skips the distances.
   void assign(bool sums) {
     const Clouds references = one_cloud(centers_.data(), dtype_of<T>(), k_, dims_);
@@ -73,35 +70,57 @@ class Lloyd {
     chunks_.for_each([&](int64_t first, const Clouds& chunk) {
       int32_t* const labels = labels_.data() + first;
       neighbors::SearchProblem problem{
-          chunk, references, 1, distances_.data() + first, {labels, 4}};
+          chunk, references, 1, distances_.mutable_data<T>() + first, {labels, 4}};
       problem.needs_distances = has_distances_;
       neighbors::search(op_, problem);
       if (sums) PLAIT_ON_DEVICE(add_to_totals, op_, chunk, labels, totals_);
     });
   }
 
+  /// Returns up to `count` labelled rows that do not lie on their centres, the farthest first.
+  std::vector<int64_t> farthest_rows(int64_t count) const {
+    const Array memory = on_host(distances_);
+    const T* const distances = memory.data<T>();
+    const auto is_farther = [&](int64_t a, int64_t b) {
+      return neighbors::comes_before(-distances[a], a, -distances[b], b);
+    };
+    std::vector<int64_t> heap;
+    T bound = 0;
+    for (int64_t row = 0; row < rows_; ++row) {
+      if (distances[row] <= bound || distances[row] == infinity<T>) continue;
+      if (std::ssize(heap) == count) {
+        std::ranges::pop_heap(heap, is_farther);
+        heap.pop_back();
+      }
+      heap.push_back(row);
+      std::ranges::push_heap(heap, is_farther);
+      if (std::ssize(heap) == count) bound = distances[heap[0]];
+    }
+    std::ranges::sort_heap(heap, is_farther);
+    return heap;
+  }
+
   /// Gives the empty centres, in order, the rows that are farthest from their own, and sums again.
   void fill_empty() {
-    const std::vector<double> totals = downloaded(op_, totals_.data, sums_.size());
-    std::vector<int32_t> empty;
+    const Array sizes =
+        on_host(View(totals_.data + dims_, DType::float64, {k_}, {totals_.stride}, op_.device()));
+    std::vector<int64_t> empty;
     for (int center = 0; center < k_; ++center) {
-      if (totals[center * totals_.stride + dims_] == 0) empty.push_back(center);
+      if (sizes.data<double>()[center] == 0) empty.push_back(center);
     }
-    std::vector<int32_t> labels = downloaded(op_, labels_.data(), rows_);
-    const std::vector<T> distances = downloaded(op_, distances_.data(), rows_);
-    std::vector<int64_t> rows;
-    for (int64_t row = 0; row < rows_; ++row) {
-      if (labels[row] >= 0 && distances[row] > 0) rows.push_back(row);
-    }
-    const int64_t count = min(std::ssize(rows), std::ssize(empty));
-    std::partial_sort(rows.begin(), rows.begin() + count, rows.end(), [&](int64_t a, int64_t b) {
-      return neighbors::comes_before(-distances[a], a, -distances[b], b);
-    });
-    for (int64_t i = 0; i < count; ++i) labels[rows[i]] = empty[i];
+    const std::vector<int64_t> rows = farthest_rows(std::ssize(empty));
+    const int64_t count = std::ssize(rows);
+    if (count == 0) return;
+    const Packed moved(op_, View(rows.data(), {count}));
+    const Packed takers(op_, View(empty.data(), {count}));
+    int32_t* const members = earlier_labels_.data();  // which have been compared already
+    PLAIT_ON_DEVICE(relabel, op_, labels_.data(), rows_,
+                    {static_cast<const int64_t*>(moved.data()),
+                     static_cast<const int64_t*>(takers.data()), count},
+                    members);
     PLAIT_ON_DEVICE(clear_totals, op_, totals_);
     chunks_.for_each([&](int64_t first, const Clouds& chunk) {
-      const Packed own(op_, View(labels.data() + first, {chunk.count()}));
-      PLAIT_ON_DEVICE(add_to_totals, op_, chunk, static_cast<const int32_t*>(own.data()), totals_);
+      PLAIT_ON_DEVICE(add_to_totals, op_, chunk, members + first, totals_);
     });
   }
 
@@ -115,21 +134,19 @@ class Lloyd {
   Array centers_;
   Scratch<int32_t> labels_;
   Scratch<int32_t> earlier_labels_;
-  Scratch<T> distances_;
+  Array distances_;
   Array sums_;
   Totals totals_;
 };
 
-/// Checks the given centres, and returns them in host memory.
+/// Checks the given centres, and returns a copy on the device.
 Array given_start(const Operation& op, const View& points, const View& init, int64_t k) {
   expect_landmarks(op, "init", init, points);
   if (init.shape()[0] != k) {
     op.fail("init must have a row for each of the ", k, " centres, got ", init.shape()[0]);
   }
-  const Operation host(Context::cpu(), op.name());
-  Array start =
-      init.device().is_cuda() ? to_host(op.context(), init) : Array::copy_of(host.context(), init);
-  expect_finite(host, "init",
+  Array start = neighbors::result_from(op, init);
+  expect_finite(op, "init",
                 one_cloud(start.data(), init.dtype(), k, static_cast<int>(init.shape()[1])));
   return start;
 }
@@ -144,11 +161,13 @@ KMeans kmeans(const Context& context, const View& points, std::int64_t k,
   expect_points(op, points);
   if (k < 1 || k >= INT32_MAX) op.fail("k must be from 1 to ", INT32_MAX - 1, ", got ", k);
   if (options.iterations < 0) op.fail("iterations must not be negative, got ", options.iterations);
-  const Array start = options.init ? given_start(op, points, *options.init, k)
-                                   : kmeans_start(op, points, static_cast<int>(k), options.seed);
-  if (points.dtype() == DType::float32)
-    return Lloyd<float>(op, points, start).run(options.iterations);
-  return Lloyd<double>(op, points, start).run(options.iterations);
+  Array start = options.init ? given_start(op, points, *options.init, k)
+                             : kmeans_start(op, points, static_cast<int>(k), options.seed);
+  return neighbors::with_host_lists(op, [&] {
+    return points.dtype() == DType::float32
+               ? Lloyd<float>(op, points, std::move(start)).run(options.iterations)
+               : Lloyd<double>(op, points, std::move(start)).run(options.iterations);
+  });
 }
 
 }  // namespace plait

@@ -24,6 +24,17 @@ struct Progress {
 PLAIT_PER_DEVICE(void find_progress(const Operation& op, const Labels& labels, const Totals& totals,
                                     int dims, Progress* progress))
 
+/// Some rows, and a centre for each.
+struct Moves {
+  const int64_t* rows;
+  const int64_t* centers;
+  int64_t count;
+};
+
+/// Copies `count` labels, and gives the rows that move their new centres.
+PLAIT_PER_DEVICE(void relabel(const Operation& op, const int32_t* labels, int64_t count,
+                              const Moves& moves, int32_t* to))
+
 /// Moves each centre to the mean of its rows. One that has none stays where it is.
 PLAIT_PER_DEVICE(void move_centers(const Operation& op, const Totals& totals, const Array& centers))
 

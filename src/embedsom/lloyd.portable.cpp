@@ -57,6 +57,14 @@ void find_progress(const Operation& op, const Labels& labels, const Totals& tota
       });
 }
 
+void relabel(const Operation& op, const int32_t* labels, int64_t count, const Moves& moves,
+             int32_t* to) {
+  for_each(op, count, PLAIT_LAMBDA(int64_t row) { to[row] = labels[row]; });
+  for_each(
+      op, moves.count,
+      PLAIT_LAMBDA(int64_t i) { to[moves.rows[i]] = static_cast<int32_t>(moves.centers[i]); });
+}
+
 void move_centers(const Operation& op, const Totals& totals, const Array& centers) {
   const int64_t dims = centers.shape()[1];
   if (centers.dtype() == DType::float32)

@@ -1,7 +1,7 @@
 // Runs a step that has only host code for a caller on any device.
 #pragma once
 
-#include "primitives/copy.hpp"
+#include "knn/transfers.hpp"
 
 namespace plait::detail::som {
 
@@ -9,12 +9,13 @@ namespace plait::detail::som {
 /// `data` holds the elements of `input`, packed in host memory.
 template <class Work>
 Array on_host(const Operation& op, const View& input, const Work& work) {
-  if (!op.device().is_cuda()) return work(op, Packed(op, input).data());
-  const Operation host(Context::cpu(), op.name());
-  const Array copy = input.device().is_cuda() ? to_host(op.context(), input)
-                                              : Array::copy_of(host.context(), input);
-  const Array computed = work(host, copy.data());
-  Array result = Array::copy_of(op.context(), computed);
+  using namespace neighbors;
+  const Operation host = host_of(op);
+  const Array copy = input.device().is_cuda() ? downloaded(op, input, host) : Array();
+  const Packed packed(host, input.device().is_cuda() ? copy : input);
+  Array computed = with_host_lists(op, [&] { return work(host, packed.data()); });
+  if (!op.device().is_cuda()) return computed;
+  Array result = result_from(op, computed);
   op.context().synchronize();
   return result;
 }

@@ -1,13 +1,11 @@
 // Trains a self-organising map by the batch rule: each epoch sums the points by nearest landmark,
 // and smooths the sums over the map.
-#include <algorithm>
 #include <cmath>
-#include <numeric>
-#include <random>
-#include <unordered_map>
 
 #include "embedsom/arguments.hpp"
 #include "embedsom/epoch.hpp"
+#include "embedsom/sample.hpp"
+#include "knn/transfers.hpp"
 
 namespace plait {
 namespace detail::som {
@@ -48,55 +46,7 @@ double first_radius(const MapShape& map) {
   return std::lerp(ranked(below), ranked(below + 1), place - std::floor(place));
 }
 
-// The first `count` steps of a Fisher-Yates shuffle, which stores only the entries that it moves.
-std::vector<int64_t> starting_ranks(const Operation& op, int64_t available, int count,
-                                    uint64_t seed) {
-  if (available < count) {
-    op.fail("points must have a finite row for each of the ", count, " landmarks, got ", available);
-  }
-  std::mt19937_64 random(seed);  // its sequence is fixed by the standard, unlike a distribution's
-  std::unordered_map<int64_t, int64_t> moved;
-  const auto at = [&](int64_t i) -> int64_t& { return moved.try_emplace(i, i).first->second; };
-  std::vector<int64_t> drawn(count);
-  for (int i = 0; i < count; ++i) {
-    std::swap(at(i), at(i + static_cast<int64_t>(random() % static_cast<uint64_t>(available - i))));
-    drawn[i] = at(i);
-  }
-  return drawn;
-}
-
 namespace {
-
-/// Returns `count` random finite rows. They are drawn by their rank among the finite rows, so the
-/// other rows change nothing. `op` must run where the points lie.
-Array starting_rows(const Operation& op, const View& points, int count, uint64_t seed,
-                    const ChunkLimits& limits) {
-  std::vector<uint8_t> finite(points.shape()[0]);
-  Chunks chunks(op, points, 1, limits);
-  const auto marks = op.scratch<uint8_t>(chunks.max_rows());
-  chunks.for_each([&](int64_t first, const Clouds& chunk) {
-    PLAIT_ON_DEVICE(mark_finite_rows, op, chunk, marks.data());
-    op.read(finite.data() + first, marks.data(), chunk.count());
-  });
-  const int64_t available = std::reduce(finite.begin(), finite.end(), int64_t{0});
-
-  std::vector<int64_t> rows = starting_ranks(op, available, count, seed);
-  if (available < points.shape()[0]) {
-    std::vector<int> order(count);
-    std::iota(order.begin(), order.end(), 0);
-    std::ranges::sort(order, {}, [&](int i) { return rows[i]; });
-    int64_t row = -1;
-    int64_t rank = -1;
-    for (const int i : order) {
-      while (rank < rows[i]) rank += finite[++row];
-      rows[i] = row;
-    }
-  }
-  const Packed list(op, View(rows.data(), {count}));
-  Array start = op.scratch(points.dtype(), {count, points.shape()[1]});
-  PLAIT_ON_DEVICE(gather_rows, op, points, static_cast<const int64_t*>(list.data()), start);
-  return start;
-}
 
 void check_options(const Operation& op, const View& points, int count, const SomOptions& options) {
   if (options.radii) {
@@ -112,16 +62,6 @@ void check_options(const Operation& op, const View& points, int count, const Som
     op.fail("init must have a row for each of the ", count, " landmarks, got ",
             options.init->shape()[0]);
   }
-}
-
-/// The shape of the float64 array that holds the `Totals` of [G, D] landmarks.
-Dims totals_shape(const View& landmarks) {
-  const int64_t padded = ceil_div<int64_t>(landmarks.shape()[1] + 1, Totals::alignment);
-  return {landmarks.shape()[0], padded * Totals::alignment};
-}
-
-Totals totals_in(const Array& sums) {
-  return {sums.mutable_data<double>(), sums.shape()[1], static_cast<int>(sums.shape()[0])};
 }
 
 /// The pass over the points that each epoch makes, with the scratch memory that epochs share.
@@ -173,10 +113,8 @@ Array moved_landmarks(const Operation& op, const View& landmarks, const View& to
     op.fail("landmarks ", landmarks.shape(), " and totals ", totals.shape(), " must fit the map ",
             shape);
   }
-  Array moved = op.result(landmarks.dtype(), landmarks.shape());
-  const Packed packed(op, landmarks);
-  PLAIT_ON_DEVICE(convert_reals, op, packed.data(), landmarks.dtype(), moved);
-  const Array sums = Array::copy_of(op.context(), totals);
+  Array moved = neighbors::result_from(op, landmarks);
+  const Array sums = neighbors::result_from(op, totals);
   PLAIT_ON_DEVICE(move_landmarks, op, map, radius, totals_in(sums), moved);
   return moved;
 }
@@ -190,15 +128,11 @@ Som train(const Operation& op, const View& points, const Dims& shape, const SomO
   const DType dtype = points.dtype();
   const int dims = static_cast<int>(points.shape()[1]);
 
-  Array drawn;
-  if (!options.init) {
-    const Operation beside(points.device() == op.device() ? op.context() : Context::cpu(),
-                           op.name());
-    drawn = starting_rows(beside, points, count, options.seed, limits);
-  }
-  Som som{op.result(dtype, {count, dims}), op.result(dtype, {count, map.axes})};
-  const Packed start(op, options.init ? *options.init : drawn);
-  PLAIT_ON_DEVICE(convert_reals, op, start.data(), dtype, som.landmarks);
+  const Array drawn =
+      options.init ? Array()
+                   : random_rows(op, points, {count, count, "landmarks"}, options.seed, limits);
+  Som som{neighbors::result_from(op, options.init ? *options.init : drawn),
+          op.result(dtype, {count, map.axes})};
   const Clouds landmarks = one_cloud(som.landmarks.data(), dtype, count, dims);
   if (options.init && options.validate) expect_finite(op, "init", landmarks);
   PLAIT_ON_DEVICE(fill_layout, op, map, som.layout);

@@ -69,6 +69,16 @@ def test_the_start_finds_every_blob_and_follows_the_seed(kind):
     assert labels[7] == -1
 
 
+def test_the_start_draws_rows_by_their_squared_distance(on):
+    """The first centre is nearly always a 0. Each of three trials is then a 1 or a 2 as 1 to 4."""
+    points = np.zeros((5000, 1), np.float32)
+    points[[70, 4321], 0] = 1, -2
+    seconds = [plait.kmeans(on(points), 2, iterations=0, seed=seed)[0] for seed in range(60)]
+    seconds = [on.host(centers)[1, 0] for centers in seconds]
+    assert set(seconds) <= {1, -2}
+    assert seconds.count(-2) >= 57
+
+
 def test_fewer_distinct_rows_than_centres(on):
     centers, labels, inertia = plait.kmeans(on([[1.0], [1], [5], [5]]), 3)
     assert on.host(centers)[on.host(labels), 0].tolist() == [1, 1, 5, 5]
