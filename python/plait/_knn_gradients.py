@@ -6,6 +6,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from plait import _core
+
 
 def _unit(rows: Tensor) -> tuple[Tensor, Tensor]:
     """The rows at unit length, and their lengths. A row with no direction has the length inf."""
@@ -16,9 +18,25 @@ def _unit(rows: Tensor) -> tuple[Tensor, Tensor]:
     return scaled / length, torch.where(usable, length * largest.where(usable, 1), torch.inf)
 
 
-def _sums(terms: Tensor, offsets: Tensor) -> Tensor:
-    """Sums runs of rows in order. index_add_ would use atomics on a GPU, and not repeat."""
-    return torch.segment_reduce(terms, "sum", offsets=offsets, unsafe=True)
+class _Sums(torch.autograd.Function):  # type: ignore[misc]  # PyTorch's types are skipped
+    """Sums the terms of each owner, as a segment reduction.
+
+    index_add_ would use atomics on a GPU, and not repeat. `order` lists the terms by owner, and
+    `offsets` divides that list.
+    """
+
+    @staticmethod
+    def forward(
+        context: Any, terms: Tensor, owners: Tensor, offsets: Tensor, order: Tensor | None
+    ) -> Tensor:
+        context.save_for_backward(owners)
+        return _core.segment_reduce(
+            terms, offsets, reduce="sum", order=order, keep_argmax=False, validate=False
+        )[0]
+
+    @staticmethod
+    def backward(context: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
+        return gradient[context.saved_tensors[0]], None, None, None
 
 
 class _Distances(torch.autograd.Function):  # type: ignore[misc]  # PyTorch's types are skipped
@@ -72,13 +90,14 @@ class _Distances(torch.autograd.Function):  # type: ignore[misc]  # PyTorch's ty
 
         of_x = of_y = None
         if needs[0]:
-            of_x = _sums(terms, offsets)
+            of_x = _Sums.apply(terms, rows, offsets, None)
             if context.metric == "cosine":
                 of_x = through_unit(of_x, x, x_lengths)
         if needs[1]:
-            ordered, order = columns.where(counts, len(y)).sort(stable=True)
+            owners = columns.clamp(min=0)  # a missing neighbour's term is 0
+            ordered, order = owners.sort(stable=True)
             begins = torch.searchsorted(ordered, torch.arange(len(y) + 1, device=y.device))
-            of_y = _sums((weighted(x[rows]) if products else -terms)[order], begins)
+            of_y = _Sums.apply(weighted(x[rows]) if products else -terms, owners, begins, order)
             if context.metric == "cosine":
                 of_y = through_unit(of_y, y, y_lengths)
         return of_x, of_y, None, None, None, None

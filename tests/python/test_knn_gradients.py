@@ -53,11 +53,12 @@ def test_a_zero_row_has_no_cosine_gradient(device):
     assert x.grad.tolist() == [[0, 0]] * 2
 
 
-def test_a_references_gradient_is_summed_in_query_order(device):
-    x = points(3000, 0, device).detach().float()
+def test_the_gradient_of_a_reference_with_many_queries_repeats(device):
+    x = points(30_000, 0, device).detach().float()
     y = torch.zeros(1, 3, device=device, requires_grad=True)
-    plait.knn(x, y, 1).distances.sum().backward()
-    assert y.grad[0].tolist() == (-2 * x).cpu().numpy().cumsum(0)[-1].tolist()
+    first, *others = (torch.autograd.grad(plait.knn(x, y, 1)[0].sum(), y)[0] for _ in range(3))
+    assert all(torch.equal(first, other) for other in others)
+    torch.testing.assert_close(first[0].double(), -2 * x.double().sum(0), atol=2e-3, rtol=0)
 
 
 def test_narrow_and_empty_inputs_get_gradients(device):
