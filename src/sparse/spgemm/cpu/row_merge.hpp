@@ -57,7 +57,8 @@ class RowMerge {
   [[gnu::noinline]] void advance(int64_t limit) {
     std::pop_heap(heap_, end_, Later{});
     Term& next = end_[-1];
-    if (++next.b_entry < next.b_end && b_crd_[next.b_entry] < limit)
+    ++next.b_entry;
+    if (next.b_entry < next.b_end && b_crd_[next.b_entry] < limit)
       next.b_entry = b_crd_.first_above(next.b_entry, next.b_end, limit - 1);
     if (next.b_entry == next.b_end) {
       --end_;

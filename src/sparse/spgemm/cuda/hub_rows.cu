@@ -96,27 +96,33 @@ struct SortedTerms {
 template <class SemiringOps, class T>
 __device__ T add_together(const SemiringOps& ops, const SortedTerms& terms, int first,
                           int64_t place, T sum) {
-  constexpr int each = spgemm_thread_terms;
-  for (; terms.adds_to(first, place); first += each * warp_size) {
+  constexpr int each = 64 / max<int>(sizeof(T), 8);
+  for (;; first += each * warp_size) {
     T a[each];
     T b[each];
-    bool adds[each];
+    int64_t places[each];
 #pragma unroll
     for (int i = 0; i < each; ++i) {
       const int term = first + i * warp_size + lane_id();
-      adds[i] = terms.adds_to(term, place);
+      places[i] = terms.places[min(term, terms.count - 1)];
       a[i] = static_cast<const T*>(terms.a)[min(term, terms.count - 1)];
       b[i] = static_cast<const T*>(terms.b)[min(term, terms.count - 1)];
     }
 #pragma unroll
     for (int i = 0; i < each; ++i) {
-      const int lanes = popcount(__ballot_sync(all_lanes, adds[i]));
-#pragma unroll 8
-      for (int lane = 0; lane < lanes; ++lane)
+      const bool adds = places[i] == place && first + i * warp_size + lane_id() < terms.count;
+      const int lanes = popcount(__ballot_sync(all_lanes, adds));
+      if (lanes < warp_size) {
+#pragma unroll 1
+        for (int lane = 0; lane < lanes; ++lane)
+          sum = ops.step(sum, from_lane(a[i], lane), from_lane(b[i], lane));
+        return sum;
+      }
+#pragma unroll 16
+      for (int lane = 0; lane < warp_size; ++lane)
         sum = ops.step(sum, from_lane(a[i], lane), from_lane(b[i], lane));
     }
   }
-  return sum;
 }
 
 /// The thread of a place's first term adds its terms to c. The warp helps if they are many.
