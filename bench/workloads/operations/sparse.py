@@ -19,7 +19,7 @@ def sparse_operations(array: ToArray, count: int, seed: int) -> dict[str, Operat
     random = np.random.default_rng(seed)
     a, b = (sparse_matrix(array, count, random) for _ in range(2))
     x, picked = array(random.random((count, 8), np.float32)), random.integers(count, size=8)
-    pairs = Tensor.from_package(array(np.tile(np.float32([0, 1, 2, 0]), (count, 2))))
+    pairs = Tensor.from_package(array(np.tile(np.array([0, 1, 2, 0], np.float32), (count, 2))))
 
     def stored(tensor: Tensor) -> Sequence[Any]:
         return tensor.pos(1), tensor.crd(1), tensor.val
