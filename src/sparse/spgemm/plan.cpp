@@ -6,7 +6,6 @@
 #include "sparse/convert/csr.hpp"
 #include "sparse/matmul/operand_kernels.hpp"
 #include "sparse/matmul/shapes.hpp"
-#include "sparse/spgemm/cuda/used_columns.hpp"
 #include "sparse/spgemm/tuning.hpp"
 
 namespace plait::detail::sparse_ops {
@@ -99,7 +98,10 @@ SpgemmPlan::SpgemmPlan(const Operation& op, const Tensor& a, const Tensor& b, co
                          index_type_for(max(product_.rows, product_.columns))})} {
   if (mask != nullptr) mask_.emplace(op, *mask, false);
 #if PLAIT_HAS_CUDA
-  if (device_.is_cuda()) hubs_ = cuda::find_hubs(op, problem());
+  if (!device_.is_cuda()) return;
+  hubs_ = cuda::find_hubs(op, problem());
+  if (cuda::UsedColumns::are_few(problem()) && (!mask_ || product_.columns > INT32_MAX))
+    used_.emplace(op, problem());
 #endif
 }
 
@@ -111,10 +113,9 @@ ProductPattern SpgemmPlan::pattern(const Operation& op) const {
     return found;
   };
 #if PLAIT_HAS_CUDA
-  if (device_.is_cuda() && cuda::UsedColumns::are_few(problem())) {
-    const cuda::UsedColumns used(op, problem());
-    ProductPattern found = listed(used.problem);
-    used.restore(op, found.rows());
+  if (used_) {
+    ProductPattern found = listed(used_->numbered(problem()));
+    used_->restore(op, found.rows());
     return found;
   }
 #endif
@@ -124,6 +125,18 @@ ProductPattern SpgemmPlan::pattern(const Operation& op) const {
 Array SpgemmPlan::values(const Operation& op, const BlockRows& pattern, const View& a_val,
                          const View& b_val) const {
   return sum(op, pattern, a_val, b_val, false);
+}
+
+void SpgemmPlan::sum_known(const Operation& op, const BlockRows& pattern,
+                           const Product& product) const {
+#if PLAIT_HAS_CUDA
+  if (used_ && product_.columns > INT32_MAX) {
+    Array numbers;
+    return cuda::sum_terms(op, used_->numbered(problem()), used_->numbered(op, pattern, numbers),
+                           mask_.has_value(), product);
+  }
+#endif
+  PLAIT_ON_DEVICE(sum_terms, op, problem(), pattern, mask_.has_value(), product);
 }
 
 /// With `lists`, which only a CPU takes, it fills `pattern.crd` as well.
@@ -142,7 +155,7 @@ Array SpgemmPlan::sum(const Operation& op, const BlockRows& pattern, const View&
   if (lists) {
     cpu::list_and_sum(op, problem(), pattern, product);
   } else {
-    PLAIT_ON_DEVICE(sum_terms, op, problem(), pattern, mask_.has_value(), product);
+    sum_known(op, pattern, product);
   }
   if (rounds) {
     PLAIT_ON_DEVICE(spread_values, op, product.c, product.dtype, result, result.mutable_data());

@@ -3,6 +3,7 @@
 
 #include "plait/matmul.hpp"
 #include "sparse/spgemm/cuda/hub_rows.hpp"
+#include "sparse/spgemm/cuda/used_columns.hpp"
 #include "sparse/spgemm/pattern.hpp"
 
 namespace plait::detail::sparse_ops {
@@ -55,6 +56,7 @@ class SpgemmPlan {
  private:
   Array sum(const Operation& op, const BlockRows& pattern, const View& a_val, const View& b_val,
             bool lists) const;
+  void sum_known(const Operation& op, const BlockRows& pattern, const Product& product) const;
   SpgemmProblem problem() const {
     return {a_.rows, b_.rows, product_.columns, hubs_ ? &*hubs_ : nullptr};
   }
@@ -67,6 +69,7 @@ class SpgemmPlan {
   std::optional<CsrOperand> mask_;
   ProductStorage storage_;
   std::optional<cuda::HubRows> hubs_;
+  std::optional<cuda::UsedColumns> used_;
 };
 
 }  // namespace plait::detail::sparse_ops

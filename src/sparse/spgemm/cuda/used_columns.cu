@@ -40,10 +40,27 @@ bool UsedColumns::are_few(const SpgemmProblem& problem) {
   return problem.columns > max(spgemm_plain_columns, spgemm_plain_spread * problem.b.entries);
 }
 
-UsedColumns::UsedColumns(const Operation& op, const SpgemmProblem& given)
-    : problem(given), numbers_(op, index_type_for(given.b.entries), given.b.entries) {
-  problem.columns = max<int64_t>(number_columns(op, given, numbers_.sink(), columns_), 1);
+UsedColumns::UsedColumns(const Operation& op, const SpgemmProblem& problem)
+    : numbers_(op, index_type_for(problem.b.entries), problem.b.entries),
+      count_(number_columns(op, problem, numbers_.sink(), columns_)) {}
+
+SpgemmProblem UsedColumns::numbered(SpgemmProblem problem) const {
   problem.b.crd = {{numbers_.data, numbers_.size == 8}};
+  problem.columns = max<int64_t>(count_, 1);
+  return problem;
+}
+
+BlockRows UsedColumns::numbered(const Operation& op, BlockRows result, Array& memory) const {
+  memory = op.scratch(numbers_.dtype, {result.entries});
+  const IndexArray columns{{columns_.data, columns_.size == 8}};
+  const IndexArray from = result.crd;
+  const IndexArray to = result.crd = {{memory.data(), numbers_.size == 8}};
+  const int64_t count = count_;
+  for_each(
+      op, result.entries, PLAIT_LAMBDA(int64_t entry) {
+        to.set(entry, columns.first_above(0, count, from[entry] - 1));
+      });
+  return result;
 }
 
 void UsedColumns::restore(const Operation& op, const BlockRows& result) const {
