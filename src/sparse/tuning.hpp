@@ -42,8 +42,6 @@ namespace cuda {
 inline constexpr int product_threads = 128;
 /// The entries in a tile of CSR times a vector or a few columns.
 inline constexpr std::int64_t min_tile_entries = 256;
-/// The warps of each multiprocessor that start before any hint is ready, in SpMV without a plan.
-inline constexpr int unhinted_warps = 32;
 
 /// The fewest entries for which a planned SpMV considers sections.
 inline constexpr int min_sectioned_entries = 1 << 22;

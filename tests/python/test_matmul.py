@@ -172,6 +172,7 @@ ROW_LENGTHS = {
     "whole tiles": [256, 0, 128, 128, 512, 255, 1],
     "single entries": [1] * 1500,
     "long gaps": [0] * 40000 + [3] + [0] * 1100 + [1, 1] + [0] * 31 + [300] + [0] * 33000,
+    "gaps past 16 bits": [2] + [0] * 65531 + [1] * 5 + [0] * 70000 + [3, 600],
     "mixed": np.random.default_rng(0).choice([0, 0, 0, 1, 1, 2, 5, 27, 260], 9000),
     "long rows": [5, 20000, 1400, 0, 1300, 7],
     "thousands of tiles": np.random.default_rng(0).choice([0, 0, 1, 3, 40, 900], 60000),

@@ -86,13 +86,10 @@ void multiply_stripes(const Operation& op, const Product& product, const Diagona
 }  // namespace cpu
 
 namespace cuda {
-/// Returns whether a product that runs once is one for the next two functions.
+/// Returns whether a product that runs once is one for the next function.
 bool needs_no_plan(const Product& product, const BlockRows& rows);
-/// Sums the terms of CSR times a vector into scratch, which it returns. It needs no `product.c`.
-Array start_spmv(const Operation& op, const Product& product, const BlockRows& rows);
-/// Writes those sums to c. They have the bits that multiply_rows gives.
-void finish_spmv(const Operation& op, const Product& product, const BlockRows& rows,
-                 const Array& started);
+/// Computes CSR times a vector, with the bits that multiply_rows gives.
+void spmv_without_plan(const Operation& op, const Product& product, const BlockRows& rows);
 
 /// Adds sections to a plan that will run many times, if they pay. It may wait for the GPU, and so
 /// does nothing while a CUDA graph is being captured.

@@ -65,7 +65,7 @@ class MatmulPlan {
   /// Plans for many runs.
   void prepare(const Operation& op, const Tensor& a) {
     if (shapes.columns == 0) return;
-    stage_.emplace(op, a, *this);
+    stage_.emplace(op, a, *this, Runs::many);
 #if PLAIT_HAS_CUDA
     const Operand& operand = stage_->operand;
     if (!device_.is_cuda() || operand.layout != Operand::Layout::rows || operand.summed_from)
@@ -112,30 +112,19 @@ class MatmulPlan {
   void run(const Operation& op, const View& b, const View& c) const {
     if (!stage_) return;
     if (stage_->operand.summed_from) {
-      return run(op, Stage(op, *stage_->operand.summed_from, *this), b, c);
+      return run(op, Stage(op, *stage_->operand.summed_from, *this, Runs::one), b, c);
     }
     run(op, *stage_, b, c);
   }
 
-  /// Computes the product without `prepare`. It calls result() for c once a GPU has work to do.
+  /// Computes the product without `prepare`. It calls result() for c once any planning has begun.
   template <class Result>
   void run_once(const Operation& op, const Tensor& a, const View& b, const Result& result) const {
     if (shapes.columns == 0) return static_cast<void>(result());
     // A solver calls this again and again for one matrix, so the calls take turns as a plan's do.
     static thread_local unsigned earlier_calls = 0;
     runs_ = earlier_calls++;
-    Operand operand(op, a, shapes, transpose_);
-#if PLAIT_HAS_CUDA
-    if (device_.is_cuda() && operand.layout == Operand::Layout::rows &&
-        cuda::needs_no_plan(product_, operand.rows)) {
-      const Factors factors(op, *this, operand, b);
-      const Array started = cuda::start_spmv(op, factors.product, operand.rows);
-      return write(op, factors.product, result(), false, [&](const Product& product) {
-        cuda::finish_spmv(op, product, operand.rows, started);
-      });
-    }
-#endif
-    const Stage stage(op, std::move(operand), product_);
+    const Stage stage(op, a, *this, Runs::one);
     run(op, stage, b, result());
   }
 
@@ -143,17 +132,23 @@ class MatmulPlan {
   const DType dtype;
 
  private:
+  enum class Runs : std::uint8_t { one, many };
+
   /// The sparse operand in a layout that has kernels, with its plan.
   struct Stage {
     Operand operand;
     RowPlan rows;
+    bool is_planned = true;
 
-    Stage(const Operation& op, Operand given, const Product& product) : operand(std::move(given)) {
+    Stage(const Operation& op, const Tensor& a, const MatmulPlan& plan, [[maybe_unused]] Runs runs)
+        : operand(op, a, plan.shapes, plan.transpose_) {
       if (operand.layout != Operand::Layout::rows) return;
-      rows = PLAIT_ON_DEVICE(plan_rows, op, product, operand.rows);
+#if PLAIT_HAS_CUDA
+      is_planned = runs == Runs::many || !plan.device_.is_cuda() ||
+                   !cuda::needs_no_plan(plan.product_, operand.rows);
+#endif
+      if (is_planned) rows = PLAIT_ON_DEVICE(plan_rows, op, plan.product_, operand.rows);
     }
-    Stage(const Operation& op, const Tensor& a, const MatmulPlan& plan)
-        : Stage(op, Operand(op, a, plan.shapes, plan.transpose_), plan.product_) {}
   };
 
   /// A product that has the values of `a` and b in the form that the kernels take, and no c yet.
@@ -179,21 +174,19 @@ class MatmulPlan {
     const MemoryRange written(c);
     const bool is_read =
         written.overlaps(MemoryRange(b)) || written.overlaps(MemoryRange(stage.operand.values));
-    write(op, factors.product, c, is_read,
-          [&](const Product& product) { multiply(op, stage, product); });
+    write(op, stage, factors.product, c, is_read);
   }
 
-  /// Calls compute(product) on c, or on a copy if it has another form or `is_read` as a factor.
-  template <class Compute>
-  void write(const Operation& op, Product product, const View& c, bool is_read,
-             const Compute& compute) const {
+  /// Multiplies into c, or into a copy if it has another form or `is_read` as a factor.
+  void write(const Operation& op, const Stage& stage, Product product, const View& c,
+             bool is_read) const {
     void* const target = c.mutable_data();
     std::optional<View> c_reordered;
     const View& plain_c =
         shapes.c_order.empty() ? c : c_reordered.emplace(reordered(c, shapes.c_order));
     if (plain_c.is_contiguous() && dtype == product.dtype && !is_read) {
       product.c = target;
-      return compute(product);
+      return multiply(op, stage, product);
     }
     const Array copy = op.scratch(product.dtype, {c.size()});
     product.c = copy.mutable_data();
@@ -201,7 +194,7 @@ class MatmulPlan {
       PLAIT_ON_DEVICE(gather_values, op, Packed(op, plain_c).data(), dtype, {}, product.c,
                       product.dtype, c.size());
     }
-    compute(product);
+    multiply(op, stage, product);
     PLAIT_ON_DEVICE(spread_values, op, product.c, product.dtype, plain_c, target);
   }
 
@@ -209,6 +202,9 @@ class MatmulPlan {
     const Operand& a = stage.operand;
     switch (a.layout) {
       case Operand::Layout::rows:
+#if PLAIT_HAS_CUDA
+        if (!stage.is_planned) return cuda::spmv_without_plan(op, product, a.rows);
+#endif
         return PLAIT_ON_DEVICE(multiply_rows, op, product, a.rows, stage.rows);
       case Operand::Layout::columns: return cpu::multiply_columns(op, product, a.rows);
       case Operand::Layout::diagonals:

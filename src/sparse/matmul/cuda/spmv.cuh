@@ -106,6 +106,52 @@ struct LaneRows {
   }
 };
 
+/// A lane's part of a warp's segmented sum over one chunk.
+template <class T>
+struct ChunkSums {
+  /// For each entry, the sum of the lane's terms in its row, up to that one.
+  T through[lane_entries];
+  /// The sum of the earlier lanes' and chunks' terms in the lane's first row.
+  T before;
+  /// The lanes in which a row ends.
+  unsigned closing;
+};
+
+/// Sums one chunk. `ends` says which of the lane's entries are the last of their rows. `carry` is
+/// the sum of the unfinished row, before and after.
+template <bool MayBePadded, class SemiringOps, class T>
+__device__ __forceinline__ ChunkSums<T> sum_chunk(const TypedProduct<SemiringOps>& product,
+                                                  const bool (&ends)[lane_entries],
+                                                  const LaneTerms<T>& terms, int chunk, T& carry) {
+  const SemiringOps& ops = product.ops;
+  // Sum within the lane, starting again after each end.
+  ChunkSums<T> sums;
+  T open = ops.zero();
+  bool closes = false;
+#pragma unroll
+  for (int i = 0; i < lane_entries; ++i) {
+    const T a = terms.a[chunk].values[i];
+    const bool is_absent = MayBePadded && product.is_absent(a);
+    sums.through[i] = is_absent ? open : ops.step(open, a, terms.b[chunk].values[i]);
+    open = ends[i] ? ops.zero() : sums.through[i];
+    closes |= ends[i];
+  }
+
+  // Sum across lanes, back to the nearest that holds an end.
+  sums.closing = __ballot_sync(all_lanes, closes);
+  const int reach = __clz(static_cast<int>((sums.closing | 1) << (warp_size - 1 - lane_id())));
+#pragma unroll
+  for (int distance = 1; distance < warp_size; distance *= 2) {
+    const T below = from_below(open, distance);
+    if (distance <= reach) open = ops.add(below, open);
+  }
+  if ((sums.closing & (lanes_below() * 2 + 1)) == 0) open = ops.add(carry, open);
+  sums.before = from_below(open, 1);
+  if (lane_id() == 0) sums.before = carry;
+  carry = from_lane(open, warp_size - 1);
+  return sums;
+}
+
 /// A warp's segmented sum over one tile. `ends` has a bit for each of the lane's entries that is
 /// the last of its row. For the lane's `nth` such entry in a chunk, it calls write(chunk, nth,
 /// whether that is the tile's first, sum). It returns the sum of the unfinished row.
@@ -118,33 +164,10 @@ __device__ __forceinline__ T sum_segments(const TypedProduct<SemiringOps>& produ
   bool head_is_open = true;
 #pragma unroll
   for (int chunk = 0; chunk < tile_chunks; ++chunk) {
-    // Sum within the lane, starting again after each end.
     uint32_t own = ends[chunk];
-    T sums[lane_entries];
-    T open = ops.zero();
-#pragma unroll
-    for (int i = 0; i < lane_entries; ++i) {
-      const T a = terms.a[chunk].values[i];
-      sums[i] = product.is_absent(a) ? open : ops.step(open, a, terms.b[chunk].values[i]);
-      open = (own >> i & 1) != 0 ? ops.zero() : sums[i];
-    }
-
-    // Sum across lanes, back to the nearest that holds an end.
-    const unsigned closing = __ballot_sync(all_lanes, own != 0);
-    const int reach = __clz(static_cast<int>((closing | 1) << (warp_size - 1 - lane_id())));
-#pragma unroll
-    for (int distance = 1; distance < warp_size; distance *= 2) {
-      const T below = from_below(open, distance);
-      if (distance <= reach) open = ops.add(below, open);
-    }
-    const bool is_first = (closing & lanes_below()) == 0;
-    if ((closing & (lanes_below() * 2 + 1)) == 0) open = ops.add(carry, open);
-    T before = from_below(open, 1);
-    if (lane_id() == 0) before = carry;
-    carry = from_lane(open, warp_size - 1);
-
-    // Write the rows that end here.
-    bool is_head = head_is_open && is_first;
+    const bool is_end[] = {(own & 1) != 0, (own & 2) != 0, (own & 4) != 0, (own & 8) != 0};
+    auto [sums, before, closing] = sum_chunk<true>(product, is_end, terms, chunk, carry);
+    bool is_head = head_is_open && (closing & lanes_below()) == 0;
     head_is_open = head_is_open && closing == 0;
     for (int nth = 0; own != 0; own &= own - 1, ++nth) {
       const T last = (own & 1) != 0   ? sums[0]
