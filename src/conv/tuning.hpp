@@ -24,11 +24,12 @@ inline constexpr int min_tiled_group_weights = 16;
 /// pass over them. At 64 channels the weight gradient only just repays it, and at 256 the products
 /// take under half the time of plain multiply-adds.
 inline constexpr int min_channels_for_bf16x3 = 64;
-/// A wide product takes small tiles if they fill the multiprocessors at most this many times.
-inline constexpr int small_product_waves = 2;
-/// With at most this many taps, a tile's first loads and its stores are much of its time. A
-/// persistent kernel overlaps them with other tiles, and then beats one with wider blocks.
-inline constexpr int max_taps_for_persistence = 8;
+/// The warp-specialized kernel divides a tile's taps between two blocks if there are this many, and
+/// if tiles of up to 128 columns fill the multiprocessors at most so many times.
+inline constexpr int min_taps_to_split = 9;
+inline constexpr int max_waves_by_tap = 2;
+/// Up to this many times, it gives each of those tiles a block of its own.
+inline constexpr int max_waves_by_tile = 3;
 /// From this many columns in a block, mma.sync copies its weights past the L1 cache, where few
 /// other blocks would find them. That takes 2 to 5% off the time on an H100.
 inline constexpr int min_width_past_l1 = 128;

@@ -117,8 +117,9 @@ testing::AssertionResult holds(const Context& context, const View& result, const
   });
 }
 
-void expect_exact(const Context& context, const Case& c, DType dtype) {
-  if (left_out(11)) return;
+/// A brief run checks only one case in `period`.
+void expect_exact(const Context& context, const Case& c, DType dtype, int period = 11) {
+  if (left_out(period)) return;
   const auto [plan, features, weights, bias, gradient] = operands_of(context, c, dtype);
   const ConvGradOptions options{.groups = c.channels.groups};
   EXPECT_TRUE(holds(context, sparse_conv(context, features, weights, plan, {bias, options.groups}),
@@ -282,6 +283,22 @@ TEST_P(ConvolutionKernel, PersistentBlocksTakeTileAfterTile) {
                         Case(MapKind::one_to_one, 3, rows / 2, {1, 65, 66}),
                         Case(MapKind::mirrored, 27, 300, {1, 64, 64})}) {
     expect_exact(context(), c, DType::float16);
+  }
+}
+
+// An H100 divides the first cases by tap, and the last three by tile. Each has an odd number of
+// tiles, and more of them than there are clusters.
+TEST_P(ConvolutionKernel, ClustersTakeTileAfterTile) {
+  const int64_t rows = brief() ? 600 : 9000;
+  for (const Case& c : {Case(MapKind::mirrored, 9, 3 * rows, {1, 8, 50}),
+                        Case(MapKind::one_to_one, 35, rows, {1, 8, 96}),
+                        Case(MapKind::one_to_one, 9, rows, {1, 40, 96}),
+                        Case(MapKind::one_to_one, 9, rows, {1, 72, 104}),
+                        Case(MapKind::mirrored, 9, rows, {1, 8, 256}),
+                        Case(MapKind::mirrored, 3, 3 * rows, {1, 40, 128}),
+                        Case(MapKind::one_to_one, 1, 3 * rows, {1, 72, 250}),
+                        Case(MapKind::one_to_one, 5, 3 * rows, {2, 8, 256})}) {
+    expect_exact(context(), c, DType::bfloat16, 1);
   }
 }
 #endif

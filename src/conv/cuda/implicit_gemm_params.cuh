@@ -6,6 +6,12 @@
 
 namespace plait::detail::conv::cuda {
 
+/// The tile, or the pair, that is number `turn` of `count` to run. The `last` ones go first: they
+/// have the rarest taps and so many of them, but being short they stay last in the schedule.
+__device__ __forceinline__ int64_t in_turn(int64_t turn, int64_t count, int last) {
+  return turn < last ? count - 1 - turn : turn - last;
+}
+
 struct ImplicitGemmParams {
   TilesView tiles;
   Channels channels;
@@ -24,11 +30,16 @@ struct ImplicitGemmParams {
   /// work from it.
   uint32_t* tickets;
 
+  /// Where the weights of a block of columns begin, in tiles of its own width, if it has `count`.
+  __device__ int64_t first_weight_tile(int group, int column, int64_t count) const {
+    const int64_t packed = int64_t{group} * layout.columns + column / sharing;
+    return packed * count * sharing + column % sharing;
+  }
+
   /// The weights that a block of columns has for its first tap and chunk. Each takes `bytes`, and
   /// they are `sharing * bytes` apart.
   __device__ const char* weights_of(int group, int column, int bytes) const {
-    const int64_t packed = int64_t{group} * layout.columns + column / sharing;
-    return weights + (packed * tiles.taps * layout.chunks * sharing + column % sharing) * bytes;
+    return weights + first_weight_tile(group, column, int64_t{tiles.taps} * layout.chunks) * bytes;
   }
 };
 
@@ -101,13 +112,13 @@ struct GlobalResiduals {
   }
 };
 
-/// Adds the bias and stores `Unit` values at a time. `Unit` must divide a group's output channels.
-/// Only a unit of eight can have an epilogue. `residual_of` takes the run of columns, which of the
-/// two rows it is, that row's number and its channel.
-template <class T, int Unit, int Sums, class Residuals>
-__device__ __forceinline__ void write_units(const ImplicitGemmParams& params,
-                                            const SumOf<T> (&sums)[Sums], int2 rows, int group,
-                                            int first_column, const Residuals& residual_of) {
+/// Adds the bias, applies the epilogue, and stores eight values at a time. The columns are
+/// permuted. `residual_of` takes the run of columns, which of the two rows it is, that row's number
+/// and its channel.
+template <class T, int Sums, class Residuals>
+__device__ __forceinline__ void write_eights(const ImplicitGemmParams& params,
+                                             const SumOf<T> (&sums)[Sums], int2 rows, int group,
+                                             int first_column, const Residuals& residual_of) {
   constexpr int count = 8;
   constexpr int runs = 2 * Sums / column_run;
   constexpr int ahead = min(runs, +Residuals::runs_ahead);
@@ -119,7 +130,7 @@ __device__ __forceinline__ void write_units(const ImplicitGemmParams& params,
 #pragma unroll
   for (int run = 0; run < runs; ++run) {
     const int column = run * column_run;
-    if (Unit == count && run % ahead == 0 && params.epilogue.residual != nullptr) {
+    if (run % ahead == 0 && params.epilogue.residual != nullptr) {
 #pragma unroll
       for (int i = 0; i < 2 * ahead; ++i) {
         const int later = column + i / 2 * column_run;
@@ -134,14 +145,12 @@ __device__ __forceinline__ void write_units(const ImplicitGemmParams& params,
     if (params.bias != nullptr) {
 #pragma unroll
       for (int c = 0; c < count; ++c) {
-        if (column + c / Unit * Unit >= left) continue;
         const auto bias = upcast(static_cast<const T*>(params.bias)[at + column + c]);
         totals[0][c] += bias;
         totals[1][c] += bias;
       }
     }
-    if constexpr (Unit == count)
-      finish_sums(params.epilogue, totals, residuals[run % ahead], at + column);
+    finish_sums(params.epilogue, totals, residuals[run % ahead], at + column);
 #pragma unroll
     for (int r = 0; r < 2; ++r) {
       Pack<T, count> values;
@@ -150,10 +159,42 @@ __device__ __forceinline__ void write_units(const ImplicitGemmParams& params,
         downcast_pair(totals[r][c], totals[r][c + 1], values.values + c);
       }
       T* to = static_cast<T*>(params.output) + (numbers[r] * params.output_stride + at) + column;
+      if (numbers[r] >= 0) store_pack(to, values);
+    }
+  }
+}
+
+/// Adds the bias, and stores two values at a time if the rows are aligned for that. The columns are
+/// in their own order, so that the four lanes of a row store adjacent values.
+template <class T, int Sums>
+__device__ __forceinline__ void write_twos(const ImplicitGemmParams& params,
+                                           const SumOf<T> (&sums)[Sums], int2 rows, int group,
+                                           int first_column) {
+  const int own = first_column + lane_id() % 4 * 2;
+  const int left = params.channels.out - own;
+  const int at = group * params.channels.out + own;
+  const int32_t numbers[] = {rows.x, rows.y};
 #pragma unroll
-      for (int c = 0; c < count; c += Unit) {
-        if (numbers[r] >= 0 && column + c < left)
-          store_pack(to + c, load_pack<Unit>(values.values + c));
+  for (int column = 0; column < 2 * Sums; column += 8) {
+    if (column >= left) break;
+    SumOf<T> bias[2] = {};
+#pragma unroll
+    for (int c = 0; c < 2; ++c) {
+      if (params.bias == nullptr || column + c >= left) break;
+      bias[c] = upcast(static_cast<const T*>(params.bias)[at + column + c]);
+    }
+#pragma unroll
+    for (int r = 0; r < 2; ++r) {
+      if (numbers[r] < 0) continue;
+      const SumOf<T>* two = sums + column / 2 + 2 * r;
+      Pack<T, 2> values;
+      downcast_pair(two[0] + bias[0], two[1] + bias[1], values.values);
+      T* to = static_cast<T*>(params.output) + (numbers[r] * params.output_stride + at) + column;
+      if (params.channels.out % 2 == 0) {
+        store_pack(to, values);
+      } else {
+        to[0] = values.values[0];
+        if (column + 1 < left) to[1] = values.values[1];
       }
     }
   }
@@ -164,17 +205,11 @@ template <class T, int Sums, class Residuals>
 __device__ __forceinline__ void write_rows(const ImplicitGemmParams& params,
                                            const SumOf<T> (&sums)[Sums], int2 rows, int group,
                                            int first_column, const Residuals& residual_of) {
-  if (params.channels.out % 8 == 0)
-    return write_units<T, 8>(params, sums, rows, group, first_column, residual_of);
-  if (params.channels.out % 2 == 0)
-    return write_units<T, 2>(params, sums, rows, group, first_column, residual_of);
-  write_units<T, 1>(params, sums, rows, group, first_column, residual_of);
-}
-
-/// The tile, or the pair, that is number `turn` of `count` to run. The `last` ones go first: they
-/// have the rarest taps and so many of them, but being short they stay last in the schedule.
-__device__ __forceinline__ int64_t in_turn(int64_t turn, int64_t count, int last) {
-  return turn < last ? count - 1 - turn : turn - last;
+  if (permutes_columns(params.channels)) {
+    write_eights<T>(params, sums, rows, group, first_column, residual_of);
+  } else {
+    write_twos<T>(params, sums, rows, group, first_column);
+  }
 }
 
 }  // namespace plait::detail::conv::cuda

@@ -159,8 +159,18 @@ void multiply_wgmma(const Operation& op, const PackedGemm& product);
 void multiply_wgmma(const Operation& op, const Wgrad& product, int width);
 void multiply_bf16x3(const Operation& op, const PackedGemm& product);
 void multiply_bf16x3(const Operation& op, const Wgrad& product, int width);
-/// Runs the warp-specialized kernel, which multiply_wgmma uses for the 16-bit types at widths from
-/// 64 to 128.
-void multiply_warp_specialized(const Operation& op, const PackedGemm& product, int width);
+
+/// How the two blocks of a cluster divide the work of the warp-specialized kernel.
+enum class Division : std::uint8_t {
+  none,     ///< There are no clusters. A block has a pair of tiles, which share their weights.
+  by_tile,  ///< Each block has one tile of a pair, and the weights are multicast to both.
+  by_tap,   ///< Each block has every other tap of one tile (split-K), and writes half of its rows.
+};
+
+// The warp-specialized kernel, which multiply_wgmma uses for the 16-bit types from a width of 64.
+void multiply_pairs(const Operation& op, const PackedGemm& product);
+/// `width` is 128 or 256, and the weights must have chunks of 128 bytes.
+void multiply_by_tile(const Operation& op, const PackedGemm& product, int width);
+void multiply_by_tap(const Operation& op, const PackedGemm& product);
 
 }  // namespace plait::detail::conv::cuda

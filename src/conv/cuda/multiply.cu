@@ -10,8 +10,7 @@ bool takes_packed_weights(const Operation& op, const ImplicitGemm& product) {
 bool takes_shortcut(const Operation& op, const ImplicitGemm& product, int channels) {
   const ConvKernel kernel = choose_kernel(product, has_wgmma(op));
   return kernel.kind == MmaKind::wgmma && size_of(product.dtype) == 2 && kernel.width >= 64 &&
-         kernel.width <= 128 && product.channels.groups == 1 && product.channels.out % 8 == 0 &&
-         channels % 8 == 0;
+         product.channels.groups == 1 && product.channels.out % 8 == 0 && channels % 8 == 0;
 }
 
 void multiply(const Operation& op, const ImplicitGemm& product, ConvKernel kernel) {

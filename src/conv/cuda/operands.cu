@@ -142,8 +142,9 @@ struct PackPiece {
     const bool by_column = weights.in_stride != 1;
     const uint32_t column = by_column ? within / 2 % width : within / across;
     const uint32_t piece = by_column ? within / 2 / width * 2 + within % 2 : within % across;
-    const uint32_t row = column / column_run * column_run + column % 8 / 2 * 8 +
-                         column % column_run / 8 * 2 + column % 2;
+    const uint32_t permuted = column / column_run * column_run + column % 8 / 2 * 8 +
+                              column % column_run / 8 * 2 + column % 2;
+    const uint32_t row = permutes_columns(channels) ? permuted : column;
     const uint32_t matrix = tile / layout.chunks;
     const uint32_t block = matrix / taps;
     const uint32_t group = block / layout.columns;
@@ -186,8 +187,8 @@ PackPiece packing_of(const ImplicitGemm& product, const WeightLayout& layout) {
 
 AlignedCopy::AlignedCopy(const Operation& op, const void* data, int64_t rows, int groups,
                          int group_bytes, int parts) {
-  const int pieces = ceil_div(group_bytes, piece_bytes);
-  const int padded = pieces * piece_bytes;
+  int pieces = ceil_div(group_bytes, piece_bytes);
+  int padded = pieces * piece_bytes;
   if (parts == bf16x3_parts) {
     copy_ = op.scratch<uint16_t>(rows * groups * parts * padded / 2);
     for_each(
@@ -196,6 +197,9 @@ AlignedCopy::AlignedCopy(const Operation& op, const void* data, int64_t rows, in
                         group_bytes / 2, pieces, padded == group_bytes && is_pack_aligned(data)});
     data = copy_.data();
   } else if (padded != group_bytes || !is_pack_aligned(data)) {
+    // Rows of whole sectors are gathered from fewer of them.
+    if (pieces > 1) pieces = round_up(pieces, 2);
+    padded = pieces * piece_bytes;
     copy_ = op.scratch<uint16_t>(rows * groups * padded / 2);
     const auto pad = [&]<class Unit>(Unit) {
       for_each(

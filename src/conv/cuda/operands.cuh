@@ -24,4 +24,7 @@ class AlignedCopy {
 /// columns of every eight, and the permutation makes its eight of a run adjacent in the output.
 inline constexpr int column_run = 32;
 
+/// The permutation serves only where those eight can be stored at once.
+PLAIT_INLINE bool permutes_columns(const Channels& channels) { return channels.out % 8 == 0; }
+
 }  // namespace plait::detail::conv::cuda

@@ -87,7 +87,7 @@ template <class Tile, int Threads, int Parts>
 struct RowGather {
   static constexpr int rows_at_once = Threads / Tile::pieces;
   static constexpr int count = Tile::rows / rows_at_once;
-  static_assert(rows_at_once % 8 == 0 && Tile::rows % rows_at_once == 0);
+  static_assert(rows_at_once % 4 == 0 && Tile::rows % rows_at_once == 0);
 
   __device__ static int first_row() {
     return static_cast<int>(threadIdx.x % Threads / Tile::pieces);
@@ -115,12 +115,14 @@ struct RowGather {
                                               int first_byte, const int32_t (&sources)[count]) {
     const int byte = first_byte + piece() * piece_bytes;
     const char* column = rows.data + (group * Parts * rows.group_bytes + byte);
-    const uint32_t to = tile + Tile::offset(first_row(), piece());
 #pragma unroll
     for (int i = 0; i < count; ++i) {
+      // The swizzle repeats after eight rows.
+      const int row = i * rows_at_once;
+      const uint32_t to = tile + Tile::offset(first_row() + row % 8, piece());
 #pragma unroll
       for (int part = 0; part < Parts; ++part) {
-        cp_async(to + part * Tile::bytes + i * rows_at_once * Tile::panel_width,
+        cp_async(to + part * Tile::bytes + row / 8 * 8 * Tile::panel_width,
                  row_at(column, sources[i], rows.row_bytes) + part * rows.group_bytes,
                  sources[i] >= 0 && byte < rows.group_bytes);
       }

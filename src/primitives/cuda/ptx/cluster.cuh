@@ -2,6 +2,7 @@
 // launch without clusters has clusters of one block.
 #pragma once
 
+#include "primitives/cuda/pack.cuh"
 #include "primitives/cuda/ptx/async_copy.cuh"
 
 namespace plait::detail::cuda {
@@ -19,6 +20,31 @@ __device__ __forceinline__ void arrive_in_block([[maybe_unused]] Mbarrier& barri
       " mbarrier.arrive.shared::cluster.b64 _, [remote];}" ::"r"(shared_address(&barrier)),
       "r"(rank) : "memory");
 }
+
+#define PLAIT_STORE_IN_BLOCK(what, ...)                                  \
+  PLAIT_FROM_SM90(                                                       \
+      "{.reg .b32 to, barrier; mapa.shared::cluster.u32 to, %0, %2;"     \
+      " mapa.shared::cluster.u32 barrier, %1, %2;"                       \
+      " st.async.weak.shared::cluster.mbarrier::complete_tx::bytes" what \
+      ", [barrier];}" ::"r"(shared_address(&to)),                        \
+      "r"(shared_address(&barrier)), "r"(rank), __VA_ARGS__ : "memory")
+
+/// Starts a store to what has the same address in another block of the cluster. Its bytes count
+/// towards the phase of that block's barrier.
+__device__ __forceinline__ void store_in_block([[maybe_unused]] uint32_t& to,
+                                               [[maybe_unused]] uint32_t value,
+                                               [[maybe_unused]] Mbarrier& barrier,
+                                               [[maybe_unused]] uint32_t rank) {
+  PLAIT_STORE_IN_BLOCK(".b32 [to], %3", "r"(value));
+}
+__device__ __forceinline__ void store_in_block([[maybe_unused]] Pack<float>& to,
+                                               [[maybe_unused]] const Pack<float>& pack,
+                                               [[maybe_unused]] Mbarrier& barrier,
+                                               [[maybe_unused]] uint32_t rank) {
+  PLAIT_STORE_IN_BLOCK(".v4.f32 [to], {%3, %4, %5, %6}", "f"(pack.values[0]), "f"(pack.values[1]),
+                       "f"(pack.values[2]), "f"(pack.values[3]));
+}
+#undef PLAIT_STORE_IN_BLOCK
 
 #ifdef __CUDA_ARCH_FEAT_SM90_ALL
 /// Does Mbarrier::copy in each of the `blocks`, a mask of ranks, with one read of global memory.

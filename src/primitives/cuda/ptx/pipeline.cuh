@@ -40,6 +40,8 @@ class PipelineState {
   }
   /// The barrier at which producers arrive when they have filled the current stage.
   __device__ __forceinline__ Mbarrier& filled() const { return pipeline_.filled[index_]; }
+  /// The barrier at which consumers arrive when they have used it.
+  __device__ __forceinline__ Mbarrier& emptied() const { return pipeline_.emptied[index_]; }
   /// Moves on by `slots` stages, which is at most `Count`.
   __device__ __forceinline__ void advance(int slots = 1) {
     index_ += slots;
