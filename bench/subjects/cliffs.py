@@ -131,23 +131,38 @@ def neighbor_rows(bench: Bench) -> Iterator[Row]:
 
 
 def convolution_rows(bench: Bench, shell: Host) -> Iterator[Row]:
-    rows = bench.array(shell)
-    table = plait.query_sorted_index_with_offsets(rows, rows, plait.kernel_offsets(3, 3))
-    plan, neighbors = plait.ConvPlan(table, len(shell)), host((table >= 0).sum(0))
+    """The work is the hits times the weights of an offset.
 
-    def case(width: int) -> Case:
-        """Below 32 channels the map is most of the traffic, so the work does not fall."""
+    Below 32 channels the map is most of the traffic, so there the work does not fall.
+    """
+
+    def case(name: str, cells: Host, width: int) -> Case:
+        rows = bench.array(cells)
+        table = plait.query_sorted_index_with_offsets(rows, rows, plait.kernel_offsets(3, 3))
+        plan, neighbors = plait.ConvPlan(table, len(cells)), host((table >= 0).sum(0))
         dtype = np.float16 if bench.cuda else np.float32
-        shapes = (len(shell), width), (27, width, width)
+        shapes = (len(cells), width), (27, width, width)
         features, weights = (bench.array(np.ones(shape, dtype)) for shape in shapes)
-        call = partial(plait.sparse_conv, features, weights, plan)
-        work = max(width, 32) ** 2
         return Case(
-            f"{width} wide", work, call, lambda y: (host(y[:, -1]) == neighbors * width).all()
+            f"{name}{width} wide",
+            int(neighbors.sum()) * max(width, 32) ** 2,
+            partial(plait.sparse_conv, features, weights, plan),
+            lambda y: (host(y[:, -1]) == neighbors * width).all(),
         )
 
-    for widths in (32, 3), (64, 50), (128, 96):
-        yield from compared(bench, "convolution", map(case, widths))
+    for widths in (32, 3, 4, 16), (64, 48, 50), (128, 96):
+        yield from compared(bench, "convolution", (case("", shell, width) for width in widths))
+    if not bench.cuda:
+        return
+    # A network's coarse levels of one scan, beside the batch of eight that `conv` times.
+    for _, (batch, boundaries) in bench.workloads({"convolution_kitti_x8": WORKLOADS["kitti_x8"]}):
+        clouds = np.split(batch, boundaries[1:-1])
+        apart = [cloud + np.int32(8192 * i) for i, cloud in enumerate(clouds)]
+        coarse = [clouds[0] >> level for level in (2, 3, 4)]
+        levels = [np.unique(cells, axis=0) for cells in (np.concatenate(apart), *coarse)]
+        for width in 32, 64, 128, 256:
+            cases = (case(f"{len(cells):,}, ", cells, width) for cells in levels)
+            yield from compared(bench, "convolution of voxels", cases)
 
 
 def matrix_rows(bench: Bench) -> Iterator[Row]:
