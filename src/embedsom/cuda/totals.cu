@@ -34,7 +34,7 @@ void add(const Operation& op, const Rows<T>& points, const int32_t* winners, con
   });
 
   const int dims = points.dims;
-  const auto chunks = segmented_reduce<totals_chunk_points>(
+  const auto chunks = segmented_reduce<totals_chunk_points, 2>(
       op, points.count, dims, PointTerms<T>{points, order},
       PLAIT_LAMBDA(int64_t first, int64_t last) {
         return winners[order[first]] == winners[order[last]];
