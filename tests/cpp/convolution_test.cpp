@@ -276,6 +276,14 @@ TEST_P(ConvolutionKernel, EveryMmaKindAndWidth) {
   }
 }
 
+TEST_P(ConvolutionKernel, ShortRowsShareAStep) {
+  for (const Channels channels : {Channels{1, 3, 19}, {1, 16, 16}, {2, 12, 8}, {1, 24, 32}}) {
+    for (const int taps : {1, 2, 7, 37}) {
+      expect_exact(context(), Case(MapKind::one_to_one, taps, 300, channels), DType::float16, 3);
+    }
+  }
+}
+
 TEST_P(ConvolutionKernel, PersistentBlocksTakeTileAfterTile) {
   const int64_t rows = brief() ? 700 : 140000;
   for (const Case& c : {Case(MapKind::one_to_one, 3, rows / 2, {1, 40, 72}),

@@ -61,11 +61,10 @@ __global__ void __launch_bounds__(MmaPolicy::threads, MmaPolicy::blocks)
   auto& memory = *reinterpret_cast<Memory*>(tiled_memory);
 
   const int chunks = params.layout.chunks;
-  const uint32_t blocks = params.channels.groups * params.columns;
-  const int64_t tile = in_turn(first_tile + blockIdx.x / blocks, params.tiles.tiles(), 2);
-  const auto block = static_cast<int>(blockIdx.x % blocks);
-  const int group = block / params.columns;
-  const int column = block - group * params.columns;
+  const ImplicitGemmParams::Work work = params.work_of_block(first_tile);
+  const int64_t tile = work.tile;
+  const int group = work.group;
+  const int column = work.column;
   const char* weights = params.weights_of(group, column, b_bytes);
   const int weight_stride = params.sharing * b_bytes;
   const auto* gather_indices = reinterpret_cast<const char*>(params.tiles.gather_indices_of(tile));
@@ -160,15 +159,8 @@ __global__ void __launch_bounds__(MmaPolicy::threads, MmaPolicy::blocks)
 template <class MmaPolicy>
 void launch_tiled(const Operation& op, const PackedGemm& product) {
   const ImplicitGemmOperands operands(op, product, MmaPolicy::n, MmaPolicy::B::panel_width);
-  const int64_t blocks = int64_t{product.channels.groups} * operands.params.columns;
-  const int64_t max_tiles = Grid::max_blocks / blocks;
-  for (int64_t first = 0; first < product.tiles.tiles(); first += max_tiles) {
-    const int64_t tiles = min(product.tiles.tiles() - first, max_tiles);
-    launch_pdl(op, implicit_gemm_kernel<MmaPolicy>,
-               {tiles * blocks, MmaPolicy::threads,
-                shared_size<ImplicitGemmShared<MmaPolicy>, MmaPolicy::shared_limit>()},
-               operands.params, first);
-  }
+  operands.launch_on_tiles(op, implicit_gemm_kernel<MmaPolicy>, MmaPolicy::threads,
+                           shared_size<ImplicitGemmShared<MmaPolicy>, MmaPolicy::shared_limit>());
 }
 
 }  // namespace plait::detail::conv::cuda

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "conv/cuda/operands.cuh"
+#include "primitives/cuda/ptx/pdl.cuh"
 #include "primitives/cuda/words.cuh"
 
 namespace plait::detail::conv::cuda {
@@ -29,6 +30,20 @@ struct ImplicitGemmParams {
   /// A work counter, which starts and ends at 0. The blocks of a persistent kernel take their next
   /// work from it.
   uint32_t* tickets;
+
+  struct Work {
+    int64_t tile;
+    int group;
+    int column;
+  };
+
+  /// What the calling block owns, in a grid that launch_on_tiles has made.
+  __device__ Work work_of_block(int64_t first_tile) const {
+    const uint32_t blocks = channels.groups * columns;
+    const auto block = static_cast<int>(blockIdx.x % blocks);
+    return {in_turn(first_tile + blockIdx.x / blocks, tiles.tiles(), 2), block / columns,
+            block % columns};
+  }
 
   /// Where the weights of a block of columns begin, in tiles of its own width, if it has `count`.
   __device__ int64_t first_weight_tile(int group, int column, int64_t count) const {
@@ -68,6 +83,17 @@ class ImplicitGemmOperands {
                product.tickets} {
     if (product.layout.width % width != 0 || product.layout.chunk_bytes != chunk_bytes) {
       op.fail<DeviceError>("the weights were packed for another kernel");
+    }
+  }
+
+  /// Launches a block for each tile and each block of columns.
+  void launch_on_tiles(const Operation& op, void (*kernel)(ImplicitGemmParams, int64_t first_tile),
+                       int threads, size_t shared_bytes) const {
+    const int64_t blocks = int64_t{params.channels.groups} * params.columns;
+    const int64_t max_tiles = Grid::max_blocks / blocks;
+    for (int64_t first = 0; first < params.tiles.tiles(); first += max_tiles) {
+      const int64_t tiles = min(params.tiles.tiles() - first, max_tiles);
+      launch_pdl(op, kernel, {tiles * blocks, threads, shared_bytes}, params, first);
     }
   }
 

@@ -160,6 +160,10 @@ void multiply_wgmma(const Operation& op, const Wgrad& product, int width);
 void multiply_bf16x3(const Operation& op, const PackedGemm& product);
 void multiply_bf16x3(const Operation& op, const Wgrad& product, int width);
 
+/// Whether a product on tensor cores suits the kernel that multiplies several taps in a step.
+bool has_short_rows(const PackedGemm& product);
+void multiply_short_rows(const Operation& op, const PackedGemm& product);
+
 /// How the two blocks of a cluster divide the work of the warp-specialized kernel.
 enum class Division : std::uint8_t {
   none,     ///< There are no clusters. A block has a pair of tiles, which share their weights.

@@ -9,6 +9,7 @@
 namespace plait::detail::conv::cuda {
 
 void multiply_mma(const Operation& op, const PackedGemm& product) {
+  if (has_short_rows(product)) return multiply_short_rows(op, product);
   const int width = product.layout.width;
   visit_tensor_type(product.dtype, [&]<class T>(T) {
     if (width <= 32) {

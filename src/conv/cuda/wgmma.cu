@@ -34,6 +34,7 @@ void multiply_warp_specialized(const Operation& op, const PackedGemm& product) {
 
 void multiply_wgmma(const Operation& op, const PackedGemm& product) {
   const int width = product.layout.width;
+  if (has_short_rows(product)) return multiply_short_rows(op, product);
   if (width <= 32) {
     visit_tensor_type(product.dtype, [&]<class T>(T) {
       launch_tiled<WgmmaPolicy<ImplicitGemmTiling<T, 32, 64, 4, 1, 3, 6>, 0>>(op, product);

@@ -127,12 +127,14 @@ __global__ void __launch_bounds__(MmaPolicy::threads, MmaPolicy::blocks)
 /// Plans the split, launches wgrad with this policy, and reduces the partial sums.
 template <class MmaPolicy>
 void launch_tiled(const Operation& op, const Wgrad& product) {
-  const int64_t waves = clamp<int64_t>(
-      (product.hits.count - 2 * product.targets) >> wgrad_wave_hits_log2, 1, wgrad_max_waves);
   const Channels& channels = product.channels;
   const int down = ceil_div(channels.in, MmaPolicy::m);
   const int across = ceil_div(channels.out, MmaPolicy::n);
   const int64_t blocks = int64_t{channels.groups} * down * across;
+  int64_t waves = clamp<int64_t>((product.hits.count - 2 * product.targets) >> wgrad_wave_hits_log2,
+                                 1, wgrad_max_waves);
+  // A matrix of several blocks leaves a wave few slots. They are uneven, and soon drift apart.
+  if (waves > 1 && down * across > 1) waves *= 2;
   constexpr size_t shared_bytes = shared_size<WgradShared<MmaPolicy>, MmaPolicy::shared_limit>();
   const int64_t resident = limits_of(op.device()).resident_blocks(MmaPolicy::blocks, shared_bytes);
   const SplitK split =
