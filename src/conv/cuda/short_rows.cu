@@ -133,7 +133,7 @@ void multiply_short_rows(const Operation& op, const PackedGemm& product) {
   if (product.channels.in <= 8) {
     launch_short_rows<4, 16, 2, 8>(op, product);
   } else {
-    launch_short_rows<2, 32, 2, 8>(op, product);
+    launch_short_rows<2, 32, 3, 6>(op, product);
   }
 }
 
