@@ -91,7 +91,7 @@ struct WarpSpecializedShared {
   __device__ void initialise() {
     constexpr int consumer_warps = consumers * warpgroup_warps;
     stages.initialise(gatherers * warp_size + 1, (multicasts ? blocks : 1) * consumer_warps);
-    steps.initialise(1, gatherers + 1 + consumer_warps);
+    steps.initialise(1, (gatherers + 1) * warp_size + consumer_warps);
     inbox.initialise(1, warpgroup_warps);
     ticket.initialise(1, 1);
   }

@@ -120,6 +120,14 @@ class Scheduler {
   int column_ = 0;
 };
 
+/// Hands a step back to the scheduler. Every lane of a producer arrives, so that a race detector
+/// sees each one's reads end.
+template <class State>
+__device__ __forceinline__ void release_by_lane(State& steps) {
+  steps.emptied().arrive();
+  steps.advance();
+}
+
 /// The loop of the warp that copies the weights. Blocks that multicast copy half of each tile.
 template <class Pipe>
 __device__ __forceinline__ void copy_weights(const ImplicitGemmParams& params, Pipe& pipe) {
@@ -128,7 +136,7 @@ __device__ __forceinline__ void copy_weights(const ImplicitGemmParams& params, P
   const int first_byte = Pipe::multicasts ? Pipe::rank() * share : 0;
   PipelineState stages(pipe.stages);
 #pragma unroll 1
-  for (PipelineState steps(pipe.steps);; steps.release()) {
+  for (PipelineState steps(pipe.steps);; release_by_lane(steps)) {
     const auto& step = steps.await_full();
     const int tap = step.common_tap();
     const char* weights = step.weights;
@@ -176,7 +184,7 @@ __device__ __forceinline__ void gather_rows(const ImplicitGemmParams& params, Pi
     }
   };
 #pragma unroll 1
-  for (PipelineState steps(pipe.steps);; steps.release()) {
+  for (PipelineState steps(pipe.steps);; release_by_lane(steps)) {
     const auto& step = steps.await_full();
     const int tap = step.common_tap();
     if (tap >= 0) {
