@@ -7,6 +7,7 @@ GPU, scratch memory comes from that allocator too.
 import gc
 import json
 import sys
+import time
 import traceback
 import weakref
 from contextlib import suppress
@@ -45,6 +46,15 @@ class Allocations:
 
         return allocate
 
+    def kept_beyond(self, count):
+        """The arrays that are alive, if there are more than `count`. Autograd's thread for a GPU
+        lets go of a finished pass only some time after its caller has returned."""
+        for _ in range(200):
+            if self.count_alive() <= count:
+                return []
+            time.sleep(0.01)
+        return [(array.shape, array.dtype) for array in self.alive.values()]
+
     def count_alive(self):
         gc.collect()
         return len(self.alive)
@@ -52,7 +62,8 @@ class Allocations:
 
 def expect_recovery(call, allocations):
     expected = [call() for _ in range(3)][-1]  # by the third call, what it keeps has been made
-    expected, alive = [array.copy() for array in expected], allocations.count_alive()
+    expected = [array.copy() for array in expected]
+    alive = allocations.count_alive()
     for failing in count(1):
         allocations.until_failure = failing
         with suppress(MemoryError):
@@ -62,7 +73,8 @@ def expect_recovery(call, allocations):
         if unreached:
             break
     assert failing > 1, "no allocation was failed"
-    assert allocations.count_alive() <= alive, "a failed call kept arrays"
+    kept = allocations.kept_beyond(alive)
+    assert not kept, f"a failed call kept arrays: {alive} were alive, and now these are: {kept}"
 
 
 def main(device):

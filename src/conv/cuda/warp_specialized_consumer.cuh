@@ -35,14 +35,14 @@ class Consumer {
 
   __device__ __forceinline__ void run() {
 #pragma unroll 1
-    for (PipelineState steps(pipe_.steps);; steps.release()) {
+    for (PipelineState steps(pipe_.steps);; release_by_lane(steps)) {
       Sums sums = {};
       pin(sums);
       wgmma_fence();
       bool present[bands];
       const Entry* step = &steps.await_full();
 #pragma unroll 1
-      for (; step->common_tap() >= 0; steps.release(), step = &steps.await_full()) {
+      for (; step->common_tap() >= 0; release_by_lane(steps), step = &steps.await_full()) {
 #pragma unroll
         for (int i = 0; i < bands; ++i) present[i] = step->has_inputs(first_band_ + i);
 #pragma unroll 1

@@ -41,6 +41,14 @@ struct alignas(16) Step {
   }
 };
 
+/// Hands a step back to the scheduler. Every lane arrives, so that a race detector sees each one's
+/// reads end.
+template <class State>
+__device__ __forceinline__ void release_by_lane(State& steps) {
+  steps.emptied().arrive();
+  steps.advance();
+}
+
 /// A block's shared memory, for `Width` output channels and `ChunkBytes` of input channels in a
 /// stage.
 template <Division How, int Width, int ChunkBytes>
@@ -91,7 +99,7 @@ struct WarpSpecializedShared {
   __device__ void initialise() {
     constexpr int consumer_warps = consumers * warpgroup_warps;
     stages.initialise(gatherers * warp_size + 1, (multicasts ? blocks : 1) * consumer_warps);
-    steps.initialise(1, (gatherers + 1) * warp_size + consumer_warps);
+    steps.initialise(1, (gatherers + 1 + consumer_warps) * warp_size);
     inbox.initialise(1, warpgroup_warps);
     ticket.initialise(1, 1);
   }

@@ -120,14 +120,6 @@ class Scheduler {
   int column_ = 0;
 };
 
-/// Hands a step back to the scheduler. Every lane of a producer arrives, so that a race detector
-/// sees each one's reads end.
-template <class State>
-__device__ __forceinline__ void release_by_lane(State& steps) {
-  steps.emptied().arrive();
-  steps.advance();
-}
-
 /// The loop of the warp that copies the weights. Blocks that multicast copy half of each tile.
 template <class Pipe>
 __device__ __forceinline__ void copy_weights(const ImplicitGemmParams& params, Pipe& pipe) {
