@@ -122,7 +122,7 @@ struct InLongRun {
   int tail_bits;
   int64_t rows;
 
-  __device__ bool operator()(int64_t row) const {
+  __host__ __device__ bool operator()(int64_t row) const {
     uint32_t below = 0;
     uint32_t above = 0;
     for (int k = 0; k < keys.count; ++k) {

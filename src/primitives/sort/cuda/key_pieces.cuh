@@ -14,11 +14,13 @@ struct KeyPiece {
   /// The bits of all later pieces.
   int later_bits;
 
-  __device__ uint32_t operator[](int64_t row) const { return units[row * stride]; }
+  __host__ __device__ uint32_t operator[](int64_t row) const { return units[row * stride]; }
   /// How many of its bits are among the keys' last `tail_bits`.
-  __device__ int in_tail(int tail_bits) const { return clamp(tail_bits - later_bits, 0, bits); }
+  __host__ __device__ int in_tail(int tail_bits) const {
+    return clamp(tail_bits - later_bits, 0, bits);
+  }
   /// The mask of its other bits.
-  __device__ uint32_t leading(int tail_bits) const {
+  __host__ __device__ uint32_t leading(int tail_bits) const {
     return (low_bits(bits) ^ low_bits(in_tail(tail_bits))) << shift;
   }
 };
