@@ -8,6 +8,7 @@ import signal
 import subprocess
 import sys
 import threading
+import warnings
 from pathlib import Path
 
 import numpy as np
@@ -253,3 +254,16 @@ def test_a_command_whose_reader_has_left_writes_its_files_and_ends_quietly(line)
 def test_buffered_text_for_a_reader_that_has_left_is_dropped_quietly(line):
     done = with_no_reader(line, unbuffered="")
     assert (done.returncode, done.stderr) == (141, b"")
+
+
+def test_a_command_shows_no_deprecation_among_its_dependencies(monkeypatch, capsys):
+    class Outdated(UserWarning, DeprecationWarning):
+        pass
+
+    def run(arguments):
+        warnings.warn("an old name", Outdated, stacklevel=1)
+        warnings.warn("an odd file", UserWarning, stacklevel=1)
+
+    monkeypatch.setattr("plait._cli.doctor.run", run)
+    assert main(["doctor"]) == 0
+    assert capsys.readouterr().err == "plait doctor: warning: an odd file\n"

@@ -61,6 +61,7 @@ def _run(argv: Sequence[str] | None) -> int:
     try:
         with handling_termination(_terminate), warnings.catch_warnings(record=True) as caught:
             warnings.simplefilter("default", UserWarning)
+            warnings.simplefilter("ignore", DeprecationWarning)  # some are UserWarnings too
             arguments.run(arguments)
     except BrokenPipeError:  # a command prints after it has written its files
         status = _BROKEN_PIPE
