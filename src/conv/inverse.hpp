@@ -35,8 +35,9 @@ struct HitLists {
   Array starts;
 };
 
-/// Lists the hits of several maps, with one wait, and writes a view of each one's to `views`.
-PLAIT_PER_DEVICE(HitLists list_hits(const Operation& op, std::span<const TilesView> maps,
+/// Lists the hits of several maps, with one wait, and writes a view of each one's to `views`. It
+/// reads a map that is in ELL form, and otherwise only the tiles.
+PLAIT_PER_DEVICE(HitLists list_hits(const Operation& op, std::span<const TileJob> maps,
                                     std::span<HitsView> views))
 
 struct Inverse {

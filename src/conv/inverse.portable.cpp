@@ -51,15 +51,18 @@ struct MarkHits {
 /// Lists the hits of one target.
 struct ListHits {
   TilesView tiles;
+  EllMap ell;
   HitIndex index;
   Hit* list;
 
   PLAIT_INLINE void operator()(int64_t row) const {
     const auto target = static_cast<int32_t>(row);
+    const auto write = [&](int tap, int32_t source) {
+      list[index.place_of(tap, target)] = {source, target};
+    };
+    if (ell.chunks != nullptr) return ell.for_each_hit(row, ell.masks[row], write);
     const int32_t place = tiles.places[row];
-    tiles.for_each_tap(row, [&](int tap) {
-      list[index.place_of(tap, target)] = {tiles.input_at(place, tap), target};
-    });
+    tiles.for_each_tap(row, [&](int tap) { write(tap, tiles.input_at(place, tap)); });
   }
 };
 
@@ -69,22 +72,22 @@ int64_t runs_of(const TilesView& tiles) { return ceil_div<int64_t>(tiles.rows, r
 int64_t starts_of(const TilesView& tiles) { return tiles.taps * runs_of(tiles) + 1; }
 
 /// list_hits. `members` has room for as many words as the maps have starts.
-HitLists list_with(const Operation& op, std::span<const TilesView> maps, std::span<HitsView> views,
+HitLists list_with(const Operation& op, std::span<const TileJob> maps, std::span<HitsView> views,
                    uint32_t* members) {
 #ifdef __CUDACC__
   expect_waitable(op.name(), op.stream());
 #endif
   std::vector<int64_t> firsts{0};
-  for (const TilesView& tiles : maps) firsts.push_back(firsts.back() + starts_of(tiles));
+  for (const TileJob& job : maps) firsts.push_back(firsts.back() + starts_of(job.tiles));
   HitLists lists{.list = {}, .starts = op.result(DType::int64, {firsts.back()})};
   auto* starts = lists.starts.mutable_data<int64_t>();
   const auto index_of = [&](size_t i) {
-    return HitIndex{runs_of(maps[i]), starts + firsts[i], members + firsts[i]};
+    return HitIndex{runs_of(maps[i].tiles), starts + firsts[i], members + firsts[i]};
   };
   LoopList<MarkHits> marking;
   std::vector<int64_t> ends;
   for (size_t i = 0; i < maps.size(); ++i) {
-    marking.add(starts_of(maps[i]), {maps[i], index_of(i)});
+    marking.add(starts_of(maps[i].tiles), {maps[i].tiles, index_of(i)});
     ends.push_back(firsts[i + 1] - 1);
   }
   marking.run(op);
@@ -95,9 +98,9 @@ HitLists list_with(const Operation& op, std::span<const TilesView> maps, std::sp
   auto* list = static_cast<Hit*>(lists.list.mutable_data());
   LoopList<ListHits> listing;
   for (size_t i = 0; i < maps.size(); ++i) {
-    listing.add(maps[i].rows, {maps[i], index_of(i), list});
-    views[i] = {list, ends[i] - (i > 0 ? ends[i - 1] : 0), maps[i].taps, runs_of(maps[i]),
-                starts + firsts[i]};
+    listing.add(maps[i].tiles.rows, {maps[i].tiles, maps[i].ell(), index_of(i), list});
+    views[i] = {list, ends[i] - (i > 0 ? ends[i - 1] : 0), maps[i].tiles.taps,
+                runs_of(maps[i].tiles), starts + firsts[i]};
   }
   listing.run(op);
   return lists;
@@ -177,10 +180,9 @@ void chain_targets(const Operation& op, const HitsView& hits, int64_t sources, i
 
 }  // namespace
 
-HitLists list_hits(const Operation& op, std::span<const TilesView> maps,
-                   std::span<HitsView> views) {
+HitLists list_hits(const Operation& op, std::span<const TileJob> maps, std::span<HitsView> views) {
   int64_t words = 0;
-  for (const TilesView& tiles : maps) words += starts_of(tiles);
+  for (const TileJob& job : maps) words += starts_of(job.tiles);
   return list_with(op, maps, views, op.scratch<uint32_t>(words).data());
 }
 
@@ -188,7 +190,8 @@ Inverse invert(const Operation& op, const TilesView& forward, int64_t sources) {
   const int taps = forward.taps;
   Inverse inverse;
   const auto members = op.scratch<uint32_t>(starts_of(forward));
-  inverse.lists = list_with(op, {&forward, 1}, {&inverse.hits, 1}, members.data());
+  const TileJob listed{{}, forward};
+  inverse.lists = list_with(op, {&listed, 1}, {&inverse.hits, 1}, members.data());
   const HitIndex index{runs_of(forward), inverse.lists.starts.mutable_data<int64_t>(),
                        members.data()};
   inverse.mirrored = sources == forward.rows && is_mirrored(op, inverse.hits, index);

@@ -54,7 +54,8 @@ const HitsView& ConvTables::hits(const Operation& op) const {
   if (inverse_) return inverse_->hits;
   if (!lists_) {
     const Operation own(op.context().with_allocator(context_.allocator()), op.name());
-    lists_ = PLAIT_ON_DEVICE(list_hits, own, {&forward(), 1}, {&hits_, 1});
+    const TileJob job{{}, forward()};
+    lists_ = PLAIT_ON_DEVICE(list_hits, own, {&job, 1}, {&hits_, 1});
     op.context().synchronize();  // so that any stream may read them
   }
   return hits_;

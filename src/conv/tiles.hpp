@@ -8,6 +8,7 @@
 #include <span>
 
 #include "core/operation.hpp"
+#include "primitives/ell_map.hpp"
 #include "primitives/rows.hpp"
 
 namespace plait::detail::conv {
@@ -37,6 +38,8 @@ struct MapView {
   int taps;
   int64_t rows;
   int64_t inputs;
+  /// On a GPU, the map may be in ELL form in place of `entries`. Its masks are those of the tiles.
+  EllMap::Chunk* chunks = nullptr;
 };
 
 /// The tiles of a kernel map. A row's place is its position in the sorted order.
@@ -47,7 +50,8 @@ struct TilesView {
   uint32_t* masks;
   /// [tiles * tile_rows]: the row at each place, or -1 past the last.
   int32_t* order;
-  /// [rows]: the inverse of `order`, or null. Only a list of the hits needs it.
+  /// [rows]: the inverse of `order`, or null. Only a list of the hits needs it, and not
+  /// that of a map in ELL form.
   int32_t* places;
   /// [tiles]: how many taps each tile has.
   int32_t* counts;
@@ -92,6 +96,8 @@ Tiles allocate_tiles(const Operation& op, int taps, int64_t rows, bool with_plac
 struct TileJob {
   MapView map;
   TilesView tiles;
+
+  PLAIT_INLINE EllMap ell() const { return {map.rows, tiles.masks, map.chunks}; }
 };
 
 /// Arranges maps in tiles. They share their launches and their sorts, so many small maps take

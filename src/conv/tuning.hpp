@@ -13,6 +13,14 @@ namespace plait::detail::conv {
 /// A map with this many pairs of tiles for each multiprocessor, or fewer, is scheduled by their
 /// numbers of taps alone. Its rows are all in the cache anyway.
 inline constexpr int gpu_waves_by_load = 6;
+/// The bits of a row's key, under 27 taps or more. Eight maps with short keys take two radix passes
+/// together. Up to this many rows, such keys leave a tile under 1% more taps than long ones.
+inline constexpr int short_key_bits = 17;
+inline constexpr int long_key_bits = 26;
+inline constexpr int64_t max_rows_for_short_keys = 1 << 17;
+/// Kernels of up to 8 taps have the shortest keys. From this many rows on, the passes that they
+/// save repay a sort of their own.
+inline constexpr int64_t min_rows_for_own_sort = 1 << 19;
 /// The most maps whose rows a GPU sorts together.
 inline constexpr int gpu_maps_per_sort = 64;
 

@@ -58,9 +58,8 @@ PLAIT_INLINE int64_t count_tiles(const Batches& targets, int size) {
 }
 
 /// Returns the tile with this number. An unused number gives a tile with no targets.
-PLAIT_INLINE MapTile locate_tile(const MapProblem& problem, int size, int64_t number) {
-  const Batches& targets = problem.targets.batches;
-  const Batches& sources = problem.sources.batches;
+PLAIT_INLINE MapTile locate_tile(const Batches& sources, const Batches& targets, int size,
+                                 int64_t number) {
   const auto first_tile = [&](int64_t cloud) { return targets.begin(cloud) / size + cloud; };
   const int64_t cloud =
       partition_point(1, targets.clouds, [&](int64_t b) { return first_tile(b) <= number; }) - 1;
@@ -68,6 +67,10 @@ PLAIT_INLINE MapTile locate_tile(const MapProblem& problem, int size, int64_t nu
   const int64_t first_source = sources.begin(cloud);
   return {{begin, clamp(targets.begin(cloud + 1), begin, begin + size)},
           {first_source, max(first_source, sources.begin(cloud + 1))}};
+}
+
+PLAIT_INLINE MapTile locate_tile(const MapProblem& problem, int size, int64_t number) {
+  return locate_tile(problem.sources.batches, problem.targets.batches, size, number);
 }
 
 /// Returns the number of leading columns on which the offsets of one group agree.

@@ -39,6 +39,9 @@ inline constexpr int gpu_max_window_pieces = 16;
 inline constexpr int gpu_spare_sources = 32;
 /// Keys that a probe steps back over, one at a time, before it falls back on a binary search.
 inline constexpr int gpu_max_back_steps = 4;
+/// Targets for each thread of a map in ELL form. With three or four, maps take up to a tenth
+/// longer.
+inline constexpr int gpu_ell_items = 2;
 
 // window_outputs.
 
@@ -54,5 +57,7 @@ inline constexpr std::int64_t gpu_free_bitmap_bits = 1 << 25;
 inline constexpr std::int64_t gpu_listing_threads = 1 << 20;
 /// The most outputs that one row marks. Beyond that, the separate passes do less work.
 inline constexpr std::int64_t max_marked_outputs = 128;
+/// The same for a later window, which is marked from the inputs of the first.
+inline constexpr std::int64_t max_outputs_in_turn = 27;
 
 }  // namespace plait::detail::coords::tuning

@@ -95,10 +95,34 @@ std::optional<BitmapGrid> bitmap_for(const Operation& op, const Clouds& inputs,
     }
   }
   const int64_t blocks = ceil_div<int64_t>(cells, BitmapGrid::block_bits);
-  return BitmapGrid{static_cast<uint32_t>(blocks * BitmapGrid::block_bits)};
+  return BitmapGrid{window, static_cast<uint32_t>(blocks * BitmapGrid::block_bits)};
 }
 
 }  // namespace
+
+std::vector<WindowOutputs> outputs_in_turn(const Operation& op, const Clouds& inputs,
+                                           std::span<const WindowStep> steps,
+                                           std::optional<DType> batch_dtype) {
+  // A CPU has no wait to save.
+  const size_t most = op.device().is_cuda() ? BitmapGrid::max_in_turn : 1;
+  std::vector<BitmapGrid> grids;
+  int64_t reach[BitmapGrid::axes] = {1, 1, 1};  // the outputs of one input, along each axis
+  for (const WindowStep& step : steps.first(min(steps.size(), most))) {
+    const WindowOptions options{
+        .padding = step.padding, .dilation = step.dilation, .shape = step.shape, .validate = false};
+    const Window window = checked_window(op, inputs, step.size, step.stride, options);
+    const std::optional<BitmapGrid> grid = bitmap_for(op, inputs, window);
+    if (!grid) break;
+    for (int i = 0; i < inputs.dims; ++i) {
+      reach[i] = ceil_div(reach[i] - 1 + window.axes[i].size, window.axes[i].stride);
+    }
+    if (!grids.empty() && reach[0] * reach[1] * reach[2] > tuning::max_outputs_in_turn) break;
+    grids.push_back(*grid);
+  }
+  if (grids.empty()) return {};
+  return PLAIT_ON_DEVICE(find_outputs_in_bitmaps, op, inputs, grids, batch_dtype);
+}
+
 }  // namespace detail::coords
 
 WindowOutputs window_outputs(const Context& context, const View& coordinates,
@@ -112,8 +136,9 @@ WindowOutputs window_outputs(const Context& context, const View& coordinates,
   if (options.validate) inputs.batch().check(op);
 
   if (const std::optional<BitmapGrid> grid = bitmap_for(op, clouds, window)) {
-    return PLAIT_ON_DEVICE(find_outputs_in_bitmap, op, clouds, window, *grid,
-                           inputs.batch().dtype());
+    const std::span grids(&*grid, 1);
+    return std::move(
+        PLAIT_ON_DEVICE(find_outputs_in_bitmaps, op, clouds, grids, inputs.batch().dtype())[0]);
   }
   WindowOutputs result;
   for (int axis = 0; axis < clouds.dims;) {

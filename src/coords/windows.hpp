@@ -1,6 +1,9 @@
 // The per-device functions behind plait/windows.hpp. Their arguments have already been checked.
 #pragma once
 
+#include <span>
+#include <vector>
+
 #include "coords/arguments.hpp"
 #include "plait/windows.hpp"
 #include "primitives/clouds.hpp"
@@ -83,14 +86,35 @@ struct BitmapGrid {
   /// Coordinates and the window's numbers lie below this, so that their sums fit int32.
   static constexpr int64_t max_reach = 1 << 29;
 
+  /// The most grids that are marked at once.
+  static constexpr int max_in_turn = 6;
+
+  /// It clips, and has no dilation.
+  Window window;
+  /// All clouds together have fewer than 2^31 bits.
   uint32_t cloud_bits;
 };
 
-/// Marks the outputs in a bitmap, which must have fewer than 2^31 bits. The window clips, and has
-/// no dilation.
-PLAIT_PER_DEVICE(WindowOutputs find_outputs_in_bitmap(const Operation& op, const Clouds& inputs,
-                                                      const Window& window, const BitmapGrid& grid,
-                                                      std::optional<DType> batch_dtype))
+/// Marks the outputs of windows in their bitmaps. Each window applies to the outputs of the one
+/// before it, but all are marked straight from the inputs, so that they share one wait.
+PLAIT_PER_DEVICE(std::vector<WindowOutputs> find_outputs_in_bitmaps(
+    const Operation& op, const Clouds& inputs, std::span<const BitmapGrid> grids,
+    std::optional<DType> batch_dtype))
+
+/// A window over inputs that lie in [0, shape).
+struct WindowStep {
+  Dims size;
+  Dims stride;
+  Dims padding;
+  Dims dilation;
+  Dims shape;
+};
+
+/// Applies window_outputs in turn, for as many of the first steps as can share one wait. That may
+/// be none.
+std::vector<WindowOutputs> outputs_in_turn(const Operation& op, const Clouds& inputs,
+                                           std::span<const WindowStep> steps,
+                                           std::optional<DType> batch_dtype);
 
 /// Returns the first row, if any, that lies outside [0, shape).
 PLAIT_PER_DEVICE(Fault find_row_outside(const Operation& op, const Clouds& clouds,

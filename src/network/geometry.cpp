@@ -61,10 +61,30 @@ void Geometry::build_levels(const Operation& op) {
       keep(i, united_level(op, from, levels_[node.other]));
     } else if (node.rule.size.empty() && has_coarse_kernel(from, node.rule.stride)) {
       build_coarse_levels(op, i);
-    } else {
+    } else if (node.rule.size.empty()) {
       keep(i, next_level(op, from, node.rule));
+    } else {
+      build_window_levels(op, i);
     }
   }
+}
+
+bool Geometry::follows(size_t level, size_t earlier) const {
+  const LevelNode& node = graph_.levels[level];
+  return std::cmp_equal(node.from, earlier) && schedule_.builds_level[level] && !node.is_voxels &&
+         node.other < 0;
+}
+
+void Geometry::build_window_levels(const Operation& op, size_t first) {
+  std::vector<size_t> numbers{first};
+  std::vector<const LevelRule*> rules{&graph_.levels[first].rule};
+  for (size_t i = first + 1; i < levels_.size(); ++i) {
+    if (!follows(i, numbers.back())) continue;
+    numbers.push_back(i);
+    rules.push_back(&graph_.levels[i].rule);
+  }
+  std::vector<OwnedLevel> levels = next_levels(op, levels_[graph_.levels[first].from], rules);
+  for (size_t i = 0; i < levels.size(); ++i) keep(numbers[i], std::move(levels[i]));
 }
 
 void Geometry::build_coarse_levels(const Operation& op, size_t first) {
@@ -76,8 +96,7 @@ void Geometry::build_coarse_levels(const Operation& op, size_t first) {
     const LevelNode& node = graph_.levels[i];
     if (numbers.size() == max_coarse_levels || (std::ssize(numbers) + 1) * from.rows() > most_rows)
       break;
-    if (std::cmp_not_equal(node.from, numbers.back()) || !schedule_.builds_level[i] ||
-        node.is_voxels || node.other >= 0 || !node.rule.size.empty() ||
+    if (!follows(i, numbers.back()) || !node.rule.size.empty() ||
         !has_coarse_kernel(from, node.rule.stride)) {
       continue;
     }
@@ -125,15 +144,26 @@ void Geometry::drop(int number) {
   maps_[number].tiles.reset();
 }
 
+std::optional<coords::cuda::EllProblem> Geometry::as_ell(const Operation& op, int number) const {
+  const MapNode& node = graph_.maps[number];
+  // Only a map with a reverse is sure to have no source twice.
+  if (!op.device().is_cuda() || node.rule.offsets.empty() || node.is_pooled || node.reverse < 0) {
+    return std::nullopt;
+  }
+  return ell_problem(levels_[node.sources], levels_[node.targets], node.rule);
+}
+
 void Geometry::build_tiles(const Operation& op, std::span<const int> numbers) {
   workspace_.next_part();
   int64_t identity_rows = 0;
+  std::vector<std::optional<coords::cuda::EllProblem>> forms;
   for (const int number : numbers) {
     const MapNode& node = graph_.maps[number];
     const auto taps = static_cast<int>(std::ssize(node.rule.offsets) / graph_.axes);
+    forms.push_back(as_ell(op, number));
     const bool lists_hits = uses_[number].weight_grad || uses_[number].input_grad;
     maps_[number].tiles = std::make_unique<conv::Tiles>(
-        conv::allocate_tiles(op, max(taps, 1), rows(node.targets), lists_hits));
+        conv::allocate_tiles(op, max(taps, 1), rows(node.targets), lists_hits && !forms.back()));
     if (rows(node.sources) > conv::max_rows) {
       op.fail("a convolution can have at most ", conv::max_rows, " rows, got ", rows(node.sources));
     }
@@ -142,13 +172,34 @@ void Geometry::build_tiles(const Operation& op, std::span<const int> numbers) {
   const Array identity = op.scratch(DType::int32, {identity_rows});
   PLAIT_ON_DEVICE(count_up, op, identity_rows, sink_of(identity));
   std::vector<conv::TileJob> jobs;
-  for (const int number : numbers) {
-    const MapNode& node = graph_.maps[number];
-    const conv::TilesView& view = tiles(number);
+  std::vector<coords::cuda::EllProblem> problems;
+  std::vector<Scratch<EllMap::Chunk>> chunks;
+  for (size_t i = 0; i < numbers.size(); ++i) {
+    const MapNode& node = graph_.maps[numbers[i]];
+    const conv::TilesView& view = tiles(numbers[i]);
     workspace_.next_part();
-    const Integers entries = integers_of(node.rule.offsets.empty() ? identity : map(op, number));
-    jobs.push_back({{entries, view.taps, view.rows, rows(node.sources)}, view});
+    conv::TileJob job{{{}, view.taps, view.rows, rows(node.sources)}, view};
+    if (const auto& form = forms[i]) {
+      chunks.push_back(op.scratch<EllMap::Chunk>(EllMap::room(view.taps, view.rows)));
+      job.map.chunks = chunks.back().data();
+      problems.emplace_back(*form).map = job.ell();
+    } else {
+      job.map.entries = integers_of(node.rule.offsets.empty() ? identity : map(op, numbers[i]));
+    }
+    jobs.push_back(job);
   }
+#if PLAIT_HAS_CUDA
+  if (!problems.empty()) coords::cuda::build_ell_maps(op, problems);
+#endif
+  std::vector<int> listed;
+  std::vector<conv::TileJob> lists;
+  for (size_t i = 0; i < numbers.size(); ++i) {
+    if (!forms[i] || !uses_[numbers[i]].weight_grad) continue;
+    listed.push_back(numbers[i]);
+    lists.push_back(jobs[i]);
+  }
+  list_hits_of(op, listed, lists);
+  workspace_.next_part();
   {
     PLAIT_USING_SUBJECT(conv);
     PLAIT_ON_DEVICE(fill_tiles, op, jobs, false);
@@ -156,6 +207,16 @@ void Geometry::build_tiles(const Operation& op, std::span<const int> numbers) {
   for (const int number : numbers) {
     if (!graph_.maps[number].is_pooled) maps_[number].entries.reset();
   }
+}
+
+void Geometry::list_hits_of(const Operation& op, std::span<const int> numbers,
+                            std::span<const conv::TileJob> jobs) {
+  PLAIT_USING_SUBJECT(conv);
+  if (numbers.empty()) return;
+  workspace_.next_part();
+  std::vector<HitsView> hits(numbers.size());
+  hit_lists_.push_back(PLAIT_ON_DEVICE(list_hits, op, jobs, hits));
+  for (size_t i = 0; i < numbers.size(); ++i) maps_[numbers[i]].hits = hits[i];
 }
 
 bool Geometry::awaits_tiles(int map) const {
@@ -209,7 +270,7 @@ void Geometry::plan_all(const Operation& op) {
 void Geometry::plan_gradients(const Operation& op) {
   PLAIT_USING_SUBJECT(conv);
   std::vector<int> listed;
-  std::vector<TilesView> views;
+  std::vector<TileJob> jobs;
   for (int i = 0; i < std::ssize(maps_); ++i) {
     Map& map = maps_[i];
     if (!map.has_tiles || map.hits.starts != nullptr) continue;
@@ -220,14 +281,10 @@ void Geometry::plan_gradients(const Operation& op) {
       map.hits = map.inverse->hits;
     } else if (uses_[i].weight_grad) {
       listed.push_back(i);
-      views.push_back(tiles(i));
+      jobs.push_back({{}, tiles(i)});
     }
   }
-  if (listed.empty()) return;
-  workspace_.next_part();
-  std::vector<HitsView> hits(listed.size());
-  hit_lists_ = PLAIT_ON_DEVICE(list_hits, op, views, hits);
-  for (size_t i = 0; i < listed.size(); ++i) maps_[listed[i]].hits = hits[i];
+  list_hits_of(op, listed, jobs);
 }
 
 ReverseTiles Geometry::reverse_tiles(int map) const {

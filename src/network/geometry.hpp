@@ -43,7 +43,7 @@ class Geometry {
   void set_uses(std::vector<MapUse> uses) { uses_ = std::move(uses); }
   /// Makes the tiles of each map whose levels are there.
   void plan_all(const Operation& op);
-  /// Makes the rest of what a backward pass needs, unless it has been made. It waits.
+  /// Makes the rest of what a backward pass needs, unless it has been made. It may wait.
   void plan_gradients(const Operation& op);
   /// Makes a map's tiles if it has none yet, and with them those of the next few maps.
   const conv::TilesView& plan(const Operation& op, int map);
@@ -72,6 +72,10 @@ class Geometry {
   void build_levels(const Operation& op);
   /// Makes a downsampled level, and with it any that follow from it in a row.
   void build_coarse_levels(const Operation& op, size_t first);
+  /// The same for the outputs of a window.
+  void build_window_levels(const Operation& op, size_t first);
+  /// Whether a level is needed, and a rule makes it from an earlier one.
+  bool follows(size_t level, size_t earlier) const;
   bool has_levels(const MapNode& map) const {
     return map.sources < 0 || (is_built_[map.sources] && is_built_[map.targets]);
   }
@@ -79,6 +83,11 @@ class Geometry {
   /// Whether a map's tiles are needed, and can be made.
   bool awaits_tiles(int map) const;
   void build_tiles(const Operation& op, std::span<const int> numbers);
+  /// The problem of a map that a GPU can build in ELL form.
+  std::optional<coords::cuda::EllProblem> as_ell(const Operation& op, int number) const;
+  /// Lists the hits of some maps. It waits.
+  void list_hits_of(const Operation& op, std::span<const int> numbers,
+                    std::span<const conv::TileJob> jobs);
 
   const Graph& graph_;
   const Schedule& schedule_;
@@ -89,7 +98,7 @@ class Geometry {
   std::vector<std::optional<Array>> whole_boundaries_;
   std::vector<MapUse> uses_;
   std::vector<Map> maps_;
-  conv::HitLists hit_lists_;
+  std::vector<conv::HitLists> hit_lists_;
 };
 
 }  // namespace plait::detail::network

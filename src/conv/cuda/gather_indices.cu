@@ -1,4 +1,6 @@
 // Orders the tiles, and writes their gather indices, on the GPU.
+#include <algorithm>
+
 #include "conv/tiles.hpp"
 #include "primitives/cuda/jobs.cuh"
 #include "primitives/cuda/warp.cuh"
@@ -24,12 +26,15 @@ __global__ void __launch_bounds__(schedule_keys)
   }
 }
 
-/// A block owns one tile, and a thread one row.
+/// A block owns one tile, and a thread one row. With `HasEll`, some maps are in ELL form. A thread
+/// then spreads its list over a column of shared memory.
+template <bool HasEll>
 __global__ void __launch_bounds__(tile_rows)
     gather_indices_kernel(const __grid_constant__ Jobs<OrderedJob> jobs) {
   constexpr int slices = tile_rows / slice_rows;
   constexpr int batch = 8;  // loads in flight together
   __shared__ uint32_t slice_masks[slices];
+  __shared__ int32_t sources[HasEll ? EllMap::max_taps : 1][tile_rows];
   const int number = jobs.number();
   const MapView map = jobs.jobs[number].map;
   const TilesView tiles = jobs.jobs[number].tiles;
@@ -43,6 +48,11 @@ __global__ void __launch_bounds__(tile_rows)
   int count = 0;
   for (int word = 0; word < tiles.words(); ++word) {
     const uint32_t mask = row >= 0 ? tiles.masks[word * tiles.rows + row] : 0;
+    const bool is_ell = HasEll && map.chunks != nullptr;
+    if (is_ell) {
+      jobs.jobs[number].ell().for_each_hit(
+          row, mask, [&](int tap, int32_t source) { sources[tap][thread_id()] = source; });
+    }
     uint32_t of_slice = mask;
     for (int lane = 1; lane < slice_rows; lane *= 2) {
       of_slice |= __shfl_xor_sync(all_lanes, of_slice, lane);
@@ -63,6 +73,11 @@ __global__ void __launch_bounds__(tile_rows)
         indices[slot].tap = tap;
         indices[slot].slices = active;
       }
+    }
+    for (; is_ell && present != 0; present &= present - 1) {
+      const int tap = lowest_bit(present);
+      indices[count++].inputs[thread_id()] =
+          (mask >> tap & 1U) != 0 ? sources[tap][thread_id()] : -1;
     }
     while (present != 0) {
       const int filled = min(popcount(present), batch);
@@ -94,8 +109,10 @@ void sort_pairs(const Operation& op, std::span<const PairSort> sorts) {
 }
 
 void fill_gather_indices(const Operation& op, std::span<const OrderedJob> jobs) {
-  launch_jobs(op, gather_indices_kernel, tile_rows, jobs,
-              [](const OrderedJob& job) { return job.tiles.tiles(); });
+  const bool has_ell =
+      std::ranges::any_of(jobs, [](const OrderedJob& job) { return job.map.chunks != nullptr; });
+  launch_jobs(op, has_ell ? gather_indices_kernel<true> : gather_indices_kernel<false>, tile_rows,
+              jobs, [](const OrderedJob& job) { return job.tiles.tiles(); });
 }
 
 }  // namespace plait::detail::conv::cuda

@@ -13,22 +13,48 @@ inline constexpr int warps = threads / warp_size;
 inline constexpr int max_offsets = MapPlan::max_offsets;
 static_assert(warps >= max_dims && threads >= max_offsets);
 
-/// A block's share of the problem. Dims is the number of dimensions, or 0 to read it at run time.
+/// A row that has been scaled, which stands for a pointer to its values.
+template <class T, int Dims>
+struct ScaledRow {
+  T values[Dims];
+
+  __device__ operator const T*() const { return values; }  // NOLINT(*-explicit-constructor)
+};
+
+/// A block's share of a map. Dims is the number of dimensions, or 0 to read it at run time.
 template <class T, int Dims>
 struct Work {
   static constexpr int widest = Dims > 0 ? Dims : max_dims;
 
-  const MapProblem& problem;
+  const Clouds& sources;
+  const Clouds& targets;
   MapTile tile;
-  int64_t first_offset;
   int num_offsets;
+  /// Positive factors for each axis of the rows, or null. They need Dims.
+  const int32_t* source_scale = nullptr;
+  const int32_t* target_scale = nullptr;
 
-  __device__ int dims() const { return Dims > 0 ? Dims : problem.targets.dims; }
-  __device__ const T* source(int64_t row) const {
-    return static_cast<const T*>(problem.sources.data) + row * dims();
+  __device__ int dims() const { return Dims > 0 ? Dims : targets.dims; }
+  __device__ const T* source_at(int64_t row) const {
+    return static_cast<const T*>(sources.data) + row * dims();
   }
-  __device__ const T* target(int64_t row) const {
-    return static_cast<const T*>(problem.targets.data) + row * dims();
+  __device__ const T* target_at(int64_t row) const {
+    return static_cast<const T*>(targets.data) + row * dims();
+  }
+  __device__ auto source(int64_t row) const { return scaled(source_at(row), source_scale); }
+  __device__ auto target(int64_t row) const { return scaled(target_at(row), target_scale); }
+
+  __device__ __forceinline__ static auto scaled(const T* row, const int32_t* scale) {
+    if constexpr (Dims == 0) {
+      return row;
+    } else {
+      ScaledRow<T, Dims> result;
+#pragma unroll
+      for (int axis = 0; axis < Dims; ++axis) {
+        result.values[axis] = scale != nullptr ? row[axis] * scale[axis] : row[axis];
+      }
+      return result;
+    }
   }
 };
 
@@ -52,15 +78,15 @@ struct Setup {
 };
 
 /// Loads the block's offsets and finds their bounding box. Warp a takes axis a.
-template <class T, int Dims>
-__device__ __forceinline__ void load_offsets(const Work<T, Dims>& work, Setup<T, Dims>& setup) {
+template <class T, int Dims, class Offsets>
+__device__ __forceinline__ void load_offsets(const Work<T, Dims>& work, const Offsets& offsets,
+                                             Setup<T, Dims>& setup) {
   const int axis = warp_id();
   if (axis >= work.dims()) return;
   int64_t low = INT64_MAX;
   int64_t high = INT64_MIN;
   for (int k = lane_id(); k < work.num_offsets; k += warp_size) {
-    const int64_t delta =
-        offset_for<T>(work.problem.offset_value((work.first_offset + k) * work.dims() + axis));
+    const int64_t delta = offset_for<T>(offsets(k * work.dims() + axis));
     setup.offsets[k][axis] = delta;
     low = min(low, delta);
     high = max(high, delta);
@@ -76,7 +102,7 @@ __device__ __forceinline__ void load_offsets(const Work<T, Dims>& work, Setup<T,
 /// Finds the bounding box of each warp's targets.
 template <int Items, class T, int Dims>
 __device__ __forceinline__ void measure_targets(const Work<T, Dims>& work, Setup<T, Dims>& setup) {
-  const T* rows = work.target(work.tile.targets.begin);
+  const T* rows = work.target_at(work.tile.targets.begin);
   const int last = static_cast<int>(work.tile.targets.size()) - 1;
   for (int axis = 0; axis < work.dims(); ++axis) {
     T low = __ldg(rows + min(thread_id(), last) * work.dims() + axis);
@@ -102,9 +128,10 @@ __device__ __forceinline__ void fit_keys(const Work<T, Dims>& work, Setup<T, Dim
   for (int axis = 0; axis < work.dims(); ++axis) {
     const T low = warp_min(setup.warp_lows[axis][lane_id() % warps]);
     const T high = warp_max(setup.warp_highs[axis][lane_id() % warps]);
+    const int64_t scale = work.target_scale != nullptr ? work.target_scale[axis] : 1;
     if (lane_id() == 0) {
-      setup.target_box.low[axis] = low;
-      setup.target_box.high[axis] = high;
+      setup.target_box.low[axis] = low * scale;
+      setup.target_box.high[axis] = high * scale;
     }
   }
   if (lane_id() == 0) setup.keys.fit(setup.target_box, setup.offset_box, work.dims());
@@ -156,7 +183,7 @@ template <class T, int Dims>
 __device__ __forceinline__ void find_windows(const Work<T, Dims>& work, Setup<T, Dims>& setup) {
   constexpr int ways = warp_size / 2;
   const int side = lane_id() / ways;
-  const T* target = work.target(side == 0 ? work.tile.targets.begin : work.tile.targets.end - 1);
+  const auto target = work.target(side == 0 ? work.tile.targets.begin : work.tile.targets.end - 1);
   for (int group = warp_id(); group < setup.num_groups; group += warps) {
     const int64_t* offset = setup.sorted(setup.group_begins[group + side] - side);
     int64_t begin = work.tile.sources.begin;
@@ -166,7 +193,7 @@ __device__ __forceinline__ void find_windows(const Work<T, Dims>& work, Setup<T,
       size = size / ways;
       const int64_t row = begin + (lane_id() % ways + 1) * (size + 1) - 1;
       const bool before =
-          row < end && compare_to_probe(work.source(row), target, offset, work.dims()) < side;
+          row < end && compare_to_probe<T>(work.source(row), target, offset, work.dims()) < side;
       begin += __popc(__ballot_sync(all_lanes, before) >> side * ways & 0xFFFFU) * (size + 1);
     }
     const int64_t last = __shfl_sync(all_lanes, min(begin + size, end), ways);
@@ -174,10 +201,12 @@ __device__ __forceinline__ void find_windows(const Work<T, Dims>& work, Setup<T,
   }
 }
 
-/// Runs the whole prologue. Every thread of the block calls it.
-template <int Items, class T, int Dims>
-__device__ __forceinline__ void set_up(const Work<T, Dims>& work, Setup<T, Dims>& setup) {
-  load_offsets(work, setup);
+/// Runs the whole prologue. Every thread of the block calls it. offsets(i) is value i of the
+/// block's offsets, row by row.
+template <int Items, class T, int Dims, class Offsets>
+__device__ __forceinline__ void set_up(const Work<T, Dims>& work, const Offsets& offsets,
+                                       Setup<T, Dims>& setup) {
+  load_offsets(work, offsets, setup);
   measure_targets<Items>(work, setup);
   __syncthreads();
   sort_offsets(work, setup);

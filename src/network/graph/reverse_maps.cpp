@@ -64,6 +64,7 @@ Graph with_reverse_maps(Graph graph) {
       map.is_mirrored = true;
     } else {
       map.reverse = static_cast<int>(graph.maps.size());
+      reverse.reverse = i;
       graph.maps.push_back(std::move(reverse));
     }
   }

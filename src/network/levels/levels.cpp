@@ -1,6 +1,8 @@
 // Makes a level from another, and the kernel map between two.
 #include <algorithm>
+#include <utility>
 
+#include "coords/windows.hpp"
 #include "network/levels/cells.hpp"
 #include "plait/coordinate_sets.hpp"
 #include "plait/coordinates.hpp"
@@ -50,16 +52,30 @@ class ScaledCells {
 
 /// Whether the rule's shape is that of a dense convolution of the level. window_outputs then leaves
 /// out the cells beyond it, which saves a pass and a wait.
-bool clips_like_dense(const Level& from, const LevelRule& rule) {
-  if (from.shape.empty() || rule.shape.empty() || !all_are(rule.input_scale, 1) ||
+bool clips_like_dense(const Axes& shape, const LevelRule& rule) {
+  if (shape.empty() || rule.shape.empty() || !all_are(rule.input_scale, 1) ||
       !all_are(rule.input_shift, 0) || !all_are(rule.output_scale, 1)) {
     return false;
   }
-  for (int axis = 0; axis < from.axes(); ++axis) {
-    if (from.shape[axis] > INT32_MAX) return false;
+  for (size_t axis = 0; axis < shape.size(); ++axis) {
+    if (shape[axis] > INT32_MAX) return false;
     const int64_t slack =
-        from.shape[axis] + 2 * rule.padding[axis] - (rule.size[axis] - 1) * rule.dilation[axis] - 1;
+        shape[axis] + 2 * rule.padding[axis] - (rule.size[axis] - 1) * rule.dilation[axis] - 1;
     if (slack < 0 || slack / rule.stride[axis] + 1 != rule.shape[axis]) return false;
+  }
+  return true;
+}
+
+Clouds clouds_of(const Level& level) {
+  return {level.cells.data(), level.cells.dtype(), level.axes(), batches_of(level)};
+}
+
+/// Fills in a level's scales for the ELL form, and returns whether its cells then fit int32.
+bool take_scales(const Level& level, const Axes& scale, std::span<int32_t> to) {
+  for (size_t axis = 0; axis < to.size(); ++axis) {
+    const int64_t factor = scale.empty() ? 1 : scale[axis];
+    if (factor > 1 && (level.shape.empty() || level.shape[axis] > INT32_MAX / factor)) return false;
+    to[axis] = static_cast<int32_t>(factor);
   }
   return true;
 }
@@ -90,7 +106,7 @@ OwnedLevel next_level(const Operation& op, const Level& from, const LevelRule& r
                                     {.batch_dims = from.boundaries, .validate = false});
     return {std::move(coarse.coordinates), std::move(coarse.batch_dims), {}, from.shape};
   }
-  const bool clips = clips_like_dense(from, rule);
+  const bool clips = clips_like_dense(from.shape, rule);
   const WindowOptions options{.padding = dims_of(rule.padding),
                               .dilation = dims_of(rule.dilation),
                               .shape = clips ? std::optional(dims_of(from.shape)) : std::nullopt,
@@ -108,6 +124,27 @@ OwnedLevel next_level(const Operation& op, const Level& from, const LevelRule& r
   }
   level.shape = rule.shape;
   return level;
+}
+
+std::vector<OwnedLevel> next_levels(const Operation& op, const Level& from,
+                                    std::span<const LevelRule* const> rules) {
+  std::vector<coords::WindowStep> steps;
+  const Axes* shape = &from.shape;
+  for (const LevelRule* rule : rules) {
+    if (rule->size.empty() || !clips_like_dense(*shape, *rule)) break;
+    steps.push_back({dims_of(rule->size), dims_of(rule->stride), dims_of(rule->padding),
+                     dims_of(rule->dilation), dims_of(*shape)});
+    shape = &rule->shape;
+  }
+  std::optional<DType> batch_dtype;
+  if (from.boundaries) batch_dtype = from.boundaries->dtype();
+  std::vector<OwnedLevel> levels;
+  for (WindowOutputs& made : coords::outputs_in_turn(op, clouds_of(from), steps, batch_dtype)) {
+    levels.push_back(
+        {std::move(made.coordinates), std::move(made.batch_dims), {}, rules[levels.size()]->shape});
+  }
+  if (levels.empty()) levels.push_back(next_level(op, from, *rules[0]));
+  return levels;
 }
 
 OwnedLevel united_level(const Operation& op, const Level& first, const Level& second) {
@@ -139,6 +176,27 @@ Array sorted_map(const Operation& op, const Level& sources, const Level& targets
   const View offsets = std::ranges::equal(narrow, rule.offsets) ? View(narrow.data(), shape)
                                                                 : View(rule.offsets.data(), shape);
   return query_sorted_index_with_offsets(op.context(), from.view(), to.view(), offsets, options);
+}
+
+std::optional<coords::cuda::EllProblem> ell_problem(const Level& sources, const Level& targets,
+                                                    const MapRule& rule) {
+  coords::cuda::EllProblem problem{};
+  problem.sources = clouds_of(sources);
+  problem.targets = clouds_of(targets);
+  const auto suits = [](const Clouds& rows) {
+    return rows.dtype == DType::int32 && rows.dims == coords::cuda::EllProblem::dims;
+  };
+  const auto is_near = [](int64_t offset) { return std::in_range<int16_t>(offset); };
+  if (!suits(problem.sources) || !suits(problem.targets) || sources.clouds() != targets.clouds() ||
+      sources.rows() > EllMap::max_sources || rule.offsets.size() > std::size(problem.offsets) ||
+      !std::ranges::all_of(rule.offsets, is_near) ||
+      !take_scales(sources, rule.source_scale, problem.source_scale) ||
+      !take_scales(targets, rule.target_scale, problem.target_scale)) {
+    return std::nullopt;
+  }
+  problem.taps = static_cast<int>(rule.offsets.size()) / sources.axes();
+  std::ranges::copy(rule.offsets, problem.offsets);
+  return problem;
 }
 
 Array ordered_map(const Operation& op, const Level& sources, const Level& targets,

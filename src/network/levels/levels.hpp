@@ -6,6 +6,7 @@
 #include <optional>
 #include <vector>
 
+#include "coords/cuda/ell_maps.hpp"
 #include "core/operation.hpp"
 
 namespace plait::detail::network {
@@ -83,6 +84,10 @@ struct LevelRule {
 /// Makes the level that `rule` describes. It waits, since the number of cells depends on the data.
 OwnedLevel next_level(const Operation& op, const Level& from, const LevelRule& rule);
 
+/// Applies rules in turn, as many as can share one wait, and at least the first.
+std::vector<OwnedLevel> next_levels(const Operation& op, const Level& from,
+                                    std::span<const LevelRule* const> rules);
+
 /// The cells that are in either level. It keeps their shape if they have the same one, and waits.
 OwnedLevel united_level(const Operation& op, const Level& first, const Level& second);
 
@@ -99,6 +104,10 @@ struct MapRule {
 /// must scale a level that has no shape.
 Array sorted_map(const Operation& op, const Level& sources, const Level& targets,
                  const MapRule& rule);
+
+/// That map as a problem for the ELL form, if it suits it. The sources must be distinct.
+std::optional<coords::cuda::EllProblem> ell_problem(const Level& sources, const Level& targets,
+                                                    const MapRule& rule);
 
 /// The same map between the users' rows.
 Array ordered_map(const Operation& op, const Level& sources, const Level& targets,

@@ -40,11 +40,11 @@ struct Jobs {
 /// Gives each job `blocks_of(job)` blocks of the kernel, in as few launches as hold them.
 template <class Job, class BlocksOf>
 void launch_jobs(const Operation& op, void (*kernel)(Jobs<Job>), int threads,
-                 std::span<const Job> jobs, const BlocksOf& blocks_of) {
+                 std::span<const Job> jobs, const BlocksOf& blocks_of, size_t shared_bytes = 0) {
   Jobs<Job> batch{};
   int64_t blocks = 0;
   const auto flush = [&] {
-    if (blocks > 0) launch(op, kernel, {blocks, threads}, batch);
+    if (blocks > 0) launch(op, kernel, {blocks, threads, shared_bytes}, batch);
     batch.count = 0;
     blocks = 0;
   };
