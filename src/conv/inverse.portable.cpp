@@ -1,6 +1,7 @@
 // Lists the hits of a kernel map by tap, and inverts the map for the input gradient.
 #include "conv/inverse.hpp"
 
+#include "conv/cuda/ell_hits.hpp"
 #include "primitives/loop_list.hpp"
 #include "primitives/ranks.hpp"
 #include "primitives/sort/rows.hpp"
@@ -51,18 +52,15 @@ struct MarkHits {
 /// Lists the hits of one target.
 struct ListHits {
   TilesView tiles;
-  EllMap ell;
   HitIndex index;
   Hit* list;
 
   PLAIT_INLINE void operator()(int64_t row) const {
     const auto target = static_cast<int32_t>(row);
-    const auto write = [&](int tap, int32_t source) {
-      list[index.place_of(tap, target)] = {source, target};
-    };
-    if (ell.chunks != nullptr) return ell.for_each_hit(row, ell.masks[row], write);
     const int32_t place = tiles.places[row];
-    tiles.for_each_tap(row, [&](int tap) { write(tap, tiles.input_at(place, tap)); });
+    tiles.for_each_tap(row, [&](int tap) {
+      list[index.place_of(tap, target)] = {tiles.input_at(place, tap), target};
+    });
   }
 };
 
@@ -97,12 +95,20 @@ HitLists list_with(const Operation& op, std::span<const TileJob> maps, std::span
   lists.list = op.result(DType::int32, {ends.back(), 2});
   auto* list = static_cast<Hit*>(lists.list.mutable_data());
   LoopList<ListHits> listing;
+  std::vector<cuda::EllHits> in_ell_form;
   for (size_t i = 0; i < maps.size(); ++i) {
-    listing.add(maps[i].tiles.rows, {maps[i].tiles, maps[i].ell(), index_of(i), list});
+    if (maps[i].map.chunks != nullptr) {
+      in_ell_form.push_back({maps[i].ell(), maps[i].tiles.taps, starts + firsts[i], list});
+    } else {
+      listing.add(maps[i].tiles.rows, {maps[i].tiles, index_of(i), list});
+    }
     views[i] = {list, ends[i] - (i > 0 ? ends[i - 1] : 0), maps[i].tiles.taps,
                 runs_of(maps[i].tiles), starts + firsts[i]};
   }
   listing.run(op);
+#ifdef __CUDACC__
+  list_ell_hits(op, in_ell_form);
+#endif
   return lists;
 }
 

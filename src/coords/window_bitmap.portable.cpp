@@ -64,7 +64,8 @@ struct CellBox {
   }
 };
 
-/// Sets the bits from `begin` up to `end`.
+/// Sets the bits from `begin` up to `end`. Many are set already, and a load costs less than an
+/// atomic.
 PLAIT_INLINE void set_bits(BitBlock* blocks, uint32_t begin, uint32_t end) {
   while (begin < end) {
     const uint32_t count = min(end - begin, 32 - begin % 32);
@@ -72,7 +73,7 @@ PLAIT_INLINE void set_bits(BitBlock* blocks, uint32_t begin, uint32_t end) {
     uint32_t* word = &blocks[begin / BitmapGrid::block_bits].words[begin / 32 % block_words];
     begin += count;
 #ifdef __CUDA_ARCH__
-    atomicOr(word, bits);
+    if ((__ldcg(word) & bits) != bits) atomicOr(word, bits);
 #else
     if ((__atomic_load_n(word, __ATOMIC_RELAXED) & bits) == bits) continue;
     __atomic_fetch_or(word, bits, __ATOMIC_RELAXED);

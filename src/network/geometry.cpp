@@ -2,6 +2,7 @@
 #include "network/geometry.hpp"
 
 #include <algorithm>
+#include <iterator>
 #include <utility>
 
 #include "network/levels/cells.hpp"
@@ -191,32 +192,38 @@ void Geometry::build_tiles(const Operation& op, std::span<const int> numbers) {
 #if PLAIT_HAS_CUDA
   if (!problems.empty()) coords::cuda::build_ell_maps(op, problems);
 #endif
-  std::vector<int> listed;
-  std::vector<conv::TileJob> lists;
-  for (size_t i = 0; i < numbers.size(); ++i) {
-    if (!forms[i] || !uses_[numbers[i]].weight_grad) continue;
-    listed.push_back(numbers[i]);
-    lists.push_back(jobs[i]);
-  }
-  list_hits_of(op, listed, lists);
-  workspace_.next_part();
-  {
-    PLAIT_USING_SUBJECT(conv);
-    PLAIT_ON_DEVICE(fill_tiles, op, jobs, false);
-  }
+  fill_and_list(op, numbers, std::move(jobs));
   for (const int number : numbers) {
     if (!graph_.maps[number].is_pooled) maps_[number].entries.reset();
   }
 }
 
-void Geometry::list_hits_of(const Operation& op, std::span<const int> numbers,
-                            std::span<const conv::TileJob> jobs) {
+void Geometry::fill_and_list(const Operation& op, std::span<const int> numbers,
+                             std::vector<conv::TileJob> jobs) {
   PLAIT_USING_SUBJECT(conv);
-  if (numbers.empty()) return;
+  std::vector<int> listed;
+  std::vector<TileJob> lists;
+  for (size_t i = 0; i < numbers.size(); ++i) {
+    if (!uses_[numbers[i]].weight_grad || needs_inverse(numbers[i])) continue;
+    listed.push_back(numbers[i]);
+    lists.push_back(jobs[i]);
+  }
+  if (!listed.empty()) {
+    // A table's hits come from its tiles. The other tiles are filled after the wait, which gives a
+    // GPU work while the host catches up.
+    const auto is_table = [](const TileJob& job) { return job.map.chunks == nullptr; };
+    std::vector<TileJob> tables;
+    std::ranges::copy_if(jobs, std::back_inserter(tables), is_table);
+    std::erase_if(jobs, is_table);
+    workspace_.next_part();
+    PLAIT_ON_DEVICE(fill_tiles, op, tables, false);
+    workspace_.next_part();
+    std::vector<HitsView> hits(listed.size());
+    hit_lists_.push_back(PLAIT_ON_DEVICE(list_hits, op, lists, hits));
+    for (size_t i = 0; i < listed.size(); ++i) maps_[listed[i]].hits = hits[i];
+  }
   workspace_.next_part();
-  std::vector<HitsView> hits(numbers.size());
-  hit_lists_.push_back(PLAIT_ON_DEVICE(list_hits, op, jobs, hits));
-  for (size_t i = 0; i < numbers.size(); ++i) maps_[numbers[i]].hits = hits[i];
+  PLAIT_ON_DEVICE(fill_tiles, op, jobs, false);
 }
 
 bool Geometry::awaits_tiles(int map) const {
@@ -267,24 +274,16 @@ void Geometry::plan_all(const Operation& op) {
   }
 }
 
-void Geometry::plan_gradients(const Operation& op) {
+void Geometry::invert_maps(const Operation& op) {
   PLAIT_USING_SUBJECT(conv);
-  std::vector<int> listed;
-  std::vector<TileJob> jobs;
   for (int i = 0; i < std::ssize(maps_); ++i) {
     Map& map = maps_[i];
-    if (!map.has_tiles || map.hits.starts != nullptr) continue;
-    if (uses_[i].input_grad && graph_.maps[i].reverse < 0) {
-      workspace_.next_part();
-      map.inverse = std::make_unique<Inverse>(
-          PLAIT_ON_DEVICE(invert, op, tiles(i), rows(graph_.maps[i].sources)));
-      map.hits = map.inverse->hits;
-    } else if (uses_[i].weight_grad) {
-      listed.push_back(i);
-      jobs.push_back({{}, tiles(i)});
-    }
+    if (!map.has_tiles || map.inverse || !needs_inverse(i)) continue;
+    workspace_.next_part();
+    map.inverse = std::make_unique<Inverse>(
+        PLAIT_ON_DEVICE(invert, op, tiles(i), rows(graph_.maps[i].sources)));
+    map.hits = map.inverse->hits;
   }
-  list_hits_of(op, listed, jobs);
 }
 
 ReverseTiles Geometry::reverse_tiles(int map) const {

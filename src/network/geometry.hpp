@@ -43,8 +43,9 @@ class Geometry {
   void set_uses(std::vector<MapUse> uses) { uses_ = std::move(uses); }
   /// Makes the tiles of each map whose levels are there.
   void plan_all(const Operation& op);
-  /// Makes the rest of what a backward pass needs, unless it has been made. It may wait.
-  void plan_gradients(const Operation& op);
+  /// Inverts the maps whose input gradient has no reverse to run on, unless that has been done. It
+  /// waits if there are any.
+  void invert_maps(const Operation& op);
   /// Makes a map's tiles if it has none yet, and with them those of the next few maps.
   const conv::TilesView& plan(const Operation& op, int map);
   /// A planned map's tiles, for a product that writes its rows in the user's order. `order` gives
@@ -85,9 +86,12 @@ class Geometry {
   void build_tiles(const Operation& op, std::span<const int> numbers);
   /// The problem of a map that a GPU can build in ELL form.
   std::optional<coords::cuda::EllProblem> as_ell(const Operation& op, int number) const;
-  /// Lists the hits of some maps. It waits.
-  void list_hits_of(const Operation& op, std::span<const int> numbers,
-                    std::span<const conv::TileJob> jobs);
+  /// Fills the tiles of some maps, and lists the hits that weight gradients need. That list waits.
+  void fill_and_list(const Operation& op, std::span<const int> numbers,
+                     std::vector<conv::TileJob> jobs);
+  bool needs_inverse(int map) const {
+    return uses_[map].input_grad && graph_.maps[map].reverse < 0;
+  }
 
   const Graph& graph_;
   const Schedule& schedule_;

@@ -31,7 +31,7 @@ Gradients BackwardPass::run(std::span<const std::optional<View>> result_grads, b
   }
   const std::vector<Step>& steps = frame_.program_.schedule().steps;
   frame_.workspace_.next_phase();
-  geometry_.plan_gradients(op_);
+  geometry_.invert_maps(op_);
   frame_.workspace_.next_phase();
   prepare_weights(steps);
   for (size_t i = steps.size(); i-- > 0;) {
