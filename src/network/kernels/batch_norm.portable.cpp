@@ -28,14 +28,17 @@ void sum_moments(const Operation& op, const MomentTotals& totals) {
     const PartSums<float> parts{sums.memory.data(), sums.parts, shape.channels};
     return for_each_total(op, parts, totals);
   }
+  const auto memory = op.scratch<S>(shape.rows > 0 ? shape.channels : 0);
+  const Matrix pivots{memory.data(), dtype_of<S>(), 0};
+  for_each(
+      op, shape.rows > 0 ? shape.channels : 0,
+      PLAIT_LAMBDA(int64_t c) { write(pivots, c, totals.pivot(c)); });
   const ColumnSums<S> sums = column_sums<S>(
       op, shape, PLAIT_LAMBDA(Place place, Span<S> & plain, Span<S> & squares) {
         const Span<S> values = load<S>(x, place);
-        const Span<S> first = load<S>(x, place.in_row(0));
-        const Span<S> middle = load<S>(x, place.in_row(shape.rows / 2));
-        const Span<S> last = load<S>(x, place.in_row(shape.rows - 1));
+        const Span<S> pivot = load_exact<S>(pivots, place);
         PLAIT_EACH(i) {
-          const S difference = values[i] - median(first[i], middle[i], last[i]);
+          const S difference = values[i] - pivot[i];
           plain[i] += difference;
           squares[i] += difference * difference;
         }
