@@ -277,7 +277,8 @@ TEST_P(ConvolutionKernel, EveryMmaKindAndWidth) {
 }
 
 TEST_P(ConvolutionKernel, ShortRowsShareAStep) {
-  for (const Channels channels : {Channels{1, 3, 19}, {1, 16, 16}, {2, 12, 8}, {1, 24, 32}}) {
+  for (const Channels channels :
+       {Channels{1, 3, 19}, {1, 16, 16}, {2, 12, 8}, {2, 9, 22}, {1, 24, 32}}) {
     for (const int taps : {1, 2, 7, 37}) {
       expect_exact(context(), Case(MapKind::one_to_one, taps, 300, channels), DType::float16, 3);
     }
@@ -289,6 +290,9 @@ TEST_P(ConvolutionKernel, PersistentBlocksTakeTileAfterTile) {
   for (const Case& c : {Case(MapKind::one_to_one, 3, rows / 2, {1, 40, 72}),
                         Case(MapKind::mirrored, 3, rows, {1, 8, 50}),
                         Case(MapKind::one_to_one, 3, rows / 2, {1, 65, 66}),
+                        Case(MapKind::mirrored, 3, rows / 4, {1, 48, 48}),
+                        Case(MapKind::mirrored, 3, rows / 4, {1, 96, 96}),
+                        Case(MapKind::one_to_one, 3, rows / 8, {2, 104, 34}),
                         Case(MapKind::mirrored, 27, 300, {1, 64, 64})}) {
     expect_exact(context(), c, DType::float16);
   }

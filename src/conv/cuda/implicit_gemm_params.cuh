@@ -216,11 +216,64 @@ __device__ __forceinline__ void write_twos(const ImplicitGemmParams& params,
       Pack<T, 2> values;
       downcast_pair(two[0] + bias[0], two[1] + bias[1], values.values);
       T* to = static_cast<T*>(params.output) + (numbers[r] * params.output_stride + at) + column;
-      if (params.channels.out % 2 == 0) {
+      if (sizeof(T) > 2 && params.channels.out % 2 == 0) {
         store_pack(to, values);
       } else {
         to[0] = values.values[0];
         if (column + 1 < left) to[1] = values.values[1];
+      }
+    }
+  }
+}
+
+/// Exchanges four words among the lanes 4, 8 and 12 apart, as a 4 x 4 matrix is transposed.
+__device__ __forceinline__ void transpose_words(uint32_t (&words)[4]) {
+#pragma unroll
+  for (int step = 1; step < 4; step *= 2) {
+    const bool is_upper = (lane_id() & 4 * step) != 0;
+#pragma unroll
+    for (int i = 0; i < 4; ++i) {
+      if ((i & step) != 0) continue;
+      const uint32_t got =
+          __shfl_xor_sync(all_lanes, is_upper ? words[i] : words[i + step], 4 * step);
+      words[i] = is_upper ? got : words[i];
+      words[i + step] = is_upper ? words[i + step] : got;
+    }
+  }
+}
+
+/// As write_twos, for an even number of 16-bit channels. Lanes first exchange their values, so that
+/// half a warp stores a run of one row. That makes a third as many requests to the L2 cache.
+template <class T, int Sums>
+__device__ __forceinline__ void write_runs(const ImplicitGemmParams& params,
+                                           const float (&sums)[Sums], int2 rows, int group,
+                                           int first_column) {
+  const int left = params.channels.out - first_column;
+  const int at = group * params.channels.out + first_column;
+  const auto* bias = static_cast<const T*>(params.bias);
+#pragma unroll
+  for (int column = 0; column < 2 * Sums; column += column_run) {
+    if (column >= left) break;
+#pragma unroll
+    for (int r = 0; r < 2; ++r) {
+      uint32_t words[4];
+#pragma unroll
+      for (int i = 0; i < 4; ++i) {
+        const int own = at + min(column + 8 * i + lane_id() % 4 * 2, left - 2);
+        const float* two = sums + column / 2 + 4 * i + 2 * r;
+        Pack<T, 2> values;
+        downcast_pair(two[0] + (bias != nullptr ? upcast(bias[own]) : 0.0F),
+                      two[1] + (bias != nullptr ? upcast(bias[own + 1]) : 0.0F), values.values);
+        words[i] = same_bits<uint32_t>(values);
+      }
+      transpose_words(words);
+      const int own = column + lane_id() % 16 * 2;
+#pragma unroll
+      for (int i = 0; i < 4; ++i) {
+        const int32_t row =
+            __shfl_sync(all_lanes, r == 0 ? rows.x : rows.y, lane_id() / 16 * 16 + 4 * i);
+        T* to = static_cast<T*>(params.output) + (row * params.output_stride + at) + own;
+        if (row >= 0 && own < left) *reinterpret_cast<uint32_t*>(to) = words[i];
       }
     }
   }
@@ -232,10 +285,12 @@ __device__ __forceinline__ void write_rows(const ImplicitGemmParams& params,
                                            const SumOf<T> (&sums)[Sums], int2 rows, int group,
                                            int first_column, const Residuals& residual_of) {
   if (permutes_columns(params.channels)) {
-    write_eights<T>(params, sums, rows, group, first_column, residual_of);
-  } else {
-    write_twos<T>(params, sums, rows, group, first_column);
+    return write_eights<T>(params, sums, rows, group, first_column, residual_of);
   }
+  if constexpr (sizeof(T) == 2) {
+    if (params.channels.out % 2 == 0) return write_runs<T>(params, sums, rows, group, first_column);
+  }
+  write_twos<T>(params, sums, rows, group, first_column);
 }
 
 }  // namespace plait::detail::conv::cuda

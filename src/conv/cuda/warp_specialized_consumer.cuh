@@ -34,6 +34,8 @@ class Consumer {
         inbox_(pipe.inbox) {}
 
   __device__ __forceinline__ void run() {
+    const int last_bytes = Pipe::last_chunk_bytes(params_);
+    const int whole_chunks = params_.layout.chunks - (last_bytes < Pipe::chunk_bytes ? 1 : 0);
 #pragma unroll 1
     for (PipelineState steps(pipe_.steps);; release_by_lane(steps)) {
       Sums sums = {};
@@ -46,7 +48,11 @@ class Consumer {
 #pragma unroll
         for (int i = 0; i < bands; ++i) present[i] = step->has_inputs(first_band_ + i);
 #pragma unroll 1
-        for (int chunk = 0; chunk < params_.layout.chunks; ++chunk) multiply(sums, present);
+        for (int chunk = 0; chunk < whole_chunks; ++chunk) multiply(sums, present);
+        if constexpr (Pipe::chunk_bytes > 96) {
+          if (last_bytes == 64) multiply<64>(sums, present);
+          if (last_bytes == 96) multiply<96>(sums, present);
+        }
       }
       const bool has_tile = step->has[first_band_ / tile_bands];
       const bool writes = __any_sync(all_lanes, has_tile && Pipe::writes(first_band_)) != 0;
@@ -72,7 +78,8 @@ class Consumer {
   using Entry = typename Pipe::Entry;
   using Sums = float[bands][count];
 
-  /// Starts the next stage's products, and releases the stage before it.
+  /// Starts the products of the next stage's first `Bytes`, and releases the stage before it.
+  template <int Bytes = Pipe::chunk_bytes>
   __device__ __forceinline__ void multiply(Sums& sums, const bool (&present)[bands]) {
     const auto& stage = next_.await_full();
     fence_proxy_async();
@@ -85,7 +92,7 @@ class Consumer {
           shared_address(stage.rows[first_band_ + band]));
       wgmma_fence();
 #pragma unroll
-      for (int piece = 0; piece < Pipe::Band::pieces; piece += 2) {
+      for (int piece = 0; piece < Bytes / piece_bytes; piece += 2) {
         wgmma<T, false>(sums[band], a + piece, b + piece);
       }
       wgmma_commit();

@@ -110,6 +110,14 @@ struct WarpSpecializedShared {
   /// Whether this block writes a band's rows, if it has them.
   __device__ static bool writes(int band) { return !splits_taps || band == rank(); }
 
+  /// The bytes of a row's last chunk that are gathered and multiplied: 64 or 96, if they hold the
+  /// rest of the row. That takes a tenth off 48 channels, and a fifth off 32 by 64.
+  __device__ static int last_chunk_bytes(const ImplicitGemmParams& params) {
+    if (ChunkBytes < 128 || Width > 96) return ChunkBytes;
+    const int rest = params.input.group_bytes - (params.layout.chunks - 1) * ChunkBytes;
+    return rest <= 64 ? 64 : (rest <= 96 ? 96 : 128);
+  }
+
   /// After its last tap, a block gathers its own rows of any residual or shortcut, in so many
   /// chunks.
   __device__ static int own_chunks(const ImplicitGemmParams& params) {

@@ -163,7 +163,7 @@ __device__ __forceinline__ void gather_rows(const ImplicitGemmParams& params, Pi
   const int band = first_row / band_rows;
   PipelineState stages(pipe.stages);
   const auto gather = [&](const typename Pipe::Entry& step, bool present, const AlignedRows& rows,
-                          int first_byte, int chunks) {
+                          int first_byte, int chunks, int last_bytes) {
     const int32_t* inputs = step.rows_from(first_row);
     const int group = step.group;
     int32_t sources[Gather::count];
@@ -171,7 +171,9 @@ __device__ __forceinline__ void gather_rows(const ImplicitGemmParams& params, Pi
 #pragma unroll 1
     for (int chunk = 0; chunk < chunks; ++chunk, stages.advance()) {
       const uint32_t to = shared_address(stages.await_empty().rows) + first_row * Pipe::chunk_bytes;
-      if (present) Gather::copy(to, rows, group, first_byte + chunk * Pipe::chunk_bytes, sources);
+      const bool is_used = chunk + 1 < chunks || Gather::piece() * piece_bytes < last_bytes;
+      if (present && is_used)
+        Gather::copy(to, rows, group, first_byte + chunk * Pipe::chunk_bytes, sources);
       stages.filled().arrive_after_cp_async();
     }
   };
@@ -180,7 +182,8 @@ __device__ __forceinline__ void gather_rows(const ImplicitGemmParams& params, Pi
     const auto& step = steps.await_full();
     const int tap = step.common_tap();
     if (tap >= 0) {
-      gather(step, step.has_inputs(band), params.input, 0, params.layout.chunks);
+      gather(step, step.has_inputs(band), params.input, 0, params.layout.chunks,
+             Pipe::last_chunk_bytes(params));
       continue;
     }
     const bool is_residual = params.epilogue.residual != nullptr;
@@ -188,7 +191,8 @@ __device__ __forceinline__ void gather_rows(const ImplicitGemmParams& params, Pi
     const int bytes = 2 * (is_residual ? params.channels.out : params.shortcut.channels);
     gather(step, step.has[band / tile_bands] && Pipe::writes(band),
            {static_cast<const char*>(own), params.channels.groups * bytes, bytes},
-           is_residual ? 2 * step.column * Pipe::width : 0, Pipe::own_chunks(params));
+           is_residual ? 2 * step.column * Pipe::width : 0, Pipe::own_chunks(params),
+           Pipe::chunk_bytes);
     if (tap == Pipe::Entry::write_and_end) return cp_async_wait_all();
   }
 }
