@@ -44,7 +44,8 @@ PLAIT_INLINE bool locate(const InterpolationProblem& problem, int64_t point, Pos
 }
 
 /// A thread owns a point. Its corners come in sorted order, so each search starts where the last
-/// one ended, and a corner that is the next row or absent needs no search.
+/// one ended. A corner with the same first coordinate as the last one lies near it, and is found by
+/// galloping.
 PLAIT_INLINE void map_point(const InterpolationProblem& problem, int64_t point) {
   const Clouds& cells = problem.cells;
   const int64_t cloud = problem.point_clouds.data != nullptr
@@ -66,8 +67,13 @@ PLAIT_INLINE void map_point(const InterpolationProblem& problem, int64_t point) 
     };
     const auto not_after = [&](int64_t other) { return compare(other) <= 0; };
     const int64_t start = row;
-    if (row < end && not_after(row)) ++row;
-    if (row > start && row < end && not_after(row)) row = partition_point(row + 1, end, not_after);
+    const bool is_near = corner % (1 << (cells.dims - 1)) != 0;
+    int64_t limit = is_near ? row : end;
+    for (int64_t step = 1; limit < end && not_after(limit); step *= 2) {
+      row = limit + 1;
+      limit = min(limit + step, end);
+    }
+    row = partition_point(row, limit, not_after);
 
     const int64_t entry = corner * problem.points.count() + point;
     const bool hit = row > start && compare(row - 1) == 0;
