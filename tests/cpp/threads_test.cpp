@@ -91,6 +91,18 @@ TEST(Threads, AnInterruptionEndsTheLoopAndLeavesThePoolUsable) {
   EXPECT_TRUE(threads_meet(4));
 }
 
+TEST(Threads, ALoopThrowsWhatItsFirstFailedTaskThrew) {
+  for (const int threads : {1, 2, 4}) {
+    const auto task = [](int64_t number, int) {
+      if (number == 5) std::this_thread::sleep_for(std::chrono::milliseconds(20));
+      if (number == 5) throw std::bad_alloc();
+      if (number > 5) throw std::runtime_error("a later task");
+    };
+    EXPECT_THROW(parallel_tasks(threads, int64_t{1} << 50, task), std::bad_alloc);
+  }
+  EXPECT_TRUE(threads_meet(4));
+}
+
 TEST(Threads, AForkedChildStartsItsOwn) {
   ASSERT_TRUE(threads_meet(4));
   const pid_t child = fork();

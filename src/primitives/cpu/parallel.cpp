@@ -3,6 +3,7 @@
 
 #include <atomic>
 #include <exception>
+#include <mutex>
 
 #include "primitives/cpu/interrupt.hpp"
 #include "primitives/cpu/pool.hpp"
@@ -21,7 +22,11 @@ struct SharedLoop {
   int64_t tasks;
   Task task;
   const void* body;
-  std::exception_ptr interruption = nullptr;
+  /// What the lowest task that failed threw. Tasks are handed out in order, so that one is the same
+  /// at any number of threads.
+  std::exception_ptr failure = nullptr;
+  int64_t failed_task = INT64_MAX;
+  std::mutex failure_mutex = {};
   alignas(64) std::atomic<int64_t> handed_out = 0;
 };
 
@@ -30,14 +35,19 @@ void take_tasks(void* state, int worker) noexcept {
   const bool checks = worker == 0 && interrupt_check != nullptr;
   in_shared_task = true;
   for (int64_t next = loop.handed_out++; next < loop.tasks; next = loop.handed_out++) {
+    int64_t step = -1;  // an interruption comes before the failure of any task
     try {
       if (checks) interrupt_check();
+      step = next;
+      loop.task(loop.body, next, worker);
     } catch (...) {
-      loop.interruption = std::current_exception();
       loop.handed_out = loop.tasks;
-      break;
+      const std::scoped_lock lock(loop.failure_mutex);
+      if (step < loop.failed_task) {
+        loop.failed_task = step;
+        loop.failure = std::current_exception();
+      }
     }
-    loop.task(loop.body, next, worker);
   }
   in_shared_task = false;
 }
@@ -57,7 +67,7 @@ void run_tasks(int threads, int64_t tasks, Task task, const void* body) {
   }
   SharedLoop loop{tasks, task, body};
   share_work(static_cast<int>(min<int64_t>(threads, tasks)) - 1, take_tasks, &loop);
-  if (loop.interruption) std::rethrow_exception(loop.interruption);
+  if (loop.failure) std::rethrow_exception(loop.failure);
 }
 
 }  // namespace plait::detail::cpu

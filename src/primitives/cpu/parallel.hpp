@@ -1,4 +1,4 @@
-// Loops that run on several CPU threads (see pool.hpp). Bodies must not throw.
+// Loops on several CPU threads (see pool.hpp). If tasks throw, the loop throws what the first did.
 #pragma once
 
 #include "core/portable.hpp"

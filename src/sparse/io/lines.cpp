@@ -4,15 +4,14 @@
 #include <algorithm>
 #include <charconv>
 #include <cmath>
-#include <exception>
 #include <vector>
 
 #include "primitives/cpu/parallel.hpp"
+#include "primitives/cpu/text_pieces.hpp"
 
 namespace plait::detail::sparse_ops {
 namespace {
 
-constexpr size_t piece_bytes = size_t{1} << 18;
 constexpr int64_t piece_entries = 4096;
 
 template <class... Parts>
@@ -119,22 +118,6 @@ void parse_line(std::string_view line, int64_t number, const LineLayout& layout,
   }
 }
 
-/// Runs the tasks on all threads, and throws what the first that failed threw.
-template <class Body>
-void run_in_order(const Operation& op, int64_t tasks, const Body& body) {
-  std::vector<std::exception_ptr> errors(tasks);
-  cpu::parallel_tasks(op.threads(), tasks, [&](int64_t task, int) {
-    try {
-      body(task);
-    } catch (...) {
-      errors[task] = std::current_exception();
-    }
-  });
-  for (const std::exception_ptr& error : errors) {
-    if (error) std::rethrow_exception(error);
-  }
-}
-
 template <class T>
 void append(std::string& text, T number) {
   char digits[32];
@@ -144,16 +127,11 @@ void append(std::string& text, T number) {
 }  // namespace
 
 ParsedLines parse_lines(const Operation& op, std::string_view text, const LineLayout& layout) {
-  std::vector<std::string_view> pieces;
-  while (!text.empty()) {
-    const size_t end = std::min(text.find('\n', piece_bytes), text.size() - 1) + 1;
-    pieces.push_back(text.substr(0, end));
-    text.remove_prefix(end);
-  }
+  const auto pieces = cpu::text_pieces(text);
   const auto count = std::ssize(pieces);
   std::vector<int64_t> first_entry(count + 1, 0);
   std::vector<int64_t> first_line(count + 1, layout.first_line);
-  run_in_order(op, count, [&](int64_t piece) {
+  cpu::parallel_tasks(op.threads(), count, [&](int64_t piece, int) {
     int64_t entries = 0;
     first_line[piece + 1] = for_each_line(pieces[piece], 0, [&](auto, int64_t) { ++entries; });
     first_entry[piece + 1] = entries;
@@ -170,7 +148,7 @@ ParsedLines parse_lines(const Operation& op, std::string_view text, const LineLa
   if (layout.dtype) result.values = op.result(*layout.dtype, {entries});
   auto* coordinates = result.coordinates.mutable_data<int64_t>();
   auto* values = static_cast<char*>(result.values ? result.values->mutable_data() : nullptr);
-  run_in_order(op, count, [&](int64_t piece) {
+  cpu::parallel_tasks(op.threads(), count, [&](int64_t piece, int) {
     int64_t entry = first_entry[piece];
     for_each_line(pieces[piece], first_line[piece], [&](std::string_view line, int64_t number) {
       if (entry == layout.declared) {
@@ -194,7 +172,7 @@ std::string format_lines(const Operation& op, const View& coordinates, const Vie
   const int64_t indices = coordinates.shape()[1];
   const int parts = size_of(values.dtype()) / 8;
   std::vector<std::string> pieces(ceil_div(entries, piece_entries));
-  run_in_order(op, std::ssize(pieces), [&](int64_t piece) {
+  cpu::parallel_tasks(op.threads(), std::ssize(pieces), [&](int64_t piece, int) {
     std::string text;
     const int64_t end = std::min(entries, (piece + 1) * piece_entries);
     for (int64_t entry = piece * piece_entries; entry < end; ++entry) {
