@@ -503,6 +503,21 @@ def parse_lines(
 ) -> tuple[NDArray[Any], Any]: ...
 def format_lines(coordinates: NDArray[Any], values: NDArray[Any]) -> bytes: ...
 
+# Text tables
+
+def survey_table(text: NDArray[Any]) -> tuple[int, bool, bool]: ...
+def parse_table_rows(
+    text: NDArray[Any],
+    numbers: NDArray[Any],
+    *,
+    separator: str,
+    decimal: str,
+    is_label: NDArray[Any],
+    least: int,
+    counted: bool,
+    missing: set[str],
+) -> tuple[NDArray[Any], bytes, list[bytes], NDArray[Any]]: ...
+
 # Sparse algebra
 
 def sparse_transposed_format(format: Format, axes: _Integers) -> tuple[_Shape, Format | None]: ...

@@ -3,16 +3,22 @@
 import importlib
 import io
 import math
+import mmap
 import os
 from collections import deque
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import TypeVar
+
+import numpy as np
 
 from plait._extras import require
 from plait._progress import report
 
 AnyPath = str | os.PathLike[str]
+Text = bytes | mmap.mmap
+_Text = TypeVar("_Text", bound=Text)
 
 # The standard library's module for each ending. Python may be built without some of them.
 COMPRESSIONS = {".gz": "gzip", ".bz2": "bz2", ".xz": "lzma"}
@@ -79,13 +85,13 @@ def unpacked(path: Path) -> bytes:
     )
 
 
-def as_utf8(content: bytes) -> bytes:
+def as_utf8(content: _Text) -> _Text | bytes:
     """Returns `content`, text in UTF-8, UTF-16 or cp1252, as UTF-8 with no byte-order mark."""
-    if content.isascii():  # nothing to decode, so plain files need no package beyond NumPy
-        return content
+    if np.frombuffer(content, np.uint8).max(initial=0) < 128:
+        return content  # nothing to decode, so plain files need no package beyond NumPy
     # Tables are not prose, so the library's scores for tidy language are given no say.
     matches = require("charset_normalizer", "tables").from_bytes(
-        content, cp_isolation=_ENCODINGS, threshold=math.inf, preemptive_behaviour=False
+        content[:], cp_isolation=_ENCODINGS, threshold=math.inf, preemptive_behaviour=False
     )
     if not matches:
         raise ValueError("it is not text in UTF-8, UTF-16 or cp1252; save the file as UTF-8")
@@ -94,12 +100,27 @@ def as_utf8(content: bytes) -> bytes:
 
 def unix_lines(text: bytes) -> bytes:
     """Returns `text` with a line feed for each line end of Windows or of the classic Mac OS."""
-    return text.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
+    # The search for one byte is thirty times as fast as that for two.
+    return text.replace(b"\r\n", b"\n").replace(b"\r", b"\n") if b"\r" in text else text
 
 
-def read_text(path: Path) -> bytes:
-    """Returns the text of the file `path`: decompressed, in UTF-8, and with line feeds."""
-    text = unix_lines(as_utf8(unpacked(path)))
-    if null := text.find(b"\0") + 1:  # a parser in C would end a value there
+def read_text(path: Path) -> Text:
+    """Returns the text of the file `path`: decompressed, in UTF-8, and with its own line ends."""
+    text: Text
+    if path.suffix.lower() in COMPRESSIONS or path.stat().st_size == 0:
+        text = as_utf8(unpacked(path))
+    else:
+        with path.open("rb") as file:
+            text = as_utf8(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ))
+    if null := text.find(b"\0", 0) + 1:  # a parser in C would end a value there
         raise ValueError(f"line {len(text[:null].splitlines())} has a null byte; save it as UTF-8")
     return text
+
+
+def lines_in(text: Text) -> Iterator[bytes]:
+    """Yields the lines of `text`, each with its line feed."""
+    at = 0
+    while at < len(text):
+        end = text.find(b"\n", at) + 1 or len(text)
+        yield text[at:end]
+        at = end

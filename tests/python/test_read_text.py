@@ -7,12 +7,13 @@ import random
 import numpy as np
 import pytest
 
+from plait import _core
 from plait.io import _text, read_points, read_table
 
 
 @pytest.fixture(params=[None, 1, 40], ids=["whole", "lines", "blocks"])
 def save(tmp_path, monkeypatch, request):
-    """Saves a table. Small blocks send its later rows to pandas, as a large file's go."""
+    """Saves a table. Small blocks part its rows, as a large file's are parted."""
     if request.param:
         monkeypatch.setattr(_text, "_FIRST_BYTES", 50 * (request.param > 1))
         monkeypatch.setattr(_text, "_BLOCK_BYTES", request.param)
@@ -247,3 +248,93 @@ def test_forms_in_any_mixture(save):
 def test_a_spreadsheets_error_is_nan_as_in_its_workbook(save, error):
     table = read_table(save(f"u,v\n{error},1\n2,3\n4,{error}\n{error},5\n"))
     np.testing.assert_array_equal(table.values, [[np.nan, 1], [2, 3], [4, np.nan], [np.nan, 5]])
+
+
+def test_numbers_are_rounded_correctly(tmp_path):
+    chance = random.Random(0)
+    fields = ["9007199254740993", "1e23", "4.9e-324", "1e-400", "1e400", "-0", "0" * 30 + "7.5"]
+    for _ in range(20_000):
+        digits = "".join(chance.choices("0123456789", k=chance.randint(1, 22)))
+        place, exponent = chance.randint(0, len(digits)), chance.randint(-30, 30)
+        ending = chance.choice(["", "", f"e{exponent}", f"E{exponent * 10:+04}"])
+        fields.append(f"{chance.choice(['', '-', '+'])}{digits[:place]}.{digits[place:]}{ending}")
+    expected = np.array([float(field) for field in fields])
+    for decimal in ".,":
+        rows = "".join(f"{field};0\n" for field in fields).replace(".", decimal)
+        (tmp_path / "a.csv").write_text(f"u;v\n{rows}")
+        found = read_table(tmp_path / "a.csv", decimal=decimal).values[:, 0]
+        assert found.tobytes() == expected.tobytes()
+
+
+def untidy_table(chance):
+    """A tidy start, and then rows of which some are unusual, and a few wrong."""
+    separator, decimal = chance.choice(",;\t |:"), chance.choice("..,")
+    names = chance.sample(["u", "v", "w", "id", "name"], chance.randint(2, 4))
+    numbers = ["1.5", "-2", "+.5", "7.", "1e3", "", "NA", "inf", "-nan", "#N/A", "1e999", "\u22121"]
+    labels = ["a", "b c", "", "NA", "7", 'a""b', "é", "\xa0", "x\ty", separator]
+    wrong = ["1e", "-", "1 2", "1_0", "0x1", "1.2.3", "#", "%", "//", '"', 'a"b', "1,5", "\x0c"]
+
+    def cell(name):
+        field = chance.choice(numbers if len(name) == 1 else labels).replace(".", decimal)
+        field = chance.choice(wrong) if chance.random() < 0.02 else field
+        pads = chance.choices(["", " ", "\t"], [20, 3, 0.3], k=4)
+        if chance.random() < (0.9 if not field or separator in field or '""' in field else 0.2):
+            field = f'"{pads[2]}{field}{pads[3]}"'
+        return pads[0] + field + pads[1]
+
+    tidy = separator.join("3" if len(name) == 1 else "word" for name in names)
+    lines = [separator.join(names), *[tidy] * 3]
+    for _ in range(4):
+        extra = chance.choices([-1, 0, 1], [1, 30, 1])[0]
+        row = separator.join(map(cell, [*names, "u"][: len(names) + extra]))
+        lines.append(chance.choice([row] * 12 + ["", " ", separator * 2, "# a", "5"]))
+    text = chance.choice(["\n", "\r\n"]).join([*lines, chance.choice(["", tidy])])
+    return text.encode(), 1, separator, decimal, None
+
+
+def test_cpp_reads_a_line_as_python_does(monkeypatch):
+    def outcome(table):
+        try:
+            return repr({name: v.tolist() for name, v in _text.parse_table(*table).items()})
+        except ValueError as error:
+            return f"refused: {error}"
+
+    def leaving_all_lines(block, numbers, **layout):
+        kinds, _, words, codes = parse(block, numbers, **layout)
+        return np.full_like(kinds, _text._OTHER), block.tobytes(), words, np.zeros_like(codes)
+
+    chance, parse = random.Random(0), _core.parse_table_rows
+    monkeypatch.setattr(_text, "_FIRST_BYTES", 0)
+    tables = [untidy_table(chance) for _ in range(1500)]
+    found = [outcome(table) for table in tables]
+    assert 300 < sum(text.startswith("refused") for text in found) < 1200
+    monkeypatch.setattr(_core, "parse_table_rows", leaving_all_lines)
+    for table, text in zip(tables, found, strict=True):
+        assert text == outcome(table), table
+
+
+@pytest.mark.parametrize("ending", ["\n", "\r\n", "\r", "\r\r\n"])
+def test_a_table_of_many_pieces(tmp_path, ending):
+    names = [f'site "{n % 5000}"' if n % 7 else "" for n in range(50_000)]
+    file = io.StringIO()
+    writer = csv.writer(file, lineterminator=ending)
+    writer.writerow(["x", "name", "y", "z", "kind"])
+    for n, name in enumerate(names):
+        writer.writerow([n, name, n / 8, "\u22121" if n % 999 == 0 else -1, f"k{n % 3}"])
+        file.write(f"# a note{ending}" * (n % 9000 == 1))
+    (tmp_path / "a.csv").write_bytes(file.getvalue().encode())
+    points, fields = read_points(tmp_path / "a.csv")
+    assert points.tolist() == [[n, n / 8, -1] for n in range(len(names))]
+    assert fields["name"].tolist() == names
+    assert fields["kind"].tolist() == [f"k{n % 3}" for n in range(len(names))]
+
+
+def test_the_survey_finds_line_ends_and_open_quotes():
+    chance = random.Random(0)
+    for _ in range(2000):
+        text = bytes(
+            chance.choices(b'"\n\ra\xa2\x8a', [6, 2, 0.2, 9, 1, 1], k=chance.randrange(40))
+        )
+        lines = text.split(b"\n")
+        lone, odd = b"\r" in text.replace(b"\r\n", b""), any(t.count(b'"') % 2 for t in lines)
+        assert _core.survey_table(np.frombuffer(text, np.uint8)) == (len(lines) - 1, lone, odd)

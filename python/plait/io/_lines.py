@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from plait._files import Text
 from plait._progress import report
 
 Line = tuple[int, str]  # its number from 1, and its text
@@ -27,7 +28,7 @@ def plain_spelling(text: str) -> str:
     return text.replace("\u2212", "-")
 
 
-def batches(text: bytes) -> Iterator[tuple[int, list[str]]]:
+def batches(text: Text) -> Iterator[tuple[int, list[str]]]:
     """Yields the lines of `text` in batches, each after its first line's number."""
     number = 1
     with io.TextIOWrapper(io.BytesIO(text), "utf-8") as file:

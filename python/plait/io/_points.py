@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from plait._arguments import checked, integer
-from plait._files import AnyPath, kind_of, naming
+from plait._files import AnyPath, Text, kind_of, naming
 from plait.io._axes import names_axes, pick_axes
 from plait.io._bin import read_bin
 from plait.io._cloud import PointCloud
@@ -35,7 +35,7 @@ def _checked_axes(axes: Sequence[str | int]) -> list[str | int]:
     return [a if isinstance(a, str) else checked("read_points: axes", integer, a) for a in listed]
 
 
-def _refuse_raster(text: bytes) -> None:
+def _refuse_raster(text: Text) -> None:
     """Refuses an Esri grid, which may be named .asc or .txt and whose rows would pass as points."""
     words = text[:200].lower().split()
     if words[:3:2] == [b"ncols", b"nrows"]:

@@ -9,7 +9,7 @@ import numpy as np
 
 from plait._arguments import checked, integer
 from plait._extras import require
-from plait._files import parsing, read_text
+from plait._files import Text, parsing, read_text
 from plait.io._columns import Columns, expect_distinct, expect_width, flattened
 from plait.io._text import parse_table
 from plait.io._text_layout import IsHeader
@@ -46,7 +46,7 @@ def read_columns(
     separator: str | None = None,
     decimal: str | None = None,
     is_header: IsHeader | None = None,
-    check_text: Callable[[bytes], None] | None = None,
+    check_text: Callable[[Text], None] | None = None,
     sheet: int | None = None,
 ) -> Columns:
     """Reads a .xlsx or .parquet file or, under any other name, a text table.
@@ -76,6 +76,7 @@ def read_columns(
         if (header, separator, decimal) != (None, None, None):
             raise ValueError("header, separator and decimal do not apply to Parquet")
         return _read_parquet(path)
+    text: Text
     if suffix == ".xlsx":
         if separator:
             raise ValueError("separator does not apply to a workbook")

@@ -1,12 +1,12 @@
 """How a text table is laid out, from its first rows. What they leave open is an error."""
 
 import csv
-import io
 import re
 from collections import Counter
 from collections.abc import Callable, Iterable
 from itertools import islice, pairwise, takewhile
 
+from plait._files import Text, lines_in
 from plait.io._columns import expect_width
 
 COMMENT = re.compile(r"[ \t]*(#(?!N/A|[A-Z/0]+[!?])|//|%)[ \t]*")  # but not Excel's #DIV/0!
@@ -73,16 +73,18 @@ class Layout:
     """
 
     def __init__(
-        self, text: bytes, header: int | None, separator: str | None, decimal: str | None,
+        self, text: Text, header: int | None, separator: str | None, decimal: str | None,
         is_header: IsHeader | None,
     ) -> None:  # fmt: skip
         self._lines: dict[int, str] = {}  # the first ones that are not empty, by their numbers
         content: dict[int, str] = {}  # those without the comments
-        for number, raw in islice(enumerate(file := io.BytesIO(text), 1), (header or 1) - 1, None):
-            if not EMPTY.match(line := raw.decode().rstrip("\n")):
+        size = 0
+        for number, raw in islice(enumerate(lines_in(text), 1), (header or 1) - 1, None):
+            size += len(raw)
+            if not EMPTY.match(line := raw.decode().rstrip("\r\n")):
                 self._lines[number] = line
                 content |= {} if COMMENT.match(line) or number == header else {number: line}
-            if len(content) == 1000 or (file.tell() > 1 << 21 and len(content) >= 8):
+            if len(content) == 1000 or (size > 1 << 21 and len(content) >= 8):
                 break
         if header and header not in self._lines:
             raise ValueError(f"line {header} is empty, so it cannot be the header")

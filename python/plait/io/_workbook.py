@@ -4,7 +4,7 @@ import warnings
 from pathlib import Path
 
 from plait._extras import require
-from plait._files import parsing, unix_lines
+from plait._files import parsing
 from plait.io._text_layout import NUMBER
 
 
@@ -42,4 +42,4 @@ def sheet_as_text(path: Path, sheet: int | None, decimal: str) -> bytes:
         return str(cell).replace(".", decimal) if is_real else " ".join(str(cell).split())
 
     cells = book[names[sheet or 0]].map(text)
-    return unix_lines(cells.to_csv(sep="\t", header=False, index=False).encode())
+    return str(cells.to_csv(sep="\t", header=False, index=False)).encode()
