@@ -338,6 +338,10 @@ void Call::finish() const noexcept {
   if (library_->empty.is_none()) detail::cuda::synchronize_device(device_.index());
 }
 
+void Call::fail_for_memory() const {
+  fail<MemoryError>(name_, "the scratch does not fit in the memory of ", Device::cpu());
+}
+
 nb::object Call::output(Array result) {
   if (const Block& block = result.block(); block.tag && !managed_tensor_of(block)) {
     return nb::borrow(static_cast<PyObject*>(block.tag));

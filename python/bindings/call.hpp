@@ -72,7 +72,11 @@ class Call {
     const Context ready = context();
     const nb::gil_scoped_release unlocked;
     const Finish finish(*this);
-    return work(ready);
+    try {
+      return work(ready);
+    } catch (const std::bad_alloc&) {
+      fail_for_memory();
+    }
   }
 
   /// A result of `run`, as an array of the call's library.
@@ -106,6 +110,8 @@ class Call {
   };
 
   void finish() const noexcept;
+  /// Arrays word their own errors, with their sizes. This is for the standard containers.
+  [[noreturn]] void fail_for_memory() const;
   Library* find_library(const char* argument, nb::handle array) const;
   /// Library::is_eager, which is asked once for all the inputs of a run.
   bool is_eager(const Library& library);

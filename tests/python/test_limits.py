@@ -243,3 +243,29 @@ def test_a_small_file_that_declares_much_is_refused(outcomes, name):
 def test_a_call_past_a_limit_is_refused(outcomes, call):
     assert outcomes[call].startswith(("ValueError", "TypeError", "MemoryError"))
     assert re.search(CALLS[call], outcomes[call])
+
+
+# The printed lines, 80 MB, grow in the standard strings of several threads, and are no array.
+STARVED = """
+import os, resource
+import numpy as np
+from plait import _core
+coordinates, values = np.zeros((2_000_000, 10), np.int64), np.full(2_000_000, 1 / 3)
+with open("/proc/self/statm") as sizes:
+    used = int(sizes.read().split()[0]) * os.sysconf("SC_PAGESIZE")
+resource.setrlimit(resource.RLIMIT_AS, (used + 40 * 10**6,) * 2)
+try:
+    _core.format_lines(coordinates, values)
+except MemoryError as error:
+    print(error)
+print(_core.format_lines(coordinates[:1, :2], values[:1]))
+"""
+
+
+def test_a_call_that_runs_out_of_host_memory_is_named():
+    environment = os.environ | {"OMP_NUM_THREADS": "2"}
+    lines = subprocess.check_output([sys.executable, "-c", STARVED], env=environment, text=True)
+    assert lines.splitlines() == [
+        "to_file: the scratch does not fit in the memory of cpu",
+        r"b'1 1 0.3333333333333333\n'",
+    ]
