@@ -145,7 +145,9 @@ class Pooling : public OnBackend {
   std::mt19937 random_{1};
 };
 
-INSTANTIATE_TEST_SUITE_P(On, Pooling, testing::Values(Backend::baseline, Backend::cuda),
+INSTANTIATE_TEST_SUITE_P(On, Pooling,
+                         testing::Values(Backend::baseline, Backend::avx2, Backend::avx512,
+                                         Backend::cuda),
                          name_of_backend);
 
 TEST_P(Pooling, WindowsAndTheirGradientsEqualTheReference) {
@@ -161,6 +163,8 @@ TEST_P(Pooling, WindowsAndTheirGradientsEqualTheReference) {
   check_windows(2, 10, 100, 1100, DType::float32, DType::int32);
   check_windows(3, 8, scaled(6000), 70, DType::float64, DType::int32);  // several pieces each
   check_windows(3, 10, 100, 35, DType::float16, DType::int32);
+  check_windows(700, 27, 1500, 117, DType::float32,
+                DType::int32);  // the CPU's strips of each width
   check_windows(0, 8, 5, 4, DType::float32, DType::int32);
   check_windows(5, 8, 0, 4, DType::float32, DType::int64);
   check_windows(5, 0, 5, 4, DType::float32, DType::int32);
@@ -176,6 +180,7 @@ TEST_P(Pooling, SegmentsAndTheirGradientsEqualTheReference) {
     }
     check_segments({5, 70, 300}, 264, DType::float32, shuffled);
     check_segments({128, 129, 127, 129, 129, 1, 256, 0, 257}, 24, DType::float16, shuffled);
+    check_segments({5, 100, 27, 200}, 117, DType::float32, shuffled);
     check_segments({128}, 35, DType::float32, shuffled);
     Ints skewed(500, 2);
     skewed[77] = 3000;

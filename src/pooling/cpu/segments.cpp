@@ -4,13 +4,16 @@
 // level n stands for an aligned run of 32^n places, and is filled only if they lie in one segment.
 // A segment then takes at most 62 terms from each level. The order of the terms follows from the
 // boundaries alone, so a sum has the same bits at any thread count.
+#include "pooling/cpu/segments.hpp"
+
+#include <array>
+
 #include "pooling/accumulator.hpp"
+#include "primitives/cpu/isa.hpp"
 
 namespace plait::detail::pooling::cpu {
 namespace {
 
-constexpr int level_bits = 5;
-constexpr int fan_in = 1 << level_bits;
 /// How many places ahead the rows of an `order` are asked for.
 constexpr int prefetch_distance = 8;
 
@@ -96,6 +99,24 @@ struct ReduceRuns {
   }
 };
 
+/// Fills the first level where there is no `order`, and so a run of places is a run of rows.
+void fill_from_rows(const Operation& op, const Operands& operands, const Batches& places,
+                    void* totals, int32_t* labels) {
+  constexpr int64_t most = 128;
+  const int64_t grain = clamp<int64_t>(32 * loop_grain / fan_in / operands.channels, 2, most);
+  parallel_for(op.threads(), places.rows / fan_in, grain, [&](int64_t begin, int64_t end) {
+    std::array<int64_t, most> entries{};
+    int count = 0;
+    for (int64_t entry = begin, segment_end = 0; entry < end; ++entry) {
+      const int64_t place = entry * fan_in;
+      if (segment_end < place + fan_in) segment_end = places.begin(places.cloud_of(place) + 1);
+      if (segment_end >= place + fan_in) entries[count++] = entry;
+    }
+    visit_isa(
+        [&](auto isa) { reduce_row_runs(isa, operands, entries.data(), count, totals, labels); });
+  });
+}
+
 template <class T, class L, Keep Kept>
 void reduce(const Operation& op, const Operands& operands, const Segments& segments,
             int32_t* argmax) {
@@ -110,7 +131,12 @@ void reduce(const Operation& op, const Operands& operands, const Segments& segme
   body.totals = totals.data();
   body.labels = labels.data();
   for (body.level = 1; body.level <= body.top; ++body.level) {
-    for_each_lanes<L>(op, places >> body.level * level_bits, channels, fan_in, body);
+    if (body.level == 1 && segments.order.data == nullptr) {
+      fill_from_rows(op, operands, segments.places, body.totals,
+                     Kept == Keep::argmax ? body.labels : nullptr);
+    } else {
+      for_each_lanes<L>(op, places >> body.level * level_bits, channels, fan_in, body);
+    }
   }
   const int64_t count = segments.places.clouds;
   for_each_lanes<L>(op, count, channels, min<int64_t>(places / count, fan_in), body);
