@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <atomic>
+#include <cfenv>
 #include <chrono>
 #include <stdexcept>
 #include <thread>
@@ -34,12 +35,14 @@ bool runs_each_task_once(int threads, int tasks) {
   return right && std::ranges::count(runs, 1) == tasks;
 }
 
-/// Whether `threads` tasks are in progress together. Each waits for all the others.
-bool threads_meet(int threads) {
+/// Whether `threads` tasks are in progress together, all with that `rounding`. Each waits for all
+/// the others.
+bool threads_meet(int threads, int rounding = FE_TONEAREST) {
   const auto deadline = std::chrono::steady_clock::now() + std::chrono::minutes(1);
   std::atomic<int> arrived = 0;
   std::atomic<bool> met = true;
   parallel_tasks(threads, threads, [&](int64_t, int) {
+    if (std::fegetround() != rounding) met = false;
     ++arrived;
     while (arrived < threads && met) {
       if (std::chrono::steady_clock::now() > deadline) met = false;
@@ -101,6 +104,14 @@ TEST(Threads, ALoopThrowsWhatItsFirstFailedTaskThrew) {
     EXPECT_THROW(parallel_tasks(threads, int64_t{1} << 50, task), std::bad_alloc);
   }
   EXPECT_TRUE(threads_meet(4));
+}
+
+TEST(Threads, WorkersFollowTheCallersFloatingPointEnvironment) {
+  EXPECT_TRUE(threads_meet(3));
+  std::fesetround(FE_UPWARD);
+  EXPECT_TRUE(threads_meet(12, FE_UPWARD));  // which starts some of them
+  std::fesetround(FE_TONEAREST);
+  EXPECT_TRUE(threads_meet(12));
 }
 
 TEST(Threads, AForkedChildStartsItsOwn) {

@@ -2,6 +2,7 @@
 #include "primitives/cpu/parallel.hpp"
 
 #include <atomic>
+#include <cfenv>
 #include <exception>
 #include <mutex>
 
@@ -22,6 +23,9 @@ struct SharedLoop {
   int64_t tasks;
   Task task;
   const void* body;
+  /// The caller's rounding and its treatment of subnormals. A worker would otherwise keep those of
+  /// the thread that started it, and a result would depend on who took which task.
+  std::fenv_t floating_point = {};
   /// What the lowest task that failed threw. Tasks are handed out in order, so that one is the same
   /// at any number of threads.
   std::exception_ptr failure = nullptr;
@@ -33,6 +37,7 @@ struct SharedLoop {
 void take_tasks(void* state, int worker) noexcept {
   SharedLoop& loop = *static_cast<SharedLoop*>(state);
   const bool checks = worker == 0 && interrupt_check != nullptr;
+  if (worker != 0) std::fesetenv(&loop.floating_point);
   in_shared_task = true;
   for (int64_t next = loop.handed_out++; next < loop.tasks; next = loop.handed_out++) {
     int64_t step = -1;  // an interruption comes before the failure of any task
@@ -66,6 +71,7 @@ void run_tasks(int threads, int64_t tasks, Task task, const void* body) {
     return;
   }
   SharedLoop loop{tasks, task, body};
+  std::fegetenv(&loop.floating_point);
   share_work(static_cast<int>(min<int64_t>(threads, tasks)) - 1, take_tasks, &loop);
   if (loop.failure) std::rethrow_exception(loop.failure);
 }
