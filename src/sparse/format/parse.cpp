@@ -178,8 +178,11 @@ class Parser {
     };
     if (paired) expect(",");
     if (!paired && !accept("(")) return level;
+    bool has_argument = false;
     list(")", [&] {
-      if (accept_argument(level)) return;
+      if (has_argument) fail("')', since a level takes one argument,");
+      has_argument = accept_argument(level);
+      if (has_argument) return;
       if (accept("[")) {
         list("]", property);
       } else if (accept("(")) {
