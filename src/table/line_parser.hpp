@@ -42,7 +42,8 @@ class LineParser {
         ++filled;
       } else {
         std::string_view field;
-        if ((at = next_field(at, field)) == nullptr) return unless_blank(line);
+        at = next_field(at, field);
+        if (at == nullptr) return unless_blank(line);
         if (wants_number) {
           if (!read_number(field, *numbers)) return unless_blank(line);
           filled += static_cast<int64_t>(!field.empty());
@@ -118,14 +119,15 @@ class LineParser {
   }
 
   bool read_number(std::string_view field, double& value) const {
-    const char* const end = field.data() + field.size();
+    const char* const begin = field.data();
+    const char* const end = begin + field.size();
     const char decimal = *end == separator_ ? bare_decimal_ : layout_.decimal;
-    if (!field.empty() && read_decimal(field.data(), limit_, decimal, value) == end) return true;
+    if (!field.empty() && read_decimal(begin, limit_, decimal, value) == end) return true;
     value = not_a_number;
     if (field.empty() || std::ranges::count(layout_.missing, field) > 0) return true;
     // What is left that ends in a letter is a spelling of infinity or NaN.
     if (field.back() < 'A') return false;
-    const auto [last, error] = std::from_chars(field.data(), end, value);
+    const auto [last, error] = std::from_chars(begin, end, value);
     return last == end && error == std::errc{};
   }
 

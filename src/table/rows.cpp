@@ -75,13 +75,14 @@ Piece parse_piece(std::string_view text, int64_t lines, const RowLayout& layout,
   std::vector<std::string_view> cells(labels);
   std::vector<std::string_view> found;  // [plain lines, labels]
   for (int64_t line = 0; line < lines; ++line) {
+    const char* const begin = text.data();
     const char* end = nullptr;
     // The parser stops at a line feed, so a last line that lacks one is not for it.
     const bool is_ended = line + 1 < lines || text.back() == '\n';
-    const LineKind kind =
-        is_ended ? parser.parse(text.data(), to.numbers + line * numeric, cells.data(), end)
-                 : LineKind::other;
-    const size_t size = kind == LineKind::plain ? end - text.data() : text.find('\n');
+    const LineKind kind = is_ended
+                              ? parser.parse(begin, to.numbers + line * numeric, cells.data(), end)
+                              : LineKind::other;
+    const size_t size = kind == LineKind::plain ? end - begin : text.find('\n');
     to.kinds[line] = kind;
     if (kind == LineKind::other) piece.others.append(text.substr(0, size)).push_back('\n');
     if (kind == LineKind::plain && labels > 0) {

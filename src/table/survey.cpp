@@ -24,7 +24,9 @@ int64_t count_places(size_t size, const Matches& matches) {
 
 bool has_lone_return(std::string_view text) {
   if (text.find('\r') == text.npos) return false;
-  const auto is_lone = [text](size_t at) { return (text[at] == '\r') & (text[at + 1] != '\n'); };
+  const auto is_lone = [text](size_t at) {
+    return static_cast<int>(text[at] == '\r') & static_cast<int>(text[at + 1] != '\n');
+  };
   return text.back() == '\r' || count_places(text.size() - 1, is_lone) > 0;
 }
 
