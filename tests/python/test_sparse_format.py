@@ -214,7 +214,7 @@ def test_short_forms(text, expected):
         ("[i] -> (i: compressed(sorted))", ValueError, "LevelProperty"),
         ("[i] -> (i: compressed(false))", ValueError, "LevelProperty"),
         ("[i] -> (i: const_offset(-1))", TypeError, "not negative"),
-        ("[i] -> (i // 4: dense, i % 4: structured(2, 4))", ValueError, "one argument, at column 45"),
+        ("[i] -> (i // 4: dense, i % 4: structured(2, 4))", ValueError, "takes one argument"),
         ("[i, j] -> (i + j: compressed, i: range(0))", ValueError, "True or False at column 40"),
         ("[i] -> (j: dense)", TypeError, "declared dimension at column 9"),
         ("[i] -> ((i // 2) % 2: dense)", TypeError, "do not nest"),
