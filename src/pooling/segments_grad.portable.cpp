@@ -42,7 +42,14 @@ struct SpreadSegments {
       } else if (operands.reduce == Reduce::first && place != first) {
         lanes.store(to, row, [](int) { return T{}; });
       } else {
+#ifdef __CUDACC__
         lanes.store(to, row, [&](int lane) { return shares[lane]; });
+#else
+        // GCC would copy so few bytes with `rep movs`, which starts slowly. This hides their number.
+        size_t bytes = lanes.size() * sizeof(T);
+        asm("" : "+r"(bytes));
+        __builtin_memcpy(to + row * lanes.channels + lanes.first, shares, bytes);
+#endif
       }
     }
   }
