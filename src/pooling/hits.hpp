@@ -29,20 +29,6 @@ struct HitLists {
   int64_t* longest;
 };
 
-/// HitLists together with the memory that they point into.
-struct Hits {
-  Scratch<int64_t> memory;
-  HitLists lists;
-  /// The most pieces that there can be.
-  int64_t max_pieces;
-};
-
-/// Lists the hits of each source, in the order of their targets.
-Hits list_hits(const Operation& op, const Windows& windows);
-
-/// The last step of list_hits: sorts each list, and lists the pieces.
-void sort_hits(const Operation& op, const Hits& hits, int64_t sources);
-
 /// What a thread reads for one hit: the target's gradient, and what decides the source's share.
 template <class Values, class Share>
 struct Term {
@@ -111,20 +97,5 @@ struct AddHits {
     sum.finish(operands, nullptr, source, begin == end ? 0 : 1);
   }
 };
-
-/// Lists the hits, and calls run(AddHits, Hits) with the sum that suits the operands.
-template <class Run>
-void visit_hits(const Operation& op, const Operands& operands, const Windows& windows,
-                const int32_t* argmax, const Run& run) {
-  if (windows.map.limit == 0 || operands.channels == 0) return;
-  const Hits hits = list_hits(op, windows);
-  visit_operands(operands, argmax, [&]<class T, class L>(T, L) {
-    if (operands.reduce == Reduce::max) {
-      run(AddHits<T, L, true>{operands, windows, hits.lists, argmax}, hits);
-    } else {
-      run(AddHits<T, L, false>{operands, windows, hits.lists, argmax}, hits);
-    }
-  });
-}
 
 }  // namespace plait::detail::pooling::PLAIT_BACKEND

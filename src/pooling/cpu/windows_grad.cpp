@@ -70,13 +70,6 @@ void add_bucket(const Operands& operands, const Windows& windows, const int32_t*
 
 }  // namespace
 
-void sort_hits(const Operation& op, const Hits& hits, int64_t sources) {
-  const HitLists& lists = hits.lists;
-  for_each(op, sources, [&](int64_t source) {
-    std::sort(lists.hits + lists.starts[source], lists.hits + lists.starts[source + 1]);
-  });
-}
-
 void pool_windows_grad(const Operation& op, const Operands& operands, const Windows& windows,
                        const int32_t* argmax) {
   const int64_t sources = windows.map.limit;

@@ -3,7 +3,7 @@
 // piece. The whole grid waits between the steps that cross pieces.
 #include <cooperative_groups.h>
 
-#include "pooling/hits.hpp"
+#include "pooling/cuda/hits.cuh"
 #include "primitives/cuda/warp.cuh"
 
 namespace plait::detail::pooling::cuda {

@@ -1,8 +1,8 @@
 // The gradient of pooling over a kernel map, on the GPU. The first blocks take the pieces of the
 // crowded sources in turn, each as one team. In the others a thread owns some lanes of one source,
 // and adds up its hits in the order of their targets.
+#include "pooling/cuda/hits.cuh"
 #include "pooling/cuda/teams.cuh"
-#include "pooling/hits.hpp"
 
 namespace plait::detail::pooling::cuda {
 namespace {

@@ -1,17 +1,13 @@
-// The counting sort that lists the hits of each source. A thread owns a target.
-#include "pooling/hits.hpp"
+// The counting sort that lists the hits of each source on a GPU. A thread owns a target.
+#include "pooling/cuda/hits.cuh"
 
+#include "primitives/cuda/warp.cuh"
 #include "primitives/scan.hpp"
 
-#ifdef __CUDACC__
-#include "primitives/cuda/warp.cuh"
-#endif
-
-namespace plait::detail::pooling::PLAIT_BACKEND {
+namespace plait::detail::pooling::cuda {
 namespace {
 
-PLAIT_INLINE int64_t fetch_and_increment(int64_t* counter) {
-#ifdef __CUDA_ARCH__
+__device__ __forceinline__ int64_t fetch_and_increment(int64_t* counter) {
   // Atomics on one address take turns, so many lanes that share the first one's send one together.
   constexpr int few_lanes = 3;
   auto* const address = reinterpret_cast<unsigned long long*>(counter);
@@ -24,15 +20,12 @@ PLAIT_INLINE int64_t fetch_and_increment(int64_t* counter) {
   const unsigned long long first = lane_id() == leader ? atomicAdd(address, __popc(sharers)) : 0;
   return static_cast<int64_t>(__shfl_sync(sharers, first, leader)) +
          __popc(sharers & lanes_below());
-#else
-  return __atomic_fetch_add(counter, 1, __ATOMIC_RELAXED);
-#endif
 }
 
 /// Counts each hit of a target at its source's counter, and calls use(tap, the count before that).
 template <class Use>
-PLAIT_INLINE void count_hits(const Windows& windows, int64_t target, int64_t* counters,
-                             const Use& use) {
+__device__ __forceinline__ void count_hits(const Windows& windows, int64_t target,
+                                           int64_t* counters, const Use& use) {
   gather<entry_batch>(
       0, windows.taps,
       [&](int32_t tap) { return windows.map.data[tap * windows.targets + target]; },
@@ -44,14 +37,14 @@ PLAIT_INLINE void count_hits(const Windows& windows, int64_t target, int64_t* co
 void fill_lists(const Operation& op, Windows windows, HitLists lists) {
   // A source's counter ends where the next source's hits begin.
   int64_t* counters = lists.starts + 1;
-  const auto count = PLAIT_LAMBDA(int64_t target) {
+  const auto count = [=] __device__(int64_t target) {
     int32_t size = 0;
     count_hits(windows, target, counters, [&](int32_t, int64_t) { ++size; });
     lists.window_sizes[target] = size;
   };
   for_each(op, windows.targets, count);
   exclusive_scan(op, counters, windows.map.limit);
-  const auto place = PLAIT_LAMBDA(int64_t target) {
+  const auto place = [=] __device__(int64_t target) {
     count_hits(windows, target, counters,
                [&](int32_t tap, int64_t at) { lists.hits[at] = target << 32 | tap; });
   };
@@ -64,7 +57,7 @@ Hits list_hits(const Operation& op, const Windows& windows) {
   const int64_t sources = windows.map.limit;
   const int64_t entries = windows.taps * windows.targets;
   const int64_t max_pieces =
-      on_gpu ? min(sources + entries / piece_hits, entries / (max_uncrowded_hits + 1)) : 0;
+      min(sources + entries / piece_hits, entries / (max_uncrowded_hits + 1));
   const int64_t counters = sources + 3;
   const int64_t narrow_words =
       ceil_div<int64_t>(windows.targets + max_pieces * int64_t{sizeof(Piece) / 4}, 2);
@@ -84,4 +77,4 @@ Hits list_hits(const Operation& op, const Windows& windows) {
   return hits;
 }
 
-}  // namespace plait::detail::pooling::PLAIT_BACKEND
+}  // namespace plait::detail::pooling::cuda
