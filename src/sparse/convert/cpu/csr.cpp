@@ -1,5 +1,5 @@
-// CSR to CSC on the CPU: a counting sort, in which each task owns a range of rows and has its own
-// cursor for every column.
+// The CPU's shortcuts from CSR. That to CSC is a counting sort, in which each task owns a range of
+// rows and has its own cursor for every column.
 #include "sparse/convert/csr.hpp"
 
 #include <algorithm>
@@ -56,9 +56,33 @@ void transpose(const Operation& op, const CsrView& source, int parts, Index* pos
   });
 }
 
+/// Clears a row and fills it while it is in the cache.
+template <class Value>
+void expand(const Operation& op, const CsrView& source, Value* dense) {
+  const int64_t grain = ceil_div(1 << 16, source.columns);
+  parallel_for(op.threads(), source.rows, grain, [source, dense](int64_t begin, int64_t end) {
+    for (int64_t row = begin; row < end; ++row) {
+      Value* to = dense + row * source.columns;
+      std::fill_n(to, source.columns, Value{});
+      for (int64_t q = source.pos[row], last = source.pos[row + 1]; q < last; ++q) {
+        to[source.crd[q]] = static_cast<const Value*>(source.val)[q];
+      }
+    }
+  });
+}
+
 }  // namespace
 
 bool convert_csr(const Operation& op, const CsrView& source, int row_dimension, Tensor& target) {
+  if (has_levels(target.tensor_format(),
+                 {{Expression::plain(row_dimension), LevelFormat::dense},
+                  {Expression::plain(1 - row_dimension), LevelFormat::dense}})) {
+    void* dense = allocate_array(op, target, TensorAccess::val(target), source.dtype,
+                                 int64_t{source.rows} * source.columns);
+    visit_size(source.dtype,
+               [&]<class Value>(Value) { expand(op, source, static_cast<Value*>(dense)); });
+    return true;
+  }
   if (!has_levels(target.tensor_format(),
                   {{Expression::plain(1 - row_dimension), LevelFormat::dense},
                    {Expression::plain(row_dimension), LevelFormat::compressed}}) ||
