@@ -35,7 +35,7 @@ inline constexpr int gpu_one_launch_norm_blocks = 2;
 inline constexpr std::int64_t gpu_kept_value_bytes = 12 << 20;
 
 /// A GPU makes the plans of several maps together while those have fewer than this many entries.
-/// They then take about 450 MB. With 2^25, networks on eight scans take 1 to 3% longer on an H100.
+/// They then take about 500 MB. With 2^25, networks on eight scans take 1 to 3% longer on an H100.
 inline constexpr int gpu_entries_at_once = 56 << 20;
 
 /// Downsampled levels are made together while their copies of the finest have at most this many

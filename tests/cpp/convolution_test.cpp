@@ -1,9 +1,11 @@
 #include "plait/convolution.hpp"
 
+#include <algorithm>
 #include <random>
 
 #include "backend.hpp"
 #include "conv/cuda/kernels.hpp"
+#include "conv/row_keys.hpp"
 #include "conv/tables.hpp"
 
 namespace plait::test {
@@ -211,6 +213,29 @@ TEST(ConvolutionOnCpu, ThreadsChangeNoBit) {
     }
   }
   EXPECT_EQ(results[0], results[1]);
+}
+
+TEST(RowKeys, TellApartTheMasksThatLackAFace) {
+  const detail::conv::RowKeys keys({{}, 27, int64_t{1} << 20, 1});
+  std::vector<uint32_t> found(1 << 18);
+  for (uint32_t mask = 0; mask < found.size(); ++mask) {
+    found[mask] = keys.key_of(keys.code_of(mask << 9, 0));
+  }
+  std::ranges::sort(found);
+  EXPECT_EQ(std::ranges::adjacent_find(found), found.end());
+  // The empty face is the leading bit, and so those rows come first.
+  EXPECT_LT(found.back(), keys.key_of(1));
+  EXPECT_LT(keys.key_of(1), 1U << keys.bits());
+}
+
+TEST(RowKeys, CutALargerCubeIntoZones) {
+  const auto zone = [](int taps, int tap) {
+    const detail::conv::RowKeys keys({{}, taps, 1, 1});
+    return detail::lowest_bit(keys.code_of(1U << tap % 32, tap / 32 * 32));
+  };
+  EXPECT_EQ(zone(125, 1 * 25 + 2 * 5 + 3), 0 * 9 + 1 * 3 + 2);
+  EXPECT_EQ(zone(64, 1 * 16 + 2 * 4 + 3), 1 * 9 + 1 * 3 + 2);
+  EXPECT_EQ(zone(81, 80), 26);
 }
 
 TEST(ConvolutionKernels, Float32IsCutToTf32OnlyOnRequest) {
