@@ -47,8 +47,8 @@ void compute_block(const T* const* queries, const T* panels, int64_t dims, int64
 template <class T>
 PLAIT_INLINE T bisect(const IntegerLike<T>* words, int64_t size, int rounds, int64_t k, T bound) {
   using Word = IntegerLike<T>;
-  Word low = words[0];
-  Word high = words[0];
+  Word low = std::numeric_limits<Word>::max();
+  Word high = 0;
   for (int64_t i = 0; i < size; ++i) {
     low = min(low, words[i]);
     high = max(high, words[i]);

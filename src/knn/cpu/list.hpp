@@ -12,8 +12,9 @@ namespace plait::detail::neighbors::cpu {
 template <class T>
 PLAIT_INLINE Vector<T> add_product(Vector<T> sum, Vector<T> a, Vector<T> b) {
   if constexpr (has_fma) return multiply_add<T>(a, b, sum);
-  for (int lane = 0; lane < lanes<T>; ++lane) sum[lane] = fused(a[lane], b[lane], sum[lane]);
-  return sum;
+  T result[lanes<T>];  // GCC 11 warns falsely of a vector that is set lane by lane
+  for (int lane = 0; lane < lanes<T>; ++lane) result[lane] = fused(a[lane], b[lane], sum[lane]);
+  return load(result);
 }
 
 /// Adds one column to each lane's distance, given the difference of the coordinates.
