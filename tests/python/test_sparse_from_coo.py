@@ -97,3 +97,17 @@ def test_values_of_every_width_follow_their_entries(on, dtype):
     values = random.integers(256, size=(len(places), np.dtype(dtype).itemsize), dtype=np.uint8)
     values = (values & 0x3F).view(dtype).ravel()  # which are finite
     expect_sorted(on, random.permutation(places), values, shape, np.int64)
+
+
+@pytest.mark.parametrize("draw", [short_rows, long_rows])
+@pytest.mark.parametrize("axis", [0, 1])
+def test_a_coordinate_outside_the_shape_is_found_and_named(on, draw, axis):
+    """A GPU compares the coordinates as it ranks them, after they have moved."""
+    places = np.random.default_rng(0).permutation(draw(np.random.default_rng(0))[0])
+    shape, values = (SIDE + 5, SIDE + 900), on(np.ones(len(places), np.float32))
+    places[777, axis] = shape[axis] - 1
+    assert Tensor.from_coo(on(places, np.int32), values, shape).nse == len(places)
+    for outside in shape[axis], -1, 2**30:
+        places[777, axis] = outside
+        with pytest.raises(ValueError, match=rf"entry 777, .*{outside}.* is out of range"):
+            Tensor.from_coo(on(places, np.int32), values, shape)

@@ -1,9 +1,10 @@
 // Merging the entries of a table that have equal coordinates.
+#include "sparse/convert/duplicates.hpp"
+
 #include <algorithm>
 
 #include "primitives/select.hpp"
 #include "primitives/sort/cuda/hybrid_sort.hpp"
-#include "sparse/convert/entries.hpp"
 #include "sparse/tensor/reduce_rows.hpp"
 
 namespace plait::detail::sparse_ops::PLAIT_BACKEND {
@@ -99,22 +100,64 @@ void pick_duplicates(const Operation& op, Entries& entries, const Selection& fir
   keep_selected(op, entries, firsts, std::move(picked));
 }
 
-}  // namespace
-
-void merge_duplicates(const Operation& op, Entries& entries, const Order& order, Duplicates which) {
-  const std::vector<SortKey> keys = keys_for_order(op, entries, order);
-#ifdef __CUDACC__
-  const bool whole = std::ranges::all_of(
-      order, [](const Expression& e) { return e.kind == Expression::Kind::plain; });
-  if (!hybrid_sort(op, entries.count, entries.columns, entries.shape.size() + 1, keys, whole))
-    return;
-#else
-  sort_columns(op, entries.count, entries.columns, entries.shape.size() + 1, keys);
-#endif
+void merge_sorted(const Operation& op, Entries& entries, Duplicates which) {
   const Selection firsts = select_firsts(op, entries);
   if (firsts.count == entries.count) return;
   if (which == Duplicates::sum) return sum_duplicates(op, entries, firsts);
   pick_duplicates(op, entries, firsts, which);
+}
+
+#ifdef __CUDACC__
+bool is_plain(const Order& order) {
+  return std::ranges::all_of(order,
+                             [](const Expression& e) { return e.kind == Expression::Kind::plain; });
+}
+
+/// Whether a sort by `order` has each coordinate as a key, unchanged, and leaves the given ones
+/// intact for a message.
+bool sort_can_check(const Entries& entries, const Order& order) {
+  for (int d = 0; d < entries.shape.size(); ++d) {
+    const HeldColumn& column = entries.columns[d];
+    if (column.owner || column.size != 4 || entries.shape[d] < 2) return false;
+  }
+  return entries.order.empty() && is_plain(order);
+}
+#endif
+
+}  // namespace
+
+void merge_duplicates(const Operation& op, Entries& entries, const Order& order, Duplicates which) {
+  const std::vector<SortKey> keys = keys_for_order(op, entries, order);
+  const int kept = entries.shape.size() + 1;
+#ifdef __CUDACC__
+  if (hybrid_sort(op, entries.count, entries.columns, kept, keys, is_plain(order)).is_distinct) {
+    return;
+  }
+#else
+  sort_columns(op, entries.count, entries.columns, kept, keys);
+#endif
+  merge_sorted(op, entries, which);
+}
+
+void check_and_merge_duplicates(const Operation& op, Entries& entries, const Order& order,
+                                Duplicates which) {
+#ifdef __CUDACC__
+  if (sort_can_check(entries, order)) {
+    Entries given{entries.shape, entries.count};
+    for (const HeldColumn& column : entries.columns)
+      given.columns.emplace_back(column, column.dtype);
+    const std::vector<SortKey> keys = keys_for_order(op, entries, order);
+    std::vector<uint32_t> limits;
+    for (const SortKey& key : keys) limits.push_back(entries.shape[key.column]);
+    const SortReport report = hybrid_sort(op, entries.count, entries.columns,
+                                          entries.shape.size() + 1, keys, true, limits);
+    if (!report.is_within_limits) check_coordinates(op, given);
+    if (!report.is_distinct) merge_sorted(op, entries, which);
+    return;
+  }
+#endif
+  check_coordinates(op, entries);
+  merge_duplicates(op, entries, order, which);
 }
 
 }  // namespace plait::detail::sparse_ops::PLAIT_BACKEND

@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "primitives/copy.hpp"
-#include "sparse/convert/entries.hpp"
+#include "sparse/convert/duplicates.hpp"
 
 namespace plait::sparse {
 
@@ -231,8 +231,11 @@ Tensor Tensor::from_coo(const Context& context, const View& coordinates, const V
         column_of(op, coordinates, d * coordinates.strides()[1], index_type_for(shape[d])));
   }
   entries.columns.push_back(column_of(op, values, 0, values.dtype()));
-  if (validate) PLAIT_ON_DEVICE(check_coordinates, op, entries);
-  PLAIT_ON_DEVICE(merge_duplicates, op, entries, needed_order(format), duplicates);
+  if (validate) {
+    PLAIT_ON_DEVICE(check_and_merge_duplicates, op, entries, needed_order(format), duplicates);
+  } else {
+    PLAIT_ON_DEVICE(merge_duplicates, op, entries, needed_order(format), duplicates);
+  }
   return assemble(op, std::move(entries), false, format, coordinates.dtype(), Zeros::keep,
                   values.dtype());
 }

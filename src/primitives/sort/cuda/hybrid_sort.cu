@@ -156,22 +156,24 @@ void sort_long_runs(const Operation& op, int64_t rows, const std::vector<HeldCol
 
 }  // namespace
 
-bool hybrid_sort(const Operation& op, int64_t rows, std::vector<HeldColumn>& columns, int kept,
-                 const std::vector<SortKey>& keys, bool keys_are_whole) {
+SortReport hybrid_sort(const Operation& op, int64_t rows, std::vector<HeldColumn>& columns,
+                       int kept, const std::vector<SortKey>& keys, bool keys_are_whole,
+                       const std::vector<uint32_t>& limits) {
   const std::optional<Split> split = choose_split(op, rows, columns, keys);
   if (!split) {
     sort_columns(op, rows, columns, kept, keys);
-    return true;
+    return {};
   }
   sort_columns(op, rows, columns, static_cast<int>(columns.size()), split->leading);
   std::vector<bool> moves(columns.size(), true);  // unless a column is constant within each run
   int later_bits = 0;
   for (auto key = keys.rbegin(); keys_are_whole && key != keys.rend(); later_bits += key++->bits)
     moves[key->column] = later_bits < split->tail_bits;
-  const Findings found = sort_short_runs(op, rows, columns, keys, split->tail_bits, moves);
+  const Findings found = sort_short_runs(op, rows, columns, keys, split->tail_bits, moves, limits);
   if (found.has_long_runs != 0) sort_long_runs(op, rows, columns, kept, keys, split->tail_bits);
   columns.resize(kept);
-  return found.has_ties != 0 || found.has_long_runs != 0;
+  return {found.has_ties == 0 && found.has_long_runs == 0,
+          !limits.empty() && found.passes_limits == 0};
 }
 
 }  // namespace plait::detail::cuda

@@ -39,6 +39,8 @@ struct RunParams {
   int tail_bits;
   int64_t rows;
   Findings* findings;
+  /// The largest unit of each piece of the keys that is within its limit.
+  uint32_t largest[2 * KeyPieces::max_keys];
   int num_payloads;
   /// Each is moved within `to`.
   RadixPass::Payload payloads[RadixPass::max_payloads];
@@ -59,6 +61,10 @@ __device__ __forceinline__ void read_window(const RunParams& p, int64_t first, i
 #pragma unroll
     for (int i = 0; i < items; ++i)
       units[i] = from[min(own + i * warp_size, left - 1) * piece.stride];
+    uint32_t largest = 0;
+#pragma unroll
+    for (const uint32_t unit : units) largest = max(largest, unit);
+    if (largest > p.largest[k]) p.findings->passes_limits = 1;
     uint32_t last = piece[max<int64_t>(first + min(begin, left) - 1, 0)];
     if (const uint32_t leading = piece.leading(p.tail_bits); leading != 0) {
 #pragma unroll
@@ -194,9 +200,12 @@ __global__ void __launch_bounds__(RunWindow::threads, 3)
 
 Findings sort_short_runs(const Operation& op, int64_t rows, const std::vector<HeldColumn>& columns,
                          const std::vector<SortKey>& keys, int tail_bits,
-                         const std::vector<bool>& moves) {
+                         const std::vector<bool>& moves, const std::vector<uint32_t>& limits) {
   const HostFlag memory(op);
-  RunParams params{{columns, keys}, tail_bits, rows, new (memory.data()) Findings{}, 0, {}};
+  RunParams params{{columns, keys}, tail_bits, rows, new (memory.data()) Findings{}, {}, 0, {}};
+  for (int k = 0; k < params.keys.count; ++k) {
+    params.largest[k] = limits.empty() ? UINT32_MAX : limits[limits.size() - 1 - k] - 1;
+  }
   for (size_t c = 0; c < columns.size(); ++c) {
     const HeldColumn& column = columns[c];
     for (int unit = 0; moves[c] && unit < column.units(); ++unit) {
