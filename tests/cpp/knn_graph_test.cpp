@@ -119,9 +119,10 @@ TEST_P(Graphs, FarthestPointsAreTheReference) {
 
 /// Plans 100 picks from each of some clouds, on 46 multiprocessors.
 auto plan_for(const Ints& sizes, int dims) {
-  std::vector<detail::neighbors::CloudPicks> clouds;
-  for (const int64_t rows : sizes) clouds.push_back({0, rows, 0, 0, 100});
-  return detail::neighbors::cuda::plan_sampling(clouds, dims, 4, 46);
+  Ints bounds{0};
+  for (const int64_t rows : sizes) bounds.push_back(bounds.back() + rows);
+  const detail::Batches batches{{bounds.data(), true}, std::ssize(sizes), bounds.back()};
+  return detail::neighbors::cuda::plan_sampling({batches, nullptr, 100, nullptr, 0}, dims, 4, 46);
 }
 
 // A team that waits for a block that cannot start would never end.
@@ -133,18 +134,23 @@ TEST(FarthestPlan, TeamsFitTheGpuAtOnce) {
           Ints sizes(clouds, rows);
           sizes[0] = first_rows;
           const auto plan = plan_for(sizes, dims);
+          const int64_t listed = std::ssize(plan.blocks);
+          const int64_t unlisted = std::ranges::count_if(
+              sizes, [&](int64_t size) { return size < plan.min_listed_rows; });
           int64_t next = 0;
           int64_t teams = 0;
           for (const auto& [begin, end, threads, cooperative] : plan.launches) {
             EXPECT_EQ(begin, std::exchange(next, end));
             EXPECT_TRUE(!cooperative || end - begin <= 46);
             EXPECT_TRUE(threads > 0 && threads <= 512 && threads % 32 == 0);
-            for (int64_t block = begin; block < end; block += plan.blocks[block].team, ++teams) {
+            for (int64_t block = begin; block < std::min(end, listed);
+                 block += plan.blocks[block].team, ++teams) {
               ASSERT_TRUE(cooperative || plan.blocks[block].team == 1);
               ASSERT_LE(block + plan.blocks[block].team, end);
             }
           }
-          EXPECT_EQ(teams, clouds);
+          EXPECT_EQ(teams + unlisted, clouds);
+          EXPECT_EQ(next, listed + (unlisted > 0 ? clouds : 0));
         }
       }
     }

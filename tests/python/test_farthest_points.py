@@ -39,6 +39,28 @@ def test_each_cloud_has_its_count_and_start(on):
     assert_same(on, found, [np.concatenate(indices), np.concatenate([d for _, d in parts])])
 
 
+@pytest.mark.parametrize("own_counts", [False, True])
+@pytest.mark.parametrize("own_starts", [False, True])
+def test_more_clouds_than_a_gpu_has_multiprocessors(on, own_counts, own_starts):
+    random = np.random.default_rng(0)
+    sizes = random.choice([0, 2, 9, 40], 300)
+    sizes[[7, 100, 200]] = 8192, 8193, 600
+    bounds = np.r_[0, sizes.cumsum()]
+    points = awkward(bounds[-1], 3, "f")
+    counts = random.integers(5, size=300) if own_counts else np.full(300, 3)
+    starts = random.integers(np.maximum(sizes, 1)) if own_starts else np.full(300, 1)
+    parts = map(sampled, np.split(points, bounds[1:-1]), counts, starts)
+    indices, distances = map(np.concatenate, zip(*parts, strict=True))
+    indices = np.where(indices < 0, -1, indices + np.repeat(bounds[:-1], counts))
+    found = plait.farthest_points(
+        on(points),
+        counts if own_counts else 3,
+        start=starts if own_starts else 1,
+        batch_dims=on(bounds),
+    )
+    assert_same(on, found, (indices, distances))
+
+
 @pytest.mark.parametrize(("dims", "dtype"), [(3, "f"), (2, "d"), (5, "f")])
 @pytest.mark.parametrize("small_clouds", [0, 30, 300])
 def test_a_large_cloud_among_small_ones(on, dims, dtype, small_clouds):

@@ -4,8 +4,6 @@
 // for a row that cannot be picked, because it is not finite or was picked already.
 #pragma once
 
-#include <vector>
-
 #include "core/operation.hpp"
 #include "knn/spatial/tree.hpp"
 
@@ -20,11 +18,33 @@ struct CloudPicks {
   int64_t end_pick;
 };
 
+/// The work of each cloud. Its arrays lie all in host memory, or all on a GPU.
+struct SampledClouds {
+  Batches batches;
+  /// [clouds + 1]: the place of each cloud's first pick. If it is null, each has `picks`.
+  const int64_t* first_picks;
+  int64_t picks;
+  /// [clouds]: each cloud's first pick, counted within it. If it is null, that is `start` for all.
+  const int64_t* starts;
+  int64_t start;
+
+  PLAIT_INLINE int64_t size() const { return batches.clouds; }
+  PLAIT_INLINE int64_t first_pick(int64_t cloud) const {
+    return first_picks != nullptr ? first_picks[cloud] : cloud * picks;
+  }
+  PLAIT_INLINE CloudPicks operator[](int64_t cloud) const {
+    const int64_t begin = batches.begin(cloud);
+    const int64_t end = batches.begin(cloud + 1);
+    return {begin, end, begin + min(starts != nullptr ? starts[cloud] : start, end - begin),
+            first_pick(cloud), first_pick(cloud + 1)};
+  }
+};
+
 struct FarthestProblem {
   /// Working rows.
   Clouds points;
   /// In host memory.
-  std::vector<CloudPicks> clouds;
+  SampledClouds clouds;
   int64_t* indices;
   void* distances;
 };

@@ -98,14 +98,15 @@ template <class T>
 void sample(const Operation& op, const FarthestProblem& problem) {
   int64_t largest = 0;
   bool sorts = false;
-  for (const CloudPicks& cloud : problem.clouds) {
+  for (int64_t number = 0; number < problem.clouds.size(); ++number) {
+    const CloudPicks cloud = problem.clouds[number];
     largest = max(largest, cloud.end - cloud.begin);
     sorts |= needs_tree(cloud, problem.points.dims);
   }
   const Array sorted =
       sorts ? std::move(build_spatial_index(op, problem.points, false).references.rows) : Array();
   const auto* const order = static_cast<const int32_t*>(sorted.data());
-  const int64_t tasks = std::ssize(problem.clouds);
+  const int64_t tasks = problem.clouds.size();
   std::vector<Workspace<T>> memory;
   while (std::ssize(memory) < min<int64_t>(op.threads(), tasks)) {
     memory.emplace_back(op, largest, problem.points.dims);

@@ -27,7 +27,11 @@ inline constexpr int post_words = sizeof(Pick<T>) / 4;
 template <class T>
 struct Sampling {
   SampledRows<T> rows;
+  /// The launch's listed blocks. The later ones take the clouds in turn, as SamplingPlan says.
   const SamplingBlock* blocks;
+  int64_t listed_blocks;
+  int64_t min_listed_rows;
+  SampledClouds clouds;
   /// Each team of several has the posts of even and of odd steps, [2, post_words, team].
   uint64_t* posts;
   int64_t* indices;
@@ -96,8 +100,12 @@ template <class T, class OwnRows>
 __global__ void __launch_bounds__(max_sampling_threads)
     sampling_kernel(const __grid_constant__ Sampling<T> sampling) {
   const Rows<T> points = sampling.rows.points;
-  const SamplingBlock block = sampling.blocks[blockIdx.x];
+  const int64_t unlisted = blockIdx.x - sampling.listed_blocks;
+  const SamplingBlock block =
+      unlisted < 0 ? sampling.blocks[blockIdx.x] : SamplingBlock{sampling.clouds[unlisted], 1, 0};
   const CloudPicks& cloud = block.cloud;
+  if (cloud.end_pick == cloud.first_pick) return;
+  if (unlisted >= 0 && cloud.end - cloud.begin >= sampling.min_listed_rows) return;
   const uint32_t stride = block.team * blockDim.x;
   const uint32_t place = block.member * blockDim.x + threadIdx.x;
   Leader<T> own = Leader<T>::none();
@@ -156,6 +164,18 @@ void sample(const Operation& op, const FarthestProblem& problem) {
       plan_sampling(problem.clouds, points.dims, sizeof(T), usable_multiprocessors(op));
   const auto* const bytes = reinterpret_cast<const uint8_t*>(plan.blocks.data());
   const Packed table(op, View(bytes, {std::ssize(plan.blocks) * int64_t{sizeof(SamplingBlock)}}));
+  // Only the blocks that are not listed read these.
+  const int64_t listed = std::ssize(plan.blocks);
+  SampledClouds clouds = problem.clouds;
+  clouds.batches = problem.points.batches;
+  const auto upload = [&](const int64_t*& values, int64_t count) {
+    if (values == nullptr || plan.launches.back().end == listed) return Packed();
+    Packed copy(op, View(values, {count}));
+    values = static_cast<const int64_t*>(copy.data());
+    return copy;
+  };
+  const Packed first_picks = upload(clouds.first_picks, clouds.size() + 1);
+  const Packed starts = upload(clouds.starts, clouds.size());
   const bool wide = points.dims > tree_axes;
   const auto packs = wide ? transpose_packs(op, points) : Scratch<Pack<T>>();
   const auto least = op.scratch<T>(points.count);
@@ -168,6 +188,9 @@ void sample(const Operation& op, const FarthestProblem& problem) {
     }
     const Sampling<T> sampling{{points, packs.data(), least.data()},
                                static_cast<const SamplingBlock*>(table.data()) + begin,
+                               listed - begin,
+                               plan.min_listed_rows,
+                               clouds,
                                posts.data(),
                                problem.indices,
                                static_cast<T*>(problem.distances)};
@@ -179,7 +202,7 @@ void sample(const Operation& op, const FarthestProblem& problem) {
 }  // namespace
 
 void sample_farthest(const Operation& op, const FarthestProblem& problem) {
-  if (problem.clouds.back().end_pick == 0) return;
+  if (problem.clouds.first_pick(problem.clouds.size()) == 0) return;
   visit_points(problem.points.dtype, [&]<class T>(T) { sample<T>(op, problem); });
 }
 

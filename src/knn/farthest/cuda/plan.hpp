@@ -2,6 +2,9 @@
 // on the host.
 #pragma once
 
+#include <utility>
+#include <vector>
+
 #include "knn/farthest/farthest.hpp"
 
 namespace plait::detail::neighbors::cuda {
@@ -30,49 +33,73 @@ struct SamplingLaunch {
   bool cooperative;
 };
 
+/// Block `blocks.size() + c`, if a launch has it, samples cloud c alone unless that is listed. So
+/// many small clouds need no table.
 struct SamplingPlan {
   std::vector<SamplingBlock> blocks;
+  /// The rows from which a cloud is listed in `blocks`.
+  int64_t min_listed_rows;
   std::vector<SamplingLaunch> launches;
 };
 
-/// Returns the threads that a cloud can use. It gets as few as can hold it, since each pick waits
-/// for all of them, and wider rows get more threads in proportion.
-inline int64_t wanted_threads(const CloudPicks& cloud, int dims, int value_bytes) {
+/// Returns the rows that one thread takes. A cloud gets as few threads as can hold it, since each
+/// pick waits for all of them, and wider rows get more threads in proportion.
+inline int64_t thread_rows(int dims, int value_bytes) {
   const int held = held_column_bytes / value_bytes;
-  const int64_t each = dims <= tree_axes ? held : max(held / 2 / ceil_div(dims, tree_axes), 1);
-  return max<int64_t>(ceil_div(cloud.end - cloud.begin, each), 1);
+  return dims <= tree_axes ? held : max(held / 2 / ceil_div(dims, tree_axes), 1);
 }
 
 /// Gives each cloud a block, and a large one up to its share of the multiprocessors by its rows
 /// times its picks. If the blocks are too many to run at once, the teams get a launch of their own.
-inline SamplingPlan plan_sampling(const std::vector<CloudPicks>& clouds, int dims, int value_bytes,
+inline SamplingPlan plan_sampling(const SampledClouds& clouds, int dims, int value_bytes,
                                   int multiprocessors) {
   const auto work_of = [](const CloudPicks& cloud) {
-    const auto rows = static_cast<double>(cloud.end - cloud.begin);
-    return rows * min(rows, static_cast<double>(cloud.end_pick - cloud.first_pick));
+    const int64_t rows = cloud.end - cloud.begin;
+    return static_cast<double>(rows * min(rows, cloud.end_pick - cloud.first_pick));
   };
+  const int64_t each = thread_rows(dims, value_bytes);
+  const int64_t block_rows = each * max_sampling_threads;
+  const auto threads_for = [&](int64_t rows, int64_t team) {
+    const int64_t warps = ceil_div(rows, each * 32 * team);
+    return static_cast<int>(clamp<int64_t>(32 * warps, 32, max_sampling_threads));
+  };
+  SamplingPlan plan{{}, clouds.size() > multiprocessors ? block_rows + 1 : 0, {}};
+  std::vector<CloudPicks> listed;
+  int64_t largest_unlisted = -1;
+  for (int64_t number = 0, begin = 0; number < clouds.size(); ++number) {
+    const int64_t end = clouds.batches.begin(number + 1);
+    const int64_t rows = end - std::exchange(begin, end);
+    if (rows < plan.min_listed_rows) {
+      largest_unlisted = max(largest_unlisted, rows);
+    } else if (const CloudPicks cloud = clouds[number]; cloud.end_pick > cloud.first_pick) {
+      listed.push_back(cloud);
+    }
+  }
   double work = 0;
-  for (const CloudPicks& cloud : clouds) work += work_of(cloud);
+  for (int64_t number = 0; !listed.empty() && number < clouds.size(); ++number) {
+    work += work_of(clouds[number]);
+  }
 
-  SamplingPlan plan;
-  plan.blocks.reserve(clouds.size() + multiprocessors);
   for (const bool shared : {true, false}) {
     SamplingLaunch launch{std::ssize(plan.blocks), 0, 0, shared};
-    for (const CloudPicks& cloud : clouds) {
-      const int64_t wanted = wanted_threads(cloud, dims, value_bytes);
-      int64_t team = ceil_div<int64_t>(wanted, max_sampling_threads);
-      if (team > 1) {
-        const auto share = static_cast<int64_t>(multiprocessors * work_of(cloud) / max(work, 1.0));
-        team = clamp<int64_t>(share, 1, max<int64_t>(team, usual_team));
+    for (const CloudPicks& cloud : listed) {
+      const int64_t rows = cloud.end - cloud.begin;
+      int64_t team = 1;
+      if (rows > block_rows) {
+        const auto share = static_cast<int64_t>(multiprocessors * work_of(cloud) / work);
+        team = clamp<int64_t>(share, 1, max<int64_t>(ceil_div(rows, block_rows), usual_team));
       }
-      if ((team > 1) != shared || cloud.end_pick == cloud.first_pick) continue;
+      if ((team > 1) != shared) continue;
       for (int32_t member = 0; member < team; ++member) {
         plan.blocks.push_back({cloud, static_cast<int32_t>(team), member});
       }
-      const int64_t threads = min<int64_t>(ceil_div(wanted, 32 * team) * 32, max_sampling_threads);
-      launch.threads = max(launch.threads, static_cast<int>(threads));
+      launch.threads = max(launch.threads, threads_for(rows, team));
     }
     launch.end = std::ssize(plan.blocks);
+    if (!shared && largest_unlisted >= 0) {
+      launch.end += clouds.size();
+      launch.threads = max(launch.threads, threads_for(largest_unlisted, 1));
+    }
     if (!plan.launches.empty() && launch.end <= multiprocessors) {
       plan.launches[0].end = launch.end;
       plan.launches[0].threads = max(plan.launches[0].threads, launch.threads);
