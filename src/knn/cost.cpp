@@ -56,9 +56,11 @@ struct Work {
 double gpu_spatial_time(const Work& w) {
   using namespace gpu_spatial_cost;
   const double words_per_dim = w.words / w.dims;
-  const double query = query_ns + w.k * (neighbor_ns + w.k * squared_k_ns);
+  const double merged = min<double>(w.k, min_bucketed_neighbors);
+  const double query = query_ns + w.k * (neighbor_ns + merged * squared_k_ns);
+  const double full = w.k < min_bucketed_neighbors ? full_queries : bucketed_full_queries;
   return call_ns + w.unbuilt * (build_ns + w.references * build_reference_ns) +
-         max(w.queries, full_queries) * query * words_per_dim;
+         max(w.queries, full) * query * words_per_dim;
 }
 
 double gpu_filter_time(const Work& w, int64_t k) {
@@ -108,7 +110,9 @@ double gpu_warp_scan_time(const Work& w, int64_t k, KnnAlgorithm algorithm) {
   const double list = algorithm == bitonic ? bitonic_query_ns + w.entries * bitonic_entry_ns
                                            : long_list_query_ns + w.entries * long_list_entry_ns +
                                                  passes * w.k * long_list_slot_ns;
-  return call_ns + w.references * w.words * transpose_word_ns +
+  const double used_slices = min(slices, std::floor(full_queries / max(w.queries, 1.0)));
+  const double merge = used_slices > 1 ? used_slices * w.k * merged_slot_ns : 0;
+  return call_ns + w.references * w.words * transpose_word_ns + merge +
          max(w.queries, full_queries / slices) * (padded * (w.terms + pair_terms) * term_ns + list);
 }
 

@@ -14,6 +14,8 @@ inline constexpr int64_t typical_k = 10;
 inline constexpr int64_t min_points_to_sort_queries = 16384;
 /// On a GPU it aims for this many warps for each multiprocessor, so that each takes several rounds.
 inline constexpr int64_t spatial_warps_per_multiprocessor = 256;
+/// From this k on it selects by buckets. On an H100, a second walk then costs less than the merges.
+inline constexpr int min_bucketed_neighbors = 512;
 
 /// The host takes about 25 ns to weigh a cloud. So it weighs more than `max_weighed_clouds` only if
 /// one has more references than `small_cloud`, for which the choice of a method matters.
@@ -49,7 +51,9 @@ inline constexpr double build_reference_ns = 0.13;
 inline constexpr double full_queries = 8e3;
 inline constexpr double query_ns = 0.5;
 inline constexpr double neighbor_ns = 0.05;
+/// The merges into a list, which end with `min_bucketed_neighbors`.
 inline constexpr double squared_k_ns = 4e-5;
+inline constexpr double bucketed_full_queries = 2.5e3;
 }  // namespace gpu_spatial_cost
 
 namespace gpu_filter_cost {
@@ -120,6 +124,8 @@ inline constexpr double tile_references = 256;
 inline constexpr double term_ns = 8e-5;
 /// The overhead of a pair, in terms.
 inline constexpr double pair_terms = 4;
+/// One warp merges the lists of a query's slices, and takes this long for each of their slots.
+inline constexpr double merged_slot_ns = 15;
 inline constexpr double bitonic_query_ns = 0.5;
 inline constexpr double bitonic_entry_ns = 0.013;
 inline constexpr double long_list_query_ns = 3;

@@ -140,7 +140,7 @@ TEST_P(SpatialSearch, EqualsTheDirectSearchOnEveryLayout) {
 }
 
 TEST_P(SpatialSearch, ServesAnyK) {
-  for (const int64_t k : {1, 2, 15, 17, 32, 33, 64, 65, 128, 129, 1099, 1100, 1200}) {
+  for (const int64_t k : {1, 2, 15, 17, 32, 33, 64, 65, 128, 129, 511, 512, 1099, 1100, 1200}) {
     for (const Layout layout : {grid, hostile}) {
       expect_both_types(context(), {layout, 3, k, {0, 1100}, {0, 30}});
     }

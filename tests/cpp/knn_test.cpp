@@ -376,10 +376,17 @@ TEST(KnnPlan, AutoFollowsTheShape) {
     EXPECT_EQ(chosen(500'000, 100, 5, 3), insertion);
     EXPECT_EQ(chosen(5000, 400'000, 96, 12), filter);
     EXPECT_EQ(chosen(200'000, 200'000, 3, 12), spatial);
+    EXPECT_EQ(chosen(2000, 2'000'000, 3, 20'000), spatial);
     EXPECT_NE(chosen(5000, 2000, 8, 1000), bitonic);
   }
   EXPECT_NE(detail::neighbors::choose_algorithm({5000, 400'000, 2, 96, 12, DType::float32, true}),
             filter);
+}
+
+TEST(KnnPlan, AFewQueriesUseTheTreeThatAnIndexHas) {
+  detail::neighbors::SearchShape shape{3, 2'000'000, 1, 3, 80, DType::float32, true};
+  shape.has_spatial = true;
+  EXPECT_EQ(detail::neighbors::choose_algorithm(shape), spatial);
 }
 
 }  // namespace

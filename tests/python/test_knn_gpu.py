@@ -1,5 +1,7 @@
 """Shapes for which a GPU has kernels of their own. The CPU's direct search is the reference."""
 
+from functools import partial
+
 import numpy as np
 import pytest
 from search_reference import awkward
@@ -152,6 +154,42 @@ def test_long_lists(cuda, dims, metric, algorithm, k):
         points = awkward(count, dims, dtype)
         found = plait.knn(on_gpu(points[:9]), on_gpu(points), k, metric=metric, algorithm=algorithm)
         assert_equal(found, plait.knn(points[:9], points, k, metric=metric, algorithm="insertion"))
+
+
+def scales(random, count, dims):
+    """Clusters that lie within each other, each far smaller than the last."""
+    return random.normal(size=(count, dims)) * 2.0 ** (-9 * random.integers(8, size=(count, 1)))
+
+
+LAYOUTS = {
+    "uniform": lambda random, count, dims: random.random((count, dims)),
+    "awkward": lambda random, count, dims: awkward(count, dims, "d"),
+    "two values": lambda random, count, dims: random.integers(2, size=(count, dims)),
+    "huge": lambda random, count, dims: random.normal(size=(count, dims)) * 1e19,
+    "scales": scales,
+}
+
+
+@pytest.mark.parametrize("layout", LAYOUTS)
+@pytest.mark.parametrize(("dims", "dtype"), [(3, "f"), (1, "f"), (2, "d")])
+def test_a_spatial_search_that_selects_by_buckets(cuda, layout, dims, dtype):
+    random = np.random.default_rng(0)
+    points = LAYOUTS[layout](random, 20_000, dims).astype(dtype)
+    clouds = {
+        "query_batch_dims": [0, 5, 10, 20, 40],
+        "reference_batch_dims": [0, 0, 1, 1300, 20_000],
+    }
+    searches = (
+        partial(plait.knn, k=1300, **clouds),
+        partial(plait.radius_neighbors, radius=0.5, max_neighbors=2049),
+        partial(plait.knn, k=5000, metric="euclidean"),
+    )
+    for search in searches:
+        found = search(on_gpu(points[:40]), on_gpu(points), algorithm="spatial")
+        assert_equal(found, search(points[:40], points, algorithm="insertion"))
+    few, options = points[:1500], {"exclude_self": True, "k": 1499}
+    found = plait.knn(on_gpu(few), on_gpu(few), algorithm="spatial", **options)
+    assert_equal(found, plait.knn(few, few, algorithm="insertion", **options))
 
 
 @pytest.mark.parametrize("dims", [3, 48])

@@ -13,13 +13,34 @@ class RowList {
 
   __device__ __forceinline__ RowList(const SearchProblem& problem, int64_t query,
                                      const Storage& /*none*/)
-      : problem_(problem), query_(query), length_(min(problem.k, problem.references.count() + 1)) {}
+      : problem_(problem),
+        first_(query * problem.k),
+        slots_(problem.k),
+        length_(min(problem.k, problem.references.count() + 1)) {}
+
+  /// Returns the slots [begin, end) as a list of their own. `begin` is at most the references.
+  __device__ __forceinline__ RowList part(int64_t begin, int64_t end) const {
+    RowList list = *this;
+    list.first_ += begin;
+    list.slots_ = end - begin;
+    list.length_ = min(end, length_) - begin;
+    return list;
+  }
 
   __device__ __forceinline__ void clear() const {
-    for (int64_t slot = lane_id(); slot < problem_.k; slot += warp_size) {
+    for (int64_t slot = lane_id(); slot < slots_; slot += warp_size) {
       set(slot, Candidate<T>::none());
     }
     __syncwarp();
+  }
+
+  __device__ __forceinline__ void set(int64_t slot, Candidate<T> entry) const {
+    if constexpr (std::is_integral_v<T>) {
+      distances()[slot] = entry.distance;
+    } else {
+      distances()[slot] = value_of(entry.distance);
+    }
+    problem_.indices.set(first_ + slot, static_cast<int32_t>(entry.index));
   }
 
   /// Takes in up to 256 candidates, and returns the k-th distance. `staged` has room for that many.
@@ -41,6 +62,21 @@ class RowList {
                                                  int64_t filled) const {
     count > 4 * warp_size ? sort<8>(staged, count) : sort<4>(staged, count);
     merge(staged, count, min(filled, length_));
+  }
+
+  /// Sorts entries that were `set`, 256 at a time. It is quick if each lies near its place.
+  __device__ __forceinline__ void sort_in_place(Candidate<T>* staged) const {
+    constexpr int batch = 8 * warp_size;
+    __syncwarp();
+#pragma unroll 1
+    for (int64_t sorted = 0; sorted < length_; sorted += batch) {
+#pragma unroll
+      for (int i = 0; i < batch; i += warp_size) {
+        staged[i + lane_id()] = at(min(sorted + i + lane_id(), length_ - 1));
+      }
+      __syncwarp();
+      sort_and_merge(staged, static_cast<int>(min<int64_t>(length_ - sorted, batch)), sorted);
+    }
   }
 
   /// Inserts each lane's candidate. Entries move up in one pass from the end, each by the number of
@@ -119,25 +155,18 @@ class RowList {
   }
 
   __device__ __forceinline__ T* distances() const {
-    return static_cast<T*>(problem_.distances) + query_ * problem_.k;
+    return static_cast<T*>(problem_.distances) + first_;
   }
   __device__ __forceinline__ Candidate<T> at(int64_t slot) const {
     // The low half of an int64 index is the whole of it.
     const auto* words = static_cast<const uint32_t*>(problem_.indices.data);
-    return {words[(query_ * problem_.k + slot) * (problem_.indices.size / 4)],
-            bits_of(distances()[slot])};
-  }
-  __device__ __forceinline__ void set(int64_t slot, Candidate<T> entry) const {
-    if constexpr (std::is_integral_v<T>) {
-      distances()[slot] = entry.distance;
-    } else {
-      distances()[slot] = value_of(entry.distance);
-    }
-    problem_.indices.set(query_ * problem_.k + slot, static_cast<int32_t>(entry.index));
+    return {words[(first_ + slot) * (problem_.indices.size / 4)], bits_of(distances()[slot])};
   }
 
   const SearchProblem& problem_;
-  int64_t query_;
+  /// The place of the first slot in the result.
+  int64_t first_;
+  int64_t slots_;
   /// Entries past this stay missing.
   int64_t length_;
 };
@@ -158,7 +187,10 @@ class OfferedList {
 
   __device__ __forceinline__ OfferedList(const SearchProblem& problem, int64_t query,
                                          Storage& storage, Candidate<T> limit)
-      : list_(problem, query, {}), staged_(storage.staged), worst_(limit) {
+      : OfferedList({problem, query, {}}, storage, limit) {}
+  __device__ __forceinline__ OfferedList(const RowList<T>& list, Storage& storage,
+                                         Candidate<T> limit)
+      : list_(list), staged_(storage.staged), worst_(limit) {
     list_.clear();
   }
 

@@ -17,13 +17,18 @@ struct Probe {
     return !Batched || (child >= query.begin >> shift && child <= (query.end - 1) >> shift);
   }
 
+  /// The reference at a place on the curve.
+  __device__ __forceinline__ Candidate<T> measure(int place) const {
+    const TreePoint<T> point = load_point(static_cast<const TreePoint<T>*>(tree.leaves) + place);
+    return {point.index, bits_of(squared_distance(query.point, point.at, tree_axes))};
+  }
+
   /// This lane's reference in a leaf, and whether it comes before `worst`.
   __device__ __forceinline__ bool reference(int leaf, Candidate<T> worst,
                                             Candidate<T>& found) const {
     const int place = leaf * fan_out + lane_id();
-    const TreePoint<T> point = load_point(static_cast<const TreePoint<T>*>(tree.leaves) + place);
-    found = {point.index, bits_of(squared_distance(query.point, point.at, tree_axes))};
-    return before(found, worst) && static_cast<int32_t>(point.index) != query.self &&
+    found = measure(place);
+    return before(found, worst) && static_cast<int32_t>(found.index) != query.self &&
            in_cloud(place, 0);
   }
 

@@ -5,7 +5,7 @@
 //
 // A search scans the query's home leaf, then climbs: at each level it takes the boxes beside the
 // one that it came from, nearest first, for as long as they could hold a better neighbour.
-#include "knn/spatial/cuda/probe.cuh"
+#include "knn/spatial/cuda/bucket_select.cuh"
 #include "knn/tuning.hpp"
 
 namespace plait::detail::neighbors::cuda {
@@ -75,7 +75,7 @@ struct WarpStorage {
 };
 
 template <class T, bool Batched, class List>
-__global__ void __launch_bounds__(warps* warp_size, 8)
+__global__ void __launch_bounds__(warps* warp_size, std::is_same_v<List, BucketSelect<T>> ? 4 : 8)
     search_kernel(const __grid_constant__ TreeSearch search, int run) {
   __shared__ WarpStorage<T, List> storages[warps];
   // The shuffle tells the compiler that a warp agrees on this.
@@ -88,14 +88,21 @@ __global__ void __launch_bounds__(warps* warp_size, 8)
   const Candidate<T> limit{no_index, bits_of(search.problem.limit<T>())};
   for (int i = 0; i < count; ++i) {
     const TreeQuery<T> query = storage.queries[i];
-    List list(search.problem, query.row, storage.list, limit);
-    if (query.begin < query.end) walk(Probe<T, Batched>{search.tree, query}, list, storage.paused);
-    list.finish();
+    const Probe<T, Batched> probe{search.tree, query};
+    if constexpr (std::is_same_v<List, BucketSelect<T>>) {
+      List::search(search.problem, probe, storage.list, limit,
+                   [&](auto& list) { walk(probe, list, storage.paused); });
+    } else {
+      List list(search.problem, query.row, storage.list, limit);
+      if (query.begin < query.end) walk(probe, list, storage.paused);
+      list.finish();
+    }
   }
 }
 
 template <class T>
 auto kernel_for(const SearchProblem& problem) {
+  if (problem.k >= min_bucketed_neighbors) return search_kernel<T, true, BucketSelect<T>>;
   if (problem.k >= min_buffered_neighbors) return search_kernel<T, true, LongList<T, true>>;
   if (problem.k > 4 * warp_size) return search_kernel<T, true, LongList<T, false>>;
   if (problem.k > 2 * warp_size) return search_kernel<T, true, LaneList<T, 4>>;
