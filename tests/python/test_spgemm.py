@@ -199,6 +199,18 @@ def test_hub_rows_of_more_terms_and_columns_than_one_batch(on):
     expect_scipys_product(on, a, b)
 
 
+def test_long_sums_keep_their_order_across_batches(on):
+    """Each batch takes a part of every hub, one of which has no terms at all."""
+    random = np.random.default_rng(0)
+    a = random.choice(np.float32([2**-9, 1, 2**9]), (24, 90_000))
+    a[5, 20_000:] = a[9, 50_001:] = 0
+    b = np.float32(random.integers(4, size=(90_000, 4)))
+    b[:20_000] = 0
+    a, b = sp.csr_array(a), sp.csr_array(b)
+    result = matmul(moved(on, a), moved(on, b))
+    np.testing.assert_array_equal(on.host(result.to_dense()), (a @ b).toarray())
+
+
 @pytest.mark.parametrize("mask_entries", [3, 600])
 def test_a_mask_is_searched_for_in_the_long_rows_of_b(on, mask_entries):
     b = with_hubs(300, 12_000, [0, 100, 299], 0)

@@ -59,6 +59,8 @@ inline constexpr std::int64_t spgemm_plain_spread = 4;
 inline constexpr int spgemm_hub_entries = 16384;
 /// The hubs' terms that are sorted at once, and the words of their bitmaps that are held at once.
 inline constexpr int spgemm_hub_batch = 1 << 22;
+/// The terms of a hub that one warp takes.
+inline constexpr int spgemm_hub_tile_terms = 512;
 /// Roughly, for an H100: the blocks that run at once, and the terms that the GPU sorts and sums
 /// while one block takes one entry of `a`.
 inline constexpr int spgemm_resident_blocks = 1024;

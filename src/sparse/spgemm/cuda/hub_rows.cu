@@ -1,4 +1,4 @@
-// SpGEMM for hub rows, in which a thread owns a term.
+// SpGEMM for hub rows, whose terms the whole GPU shares.
 //
 // The symbolic phase sets bits in global memory. The numeric phase takes the terms in batches, and
 // sorts each by the result's entry, as in the method of Bell, Dalton and Olson: expand, sort and
@@ -7,63 +7,11 @@
 
 #include "primitives/select.hpp"
 #include "sparse/convert/entries.hpp"
-#include "sparse/matmul/cuda/grid.cuh"
-#include "sparse/matmul/cuda/shuffle.cuh"
-#include "sparse/matmul/semirings.hpp"
-#include "sparse/spgemm/tuning.hpp"
+#include "sparse/spgemm/cuda/hub_terms.cuh"
+#include "sparse/spgemm/cuda/sorted_terms.cuh"
 
 namespace plait::detail::sparse_ops::cuda {
 namespace {
-
-/// Finds a term from its number.
-struct HubTerms {
-  struct Term {
-    int64_t hub;
-    int64_t a_entry;
-    int64_t b_entry;
-  };
-
-  BlockRows a;
-  BlockRows b;
-  const int64_t* rows;
-  const int64_t* first_entries;
-  const int64_t* first_terms;
-  int64_t hubs;
-  int64_t entries;
-
-  HubTerms(const SpgemmProblem& problem, const HubRows& found)
-      : a(problem.a),
-        b(problem.b),
-        rows(found.rows.data<int64_t>()),
-        first_entries(found.first_entries.data<int64_t>()),
-        first_terms(found.first_terms.data<int64_t>()),
-        hubs(found.rows.size()),
-        entries(found.first_terms.size() - 1) {}
-
-  /// Returns the first term of one of the hubs' entries.
-  PLAIT_INLINE Term of_entry(int64_t entry) const {
-    const auto has_begun = [&](int64_t hub) { return first_entries[hub] <= entry; };
-    const int64_t hub = last_where<int64_t>(0, hubs - 1, has_begun);
-    const int64_t a_entry = a.pos[rows[hub]] + (entry - first_entries[hub]);
-    return {hub, a_entry, b.pos[a.crd[a_entry]]};
-  }
-
-  PLAIT_INLINE Term operator[](int64_t number) const {
-    const auto has_begun = [&](int64_t entry) { return first_terms[entry] <= number; };
-    const int64_t entry = last_where<int64_t>(0, entries - 1, has_begun);
-    Term term = of_entry(entry);
-    term.b_entry += number - first_terms[entry];
-    return term;
-  }
-
-  /// Returns the entry of `result` that a term adds to, or `result.entries` if it has none.
-  PLAIT_INLINE int64_t place_in(const BlockRows& result, const Term& term) const {
-    const int64_t column = b.crd[term.b_entry];
-    const int64_t end = result.pos[rows[term.hub] + 1];
-    const int64_t entry = result.crd.first_above(result.pos[rows[term.hub]], end, column - 1);
-    return entry < end && result.crd[entry] == column ? entry : result.entries;
-  }
-};
 
 /// Calls body(entry) for each entry of the hubs' rows in `result`.
 template <class Body>
@@ -78,92 +26,77 @@ void for_each_hub_entry(const Operation& op, const HubTerms& terms, const BlockR
   });
 }
 
-/// A batch of terms, sorted by the entries that they add to.
-struct SortedTerms {
-  Integers places;
-  const void* a;
-  const void* b;
-  int count;
-  /// The place of a term that adds to no entry.
-  int64_t nowhere;
+/// Sets the bit of each term's column in its hub's bitmap, of `width` words.
+struct MarkColumns {
+  IndexArray b_crd;
+  uint32_t* words;
+  int64_t first_hub;
+  int64_t width;
+  /// The word that this thread saw last. Without it, all would ask for a narrow bitmap at once.
+  const uint32_t* seen_word = nullptr;
+  uint32_t seen_bits = 0;
 
-  __device__ bool adds_to(int term, int64_t place) const {
-    return term < count && places[term] == place;
+  __device__ void operator()(int64_t /*slot*/, const HubTerm& term) {
+    const int64_t column = b_crd[term.b_entry];
+    const uint32_t bit = 1U << column % 32;
+    uint32_t* word = words + (term.hub - first_hub) * width + column / 32;
+    if (word == seen_word && (seen_bits & bit) != 0) return;
+    seen_word = word;
+    seen_bits = __ldcg(word);
+    if ((seen_bits & bit) != 0) return;
+    const unsigned lanes = __activemask();
+    int is_shared = 0;
+    __match_all_sync(lanes, reinterpret_cast<uintptr_t>(word), &is_shared);
+    const uint32_t bits = is_shared != 0 ? __reduce_or_sync(lanes, bit) : bit;
+    if (is_shared == 0 || lane_id() == lowest_bit(lanes)) atomicOr(word, bits);
+    seen_bits |= bits;
   }
+  __device__ void skip(int64_t /*slot*/) const {}
 };
 
-/// A warp adds the terms of one place, from `first` on. Its lanes load them together.
-template <class SemiringOps, class T>
-__device__ T add_together(const SemiringOps& ops, const SortedTerms& terms, int first,
-                          int64_t place, T sum) {
-  constexpr int each = 64 / max<int>(sizeof(T), 8);
-  for (;; first += each * warp_size) {
-    T a[each];
-    T b[each];
-    int64_t places[each];
-#pragma unroll
-    for (int i = 0; i < each; ++i) {
-      const int term = first + i * warp_size + lane_id();
-      places[i] = terms.places[min(term, terms.count - 1)];
-      a[i] = static_cast<const T*>(terms.a)[min(term, terms.count - 1)];
-      b[i] = static_cast<const T*>(terms.b)[min(term, terms.count - 1)];
-    }
-#pragma unroll
-    for (int i = 0; i < each; ++i) {
-      const bool adds = places[i] == place && first + i * warp_size + lane_id() < terms.count;
-      const int lanes = popcount(__ballot_sync(all_lanes, adds));
-      if (lanes < warp_size) {
-#pragma unroll 1
-        for (int lane = 0; lane < lanes; ++lane)
-          sum = ops.step(sum, from_lane(a[i], lane), from_lane(b[i], lane));
-        return sum;
-      }
-#pragma unroll 16
-      for (int lane = 0; lane < warp_size; ++lane)
-        sum = ops.step(sum, from_lane(a[i], lane), from_lane(b[i], lane));
-    }
-  }
-}
+/// Notes the entries of a mask that have a term.
+struct MarkReached {
+  HubTerms terms;
+  BlockRows mask;
+  uint8_t* reached;
 
-/// The thread of a place's first term adds its terms to c. The warp helps if they are many.
-template <class SemiringOps>
-__global__ void add_sorted_kernel(const __grid_constant__ TypedProduct<SemiringOps> product,
-                                  const __grid_constant__ SortedTerms terms) {
-  using T = typename SemiringOps::Value;
-  auto term = static_cast<int>(global_thread());
-  const int64_t place = term < terms.count ? terms.places[term] : terms.nowhere;
-  const bool is_first = place != terms.nowhere && (term == 0 || terms.places[term - 1] != place);
-  T sum = is_first ? product.c_data()[place] : product.ops.zero();
-  for (int done = 0; is_first && done < warp_size && terms.adds_to(term, place); ++done, ++term) {
-    sum = product.ops.step(sum, static_cast<const T*>(terms.a)[term],
-                           static_cast<const T*>(terms.b)[term]);
+  __device__ void operator()(int64_t /*slot*/, const HubTerm& term) const {
+    const int64_t entry = terms.place_in(mask, term);
+    if (entry < mask.entries) reached[entry] = 1;
   }
-  for (unsigned left = __ballot_sync(all_lanes, is_first && terms.adds_to(term, place)); left != 0;
-       left &= left - 1) {
-    const int lane = lowest_bit(left);
-    const T whole = add_together(product.ops, terms, from_lane(term, lane), from_lane(place, lane),
-                                 from_lane(sum, lane));
-    if (lane_id() == lane) sum = whole;
-  }
-  if (is_first) product.c_data()[place] = sum;
-}
+  __device__ void skip(int64_t /*slot*/) const {}
+};
 
-/// Returns the columns of a SortedTerms, for `count` terms from `first` on.
-std::vector<HeldColumn> sort_batch(const Operation& op, const HubTerms& terms, int64_t first,
-                                   int64_t count, const BlockRows& result, const Product& product) {
+/// Writes the columns of a SortedTerms, before they are sorted.
+struct ExpandTerms {
+  HubTerms terms;
+  BlockRows result;
+  Column a_values;
+  Column b_values;
+  IntegerSink places;
+  void* a;
+  void* b;
+
+  __device__ void operator()(int64_t slot, const HubTerm& term) const {
+    a_values.copy(term.a_entry, a, slot);
+    b_values.copy(term.b_entry, b, slot);
+    places.set(slot, terms.place_in(result, term));
+  }
+  __device__ void skip(int64_t slot) const { places.set(slot, result.entries); }
+};
+
+/// Returns the columns of a SortedTerms, for a batch of `count` slots.
+std::vector<HeldColumn> sort_batch(const Operation& op, const SpgemmProblem& problem,
+                                   const TermBatch& batch, int64_t count, const BlockRows& result,
+                                   const Product& product) {
   std::vector<HeldColumn> columns;
   const IntegerSink places = columns.emplace_back(op, index_type_for(result.entries), count).sink();
   void* a = columns.emplace_back(op, product.dtype, count).mutable_data();
   void* b = columns.emplace_back(op, product.dtype, count).mutable_data();
-  const Column a_values = Column::packed(product.values, product.dtype);
-  const Column b_values = Column::packed(product.b, product.dtype);
-  for_each(
-      op, count, PLAIT_LAMBDA(int64_t i) {
-        const HubTerms::Term term = terms[first + i];
-        places.set(i, terms.place_in(result, term));
-        a_values.copy(term.a_entry, a, i);
-        b_values.copy(term.b_entry, b, i);
-      });
+  const HubTerms terms(problem, *problem.hubs);
+  for_each_hub_term(op, problem, batch, 0, terms.hubs,
+                    ExpandTerms{terms, result, Column::packed(product.values, product.dtype),
+                                Column::packed(product.b, product.dtype), places, a, b});
   sort_columns(op, count, columns, 3, {{0, 0, bit_length(result.entries)}});
   return columns;
 }
@@ -229,15 +162,13 @@ std::optional<HubRows> find_hubs(const Operation& op, const SpgemmProblem& probl
   const HubTerms terms(problem, found);
   for_each(
       op, terms.entries, PLAIT_LAMBDA(int64_t entry) {
-        const HubTerms::Term first = terms.of_entry(entry);
-        first_terms[entry] = terms.b.pos[terms.a.crd[first.a_entry] + 1] - first.b_entry;
+        const int64_t k = terms.a.crd[terms.a_entry_of(entry)];
+        first_terms[entry] = terms.b.pos[k + 1] - terms.b.pos[k];
       });
   exclusive_scan(op, first_terms, terms.entries + 1);
   const auto memory = op.scratch<int64_t>(hubs + 1);
   int64_t* hub_terms = memory.data();
-  for_each(
-      op, hubs + 1,
-      PLAIT_LAMBDA(int64_t hub) { hub_terms[hub] = first_terms[first_entries[hub]]; });
+  for_each(op, hubs + 1, PLAIT_LAMBDA(int64_t hub) { hub_terms[hub] = terms.first_term(hub); });
   found.hub_terms = on_host(op, hub_terms, hubs + 1);
   if (!is_worth_sharing(problem, hub_entries, found.hub_terms.back())) return std::nullopt;
   return found;
@@ -254,14 +185,9 @@ void find_hub_columns(const Operation& op, const SpgemmProblem& problem, int64_t
   int64_t* ranks = rank_memory.data();
   for (int64_t first = 0; first < terms.hubs; first += group) {
     const int64_t hubs = min(group, terms.hubs - first);
-    const int64_t first_term = problem.hubs->hub_terms[first];
     fill_bytes(op, words, hubs * width * int64_t{sizeof *words});
-    for_each(op, problem.hubs->hub_terms[first + hubs] - first_term, [=] __device__(int64_t i) {
-      const HubTerms::Term term = terms[first_term + i];
-      const int64_t column = terms.b.crd[term.b_entry];
-      uint32_t* word = words + (term.hub - first) * width + column / 32;
-      if ((__ldcg(word) >> column % 32 & 1) == 0) atomicOr(word, 1U << column % 32);
-    });
+    for_each_hub_term(op, problem, {}, first, first + hubs,
+                      MarkColumns{terms.b.crd, words, first, width});
     for_each(op, hubs * width, PLAIT_LAMBDA(int64_t word) { ranks[word] = popcount(words[word]); });
     exclusive_scan(op, ranks, hubs * width + 1);
     const int64_t* rows = terms.rows + first;
@@ -285,26 +211,25 @@ void mark_reached_by_hubs(const Operation& op, const SpgemmProblem& problem, con
                           uint8_t* reached) {
   const HubTerms terms(problem, *problem.hubs);
   for_each_hub_entry(op, terms, mask, PLAIT_LAMBDA(int64_t entry) { reached[entry] = 0; });
-  for_each(
-      op, problem.hubs->hub_terms.back(), PLAIT_LAMBDA(int64_t number) {
-        const int64_t entry = terms.place_in(mask, terms[number]);
-        if (entry < mask.entries) reached[entry] = 1;
-      });
+  for_each_hub_term(op, problem, {}, 0, terms.hubs, MarkReached{terms, mask, reached});
 }
 
 void sum_hub_terms(const Operation& op, const SpgemmProblem& problem, const BlockRows& result,
                    const Product& product) {
   const HubTerms terms(problem, *problem.hubs);
   const int64_t total = problem.hubs->hub_terms.back();
+  if (total == 0) return;
+  // Each batch has a share of every hub, so the long sums of different hubs run side by side.
+  TermBatch batch{0, ceil_div<int64_t>(total, spgemm_hub_batch)};
+  const auto count = static_cast<int>(batch.first_tile(terms.hubs, total) * TermBatch::tile_terms);
   visit_semiring(product, [&]<class SemiringOps>(const TypedProduct<SemiringOps>& typed) {
     for_each_hub_entry(op, terms, result, FrameSum<SemiringOps>{typed, false});
-    for (int64_t first = 0; first < total; first += spgemm_hub_batch) {
-      const auto count = static_cast<int>(min<int64_t>(total - first, spgemm_hub_batch));
-      const std::vector<HeldColumn> batch = sort_batch(op, terms, first, count, result, product);
+    for (; batch.number < batch.batches; ++batch.number) {
+      const std::vector<HeldColumn> held = sort_batch(op, problem, batch, count, result, product);
       const SortedTerms sorted{
-          {batch[0].data, batch[0].size == 8}, batch[1].data, batch[2].data, count, result.entries};
-      launch(op, add_sorted_kernel<SemiringOps>, grid_for(count, spgemm_block_threads), typed,
-             sorted);
+          {held[0].data, held[0].size == 8}, held[1].data, held[2].data, count, result.entries};
+      launch(op, add_sorted_kernel<SemiringOps>,
+             grid_for(ceil_div(count, adding_rounds), spgemm_block_threads), typed, sorted);
     }
     for_each_hub_entry(op, terms, result, FrameSum<SemiringOps>{typed, true});
   });
