@@ -36,6 +36,13 @@ UnaryOp operator_of(const Call& call, nb::handle name) {
   fail(call.name(), "op must be one of ", names, "got ", nb::repr(name).c_str());
 }
 
+/// A factor. A plain int or float takes no call of Python, during which a GPU would be idle.
+std::complex<double> factor_of(const Call& call, const char* argument, nb::handle value) {
+  if (PyFloat_CheckExact(value.ptr())) return PyFloat_AsDouble(value.ptr());
+  if (int32_t whole = 0; PyLong_CheckExact(value.ptr()) && nb::try_cast(value, whole)) return whole;
+  return call.complex(argument, value);
+}
+
 /// The order of the axes, given as integers or as text such as "nchw->nhwc".
 Dims axes_of(const Call& call, nb::handle axes, int rank) {
   if (!nb::isinstance<nb::str>(axes)) return call.integers("axes", axes);
@@ -67,8 +74,8 @@ nb::object permute(nb::handle a, nb::handle axes, nb::handle alpha, nb::handle b
   Call call("permute");
   const View input = call.input("a", a);
   const Dims order = axes_of(call, axes, input.rank());
-  const PermuteOptions options{call.complex("alpha", alpha), operator_of(call, op),
-                               call.dtype("dtype", dtype), call.complex("beta", beta)};
+  const PermuteOptions options{factor_of(call, "alpha", alpha), operator_of(call, op),
+                               call.dtype("dtype", dtype), factor_of(call, "beta", beta)};
   if (out.is_none()) {
     return call.output(call.run(
         [&](const Context& context) { return plait::permute(context, input, order, options); }));
@@ -178,7 +185,7 @@ class PermutationPlan {
     const View in = raw_a ? at_address("a", a, options_.dtype) : call.input("a", a);
     const View out = raw_b ? at_address("b", b, options_.out_dtype.value_or(options_.dtype))
                            : call.writable("b", b);
-    const Factors factors{call.complex("alpha", alpha), call.complex("beta", beta)};
+    const Factors factors{factor_of(call, "alpha", alpha), factor_of(call, "beta", beta)};
     const Device device = in.device();
     if (device != device_.value_or(device)) {
       fail(plan_name, "a must be on the plan's device, ", *device_, ", got ", device);

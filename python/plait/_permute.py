@@ -52,8 +52,12 @@ def permute(
         from plait._permute_gradient import permuted
 
         return permuted(a, axes, alpha, op, dtype)
-    if bits.carrier_of(getattr(a, "dtype", None)) is None:
+    try:  # a GPU is idle until the launch, so the rare types are looked for only afterwards
         result = _core.permute(a, axes, alpha=alpha, beta=beta, op=op, dtype=dtype, out=out)
+    except Exception:
+        if bits.carrier_of(getattr(a, "dtype", None)) is None:
+            raise
+    else:
         if dtype is not None and dtype_name(getattr(result, "dtype", dtype)) != dtype_name(dtype):
             raise ValueError(f"permute: JAX has {dtype_name(dtype)} only with jax_enable_x64")
         return result
