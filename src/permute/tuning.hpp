@@ -141,8 +141,10 @@ inline constexpr int min_resident_blocks = 4;
 struct UnalignedCosts {
   /// The time to load an element again where tiles overlap, as a share of the time to copy it.
   double per_reload;
-  /// The overheads, in bytes, of a tile, of an input run and of an output run.
+  /// The overhead of a tile, in bytes, and the share of time that each byte of its size adds.
   double per_tile;
+  double per_tile_byte;
+  /// The overheads, in bytes, of an input run and of an output run.
   double per_read;
   double per_write;
   /// The overhead, in bytes, of the partial sectors at the ends of an unbroken stretch of output.
@@ -152,30 +154,43 @@ struct UnalignedCosts {
   double per_idle_ring = 0;
   double per_store = 0;
 };
-inline constexpr UnalignedCosts unaligned_costs_1_byte{.per_reload = 0.4,
-                                                       .per_tile = 3500,
-                                                       .per_read = 7,
+inline constexpr UnalignedCosts unaligned_costs_1_byte{.per_reload = 0.32,
+                                                       .per_tile = 980,
+                                                       .per_tile_byte = 6.2e-6,
+                                                       .per_read = 8.3,
                                                        .per_write = 0,
-                                                       .per_partial_write = 40,
-                                                       .per_idle_ring = 0.04,
-                                                       .per_store = 0.04};
-inline constexpr UnalignedCosts unaligned_costs_2_bytes{.per_reload = 0.25,
-                                                        .per_tile = 1500,
-                                                        .per_read = 6,
-                                                        .per_write = 0,
-                                                        .per_partial_write = 26,
-                                                        .per_idle_ring = 0.015,
-                                                        .per_store = 0.03};
-inline constexpr UnalignedCosts unaligned_wide_costs{
-    .per_reload = 0.4, .per_tile = 600, .per_read = 12, .per_write = 8, .per_partial_write = 80};
+                                                       .per_partial_write = 43,
+                                                       .per_idle_ring = 0.069,
+                                                       .per_store = 0.042};
+inline constexpr UnalignedCosts unaligned_costs_2_bytes{.per_reload = 0.26,
+                                                        .per_tile = 360,
+                                                        .per_tile_byte = 3.8e-6,
+                                                        .per_read = 7.7,
+                                                        .per_write = 1.1,
+                                                        .per_partial_write = 35,
+                                                        .per_idle_ring = 0.034,
+                                                        .per_store = 0.065};
+inline constexpr UnalignedCosts unaligned_wide_costs{.per_reload = 0.19,
+                                                     .per_tile = 480,
+                                                     .per_tile_byte = 6.1e-6,
+                                                     .per_read = 7.8,
+                                                     .per_write = 0,
+                                                     .per_partial_write = 16};
 
-/// The bytes of the largest tile.
-inline constexpr int unaligned_tile_bytes = 24 << 10;
+/// The bytes of the largest tile, for narrow elements and for wide ones.
+inline constexpr int narrow_tile_bytes = 24 << 10;
+inline constexpr int wide_tile_bytes = 12 << 10;
+/// Up to these bytes, a tile gets `small_tile_threads`.
+inline constexpr int small_narrow_tile_bytes = 13000;
+inline constexpr int small_wide_tile_bytes = 7000;
 /// The bytes of the longest input row. That of narrow elements fits a ring of 512.
 inline constexpr int narrow_row_bytes = 496;
 inline constexpr int wide_row_bytes = 512;
-/// The most tiles across a strip.
-inline constexpr int unaligned_strip_width = 4;
+/// The most tiles across a strip. The lines at a strip's edges are read twice.
+inline constexpr int unaligned_strip_width = 8;
+/// The estimated time from which an aligned tile whose output runs begin within sectors gives way
+/// to an unaligned one, which writes whole sectors.
+inline constexpr double split_sectors_cost = 1.35;
 /// The estimated time, where a copy takes 1, from which the tiled transpose is used instead.
 inline constexpr double unaligned_max_cost = 2;
 /// What an input row costs beyond its own bytes: its entry in a table, and the sectors that it
@@ -201,13 +216,17 @@ inline constexpr TileCosts gpu_axpby_costs{.max_bytes = gpu_max_tile_bytes,
                                            .sector_bytes = sector};
 inline constexpr TileOrder axpby_tile_order{.write_bytes = 4096, .read_bytes = 4096};
 inline constexpr int axpby_small_tile_bytes = 10000;
-inline constexpr UnalignedCosts unaligned_axpby_costs{
-    .per_reload = 0.8, .per_tile = 600, .per_read = 4, .per_write = 8, .per_partial_write = 80};
-/// The bytes of the largest unaligned tile, if either type is narrow and if both are wide.
+inline constexpr UnalignedCosts unaligned_axpby_costs{.per_reload = 0.8,
+                                                      .per_tile = 600,
+                                                      .per_tile_byte = 0,
+                                                      .per_read = 4,
+                                                      .per_write = 8,
+                                                      .per_partial_write = 80};
+/// The bytes of the largest unaligned tile, for a narrow input and for a wide one.
 inline constexpr int narrow_axpby_tile_bytes = 20 << 10;
-inline constexpr int wide_axpby_tile_bytes = 8 << 10;
-/// Those small tiles are walked along the whole input. Narrow strips gain 2% on random shapes, but
-/// lose 3% on reversed axes.
+inline constexpr int wide_axpby_tile_bytes = 16 << 10;
+/// If both types are wide, tiles are walked along the whole input. Narrow strips gain under 1% on
+/// random shapes, and lose as much on reversed axes.
 inline constexpr int wide_axpby_strip_width = INT32_MAX;
 
 }  // namespace plait::detail::permutation

@@ -483,6 +483,14 @@ TEST(PermutePlanner, DropsUnitAxesFusesNeighboursAndWidensElements) {
   EXPECT_EQ(pixels.to_size, 4);
 }
 
+TEST(PermutePlanner, ShortOutputRunsThatSplitSectorsTakeTheUnalignedKernel) {
+  const auto plan_for = [](int64_t rows) {
+    return choose_gpu_plan(layout_of(DType::uint8, {10'007, rows}, {1, 10'007}));
+  };
+  EXPECT_TRUE(std::holds_alternative<UnalignedPlan>(plan_for(16 * 1009)));
+  EXPECT_TRUE(std::holds_alternative<TiledPlan>(plan_for(16 * 1024)));
+}
+
 // Only the pages of the last tile are ever touched.
 TEST(PermutePlanner, TiledAddressesPass2To32) {
   constexpr int64_t side = 70001;

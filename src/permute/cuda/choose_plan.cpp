@@ -19,22 +19,33 @@ bool writes_vectors(const Layout& layout) {
          std::all_of(layout.axes, layout.axes + layout.rank, suits);
 }
 
-std::optional<UnalignedPlan> choose_unaligned_plan(const Layout& layout) {
-  UnalignedOptions options{UnalignedPlan::max_threads,
-                           layout.from_size < 4 ? narrow_row_bytes : wide_row_bytes,
+int max_unaligned_tile_bytes(const Layout& layout) {
+  if (layout.from_size < 4) return layout.disjoint ? narrow_axpby_tile_bytes : narrow_tile_bytes;
+  return layout.disjoint ? wide_axpby_tile_bytes : wide_tile_bytes;
+}
+
+/// Returns the settings that suit an unaligned tile.
+UnalignedOptions unaligned_options(const Layout& layout, const UnalignedTile& tile) {
+  const bool narrow = layout.from_size < 4;
+  UnalignedOptions options{UnalignedPlan::max_threads, narrow ? narrow_row_bytes : wide_row_bytes,
                            unaligned_strip_width};
-  int bytes = unaligned_tile_bytes;
-  if (layout.disjoint && min(layout.from_size, layout.to_size) < 4) {
-    bytes = narrow_axpby_tile_bytes;
-  } else if (layout.disjoint) {
-    bytes = wide_axpby_tile_bytes;
-    options.strip_width = wide_axpby_strip_width;
+  if (layout.disjoint) {
+    if (min(layout.from_size, layout.to_size) >= 4) options.strip_width = wide_axpby_strip_width;
+  } else if (tile.volume * layout.from_size <=
+             (narrow ? small_narrow_tile_bytes : small_wide_tile_bytes)) {
+    options.threads = small_tile_threads;
   }
+  return options;
+}
+
+/// Plans the cheapest unaligned tile that fits, if its estimated time is under `max_cost`.
+std::optional<UnalignedPlan> choose_unaligned_plan(const Layout& layout,
+                                                   double max_cost = unaligned_max_cost) {
   // A tile of many short rows may not fit with its rings and tables.
-  for (; bytes >= 4096; bytes /= 2) {
+  for (int bytes = max_unaligned_tile_bytes(layout); bytes >= 4096; bytes /= 2) {
     const auto tile = choose_unaligned_tile(layout, bytes);
-    if (!tile || tile->cost >= unaligned_max_cost) break;
-    if (auto plan = unaligned_plan(layout, *tile, options)) return plan;
+    if (!tile || tile->cost >= max_cost) break;
+    if (auto plan = unaligned_plan(layout, *tile, unaligned_options(layout, *tile))) return plan;
   }
   return std::nullopt;
 }
@@ -92,12 +103,20 @@ TileCosts gpu_tile_costs(const Layout& layout) {
 GpuPlan choose_gpu_plan(const Layout& layout) {
   if (suits_direct_copy(layout)) return direct_plan(layout);
   // The tiled transpose would gather a straight run of bytes one by one.
-  if (!writes_vectors(layout) || (layout.rank == 1 && layout.to_size == 1)) {
+  const bool unaligned = !writes_vectors(layout) || (layout.rank == 1 && layout.to_size == 1);
+  if (unaligned) {
     if (const auto plan = choose_unaligned_plan(layout)) return *plan;
   }
-  return choose_tiled<GpuPlan>(layout, [&](const Tile& tile, const TiledOptions& options) {
+  const auto plan_for = [&](const Tile& tile,
+                            const TiledOptions& options) -> std::optional<GpuPlan> {
+    const bool splits_sectors = tile.write.alignment < sector && tile.cost >= split_sectors_cost;
+    if (!unaligned && layout.to_size <= 4 && splits_sectors) {
+      if (const auto plan = choose_unaligned_plan(layout, min(tile.cost, unaligned_max_cost)))
+        return *plan;
+    }
     return tiled_plan(layout, tile, options);
-  });
+  };
+  return choose_tiled<GpuPlan>(layout, plan_for);
 }
 
 std::optional<DisjointPlan> disjoint_plan(const Layout& layout, const Tile& tile,

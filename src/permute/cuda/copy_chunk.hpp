@@ -11,10 +11,14 @@
 
 namespace plait::detail::permutation {
 
-/// Starts to copy an aligned chunk.
+/// Starts to copy an aligned chunk. The rest of its line comes to the L2 cache with it, since
+/// another tile will want that: on an H100 this saves about 1%.
 PLAIT_INLINE void copy_chunk(char* shared, const char* global) {
 #ifdef __CUDA_ARCH__
-  cuda::cp_async(cuda::shared_address(shared), global);
+  asm volatile(
+      "cp.async.cg.shared.global.L2::128B [%0], [%1], 16;" ::"r"(cuda::shared_address(shared)),
+      "l"(global)
+      : "memory");
 #else
   memcpy(shared, global, chunk);
 #endif
@@ -29,6 +33,17 @@ PLAIT_INLINE void copy_chunk_within(const Bounds& bounds, char* shared, const ch
   for (int byte = 0; byte < chunk; ++byte) {
     if (bounds.hold(offset + byte, 1)) shared[byte] = from[offset + byte];
   }
+}
+
+/// Starts to bring a row of the input to the L2 cache. That cache is coherent, so this may come
+/// before the wait for earlier kernels.
+PLAIT_INLINE void prefetch_row([[maybe_unused]] const char* row, [[maybe_unused]] int bytes) {
+#ifdef __CUDA_ARCH__
+  PLAIT_ROLLED
+  for (int offset = -misalignment(row, l2_line); offset < bytes; offset += l2_line) {
+    cuda::prefetch_line(row + max(offset, 0));
+  }
+#endif
 }
 
 }  // namespace plait::detail::permutation

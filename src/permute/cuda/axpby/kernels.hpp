@@ -6,6 +6,7 @@
 
 #include "permute/axpby.hpp"
 #include "permute/cuda/axpby/plan.hpp"
+#include "permute/cuda/bytes.hpp"
 #include "permute/cuda/direct/kernels.hpp"
 #include "permute/cuda/tiled/kernels.hpp"
 
@@ -54,6 +55,27 @@ struct AxpbyMap {
         return;
       }
     }
+    update_from(group, real);
+  }
+
+  /// Updates `group` from adjacent real elements of `Size` bytes, which are already in registers.
+  template <int Size, int Width, int Chunks>
+  PLAIT_INLINE void update_packed(Group<To, Width>& group,
+                                  const Group<Chunk, Chunks>& chunks) const {
+    T real[Width] = {};
+    visit_input<T>(from, [&]<class From>(From) {
+      if constexpr (sizeof(From) == Size) {
+        const auto values = same_bits<Group<From, Width>>(chunks);
+        PLAIT_UNROLL
+        for (int j = 0; j < Width; ++j) real[j] = widened<T>(values.elements[j]);
+      }
+    });
+    update_from(group, real);
+  }
+
+ private:
+  template <int Width>
+  PLAIT_INLINE void update_from(Group<To, Width>& group, T (&real)[Width]) const {
     Apply()(op, real);
     if (accumulates) {
       PLAIT_UNROLL
@@ -135,23 +157,23 @@ PLAIT_INLINE void locate_disjoint_tile(const DisjointPlan& plan, uint32_t tile, 
   at<Owned>(shared + owned_at(plan)) = owned;
 }
 
-/// Updates those of `Width` adjacent elements whose bits are set in `mine`. If that is all of them,
-/// and they are `aligned`, it takes one load and one store.
-template <class To, int Width, class Map, class AddressOf>
-PLAIT_INLINE void update_group(char* target, uint32_t mine, bool aligned, const Map& map,
-                               const AddressOf& address_of) {
+/// Stores what update(group) makes of those of `Width` adjacent elements whose bits are set in
+/// `mine`. If that is all of them, and they are `aligned`, it takes one load and one store.
+template <class To, int Width, class Update>
+PLAIT_INLINE void update_group(char* target, uint32_t mine, bool aligned, bool accumulates,
+                               const Update& update) {
   constexpr int size = sizeof(To);
   const bool whole = aligned && mine == (1U << Width) - 1;
   Group<To, Width> group{};
-  if (map.accumulates && whole) {
+  if (accumulates && whole) {
     group = at<Group<To, Width>>(target);
-  } else if (map.accumulates) {
+  } else if (accumulates) {
     PLAIT_UNROLL
     for (int j = 0; j < Width; ++j) {
       if ((mine >> j & 1) != 0) group.elements[j] = at<To>(target + j * size);
     }
   }
-  map.update(group, address_of);
+  update(group);
   if (whole) {
     at<Group<To, Width>>(target) = group;
     return;
@@ -194,8 +216,10 @@ PLAIT_INLINE void update_tile(const DisjointPlan& plan, const char* from, char* 
       }
       const Place place = at<Place>(shared + tiled.writes_at + 8 * row);
       const char* values = shared + (shared_part(place) + shift);
-      update_group<To, Width>(first + global_part(place), mine, aligned, map,
-                              [&](int j) { return values + columns.elements[j]; });
+      update_group<To, Width>(
+          first + global_part(place), mine, aligned, map.accumulates, [&](auto& group) {
+            map.update(group, [&](int j) { return values + columns.elements[j]; });
+          });
     }
   }
 }

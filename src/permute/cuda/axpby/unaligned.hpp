@@ -74,6 +74,21 @@ PLAIT_INLINE void prefetch_runs(const DisjointRunsPlan& plan, const OwnedRuns& o
   for_each_owned_piece<l2_line>(plan.unaligned, owned, plan.lines, thread, shared, visit);
 }
 
+/// Returns `Count` chunks of the runs, from a multiple of `Size` on. Lanes that read such elements
+/// one by one would meet in a few banks. Bytes before the first run come out as any value.
+template <int Size, int Count>
+PLAIT_INLINE Group<Chunk, Count> chunks_at(const char* shared, int place) {
+  const int first = place & -chunk;
+  Chunk aligned[Count + 1];
+  PLAIT_UNROLL
+  for (int i = 0; i <= Count; ++i) aligned[i] = at<Chunk>(shared + max(first + i * chunk, 0));
+  Group<Chunk, Count> chunks;
+  PLAIT_UNROLL
+  for (int i = 0; i < Count; ++i)
+    chunks.elements[i] = realigned<Size>(aligned[i], aligned[i + 1], place);
+  return chunks;
+}
+
 /// The last step: consecutive threads update consecutive chunks. An element of the input has
 /// `FromSize` bytes.
 template <int FromSize, class To, class Map>
@@ -84,9 +99,17 @@ PLAIT_INLINE void update_runs(const DisjointRunsPlan& plan, const OwnedRuns& own
   const auto update = [&](int row, char* run, int offset, int begin, int end) {
     const int first = max(begin - offset, 0) / size;
     const int last = min(end - offset, chunk) / size - 1;
-    const char* values = shared + (row * plan.unaligned.pitch + offset / size * FromSize);
-    update_group<To, width>(run + offset, (2U << last) - (1U << first), true, map,
-                            [&](int j) { return values + clamp(j, first, last) * FromSize; });
+    const int place = row * plan.unaligned.pitch + offset / size * FromSize;
+    const uint32_t mine = (2U << last) - (1U << first);
+    update_group<To, width>(run + offset, mine, true, map.accumulates, [&](auto& group) {
+      if constexpr (size <= FromSize && FromSize <= 4) {
+        map.template update_packed<FromSize>(group,
+                                             chunks_at<FromSize, FromSize / size>(shared, place));
+      } else {
+        map.update(group,
+                   [&](int j) { return shared + (place + clamp(j, first, last) * FromSize); });
+      }
+    });
   };
   for_each_owned_piece<chunk>(plan.unaligned, owned, plan.chunks, thread, shared, update);
 }

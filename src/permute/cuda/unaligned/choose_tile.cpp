@@ -155,6 +155,7 @@ class Search {
     const int64_t unbroken = tile.trimmed ? tile.write.inner * tile.write.total : tile.write.run();
     tile.cost =
         1 + costs_.per_reload * (loaded - 1) + per(costs_.per_tile, tile.volume) +
+        costs_.per_tile_byte * static_cast<double>(tile.volume) * mean_size_ +
         per(costs_.per_read, tile.read.run()) + per(costs_.per_write, tile.write.run()) +
         per(costs_.per_partial_write, unbroken) +
         costs_.per_idle_ring * idle_ring_share(tile.read.run()) +

@@ -3,6 +3,7 @@
 // the tables hold what their loops can use as it is.
 #pragma once
 
+#include "permute/cuda/copy_chunk.hpp"
 #include "permute/cuda/unaligned/plan.hpp"
 
 namespace plait::detail::permutation {
@@ -64,6 +65,7 @@ PLAIT_INLINE bool locate_rows(const UnalignedPlan& plan, const UnalignedOrigin& 
                   static_cast<uint64_t>(plan.inner.bytes);
     } else {
       at<Place>(shared + plan.reads_at + 8 * listed) = place;
+      prefetch_row(from + global_part(place), plan.read_bytes);
     }
   }
   return near_end;
