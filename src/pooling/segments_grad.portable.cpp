@@ -45,7 +45,7 @@ struct SpreadSegments {
 #ifdef __CUDACC__
         lanes.store(to, row, [&](int lane) { return shares[lane]; });
 #else
-        // GCC would copy so few bytes with `rep movs`, which starts slowly. This hides their number.
+        // GCC would copy so few bytes with the slow `rep movs`. This hides their number.
         size_t bytes = lanes.size() * sizeof(T);
         asm("" : "+r"(bytes));
         __builtin_memcpy(to + row * lanes.channels + lanes.first, shares, bytes);
